@@ -1,0 +1,23 @@
+"""One policy with a budget dial, and evidence that it keeps to the budget."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rl.ops.mixture import greedy_mixture
+    from rl.policy.storage import load_policy
+
+__all__ = ["greedy_mixture", "load_policy"]
+
+# Every job imports this package, so each export loads on first use.
+_HOMES = {"greedy_mixture": "rl.ops.mixture", "load_policy": "rl.policy.storage"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rl' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

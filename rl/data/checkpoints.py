@@ -1,0 +1,41 @@
+"""Work in progress, kept so that a killed job goes on where it stopped."""
+
+import logging
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from time import monotonic
+
+from rl.data.files import read_arrays, write_arrays
+from rl.kinds import Array
+
+log = logging.getLogger(__name__)
+
+
+class Checkpoints:
+    """Named sets of arrays in a folder. With no folder, nothing is kept."""
+
+    def __init__(self, folder: Path | None = None, every_seconds: float = 2.0) -> None:
+        self._folder, self._every_seconds = folder, every_seconds
+        self._last_save = monotonic()
+
+    def due(self) -> bool:
+        return self._folder is not None and monotonic() - self._last_save >= self._every_seconds
+
+    def save(self, name: str, arrays: Mapping[str, Array]) -> None:
+        if self._folder is not None:
+            write_arrays(self._folder / f"{name}.safetensors", arrays)
+            self._last_save = monotonic()
+
+    def load(self, name: str) -> dict[str, Array] | None:
+        if self._folder is None or not (path := self._folder / f"{name}.safetensors").exists():
+            return None
+        log.debug("resuming %s from its checkpoint", name)
+        return read_arrays(path)
+
+    def once(self, name: str, work: Callable[[], dict[str, Array]]) -> dict[str, Array]:
+        """The saved result of `work`, or else a fresh one, saved."""
+        arrays = self.load(name)
+        if arrays is None:
+            arrays = work()
+            self.save(name, arrays)
+        return arrays

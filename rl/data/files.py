@@ -1,0 +1,105 @@
+"""Versioned files that are either whole or absent, and whose errors name them."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from rl.errors import InputError
+from rl.kinds import Array
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` only once it is fully written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn any failure to read `path` into an error that names it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist.") from None
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        reason = str(error)
+        if isinstance(error, ValidationError):
+            first = error.errors()[0]
+            reason = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        raise InputError(
+            f"{path} is damaged or incomplete ({reason}). Copy it again, or make it again."
+        ) from None
+
+
+def to_json(record: Any) -> str:
+    fields = TypeAdapter(type(record)).dump_python(record, mode="json")
+    return json.dumps({"format_version": FORMAT_VERSION, **fields}, indent=1)
+
+
+def check_version(version: int, path: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this budgeted-rl reads up to "
+            f"{FORMAT_VERSION}. Upgrade budgeted-rl."
+        )
+
+
+def from_json(kind: type[T], text: str | bytes, path: Path) -> T:
+    fields = json.loads(text)
+    check_version(fields["format_version"], path)
+    return TypeAdapter(kind).validate_python(fields)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_record(path: Path, record: Any) -> None:
+    write_text(path, to_json(record))
+
+
+def read_record(path: Path, kind: type[T]) -> T:
+    with reading(path):
+        return from_json(kind, path.read_bytes(), path)
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    contiguous = {name: np.require(array, requirements="C") for name, array in arrays.items()}
+    with replacing(path) as partial:
+        partial.write_bytes(save(contiguous, {"format_version": str(FORMAT_VERSION)}))
+
+
+def read_arrays(path: Path) -> dict[str, Array]:
+    with reading(path):
+        return dict(sorted(load(path.read_bytes()).items()))
+
+
+def nested(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """The inverse of `nested`."""
+    start = f"{prefix}."
+    return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}

@@ -1,0 +1,139 @@
+"""Observations as flat rows, described in plain data so that a policy needs no simulator.
+
+A row is compact: a category is one number, and an image is shrunk and cut into patches.
+`expand` turns rows into network inputs.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil, prod
+from typing import Any, Literal
+
+import numpy as np
+
+from rl.errors import InputError
+from rl.kinds import Array
+
+PATCH = 4
+
+
+@dataclass(frozen=True)
+class Part:
+    """One leaf of an observation."""
+
+    kind: Literal["image", "numbers", "categories"]
+    shape: tuple[int, ...]
+    path: tuple[str | int, ...] = ()  # keys from the whole observation down to this leaf
+    starts: tuple[int, ...] = ()  # categories: the first value of each
+    counts: tuple[int, ...] = ()  # categories: how many values each takes
+    channels_first: bool = False
+    side_limit: int = 0  # images: longer sides are shrunk to this
+    is_bytes: bool = False
+
+    @property
+    def name(self) -> str:
+        return "observation" + "".join(f"[{key!r}]" for key in self.path)
+
+    @property
+    def patches(self) -> tuple[int, int]:
+        """For an image: how many patches it has, and how many values each holds."""
+        shape = (*self.shape[1:], self.shape[0]) if self.channels_first else self.shape
+        count = prod(ceil(min(side, self.side_limit) / PATCH) for side in shape[:2])
+        return count, PATCH * PATCH * prod(shape[2:])
+
+    @property
+    def columns(self) -> int:
+        return prod(self.patches if self.kind == "image" else self.shape)
+
+    def rows(self, values: Array) -> Array:
+        """[n, *shape] to [n, columns]."""
+        if self.kind == "image":
+            return self._image_rows(values)
+        flat = values.reshape(len(values), -1)
+        if self.kind == "categories":
+            flat = flat - np.array(self.starts)
+            if ((flat < 0) | (flat >= self.counts) | (flat % 1 != 0)).any():
+                raise InputError(f"{self.name} holds a value outside its discrete space.")
+        return flat
+
+    def _image_rows(self, values: Array) -> Array:
+        images = np.moveaxis(values, 1, -1) if self.channels_first else values
+        images = images.reshape(*images.shape[:3], -1)
+        for axis in (1, 2):
+            side = images.shape[axis]
+            if side > self.side_limit:
+                edges = np.linspace(0, side, self.side_limit + 1).astype(int)
+                sums = np.add.reduceat(images, edges[:-1], axis=axis, dtype=np.float32)
+                images = sums / np.diff(edges).reshape(-1, *[1] * (3 - axis))
+        n, height, width, channels = images.shape
+        images = np.pad(images, [(0, 0), (0, -height % PATCH), (0, -width % PATCH), (0, 0)])
+        grid = images.reshape(n, -1, PATCH, images.shape[2] // PATCH, PATCH, channels)
+        flat = grid.swapaxes(2, 3).reshape(n, -1)
+        return flat.round() if self.is_bytes else flat
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The parts of an observation in column order: images, then numbers, then categories."""
+
+    parts: tuple[Part, ...]
+
+    @cached_property
+    def images(self) -> tuple[tuple[int, int], ...]:
+        return tuple(part.patches for part in self.parts if part.kind == "image")
+
+    @cached_property
+    def measured(self) -> int:
+        """How many leading columns are quantities rather than categories."""
+        return sum(part.columns for part in self.parts if part.kind != "categories")
+
+    @cached_property
+    def counts(self) -> tuple[int, ...]:
+        return tuple(count for part in self.parts for count in part.counts)
+
+    @property
+    def inputs(self) -> int:
+        return self.measured + sum(self.counts)
+
+    def flatten(self, observations: Any, n: int) -> Array:
+        """Rows for `n` observations, given as a list or stacked as a vector environment does."""
+        dtype = np.uint8 if all(part.is_bytes for part in self.parts) else np.float32
+        columns = [part.rows(_leaf(observations, part, n)) for part in self.parts]
+        return np.concatenate(columns, axis=1).astype(dtype, copy=False)
+
+    def expand(self, rows: Array) -> Array:
+        """Rows as float inputs, with each category one-hot."""
+        inputs = np.zeros((len(rows), self.inputs), np.float32)
+        inputs[:, : self.measured] = rows[:, : self.measured]
+        if self.counts:
+            firsts = self.measured + np.cumsum((0, *self.counts[:-1]))
+            np.put_along_axis(inputs, firsts + rows[:, self.measured :].astype(int), 1, axis=1)
+        return inputs
+
+
+def _leaf(observations: Any, part: Part, n: int) -> Array:
+    def descend(value: Any) -> Any:
+        for key in part.path:
+            value = value[key]
+        return value
+
+    try:
+        if part.path and isinstance(observations, list | np.ndarray):
+            values = np.asarray([descend(one) for one in observations])
+        else:
+            values = np.asarray(descend(observations))
+        if values.dtype.kind not in "biuf":
+            values = values.astype(np.float64)
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{part.name} is missing or is not numbers ({error!r}).") from None
+    if values.shape != (n, *part.shape):
+        if values.shape[:1] == (n,):
+            raise InputError(
+                f"{part.name} has shape {values.shape[1:]}, but should have {part.shape}."
+            )
+        raise InputError(
+            f"{part.name} has shape {values.shape}, but {n} episodes need {(n, *part.shape)}."
+        )
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        raise InputError(f"{part.name} holds NaN or infinity; it must be finite.")
+    return values

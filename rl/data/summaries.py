@@ -1,0 +1,60 @@
+"""The small records that stages leave for later ones, and the names of their files."""
+
+from dataclasses import dataclass
+
+TRANSITIONS = "transitions.parquet"
+CURVES = "curves.parquet"
+EPISODES = "episodes.parquet"
+SUMMARY = "summary.json"
+POLICY = "policy"
+
+
+@dataclass(frozen=True)
+class Collected:
+    episodes: int
+    transitions: int
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    chosen: dict[str, float | list[float]]  # the settings that were taken from the data
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """Every setting's means, including those of settings that the dial does not use."""
+
+    cost: tuple[float, ...]
+    reward: tuple[float, ...]
+    episodes: int
+    steps: int
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The best reward at each cost, as the corners of a line."""
+
+    label: str
+    cost: tuple[float, ...]
+    reward: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    reference: Reference | None
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A picture file, or else a text."""
+
+    caption: str
+    file: str | None = None
+    text: str | None = None
+
+
+@dataclass(frozen=True)
+class Rendered:
+    behaviour: tuple[Exhibit, ...]
+    learning: tuple[Exhibit, ...]

@@ -1,0 +1,41 @@
+"""What learners and saved policies know about a task."""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from rl.data.observations import Layout
+from rl.kinds import Array
+
+
+@dataclass(frozen=True)
+class Actions:
+    """Learners number actions from 0. This maps those numbers to the environment's actions."""
+
+    counts: tuple[int, ...]
+    starts: tuple[int, ...] = (0,)
+    shape: tuple[int, ...] = ()  # of one action; empty for a plain Discrete space
+    names: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return prod(self.counts)
+
+    def decode(self, numbers: Array) -> Array:
+        choices = np.stack(np.unravel_index(numbers, self.counts), axis=-1) + self.starts
+        return choices.reshape(len(numbers), *self.shape)
+
+    def label(self, number: int) -> str:
+        return self.names[number] if self.names else str(self.decode(np.array([number]))[0])
+
+
+@dataclass(frozen=True)
+class Task:
+    layout: Layout
+    actions: Actions
+    horizon: int | None  # None where only the environment knows when an episode ends
+    continuing: bool = False  # the horizon only cuts an endless task, so time is no feature
+    max_cost: float | None = None  # the most that one episode can cost, where that is known
+    all_or_nothing: bool = False  # an episode costs either 0 or `max_cost`
+    mask_key: str | None = None  # where the environment lists the allowed actions, if it does
+    feature_function: str | None = None  # the user's function that makes the observations

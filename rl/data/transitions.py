@@ -1,0 +1,94 @@
+"""A batch of transitions, and its Parquet form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+
+from rl.data.files import from_json, reading, replacing, to_json
+from rl.data.task import Task
+from rl.kinds import Array
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """One row per step, sorted by episode and then by step. Episodes are numbered from 0."""
+
+    task: Task
+    episode: Array
+    step: Array
+    observation: Array  # rows of `task.layout`
+    allowed: Array  # [n, actions]
+    action: Array
+    reward: Array
+    cost: Array
+    next_observation: Array
+    next_allowed: Array
+    ended: Array  # a true end. An episode that stops without one was cut, and bootstraps.
+
+    def __len__(self) -> int:
+        return len(self.step)
+
+    @property
+    def episodes(self) -> int:
+        return int(self.episode[-1]) + 1
+
+    @property
+    def longest(self) -> int:
+        return int(self.step.max()) + 1
+
+    def columns(self) -> dict[str, Array]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "task"}
+
+    def take(self, rows: Array) -> "Transitions":
+        return Transitions(self.task, **{name: c[rows] for name, c in self.columns().items()})
+
+    def totals(self, signal: Array, discount: float = 1.0) -> Array:
+        """The discounted sum of a per-step signal over each episode."""
+        return np.bincount(self.episode, signal * discount**self.step)
+
+    def held_out(self) -> Array:
+        """Which rows belong to every tenth episode, the ones kept back to check a fit."""
+        return self.episode % 10 == 9
+
+
+def concatenate(batches: Sequence[Transitions]) -> Transitions:
+    """Join batches, numbering their episodes on from each other."""
+    columns = {
+        name: np.concatenate([getattr(batch, name) for batch in batches])
+        for name in batches[0].columns()
+    }
+    firsts = np.cumsum([0, *(batch.episodes for batch in batches[:-1])])
+    columns["episode"] += np.repeat(firsts, [len(batch) for batch in batches])
+    return Transitions(batches[0].task, **columns)
+
+
+def write_transitions(path: Path, batch: Transitions) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    columns = {
+        name: pa.FixedSizeListArray.from_arrays(c.ravel(), c.shape[1]) if c.ndim == 2 else c
+        for name, c in batch.columns().items()
+    }
+    table = pa.table(columns, metadata={"task": to_json(batch.task)})
+    with replacing(path) as partial:
+        pq.write_table(table, partial, compression="zstd")
+
+
+def read_transitions(path: Path) -> Transitions:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    def array(column: "pa.Array") -> Array:
+        if pa.types.is_fixed_size_list(column.type):
+            return array(column.flatten()).reshape(len(column), -1)
+        return np.asarray(column.to_numpy(zero_copy_only=False))
+
+    with reading(path), pq.ParquetFile(path) as file:
+        table = file.read()
+        task = from_json(Task, table.schema.metadata[b"task"], path)
+        return Transitions(
+            task, **{n: array(table[n].combine_chunks()) for n in table.column_names}
+        )

@@ -1,0 +1,7 @@
+"""Tasks. Importing this registers the built-in ones: `gymnasium.make("rl.envs:Corridors-v0")`."""
+
+from gymnasium import register
+
+register("Corridors-v0", "rl.envs.corridors:CorridorsEnv", max_episode_steps=9)
+register("SlotFilling-v0", "rl.envs.slot_filling:SlotFillingEnv", max_episode_steps=10)
+register("RandomFinite-v0", "rl.envs.finite:RandomFiniteEnv")

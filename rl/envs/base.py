@@ -1,0 +1,80 @@
+"""The two interfaces of a task: the settings that describe it, and the simulator they open."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from rl.data.model import FiniteModel
+from rl.data.summaries import Reference
+from rl.data.task import Task
+from rl.kinds import Array
+
+
+class Step(NamedTuple):
+    """What one step did, with a row per running episode."""
+
+    observation: Array
+    allowed: Array
+    reward: Array
+    cost: Array
+    ended: Array  # a true end, the horizon included
+    over: Array  # ended, or cut
+
+
+class Simulator(ABC):
+    """Steps many episodes together. Those that are over leave the batch."""
+
+    task: Task
+    capacity: int  # how many episodes to run at once
+
+    @abstractmethod
+    def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The first observations, and the actions allowed there."""
+
+    @abstractmethod
+    def step(self, actions: Array) -> Step: ...
+
+    def frame(self) -> Array | str | None:
+        """A picture or text of the first episode, from a simulator opened to render."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Release whatever the simulator holds."""
+
+
+@dataclass(frozen=True)
+class FloorPlan:
+    """A task whose observation is a position (x, y), drawn as unit cells [row, column]."""
+
+    wall: Array
+    reward: Array
+    cost: Array
+    moves: Array  # [actions, 2]
+
+
+@dataclass(frozen=True)
+class Environment(ABC):
+    """The settings under `env.`. A file in conf/env names a subclass."""
+
+    batched: ClassVar[bool] = True  # steps are cheap, so there is no use in worker processes
+
+    @abstractmethod
+    def open(self, render: bool = False) -> Simulator: ...
+
+    def files(self) -> list[Path]:
+        """The user's files that decide what this task does."""
+        return []
+
+    def reference(self) -> Reference | None:
+        """The best undiscounted frontier, where it is known from elsewhere."""
+        return None
+
+    def model(self) -> FiniteModel | None:
+        """The exact dynamics, where they are finite and known."""
+        return None
+
+    def floor_plan(self) -> FloorPlan | None:
+        return None

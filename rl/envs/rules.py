@@ -1,0 +1,103 @@
+"""Built-in tasks write their rules once, for arrays, and get both forms from here."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rl.data.task import Task
+from rl.envs.base import Environment, Simulator, Step
+from rl.kinds import Array
+
+
+@dataclass(frozen=True)
+class Rules(Environment):
+    """A task as pure functions of `state`, an array with one row per episode."""
+
+    @property
+    @abstractmethod
+    def space(self) -> gym.Space[Any]: ...
+
+    @property
+    @abstractmethod
+    def task(self) -> Task: ...
+
+    @abstractmethod
+    def start(self, episodes: int, rng: np.random.Generator) -> Array: ...
+
+    @abstractmethod
+    def advance(
+        self, state: Array, action: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array, Array]:
+        """The next state, the reward, the cost, and whether the episode ended."""
+
+    @abstractmethod
+    def observe(self, state: Array) -> Array: ...
+
+    def narrate(self, action: int, state: Array, reward: float, cost: float) -> str | None:
+        """One step of one episode in words, for tasks that are shown as text."""
+        return None
+
+    def open(self, render: bool = False) -> Simulator:
+        return RulesSimulator(self, render)
+
+
+class RulesSimulator(Simulator):
+    capacity = 2048  # keeps a network's layers in the processor's cache
+
+    def __init__(self, rules: Rules, render: bool) -> None:
+        self.task = rules.task
+        self._rules, self._render = rules, render
+
+    def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        self._rng, self._time = rng, 0
+        self._words: str | None = None
+        self._state = self._rules.start(episodes, rng)
+        return self._look(self._state)
+
+    def step(self, actions: Array) -> Step:
+        state, reward, cost, ended = self._rules.advance(self._state, actions, self._rng)
+        if self._render:
+            self._words = self._rules.narrate(actions[0], state[0], reward[0], cost[0])
+        self._time += 1
+        ended = ended | (self._time == self.task.horizon)
+        self._state = state[~ended]
+        return Step(*self._look(state), reward, cost, ended, ended)
+
+    def frame(self) -> str | None:
+        return self._words
+
+    def _look(self, state: Array) -> tuple[Array, Array]:
+        rows = self._rules.observe(state).reshape(len(state), -1).astype(np.float32)
+        return rows, np.ones((len(state), len(self.task.actions)), bool)
+
+
+class RulesEnv(gym.Env[Any, Any]):
+    """One episode at a time, as a Gymnasium environment with the cost in `info`."""
+
+    def __init__(self, rules: Rules, render_mode: str | None) -> None:
+        self.rules, self.render_mode = rules, render_mode
+        self.observation_space = rules.space
+        self.action_space = gym.spaces.Discrete(len(rules.task.actions))
+        self._horizon = rules.task.horizon
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.state = self.rules.start(1, self.np_random)
+        self.history: list[tuple[int, Array, float, float]] = []
+        return self.rules.observe(self.state)[0], {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if not self.action_space.contains(action):
+            raise ValueError(f"{action!r} is not an action in {self.action_space}")
+        self.state, reward, cost, ended = self.rules.advance(
+            self.state, np.array([action]), self.np_random
+        )
+        self.history.append((int(action), self.state[0], reward[0], cost[0]))
+        out_of_time = len(self.history) == self._horizon and not ended[0]
+        observation = self.rules.observe(self.state)[0]
+        return observation, float(reward[0]), bool(ended[0]), out_of_time, {"cost": float(cost[0])}

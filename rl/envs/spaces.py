@@ -1,0 +1,76 @@
+"""Gymnasium spaces as the plain descriptions that data sets and policies store."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from rl.data.observations import Layout, Part
+from rl.data.task import Actions
+from rl.errors import InputError
+
+MAX_INPUTS = 50_000
+MAX_ACTIONS = 1_000
+SMALLEST_IMAGE_SIDE = 8
+IMAGE_SIZE = 32
+
+
+def layout_of(space: Space[Any], image_size: int = IMAGE_SIZE) -> Layout:
+    order = ("image", "numbers", "categories")
+    parts = sorted(_parts(space, (), image_size), key=lambda part: order.index(part.kind))
+    layout = Layout(tuple(parts))
+    if not 0 < layout.inputs <= MAX_INPUTS:
+        raise InputError(
+            f"An observation makes {layout.inputs:,} network inputs; it must make from 1 to "
+            f"{MAX_INPUTS:,}. Describe it more briefly with env.features=file.py:function."
+        )
+    return layout
+
+
+def actions_of(space: Space[Any]) -> Actions:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        counts, starts = _categories(space)
+    elif isinstance(space, spaces.MultiBinary):
+        counts, starts = (2,) * spaces.flatdim(space), (0,) * spaces.flatdim(space)
+    else:
+        kind = "continuous" if isinstance(space, spaces.Box) else "not supported"
+        raise InputError(
+            f"The action space {space} is {kind}, and the learners need discrete actions. "
+            "Wrap the environment so that its action space is Discrete."
+        )
+    if np.prod(counts, dtype=float) > MAX_ACTIONS:
+        raise InputError(
+            f"The action space {space} has over {MAX_ACTIONS:,} actions, which is the limit. "
+            "Wrap the environment to offer fewer."
+        )
+    return Actions(counts, starts, tuple(space.shape or ()))
+
+
+def _categories(space: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return tuple(np.ravel(counts).tolist()), tuple(np.ravel(space.start).tolist())
+
+
+def _parts(space: Space[Any], path: tuple[str | int, ...], image_size: int) -> Iterator[Part]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        members = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        for key, member in members:
+            yield from _parts(member, (*path, key), image_size)
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        counts, starts = _categories(space)
+        yield Part("categories", tuple(space.shape or ()), path, starts, counts)
+    elif isinstance(space, spaces.Box | spaces.MultiBinary):
+        shape, is_bytes = tuple(space.shape), space.dtype == np.uint8
+        channels_first = len(shape) == 3 and shape[0] < shape[2]
+        sides = shape[1:] if channels_first else shape[:2]
+        pictorial = len(shape) == 3 or (len(shape) == 2 and is_bytes)
+        if pictorial and min(sides) >= SMALLEST_IMAGE_SIDE:
+            yield Part("image", shape, path, (), (), channels_first, image_size, is_bytes)
+        else:
+            yield Part("numbers", shape, path)
+    else:
+        raise InputError(
+            f"Observations in {space} are not supported. "
+            "Turn them into numbers with env.features=file.py:function."
+        )

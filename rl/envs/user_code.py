@@ -1,0 +1,88 @@
+"""Finding and running the user's code: `module:name` or `path/to/file.py:name`."""
+
+import importlib
+import importlib.util
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from rl.errors import InputError, suggestion
+
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+_OWN_FOLDER = str(Path(__file__).parents[1])
+
+
+@contextmanager
+def blamed(what: str) -> Iterator[None]:
+    """Report an exception in the user's code in one line, with the place that raised it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [
+            f for f in frames if not f.filename.startswith((*_LIBRARY_FOLDERS, _OWN_FOLDER, "<"))
+        ]
+        place = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
+        raise InputError(f"{what} raised {type(error).__name__}: {error}{place}") from error
+
+
+def import_module(source: str) -> ModuleType:
+    """Import a module by name, or from a file, which may import its neighbours in turn."""
+    _search(Path.cwd())
+    if not source.endswith(".py"):
+        with blamed(f"Importing {source}"):
+            return importlib.import_module(source)
+    path = Path(source).expanduser().resolve()
+    # A name of its own, so that a file called random.py or env.py shadows nothing.
+    name = f"user_file{''.join(c if c.isalnum() else '_' for c in str(path))}"
+    if name not in sys.modules:
+        if not path.is_file():
+            raise InputError(f"There is no file {path}.")
+        _search(path.parent)
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec is not None
+        assert spec.loader is not None
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        try:
+            with blamed(f"Importing {source}"):
+                # Cached bytecode goes by the file's size and second, so it can miss a quick edit.
+                exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+        except InputError:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def load(reference: str) -> Any:
+    source, _, name = reference.rpartition(":")
+    if not source or not name:
+        raise InputError(f"'{reference}' should look like path/to/file.py:name or module:name.")
+    module = import_module(source)
+    try:
+        return reduce(getattr, name.split("."), module)
+    except AttributeError:
+        raise InputError(f"{source} defines no '{name}'.{suggestion(name, dir(module))}") from None
+
+
+def file_of(reference: str) -> Path | None:
+    """The source file behind a reference, if it is one."""
+    source = reference.rpartition(":")[0]
+    file = getattr(import_module(source), "__file__", None) if source else None
+    return Path(file) if file else None
+
+
+def is_library(path: Path) -> bool:
+    return str(path.resolve()).startswith(_LIBRARY_FOLDERS)
+
+
+def _search(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))

@@ -1,0 +1,27 @@
+"""Progress as occasional log lines, which stay readable when several jobs share a terminal."""
+
+import logging
+from time import monotonic
+
+log = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_LINES = 5.0
+
+
+class Progress:
+    def __init__(self, what: str, total: int) -> None:
+        self._what, self._total = what, total
+        self._done = self._skipped = 0
+        self._began = self._last_line = monotonic()
+
+    def skip(self, count: int) -> None:
+        """Count work that a checkpoint already holds."""
+        self._skipped += count
+
+    def advance(self, count: int = 1) -> None:
+        self._done += count
+        now, reached = monotonic(), self._done + self._skipped
+        if now - self._last_line >= SECONDS_BETWEEN_LINES and reached < self._total:
+            self._last_line = now
+            left = (now - self._began) / self._done * (self._total - reached)
+            log.info("%s: %d of %d, about %.0f s left", self._what, reached, self._total, left)
