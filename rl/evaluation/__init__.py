@@ -1,0 +1,1 @@
+"""Calibration, confidence bounds and exact answers."""

@@ -1,0 +1,149 @@
+"""From any family to a certified dial.
+
+Two pilot rounds find the few settings that shape the frontier, and how to share episodes among
+them. The bounds then use only a last, fresh round, so those choices cannot bias them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rl.data.task import Task
+from rl.evaluation.bounds import betting_bound, binomial_bound, student_bound
+from rl.kinds import Array, Count, OpenProbability
+from rl.ops.bellman import COST, REWARD
+from rl.ops.mixture import upper_hull
+from rl.policy.checks import check_max_cost
+from rl.policy.dial import Certificate, Certified, Measurement
+
+# From (round, setting, episodes) to each episode's totals, [episodes, 2]: (reward, cost).
+Play = Callable[[str, int, int], Array]
+
+SURVEY_SHARE, SHORTLIST_SHARE = 0.15, 0.2
+LEAST_EPISODES = 2
+MAX_CERTIFIED_SETTINGS = 8
+NEGLIGIBLE_AREA = 0.001  # a corner that adds less of the frontier's area is not worth its episodes
+
+# By default: so many episodes per collected one, within a number of steps, by kind of simulator.
+BATCHED_ALLOWANCE, STEPPED_ALLOWANCE = (80, 3_000_000), (20, 1_000_000)
+
+
+@dataclass(frozen=True)
+class Calibrate:
+    episodes: Count | None = None  # over all settings and rounds
+    confidence: OpenProbability = 0.95
+
+    def total(self, collected: int, mean_length: float, batched: bool) -> int:
+        per_collected, steps = BATCHED_ALLOWANCE if batched else STEPPED_ALLOWANCE
+        return self.episodes or min(per_collected * collected, int(steps / mean_length))
+
+
+class Calibration(NamedTuple):
+    certificate: Certificate
+    totals: list[Array]  # for each setting, from all rounds
+
+
+def calibrate(
+    play: Play,
+    labels: list[str],
+    episodes: int,
+    task: Task,
+    confidence: float,
+    gamma_c: float = 1.0,
+) -> Calibration:
+    totals = [np.empty((0, 2)) for _ in labels]
+
+    def play_round(name: str, settings: Array, counts: Array | float) -> list[Array]:
+        sizes = np.maximum(np.broadcast_to(counts, len(settings)), LEAST_EPISODES).astype(int)
+        fresh = [play(name, int(k), int(n)) for k, n in zip(settings, sizes, strict=True)]
+        for k, outcome in zip(settings, fresh, strict=True):
+            totals[k] = np.concatenate([totals[k], outcome])
+        return fresh
+
+    everything = np.arange(len(labels))
+    play_round("survey", everything, SURVEY_SHARE * episodes / len(labels))
+    shortlist = _contenders(totals)
+    play_round("shortlist", shortlist, SHORTLIST_SHARE * episodes / len(shortlist))
+    finalists, shares = _finalists([totals[k] for k in shortlist])
+    finalists = shortlist[finalists]
+    fresh = play_round("bound", finalists, shares * (episodes - sum(map(len, totals))))
+
+    every_cost = np.concatenate(totals)[:, COST]
+    kind, method, bound = _bound_for(task, gamma_c, every_cost)
+    risk = (1 - confidence) / len(finalists)  # so that all bounds hold at once
+    measured = tuple(
+        Measurement(
+            int(k),
+            labels[k],
+            reward=float(totals[k][:, REWARD].mean()),
+            cost=float(outcome[:, COST].mean()),
+            cost_bound=bound(outcome[:, COST], risk),
+            episodes=len(outcome),
+        )
+        for k, outcome in zip(finalists, fresh, strict=True)
+    )
+    fallback = int(finalists[_best_of_the_safest([totals[k] for k in finalists])])
+    return Calibration(Certificate(kind, method, confidence, gamma_c, measured, fallback), totals)
+
+
+def _bound_for(
+    task: Task, gamma_c: float, every_cost: Array
+) -> tuple[Certified, str, Callable[[Array, float], float]]:
+    maximum = task.max_cost
+    if maximum is None:
+        worst = float(every_cost.max())
+        return "approximate", "Student's t", lambda costs, risk: student_bound(costs, worst, risk)
+    check_max_cost(maximum, every_cost)
+    if task.all_or_nothing and gamma_c == 1:
+        return "exact", "binomial", lambda costs, risk: binomial_bound(costs, maximum, risk)
+    return "exact", "betting", lambda costs, risk: betting_bound(costs, maximum, risk)
+
+
+def _summary(totals: list[Array]) -> tuple[Array, Array]:
+    """Each setting's means and their standard errors, both [settings, 2]."""
+    means = np.array([outcome.mean(axis=0) for outcome in totals])
+    return means, np.array([outcome.std(axis=0) / len(outcome) ** 0.5 for outcome in totals])
+
+
+def _contenders(totals: list[Array]) -> Array:
+    """The settings that luck of two standard errors would put on the hull."""
+    means, errors = _summary(totals)
+    corners = upper_hull(means[:, COST], means[:, REWARD])
+    lucky = means + 2**0.5 * errors * (1, -1)
+    to_beat = np.interp(lucky[:, COST], means[corners, COST], means[corners, REWARD], left=-np.inf)
+    return np.union1d(corners, np.flatnonzero(lucky[:, REWARD] > to_beat))
+
+
+def _best_of_the_safest(totals: list[Array]) -> int:
+    """The most rewarding setting whose cost cannot be told from the least."""
+    means, errors = _summary(totals)
+    cost, error = means[:, COST], errors[:, COST]
+    safest = cost.argmin()
+    looks_safest = cost - cost[safest] <= 1.5 * np.hypot(error, error[safest])
+    return int(np.where(looks_safest, means[:, REWARD], -np.inf).argmax())
+
+
+def _finalists(totals: list[Array]) -> tuple[Array, Array]:
+    """The hull's telling corners, and the share of the remaining episodes that each deserves."""
+    means, _ = _summary(totals)
+    cost, reward = means[:, COST], means[:, REWARD]
+    fallback = _best_of_the_safest(totals)
+    corners = np.union1d(upper_hull(cost, reward), [fallback])
+    corners = corners[np.argsort(cost[corners], kind="stable")]
+    area = np.ptp(cost[corners]) * np.ptp(reward[corners])
+    while len(corners) > 2:
+        dx, dy = np.diff(cost[corners]), np.diff(reward[corners])
+        adds = np.where(
+            corners[1:-1] == fallback, np.inf, (dy[:-1] * dx[1:] - dy[1:] * dx[:-1]) / 2
+        )
+        if len(corners) <= MAX_CERTIFIED_SETTINGS and adds.min() > NEGLIGIBLE_AREA * area:
+            break
+        corners = np.delete(corners, 1 + adds.argmin())
+    # A margin m on a corner loses m times the rise beside it, and shrinks as spread / √episodes.
+    rise = np.abs(np.diff(reward[corners], prepend=reward[corners[0]], append=reward[corners[-1]]))
+    spread = np.array([totals[k][:, COST].std() for k in corners])
+    need = ((rise[:-1] + rise[1:]) * spread) ** (2 / 3)
+    even = np.full(len(corners), 1 / len(corners))
+    return corners, 0.3 * even + 0.7 * (need / need.sum() if need.any() else even)

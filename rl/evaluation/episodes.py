@@ -1,0 +1,62 @@
+"""Playing a strategy on fresh episodes, and keeping only each episode's totals."""
+
+from dataclasses import dataclass
+from functools import partial
+from time import monotonic
+
+import numpy as np
+
+from rl.data.checkpoints import Checkpoints
+from rl.data.transitions import Transitions
+from rl.kinds import Array
+from rl.nets.autoencoder import Autoencoder
+from rl.policy.players import Strategy
+from rl.policy.runner import Runner
+from rl.progress import Progress
+
+SECONDS_WORTH_A_CHECKPOINT = 0.05
+
+
+@dataclass(frozen=True)
+class Meter:
+    runner: Runner
+    gamma: float
+    gamma_c: float
+    checkpoints: Checkpoints
+    progress: Progress
+
+    def measure(
+        self,
+        name: str,
+        strategy: Strategy,
+        episodes: int,
+        seed: int,
+        autoencoder: Autoencoder | None = None,
+    ) -> dict[str, Array]:
+        """The columns of `episode_totals`. A run that took time is kept as checkpoint `name`."""
+        if saved := self.checkpoints.load(name):
+            self.progress.skip(episodes)
+            return saved
+        began = monotonic()
+        digest = partial(episode_totals, self.gamma, self.gamma_c, autoencoder)
+        chunks = self.runner.play(strategy, episodes, seed, digest, self.progress)
+        totals = {key: np.concatenate([chunk[key] for chunk in chunks]) for key in chunks[0]}
+        if monotonic() - began > SECONDS_WORTH_A_CHECKPOINT:
+            self.checkpoints.save(name, totals)
+        return totals
+
+
+def episode_totals(
+    gamma: float, gamma_c: float, autoencoder: Autoencoder | None, batch: Transitions
+) -> dict[str, Array]:
+    """`reward` and `cost` are discounted: they are what is maximised and what a budget bounds."""
+    totals = {
+        "reward": batch.totals(batch.reward, gamma),
+        "cost": batch.totals(batch.cost, gamma_c),
+        "reward_undiscounted": batch.totals(batch.reward),
+        "cost_undiscounted": batch.totals(batch.cost),
+        "steps": np.bincount(batch.episode),
+    }
+    if autoencoder:
+        totals["unfamiliar_steps"] = batch.totals(autoencoder.unfamiliar(batch))
+    return dict(sorted(totals.items()))

@@ -1,0 +1,1 @@
+"""One module per algorithm. Importing one does not import torch."""

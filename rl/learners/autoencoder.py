@@ -1,0 +1,148 @@
+"""Fitting the autoencoder, and the level of error that marks a transition as unfamiliar."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from annotated_types import MaxLen
+
+from rl.data.checkpoints import Checkpoints
+from rl.data.files import nested, under
+from rl.data.transitions import Transitions
+from rl.errors import InputError
+from rl.kinds import Array, Count, OpenProbability, Positive, Width
+from rl.nets.autoencoder import Autoencoder, one_hot_actions, outcomes
+from rl.nets.features import fit_scaler
+from rl.nets.network import Architecture, Network, forward, initial_weights
+from rl.nets.schedule import decay, minibatches
+from rl.ops.seeds import stream
+from rl.progress import Progress
+
+BATCH_SIZE = 128
+UPDATES_PER_ROUND = 100
+SAMPLE_FLOATS = 2**24  # bounds the rows used to measure scales and errors
+LEAST_USUAL_ERROR = 1e-3  # so that a column rebuilt almost perfectly cannot drown the others
+
+
+@dataclass(frozen=True)
+class FitAutoencoder:
+    form: Literal["per_action", "plain"] = "per_action"
+    latent: Width = 16  # the size of the state's code
+    hidden: Annotated[tuple[Width, ...], MaxLen(16)] = (64, 64)
+    learning_rate: Positive = 3e-3
+    updates: Count = 3000
+    false_alarm_rate: OpenProbability = 0.01
+
+    def fit(
+        self, batch: Transitions, seed: int, device: str, checkpoints: Checkpoints
+    ) -> tuple[Autoencoder, dict[str, Array]]:
+        """The model, and its training curve as the columns of a table."""
+        held_out = batch.held_out()
+        seen = batch.take(~held_out)
+        rng, scaler = stream(seed, "autoencoder"), fit_scaler(seen)
+        width, actions = 2 * batch.task.layout.inputs + 2, len(batch.task.actions)
+        per_action = self.form == "per_action"
+
+        def sample(rows: Transitions) -> Transitions:
+            return rows.take(rng.permutation(len(rows))[: SAMPLE_FLOATS // (width * actions) + 1])
+
+        spread = outcomes(scaler, sample(seen)).std(axis=0)
+        # The state is scaled already, and its change is never blown up by more than ten.
+        scale = np.concatenate(
+            [np.ones(width // 2 - 1), np.maximum(spread[width // 2 - 1 : -2], 0.1)]
+        )
+        scale = np.append(scale, np.where(spread[-2:] > 0, spread[-2:], 1)).astype(np.float32)
+        layout = batch.task.layout
+        encoder = Architecture(layout.inputs, self.hidden, self.latent, "silu", layout.images)
+        decoder = (
+            Architecture(self.latent, self.hidden, actions * width, "silu")
+            if per_action
+            else Architecture(self.latent + actions, self.hidden, width, "silu")
+        )
+        first, second = (
+            Network(shape, initial_weights(shape, rng)) for shape in (encoder, decoder)
+        )
+        model = Autoencoder(scaler, first, second, per_action, scale, np.ones(width), np.inf, 0.0)
+        model, losses = self._train(model, seen, seed, device, checkpoints)
+
+        unseen = sample(batch.take(held_out) if held_out.any() else batch)
+        model = _with_standard_code(model, sample(seen))
+        model = replace(
+            model, usual_error=model.squared_errors(unseen).mean(axis=0) + LEAST_USUAL_ERROR
+        )
+        threshold = float(
+            np.quantile(model.errors(unseen), 1 - self.false_alarm_rate, method="higher")
+        )
+        # Identical transitions must stay familiar, however their errors are rounded.
+        model = replace(model, threshold=1.001 * threshold, false_alarm_rate=self.false_alarm_rate)
+        updates = np.minimum(UPDATES_PER_ROUND * np.arange(1, len(losses) + 1), self.updates)
+        return model, {"updates": updates, "loss": np.array(losses)}
+
+    def _train(
+        self,
+        model: Autoencoder,
+        seen: Transitions,
+        seed: int,
+        device: str,
+        checkpoints: Checkpoints,
+    ) -> tuple[Autoencoder, list[float]]:
+        from rl.nets.training import LOSSES, TORCH, Trainer, head_of
+
+        def loss(weights: Mapping[str, Any], state: Any, action: Any, wanted: Any) -> Any:
+            code = forward(model.encoder.shape, under("encoder", weights), state, TORCH)
+            inputs = code if model.per_action else TORCH.join([code, action])
+            rebuilt = forward(model.decoder.shape, under("decoder", weights), inputs, TORCH)
+            if model.per_action:
+                rebuilt = head_of(rebuilt, action, len(seen.task.actions))
+            return LOSSES["mse"](rebuilt, wanted)
+
+        weights = nested("encoder", model.encoder.weights) | nested(
+            "decoder", model.decoder.weights
+        )
+        trainer, losses = Trainer(weights, "adamw", 0.01, device), []
+        if saved := checkpoints.load("autoencoder"):
+            trainer.restore(saved)
+            losses = saved["losses"].tolist()
+        rates = self.learning_rate * decay(self.updates)
+        rounds = np.split(rates, range(UPDATES_PER_ROUND, self.updates, UPDATES_PER_ROUND))
+        progress = Progress("updates", self.updates)
+        progress.skip(len(losses) * UPDATES_PER_ROUND)
+        for i in range(len(losses), len(rounds)):
+            rng = stream(seed, "autoencoder", i)
+            wanted = min(len(rounds[i]) * BATCH_SIZE, 4 * SAMPLE_FLOATS // len(model.outcome_scale))
+            rows = seen.take(rng.integers(len(seen), size=wanted))
+            data = (
+                model.scaler(rows.observation),
+                rows.action if model.per_action else one_hot_actions(rows),
+                outcomes(model.scaler, rows) / model.outcome_scale,
+            )
+            batches = minibatches(len(rows), len(rounds[i]), BATCH_SIZE, rng)
+            losses.append(trainer.descend(loss, data, batches, rounds[i]))
+            if not np.isfinite(losses[-1]):
+                raise InputError("The autoencoder diverged. Lower autoencoder.learning_rate.")
+            if checkpoints.due():
+                checkpoints.save("autoencoder", trainer.state() | {"losses": np.array(losses)})
+            progress.advance(len(rounds[i]))
+        weights = trainer.arrays()
+        encoder = Network(model.encoder.shape, under("encoder", weights))
+        decoder = Network(model.decoder.shape, under("decoder", weights))
+        return replace(model, encoder=encoder, decoder=decoder), losses
+
+
+def _with_standard_code(model: Autoencoder, batch: Transitions) -> Autoencoder:
+    """The same model with its code centred and of unit size, ready to be a learner's input."""
+    code = model.encoder(model.scaler(batch.observation))
+    centre, size = code.mean(axis=0), np.float32(max(code.var(axis=0).mean() ** 0.5, 1e-3))
+    encoder, decoder = dict(model.encoder.weights), dict(model.decoder.weights)
+    last = f"dense{len(model.encoder.shape.hidden)}"
+    encoder[f"{last}.weight"] = encoder[f"{last}.weight"] / size
+    encoder[f"{last}.bias"] = (encoder[f"{last}.bias"] - centre) / size
+    from_code, from_action = np.split(decoder["dense0.weight"], [len(centre)])
+    decoder["dense0.bias"] = decoder["dense0.bias"] + centre @ from_code
+    decoder["dense0.weight"] = np.vstack([from_code * size, from_action])
+    return replace(
+        model,
+        encoder=Network(model.encoder.shape, encoder),
+        decoder=Network(model.decoder.shape, decoder),
+    )

@@ -1,0 +1,109 @@
+"""Collecting data: rounds of ε-greedy play, with a refit on all data so far between rounds."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Annotated, Literal
+
+import numpy as np
+from annotated_types import Ge, Le
+
+from rl.data.transitions import Transitions, concatenate
+from rl.kinds import Array, Count, Discount, Probability
+from rl.learners.base import Learner, Problem
+from rl.learners.fitted import Fitted
+from rl.learners.ftq import Ftq
+from rl.nets.features import Features, clock_steps, fit_scaler
+from rl.ops.seeds import derive
+from rl.policy.families import Family
+from rl.policy.players import FamilyPlayer, RandomPlayer, Strategy, random_actions
+from rl.policy.runner import Runner
+from rl.progress import Progress
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Collect:
+    episodes: Count = 5000
+    exploration: Literal["risk_sensitive", "risk_neutral", "random"] = "risk_sensitive"
+    rounds: Annotated[int, Ge(1), Le(1000)] = 10
+    final_epsilon: Probability = 0.1  # ε falls geometrically from 1 in the first round to this
+    gamma: Discount = 1.0  # the explorer's own, so that a change to `gamma` collects nothing
+    gamma_c: Discount = 1.0
+
+    def schedule(self) -> list[tuple[int, float]]:
+        """Each round's episodes and ε."""
+        rounds = min(self.rounds, self.episodes)
+        sizes = np.diff(np.linspace(0, self.episodes, rounds + 1).round().astype(int))
+        final = 1.0 if self.exploration == "random" else self.final_epsilon
+        return list(zip(sizes.tolist(), (final ** np.linspace(0, 1, rounds)).tolist(), strict=True))
+
+
+class Explorer(FamilyPlayer):
+    """Draws each episode's budget uniformly, and acts at random with probability ε."""
+
+    def __init__(
+        self,
+        family: Family,
+        budgets: tuple[float, float],
+        epsilon: float,
+        episodes: int,
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__(family, rng, np.empty(episodes), rng.uniform(*budgets, episodes))
+        self._epsilon = epsilon
+
+    def _decide(self, q: Array, allowed: Array) -> Array:
+        wandered = self.family.wander(self.knob, self.rng.random(len(q)))
+        greedy = super()._decide(q, allowed)
+        explores = self.rng.random(len(q)) < self._epsilon
+        self.knob = np.where(explores, wandered, self.knob)
+        return np.where(explores, random_actions(allowed, self.rng), greedy)
+
+
+def explore(
+    settings: Collect,
+    learner: Learner | None,
+    runner: Runner,
+    seed: int,
+    done: Sequence[Transitions] = (),
+) -> Iterator[Transitions]:
+    """Yield each round after those already `done`. A round depends only on the ones before it."""
+    rounds, schedule = list(done), settings.schedule()
+    if learner and settings.exploration == "risk_neutral":
+        learner = _cost_blind(learner)
+    progress = Progress("episodes", settings.episodes)
+    progress.skip(sum(batch.episodes for batch in done))
+    for i, (episodes, epsilon) in list(enumerate(schedule))[len(rounds) :]:
+        log.debug("round %d of %d, epsilon %.3f", i + 1, len(schedule), epsilon)
+        strategy: Strategy = RandomPlayer
+        if learner and epsilon < 1:
+            batch = concatenate(rounds)
+            features = Features(fit_scaler(batch), clock_steps(batch))
+            refit_seed = derive(seed, "refit", i)
+            problem = Problem(batch, features, refit_seed, settings.gamma, settings.gamma_c)
+            family = learner.fit(problem).family
+            strategy = partial(Explorer, family, _budget_range(family, batch), epsilon)
+        chunks = runner.play(strategy, episodes, derive(seed, "collect", i), _whole, progress)
+        rounds.append(concatenate(chunks))
+        yield rounds[-1]
+
+
+def _whole(batch: Transitions) -> Transitions:
+    return batch
+
+
+def _cost_blind(learner: Learner) -> Ftq:
+    shared = {f.name: getattr(learner, f.name) for f in fields(Fitted) if hasattr(learner, f.name)}
+    return Ftq(**shared, multipliers=(0.0,))
+
+
+def _budget_range(family: Family, batch: Transitions) -> tuple[float, float]:
+    """A little wider than what the family expects to spend, so both extremes are played."""
+    first = batch.take(np.flatnonzero(batch.step == 0)[:256])
+    cost, _ = family.options(family.values(first.observation, first.step), first.allowed)
+    possible = np.ma.masked_invalid(cost)
+    least, most = float(possible.min(axis=1).mean()), float(possible.max(axis=1).mean())
+    return least - 0.1 * (most - least), most + 0.1 * (most - least)

@@ -1,0 +1,207 @@
+"""Fitted-Q iteration, shared by the learners that differ only in how they value the next state."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import ceil, log
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from annotated_types import Ge, Le, MaxLen
+
+from rl.data.files import nested, under
+from rl.kinds import Array, Count, NonNegative, Positive, Width
+from rl.learners.base import Learner, Problem
+from rl.learners.regression import Regression, Sample, Training
+from rl.nets.features import blocks
+from rl.nets.network import Activation
+from rl.nets.q_function import QFunction
+from rl.nets.q_training import Descent
+from rl.nets.schedule import decay
+from rl.ops import bellman
+from rl.ops.seeds import stream
+from rl.progress import Progress
+
+# From (q, allowed, time) at the next states, each head's values there: [n, heads, 2].
+NextValues = Callable[[Array, Array, Array], Array]
+
+MIN_UPDATES_PER_ITERATION = 10
+REUSE = 2  # a target costs more than a gradient step on it, so each is used at least this often
+MAX_SAMPLE_FLOATS = 2**26
+WEIGHT_DECAYS = (0.01, 0.1, 0.3, 1.0)
+CURVES = ("iteration", "updates", "loss", "start_reward", "start_cost")
+
+Heads = Annotated[int, Ge(3), Le(201)]
+
+
+@dataclass(frozen=True)
+class Fitted(Learner):
+    """Settings left at None are chosen from the data."""
+
+    hidden: Annotated[tuple[Width, ...], MaxLen(16)] = (64, 64, 64)
+    activation: Activation = "silu"
+    optimizer: Literal["adamw", "adam", "rmsprop", "sgd"] = "adamw"
+    learning_rate: Positive = 3e-3  # held, then decayed to zero over the last iterations
+    weight_decay: NonNegative | None = None
+    loss: Literal["mse", "huber"] = "mse"  # huber underestimates rare, large costs
+    batch_size: Annotated[int, Ge(1), Le(65_536)] = 256
+    updates: Count = 12_000  # gradient steps per network, shared among the iterations
+    iterations: Count | None = None
+    cost_clamp: tuple[float, float] | None = None  # the range of cost estimates
+
+    def __post_init__(self) -> None:
+        if self.cost_clamp and self.cost_clamp[0] > self.cost_clamp[1]:
+            raise ValueError("cost_clamp must be [least, greatest], in that order")
+
+    def training(self, weight_decay: float, device: str) -> Training:
+        if self.optimizer != "adamw" and self.weight_decay is None:
+            # The others add decay to the gradient, where it acts about this much more strongly.
+            weight_decay /= 3000
+        descent = Descent(self.optimizer, weight_decay, self.loss, device)
+        return Training(self.hidden, self.activation, descent, self.batch_size, self.cost_clamp)
+
+
+class Iterated(NamedTuple):
+    q: QFunction
+    curves: Array  # [iterations, len(CURVES)]
+
+
+def steps_that_matter(problem: Problem) -> int:
+    """Values travel one step back per iteration, so a fit needs at least this many."""
+    discount = max(problem.gamma, problem.gamma_c)
+    if discount == 1:
+        return problem.features.steps if problem.features.steps > 1 else problem.batch.longest
+    reach = ceil(log(0.01) / log(discount))
+    return reach if problem.batch.task.continuing else min(reach, problem.features.steps)
+
+
+def iterate(
+    name: str,
+    settings: Fitted,
+    problem: Problem,
+    heads: int,
+    next_values: NextValues,
+    weight_decay: float,
+) -> Iterated:
+    """Alternate Bellman targets with regression. It resumes from the checkpoint `name`."""
+    steps = steps_that_matter(problem)
+    iterations = settings.iterations or steps + 5 + min(steps // 2, 50)
+    updates = max(MIN_UPDATES_PER_ITERATION, settings.updates // iterations)
+    rates = settings.learning_rate * decay(iterations * updates).reshape(iterations, updates)
+    model = Regression(
+        problem, heads, settings.training(weight_decay, problem.device), stream(problem.seed, name)
+    )
+    curves = []
+    if saved := problem.checkpoints.load(name):
+        model.restore(under("model", saved))
+        curves = saved["curves"].tolist()
+    progress = Progress(f"{name}, iteration", iterations)
+    progress.skip(len(curves))
+    every_row = np.arange(len(problem.batch))
+    for i in range(len(curves), iterations):
+        rng = stream(problem.seed, name, i)
+        rows = _draw(problem, every_row, updates * settings.batch_size // REUSE, heads, rng)
+        sample = bellman_sample(problem, model.q_function(), next_values, rows)
+        model.recentre(sample, share=rates[i, 0] / settings.learning_rate)
+        loss = model.fit(sample, rates[i], rng)
+        start = start_values(problem, model.q_function(), next_values)
+        curves.append([i + 1, (i + 1) * updates, loss, *start.mean(axis=0)])
+        if problem.checkpoints.due() or i == iterations - 1:
+            state = nested("model", model.state()) | {"curves": np.array(curves)}
+            problem.checkpoints.save(name, state)
+        progress.advance()
+    return Iterated(model.q_function(), np.array(curves))
+
+
+def bellman_sample(problem: Problem, q: QFunction, next_values: NextValues, rows: Array) -> Sample:
+    batch, features = problem.batch.take(rows), problem.features
+    following = values_at(
+        problem, q, next_values, batch.next_observation, batch.next_allowed, batch.step + 1
+    )
+    targets = bellman.targets(
+        batch.reward, batch.cost, batch.ended, following, problem.gamma, problem.gamma_c
+    )
+    inputs = features(batch.observation, batch.step)
+    return Sample(inputs, features.time(batch.step), batch.action, targets)
+
+
+def values_at(
+    problem: Problem,
+    q: QFunction,
+    next_values: NextValues,
+    rows: Array,
+    allowed: Array,
+    step: Array,
+) -> Array:
+    features = problem.features
+    values = np.empty((len(rows), q.heads, 2), np.float32)
+    for at in blocks(len(rows), 8 * max(features.width, q.network.shape.outputs)):
+        estimates = q(features(rows[at], step[at]), features.time(step[at]))
+        values[at] = next_values(estimates, allowed[at], step[at])
+    return values
+
+
+def start_values(problem: Problem, q: QFunction, next_values: NextValues) -> Array:
+    """Each head's (reward, cost), [heads, 2], averaged over first states."""
+    batch = problem.batch
+    first = np.flatnonzero(batch.step == 0)[:256]
+    values = values_at(
+        problem, q, next_values, batch.observation[first], batch.allowed[first], batch.step[first]
+    )
+    return values.mean(axis=0, dtype=np.float64)
+
+
+def choose_weight_decay(
+    settings: Fitted, problem: Problem, q: QFunction, next_values: NextValues
+) -> float:
+    """The decay whose fit to `q`'s targets does best on episodes that it did not see.
+
+    Noisy costs must not be fitted closely: the greedy step seeks out whatever is underestimated.
+    """
+    if settings.weight_decay is not None:
+        return settings.weight_decay
+    held_out = problem.batch.held_out()
+    if not held_out.any():
+        return WEIGHT_DECAYS[len(WEIGHT_DECAYS) // 2]
+    updates = max(MIN_UPDATES_PER_ITERATION, settings.updates // 6)
+    rng = stream(problem.seed, "weight decay")
+    seen, unseen = (
+        bellman_sample(
+            problem,
+            q,
+            next_values,
+            _draw(problem, np.flatnonzero(rows), updates * settings.batch_size, q.heads, rng),
+        )
+        for rows in (~held_out, held_out)
+    )
+    progress = Progress("trying weight decays", len(WEIGHT_DECAYS))
+
+    def error(weight_decay: float) -> float:
+        def trial() -> dict[str, Array]:
+            same_draws = stream(problem.seed, "weight decay trial")
+            model = Regression(
+                problem, q.heads, settings.training(weight_decay, problem.device), same_draws
+            )
+            model.recentre(seen, share=1.0)
+            model.fit(seen, settings.learning_rate * decay(updates), same_draws)
+            return {"error": np.array(model.error(unseen))}
+
+        found = problem.checkpoints.once(f"weight decay {weight_decay}", trial)
+        progress.advance()
+        print("wd", weight_decay, found["error"]) if __import__("os").environ.get("V") else 0
+        return float(found["error"])
+
+    return min(WEIGHT_DECAYS, key=error)
+
+
+def curve_table(networks: dict[str, Iterated]) -> dict[str, Array]:
+    stacked = np.concatenate([fit.curves for fit in networks.values()])
+    names = np.repeat(list(networks), [len(fit.curves) for fit in networks.values()])
+    return {"network": names} | dict(zip(CURVES, stacked.T, strict=True))
+
+
+def _draw(
+    problem: Problem, rows: Array, wanted: int, heads: int, rng: np.random.Generator
+) -> Array:
+    """No more rows than the updates will use, so an iteration's time and memory are bounded."""
+    limit = min(wanted, MAX_SAMPLE_FLOATS // (problem.features.width + 2 * heads))
+    return rows if len(rows) <= limit else rng.choice(rows, limit, replace=False)

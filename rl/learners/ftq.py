@@ -1,0 +1,30 @@
+"""The baseline: plain fitted-Q on reward - λ * cost, with a network of its own for each λ."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rl.kinds import Count
+from rl.learners.base import Fit, Problem
+from rl.learners.fitted import Heads, curve_table, iterate
+from rl.learners.mftq import Mftq
+from rl.learners.survey import greedy_for
+from rl.policy.families import MultiplierFamily
+
+
+@dataclass(frozen=True)
+class Ftq(Mftq):
+    heads: Heads = 8
+    updates: Count = 6_000
+
+    def fit(self, problem: Problem) -> Fit:
+        multipliers, weight_decay = self.prices(problem)
+        fits = {}
+        for k, multiplier in enumerate(multipliers):
+            name = f"ftq {k + 1} of {len(multipliers)}"
+            greedy = greedy_for(np.array([multiplier]))
+            fits[name] = iterate(name, self, problem, 1, greedy, weight_decay)
+        networks = tuple(fit.q for fit in fits.values())
+        family = MultiplierFamily(problem.batch.task, problem.features, networks, multipliers)
+        chosen = {"multipliers": multipliers.tolist(), "weight_decay": weight_decay}
+        return Fit(family, curve_table(fits), chosen)

@@ -1,0 +1,138 @@
+"""Fitting a Q-function to fixed targets, whatever the scale of reward and cost."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rl.data.transitions import Transitions
+from rl.errors import InputError
+from rl.kinds import Array
+from rl.learners.base import Problem
+from rl.nets.features import blocks
+from rl.nets.network import Activation, Architecture, Network, initial_weights
+from rl.nets.q_function import QFunction
+from rl.nets.q_training import Descent, q_trainer
+from rl.nets.schedule import minibatches
+
+ROWS_TO_RECENTRE = 4_000
+PRIOR_ROWS = 10  # keeps a rarely reached time step from following its few rows
+
+
+@dataclass(frozen=True)
+class Training:
+    hidden: tuple[int, ...]
+    activation: Activation
+    descent: Descent
+    batch_size: int
+    cost_clamp: tuple[float, float] | None
+
+
+class Sample(NamedTuple):
+    inputs: Array
+    time: Array
+    action: Array
+    targets: Array  # [n, heads, 2]
+
+
+class Regression:
+    """Trains a value shared by all actions plus an advantage for each, in units of `scale`.
+
+    Sharing lets every transition inform every action, and weight decay then pulls rarely tried
+    actions toward the others rather than toward zero.
+    """
+
+    def __init__(
+        self, problem: Problem, heads: int, training: Training, rng: np.random.Generator
+    ) -> None:
+        batch, features = problem.batch, problem.features
+        self._training, self._actions = training, len(batch.task.actions)
+        self._shape = Architecture(
+            features.width,
+            training.hidden,
+            (self._actions + 1) * heads * 2,
+            training.activation,
+            features.images,
+        )
+        weights = initial_weights(self._shape, rng, last_gain=0.0)
+        self._trainer = q_trainer(self._shape, self._actions, weights, training.descent)
+        self._baseline = np.zeros((features.steps, heads, 2), np.float32)
+        self._scale = signal_scales(problem).astype(np.float32)
+        self._limits = _limits(problem, training.cost_clamp)
+
+    def q_function(self) -> QFunction:
+        """The model so far, with the shared value and the scale folded into its last layer."""
+        weights = self._trainer.arrays()
+        for part in ("weight", "bias"):
+            name = f"dense{len(self._shape.hidden)}.{part}"
+            leading = weights[name].shape[:-1]
+            blocks_ = weights[name].reshape(*leading, self._actions + 1, -1, 2)
+            folded = (blocks_[..., :-1, :, :] + blocks_[..., -1:, :, :]) * self._scale
+            weights[name] = folded.reshape(*leading, -1)
+        shape = replace(self._shape, outputs=self._actions * self._baseline[0].size)
+        return QFunction(Network(shape, weights), self._baseline.copy(), self._limits)
+
+    def recentre(self, sample: Sample, share: float) -> None:
+        """Move the table of baselines by `share` of each time step's mean error."""
+        stride = -(-len(sample.time) // ROWS_TO_RECENTRE)
+        thinned = Sample(*(column[::stride] for column in sample))
+        order = np.argsort(thinned.time, kind="stable")
+        times, firsts, counts = np.unique(
+            thinned.time[order], return_index=True, return_counts=True
+        )
+        sums = np.add.reduceat(self._residuals(thinned)[order], firsts)
+        self._baseline[times] += share * sums / (counts + PRIOR_ROWS)[:, None, None]
+
+    def fit(self, sample: Sample, rates: Array, rng: np.random.Generator) -> float:
+        targets = (sample.targets - self._baseline[sample.time]) / self._scale
+        data = sample.inputs, sample.action, targets.reshape(len(targets), -1)
+        batches = minibatches(len(targets), len(rates), self._training.batch_size, rng)
+        loss = self._trainer.fit(data, batches, rates)
+        if not np.isfinite(loss):
+            raise InputError("Training diverged. Lower learner.learning_rate.")
+        return loss
+
+    def error(self, sample: Sample) -> float:
+        return float(np.mean((self._residuals(sample) / self._scale) ** 2, dtype=np.float64))
+
+    def state(self) -> dict[str, Array]:
+        return self._trainer.state() | {"baseline": self._baseline}
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        self._trainer.restore(state)
+        self._baseline = state["baseline"].copy()
+
+    def _residuals(self, sample: Sample) -> Array:
+        q, residuals = self.q_function(), sample.targets.copy()
+        for at in blocks(len(residuals), 8 * self._shape.outputs):
+            estimates = q.unclamped(sample.inputs[at], sample.time[at])
+            taken = estimates[np.arange(len(estimates)), sample.action[at]]
+            residuals[at] -= taken.reshape(len(taken), -1, 2)
+        return residuals
+
+
+def signal_scales(problem: Problem) -> Array:
+    """How much an episode's reward and its cost vary in the data. Neither is ever zero."""
+    batch = problem.batch
+    return np.array(
+        [_spread(batch, batch.reward, problem.gamma), _spread(batch, batch.cost, problem.gamma_c)]
+    )
+
+
+def _spread(batch: Transitions, signal: Array, discount: float) -> float:
+    spread = max(batch.totals(signal, discount).std(), signal.std())
+    largest = np.abs(signal).max()
+    return float(spread if spread > 1e-6 * largest else largest or 1.0)
+
+
+def _limits(problem: Problem, cost_clamp: tuple[float, float] | None) -> Array:
+    """No value can pass the extreme step seen, repeated to the end."""
+    batch, limits = problem.batch, []
+    for signal, discount in (batch.reward, problem.gamma), (batch.cost, problem.gamma_c):
+        endless = batch.task.continuing and discount < 1
+        steps = 1 / (1 - discount) if endless else max(batch.longest, problem.features.steps)
+        limits.append([min(0, signal.min()) * steps, max(0, signal.max()) * steps])
+    if cost_clamp:
+        limits[1] = list(cost_clamp)
+    return np.array(limits, np.float32).T

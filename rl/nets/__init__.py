@@ -1,0 +1,1 @@
+"""Networks: NumPy runs them, torch trains them."""

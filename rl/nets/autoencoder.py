@@ -1,0 +1,111 @@
+"""A fitted autoencoder of transitions, which says how unlike its data a transition is.
+
+The encoder squeezes the state into a code. From that code and the action, the decoder rebuilds
+the whole transition: the state, its change, the reward and the cost. It cannot copy the outcome
+through, so a world that has changed shows up as error.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rl.data.files import (
+    nested,
+    read_arrays,
+    read_record,
+    reading,
+    under,
+    write_arrays,
+    write_record,
+)
+from rl.data.observations import Layout
+from rl.data.transitions import Transitions
+from rl.kinds import Array
+from rl.nets.features import Scaler, blocks
+from rl.nets.network import Architecture, Network
+
+DESCRIPTION, WEIGHTS = "autoencoder.json", "autoencoder.safetensors"
+
+
+@dataclass(frozen=True)
+class Autoencoder:
+    scaler: Scaler
+    encoder: Network
+    decoder: Network
+    per_action: bool  # one decoder head per action; otherwise the action is an input
+    outcome_scale: Array  # brings each column of `outcomes` to about unit size
+    usual_error: Array  # each column's mean squared error on held-out episodes
+    threshold: float  # a transition with more error than this is unfamiliar
+    false_alarm_rate: float  # the share of held-out transitions above the threshold
+
+    def squared_errors(self, batch: Transitions) -> Array:
+        wanted = outcomes(self.scaler, batch) / self.outcome_scale
+        code = self.encoder(self.scaler(batch.observation))
+        if self.per_action:
+            heads = self.decoder(code).reshape(len(batch), len(batch.task.actions), -1)
+            rebuilt = heads[np.arange(len(batch)), batch.action]
+        else:
+            rebuilt = self.decoder(np.hstack([code, one_hot_actions(batch)]))
+        return (rebuilt - wanted) ** 2
+
+    def errors(self, batch: Transitions) -> Array:
+        """Each transition's error, in units that average 1 on familiar data."""
+        rows, errors = np.arange(len(batch)), np.empty(len(batch))
+        for at in blocks(len(batch), self.decoder.shape.outputs):
+            errors[at] = (self.squared_errors(batch.take(rows[at])) / self.usual_error).mean(axis=1)
+        return errors
+
+    def unfamiliar(self, batch: Transitions) -> Array:
+        return self.errors(batch) > self.threshold
+
+
+def outcomes(scaler: Scaler, batch: Transitions) -> Array:
+    state = scaler(batch.observation)
+    columns = [state, scaler(batch.next_observation) - state, batch.reward, batch.cost]
+    return np.column_stack(columns).astype(np.float32)
+
+
+def one_hot_actions(batch: Transitions) -> Array:
+    return np.eye(len(batch.task.actions), dtype=np.float32)[batch.action]
+
+
+@dataclass(frozen=True)
+class _Description:
+    layout: Layout
+    encoder: Architecture
+    decoder: Architecture
+    per_action: bool
+    threshold: float
+    false_alarm_rate: float
+
+
+def save_autoencoder(folder: Path, model: Autoencoder) -> None:
+    arrays = nested("encoder", model.encoder.weights) | nested("decoder", model.decoder.weights)
+    arrays |= nested("scaler", model.scaler.arrays())
+    arrays |= {"outcome_scale": model.outcome_scale, "usual_error": model.usual_error}
+    write_arrays(folder / WEIGHTS, arrays)
+    description = _Description(
+        model.scaler.layout,
+        model.encoder.shape,
+        model.decoder.shape,
+        model.per_action,
+        model.threshold,
+        model.false_alarm_rate,
+    )
+    write_record(folder / DESCRIPTION, description)
+
+
+def load_autoencoder(folder: Path) -> Autoencoder:
+    about, arrays = read_record(folder / DESCRIPTION, _Description), read_arrays(folder / WEIGHTS)
+    with reading(folder / WEIGHTS):
+        return Autoencoder(
+            Scaler(about.layout, **under("scaler", arrays)),
+            Network(about.encoder, under("encoder", arrays)),
+            Network(about.decoder, under("decoder", arrays)),
+            about.per_action,
+            arrays["outcome_scale"],
+            arrays["usual_error"],
+            about.threshold,
+            about.false_alarm_rate,
+        )

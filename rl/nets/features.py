@@ -1,0 +1,93 @@
+"""From observation rows and the clock to a network's inputs, on a scale learned from the data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rl.data.observations import Layout
+from rl.data.transitions import Transitions
+from rl.kinds import Array
+from rl.nets.network import Network
+
+CLOCK_INPUTS = 3
+FLOATS_AT_ONCE = 2**21
+
+
+def blocks(rows: int, width: int) -> Iterator[slice]:
+    """Slices that bound the memory of work done on `width` numbers per row."""
+    size = max(1, FLOATS_AT_ONCE // width)
+    return (slice(at, at + size) for at in range(0, rows, size))
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Expands rows, and brings every input to about unit size."""
+
+    layout: Layout
+    centre: Array
+    spread: Array
+
+    def __call__(self, rows: Array) -> Array:
+        inputs = self.layout.expand(rows)
+        inputs -= self.centre
+        inputs /= self.spread
+        return inputs
+
+    def arrays(self) -> dict[str, Array]:
+        return {"centre": self.centre, "spread": self.spread}
+
+
+def fit_scaler(batch: Transitions) -> Scaler:
+    layout = batch.task.layout
+    stride = max(1, len(batch) * max(1, layout.measured) // (4 * FLOATS_AT_ONCE))
+    sample = np.concatenate([batch.observation[::stride], batch.next_observation[::stride]])
+    sample = sample[:, : layout.measured].astype(np.float64)
+    centre, spread = sample.mean(axis=0), sample.std(axis=0)
+    # A rare flag or a nearly still pixel would become huge if scaled by its own spread.
+    spread[np.isin(sample, (0, 1)).all(axis=0)] = 1
+    at = 0
+    for count, size in layout.images:
+        pixels = slice(at, at := at + count * size)
+        spread[pixels] = np.ptp(sample[:, pixels]) / 2
+    constant = np.ptp(sample, axis=0) == 0
+    spread[constant] = np.maximum(spread, np.abs(centre))[constant]
+    spread[spread == 0] = 1
+    one_hots = (0, layout.inputs - layout.measured)
+    return Scaler(
+        layout,
+        np.pad(centre, one_hots).astype(np.float32),
+        np.pad(spread, one_hots, constant_values=1).astype(np.float32),
+    )
+
+
+@dataclass(frozen=True)
+class Features:
+    scaler: Scaler
+    steps: int  # how many times the clock tells apart; 1 for a task without one
+    encoder: Network | None = None  # the autoencoder's, for `features=latent`
+
+    @property
+    def width(self) -> int:
+        state = self.encoder.shape.outputs if self.encoder else self.scaler.layout.inputs
+        return state + CLOCK_INPUTS
+
+    @property
+    def images(self) -> tuple[tuple[int, int], ...]:
+        return () if self.encoder else self.scaler.layout.images
+
+    def time(self, step: Array) -> Array:
+        return np.minimum(step, self.steps - 1)
+
+    def __call__(self, rows: Array, step: Array) -> Array:
+        state = self.scaler(rows)
+        if self.encoder:
+            state = self.encoder(state)
+        # Values change fastest just before the horizon, so two inputs watch the last steps.
+        left = (self.steps - 1 - self.time(step)).astype(np.float32)
+        clock = [1.5 - 3 * left / self.steps, np.exp(-left), np.exp(-left / 3)]
+        return np.column_stack([state, *clock])
+
+
+def clock_steps(batch: Transitions) -> int:
+    return 1 if batch.task.continuing else batch.task.horizon or batch.longest

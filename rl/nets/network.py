@@ -1,0 +1,101 @@
+"""One feed-forward network, written once and run by either NumPy or torch."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from rl.kinds import Array
+
+Activation = Literal["relu", "silu", "tanh"]
+
+PATCH_CHANNELS = 16
+
+
+@dataclass(frozen=True)
+class Architecture:
+    inputs: int
+    hidden: tuple[int, ...]
+    outputs: int
+    activation: Activation
+    # The leading inputs are images, each (patches, values per patch). An image passes through
+    # one convolution whose stride is its patch size.
+    images: tuple[tuple[int, int], ...] = ()
+
+    def layers(self) -> dict[str, tuple[int, int]]:
+        """Each layer's inputs and outputs."""
+        shapes = {f"patch{i}": (size, PATCH_CHANNELS) for i, (_, size) in enumerate(self.images)}
+        first = self.inputs + sum(count * (PATCH_CHANNELS - size) for count, size in self.images)
+        widths = pairwise((first, *self.hidden, self.outputs))
+        return shapes | {f"dense{i}": shape for i, shape in enumerate(widths)}
+
+
+class Backend(NamedTuple):
+    affine: Callable[[Any, Any, Any], Any]  # (bias, x, weight)
+    join: Callable[[Sequence[Any]], Any]
+    activations: Mapping[str, Callable[[Any], Any]]
+
+
+def _affine(bias: Array, x: Array, weight: Array) -> Array:
+    y: Array = x @ weight
+    y += bias
+    return y
+
+
+def _silu(x: Array) -> Array:
+    # x * sigmoid(x), through tanh, which cannot overflow.
+    x *= 0.5
+    x += x * np.tanh(x)
+    return x
+
+
+NUMPY = Backend(
+    _affine,
+    np.hstack,
+    {"relu": lambda x: np.maximum(x, 0, out=x), "silu": _silu, "tanh": np.tanh},
+)
+
+
+def forward(shape: Architecture, weights: Mapping[str, Any], x: Any, backend: Backend) -> Any:
+    activate = backend.activations[shape.activation]
+
+    def layer(name: str, inputs: Any) -> Any:
+        return backend.affine(weights[f"{name}.bias"], inputs, weights[f"{name}.weight"])
+
+    if shape.images:
+        columns, at = [], 0
+        for i, (count, size) in enumerate(shape.images):
+            patches = x[:, at : at + count * size].reshape(-1, size)
+            columns.append(activate(layer(f"patch{i}", patches)).reshape(len(x), -1))
+            at += count * size
+        x = backend.join([*columns, x[:, at:]])
+    for i in range(len(shape.hidden)):
+        x = activate(layer(f"dense{i}", x))
+    return layer(f"dense{len(shape.hidden)}", x)
+
+
+@dataclass(frozen=True)
+class Network:
+    shape: Architecture
+    weights: Mapping[str, Array]
+
+    def __post_init__(self) -> None:
+        for name, size in self.shape.layers().items():
+            if self.weights[f"{name}.weight"].shape != size:
+                raise ValueError(f"layer {name} should have shape {size}")
+
+    def __call__(self, x: Array) -> Array:
+        return forward(self.shape, self.weights, x, NUMPY)
+
+
+def initial_weights(
+    shape: Architecture, rng: np.random.Generator, last_gain: float = 1.0
+) -> dict[str, Array]:
+    weights = {}
+    for name, (inputs, outputs) in shape.layers().items():
+        reach = (3 / inputs) ** 0.5 * (last_gain if name == f"dense{len(shape.hidden)}" else 1)
+        weights[f"{name}.weight"] = rng.uniform(-reach, reach, (inputs, outputs))
+        weights[f"{name}.bias"] = rng.uniform(-reach, reach, outputs) / 2
+    return {name: array.astype(np.float32) for name, array in weights.items()}

@@ -1,0 +1,16 @@
+"""What each gradient step sees, and how far it moves."""
+
+import numpy as np
+
+from rl.kinds import Array
+
+
+def decay(steps: int) -> Array:
+    """Shares of the learning rate: whole for the first half, then a straight line to zero."""
+    return np.minimum(1, 2 * (1 - np.arange(steps) / steps))
+
+
+def minibatches(rows: int, steps: int, size: int, rng: np.random.Generator) -> Array:
+    """[steps, size] row numbers, from as many shuffled passes as that takes."""
+    passes = np.tile(np.arange(rows), (-(-steps * size // rows), 1))
+    return rng.permuted(passes, axis=1).ravel()[: steps * size].reshape(steps, size)

@@ -1,0 +1,1 @@
+"""Families of policies, the dial, and the loop that plays them."""

@@ -1,0 +1,58 @@
+"""Checks on a simulator that show only when it is played."""
+
+import numpy as np
+import psutil
+
+from rl.data.transitions import Transitions
+from rl.envs.base import Simulator
+from rl.errors import InputError
+from rl.policy.players import RandomPlayer, random_actions
+from rl.policy.rollout import roll_out
+
+TRIAL_EPISODES = 4
+COPIES_IN_MEMORY = 4
+
+
+def try_a_step(simulator: Simulator) -> None:
+    """Raise now what the first step would raise in a job."""
+    rng = np.random.default_rng(0)
+    _, allowed = simulator.reset(1, rng)
+    simulator.step(random_actions(allowed, rng))
+
+
+def repeats(simulator: Simulator) -> bool:
+    """Whether the same seeds and actions give the same episodes."""
+    episodes = min(TRIAL_EPISODES, simulator.capacity)
+    first, second = (roll_out(simulator, RandomPlayer, episodes, 0).columns() for _ in range(2))
+    return all(np.array_equal(first[name], second[name]) for name in first)
+
+
+def check_horizon(batch: Transitions) -> None:
+    """Refuse a horizon that the environment's own, shorter time limit would overrule."""
+    last = np.append(np.diff(batch.episode) > 0, True)
+    cut_at = np.unique(batch.step[last & ~batch.ended]) + 1
+    if cut_at.tolist() == [batch.longest] and batch.longest < (batch.task.horizon or 0):
+        raise InputError(
+            f"The horizon is {batch.task.horizon}, but the environment cuts its own episodes "
+            f"after {batch.longest} steps. Raise its limit through env.kwargs, or set "
+            f"env.horizon={batch.longest}."
+        )
+
+
+def check_max_cost(max_cost: float | None, episode_costs: np.ndarray) -> None:
+    if max_cost is not None and episode_costs.max() > max_cost + 1e-6 * abs(max_cost):
+        raise InputError(
+            f"An episode cost {episode_costs.max():.6g}, above env.max_cost={max_cost:g}. "
+            "The certificate rests on that limit: raise it, or leave it unset."
+        )
+
+
+def check_size(sample: Transitions, episodes: int) -> None:
+    """Refuse a collection that, going by a sample of it, would not fit in memory."""
+    needed = sum(column.nbytes for column in sample.columns().values()) * episodes / sample.episodes
+    limit = psutil.virtual_memory().total / COPIES_IN_MEMORY
+    if needed > limit:
+        raise InputError(
+            f"{episodes:,} episodes would take about {needed / 1e9:.1f} GB, and this machine can "
+            f"work with {limit / 1e9:.1f} GB. Lower collect.episodes or env.horizon."
+        )

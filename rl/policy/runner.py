@@ -1,0 +1,107 @@
+"""Many episodes, in chunks. Each chunk has its own seed, so workers never change the result."""
+
+import logging
+import multiprocessing
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import cache, partial
+from threading import Thread
+from time import monotonic
+from typing import Self, TypeVar
+
+from rl.data.transitions import Transitions
+from rl.envs.base import Environment, Simulator
+from rl.errors import InputError
+from rl.ops.seeds import derive
+from rl.policy.players import Strategy
+from rl.policy.rollout import roll_out
+from rl.progress import Progress
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+SECONDS_BEFORE_WORKERS = 2.0  # they take about this long to start
+
+
+class Runner:
+    def __init__(self, env: Environment, workers: int = 1) -> None:
+        self._env, self._workers = env, 1 if env.batched else workers
+        self._simulator = env.open()
+        self.task = self._simulator.task
+        self._pool: ProcessPoolExecutor | None = None
+        self._seconds_spent = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+        self._simulator.close()
+
+    def play(
+        self,
+        strategy: Strategy,
+        episodes: int,
+        seed: int,
+        digest: Callable[[Transitions], T],
+        progress: Progress | None = None,
+    ) -> list[T]:
+        """The `digest` of each chunk of episodes. Like `strategy`, it must be picklable."""
+        size = self._simulator.capacity
+        chunks = [(min(size, episodes - at), derive(seed, at)) for at in range(0, episodes, size)]
+        digests = []
+        for (count, _), one in zip(chunks, self._digests(strategy, digest, chunks), strict=True):
+            digests.append(one)
+            if progress:
+                progress.advance(count)
+        return digests
+
+    def _digests(
+        self, strategy: Strategy, digest: Callable[[Transitions], T], chunks: list[tuple[int, int]]
+    ) -> Iterator[T]:
+        left = list(chunks)
+        while left and (self._workers == 1 or self._seconds_spent < SECONDS_BEFORE_WORKERS):
+            began = monotonic()
+            yield digest(roll_out(self._simulator, strategy, *left.pop(0)))
+            self._seconds_spent += monotonic() - began
+        if not left:
+            return
+        if self._pool is None:
+            log.debug("starting %d workers", self._workers)
+            spawn = multiprocessing.get_context("spawn")
+            self._pool = ProcessPoolExecutor(self._workers, spawn, _begin_worker, (self._env,))
+        try:
+            yield from self._pool.map(partial(_work, strategy, digest), left)
+        except BrokenProcessPool:
+            raise InputError(
+                "A simulator's worker process died, perhaps out of memory or in native code. "
+                "Run with workers=1 to see why."
+            ) from None
+
+
+_worker_env: Environment
+
+
+def _begin_worker(env: Environment) -> None:
+    global _worker_env
+    _worker_env = env
+
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+        os._exit(1)
+
+    Thread(target=follow_parent, daemon=True).start()
+
+
+@cache
+def _worker_simulator() -> Simulator:
+    return _worker_env.open()
+
+
+def _work(strategy: Strategy, digest: Callable[[Transitions], T], chunk: tuple[int, int]) -> T:
+    return digest(roll_out(_worker_simulator(), strategy, *chunk))

@@ -1,0 +1,107 @@
+"""Families and policies on disk: JSON beside safetensors, and never any code."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from rl.data.files import (
+    nested,
+    read_arrays,
+    read_record,
+    reading,
+    under,
+    write_arrays,
+    write_record,
+)
+from rl.data.task import Task
+from rl.errors import InputError
+from rl.nets.features import Features, Scaler
+from rl.nets.network import Architecture, Network
+from rl.nets.q_function import QFunction
+from rl.policy.dial import Certificate
+from rl.policy.families import BudgetFamily, Family, MultiplierFamily
+from rl.policy.policy import Policy
+
+FAMILY, WEIGHTS, CERTIFICATE = "family.json", "weights.safetensors", "certificate.json"
+KINDS: dict[str, type[Family]] = {"budget": BudgetFamily, "multiplier": MultiplierFamily}
+
+
+@dataclass(frozen=True)
+class _Description:
+    kind: str
+    task: Task
+    steps: int
+    encoder: Architecture | None
+    networks: tuple[Architecture, ...]
+
+
+def save_family(folder: Path, family: Family) -> None:
+    features, own = family.features, fields(family)[len(fields(Family)) :]
+    arrays = nested("family", {field.name: getattr(family, field.name) for field in own})
+    arrays |= nested("scaler", features.scaler.arrays())
+    if features.encoder:
+        arrays |= nested("encoder", features.encoder.weights)
+    for i, q in enumerate(family.q_functions):
+        arrays |= nested(f"network{i}", q.network.weights)
+        arrays |= nested(f"q{i}", {"baseline": q.baseline, "limits": q.limits})
+    write_arrays(folder / WEIGHTS, arrays)
+    description = _Description(
+        next(name for name, kind in KINDS.items() if type(family) is kind),
+        family.task,
+        features.steps,
+        features.encoder.shape if features.encoder else None,
+        tuple(q.network.shape for q in family.q_functions),
+    )
+    write_record(folder / FAMILY, description)
+
+
+def load_family(folder: Path) -> Family:
+    about, arrays = read_record(folder / FAMILY, _Description), read_arrays(folder / WEIGHTS)
+    with reading(folder / WEIGHTS):
+        encoder = Network(about.encoder, under("encoder", arrays)) if about.encoder else None
+        scaler = Scaler(about.task.layout, **under("scaler", arrays))
+        q_functions = tuple(
+            QFunction(Network(shape, under(f"network{i}", arrays)), **under(f"q{i}", arrays))
+            for i, shape in enumerate(about.networks)
+        )
+        features = Features(scaler, about.steps, encoder)
+        return KINDS[about.kind](about.task, features, q_functions, **under("family", arrays))
+
+
+def save_policy(folder: Path, policy: Policy) -> None:
+    save_family(folder, policy.family)
+    write_record(folder / CERTIFICATE, policy.certificate)
+
+
+def read_policy(folder: Path, features: Callable[[Any], ArrayLike] | None = None) -> Policy:
+    """The policy as stored. Simulators apply the feature function themselves, so need none."""
+    return Policy(load_family(folder), read_record(folder / CERTIFICATE, Certificate), features)
+
+
+def load_policy(
+    path: str | os.PathLike[str], features: Callable[[Any], ArrayLike] | None = None
+) -> Policy:
+    """Open a policy folder, such as one named in the `policy` column of frontier.csv.
+
+    A policy that learned through `env.features` needs the same function as `features`.
+    """
+    folder = Path(path).expanduser()
+    if not (folder / FAMILY).is_file():
+        raise InputError(
+            f"{folder} is not a policy folder: it has no {FAMILY}. "
+            "The `policy` column of frontier.csv names the folders, relative to that file."
+        )
+    policy = read_policy(folder, features)
+    needed = policy.family.task.feature_function
+    if needed and features is None:
+        raise InputError(
+            f"This policy sees observations through the function {needed}, and loading a policy "
+            "runs no code. Import it, and call rl.load_policy(path, features=that_function)."
+        )
+    if features and not needed:
+        raise InputError("This policy learned without env.features, so leave `features` out.")
+    return policy
