@@ -1,0 +1,6 @@
+# @package _global_
+env:
+  _target_: rl.envs.corridors.Corridors
+budgets: [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1]
+evaluate:
+  episodes: 10000

@@ -1,0 +1,3 @@
+# @package _global_
+sweep:
+  learner: bftq,mftq,ftq

@@ -1,0 +1,1 @@
+"""From overrides to trials to hashed jobs. Imports no torch."""

@@ -1,0 +1,94 @@
+"""Composing the files in conf/ with Hydra, with the user's own folder first."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+from hydra import compose, initialize_config_dir
+from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.plugins import Plugins
+from hydra.errors import HydraException
+from hydra.plugins.search_path_plugin import SearchPathPlugin
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from rl.errors import InputError, suggestion
+from rl.planning.locations import BUILT_IN_CONF
+
+# From the key that a user types to Hydra's name for that config group.
+GROUPS = {
+    "experiment": "experiment",
+    "env": "env",
+    "learner": "learner",
+    "collect.learner": "learner@collect.learner",
+}
+
+
+class UserFolderFirst(SearchPathPlugin):
+    """Without this, a user's file silently loses to a built-in one of the same name."""
+
+    folder: ClassVar[Path] = Path("conf")
+
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        if self.folder.is_dir():
+            search_path.prepend("user", f"file://{self.folder.resolve()}")
+
+
+def prefer(folder: Path) -> None:
+    UserFolderFirst.folder = folder
+    Plugins.instance().register(UserFolderFirst)
+
+
+class Composer:
+    def __init__(self, user_folder: Path) -> None:
+        self._folders = user_folder, BUILT_IN_CONF
+        self._composed: dict[tuple[str, ...], tuple[dict[str, Any], dict[str, str]]] = {}
+        prefer(user_folder)
+
+    def compose(self, choices: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+        """The config, not yet interpolated, and the file chosen in every group."""
+        overrides = tuple(f"{GROUPS[key]}='{name}'" for key, name in sorted(choices.items()))
+        if overrides not in self._composed:
+            for key, name in choices.items():
+                self._check_choice(key, str(name))
+            self._composed[overrides] = _compose(list(overrides))
+        return self._composed[overrides]
+
+    def _check_choice(self, key: str, name: str) -> None:
+        group = key.rpartition(".")[2]
+        options = sorted(
+            {f.stem for folder in self._folders for f in folder.glob(f"{group}/*.yaml")}
+        )
+        if name not in options:
+            hint = suggestion(name, options)
+            raise InputError(
+                f"There is no {group} '{name}'.{hint} The choices: {', '.join(options)}."
+            )
+
+
+def _compose(overrides: list[str]) -> tuple[dict[str, Any], dict[str, str]]:
+    GlobalHydra.instance().clear()
+    try:
+        with initialize_config_dir(str(BUILT_IN_CONF), version_base="1.3"):
+            config = compose("config", overrides, return_hydra_config=True)
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+        reason = " ".join(str(error).partition("\n\n")[0].split())
+        raise InputError(f"Cannot read the config files: {reason}") from None
+    chosen = {key: config.hydra.runtime.choices.get(group) for key, group in GROUPS.items()}
+    sections = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    plain: Any = OmegaConf.to_container(sections)
+    return plain, chosen
+
+
+def apply(config: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
+    """A copy of a composed config with values set and interpolations resolved."""
+    try:
+        node = OmegaConf.create(config)
+        for key, value in values.items():
+            OmegaConf.update(node, key, value, merge=True)
+        resolved: Any = OmegaConf.to_container(node, resolve=True, throw_on_missing=True)
+    except (OmegaConfBaseException, ValueError, TypeError) as error:
+        key = getattr(error, "full_key", None) or "the settings"
+        raise InputError(f"Cannot resolve {key}: {str(error).splitlines()[0]}.") from None
+    return dict(resolved)

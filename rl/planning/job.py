@@ -1,0 +1,106 @@
+"""A job: one stage with its settings and inputs. A plan is all the jobs of one command."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rl.data.files import write_text
+from rl.planning.locations import CACHE, RESULTS
+from rl.planning.validation import build, build_choice
+
+T = TypeVar("T")
+
+STAGES = ("collect", "fit_autoencoder", "fit", "calibrate", "evaluate", "render", "analyze")
+
+
+@dataclass(frozen=True)
+class Job:
+    stage: str
+    key: str  # the hash of everything that decides its outputs
+    label: str
+    settings: dict[str, Any]
+    inputs: dict[str, list[str]]  # from a role to the keys of the jobs that fill it
+    upstream: dict[str, str]  # from each of those keys to its stage
+    threads: int | None = 1  # None asks for every core
+
+    @property
+    def folder(self) -> Path:
+        if self.stage == "analyze":
+            return RESULTS / str(self.settings["name"])
+        return CACHE / self.stage / self.key
+
+    @property
+    def marker(self) -> Path:
+        """Written last, so it exists only if every output is whole."""
+        return self.folder / (f".done-{self.key}" if self.stage == "analyze" else "done")
+
+    @property
+    def scratch(self) -> Path:
+        """Holds checkpoints until the job finishes."""
+        return CACHE / "scratch" / self.key
+
+    @property
+    def file(self) -> Path:
+        return job_file(self.stage, self.key)
+
+    @property
+    def log(self) -> Path:
+        return self.file.with_suffix(".log")
+
+    @property
+    def failure(self) -> Path:
+        """Holds the message of the error that stopped the job."""
+        return self.file.with_suffix(".error")
+
+    def input(self, role: str) -> Path:
+        (folder,) = self.all_inputs(role)
+        return folder
+
+    def all_inputs(self, role: str) -> list[Path]:
+        return [CACHE / self.upstream[key] / key for key in self.inputs[role]]
+
+    def section(self, key: str, kind: type[T]) -> T:
+        return build(kind, self.settings[key], key)
+
+    def choice(self, key: str) -> Any:
+        """A section that names its own class, such as `env` or `learner`."""
+        return build_choice(self.settings[key], key)
+
+    def save(self) -> None:
+        write_text(self.file, json.dumps(asdict(self), indent=1))
+
+
+def job_file(stage: str, key: str) -> Path:
+    return CACHE / "jobs" / f"{stage}-{key}.json"
+
+
+def load_job(path: Path) -> Job:
+    return Job(**json.loads(path.read_bytes()))
+
+
+@dataclass(frozen=True)
+class Plan:
+    jobs: dict[str, Job]  # by key, each after its inputs, and `analyze` last
+
+    @property
+    def analysis(self) -> Job:
+        return next(reversed(self.jobs.values()))
+
+    def needs(self, key: str) -> list[Job]:
+        return [self.jobs[upstream] for upstream in self.jobs[key].upstream]
+
+    def failures(self) -> list[str]:
+        """Why jobs failed, each reason once."""
+        failed = [job for job in self.jobs.values() if job.failure.exists()]
+        reasons = {job.failure.read_text(encoding="utf-8"): job for job in failed}
+        return [
+            f"{reason}\n  (in {job.stage}; its log is {job.log})" for reason, job in reasons.items()
+        ]
+
+    def to_text(self) -> str:
+        return json.dumps([asdict(job) for job in self.jobs.values()])
+
+    @classmethod
+    def from_text(cls, text: str) -> "Plan":
+        return cls({job["key"]: Job(**job) for job in json.loads(text)})

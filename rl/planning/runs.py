@@ -1,0 +1,146 @@
+"""From overrides to checked runs. A run is one trial at one seed."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rl.envs.base import Environment
+from rl.errors import InputError
+from rl.planning.composing import GROUPS, Composer, apply
+from rl.planning.overrides import MAX_RUNS, Axes, parse, show
+from rl.planning.settings import CHOICES, Settings
+from rl.planning.validation import TARGET, build, class_of, keys_of, unknown_key
+
+
+@dataclass(frozen=True)
+class Run:
+    settings: Settings
+    choices: dict[str, Any]  # the built section for each key in CHOICES
+    targets: dict[str, str]  # and the class that it named
+    files: dict[str, str]  # the file chosen in each config group
+    swept: dict[str, str]  # the swept keys that apply to this run, as typed
+
+    @property
+    def env(self) -> Environment:
+        return self.choices["env"]
+
+    @cached_property
+    def plain(self) -> dict[str, Any]:
+        """Every setting, defaults included, in one spelling."""
+        plain = asdict(self.settings)
+        plain["budgets"] = self.settings.budgets and sorted(
+            {b + 0.0 for b in self.settings.budgets}
+        )
+        for key, section in self.choices.items():
+            parent, name = _parent(plain, key)
+            parent[name] = {TARGET: self.targets[key], **asdict(section)}
+        return plain
+
+    @property
+    def trial(self) -> str:
+        varying = [f"{key}={value}" for key, value in self.swept.items() if key != "seed"]
+        return " ".join(varying) or f"learner={self.files['learner']}"
+
+    @property
+    def task(self) -> str:
+        """Runs with the same task can share a figure."""
+        keys = [key for key in self.swept if key.startswith(("env.", "gamma"))]
+        name = self.files["env"]
+        if "id" in self.plain["env"] and "env.id" not in keys:
+            name = Path(self.plain["env"]["id"]).name
+        return " ".join([name, *(f"{key}={self.swept[key]}" for key in keys)])
+
+
+class _Draft(NamedTuple):
+    rest: dict[str, Any]
+    sections: dict[str, dict[str, Any]]
+    classes: dict[str, type[Any]]
+    files: dict[str, str]
+    swept: dict[str, str]
+
+
+def expand(overrides: Sequence[str], conf: Path) -> list[Run]:
+    drafts = list(_drafts(parse(overrides), Composer(conf)))
+    known = list(keys_of(Settings))
+    for key in CHOICES:
+        for kind in dict.fromkeys(draft.classes[key] for draft in drafts):
+            known += [f"{key}.{name}" for name in (TARGET, *keys_of(kind))]
+    known = list(dict.fromkeys([*known, *GROUPS]))
+    runs: dict[str, Run] = {}
+    for draft in drafts:
+        run = _checked(draft, known)
+        runs.setdefault(json.dumps(run.plain, sort_keys=True), run)
+    if len({run.settings.name for run in runs.values()}) > 1:
+        raise InputError("The runs of one command share a folder, so give them one name=.")
+    return list(runs.values())
+
+
+def _drafts(typed: Axes, composer: Composer) -> Iterator[_Draft]:
+    for experiment in typed.get("experiment", [None]):
+        config, _ = composer.compose({"experiment": experiment} if experiment else {})
+        sweep = config.get("sweep") or {}
+        if not isinstance(sweep, dict):
+            raise InputError("An experiment's sweep must map keys to values, such as seed: 0,1,2.")
+        own = parse(f"{k}={v}" for k, v in sweep.items() if isinstance(v, str))
+        own |= {k: v if isinstance(v, list) else [v] for k, v in sweep.items() if k not in own}
+        axes = {key: values for key, values in own.items() if key not in typed} | typed
+        swept = [key for key, values in axes.items() if len(values) > 1]
+        if experiment:
+            axes["experiment"] = [experiment]
+        if not 0 < (count := prod(map(len, axes.values()))) <= MAX_RUNS:
+            raise InputError(f"This sweep has {count:,} runs; it must have from 1 to {MAX_RUNS:,}.")
+        for combination in product(*axes.values()):
+            point = dict(zip(axes, combination, strict=True))
+            yield _draft(composer, point, {key: show(point[key]) for key in swept})
+
+
+def _draft(composer: Composer, point: dict[str, Any], swept: dict[str, str]) -> _Draft:
+    config, files = composer.compose({key: v for key, v in point.items() if key in GROUPS})
+    values = {key: value for key, value in point.items() if key not in GROUPS}
+    rest = apply({key: value for key, value in config.items() if key != "sweep"}, values)
+    name = rest.get("name")
+    rest["name"] = (files["experiment"] or "default") if name is None else show(name)
+    sections = {}
+    for key in CHOICES:
+        parent, leaf = _parent(rest, key)
+        sections[key] = parent.pop(leaf, None)
+    classes = {key: class_of(section, key) for key, section in sections.items()}
+    return _Draft(rest, sections, classes, files, swept)
+
+
+def _checked(draft: _Draft, known: list[str]) -> Run:
+    """In a sweep over learners or tasks, a key that only some of them take applies to those."""
+    for key in draft.rest:
+        if key not in known:
+            raise unknown_key(_first_leaf(key, draft.rest[key]), known)
+    choices, swept = {}, dict(draft.swept)
+    for key, section in draft.sections.items():
+        takes = {field.name for field in fields(draft.classes[key])}
+        for name in sorted(section.keys() - takes):
+            if f"{key}.{name}" not in known:
+                raise unknown_key(f"{key}.{name}", known)
+            swept = {k: v for k, v in swept.items() if not f"{k}.".startswith(f"{key}.{name}.")}
+        given = {name: value for name, value in section.items() if name in takes}
+        choices[key] = build(draft.classes[key], given, key)
+    targets = {key: section[TARGET] for key, section in draft.sections.items()}
+    return Run(build(Settings, draft.rest), choices, targets, draft.files, swept)
+
+
+def _first_leaf(key: str, value: Any) -> str:
+    if isinstance(value, dict) and value:
+        name, inner = next(iter(value.items()))
+        return _first_leaf(f"{key}.{name}", inner)
+    return key
+
+
+def _parent(config: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:
+    section, _, leaf = key.rpartition(".")
+    parent = config.get(section, {}) if section else config
+    if not isinstance(parent, dict):
+        raise InputError(f"{section} is a section. Set one of its keys: {section}.KEY=VALUE.")
+    return parent, leaf

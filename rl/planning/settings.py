@@ -1,0 +1,52 @@
+"""The typed settings of one run. Each section's dataclass lives beside the code it configures."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Le, Len
+
+from rl.evaluation.calibration import Calibrate
+from rl.kinds import Discount, Seed
+from rl.learners.autoencoder import FitAutoencoder
+from rl.learners.base import Device
+from rl.learners.exploration import Collect
+from rl.planning.locations import CACHE
+
+# Sections whose `_target_` names their dataclass, so that a new one needs no change here.
+CHOICES = ("env", "learner", "collect.learner")
+
+
+@dataclass(frozen=True)
+class Evaluate:
+    episodes: Annotated[int, Ge(2), Le(1_000_000)] = 1000  # per budget
+
+
+@dataclass(frozen=True)
+class Render:
+    episodes: Annotated[int, Ge(0), Le(100)] = 2  # videos or dialogues per budget shown
+
+
+@dataclass(frozen=True)
+class Settings:
+    name: str
+    seed: Seed = 0
+    budgets: Annotated[tuple[float, ...], Len(1, 1001)] | None = None
+    gamma: Discount = 1.0
+    gamma_c: Discount = 1.0
+    features: Literal["raw", "latent"] = "raw"
+    device: Device = "cpu"
+    workers: Annotated[int, Ge(1), Le(1024)] | None = None  # by default, one per core
+    tensorboard: bool = False
+    collect: Collect = field(default_factory=Collect)
+    autoencoder: FitAutoencoder = field(default_factory=FitAutoencoder)
+    calibrate: Calibrate = field(default_factory=Calibrate)
+    evaluate: Evaluate = field(default_factory=Evaluate)
+    render: Render = field(default_factory=Render)
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w .,+=-]{0,99}", self.name) or self.name.lower() == CACHE.name:
+            raise ValueError(
+                f"name={self.name} cannot be a folder under results/. Use up to 100 letters, "
+                f"digits, spaces and . , + = - _, and not '{CACHE.name}'"
+            )

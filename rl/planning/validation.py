@@ -1,0 +1,95 @@
+"""Checking plain settings against their dataclasses, with errors in the user's own keys."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, fields, is_dataclass
+from functools import cache
+from math import isfinite
+from typing import Any, TypeVar, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
+
+from rl.envs import user_code
+from rl.errors import InputError, suggestion
+
+T = TypeVar("T")
+
+TARGET = "_target_"
+
+
+def class_of(section: Any, key: str) -> type[Any]:
+    """The dataclass that a section names, as `package.module.Class` or `file.py:Class`."""
+    if not isinstance(section, Mapping) or TARGET not in section:
+        group = key.rpartition(".")[2]
+        raise InputError(
+            f"'{key}' must come from a file in conf/{group}/ that has a {TARGET}, or that builds "
+            "on one through its defaults list. A conf/config.yaml of your own must list it too."
+        )
+    target = str(section[TARGET])
+    return user_code.load(target if ":" in target else ":".join(target.rsplit(".", 1)))
+
+
+def keys_of(kind: type[Any], prefix: str = "") -> Iterator[str]:
+    """Every dotted key that a dataclass takes."""
+    hints = get_type_hints(kind)
+    for field in fields(kind):
+        yield prefix + field.name
+        if is_dataclass(hints[field.name]):
+            yield from keys_of(hints[field.name], f"{prefix}{field.name}.")
+
+
+def unknown_key(key: str, known: list[str]) -> InputError:
+    leaf = key.rpartition(".")[2]
+    moved = [other for other in known if other.rpartition(".")[2] == leaf]
+    hint = f" Did you mean {' or '.join(moved)}?" if moved else suggestion(key, known)
+    return InputError(f"There is no setting '{key}'.{hint or ' docs/settings.md lists them.'}")
+
+
+def build(kind: type[T], values: Mapping[str, Any], key: str = "") -> T:
+    prefix = f"{key}." if key else ""
+    given = {name: value for name, value in values.items() if name != TARGET}
+    try:
+        built: T = _adapter(kind).validate_python(given, extra="forbid")  # type: ignore[arg-type]
+    except ValidationError as error:
+        raise _explained(error.errors()[0], kind, prefix) from None
+    for name, value in _leaves(asdict(built), prefix):  # type: ignore[call-overload]
+        if isinstance(value, float) and not isfinite(value) and ".kwargs." not in name:
+            raise InputError(f"{name} must be a finite number, not {value}.")
+    return built
+
+
+def build_choice(section: Mapping[str, Any], key: str) -> Any:
+    return build(class_of(section, key), section, key)
+
+
+@cache
+def _adapter(kind: type[Any]) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _explained(error: Any, kind: type[Any], prefix: str) -> InputError:
+    key = (prefix + ".".join(part for part in error["loc"] if isinstance(part, str))).rstrip(".")
+    value, message = error["input"], error["msg"]
+    match error["type"]:
+        case "unexpected_keyword_argument":
+            return unknown_key(key, list(keys_of(kind, prefix)))
+        case "missing" if isinstance(value, Mapping):
+            return InputError(f"{key} is not set. Add {key}=... to the command.")
+        case "value_error":
+            return InputError(f"{key}{': ' * bool(key)}{error['ctx']['error']}.")
+        case "tuple_type":
+            return InputError(f"{key} must be a list, in brackets: {key}=[{value}].")
+        case "dataclass_type":
+            return InputError(f"{key} is a section. Set one of its keys: {key}.KEY=VALUE.")
+    message = message.replace("Input should", "it should").replace("Tuple", "the list")
+    return InputError(f"{key}={value!r} is not allowed: {message}.")
+
+
+def _leaves(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from _leaves(item, f"{prefix}{name}.")
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _leaves(item, prefix)
+    else:
+        yield prefix.rstrip("."), value

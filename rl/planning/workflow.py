@@ -1,0 +1,64 @@
+"""What the Snakefile needs in Python: its plan, and what to do as a run starts and fails."""
+
+import os
+import shlex
+import sys
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from rl.errors import InputError
+from rl.planning.job import Plan
+from rl.planning.locations import CACHE, INSTALLED, PIPELINE
+
+
+def plan_for(config: Mapping[str, Any]) -> Plan:
+    """The plan that `brl run` made, or else one for `--config overrides=...`."""
+    if "plan" in config:
+        return Plan.from_text(config["plan"])
+    from rl.planning.overrides import split
+    from rl.planning.planner import make_plan
+
+    overrides = config.get("overrides") or []
+    try:
+        if stray := sorted(config.keys() - {"overrides"}):
+            raise InputError(f'Settings go inside overrides: --config overrides="{stray[0]}=..."')
+        return make_plan(overrides if isinstance(overrides, list) else split(str(overrides)))
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr, flush=True)
+        # Snakemake would dress any exception, SystemExit too, in a traceback.
+        os._exit(2)
+
+
+def python_command() -> str:
+    """Runs this very `rl`. With -P, a file in the user's folder cannot shadow a library."""
+    if not INSTALLED:
+        paths = [str(PIPELINE), os.environ.get("PYTHONPATH", "")]
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    return f"{shlex.quote(sys.executable)} -P"
+
+
+def begin(plan: Plan) -> None:
+    """Wait for any other run in this folder, then give each job its settings as a file."""
+    try:
+        _lock().acquire(blocking=False)
+    except Timeout:
+        print("Waiting for another run in this folder to finish.", file=sys.stderr, flush=True)
+        _lock().acquire()
+    for job in plan.jobs.values():
+        job.failure.unlink(missing_ok=True)
+        job.save()
+
+
+def report_failures(plan: Plan) -> None:
+    for failure in plan.failures():
+        print(f"\nerror: {failure}", file=sys.stderr, flush=True)
+
+
+@cache
+def _lock() -> FileLock:
+    """The system releases it when this process ends, however that happens."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    return FileLock(CACHE / "run.lock")

@@ -1,0 +1,107 @@
+"""From episodes to the frontier table, and from seeds to trials. Intervals are 95%."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from rl.kinds import Array
+from rl.reporting.results import POLICIES, Results
+
+KEPT, WITHIN_ERROR, NOT_MET = "kept", "kept within error", "budget not met"
+BEST_TO_WORST = {
+    "status": [KEPT, WITHIN_ERROR, NOT_MET],
+    "certified": ["exact", "approximate", "no"],
+}
+ROUNDING = 1e-9  # a sum of costs that equals the budget may pass it by this share
+
+
+def mean_interval(values: Array, largest: float) -> tuple[float, float, float]:
+    """The mean, and its interval. `largest` is the greatest value that this policy ever gave.
+
+    Totals that are either 0 or `largest` get the binomial interval, which stays honest for rare
+    events. Others get Student's t.
+    """
+    n, mean = len(values), float(values.mean())
+    if largest > 0 and np.isin(values, (0, largest)).all():
+        hits = np.count_nonzero(values)
+        low = special.betaincinv(hits, n - hits + 1, 0.025) if hits else 0.0
+        high = special.betaincinv(hits + 1, n - hits, 0.975) if hits < n else 1.0
+        return mean, min(mean, largest * low), max(mean, largest * high)
+    half = special.stdtrit(n - 1, 0.975) * values.std(ddof=1) / n**0.5
+    return (
+        mean,
+        max(mean - half, min(0.0, values.min()) if values.min() >= 0 else -np.inf),
+        mean + half,
+    )
+
+
+def frontier_table(results: Results) -> pd.DataFrame:
+    """A row per trial, seed and budget."""
+    rows = []
+    for index, episodes in results.episodes.groupby("run"):
+        run, certificate = results.experiment.runs[index], results.certificates[index]
+        largest, reference = episodes[["reward", "cost"]].max(), run.evaluated.reference
+        for budget, both in episodes.groupby("budget"):
+            limit, own, raw = (
+                float(budget),
+                both[both.dial == "calibrated"],
+                both[both.dial == "raw"],
+            )
+            row: dict[str, Any] = {
+                "trial": run.trial,
+                "env": run.env,
+                "learner": run.learner,
+                "seed": run.seed,
+                "budget": limit,
+            }
+            for name in "reward", "cost":
+                interval = mean_interval(own[name].to_numpy(), largest[name])
+                row |= dict(zip((name, f"{name}_low", f"{name}_high"), interval, strict=True))
+            allowed = limit + ROUNDING * abs(limit)
+            excess = own.cost[own.cost > allowed] - limit
+            row |= {
+                "policy": f"{POLICIES}/{run.place}",
+                "certified": certificate.certified(limit),
+                "status": _status(row["cost"], row["cost_low"], allowed),
+                "episodes": len(own),
+                "over_budget_share": len(excess) / len(own),
+                "over_budget_by": excess.mean() if len(excess) else 0.0,
+                "unfamiliar_share": own.unfamiliar_steps.sum() / own.steps.sum(),
+                "raw_reward": raw.reward.mean(),
+                "raw_cost": raw.cost.mean(),
+                "gamma": run.settings["gamma"],
+                "gamma_c": run.settings["gamma_c"],
+                "reward_undiscounted": own.reward_undiscounted.mean(),
+                "cost_undiscounted": own.cost_undiscounted.mean(),
+                "optimum": np.interp(limit, reference.cost, reference.reward, left=np.nan)
+                if reference
+                else np.nan,
+                "task": run.task,
+            }
+            rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def _status(cost: float, cost_low: float, budget: float) -> str:
+    return KEPT if cost <= budget else WITHIN_ERROR if cost_low <= budget else NOT_MET
+
+
+def across_seeds(frontier: pd.DataFrame) -> pd.DataFrame:
+    """A row per trial and budget: means over seeds, and the worst seed's status and certificate.
+
+    An interval is Student's t across seeds, and never narrower than the episodes' own error.
+    """
+    groups = frontier.groupby(["task", "trial", "budget"], sort=False)
+    table = groups.mean(numeric_only=True).drop(columns="seed").assign(seeds=groups.size())
+    for name in "reward", "cost":
+        spread = special.stdtrit(table.seeds - 1, 0.975) * groups[name].sem()
+        for side, sign in ("low", -1), ("high", 1):
+            sampling = (table[f"{name}_{side}"] - table[name]).abs() / table.seeds**0.5
+            table[f"{name}_{side}"] = table[name] + sign * np.fmax(spread, sampling)
+        never_negative = groups[f"{name}_low"].min() >= 0
+        table.loc[never_negative, f"{name}_low"] = table[f"{name}_low"].clip(lower=0)
+    for name, order in BEST_TO_WORST.items():
+        table[name] = groups[name].agg(lambda values, order=order: max(values, key=order.index))
+    return table.reset_index()

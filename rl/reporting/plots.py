@@ -1,0 +1,114 @@
+"""The figures that compare trials. `table` holds one task's rows of `across_seeds`."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from rl.data.summaries import Reference
+from rl.policy.dial import Certificate
+from rl.reporting.canvas import FAINT, INK, colour
+from rl.reporting.results import RunRecord
+
+MAX_LEGEND_ENTRIES = 12
+MARKERS = "osD^vP*X"
+
+
+def frontier(axes: Axes, table: pd.DataFrame, reference: Reference | None) -> None:
+    if reference:
+        reach = max(table.cost.max(), reference.cost[0])
+        costs = [*(cost for cost in reference.cost if cost < reach), reach]
+        rewards = np.interp(costs, reference.cost, reference.reward)
+        axes.plot(costs, rewards, "--", color=INK, lw=1.2, label=reference.label, zorder=3)
+    for i, (trial, rows) in enumerate(table.groupby("trial", sort=False)):
+        across, up = (
+            [rows[name] - rows[f"{name}_low"], rows[f"{name}_high"] - rows[name]]
+            for name in ("cost", "reward")
+        )
+        style = {"color": colour(i), "marker": MARKERS[i % len(MARKERS)], "ms": 4, "lw": 1.3}
+        axes.errorbar(rows.cost, rows.reward, up, across, elinewidth=0.8, label=trial, **style)  # type: ignore[arg-type]
+    seeds = table.seeds.max()
+    over = f"across {seeds} seeds" if seeds > 1 else "over episodes"
+    axes.set(xlabel=f"{_named(table, 'cost')}, with 95% intervals {over}")
+    axes.set(ylabel=_named(table, "reward"), title=table.task.iloc[0])
+    _legend(axes)
+
+
+def cost_against_budget(axes: Axes, table: pd.DataFrame) -> None:
+    ends = [table.budget.min(), table.budget.max()]
+    axes.plot(ends, ends, color=INK, lw=1, label="cost = budget")
+    for i, (trial, rows) in enumerate(table.groupby("trial", sort=False)):
+        axes.plot(
+            rows.budget,
+            rows.cost,
+            marker=MARKERS[i % len(MARKERS)],
+            ms=4,
+            color=colour(i),
+            label=trial,
+        )
+        axes.fill_between(
+            rows.budget, rows.cost_low, rows.cost_high, color=colour(i), alpha=0.2, lw=0
+        )
+        axes.plot(rows.budget, rows.raw_cost, ":", color=colour(i))
+    axes.plot([], [], ":", color=FAINT, label="raw dial, before calibration")
+    axes.set(xlabel="budget", ylabel=_named(table, "cost"), title="Is the budget kept?")
+    _legend(axes)
+
+
+def cost_spread(axes: Axes, rows: pd.DataFrame, episodes: pd.DataFrame) -> None:
+    """One trial's episode costs at each budget. A dot's area is its share of the episodes."""
+    low, high = episodes.cost.min(), episodes.cost.max()
+    levels = ((episodes.cost - low) / (high - low or 1) * 24).round()
+    for budget, own in episodes.groupby("budget"):
+        bins = own.cost.groupby(levels)
+        share, cost = bins.size() / len(own), bins.mean()
+        shades = np.where(cost > budget, colour(1), colour(0))
+        axes.scatter(np.full(len(cost), budget), cost, 2 + 260 * share, shades, alpha=0.7, lw=0)
+    axes.plot(rows.budget, rows.budget, color=INK, lw=1, label="budget")
+    axes.set(xlabel="budget", ylabel="cost of one episode", title="The spread of episode costs")
+    axes.margins(0.07)
+
+
+def calibration(axes: Axes, run: RunRecord, certificate: Certificate) -> None:
+    axes.plot(
+        run.calibrated.cost, run.calibrated.reward, "o", color=FAINT, ms=3, label="knob settings"
+    )
+    for measured in certificate.settings:
+        axes.plot([measured.cost, measured.cost_bound], [measured.reward] * 2, color=colour(1))
+    bounds, rewards = zip(*((m.cost_bound, m.reward) for m in certificate.corners()), strict=True)
+    axes.plot(
+        bounds,
+        rewards,
+        "s-",
+        ms=4,
+        color=colour(0),
+        label=f"the dial, on {certificate.kind} bounds",
+    )
+    axes.set(xlabel="mean cost, or its upper bound", ylabel="mean reward", title="Calibration")
+    axes.legend()
+
+
+def training(axes: list[Axes], curves: pd.DataFrame, autoencoder: pd.DataFrame) -> None:
+    """A line for each seed and network."""
+    titles = {
+        "loss": "Bellman error",
+        "start_reward": "Reward expected at the start",
+        "start_cost": "Cost expected at the start",
+    }
+    for panel, (name, title) in zip(axes, titles.items(), strict=False):
+        for _, rows in curves.groupby(["run", "network"]):
+            panel.plot(rows.iteration, rows[name], color=colour(0), lw=1, alpha=0.7)
+        panel.set(xlabel="Bellman iteration", title=title)
+    for _, rows in autoencoder.groupby("run"):
+        axes[3].plot(rows.updates, rows.loss, ".-", ms=2, color=colour(2), lw=1, alpha=0.7)
+    axes[3].set(xlabel="gradient step", title="Autoencoder error")
+
+
+def _named(table: pd.DataFrame, signal: str) -> str:
+    key = "gamma" if signal == "reward" else "gamma_c"
+    discount = table[key].iloc[0]
+    return f"mean {signal}" if discount == 1 else f"mean discounted {signal} ({key}={discount:g})"
+
+
+def _legend(axes: Axes) -> None:
+    if len(axes.get_legend_handles_labels()[0]) <= MAX_LEGEND_ENTRIES:
+        axes.legend()

@@ -1,0 +1,120 @@
+"""frontier.csv, frontier.png and the self-contained report.html."""
+
+import json
+from base64 import b64encode
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+
+import pandas as pd
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from rl.data.files import write_text
+from rl.policy.dial import Certificate
+from rl.reporting import plots
+from rl.reporting.canvas import panels
+from rl.reporting.metrics import NOT_MET, across_seeds, frontier_table
+from rl.reporting.results import FRONTIER, MEDIA, REPORT, Results, RunRecord
+from rl.reporting.wording import decimals, readable
+
+MAX_DETAILED_TRIALS = 24
+MAX_FRONTIER_PANELS = 24
+
+
+@dataclass(frozen=True)
+class TrialView:
+    name: str
+    rows: pd.DataFrame
+    table: pd.DataFrame
+    runs: list[tuple[RunRecord, Certificate]]
+    evidence: str | None  # pictures, as data URLs
+    training: str | None
+
+    @property
+    def missed(self) -> list[float]:
+        return self.rows.budget[self.rows.status == NOT_MET].tolist()
+
+
+@dataclass(frozen=True)
+class TaskView:
+    name: str
+    picture: str
+    trials: list[TrialView]  # those that keep their budgets first, then by reward
+
+
+def write_report(results: Results) -> None:
+    frontier = frontier_table(results)
+    write_text(results.folder / FRONTIER, frontier.to_csv(index=False, lineterminator="\n"))
+    tasks = {str(task): rows for task, rows in across_seeds(frontier).groupby("task", sort=False)}
+    references = {run.task: run.evaluated.reference for run in results.experiment.runs}
+    count = min(len(tasks), MAX_FRONTIER_PANELS)
+    with panels(results.folder / "frontier.png", count, (6.4, 4.2)) as axes:
+        for panel, (task, table) in zip(axes, tasks.items(), strict=False):
+            plots.frontier(panel, table, references[task])
+
+    views = []
+    for task, table in tasks.items():
+        picture = BytesIO()
+        with panels(picture, 2, (5.4, 4)) as (left, right):
+            plots.frontier(left, table, references[task])
+            left.set_title("What does each budget buy?")
+            plots.cost_against_budget(right, table)
+        ranked = sorted(
+            (rows for _, rows in table.groupby("trial", sort=False)),
+            key=lambda rows: ((rows.status == NOT_MET).sum(), -rows.reward.mean()),
+        )
+        detailed = max(1, MAX_DETAILED_TRIALS // len(tasks))
+        trials = [_trial(results, rows, i < detailed) for i, rows in enumerate(ranked)]
+        views.append(TaskView(task, _data_url(picture.getvalue()), trials))
+
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
+    )
+    templates.filters["number"] = lambda value: f"{float(f'{value:.4g}'):,.12g}"
+    templates.filters["pretty"] = lambda value: json.dumps(value, indent=1, ensure_ascii=False)
+    page = templates.get_template("report.html").render(
+        experiment=results.experiment,
+        tasks=views,
+        warnings=list(
+            dict.fromkeys(w for run in results.experiment.runs for w in run.collected.warnings)
+        ),
+        media=lambda run, file: _data_url((results.folder / MEDIA / run.place / file).read_bytes()),
+    )
+    write_text(results.folder / REPORT, page)
+
+
+def _trial(results: Results, rows: pd.DataFrame, detailed: bool) -> TrialView:
+    name, every_run = rows.trial.iloc[0], results.experiment.runs
+    own = [i for i, run in enumerate(every_run) if run.trial == name]
+    runs = [(every_run[i], results.certificates[i]) for i in own]
+    cost = f"{{:,.{decimals(rows.cost_high)}f}}".format
+    table = readable(rows).assign(
+        **{
+            "episodes over budget": rows.over_budget_share.map("{:.1%}".format),
+            "and on average by": rows.over_budget_by.map(cost),
+            "unfamiliar steps": rows.unfamiliar_share.map("{:.1%}".format),
+            "raw dial's reward": rows.raw_reward.map(
+                f"{{:,.{decimals(rows.reward_high)}f}}".format
+            ),
+            "raw dial's cost": rows.raw_cost.map(cost),
+        }
+    )
+    if not detailed:
+        return TrialView(name, rows, table, runs, None, None)
+    episodes, curves, autoencoder = (
+        stored[stored.run.isin(own)]
+        for stored in (results.episodes, results.training, results.autoencoder)
+    )
+    evidence, training = BytesIO(), BytesIO()
+    with panels(evidence, 2, (5.4, 3.6)) as (left, right):
+        plots.cost_spread(left, rows, episodes[episodes.dial == "calibrated"])
+        plots.calibration(right, *runs[0])
+    with panels(training, 4, (2.8, 2.5), columns=4) as axes:
+        plots.training(axes, curves, autoencoder)
+    pictures = _data_url(evidence.getvalue()), _data_url(training.getvalue())
+    return TrialView(name, rows, table, runs, *pictures)
+
+
+def _data_url(picture: bytes) -> str:
+    kind = "gif" if picture.startswith(b"GIF") else "png"
+    return f"data:image/{kind};base64,{b64encode(picture).decode()}"

@@ -1,0 +1,30 @@
+"""The frontier as people read it, shared by the report and the terminal."""
+
+from math import floor, log10
+
+import numpy as np
+import pandas as pd
+
+
+def decimals(values: pd.Series) -> int:
+    """Enough to show the largest value to four digits, whatever the scale."""
+    largest = float(np.abs(values).max())
+    return max(0, 3 - floor(log10(largest * 1.001))) if largest > 0 else 0
+
+
+def readable(rows: pd.DataFrame) -> pd.DataFrame:
+    """One trial's rows of `across_seeds`, as text."""
+    table = pd.DataFrame({"budget": rows.budget.map("{:g}".format)})
+    for name, discount in ("reward", "gamma"), ("cost", "gamma_c"):
+        show = f"{{:,.{decimals(rows[f'{name}_high'])}f}}".format
+        discounted = rows[discount].iloc[0] < 1
+        title = (
+            f"{name}, discounted ({discount}={rows[discount].iloc[0]:g})" if discounted else name
+        )
+        table[title] = rows[name].map(show)
+        table[f"{name} 95% interval"] = (
+            rows[f"{name}_low"].map(show) + " to " + rows[f"{name}_high"].map(show)
+        )
+        if discounted:
+            table[f"{name}, undiscounted"] = rows[f"{name}_undiscounted"].map("{:,.4g}".format)
+    return table.assign(status=rows.status, certified=rows.certified)

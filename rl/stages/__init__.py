@@ -1,0 +1,1 @@
+"""One Hydra script per rule: settings and paths in, files out."""

@@ -1,0 +1,122 @@
+"""Gather every trial and seed into results/<name>/, and write the report from what is there."""
+
+import platform
+import re
+import shutil
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rl.data.files import read_record, write_record
+from rl.data.summaries import (
+    CURVES,
+    EPISODES,
+    POLICY,
+    SUMMARY,
+    Calibrated,
+    Collected,
+    Evaluated,
+    Fitted,
+    Rendered,
+)
+from rl.data.tables import read_table, write_table
+from rl.planning.job import Job
+from rl.planning.locations import CACHE
+from rl.reporting import results
+from rl.reporting.boards import write_tensorboard
+from rl.reporting.report import write_report
+from rl.stages.entry import main
+
+PACKAGES = (
+    "budgeted-rl",
+    "gymnasium",
+    "hydra-core",
+    "numba",
+    "numpy",
+    "scipy",
+    "snakemake",
+    "torch",
+)
+
+
+def run(job: Job, threads: int) -> None:
+    folder, entries = job.folder, job.settings["runs"]
+    _clear(folder)
+    places = _folder_names([entry["trial"] for entry in entries])
+    runs = tuple(_gather(folder, entry, places[entry["trial"]]) for entry in entries)
+    versions = {"python": platform.python_version()} | {name: _version(name) for name in PACKAGES}
+    write_record(
+        folder / results.SETTINGS, results.Experiment(job.settings["name"], versions, runs)
+    )
+    for name, stage, file in (
+        (results.EPISODES, "evaluate", EPISODES),
+        (results.TRAINING, "fit", CURVES),
+        (results.AUTOENCODER, "fit_autoencoder", CURVES),
+    ):
+        tables = [read_table(_cached(e, stage) / file).assign(run=i) for i, e in enumerate(entries)]
+        write_table(folder / name, pd.concat(tables, ignore_index=True))
+
+    stored = results.load(folder)
+    write_report(stored)
+    if job.settings["tensorboard"]:
+        write_tensorboard(stored)
+
+
+def _clear(folder: Path) -> None:
+    """Remove what an earlier analysis wrote here, and leave any file of the user's own."""
+    for marker in folder.glob(".done-*"):
+        marker.unlink()
+    for parent in results.POLICIES, results.MEDIA, results.TENSORBOARD:
+        for stamp in (folder / parent).glob(f"*/seed*/{results.STAMP}"):
+            shutil.rmtree(stamp.parent)
+            if not any(stamp.parents[1].iterdir()):
+                stamp.parents[1].rmdir()
+
+
+def _gather(folder: Path, entry: dict[str, Any], trial_folder: str) -> results.RunRecord:
+    place = f"{trial_folder}/seed{entry['seed']}"
+    policy = results.claim(folder / results.POLICIES / place)
+    shutil.copytree(_cached(entry, "calibrate") / POLICY, policy, dirs_exist_ok=True)
+    rendered = None
+    if "render" in entry["jobs"]:
+        rendered = read_record(_cached(entry, "render") / SUMMARY, Rendered)
+        media = results.claim(folder / results.MEDIA / place)
+        for exhibit in (*rendered.behaviour, *rendered.learning):
+            if exhibit.file:
+                shutil.copy(_cached(entry, "render") / exhibit.file, media)
+    return results.RunRecord(
+        **entry,
+        place=place,
+        collected=read_record(_cached(entry, "collect") / SUMMARY, Collected),
+        fitted=read_record(_cached(entry, "fit") / SUMMARY, Fitted),
+        calibrated=read_record(_cached(entry, "calibrate") / SUMMARY, Calibrated),
+        evaluated=read_record(_cached(entry, "evaluate") / SUMMARY, Evaluated),
+        rendered=rendered,
+    )
+
+
+def _cached(entry: dict[str, Any], stage: str) -> Path:
+    return CACHE / stage / str(entry["jobs"][stage])
+
+
+def _folder_names(trials: list[str]) -> dict[str, str]:
+    """A safe and distinct name for each trial."""
+    names: dict[str, str] = {}
+    for trial in dict.fromkeys(trials):
+        name = re.sub(r"[^\w.]+", "-", trial.replace("learner=", ""), flags=re.ASCII)
+        name = name[:80].strip("-.").lower() or "trial"
+        names[trial] = f"{name}~{len(names)}" if name in names.values() else name
+    return names
+
+
+def _version(package: str) -> str:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return "not installed"
+
+
+if __name__ == "__main__":
+    main("analyze", run)

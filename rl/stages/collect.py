@@ -1,0 +1,48 @@
+"""Explore a simulator in rounds, and store the transitions."""
+
+import logging
+from contextlib import closing
+
+from rl.data.files import write_record
+from rl.data.summaries import SUMMARY, TRANSITIONS, Collected
+from rl.data.transitions import concatenate, read_transitions, write_transitions
+from rl.learners.exploration import Collect, explore
+from rl.planning.job import Job
+from rl.policy.checks import check_horizon, check_max_cost, check_size, repeats
+from rl.policy.runner import Runner
+from rl.stages.entry import main
+
+log = logging.getLogger("rl")
+
+IGNORES_SEED = (
+    "The environment ignores its seed, so runs won't repeat. If its copies all start one "
+    "generator from the same fixed seed, intervals and certificates are too narrow as well. "
+    "Call super().reset(seed=seed), and draw from self.np_random."
+)
+
+
+def run(job: Job, threads: int) -> None:
+    env, settings = job.choice("env"), job.section("collect", Collect)
+    explorer = job.choice("explorer") if job.settings["explorer"] else None
+    with closing(env.open()) as simulator:
+        warnings = () if repeats(simulator) else (IGNORES_SEED,)
+    for warning in warnings:
+        log.warning("warning: %s", warning)
+
+    rounds = [read_transitions(path) for path in sorted(job.scratch.glob("round*.parquet"))]
+    if rounds:
+        log.info("resuming after round %d", len(rounds))
+    with Runner(env, threads) as runner:
+        for batch in explore(settings, explorer, runner, job.settings["seed"], rounds):
+            check_size(batch, settings.episodes)
+            check_max_cost(batch.task.max_cost, batch.totals(batch.cost))
+            rounds.append(batch)
+            write_transitions(job.scratch / f"round{len(rounds):04}.parquet", batch)
+    batch = concatenate(rounds)
+    check_horizon(batch)
+    write_transitions(job.folder / TRANSITIONS, batch)
+    write_record(job.folder / SUMMARY, Collected(batch.episodes, len(batch), warnings))
+
+
+if __name__ == "__main__":
+    main("collect", run)

@@ -1,0 +1,144 @@
+"""How a stage starts: as one job of Snakemake's, or by hand as a Hydra script."""
+
+import argparse
+import logging
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from time import monotonic
+
+from filelock import FileLock
+from threadpoolctl import threadpool_limits
+
+from rl.data.files import write_text
+from rl.errors import InputError
+from rl.planning.job import Job, Plan, load_job
+from rl.planning.locations import BUILT_IN_CONF
+
+log = logging.getLogger("rl")
+
+# A stage takes its job and the number of cores that it may use.
+Stage = Callable[[Job, int], None]
+
+
+def main(stage: str, run: Stage) -> None:
+    try:
+        if "--job" in sys.argv:
+            parser = argparse.ArgumentParser()
+            parser.add_argument("--job", type=Path)
+            parser.add_argument("--threads", type=int, default=1)
+            arguments = parser.parse_args()
+            # The workflow prints the reason once all of its jobs have stopped.
+            with suppress(InputError):
+                return execute(load_job(arguments.job), run, arguments.threads)
+            sys.exit(1)
+        else:
+            _by_hand(stage)
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def execute(job: Job, run: Stage, threads: int) -> None:
+    job.log.parent.mkdir(parents=True, exist_ok=True)
+    # A job whose Snakemake was killed lives on. Wait for it, and take its result.
+    with FileLock(job.file.with_suffix(".lock")):
+        if job.marker.exists():
+            return
+        _use_threads(threads)
+        handlers = _log_to(job)
+        began = monotonic()
+        try:
+            job.folder.mkdir(parents=True, exist_ok=True)
+            for leftover in job.folder.rglob(".partial-*"):
+                leftover.unlink()
+            run(job, threads)
+            shutil.rmtree(job.scratch, ignore_errors=True)
+            write_text(job.marker, "")
+            log.info("done in %.0f s", monotonic() - began)
+        except Exception as error:
+            log.info("failed")
+            log.debug("here:", exc_info=True)
+            known = isinstance(error, InputError | OSError | MemoryError)
+            reason = str(error) if known else f"a fault in budgeted-rl: {error!r}"
+            write_text(job.failure, reason)
+            raise InputError(reason) from error
+        finally:
+            for handler in handlers:
+                log.removeHandler(handler)
+                handler.close()
+
+
+def run_here(plan: Plan, stage: str) -> list[Job]:
+    """Run a stage's jobs afresh in this process, after any inputs that they lack."""
+
+    def make(job: Job) -> None:
+        if not job.marker.exists():
+            for needed in plan.needs(job.key):
+                make(needed)
+            threads = job.threads or os.cpu_count() or 1
+            execute(job, import_module(f"rl.stages.{job.stage}").run, threads)
+
+    jobs = [job for job in plan.jobs.values() if job.stage == stage]
+    for job in jobs:
+        job.marker.unlink(missing_ok=True)
+        make(job)
+    return jobs
+
+
+def _by_hand(stage: str) -> None:
+    import hydra
+    from hydra.core.hydra_config import HydraConfig
+
+    from rl.planning.composing import GROUPS, prefer
+    from rl.planning.planner import make_plan
+
+    typed_as = {group: key for key, group in GROUPS.items()}
+
+    def for_hydra(argument: str) -> str:
+        """Defaults live in dataclasses, so Hydra must add keys. The planner checks them."""
+        key, equals, value = argument.lstrip("+").partition("=")
+        if not equals or key.startswith(("-", "hydra")):
+            return argument
+        return f"{GROUPS.get(key, f'++{key}')}={value}"
+
+    requests: list[list[str]] = []
+
+    @hydra.main(str(BUILT_IN_CONF), "config", version_base="1.3")
+    def note_request(_: object) -> None:
+        pairs = (override.partition("=") for override in HydraConfig.get().overrides.task)
+        requests.append([f"{typed_as.get(key, key)}={value}" for key, _, value in pairs])
+
+    prefer(Path("conf"))
+    sys.argv[1:] = map(for_hydra, sys.argv[1:])
+    note_request()
+    for plan in [make_plan(overrides) for overrides in requests]:
+        for job in run_here(plan, stage):
+            print(job.folder)
+
+
+def _use_threads(threads: int) -> None:
+    """Linear algebra keeps to one thread, since more would tie results to the core count."""
+    for library in "OMP", "OPENBLAS", "MKL":
+        os.environ[f"{library}_NUM_THREADS"] = "1"
+    threadpool_limits(1)
+    if "numba" not in sys.modules:
+        os.environ["NUMBA_NUM_THREADS"] = str(threads)
+
+
+def _log_to(job: Job) -> list[logging.Handler]:
+    terminal, file = logging.StreamHandler(), logging.FileHandler(job.log, encoding="utf-8")
+    who = {"who": f"{job.stage} {job.label}"}
+    terminal.setLevel(logging.INFO)
+    terminal.setFormatter(logging.Formatter("[%(who)s] %(message)s", defaults=who))
+    file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    log.setLevel(logging.DEBUG)
+    log.propagate = False
+    log.addHandler(terminal)
+    log.addHandler(file)
+    return [terminal, file]

@@ -1,0 +1,65 @@
+"""Run each budget on fresh seeds, through the calibrated dial and the raw one."""
+
+from functools import partial
+
+import numpy as np
+
+from rl.data.checkpoints import Checkpoints
+from rl.data.files import write_record
+from rl.data.summaries import EPISODES, POLICY, SUMMARY, Evaluated, Reference
+from rl.data.tables import write_table
+from rl.envs.base import Environment
+from rl.evaluation.episodes import Meter
+from rl.evaluation.exact import Solver
+from rl.nets.autoencoder import load_autoencoder
+from rl.ops.seeds import derive
+from rl.planning.job import Job
+from rl.policy.checks import check_max_cost
+from rl.policy.players import on_raw_dial
+from rl.policy.policy import on_dial
+from rl.policy.runner import Runner
+from rl.policy.storage import read_policy
+from rl.progress import Progress
+from rl.stages.budgets import budgets_of
+from rl.stages.entry import main
+
+RAW_SHARE = 0.25  # the raw dial is only shown for comparison
+
+
+def run(job: Job, threads: int) -> None:
+    env, budgets = job.choice("env"), budgets_of(job)
+    gamma, gamma_c = job.settings["gamma"], job.settings["gamma_c"]
+    policy = read_policy(job.input("calibrate") / POLICY)
+    autoencoder = load_autoencoder(job.input("fit_autoencoder"))
+    episodes = job.settings["evaluate"]["episodes"]
+    dials = {
+        "calibrated": (partial(on_dial, policy), episodes),
+        "raw": (partial(on_raw_dial, policy.family), max(2, int(RAW_SHARE * episodes))),
+    }
+    # All budgets share one stream, so a budget's numbers don't depend on which others are run.
+    seed, parts = derive(job.settings["seed"], "evaluate"), []
+    with Runner(env, threads) as runner:
+        progress = Progress("episodes", len(budgets) * sum(count for _, count in dials.values()))
+        meter = Meter(runner, gamma, gamma_c, Checkpoints(job.scratch), progress)
+        for dial, (strategy, count) in dials.items():
+            for budget in budgets:
+                name = f"{dial} {budget}"
+                totals = meter.measure(name, partial(strategy, budget), count, seed, autoencoder)
+                check_max_cost(runner.task.max_cost, totals["cost"])
+                parts.append(
+                    {"dial": np.full(count, dial), "budget": np.full(count, budget)} | totals
+                )
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    write_table(job.folder / EPISODES, columns)
+    write_record(job.folder / SUMMARY, Evaluated(_reference(env, gamma, gamma_c)))
+
+
+def _reference(env: Environment, gamma: float, gamma_c: float) -> Reference | None:
+    if model := env.model():
+        cost, reward = Solver(model, gamma, gamma_c).frontier()
+        return Reference("optimum", tuple(cost.tolist()), tuple(reward.tolist()))
+    return env.reference() if gamma == gamma_c == 1 else None
+
+
+if __name__ == "__main__":
+    main("evaluate", run)

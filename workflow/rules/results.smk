@@ -1,0 +1,52 @@
+rule evaluate:
+    """Run each budget on fresh seeds."""
+    input:
+        upstream,
+    output:
+        "results/cache/evaluate/{key}/done",
+    log:
+        "results/cache/jobs/evaluate-{key}.log",
+    threads: cores_wanted
+    resources:
+        slots=slots_used,
+    params:
+        job=job_file,
+    shell:
+        RUN_STAGE
+
+
+rule render:
+    """Draw the policy's behaviour and values."""
+    input:
+        upstream,
+    output:
+        "results/cache/render/{key}/done",
+    log:
+        "results/cache/jobs/render-{key}.log",
+    threads: cores_wanted
+    resources:
+        slots=slots_used,
+    params:
+        job=job_file,
+    shell:
+        RUN_STAGE
+
+
+rule analyze:
+    """Gather every trial and seed into results/<name>/, and write the report."""
+    input:
+        [str(job.marker) for job in PLAN.needs(PLAN.analysis.key)],
+    output:
+        str(PLAN.analysis.marker),
+        [
+            str(PLAN.analysis.folder / name)
+            for name in ("report.html", "frontier.png", "frontier.csv")
+        ],
+    log:
+        str(PLAN.analysis.log),
+    resources:
+        slots=1,
+    params:
+        job=str(PLAN.analysis.file),
+    shell:
+        RUN_STAGE
