@@ -1,7 +1,7 @@
 """A batch of transitions, and its Parquet form."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +43,11 @@ class Transitions:
 
     def take(self, rows: Array) -> "Transitions":
         return Transitions(self.task, **{name: c[rows] for name, c in self.columns().items()})
+
+    def whole_episodes(self, rows: Array) -> "Transitions":
+        """Like `take`, for rows that are whole episodes. They are numbered from 0 again."""
+        taken = self.take(rows)
+        return replace(taken, episode=np.cumsum(np.diff(taken.episode, prepend=-1) != 0) - 1)
 
     def totals(self, signal: Array, discount: float = 1.0) -> Array:
         """The discounted sum of a per-step signal over each episode."""

@@ -27,7 +27,6 @@ NextValues = Callable[[Array, Array, Array], Array]
 MIN_UPDATES_PER_ITERATION = 10
 REUSE = 2  # a target costs more than a gradient step on it, so each is used at least this often
 MAX_SAMPLE_FLOATS = 2**26
-WEIGHT_DECAYS = (0.01, 0.1, 0.3, 1.0)
 CURVES = ("iteration", "updates", "loss", "start_reward", "start_cost")
 
 Heads = Annotated[int, Ge(3), Le(201)]
@@ -99,7 +98,7 @@ def iterate(
     every_row = np.arange(len(problem.batch))
     for i in range(len(curves), iterations):
         rng = stream(problem.seed, name, i)
-        rows = _draw(problem, every_row, updates * settings.batch_size // REUSE, heads, rng)
+        rows = draw_rows(problem, every_row, updates * settings.batch_size // REUSE, heads, rng)
         sample = bellman_sample(problem, model.q_function(), next_values, rows)
         model.recentre(sample, share=rates[i, 0] / settings.learning_rate)
         loss = model.fit(sample, rates[i], rng)
@@ -150,56 +149,13 @@ def start_values(problem: Problem, q: QFunction, next_values: NextValues) -> Arr
     return values.mean(axis=0, dtype=np.float64)
 
 
-def choose_weight_decay(
-    settings: Fitted, problem: Problem, q: QFunction, next_values: NextValues
-) -> float:
-    """The decay whose fit to `q`'s targets does best on episodes that it did not see.
-
-    Noisy costs must not be fitted closely: the greedy step seeks out whatever is underestimated.
-    """
-    if settings.weight_decay is not None:
-        return settings.weight_decay
-    held_out = problem.batch.held_out()
-    if not held_out.any():
-        return WEIGHT_DECAYS[len(WEIGHT_DECAYS) // 2]
-    updates = max(MIN_UPDATES_PER_ITERATION, settings.updates // 6)
-    rng = stream(problem.seed, "weight decay")
-    seen, unseen = (
-        bellman_sample(
-            problem,
-            q,
-            next_values,
-            _draw(problem, np.flatnonzero(rows), updates * settings.batch_size, q.heads, rng),
-        )
-        for rows in (~held_out, held_out)
-    )
-    progress = Progress("trying weight decays", len(WEIGHT_DECAYS))
-
-    def error(weight_decay: float) -> float:
-        def trial() -> dict[str, Array]:
-            same_draws = stream(problem.seed, "weight decay trial")
-            model = Regression(
-                problem, q.heads, settings.training(weight_decay, problem.device), same_draws
-            )
-            model.recentre(seen, share=1.0)
-            model.fit(seen, settings.learning_rate * decay(updates), same_draws)
-            return {"error": np.array(model.error(unseen))}
-
-        found = problem.checkpoints.once(f"weight decay {weight_decay}", trial)
-        progress.advance()
-        print("wd", weight_decay, found["error"]) if __import__("os").environ.get("V") else 0
-        return float(found["error"])
-
-    return min(WEIGHT_DECAYS, key=error)
-
-
 def curve_table(networks: dict[str, Iterated]) -> dict[str, Array]:
     stacked = np.concatenate([fit.curves for fit in networks.values()])
     names = np.repeat(list(networks), [len(fit.curves) for fit in networks.values()])
     return {"network": names} | dict(zip(CURVES, stacked.T, strict=True))
 
 
-def _draw(
+def draw_rows(
     problem: Problem, rows: Array, wanted: int, heads: int, rng: np.random.Generator
 ) -> Array:
     """No more rows than the updates will use, so an iteration's time and memory are bounded."""

@@ -93,8 +93,9 @@ class Regression:
             raise InputError("Training diverged. Lower learner.learning_rate.")
         return loss
 
-    def error(self, sample: Sample) -> float:
-        return float(np.mean((self._residuals(sample) / self._scale) ** 2, dtype=np.float64))
+    def errors(self, sample: Sample) -> Array:
+        """Each row's squared error."""
+        return ((self._residuals(sample) / self._scale) ** 2).mean(axis=(1, 2), dtype=np.float64)
 
     def state(self) -> dict[str, Array]:
         return self._trainer.state() | {"baseline": self._baseline}

@@ -6,15 +6,9 @@ import numpy as np
 
 from rl.kinds import Array
 from rl.learners.base import Problem
-from rl.learners.fitted import (
-    Fitted,
-    NextValues,
-    choose_weight_decay,
-    iterate,
-    start_values,
-    values_at,
-)
+from rl.learners.fitted import Fitted, NextValues, iterate, start_values, values_at
 from rl.learners.regression import signal_scales
+from rl.learners.regularisation import choose_weight_decay
 from rl.ops.bellman import COST, penalised_values
 
 SURVEY_WEIGHT_DECAY = 0.1
@@ -46,7 +40,8 @@ def survey(settings: Fitted, problem: Problem) -> Survey:
     greedy = greedy_for(prices)
     brief = replace(settings, updates=settings.updates // 3)
     decay = SURVEY_WEIGHT_DECAY if settings.weight_decay is None else settings.weight_decay
-    q = iterate("survey", brief, problem, len(prices), greedy, decay).q
+    seen = replace(problem, batch=problem.batch.whole_episodes(~problem.batch.held_out()))
+    q = iterate("survey", brief, seen, len(prices), greedy, decay).q
 
     cost = start_values(problem, q, greedy)[:, COST]
     saved = cost[0] - np.minimum.accumulate(cost)
@@ -63,8 +58,9 @@ def survey(settings: Fitted, problem: Problem) -> Survey:
     to_come = values_at(problem, q, greedy, states.observation, states.allowed, states.step)
     time = problem.features.time(states.step)
     ranges = _ranges_by_time(to_come[..., COST], time, problem.features.steps)
-    weight_decay = choose_weight_decay(settings, problem, q, greedy)
-    return Survey(float(low / room), float(high * room), ranges, weight_decay)
+    if settings.weight_decay is None:
+        decay = choose_weight_decay(settings, problem, q, greedy)
+    return Survey(float(low / room), float(high * room), ranges, decay)
 
 
 def _ranges_by_time(cost: Array, time: Array, steps: int) -> Array:

@@ -51,7 +51,10 @@ def build(kind: type[T], values: Mapping[str, Any], key: str = "") -> T:
         built: T = _adapter(kind).validate_python(given, extra="forbid")  # type: ignore[arg-type]
     except ValidationError as error:
         raise _explained(error.errors()[0], kind, prefix) from None
+    flags = {name: value for name, value in _leaves(given, prefix) if isinstance(value, bool)}
     for name, value in _leaves(asdict(built), prefix):  # type: ignore[call-overload]
+        if name in flags and not isinstance(value, bool) and ".kwargs." not in name:
+            raise InputError(f"{name}={flags[name]} is not allowed: it should be a number.")
         if isinstance(value, float) and not isfinite(value) and ".kwargs." not in name:
             raise InputError(f"{name} must be a finite number, not {value}.")
     return built

@@ -1,0 +1,67 @@
+"""Learners against known frontiers, with less data and training than the defaults."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+from rl.data.transitions import concatenate
+from rl.envs.corridors import Corridors
+from rl.envs.finite import RandomFinite
+from rl.envs.slot_filling import SlotFilling
+from rl.evaluation.exact import Solver
+from rl.learners.bftq import Bftq
+from rl.learners.exploration import Collect, explore
+from rl.learners.mftq import Mftq
+from rl.ops.mixture import upper_hull
+from rl.policy.runner import Runner
+from tests.support import play, problem_for, setting_means, toy
+
+
+def best_rewards(env, family, budgets, episodes=2000):
+    reward, cost = setting_means(env, family, episodes).T
+    corners = upper_hull(cost, reward)
+    return np.interp(budgets, cost[corners], reward[corners], left=-np.inf)
+
+
+@cache
+def explored(env):
+    explorer = Bftq(updates=1200, heads=11, weight_decay=0.1)
+    with Runner(env) as runner:
+        return concatenate(list(explore(Collect(episodes=3000, rounds=8), explorer, runner, 100)))
+
+
+@pytest.mark.parametrize("learner", [Bftq, Mftq])
+def test_both_corridors_are_found_and_no_budget_still_earns_the_free_reward(learner):
+    family = learner(updates=6000).fit(problem_for(explored(Corridors()))).family
+    safe, bold = best_rewards(Corridors(), family, [0, 1.125])
+    assert safe > 0.85 * 139.6
+    assert bold > 0.9 * 287.8
+    if learner is Bftq:
+        assert setting_means(Corridors(), family, 500)[0, 0] > 0.85 * 139.6
+
+
+@pytest.mark.parametrize(("learner", "least"), [(Bftq, 0.8), (Mftq, 0.9)])
+def test_a_finite_task_is_solved_nearly_optimally(learner, least):
+    env = RandomFinite(102)
+    solver = Solver(env.model())
+    budgets = np.linspace(*solver.frontier()[0][[0, -1]], 6)[1:]
+    chance = solver.value_of(np.array(1 / len(env.task.actions)))[0]
+    family = learner(updates=6000).fit(problem_for(play(env, 2000))).family
+    gained = best_rewards(env, family, budgets, 500) - chance
+    assert gained.sum() > least * sum(solver.optimum(budget) - chance for budget in budgets)
+
+
+def test_noisy_data_is_regularised_more_than_clean_data():
+    noisy, clean = (
+        Mftq(updates=6000).fit(problem_for(batch)).chosen["weight_decay"]
+        for batch in (play(SlotFilling(), 2000), play(Corridors(noise=0), 2000))
+    )
+    assert noisy > 2 * clean
+
+
+@pytest.mark.parametrize("form", ["box", "discrete", "dict", "tuple", "image"])
+def test_every_form_of_observation_is_learned_from(form):
+    env = toy("Signal", {"form": form})
+    learner = Mftq(multipliers=(0.0,), weight_decay=0.01, updates=150, batch_size=32)
+    assert setting_means(env, learner.fit(problem_for(play(env, 100))).family, 64)[0, 0] == 1

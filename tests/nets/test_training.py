@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+import torch
+
+from rl.errors import InputError
+from rl.nets.network import Architecture, Network, forward, initial_weights
+from rl.nets.q_training import CompiledQTrainer, Descent, TorchQTrainer
+from rl.nets.schedule import minibatches
+from rl.nets.training import TORCH, pick_device
+
+
+@pytest.mark.parametrize("activation", ["relu", "silu", "tanh"])
+def test_numpy_and_torch_run_a_network_alike(activation):
+    rng = np.random.default_rng(0)
+    shape = Architecture(4 * 16 + 3, (8, 5), 2, activation, images=((4, 16),))
+    weights, x = initial_weights(shape, rng), 3 * rng.normal(size=(6, 67)).astype(np.float32)
+    tensors = {name: torch.tensor(array) for name, array in weights.items()}
+    expected = forward(shape, tensors, torch.tensor(x), TORCH).numpy()
+    np.testing.assert_allclose(Network(shape, weights)(x), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("activation", ["relu", "silu"])
+@pytest.mark.parametrize("hidden", [(), (9, 7)])
+def test_the_compiled_loop_takes_the_same_steps_as_torch(activation, hidden):
+    rng = np.random.default_rng(0)
+    actions, outputs = 4, 6
+    shape = Architecture(5, hidden, (actions + 1) * outputs, activation)
+    weights = initial_weights(shape, rng)
+    inputs, targets = (2 * rng.normal(size=(90, n)).astype(np.float32) for n in (5, outputs))
+    data = inputs, rng.choice([0, 1, 3], 90), targets
+    batches, rates = minibatches(90, 15, 16, rng), np.linspace(0.02, 0.01, 15)
+    outcomes = []
+    for kind in CompiledQTrainer, TorchQTrainer:
+        trainer = kind(shape, actions, weights, Descent("adamw", 0.5, "mse", "cpu"))
+        losses = [trainer.fit(data, batches, rates) for _ in range(2)]
+        outcomes.append((losses, trainer.arrays()))
+    (compiled_losses, compiled), (torch_losses, expected) = outcomes
+    assert compiled_losses == pytest.approx(torch_losses, rel=1e-4)
+    for name in weights:
+        assert not np.allclose(compiled[name], weights[name], atol=0.01)
+        np.testing.assert_allclose(compiled[name], expected[name], atol=5e-4)
+
+
+def test_a_missing_gpu_is_named(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert pick_device("auto").type == "cpu"
+    with pytest.raises(InputError, match="no CUDA GPU"):
+        pick_device("cuda")

@@ -1,0 +1,142 @@
+"""The real commands, in processes of their own."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from rl.planning.job import STAGES
+from tests.support import ROOT, TOYS, run_pipeline
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+BRL = (sys.executable, "-m", "rl.cli", "run", "experiment=smoke")
+FRONTIER = Path("results/smoke/frontier.csv")
+
+
+def call(*command, succeeds=True, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=500, **options)
+    assert (done.returncode == 0) == succeeds, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def stages_in(output):
+    return {stage for stage in STAGES if f"[{stage} " in output}
+
+
+def test_snakemake_in_a_checkout_redoes_only_what_a_change_reaches():
+    shutil.copy(ROOT / "Snakefile", ".")
+    for name in "workflow", "profiles":
+        shutil.copytree(ROOT / name, name)
+
+    def snakemake(*options, overrides="", **more):
+        config = f"overrides=experiment=smoke {overrides}"
+        return call(
+            sys.executable, "-m", "snakemake", "--cores", "8", *options, "--config", config, **more
+        )
+
+    assert stages_in(snakemake()) == set(STAGES)
+    first = FRONTIER.read_bytes()
+    shutil.rmtree(".snakemake")
+    assert "Nothing to be done" in snakemake()
+    assert stages_in(snakemake(overrides="budgets=[0.25, 0.5]")) == {
+        "evaluate",
+        "render",
+        "analyze",
+    }
+    assert FRONTIER.read_bytes() != first
+    assert stages_in(snakemake()) == {"analyze"}
+    assert stages_in(snakemake("-R", "evaluate")) == {"evaluate", "analyze"}
+    assert FRONTIER.read_bytes() == first
+    refusal = snakemake(overrides="colect.episodes=9", succeeds=False)
+    assert "Did you mean collect.episodes" in refusal
+    assert "Traceback" not in refusal
+
+
+def test_kills_in_every_stage_and_the_core_count_leave_the_numbers_alone(folder):
+    settings = (
+        "collect.rounds=4",
+        "learner.updates=4000",
+        "calibrate.episodes=40000",
+        "evaluate.episodes=4000",
+    )
+    run_pipeline(*settings)
+    expected = FRONTIER.read_bytes()
+    shutil.rmtree("results")
+    for stage in STAGES:
+        process = subprocess.Popen([*BRL, *settings, "--cores", "1"], start_new_session=True)
+        kill_during(stage, process)
+    output = call(*BRL, *settings, "--cores", "8")
+    assert FRONTIER.read_bytes() == expected
+    assert "collect" not in stages_in(output)
+    assert output.count(" exact") >= 10
+    assert f"Report: {folder.resolve()}/results/smoke/report.html" in output
+    assert (
+        "resuming after round" in next(Path("results/cache/jobs").glob("collect*.log")).read_text()
+    )
+
+
+def kill_during(stage, process):
+    """Kill everything once some stage not yet killed is under way. Snakemake picks the order."""
+    killed = Path("killed")
+    done = killed.read_text().split() if killed.exists() else []
+    deadline = time.monotonic() + 200
+    while process.poll() is None and time.monotonic() < deadline:
+        for log in Path("results/cache/jobs").glob("*.log"):
+            name = log.stem.partition("-")[0]
+            checkpointed = any(Path("results/cache/scratch").glob("*/round*"))
+            if name not in done and (name != "collect" or checkpointed):
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+                killed.write_text(" ".join([*done, name]))
+                return
+        time.sleep(0.01)
+    process.kill()
+    pytest.fail(f"only {done} could be killed before {stage}")
+
+
+def test_an_environment_that_raises_mid_run_gives_a_short_message():
+    broken = "env=gym", f"env.id={TOYS}:Gamble", "env.kwargs={steps:3,flaw:raises}"
+    output = call(*BRL, *broken, succeeds=False)
+    assert "error: The environment's step raised RuntimeError: the valve is stuck" in output
+    assert "Traceback" not in output
+    assert len(output.splitlines()) < 10
+
+
+def test_a_dry_run_lists_jobs_and_writes_no_results():
+    output = call(*BRL, "--dry-run", "--cores", "2", "seed=0,1")
+    assert all(f"rule {stage}:" in output for stage in STAGES)
+    assert not Path("results").exists()
+
+
+def test_a_stage_runs_by_hand_with_multirun_and_fills_the_same_cache():
+    stage = sys.executable, "-m", "rl.stages.fit"
+    output = call(
+        *stage, "--multirun", "experiment=smoke", "learner=bftq,mftq", "learner.updates=99"
+    )
+    assert output.count("[collect ") == 1
+    assert len(list(Path("results/cache/fit").glob("*/done"))) == 2
+    assert [path.name for path in Path().iterdir()] == ["results"]
+    planned = call(*BRL, "-n", "learner=bftq,mftq", "learner.updates=99")
+    assert "rule calibrate:" in planned
+    assert "rule fit:" not in planned
+    assert "no setting 'learner.updatez'" in call(*stage, "learner.updatez=1", succeeds=False)
+
+
+def test_a_wheel_built_from_the_sdist_runs_a_users_file_outside_the_checkout(folder):
+    call(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", str(ROOT))
+    shutil.unpack_archive(next(Path("dist").glob("*.whl")), "site", "zip")
+    work = folder / "my work"
+    work.mkdir()
+    shutil.copy(TOYS, work / "random.py")
+    options = {"cwd": work, "env": os.environ | {"PYTHONPATH": str(folder / "site")}}
+    python = sys.executable, "-P"
+    where = call(*python, "-c", "import rl.planning.locations as l; print(l.PIPELINE)", **options)
+    assert where.strip() == str(folder.resolve() / "site" / "rl" / "pipeline")
+    call(*python, *BRL[1:], "env=gym", "env.id=random.py:Gamble", "name=my run", **options)
+    assert (work / "results" / "my run" / "report.html").exists()

@@ -1,0 +1,140 @@
+"""Small environments with known answers, written as users write theirs."""
+
+import os
+import time
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+
+class Gamble(gym.Env):
+    """Each step, action 1 earns `reward` and costs `cost`. Action 0 does neither."""
+
+    def __init__(self, steps=1, reward=1.0, cost=1.0, flaw=None, seconds=0.0):
+        self.steps, self.reward, self.cost = steps, reward, cost
+        self.flaw, self.seconds = flaw, seconds
+        self.observation_space = spaces.Box(0, 1, (1,))
+        self.action_space = spaces.Box(-1, 1, (1,)) if flaw == "continuous" else spaces.Discrete(2)
+
+    def observe(self):
+        if self.flaw == "unseeded":
+            return np.random.default_rng().random(1, np.float32)
+        return self.np_random.random(1, np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.t += 1
+        if self.seconds:
+            time.sleep(self.seconds)
+        info, last = {"cost": self.cost * action}, self.t >= self.steps
+        if last and self.flaw == "raises":
+            raise RuntimeError("the valve is stuck")
+        if self.flaw == "dies" and os.getpid() != int(os.environ["TEST_MAIN_PROCESS"]):
+            os._exit(1)
+        info = {"missing": {"risk": action}, "nan": {"cost": np.nan}}.get(self.flaw, info)
+        cut = last and self.flaw == "truncates"
+        return self.observe(), self.reward * action, last and not cut, cut, info
+
+
+class SixValues(Gamble):
+    def step(self, action):
+        observation, reward, terminated, truncated, info = super().step(action)
+        return observation, reward, info["cost"], terminated, truncated, {}
+
+
+class LateCost(Gamble):
+    """One unit of cost at step 50, whatever is done."""
+
+    def __init__(self):
+        super().__init__(steps=50)
+
+    def step(self, action):
+        *rest, _ = super().step(action)
+        return *rest, {"cost": float(self.t == 50)}
+
+
+class Signal(gym.Env):
+    """One step. The observation shows a side, in some form, and naming that side earns 1."""
+
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+
+    def __init__(self, form, render_mode=None):
+        self.form, self.render_mode = form, render_mode
+        self.action_space = spaces.Discrete(2, start=5)
+        noise = spaces.Box(0, 1, (2,))
+        self.observation_space = {
+            "box": spaces.Box(0, 2e6, (1,)),
+            "discrete": spaces.Discrete(2, start=3),
+            "dict": spaces.Dict(noise=noise, inner=spaces.Dict(side=spaces.Discrete(2))),
+            "tuple": spaces.Tuple([spaces.MultiBinary(1), noise]),
+            "image": spaces.Box(0, 255, (40, 50, 3), np.uint8),
+            "text": spaces.Text(5),
+        }[form]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side = int(self.np_random.integers(2))
+        return self.observe(), {}
+
+    def observe(self):
+        noise = self.np_random.random(2, np.float32)
+        return {
+            "box": lambda: np.float32([1e6 + 100 * self.side]),
+            "discrete": lambda: 3 + self.side,
+            "dict": lambda: {"noise": noise, "inner": {"side": self.side}},
+            "tuple": lambda: (np.int8([self.side]), noise),
+            "image": self.render,
+            "text": lambda: ("left", "right")[self.side],
+        }[self.form]()
+
+    def render(self):
+        picture = np.zeros((40, 50, 3), np.uint8)
+        picture[10:20, 5 + 30 * self.side : 15 + 30 * self.side] = 255
+        return picture
+
+    def step(self, action):
+        return self.observe(), float(action == 5 + self.side), True, False, {"cost": 0}
+
+
+class Masked(gym.Env):
+    """Higher actions pay more, but one of them is forbidden at each step."""
+
+    def __init__(self, where):
+        self.where, self.action_space = where, spaces.Discrete(3)
+        self.observation_space = spaces.Dict(x=spaces.Discrete(1))
+        if where == "observation":
+            self.observation_space["action_mask"] = spaces.MultiBinary(3)
+        if where == "method":
+            self.action_masks = lambda: self.mask
+
+    def look(self):
+        self.mask = np.arange(3) != self.np_random.integers(3)
+        shown = {"action_mask": self.mask}
+        observation = {"x": 0} | (shown if self.where == "observation" else {})
+        return observation, {"cost": 0} | (shown if self.where == "info" else {})
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.look()
+
+    def step(self, action):
+        assert self.mask[action], "a forbidden action"
+        observation, info = self.look()
+        return observation, float(action), False, False, info
+
+
+def word_length(observation):
+    return [len(observation)]
+
+
+def double_action(observation, action, next_observation, info):
+    return 2 * action
+
+
+if "ToySixValues-v0" not in gym.registry:  # tests import this file both by name and by path
+    gym.register("ToySixValues-v0", SixValues, max_episode_steps=15, kwargs={"steps": 100})
