@@ -47,7 +47,14 @@ def least_budget(cost: Array, reward: Array, max_price: float) -> Array:
 
 
 def budgeted_values(q: Array, allowed: Array, budgets: Array, max_price: float) -> Array:
-    """The greedy mixture's values at each row's rising `budgets`, [n, heads]."""
+    """The greedy mixture's values at each row's rising `budgets`, [n, heads].
+
+    A first budget of -inf asks for the least cost at every step, so it keeps to the first head.
+    """
     cost, reward = points(q, allowed)
     floor = least_budget(cost, reward, max_price)
-    return mixture_values(cost, reward, np.maximum(budgets, floor[:, None]))
+    values = mixture_values(cost, reward, np.maximum(budgets, floor[:, None]))
+    if np.isneginf(budgets[:, 0]).all():
+        first = np.ascontiguousarray(q[:, :, :1])
+        values[:, :1] = penalised_values(first, allowed, np.array([max_price]))
+    return values

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,21 @@ from rl.kinds import Array
 from rl.nets.features import Features
 from rl.nets.q_function import QFunction
 from rl.ops.bellman import COST, REWARD, least_budget, penalised_values, points
-from rl.ops.mixture import draw_mixture
+from rl.ops.mixture import best_mixture, draw_mixture
+
+
+class Choice(NamedTuple):
+    """One step's mixture of two points. A point is numbered action * heads + head."""
+
+    low: Array
+    high: Array
+    p_high: Array
+
+    def expected(self, q: Array) -> Array:
+        """Its (reward, cost), [n, 2], according to `q`."""
+        flat, rows = q.reshape(len(q), -1, 2), np.arange(len(q))
+        low, high = flat[rows, self.low], flat[rows, self.high]
+        return low + self.p_high[:, None] * (high - low)
 
 
 @dataclass(frozen=True)
@@ -44,10 +59,19 @@ class Family(ABC):
         """The knob that keeps to `budget` from here on, by the network's own estimate."""
 
     @abstractmethod
+    def choice(self, q: Array, allowed: Array, knob: Array) -> Choice: ...
+
+    @abstractmethod
+    def handed_on(self, head: Array, step: Array | int) -> Array:
+        """The knob for the next step, once a point of this head is drawn."""
+
     def decide(
         self, q: Array, allowed: Array, knob: Array, step: int, uniform: Array
     ) -> tuple[Array, Array]:
         """The action, and the knob for the next step."""
+        low, high, p_high = self.choice(q, allowed, knob)
+        action, head = np.divmod(np.where(uniform < p_high, high, low), q.shape[2])
+        return action, self.handed_on(head, step)
 
     def wander(self, knob: Array, uniform: Array) -> Array:
         """The knob that follows a random, exploring action."""
@@ -74,17 +98,22 @@ class MultiplierFamily(Family):
     def knob_for(self, q: Array, allowed: Array, budget: Array, uniform: Array) -> Array:
         return draw_mixture(*self.options(q, allowed), budget, uniform)
 
-    def decide(
-        self, q: Array, allowed: Array, knob: Array, step: int, uniform: Array
-    ) -> tuple[Array, Array]:
+    def choice(self, q: Array, allowed: Array, knob: Array) -> Choice:
         own = q[np.arange(len(q)), :, knob]
         worth = own[..., REWARD] - self.multipliers[knob, None] * own[..., COST]
-        return np.where(allowed, worth, -np.inf).argmax(axis=1), knob
+        point = np.where(allowed, worth, -np.inf).argmax(axis=1) * q.shape[2] + knob
+        return Choice(point, point, np.zeros(len(q)))
+
+    def handed_on(self, head: Array, step: Array | int) -> Array:
+        return head
 
 
 @dataclass(frozen=True)
 class BudgetFamily(Family):
-    """Head k hands `grid[step, k]` on to the next step. The knob is the budget in hand."""
+    """Head k hands `grid[step, k]` on to the next step. The knob is the budget in hand.
+
+    A budget of -inf keeps to the first head, so that noise in the costs never earns it more.
+    """
 
     grid: Array  # [steps, heads]
     start_budgets: Array
@@ -92,10 +121,11 @@ class BudgetFamily(Family):
 
     @property
     def knobs(self) -> Array:
-        return np.append(self.start_budgets, np.inf)
+        return np.concatenate([[-np.inf], self.start_budgets, [np.inf]])
 
     def label(self, setting: int) -> str:
-        return f"β = {self.knobs[setting]:.3g}"
+        knob = self.knobs[setting]
+        return {-np.inf: "least cost", np.inf: "no limit"}.get(knob, f"β = {knob:.3g}")
 
     def options(self, q: Array, allowed: Array) -> tuple[Array, Array]:
         return points(q, allowed)
@@ -103,13 +133,14 @@ class BudgetFamily(Family):
     def knob_for(self, q: Array, allowed: Array, budget: Array, uniform: Array) -> Array:
         return budget
 
-    def decide(
-        self, q: Array, allowed: Array, knob: Array, step: int, uniform: Array
-    ) -> tuple[Array, Array]:
+    def choice(self, q: Array, allowed: Array, knob: Array) -> Choice:
         cost, reward = points(q, allowed)
+        cost.reshape(q.shape[:3])[knob == -np.inf, :, 1:] = np.inf
         budget = np.maximum(knob, least_budget(cost, reward, self.max_price.item()))
-        action, head = np.divmod(draw_mixture(cost, reward, budget, uniform), q.shape[2])
-        return action, self.grid[min(step, len(self.grid) - 1), head]
+        return Choice(*best_mixture(cost, reward, budget))
+
+    def handed_on(self, head: Array, step: Array | int) -> Array:
+        return self.grid[np.minimum(step, len(self.grid) - 1), head]
 
     def wander(self, knob: Array, uniform: Array) -> Array:
         """Uniform on the widest useful range around the budget, so its mean is the budget."""

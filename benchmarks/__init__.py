@@ -1,0 +1,1 @@
+"""Long measurements. Run each from the checkout, such as `python -m benchmarks.scores`."""
