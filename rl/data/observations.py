@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rl.data.columns import named_columns, numbers_in, positions_of
 from rl.errors import InputError
 from rl.kinds import Array
 
@@ -29,17 +30,24 @@ class Part:
     channels_first: bool = False
     side_limit: int = 0  # images: longer sides are shrunk to this
     is_bytes: bool = False
+    labels: tuple[str, ...] = ()  # a table's category: the name of each value
 
     @property
     def name(self) -> str:
         return "observation" + "".join(f"[{key!r}]" for key in self.path)
 
     @property
+    def picture(self) -> tuple[int, int, int]:
+        """For an image: its height, width and channels once it is shrunk and padded."""
+        shape = (*self.shape[1:], self.shape[0]) if self.channels_first else self.shape
+        height, width = (PATCH * ceil(min(side, self.side_limit) / PATCH) for side in shape[:2])
+        return height, width, prod(shape[2:])
+
+    @property
     def patches(self) -> tuple[int, int]:
         """For an image: how many patches it has, and how many values each holds."""
-        shape = (*self.shape[1:], self.shape[0]) if self.channels_first else self.shape
-        count = prod(ceil(min(side, self.side_limit) / PATCH) for side in shape[:2])
-        return count, PATCH * PATCH * prod(shape[2:])
+        height, width, channels = self.picture
+        return height * width // PATCH**2, PATCH**2 * channels
 
     @property
     def columns(self) -> int:
@@ -55,6 +63,16 @@ class Part:
             if ((flat < 0) | (flat >= self.counts) | (flat % 1 != 0)).any():
                 raise InputError(f"{self.name} holds a value outside its discrete space.")
         return flat
+
+    def values(self, rows: Array) -> Array:
+        """The inverse of `rows`, except that an image stays as `picture` describes it."""
+        if self.kind == "image":
+            height, width, channels = self.picture
+            grid = rows.reshape(-1, height // PATCH, width // PATCH, PATCH, PATCH, channels)
+            return grid.swapaxes(2, 3).reshape(-1, *self.picture)
+        if self.kind == "categories":
+            rows = rows.astype(np.int64) + self.starts
+        return rows.reshape(len(rows), *self.shape)
 
     def _image_rows(self, values: Array) -> Array:
         images = np.moveaxis(values, 1, -1) if self.channels_first else values
@@ -77,6 +95,7 @@ class Layout:
     """The parts of an observation in column order: images, then numbers, then categories."""
 
     parts: tuple[Part, ...]
+    names: tuple[str, ...] = ()  # a table's columns, in the table's order
 
     @cached_property
     def images(self) -> tuple[tuple[int, int], ...]:
@@ -97,9 +116,26 @@ class Layout:
 
     def flatten(self, observations: Any, n: int) -> Array:
         """Rows for `n` observations, given as a list or stacked as a vector environment does."""
+        if self.names:
+            observations = self._coded(named_columns(observations, self.names, n))
         dtype = np.uint8 if all(part.is_bytes for part in self.parts) else np.float32
         columns = [part.rows(_leaf(observations, part, n)) for part in self.parts]
         return np.concatenate(columns, axis=1).astype(dtype, copy=False)
+
+    def split(self, rows: Array) -> dict[Part, Array]:
+        """Each part's values."""
+        pieces = np.split(rows, np.cumsum([part.columns for part in self.parts])[:-1], axis=1)
+        return {part: part.values(piece) for part, piece in zip(self.parts, pieces, strict=True)}
+
+    def _coded(self, columns: dict[str, Array]) -> dict[str, Array]:
+        for part in self.parts:
+            name = str(part.path[0])
+            columns[name] = (
+                positions_of(columns[name], part.labels, part.name)
+                if part.labels
+                else numbers_in(columns[name], part.name)
+            )
+        return columns
 
     def expand(self, rows: Array) -> Array:
         """Rows as float inputs, with each category one-hot."""

@@ -16,14 +16,22 @@ class Actions:
     counts: tuple[int, ...]
     starts: tuple[int, ...] = (0,)
     shape: tuple[int, ...] = ()  # of one action; empty for a plain Discrete space
-    names: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()  # for people to read
+    values: tuple[int | float | str, ...] = ()  # from a table: each action as it was logged
 
     def __len__(self) -> int:
         return prod(self.counts)
 
     def decode(self, numbers: Array) -> Array:
+        if self.values:
+            return np.array(self.values)[numbers]
         choices = np.stack(np.unravel_index(numbers, self.counts), axis=-1) + self.starts
         return choices.reshape(len(numbers), *self.shape)
+
+    def encode(self, actions: Array) -> Array:
+        """The inverse of `decode`, for actions of a space."""
+        choices = actions.reshape(len(actions), -1).astype(np.int64) - self.starts
+        return np.asarray(np.ravel_multi_index(tuple(choices.T), self.counts))
 
     def label(self, number: int) -> str:
         return self.names[number] if self.names else str(self.decode(np.array([number]))[0])
@@ -39,3 +47,4 @@ class Task:
     all_or_nothing: bool = False  # an episode costs either 0 or `max_cost`
     mask_key: str | None = None  # where the environment lists the allowed actions, if it does
     feature_function: str | None = None  # the user's function that makes the observations
+    logged: bool = False  # there is no simulator, so only what the data tried can be trusted

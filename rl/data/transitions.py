@@ -38,6 +38,11 @@ class Transitions:
     def longest(self) -> int:
         return int(self.step.max()) + 1
 
+    @property
+    def last(self) -> Array:
+        """Which rows close an episode, by an end or a cut."""
+        return np.append(np.diff(self.episode) != 0, True)
+
     def columns(self) -> dict[str, Array]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "task"}
 

@@ -1,4 +1,4 @@
-"""The two interfaces of a task: the settings that describe it, and the simulator they open."""
+"""The interfaces of a task: the settings that describe it, and the simulator or logs behind it."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ import numpy as np
 from rl.data.model import FiniteModel
 from rl.data.summaries import Reference
 from rl.data.task import Task
+from rl.data.transitions import Transitions
 from rl.kinds import Array
 
 
@@ -56,13 +57,10 @@ class FloorPlan:
 
 
 @dataclass(frozen=True)
-class Environment(ABC):
+class Source:
     """The settings under `env.`. A file in conf/env names a subclass."""
 
     batched: ClassVar[bool] = True  # steps are cheap, so there is no use in worker processes
-
-    @abstractmethod
-    def open(self, render: bool = False) -> Simulator: ...
 
     def files(self) -> list[Path]:
         """The user's files that decide what this task does."""
@@ -78,3 +76,22 @@ class Environment(ABC):
 
     def floor_plan(self) -> FloorPlan | None:
         return None
+
+
+@dataclass(frozen=True)
+class Environment(Source, ABC):
+    @abstractmethod
+    def open(self, render: bool = False) -> Simulator: ...
+
+
+class Logbook(NamedTuple):
+    batch: Transitions
+    notes: list[str]  # what the reader decided, for the user to check
+
+
+@dataclass(frozen=True)
+class Archive(Source, ABC):
+    """A task known only from logs."""
+
+    @abstractmethod
+    def read(self) -> Logbook: ...

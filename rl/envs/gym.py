@@ -92,7 +92,8 @@ class Gym(Environment):
             return gymnasium.make(unlimited, disable_env_checker=True, **kwargs)
 
     def _render_arguments(self, spec: EnvSpec | None) -> dict[str, str]:
-        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+        # With the "dummy" driver, highway-env draws only black.
+        os.environ.setdefault("SDL_VIDEODRIVER", "offscreen")
         os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
         plain = self._make(spec, self.kwargs)
         modes = getattr(plain, "metadata", {}).get("render_modes", ())

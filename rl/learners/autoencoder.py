@@ -63,7 +63,17 @@ class FitAutoencoder:
         first, second = (
             Network(shape, initial_weights(shape, rng)) for shape in (encoder, decoder)
         )
-        model = Autoencoder(scaler, first, second, per_action, scale, np.ones(width), np.inf, 0.0)
+        model = Autoencoder(
+            scaler,
+            first,
+            second,
+            per_action,
+            scale,
+            np.ones(width),
+            np.inf,
+            self.false_alarm_rate,
+            np.inf,
+        )
         model, losses = self._train(model, seen, seed, device, checkpoints)
 
         unseen = sample(batch.take(held_out) if held_out.any() else batch)
@@ -71,13 +81,17 @@ class FitAutoencoder:
         model = replace(
             model, usual_error=model.squared_errors(unseen).mean(axis=0) + LEAST_USUAL_ERROR
         )
-        threshold = float(
-            np.quantile(model.errors(unseen), 1 - self.false_alarm_rate, method="higher")
+        model = replace(
+            model,
+            threshold=self._threshold(model.errors(unseen)),
+            state_threshold=self._threshold(model.state_errors(unseen.observation, unseen.action)),
         )
-        # Identical transitions must stay familiar, however their errors are rounded.
-        model = replace(model, threshold=1.001 * threshold, false_alarm_rate=self.false_alarm_rate)
         updates = np.minimum(UPDATES_PER_ROUND * np.arange(1, len(losses) + 1), self.updates)
         return model, {"updates": updates, "loss": np.array(losses)}
+
+    def _threshold(self, errors: Array) -> float:
+        # Identical transitions must stay familiar, however their errors are rounded.
+        return 1.001 * float(np.quantile(errors, 1 - self.false_alarm_rate, method="higher"))
 
     def _train(
         self,

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from rl.data.checkpoints import Checkpoints
 from rl.data.transitions import Transitions
 from rl.kinds import Array
@@ -11,6 +13,9 @@ from rl.nets.features import Features
 from rl.policy.families import Family
 
 Device = Literal["cpu", "cuda", "auto"]
+
+MAX_SAMPLE_FLOATS = 2**26
+NEARLY_SURE = 0.9
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,26 @@ class Problem:
     gamma_c: float = 1.0
     device: Device = "cpu"
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    expected: Array | None = None  # a model's (reward, cost, end), in place of what happened
+
+    def outcomes(self, rows: Array | slice) -> Array:
+        """[n, 3]: the reward, the cost and the chance of an end that targets are made from."""
+        if self.expected is not None:
+            return self.expected[rows]
+        batch = self.batch
+        return np.column_stack([batch.reward[rows], batch.cost[rows], batch.ended[rows]])
+
+    @property
+    def usable(self) -> Array:
+        """The rows that have a target. One that ended by chance shows nothing of what follows."""
+        if self.expected is None:
+            return np.ones(len(self.batch), bool)
+        return ~self.batch.ended | (self.expected[:, 2] >= NEARLY_SURE)
+
+    def draw(self, rows: Array, wanted: int, heads: int, rng: np.random.Generator) -> Array:
+        """No more rows than the updates will use, so an iteration's time and memory are bounded."""
+        limit = min(wanted, MAX_SAMPLE_FLOATS // (self.features.width + 2 * heads))
+        return rows if len(rows) <= limit else rng.choice(rows, limit, replace=False)
 
 
 class Fit(NamedTuple):

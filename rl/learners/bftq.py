@@ -29,7 +29,8 @@ class Bftq(Fitted):
 
     def fit(self, problem: Problem) -> Fit:
         found = survey(self, problem)
-        max_price = PRICE_MARGIN * found.high_price
+        remedy, max_price = found.regularisation, PRICE_MARGIN * found.high_price
+        problem = remedy.applied(problem, self)
         if self.budget_grid:
             start_budgets = np.unique(self.budget_grid).astype(float)
             on_arrival = np.tile(start_budgets, (problem.features.steps, 1))
@@ -42,7 +43,7 @@ class Bftq(Fitted):
         def next_values(q: Array, allowed: Array, step: Array) -> Array:
             return budgeted_values(q, allowed, on_arrival[problem.features.time(step)], max_price)
 
-        fit = iterate("bftq", self, problem, on_arrival.shape[1], next_values, found.weight_decay)
+        fit = iterate("bftq", self, problem, on_arrival.shape[1], next_values, remedy.weight_decay)
         handed_on = on_arrival[problem.features.time(np.arange(len(on_arrival)) + 1)]
         family = BudgetFamily(
             problem.batch.task,
@@ -52,7 +53,7 @@ class Bftq(Fitted):
             start_budgets,
             np.array([max_price]),
         )
-        chosen = {"start_budgets": start_budgets.tolist(), "weight_decay": found.weight_decay}
+        chosen = remedy.chosen() | {"start_budgets": start_budgets.tolist()}
         return Fit(family, curve_table({"bftq": fit}), chosen)
 
 

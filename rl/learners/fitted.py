@@ -26,7 +26,6 @@ NextValues = Callable[[Array, Array, Array], Array]
 
 MIN_UPDATES_PER_ITERATION = 10
 REUSE = 2  # a target costs more than a gradient step on it, so each is used at least this often
-MAX_SAMPLE_FLOATS = 2**26
 CURVES = ("iteration", "updates", "loss", "start_reward", "start_cost")
 
 Heads = Annotated[int, Ge(3), Le(201)]
@@ -95,10 +94,10 @@ def iterate(
         curves = saved["curves"].tolist()
     progress = Progress(f"{name}, iteration", iterations)
     progress.skip(len(curves))
-    every_row = np.arange(len(problem.batch))
+    usable = np.flatnonzero(problem.usable)
     for i in range(len(curves), iterations):
         rng = stream(problem.seed, name, i)
-        rows = draw_rows(problem, every_row, updates * settings.batch_size // REUSE, heads, rng)
+        rows = problem.draw(usable, updates * settings.batch_size // REUSE, heads, rng)
         sample = bellman_sample(problem, model.q_function(), next_values, rows)
         model.recentre(sample, share=rates[i, 0] / settings.learning_rate)
         loss = model.fit(sample, rates[i], rng)
@@ -116,9 +115,8 @@ def bellman_sample(problem: Problem, q: QFunction, next_values: NextValues, rows
     following = values_at(
         problem, q, next_values, batch.next_observation, batch.next_allowed, batch.step + 1
     )
-    targets = bellman.targets(
-        batch.reward, batch.cost, batch.ended, following, problem.gamma, problem.gamma_c
-    )
+    reward, cost, ended = problem.outcomes(rows).T
+    targets = bellman.targets(reward, cost, ended, following, problem.gamma, problem.gamma_c)
     inputs = features(batch.observation, batch.step)
     return Sample(inputs, features.time(batch.step), batch.action, targets)
 
@@ -153,11 +151,3 @@ def curve_table(networks: dict[str, Iterated]) -> dict[str, Array]:
     stacked = np.concatenate([fit.curves for fit in networks.values()])
     names = np.repeat(list(networks), [len(fit.curves) for fit in networks.values()])
     return {"network": names} | dict(zip(CURVES, stacked.T, strict=True))
-
-
-def draw_rows(
-    problem: Problem, rows: Array, wanted: int, heads: int, rng: np.random.Generator
-) -> Array:
-    """No more rows than the updates will use, so an iteration's time and memory are bounded."""
-    limit = min(wanted, MAX_SAMPLE_FLOATS // (problem.features.width + 2 * heads))
-    return rows if len(rows) <= limit else rng.choice(rows, limit, replace=False)

@@ -18,13 +18,13 @@ class Ftq(Mftq):
     updates: Count = 6_000
 
     def fit(self, problem: Problem) -> Fit:
-        multipliers, weight_decay = self.prices(problem)
-        fits = {}
+        multipliers, remedy = self.prices(problem)
+        problem, fits = remedy.applied(problem, self), {}
         for k, multiplier in enumerate(multipliers):
             name = f"ftq {k + 1} of {len(multipliers)}"
             greedy = greedy_for(np.array([multiplier]))
-            fits[name] = iterate(name, self, problem, 1, greedy, weight_decay)
+            fits[name] = iterate(name, self, problem, 1, greedy, remedy.weight_decay)
         networks = tuple(fit.q for fit in fits.values())
         family = MultiplierFamily(problem.batch.task, problem.features, networks, multipliers)
-        chosen = {"multipliers": multipliers.tolist(), "weight_decay": weight_decay}
+        chosen = remedy.chosen() | {"multipliers": multipliers.tolist()}
         return Fit(family, curve_table(fits), chosen)

@@ -10,9 +10,10 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Len
 
-from rl.kinds import NonNegative
+from rl.kinds import Array, NonNegative
 from rl.learners.base import Fit, Problem
 from rl.learners.fitted import Fitted, Heads, curve_table, iterate
+from rl.learners.regularisation import Regularisation
 from rl.learners.survey import greedy_for, survey
 from rl.policy.families import MultiplierFamily
 
@@ -23,17 +24,17 @@ class Mftq(Fitted):
     heads: Heads = 21  # how many multipliers to choose, where none are listed
 
     def fit(self, problem: Problem) -> Fit:
-        multipliers, weight_decay = self.prices(problem)
-        greedy = greedy_for(multipliers)
-        fit = iterate("mftq", self, problem, len(multipliers), greedy, weight_decay)
+        multipliers, remedy = self.prices(problem)
+        problem, greedy = remedy.applied(problem, self), greedy_for(multipliers)
+        fit = iterate("mftq", self, problem, len(multipliers), greedy, remedy.weight_decay)
         family = MultiplierFamily(problem.batch.task, problem.features, (fit.q,), multipliers)
-        chosen = {"multipliers": multipliers.tolist(), "weight_decay": weight_decay}
+        chosen = remedy.chosen() | {"multipliers": multipliers.tolist()}
         return Fit(family, curve_table({"mftq": fit}), chosen)
 
-    def prices(self, problem: Problem) -> tuple[np.ndarray, float]:
-        """The multipliers and the weight decay: as set, or else from a survey."""
+    def prices(self, problem: Problem) -> tuple[Array, Regularisation]:
+        """The multipliers and the regularisation: as set, or else from a survey."""
         if self.multipliers and self.weight_decay is not None:
-            return np.unique(self.multipliers).astype(float), self.weight_decay
+            return np.unique(self.multipliers).astype(float), Regularisation(self.weight_decay)
         found = survey(self, problem)
         listed = self.multipliers or found.multipliers(self.heads)
-        return np.unique(listed).astype(float), found.weight_decay
+        return np.unique(listed).astype(float), found.regularisation

@@ -1,72 +1,140 @@
-"""Choosing the weight decay on held-out episodes.
+"""Choosing how to regularise, on held-out episodes.
 
 Noisy signals must not be fitted closely: the greedy step seeks out whatever is misjudged in its
 favour, and iteration adds those errors up. One regression's held-out error does not show that
-harm, so the strongest decay wins unless that error is clearly worse.
+harm, so the strongest remedy wins unless that error is clearly worse.
 """
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from rl.kinds import Array
 from rl.learners.base import Problem
-from rl.learners.fitted import (
-    MIN_UPDATES_PER_ITERATION,
-    Fitted,
-    NextValues,
-    bellman_sample,
-    draw_rows,
-)
-from rl.learners.regression import Regression
+from rl.learners.fitted import MIN_UPDATES_PER_ITERATION, Fitted, NextValues, bellman_sample
+from rl.learners.outcomes import before_horizon, expected_outcomes
+from rl.learners.regression import Regression, Sample
 from rl.nets.q_function import QFunction
 from rl.nets.schedule import decay
 from rl.ops.seeds import stream
-from rl.progress import Progress
 
 WEIGHT_DECAYS = (0.01, 0.04, 0.15, 0.35)
+OUTCOME_DECAYS = (0.03, 0.2, 0.7)
 # A trial has this many times fewer steps than a fit, each this many times longer.
 BREVITY, STRIDE = 8, 4
-# A stronger decay is refused if it adds this many standard errors, or this share of the error.
-STANDARD_ERRORS, SHARE = 5.0, 0.03
+# A remedy is refused if it adds this many standard errors, or this share of the error.
+DECAY_ERRORS, SMOOTHING_ERRORS, SHARE = 5.0, 2.0, 0.03
+LEAST_ENDS = 30
+LEAST_LUCK = 0.3  # the share of the ends' variance that no model explains
 
 
-def choose_weight_decay(
+class Regularisation(NamedTuple):
+    weight_decay: float
+    outcome_decay: float | None = None  # that of the model of outcomes, where one is used
+
+    def applied(self, problem: Problem, settings: Fitted) -> Problem:
+        if self.outcome_decay is None:
+            return problem
+        return _smoothed(settings, problem, np.arange(len(problem.batch)), self.outcome_decay)
+
+    def chosen(self) -> dict[str, float | list[float]]:
+        return {key: value for key, value in self._asdict().items() if value is not None}
+
+
+def choose_regularisation(
     settings: Fitted, problem: Problem, q: QFunction, next_values: NextValues
-) -> float:
+) -> Regularisation:
     """`q` sets the targets, and must not have seen the held-out episodes."""
-    held_out = problem.batch.held_out()
-    if not held_out.any():
-        return WEIGHT_DECAYS[len(WEIGHT_DECAYS) // 2]
-    updates = max(MIN_UPDATES_PER_ITERATION, settings.updates // BREVITY)
-    rng = stream(problem.seed, "weight decay")
-    seen_rows, unseen_rows = (
-        draw_rows(problem, np.flatnonzero(rows), updates * settings.batch_size, q.heads, rng)
-        for rows in (~held_out, held_out)
-    )
-    seen, unseen = (bellman_sample(problem, q, next_values, r) for r in (seen_rows, unseen_rows))
-    _, episode = np.unique(problem.batch.episode[unseen_rows], return_inverse=True)
-    progress = Progress("trying weight decays", len(WEIGHT_DECAYS))
+    if not problem.batch.held_out().any():
+        return Regularisation(WEIGHT_DECAYS[-1])
+    plain = _Trials("plain", settings, problem, q, next_values)
+    choice = Regularisation(plain.weight_decay(DECAY_ERRORS))
+    if found := _outcome_model(settings, problem):
+        outcome_decay, smoothed = found
+        smooth = _Trials("smooth", settings, smoothed, q, next_values)
+        rival = Regularisation(smooth.weight_decay(SMOOTHING_ERRORS), outcome_decay)
+        # Both are judged on what really happened.
+        errors = [plain.errors(plain.model(choice[0])), plain.errors(smooth.model(rival[0]))]
+        return (choice, rival)[_last_of_the_best(np.array(errors), SMOOTHING_ERRORS)]
+    return choice
 
-    def episode_errors(weight_decay: float) -> Array:
+
+class _Trials:
+    """Short regressions on the same targets, each with its own weight decay."""
+
+    def __init__(
+        self, name: str, settings: Fitted, problem: Problem, q: QFunction, next_values: NextValues
+    ) -> None:
+        self._name, self._settings, self._problem, self._heads = name, settings, problem, q.heads
+        self._updates = max(MIN_UPDATES_PER_ITERATION, settings.updates // BREVITY)
+        self.model: Callable[[float], Regression] = cache(self._fitted)
+        rng, rows = stream(problem.seed, "weight decay"), np.flatnonzero(problem.usable)
+        held_out = problem.batch.held_out()[rows]
+        seen, unseen = (
+            problem.draw(some, self._updates * settings.batch_size, q.heads, rng)
+            for some in (rows[~held_out], rows[held_out])
+        )
+        sample: Callable[[Array], Sample] = partial(bellman_sample, problem, q, next_values)
+        self._seen, self._unseen = sample(seen), sample(unseen)
+        self._episode = problem.batch.episode[unseen]
+
+    def weight_decay(self, standard_errors: float) -> float:
+        errors = np.array([self.errors(self.model(each)) for each in WEIGHT_DECAYS])
+        return WEIGHT_DECAYS[_last_of_the_best(errors, standard_errors)]
+
+    def errors(self, model: Regression) -> Array:
+        return _by_episode(self._episode, model.errors(self._unseen))
+
+    def _fitted(self, weight_decay: float) -> Regression:
+        problem, same_draws = self._problem, stream(self._problem.seed, "weight decay trial")
+        training = self._settings.training(weight_decay, problem.device)
+        model = Regression(problem, self._heads, training, same_draws)
+
         def trial() -> dict[str, Array]:
-            same_draws = stream(problem.seed, "weight decay trial")
-            model = Regression(
-                problem, q.heads, settings.training(weight_decay, problem.device), same_draws
-            )
-            model.recentre(seen, share=1.0)
-            model.fit(seen, STRIDE * settings.learning_rate * decay(updates), same_draws)
-            return {"errors": np.bincount(episode, model.errors(unseen))}
+            model.recentre(self._seen, share=1.0)
+            rates = STRIDE * self._settings.learning_rate * decay(self._updates)
+            model.fit(self._seen, rates, same_draws)
+            return model.state()
 
-        found = problem.checkpoints.once(f"weight decay {weight_decay}", trial)
-        progress.advance()
-        return found["errors"]
-
-    errors = np.array([episode_errors(weight_decay) for weight_decay in WEIGHT_DECAYS])
-    return WEIGHT_DECAYS[_strongest_of_the_best(errors)]
+        model.restore(problem.checkpoints.once(f"{self._name} trial {weight_decay}", trial))
+        return model
 
 
-def _strongest_of_the_best(errors: Array) -> int:
-    """From [decays, episodes] errors. Comparing episode by episode cancels most of the noise."""
+def _outcome_model(settings: Fitted, problem: Problem) -> tuple[float, Problem] | None:
+    """Its decay, and the problem that it smooths. None unless ends are a matter of luck."""
+    batch, held_out, early = problem.batch, problem.batch.held_out(), before_horizon(problem)
+    ends = batch.ended[held_out & early]
+    if min(np.count_nonzero(ends), np.count_nonzero(~ends)) < LEAST_ENDS:
+        return None
+    happened = np.column_stack([batch.reward, batch.cost, batch.ended])[held_out & early]
+    variance = np.where(happened.var(axis=0) > 0, happened.var(axis=0), np.inf)
+    errors, problems = [], []
+    for weight_decay in OUTCOME_DECAYS:
+        problems.append(_smoothed(settings, problem, np.flatnonzero(~held_out), weight_decay))
+        misses = (problems[-1].outcomes(held_out & early) - happened) ** 2 / variance
+        if misses[:, 2].mean() < LEAST_LUCK:
+            return None
+        errors.append(_by_episode(batch.episode[held_out & early], misses.sum(axis=1)))
+    best = _last_of_the_best(np.array(errors), DECAY_ERRORS)
+    return OUTCOME_DECAYS[best], problems[best]
+
+
+def _smoothed(settings: Fitted, problem: Problem, rows: Array, weight_decay: float) -> Problem:
+    updates = max(MIN_UPDATES_PER_ITERATION, settings.updates // 4)
+    rng = stream(problem.seed, "outcomes")
+    return replace(problem, expected=expected_outcomes(problem, rows, weight_decay, updates, rng))
+
+
+def _by_episode(episode: Array, errors: Array) -> Array:
+    return np.bincount(np.unique(episode, return_inverse=True)[1], errors)
+
+
+def _last_of_the_best(errors: Array, standard_errors: float) -> int:
+    """From [remedies, episodes] errors. Comparing episode by episode cancels most of the noise."""
     excess = errors - errors[errors.mean(axis=1).argmin()]
     noise = excess.std(axis=1) / excess.shape[1] ** 0.5
-    tolerated = np.minimum(STANDARD_ERRORS * noise, SHARE * errors.mean(axis=1).min())
+    tolerated = np.minimum(standard_errors * noise, SHARE * errors.mean(axis=1).min())
     return int(np.flatnonzero(excess.mean(axis=1) <= tolerated)[-1])

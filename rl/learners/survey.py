@@ -8,7 +8,7 @@ from rl.kinds import Array
 from rl.learners.base import Problem
 from rl.learners.fitted import Fitted, NextValues, iterate, start_values, values_at
 from rl.learners.regression import signal_scales
-from rl.learners.regularisation import choose_weight_decay
+from rl.learners.regularisation import Regularisation, choose_regularisation
 from rl.ops.bellman import COST, penalised_values
 
 SURVEY_WEIGHT_DECAY = 0.1
@@ -25,7 +25,7 @@ class Survey:
     low_price: float  # a multiplier below this saves hardly any cost
     high_price: float  # and one above this saves hardly any more
     cost_ranges: Array  # [steps, 2]: the cost still to come, for the safest and boldest policies
-    weight_decay: float
+    regularisation: Regularisation
 
     def multipliers(self, count: int) -> Array:
         """Zero, then geometric: close together where they matter, and a few far beyond."""
@@ -58,9 +58,12 @@ def survey(settings: Fitted, problem: Problem) -> Survey:
     to_come = values_at(problem, q, greedy, states.observation, states.allowed, states.step)
     time = problem.features.time(states.step)
     ranges = _ranges_by_time(to_come[..., COST], time, problem.features.steps)
-    if settings.weight_decay is None:
-        decay = choose_weight_decay(settings, problem, q, greedy)
-    return Survey(float(low / room), float(high * room), ranges, decay)
+    regularisation = (
+        choose_regularisation(settings, problem, q, greedy)
+        if settings.weight_decay is None
+        else Regularisation(decay)
+    )
+    return Survey(float(low / room), float(high * room), ranges, regularisation)
 
 
 def _ranges_by_time(cost: Array, time: Array, steps: int) -> Array:

@@ -38,16 +38,21 @@ class Autoencoder:
     usual_error: Array  # each column's mean squared error on held-out episodes
     threshold: float  # a transition with more error than this is unfamiliar
     false_alarm_rate: float  # the share of held-out transitions above the threshold
+    state_threshold: float  # the same, for the state alone
 
     def squared_errors(self, batch: Transitions) -> Array:
-        wanted = outcomes(self.scaler, batch) / self.outcome_scale
-        code = self.encoder(self.scaler(batch.observation))
-        if self.per_action:
-            heads = self.decoder(code).reshape(len(batch), len(batch.task.actions), -1)
-            rebuilt = heads[np.arange(len(batch)), batch.action]
-        else:
-            rebuilt = self.decoder(np.hstack([code, one_hot_actions(batch)]))
-        return (rebuilt - wanted) ** 2
+        rebuilt = self._rebuilt(self.scaler(batch.observation), batch.action)
+        return (rebuilt - outcomes(self.scaler, batch) / self.outcome_scale) ** 2
+
+    def state_errors(self, rows: Array, action: Array) -> Array:
+        """The part of the error that is known before the step is taken."""
+        state = self.scaler(rows)
+        width = state.shape[1]
+        misses = (self._rebuilt(state, action)[:, :width] - state) ** 2
+        return (misses / self.usual_error[:width]).mean(axis=1)
+
+    def unfamiliar_states(self, rows: Array, action: Array) -> Array:
+        return self.state_errors(rows, action) > self.state_threshold
 
     def errors(self, batch: Transitions) -> Array:
         """Each transition's error, in units that average 1 on familiar data."""
@@ -58,6 +63,14 @@ class Autoencoder:
 
     def unfamiliar(self, batch: Transitions) -> Array:
         return self.errors(batch) > self.threshold
+
+    def _rebuilt(self, state: Array, action: Array) -> Array:
+        code = self.encoder(state)
+        if self.per_action:
+            heads = self.decoder(code).reshape(len(code), -1, len(self.outcome_scale))
+            return heads[np.arange(len(code)), action]
+        one_hots = np.eye(self.decoder.shape.inputs - code.shape[1], dtype=np.float32)
+        return self.decoder(np.hstack([code, one_hots[action]]))
 
 
 def outcomes(scaler: Scaler, batch: Transitions) -> Array:
@@ -78,6 +91,7 @@ class _Description:
     per_action: bool
     threshold: float
     false_alarm_rate: float
+    state_threshold: float
 
 
 def save_autoencoder(folder: Path, model: Autoencoder) -> None:
@@ -92,6 +106,7 @@ def save_autoencoder(folder: Path, model: Autoencoder) -> None:
         model.per_action,
         model.threshold,
         model.false_alarm_rate,
+        model.state_threshold,
     )
     write_record(folder / DESCRIPTION, description)
 
@@ -108,4 +123,5 @@ def load_autoencoder(folder: Path) -> Autoencoder:
             arrays["usual_error"],
             about.threshold,
             about.false_alarm_rate,
+            about.state_threshold,
         )

@@ -83,10 +83,12 @@ class Features:
         state = self.scaler(rows)
         if self.encoder:
             state = self.encoder(state)
+        return np.column_stack([state, *self.clock(step)])
+
+    def clock(self, step: Array) -> list[Array]:
         # Values change fastest just before the horizon, so two inputs watch the last steps.
         left = (self.steps - 1 - self.time(step)).astype(np.float32)
-        clock = [1.5 - 3 * left / self.steps, np.exp(-left), np.exp(-left / 3)]
-        return np.column_stack([state, *clock])
+        return [1.5 - 3 * left / self.steps, np.exp(-left), np.exp(-left / 3)]
 
 
 def clock_steps(batch: Transitions) -> int:

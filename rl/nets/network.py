@@ -35,6 +35,7 @@ class Architecture:
 class Backend(NamedTuple):
     affine: Callable[[Any, Any, Any], Any]  # (bias, x, weight)
     join: Callable[[Sequence[Any]], Any]
+    reshape: Callable[[Any, tuple[int, ...]], Any]
     activations: Mapping[str, Callable[[Any], Any]]
 
 
@@ -54,6 +55,7 @@ def _silu(x: Array) -> Array:
 NUMPY = Backend(
     _affine,
     np.hstack,
+    np.reshape,
     {"relu": lambda x: np.maximum(x, 0, out=x), "silu": _silu, "tanh": np.tanh},
 )
 
@@ -67,8 +69,9 @@ def forward(shape: Architecture, weights: Mapping[str, Any], x: Any, backend: Ba
     if shape.images:
         columns, at = [], 0
         for i, (count, size) in enumerate(shape.images):
-            patches = x[:, at : at + count * size].reshape(-1, size)
-            columns.append(activate(layer(f"patch{i}", patches)).reshape(len(x), -1))
+            patches = backend.reshape(x[:, at : at + count * size], (-1, size))
+            channels = activate(layer(f"patch{i}", patches))
+            columns.append(backend.reshape(channels, (-1, count * PATCH_CHANNELS)))
             at += count * size
         x = backend.join([*columns, x[:, at:]])
     for i in range(len(shape.hidden)):

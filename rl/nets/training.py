@@ -17,11 +17,13 @@ Tensors = Mapping[str, torch.Tensor]
 TORCH = Backend(
     torch.addmm,
     partial(torch.cat, dim=1),
+    torch.reshape,
     {"relu": torch.relu, "silu": functional.silu, "tanh": torch.tanh},
 )
 LOSSES: Mapping[str, Callable[..., torch.Tensor]] = {
     "mse": functional.mse_loss,
     "huber": functional.smooth_l1_loss,
+    "cross_entropy": functional.cross_entropy,
 }
 OPTIMIZERS: Mapping[str, Callable[..., torch.optim.Optimizer]] = {
     "adamw": partial(torch.optim.AdamW, fused=True),

@@ -11,11 +11,11 @@ REWARD, COST = 0, 1
 def targets(
     reward: Array, cost: Array, ended: Array, next_values: Array, gamma: float, gamma_c: float
 ) -> Array:
-    """One step's signals, [n], plus the discounted next values where the episode goes on."""
+    """One step's signals, [n], plus the discounted next values. `ended` may be a chance."""
     heads = next_values.shape[1]
     discounts = np.tile(np.array([gamma, gamma_c], next_values.dtype), heads)
     backed_up: Array = (next_values.reshape(len(ended), -1) * discounts).reshape(-1, heads, 2)
-    backed_up[ended] = 0
+    backed_up *= (1 - ended.astype(next_values.dtype))[:, None, None]
     backed_up[..., REWARD] += reward[:, None]
     backed_up[..., COST] += cost[:, None]
     return backed_up

@@ -137,3 +137,34 @@ def penalised_values(q: Array, allowed: Array, multipliers: Array, values: Array
                 if worth > greatest and allowed[i, a]:
                     best, greatest = a, worth
             values[i, k, 0], values[i, k, 1] = q[i, best, k, 0], q[i, best, k, 1]
+
+
+@njit(cache=True, nogil=True)
+def tree_backup(
+    q: Array,
+    low: Array,
+    high: Array,
+    p_high: Array,
+    signals: Array,
+    discounts: Array,
+    next_action: Array,
+    targets: Array,
+    trace: float,
+) -> None:
+    """Fill `targets` backwards. `q` is [n, points, 2] at next states, where row i + 1 begins."""
+    heads = low.shape[1]
+    for i in range(len(q) - 1, -1, -1):
+        logged = next_action[i] * heads
+        for k in range(heads):
+            for v in range(2):
+                value = 0.0
+                for point, chance in (
+                    (low[i, k], 1.0 - p_high[i, k]),
+                    (high[i, k], 1.0 * p_high[i, k]),
+                ):
+                    value += chance * q[i, point, v]
+                    if logged <= point < logged + heads:
+                        value += (
+                            trace * chance * (targets[i + 1, point - logged, v] - q[i, point, v])
+                        )
+                targets[i, k, v] = signals[i, v] + discounts[i, v] * value

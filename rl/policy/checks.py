@@ -29,8 +29,7 @@ def repeats(simulator: Simulator) -> bool:
 
 def check_horizon(batch: Transitions) -> None:
     """Refuse a horizon that the environment's own, shorter time limit would overrule."""
-    last = np.append(np.diff(batch.episode) > 0, True)
-    cut_at = np.unique(batch.step[last & ~batch.ended]) + 1
+    cut_at = np.unique(batch.step[batch.last & ~batch.ended]) + 1
     if cut_at.tolist() == [batch.longest] and batch.longest < (batch.task.horizon or 0):
         raise InputError(
             f"The horizon is {batch.task.horizon}, but the environment cuts its own episodes "

@@ -1,7 +1,7 @@
 """Families of policies, each indexed by a knob. Every learner returns one."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from rl.data.task import Task
 from rl.kinds import Array
 from rl.nets.features import Features
 from rl.nets.q_function import QFunction
+from rl.nets.support import Support
 from rl.ops.bellman import COST, REWARD, least_budget, penalised_values, points
 from rl.ops.mixture import best_mixture, draw_mixture
 
@@ -35,12 +36,23 @@ class Family(ABC):
     task: Task
     features: Features
     q_functions: tuple[QFunction, ...]
+    support: Support | None = field(default=None, kw_only=True)  # for a task known from logs
+
+    @property
+    def heads(self) -> int:
+        return sum(q.heads for q in self.q_functions)
 
     def values(self, rows: Array, step: Array) -> Array:
         """[n, actions, heads, 2]: (reward, cost) from here to the end of the episode."""
         inputs, time = self.features(rows, step), self.features.time(step)
         each = [q(inputs, time) for q in self.q_functions]
         return each[0] if len(each) == 1 else np.concatenate(each, axis=2)
+
+    def look(self, rows: Array, step: Array, allowed: Array) -> tuple[Array, Array]:
+        """The values, and those of the allowed actions that this family may take."""
+        if self.support:
+            allowed = self.support(self.features(rows, step), allowed)
+        return self.values(rows, step), allowed
 
     @property
     @abstractmethod

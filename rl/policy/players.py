@@ -27,14 +27,15 @@ class FamilyPlayer:
         self, family: Family, rng: np.random.Generator, knob: Array, budget: Array | None = None
     ) -> None:
         self.family, self.rng, self.knob, self.budget = family, rng, knob, budget
-        self.step = 0
+        self.step, self.last_knob = 0, knob
 
     def choose(self, rows: Array, allowed: Array) -> Array:
         n = len(rows)
-        q = self.family.values(rows, np.full(n, self.step))
+        q, allowed = self.family.look(rows, np.full(n, self.step), allowed)
         if self.budget is not None:
             self.knob = self.family.knob_for(q, allowed, self.budget, self.rng.random(n))
             self.budget = None
+        self.last_knob = self.knob
         actions = self._decide(q, allowed)
         self.step += 1
         return actions

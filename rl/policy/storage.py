@@ -19,9 +19,11 @@ from rl.data.files import (
 )
 from rl.data.task import Task
 from rl.errors import InputError
+from rl.nets import autoencoder
 from rl.nets.features import Features, Scaler
 from rl.nets.network import Architecture, Network
 from rl.nets.q_function import QFunction
+from rl.nets.support import Support
 from rl.policy.dial import Certificate
 from rl.policy.families import BudgetFamily, Family, MultiplierFamily
 from rl.policy.policy import Policy
@@ -37,6 +39,7 @@ class _Description:
     steps: int
     encoder: Architecture | None
     networks: tuple[Architecture, ...]
+    support: tuple[Architecture, float] | None
 
 
 def save_family(folder: Path, family: Family) -> None:
@@ -45,6 +48,8 @@ def save_family(folder: Path, family: Family) -> None:
     arrays |= nested("scaler", features.scaler.arrays())
     if features.encoder:
         arrays |= nested("encoder", features.encoder.weights)
+    if family.support:
+        arrays |= nested("support", family.support.network.weights)
     for i, q in enumerate(family.q_functions):
         arrays |= nested(f"network{i}", q.network.weights)
         arrays |= nested(f"q{i}", {"baseline": q.baseline, "limits": q.limits})
@@ -55,6 +60,7 @@ def save_family(folder: Path, family: Family) -> None:
         features.steps,
         features.encoder.shape if features.encoder else None,
         tuple(q.network.shape for q in family.q_functions),
+        (family.support.network.shape, family.support.margin) if family.support else None,
     )
     write_record(folder / FAMILY, description)
 
@@ -69,7 +75,11 @@ def load_family(folder: Path) -> Family:
             for i, shape in enumerate(about.networks)
         )
         features = Features(scaler, about.steps, encoder)
-        return KINDS[about.kind](about.task, features, q_functions, **under("family", arrays))
+        support = None
+        if about.support:
+            support = Support(Network(about.support[0], under("support", arrays)), about.support[1])
+        own = under("family", arrays)
+        return KINDS[about.kind](about.task, features, q_functions, support=support, **own)
 
 
 def save_policy(folder: Path, policy: Policy) -> None:
@@ -79,7 +89,10 @@ def save_policy(folder: Path, policy: Policy) -> None:
 
 def read_policy(folder: Path, features: Callable[[Any], ArrayLike] | None = None) -> Policy:
     """The policy as stored. Simulators apply the feature function themselves, so need none."""
-    return Policy(load_family(folder), read_record(folder / CERTIFICATE, Certificate), features)
+    family, certificate = load_family(folder), read_record(folder / CERTIFICATE, Certificate)
+    has_judge = (folder / autoencoder.DESCRIPTION).exists()
+    judge = autoencoder.load_autoencoder(folder) if has_judge else None
+    return Policy(family, certificate, features, judge)
 
 
 def load_policy(

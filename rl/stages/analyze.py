@@ -22,6 +22,7 @@ from rl.data.summaries import (
     Rendered,
 )
 from rl.data.tables import read_table, write_table
+from rl.nets import autoencoder
 from rl.planning.job import Job
 from rl.planning.locations import CACHE
 from rl.reporting import results
@@ -79,6 +80,8 @@ def _gather(folder: Path, entry: dict[str, Any], trial_folder: str) -> results.R
     place = f"{trial_folder}/seed{entry['seed']}"
     policy = results.claim(folder / results.POLICIES / place)
     shutil.copytree(_cached(entry, "calibrate") / POLICY, policy, dirs_exist_ok=True)
+    for name in autoencoder.DESCRIPTION, autoencoder.WEIGHTS:
+        shutil.copy(_cached(entry, "fit_autoencoder") / name, policy)
     rendered = None
     if "render" in entry["jobs"]:
         rendered = read_record(_cached(entry, "render") / SUMMARY, Rendered)

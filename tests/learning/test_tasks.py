@@ -1,5 +1,6 @@
 """Learners against known frontiers, with less data and training than the defaults."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -13,6 +14,7 @@ from rl.evaluation.exact import Solver
 from rl.learners.bftq import Bftq
 from rl.learners.exploration import Collect, explore
 from rl.learners.mftq import Mftq
+from rl.learners.outcomes import expected_outcomes
 from rl.ops.mixture import upper_hull
 from rl.policy.runner import Runner
 from tests.support import play, problem_for, setting_means, toy
@@ -52,12 +54,26 @@ def test_a_finite_task_is_solved_nearly_optimally(learner, least):
     assert gained.sum() > least * sum(solver.optimum(budget) - chance for budget in budgets)
 
 
-def test_noisy_data_is_regularised_more_than_clean_data():
-    noisy, clean = (
-        Mftq(updates=6000).fit(problem_for(batch)).chosen["weight_decay"]
-        for batch in (play(SlotFilling(), 2000), play(Corridors(noise=0), 2000))
+def test_each_kind_of_noise_gets_its_remedy_and_clean_data_gets_none():
+    clean = play(Corridors(noise=0), 2000)
+    noisy = replace(
+        clean, reward=clean.reward + np.random.default_rng(0).normal(0, 300, len(clean))
     )
-    assert noisy > 2 * clean
+    plain, decayed, smoothed = (
+        Mftq(updates=4000).fit(problem_for(batch)).chosen
+        for batch in (clean, noisy, play(SlotFilling(), 2000))
+    )
+    assert decayed["weight_decay"] > 2 * plain["weight_decay"]
+    assert ["outcome_decay" in chosen for chosen in (plain, decayed, smoothed)] == [0, 0, 1]
+
+
+def test_the_model_of_outcomes_finds_the_chance_of_a_hang_up():
+    problem = problem_for(play(SlotFilling(hangup=0.3), 2000))
+    batch, rng = problem.batch, np.random.default_rng(0)
+    expected = expected_outcomes(problem, np.arange(len(batch)), 0.7, 1000, rng)
+    keypad = expected[(batch.action > 3) & (batch.step < 9)]
+    assert np.abs(keypad[:, 1:] - 0.3).mean() < 0.03
+    assert (expected[batch.step == 9, 2] == 1).all()
 
 
 @pytest.mark.parametrize("form", ["box", "discrete", "dict", "tuple", "image"])

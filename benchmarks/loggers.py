@@ -1,0 +1,75 @@
+"""Middling, scripted policies whose play stands in for a user's logs."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rl.data.transitions import Transitions, concatenate
+from rl.envs.corridors import Corridors
+from rl.envs.rules import Rules
+from rl.envs.slot_filling import SLOTS, SUMMARISE
+from rl.kinds import Array
+from rl.policy.players import Strategy, random_actions
+from rl.policy.runner import Runner
+
+UP, RIGHT, LEFT = 1, 2, 3
+
+
+class Sloppy:
+    """Each episode has its own taste for risk, and its own share of random actions."""
+
+    def __init__(self, episodes: int, rng: np.random.Generator) -> None:
+        self.rng, self.daring = rng, rng.random(episodes)
+        self.slips = rng.uniform(0.1, 0.5, episodes)
+
+    def choose(self, rows: Array, allowed: Array) -> Array:
+        slipped = self.rng.random(len(rows)) < self.slips
+        return np.where(slipped, random_actions(allowed, self.rng), self.intended(rows))
+
+    def keep(self, running: Array) -> None:
+        self.daring, self.slips = self.daring[running], self.slips[running]
+
+    def intended(self, rows: Array) -> Array:
+        raise NotImplementedError
+
+
+class Walker(Sloppy):
+    def intended(self, rows: Array) -> Array:
+        x, y = rows.T
+        safe = np.where((x >= 2) | (y >= 5), LEFT, UP)
+        return np.where(self.daring < 0.5, safe, np.where((x < 5) | (y >= 5), RIGHT, UP))
+
+
+class TimidWalker(Walker):
+    """Never steps toward the costly corridor."""
+
+    def choose(self, rows: Array, allowed: Array) -> Array:
+        self.daring[:] = 0
+        actions = super().choose(rows, allowed)
+        return np.where((rows[:, 0] > 2.5) & (actions != 0), LEFT, actions)
+
+
+class Clerk(Sloppy):
+    def intended(self, rows: Array) -> Array:
+        scores = rows[:, :SLOTS]
+        keypad = self.rng.random(len(rows)) < self.daring**2
+        question = 1 + scores.argmin(axis=1) + SLOTS * keypad
+        denied = rows[:, 2 * SLOTS + 1] == 1
+        return np.where((scores.min(axis=1) > 0.5) & ~denied, SUMMARISE, question)
+
+
+def logged(env: Rules, strategy: Strategy, episodes: int, seed: int) -> Transitions:
+    with Runner(env) as runner:
+        return concatenate(runner.play(strategy, episodes, seed, lambda batch: batch))
+
+
+def write_csv(path: Path, env: Rules, batch: Transitions) -> None:
+    """As a user would keep them: no flags, and no next states."""
+    width = batch.observation.shape[1]
+    names = ["x", "y"] if isinstance(env, Corridors) else [f"signal{i}" for i in range(width)]
+    columns = {"episode": batch.episode, "step": batch.step}
+    columns |= dict(zip(names, batch.observation.T, strict=True))
+    columns |= {"action": batch.action, "reward": batch.reward, "cost": batch.cost}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pd.DataFrame(columns).to_csv(path, index=False)

@@ -1,0 +1,39 @@
+"""Names and labels as people type them."""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+
+FLAGS = dict.fromkeys(("true", "yes", "y", "t"), 1.0) | dict.fromkeys(
+    ("false", "no", "n", "f"), 0.0
+)
+
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def folded(word: object) -> str:
+    """One spelling for all that differ only in letter case and spacing, or as 3 and 3.0 do."""
+    if isinstance(word, float) and word.is_integer():
+        word = int(word)
+    return " ".join(str(word).split()).casefold()
+
+
+def natural(word: str) -> list[str | int]:
+    """A sort key that puts x2 before x10."""
+    pieces = re.split(r"([0-9]{1,30})", folded(word))
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
+
+
+def listed(words: Iterable[object], limit: int = 12) -> str:
+    first = [str(word) for word in islice(words, limit + 1)]
+    return ", ".join(first[:limit]) + ", …" * (len(first) > limit)
+
+
+def as_text(cell: str) -> str:
+    """A cell that a spreadsheet will not run as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def from_text(cell: str) -> str:
+    """The inverse of `as_text`."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

@@ -1,0 +1,56 @@
+"""Learning what the logging policy did, so that learners keep to the actions that it tried."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from math import log
+from typing import Any
+
+import numpy as np
+
+from rl.data.transitions import Transitions
+from rl.kinds import Array
+from rl.learners.base import Problem
+from rl.nets.features import Features, blocks
+from rl.nets.network import Architecture, Network, forward, initial_weights
+from rl.nets.schedule import decay, minibatches
+from rl.nets.support import Support
+from rl.ops.seeds import stream
+
+HIDDEN, UPDATES, BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY = (64, 64), 3000, 256, 1e-2, 0.02
+
+
+def fit_support(problem: Problem, least_ratio: float) -> Support:
+    """An action is supported where it is at least `least_ratio` as likely as the most usual."""
+    batch, features = problem.batch, problem.features
+    shape = Architecture(features.width, HIDDEN, len(batch.task.actions), "silu", features.images)
+
+    def train() -> dict[str, Array]:
+        from rl.nets.training import LOSSES, TORCH, Trainer
+
+        def loss(weights: Mapping[str, Any], inputs: Any, action: Any) -> Any:
+            return LOSSES["cross_entropy"](forward(shape, weights, inputs, TORCH), action)
+
+        rng = stream(problem.seed, "support")
+        rows = batch.take(problem.draw(np.arange(len(batch)), UPDATES * BATCH_SIZE, 0, rng))
+        trainer = Trainer(initial_weights(shape, rng), "adamw", WEIGHT_DECAY, problem.device)
+        updates = min(UPDATES, len(rows))
+        trainer.descend(
+            loss,
+            (features(rows.observation, rows.step), rows.action),
+            minibatches(len(rows), updates, BATCH_SIZE, rng),
+            LEARNING_RATE * decay(updates),
+        )
+        return trainer.arrays()
+
+    return Support(Network(shape, problem.checkpoints.once("support", train)), -log(least_ratio))
+
+
+def restricted(batch: Transitions, features: Features, support: Support) -> Transitions:
+    """The batch with only supported actions allowed."""
+    now, following = np.empty((2, *batch.allowed.shape), bool)
+    for at in blocks(len(batch), 8 * max(features.width, *HIDDEN)):
+        step = batch.step[at]
+        now[at] = support(features(batch.observation[at], step), batch.allowed[at])
+        inputs = features(batch.next_observation[at], step + 1)
+        following[at] = support(inputs, batch.next_allowed[at])
+    return replace(batch, allowed=now, next_allowed=following)

@@ -1,0 +1,92 @@
+"""From logged steps, whatever file held them, to transitions."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rl.data.observations import Layout
+from rl.data.task import Actions, Task
+from rl.data.transitions import Transitions
+from rl.envs.base import Logbook
+from rl.envs.spaces import MAX_ACTIONS
+from rl.errors import InputError
+from rl.kinds import MAX_HORIZON, Array
+from rl.logs.settings import Reading
+
+MAX_FRACTIONAL_ACTIONS = 50  # a few doses or prices are choices; more are a continuous action
+
+
+class Steps(NamedTuple):
+    """A row per step, episode after episode."""
+
+    last: Array  # closes its episode
+    terminated: Array
+    observation: Array
+    action: Array
+    reward: Array
+    cost: Array
+    next_observation: Array | None = None  # without it, the next row's
+
+
+def logbook(layout: Layout, actions: Actions, steps: Steps, how: Reading) -> Logbook:
+    firsts = np.flatnonzero(np.append(True, steps.last[:-1]))
+    episode = np.cumsum(steps.last) - steps.last
+    step = np.arange(len(episode)) - firsts[episode]
+    longest, notes = int(step.max()) + 1, []
+    horizon = how.horizon or longest
+    if horizon > MAX_HORIZON:
+        raise InputError(
+            f"An episode of the logs has {longest:,} steps, and the limit is {MAX_HORIZON:,}. "
+            "Split it into shorter episodes, or keep only its start with env.horizon."
+        )
+    ended = steps.terminated | ((step == horizon - 1) & (not how.continuing))
+    kept, following = step < horizon, steps.next_observation
+    if longest > horizon:
+        notes.append(f"{np.count_nonzero(~kept):,} rows past env.horizon={horizon} are not used.")
+    if following is None:
+        following = np.roll(steps.observation, -1, axis=0)
+        following[steps.last] = steps.observation[steps.last]
+        if (dangling := steps.last & ~ended & kept).any():
+            kept &= ~dangling
+            notes.append(
+                f"{np.count_nonzero(dangling):,} episodes are cut, not ended. The last row of each "
+                "serves only as the next state of the row before."
+            )
+    if not kept.any():
+        raise InputError("Every episode is cut after one row, so no step has a known outcome.")
+    task = Task(layout, actions, horizon, how.continuing, logged=True)
+    allowed = np.broadcast_to(True, (len(step), len(actions)))
+    batch = Transitions(
+        replace(task, max_cost=0.0) if how.cost == "none" else task,
+        episode,
+        step,
+        steps.observation,
+        allowed,
+        steps.action,
+        steps.reward,
+        steps.cost,
+        following,
+        allowed,
+        ended,
+    )
+    return Logbook(batch if kept.all() else batch.whole_episodes(kept), notes)
+
+
+def numbered_actions(logged: Array, where: str) -> tuple[Array, Actions]:
+    """Each action's position among the values that were logged."""
+    values = np.unique(logged)
+    whole = bool((values % 1 == 0).all())
+    if len(values) > (MAX_ACTIONS if whole else MAX_FRACTIONAL_ACTIONS):
+        raise InputError(
+            f"{where} holds {len(values):,} different actions, so they look continuous, and the "
+            "learners need discrete actions. Round them to a few levels."
+        )
+    listed = tuple(int(value) if whole else value for value in values.tolist())
+    return np.searchsorted(values, logged), Actions((len(values),), values=listed)
+
+
+def require_finite(values: Array, what: str) -> None:
+    if not (finite := np.isfinite(values)).all():
+        row = np.argwhere(~finite)[0, 0]
+        raise InputError(f"{what} holds NaN or infinity, first at index {row}. It must be finite.")

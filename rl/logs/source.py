@@ -1,0 +1,66 @@
+"""`env=logs`: finding out what a path holds, and reading it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from rl.envs.base import Archive, Logbook
+from rl.errors import InputError, suggestion
+from rl.logs.settings import Reading
+
+TABLES = (".csv", ".tsv", ".parquet", ".pq", ".csv.gz", ".tsv.gz")
+HDF5 = (".h5", ".hdf5", ".hdf")
+NOT_READ = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".json", ".jsonl", ".zip", ".pkl")
+MINARI_METADATA = "metadata.json"
+COPIES_IN_MEMORY = 4
+
+
+@dataclass(frozen=True)
+class Logs(Reading, Archive):
+    path: str  # a table, a folder of tables, a Minari folder or a DSRL file
+
+    def read(self) -> Logbook:
+        files = self.files()
+        size, memory = sum(file.stat().st_size for file in files), psutil.virtual_memory().total
+        if size > memory / COPIES_IN_MEMORY:
+            raise InputError(
+                f"{self.path} is {size / 1e9:.1f} GB, and this machine can work with "
+                f"{memory / COPIES_IN_MEMORY / 1e9:.1f} GB. Keep fewer episodes or columns."
+            )
+        if folder := self._minari_folder():
+            from rl.logs.minari_sets import read_minari
+
+            return read_minari(folder, self)
+        if files[0].suffix.lower() in HDF5:
+            from rl.logs.dsrl import read_dsrl
+
+            return read_dsrl(files[0], self)
+        from rl.logs.tables import read_tables
+
+        return read_tables(files, self)
+
+    def files(self) -> list[Path]:
+        path = Path(self.path).expanduser()
+        if folder := self._minari_folder():
+            return sorted(file for file in folder.rglob("*") if file.is_file())
+        if path.is_dir():
+            found = [f for f in sorted(path.glob("[!.~]*")) if f.name.lower().endswith(TABLES)]
+            if not found:
+                raise InputError(f"{path} holds no CSV, TSV or Parquet file, and is no Minari set.")
+            return found
+        if not path.is_file():
+            beside = [file.name for file in path.parent.glob("*")]
+            raise InputError(f"There is no file or folder {path}.{suggestion(path.name, beside)}")
+        if path.suffix.lower() in NOT_READ:
+            raise InputError(f"{path} cannot be read as logs. Save it as CSV or Parquet.")
+        return [path]
+
+    def _minari_folder(self) -> Path | None:
+        path = Path(self.path).expanduser()
+        if path.name == "main_data.hdf5":
+            path = path.parent
+        for folder in path / "data", path:
+            if (folder / MINARI_METADATA).is_file() and not any(folder.glob("*.csv")):
+                return folder
+        return None

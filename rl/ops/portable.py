@@ -1,0 +1,56 @@
+"""The greedy mixture in whole-array operations, for any library that follows the array API.
+
+It makes the same choices as the compiled loop, where no such loop can run: on a GPU, and in ONNX.
+"""
+
+from itertools import count
+from math import inf
+from typing import Any
+
+
+def pick(xp: Any, values: Any, column: Any) -> Any:
+    """One entry of each row: [n, m] and [n, k] to [n, k]."""
+    return xp.take_along_axis(values, column, axis=1)
+
+
+def best(xp: Any, worth: Any, among: Any) -> Any:
+    """[n, 1]: the first column of greatest worth among those marked."""
+    return xp.argmax(xp.where(among, worth, -inf), axis=1, keepdims=True)
+
+
+def least_budget(xp: Any, cost: Any, reward: Any, present: Any, max_price: float) -> Any:
+    """[n, 1]: see `bellman.least_budget`."""
+    return pick(xp, cost, best(xp, reward - max_price * cost, present))
+
+
+def mixtures(
+    xp: Any, cost: Any, reward: Any, present: Any, budgets: Any, rounds: int | None = None
+) -> tuple[Any, Any, Any]:
+    """`low`, `high` and `p_high`, each [n, k], for [n, m] points and [n, k] budgets.
+
+    Each round narrows a chord onto the hull. A graph cannot look at values, so it states how many
+    `rounds` to make; if they are too few, the mixture is still within the budget.
+    """
+    cheapest, richest = (pick(xp, v, best(xp, v, present)) for v in (-cost, reward))
+    low = best(xp, reward, present & (-cost == cheapest))
+    high = best(xp, -cost, present & (reward == richest))
+    low = xp.where(budgets >= pick(xp, cost, high), high, low)
+    for made in count():
+        high = xp.where(budgets <= pick(xp, cost, low), low, high)
+        c_low, c_high, r_low, r_high = (pick(xp, v, j) for v in (cost, reward) for j in (low, high))
+        run = xp.where(c_high > c_low, c_high - c_low, 1.0)
+        if made == rounds:
+            break
+        beyond = cost[:, None, :] - c_low[:, :, None]
+        height = (
+            reward[:, None, :] - r_low[:, :, None] - beyond * ((r_high - r_low) / run)[..., None]
+        )
+        inside = present[:, None, :] & (beyond > 0) & (cost[:, None, :] < c_high[:, :, None])
+        height = xp.where(inside, height, 0.0)
+        inner, found = xp.argmax(height, axis=2), xp.max(height, axis=2) > 0
+        if rounds is None and not xp.any(found):
+            break
+        affordable = pick(xp, cost, inner) <= budgets
+        low = xp.where(found & affordable, inner, low)
+        high = xp.where(found & ~affordable, inner, high)
+    return low, high, xp.where(c_high > c_low, (budgets - c_low) / run, 0.0)

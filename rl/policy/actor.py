@@ -1,0 +1,141 @@
+"""Episodes under way: their clock, their knobs and their random draws."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rl.data.files import FORMAT_VERSION, check_version
+from rl.errors import InputError
+from rl.kinds import Array
+from rl.policy.explanation import Decision, explain
+from rl.policy.players import FamilyPlayer
+
+if TYPE_CHECKING:
+    from rl.policy.policy import Policy
+
+
+class Actor:
+    def __init__(self, policy: "Policy", budget: ArrayLike, rng: np.random.Generator) -> None:
+        budgets = _checked(budget)
+        self._policy, self._task = policy, policy.family.task
+        self._single, self._budget = budgets.ndim == 0, budgets.ravel()
+        self._player = FamilyPlayer(policy.family, rng, policy.knobs_for(self._budget, rng))
+        self._on_dial = True  # until the budget is changed mid-episode
+        self._last: Decision | None = None
+
+    def act(self, observation: Any, mask: ArrayLike | None = None) -> Any:
+        """The action for an observation, or an array of actions for a batch of them.
+
+        `mask` marks the allowed actions, for a task that restricts them.
+        """
+        observations = [observation] if self._single else observation
+        allowed = self._allowed(observation, mask)
+        if describe := self._policy.feature_function:
+            observations = [describe(one) for one in _one_by_one(observations)]
+        player, rows = self._player, self._task.layout.flatten(observations, len(self._budget))
+        numbers = player.choose(rows, allowed)
+        self._last = Decision(rows, allowed, player.step - 1, player.last_knob, numbers)
+        actions = self._task.actions.decode(numbers)
+        if not self._single:
+            return actions
+        return actions.item() if actions.ndim == 1 else actions[0]
+
+    def set_budget(self, budget: ArrayLike) -> None:
+        """Allow this much expected cost over the rest of the episode.
+
+        After the first action it rests on the network's estimate, not on the certificate.
+        """
+        budgets, episodes = _checked(budget), len(self._budget)
+        if budgets.size not in (1, episodes):
+            raise InputError(f"Give one budget or {episodes}, not {budgets.size}.")
+        self._budget, self._last = np.broadcast_to(budgets, episodes).copy(), None
+        if self._player.step == 0:
+            self._player.knob = self._policy.knobs_for(self._budget, self._player.rng)
+        else:
+            self._player.budget, self._on_dial = self._budget, False
+
+    def explain(self) -> Any:
+        """The budget's mixture and the latest decision, as a dict, or a list with one per episode."""
+        each = explain(self._policy, self._budget, self._on_dial, self._last)
+        return each[0] if self._single else each
+
+    def save(self) -> str:
+        """All that `policy.restore` needs to go on from here, in any process."""
+        player = self._player
+        state = {
+            "format_version": FORMAT_VERSION,
+            "policy": self._policy.fingerprint,
+            "budget": self._budget[0] if self._single else self._budget.tolist(),
+            "on_dial": self._on_dial,
+            "budget_is_new": player.budget is not None,
+            "step": player.step,
+            "knob": player.knob.tolist(),
+            "random": player.rng.bit_generator.state,
+        }
+        return json.dumps(state, separators=(",", ":"))
+
+    @classmethod
+    def restored(cls, policy: "Policy", text: str) -> "Actor":
+        try:
+            state = json.loads(text)
+            check_version(state["format_version"], Path("This actor's state"))
+            if state["policy"] != policy.fingerprint:
+                raise InputError(
+                    "This state was saved by another policy. Finish its episode with that one."
+                )
+            actor = cls(policy, state["budget"], np.random.default_rng(0))
+            player, actor._on_dial = actor._player, bool(state["on_dial"])
+            player.rng.bit_generator.state, player.step = state["random"], int(state["step"])
+            player.knob[:] = state["knob"]
+            player.budget = actor._budget if state["budget_is_new"] else None
+        except InputError:
+            raise
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"This is not the text that actor.save() gave ({error!r}).") from None
+        return actor
+
+    def _allowed(self, observation: Any, mask: ArrayLike | None) -> Array:
+        shape, key = (len(self._budget), len(self._task.actions)), self._task.mask_key
+        if mask is None and key is not None:
+            each = [observation] if self._single else _one_by_one(observation)
+            if all(isinstance(one, Mapping) and key in one for one in each):
+                mask = [one[key] for one in each]
+            else:
+                warnings.warn(
+                    "This policy learned with action masks and got none, so it may choose a "
+                    "forbidden action. Call act(observation, mask).",
+                    stacklevel=3,
+                )
+        if mask is None:
+            return np.ones(shape, bool)
+        allowed = np.atleast_2d(np.array(mask, bool))
+        if allowed.shape != shape or not allowed.any(axis=1).all():
+            raise InputError(
+                f"A mask needs {shape[1]} entries for each episode, at least one of them true."
+            )
+        return allowed
+
+
+def _checked(budget: ArrayLike) -> Array:
+    try:
+        budgets = np.array(budget, dtype=np.float64)
+    except (TypeError, ValueError):
+        budgets = np.array(np.nan)
+    if budgets.ndim > 1 or budgets.size == 0 or np.isnan(budgets).any():
+        raise InputError(f"A budget is a number, or a list with one per episode, not {budget!r}.")
+    return budgets
+
+
+def _one_by_one(observations: Any) -> list[Any]:
+    """A batch as single observations, whether it is a list or stacked by key."""
+    if isinstance(observations, Mapping):
+        columns = zip(*map(_one_by_one, observations.values()), strict=True)
+        return [dict(zip(observations, values, strict=True)) for values in columns]
+    if isinstance(observations, tuple):
+        return list(zip(*map(_one_by_one, observations), strict=True))
+    return list(observations)

@@ -1,0 +1,71 @@
+"""Why an actor does what it does, as plain values that JSON can hold."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from rl.kinds import Array
+from rl.policy.dial import Certificate
+
+if TYPE_CHECKING:
+    from rl.policy.policy import Policy
+
+LATEST = ("step", "action", "action_chances", "reward_to_come", "cost_to_come", "unfamiliar")
+
+
+class Decision(NamedTuple):
+    rows: Array
+    allowed: Array
+    step: int
+    knob: Array
+    action: Array
+
+
+def explain(
+    policy: "Policy", budget: Array, on_dial: bool, last: Decision | None
+) -> list[dict[str, Any]]:
+    latest = _decisions(policy, last) if last else [dict.fromkeys(LATEST)] * len(budget)
+    explained = []
+    for limit, decision in zip(budget.tolist(), latest, strict=True):
+        # A budget that was set mid-episode has only the network's word behind it.
+        mixture = _mixture(policy.certificate, limit) if on_dial else []
+        expected = {
+            f"expected_{name}": sum(m["probability"] * m[name] for m in mixture)
+            if on_dial
+            else decision[f"{name}_to_come"]
+            for name in ("reward", "cost")
+        }
+        certified = policy.certified(limit) if on_dial else "no"
+        dial = {"budget": limit, "certified": certified, "mixture": mixture}
+        explained.append(dial | expected | decision)
+    return explained
+
+
+def _mixture(certificate: Certificate, budget: float) -> list[dict[str, Any]]:
+    (low,), (high,), (p_high,) = certificate.mixture(np.array([budget]))
+    measured = {m.setting: m for m in certificate.settings}
+    return [
+        {"setting": m.label, "probability": float(chance), "reward": m.reward, "cost": m.cost}
+        for m, chance in ((measured[low], 1 - p_high), (measured[high], p_high))
+        if chance > 0
+    ]
+
+
+def _decisions(policy: "Policy", last: Decision) -> list[dict[str, Any]]:
+    family, n = policy.family, len(last.rows)
+    q, allowed = family.look(last.rows, np.full(n, last.step), last.allowed)
+    choice = family.choice(q, allowed, last.knob)
+    action, low, high = (
+        family.task.actions.decode(numbers).tolist()
+        for numbers in (last.action, choice.low // family.heads, choice.high // family.heads)
+    )
+    chances = [
+        [{"action": a, "probability": 1.0}]
+        if a == b
+        else [{"action": a, "probability": 1 - p}, {"action": b, "probability": p}]
+        for a, b, p in zip(low, high, choice.p_high.tolist(), strict=True)
+    ]
+    judge = policy.autoencoder
+    unfamiliar = judge.unfamiliar_states(last.rows, last.action).tolist() if judge else [None] * n
+    columns = [last.step] * n, action, chances, *choice.expected(q).T.tolist(), unfamiliar
+    return [dict(zip(LATEST, values, strict=True)) for values in zip(*columns, strict=True)]

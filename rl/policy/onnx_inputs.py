@@ -1,0 +1,83 @@
+"""From observations to a network's inputs, as part of an ONNX graph."""
+
+from typing import Any
+
+import ndonnx as ndx
+import numpy as np
+
+from rl.data.observations import PATCH, Part
+from rl.nets.features import Features
+from rl.nets.network import Backend, Network, forward
+
+
+def _silu(x: Any) -> Any:
+    half = x * 0.5
+    return half + half * ndx.tanh(half)
+
+
+ONNX = Backend(
+    lambda bias, x, weight: x @ ndx.asarray(weight) + ndx.asarray(bias),
+    lambda columns: ndx.concat(list(columns), axis=1),
+    ndx.reshape,
+    {"relu": lambda x: ndx.maximum(x, 0.0), "silu": _silu, "tanh": ndx.tanh},
+)
+
+
+def run(network: Network, x: Any) -> Any:
+    return forward(network.shape, network.weights, x, ONNX)
+
+
+def lookup(table: Any, index: Any) -> Any:
+    return ndx.take(ndx.asarray(np.asarray(table)), index, axis=0)
+
+
+def network_inputs(features: Features, time: Any) -> tuple[dict[str, Any], Any]:
+    """A graph input for each part of an observation, and what `features` makes of them."""
+    scaler, arguments, columns = features.scaler, {}, []
+    for part in scaler.layout.parts:
+        kind = ndx.utf8 if part.labels else ndx.int64 if part.counts else ndx.float32
+        given = ndx.argument(shape=("n", *part.shape), dtype=ndx.uint8 if part.is_bytes else kind)
+        arguments[".".join(map(str, ("observation", *part.path)))] = given
+        if part.kind == "categories":
+            columns += _one_hots(part, given)
+        else:
+            values = given.astype(ndx.float32)
+            values = _patches(part, values) if part.kind == "image" else values
+            columns.append(ndx.reshape(values, (-1, part.columns)))
+    state = (ONNX.join(columns) - ndx.asarray(scaler.centre)) / ndx.asarray(scaler.spread)
+    if features.encoder:
+        state = run(features.encoder, state)
+    clock = np.column_stack(features.clock(np.arange(features.steps)))
+    return arguments, ONNX.join([state, lookup(clock, time)])
+
+
+def _one_hots(part: Part, given: Any) -> list[Any]:
+    flat, columns = ndx.reshape(given, (-1, part.columns)), []
+    for i, (start, count) in enumerate(zip(part.starts, part.counts, strict=True)):
+        known = np.array(part.labels) if part.labels else start + np.arange(count)
+        one_hot = (flat[:, i : i + 1] == ndx.asarray(known[None])).astype(ndx.float32)
+        # An unknown value indexes past the table, so the runtime raises rather than guesses.
+        unknown = 1 - ndx.sum(one_hot, axis=1).astype(ndx.int64)
+        columns.append(one_hot * lookup(np.ones((1, 1), np.float32), unknown))
+    return columns
+
+
+def _patches(part: Part, images: Any) -> Any:
+    """As `Part.rows` does: a matrix on each side averages the pixels, and pads with zeros."""
+    if len(part.shape) == 2:
+        images = images[:, None, :, :]
+    elif not part.channels_first:
+        images = ndx.permute_dims(images, (0, 3, 1, 2))
+    sides = part.shape[1:] if part.channels_first else part.shape[:2]
+    height, width, channels = part.picture
+    members = []
+    for side, padded in zip(sides, (height, width), strict=True):
+        edges = np.linspace(0, side, min(side, part.side_limit) + 1).astype(int)
+        group = np.searchsorted(edges, np.arange(side), side="right") - 1
+        members.append(np.eye(padded, dtype=np.float32)[group])
+    down, across = members
+    counts = np.maximum(np.outer(down.sum(axis=0), across.sum(axis=0)), 1)
+    small = ndx.asarray(down.T.copy()) @ images @ ndx.asarray(across) / ndx.asarray(counts)
+    grid = ndx.reshape(small, (-1, channels, height // PATCH, PATCH, width // PATCH, PATCH))
+    grid = ndx.permute_dims(grid, (0, 2, 4, 3, 5, 1))
+    return ndx.round(grid) if part.is_bytes else grid
