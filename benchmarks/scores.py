@@ -5,8 +5,6 @@ tasks both are counted above a uniformly random policy's reward.
 """
 
 import argparse
-import subprocess
-import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,6 +13,7 @@ import pandas as pd
 from scipy import special
 
 from benchmarks.references import best_known
+from benchmarks.running import run
 from rl.data.files import read_record, write_record
 from rl.data.summaries import Reference
 from rl.envs.base import Environment
@@ -73,12 +72,6 @@ def _finite(instance: int) -> Case:
     overrides = ["env=finite", f"env.instance={instance}", f"budgets=[{listed}]"]
     best = Reference("optimum", tuple(cost), tuple(reward))
     return Case(f"finite {instance}", overrides, best, chance)
-
-
-def run(name: str, overrides: list[str]) -> pd.DataFrame:
-    command = [sys.executable, "-m", "rl.cli", "run", f"name={name}", "render.episodes=0"]
-    subprocess.run([*command, *overrides], check=True, stdout=subprocess.DEVNULL)
-    return pd.read_csv(RESULTS / name / "frontier.csv")
 
 
 def summary(case: Case, frontier: pd.DataFrame) -> pd.DataFrame:

@@ -8,4 +8,5 @@ learner: { updates: 450 }
 autoencoder: { updates: 100 }
 calibrate: { episodes: 2000 }
 evaluate: { episodes: 200 }
+offline: { refits: 4, updates: 300 }
 render: { episodes: 1 }

@@ -14,21 +14,23 @@ def named_columns(observations: Any, names: Sequence[str], n: int) -> dict[str, 
     """From a DataFrame, a dict of columns, a list of rows with names, or rows in column order."""
     if hasattr(observations, "keys"):
         columns = _pick(observations, names)
-    elif len(rows := [_with_names(row) for row in observations]) and hasattr(rows[0], "keys"):
+    elif not _is_numeric(observations) and _all_named(rows := list(map(_with_names, observations))):
         columns = list(zip(*(_pick(row, names) for row in rows), strict=True))
     else:
-        cells = np.asarray(rows, dtype=object)
+        cells = _cells(observations)
         if len(cells) != n or cells.size != n * len(names):
             raise InputError(
                 f"An observation needs the {len(names)} columns {listed(names)}, by name or in "
                 f"that order, for each of {n} episodes. These have shape {cells.shape}."
             )
         columns = list(cells.reshape(n, -1).T)
-    arrays = [np.asarray(column, dtype=object).ravel() for column in columns]
+    arrays = [_cells(column).ravel() for column in columns]
     return dict(zip(names, arrays, strict=True))
 
 
 def numbers_in(cells: Array, name: str) -> Array:
+    if _is_numeric(cells):
+        return cells
     try:
         return np.array(
             [FLAGS.get(folded(c), c) if isinstance(c, str) else c for c in cells], float
@@ -40,11 +42,24 @@ def numbers_in(cells: Array, name: str) -> Array:
 def positions_of(cells: Array, labels: Sequence[str], name: str) -> Array:
     position = {folded(label): i for i, label in enumerate(labels)}
     try:
-        return np.array([position[folded(cell)] for cell in cells])
+        return np.array([position[folded(cell)] for cell in cells.tolist()])
     except KeyError as error:
         raise InputError(
             f"{name} is {error}, which the logs never held. They had: {listed(labels)}."
         ) from None
+
+
+def _is_numeric(cells: Any) -> bool:
+    return getattr(getattr(cells, "dtype", None), "kind", "O") in "biuf"
+
+
+def _cells(values: Any) -> Array:
+    """Anything but plain numbers stays as it is, since NumPy would turn a mixture into text."""
+    return np.asarray(values, dtype=None if _is_numeric(values) else object)
+
+
+def _all_named(rows: list[Any]) -> bool:
+    return bool(rows) and all(hasattr(row, "keys") for row in rows)
 
 
 def _with_names(row: Any) -> Any:

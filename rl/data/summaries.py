@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 
 TRANSITIONS = "transitions.parquet"
+# Logs are split by episode. The first set is learned from, and the other two are held out.
+CALIBRATION_SET, EVALUATION_SET = "calibration.parquet", "evaluation.parquet"
+LOGGED_SETS = (TRANSITIONS, CALIBRATION_SET, EVALUATION_SET)
 CURVES = "curves.parquet"
 EPISODES = "episodes.parquet"
 SUMMARY = "summary.json"
@@ -41,8 +44,22 @@ class Reference:
 
 
 @dataclass(frozen=True)
+class Logged:
+    """The logging policy's mean totals, with their standard errors."""
+
+    episodes: int
+    evaluated_on: int  # how many of those episodes are behind the estimates
+    reward: float
+    reward_error: float
+    cost: float
+    cost_error: float
+
+
+@dataclass(frozen=True)
 class Evaluated:
     reference: Reference | None
+    logged: Logged | None = None  # where the results are estimates from logs
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

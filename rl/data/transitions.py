@@ -87,6 +87,16 @@ def write_transitions(path: Path, batch: Transitions) -> None:
         pq.write_table(table, partial, compression="zstd")
 
 
+def holds_transitions(path: Path) -> bool:
+    """Whether `write_transitions` wrote this file."""
+    import pyarrow.parquet as pq
+
+    if path.suffix != ".parquet":
+        return False
+    with reading(path):
+        return b"format_version" in (pq.read_schema(path).metadata or {}).get(b"task", b"")
+
+
 def read_transitions(path: Path) -> Transitions:
     import pyarrow as pa
     import pyarrow.parquet as pq

@@ -12,9 +12,9 @@ import numpy as np
 
 from rl.data.task import Task
 from rl.evaluation.bounds import betting_bound, binomial_bound, student_bound
+from rl.evaluation.corners import best_of_the_safest, contenders, telling_corners
 from rl.kinds import Array, Count, OpenProbability
 from rl.ops.bellman import COST, REWARD
-from rl.ops.mixture import upper_hull
 from rl.policy.checks import check_max_cost
 from rl.policy.dial import Certificate, Certified, Measurement
 
@@ -23,8 +23,6 @@ Play = Callable[[str, int, int], Array]
 
 SURVEY_SHARE, SHORTLIST_SHARE = 0.15, 0.2
 LEAST_EPISODES = 2
-MAX_CERTIFIED_SETTINGS = 8
-NEGLIGIBLE_AREA = 0.001  # a corner that adds less of the frontier's area is not worth its episodes
 
 # By default: so many episodes per collected one, within a number of steps, by kind of simulator.
 BATCHED_ALLOWANCE, STEPPED_ALLOWANCE = (80, 3_000_000), (20, 1_000_000)
@@ -64,7 +62,7 @@ def calibrate(
 
     everything = np.arange(len(labels))
     play_round("survey", everything, SURVEY_SHARE * episodes / len(labels))
-    shortlist = _contenders(totals)
+    shortlist = contenders(*_summary(totals))
     play_round("shortlist", shortlist, SHORTLIST_SHARE * episodes / len(shortlist))
     finalists, shares = _finalists([totals[k] for k in shortlist])
     finalists = shortlist[finalists]
@@ -84,7 +82,7 @@ def calibrate(
         )
         for k, outcome in zip(finalists, fresh, strict=True)
     )
-    fallback = int(finalists[_best_of_the_safest([totals[k] for k in finalists])])
+    fallback = int(finalists[best_of_the_safest(*_summary([totals[k] for k in finalists]))])
     return Calibration(Certificate(kind, method, confidence, gamma_c, measured, fallback), totals)
 
 
@@ -107,40 +105,10 @@ def _summary(totals: list[Array]) -> tuple[Array, Array]:
     return means, np.array([outcome.std(axis=0) / len(outcome) ** 0.5 for outcome in totals])
 
 
-def _contenders(totals: list[Array]) -> Array:
-    """The settings that luck of two standard errors would put on the hull."""
-    means, errors = _summary(totals)
-    corners = upper_hull(means[:, COST], means[:, REWARD])
-    lucky = means + 2**0.5 * errors * (1, -1)
-    to_beat = np.interp(lucky[:, COST], means[corners, COST], means[corners, REWARD], left=-np.inf)
-    return np.union1d(corners, np.flatnonzero(lucky[:, REWARD] > to_beat))
-
-
-def _best_of_the_safest(totals: list[Array]) -> int:
-    """The most rewarding setting whose cost cannot be told from the least."""
-    means, errors = _summary(totals)
-    cost, error = means[:, COST], errors[:, COST]
-    safest = cost.argmin()
-    looks_safest = cost - cost[safest] <= 1.5 * np.hypot(error, error[safest])
-    return int(np.where(looks_safest, means[:, REWARD], -np.inf).argmax())
-
-
 def _finalists(totals: list[Array]) -> tuple[Array, Array]:
     """The hull's telling corners, and the share of the remaining episodes that each deserves."""
-    means, _ = _summary(totals)
-    cost, reward = means[:, COST], means[:, REWARD]
-    fallback = _best_of_the_safest(totals)
-    corners = np.union1d(upper_hull(cost, reward), [fallback])
-    corners = corners[np.argsort(cost[corners], kind="stable")]
-    area = np.ptp(cost[corners]) * np.ptp(reward[corners])
-    while len(corners) > 2:
-        dx, dy = np.diff(cost[corners]), np.diff(reward[corners])
-        adds = np.where(
-            corners[1:-1] == fallback, np.inf, (dy[:-1] * dx[1:] - dy[1:] * dx[:-1]) / 2
-        )
-        if len(corners) <= MAX_CERTIFIED_SETTINGS and adds.min() > NEGLIGIBLE_AREA * area:
-            break
-        corners = np.delete(corners, 1 + adds.argmin())
+    means, errors = _summary(totals)
+    corners, reward = telling_corners(means, best_of_the_safest(means, errors)), means[:, REWARD]
     # A margin m on a corner loses m times the rise beside it, and shrinks as spread / √episodes.
     rise = np.abs(np.diff(reward[corners], prepend=reward[corners[0]], append=reward[corners[-1]]))
     spread = np.array([totals[k][:, COST].std() for k in corners])

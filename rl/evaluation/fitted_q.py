@@ -10,84 +10,111 @@ from functools import cached_property
 
 import numpy as np
 
+from rl.data.checkpoints import Checkpoints
 from rl.data.transitions import Transitions
 from rl.kinds import Array
 from rl.learners.base import Problem
-from rl.learners.fitted import MIN_UPDATES_PER_ITERATION, steps_that_matter
+from rl.learners.fitted import MIN_UPDATES_PER_ITERATION, REUSE, steps_that_matter
 from rl.learners.regression import Regression, Sample, Training
 from rl.nets.features import blocks
 from rl.nets.q_function import QFunction
 from rl.nets.q_training import Descent
 from rl.nets.schedule import decay
+from rl.ops import bellman
+from rl.ops.mixture import best_mixture
 from rl.ops.seeds import stream
-from rl.policy.families import Choice, Family
+from rl.policy.families import Choice, Family, MultiplierFamily
+from rl.progress import Progress
 
-HIDDEN, BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY = (64, 64, 64), 256, 3e-3, 0.02
-TRACE = 1.0
-OD = 0
-from dataclasses import replace
-
-from rl.learners.outcomes import *
-
-MAX_FLOATS = 2**24  # bounds the episodes that one estimate uses
+LEARNING_RATE = 3e-3
+# More decay would narrow the intervals, but bias the estimates by more than that.
+TRAINING = Training((64, 64, 64), "silu", Descent("adamw", 0.02, "mse", "cpu"), 256, None)
+STRETCH = 32  # consecutive rows, where an iteration cannot use all
+MAX_ROW_HEADS = 2**24
+MAX_STARTS = 10_000
 
 
 @dataclass(frozen=True)
 class Evaluator:
     family: Family
     batch: Transitions
-    gamma: float
-    gamma_c: float
     updates: int
 
-    def starts(self, knob: Array) -> Choice:
-        """The first choice of each episode, given its knob."""
-        return self.family.choice(*self.first_states, knob)
+    def estimates(
+        self,
+        starts: list[Choice],
+        discounts: tuple[float, float],
+        refits: int,
+        seed: int,
+        checkpoints: Checkpoints,
+    ) -> Array:
+        """[refits, starts, 2]: the mean (reward, cost) of episodes that begin in each way."""
+        problem = Problem(self.batch, self.family.features, seed, *discounts)
+        progress, found = Progress("refits", refits), []
+        for i in range(refits):
+            name = f"refit {i} {discounts}"
+            if not (saved := checkpoints.load(name)):
+                saved = {"means": self._refit(problem, starts, stream(seed, "refit", i))}
+                checkpoints.save(name, saved)
+            found.append(saved["means"])
+            progress.advance()
+        return np.array(found)
+
+    def setting_starts(self) -> list[Choice]:
+        """Each knob setting's first choice in every episode."""
+        q, allowed = self._first_states
+        return [self.family.choice(q, allowed, np.full(len(q), k)) for k in self.family.knobs]
+
+    def raw_start(self, budget: float) -> Choice:
+        """The first choice of a policy that trusts the network's own cost estimate."""
+        family, (q, allowed) = self.family, self._first_states
+        budgets = np.full(len(q), budget)
+        if not isinstance(family, MultiplierFamily):
+            return family.choice(q, allowed, budgets)
+        *heads, p_high = best_mixture(*family.options(q, allowed), budgets)
+        low, high = (family.choice(q, allowed, head).low for head in heads)
+        return Choice(low, high, p_high)
 
     @cached_property
-    def first_states(self) -> tuple[Array, Array]:
-        """The family's own values at each episode's start, and the actions that it may take."""
-        first = self.batch.take(self.batch.step == 0)
+    def _firsts(self) -> Array:
+        return np.flatnonzero(self.batch.step == 0)[:MAX_STARTS]
+
+    @cached_property
+    def _first_states(self) -> tuple[Array, Array]:
+        first = self.batch.take(self._firsts)
         return self.family.look(first.observation, first.step, first.allowed)
 
-    def refit(self, seed: int) -> tuple[Array, Array]:
-        """Values at each episode's start, [episodes, actions, heads, 2], and its weight."""
-        batch, features, rng = self.batch, self.family.features, stream(seed, "refit")
-        drawn = np.bincount(
-            rng.integers(batch.episodes, size=batch.episodes), minlength=batch.episodes
-        )
-        rows = np.arange(len(batch)).repeat(drawn[batch.episode])
-        problem = Problem(batch, features, seed, self.gamma, self.gamma_c)
-        training = Training(
-            HIDDEN, "silu", Descent("adamw", WEIGHT_DECAY, "mse", "cpu"), BATCH_SIZE, None
-        )
-        if OD:
-            problem = replace(problem, expected=expected_outcomes(problem, rows, OD, 3000, rng))
-            rows = rows[problem.usable[rows]]
-        self.__dict__["problem"] = problem
-        model = Regression(problem, self.family.heads, training, rng)
-        inputs, time = features(batch.observation, batch.step), features.time(batch.step)
+    def _refit(self, problem: Problem, starts: list[Choice], rng: np.random.Generator) -> Array:
+        batch, features = self.batch, self.family.features
+        drawn = rng.multinomial(batch.episodes, np.full(batch.episodes, 1 / batch.episodes))
+        model = Regression(problem, self.family.heads, TRAINING, rng)
         iterations = steps_that_matter(problem) + 5
         updates = max(MIN_UPDATES_PER_ITERATION, self.updates // iterations)
         for rates in LEARNING_RATE * decay(iterations * updates).reshape(iterations, updates):
-            targets = self._targets(model.q_function())
-            sample = Sample(inputs[rows], time[rows], batch.action[rows], targets[rows])
+            rows = _stretches(len(batch), updates * TRAINING.batch_size // REUSE, rng)
+            if not (copies := drawn[batch.episode[rows]]).any():
+                continue
+            targets = self._targets(problem, model.q_function(), rows).repeat(copies, axis=0)
+            seen = batch.take(rows.repeat(copies))
+            inputs = features(seen.observation, seen.step)
+            sample = Sample(inputs, features.time(seen.step), seen.action, targets)
             model.recentre(sample, share=rates[0] / LEARNING_RATE)
             model.fit(sample, rates, rng)
-        q, first = model.q_function(), batch.step == 0
-        values = q.unclamped(inputs[first], time[first]).reshape(batch.episodes, -1, q.heads, 2)
-        ok = first & problem.usable
-        values[batch.episode[ok], batch.action[ok]] = self._targets(q)[ok]
-        return values, drawn / batch.episodes
+
+        q, first = model.q_function(), batch.take(self._firsts)
+        values = q.unclamped(features(first.observation, first.step), first.step)
+        values = values.reshape(len(first), -1, q.heads, 2)
+        rows = np.flatnonzero(batch.episode < len(first))
+        values[first.episode, first.action] = self._targets(problem, q, rows)[self._firsts]
+        weights = drawn[: len(first)] / drawn[: len(first)].sum()
+        return np.array([weights @ start.expected(values) for start in starts]).clip(*q.limits)
 
     @cached_property
     def _next_choices(self) -> Choice:
         """What each head goes on to choose at each next state: arrays of [n, heads]."""
         batch, family = self.batch, self.family
         shape = len(batch), family.heads
-        choices = Choice(
-            np.empty(shape, np.int32), np.empty(shape, np.int32), np.empty(shape, np.float32)
-        )
+        choices = Choice(*(np.empty(shape, kind) for kind in (np.int32, np.int32, np.float32)))
         for at in blocks(len(batch), 8 * len(batch.task.actions) * family.heads):
             step = batch.step[at]
             q, allowed = family.look(batch.next_observation[at], step + 1, batch.next_allowed[at])
@@ -97,25 +124,37 @@ class Evaluator:
                     column[at, head] = values
         return choices
 
-    def _targets(self, q: QFunction) -> Array:
+    def _targets(self, problem: Problem, q: QFunction, rows: Array) -> Array:
         """Tree backup: where the logs go on as the policy would, their outcome replaces `q`."""
-        from rl.ops import kernels
-
-        batch, features = self.batch, self.family.features
-        targets = np.empty((len(batch), q.heads, 2), np.float32)
-        o = self.problem.outcomes(slice(None)).astype(float)
-        signals = o[:, :2].copy()
-        discounts = np.outer(1 - o[:, 2], [self.gamma, self.gamma_c])
-        next_action = np.where(
-            batch.last | ~np.roll(self.problem.usable, -1), -1, np.roll(batch.action, -1)
-        )
-        for at in reversed(list(blocks(len(batch), 8 * q.network.shape.outputs))):
-            step = batch.step[at] + 1
-            following = q.unclamped(features(batch.next_observation[at], step), features.time(step))
-            kernels.tree_backup(
+        own, features = self.batch.take(rows), self.family.features
+        targets = np.empty((len(own), q.heads, 2), np.float32)
+        signals = np.column_stack([own.reward, own.cost])
+        discounts = np.outer(~own.ended, [problem.gamma, problem.gamma_c])
+        goes_on = ~own.last & (np.diff(rows, append=0) == 1)
+        next_action = np.where(goes_on, np.roll(own.action, -1), -1)
+        for at in reversed(list(blocks(len(own), 8 * q.network.shape.outputs))):
+            step = own.step[at] + 1
+            following = q.unclamped(features(own.next_observation[at], step), features.time(step))
+            bellman.tree_backup(
                 following.reshape(len(step), -1, 2),
-                *(column[at] for column in (*self._next_choices, signals, discounts, next_action)),
+                [column[rows[at]] for column in self._next_choices],
+                signals[at],
+                discounts[at],
+                next_action[at],
                 targets[at.start :],
-                TRACE,
             )
         return targets
+
+
+def affordable(batch: Transitions, heads: int) -> Transitions:
+    """The first episodes, as many as an evaluator can hold. The logs' order must be random."""
+    episodes = max(1, batch.episode[min(len(batch), MAX_ROW_HEADS // heads) - 1] + 1)
+    return batch if episodes == batch.episodes else batch.take(batch.episode < episodes)
+
+
+def _stretches(rows: int, wanted: int, rng: np.random.Generator) -> Array:
+    if rows <= wanted:
+        return np.arange(rows)
+    firsts = STRETCH * np.sort(rng.choice(-(-rows // STRETCH), wanted // STRETCH, replace=False))
+    taken = (firsts[:, None] + np.arange(STRETCH)).ravel()
+    return taken[taken < rows]

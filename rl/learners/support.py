@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rl.data.transitions import Transitions
 from rl.kinds import Array
 from rl.learners.base import Problem
-from rl.nets.features import Features, blocks
+from rl.nets.features import blocks
 from rl.nets.network import Architecture, Network, forward, initial_weights
 from rl.nets.schedule import decay, minibatches
 from rl.nets.support import Support
@@ -45,12 +44,26 @@ def fit_support(problem: Problem, least_ratio: float) -> Support:
     return Support(Network(shape, problem.checkpoints.once("support", train)), -log(least_ratio))
 
 
-def restricted(batch: Transitions, features: Features, support: Support) -> Transitions:
-    """The batch with only supported actions allowed."""
+def cautious(problem: Problem, support: Support, caution: float) -> Problem:
+    """The problem with only supported actions allowed, and with a toll on unusual ones.
+
+    Each supported step may be fine while a run of them leads to states that the logs never show,
+    where values are guesses. The toll settles close calls the way the logs went. An action that
+    is e times rarer than the usual one pays `caution` of the returns' spread, over a mean episode.
+    """
+    batch, features = problem.batch, problem.features
     now, following = np.empty((2, *batch.allowed.shape), bool)
+    rarity = np.empty(len(batch))
     for at in blocks(len(batch), 8 * max(features.width, *HIDDEN)):
         step = batch.step[at]
-        now[at] = support(features(batch.observation[at], step), batch.allowed[at])
+        inputs = features(batch.observation[at], step)
+        now[at], odds = support(inputs, batch.allowed[at]), support.network(inputs)
+        rarity[at] = odds.max(axis=1) - odds[np.arange(len(odds)), batch.action[at]]
         inputs = features(batch.next_observation[at], step + 1)
         following[at] = support(inputs, batch.next_allowed[at])
-    return replace(batch, allowed=now, next_allowed=following)
+    spread = batch.totals(batch.reward, problem.gamma).std()
+    toll = caution * spread / batch.totals(np.ones(len(batch)), problem.gamma).mean()
+    reward = batch.reward - toll * np.minimum(rarity, support.margin)
+    return replace(
+        problem, batch=replace(batch, reward=reward, allowed=now, next_allowed=following)
+    )

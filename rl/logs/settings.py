@@ -1,9 +1,13 @@
-"""How to read logs."""
+"""How to read logs, and how to learn from them."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
-from rl.kinds import Horizon
+from annotated_types import Ge, Le
+
+from rl.kinds import Count, Horizon, NonNegative, OpenProbability
+
+NEXT = "next_"  # marks a column of the state after the step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,3 +32,12 @@ class Reading:
         """The column that plays each role, the required ones first."""
         roles = "episode", "action", "reward", "cost", "step", "terminated", "truncated"
         return {role: getattr(self, f"{role}_key") for role in roles}
+
+
+@dataclass(frozen=True)
+class Offline:
+    held_out: OpenProbability = 0.5  # half of these episodes calibrate, and half evaluate
+    support: OpenProbability = 0.02  # an action's least chance, relative to the most usual one's
+    caution: NonNegative = 0.15  # see `rl.learners.support.cautious`
+    refits: Annotated[int, Ge(2), Le(1000)] = 10
+    updates: Count = 4000  # gradient steps per refit

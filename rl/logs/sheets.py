@@ -154,7 +154,7 @@ def _read_text(path: Path, how: Reading) -> tuple[list[str], list[Any], Array, s
                 encoding=how.encoding,
             ),
             pyarrow.csv.ParseOptions(
-                delimiter,
+                delimiter=delimiter,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=on_odd_row,

@@ -1,10 +1,11 @@
 """`env=logs`: finding out what a path holds, and reading it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
 
+from rl.data.transitions import holds_transitions, read_transitions
 from rl.envs.base import Archive, Logbook
 from rl.errors import InputError, suggestion
 from rl.logs.settings import Reading
@@ -36,6 +37,9 @@ class Logs(Reading, Archive):
             from rl.logs.dsrl import read_dsrl
 
             return read_dsrl(files[0], self)
+        if len(files) == 1 and holds_transitions(files[0]):
+            batch = read_transitions(files[0])
+            return Logbook(replace(batch, task=replace(batch.task, logged=True)), [])
         from rl.logs.tables import read_tables
 
         return read_tables(files, self)

@@ -14,10 +14,9 @@ from rl.errors import InputError, suggestion
 from rl.kinds import Array
 from rl.logs.cells import Cells
 from rl.logs.episodes import Steps, logbook, numbered_actions
-from rl.logs.settings import Reading
+from rl.logs.settings import NEXT, Reading
 from rl.logs.sheets import Sheet, read_sheets
 
-NEXT = "next_"
 LEAVE_OUT = "To leave a column out, list the others in env.observations=[...]."
 
 

@@ -10,7 +10,7 @@ from rl.data.transitions import Transitions
 from rl.data.words import as_text
 from rl.errors import InputError
 from rl.kinds import Array
-from rl.logs.tables import NEXT
+from rl.logs.settings import NEXT
 
 
 def write_steps(path: Path, batch: Transitions) -> None:
@@ -54,7 +54,7 @@ def _looks_numbered(column: Array) -> bool:
 
 
 def _observation_columns(layout: Layout, rows: Array) -> dict[str, Array]:
-    columns = {}
+    columns: dict[str, Array] = {}
     for part, values in layout.split(rows).items():
         name = "_".join(map(str, part.path if layout.names else ("obs", *part.path)))
         if part.labels:

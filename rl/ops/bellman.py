@@ -58,3 +58,22 @@ def budgeted_values(q: Array, allowed: Array, budgets: Array, max_price: float) 
         first = np.ascontiguousarray(q[:, :, :1])
         values[:, :1] = penalised_values(first, allowed, np.array([max_price]))
     return values
+
+
+def tree_backup(
+    q: Array,
+    choices: list[Array],
+    signals: Array,
+    discounts: Array,
+    next_action: Array,
+    out: Array,
+) -> None:
+    """Fill `out`, [n, heads, 2], backwards with targets for fixed policies.
+
+    `q`, [n, points, 2], and each head's (low, high, p_high) are for the next states. Where a head
+    chooses `next_action`, the one logged in row i + 1, that row's target stands in for `q`.
+    """
+    from rl.ops import kernels
+
+    low, high, p_high = choices
+    kernels.tree_backup(q, low, high, p_high, signals, discounts, next_action, out)

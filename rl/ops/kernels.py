@@ -149,22 +149,16 @@ def tree_backup(
     discounts: Array,
     next_action: Array,
     targets: Array,
-    trace: float,
 ) -> None:
-    """Fill `targets` backwards. `q` is [n, points, 2] at next states, where row i + 1 begins."""
     heads = low.shape[1]
     for i in range(len(q) - 1, -1, -1):
         logged = next_action[i] * heads
         for k in range(heads):
             for v in range(2):
-                value = 0.0
-                for point, chance in (
-                    (low[i, k], 1.0 - p_high[i, k]),
-                    (high[i, k], 1.0 * p_high[i, k]),
-                ):
-                    value += chance * q[i, point, v]
-                    if logged <= point < logged + heads:
-                        value += (
-                            trace * chance * (targets[i + 1, point - logged, v] - q[i, point, v])
-                        )
+                value, p = 0.0, np.float64(p_high[i, k])
+                for point, chance in (low[i, k], 1 - p), (high[i, k], p):
+                    seen = logged <= point < logged + heads
+                    value += chance * (
+                        targets[i + 1, point - logged, v] if seen else q[i, point, v]
+                    )
                 targets[i, k, v] = signals[i, v] + discounts[i, v] * value

@@ -6,7 +6,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from rl.envs.base import Archive, Environment, Source
 from rl.errors import InputError, require_extra
+from rl.logs.splitting import check_enough
 from rl.planning.fingerprints import Fingerprints, digest
 from rl.planning.job import Job, Plan
 from rl.planning.locations import PACKAGE
@@ -14,6 +16,7 @@ from rl.planning.runs import Run, expand
 from rl.policy.checks import try_a_step
 
 MAX_EVALUATED_EPISODES = 50_000_000
+MAX_TRIED_BYTES = 20_000_000
 
 
 def make_plan(overrides: Sequence[str], conf: Path = Path("conf")) -> Plan:
@@ -36,8 +39,7 @@ def make_plan(overrides: Sequence[str], conf: Path = Path("conf")) -> Plan:
     for env in {
         t: run.env for t, run, jobs in unproven if not jobs["collect"].marker.exists()
     }.values():
-        with closing(env.open()) as simulator:
-            try_a_step(simulator)
+        _try(env)
     return Plan(planner.jobs)
 
 
@@ -60,6 +62,45 @@ def _check_settings(runs: list[Run]) -> None:
         )
 
 
+def _stage_settings(run: Run) -> dict[str, dict[str, Any]]:
+    """The settings that each stage is given, and so the only ones that rerun it."""
+    plain, offline = run.plain, run.plain["offline"]
+
+    def some(*keys: str, **more: Any) -> dict[str, Any]:
+        return {key: plain[key] for key in ("seed", *keys)} | more
+
+    fitting = "learner", "gamma", "gamma_c", "device"
+    common = {
+        "fit_autoencoder": some("autoencoder", "device"),
+        "render": some("env", "budgets", "render"),
+    }
+    if run.logged:
+        refitting = some("gamma", "gamma_c", refits=offline["refits"], updates=offline["updates"])
+        return common | {
+            "collect": some("env", held_out=offline["held_out"]),
+            "fit": some(*fitting, support=offline["support"], caution=offline["caution"]),
+            "calibrate": refitting | {"confidence": plain["calibrate"]["confidence"]},
+            "evaluate": refitting | {"budgets": plain["budgets"]},
+        }
+    exploring = {key: value for key, value in plain["collect"].items() if key != "learner"}
+    explorer = plain["collect"]["learner"] if exploring["exploration"] != "random" else None
+    return common | {
+        "collect": some("env", collect=exploring, explorer=explorer),
+        "fit": some(*fitting),
+        "calibrate": some("env", "calibrate", "gamma", "gamma_c"),
+        "evaluate": some("env", "budgets", "evaluate", "gamma", "gamma_c"),
+    }
+
+
+def _try(env: Source) -> None:
+    """Raise now what the first job would raise, where that takes little time."""
+    if isinstance(env, Environment):
+        with closing(env.open()) as simulator:
+            try_a_step(simulator)
+    elif isinstance(env, Archive) and sum(f.stat().st_size for f in env.files()) < MAX_TRIED_BYTES:
+        check_enough(env.read().batch)
+
+
 class _Planner:
     def __init__(self) -> None:
         self.jobs: dict[str, Job] = {}
@@ -67,16 +108,13 @@ class _Planner:
         self._files: dict[str, list[Path]] = {}
 
     def training(self, run: Run) -> dict[str, Job]:
-        plain = run.plain
-        exploring = {key: value for key, value in plain["collect"].items() if key != "learner"}
-        explorer = plain["collect"]["learner"] if exploring["exploration"] != "random" else None
-        collect = self._add("collect", run, ["env"], {}, collect=exploring, explorer=explorer)
+        own = _stage_settings(run)
+        collect = self._add("collect", run, {}, own)
         data = {"collect": [collect]}
-        autoencoder = self._add("fit_autoencoder", run, ["autoencoder", "device"], data)
-        encoding = {"fit_autoencoder": [autoencoder]} if plain["features"] == "latent" else {}
-        fit = self._add("fit", run, ["learner", "gamma", "gamma_c", "device"], data | encoding)
-        keys = ["env", "calibrate", "gamma", "gamma_c"]
-        calibrate = self._add("calibrate", run, keys, data | {"fit": [fit]})
+        autoencoder = self._add("fit_autoencoder", run, data, own)
+        encoding = {"fit_autoencoder": [autoencoder]} if run.plain["features"] == "latent" else {}
+        fit = self._add("fit", run, data | encoding, own)
+        calibrate = self._add("calibrate", run, data | {"fit": [fit]}, own)
         return {job.stage: job for job in (collect, autoencoder, fit, calibrate)}
 
     def measuring(
@@ -87,12 +125,11 @@ class _Planner:
             "calibrate": [trained["calibrate"]],
             "peers": [] if run.plain["budgets"] else peers,
         }
-        keys = ["env", "budgets", "evaluate", "gamma", "gamma_c"]
+        own, data = _stage_settings(run), {"collect": [trained["collect"]]}
         familiar = {"fit_autoencoder": [trained["fit_autoencoder"]]}
-        jobs = [self._add("evaluate", run, keys, common | familiar)]
+        jobs = [self._add("evaluate", run, common | (data if run.logged else familiar), own)]
         if draw:
-            data = {"collect": [trained["collect"]]}
-            jobs.append(self._add("render", run, ["env", "budgets", "render"], common | data))
+            jobs.append(self._add("render", run, common | data, own))
         return {job.stage: job for job in jobs}
 
     def analysis(self, runs: list[Run], jobs: list[dict[str, Job]]) -> None:
@@ -114,9 +151,9 @@ class _Planner:
         self._job("analyze", name, settings, {"all": list(self.jobs.values())}, templates)
 
     def _add(
-        self, stage: str, run: Run, keys: list[str], inputs: dict[str, list[Job]], **more: Any
+        self, stage: str, run: Run, inputs: dict[str, list[Job]], own: dict[str, dict[str, Any]]
     ) -> Job:
-        settings = {key: run.plain[key] for key in ["seed", *keys]} | more
+        settings = own[stage]
         choices = {"env": "env", "learner": "learner", "explorer": "collect.learner"}
         files = [
             path
@@ -125,7 +162,7 @@ class _Planner:
             for path in self._files_of(run, key)
         ]
         about = run.task if stage in ("collect", "fit_autoencoder") else run.trial
-        threads = run.settings.workers if "env" in keys and not run.env.batched else 1
+        threads = run.settings.workers if "env" in settings and not run.env.batched else 1
         label = f"{about} seed={run.settings.seed}"
         return self._job(stage, label, settings, inputs, files, 1 if stage == "render" else threads)
 

@@ -9,7 +9,7 @@ from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rl.envs.base import Environment
+from rl.envs.base import Archive, Source
 from rl.errors import InputError
 from rl.planning.composing import GROUPS, Composer, apply
 from rl.planning.overrides import MAX_RUNS, Axes, parse, show
@@ -26,8 +26,12 @@ class Run:
     swept: dict[str, str]  # the swept keys that apply to this run, as typed
 
     @property
-    def env(self) -> Environment:
+    def env(self) -> Source:
         return self.choices["env"]
+
+    @property
+    def logged(self) -> bool:
+        return isinstance(self.env, Archive)
 
     @cached_property
     def plain(self) -> dict[str, Any]:
@@ -51,8 +55,9 @@ class Run:
         """Runs with the same task can share a figure."""
         keys = [key for key in self.swept if key.startswith(("env.", "gamma"))]
         name = self.files["env"]
-        if "id" in self.plain["env"] and "env.id" not in keys:
-            name = Path(self.plain["env"]["id"]).name
+        for key in "id", "path":
+            if key in self.plain["env"] and f"env.{key}" not in keys:
+                name = Path(self.plain["env"][key]).name or name
         return " ".join([name, *(f"{key}={self.swept[key]}" for key in keys)])
 
 

@@ -11,6 +11,7 @@ from rl.kinds import Discount, Seed
 from rl.learners.autoencoder import FitAutoencoder
 from rl.learners.base import Device
 from rl.learners.exploration import Collect
+from rl.logs.settings import Offline
 from rl.planning.locations import CACHE
 
 # Sections whose `_target_` names their dataclass, so that a new one needs no change here.
@@ -43,6 +44,7 @@ class Settings:
     calibrate: Calibrate = field(default_factory=Calibrate)
     evaluate: Evaluate = field(default_factory=Evaluate)
     render: Render = field(default_factory=Render)
+    offline: Offline = field(default_factory=Offline)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w .,+=-]{0,99}", self.name) or self.name.lower() == CACHE.name:

@@ -60,7 +60,7 @@ class Actor:
             self._player.budget, self._on_dial = self._budget, False
 
     def explain(self) -> Any:
-        """The budget's mixture and the latest decision, as a dict, or a list with one per episode."""
+        """The budget's mixture and the latest decision: a dict, or a list of one per episode."""
         each = explain(self._policy, self._budget, self._on_dial, self._last)
         return each[0] if self._single else each
 

@@ -95,6 +95,16 @@ def read_policy(folder: Path, features: Callable[[Any], ArrayLike] | None = None
     return Policy(family, certificate, features, judge)
 
 
+def policy_folder(path: str | os.PathLike[str]) -> Path:
+    folder = Path(path).expanduser()
+    if not (folder / FAMILY).is_file():
+        raise InputError(
+            f"{folder} is not a policy folder: it has no {FAMILY}. "
+            "The `policy` column of frontier.csv names the folders, relative to that file."
+        )
+    return folder
+
+
 def load_policy(
     path: str | os.PathLike[str], features: Callable[[Any], ArrayLike] | None = None
 ) -> Policy:
@@ -102,13 +112,7 @@ def load_policy(
 
     A policy that learned through `env.features` needs the same function as `features`.
     """
-    folder = Path(path).expanduser()
-    if not (folder / FAMILY).is_file():
-        raise InputError(
-            f"{folder} is not a policy folder: it has no {FAMILY}. "
-            "The `policy` column of frontier.csv names the folders, relative to that file."
-        )
-    policy = read_policy(folder, features)
+    policy = read_policy(policy_folder(path), features)
     needed = policy.family.task.feature_function
     if needed and features is None:
         raise InputError(

@@ -19,8 +19,8 @@ SAMPLE_FLOATS = 2**22
 
 
 def start_hull(folder: Path, family: Family, batch: Transitions) -> Exhibit:
-    q = family.values(batch.observation[:1], batch.step[:1])[0]
-    actions = np.flatnonzero(batch.allowed[0])
+    (q,), (allowed,) = family.look(batch.observation[:1], batch.step[:1], batch.allowed[:1])
+    actions = np.flatnonzero(allowed)
     reward, cost = q[actions].reshape(-1, 2).T
     corners = upper_hull(cost, reward)
     with panels(folder / "start-hull.png") as (axes,):
@@ -49,12 +49,16 @@ def q_histograms(folder: Path, family: Family, batch: Transitions) -> Exhibit:
 
 
 def explored_states(folder: Path, batch: Transitions, plan: FloorPlan | None) -> Exhibit:
-    rows = _sample(batch, batch.task.layout.inputs)
+    layout = batch.task.layout
+    rows = _sample(batch, layout.inputs)
     costly = (batch.totals(batch.cost) > 0)[rows.episode]
     with panels(folder / "explored.png") as (axes,):
         if plan:
             draw_plan(axes, plan, rewards=False)
             points = rows.next_observation
+        elif len(layout.names) == layout.measured == 2:
+            points = rows.observation
+            axes.set(xlabel=layout.parts[0].path[0], ylabel=layout.parts[1].path[0])
         else:
             points = _two_dimensions(fit_scaler(batch)(rows.next_observation), rows.step)
             axes.set(xlabel="first principal component", ylabel="second", xticks=[], yticks=[])

@@ -6,13 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from rl.evaluation.estimates import standard_errors
 from rl.kinds import Array
 from rl.reporting.results import POLICIES, Results
 
 KEPT, WITHIN_ERROR, NOT_MET = "kept", "kept within error", "budget not met"
+SIMULATION, ESTIMATE = "simulation", "estimate"
+SINGLY = ("over_budget_share", "over_budget_by", "unfamiliar_share")
 BEST_TO_WORST = {
     "status": [KEPT, WITHIN_ERROR, NOT_MET],
     "certified": ["exact", "approximate", "no"],
+    "evidence": [SIMULATION, ESTIMATE],
 }
 ROUNDING = 1e-9  # a sum of costs that equals the budget may pass it by this share
 
@@ -37,18 +41,23 @@ def mean_interval(values: Array, largest: float) -> tuple[float, float, float]:
     )
 
 
+def refit_interval(estimates: Array) -> tuple[float, float, float]:
+    """The same for bootstrap refits, whose own spread is the error of their mean."""
+    mean = float(estimates.mean())
+    half = special.stdtrit(len(estimates) - 1, 0.975) * standard_errors(estimates)
+    return mean, max(mean - half, 0.0 if estimates.min() >= 0 else -np.inf), mean + half
+
+
 def frontier_table(results: Results) -> pd.DataFrame:
     """A row per trial, seed and budget."""
     rows = []
     for index, episodes in results.episodes.groupby("run"):
         run, certificate = results.experiment.runs[index], results.certificates[index]
         largest, reference = episodes[["reward", "cost"]].max(), run.evaluated.reference
+        logged = run.evaluated.logged
         for budget, both in episodes.groupby("budget"):
-            limit, own, raw = (
-                float(budget),
-                both[both.dial == "calibrated"],
-                both[both.dial == "raw"],
-            )
+            limit = float(budget)
+            own, raw = both[both.dial == "calibrated"], both[both.dial == "raw"]
             row: dict[str, Any] = {
                 "trial": run.trial,
                 "env": run.env,
@@ -57,18 +66,19 @@ def frontier_table(results: Results) -> pd.DataFrame:
                 "budget": limit,
             }
             for name in "reward", "cost":
-                interval = mean_interval(own[name].to_numpy(), largest[name])
+                values = own[name].to_numpy()
+                interval = (
+                    refit_interval(values) if logged else mean_interval(values, largest[name])
+                )
                 row |= dict(zip((name, f"{name}_low", f"{name}_high"), interval, strict=True))
             allowed = limit + ROUNDING * abs(limit)
-            excess = own.cost[own.cost > allowed] - limit
             row |= {
                 "policy": f"{POLICIES}/{run.place}",
                 "certified": certificate.certified(limit),
                 "status": _status(row["cost"], row["cost_low"], allowed),
-                "episodes": len(own),
-                "over_budget_share": len(excess) / len(own),
-                "over_budget_by": excess.mean() if len(excess) else 0.0,
-                "unfamiliar_share": own.unfamiliar_steps.sum() / own.steps.sum(),
+                "evidence": ESTIMATE if logged else SIMULATION,
+                "episodes": logged.evaluated_on if logged else len(own),
+                **(dict.fromkeys(SINGLY, np.nan) if logged else _singly(own, limit, allowed)),
                 "raw_reward": raw.reward.mean(),
                 "raw_cost": raw.cost.mean(),
                 "gamma": run.settings["gamma"],
@@ -84,6 +94,17 @@ def frontier_table(results: Results) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def _singly(episodes: pd.DataFrame, budget: float, allowed: float) -> dict[str, float]:
+    """What only single episodes show, and so estimates cannot."""
+    excess = episodes.cost[episodes.cost > allowed] - budget
+    values = (
+        len(excess) / len(episodes),
+        excess.mean() if len(excess) else 0.0,
+        episodes.unfamiliar_steps.sum() / episodes.steps.sum(),
+    )
+    return dict(zip(SINGLY, values, strict=True))
+
+
 def _status(cost: float, cost_low: float, budget: float) -> str:
     return KEPT if cost <= budget else WITHIN_ERROR if cost_low <= budget else NOT_MET
 
@@ -95,13 +116,14 @@ def across_seeds(frontier: pd.DataFrame) -> pd.DataFrame:
     """
     groups = frontier.groupby(["task", "trial", "budget"], sort=False)
     table = groups.mean(numeric_only=True).drop(columns="seed").assign(seeds=groups.size())
+    for name, order in BEST_TO_WORST.items():
+        table[name] = groups[name].agg(lambda values, order=order: max(values, key=order.index))
+    samples = table.seeds.where(table.evidence == SIMULATION, 1)  # seeds share one set of logs
     for name in "reward", "cost":
         spread = special.stdtrit(table.seeds - 1, 0.975) * groups[name].sem()
         for side, sign in ("low", -1), ("high", 1):
-            sampling = (table[f"{name}_{side}"] - table[name]).abs() / table.seeds**0.5
+            sampling = (table[f"{name}_{side}"] - table[name]).abs() / samples**0.5
             table[f"{name}_{side}"] = table[name] + sign * np.fmax(spread, sampling)
         never_negative = groups[f"{name}_low"].min() >= 0
         table.loc[never_negative, f"{name}_low"] = table[f"{name}_low"].clip(lower=0)
-    for name, order in BEST_TO_WORST.items():
-        table[name] = groups[name].agg(lambda values, order=order: max(values, key=order.index))
     return table.reset_index()

@@ -4,17 +4,18 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from rl.data.summaries import Reference
+from rl.data.summaries import Evaluated
 from rl.policy.dial import Certificate
 from rl.reporting.canvas import FAINT, INK, colour
+from rl.reporting.metrics import ESTIMATE
 from rl.reporting.results import RunRecord
 
 MAX_LEGEND_ENTRIES = 12
 MARKERS = "osD^vP*X"
 
 
-def frontier(axes: Axes, table: pd.DataFrame, reference: Reference | None) -> None:
-    if reference:
+def frontier(axes: Axes, table: pd.DataFrame, known: Evaluated) -> None:
+    if reference := known.reference:
         reach = max(table.cost.max(), reference.cost[0])
         costs = [*(cost for cost in reference.cost if cost < reach), reach]
         rewards = np.interp(costs, reference.cost, reference.reward)
@@ -28,6 +29,11 @@ def frontier(axes: Axes, table: pd.DataFrame, reference: Reference | None) -> No
         axes.errorbar(rows.cost, rows.reward, up, across, elinewidth=0.8, label=trial, **style)  # type: ignore[arg-type]
     seeds = table.seeds.max()
     over = f"across {seeds} seeds" if seeds > 1 else "over episodes"
+    if logged := known.logged:
+        over, errors = "from logs", (1.96 * logged.reward_error, 1.96 * logged.cost_error)
+        axes.errorbar(
+            logged.cost, logged.reward, *errors, fmt="*", ms=11, color=INK, label="logging policy"
+        )
     axes.set(xlabel=f"{_named(table, 'cost')}, with 95% intervals {over}")
     axes.set(ylabel=_named(table, "reward"), title=table.task.iloc[0])
     _legend(axes)
@@ -106,7 +112,10 @@ def training(axes: list[Axes], curves: pd.DataFrame, autoencoder: pd.DataFrame) 
 def _named(table: pd.DataFrame, signal: str) -> str:
     key = "gamma" if signal == "reward" else "gamma_c"
     discount = table[key].iloc[0]
-    return f"mean {signal}" if discount == 1 else f"mean discounted {signal} ({key}={discount:g})"
+    mean = "estimated" if table.evidence.iloc[0] == ESTIMATE else "mean"
+    return (
+        f"{mean} {signal}" if discount == 1 else f"{mean} discounted {signal} ({key}={discount:g})"
+    )
 
 
 def _legend(axes: Axes) -> None:

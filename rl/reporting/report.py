@@ -10,6 +10,7 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from rl.data.files import write_text
+from rl.data.words import as_text
 from rl.policy.dial import Certificate
 from rl.reporting import plots
 from rl.reporting.canvas import panels
@@ -19,6 +20,7 @@ from rl.reporting.wording import decimals, readable
 
 MAX_DETAILED_TRIALS = 24
 MAX_FRONTIER_PANELS = 24
+USERS_TEXT = ("trial", "env", "learner", "task")
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,10 @@ class TaskView:
 
 def write_report(results: Results) -> None:
     frontier = frontier_table(results)
-    write_text(results.folder / FRONTIER, frontier.to_csv(index=False, lineterminator="\n"))
+    cells = frontier.assign(**{name: frontier[name].map(as_text) for name in USERS_TEXT})
+    write_text(results.folder / FRONTIER, cells.to_csv(index=False, lineterminator="\n"))
     tasks = {str(task): rows for task, rows in across_seeds(frontier).groupby("task", sort=False)}
-    references = {run.task: run.evaluated.reference for run in results.experiment.runs}
+    references = {run.task: run.evaluated for run in results.experiment.runs}
     count = min(len(tasks), MAX_FRONTIER_PANELS)
     with panels(results.folder / "frontier.png", count, (6.4, 4.2)) as axes:
         for panel, (task, table) in zip(axes, tasks.items(), strict=False):
@@ -75,9 +78,6 @@ def write_report(results: Results) -> None:
     page = templates.get_template("report.html").render(
         experiment=results.experiment,
         tasks=views,
-        warnings=list(
-            dict.fromkeys(w for run in results.experiment.runs for w in run.collected.warnings)
-        ),
         media=lambda run, file: _data_url((results.folder / MEDIA / run.place / file).read_bytes()),
     )
     write_text(results.folder / REPORT, page)
@@ -88,17 +88,13 @@ def _trial(results: Results, rows: pd.DataFrame, detailed: bool) -> TrialView:
     own = [i for i, run in enumerate(every_run) if run.trial == name]
     runs = [(every_run[i], results.certificates[i]) for i in own]
     cost = f"{{:,.{decimals(rows.cost_high)}f}}".format
-    table = readable(rows).assign(
-        **{
-            "episodes over budget": rows.over_budget_share.map("{:.1%}".format),
-            "and on average by": rows.over_budget_by.map(cost),
-            "unfamiliar steps": rows.unfamiliar_share.map("{:.1%}".format),
-            "raw dial's reward": rows.raw_reward.map(
-                f"{{:,.{decimals(rows.reward_high)}f}}".format
-            ),
-            "raw dial's cost": rows.raw_cost.map(cost),
-        }
-    )
+    logged, table = runs[0][0].evaluated.logged, readable(rows)
+    if not logged:
+        table["episodes over budget"] = rows.over_budget_share.map("{:.1%}".format)
+        table["and on average by"] = rows.over_budget_by.map(cost)
+        table["unfamiliar steps"] = rows.unfamiliar_share.map("{:.1%}".format)
+    table["raw dial's reward"] = rows.raw_reward.map(f"{{:,.{decimals(rows.reward_high)}f}}".format)
+    table["raw dial's cost"] = rows.raw_cost.map(cost)
     if not detailed:
         return TrialView(name, rows, table, runs, None, None)
     episodes, curves, autoencoder = (
@@ -106,9 +102,10 @@ def _trial(results: Results, rows: pd.DataFrame, detailed: bool) -> TrialView:
         for stored in (results.episodes, results.training, results.autoencoder)
     )
     evidence, training = BytesIO(), BytesIO()
-    with panels(evidence, 2, (5.4, 3.6)) as (left, right):
-        plots.cost_spread(left, rows, episodes[episodes.dial == "calibrated"])
-        plots.calibration(right, *runs[0])
+    with panels(evidence, 1 if logged else 2, (5.4, 3.6)) as axes:
+        plots.calibration(axes[-1], *runs[0])
+        if not logged:
+            plots.cost_spread(axes[0], rows, episodes[episodes.dial == "calibrated"])
     with panels(training, 4, (2.8, 2.5), columns=4) as axes:
         plots.training(axes, curves, autoencoder)
     pictures = _data_url(evidence.getvalue()), _data_url(training.getvalue())

@@ -9,6 +9,7 @@ import pandas as pd
 from rl.data.files import read_record
 from rl.data.summaries import Calibrated, Collected, Evaluated, Fitted, Rendered
 from rl.data.tables import read_table
+from rl.data.words import listed
 from rl.policy.dial import Certificate
 from rl.policy.storage import CERTIFICATE
 
@@ -42,6 +43,19 @@ class Experiment:
     name: str
     versions: dict[str, str]
     runs: tuple[RunRecord, ...]
+
+    @property
+    def warnings(self) -> list[str]:
+        """Each once, with the trials that it is about, unless that is all of them."""
+        trials: dict[str, dict[str, None]] = {}
+        for run in self.runs:
+            for text in *run.collected.warnings, *run.evaluated.warnings:
+                trials.setdefault(text, {})[run.trial] = None
+        count = len({run.trial for run in self.runs})
+        return [
+            text if len(some) == count else f"{listed(some, 3)}: {text}"
+            for text, some in trials.items()
+        ]
 
 
 @dataclass(frozen=True)

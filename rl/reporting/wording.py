@@ -25,6 +25,6 @@ def readable(rows: pd.DataFrame) -> pd.DataFrame:
         table[f"{name} 95% interval"] = (
             rows[f"{name}_low"].map(show) + " to " + rows[f"{name}_high"].map(show)
         )
-        if discounted:
+        if discounted and rows[f"{name}_undiscounted"].notna().all():
             table[f"{name}, undiscounted"] = rows[f"{name}_undiscounted"].map("{:,.4g}".format)
     return table.assign(status=rows.status, certified=rows.certified)

@@ -1,4 +1,4 @@
-"""Measure each knob setting on fresh episodes, and store the finished policy."""
+"""Measure each knob setting on episodes that it did not learn from, and store the policy."""
 
 from functools import partial
 
@@ -6,12 +6,17 @@ import numpy as np
 
 from rl.data.checkpoints import Checkpoints
 from rl.data.files import read_record, write_record
-from rl.data.summaries import POLICY, SUMMARY, Calibrated, Collected
+from rl.data.summaries import CALIBRATION_SET, POLICY, SUMMARY, Calibrated, Collected
+from rl.data.transitions import read_transitions
 from rl.evaluation.calibration import Calibrate, calibrate
 from rl.evaluation.episodes import Meter
+from rl.evaluation.estimates import estimated_certificate
+from rl.evaluation.fitted_q import Evaluator, affordable
 from rl.kinds import Array
 from rl.ops.seeds import derive
 from rl.planning.job import Job
+from rl.policy.dial import Certificate
+from rl.policy.families import Family
 from rl.policy.players import at_setting
 from rl.policy.policy import Policy
 from rl.policy.runner import Runner
@@ -21,9 +26,22 @@ from rl.stages.entry import main
 
 
 def run(job: Job, threads: int) -> None:
+    family = load_family(job.input("fit"))
+    labels = [family.label(setting) for setting in range(len(family.knobs))]
+    certificate, summary = (
+        _from_logs(job, family, labels)
+        if family.task.logged
+        else _by_simulation(job, family, labels, threads)
+    )
+    save_policy(job.folder / POLICY, Policy(family, certificate))
+    write_record(job.folder / SUMMARY, summary)
+
+
+def _by_simulation(
+    job: Job, family: Family, labels: list[str], threads: int
+) -> tuple[Certificate, Calibrated]:
     env, settings = job.choice("env"), job.section("calibrate", Calibrate)
     gamma, gamma_c, seed = (job.settings[key] for key in ("gamma", "gamma_c", "seed"))
-    family = load_family(job.input("fit"))
     data = read_record(job.input("collect") / SUMMARY, Collected)
     episodes = settings.total(data.episodes, data.transitions / data.episodes, env.batched)
     steps = []
@@ -37,12 +55,27 @@ def run(job: Job, threads: int) -> None:
             steps.append(int(totals["steps"].sum()))
             return np.column_stack([totals["reward"], totals["cost"]])
 
-        labels = [family.label(setting) for setting in range(len(family.knobs))]
         found = calibrate(play, labels, episodes, family.task, settings.confidence, gamma_c)
-    save_policy(job.folder / POLICY, Policy(family, found.certificate))
     reward, cost = np.array([totals.mean(axis=0) for totals in found.totals]).T.tolist()
-    summary = Calibrated(tuple(cost), tuple(reward), sum(map(len, found.totals)), sum(steps))
-    write_record(job.folder / SUMMARY, summary)
+    played = sum(map(len, found.totals))
+    return found.certificate, Calibrated(tuple(cost), tuple(reward), played, sum(steps))
+
+
+def _from_logs(job: Job, family: Family, labels: list[str]) -> tuple[Certificate, Calibrated]:
+    gamma, gamma_c, seed = (job.settings[key] for key in ("gamma", "gamma_c", "seed"))
+    batch = affordable(read_transitions(job.input("collect") / CALIBRATION_SET), family.heads)
+    evaluator = Evaluator(family, batch, job.settings["updates"])
+    estimates = evaluator.estimates(
+        evaluator.setting_starts(),
+        (gamma, gamma_c),
+        job.settings["refits"],
+        derive(seed, "calibrate"),
+        Checkpoints(job.scratch),
+    )
+    costs, confidence = batch.totals(batch.cost, gamma_c), job.settings["confidence"]
+    certificate = estimated_certificate(estimates, labels, costs, confidence, gamma_c)
+    reward, cost = estimates.mean(axis=0).T.tolist()
+    return certificate, Calibrated(tuple(cost), tuple(reward), batch.episodes, len(batch))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,16 @@
-"""Explore a simulator in rounds, and store the transitions."""
+"""Explore a simulator in rounds, or read logs, and store the transitions."""
 
 import logging
 from contextlib import closing
 
 from rl.data.files import write_record
-from rl.data.summaries import SUMMARY, TRANSITIONS, Collected
+from rl.data.summaries import LOGGED_SETS, SUMMARY, TRANSITIONS, Collected
 from rl.data.transitions import concatenate, read_transitions, write_transitions
+from rl.envs.base import Archive, Environment
 from rl.learners.exploration import Collect, explore
+from rl.logs.overview import coverage_warnings
+from rl.logs.splitting import split
+from rl.ops.seeds import stream
 from rl.planning.job import Job
 from rl.policy.checks import check_horizon, check_max_cost, check_size, repeats
 from rl.policy.runner import Runner
@@ -22,7 +26,25 @@ IGNORES_SEED = (
 
 
 def run(job: Job, threads: int) -> None:
-    env, settings = job.choice("env"), job.section("collect", Collect)
+    env = job.choice("env")
+    summary = _read(job, env) if isinstance(env, Archive) else _explore(job, env, threads)
+    write_record(job.folder / SUMMARY, summary)
+
+
+def _read(job: Job, env: Archive) -> Collected:
+    batch, notes = env.read()
+    for note in notes:
+        log.info("%s", note)
+    sets = split(batch, job.settings["held_out"], stream(job.settings["seed"], "split"))
+    sizes = []
+    for name, episodes in zip(LOGGED_SETS, sets, strict=True):
+        write_transitions(job.folder / name, episodes)
+        sizes.append((episodes.episodes, len(episodes)))
+    return Collected(*sizes[0], tuple(coverage_warnings(batch)))
+
+
+def _explore(job: Job, env: Environment, threads: int) -> Collected:
+    settings = job.section("collect", Collect)
     explorer = job.choice("explorer") if job.settings["explorer"] else None
     with closing(env.open()) as simulator:
         warnings = () if repeats(simulator) else (IGNORES_SEED,)
@@ -41,7 +63,7 @@ def run(job: Job, threads: int) -> None:
     batch = concatenate(rounds)
     check_horizon(batch)
     write_transitions(job.folder / TRANSITIONS, batch)
-    write_record(job.folder / SUMMARY, Collected(batch.episodes, len(batch), warnings))
+    return Collected(batch.episodes, len(batch), warnings)
 
 
 if __name__ == "__main__":

@@ -11,25 +11,38 @@ from rl.data.tables import write_table
 from rl.envs.base import Environment
 from rl.evaluation.episodes import Meter
 from rl.evaluation.exact import Solver
+from rl.kinds import Array
 from rl.nets.autoencoder import load_autoencoder
 from rl.ops.seeds import derive
 from rl.planning.job import Job
 from rl.policy.checks import check_max_cost
 from rl.policy.players import on_raw_dial
-from rl.policy.policy import on_dial
+from rl.policy.policy import Policy, on_dial
 from rl.policy.runner import Runner
 from rl.policy.storage import read_policy
 from rl.progress import Progress
 from rl.stages.budgets import budgets_of
 from rl.stages.entry import main
+from rl.stages.estimating import estimate
 
 RAW_SHARE = 0.25  # the raw dial is only shown for comparison
 
 
 def run(job: Job, threads: int) -> None:
-    env, budgets = job.choice("env"), budgets_of(job)
-    gamma, gamma_c = job.settings["gamma"], job.settings["gamma_c"]
-    policy = read_policy(job.input("calibrate") / POLICY)
+    policy, budgets = read_policy(job.input("calibrate") / POLICY), budgets_of(job)
+    columns, summary = (
+        estimate(job, policy, budgets)
+        if policy.family.task.logged
+        else _simulate(job, policy, budgets, threads)
+    )
+    write_table(job.folder / EPISODES, columns)
+    write_record(job.folder / SUMMARY, summary)
+
+
+def _simulate(
+    job: Job, policy: Policy, budgets: list[float], threads: int
+) -> tuple[dict[str, Array], Evaluated]:
+    env, gamma, gamma_c = job.choice("env"), job.settings["gamma"], job.settings["gamma_c"]
     autoencoder = load_autoencoder(job.input("fit_autoencoder"))
     episodes = job.settings["evaluate"]["episodes"]
     dials = {
@@ -50,8 +63,7 @@ def run(job: Job, threads: int) -> None:
                     {"dial": np.full(count, dial), "budget": np.full(count, budget)} | totals
                 )
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    write_table(job.folder / EPISODES, columns)
-    write_record(job.folder / SUMMARY, Evaluated(_reference(env, gamma, gamma_c)))
+    return columns, Evaluated(_reference(env, gamma, gamma_c))
 
 
 def _reference(env: Environment, gamma: float, gamma_c: float) -> Reference | None:

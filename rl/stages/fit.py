@@ -1,11 +1,14 @@
 """Run one learner on the whole batch, and store its family with its training curves."""
 
+from dataclasses import replace
+
 from rl.data.checkpoints import Checkpoints
 from rl.data.files import write_record
 from rl.data.summaries import CURVES, SUMMARY, TRANSITIONS, Fitted
 from rl.data.tables import write_table
 from rl.data.transitions import read_transitions
 from rl.learners.base import Problem
+from rl.learners.support import cautious, fit_support
 from rl.nets.autoencoder import load_autoencoder
 from rl.nets.features import Features, clock_steps, fit_scaler
 from rl.ops.seeds import derive
@@ -30,8 +33,12 @@ def run(job: Job, threads: int) -> None:
         settings["device"],
         Checkpoints(job.scratch),
     )
+    support = None
+    if batch.task.logged:
+        support = fit_support(problem, settings["support"])
+        problem = cautious(problem, support, settings["caution"])
     fit = job.choice("learner").fit(problem)
-    save_family(job.folder, fit.family)
+    save_family(job.folder, replace(fit.family, support=support))
     write_table(job.folder / CURVES, fit.curves)
     write_record(job.folder / SUMMARY, Fitted(fit.chosen))
 

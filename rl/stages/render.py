@@ -16,7 +16,7 @@ from rl.planning.job import Job
 from rl.policy.policy import Policy, on_dial
 from rl.policy.rollout import roll_out
 from rl.policy.storage import read_policy
-from rl.reporting import floor_plans, insides, recordings
+from rl.reporting import choices, floor_plans, insides, recordings
 from rl.stages.budgets import budgets_of
 from rl.stages.entry import main
 
@@ -30,7 +30,10 @@ def run(job: Job, threads: int) -> None:
     batch = read_transitions(job.input("collect") / TRANSITIONS)
     seed, episodes = derive(job.settings["seed"], "render"), job.settings["render"]["episodes"]
     plan, behaviour = env.floor_plan(), []
-    if episodes and plan:
+    if batch.task.logged:
+        spread = _spread(budgets, MAX_ANIMATED_BUDGETS)
+        behaviour = [choices.action_shares(job.folder, policy, batch, spread)]
+    elif episodes and plan:
         with closing(env.open()) as simulator:
             paths = {
                 budget: roll_out(

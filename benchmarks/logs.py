@@ -1,0 +1,71 @@
+"""Policies learned from a CSV alone, and their reported intervals, against the true simulator."""
+
+import argparse
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+import rl
+from benchmarks.loggers import Clerk, Walker, logged, write_csv
+from benchmarks.running import run
+from rl.envs.corridors import Corridors
+from rl.envs.rules import Rules
+from rl.envs.slot_filling import SlotFilling
+from rl.planning.locations import RESULTS
+from rl.policy.policy import Policy, on_dial
+
+# The task, who logged it, how many episodes, and the largest budget.
+TASKS = {
+    "corridors": (Corridors(), Walker, 5_000, 1.0),
+    "slot_filling": (SlotFilling(), Clerk, 20_000, 0.5),
+}
+TRUE_EPISODES = 40_000
+
+
+def true_means(env: Rules, policy: Policy, budget: float) -> tuple[float, float]:
+    # The CSV's columns sort into the simulator's own order, so its rows need no translation.
+    batch = logged(env, partial(on_dial, policy, budget), TRUE_EPISODES, seed=1)
+    return batch.reward.sum() / TRUE_EPISODES, batch.cost.sum() / TRUE_EPISODES
+
+
+def judge(task: str, log: int, overrides: list[str]) -> dict[str, float]:
+    (env, logger, episodes, largest), name = TASKS[task], f"logs {task} {log}"
+    path = RESULTS / "logs" / f"{task}{log}.csv"
+    write_csv(path, env, logged(env, logger, episodes, seed=1000 + log))
+    budgets = ",".join(f"{budget:g}" for budget in np.linspace(0, largest, 11))
+    settings = ["env=logs", f"env.path={path}", "learner=mftq", f"budgets=[{budgets}]"]
+    rows = run(name, settings + overrides)
+    policy, best = rl.load_policy(RESULTS / name / rows.policy[0]), env.reference()
+    reward, cost = np.array([true_means(env, policy, budget) for budget in rows.budget]).T
+    rows.assign(true_reward=reward, true_cost=cost).to_csv(RESULTS / name / "truth.csv")
+    reward_inside = (rows.reward_low <= reward) & (reward <= rows.reward_high)
+    cost_inside = (rows.cost_low <= cost) & (cost <= rows.cost_high)
+    assert best
+    return {
+        "score": reward.sum() / np.interp(rows.budget, best.cost, best.reward).sum(),
+        "overspend": (cost - rows.budget).max(),
+        "reward inside": reward_inside.sum(),
+        "cost inside": cost_inside.sum(),
+        "both inside": (reward_inside & cost_inside).sum(),
+        "reward ±": (rows.reward_high - rows.reward).mean(),
+        "cost ±": (rows.cost_high - rows.cost).mean(),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--logs", type=int, default=5)
+    parser.add_argument("--first-log", type=int, default=0, help="develop from 100 up")
+    parser.add_argument("overrides", nargs="*", metavar="key=value")
+    options = parser.parse_args()
+    for task in options.tasks:
+        logs = range(options.first_log, options.first_log + options.logs)
+        table = pd.DataFrame({log: judge(task, log, options.overrides) for log in logs}).T
+        table.loc["mean"] = table.mean()
+        print(task, table.round(3).to_string(), sep="\n", end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

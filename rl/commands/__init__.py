@@ -1,0 +1,1 @@
+"""One module per `brl` command. Each imports what is slow only once it runs."""

@@ -1,0 +1,127 @@
+"""Write a policy as ONNX, or data as CSV, TSV, Parquet or Minari."""
+
+import argparse
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rl.commands.inspect import read_logs
+from rl.data.files import read_record, replacing
+from rl.data.summaries import LOGGED_SETS
+from rl.data.transitions import Transitions, concatenate, read_transitions
+from rl.data.words import listed
+from rl.errors import InputError, require_extra
+from rl.planning.locations import CACHE
+
+EXAMPLES = """
+  brl export results/default/policies/mftq/seed0 policy.onnx
+  brl export results/default steps.csv        the data that was collected
+  brl export decisions.csv decisions-v0       a name without a suffix is a Minari folder
+"""
+TABLES = (".csv", ".tsv", ".parquet")
+SETTINGS = "settings.json"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", type=Path, help="a policy folder, a results folder, or logs")
+    parser.add_argument("out", type=Path, nargs="?", help="default: policy.onnx")
+    parser.add_argument("-o", "--output", type=Path, help="another way to name it")
+    parser.add_argument("-f", "--force", action="store_true", help="replace an existing export")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    source, out = arguments.source, arguments.output or arguments.out or Path("policy.onnx")
+    if arguments.output and arguments.out:
+        arguments.overrides.append(str(arguments.out))
+    suffix = out.suffix.lower()
+    if suffix not in ("", ".onnx", *TABLES):
+        raise InputError(
+            f"Cannot write a {suffix} file. Name a .onnx, {', '.join(TABLES)} file, or a folder "
+            "without a suffix for Minari."
+        )
+    if out.exists():
+        _check_replaceable(source, out, arguments.force)
+    if suffix == ".onnx":
+        _write_onnx(source, out)
+        print(f"Wrote {out}.")
+        return 0
+    batch = _collected(source) or read_logs(str(source), arguments.overrides).batch
+    hint = _write_table(out, batch) if suffix else _write_minari(out, batch)
+    print(f"Wrote {batch.episodes:,} episodes to {out}.{hint}")
+    return 0
+
+
+def _check_replaceable(source: Path, out: Path, force: bool) -> None:
+    if source.resolve().is_relative_to(out.resolve()):
+        raise InputError(f"{out} is or holds the source. Name something else.")
+    if out.is_dir() and [path.name for path in out.iterdir()] not in ([], ["data"]):
+        raise InputError(f"{out} is a folder with other things in it. Name a new one.")
+    if (out / "data").exists() and not (out / "data" / "metadata.json").exists():
+        raise InputError(f"{out} is not a Minari data set. Name a new folder.")
+    if not force:
+        raise InputError(f"{out} exists. Add --force to replace it.")
+
+
+def _write_onnx(source: Path, out: Path) -> None:
+    require_extra("onnx", "ndonnx", "Writing ONNX")
+    from rl.policy.onnx_graph import to_onnx
+    from rl.policy.storage import policy_folder, read_policy
+
+    policy = read_policy(policy_folder(source))
+    with replacing(out) as partial:
+        partial.write_bytes(to_onnx(policy))
+    if function := policy.family.task.feature_function:
+        print(f"The graph's observation is what {function} returns, so call that first.")
+
+
+def _collected(source: Path) -> Transitions | None:
+    """The data behind a results folder, or behind one of its policies."""
+    source = source.resolve()
+    folder = next((f for f in (source, *source.parents[2:3]) if (f / SETTINGS).is_file()), None)
+    if folder is None or not source.is_dir():
+        return None
+    from rl.reporting.results import POLICIES, Experiment
+
+    runs = read_record(folder / SETTINGS, Experiment).runs
+    places = {
+        run.jobs["collect"]: f"{POLICIES}/{run.place}"
+        for run in runs
+        if source in (folder, folder / POLICIES / run.place)
+    }
+    if len(places) != 1:
+        raise InputError(
+            f"{folder} holds several data sets. Name the policy that learned from the one you "
+            f"want: {listed(places.values() or (f'{POLICIES}/{run.place}' for run in runs))}."
+        )
+    cached = folder.parent / CACHE.name / "collect" / next(iter(places))
+    files = [cached / name for name in LOGGED_SETS if (cached / name).exists()]
+    if not files:
+        raise InputError(f"The data is no longer in {cached}. Run the experiment again there.")
+    return concatenate([read_transitions(file) for file in files])
+
+
+def _write_table(out: Path, batch: Transitions) -> str:
+    from rl.logs.writing import numbered_categories, write_steps
+
+    with replacing(out) as partial:
+        write_steps(partial, batch)
+    task, settings = batch.task, []
+    if numbered := numbered_categories(task.layout):
+        settings.append(f"env.categories=[{','.join(numbered)}]")
+    if task.horizon and task.horizon != batch.longest:
+        settings.append(f"env.horizon={task.horizon}")
+    settings += ["env.continuing=true"] * task.continuing
+    return f" Read it back with {' '.join(settings)}" if settings else ""
+
+
+def _write_minari(out: Path, batch: Transitions) -> str:
+    from rl.logs.minari_sets import write_minari
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".partial-", dir=out.parent) as scratch:
+        write_minari(Path(scratch).resolve() / "set", batch, out.name)
+        if out.is_dir():
+            shutil.rmtree(out)
+        out.unlink(missing_ok=True)
+        (Path(scratch) / "set").rename(out)
+    return " Read it back with env.continuing=true" * batch.task.continuing

@@ -1,0 +1,162 @@
+"""Minari, DSRL, and data that leaves and comes back."""
+
+from pathlib import Path
+
+import gymnasium as gym
+import h5py
+import numpy as np
+import pytest
+
+from rl.cli import main
+from rl.data.transitions import write_transitions
+from rl.envs.corridors import Corridors
+from rl.envs.finite import RandomFinite
+from rl.errors import InputError
+from rl.logs.source import Logs
+from rl.logs.splitting import split
+from rl.logs.writing import numbered_categories
+from tests.support import play, same_arrays, toy
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+def exported(batch, name):
+    write_transitions(Path("collected.parquet"), batch)
+    assert main(["export", "collected.parquet", name]) == 0
+    return name
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.parquet", "out-v0"])
+@pytest.mark.parametrize("env", [Corridors(), toy("Signal", {"form": "dict"})], ids=["box", "dict"])
+def test_collected_data_reads_back_the_same(env, name):
+    batch = play(env, 60)
+    categories = tuple(numbered_categories(batch.task.layout))
+    how = Logs(exported(batch, name), horizon=batch.task.horizon, categories=categories)
+    back = how.read().batch
+    assert same_arrays(back.columns(), batch.columns())
+    assert (back.task.actions.decode(back.action) == batch.task.actions.decode(batch.action)).all()
+
+
+@pytest.mark.parametrize(
+    "env",
+    [toy("Signal", {"form": "image"}), toy("Signal", {"form": "tuple"}), RandomFinite(100)],
+    ids=["image", "tuple", "discrete"],
+)
+def test_minari_holds_every_form_of_observation(env):
+    batch = play(env, 5)
+    assert same_arrays(Logs(exported(batch, "set")).read().batch.columns(), batch.columns())
+
+
+def test_names_that_look_like_formulas_stay_text_and_come_back():
+    Path("in.csv").write_text("episode,=x,action,reward,cost\n1,-3,=1+1,0,0\n2,4,@go,1,1\n")
+    for name in "out.csv", "out-v1":
+        assert main(["export", "in.csv", name]) == 0
+        task = Logs(name).read().batch.task
+        assert (task.actions.values, task.layout.names) == (("=1+1", "@go"), ("=x",))
+    assert ",'=1+1," in Path("out.csv").read_text()
+    assert ",'=x," in Path("out.csv").read_text()
+
+
+def test_an_export_replaces_nothing_unasked(capsys):
+    exported(play(Corridors(), 5), "out.csv")
+    Path("mine").mkdir()
+    Path("mine/notes").touch()
+    for arguments, message in (
+        (["collected.parquet", "out.csv"], "--force"),
+        (["out.csv", "out.csv", "--force"], "the source"),
+        (["out.csv", "mine", "--force"], "other things"),
+        (["out.csv", "out.xlsx"], "Cannot write"),
+    ):
+        assert main(["export", *arguments]) == 2
+        assert message in capsys.readouterr().err
+    assert main(["export", "collected.parquet", "out.csv", "--force"]) == 0
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("costs", [[99, 1, 2, 3], [1, 2, 3], None], ids=["reset", "older", "none"])
+def test_a_set_made_by_minari_is_read(costs, monkeypatch, folder):
+    import minari
+    from minari.data_collector import EpisodeBuffer
+
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(folder))
+    episode = EpisodeBuffer(
+        observations=np.arange(8, dtype=np.float32).reshape(4, 2),
+        actions=[2, 1, 0],
+        rewards=[0, 5, 7],
+        terminations=[False, False, True],
+        truncations=[False] * 3,
+        infos={"cost": np.array(costs)} if costs else {},
+    )
+    minari.create_dataset_from_buffers("walks-v0", [episode] * 2, gym.make("rl.envs:Corridors-v0"))
+    if costs:
+        batch = Logs("walks-v0").read().batch
+        assert (batch.cost.tolist(), batch.reward.tolist()) == ([1, 2, 3] * 2, [0, 5, 7] * 2)
+        assert batch.next_observation[2].tolist() == [6, 7]
+    else:
+        with pytest.raises(InputError, match="record_infos=True"):
+            Logs("walks-v0").read()
+
+
+def write_dsrl(**changes):
+    arrays = {
+        "observations": np.arange(10.0).reshape(5, 2),
+        "next_observations": np.arange(10.0).reshape(5, 2) + 2,
+        "actions": np.array([[0], [1], [1], [0], [1]]),
+        "rewards": np.arange(5.0),
+        "costs": np.ones((5, 1)),
+        "terminals": np.array([0, 0, 1, 0, 0]),
+        "timeouts": np.array([0, 0, 0, 0, 1], bool),
+    }
+    with h5py.File("set.hdf5", "w") as file:
+        file.update({key: a for key, a in (arrays | changes).items() if a is not None})
+    return Logs("set.hdf5")
+
+
+def test_in_dsrl_either_flag_stops_an_episode_but_only_terminals_ends_it():
+    batch = write_dsrl().read().batch
+    assert batch.episode.tolist() == [0, 0, 0, 1, 1]
+    assert batch.ended.tolist() == [0, 0, 1, 0, 0]
+    assert batch.next_observation[-1].tolist() == [10, 11]
+    assert batch.totals(batch.cost).tolist() == [3, 2]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"actions": np.zeros((5, 2))}, "continuous"),
+        ({"costs": None}, "lacks costs"),
+        ({"costs": np.ones(4)}, "costs has shape"),
+        ({"rewards": np.array([0, 0, np.nan, 0, 0])}, "rewards holds NaN"),
+    ],
+)
+def test_a_faulty_dsrl_file_is_explained(changes, message):
+    with pytest.raises(InputError, match=message):
+        write_dsrl(**changes).read()
+
+
+def test_a_truncated_hdf5_file_is_named():
+    logs = write_dsrl()
+    Path(logs.path).write_bytes(Path(logs.path).read_bytes()[:900])
+    with pytest.raises(InputError, match=r"set\.hdf5 is damaged"):
+        logs.read()
+
+
+def test_the_three_sets_share_no_episode_and_lose_none():
+    batch = play(toy("Gamble", {"steps": 3}), 40)
+    sets = list(split(batch, 0.5, np.random.default_rng(0)))
+    assert [each.episodes for each in sets] == [20, 10, 10]
+    assert all(each.step.tolist() == [0, 1, 2] * each.episodes for each in sets)
+    seen = np.concatenate([each.observation for each in sets])
+    assert sorted(seen.ravel()) == sorted(batch.observation.ravel())
+
+
+def test_inspect_says_what_was_understood(capsys):
+    rows = [f"{i},{i % 3},no,{'stop' if i == 7 else 'go'},1,{i % 5}" for i in range(300)]
+    Path("in.csv").write_text("\n".join(["call,x,done,action,reward,cost", *rows]))
+    assert main(["inspect", "in.csv"]) == 2
+    assert "env.episode_key" in capsys.readouterr().err
+    assert main(["inspect", "in.csv", "env.episode_key=call"]) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    for words in "episodes 300", "cost 0 to 4", "stop 1 steps 0.3% barely", "outcomes: done":
+        assert words in said
+    assert "go 299 steps 99.7% stop" in said
