@@ -26,7 +26,7 @@ from rl.ops.seeds import stream
 from rl.policy.families import Choice, Family, MultiplierFamily
 from rl.progress import Progress
 
-LEARNING_RATE = 3e-3
+LEARNING_RATES = (4e-3, 1e-2)  # each refit draws its own, so their spread holds this choice too
 # More decay would narrow the intervals, but bias the estimates by more than that.
 TRAINING = Training((64, 64, 64), "silu", Descent("adamw", 0.02, "mse", "cpu"), 256, None)
 STRETCH = 32  # consecutive rows, where an iteration cannot use all
@@ -90,7 +90,8 @@ class Evaluator:
         model = Regression(problem, self.family.heads, TRAINING, rng)
         iterations = steps_that_matter(problem) + 5
         updates = max(MIN_UPDATES_PER_ITERATION, self.updates // iterations)
-        for rates in LEARNING_RATE * decay(iterations * updates).reshape(iterations, updates):
+        rate = rng.uniform(*LEARNING_RATES)
+        for rates in rate * decay(iterations * updates).reshape(iterations, updates):
             rows = _stretches(len(batch), updates * TRAINING.batch_size // REUSE, rng)
             if not (copies := drawn[batch.episode[rows]]).any():
                 continue
@@ -98,7 +99,7 @@ class Evaluator:
             seen = batch.take(rows.repeat(copies))
             inputs = features(seen.observation, seen.step)
             sample = Sample(inputs, features.time(seen.step), seen.action, targets)
-            model.recentre(sample, share=rates[0] / LEARNING_RATE)
+            model.recentre(sample, share=rates[0] / rate)
             model.fit(sample, rates, rng)
 
         q, first = model.q_function(), batch.take(self._firsts)

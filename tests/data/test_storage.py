@@ -2,6 +2,7 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import rl
@@ -50,7 +51,7 @@ def test_format_1_data_and_autoencoder_still_open():
     batch = read_transitions(VERSION_1 / "transitions.parquet")
     expected = json.loads((VERSION_1 / "expected.json").read_text())
     assert batch.totals(batch.reward).tolist() == expected["returns"]
-    errors = load_autoencoder(VERSION_1 / "autoencoder").errors(batch)
+    errors = load_autoencoder(VERSION_1 / "results/policies/mftq/seed0").errors(batch)
     assert errors[:5] == pytest.approx(expected["errors"], rel=1e-3)
 
 
@@ -63,12 +64,18 @@ def test_format_1_policies_still_act_the_same(learner):
     assert [actor.act(observations).tolist() for _ in range(2)] == expected[learner]
 
 
-def test_format_1_results_still_give_their_frontier(tmp_path):
-    import pandas as pd
+def test_a_format_1_actor_of_a_policy_from_logs_still_goes_on():
+    state = json.loads((VERSION_1 / "expected.json").read_text())["saved_actor"]
+    policy = rl.load_policy(VERSION_1 / "logs" / "policies" / "mftq" / "seed0")
+    acts = [policy.restore(state).act({"wear": 0.1, "site": site}) for site in ("north", "south")]
+    assert acts == ["repair", "wait"]
 
-    copy = shutil.copytree(VERSION_1 / "results", tmp_path / "moved")
+
+@pytest.mark.parametrize("name", ["results", "logs"])
+def test_format_1_results_still_give_their_frontier(name, tmp_path):
+    copy = shutil.copytree(VERSION_1 / name, tmp_path / "moved")
     write_report(results.load(copy))
-    stored, rebuilt = (pd.read_csv(f / "frontier.csv") for f in (VERSION_1 / "results", copy))
+    stored, rebuilt = (pd.read_csv(f / "frontier.csv") for f in (VERSION_1 / name, copy))
     pd.testing.assert_frame_equal(rebuilt[stored.columns], stored)
 
 
