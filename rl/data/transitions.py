@@ -10,6 +10,8 @@ from rl.data.files import from_json, reading, replacing, to_json
 from rl.data.task import Task
 from rl.kinds import Array
 
+VALUES_AT_ONCE = 2**20
+
 
 @dataclass(frozen=True)
 class Transitions:
@@ -43,10 +45,14 @@ class Transitions:
         """Which rows close an episode, by an end or a cut."""
         return np.append(np.diff(self.episode) != 0, True)
 
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in self.columns().values())
+
     def columns(self) -> dict[str, Array]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "task"}
 
-    def take(self, rows: Array) -> "Transitions":
+    def take(self, rows: Array | slice) -> "Transitions":
         return Transitions(self.task, **{name: c[rows] for name, c in self.columns().items()})
 
     def whole_episodes(self, rows: Array) -> "Transitions":
@@ -84,7 +90,12 @@ def write_transitions(path: Path, batch: Transitions) -> None:
     }
     table = pa.table(columns, metadata={"task": to_json(batch.task)})
     with replacing(path) as partial:
-        pq.write_table(table, partial, compression="zstd")
+        pq.write_table(
+            table,
+            partial,
+            max(1, 4 * VALUES_AT_ONCE // batch.observation.shape[1]),
+            compression="zstd",
+        )
 
 
 def holds_transitions(path: Path) -> bool:
@@ -106,9 +117,15 @@ def read_transitions(path: Path) -> Transitions:
             return array(column.flatten()).reshape(len(column), -1)
         return np.asarray(column.to_numpy(zero_copy_only=False))
 
+    # A piece at a time, since decoding a column takes several times its own size.
     with reading(path), pq.ParquetFile(path) as file:
-        table = file.read()
-        task = from_json(Task, table.schema.metadata[b"task"], path)
-        return Transitions(
-            task, **{n: array(table[n].combine_chunks()) for n in table.column_names}
-        )
+        task = from_json(Task, file.schema_arrow.metadata[b"task"], path)
+        rows, columns = file.metadata.num_rows, dict[str, Array]()
+        for name, kind in zip(file.schema_arrow.names, file.schema_arrow.types, strict=True):
+            at, size = 0, max(1, VALUES_AT_ONCE // getattr(kind, "list_size", 1))
+            for piece in file.iter_batches(size, columns=[name], use_threads=False):
+                values = array(piece.column(0))
+                if not at:
+                    columns[name] = np.empty((rows, *values.shape[1:]), values.dtype)
+                columns[name][at : (at := at + len(values))] = values
+        return Transitions(task, **columns)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +19,15 @@ MAX_SAMPLE_FLOATS = 2**26
 NEARLY_SURE = 0.9
 
 
+def resolved(device: Device) -> str:
+    """Without a GPU, `auto` must give the very numbers of `cpu`."""
+    if device == "cpu":
+        return device
+    from rl.nets.training import pick_device
+
+    return pick_device(device).type
+
+
 @dataclass(frozen=True)
 class Problem:
     batch: Transitions
@@ -25,7 +35,7 @@ class Problem:
     seed: int
     gamma: float = 1.0
     gamma_c: float = 1.0
-    device: Device = "cpu"
+    device: str = "cpu"  # for the compiled loops; any other name is torch's, "cpu:0" included
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     expected: Array | None = None  # a model's (reward, cost, end), in place of what happened
 
@@ -42,6 +52,11 @@ class Problem:
         if self.expected is None:
             return np.ones(len(self.batch), bool)
         return ~self.batch.ended | (self.expected[:, 2] >= NEARLY_SURE)
+
+    @cached_property
+    def first_rows(self) -> Array:
+        """Where the first few episodes start."""
+        return np.searchsorted(self.batch.episode, np.arange(min(self.batch.episodes, 256)))
 
     def draw(self, rows: Array, wanted: int, heads: int, rng: np.random.Generator) -> Array:
         """No more rows than the updates will use, so an iteration's time and memory are bounded."""

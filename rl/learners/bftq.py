@@ -13,7 +13,7 @@ from annotated_types import Len
 
 from rl.kinds import Array
 from rl.learners.base import Fit, Problem
-from rl.learners.fitted import Fitted, Heads, curve_table, iterate
+from rl.learners.fitted import Fitted, Heads, NextValues, curve_table, iterate
 from rl.learners.survey import survey
 from rl.ops.bellman import budgeted_values
 from rl.policy.families import BudgetFamily
@@ -40,9 +40,7 @@ class Bftq(Fitted):
             )
             on_arrival = _spanning(found.cost_ranges, self.heads)
 
-        def next_values(q: Array, allowed: Array, step: Array) -> Array:
-            return budgeted_values(q, allowed, on_arrival[problem.features.time(step)], max_price)
-
+        next_values = within_budgets(on_arrival, max_price)
         fit = iterate("bftq", self, problem, on_arrival.shape[1], next_values, remedy.weight_decay)
         handed_on = on_arrival[problem.features.time(np.arange(len(on_arrival)) + 1)]
         family = BudgetFamily(
@@ -55,6 +53,13 @@ class Bftq(Fitted):
         )
         chosen = remedy.chosen() | {"start_budgets": start_budgets.tolist()}
         return Fit(family, curve_table({"bftq": fit}), chosen)
+
+
+def within_budgets(on_arrival: Array, max_price: float) -> NextValues:
+    """`on_arrival` is [steps, heads]: the budget that each head has on reaching each step."""
+    return lambda q, allowed, step: budgeted_values(
+        q, allowed, on_arrival[np.minimum(step, len(on_arrival) - 1)], max_price
+    )
 
 
 def _spanning(cost_ranges: Array, heads: int) -> Array:

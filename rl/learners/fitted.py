@@ -19,6 +19,7 @@ from rl.nets.q_training import Descent
 from rl.nets.schedule import decay
 from rl.ops import bellman
 from rl.ops.seeds import stream
+from rl.ops.threads import each
 from rl.progress import Progress
 
 # From (q, allowed, time) at the next states, each head's values there: [n, heads, 2].
@@ -94,13 +95,11 @@ def iterate(
         curves = saved["curves"].tolist()
     progress = Progress(f"{name}, iteration", iterations)
     progress.skip(len(curves))
-    usable = np.flatnonzero(problem.usable)
+    usable, iteration = np.flatnonzero(problem.usable), _iteration(problem, next_values)
     for i in range(len(curves), iterations):
         rng = stream(problem.seed, name, i)
         rows = problem.draw(usable, updates * settings.batch_size // REUSE, heads, rng)
-        sample = bellman_sample(problem, model.q_function(), next_values, rows)
-        model.recentre(sample, share=rates[i, 0] / settings.learning_rate)
-        loss = model.fit(sample, rates[i], rng)
+        loss = iteration(model, rows, rates[i, 0] / settings.learning_rate, rates[i], rng)
         start = start_values(problem, model.q_function(), next_values)
         curves.append([i + 1, (i + 1) * updates, loss, *start.mean(axis=0)])
         if problem.checkpoints.due() or i == iterations - 1:
@@ -108,6 +107,21 @@ def iterate(
             problem.checkpoints.save(name, state)
         progress.advance()
     return Iterated(model.q_function(), np.array(curves))
+
+
+def _iteration(problem: Problem, next_values: NextValues) -> Callable[..., float]:
+    def on_host(
+        model: Regression, rows: Array, share: float, rates: Array, rng: np.random.Generator
+    ) -> float:
+        sample = bellman_sample(problem, model.q_function(), next_values, rows)
+        model.recentre(sample, share)
+        return model.fit(sample, rates, rng)
+
+    if problem.device == "cpu":
+        return on_host
+    from rl.learners.on_device import OnDevice
+
+    return OnDevice(problem, next_values).iteration
 
 
 def bellman_sample(problem: Problem, q: QFunction, next_values: NextValues, rows: Array) -> Sample:
@@ -131,16 +145,18 @@ def values_at(
 ) -> Array:
     features = problem.features
     values = np.empty((len(rows), q.heads, 2), np.float32)
-    for at in blocks(len(rows), 8 * max(features.width, q.network.shape.outputs)):
+
+    def fill(at: slice) -> None:
         estimates = q(features(rows[at], step[at]), features.time(step[at]))
         values[at] = next_values(estimates, allowed[at], step[at])
+
+    each(fill, blocks(len(rows), 8 * max(features.width, q.network.shape.outputs)))
     return values
 
 
 def start_values(problem: Problem, q: QFunction, next_values: NextValues) -> Array:
     """Each head's (reward, cost), [heads, 2], averaged over first states."""
-    batch = problem.batch
-    first = np.flatnonzero(batch.step == 0)[:256]
+    batch, first = problem.batch, problem.first_rows
     values = values_at(
         problem, q, next_values, batch.observation[first], batch.allowed[first], batch.step[first]
     )

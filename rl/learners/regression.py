@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,8 +57,8 @@ class Regression:
         )
         weights = initial_weights(self._shape, rng, last_gain=0.0)
         self._trainer = q_trainer(self._shape, self._actions, weights, training.descent)
-        self._baseline = np.zeros((features.steps, heads, 2), np.float32)
-        self._scale = signal_scales(problem).astype(np.float32)
+        self.baseline = np.zeros((features.steps, heads, 2), np.float32)
+        self.scale = signal_scales(problem).astype(np.float32)
         self._limits = _limits(problem, training.cost_clamp)
 
     def q_function(self) -> QFunction:
@@ -68,41 +68,46 @@ class Regression:
             name = f"dense{len(self._shape.hidden)}.{part}"
             leading = weights[name].shape[:-1]
             blocks_ = weights[name].reshape(*leading, self._actions + 1, -1, 2)
-            folded = (blocks_[..., :-1, :, :] + blocks_[..., -1:, :, :]) * self._scale
+            folded = (blocks_[..., :-1, :, :] + blocks_[..., -1:, :, :]) * self.scale
             weights[name] = folded.reshape(*leading, -1)
-        shape = replace(self._shape, outputs=self._actions * self._baseline[0].size)
-        return QFunction(Network(shape, weights), self._baseline.copy(), self._limits)
+        shape = replace(self._shape, outputs=self._actions * self.baseline[0].size)
+        return QFunction(Network(shape, weights), self.baseline.copy(), self._limits)
 
     def recentre(self, sample: Sample, share: float) -> None:
+        thinned = Sample(*(column[thinning(len(sample.time))] for column in sample))
+        self.shift(thinned.time, self._residuals(thinned), share)
+
+    def shift(self, time: Array, residuals: Array, share: float) -> None:
         """Move the table of baselines by `share` of each time step's mean error."""
-        stride = -(-len(sample.time) // ROWS_TO_RECENTRE)
-        thinned = Sample(*(column[::stride] for column in sample))
-        order = np.argsort(thinned.time, kind="stable")
-        times, firsts, counts = np.unique(
-            thinned.time[order], return_index=True, return_counts=True
-        )
-        sums = np.add.reduceat(self._residuals(thinned)[order], firsts)
-        self._baseline[times] += share * sums / (counts + PRIOR_ROWS)[:, None, None]
+        order = np.argsort(time, kind="stable")
+        times, firsts, counts = np.unique(time[order], return_index=True, return_counts=True)
+        sums = np.add.reduceat(residuals[order], firsts)
+        self.baseline[times] += share * sums / (counts + PRIOR_ROWS)[:, None, None]
 
     def fit(self, sample: Sample, rates: Array, rng: np.random.Generator) -> float:
-        targets = (sample.targets - self._baseline[sample.time]) / self._scale
-        data = sample.inputs, sample.action, targets.reshape(len(targets), -1)
-        batches = minibatches(len(targets), len(rates), self._training.batch_size, rng)
-        loss = self._trainer.fit(data, batches, rates)
+        wanted = (sample.targets - self.baseline[sample.time]) / self.scale
+        return self.descend(sample.inputs, sample.action, wanted, rates, rng)
+
+    def descend(
+        self, inputs: Any, action: Any, wanted: Any, rates: Array, rng: np.random.Generator
+    ) -> float:
+        """`wanted` is targets less the baseline, in units of `scale`: an array or a tensor."""
+        batches = minibatches(len(wanted), len(rates), self._training.batch_size, rng)
+        loss = self._trainer.fit((inputs, action, wanted.reshape(len(wanted), -1)), batches, rates)
         if not np.isfinite(loss):
             raise InputError("Training diverged. Lower learner.learning_rate.")
         return loss
 
     def errors(self, sample: Sample) -> Array:
         """Each row's squared error."""
-        return ((self._residuals(sample) / self._scale) ** 2).mean(axis=(1, 2), dtype=np.float64)
+        return ((self._residuals(sample) / self.scale) ** 2).mean(axis=(1, 2), dtype=np.float64)
 
     def state(self) -> dict[str, Array]:
-        return self._trainer.state() | {"baseline": self._baseline}
+        return self._trainer.state() | {"baseline": self.baseline}
 
     def restore(self, state: Mapping[str, Array]) -> None:
         self._trainer.restore(state)
-        self._baseline = state["baseline"].copy()
+        self.baseline = state["baseline"].copy()
 
     def _residuals(self, sample: Sample) -> Array:
         q, residuals = self.q_function(), sample.targets.copy()
@@ -111,6 +116,11 @@ class Regression:
             taken = estimates[np.arange(len(estimates)), sample.action[at]]
             residuals[at] -= taken.reshape(len(taken), -1, 2)
         return residuals
+
+
+def thinning(rows: int) -> slice:
+    """Enough of a sample to recentre on."""
+    return slice(None, None, -(-rows // ROWS_TO_RECENTRE))
 
 
 def signal_scales(problem: Problem) -> Array:

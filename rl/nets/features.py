@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from rl.data.observations import Layout
 from rl.data.transitions import Transitions
 from rl.kinds import Array
-from rl.nets.network import Network
+from rl.nets.network import Network, kernels
 
 CLOCK_INPUTS = 3
 FLOATS_AT_ONCE = 2**21
@@ -80,15 +81,21 @@ class Features:
         return np.minimum(step, self.steps - 1)
 
     def __call__(self, rows: Array, step: Array) -> Array:
-        state = self.scaler(rows)
+        time = self.time(step)
         if self.encoder:
-            state = self.encoder(state)
-        return np.column_stack([state, *self.clock(step)])
+            return np.hstack([self.encoder(self.scaler(rows)), self.clock[time]])
+        return kernels().scaled(rows, *self.packed, time)
 
-    def clock(self, step: Array) -> list[Array]:
-        # Values change fastest just before the horizon, so two inputs watch the last steps.
-        left = (self.steps - 1 - self.time(step)).astype(np.float32)
-        return [1.5 - 3 * left / self.steps, np.exp(-left), np.exp(-left / 3)]
+    @cached_property
+    def clock(self) -> Array:
+        """[steps, 3]. Values change fastest just before the horizon, so two inputs watch that."""
+        left = np.arange(self.steps, dtype=np.float32)[::-1]
+        return np.column_stack([1.5 - 3 * left / self.steps, np.exp(-left), np.exp(-left / 3)])
+
+    @cached_property
+    def packed(self) -> tuple[Array, ...]:
+        scaler = self.scaler
+        return np.array(scaler.layout.counts, np.int64), scaler.centre, scaler.spread, self.clock
 
 
 def clock_steps(batch: Transitions) -> int:

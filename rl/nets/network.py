@@ -1,7 +1,8 @@
-"""One feed-forward network, written once and run by either NumPy or torch."""
+"""One feed-forward network, written once and run by NumPy, torch or ONNX."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -88,9 +89,42 @@ class Network:
         for name, size in self.shape.layers().items():
             if self.weights[f"{name}.weight"].shape != size:
                 raise ValueError(f"layer {name} should have shape {size}")
+            if self.weights[f"{name}.bias"].shape != size[1:]:
+                raise ValueError(f"layer {name} should have {size[1]} biases")
 
     def __call__(self, x: Array) -> Array:
-        return forward(self.shape, self.weights, x, NUMPY)
+        if self.packed is None:
+            return forward(self.shape, self.weights, x, NUMPY)
+        return kernels().dense(*self.packed, np.ascontiguousarray(x, np.float32))
+
+    @cached_property
+    def packed(self) -> tuple[Array, Array, bool] | None:
+        """What the compiled loop takes, for the networks that it can run."""
+        shape = self.shape
+        if shape.images or shape.activation == "tanh":
+            return None
+        pieces = [
+            self.weights[f"{n}.{part}"] for n in shape.layers() for part in ("weight", "bias")
+        ]
+        flat = np.concatenate(pieces, axis=None, dtype=np.float32)
+        return (
+            flat,
+            np.array([shape.inputs, *shape.hidden, shape.outputs]),
+            shape.activation == "relu",
+        )
+
+    def outputs_only(self, columns: Array) -> "Network":
+        last = f"dense{len(self.shape.hidden)}."
+        weights = {n: w[..., columns] if n.startswith(last) else w for n, w in self.weights.items()}
+        return Network(replace(self.shape, outputs=len(columns)), weights)
+
+
+@cache
+def kernels() -> Any:
+    """Imported on first use, since numba is slow to import and planning never runs a network."""
+    from rl.nets import inference
+
+    return inference
 
 
 def initial_weights(

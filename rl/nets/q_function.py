@@ -1,11 +1,12 @@
 """Learned action values, in the task's own units."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from rl.kinds import Array
-from rl.nets.network import Network
+from rl.nets.network import Network, kernels
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,21 @@ class QFunction:
 
     def __call__(self, inputs: Array, time: Array) -> Array:
         """[n, actions, heads, 2]: (reward, cost) from here to the end of the episode."""
-        q = self.unclamped(inputs, time).reshape(len(inputs), -1)
-        low, high = np.tile(self.limits, q.shape[1] // 2)
-        np.minimum(np.maximum(q, low, out=q), high, out=q)
+        q = self.network(inputs).reshape(len(inputs), -1, 2 * self.heads)
+        baseline, low, high = self.flat
+        kernels().finish(q, baseline, time, low, high)
         return q.reshape(len(q), -1, self.heads, 2)
+
+    @cached_property
+    def flat(self) -> tuple[Array, ...]:
+        """The baseline and the two limits, with heads and signals along one axis."""
+        return self.baseline.reshape(len(self.baseline), -1), *np.tile(self.limits, self.heads)
+
+    @cached_property
+    def packed(self) -> tuple[object, ...]:
+        return *(self.network.packed or ()), *self.flat
+
+    def only(self, heads: Array) -> "QFunction":
+        columns = np.arange(self.network.shape.outputs).reshape(-1, self.heads, 2)[:, heads]
+        baseline = np.ascontiguousarray(self.baseline[:, heads])
+        return QFunction(self.network.outputs_only(columns.ravel()), baseline, self.limits)

@@ -4,6 +4,8 @@ These networks are so small that torch spends most of a step on dispatch, and on
 actions that were not taken. A test holds this loop to torch's result.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -16,6 +18,17 @@ TINY = F(1e-30)  # moments that fade below this would become slow subnormal numb
 compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
+@njit(cache=True, fastmath=True, error_model="numpy", inline="always")
+def sigmoid(x: Any) -> Any:
+    """Its exp is a series squared four times, which vectorises where a call to exp does not."""
+    t = min(max(x, F(-16)), F(16)) * F(-1 / 16)
+    e = F(1) + t * (F(1) + t * (F(1 / 2) + t * (F(1 / 6) + t * (F(1 / 24) + t * F(1 / 120)))))
+    e *= e
+    e *= e
+    e *= e
+    return F(1) / (F(1) + e * e)
+
+
 @compiled
 def _activate(z: Array, bias: Array, slope: Array, relu: bool) -> None:
     """Add the bias and apply ReLU or SiLU in place, noting the derivative."""
@@ -25,18 +38,12 @@ def _activate(z: Array, bias: Array, slope: Array, relu: bool) -> None:
     values, slopes = z.reshape(-1), slope.reshape(-1)
     for j in range(len(values)):
         x = values[j]
-        # exp(-x) as a series squared four times, which vectorises where a call to exp does not.
-        t = min(max(x, F(-16)), F(16)) * F(-1 / 16)
-        e = F(1) + t * (F(1) + t * (F(1 / 2) + t * (F(1 / 6) + t * (F(1 / 24) + t * F(1 / 120)))))
-        e *= e
-        e *= e
-        e *= e
-        gate = F(x > 0) if relu else F(1) / (F(1) + e * e)
+        gate = F(x > 0) if relu else sigmoid(x)
         values[j], slopes[j] = x * gate, gate * (F(1) + x * (F(1) - gate))
 
 
 @compiled
-def _layer(flat: Array, at: int, inputs: int, outputs: int) -> tuple[Array, Array]:
+def layer_at(flat: Array, at: int, inputs: int, outputs: int) -> tuple[Array, Array]:
     end = at + inputs * outputs
     return flat[at:end].reshape(inputs, outputs), flat[end : end + outputs]
 
@@ -148,16 +155,16 @@ def descend(
         _gather(inputs, rows, values[0])
         _gather(targets, rows, wanted)
         for d in range(depth):
-            weight, bias = _layer(weights, starts[d], widths[d], widths[d + 1])
+            weight, bias = layer_at(weights, starts[d], widths[d], widths[d + 1])
             np.dot(values[d], weight, values[d + 1])
             _activate(values[d + 1], bias, slopes[d + 1], relu)
         total += _heads(head_weights, head_gradient, values[depth], wanted, bounds, errors[depth])
         for d in range(depth - 1, -1, -1):
             _scale(errors[d + 1].reshape(-1), slopes[d + 1].reshape(-1))
-            weight, bias = _layer(gradient, starts[d], widths[d], widths[d + 1])
+            weight, bias = layer_at(gradient, starts[d], widths[d], widths[d + 1])
             _layer_gradient(values[d], errors[d + 1], weight, bias)
             if d > 0:
-                weight, _ = _layer(weights, starts[d], widths[d], widths[d + 1])
+                weight, _ = layer_at(weights, starts[d], widths[d], widths[d + 1])
                 np.dot(errors[d + 1], weight.T, errors[d])
         _adamw(state, gradient, decay, rates[s], steps_done + s + 1)
     return total / len(batches)

@@ -67,7 +67,7 @@ class Trainer:
         self._optimizer = OPTIMIZERS[optimizer](groups, weight_decay=0.0)
 
     def tensor(self, array: Array) -> torch.Tensor:
-        return torch.from_numpy(array).to(self.device)
+        return torch.as_tensor(array, device=self.device)
 
     def descend(
         self, loss: Callable[..., torch.Tensor], data: Iterable[Array], batches: Array, rates: Array

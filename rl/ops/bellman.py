@@ -1,32 +1,37 @@
-"""Bellman maths. `q` is [n, actions, heads, 2] and values are [n, heads, 2]: (reward, cost)."""
+"""Bellman maths. `q` is [n, actions, heads, 2] and values are [n, heads, 2]: (reward, cost).
+
+Where an argument is `Any`, it may also be a tensor, and the work then stays on its device.
+"""
+
+from typing import Any
 
 import numpy as np
 
 from rl.kinds import Array
-from rl.ops.mixture import mixture_values
+from rl.ops import portable
 
 REWARD, COST = 0, 1
 
 
 def targets(
-    reward: Array, cost: Array, ended: Array, next_values: Array, gamma: float, gamma_c: float
-) -> Array:
+    reward: Any, cost: Any, ended: Any, next_values: Any, gamma: float, gamma_c: float
+) -> Any:
     """One step's signals, [n], plus the discounted next values. `ended` may be a chance."""
-    heads = next_values.shape[1]
-    discounts = np.tile(np.array([gamma, gamma_c], next_values.dtype), heads)
-    backed_up: Array = (next_values.reshape(len(ended), -1) * discounts).reshape(-1, heads, 2)
-    backed_up *= (1 - ended.astype(next_values.dtype))[:, None, None]
-    backed_up[..., REWARD] += reward[:, None]
-    backed_up[..., COST] += cost[:, None]
+    backed_up, goes_on = next_values * 1, 1 - ended * 1
+    for part, signal, discount in (REWARD, reward, gamma), (COST, cost, gamma_c):
+        backed_up[..., part] *= (discount * goes_on)[:, None]
+        backed_up[..., part] += signal[:, None]
     return backed_up
 
 
-def penalised_values(q: Array, allowed: Array, multipliers: Array) -> Array:
+def penalised_values(q: Any, allowed: Any, multipliers: Array) -> Any:
     """Each head's values under its allowed action of greatest reward - multiplier * cost."""
+    if not isinstance(q, np.ndarray):
+        return portable.penalised_values(q, allowed, multipliers)
     from rl.ops import kernels
 
     values = np.empty((len(q), q.shape[2], 2), q.dtype)
-    kernels.penalised_values(q, np.ascontiguousarray(allowed), multipliers, values)
+    kernels.penalised_values(q, np.ascontiguousarray(allowed), values, multipliers)
     return values
 
 
@@ -36,27 +41,29 @@ def points(q: Array, allowed: Array) -> tuple[Array, Array]:
     return cost, np.ascontiguousarray(q[..., REWARD]).reshape(len(q), -1)
 
 
-def least_budget(cost: Array, reward: Array, max_price: float) -> Array:
-    """The cost, [n], below which a saving gives up over `max_price` reward per unit.
+def budgeted_choices(
+    q: Array, allowed: Array, budget: Array, max_price: float
+) -> tuple[Array, Array, Array]:
+    """The greedy mixture of each row's points, which buys no saving dearer than `max_price`.
 
-    In a learned Q such savings are noise. Chasing them makes "the cheapest point" arbitrary, and
-    a policy with no budget then gives up reward that is free.
+    A budget of -inf asks for the least cost at every step, so it keeps to the first head.
     """
-    worthwhile = np.argmax(reward - np.float32(max_price) * cost, axis=1)
-    return cost[np.arange(len(cost)), worthwhile].astype(np.float64)
+    from rl.ops import kernels
+
+    chosen = np.empty(len(q), np.int64), np.empty(len(q), np.int64), np.empty(len(q))
+    budget = np.ascontiguousarray(budget, np.float64)
+    kernels.budgeted_choices(q, np.ascontiguousarray(allowed), budget, *chosen, max_price)
+    return chosen
 
 
-def budgeted_values(q: Array, allowed: Array, budgets: Array, max_price: float) -> Array:
-    """The greedy mixture's values at each row's rising `budgets`, [n, heads].
+def budgeted_values(q: Any, allowed: Any, budgets: Array, max_price: float) -> Any:
+    """The values of `budgeted_choices` at each row's rising `budgets`, [n, heads]."""
+    if not isinstance(q, np.ndarray):
+        return portable.budgeted_values(q, allowed, budgets, max_price)
+    from rl.ops import kernels
 
-    A first budget of -inf asks for the least cost at every step, so it keeps to the first head.
-    """
-    cost, reward = points(q, allowed)
-    floor = least_budget(cost, reward, max_price)
-    values = mixture_values(cost, reward, np.maximum(budgets, floor[:, None]))
-    if np.isneginf(budgets[:, 0]).all():
-        first = np.ascontiguousarray(q[:, :, :1])
-        values[:, :1] = penalised_values(first, allowed, np.array([max_price]))
+    values = np.empty((*budgets.shape, 2), q.dtype)
+    kernels.budgeted_values(q, np.ascontiguousarray(allowed), budgets, values, max_price)
     return values
 
 

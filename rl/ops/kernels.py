@@ -5,60 +5,76 @@ from numba import njit
 
 from rl.kinds import Array
 
+LOW_HALF = 2**32 - 1
 
-@njit(cache=True, nogil=True, inline="always")
+
+@njit(cache=True, nogil=True)
 def _ends(cost: Array, reward: Array) -> tuple[int, int]:
     """The two ends of the useful hull: the best of the cheapest, the cheapest of the best."""
     cheap = rich = 0
-    for j in range(1, len(cost)):
+    least, least_earns, most, most_costs = np.inf, -np.inf, -np.inf, np.inf
+    for j in range(len(cost)):
         c, r = cost[j], reward[j]
-        if c < cost[cheap] or (c == cost[cheap] and r > reward[cheap]):
-            cheap = j
-        if c < np.inf and (
-            r > reward[rich] or (r == reward[rich] and c < cost[rich]) or cost[rich] == np.inf
-        ):
-            rich = j
+        if (c > least) & (r < most):
+            continue
+        if c < least or (c == least and r > least_earns):
+            cheap, least, least_earns = j, c, r
+        if c < np.inf and (r > most or (r == most and c < most_costs)):
+            rich, most, most_costs = j, r, c
     return cheap, rich
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(cache=True, nogil=True, error_model="numpy")
 def _above_chord(cost: Array, reward: Array, low: int, high: int) -> int:
     """The point farthest above the chord from `low` to `high`, or -1 if that is a hull edge."""
     c_low, c_high, r_low = np.float64(cost[low]), np.float64(cost[high]), np.float64(reward[low])
-    slope = (reward[high] - r_low) / (c_high - c_low)
-    farthest, greatest = -1, 0.0
+    slope, best = (reward[high] - r_low) / (c_high - c_low), 0
     for j in range(len(cost)):
         height = (reward[j] - r_low) - (cost[j] - c_low) * slope
         # Staying strictly inside the chord ends the search even where rounding lies.
-        if height > greatest and c_low < cost[j] < c_high:
-            farthest, greatest = j, height
-    return farthest
+        above = (height > 0) & (c_low < cost[j]) & (cost[j] < c_high)
+        # A search for the greatest integer is vectorised, and one for a float is not. Any point
+        # above will do, so half of the height's bits give way to its column.
+        best = max(best, (np.float64(height).view(np.int64) | LOW_HALF) - j if above else 0)
+    return LOW_HALF - (best & LOW_HALF) if best else -1
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def mixtures(
-    cost: Array, reward: Array, budget: Array, lows: Array, highs: Array, p_high: Array
-) -> None:
+def mixture(cost: Array, reward: Array, budget: float) -> tuple[int, int, float]:
     """One budget needs one hull edge, so narrow a chord onto it instead of building the hull."""
+    low, high = _ends(cost, reward)
+    if budget >= cost[high]:
+        low = high
+    while low != high:
+        if budget <= cost[low]:
+            high = low
+            break
+        inner = _above_chord(cost, reward, low, high)
+        if inner < 0:
+            break
+        if cost[inner] <= budget:
+            low = inner
+        else:
+            high = inner
+    c_low = np.float64(cost[low])
+    return low, high, 0.0 if low == high else (budget - c_low) / (cost[high] - c_low)
+
+
+@njit(cache=True, nogil=True)
+def mixtures(
+    cost: Array,
+    reward: Array,
+    budget: Array,
+    low: Array,
+    high: Array,
+    p_high: Array,
+    finite: Array,
+) -> None:
     for i in range(len(cost)):
-        c, r, limit = cost[i], reward[i], budget[i]
-        low, high = _ends(c, r)
-        if limit >= c[high]:
-            low = high
-        while low != high:
-            if limit <= c[low]:
-                high = low
-                break
-            inner = _above_chord(c, r, low, high)
-            if inner < 0:
-                break
-            if c[inner] <= limit:
-                low = inner
-            else:
-                high = inner
-        lows[i], highs[i] = low, high
-        c_low = np.float64(c[low])
-        p_high[i] = 0.0 if low == high else (limit - c_low) / (c[high] - c_low)
+        c, r, usual = cost[i], reward[i], True
+        for j in range(len(c)):
+            usual &= (abs(c[j]) < np.inf) & (abs(r[j]) < np.inf)
+        (low[i], high[i], p_high[i]), finite[i] = mixture(c, r, budget[i]), usual
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -111,32 +127,97 @@ def _bulges(corners: Array, a: int, b: int, cost: float, reward: float) -> bool:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def mixture_values(cost: Array, reward: Array, budgets: Array, values: Array) -> None:
+def _walk(corners: Array, count: int, budgets: Array, floor: float, values: Array) -> None:
     """Many budgets share one hull, and being in rising order, one walk along it."""
-    corners = np.empty((cost.shape[1], 2))
-    for i in range(len(cost)):
-        last, at = _hull(cost[i], reward[i], corners) - 1, 0
-        for k in range(budgets.shape[1]):
-            limit = budgets[i, k]
-            while at < last and corners[at + 1, 0] <= limit:
-                at += 1
-            c, r = corners[at, 0], corners[at, 1]
-            if at < last and limit > c:
-                r += (limit - c) / (corners[at + 1, 0] - c) * (corners[at + 1, 1] - r)
-                c = limit
-            values[i, k, 0], values[i, k, 1] = r, c
+    last, at = count - 1, 0
+    for k in range(len(budgets)):
+        limit = max(budgets[k], floor)
+        while at < last and corners[at + 1, 0] <= limit:
+            at += 1
+        c, r = corners[at, 0], corners[at, 1]
+        if at < last and limit > c:
+            r += (limit - c) / (corners[at + 1, 0] - c) * (corners[at + 1, 1] - r)
+            c = limit
+        values[k, 0], values[k, 1] = r, c
 
 
 @njit(cache=True, nogil=True)
-def penalised_values(q: Array, allowed: Array, multipliers: Array, values: Array) -> None:
+def mixture_values(cost: Array, reward: Array, budgets: Array, values: Array) -> None:
+    corners = np.empty((cost.shape[1], 2))
+    for i in range(len(cost)):
+        _walk(corners, _hull(cost[i], reward[i], corners), budgets[i], -np.inf, values[i])
+
+
+@njit(cache=True, nogil=True, inline="always")
+def greedy_action(q: Array, allowed: Array, head: int, multiplier: float) -> int:
+    """For one state: `q` is [actions, heads, 2]."""
+    best, greatest = 0, -np.inf
+    for a in range(len(q)):
+        worth = q[a, head, 0] - multiplier * q[a, head, 1]
+        if worth > greatest and allowed[a]:
+            best, greatest = a, worth
+    return best
+
+
+@njit(cache=True, nogil=True)
+def penalised_values(q: Array, allowed: Array, values: Array, multipliers: Array) -> None:
     for i in range(q.shape[0]):
         for k in range(q.shape[2]):
-            best, greatest = 0, -np.inf
-            for a in range(q.shape[1]):
-                worth = q[i, a, k, 0] - multipliers[k] * q[i, a, k, 1]
-                if worth > greatest and allowed[i, a]:
-                    best, greatest = a, worth
+            best = greedy_action(q[i], allowed[i], k, multipliers[k])
             values[i, k, 0], values[i, k, 1] = q[i, best, k, 0], q[i, best, k, 1]
+
+
+@njit(cache=True, nogil=True)
+def _points(q: Array, allowed: Array, heads: int, max_price: float, out: Array) -> float:
+    """Write one state's costs and rewards into `out`, absent beyond `heads`. Returns the floor.
+
+    The floor is the cost below which a saving gives up over `max_price` reward per unit. In a
+    learned Q such savings are noise. Chasing them makes "the cheapest point" arbitrary, and a
+    policy with no budget then gives up reward that is free.
+    """
+    floor, greatest, price, j = np.inf, -np.inf, np.float32(max_price), 0
+    for a in range(q.shape[0]):
+        present = heads if allowed[a] else 0
+        for k in range(q.shape[1]):
+            c, r = q[a, k, 1] if k < present else np.float32(np.inf), q[a, k, 0]
+            out[0, j], out[1, j], j = c, r, j + 1
+            if r - price * c > greatest:
+                floor, greatest = c, r - price * c
+    return floor
+
+
+@njit(cache=True, nogil=True)
+def budgeted_choices(
+    q: Array, allowed: Array, budget: Array, low: Array, high: Array, p_high: Array, price: float
+) -> None:
+    points = np.empty((2, q.shape[1] * q.shape[2]), q.dtype)
+    for i in range(len(q)):
+        floor = _points(q[i], allowed[i], 1 if budget[i] == -np.inf else q.shape[2], price, points)
+        low[i], high[i], p_high[i] = mixture(points[0], points[1], max(budget[i], floor))
+
+
+@njit(cache=True, nogil=True)
+def budgeted_draw(
+    q: Array, allowed: Array, budget: float, price: float, uniform: float
+) -> tuple[int, int]:
+    """One state's action and head, drawn from its choice."""
+    heads = q.shape[1]
+    points = np.empty((2, len(q) * heads), q.dtype)
+    floor = _points(q, allowed, 1 if budget == -np.inf else heads, price, points)
+    low, high, p_high = mixture(points[0], points[1], max(budget, floor))
+    return divmod(high if uniform < p_high else low, heads)
+
+
+@njit(cache=True, nogil=True)
+def budgeted_values(q: Array, allowed: Array, budgets: Array, values: Array, price: float) -> None:
+    points = np.empty((2, q.shape[1] * q.shape[2]), q.dtype)
+    corners = np.empty((points.shape[1], 2))
+    for i in range(len(q)):
+        floor = _points(q[i], allowed[i], q.shape[2], price, points)
+        _walk(corners, _hull(points[0], points[1], corners), budgets[i], floor, values[i])
+        if budgets[i, 0] == -np.inf:
+            best = greedy_action(q[i], allowed[i], 0, price)
+            values[i, 0, 0], values[i, 0, 1] = q[i, best, 0, 0], q[i, best, 0, 1]
 
 
 @njit(cache=True, nogil=True)

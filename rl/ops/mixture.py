@@ -4,15 +4,11 @@ The kernels are imported where they are used, since numba is slow to import and 
 runs them.
 """
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rl.kinds import Array
-
-POINTS_PER_THREAD = 200_000
+from rl.ops.threads import by_rows
 
 
 def greedy_mixture(
@@ -33,21 +29,26 @@ def greedy_mixture(
         )
     if budgets.shape != (len(costs),):
         raise ValueError(f"budget must be [{len(costs)}], one per row, not {list(budgets.shape)}")
-    if not (np.isfinite(costs).all() and np.isfinite(rewards).all()):
-        raise ValueError("cost and reward must be finite, but hold NaN or infinity")
     if np.isnan(budgets).any():
         raise ValueError("budget holds NaN")
-    return best_mixture(costs, rewards, budgets)
+    low, high, p_high, finite = _mixtures(costs, rewards, budgets)
+    if not finite.all():
+        raise ValueError("cost and reward must be finite, but hold NaN or infinity")
+    return low, high, p_high
 
 
 def best_mixture(cost: Array, reward: Array, budget: Array) -> tuple[Array, Array, Array]:
     """`greedy_mixture` on trusted arrays, in which an infinite cost marks an absent point."""
+    return _mixtures(cost, reward, budget)[:3]
+
+
+def _mixtures(cost: Array, reward: Array, budget: Array) -> tuple[Array, Array, Array, Array]:
     from rl.ops import kernels
 
     n = len(cost)
-    chosen = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n)
-    _by_rows(kernels.mixtures, cost, reward, np.ascontiguousarray(budget, np.float64), *chosen)
-    return chosen
+    found = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n), np.empty(n, bool)
+    by_rows(kernels.mixtures, cost, reward, np.ascontiguousarray(budget, np.float64), *found)
+    return found
 
 
 def draw_mixture(cost: Array, reward: Array, budget: Array, uniform: Array) -> Array:
@@ -61,7 +62,7 @@ def mixture_values(cost: Array, reward: Array, budgets: Array) -> Array:
     from rl.ops import kernels
 
     values = np.empty((*budgets.shape, 2), cost.dtype)
-    _by_rows(kernels.mixture_values, cost, reward, budgets, values)
+    by_rows(kernels.mixture_values, cost, reward, budgets, values)
     return values
 
 
@@ -85,15 +86,3 @@ def upper_hull(cost: Array, reward: Array) -> Array:
 def _floats(values: ArrayLike) -> Array:
     array = np.asarray(values)
     return np.ascontiguousarray(array, np.float32 if array.dtype == np.float32 else np.float64)
-
-
-def _by_rows(kernel: Callable[..., None], *arrays: Array) -> None:
-    """Share rows among plain threads. Unlike numba's own pool, they survive forks and servers."""
-    import numba
-
-    threads = min(numba.config.NUMBA_NUM_THREADS, arrays[0].size // POINTS_PER_THREAD)  # type: ignore[attr-defined]
-    if threads < 2:
-        kernel(*arrays)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(kernel, *(np.array_split(array, threads) for array in arrays)))

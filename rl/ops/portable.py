@@ -7,6 +7,10 @@ from itertools import count
 from math import inf
 from typing import Any
 
+import numpy as np
+
+from rl.kinds import Array
+
 
 def pick(xp: Any, values: Any, column: Any) -> Any:
     """One entry of each row: [n, m] and [n, k] to [n, k]."""
@@ -19,7 +23,7 @@ def best(xp: Any, worth: Any, among: Any) -> Any:
 
 
 def least_budget(xp: Any, cost: Any, reward: Any, present: Any, max_price: float) -> Any:
-    """[n, 1]: see `bellman.least_budget`."""
+    """[n, 1]: see `kernels._points`."""
     return pick(xp, cost, best(xp, reward - max_price * cost, present))
 
 
@@ -54,3 +58,29 @@ def mixtures(
         low = xp.where(found & affordable, inner, low)
         high = xp.where(found & ~affordable, inner, high)
     return low, high, xp.where(c_high > c_low, (budgets - c_low) / run, 0.0)
+
+
+def penalised_values(q: Any, allowed: Any, multipliers: Array) -> Any:
+    xp = _namespace(q)
+    worth = q[..., 0] - xp.asarray(multipliers, device=q.device) * q[..., 1]
+    return pick(xp, q, best(xp, worth, allowed[:, :, None])[..., None])[:, 0]
+
+
+def budgeted_values(q: Any, allowed: Any, budgets: Array, max_price: float) -> Any:
+    xp = _namespace(q)
+    reward, cost = (xp.reshape(q[..., part], (q.shape[0], -1)) for part in (0, 1))
+    present = xp.reshape(xp.broadcast_to(allowed[:, :, None], q.shape[:3]), cost.shape)
+    limits = xp.asarray(budgets, dtype=q.dtype, device=q.device)
+    floor = least_budget(xp, cost, reward, present, max_price)
+    low, high, p_high = mixtures(xp, cost, reward, present, xp.maximum(limits, floor))
+    ends = [(pick(xp, v, low), pick(xp, v, high)) for v in (reward, cost)]
+    values = xp.stack([first + p_high * (second - first) for first, second in ends], axis=2)
+    safest = penalised_values(q[:, :, :1], allowed, np.array([max_price]))
+    values[:, :1] = xp.where(limits[:, :1, None] == -inf, safest, values[:, :1])
+    return values
+
+
+def _namespace(array: Any) -> Any:
+    from array_api_compat import array_namespace
+
+    return array_namespace(array)

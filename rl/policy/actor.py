@@ -13,7 +13,7 @@ from rl.data.files import FORMAT_VERSION, check_version
 from rl.errors import InputError
 from rl.kinds import Array
 from rl.policy.explanation import Decision, explain
-from rl.policy.players import FamilyPlayer
+from rl.policy.solo import player_for
 
 if TYPE_CHECKING:
     from rl.policy.policy import Policy
@@ -24,7 +24,7 @@ class Actor:
         budgets = _checked(budget)
         self._policy, self._task = policy, policy.family.task
         self._single, self._budget = budgets.ndim == 0, budgets.ravel()
-        self._player = FamilyPlayer(policy.family, rng, policy.knobs_for(self._budget, rng))
+        self._player = player_for(policy.family, rng, policy.knobs_for(self._budget, rng))
         self._on_dial = True  # until the budget is changed mid-episode
         self._last: Decision | None = None
 

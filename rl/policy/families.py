@@ -1,7 +1,7 @@
 """Families of policies, each indexed by a knob. Every learner returns one."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +11,8 @@ from rl.kinds import Array
 from rl.nets.features import Features
 from rl.nets.q_function import QFunction
 from rl.nets.support import Support
-from rl.ops.bellman import COST, REWARD, least_budget, penalised_values, points
-from rl.ops.mixture import best_mixture, draw_mixture
+from rl.ops.bellman import COST, REWARD, budgeted_choices, penalised_values, points
+from rl.ops.mixture import draw_mixture
 
 
 class Choice(NamedTuple):
@@ -89,6 +89,10 @@ class Family(ABC):
         """The knob that follows a random, exploring action."""
         return knob
 
+    def narrowed(self, knob: Array) -> tuple["Family", Array]:
+        """A family that plays these knobs with less work, and the knobs in its terms."""
+        return self, knob
+
 
 @dataclass(frozen=True)
 class MultiplierFamily(Family):
@@ -119,6 +123,15 @@ class MultiplierFamily(Family):
     def handed_on(self, head: Array, step: Array | int) -> Array:
         return head
 
+    def narrowed(self, knob: Array) -> tuple[Family, Array]:
+        heads, knob = np.unique(knob, return_inverse=True)
+        kept, first = [], 0
+        for q in self.q_functions:
+            if len(own := heads[(first <= heads) & (heads < first + q.heads)]):
+                kept.append(q.only(own - first))
+            first += q.heads
+        return replace(self, q_functions=tuple(kept), multipliers=self.multipliers[heads]), knob
+
 
 @dataclass(frozen=True)
 class BudgetFamily(Family):
@@ -129,7 +142,7 @@ class BudgetFamily(Family):
 
     grid: Array  # [steps, heads]
     start_budgets: Array
-    max_price: Array  # one number: see `least_budget`
+    max_price: Array  # one number: the most reward that a unit of cost saved may lose
 
     @property
     def knobs(self) -> Array:
@@ -146,10 +159,7 @@ class BudgetFamily(Family):
         return budget
 
     def choice(self, q: Array, allowed: Array, knob: Array) -> Choice:
-        cost, reward = points(q, allowed)
-        cost.reshape(q.shape[:3])[knob == -np.inf, :, 1:] = np.inf
-        budget = np.maximum(knob, least_budget(cost, reward, self.max_price.item()))
-        return Choice(*best_mixture(cost, reward, budget))
+        return Choice(*budgeted_choices(q, allowed, knob, self.max_price.item()))
 
     def handed_on(self, head: Array, step: Array | int) -> Array:
         return self.grid[np.minimum(step, len(self.grid) - 1), head]

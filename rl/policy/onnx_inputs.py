@@ -47,8 +47,7 @@ def network_inputs(features: Features, time: Any) -> tuple[dict[str, Any], Any]:
     state = (ONNX.join(columns) - ndx.asarray(scaler.centre)) / ndx.asarray(scaler.spread)
     if features.encoder:
         state = run(features.encoder, state)
-    clock = np.column_stack(features.clock(np.arange(features.steps)))
-    return arguments, ONNX.join([state, lookup(clock, time)])
+    return arguments, ONNX.join([state, lookup(features.clock, time)])
 
 
 def _one_hots(part: Part, given: Any) -> list[Any]:

@@ -64,8 +64,13 @@ def random_actions(allowed: Array, rng: np.random.Generator) -> Array:
     return np.where(allowed, rng.random(allowed.shape), -1).argmax(axis=1)
 
 
+def with_knobs(family: Family, knob: Array, rng: np.random.Generator) -> Player:
+    family, knob = family.narrowed(knob)
+    return FamilyPlayer(family, rng, knob)
+
+
 def at_setting(family: Family, setting: int, episodes: int, rng: np.random.Generator) -> Player:
-    return FamilyPlayer(family, rng, np.full(episodes, family.knobs[setting]))
+    return with_knobs(family, np.full(episodes, family.knobs[setting]), rng)
 
 
 def on_raw_dial(family: Family, budget: float, episodes: int, rng: np.random.Generator) -> Player:

@@ -14,7 +14,7 @@ from rl.nets.autoencoder import Autoencoder
 from rl.policy.actor import Actor
 from rl.policy.dial import Certificate, Certified
 from rl.policy.families import Family
-from rl.policy.players import FamilyPlayer, Player
+from rl.policy.players import Player, with_knobs
 
 
 @dataclass(frozen=True)
@@ -50,4 +50,4 @@ class Policy:
 
 
 def on_dial(policy: Policy, budget: float, episodes: int, rng: np.random.Generator) -> Player:
-    return FamilyPlayer(policy.family, rng, policy.knobs_for(np.full(episodes, budget), rng))
+    return with_knobs(policy.family, policy.knobs_for(np.full(episodes, budget), rng), rng)

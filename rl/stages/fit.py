@@ -7,7 +7,7 @@ from rl.data.files import write_record
 from rl.data.summaries import CURVES, SUMMARY, TRANSITIONS, Fitted
 from rl.data.tables import write_table
 from rl.data.transitions import read_transitions
-from rl.learners.base import Problem
+from rl.learners.base import Problem, resolved
 from rl.learners.support import cautious, fit_support
 from rl.nets.autoencoder import load_autoencoder
 from rl.nets.features import Features, clock_steps, fit_scaler
@@ -30,7 +30,7 @@ def run(job: Job, threads: int) -> None:
         derive(settings["seed"], "fit"),
         settings["gamma"],
         settings["gamma_c"],
-        settings["device"],
+        resolved(settings["device"]),
         Checkpoints(job.scratch),
     )
     support = None

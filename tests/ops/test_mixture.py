@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 import rl
-from rl.ops import mixture
+from rl.ops import mixture, threads
 
 # A coarse lattice makes ties, duplicates and collinear points common.
 lattice = st.lists(st.tuples(st.integers(-2, 4), st.integers(-2, 4)), min_size=1, max_size=12)
@@ -67,7 +67,7 @@ def test_a_case_worked_by_hand():
 def test_threads_give_the_same_answer(monkeypatch):
     cost, reward = np.random.default_rng(0).random((2, 501, 40), np.float32)
     alone = rl.greedy_mixture(cost, reward, cost[:, 0])
-    monkeypatch.setattr(mixture, "POINTS_PER_THREAD", 10)
+    monkeypatch.setattr(threads, "VALUES_PER_THREAD", 10)
     monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 4)
     np.testing.assert_array_equal(rl.greedy_mixture(cost, reward, cost[:, 0]), alone)
 

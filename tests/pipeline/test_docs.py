@@ -34,12 +34,10 @@ def execute(language, code):
 
 
 def test_the_walk_through_goes_from_a_csv_to_a_running_policy():
-    for language, code in blocks("walkthrough.md"):
-        printed = execute(language, code).split()
-        promised = re.findall(r"print\(.*  # (\w+)", code)
-        assert [word for word in printed if word in ("wait", "service")] == promised or (
-            language == "sh"
-        )
+    printed = [execute(*block).splitlines() for block in blocks("walkthrough.md")]
+    (first, expected_cost, second), (exported,) = printed[3], printed[5]
+    assert {first, second, exported} <= {"wait", "service"}
+    assert 0.2 < float(expected_cost) <= 0.3
     frontier = pd.read_csv("results/pumps/frontier.csv")
     assert set(frontier.evidence) == {"estimate"}
     assert set(frontier.certified) == {"approximate", "no"}

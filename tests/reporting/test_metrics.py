@@ -25,7 +25,7 @@ def seeds(rewards, half_width, status="kept"):
         for name in ("reward", "cost")
         for side, sign in (("low", -1), ("high", 1))
     }
-    return across_seeds(rows.assign(**ends)).iloc[0]
+    return across_seeds(rows.assign(**ends, evidence="simulation")).iloc[0]
 
 
 def test_intervals_across_seeds_are_students_and_the_worst_status_wins():
