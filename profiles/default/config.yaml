@@ -1,4 +1,3 @@
-cores: all
 # Settings, files and code are in each output's path, so Snakemake need not track them.
 rerun-triggers: mtime
 # Snakemake's lock outlives a kill -9. The workflow takes one that does not.

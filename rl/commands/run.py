@@ -2,14 +2,17 @@
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rl.errors import InputError
+import yaml
+
+from rl.errors import InputError, require_extra
 from rl.planning.job import STAGES, Plan
-from rl.planning.locations import PIPELINE
+from rl.planning.locations import CACHE, PIPELINE
 
 EXAMPLES = """
   brl run experiment=smoke
@@ -20,7 +23,7 @@ EXAMPLES = """
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-c", "--cores", type=_cores, default="all", help="default: all")
+    parser.add_argument("-c", "--cores", type=_cores, help="default: all")
     parser.add_argument("-n", "--dry-run", action="store_true", help="list the jobs, and run none")
     parser.add_argument(
         "-R",
@@ -29,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="STAGE",
         help="run a stage again, and those after it",
     )
+    parser.add_argument("--profile", help="a Snakemake profile's folder or name, such as slurm")
     parser.add_argument("--config-dir", type=Path, help="your own config folder; default: ./conf")
 
 
@@ -37,15 +41,19 @@ def main(arguments: argparse.Namespace) -> int:
 
     if arguments.config_dir and not arguments.config_dir.is_dir():
         raise InputError(f"--config-dir {arguments.config_dir} is not a folder.")
+    profile = arguments.profile and _profile(arguments.profile)
     plan = make_plan(arguments.overrides, arguments.config_dir or Path("conf"))
     command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(PIPELINE / "Snakefile")]
-    command += ["--workflow-profile", str(PIPELINE / "profiles" / "default")]
-    command += ["--cores", arguments.cores]
-    command += ["--dry-run"] if arguments.dry_run else ["--quiet", "all"]
+    command += _default_options()
+    command += ["--profile", str(profile)] if profile else []
+    command += ["--cores", cores] if (cores := arguments.cores or (not profile and "all")) else []
+    command += ["--dry-run"] if arguments.dry_run else [] if profile else ["--quiet", "all"]
     command += ["--forcerun", arguments.rerun] if arguments.rerun else []
     if not (arguments.dry_run or arguments.rerun):
         print(_outlook(plan), file=sys.stderr, flush=True)
-    with TemporaryDirectory() as folder:
+    if shared := profile and not arguments.dry_run:
+        CACHE.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=CACHE.resolve() if shared else None) as folder:
         # A file passes any text safely, which a command line does not.
         config = Path(folder) / "plan.json"
         config.write_text(json.dumps({"plan": plan.to_text()}), encoding="utf-8")
@@ -55,6 +63,23 @@ def main(arguments: argparse.Namespace) -> int:
 
         print(closing_words(plan.analysis.folder))
     return status
+
+
+def _default_options() -> list[str]:
+    """The default profile as options, since Snakemake would announce it however quiet it is."""
+    text = (PIPELINE / "profiles" / "default" / "config.yaml").read_text(encoding="utf-8")
+    options = [f"--{k}" if v is True else f"--{k}={v}" for k, v in yaml.safe_load(text).items()]
+    return ["--workflow-profile=none", *options]
+
+
+def _profile(name: str) -> Path | str:
+    """A folder, one of ours, or else a name for Snakemake to look up."""
+    if Path(name).is_dir() or name != "slurm":
+        return name
+    require_extra("slurm", "snakemake_executor_plugin_slurm", "--profile slurm")
+    if not shutil.which("sbatch"):
+        raise InputError("--profile slurm needs Slurm's sbatch, which is not on the PATH here.")
+    return PIPELINE / "profiles" / name
 
 
 def _cores(text: str) -> str:

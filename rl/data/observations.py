@@ -110,6 +110,10 @@ class Layout:
     def counts(self) -> tuple[int, ...]:
         return tuple(count for part in self.parts for count in part.counts)
 
+    @cached_property
+    def _dtype(self) -> type:
+        return np.uint8 if all(part.is_bytes for part in self.parts) else np.float32
+
     @property
     def inputs(self) -> int:
         return self.measured + sum(self.counts)
@@ -118,9 +122,8 @@ class Layout:
         """Rows for `n` observations, given as a list or stacked as a vector environment does."""
         if self.names:
             observations = self._coded(named_columns(observations, self.names, n))
-        dtype = np.uint8 if all(part.is_bytes for part in self.parts) else np.float32
         columns = [part.rows(_leaf(observations, part, n)) for part in self.parts]
-        return np.concatenate(columns, axis=1).astype(dtype, copy=False)
+        return np.concatenate(columns, axis=1, dtype=self._dtype, casting="unsafe")
 
     def split(self, rows: Array) -> dict[Part, Array]:
         """Each part's values."""
@@ -170,6 +173,6 @@ def _leaf(observations: Any, part: Part, n: int) -> Array:
         raise InputError(
             f"{part.name} has shape {values.shape}, but {n} episodes need {(n, *part.shape)}."
         )
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
+    if values.dtype.kind == "f" and np.count_nonzero(np.isfinite(values)) < values.size:
         raise InputError(f"{part.name} holds NaN or infinity; it must be finite.")
     return values

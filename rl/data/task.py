@@ -1,6 +1,7 @@
 """What learners and saved policies know about a task."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -23,10 +24,14 @@ class Actions:
         return prod(self.counts)
 
     def decode(self, numbers: Array) -> Array:
+        return self._decoded[numbers]
+
+    @cached_property
+    def _decoded(self) -> Array:
         if self.values:
-            return np.array(self.values)[numbers]
-        choices = np.stack(np.unravel_index(numbers, self.counts), axis=-1) + self.starts
-        return choices.reshape(len(numbers), *self.shape)
+            return np.array(self.values)
+        choices = np.indices(self.counts).reshape(len(self.counts), -1).T + self.starts
+        return choices.reshape(len(self), *self.shape)
 
     def encode(self, actions: Array) -> Array:
         """The inverse of `decode`, for actions of a space."""

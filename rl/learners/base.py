@@ -76,3 +76,11 @@ class Learner(ABC):
 
     @abstractmethod
     def fit(self, problem: Problem) -> Fit: ...
+
+    def bytes_needed(self, actions: int) -> float:
+        """Roughly, beyond the data."""
+        return 0.0
+
+    def seconds_needed(self, actions: int) -> float:
+        """Roughly, on one core."""
+        return 600.0

@@ -13,7 +13,7 @@ from annotated_types import Len
 
 from rl.kinds import Array
 from rl.learners.base import Fit, Problem
-from rl.learners.fitted import Fitted, Heads, NextValues, curve_table, iterate
+from rl.learners.fitted import Fitted, NextValues, curve_table, iterate
 from rl.learners.survey import survey
 from rl.ops.bellman import budgeted_values
 from rl.policy.families import BudgetFamily
@@ -25,7 +25,6 @@ PRICE_MARGIN = 4.0
 @dataclass(frozen=True)
 class Bftq(Fitted):
     budget_grid: Annotated[tuple[float, ...], Len(2, 201)] | None = None
-    heads: Heads = 21  # how many grid points to choose, where none are listed
 
     def fit(self, problem: Problem) -> Fit:
         found = survey(self, problem)

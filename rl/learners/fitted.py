@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from math import ceil, log
 from typing import Annotated, Literal, NamedTuple
 
@@ -27,6 +28,7 @@ NextValues = Callable[[Array, Array, Array], Array]
 
 MIN_UPDATES_PER_ITERATION = 10
 REUSE = 2  # a target costs more than a gradient step on it, so each is used at least this often
+BYTES_PER_WEIGHT, FLOPS = 200, 2e10  # the choice of weight decay holds eight models at once
 CURVES = ("iteration", "updates", "loss", "start_reward", "start_cost")
 
 Heads = Annotated[int, Ge(3), Le(201)]
@@ -45,11 +47,26 @@ class Fitted(Learner):
     batch_size: Annotated[int, Ge(1), Le(65_536)] = 256
     updates: Count = 12_000  # gradient steps per network, shared among the iterations
     iterations: Count | None = None
+    heads: Heads = 21  # how many multipliers or budgets to choose, where none are listed
     cost_clamp: tuple[float, float] | None = None  # the range of cost estimates
 
     def __post_init__(self) -> None:
         if self.cost_clamp and self.cost_clamp[0] > self.cost_clamp[1]:
             raise ValueError("cost_clamp must be [least, greatest], in that order")
+
+    def bytes_needed(self, actions: int) -> float:
+        activations = 12 * self.batch_size * (sum(self.hidden) + self._outputs(actions))
+        return BYTES_PER_WEIGHT * self._weights(actions) + activations
+
+    def seconds_needed(self, actions: int) -> float:
+        return 3 * self.updates * self.batch_size * 6 * self._weights(actions) / FLOPS
+
+    def _outputs(self, actions: int) -> int:
+        return 2 * self.heads * (actions + 1)
+
+    def _weights(self, actions: int) -> int:
+        widths = 64, *self.hidden, self._outputs(actions)
+        return sum(a * b for a, b in pairwise(widths))
 
     def training(self, weight_decay: float, device: str) -> Training:
         if self.optimizer != "adamw" and self.weight_decay is None:

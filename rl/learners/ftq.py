@@ -17,6 +17,9 @@ class Ftq(Mftq):
     heads: Heads = 8
     updates: Count = 6_000
 
+    def seconds_needed(self, actions: int) -> float:
+        return len(self.multipliers or range(self.heads)) * super().seconds_needed(actions)
+
     def fit(self, problem: Problem) -> Fit:
         multipliers, remedy = self.prices(problem)
         problem, fits = remedy.applied(problem, self), {}

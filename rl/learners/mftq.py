@@ -12,7 +12,7 @@ from annotated_types import Len
 
 from rl.kinds import Array, NonNegative
 from rl.learners.base import Fit, Problem
-from rl.learners.fitted import Fitted, Heads, curve_table, iterate
+from rl.learners.fitted import Fitted, curve_table, iterate
 from rl.learners.regularisation import Regularisation
 from rl.learners.survey import greedy_for, survey
 from rl.policy.families import MultiplierFamily
@@ -21,7 +21,6 @@ from rl.policy.families import MultiplierFamily
 @dataclass(frozen=True)
 class Mftq(Fitted):
     multipliers: Annotated[tuple[NonNegative, ...], Len(1, 201)] | None = None
-    heads: Heads = 21  # how many multipliers to choose, where none are listed
 
     def fit(self, problem: Problem) -> Fit:
         multipliers, remedy = self.prices(problem)

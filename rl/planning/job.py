@@ -1,9 +1,9 @@
 """A job: one stage with its settings and inputs. A plan is all the jobs of one command."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 from rl.data.files import write_text
 from rl.planning.locations import CACHE, RESULTS
@@ -12,6 +12,18 @@ from rl.planning.validation import build, build_choice
 T = TypeVar("T")
 
 STAGES = ("collect", "fit_autoencoder", "fit", "calibrate", "evaluate", "render", "analyze")
+
+
+class Resources(TypedDict):
+    """What a job asks of a cluster, in Snakemake's terms."""
+
+    mem_mb: int
+    runtime: int  # minutes
+    gpu: int
+
+
+def _modest() -> Resources:
+    return Resources(mem_mb=2000, runtime=15, gpu=0)
 
 
 @dataclass(frozen=True)
@@ -23,6 +35,7 @@ class Job:
     inputs: dict[str, list[str]]  # from a role to the keys of the jobs that fill it
     upstream: dict[str, str]  # from each of those keys to its stage
     threads: int | None = 1  # None asks for every core
+    resources: Resources = field(default_factory=_modest)
 
     @property
     def folder(self) -> Path:

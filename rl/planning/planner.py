@@ -2,21 +2,19 @@
 
 import inspect
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from rl.envs.base import Archive, Environment, Source
 from rl.errors import InputError, require_extra
-from rl.logs.splitting import check_enough
 from rl.planning.fingerprints import Fingerprints, digest
 from rl.planning.job import Job, Plan
 from rl.planning.locations import PACKAGE
 from rl.planning.runs import Run, expand
-from rl.policy.checks import try_a_step
+from rl.planning.sizes import Sample, resources_for, sample_of
 
+MACHINE = ("workers", "max_memory_gb")  # settings that change no result
 MAX_EVALUATED_EPISODES = 50_000_000
-MAX_TRIED_BYTES = 20_000_000
+EPISODES_PER_MB = 4000  # as rows of the report's tables
 
 
 def make_plan(overrides: Sequence[str], conf: Path = Path("conf")) -> Plan:
@@ -35,11 +33,12 @@ def make_plan(overrides: Sequence[str], conf: Path = Path("conf")) -> Plan:
         drawn.add(run.trial)
     planner.analysis(runs, trained)
 
-    unproven = zip(tasks, runs, trained, strict=True)
-    for env in {
-        t: run.env for t, run, jobs in unproven if not jobs["collect"].marker.exists()
-    }.values():
-        _try(env)
+    samples: dict[str, Sample] = {}
+    for run, task, jobs in zip(runs, tasks, trained, strict=True):
+        for job in jobs.values():
+            if not job.marker.exists():
+                samples[task] = samples.get(task) or sample_of(run.env)
+                job.resources.update(resources_for(job.stage, run, samples[task]))
     return Plan(planner.jobs)
 
 
@@ -52,14 +51,16 @@ def _check_settings(runs: list[Run]) -> None:
             raise InputError(
                 "An endless task has no totals. With env.continuing, set gamma and gamma_c below 1."
             )
-    episodes = sum(
-        run.settings.evaluate.episodes * len(run.settings.budgets or range(11)) for run in runs
-    )
-    if episodes > MAX_EVALUATED_EPISODES:
+    if (episodes := _evaluated_episodes(runs)) > MAX_EVALUATED_EPISODES:
         raise InputError(
             f"This would evaluate {episodes:,} episodes, and one report holds up to "
             f"{MAX_EVALUATED_EPISODES:,}. Lower evaluate.episodes, or split the sweep."
         )
+
+
+def _evaluated_episodes(runs: list[Run]) -> int:
+    settings = (run.settings for run in runs)
+    return sum(s.evaluate.episodes * len(s.budgets or range(11)) for s in settings)
 
 
 def _stage_settings(run: Run) -> dict[str, dict[str, Any]]:
@@ -90,15 +91,6 @@ def _stage_settings(run: Run) -> dict[str, dict[str, Any]]:
         "calibrate": some("env", "calibrate", "gamma", "gamma_c"),
         "evaluate": some("env", "budgets", "evaluate", "gamma", "gamma_c"),
     }
-
-
-def _try(env: Source) -> None:
-    """Raise now what the first job would raise, where that takes little time."""
-    if isinstance(env, Environment):
-        with closing(env.open()) as simulator:
-            try_a_step(simulator)
-    elif isinstance(env, Archive) and sum(f.stat().st_size for f in env.files()) < MAX_TRIED_BYTES:
-        check_enough(env.read().batch)
 
 
 class _Planner:
@@ -141,14 +133,16 @@ class _Planner:
                 "learner": run.files["learner"],
                 "seed": run.settings.seed,
                 "jobs": {stage: job.key for stage, job in own.items()},
-                "settings": {key: value for key, value in run.plain.items() if key != "workers"},
+                "settings": {key: value for key, value in run.plain.items() if key not in MACHINE},
             }
             for run, own in zip(runs, jobs, strict=True)
         ]
         name, tensorboard = runs[0].settings.name, any(run.settings.tensorboard for run in runs)
         settings = {"name": name, "tensorboard": tensorboard, "runs": entries}
         templates = sorted((PACKAGE / "reporting").glob("*.html"))
-        self._job("analyze", name, settings, {"all": list(self.jobs.values())}, templates)
+        job = self._job("analyze", name, settings, {"all": list(self.jobs.values())}, templates)
+        job.resources["mem_mb"] += _evaluated_episodes(runs) // EPISODES_PER_MB
+        job.resources["runtime"] += len(runs) // 10
 
     def _add(
         self, stage: str, run: Run, inputs: dict[str, list[Job]], own: dict[str, dict[str, Any]]

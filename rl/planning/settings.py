@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Le, Len
 
 from rl.evaluation.calibration import Calibrate
-from rl.kinds import Discount, Seed
+from rl.kinds import Discount, Positive, Seed
 from rl.learners.autoencoder import FitAutoencoder
 from rl.learners.base import Device
 from rl.learners.exploration import Collect
@@ -38,6 +38,7 @@ class Settings:
     features: Literal["raw", "latent"] = "raw"
     device: Device = "cpu"
     workers: Annotated[int, Ge(1), Le(1024)] | None = None  # by default, one per core
+    max_memory_gb: Positive | None = None  # for one job; by default, this machine's
     tensorboard: bool = False
     collect: Collect = field(default_factory=Collect)
     autoencoder: FitAutoencoder = field(default_factory=FitAutoencoder)

@@ -9,13 +9,20 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from rl.data.files import write_text
 from rl.errors import InputError
 from rl.planning.job import Plan
 from rl.planning.locations import CACHE, INSTALLED, PIPELINE
 
+# A cluster's nodes read the Snakefile again. They must not plan again, from text that a shell has
+# mangled or from files that have since changed.
+CURRENT_PLAN = CACHE / "plan.json"
 
-def plan_for(config: Mapping[str, Any]) -> Plan:
+
+def plan_for(config: Mapping[str, Any], on_a_node: bool) -> Plan:
     """The plan that `brl run` made, or else one for `--config overrides=...`."""
+    if on_a_node:
+        return Plan.from_text(CURRENT_PLAN.read_text(encoding="utf-8"))
     if "plan" in config:
         return Plan.from_text(config["plan"])
     from rl.planning.overrides import split
@@ -47,13 +54,15 @@ def begin(plan: Plan) -> None:
     except Timeout:
         print("Waiting for another run in this folder to finish.", file=sys.stderr, flush=True)
         _lock().acquire()
+    write_text(CURRENT_PLAN, plan.to_text())
     for job in plan.jobs.values():
         job.failure.unlink(missing_ok=True)
         job.save()
 
 
 def report_failures(plan: Plan) -> None:
-    for failure in plan.failures():
+    unexplained = "A job stopped without a reason, perhaps out of memory or time. Logs are in"
+    for failure in plan.failures() or [f"{unexplained} {CACHE / 'jobs'} and .snakemake/log."]:
         print(f"\nerror: {failure}", file=sys.stderr, flush=True)
 
 

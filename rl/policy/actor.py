@@ -25,6 +25,7 @@ class Actor:
         self._policy, self._task = policy, policy.family.task
         self._single, self._budget = budgets.ndim == 0, budgets.ravel()
         self._player = player_for(policy.family, rng, policy.knobs_for(self._budget, rng))
+        self._anything = np.ones((len(self._budget), len(self._task.actions)), bool)
         self._on_dial = True  # until the budget is changed mid-episode
         self._last: Decision | None = None
 
@@ -100,7 +101,7 @@ class Actor:
         return actor
 
     def _allowed(self, observation: Any, mask: ArrayLike | None) -> Array:
-        shape, key = (len(self._budget), len(self._task.actions)), self._task.mask_key
+        shape, key = self._anything.shape, self._task.mask_key
         if mask is None and key is not None:
             each = [observation] if self._single else _one_by_one(observation)
             if all(isinstance(one, Mapping) and key in one for one in each):
@@ -112,7 +113,7 @@ class Actor:
                     stacklevel=3,
                 )
         if mask is None:
-            return np.ones(shape, bool)
+            return self._anything
         allowed = np.atleast_2d(np.array(mask, bool))
         if allowed.shape != shape or not allowed.any(axis=1).all():
             raise InputError(

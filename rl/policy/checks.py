@@ -6,18 +6,11 @@ import psutil
 from rl.data.transitions import Transitions
 from rl.envs.base import Simulator
 from rl.errors import InputError
-from rl.policy.players import RandomPlayer, random_actions
+from rl.policy.players import RandomPlayer
 from rl.policy.rollout import roll_out
 
 TRIAL_EPISODES = 4
 COPIES_IN_MEMORY = 4
-
-
-def try_a_step(simulator: Simulator) -> None:
-    """Raise now what the first step would raise in a job."""
-    rng = np.random.default_rng(0)
-    _, allowed = simulator.reset(1, rng)
-    simulator.step(random_actions(allowed, rng))
 
 
 def repeats(simulator: Simulator) -> bool:
@@ -48,7 +41,7 @@ def check_max_cost(max_cost: float | None, episode_costs: np.ndarray) -> None:
 
 def check_size(sample: Transitions, episodes: int) -> None:
     """Refuse a collection that, going by a sample of it, would not fit in memory."""
-    needed = sum(column.nbytes for column in sample.columns().values()) * episodes / sample.episodes
+    needed = sample.nbytes * episodes / sample.episodes
     limit = psutil.virtual_memory().total / COPIES_IN_MEMORY
     if needed > limit:
         raise InputError(

@@ -1,6 +1,7 @@
 """The dial: from a budget to a mixture of two knob settings, with the evidence for it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -34,13 +35,14 @@ class Certificate:
     settings: tuple[Measurement, ...]
     fallback: int  # the setting played below the smallest certified budget
 
-    @property
+    @cached_property
     def smallest_budget(self) -> float:
         return min(measured.cost_bound for measured in self.settings)
 
     def certified(self, budget: float) -> Certified:
         return self.kind if budget >= self.smallest_budget else "no"
 
+    @cached_property
     def corners(self) -> list[Measurement]:
         """The upper hull of (cost bound, reward)."""
         bound, reward = np.array([(m.cost_bound, m.reward) for m in self.settings]).T
@@ -48,7 +50,7 @@ class Certificate:
 
     def mixture(self, budget: Array) -> tuple[Array, Array, Array]:
         """Two settings for each budget, and the chance of the costlier one."""
-        corners = self.corners()
+        corners = self.corners
         settings = np.array([m.setting for m in corners])
         position = np.interp(budget, [m.cost_bound for m in corners], np.arange(len(corners)))
         low, high = (

@@ -76,7 +76,7 @@ def _values(family: Family, inputs: Any, time: Any) -> Any:
 def _dial(policy: Policy, budget: Any, draw: Any) -> Any:
     """The first knob. Below the first corner is the fallback, and past the last nothing changes."""
     certificate = policy.certificate
-    corners = certificate.corners()
+    corners = certificate.corners
     bounds = np.array([m.cost_bound for m in corners])
     knobs = policy.family.knobs[[certificate.fallback, *(m.setting for m in corners)]].astype(float)
     passed = ndx.sum((budget[:, None] >= ndx.asarray(bounds)).astype(ndx.int64), axis=1)

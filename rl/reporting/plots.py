@@ -80,7 +80,7 @@ def calibration(axes: Axes, run: RunRecord, certificate: Certificate) -> None:
     )
     for measured in certificate.settings:
         axes.plot([measured.cost, measured.cost_bound], [measured.reward] * 2, color=colour(1))
-    bounds, rewards = zip(*((m.cost_bound, m.reward) for m in certificate.corners()), strict=True)
+    bounds, rewards = zip(*((m.cost_bound, m.reward) for m in certificate.corners), strict=True)
     axes.plot(
         bounds,
         rewards,

@@ -61,6 +61,7 @@ def _explore(job: Job, env: Environment, threads: int) -> Collected:
             rounds.append(batch)
             write_transitions(job.scratch / f"round{len(rounds):04}.parquet", batch)
     batch = concatenate(rounds)
+    rounds.clear()
     check_horizon(batch)
     write_transitions(job.folder / TRANSITIONS, batch)
     return Collected(batch.episodes, len(batch), warnings)

@@ -90,4 +90,4 @@ def test_default_budgets_span_the_costs_seen(cost, starts_at_zero):
     budgets = spanning_budgets([certificate], Calibrated(tuple(cost), (0, 1), 0, 0).cost)
     assert len(budgets) == 11
     assert budgets[0] == 0 if starts_at_zero else certificate.certified(budgets[0]) == "exact"
-    assert certificate.corners()[-1].cost_bound <= budgets[-1] < 0.6
+    assert certificate.corners[-1].cost_bound <= budgets[-1] < 0.6

@@ -101,11 +101,30 @@ def kill_during(stage, process):
 
 
 def test_an_environment_that_raises_mid_run_gives_a_short_message():
-    broken = "env=gym", f"env.id={TOYS}:Gamble", "env.kwargs={steps:3,flaw:raises}"
+    broken = "env=gym", f"env.id={TOYS}:Gamble", "env.kwargs={steps:3,seconds:0.3,flaw:raises}"
     output = call(*BRL, *broken, succeeds=False)
     assert "error: The environment's step raised RuntimeError: the valve is stuck" in output
+    assert "(in collect;" in output
     assert "Traceback" not in output
     assert len(output.splitlines()) < 10
+
+
+def test_jobs_submitted_to_a_cluster_state_their_needs_and_give_the_same_numbers(folder):
+    settings = "collect.exploration=random", "render.episodes=0", "name=far away"
+    expected = (run_pipeline(*settings)[0] / "frontier.csv").read_bytes()
+    shutil.rmtree("results")
+    Path("submit").write_text('echo "$1 $2 $3 $4" >> submitted; sh "$5" > /dev/null 2>&1 & echo $!')
+    Path("cluster").mkdir()
+    Path("cluster/config.yaml").write_text(
+        "executor: cluster-generic\njobs: 4\nseconds-between-status-checks: 1\n"
+        "cluster-generic-submit-cmd: sh submit {rule} {threads} {resources.mem_mb} "
+        "{resources.runtime}"
+    )
+    call(*BRL, *settings, "--profile", "cluster")
+    assert Path("results/far away/frontier.csv").read_bytes() == expected
+    submitted = [line.split() for line in Path("submitted").read_text().splitlines()]
+    assert sorted(rule for rule, *_ in submitted) == sorted(STAGES)
+    assert all(int(memory) > 1000 and int(minutes) >= 15 for *_, memory, minutes in submitted)
 
 
 def test_a_dry_run_lists_jobs_and_writes_no_results():

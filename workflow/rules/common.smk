@@ -5,7 +5,7 @@ from snakemake.utils import available_cpu_count
 
 from rl.planning import workflow as pipeline
 
-PLAN = pipeline.plan_for(config)
+PLAN = pipeline.plan_for(config, workflow.remote_exec)
 CORES = available_cpu_count()
 RUN_STAGE = (
     pipeline.python_command()
@@ -14,6 +14,11 @@ RUN_STAGE = (
 
 # `--cores 8` on a smaller machine would otherwise start 8 jobs.
 workflow.register_resource("slots", CORES)
+
+
+# On a cluster, that cap is not for all nodes together.
+resource_scopes:
+    slots="local",
 
 
 wildcard_constraints:
@@ -29,11 +34,26 @@ def job_file(wildcards):
 
 
 def cores_wanted(wildcards):
-    return min(PLAN.jobs[wildcards.key].threads or CORES, CORES)
+    return PLAN.jobs[wildcards.key].threads or CORES
 
 
-def slots_used(wildcards, threads):
-    return min(threads, CORES)
+def needs(job_of):
+    """A job that is tried again gets twice the memory and time."""
+
+    def doubling(name):
+        return lambda wildcards, attempt: job_of(wildcards).resources[name] * 2 ** (
+            attempt - 1
+        )
+
+    return {
+        "slots": lambda wildcards, threads: min(threads, CORES),
+        "mem_mb": doubling("mem_mb"),
+        "runtime": doubling("runtime"),
+        "gpu": lambda wildcards: job_of(wildcards).resources["gpu"] or None,
+    }
+
+
+NEEDS = needs(lambda wildcards: PLAN.jobs[wildcards.key])
 
 
 onstart:

@@ -8,7 +8,7 @@ rule collect:
         "results/cache/jobs/collect-{key}.log",
     threads: cores_wanted
     resources:
-        slots=slots_used,
+        **NEEDS,
     params:
         job=job_file,
     shell:
@@ -25,7 +25,7 @@ rule fit_autoencoder:
         "results/cache/jobs/fit_autoencoder-{key}.log",
     threads: cores_wanted
     resources:
-        slots=slots_used,
+        **NEEDS,
     params:
         job=job_file,
     shell:
@@ -42,7 +42,7 @@ rule fit:
         "results/cache/jobs/fit-{key}.log",
     threads: cores_wanted
     resources:
-        slots=slots_used,
+        **NEEDS,
     params:
         job=job_file,
     shell:
@@ -59,7 +59,7 @@ rule calibrate:
         "results/cache/jobs/calibrate-{key}.log",
     threads: cores_wanted
     resources:
-        slots=slots_used,
+        **NEEDS,
     params:
         job=job_file,
     shell:

@@ -8,7 +8,7 @@ rule evaluate:
         "results/cache/jobs/evaluate-{key}.log",
     threads: cores_wanted
     resources:
-        slots=slots_used,
+        **NEEDS,
     params:
         job=job_file,
     shell:
@@ -25,7 +25,7 @@ rule render:
         "results/cache/jobs/render-{key}.log",
     threads: cores_wanted
     resources:
-        slots=slots_used,
+        **NEEDS,
     params:
         job=job_file,
     shell:
@@ -44,8 +44,9 @@ rule analyze:
         ],
     log:
         str(PLAN.analysis.log),
+    threads: 1
     resources:
-        slots=1,
+        **needs(lambda wildcards: PLAN.analysis),
     params:
         job=str(PLAN.analysis.file),
     shell:

@@ -1,0 +1,7 @@
+# brl run --profile slurm. The working folder and the Python environment must be on a file system
+# that the nodes share. For an account or a partition, copy this folder and add, for example:
+#   default-resources: { slurm_account: my_lab, slurm_partition: short }
+executor: slurm
+jobs: 100
+latency-wait: 60
+retries: 1 # with twice the memory and time, from its checkpoint

@@ -1,0 +1,91 @@
+"""How much memory and time each job needs, as far as that shows before it starts."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from math import ceil
+from time import monotonic
+
+import numpy as np
+import psutil
+
+from rl.envs.base import Archive, Environment, Simulator, Source
+from rl.errors import InputError
+from rl.logs.splitting import check_enough
+from rl.planning.job import Resources
+from rl.planning.runs import Run
+from rl.policy.checks import COPIES_IN_MEMORY as COPIES
+from rl.policy.players import random_actions
+
+TRIAL_SECONDS, TRIAL_EPISODES = 0.5, 64
+MAX_TRIED_BYTES = 20_000_000
+SCALAR_BYTES = 41  # a transition's episode, step, action, reward, cost and end
+BASE_BYTES = 1e9  # Python, the libraries, and work that is done in chunks
+SLOWEST = 4  # how much slower than the trial a node may be
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What a task's episodes are like. Those of trained policies may well be longer."""
+
+    step_bytes: float
+    steps: float  # in an episode
+    horizon: float
+    actions: int = 1
+    step_seconds: float = 0.0
+    episodes: int | None = None  # in logs, where their number is not a setting
+
+
+def sample_of(env: Source) -> Sample:
+    """A brief trial, which also raises now what the first job would raise."""
+    if isinstance(env, Environment):
+        with closing(env.open()) as simulator:
+            return _played(simulator, TRIAL_EPISODES if env.batched else 1)
+    assert isinstance(env, Archive)
+    if (size := sum(file.stat().st_size for file in env.files())) > MAX_TRIED_BYTES:
+        return Sample(size, 1, 1, episodes=1)
+    check_enough(batch := env.read().batch)
+    return Sample(batch.nbytes, 1, 1, len(batch.task.actions), episodes=1)
+
+
+def _played(simulator: Simulator, episodes: int) -> Sample:
+    rng, steps, began = np.random.default_rng(0), 0, monotonic()
+    rows, allowed = simulator.reset(episodes, rng)
+    step_bytes = 2 * (rows[0].nbytes + allowed[0].nbytes) + SCALAR_BYTES
+    while len(allowed) and (not steps or monotonic() - began < TRIAL_SECONDS):
+        after = simulator.step(random_actions(allowed, rng))
+        steps, allowed = steps + len(allowed), after.allowed[~after.over]
+    task, length = simulator.task, steps / episodes
+    seconds = (monotonic() - began) / steps
+    return Sample(step_bytes, length, task.horizon or 10 * length, len(task.actions), seconds)
+
+
+def resources_for(stage: str, run: Run, sample: Sample) -> Resources:
+    """Refuses what cannot fit even if episodes stay short, and asks for room for long ones."""
+    settings, learner = run.settings, run.choices["learner"]
+    episodes = sample.episodes or settings.collect.episodes
+    data = episodes * sample.steps * sample.step_bytes
+    model = learner.bytes_needed(sample.actions) if stage == "fit" else 0
+    needed, limit = BASE_BYTES + COPIES * data + model, memory_limit(settings.max_memory_gb)
+    if needed > limit:
+        fewer = "Keep fewer episodes or columns" if run.logged else "Lower collect.episodes"
+        raise InputError(
+            f"{stage} would need about {needed / 1e9:,.1f} GB of memory, with {data / 1e9:,.1f} GB "
+            f"of data, and the limit is {limit / 1e9:,.1f} GB. "
+            f"{'Lower learner.hidden or learner.heads' if model > COPIES * data else fewer}, or "
+            "set max_memory_gb if the jobs run on a larger machine."
+        )
+    played = {
+        "collect": settings.collect.episodes,
+        "calibrate": settings.calibrate.total(episodes, sample.steps, run.env.batched),
+        "evaluate": 1.25 * settings.evaluate.episodes * len(settings.budgets or range(11)),
+    }.get(stage, 0)
+    seconds = played * sample.horizon * (sample.step_seconds + 1e-5) + data / 1e7
+    seconds += learner.seconds_needed(sample.actions) if stage == "fit" else 0
+    roomy = min(limit, needed + COPIES * data * (sample.horizon / sample.steps - 1))
+    gpus = int(settings.device == "cuda" and stage in ("fit", "fit_autoencoder"))
+    minutes = 15 + ceil(SLOWEST * seconds / 60)
+    return Resources(mem_mb=ceil(roomy / 1e6) + 500, runtime=minutes, gpu=gpus)
+
+
+def memory_limit(gigabytes: float | None) -> float:
+    return gigabytes * 1e9 if gigabytes else float(psutil.virtual_memory().total)
