@@ -10,7 +10,13 @@ export SLURM_CONF=$state/slurm.conf
 
 start() {
   mkdir -m 755 "$state"
-  mkdir "$state/controller" "$state/node"
+  mkdir "$state/controller" "$state/node" "$state/bin"
+  # Snakemake clears SLURM_CONF from the environment, so each command gets a wrapper that sets it.
+  for tool in sacct sacctmgr sbatch scancel scontrol sinfo squeue srun; do
+    printf '#!/usr/bin/env bash\nSLURM_CONF=%q exec %q "$@"\n' \
+      "$SLURM_CONF" "$(command -pv "$tool")" > "$state/bin/$tool"
+    chmod +x "$state/bin/$tool"
+  done
   mungekey --create --keyfile="$state/munge.key"
   munged --force --socket="$state/munge.socket" --key-file="$state/munge.key" \
     --pid-file="$state/munged.pid" --log-file="$state/munged.log" --seed-file="$state/munge.seed"
@@ -44,7 +50,7 @@ CONF
   slurmd -N "$host"
   for _ in $(seq 30); do
     if [[ $(sinfo --noheader --format=%T 2> /dev/null) == idle ]]; then
-      printf 'export SLURM_CONF=%q\n' "$SLURM_CONF"
+      printf 'export PATH=%q:"$PATH"\n' "$state/bin"
       return
     fi
     sleep 1
@@ -71,7 +77,7 @@ compare() {
   start > /dev/null
   trap stop EXIT
   (cd "$work/local" && brl run "${sweep[@]}" > /dev/null)
-  (cd "$work/cluster" && brl run --profile slurm "${sweep[@]}" > /dev/null)
+  (cd "$work/cluster" && PATH=$state/bin:$PATH brl run --profile slurm "${sweep[@]}" > /dev/null)
   echo "Slurm completed $(squeue --noheader --states=completed | wc -l) jobs."
   cmp "$work"/{local,cluster}/results/smoke/frontier.csv
   echo "frontier.csv is the same as a local run's."

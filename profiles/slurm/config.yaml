@@ -5,3 +5,6 @@ executor: slurm
 jobs: 100
 latency-wait: 60
 retries: 1 # with twice the memory and time, from its checkpoint
+slurm-init-seconds-before-status-checks: 5
+# This works without Slurm's accounting. Where MinJobAge is under 120 seconds, use sacct.
+slurm-status-command: squeue

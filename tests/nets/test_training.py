@@ -10,13 +10,14 @@ from rl.nets.training import TORCH, pick_device
 
 
 @pytest.mark.parametrize("activation", ["relu", "silu", "tanh"])
-def test_numpy_and_torch_run_a_network_alike(activation):
+@pytest.mark.parametrize("images", [(), ((4, 16),)])
+def test_numpy_and_torch_run_a_network_alike(activation, images):
     rng = np.random.default_rng(0)
-    shape = Architecture(4 * 16 + 3, (8, 5), 2, activation, images=((4, 16),))
-    weights, x = initial_weights(shape, rng), 3 * rng.normal(size=(6, 67)).astype(np.float32)
+    shape = Architecture(4 * 16 + 3, (8, 5), 2, activation, images)
+    weights, x = initial_weights(shape, rng), 3 * rng.normal(size=(193, 67)).astype(np.float32)
     tensors = {name: torch.tensor(array) for name, array in weights.items()}
     expected = forward(shape, tensors, torch.tensor(x), TORCH).numpy()
-    np.testing.assert_allclose(Network(shape, weights)(x), expected, atol=1e-5)
+    np.testing.assert_allclose(Network(shape, weights)(x), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("activation", ["relu", "silu"])

@@ -1,6 +1,7 @@
 """A policy inside another program: tables, explanations, saved actors and ONNX."""
 
 import json
+from copy import deepcopy
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -24,7 +25,9 @@ from rl.logs.source import Logs
 from rl.nets.features import Features
 from rl.policy.dial import Certificate, Measurement
 from rl.policy.onnx_graph import to_onnx
+from rl.policy.players import FamilyPlayer, with_knobs
 from rl.policy.policy import Policy
+from rl.policy.solo import SoloPlayer
 from tests.support import play, problem_for, toy
 
 ROW = {"Wear": 0.9, "site": "north"}
@@ -186,3 +189,16 @@ def first_step(graph, observation, mask=None):
             value = value[int(key) if key.isdecimal() else key]
         feed[entry.name] = np.array([value], types.get(kind, kind))
     return feed
+
+
+@pytest.mark.parametrize("learner", [Bftq, Mftq, Ftq])
+def test_the_short_cuts_for_one_episode_and_for_few_heads_choose_as_the_whole_family(learner):
+    family, rng = on_corridors(learner).family, np.random.default_rng(0)
+    for seed, knob in enumerate(family.knobs):
+        start = family, np.random.default_rng(seed), np.array([knob])
+        whole, solo = FamilyPlayer(*deepcopy(start)), SoloPlayer(*deepcopy(start))
+        narrow = with_knobs(family, start[2], start[1])
+        for rows in rng.uniform(1, 6, (12, 1, 2)).astype(np.float32):
+            allowed = np.arange(5)[None] != rng.integers(5)
+            assert len({p.choose(rows, allowed).item() for p in (whole, solo, narrow)}) == 1
+            assert solo.knob == whole.knob
