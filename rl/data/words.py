@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from itertools import islice
+from unicodedata import normalize
 
 FLAGS = dict.fromkeys(("true", "yes", "y", "t"), 1.0) | dict.fromkeys(
     ("false", "no", "n", "f"), 0.0
@@ -15,7 +16,7 @@ def folded(word: object) -> str:
     """One spelling for all that differ only in letter case and spacing, or as 3 and 3.0 do."""
     if isinstance(word, float) and word.is_integer():
         word = int(word)
-    return " ".join(str(word).split()).casefold()
+    return " ".join(normalize("NFKC", str(word)).split()).casefold()
 
 
 def natural(word: str) -> list[str | int]:

@@ -1,5 +1,8 @@
 """What a set of logs holds, and where it is too thin, in words."""
 
+import re
+from collections import Counter
+
 import numpy as np
 
 from rl.data.observations import Part
@@ -56,6 +59,9 @@ def coverage_warnings(batch: Transitions) -> list[str]:
         found.append(f"These actions are barely covered, so cannot be judged: {listed(names)}.")
     if skipped := _skipped_numbers(task.actions.values):
         found.append(f"The logs never take action {listed(skipped)}, so the policy never will.")
+    for labels in task.actions.values, *(part.labels for part in task.layout.parts):
+        if twins := _near_twins(labels):
+            found.append(f"These count as different names, but may be one: {listed(twins)}.")
     known = {folded(name) for name in task.layout.names}
     if late := [
         name
@@ -81,6 +87,15 @@ def _skipped_numbers(values: tuple[int | float | str, ...]) -> list[int]:
     if not numbers or min(numbers) not in (0, 1) or max(numbers) >= 1.5 * len(numbers):
         return []
     return sorted(set(range(min(numbers), max(numbers))) - set(numbers))
+
+
+def _near_twins(labels: tuple[int | float | str, ...]) -> list[str]:
+    """Names that differ only in punctuation."""
+    bare = {
+        name: re.sub(r"[\s._,;:'\"]", "", folded(name)) for name in labels if isinstance(name, str)
+    }
+    counts = Counter(bare.values())
+    return [repr(name) for name, letters in bare.items() if counts[letters] > 1]
 
 
 def _described(part: Part) -> str:

@@ -160,3 +160,9 @@ def test_inspect_says_what_was_understood(capsys):
     for words in "episodes 300", "cost 0 to 4", "stop 1 steps 0.3% barely", "outcomes: done":
         assert words in said
     assert "go 299 steps 99.7% stop" in said
+
+
+def test_inspect_points_out_names_that_may_be_one(capsys):
+    Path("in.csv").write_text("episode,site,action,reward,cost\n1,St Ives,0,1,0\n2,St. Ives,0,1,1")
+    assert main(["inspect", "in.csv"]) == 0
+    assert "may be one: 'St Ives', 'St. Ives'" in capsys.readouterr().out

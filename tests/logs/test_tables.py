@@ -64,6 +64,7 @@ SAVED = {
     "old mac": CLEAN.replace("\n", "\r"),
     "upper case": CLEAN.replace(HEADER, HEADER.upper()),
     "mixed spellings": CLEAN.replace("3,north,repair", "3,North ,Repair"),
+    "full-width letters": CLEAN.replace("3,north", "3,\uff4eorth"),
     "padding": CLEAN.replace(",", " , "),
     "empty rows": "\n,,,\n" + CLEAN.replace("\n2,0", "\n\n,,,,,,,\n2,0") + "\n\n",
     "a title": "Pump log, 2025\n\nExported; all sites\n" + CLEAN,
