@@ -18,7 +18,7 @@ from rl.policy.policy import Policy
 
 
 def disagreements(env: Rules, policy: Policy, budgets: Array, seed: int = 0) -> tuple[int, int]:
-    """How many actions differ, and of how many. Each side carries its own knob from step to step."""
+    """How many actions differ, and of how many. Each side carries its own knob along."""
     graph, n = onnxruntime.InferenceSession(to_onnx(policy)), len(budgets)
     actor, draws = policy.start(budgets, seed), np.random.default_rng(seed)
     dial, knob, running, differing, steps = draws.random(n), np.zeros(n), np.arange(n), 0, 0

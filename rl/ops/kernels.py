@@ -35,7 +35,7 @@ def _above_chord(cost: Array, reward: Array, low: int, high: int) -> int:
         above = (height > 0) & (c_low < cost[j]) & (cost[j] < c_high)
         # A search for the greatest integer is vectorised, and one for a float is not. Any point
         # above will do, so half of the height's bits give way to its column.
-        best = max(best, (np.float64(height).view(np.int64) | LOW_HALF) - j if above else 0)
+        best = max(best, (np.float64(height).view(np.int64) | LOW_HALF) - j if above else 0)  # type: ignore[assignment]
     return LOW_HALF - (best & LOW_HALF) if best else -1
 
 
@@ -182,7 +182,7 @@ def _points(q: Array, allowed: Array, heads: int, max_price: float, out: Array) 
             c, r = q[a, k, 1] if k < present else np.float32(np.inf), q[a, k, 0]
             out[0, j], out[1, j], j = c, r, j + 1
             if r - price * c > greatest:
-                floor, greatest = c, r - price * c
+                floor, greatest = float(c), r - price * c
     return floor
 
 
