@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rl.data.transitions import Transitions, concatenate
+from rl.envs.base import Environment
 from rl.envs.corridors import Corridors
 from rl.envs.rules import Rules
 from rl.envs.slot_filling import SLOTS, SUMMARISE
@@ -59,7 +60,7 @@ class Clerk(Sloppy):
         return np.where((scores.min(axis=1) > 0.5) & ~denied, SUMMARISE, question)
 
 
-def logged(env: Rules, strategy: Strategy, episodes: int, seed: int) -> Transitions:
+def logged(env: Environment, strategy: Strategy, episodes: int, seed: int) -> Transitions:
     with Runner(env) as runner:
         return concatenate(runner.play(strategy, episodes, seed, lambda batch: batch))
 

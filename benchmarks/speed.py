@@ -19,7 +19,7 @@ from rl.envs.corridors import Corridors, CorridorsEnv
 from rl.envs.slot_filling import SlotFilling
 from rl.evaluation.episodes import episode_totals
 from rl.learners.base import Problem
-from rl.learners.bftq import Bftq, within_budgets
+from rl.learners.bftq import Bftq, valuation_of
 from rl.learners.fitted import bellman_sample
 from rl.planning.locations import CACHE, RESULTS
 from rl.policy.families import BudgetFamily
@@ -72,7 +72,7 @@ def fitting() -> Iterator[Row]:
     family, rng = policy_for("slot_filling", "bftq").family, np.random.default_rng(0)
     assert isinstance(family, BudgetFamily)
     rows = rng.integers(len(problem.batch), size=TRANSITIONS_TIMED)
-    valuation = within_budgets(np.roll(family.grid, 1, axis=0), family.max_price.item())
+    valuation = valuation_of(family)
     with threadpool_limits(1):
         ours = seconds(lambda: bellman_sample(problem, family.q_functions[0], valuation, rows), 5)
     batch, budgets = problem.batch.take(rows), rng.random(len(rows), np.float32)

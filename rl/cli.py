@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from rl.commands import export, inspect, run
+from rl.commands import drift, export, inspect, run
 from rl.errors import InputError
 
-COMMANDS = {"run": run, "inspect": inspect, "export": export}
+COMMANDS = {"run": run, "inspect": inspect, "export": export, "drift": drift}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

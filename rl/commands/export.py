@@ -80,11 +80,11 @@ def _collected(source: Path) -> Transitions | None:
     folder = next((f for f in (source, *source.parents[2:3]) if (f / SETTINGS).is_file()), None)
     if folder is None or not source.is_dir():
         return None
-    from rl.reporting.results import POLICIES, Experiment
+    from rl.reporting.results import POLICIES, Experiment, data_stage
 
     runs = read_record(folder / SETTINGS, Experiment).runs
     places = {
-        run.jobs["collect"]: f"{POLICIES}/{run.place}"
+        Path(stage := data_stage(run.jobs), run.jobs[stage]): f"{POLICIES}/{run.place}"
         for run in runs
         if source in (folder, folder / POLICIES / run.place)
     }
@@ -93,7 +93,7 @@ def _collected(source: Path) -> Transitions | None:
             f"{folder} holds several data sets. Name the policy that learned from the one you "
             f"want: {listed(places.values() or (f'{POLICIES}/{run.place}' for run in runs))}."
         )
-    cached = folder.parent / CACHE.name / "collect" / next(iter(places))
+    cached = folder.parent / CACHE.name / next(iter(places))
     files = [cached / name for name in LOGGED_SETS if (cached / name).exists()]
     if not files:
         raise InputError(f"The data is no longer in {cached}. Run the experiment again there.")

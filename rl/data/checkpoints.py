@@ -23,8 +23,10 @@ class Checkpoints:
 
     def save(self, name: str, arrays: Mapping[str, Array]) -> None:
         if self._folder is not None:
+            began = monotonic()
             write_arrays(self._folder / f"{name}.safetensors", arrays)
-            self._last_save = monotonic()
+            # A large checkpoint is saved less often.
+            self._last_save = monotonic() + 10 * (monotonic() - began) * bool(self._every_seconds)
 
     def load(self, name: str) -> dict[str, Array] | None:
         if self._folder is None or not (path := self._folder / f"{name}.safetensors").exists():

@@ -9,6 +9,9 @@ LOGGED_SETS = (TRANSITIONS, CALIBRATION_SET, EVALUATION_SET)
 CURVES = "curves.parquet"
 EPISODES = "episodes.parquet"
 SUMMARY = "summary.json"
+COLLECTED = "collected.json"  # beside the transitions, which an online learner's fit writes too
+PROGRESS, SELECTION = "progress.parquet", "selection.parquet"
+REFERENCE = "reference.parquet"  # held-out transitions, against which drift is judged
 POLICY = "policy"
 
 

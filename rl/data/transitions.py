@@ -11,6 +11,7 @@ from rl.data.task import Task
 from rl.kinds import Array
 
 VALUES_AT_ONCE = 2**20
+FAIR_SAMPLE = 50  # episodes
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,13 @@ def concatenate(batches: Sequence[Transitions]) -> Transitions:
     firsts = np.cumsum([0, *(batch.episodes for batch in batches[:-1])])
     columns["episode"] += np.repeat(firsts, [len(batch) for batch in batches])
     return Transitions(batches[0].task, **columns)
+
+
+def thinned(batch: Transitions, steps: int) -> Transitions:
+    """About so many steps, as whole episodes spread over the batch, or the starts of long ones."""
+    stride = min(-(-len(batch) // steps), max(1, batch.episodes // FAIR_SAMPLE))
+    longest = max(2, 3 * steps * stride // batch.episodes)
+    return batch.whole_episodes((batch.episode % stride == 0) & (batch.step < longest))
 
 
 def write_transitions(path: Path, batch: Transitions) -> None:

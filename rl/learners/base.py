@@ -38,6 +38,7 @@ class Problem:
     device: str = "cpu"  # for the compiled loops; any other name is torch's, "cpu:0" included
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     expected: Array | None = None  # a model's (reward, cost, end), in place of what happened
+    source: tuple[Family, int] | None = None  # another task's family, and the episodes behind it
 
     def outcomes(self, rows: Array | slice) -> Array:
         """[n, 3]: the reward, the cost and the chance of an end that targets are made from."""
@@ -71,11 +72,8 @@ class Fit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Learner(ABC):
+class Agent:
     """The settings under `learner.`. A file in conf/learner names a subclass."""
-
-    @abstractmethod
-    def fit(self, problem: Problem) -> Fit: ...
 
     def bytes_needed(self, actions: int) -> float:
         """Roughly, beyond the data."""
@@ -84,3 +82,11 @@ class Learner(ABC):
     def seconds_needed(self, actions: int) -> float:
         """Roughly, on one core."""
         return 600.0
+
+
+@dataclass(frozen=True)
+class Learner(Agent, ABC):
+    """One that learns from a batch."""
+
+    @abstractmethod
+    def fit(self, problem: Problem) -> Fit: ...

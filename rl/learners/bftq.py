@@ -12,6 +12,7 @@ import numpy as np
 from annotated_types import Len
 
 from rl.kinds import Array
+from rl.learners.adapting import adapted
 from rl.learners.base import Fit, Problem
 from rl.learners.fitted import Fitted, NextValues, curve_table, iterate
 from rl.learners.survey import survey
@@ -27,6 +28,8 @@ class Bftq(Fitted):
     budget_grid: Annotated[tuple[float, ...], Len(2, 201)] | None = None
 
     def fit(self, problem: Problem) -> Fit:
+        if problem.source and isinstance(source := problem.source[0], BudgetFamily):
+            return adapted("bftq", self, problem, [valuation_of(source)])
         found = survey(self, problem)
         remedy, max_price = found.regularisation, PRICE_MARGIN * found.high_price
         problem = remedy.applied(problem, self)
@@ -59,6 +62,11 @@ def within_budgets(on_arrival: Array, max_price: float) -> NextValues:
     return lambda q, allowed, step: budgeted_values(
         q, allowed, on_arrival[np.minimum(step, len(on_arrival) - 1)], max_price
     )
+
+
+def valuation_of(family: BudgetFamily) -> NextValues:
+    """No step arrives at the first, so any budgets will do there."""
+    return within_budgets(np.roll(family.grid, 1, axis=0), family.max_price.item())
 
 
 def _spanning(cost_ranges: Array, heads: int) -> Array:

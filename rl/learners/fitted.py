@@ -97,6 +97,7 @@ def iterate(
     heads: int,
     next_values: NextValues,
     weight_decay: float,
+    start: QFunction | None = None,
 ) -> Iterated:
     """Alternate Bellman targets with regression. It resumes from the checkpoint `name`."""
     steps = steps_that_matter(problem)
@@ -106,6 +107,8 @@ def iterate(
     model = Regression(
         problem, heads, settings.training(weight_decay, problem.device), stream(problem.seed, name)
     )
+    if start:
+        model.start_from(start)
     curves = []
     if saved := problem.checkpoints.load(name):
         model.restore(under("model", saved))
@@ -117,8 +120,8 @@ def iterate(
         rng = stream(problem.seed, name, i)
         rows = problem.draw(usable, updates * settings.batch_size // REUSE, heads, rng)
         loss = iteration(model, rows, rates[i, 0] / settings.learning_rate, rates[i], rng)
-        start = start_values(problem, model.q_function(), next_values)
-        curves.append([i + 1, (i + 1) * updates, loss, *start.mean(axis=0)])
+        first = start_values(problem, model.q_function(), next_values)
+        curves.append([i + 1, (i + 1) * updates, loss, *first.mean(axis=0)])
         if problem.checkpoints.due() or i == iterations - 1:
             state = nested("model", model.state()) | {"curves": np.array(curves)}
             problem.checkpoints.save(name, state)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rl.kinds import Count
+from rl.learners.adapting import adapted
 from rl.learners.base import Fit, Problem
 from rl.learners.fitted import Heads, curve_table, iterate
 from rl.learners.mftq import Mftq
@@ -21,6 +22,8 @@ class Ftq(Mftq):
         return len(self.multipliers or range(self.heads)) * super().seconds_needed(actions)
 
     def fit(self, problem: Problem) -> Fit:
+        if known := self.source_multipliers(problem):
+            return adapted("ftq", self, problem, [greedy_for(np.array([price])) for price in known])
         multipliers, remedy = self.prices(problem)
         problem, fits = remedy.applied(problem, self), {}
         for k, multiplier in enumerate(multipliers):

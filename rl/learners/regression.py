@@ -73,6 +73,18 @@ class Regression:
         shape = replace(self._shape, outputs=self._actions * self.baseline[0].size)
         return QFunction(Network(shape, weights), self.baseline.copy(), self._limits)
 
+    def start_from(self, q: QFunction) -> None:
+        """Take over the values of a network of the same shape. It must come before any training."""
+        weights = dict(q.network.weights)
+        for part in ("weight", "bias"):
+            name = f"dense{len(self._shape.hidden)}.{part}"
+            leading = weights[name].shape[:-1]
+            whole = weights[name].reshape(*leading, self._actions, -1, 2) / self.scale
+            shared = whole.mean(axis=-3, keepdims=True)
+            weights[name] = np.concatenate([whole - shared, shared], axis=-3).reshape(*leading, -1)
+        self._trainer = q_trainer(self._shape, self._actions, weights, self._training.descent)
+        self.baseline = q.baseline.copy()
+
     def recentre(self, sample: Sample, share: float) -> None:
         thinned = Sample(*(column[thinning(len(sample.time))] for column in sample))
         self.shift(thinned.time, self._residuals(thinned), share)

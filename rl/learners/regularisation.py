@@ -62,6 +62,11 @@ def choose_regularisation(
     return choice
 
 
+def outcome_decay_for(settings: Fitted, problem: Problem) -> float | None:
+    found = _outcome_model(settings, problem)
+    return found[0] if found else None
+
+
 class _Trials:
     """Short regressions on the same targets, each with its own weight decay."""
 

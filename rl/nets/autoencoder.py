@@ -61,6 +61,13 @@ class Autoencoder:
             errors[at] = (self.squared_errors(batch.take(rows[at])) / self.usual_error).mean(axis=1)
         return errors
 
+    def outcome_errors(self, batch: Transitions) -> Array:
+        """The squared errors of `raw_outcomes`, in the task's own units."""
+        states = len(self.scaler.spread)
+        units = (self.outcome_scale[states:] * np.append(self.scaler.spread, [1, 1])) ** 2
+        pieces = blocks(len(batch), self.decoder.shape.outputs)
+        return units * np.vstack([self.squared_errors(batch.take(at))[:, states:] for at in pieces])
+
     def unfamiliar(self, batch: Transitions) -> Array:
         return self.errors(batch) > self.threshold
 
@@ -77,6 +84,13 @@ def outcomes(scaler: Scaler, batch: Transitions) -> Array:
     state = scaler(batch.observation)
     columns = [state, scaler(batch.next_observation) - state, batch.reward, batch.cost]
     return np.column_stack(columns).astype(np.float32)
+
+
+def raw_outcomes(batch: Transitions) -> Array:
+    """The state's change, the reward and the cost."""
+    expand = batch.task.layout.expand
+    change = expand(batch.next_observation) - expand(batch.observation)
+    return np.column_stack([change, batch.reward, batch.cost])
 
 
 def one_hot_actions(batch: Transitions) -> Array:

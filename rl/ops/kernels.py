@@ -1,4 +1,7 @@
-"""Compiled loops over rows of (cost, reward) points. An infinite cost marks an absent point."""
+"""Compiled loops over (cost, reward) points. An infinite cost marks an absent point.
+
+They share a file because numba's cache does not notice when a loop in another one changes.
+"""
 
 import numpy as np
 from numba import njit

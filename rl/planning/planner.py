@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from rl.errors import InputError, require_extra
+from rl.learners.base import Learner
 from rl.planning.fingerprints import Fingerprints, digest
 from rl.planning.job import Job, Plan
 from rl.planning.locations import PACKAGE
 from rl.planning.runs import Run, expand
 from rl.planning.sizes import Sample, resources_for, sample_of
+from rl.planning.stage_settings import stage_settings
+from rl.planning.targets import check_alike, for_each_target
 
 MACHINE = ("workers", "max_memory_gb")  # settings that change no result
 MAX_EVALUATED_EPISODES = 50_000_000
@@ -19,7 +22,7 @@ EPISODES_PER_MB = 4000  # as rows of the report's tables
 
 def make_plan(overrides: Sequence[str], conf: Path = Path("conf")) -> Plan:
     """Check the settings and the task, and lay out the jobs. It writes nothing."""
-    runs = expand(overrides, conf)
+    runs = [target for run in expand(overrides, conf) for target in for_each_target(run)]
     _check_settings(runs)
     planner = _Planner()
     trained = [planner.training(run) for run in runs]
@@ -33,18 +36,17 @@ def make_plan(overrides: Sequence[str], conf: Path = Path("conf")) -> Plan:
         drawn.add(run.trial)
     planner.analysis(runs, trained)
 
-    samples: dict[str, Sample] = {}
-    for run, task, jobs in zip(runs, tasks, trained, strict=True):
-        for job in jobs.values():
-            if not job.marker.exists():
-                samples[task] = samples.get(task) or sample_of(run.env)
-                job.resources.update(resources_for(job.stage, run, samples[task]))
     return Plan(planner.jobs)
 
 
 def _check_settings(runs: list[Run]) -> None:
     for run in runs:
         settings, env = run.settings, run.plain["env"]
+        if run.online and (run.logged or settings.features == "latent"):
+            need = "a simulator, not env=logs" if run.logged else "features=raw"
+            raise InputError(f"{run.files['learner']} learns by interacting, so it needs {need}.")
+        if not isinstance(run.choices["collect.learner"], Learner):
+            raise InputError("collect.learner must learn from a batch, as bftq and mftq do.")
         if settings.tensorboard:
             require_extra("tensorboard", "tensorboard", "tensorboard=true")
         if env.get("continuing") and max(settings.gamma, settings.gamma_c) == 1:
@@ -63,51 +65,37 @@ def _evaluated_episodes(runs: list[Run]) -> int:
     return sum(s.evaluate.episodes * len(s.budgets or range(11)) for s in settings)
 
 
-def _stage_settings(run: Run) -> dict[str, dict[str, Any]]:
-    """The settings that each stage is given, and so the only ones that rerun it."""
-    plain, offline = run.plain, run.plain["offline"]
-
-    def some(*keys: str, **more: Any) -> dict[str, Any]:
-        return {key: plain[key] for key in ("seed", *keys)} | more
-
-    fitting = "learner", "gamma", "gamma_c", "device"
-    common = {
-        "fit_autoencoder": some("autoencoder", "device"),
-        "render": some("env", "budgets", "render"),
-    }
-    if run.logged:
-        refitting = some("gamma", "gamma_c", refits=offline["refits"], updates=offline["updates"])
-        return common | {
-            "collect": some("env", held_out=offline["held_out"]),
-            "fit": some(*fitting, support=offline["support"], caution=offline["caution"]),
-            "calibrate": refitting | {"confidence": plain["calibrate"]["confidence"]},
-            "evaluate": refitting | {"budgets": plain["budgets"]},
-        }
-    exploring = {key: value for key, value in plain["collect"].items() if key != "learner"}
-    explorer = plain["collect"]["learner"] if exploring["exploration"] != "random" else None
-    return common | {
-        "collect": some("env", collect=exploring, explorer=explorer),
-        "fit": some(*fitting),
-        "calibrate": some("env", "calibrate", "gamma", "gamma_c"),
-        "evaluate": some("env", "budgets", "evaluate", "gamma", "gamma_c"),
-    }
-
-
 class _Planner:
     def __init__(self) -> None:
         self.jobs: dict[str, Job] = {}
         self._fingerprints = Fingerprints()
+        self._samples: dict[str, Sample] = {}
         self._files: dict[str, list[Path]] = {}
 
     def training(self, run: Run) -> dict[str, Job]:
-        own = _stage_settings(run)
-        collect = self._add("collect", run, {}, own)
-        data = {"collect": [collect]}
-        autoencoder = self._add("fit_autoencoder", run, data, own)
-        encoding = {"fit_autoencoder": [autoencoder]} if run.plain["features"] == "latent" else {}
-        fit = self._add("fit", run, data | encoding, own)
-        calibrate = self._add("calibrate", run, data | {"fit": [fit]}, own)
-        return {job.stage: job for job in (collect, autoencoder, fit, calibrate)}
+        jobs = self._fitting(run, judged=not run.online)
+        inputs = {"data": [jobs.get("collect", jobs["fit"])], "fit": [jobs["fit"]]}
+        return jobs | {"calibrate": self._add("calibrate", run, inputs)}
+
+    def _fitting(self, run: Run, judged: bool) -> dict[str, Job]:
+        """The jobs up to `fit`, and the autoencoder if the run's data is to be `judged`."""
+        jobs, inputs, latent = {}, {}, run.settings.features == "latent"
+        for label, source in run.sources.items():
+            by_autoencoder = run.settings.transfer.method == "autoencoder"
+            known = self._fitting(source, by_autoencoder)
+            inputs[f"source {label}"] = [known["fit"]]
+            if by_autoencoder:
+                inputs[f"autoencoder {label}"] = [known["fit_autoencoder"]]
+        if run.online:
+            data = jobs["fit"] = self._add("fit", run, inputs)
+        else:
+            data = jobs["collect"] = self._add("collect", run, {})
+        if judged or latent:
+            jobs["fit_autoencoder"] = self._add("fit_autoencoder", run, {"data": [data]})
+        if not run.online:
+            inputs |= {"fit_autoencoder": [jobs["fit_autoencoder"]]} if latent else {}
+            jobs["fit"] = self._add("fit", run, inputs | {"data": [data]})
+        return jobs
 
     def measuring(
         self, run: Run, trained: dict[str, Job], peers: list[Job], draw: bool
@@ -117,11 +105,11 @@ class _Planner:
             "calibrate": [trained["calibrate"]],
             "peers": [] if run.plain["budgets"] else peers,
         }
-        own, data = _stage_settings(run), {"collect": [trained["collect"]]}
-        familiar = {"fit_autoencoder": [trained["fit_autoencoder"]]}
-        jobs = [self._add("evaluate", run, common | (data if run.logged else familiar), own)]
+        data = {"data": [trained.get("collect", trained["fit"])]}
+        familiar = {} if run.online else {"fit_autoencoder": [trained["fit_autoencoder"]]}
+        jobs = [self._add("evaluate", run, common | (data if run.logged else familiar))]
         if draw:
-            jobs.append(self._add("render", run, common | data, own))
+            jobs.append(self._add("render", run, common | data))
         return {job.stage: job for job in jobs}
 
     def analysis(self, runs: list[Run], jobs: list[dict[str, Job]]) -> None:
@@ -132,6 +120,7 @@ class _Planner:
                 "env": run.files["env"],
                 "learner": run.files["learner"],
                 "seed": run.settings.seed,
+                "target": run.target,
                 "jobs": {stage: job.key for stage, job in own.items()},
                 "settings": {key: value for key, value in run.plain.items() if key not in MACHINE},
             }
@@ -144,10 +133,8 @@ class _Planner:
         job.resources["mem_mb"] += _evaluated_episodes(runs) // EPISODES_PER_MB
         job.resources["runtime"] += len(runs) // 10
 
-    def _add(
-        self, stage: str, run: Run, inputs: dict[str, list[Job]], own: dict[str, dict[str, Any]]
-    ) -> Job:
-        settings = own[stage]
+    def _add(self, stage: str, run: Run, inputs: dict[str, list[Job]]) -> Job:
+        settings = stage_settings(run)[stage]
         choices = {"env": "env", "learner": "learner", "explorer": "collect.learner"}
         files = [
             path
@@ -158,7 +145,20 @@ class _Planner:
         about = run.task if stage in ("collect", "fit_autoencoder") else run.trial
         threads = run.settings.workers if "env" in settings and not run.env.batched else 1
         label = f"{about} seed={run.settings.seed}"
-        return self._job(stage, label, settings, inputs, files, 1 if stage == "render" else threads)
+        single = stage in ("fit", "render")
+        job = self._job(stage, label, settings, inputs, files, 1 if single else threads)
+        if not job.marker.exists():
+            sample = self._sample(run)
+            job.resources.update(resources_for(stage, run, sample))
+            for name, source in run.sources.items():
+                if sample.task and (known := self._sample(source).task):
+                    check_alike(sample.task, known, name)
+        return job
+
+    def _sample(self, run: Run) -> Sample:
+        if (env := repr(run.env)) not in self._samples:
+            self._samples[env] = sample_of(run.env)
+        return self._samples[env]
 
     def _job(
         self,

@@ -2,16 +2,20 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import yaml
+
 from rl.envs.base import Archive, Source
 from rl.errors import InputError
+from rl.learners.online import OnlineLearner
 from rl.planning.composing import GROUPS, Composer, apply
+from rl.planning.locations import BUILT_IN_CONF
 from rl.planning.overrides import MAX_RUNS, Axes, parse, show
 from rl.planning.settings import CHOICES, Settings
 from rl.planning.validation import TARGET, build, class_of, keys_of, unknown_key
@@ -24,6 +28,8 @@ class Run:
     targets: dict[str, str]  # and the class that it named
     files: dict[str, str]  # the file chosen in each config group
     swept: dict[str, str]  # the swept keys that apply to this run, as typed
+    target: str | None = None  # which member of a family it learns
+    sources: dict[str, "Run"] = field(default_factory=dict)  # those it may transfer from
 
     @property
     def env(self) -> Source:
@@ -32,6 +38,10 @@ class Run:
     @property
     def logged(self) -> bool:
         return isinstance(self.env, Archive)
+
+    @property
+    def online(self) -> bool:
+        return isinstance(self.choices["learner"], OnlineLearner)
 
     @cached_property
     def plain(self) -> dict[str, Any]:
@@ -53,7 +63,7 @@ class Run:
     @property
     def task(self) -> str:
         """Runs with the same task can share a figure."""
-        keys = [key for key in self.swept if key.startswith(("env.", "gamma"))]
+        keys = [key for key in self.swept if key.startswith(("env.", "gamma", "target", "source"))]
         name = self.files["env"]
         for key in "id", "path":
             if key in self.plain["env"] and f"env.{key}" not in keys:
@@ -70,19 +80,27 @@ class _Draft(NamedTuple):
 
 
 def expand(overrides: Sequence[str], conf: Path) -> list[Run]:
-    drafts = list(_drafts(parse(overrides), Composer(conf)))
+    drafts = list(_drafts(typed := parse(overrides), Composer(conf)))
     known = list(keys_of(Settings))
     for key in CHOICES:
         for kind in dict.fromkeys(draft.classes[key] for draft in drafts):
             known += [f"{key}.{name}" for name in (TARGET, *keys_of(kind))]
     known = list(dict.fromkeys([*known, *GROUPS]))
+    # An experiment may hold keys for learners other than the one that is run.
+    spare = {key for key in _learner_keys() if key not in typed}
     runs: dict[str, Run] = {}
     for draft in drafts:
-        run = _checked(draft, known)
+        run = _checked(draft, known, spare)
         runs.setdefault(json.dumps(run.plain, sort_keys=True), run)
     if len({run.settings.name for run in runs.values()}) > 1:
         raise InputError("The runs of one command share a folder, so give them one name=.")
     return list(runs.values())
+
+
+def _learner_keys() -> Iterator[str]:
+    for file in (BUILT_IN_CONF / "learner").glob("*.yaml"):
+        kind = class_of(yaml.safe_load(file.read_bytes()), "learner")
+        yield from (*keys_of(kind, "learner."), *keys_of(kind, "collect.learner."))
 
 
 def _drafts(typed: Axes, composer: Composer) -> Iterator[_Draft]:
@@ -118,16 +136,16 @@ def _draft(composer: Composer, point: dict[str, Any], swept: dict[str, str]) -> 
     return _Draft(rest, sections, classes, files, swept)
 
 
-def _checked(draft: _Draft, known: list[str]) -> Run:
+def _checked(draft: _Draft, known: list[str], spare: set[str]) -> Run:
     """In a sweep over learners or tasks, a key that only some of them take applies to those."""
     for key in draft.rest:
         if key not in known:
             raise unknown_key(_first_leaf(key, draft.rest[key]), known)
     choices, swept = {}, dict(draft.swept)
     for key, section in draft.sections.items():
-        takes = {field.name for field in fields(draft.classes[key])}
+        takes = {each.name for each in fields(draft.classes[key])}
         for name in sorted(section.keys() - takes):
-            if f"{key}.{name}" not in known:
+            if f"{key}.{name}" not in (*known, *spare):
                 raise unknown_key(f"{key}.{name}", known)
             swept = {k: v for k, v in swept.items() if not f"{k}.".startswith(f"{key}.{name}.")}
         given = {name: value for name, value in section.items() if name in takes}

@@ -11,8 +11,10 @@ from rl.kinds import Discount, Positive, Seed
 from rl.learners.autoencoder import FitAutoencoder
 from rl.learners.base import Device
 from rl.learners.exploration import Collect
+from rl.learners.selection import Transfer
 from rl.logs.settings import Offline
 from rl.planning.locations import CACHE
+from rl.planning.variants import Variants
 
 # Sections whose `_target_` names their dataclass, so that a new one needs no change here.
 CHOICES = ("env", "learner", "collect.learner")
@@ -46,6 +48,8 @@ class Settings:
     evaluate: Evaluate = field(default_factory=Evaluate)
     render: Render = field(default_factory=Render)
     offline: Offline = field(default_factory=Offline)
+    family: Variants = field(default_factory=Variants)
+    transfer: Transfer = field(default_factory=Transfer)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w .,+=-]{0,99}", self.name) or self.name.lower() == CACHE.name:

@@ -8,6 +8,7 @@ from time import monotonic
 import numpy as np
 import psutil
 
+from rl.data.task import Task
 from rl.envs.base import Archive, Environment, Simulator, Source
 from rl.errors import InputError
 from rl.logs.splitting import check_enough
@@ -33,6 +34,7 @@ class Sample:
     actions: int = 1
     step_seconds: float = 0.0
     episodes: int | None = None  # in logs, where their number is not a setting
+    task: Task | None = None
 
 
 def sample_of(env: Source) -> Sample:
@@ -56,18 +58,23 @@ def _played(simulator: Simulator, episodes: int) -> Sample:
         steps, allowed = steps + len(allowed), after.allowed[~after.over]
     task, length = simulator.task, steps / episodes
     seconds = (monotonic() - began) / steps
-    return Sample(step_bytes, length, task.horizon or 10 * length, len(task.actions), seconds)
+    return Sample(
+        step_bytes, length, task.horizon or 10 * length, len(task.actions), seconds, task=task
+    )
 
 
 def resources_for(stage: str, run: Run, sample: Sample) -> Resources:
     """Refuses what cannot fit even if episodes stay short, and asks for room for long ones."""
     settings, learner = run.settings, run.choices["learner"]
     episodes = sample.episodes or settings.collect.episodes
+    if run.online:
+        episodes = ceil(learner.rows_kept() / sample.steps)
     data = episodes * sample.steps * sample.step_bytes
     model = learner.bytes_needed(sample.actions) if stage == "fit" else 0
     needed, limit = BASE_BYTES + COPIES * data + model, memory_limit(settings.max_memory_gb)
     if needed > limit:
         fewer = "Keep fewer episodes or columns" if run.logged else "Lower collect.episodes"
+        fewer = "Lower learner.capacity" if run.online else fewer
         raise InputError(
             f"{stage} would need about {needed / 1e9:,.1f} GB of memory, with {data / 1e9:,.1f} GB "
             f"of data, and the limit is {limit / 1e9:,.1f} GB. "
@@ -80,8 +87,12 @@ def resources_for(stage: str, run: Run, sample: Sample) -> Resources:
         "evaluate": 1.25 * settings.evaluate.episodes * len(settings.budgets or range(11)),
     }.get(stage, 0)
     seconds = played * sample.horizon * (sample.step_seconds + 1e-5) + data / 1e7
-    seconds += learner.seconds_needed(sample.actions) if stage == "fit" else 0
-    roomy = min(limit, needed + COPIES * data * (sample.horizon / sample.steps - 1))
+    if stage == "fit":
+        seconds += learner.seconds_needed(sample.actions)
+        seconds += 3 * learner.steps * sample.step_seconds if run.online else 0
+    roomy = min(
+        limit, needed + COPIES * data * (sample.horizon / sample.steps - 1) * (not run.online)
+    )
     gpus = int(settings.device == "cuda" and stage in ("fit", "fit_autoencoder"))
     minutes = 15 + ceil(SLOWEST * seconds / 60)
     return Resources(mem_mb=ceil(roomy / 1e6) + 500, runtime=minutes, gpu=gpus)

@@ -1,5 +1,7 @@
 """Checks on a simulator that show only when it is played."""
 
+import logging
+
 import numpy as np
 import psutil
 
@@ -11,6 +13,11 @@ from rl.policy.rollout import roll_out
 
 TRIAL_EPISODES = 4
 COPIES_IN_MEMORY = 4
+IGNORES_SEED = (
+    "The environment ignores its seed, so runs won't repeat. If its copies all start one "
+    "generator from the same fixed seed, intervals and certificates are too narrow as well. "
+    "Call super().reset(seed=seed), and draw from self.np_random."
+)
 
 
 def repeats(simulator: Simulator) -> bool:
@@ -18,6 +25,13 @@ def repeats(simulator: Simulator) -> bool:
     episodes = min(TRIAL_EPISODES, simulator.capacity)
     first, second = (roll_out(simulator, RandomPlayer, episodes, 0).columns() for _ in range(2))
     return all(np.array_equal(first[name], second[name]) for name in first)
+
+
+def seed_warnings(simulator: Simulator) -> tuple[str, ...]:
+    if repeats(simulator):
+        return ()
+    logging.getLogger(__name__).warning("warning: %s", IGNORES_SEED)
+    return (IGNORES_SEED,)
 
 
 def check_horizon(batch: Transitions) -> None:

@@ -1,5 +1,6 @@
 """One look for every figure."""
 
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -52,3 +53,8 @@ def panels(
 
 def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
+
+
+def data_url(picture: bytes) -> str:
+    kind = "gif" if picture.startswith(b"GIF") else "png"
+    return f"data:image/{kind};base64,{b64encode(picture).decode()}"

@@ -100,7 +100,8 @@ def _singly(episodes: pd.DataFrame, budget: float, allowed: float) -> dict[str, 
     values = (
         len(excess) / len(episodes),
         excess.mean() if len(excess) else 0.0,
-        episodes.unfamiliar_steps.sum() / episodes.steps.sum(),
+        episodes.get("unfamiliar_steps", np.nan * episodes.steps).sum(min_count=1)
+        / episodes.steps.sum(),
     )
     return dict(zip(SINGLY, values, strict=True))
 

@@ -36,7 +36,7 @@ def frontier(axes: Axes, table: pd.DataFrame, known: Evaluated) -> None:
         )
     axes.set(xlabel=f"{_named(table, 'cost')}, with 95% intervals {over}")
     axes.set(ylabel=_named(table, "reward"), title=table.task.iloc[0])
-    _legend(axes)
+    legend(axes)
 
 
 def cost_against_budget(axes: Axes, table: pd.DataFrame) -> None:
@@ -57,7 +57,7 @@ def cost_against_budget(axes: Axes, table: pd.DataFrame) -> None:
         axes.plot(rows.budget, rows.raw_cost, ":", color=colour(i))
     axes.plot([], [], ":", color=FAINT, label="raw dial, before calibration")
     axes.set(xlabel="budget", ylabel=_named(table, "cost"), title="Is the budget kept?")
-    _legend(axes)
+    legend(axes)
 
 
 def cost_spread(axes: Axes, rows: pd.DataFrame, episodes: pd.DataFrame) -> None:
@@ -103,10 +103,10 @@ def training(axes: list[Axes], curves: pd.DataFrame, autoencoder: pd.DataFrame) 
     for panel, (name, title) in zip(axes, titles.items(), strict=False):
         for _, rows in curves.groupby(["run", "network"]):
             panel.plot(rows.iteration, rows[name], color=colour(0), lw=1, alpha=0.7)
-        panel.set(xlabel="Bellman iteration", title=title)
+        panel.set(xlabel="iteration", title=title)
     for _, rows in autoencoder.groupby("run"):
         axes[3].plot(rows.updates, rows.loss, ".-", ms=2, color=colour(2), lw=1, alpha=0.7)
-    axes[3].set(xlabel="gradient step", title="Autoencoder error")
+        axes[3].set(xlabel="gradient step", title="Autoencoder error")
 
 
 def _named(table: pd.DataFrame, signal: str) -> str:
@@ -118,6 +118,6 @@ def _named(table: pd.DataFrame, signal: str) -> str:
     )
 
 
-def _legend(axes: Axes) -> None:
+def legend(axes: Axes) -> None:
     if len(axes.get_legend_handles_labels()[0]) <= MAX_LEGEND_ENTRIES:
         axes.legend()

@@ -1,7 +1,6 @@
 """frontier.csv, frontier.png and the self-contained report.html."""
 
 import json
-from base64 import b64encode
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -13,14 +12,16 @@ from rl.data.files import write_text
 from rl.data.words import as_text
 from rl.policy.dial import Certificate
 from rl.reporting import plots
-from rl.reporting.canvas import panels
+from rl.reporting.canvas import data_url, panels
+from rl.reporting.learning import curves_table, transfer_table
 from rl.reporting.metrics import NOT_MET, across_seeds, frontier_table
-from rl.reporting.results import FRONTIER, MEDIA, REPORT, Results, RunRecord
+from rl.reporting.results import CURVES, FRONTIER, MEDIA, REPORT, TRANSFER, Results, RunRecord
+from rl.reporting.sections import extras
 from rl.reporting.wording import decimals, readable
 
 MAX_DETAILED_TRIALS = 24
 MAX_FRONTIER_PANELS = 24
-USERS_TEXT = ("trial", "env", "learner", "task")
+USERS_TEXT = ("trial", "env", "learner", "task", "target", "source")
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,18 @@ class TrialView:
 class TaskView:
     name: str
     picture: str
+    has_cost: bool
     trials: list[TrialView]  # those that keep their budgets first, then by reward
 
 
 def write_report(results: Results) -> None:
     frontier = frontier_table(results)
-    cells = frontier.assign(**{name: frontier[name].map(as_text) for name in USERS_TEXT})
-    write_text(results.folder / FRONTIER, cells.to_csv(index=False, lineterminator="\n"))
+    curves, transfer = curves_table(results), transfer_table(results, frontier)
+    for name, rows in (FRONTIER, frontier), (CURVES, curves), (TRANSFER, transfer):
+        if len(rows):
+            text = {key: rows[key].map(as_text, "ignore") for key in USERS_TEXT if key in rows}
+            cells = rows.assign(**text).to_csv(index=False, lineterminator="\n")
+            write_text(results.folder / name, cells)
     tasks = {str(task): rows for task, rows in across_seeds(frontier).groupby("task", sort=False)}
     references = {run.task: run.evaluated for run in results.experiment.runs}
     count = min(len(tasks), MAX_FRONTIER_PANELS)
@@ -66,9 +72,10 @@ def write_report(results: Results) -> None:
             (rows for _, rows in table.groupby("trial", sort=False)),
             key=lambda rows: ((rows.status == NOT_MET).sum(), -rows.reward.mean()),
         )
+        has_cost = bool(table.cost_high.any() or table.budget.any())
         detailed = max(1, MAX_DETAILED_TRIALS // len(tasks))
         trials = [_trial(results, rows, i < detailed) for i, rows in enumerate(ranked)]
-        views.append(TaskView(task, _data_url(picture.getvalue()), trials))
+        views.append(TaskView(task, data_url(picture.getvalue()), has_cost, trials))
 
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
@@ -78,7 +85,8 @@ def write_report(results: Results) -> None:
     page = templates.get_template("report.html").render(
         experiment=results.experiment,
         tasks=views,
-        media=lambda run, file: _data_url((results.folder / MEDIA / run.place / file).read_bytes()),
+        extras=extras(results, curves, transfer),
+        media=lambda run, file: data_url((results.folder / MEDIA / run.place / file).read_bytes()),
     )
     write_text(results.folder / REPORT, page)
 
@@ -92,6 +100,7 @@ def _trial(results: Results, rows: pd.DataFrame, detailed: bool) -> TrialView:
     if not logged:
         table["episodes over budget"] = rows.over_budget_share.map("{:.1%}".format)
         table["and on average by"] = rows.over_budget_by.map(cost)
+    if rows.unfamiliar_share.notna().all():
         table["unfamiliar steps"] = rows.unfamiliar_share.map("{:.1%}".format)
     table["raw dial's reward"] = rows.raw_reward.map(f"{{:,.{decimals(rows.reward_high)}f}}".format)
     table["raw dial's cost"] = rows.raw_cost.map(cost)
@@ -106,12 +115,7 @@ def _trial(results: Results, rows: pd.DataFrame, detailed: bool) -> TrialView:
         plots.calibration(axes[-1], *runs[0])
         if not logged:
             plots.cost_spread(axes[0], rows, episodes[episodes.dial == "calibrated"])
-    with panels(training, 4, (2.8, 2.5), columns=4) as axes:
+    with panels(training, 3 + bool(len(autoencoder)), (2.8, 2.5), columns=4) as axes:
         plots.training(axes, curves, autoencoder)
-    pictures = _data_url(evidence.getvalue()), _data_url(training.getvalue())
+    pictures = data_url(evidence.getvalue()), data_url(training.getvalue())
     return TrialView(name, rows, table, runs, *pictures)
-
-
-def _data_url(picture: bytes) -> str:
-    kind = "gif" if picture.startswith(b"GIF") else "png"
-    return f"data:image/{kind};base64,{b64encode(picture).decode()}"

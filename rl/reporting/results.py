@@ -18,6 +18,15 @@ POLICIES, MEDIA, TENSORBOARD = "policies", "media", "tensorboard"
 EPISODES = "tables/episodes.parquet"
 TRAINING = "tables/training.parquet"
 AUTOENCODER = "tables/autoencoder.parquet"
+PROGRESS, SELECTION = "tables/progress.parquet", "tables/selection.parquet"
+CURVES, TRANSFER = "curves.csv", "transfer.csv"
+# The tables that only some experiments have, and the files that are made from them.
+OCCASIONAL = {AUTOENCODER: (), PROGRESS: (CURVES,), SELECTION: (TRANSFER,)}
+NO_ROWS: dict[str, dict[str, type]] = {
+    AUTOENCODER: {"updates": int, "loss": float},
+    PROGRESS: {"steps": int, "reward": float, "cost": float, "gate": float},
+    SELECTION: {"steps": int, "source": str, "error": float, "chosen": bool},
+}
 STAMP = ".generated"
 
 
@@ -36,6 +45,12 @@ class RunRecord:
     calibrated: Calibrated
     evaluated: Evaluated
     rendered: Rendered | None  # only each trial's first seed is drawn
+    target: str | None = None  # which member of a family it learns
+
+    @property
+    def method(self) -> str | None:
+        """How it chose a source."""
+        return self.settings["transfer"]["method"] if self.target else None
 
 
 @dataclass(frozen=True)
@@ -68,6 +83,8 @@ class Results:
     episodes: pd.DataFrame
     training: pd.DataFrame
     autoencoder: pd.DataFrame
+    progress: pd.DataFrame
+    selection: pd.DataFrame
 
 
 def load(folder: Path) -> Results:
@@ -76,8 +93,20 @@ def load(folder: Path) -> Results:
         read_record(folder / POLICIES / run.place / CERTIFICATE, Certificate)
         for run in experiment.runs
     )
-    tables = (read_table(folder / name) for name in (EPISODES, TRAINING, AUTOENCODER))
+    tables = (_table(folder, name) for name in (EPISODES, TRAINING, *NO_ROWS))
     return Results(folder, experiment, certificates, *tables)
+
+
+def _table(folder: Path, name: str) -> pd.DataFrame:
+    if name in NO_ROWS and not (folder / name).exists():
+        columns = NO_ROWS[name] | {"run": int}
+        return pd.DataFrame(columns=list(columns)).astype(columns)
+    return read_table(folder / name)
+
+
+def data_stage(jobs: dict[str, str]) -> str:
+    """The stage whose folder holds a run's transitions."""
+    return "collect" if "collect" in jobs else "fit"
 
 
 def claim(folder: Path) -> Path:

@@ -11,9 +11,13 @@ import pandas as pd
 
 from rl.data.files import read_record, write_record
 from rl.data.summaries import (
+    COLLECTED,
     CURVES,
     EPISODES,
     POLICY,
+    PROGRESS,
+    REFERENCE,
+    SELECTION,
     SUMMARY,
     Calibrated,
     Collected,
@@ -55,9 +59,13 @@ def run(job: Job, threads: int) -> None:
         (results.EPISODES, "evaluate", EPISODES),
         (results.TRAINING, "fit", CURVES),
         (results.AUTOENCODER, "fit_autoencoder", CURVES),
+        (results.PROGRESS, "fit", PROGRESS),
+        (results.SELECTION, "fit", SELECTION),
     ):
-        tables = [read_table(_cached(e, stage) / file).assign(run=i) for i, e in enumerate(entries)]
-        write_table(folder / name, pd.concat(tables, ignore_index=True))
+        paths = {i: _cached(e, stage) / file for i, e in enumerate(entries) if stage in e["jobs"]}
+        tables = [read_table(path).assign(run=i) for i, path in paths.items() if path.exists()]
+        if tables:
+            write_table(folder / name, pd.concat(tables, ignore_index=True))
 
     stored = results.load(folder)
     write_report(stored)
@@ -69,6 +77,10 @@ def _clear(folder: Path) -> None:
     """Remove what an earlier analysis wrote here, and leave any file of the user's own."""
     for marker in folder.glob(".done-*"):
         marker.unlink()
+    if (folder / results.SETTINGS).exists():
+        for table, files in results.OCCASIONAL.items():
+            for name in (*files, table) if (folder / table).exists() else ():
+                (folder / name).unlink(missing_ok=True)
     for parent in results.POLICIES, results.MEDIA, results.TENSORBOARD:
         for stamp in (folder / parent).glob(f"*/seed*/{results.STAMP}"):
             shutil.rmtree(stamp.parent)
@@ -80,8 +92,9 @@ def _gather(folder: Path, entry: dict[str, Any], trial_folder: str) -> results.R
     place = f"{trial_folder}/seed{entry['seed']}"
     policy = results.claim(folder / results.POLICIES / place)
     shutil.copytree(_cached(entry, "calibrate") / POLICY, policy, dirs_exist_ok=True)
-    for name in autoencoder.DESCRIPTION, autoencoder.WEIGHTS:
-        shutil.copy(_cached(entry, "fit_autoencoder") / name, policy)
+    if "fit_autoencoder" in entry["jobs"]:
+        for name in autoencoder.DESCRIPTION, autoencoder.WEIGHTS, REFERENCE:
+            shutil.copy(_cached(entry, "fit_autoencoder") / name, policy)
     rendered = None
     if "render" in entry["jobs"]:
         rendered = read_record(_cached(entry, "render") / SUMMARY, Rendered)
@@ -92,7 +105,9 @@ def _gather(folder: Path, entry: dict[str, Any], trial_folder: str) -> results.R
     return results.RunRecord(
         **entry,
         place=place,
-        collected=read_record(_cached(entry, "collect") / SUMMARY, Collected),
+        collected=read_record(
+            _cached(entry, results.data_stage(entry["jobs"])) / COLLECTED, Collected
+        ),
         fitted=read_record(_cached(entry, "fit") / SUMMARY, Fitted),
         calibrated=read_record(_cached(entry, "calibrate") / SUMMARY, Calibrated),
         evaluated=read_record(_cached(entry, "evaluate") / SUMMARY, Evaluated),

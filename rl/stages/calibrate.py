@@ -6,7 +6,7 @@ import numpy as np
 
 from rl.data.checkpoints import Checkpoints
 from rl.data.files import read_record, write_record
-from rl.data.summaries import CALIBRATION_SET, POLICY, SUMMARY, Calibrated, Collected
+from rl.data.summaries import CALIBRATION_SET, COLLECTED, POLICY, SUMMARY, Calibrated, Collected
 from rl.data.transitions import read_transitions
 from rl.evaluation.calibration import Calibrate, calibrate
 from rl.evaluation.episodes import Meter
@@ -23,6 +23,8 @@ from rl.policy.runner import Runner
 from rl.policy.storage import load_family, save_policy
 from rl.progress import Progress
 from rl.stages.entry import main
+
+EPISODES_WITHOUT_COST = 100  # for each setting, where there is nothing to bound
 
 
 def run(job: Job, threads: int) -> None:
@@ -42,8 +44,10 @@ def _by_simulation(
 ) -> tuple[Certificate, Calibrated]:
     env, settings = job.choice("env"), job.section("calibrate", Calibrate)
     gamma, gamma_c, seed = (job.settings[key] for key in ("gamma", "gamma_c", "seed"))
-    data = read_record(job.input("collect") / SUMMARY, Collected)
+    data = read_record(job.input("data") / COLLECTED, Collected)
     episodes = settings.total(data.episodes, data.transitions / data.episodes, env.batched)
+    if family.task.max_cost == 0 and not settings.episodes:
+        episodes = min(episodes, EPISODES_WITHOUT_COST * len(labels))
     steps = []
     with Runner(env, threads) as runner:
         progress = Progress("episodes", episodes)
@@ -63,7 +67,7 @@ def _by_simulation(
 
 def _from_logs(job: Job, family: Family, labels: list[str]) -> tuple[Certificate, Calibrated]:
     gamma, gamma_c, seed = (job.settings[key] for key in ("gamma", "gamma_c", "seed"))
-    batch = affordable(read_transitions(job.input("collect") / CALIBRATION_SET), family.heads)
+    batch = affordable(read_transitions(job.input("data") / CALIBRATION_SET), family.heads)
     evaluator = Evaluator(family, batch, job.settings["updates"])
     estimates = evaluator.estimates(
         evaluator.setting_starts(),

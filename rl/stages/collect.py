@@ -4,7 +4,7 @@ import logging
 from contextlib import closing
 
 from rl.data.files import write_record
-from rl.data.summaries import LOGGED_SETS, SUMMARY, TRANSITIONS, Collected
+from rl.data.summaries import COLLECTED, LOGGED_SETS, TRANSITIONS, Collected
 from rl.data.transitions import concatenate, read_transitions, write_transitions
 from rl.envs.base import Archive, Environment
 from rl.learners.exploration import Collect, explore
@@ -12,23 +12,17 @@ from rl.logs.overview import coverage_warnings
 from rl.logs.splitting import split
 from rl.ops.seeds import stream
 from rl.planning.job import Job
-from rl.policy.checks import check_horizon, check_max_cost, check_size, repeats
+from rl.policy.checks import check_horizon, check_max_cost, check_size, seed_warnings
 from rl.policy.runner import Runner
 from rl.stages.entry import main
 
 log = logging.getLogger("rl")
 
-IGNORES_SEED = (
-    "The environment ignores its seed, so runs won't repeat. If its copies all start one "
-    "generator from the same fixed seed, intervals and certificates are too narrow as well. "
-    "Call super().reset(seed=seed), and draw from self.np_random."
-)
-
 
 def run(job: Job, threads: int) -> None:
     env = job.choice("env")
     summary = _read(job, env) if isinstance(env, Archive) else _explore(job, env, threads)
-    write_record(job.folder / SUMMARY, summary)
+    write_record(job.folder / COLLECTED, summary)
 
 
 def _read(job: Job, env: Archive) -> Collected:
@@ -47,9 +41,7 @@ def _explore(job: Job, env: Environment, threads: int) -> Collected:
     settings = job.section("collect", Collect)
     explorer = job.choice("explorer") if job.settings["explorer"] else None
     with closing(env.open()) as simulator:
-        warnings = () if repeats(simulator) else (IGNORES_SEED,)
-    for warning in warnings:
-        log.warning("warning: %s", warning)
+        warnings = seed_warnings(simulator)
 
     rounds = [read_transitions(path) for path in sorted(job.scratch.glob("round*.parquet"))]
     if rounds:

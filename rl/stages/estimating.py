@@ -15,7 +15,7 @@ from rl.policy.policy import Policy
 
 
 def estimate(job: Job, policy: Policy, budgets: list[float]) -> tuple[dict[str, Array], Evaluated]:
-    family, data, refits = policy.family, job.input("collect"), job.settings["refits"]
+    family, data, refits = policy.family, job.input("data"), job.settings["refits"]
     discounts = job.settings["gamma"], job.settings["gamma_c"]
     batch = affordable(read_transitions(data / EVALUATION_SET), family.heads)
     evaluator = Evaluator(family, batch, job.settings["updates"])

@@ -43,7 +43,8 @@ def _simulate(
     job: Job, policy: Policy, budgets: list[float], threads: int
 ) -> tuple[dict[str, Array], Evaluated]:
     env, gamma, gamma_c = job.choice("env"), job.settings["gamma"], job.settings["gamma_c"]
-    autoencoder = load_autoencoder(job.input("fit_autoencoder"))
+    judged = "fit_autoencoder" in job.inputs
+    autoencoder = load_autoencoder(job.input("fit_autoencoder")) if judged else None
     episodes = job.settings["evaluate"]["episodes"]
     dials = {
         "calibrated": (partial(on_dial, policy), episodes),

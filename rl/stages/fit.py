@@ -1,24 +1,40 @@
-"""Run one learner on the whole batch, and store its family with its training curves."""
+"""Run one learner, on the whole batch or in the simulator, and store its family and curves."""
 
+from contextlib import closing
 from dataclasses import replace
+
+import numpy as np
 
 from rl.data.checkpoints import Checkpoints
 from rl.data.files import write_record
-from rl.data.summaries import CURVES, SUMMARY, TRANSITIONS, Fitted
+from rl.data.summaries import COLLECTED, CURVES, PROGRESS, SUMMARY, TRANSITIONS, Collected, Fitted
 from rl.data.tables import write_table
-from rl.data.transitions import read_transitions
-from rl.learners.base import Problem, resolved
+from rl.data.transitions import read_transitions, write_transitions
+from rl.learners.base import Fit, Learner, Problem, resolved
+from rl.learners.online import OnlineLearner, World
+from rl.learners.selection import choice_points
 from rl.learners.support import cautious, fit_support
 from rl.nets.autoencoder import load_autoencoder
 from rl.nets.features import Features, clock_steps, fit_scaler
 from rl.ops.seeds import derive
 from rl.planning.job import Job
+from rl.policy.checks import check_horizon, seed_warnings
 from rl.policy.storage import save_family
 from rl.stages.entry import main
+from rl.stages.sources import library_of, write_selection
 
 
 def run(job: Job, threads: int) -> None:
-    batch, settings = read_transitions(job.input("collect") / TRANSITIONS), job.settings
+    learner = job.choice("learner")
+    online = isinstance(learner, OnlineLearner)
+    fit = _in_the_simulator(job, learner) if online else _on_the_batch(job, learner)
+    save_family(job.folder, fit.family)
+    write_table(job.folder / CURVES, fit.curves)
+    write_record(job.folder / SUMMARY, Fitted(fit.chosen))
+
+
+def _on_the_batch(job: Job, learner: Learner) -> Fit:
+    batch, settings = read_transitions(job.input("data") / TRANSITIONS), job.settings
     if "fit_autoencoder" in job.inputs:
         autoencoder = load_autoencoder(job.input("fit_autoencoder"))
         features = Features(autoencoder.scaler, clock_steps(batch), autoencoder.encoder)
@@ -33,14 +49,43 @@ def run(job: Job, threads: int) -> None:
         resolved(settings["device"]),
         Checkpoints(job.scratch),
     )
+    if library := library_of(job):
+        counts = choice_points(len(batch))
+        errors = [library.errors(batch.take(np.s_[:n]), problem.gamma) for n in counts]
+        write_selection(job, library, list(zip(counts, errors, strict=True)))
+        source = library.families[library.choice(errors[-1])]
+        problem = replace(problem, source=(source, settings["transfer"]["episodes"]))
     support = None
     if batch.task.logged:
         support = fit_support(problem, settings["support"])
         problem = cautious(problem, support, settings["caution"])
-    fit = job.choice("learner").fit(problem)
-    save_family(job.folder, replace(fit.family, support=support))
-    write_table(job.folder / CURVES, fit.curves)
-    write_record(job.folder / SUMMARY, Fitted(fit.chosen))
+    fit = learner.fit(problem)
+    return fit._replace(family=replace(fit.family, support=support))
+
+
+def _in_the_simulator(job: Job, learner: OnlineLearner) -> Fit:
+    env, settings = job.choice("env"), job.settings
+    with closing(env.open()) as simulator, closing(env.open()) as judge:
+        warnings, library = seed_warnings(judge), library_of(job)
+        world = World(
+            simulator,
+            judge,
+            derive(settings["seed"], "fit"),
+            settings["gamma"],
+            settings["gamma_c"],
+            resolved(settings["device"]),
+            Checkpoints(job.scratch),
+            library,
+        )
+        fit, batch, progress, selections = learner.interact(world)
+    if batch.episodes > 1:  # the end of training may have cut the last one
+        check_horizon(batch.take(batch.episode < batch.episodes - 1))
+    if library:
+        write_selection(job, library, selections)
+    write_table(job.folder / PROGRESS, progress)
+    write_transitions(job.folder / TRANSITIONS, batch)
+    write_record(job.folder / COLLECTED, Collected(batch.episodes, len(batch), warnings))
+    return fit
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ MAX_ANIMATED_BUDGETS = 11
 def run(job: Job, threads: int) -> None:
     env, budgets = job.choice("env"), budgets_of(job)
     policy = read_policy(job.input("calibrate") / POLICY)
-    batch = read_transitions(job.input("collect") / TRANSITIONS)
+    batch = read_transitions(job.input("data") / TRANSITIONS)
     seed, episodes = derive(job.settings["seed"], "render"), job.settings["render"]["episodes"]
     plan, behaviour = env.floor_plan(), []
     if batch.task.logged:

@@ -71,12 +71,15 @@ def test_a_format_1_actor_of_a_policy_from_logs_still_goes_on():
     assert acts == ["repair", "wait"]
 
 
-@pytest.mark.parametrize("name", ["results", "logs"])
+@pytest.mark.parametrize("name", ["results", "logs", "transfer"])
 def test_format_1_results_still_give_their_frontier(name, tmp_path):
-    copy = shutil.copytree(VERSION_1 / name, tmp_path / "moved")
+    copy = shutil.copytree(
+        VERSION_1 / name, tmp_path / "moved", ignore=shutil.ignore_patterns("*.csv")
+    )
     write_report(results.load(copy))
-    stored, rebuilt = (pd.read_csv(f / "frontier.csv") for f in (VERSION_1 / name, copy))
-    pd.testing.assert_frame_equal(rebuilt[stored.columns], stored)
+    for table in (VERSION_1 / name).glob("*.csv"):
+        stored, rebuilt = pd.read_csv(table), pd.read_csv(copy / table.name)
+        pd.testing.assert_frame_equal(rebuilt[stored.columns], stored)
 
 
 @pytest.mark.parametrize("name", ["family.json", "weights.safetensors", "certificate.json"])

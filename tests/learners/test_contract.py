@@ -1,4 +1,4 @@
-"""What every learner in conf/learner must do."""
+"""What every learner from a batch must do."""
 
 from dataclasses import replace
 
@@ -13,7 +13,8 @@ from rl.planning.runs import expand
 from rl.policy.storage import WEIGHTS, load_family, save_family
 from tests.support import ROOT, play, problem_for, setting_means, toy
 
-LEARNERS = sorted(path.stem for path in (ROOT / "conf" / "learner").glob("*.yaml"))
+EVERY = ",".join(sorted(path.stem for path in (ROOT / "conf" / "learner").glob("*.yaml")))
+LEARNERS = [r.files["learner"] for r in expand([f"learner={EVERY}"], ROOT / "conf") if not r.online]
 
 
 def learner_named(name, *overrides):

@@ -64,7 +64,7 @@ def test_fit_waits_for_the_autoencoder_only_to_use_its_encoding():
         for job in make_plan(["learner=ftq", "features=raw,latent"]).jobs.values()
         if job.stage == "fit"
     ]
-    assert [list(job.inputs) for job in fits] == [["collect"], ["collect", "fit_autoencoder"]]
+    assert [list(job.inputs) for job in fits] == [["data"], ["fit_autoencoder", "data"]]
 
 
 @pytest.mark.parametrize("edited", ["world.py", "physics.py", "table.csv"])

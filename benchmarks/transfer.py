@@ -1,0 +1,133 @@
+"""Transfer and drift. Each ± is a 95% interval across seeds."""
+
+import argparse
+from contextlib import redirect_stdout
+from functools import partial
+from io import StringIO
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import rl
+from benchmarks.loggers import Walker, logged, write_csv
+from benchmarks.running import run
+from rl import cli
+from rl.envs.classic import CartPole
+from rl.envs.corridors import Corridors
+from rl.envs.slot_filling import SlotFilling
+from rl.learners.selection import FIRST_CHOICE, Library
+from rl.nets.autoencoder import load_autoencoder
+from rl.planning.locations import RESULTS
+from rl.planning.planner import make_plan
+from rl.policy.players import RandomPlayer
+from rl.policy.policy import on_dial
+
+CARTPOLE = "experiment=transfer_cartpole"
+DRAWS, DRIFT_LOGS = 20, 10
+
+
+def interval(values: pd.Series) -> str:
+    half = stats.t.ppf(0.975, len(values) - 1) * values.sem()
+    return f"{values.mean():.4g} ± {half:.2g}"
+
+
+def show(title: str, table: pd.DataFrame, by: list[str]) -> None:
+    print(title, table.groupby(by, sort=False).agg(interval).to_string(), "", sep="\n", flush=True)
+
+
+def cartpole(seeds: str) -> None:
+    run("transfer cartpole", [CARTPOLE, seeds])
+    curves, runs = _tables("transfer cartpole")
+    final = curves.groupby(["trial", "seed"]).reward.last()
+    runs = runs.join(final.rename("last point"), on=["trial", "seed"])
+    goal = runs[runs.method == "none"].groupby("task")["last point"].mean()
+    # A run that never gets there counts as all of its steps.
+    reached = curves.steps.where(curves.reward >= curves.task.map(goal), curves.steps.max())
+    steps = reached.groupby([curves.trial, curves.seed]).min()
+    runs = runs.join(steps.rename("steps to no transfer's last point"), on=["trial", "seed"])
+    columns = ["mean_reward", "final_reward", *runs.columns[-2:]]
+    show("unseen poles", runs[["target", "method", *columns]], ["target", "method"])
+    each = runs.pivot_table("mean_reward", "seed", "method")
+    print("autoencoder less random, in mean reward:", interval(each.autoencoder - each.random))
+
+
+def recognition(seeds: str) -> None:
+    settings = [CARTPOLE, seeds, "transfer.method=autoencoder", "family.targets=[{length:0.4}]"]
+    run("transfer recognition", settings)
+    hits = []
+    for job in make_plan(settings).jobs.values():
+        if labels := job.settings.get("transfer", {}).get("sources"):
+            models = tuple(load_autoencoder(job.input(f"autoencoder {name}")) for name in labels)
+            library, right = Library("autoencoder", (), models, 0), []
+            for i, name in enumerate(labels):
+                env = CartPole(float(name.removeprefix("length=")))
+                for draw in range(DRAWS):
+                    batch = logged(env, RandomPlayer, 25, 1000 * job.settings["seed"] + draw)
+                    errors = library.errors(batch.take(np.s_[:FIRST_CHOICE]), 1)
+                    right.append(library.choice(errors) == i)
+            hits.append(np.mean(right))
+    print(f"right source from {FIRST_CHOICE} transitions: {interval(pd.Series(hits))}\n")
+
+
+def misleading(seeds: str) -> None:
+    target = "family.targets=[{length:0.5,force:-10}]"
+    run("transfer misleading", [CARTPOLE, seeds, "transfer.method=autoencoder,none", target])
+    curves, runs = _tables("transfer misleading")
+    last = curves.groupby(["trial", "seed"])[["reward", "gate"]].last().add_prefix("last ")
+    runs = runs.join(last, on=["trial", "seed"])
+    show("reversed actions", runs[["method", "final_reward", *last.columns]], ["method"])
+
+
+def slot_filling(seeds: str) -> None:
+    rows, best = (
+        run("transfer slots", ["experiment=transfer_slot_filling", seeds]),
+        SlotFilling().reference(),
+    )
+    assert best
+    runs = rows.assign(
+        possible=np.interp(rows.budget, best.cost, best.reward),
+        overspend=rows.cost - rows.budget,
+        missed=rows.status == "budget not met",
+    ).groupby(["trial", "seed"], sort=False)
+    score = runs.reward.sum() / runs.possible.sum()
+    table = pd.DataFrame({"score": score, "overspend": runs.overspend.max()})
+    show(f"a new caller; {runs.missed.sum().sum()} budgets not met", table, ["trial"])
+    gain = score["transfer.method=autoencoder"] - score["transfer.method=none"]
+    print(f"autoencoder less none, in score: {interval(gain)}\n")
+
+
+def drift(seeds: str) -> None:
+    rows, path, shares = run("drift", ["learner=mftq", seeds]), RESULTS / "drift" / "new.csv", []
+    for seed, place in enumerate(rows.policy.unique()):
+        folder = RESULTS / "drift" / place
+        own = partial(on_dial, rl.load_policy(folder), 0.5)
+        for name, logger in ("itself", own), ("scripted", Walker), ("random", RandomPlayer):
+            for noise in 0.25, 0.5:
+                env, flags = Corridors(noise), []
+                for log in range(DRIFT_LOGS):
+                    write_csv(path, env, logged(env, logger, 200, 1000 * seed + log))
+                    with redirect_stdout(StringIO()):
+                        flags.append(cli.main(["drift", str(folder), str(path)]) == 1)
+                shares.append({"logged by": name, "noise": noise, "flagged": np.mean(flags)})
+    show("drift, from 200 episodes", pd.DataFrame(shares), ["noise", "logged by"])
+
+
+def _tables(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    return pd.read_csv(RESULTS / name / "curves.csv"), pd.read_csv(RESULTS / name / "transfer.csv")
+
+
+PARTS = {part.__name__: part for part in (cartpole, recognition, misleading, slot_filling, drift)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--seeds", default="0,1,2,3,4", help="develop on others than these")
+    options = parser.parse_args()
+    for name in options.only:
+        PARTS[name](f"seed={options.seeds}")
+
+
+if __name__ == "__main__":
+    main()

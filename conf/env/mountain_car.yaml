@@ -1,0 +1,7 @@
+# @package _global_
+# It has no cost, and its episodes are long.
+env:
+  _target_: rl.envs.classic.MountainCar
+budgets: [0]
+collect: { episodes: 500 }
+evaluate: { episodes: 50 }

@@ -1,0 +1,1 @@
+_target_: rl.learners.dqn.Dqn

@@ -1,0 +1,62 @@
+"""The latest whole episodes, and returns over several of their steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rl.data.task import Task
+from rl.data.transitions import Transitions
+from rl.kinds import Array
+
+KEPT_WHEN_FULL = 0.9  # moving rows is slow, so make room for many episodes at once
+
+
+class Returns(NamedTuple):
+    signals: Array  # [n, 2]: the discounted (reward, cost) of the steps taken
+    discount: Array  # on what follows them; 0 after an end
+    last: Array  # the row of the last step taken
+
+
+class Replay:
+    def __init__(self, task: Task, capacity: int) -> None:
+        self._task, self._capacity, self._size = task, capacity, 0
+        self._columns: dict[str, Array] = {}
+
+    @property
+    def batch(self) -> Transitions:
+        """A view, which holds until the next `add`."""
+        return Transitions(self._task, **{k: c[: self._size] for k, c in self._columns.items()})
+
+    def add(self, episodes: Transitions) -> None:
+        if self._size and self._size + len(episodes) > self._capacity:
+            self._forget(self._size + len(episodes) - int(KEPT_WHEN_FULL * self._capacity))
+        first, end = self.batch.episodes if self._size else 0, self._size + len(episodes)
+        for name, values in episodes.columns().items():
+            column = self._columns.get(name, values[:0])
+            if len(column) < end:
+                room = max(end, min(2 * end, self._capacity)) - self._size
+                spare = np.empty_like(values, shape=(room, *values.shape[1:]))
+                column = self._columns[name] = np.concatenate([column[: self._size], spare])
+            column[self._size : end] = values + first if name == "episode" else values
+        self._size = end
+
+    def returns(self, rows: Array, steps: int, gamma: float) -> Returns:
+        """Over `steps` steps from each row, or to its episode's last."""
+        batch = self.batch
+        ahead = rows[:, None] + np.arange(steps)
+        within = np.minimum(ahead, len(batch) - 1)
+        taken = (ahead == within) & (batch.episode[within] == batch.episode[rows, None])
+        weights, count = taken * gamma ** np.arange(steps), taken.sum(axis=1)
+        signals = [(weights * signal[within]).sum(axis=1) for signal in (batch.reward, batch.cost)]
+        last = rows + count - 1
+        return Returns(np.column_stack(signals), gamma**count * ~batch.ended[last], last)
+
+    def _forget(self, rows: int) -> None:
+        """At least this many of the oldest rows, in whole episodes."""
+        episode = self.batch.episode
+        gone = episode[min(rows, self._size) - 1] + 1
+        start = int(np.searchsorted(episode, gone))
+        self._size -= start
+        for column in self._columns.values():
+            column[: self._size] = column[start : start + self._size]
+        self._columns["episode"][: self._size] -= gone

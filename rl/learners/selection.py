@@ -1,0 +1,80 @@
+"""Which known task a new one resembles, judged from its transitions.
+
+Every source is scored on the same transitions and in the target's own units, so their errors
+can be compared, whatever scale each source learned in.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rl.data.transitions import Transitions
+from rl.kinds import Array, Count
+from rl.nets.autoencoder import Autoencoder, raw_outcomes
+from rl.nets.features import blocks
+from rl.ops import bellman
+from rl.policy.families import Family
+
+Method = Literal["autoencoder", "bellman", "random", "none"]
+
+FIRST_CHOICE, LAST_CHOICE = 200, 12_800  # transitions; it chooses again each time they double
+LEAST_ERROR = 1e-3  # of a column's variance, so that one rebuilt perfectly cannot outvote the rest
+MAX_FLOATS = 2**24
+
+
+@dataclass(frozen=True)
+class Transfer:
+    method: Method = "autoencoder"
+    source_episodes: Count = 5000  # collected in each source, for the fitted learners
+    source_steps: Count | None = None  # in each source, for online ones; by default, learner.steps
+
+
+@dataclass(frozen=True)
+class Library:
+    method: Method
+    families: tuple[Family, ...]
+    autoencoders: tuple[Autoencoder, ...]  # only for that method
+    drawn: int  # the control's choice
+
+    def errors(self, batch: Transitions, gamma: float) -> Array:
+        """Each source's error on the first transitions, as a share of their variance."""
+        batch = batch.take(np.s_[: min(LAST_CHOICE, MAX_FLOATS // batch.task.layout.inputs)])
+        if self.method == "autoencoder":
+            return np.array([autoencoder_error(model, batch) for model in self.autoencoders])
+        if self.method == "bellman":
+            errors = np.array([bellman_error(family, batch, gamma) for family in self.families])
+            return errors / (batch.totals(batch.reward, gamma).var() or 1)
+        return np.full(len(self.families), np.nan)
+
+    def choice(self, errors: Array) -> int:
+        return self.drawn if self.method == "random" else int(errors.argmin())
+
+
+def choice_points(transitions: int) -> list[int]:
+    doublings = FIRST_CHOICE * 2 ** np.arange(int(np.log2(LAST_CHOICE / FIRST_CHOICE)) + 1)
+    return np.unique(np.minimum(doublings, transitions)).tolist()
+
+
+def autoencoder_error(model: Autoencoder, batch: Transitions) -> float:
+    """The geometric mean over the parts of an outcome, so that a noisy part drowns no other."""
+    variance = raw_outcomes(batch).var(axis=0, dtype=np.float64)
+    misses = model.outcome_errors(batch).mean(axis=0, dtype=np.float64)
+    varies = variance > 0
+    if not varies.any():
+        return float(misses.mean())
+    return float(np.exp(np.log(misses[varies] / variance[varies] + LEAST_ERROR).mean()))
+
+
+def bellman_error(family: Family, batch: Transitions, gamma: float) -> float:
+    """The mean squared error of the reward's Bellman equation, over the heads."""
+    total = 0.0
+    for at in blocks(len(batch), 8 * len(batch.task.actions) * family.heads):
+        own = batch.take(at)
+        q = family.values(own.observation, own.step)[np.arange(len(own)), own.action]
+        following = family.values(own.next_observation, own.step + 1)
+        knobs = (family.handed_on(np.full(len(own), k), own.step) for k in range(family.heads))
+        values = [family.choice(following, own.next_allowed, k).expected(following) for k in knobs]
+        targets = bellman.targets(own.reward, own.cost, own.ended, np.stack(values, 1), gamma, 1)
+        total += ((targets - q)[..., bellman.REWARD] ** 2).mean(axis=1).sum()
+    return total / len(batch)

@@ -1,0 +1,106 @@
+"""curves.csv and transfer.csv, and the figures that go with them."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy import special
+
+from rl.reporting.canvas import FAINT, colour
+from rl.reporting.results import Results
+
+
+def _about(results: Results) -> pd.DataFrame:
+    """A row per run, indexed as the stored tables' `run` column is."""
+    keys = "trial", "env", "learner", "seed", "task", "target"
+    return pd.DataFrame(
+        {key: getattr(run, key) for key in keys} | {"method": run.method}
+        for run in results.experiment.runs
+    )
+
+
+def curves_table(results: Results) -> pd.DataFrame:
+    """A row per online run and point of its learning curve."""
+    rows = results.progress.join(_about(results), on="run").astype({"steps": int})
+    return rows[["trial", "env", "learner", "seed", "steps", "reward", "cost", "gate", "task"]]
+
+
+def transfer_table(results: Results, frontier: pd.DataFrame) -> pd.DataFrame:
+    """A row per run on a target. A fitted learner's curve is one point: its mean over budgets."""
+    rows, chosen = _about(results), results.selection[results.selection.chosen]
+    rows["source"] = chosen.groupby("run").source.last()
+    over_budgets = frontier.groupby(["trial", "seed"]).reward.mean()
+    rows["final_reward"] = over_budgets[list(zip(rows.trial, rows.seed, strict=True))].to_numpy()
+    rows["mean_reward"] = results.progress.groupby("run").reward.mean()
+    rows["mean_reward"] = rows.mean_reward.astype(float).fillna(rows.final_reward)
+    first = ["method", "target", "seed", "source", "mean_reward", "final_reward"]
+    return rows[rows.target.notna()][[*first, "trial", "env", "learner", "task"]]
+
+
+def half_width(groups: "pd.api.typing.SeriesGroupBy") -> pd.Series:
+    """Of a 95% interval across seeds, and empty for one seed."""
+    return special.stdtrit(groups.count() - 1, 0.975) * groups.sem()
+
+
+def transfer_summary(rows: pd.DataFrame) -> pd.DataFrame:
+    """One target's rows of `transfer_table`, as text."""
+    groups = rows.groupby("trial", sort=False)
+    table = pd.DataFrame({"method": groups.method.first()})
+    for name, title in (
+        ("mean_reward", "mean reward while learning"),
+        ("final_reward", "at the end"),
+    ):
+        margin = half_width(groups[name]).map(lambda half: f" ± {half:.2g}" if half >= 0 else "")
+        table[title] = groups[name].mean().map("{:.4g}".format) + margin
+    table["source chosen"] = groups.source.agg(
+        lambda names: ", ".join(f"{name} (×{n})" for name, n in names.value_counts().items())
+    )
+    return table.reset_index(drop=table.method.is_unique)
+
+
+def curves(axes: Axes, rows: pd.DataFrame, column: str, title: str) -> None:
+    """One task's rows of `curves_table`: means across seeds, with 95% intervals."""
+    for i, (trial, own) in enumerate(rows.groupby("trial", sort=False)):
+        groups = own.groupby("steps")[column]
+        mean, half = groups.mean(), half_width(groups)
+        low, high = ((mean + s * half).clip(own[column].min(), own[column].max()) for s in (-1, 1))
+        axes.plot(mean.index, mean, color=colour(i), label=trial)
+        axes.fill_between(mean.index, low, high, color=colour(i), alpha=0.13, lw=0)
+    axes.set(xlabel="environment steps", ylabel=column, title=title)
+
+
+def choices(results: Results) -> pd.DataFrame:
+    """The stored selections, with each way of choosing named."""
+    rows = results.selection.join(_about(results), on="run")
+    forms = [run.settings["autoencoder"]["form"] for run in results.experiment.runs]
+    form = " (" + rows.run.map(forms.__getitem__).astype(str) + ")"
+    return rows.assign(way=rows.method + form.where(rows.method == "autoencoder", ""))
+
+
+def error_matrix(axes: Axes, rows: pd.DataFrame) -> None:
+    """One way's last errors, by source and target. Shades compare sources within a target."""
+    last = rows[rows.steps == rows.groupby("run").steps.transform("max")]
+    errors = last.pivot_table("error", "source", "target", sort=False)
+    logs = np.log(errors.clip(lower=1e-12))
+    shades = (logs - logs.min()) / (logs.max() - logs.min()).replace(0, 1)
+    axes.imshow(shades, cmap="Blues_r", vmin=-0.6, vmax=1, aspect="auto")
+    for (row, column), error in np.ndenumerate(errors.to_numpy()):
+        weight = "bold" if shades.iloc[row, column] == 0 else "normal"
+        axes.text(column, row, f"{error:.3g}", ha="center", va="center", weight=weight)
+    axes.set_xticks(range(errors.shape[1]), errors.columns, size=8)
+    axes.set_yticks(range(len(errors)), errors.index, size=8)
+    axes.set(xlabel="target", ylabel="source", title=f"Error: {rows.way.iloc[0]}")
+    axes.grid(False)
+
+
+def choice_over_time(axes: Axes, rows: pd.DataFrame) -> None:
+    """One target's choices. A dot's area is the share of seeds that chose that source."""
+    sources, ways = list(rows.source.unique()), rows.groupby("way", sort=False)
+    for i, (way, own) in enumerate(ways):
+        share = own.groupby(["steps", "source"]).chosen.mean().reset_index()
+        height = share.source.map(sources.index) + 0.6 * ((i + 0.5) / len(ways) - 0.5)
+        axes.scatter(share.steps, height, 70 * share.chosen, colour(i), lw=0)
+        axes.plot([], [], "o", color=colour(i), label=way)
+    axes.set_yticks(range(len(sources)), sources, size=8)
+    axes.set(xscale="log", xlabel="transitions seen", ylim=(len(sources) - 0.5, -0.5))
+    axes.set_title(f"The choice for {rows.target.iloc[0]}")
+    axes.legend(loc="upper center", bbox_to_anchor=(0.4, -0.2), ncols=3, edgecolor=FAINT)

@@ -1,0 +1,46 @@
+"""The report's parts for online learners and for transfer."""
+
+from dataclasses import dataclass, field
+from io import BytesIO
+
+import pandas as pd
+
+from rl.reporting import learning, plots
+from rl.reporting.canvas import data_url, panels
+from rl.reporting.results import Results
+
+MAX_PANELS = 12
+
+
+@dataclass(frozen=True)
+class Extras:
+    curves: dict[str, str] = field(default_factory=dict)  # by task, a picture
+    transfer: dict[str, pd.DataFrame] = field(default_factory=dict)  # by task, a table
+    selection: list[str] = field(default_factory=list)  # pictures
+
+
+def extras(results: Results, curves: pd.DataFrame, transfer: pd.DataFrame) -> Extras:
+    found = Extras()
+    for task, rows in list(curves.groupby("task", sort=False))[:MAX_PANELS]:
+        shown = {"reward": "Learning curves"}
+        shown |= {"cost": "Cost while learning"} if rows.cost.any() else {}
+        shown |= {"gate": "The source's weight in Q"} if rows.gate.notna().any() else {}
+        with panels(picture := BytesIO(), len(shown), (5.4, 3.8)) as axes:
+            for panel, (column, title) in zip(axes, shown.items(), strict=True):
+                learning.curves(panel, rows, column, title)
+            plots.legend(axes[0])
+        found.curves[str(task)] = data_url(picture.getvalue())
+    for task, rows in transfer.groupby("task", sort=False):
+        found.transfer[str(task)] = learning.transfer_summary(rows)
+    choices = learning.choices(results)
+    for draw, groups in (
+        (learning.error_matrix, choices.dropna(subset="error").groupby("way", sort=False)),
+        (learning.choice_over_time, choices.groupby("task", sort=False)),
+    ):
+        if len(groups):
+            size = 5.4, min(12, 2.4 + 0.3 * choices.source.nunique())
+            with panels(picture := BytesIO(), min(len(groups), MAX_PANELS), size, 2) as axes:
+                for panel, (_, rows) in zip(axes, groups, strict=False):
+                    draw(panel, rows)
+            found.selection.append(data_url(picture.getvalue()))
+    return found
