@@ -44,9 +44,10 @@ def _actions(ours: Actions, theirs: Actions) -> Array:
 
 def _rows(ours: Layout, theirs: Layout, rows: Array) -> Array:
     if not theirs.names:
-        if rows.shape[1] != (wanted := sum(part.columns for part in ours.parts)):
+        if (ours.measured, ours.counts) != (theirs.measured, theirs.counts):
             raise InputError(
-                f"The policy sees {wanted} numbers, and the logs hold {rows.shape[1]}."
+                f"The policy sees {ours.measured} numbers and {len(ours.counts)} categories. The "
+                "logs' observations are of another shape, so they are not from its task."
             )
         return rows
     columns = {

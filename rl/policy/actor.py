@@ -93,6 +93,8 @@ class Actor:
             player, actor._on_dial = actor._player, bool(state["on_dial"])
             player.rng.bit_generator.state, player.step = state["random"], int(state["step"])
             player.knob[:] = state["knob"]
+            if player.step < 0 or not policy.family.takes(player.knob):
+                raise ValueError("its step or knob is out of range")
             player.budget = actor._budget if state["budget_is_new"] else None
         except InputError:
             raise

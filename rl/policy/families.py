@@ -85,6 +85,9 @@ class Family(ABC):
         action, head = np.divmod(np.where(uniform < p_high, high, low), q.shape[2])
         return action, self.handed_on(head, step)
 
+    def takes(self, knob: Array) -> bool:
+        return not np.isnan(knob).any()
+
     def wander(self, knob: Array, uniform: Array) -> Array:
         """The knob that follows a random, exploring action."""
         return knob
@@ -122,6 +125,9 @@ class MultiplierFamily(Family):
 
     def handed_on(self, head: Array, step: Array | int) -> Array:
         return head
+
+    def takes(self, knob: Array) -> bool:
+        return bool(np.isin(knob, self.knobs).all())
 
     def narrowed(self, knob: Array) -> tuple[Family, Array]:
         heads, knob = np.unique(knob, return_inverse=True)

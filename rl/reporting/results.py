@@ -20,8 +20,7 @@ TRAINING = "tables/training.parquet"
 AUTOENCODER = "tables/autoencoder.parquet"
 PROGRESS, SELECTION = "tables/progress.parquet", "tables/selection.parquet"
 CURVES, TRANSFER = "curves.csv", "transfer.csv"
-# The tables that only some experiments have, and the files that are made from them.
-OCCASIONAL = {AUTOENCODER: (), PROGRESS: (CURVES,), SELECTION: (TRANSFER,)}
+OCCASIONAL = (AUTOENCODER, PROGRESS, SELECTION, CURVES, TRANSFER)  # not every experiment has them
 NO_ROWS: dict[str, dict[str, type]] = {
     AUTOENCODER: {"updates": int, "loss": float},
     PROGRESS: {"steps": int, "reward": float, "cost": float, "gate": float},

@@ -77,10 +77,8 @@ def _clear(folder: Path) -> None:
     """Remove what an earlier analysis wrote here, and leave any file of the user's own."""
     for marker in folder.glob(".done-*"):
         marker.unlink()
-    if (folder / results.SETTINGS).exists():
-        for table, files in results.OCCASIONAL.items():
-            for name in (*files, table) if (folder / table).exists() else ():
-                (folder / name).unlink(missing_ok=True)
+    for name in results.OCCASIONAL if (folder / results.SETTINGS).exists() else ():
+        (folder / name).unlink(missing_ok=True)
     for parent in results.POLICIES, results.MEDIA, results.TENSORBOARD:
         for stamp in (folder / parent).glob(f"*/seed*/{results.STAMP}"):
             shutil.rmtree(stamp.parent)

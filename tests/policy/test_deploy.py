@@ -135,8 +135,10 @@ def test_a_state_from_elsewhere_is_refused():
     state = on_corridors(Mftq).start(0.3).save()
     with pytest.raises(InputError, match="another policy"):
         on_corridors(Bftq).restore(state)
-    with pytest.raises(InputError, match="not the text"):
-        on_corridors(Mftq).restore(state[:-9])
+    edited = (json.dumps(json.loads(state) | edit) for edit in ({"step": -99}, {"knob": [99]}))
+    for text in state[:-9], *edited:
+        with pytest.raises(InputError, match="not the text"):
+            on_corridors(Mftq).restore(text)
 
 
 @pytest.mark.parametrize("learner", [Bftq, Mftq, Ftq])
