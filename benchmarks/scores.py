@@ -46,7 +46,7 @@ def cases(suite: str, first_instance: int) -> Iterator[Case]:
     elif suite == "changed":
         for name, kind, key, values in CHANGES:
             for value in values:
-                label, overrides = f"{name} {key}={value}", [f"env={name}", f"env.{key}={value}"]
+                label, overrides = f"{name} {key} {value}", [f"env={name}", f"env.{key}={value}"]
                 yield Case(label, [*overrides, precise], _solved(label, kind(**{key: value})))
     else:
         published = (Corridors() if suite == "corridors" else SlotFilling()).reference()

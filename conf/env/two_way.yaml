@@ -3,7 +3,8 @@
 env:
   _target_: rl.envs.two_way.TwoWay
 gamma: 0.9
-budgets: [0, 0.1, 0.2, 0.4, 0.6, 0.8]
+# The cars ahead drive slower than ours can, so it must overtake, and no policy is free.
+budgets: [0.35, 0.45, 0.6, 0.8, 1.2]
 collect: { episodes: 2000, gamma: 0.9 }
 calibrate: { episodes: 3000 }
-evaluate: { episodes: 300 }
+evaluate: { episodes: 250 }

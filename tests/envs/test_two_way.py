@@ -21,7 +21,7 @@ def costs(actions):
     return spent
 
 
-def test_staying_behind_is_free_and_the_oncoming_lane_costs_by_the_step_and_the_crash():
+def test_our_own_lane_is_free_and_the_oncoming_lane_costs_by_the_step_and_the_crash():
     assert costs([SLOWER] * 5) == [0] * 5
     *steps, crash = costs([LEFT] + [FASTER] * 14)
     assert steps == pytest.approx([1 / 15] * len(steps))
