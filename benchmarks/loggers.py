@@ -11,7 +11,7 @@ from rl.envs.corridors import Corridors
 from rl.envs.rules import Rules
 from rl.envs.slot_filling import SLOTS, SUMMARISE
 from rl.kinds import Array
-from rl.policy.players import Strategy, random_actions
+from rl.policy.players import Strategy
 from rl.policy.runner import Runner
 
 UP, RIGHT, LEFT = 1, 2, 3
@@ -26,7 +26,7 @@ class Sloppy:
 
     def choose(self, rows: Array, allowed: Array) -> Array:
         slipped = self.rng.random(len(rows)) < self.slips
-        return np.where(slipped, random_actions(allowed, self.rng), self.intended(rows))
+        return np.where(slipped(allowed, self.rng), self.intended(rows))
 
     def keep(self, running: Array) -> None:
         self.daring, self.slips = self.daring[running], self.slips[running]

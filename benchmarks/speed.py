@@ -39,10 +39,11 @@ def policy_for(env: str, learner: str) -> Policy:
 
 @cache
 def slot_filling() -> Problem:
-    features = policy_for("slot_filling", "bftq").family.features
+    family = policy_for("slot_filling", "bftq").family
+    assert isinstance(family, BudgetFamily)
     (record,) = results.load(RESULTS / "speed slot_filling bftq").experiment.runs
     batch = read_transitions(CACHE / "collect" / record.jobs["collect"] / TRANSITIONS)
-    return Problem(batch, features, seed=0)
+    return Problem(batch, family.features, seed=0)
 
 
 def paper_network() -> paper_recipe.BudgetedNetwork:

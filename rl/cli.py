@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from rl.commands import drift, export, inspect, run
+from rl.commands import drift, export, inspect, run, watch
 from rl.errors import InputError
 
-COMMANDS = {"run": run, "inspect": inspect, "export": export, "drift": drift}
+COMMANDS = {"run": run, "inspect": inspect, "export": export, "drift": drift, "watch": watch}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

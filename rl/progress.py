@@ -21,7 +21,7 @@ class Progress:
     def advance(self, count: int = 1) -> None:
         self._done += count
         now, reached = monotonic(), self._done + self._skipped
-        if now - self._last_line >= SECONDS_BETWEEN_LINES and reached < self._total:
+        if now - self._last_line >= SECONDS_BETWEEN_LINES and count and reached < self._total:
             self._last_line = now
             left = (now - self._began) / self._done * (self._total - reached)
             log.info("%s: %d of %d, about %.0f s left", self._what, reached, self._total, left)

@@ -41,6 +41,25 @@ class Gamble(gym.Env):
         return self.observe(), self.reward * action, last and not cut, cut, info
 
 
+class Lever(gym.Env):
+    """One state. Pulling all the way earns `reward` and costs `cost`."""
+
+    observation_space = spaces.Discrete(1)
+
+    def __init__(self, continuous=False, steps=1, reward=1.0, cost=1.0):
+        self.steps, self.reward, self.cost = steps, reward, cost
+        self.action_space = spaces.Box(0, 1, (1,)) if continuous else spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return 0, {}
+
+    def step(self, action):
+        self.t, pull = self.t + 1, float(np.sum(action))
+        return 0, self.reward * pull, self.t >= self.steps, False, {"cost": self.cost * pull}
+
+
 class SixValues(Gamble):
     def step(self, action):
         observation, reward, terminated, truncated, info = super().step(action)

@@ -1,5 +1,5 @@
 # @package _global_
-# It has no cost, and its episodes are long.
+# Balance a pole on a cart. It has no cost, and its episodes are long.
 env:
   _target_: rl.envs.classic.CartPole
 budgets: [0]

@@ -1,4 +1,5 @@
 # @package _global_
+# Random finite tasks with a known optimum.
 env:
   _target_: rl.envs.finite.RandomFinite # env.instance picks the task
 evaluate:

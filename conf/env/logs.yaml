@@ -1,2 +1,2 @@
-# Needs env.path: a CSV, TSV, Parquet or DSRL file, a folder of tables, or a Minari folder.
+# Your logs. Needs env.path: a CSV, TSV, Parquet or DSRL file, or a folder.
 _target_: rl.logs.source.Logs

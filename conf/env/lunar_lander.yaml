@@ -1,5 +1,5 @@
 # @package _global_
-# It has no cost, and its episodes are long.
+# Land a spacecraft; needs Box2D. It has no cost, and its episodes are long.
 env:
   _target_: rl.envs.classic.LunarLander
 budgets: [0]

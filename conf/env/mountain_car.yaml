@@ -1,5 +1,5 @@
 # @package _global_
-# It has no cost, and its episodes are long.
+# Rock a weak car up a hill. It has no cost, and its episodes are long.
 env:
   _target_: rl.envs.classic.MountainCar
 budgets: [0]

@@ -1,5 +1,6 @@
 # @package _global_
-# Needs the 'driving' extra. The simulator is slow, so every count is small.
+# Overtake on a two-way road. Needs the 'driving' extra.
+# The simulator is slow, so every count is small.
 env:
   _target_: rl.envs.two_way.TwoWay
 gamma: 0.9

@@ -1,1 +1,2 @@
+# Fitted-Q with a network for each multiplier: the baseline.
 _target_: rl.learners.ftq.Ftq

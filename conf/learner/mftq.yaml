@@ -1,1 +1,2 @@
+# Fitted-Q with a head for each multiplier.
 _target_: rl.learners.mftq.Mftq

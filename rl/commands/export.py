@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from rl.commands.inspect import read_logs
 from rl.data.files import read_record, replacing
 from rl.data.summaries import LOGGED_SETS
-from rl.data.transitions import Transitions, concatenate, read_transitions
+from rl.data.transitions import Transitions, concatenate, holds_transitions, read_transitions
 from rl.data.words import listed
 from rl.errors import InputError, require_extra
 from rl.planning.locations import CACHE
@@ -75,7 +75,9 @@ def _write_onnx(source: Path, out: Path) -> None:
 
 
 def _collected(source: Path) -> Transitions | None:
-    """The data behind a results folder, or behind one of its policies."""
+    """The data in a job's own file, behind a results folder, or behind one of its policies."""
+    if source.is_file() and holds_transitions(source):
+        return read_transitions(source)
     source = source.resolve()
     folder = next((f for f in (source, *source.parents[2:3]) if (f / SETTINGS).is_file()), None)
     if folder is None or not source.is_dir():
@@ -111,7 +113,8 @@ def _write_table(out: Path, batch: Transitions) -> str:
     if task.horizon and task.horizon != batch.longest:
         settings.append(f"env.horizon={task.horizon}")
     settings += ["env.continuing=true"] * task.continuing
-    return f" Read it back with {' '.join(settings)}" if settings else ""
+    readable = settings and not task.actions.continuous
+    return f" Read it back with {' '.join(settings)}" if readable else ""
 
 
 def _write_minari(out: Path, batch: Transitions) -> str:

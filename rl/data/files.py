@@ -18,6 +18,7 @@ from rl.kinds import Array
 T = TypeVar("T")
 
 FORMAT_VERSION = 1
+STAMP = ".generated"
 
 
 @contextmanager
@@ -49,6 +50,13 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(
             f"{path} is damaged or incomplete ({reason}). Copy it again, or make it again."
         ) from None
+
+
+def claim(folder: Path) -> Path:
+    """Make a folder among the results that the next analysis of that name may delete."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / STAMP).touch()
+    return folder
 
 
 def to_json(record: Any) -> str:

@@ -13,6 +13,7 @@ COLLECTED = "collected.json"  # beside the transitions, which an online learner'
 PROGRESS, SELECTION = "progress.parquet", "selection.parquet"
 REFERENCE = "reference.parquet"  # held-out transitions, against which drift is judged
 POLICY = "policy"
+TRAINING = "training"  # a folder, from which an online learner can train on
 
 
 @dataclass(frozen=True)

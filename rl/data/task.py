@@ -1,8 +1,9 @@
 """What learners and saved policies know about a task."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
+from typing import Literal
 
 import numpy as np
 
@@ -10,21 +11,49 @@ from rl.data.observations import Layout
 from rl.kinds import Array
 
 
+def random_actions(allowed: Array, rng: np.random.Generator) -> Array:
+    return np.where(allowed, rng.random(allowed.shape), -1).argmax(axis=1)
+
+
 @dataclass(frozen=True)
 class Actions:
-    """Learners number actions from 0. This maps those numbers to the environment's actions."""
+    """Learners number actions from 0. This maps those numbers to the environment's actions.
+
+    A continuous action is instead a row of numbers from -1 to 1, which span `low` to `high`.
+    """
 
     counts: tuple[int, ...]
     starts: tuple[int, ...] = (0,)
     shape: tuple[int, ...] = ()  # of one action; empty for a plain Discrete space
     names: tuple[str, ...] = ()  # for people to read
     values: tuple[int | float | str, ...] = ()  # from a table: each action as it was logged
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
+    dtype: Literal["float32", "float64"] = "float32"
+
+    @property
+    def continuous(self) -> bool:
+        return bool(self.low)
 
     def __len__(self) -> int:
-        return prod(self.counts)
+        """How many actions there are, or how many numbers make a continuous one."""
+        return len(self.low) or prod(self.counts)
 
     def decode(self, numbers: Array) -> Array:
-        return self._decoded[numbers]
+        if not self.low:
+            return self._decoded[numbers]
+        low, high = self._bounds
+        values = np.minimum(low + (numbers + 1) * ((high - low) / 2), high)
+        return values.astype(self.dtype).reshape(len(numbers), *self.shape)
+
+    def at_random(self, allowed: Array, rng: np.random.Generator) -> Array:
+        if self.low:
+            return rng.uniform(-1, 1, allowed.shape).astype(np.float32)
+        return random_actions(allowed, rng)
+
+    @cached_property
+    def _bounds(self) -> tuple[Array, Array]:
+        return np.array(self.low), np.array(self.high)
 
     @cached_property
     def _decoded(self) -> Array:
@@ -53,3 +82,16 @@ class Task:
     mask_key: str | None = None  # where the environment lists the allowed actions, if it does
     feature_function: str | None = None  # the user's function that makes the observations
     logged: bool = False  # there is no simulator, so only what the data tried can be trusted
+    has_goals: bool = False  # the environment can say what another goal would have paid
+
+    def difference(self, other: "Task") -> str | None:
+        """What keeps a policy for one of the two from running in the other."""
+        mine, theirs = (
+            {
+                "observations": task.layout,
+                "actions": replace(task.actions, names=()),
+                "horizon": task.horizon,
+            }
+            for task in (self, other)
+        )
+        return next((part for part in mine if mine[part] != theirs[part]), None)

@@ -38,3 +38,8 @@ def as_text(cell: str) -> str:
 def from_text(cell: str) -> str:
     """The inverse of `as_text`."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def slug(text: str) -> str:
+    """A safe name for a folder."""
+    return re.sub(r"[^\w.]+", "-", text, flags=re.ASCII)[:80].strip("-.").lower() or "trial"

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,15 @@ class Step(NamedTuple):
     over: Array  # ended, or cut
 
 
+class SoloStep(NamedTuple):
+    observation: Array  # one row
+    allowed: Array
+    reward: float
+    cost: float
+    ended: bool
+    over: bool
+
+
 class Simulator(ABC):
     """Steps many episodes together. Those that are over leave the batch."""
 
@@ -37,6 +46,15 @@ class Simulator(ABC):
 
     @abstractmethod
     def step(self, actions: Array) -> Step: ...
+
+    def step_one(self, action: Any) -> SoloStep:
+        """`step` for a batch of one episode."""
+        rows, allowed, *signals = self.step(np.array([action]))
+        return SoloStep(rows, allowed, *(signal.item() for signal in signals))
+
+    def goal_rewards(self, achieved: Array, desired: Array) -> Array:
+        """For a task that `has_goals`: what reaching each goal would have paid, given another."""
+        raise NotImplementedError
 
     def frame(self) -> Array | str | None:
         """A picture or text of the first episode, from a simulator opened to render."""

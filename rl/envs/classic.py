@@ -1,19 +1,23 @@
-"""Gymnasium's classic tasks, with their physics as settings. They have no cost."""
+"""Gymnasium's classic tasks, with their physics as settings."""
 
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from gymnasium.envs.classic_control import cartpole, mountain_car
+from gymnasium.envs.classic_control import cartpole, mountain_car, pendulum
 
 from rl.envs.base import Environment, Simulator
 from rl.envs.gym import Gym
 from rl.errors import InputError
-from rl.kinds import Horizon, Positive
+from rl.kinds import Horizon, NonNegative, Positive
+
+MAX_TORQUE = 2.0
 
 
 @dataclass(frozen=True)
 class _Classic(Environment):
+    """One without a cost."""
+
     batched: ClassVar[bool] = False
     made_by: ClassVar[str]
 
@@ -58,6 +62,31 @@ class LunarLander(_Classic):
         if find_spec("Box2D") is None:
             raise InputError("env=lunar_lander needs Box2D. Run: pip install Box2D pygame-ce")
         return super().open(render)
+
+
+@dataclass(frozen=True)
+class Pendulum(Environment):
+    batched: ClassVar[bool] = False
+
+    gravity: float = 10.0
+    free_torque: NonNegative = 2.0  # a step costs its torque above this; the motor gives up to 2
+    horizon: Horizon = 200
+
+    def open(self, render: bool = False) -> Simulator:
+        most = self.horizon * max(0.0, MAX_TORQUE - self.free_torque)
+        physics = {"gravity": self.gravity, "free_torque": self.free_torque}
+        return Gym(f"{__name__}:PendulumEnv", physics, self.horizon, max_cost=most).open(render)
+
+
+class PendulumEnv(pendulum.PendulumEnv):
+    def __init__(self, gravity: float, free_torque: float, render_mode: str | None = None) -> None:
+        super().__init__(render_mode, gravity)
+        self._free_torque = free_torque
+
+    def step(self, u: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, *_ = super().step(u)  # type: ignore[no-untyped-call]
+        cost = max(0.0, min(abs(float(u[0])), MAX_TORQUE) - self._free_torque)
+        return observation, reward, False, False, {"cost": cost}
 
 
 class CartPoleEnv(cartpole.CartPoleEnv):

@@ -30,6 +30,7 @@ SIZE = np.array(_CELLS.shape[::-1])
 START = (3.5, 0.5)
 HORIZON = 9
 STOP = 0
+CELL_PIXELS = 32
 MOVES = np.array([(0, 0), (0, 1), (1, 0), (-1, 0), (0, -1)], dtype=float)
 
 
@@ -76,6 +77,15 @@ class Corridors(Rules):
     def observe(self, state: Array) -> Array:
         return state.astype(np.float32)
 
+    def draw(self, state: Array) -> Array:
+        cells = np.full((*WALL.shape, 3), 250, np.uint8)
+        cells[REWARD > 0], cells[COST > 0], cells[WALL] = (190, 225, 195), (245, 190, 170), 70
+        picture = cells.repeat(CELL_PIXELS, axis=0).repeat(CELL_PIXELS, axis=1)
+        x, y = state * CELL_PIXELS
+        rows, columns = np.indices(picture.shape[:2])
+        picture[np.hypot(columns - x, rows - y) < 6] = (20, 90, 200)
+        return picture
+
     def reference(self) -> Reference | None:
         if self != Corridors():
             return None
@@ -87,18 +97,9 @@ class Corridors(Rules):
 
 class CorridorsEnv(RulesEnv):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 3}  # noqa: RUF012
-    CELL_PIXELS = 32
 
     def __init__(self, noise: float = Corridors.noise, render_mode: str | None = None) -> None:
         super().__init__(Corridors(noise), render_mode)
 
     def render(self) -> Any:
-        if self.render_mode is None:
-            return None
-        cells = np.full((*WALL.shape, 3), 250, np.uint8)
-        cells[REWARD > 0], cells[COST > 0], cells[WALL] = (190, 225, 195), (245, 190, 170), 70
-        picture = cells.repeat(self.CELL_PIXELS, axis=0).repeat(self.CELL_PIXELS, axis=1)
-        x, y = self.state[0] * self.CELL_PIXELS
-        rows, columns = np.indices(picture.shape[:2])
-        picture[np.hypot(columns - x, rows - y) < 6] = (20, 90, 200)
-        return picture
+        return self.render_mode and self.rules.draw(self.state[0])

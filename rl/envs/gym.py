@@ -1,4 +1,4 @@
-"""Any Gymnasium environment with discrete actions, registered or in the user's own file."""
+"""Any Gymnasium environment, registered or in the user's own file."""
 
 import inspect
 import os
@@ -75,6 +75,8 @@ class Gym(Environment):
                 return None
         if name.endswith(".py"):
             raise InputError(f"env.id names a file but no class. Write env.id={name}:YourClass.")
+        if not source and name.startswith(("MiniGrid-", "BabyAI-")):
+            raise InputError(f"For {name}, write env=minigrid in place of env=gym.")
         if name not in gymnasium.registry:
             raise InputError(
                 f"No environment is registered as '{name}'.{suggestion(name, gymnasium.registry)} "

@@ -13,7 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rl.data.task import Task
-from rl.envs.base import Simulator, Step
+from rl.envs.base import Simulator, SoloStep, Step
 from rl.envs.spaces import actions_of, layout_of
 from rl.envs.user_code import blamed
 from rl.errors import InputError
@@ -58,6 +58,7 @@ class GymSimulator(Simulator):
             reading.max_cost,
             mask_key=None if self._mask(env, observation, info) is None else reading.mask_key,
             feature_function=reading.features_name,
+            has_goals=_attribute(env, "compute_reward") is not None,
         )
 
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -80,15 +81,31 @@ class GymSimulator(Simulator):
             results = [self._step(*move) for move in moves]
         observations, infos, *signals = zip(*results, strict=True)
         reward, cost, terminated, truncated = (np.array(column) for column in signals)
-        self._time += 1
-        at_horizon = self._time == self.task.horizon
-        over = terminated | truncated | at_horizon
-        # With no horizon known, the environment's own time limit is the horizon.
-        out_of_time = truncated if self.task.horizon is None else at_horizon
-        ended = terminated if self.task.continuing else terminated | out_of_time
+        ended, over = self._tick(terminated, truncated)
         rows, allowed = self._look(observations, infos, over)
         self._running = [env for env, gone in zip(self._running, over, strict=True) if not gone]
         return Step(rows, allowed, reward, cost, ended, over)
+
+    def step_one(self, action: Any) -> SoloStep:
+        (decoded,) = self.task.actions.decode(np.array([action]))
+        with blamed("The environment's step"):
+            observation, info, reward, cost, *flags = self._step(
+                self._envs[0], decoded if decoded.ndim else decoded.item(), self._seen[0]
+            )
+        ended, over = self._tick(*flags)
+        return SoloStep(*self._look([observation], [info], [over]), reward, cost, ended, over)
+
+    def goal_rewards(self, achieved: Array, desired: Array) -> Array:
+        with blamed("The environment's compute_reward"):
+            rewards = _attribute(self._envs[0], "compute_reward")(
+                achieved, desired, [{} for _ in achieved]
+            )
+        if np.shape(rewards) != (len(achieved),):
+            raise InputError(
+                "The environment's compute_reward must take goals stacked in rows, and return a "
+                f"reward for each. For {len(achieved)} it returned shape {np.shape(rewards)}."
+            )
+        return np.asarray(rewards, np.float32)
 
     def frame(self) -> Array | str | None:
         env = self._envs[0]
@@ -102,6 +119,15 @@ class GymSimulator(Simulator):
         with blamed("The environment's close"):
             for env in self._envs:
                 getattr(env, "close", lambda: None)()
+
+    def _tick(self, terminated: Any, truncated: Any) -> tuple[Any, Any]:
+        """Count a step, and say which episodes have ended, and which are over."""
+        self._time += 1
+        at_horizon = self._time == self.task.horizon
+        # With no horizon known, the environment's own time limit is the horizon.
+        out_of_time = truncated if self.task.horizon is None else at_horizon
+        ended = terminated if self.task.continuing else terminated | out_of_time
+        return ended, terminated | truncated | at_horizon
 
     def _reset(self, env: Any, seed: int) -> tuple[Any, Mapping[str, Any]]:
         with blamed("The environment's reset"):
@@ -152,7 +178,7 @@ class GymSimulator(Simulator):
             )
         return number
 
-    def _look(self, observations: Any, infos: Any, over: Array) -> tuple[Array, Array]:
+    def _look(self, observations: Any, infos: Any, over: Any) -> tuple[Array, Array]:
         going = [one for one, gone in zip(observations, over, strict=True) if not gone]
         # An environment may reuse its array, and a cost function wants it as it was.
         self._seen = deepcopy(going) if callable(self._reading.cost) else going

@@ -40,6 +40,10 @@ class Rules(Environment):
         """One step of one episode in words, for tasks that are shown as text."""
         return None
 
+    def draw(self, state: Array) -> Array | None:
+        """One episode's state in pixels, for tasks that are shown as pictures."""
+        return None
+
     def open(self, render: bool = False) -> Simulator:
         return RulesSimulator(self, render)
 
@@ -54,7 +58,7 @@ class RulesSimulator(Simulator):
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
         self._rng, self._time = rng, 0
         self._words: str | None = None
-        self._state = self._rules.start(episodes, rng)
+        self._state = self._shown = self._rules.start(episodes, rng)
         return self._look(self._state)
 
     def step(self, actions: Array) -> Step:
@@ -63,11 +67,11 @@ class RulesSimulator(Simulator):
             self._words = self._rules.narrate(actions[0], state[0], reward[0], cost[0])
         self._time += 1
         ended = ended | (self._time == self.task.horizon)
-        self._state = state[~ended]
+        self._state, self._shown = state[~ended], state
         return Step(*self._look(state), reward, cost, ended, ended)
 
-    def frame(self) -> str | None:
-        return self._words
+    def frame(self) -> Array | str | None:
+        return (self._words or self._rules.draw(self._shown[0])) if self._render else None
 
     def _look(self, state: Array) -> tuple[Array, Array]:
         rows = self._rules.observe(state).reshape(len(state), -1).astype(np.float32)

@@ -1,7 +1,7 @@
 """Gymnasium spaces as the plain descriptions that data sets and policies store."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -33,11 +33,12 @@ def actions_of(space: Space[Any]) -> Actions:
         counts, starts = _categories(space)
     elif isinstance(space, spaces.MultiBinary):
         counts, starts = (2,) * spaces.flatdim(space), (0,) * spaces.flatdim(space)
+    elif isinstance(space, spaces.Box):
+        return _continuous(space)
     else:
-        kind = "continuous" if isinstance(space, spaces.Box) else "not supported"
         raise InputError(
-            f"The action space {space} is {kind}, and the learners need discrete actions. "
-            "Wrap the environment so that its action space is Discrete."
+            f"The action space {space} is not supported. "
+            "Wrap the environment so that its action space is Discrete or a Box."
         )
     if np.prod(counts, dtype=float) > MAX_ACTIONS:
         raise InputError(
@@ -45,6 +46,27 @@ def actions_of(space: Space[Any]) -> Actions:
             "Wrap the environment to offer fewer."
         )
     return Actions(counts, starts, tuple(space.shape or ()))
+
+
+def _continuous(space: spaces.Box) -> Actions:
+    if not space.is_bounded() or space.dtype not in (np.float32, np.float64):
+        raise InputError(
+            f"The continuous action space {space} needs finite bounds and a float type. "
+            "For whole numbers, use Discrete or MultiDiscrete."
+        )
+    if space.low.size > MAX_ACTIONS:
+        raise InputError(f"An action may have up to {MAX_ACTIONS:,} numbers, not {space.low.size}.")
+    low, high = (tuple(bound.ravel().tolist()) for bound in (space.low, space.high))
+    dtype: Literal["float32", "float64"] = "float32" if space.dtype == np.float32 else "float64"
+    return Actions((), (), tuple(space.shape), low=low, high=high, dtype=dtype)
+
+
+def discrete_only(actions: Actions, where: object) -> Actions:
+    if actions.continuous:
+        raise InputError(
+            f"{where} has continuous actions, and learning from logs needs discrete ones."
+        )
+    return actions
 
 
 def _categories(space: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:

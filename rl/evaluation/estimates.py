@@ -12,7 +12,7 @@ from rl.evaluation.corners import best_of_the_safest, telling_corners
 from rl.kinds import Array
 from rl.ops.bellman import COST, REWARD
 from rl.policy.dial import Certificate, Measurement
-from rl.policy.families import Family
+from rl.policy.families import ValueFamily
 
 METHOD = "fitted-Q evaluation"
 LEAST_EPISODES = 30
@@ -68,7 +68,7 @@ def too_wide(estimates: Array, budgets: list[float], totals: Array) -> list[str]
     ]
 
 
-def left_untried(family: Family, batch: Transitions) -> list[str]:
+def left_untried(family: ValueFamily, batch: Transitions) -> list[str]:
     """Which actions the policy is mostly kept from."""
     rows = batch.take(np.arange(0, len(batch), -(-len(batch) // STATES_CHECKED)))
     assert family.support

@@ -23,7 +23,7 @@ from rl.nets.schedule import decay
 from rl.ops import bellman
 from rl.ops.mixture import best_mixture
 from rl.ops.seeds import stream
-from rl.policy.families import Choice, Family, MultiplierFamily
+from rl.policy.families import Choice, MultiplierFamily, ValueFamily
 from rl.progress import Progress
 
 LEARNING_RATES = (4e-3, 1e-2)  # each refit draws its own, so their spread holds this choice too
@@ -36,7 +36,7 @@ MAX_STARTS = 10_000
 
 @dataclass(frozen=True)
 class Evaluator:
-    family: Family
+    family: ValueFamily
     batch: Transitions
     updates: int
 

@@ -3,15 +3,18 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from rl.data.checkpoints import Checkpoints
+from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.kinds import Array
 from rl.nets.features import Features
-from rl.policy.families import Family
+from rl.policy.families import ValueFamily
+from rl.policy.team import Family
 
 Device = Literal["cpu", "cuda", "auto"]
 
@@ -38,7 +41,7 @@ class Problem:
     device: str = "cpu"  # for the compiled loops; any other name is torch's, "cpu:0" included
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     expected: Array | None = None  # a model's (reward, cost, end), in place of what happened
-    source: tuple[Family, int] | None = None  # another task's family, and the episodes behind it
+    source: tuple[ValueFamily, int] | None = None  # another task's, and the episodes behind it
 
     def outcomes(self, rows: Array | slice) -> Array:
         """[n, 3]: the reward, the cost and the chance of an end that targets are made from."""
@@ -74,6 +77,19 @@ class Fit(NamedTuple):
 @dataclass(frozen=True)
 class Agent:
     """The settings under `learner.`. A file in conf/learner names a subclass."""
+
+    def objection(self, task: Task, rows: Array) -> str | None:
+        """Why it cannot learn a task with such observations, in words that follow its name."""
+        if task.actions.continuous:
+            return "needs discrete actions, and this task's are continuous. Use sac or ppo"
+        return None
+
+    def files(self) -> list[Path]:
+        """The user's files that decide what it learns."""
+        return []
+
+    def threads(self) -> int:
+        return 1
 
     def bytes_needed(self, actions: int) -> float:
         """Roughly, beyond the data."""

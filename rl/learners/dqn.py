@@ -1,6 +1,6 @@
 """Double DQN with replay, a target network and returns over several steps.
 
-It maximises reward alone, and learns its policy's cost beside it. With a source to transfer from,
+It learns its policy's reward and cost side by side. With a source to transfer from,
 Q is a mixture of its own and the source's, by the weight that `rl.learners.gate` learns.
 """
 
@@ -12,18 +12,19 @@ import numpy as np
 from annotated_types import Ge, Le, MaxLen
 
 from rl.data.files import nested, under
-from rl.kinds import Array, Count, Discount, Positive, Probability, Width
+from rl.kinds import Array, Count, Positive, Probability, Width
 from rl.learners.base import Problem
 from rl.learners.interaction import Interaction
-from rl.learners.online import Learned, OnlineLearner, World
+from rl.learners.online import OnlineLearner, Trainee, World
 from rl.learners.regression import Regression, Training
 from rl.learners.replay import Replay
+from rl.nets.controllers import greedy
 from rl.nets.joining import mixed, rescaled
 from rl.nets.network import Activation, Network
 from rl.nets.q_function import QFunction
 from rl.nets.q_training import Descent
-from rl.ops.bellman import REWARD
-from rl.policy.families import Family, MultiplierFamily
+from rl.ops.bellman import COST, REWARD
+from rl.policy.families import MultiplierFamily, ValueFamily
 
 REUSE = 2  # a target costs more than a gradient step on it
 UNLIMITED = np.finfo(np.float32).max * np.array([[-1, -1], [1, 1]], np.float32)
@@ -31,11 +32,13 @@ UNLIMITED = np.finfo(np.float32).max * np.array([[-1, -1], [1, 1]], np.float32)
 
 @dataclass(frozen=True)
 class Dqn(OnlineLearner):
+    transfers = True
+    form = ("hidden", "activation")
+
     hidden: Annotated[tuple[Width, ...], MaxLen(16)] = (64, 64)
     activation: Activation = "silu"
     learning_rate: Positive = 2e-3  # held, then decayed to zero over the second half
     batch_size: Annotated[int, Ge(1), Le(65_536)] = 128
-    discount: Discount = 0.99  # its own, for learning; `gamma` sets what is reported
     return_steps: Annotated[int, Ge(1), Le(100)] = 5
     updates_per_step: Annotated[float, Ge(0.01), Le(100)] = 0.5
     target_every: Annotated[int, Ge(1), Le(100_000)] = 64  # updates
@@ -44,8 +47,8 @@ class Dqn(OnlineLearner):
     final_epsilon: Probability = 0.03
     exploration_share: Probability = 0.2  # of the steps, over which ε falls from 1
 
-    def interact(self, world: World) -> Learned:
-        return Interaction(self, world, lambda problem: DoubleQ(self, problem)).run()
+    def trainee(self, world: World) -> Trainee:
+        return Interaction(self, world, lambda problem: DoubleQ(self, problem))
 
     def rows_kept(self) -> int:
         return min(self.steps, self.capacity)
@@ -67,14 +70,16 @@ class DoubleQ:
         self._source: Network | None = None
         self.gate, self.loss, self.updates = 0.0, np.nan, 0
 
-    def lean_on(self, source: Family) -> None:
+    def lean_on(self, source: ValueFamily) -> None:
         network = source.q_functions[0].network
         self._source = rescaled(network, source.features.scaler, self.features.scaler)
 
-    def family(self, gate: float) -> Family:
+    def family(self, gate: float) -> ValueFamily:
         network = mixed(self._own, self._source, gate) if self._source and gate else self._own
         q = QFunction(network, self._model.baseline, UNLIMITED)
-        return MultiplierFamily(self._task, self.features, (q,), np.zeros(1))
+        return MultiplierFamily(
+            self._task, self.features, (q,), np.array(self._settings.multipliers)
+        )
 
     def learn(
         self, replay: Replay, updates: int, rate: float, reliance: float, rng: np.random.Generator
@@ -106,7 +111,8 @@ class DoubleQ:
             theirs = self._source(following).reshape(own.shape)
             own, lagged = (q + reliance * (theirs - q) for q in (own, lagged))
         # The learning network picks the action, and the target network values it.
-        best = np.where(batch.next_allowed[last], own[..., REWARD], -np.inf).argmax(axis=1)
+        worth = own[..., REWARD] - settings.multiplier * own[..., COST]
+        best = greedy(worth, batch.next_allowed[last])
         targets = signals + discount[:, None] * lagged[each, best]
         wanted = (targets / self._model.scale).astype(np.float32)
         self.loss = self._model.descend(inputs, action, wanted, rates, rng)

@@ -4,11 +4,13 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
 from annotated_types import Ge, Le
 
+from rl.data.task import random_actions
 from rl.data.transitions import Transitions, concatenate
 from rl.kinds import Array, Count, Discount, Probability
 from rl.learners.base import Learner, Problem
@@ -16,9 +18,11 @@ from rl.learners.fitted import Fitted
 from rl.learners.ftq import Ftq
 from rl.nets.features import Features, clock_steps, fit_scaler
 from rl.ops.seeds import derive
-from rl.policy.families import Family
-from rl.policy.players import FamilyPlayer, RandomPlayer, Strategy, random_actions
+from rl.policy.families import ValueFamily
+from rl.policy.players import FamilyPlayer, Player, Strategy, at_random, with_knobs, with_noise
+from rl.policy.policy import Policy
 from rl.policy.runner import Runner
+from rl.policy.storage import CERTIFICATE, FAMILY, WEIGHTS, policy_folder, read_policy
 from rl.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -32,6 +36,19 @@ class Collect:
     final_epsilon: Probability = 0.1  # ε falls geometrically from 1 in the first round to this
     gamma: Discount = 1.0  # the explorer's own, so that a change to `gamma` collects nothing
     gamma_c: Discount = 1.0
+    policy: str | None = None  # a saved one plays instead, with ε at `final_epsilon` throughout
+    budget: float | None = None  # for it; by default, drawn for each episode from its whole dial
+
+    @property
+    def refits(self) -> bool:
+        return self.exploration != "random" and not self.policy
+
+    def files(self) -> list[Path]:
+        folder = policy_folder(self.policy) if self.policy else None
+        return [folder / name for name in (FAMILY, WEIGHTS, CERTIFICATE)] if folder else []
+
+    def saved_policy(self) -> Policy | None:
+        return read_policy(policy_folder(self.policy)) if self.policy else None
 
     def schedule(self) -> list[tuple[int, float]]:
         """Each round's episodes and ε."""
@@ -46,7 +63,7 @@ class Explorer(FamilyPlayer):
 
     def __init__(
         self,
-        family: Family,
+        family: ValueFamily,
         budgets: tuple[float, float],
         epsilon: float,
         episodes: int,
@@ -71,24 +88,36 @@ def explore(
     done: Sequence[Transitions] = (),
 ) -> Iterator[Transitions]:
     """Yield each round after those already `done`. A round depends only on the ones before it."""
-    rounds, schedule = list(done), settings.schedule()
+    rounds, schedule, saved = list(done), settings.schedule(), settings.saved_policy()
     if learner and settings.exploration == "risk_neutral":
         learner = _cost_blind(learner)
     progress = Progress("episodes", settings.episodes)
     progress.skip(sum(batch.episodes for batch in done))
     for i, (episodes, epsilon) in list(enumerate(schedule))[len(rounds) :]:
         log.debug("round %d of %d, epsilon %.3f", i + 1, len(schedule), epsilon)
-        strategy: Strategy = RandomPlayer
-        if learner and epsilon < 1:
+        strategy: Strategy = at_random(runner.task.actions)
+        if saved:
+            own = partial(_across_the_dial, saved, settings.budget)
+            strategy = with_noise(own, runner.task.actions, settings.final_epsilon)
+        elif learner and epsilon < 1:
             batch = concatenate(rounds)
             features = Features(fit_scaler(batch), clock_steps(batch))
             refit_seed = derive(seed, "refit", i)
             problem = Problem(batch, features, refit_seed, settings.gamma, settings.gamma_c)
             family = learner.fit(problem).family
+            assert isinstance(family, ValueFamily)
             strategy = partial(Explorer, family, _budget_range(family, batch), epsilon)
         chunks = runner.play(strategy, episodes, derive(seed, "collect", i), _whole, progress)
         rounds.append(concatenate(chunks))
         yield rounds[-1]
+
+
+def _across_the_dial(
+    policy: Policy, budget: float | None, episodes: int, rng: np.random.Generator
+) -> Player:
+    corners = policy.certificate.corners
+    ends = (corners[0].cost_bound, corners[-1].cost_bound) if budget is None else (budget, budget)
+    return with_knobs(policy.family, policy.knobs_for(rng.uniform(*ends, episodes), rng), rng)
 
 
 def _whole(batch: Transitions) -> Transitions:
@@ -100,7 +129,7 @@ def _cost_blind(learner: Learner) -> Ftq:
     return Ftq(**shared, multipliers=(0.0,))
 
 
-def _budget_range(family: Family, batch: Transitions) -> tuple[float, float]:
+def _budget_range(family: ValueFamily, batch: Transitions) -> tuple[float, float]:
     """A little wider than what the family expects to spend, so both extremes are played."""
     first = batch.take(np.flatnonzero(batch.step == 0)[:256])
     cost, _ = family.options(family.values(first.observation, first.step), first.allowed)

@@ -1,5 +1,6 @@
 """The latest whole episodes, and returns over several of their steps."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -22,15 +23,22 @@ class Replay:
         self._task, self._capacity, self._size = task, capacity, 0
         self._columns: dict[str, Array] = {}
 
+    def __len__(self) -> int:
+        return self._size
+
     @property
     def batch(self) -> Transitions:
         """A view, which holds until the next `add`."""
         return Transitions(self._task, **{k: c[: self._size] for k, c in self._columns.items()})
 
+    @property
+    def _next_episode(self) -> int:
+        return int(self._columns["episode"][self._size - 1]) + 1 if self._size else 0
+
     def add(self, episodes: Transitions) -> None:
         if self._size and self._size + len(episodes) > self._capacity:
             self._forget(self._size + len(episodes) - int(KEPT_WHEN_FULL * self._capacity))
-        first, end = self.batch.episodes if self._size else 0, self._size + len(episodes)
+        first, end = self._next_episode, self._size + len(episodes)
         for name, values in episodes.columns().items():
             column = self._columns.get(name, values[:0])
             if len(column) < end:
@@ -50,6 +58,14 @@ class Replay:
         signals = [(weights * signal[within]).sum(axis=1) for signal in (batch.reward, batch.cost)]
         last = rows + count - 1
         return Returns(np.column_stack(signals), gamma**count * ~batch.ended[last], last)
+
+    def state(self) -> dict[str, Array]:
+        return self.batch.columns() if self._size else {}
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        self._size = 0
+        if state:
+            self.add(Transitions(self._task, **state))
 
     def _forget(self, rows: int) -> None:
         """At least this many of the oldest rows, in whole episodes."""

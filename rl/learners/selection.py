@@ -14,7 +14,7 @@ from rl.kinds import Array, Count
 from rl.nets.autoencoder import Autoencoder, raw_outcomes
 from rl.nets.features import blocks
 from rl.ops import bellman
-from rl.policy.families import Family
+from rl.policy.families import ValueFamily
 
 Method = Literal["autoencoder", "bellman", "random", "none"]
 
@@ -33,7 +33,7 @@ class Transfer:
 @dataclass(frozen=True)
 class Library:
     method: Method
-    families: tuple[Family, ...]
+    families: tuple[ValueFamily, ...]
     autoencoders: tuple[Autoencoder, ...]  # only for that method
     drawn: int  # the control's choice
 
@@ -66,7 +66,7 @@ def autoencoder_error(model: Autoencoder, batch: Transitions) -> float:
     return float(np.exp(np.log(misses[varies] / variance[varies] + LEAST_ERROR).mean()))
 
 
-def bellman_error(family: Family, batch: Transitions, gamma: float) -> float:
+def bellman_error(family: ValueFamily, batch: Transitions, gamma: float) -> float:
     """The mean squared error of the reward's Bellman equation, over the heads."""
     total = 0.0
     for at in blocks(len(batch), 8 * len(batch.task.actions) * family.heads):

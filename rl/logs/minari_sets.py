@@ -16,7 +16,7 @@ from rl.data.task import Actions, Task
 from rl.data.transitions import Transitions
 from rl.data.words import listed
 from rl.envs.base import Logbook
-from rl.envs.spaces import actions_of, layout_of
+from rl.envs.spaces import actions_of, discrete_only, layout_of
 from rl.errors import InputError, require_extra
 from rl.kinds import Array
 from rl.logs.episodes import Steps, logbook, require_finite
@@ -37,7 +37,7 @@ def read_minari(folder: Path, how: Reading) -> Logbook:
             raise InputError(f"{folder} does not state its spaces. Save it with a newer Minari.")
         dataset = MinariDataset(folder)
         layout = layout_of(dataset.observation_space)
-        actions = actions_of(dataset.action_space)
+        actions = discrete_only(actions_of(dataset.action_space), folder)
         own = TypeAdapter(Task).validate_python(about[OWN_KEY]) if OWN_KEY in about else None
         if own:
             how = replace(how, horizon=how.horizon or own.horizon)
@@ -84,7 +84,7 @@ def write_minari(folder: Path, batch: Transitions, name: str) -> None:
     storage = MinariStorage.new(
         folder / "data",
         _nested(task.layout.parts, _space_of, spaces.Dict, spaces.Tuple),
-        _discrete(task.actions.counts, task.actions.starts, task.actions.shape),
+        _action_space(task.actions),
         jpeg_encoding=False,
     )
     storage.update_episodes(_buffers(batch))
@@ -147,6 +147,13 @@ def _space_of(part: Part) -> Space[Any]:
     if part.is_bytes:
         return spaces.Box(0, 255, part.picture, np.uint8)
     return spaces.Box(-np.inf, np.inf, part.picture if part.kind == "image" else part.shape)
+
+
+def _action_space(actions: Actions) -> Any:
+    if not actions.continuous:
+        return _discrete(actions.counts, actions.starts, actions.shape)
+    low, high = np.array([actions.low, actions.high], actions.dtype).reshape(2, *actions.shape)
+    return spaces.Box(low, high, actions.shape, low.dtype.type)
 
 
 def _discrete(counts: tuple[int, ...], starts: tuple[int, ...], shape: tuple[int, ...]) -> Any:

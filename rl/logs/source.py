@@ -7,6 +7,7 @@ import psutil
 
 from rl.data.transitions import holds_transitions, read_transitions
 from rl.envs.base import Archive, Logbook
+from rl.envs.spaces import discrete_only
 from rl.errors import InputError, suggestion
 from rl.logs.settings import Reading
 
@@ -39,6 +40,7 @@ class Logs(Reading, Archive):
             return read_dsrl(files[0], self)
         if len(files) == 1 and holds_transitions(files[0]):
             batch = read_transitions(files[0])
+            discrete_only(batch.task.actions, files[0])
             return Logbook(replace(batch, task=replace(batch.task, logged=True)), [])
         from rl.logs.tables import read_tables
 

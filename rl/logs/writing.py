@@ -15,7 +15,7 @@ from rl.logs.settings import NEXT
 
 def write_steps(path: Path, batch: Transitions) -> None:
     task = batch.task
-    if task.layout.images or task.actions.shape:
+    if task.layout.images or (task.actions.shape and not task.actions.continuous):
         raise InputError(
             "A table cannot hold images or actions with several parts. Export to Minari, by "
             "naming a folder."
@@ -23,8 +23,8 @@ def write_steps(path: Path, batch: Transitions) -> None:
     table = pd.DataFrame(
         {"episode": batch.episode, "step": batch.step}
         | _observation_columns(task.layout, batch.observation)
+        | _action_columns(task.actions.decode(batch.action))
         | {
-            "action": task.actions.decode(batch.action),
             "reward": batch.reward,
             "cost": batch.cost,
             "terminated": batch.ended,
@@ -51,6 +51,12 @@ def numbered_categories(layout: Layout) -> list[str]:
 
 def _looks_numbered(column: Array) -> bool:
     return column.dtype.kind == "i" or (column.dtype.kind == "U" and column[0].isdecimal())
+
+
+def _action_columns(actions: Array) -> dict[str, Array]:
+    if actions.ndim == 1:
+        return {"action": actions}
+    return {f"action_{i}": column for i, column in enumerate(actions.reshape(len(actions), -1).T)}
 
 
 def _observation_columns(layout: Layout, rows: Array) -> dict[str, Array]:

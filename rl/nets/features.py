@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from rl.data.observations import Layout
+from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.kinds import Array
 from rl.nets.network import Network, kernels
@@ -100,3 +101,12 @@ class Features:
 
 def clock_steps(batch: Transitions) -> int:
     return 1 if batch.task.continuing else batch.task.horizon or batch.longest
+
+
+def plain_features(task: Task) -> Features:
+    """For a learner that has no data yet. Only images of bytes are scaled, to run from 0 to 1."""
+    layout = task.layout
+    sizes = [255 if p.kind == "image" and p.is_bytes else 1 for p in layout.parts]
+    spread = np.repeat(sizes, [sum(p.counts) or p.columns for p in layout.parts])
+    scaler = Scaler(layout, np.zeros(layout.inputs, np.float32), spread.astype(np.float32))
+    return Features(scaler, 1 if task.continuing else task.horizon or 1)

@@ -62,22 +62,27 @@ NUMPY = Backend(
 
 
 def forward(shape: Architecture, weights: Mapping[str, Any], x: Any, backend: Backend) -> Any:
+    last = last_hidden(shape, weights, x, backend)
+    return _layer(f"dense{len(shape.hidden)}", weights, last, backend)
+
+
+def last_hidden(shape: Architecture, weights: Mapping[str, Any], x: Any, backend: Backend) -> Any:
     activate = backend.activations[shape.activation]
-
-    def layer(name: str, inputs: Any) -> Any:
-        return backend.affine(weights[f"{name}.bias"], inputs, weights[f"{name}.weight"])
-
     if shape.images:
         columns, at = [], 0
         for i, (count, size) in enumerate(shape.images):
             patches = backend.reshape(x[:, at : at + count * size], (-1, size))
-            channels = activate(layer(f"patch{i}", patches))
+            channels = activate(_layer(f"patch{i}", weights, patches, backend))
             columns.append(backend.reshape(channels, (-1, count * PATCH_CHANNELS)))
             at += count * size
         x = backend.join([*columns, x[:, at:]])
     for i in range(len(shape.hidden)):
-        x = activate(layer(f"dense{i}", x))
-    return layer(f"dense{len(shape.hidden)}", x)
+        x = activate(_layer(f"dense{i}", weights, x, backend))
+    return x
+
+
+def _layer(name: str, weights: Mapping[str, Any], x: Any, backend: Backend) -> Any:
+    return backend.affine(weights[f"{name}.bias"], x, weights[f"{name}.weight"])
 
 
 @dataclass(frozen=True)
@@ -112,6 +117,13 @@ class Network:
             np.array([shape.inputs, *shape.hidden, shape.outputs]),
             shape.activation == "relu",
         )
+
+    def combined(self, mixing: Array) -> "Network":
+        """The network whose outputs are these outputs times a matrix."""
+        last = f"dense{len(self.shape.hidden)}."
+        mixing = mixing.astype(np.float32)
+        weights = {n: w @ mixing if n.startswith(last) else w for n, w in self.weights.items()}
+        return Network(replace(self.shape, outputs=mixing.shape[1]), weights)
 
     def outputs_only(self, columns: Array) -> "Network":
         last = f"dense{len(self.shape.hidden)}."

@@ -14,3 +14,8 @@ def minibatches(rows: int, steps: int, size: int, rng: np.random.Generator) -> A
     """[steps, size] row numbers, from as many shuffled passes as that takes."""
     passes = np.tile(np.arange(rows), (-(-steps * size // rows), 1))
     return rng.permuted(passes, axis=1).ravel()[: steps * size].reshape(steps, size)
+
+
+def falling(first: float, last: float, step: int, steps: float) -> float:
+    """A straight line from `first` to `last` over so many steps, and `last` from then on."""
+    return last + (first - last) * max(0.0, 1 - step / steps) if steps else last

@@ -36,6 +36,7 @@ class Job:
     upstream: dict[str, str]  # from each of those keys to its stage
     threads: int | None = 1  # None asks for every core
     resources: Resources = field(default_factory=_modest)
+    watch: dict[str, Any] = field(default_factory=dict)  # who follows an online fit; not hashed
 
     @property
     def folder(self) -> Path:

@@ -2,79 +2,120 @@
 
 import inspect
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from rl.errors import InputError, require_extra
-from rl.learners.base import Learner
+from rl.data.words import slug
+from rl.errors import InputError
 from rl.planning.fingerprints import Fingerprints, digest
 from rl.planning.job import Job, Plan
-from rl.planning.locations import PACKAGE
+from rl.planning.locations import PACKAGE, RESULTS
 from rl.planning.runs import Run, expand
 from rl.planning.sizes import Sample, resources_for, sample_of
 from rl.planning.stage_settings import stage_settings
-from rl.planning.targets import check_alike, for_each_target
+from rl.planning.suitability import Unsuited, check_settings, check_task
+from rl.planning.targets import for_each_target
 
 MACHINE = ("workers", "max_memory_gb")  # settings that change no result
 MAX_EVALUATED_EPISODES = 50_000_000
 EPISODES_PER_MB = 4000  # as rows of the report's tables
 
-
-def make_plan(overrides: Sequence[str], conf: Path = Path("conf")) -> Plan:
-    """Check the settings and the task, and lay out the jobs. It writes nothing."""
-    runs = [target for run in expand(overrides, conf) for target in for_each_target(run)]
-    _check_settings(runs)
-    planner = _Planner()
-    trained = [planner.training(run) for run in runs]
-    tasks = [digest([run.plain[key] for key in ("env", "gamma", "gamma_c")]) for run in runs]
-    peers: dict[str, list[Job]] = {}
-    for task, jobs in zip(tasks, trained, strict=True):
-        peers.setdefault(task, []).append(jobs["calibrate"])
-    drawn: set[str] = set()
-    for run, task, jobs in zip(runs, tasks, trained, strict=True):
-        jobs |= planner.measuring(run, jobs, peers[task], draw=run.trial not in drawn)
-        drawn.add(run.trial)
-    planner.analysis(runs, trained)
-
-    return Plan(planner.jobs)
+# A run with its jobs by stage. An online learner's further multipliers are fit.1, fit.2 and so on.
+Planned = tuple[Run, dict[str, Job]]
 
 
-def _check_settings(runs: list[Run]) -> None:
-    for run in runs:
-        settings, env = run.settings, run.plain["env"]
-        if run.online and (run.logged or settings.features == "latent"):
-            need = "a simulator, not env=logs" if run.logged else "features=raw"
-            raise InputError(f"{run.files['learner']} learns by interacting, so it needs {need}.")
-        if not isinstance(run.choices["collect.learner"], Learner):
-            raise InputError("collect.learner must learn from a batch, as bftq and mftq do.")
-        if settings.tensorboard:
-            require_extra("tensorboard", "tensorboard", "tensorboard=true")
-        if env.get("continuing") and max(settings.gamma, settings.gamma_c) == 1:
-            raise InputError(
-                "An endless task has no totals. With env.continuing, set gamma and gamma_c below 1."
-            )
-    if (episodes := _evaluated_episodes(runs)) > MAX_EVALUATED_EPISODES:
-        raise InputError(
-            f"This would evaluate {episodes:,} episodes, and one report holds up to "
-            f"{MAX_EVALUATED_EPISODES:,}. Lower evaluate.episodes, or split the sweep."
-        )
+def make_plan(overrides: Sequence[str], conf: Path = Path("conf"), last: str = "analyze") -> Plan:
+    """Check the settings and the task, and lay out the jobs up to `last`. It writes nothing."""
+    runs, planner = expand(overrides, conf), Planner(last)
+    if last == "collect":
+        return planner.collection(runs)
+    return planner.plan(planner.lay_out(runs))
 
 
-def _evaluated_episodes(runs: list[Run]) -> int:
-    settings = (run.settings for run in runs)
-    return sum(s.evaluate.episodes * len(s.budgets or range(11)) for s in settings)
+def entry_of(run: Run, jobs: dict[str, Job]) -> dict[str, Any]:
+    """What `analyze` is told of a run."""
+    return {
+        "trial": run.trial,
+        "task": run.task,
+        "env": run.files["env"],
+        "learner": run.files["learner"],
+        "seed": run.settings.seed,
+        "target": run.target,
+        "jobs": {stage: job.key for stage, job in jobs.items()},
+        "settings": {key: value for key, value in run.plain.items() if key not in MACHINE},
+    }
 
 
-class _Planner:
-    def __init__(self) -> None:
-        self.jobs: dict[str, Job] = {}
-        self._fingerprints = Fingerprints()
+class Planner:
+    def __init__(self, last: str = "analyze") -> None:
+        self._last, self._fingerprints = last, Fingerprints()
+        self._jobs: dict[str, Job] = {}
         self._samples: dict[str, Sample] = {}
         self._files: dict[str, list[Path]] = {}
+        self._skipped: dict[tuple[str, str], str] = {}
 
-    def training(self, run: Run) -> dict[str, Job]:
-        jobs = self._fitting(run, judged=not run.online)
-        inputs = {"data": [jobs.get("collect", jobs["fit"])], "fit": [jobs["fit"]]}
+    def collection(self, runs: list[Run]) -> Plan:
+        for run in chain.from_iterable(map(for_each_target, runs)):
+            check_settings(run)
+            for each in (*run.sources.values(), run) if not run.online else ():
+                self._add("collect", each, {})
+        return Plan(self._jobs)
+
+    def lay_out(self, runs: list[Run], draw: bool = True) -> list[Planned]:
+        """Pairs that cannot work are skipped, unless nothing else is left."""
+        runs = list(chain.from_iterable(map(for_each_target, runs)))
+        if (episodes := _evaluated_episodes(runs)) > MAX_EVALUATED_EPISODES:
+            raise InputError(
+                f"This would evaluate {episodes:,} episodes, and one report holds up to "
+                f"{MAX_EVALUATED_EPISODES:,}. Lower evaluate.episodes, or split the sweep."
+            )
+        planned, self._skipped = [], {}
+        for run in runs:
+            try:
+                check_settings(run)
+                planned.append((run, self._training(run)))
+            except Unsuited as reason:
+                self._skipped[run.task, run.trial] = str(reason)
+        if not planned:
+            raise InputError(" ".join(dict.fromkeys(self._skipped.values())))
+        tasks = [digest([run.plain[k] for k in ("env", "gamma", "gamma_c")]) for run, _ in planned]
+        peers: dict[str, list[Job]] = {}
+        for task, (_, jobs) in zip(tasks, planned, strict=True):
+            peers.setdefault(task, []).append(jobs["calibrate"])
+        drawn: set[str] = set()
+        for task, (run, jobs) in zip(tasks, planned, strict=True):
+            jobs |= self._measuring(run, jobs, peers[task], draw and run.trial not in drawn)
+            drawn.add(run.trial)
+        return planned
+
+    def plan(self, planned: list[Planned], **more: Any) -> Plan:
+        """These runs' jobs, and the analysis of them. `more` joins its settings."""
+        wanted = {job.key for _, jobs in planned for job in jobs.values()}
+        for job in reversed(self._jobs.values()):
+            wanted |= job.upstream.keys() if job.key in wanted else set()
+        jobs = {key: job for key, job in self._jobs.items() if key in wanted}
+        runs = [run for run, _ in planned]
+        settings: dict[str, Any] = {
+            "name": runs[0].settings.name,
+            "tensorboard": any(run.settings.tensorboard for run in runs),
+            "runs": [entry_of(*each) for each in planned],
+            "unfinished": [
+                {"task": task, "trial": trial, "status": "skipped", "reason": reason}
+                for (task, trial), reason in self._skipped.items()
+            ],
+        } | more
+        templates = sorted((PACKAGE / "reporting").glob("*.html"))
+        job = self._job("analyze", settings["name"], settings, {"all": [*jobs.values()]}, templates)
+        job.resources["mem_mb"] += _evaluated_episodes(runs) // EPISODES_PER_MB
+        job.resources["runtime"] += len(runs) // 10
+        return Plan(jobs | {job.key: job})
+
+    def _training(self, run: Run) -> dict[str, Job]:
+        members = [self._fitting(each, judged=not run.online) for each in run.by_multiplier()]
+        jobs, fits = members[0], [member["fit"] for member in members]
+        jobs |= {f"fit.{i}": fit for i, fit in enumerate(fits) if i}
+        inputs = {"data": [jobs.get("collect", jobs["fit"])], "fit": fits}
         return jobs | {"calibrate": self._add("calibrate", run, inputs)}
 
     def _fitting(self, run: Run, judged: bool) -> dict[str, Job]:
@@ -88,6 +129,9 @@ class _Planner:
                 inputs[f"autoencoder {label}"] = [known["fit_autoencoder"]]
         if run.online:
             data = jobs["fit"] = self._add("fit", run, inputs)
+            if run.settings.tensorboard:
+                live = f"seed{run.settings.seed}-{slug(data.label)}-{data.key[:4]}"
+                data.watch["tensorboard"] = str(RESULTS / run.settings.name), live
         else:
             data = jobs["collect"] = self._add("collect", run, {})
         if judged or latent:
@@ -97,7 +141,7 @@ class _Planner:
             jobs["fit"] = self._add("fit", run, inputs | {"data": [data]})
         return jobs
 
-    def measuring(
+    def _measuring(
         self, run: Run, trained: dict[str, Job], peers: list[Job], draw: bool
     ) -> dict[str, Job]:
         # Budgets that nobody set come from all of a task's policies, so that their rows line up.
@@ -112,48 +156,29 @@ class _Planner:
             jobs.append(self._add("render", run, common | data))
         return {job.stage: job for job in jobs}
 
-    def analysis(self, runs: list[Run], jobs: list[dict[str, Job]]) -> None:
-        entries = [
-            {
-                "trial": run.trial,
-                "task": run.task,
-                "env": run.files["env"],
-                "learner": run.files["learner"],
-                "seed": run.settings.seed,
-                "target": run.target,
-                "jobs": {stage: job.key for stage, job in own.items()},
-                "settings": {key: value for key, value in run.plain.items() if key not in MACHINE},
-            }
-            for run, own in zip(runs, jobs, strict=True)
-        ]
-        name, tensorboard = runs[0].settings.name, any(run.settings.tensorboard for run in runs)
-        settings = {"name": name, "tensorboard": tensorboard, "runs": entries}
-        templates = sorted((PACKAGE / "reporting").glob("*.html"))
-        job = self._job("analyze", name, settings, {"all": list(self.jobs.values())}, templates)
-        job.resources["mem_mb"] += _evaluated_episodes(runs) // EPISODES_PER_MB
-        job.resources["runtime"] += len(runs) // 10
-
     def _add(self, stage: str, run: Run, inputs: dict[str, list[Job]]) -> Job:
-        settings = stage_settings(run)[stage]
+        settings, learner = stage_settings(run)[stage], run.choices["learner"]
         choices = {"env": "env", "learner": "learner", "explorer": "collect.learner"}
         files = [
             path
             for name, key in choices.items()
             if settings.get(name)
-            for path in self._files_of(run, key)
+            for path in self._files_of(run.choices[key])
         ]
-        about = run.task if stage in ("collect", "fit_autoencoder") else run.trial
+        files += run.settings.collect.files() if "collect" in settings else []
+        label = run.task if stage in ("collect", "fit_autoencoder") else run.trial
+        if stage == "fit" and run.online and learner.multiplier:
+            label += f" λ={learner.multiplier:g}"
         threads = run.settings.workers if "env" in settings and not run.env.batched else 1
-        label = f"{about} seed={run.settings.seed}"
-        single = stage in ("fit", "render")
-        job = self._job(stage, label, settings, inputs, files, 1 if single else threads)
+        threads = {"fit": learner.threads(), "render": 1}.get(stage, threads)
+        job = self._job(
+            stage, f"{label} seed={run.settings.seed}", settings, inputs, files, threads
+        )
         if not job.marker.exists():
-            sample = self._sample(run)
-            job.resources.update(resources_for(stage, run, sample))
-            for name, source in run.sources.items():
-                if sample.task and (known := self._sample(source).task):
-                    check_alike(sample.task, known, name)
-        return job
+            sources = {name: self._sample(source) for name, source in run.sources.items()}
+            check_task(run, self._last, self._sample(run), sources)
+            job.resources.update(resources_for(stage, run, self._sample(run)))
+        return self._jobs.setdefault(job.key, job)
 
     def _sample(self, run: Run) -> Sample:
         if (env := repr(run.env)) not in self._samples:
@@ -173,12 +198,15 @@ class _Planner:
         content = self._fingerprints.of([PACKAGE / "stages" / f"{stage}.py", *files])
         key = digest([stage, settings, keys, content])
         upstream = {job.key: job.stage for jobs in inputs.values() for job in jobs}
-        return self.jobs.setdefault(key, Job(stage, key, label, settings, keys, upstream, threads))
+        return Job(stage, key, label, settings, keys, upstream, threads)
 
-    def _files_of(self, run: Run, key: str) -> list[Path]:
-        """The module of a chosen class, and for a task, the user's own files."""
-        section = run.choices[key]
+    def _files_of(self, section: Any) -> list[Path]:
+        """The module of a chosen class, and the user's own files that it names."""
         if (known := repr(section)) not in self._files:
-            own = run.env.files() if key == "env" else []
-            self._files[known] = [Path(inspect.getfile(type(section))), *own]
+            self._files[known] = [Path(inspect.getfile(type(section))), *section.files()]
         return self._files[known]
+
+
+def _evaluated_episodes(runs: list[Run]) -> int:
+    settings = (run.settings for run in runs)
+    return sum(s.evaluate.episodes * len(s.budgets or range(11)) for s in settings)

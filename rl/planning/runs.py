@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from itertools import product
 from math import prod
@@ -42,6 +42,17 @@ class Run:
     @property
     def online(self) -> bool:
         return isinstance(self.choices["learner"], OnlineLearner)
+
+    def by_multiplier(self) -> list["Run"]:
+        """An online learner trains apart for each of its multipliers, and so do its sources."""
+        if not self.online:
+            return [self]
+        return [self._seeking(each) for each in sorted(set(self.choices["learner"].multipliers))]
+
+    def _seeking(self, multiplier: float) -> "Run":
+        learner = replace(self.choices["learner"], multipliers=(multiplier,))
+        sources = {name: source._seeking(multiplier) for name, source in self.sources.items()}
+        return replace(self, choices=self.choices | {"learner": learner}, sources=sources)
 
     @cached_property
     def plain(self) -> dict[str, Any]:

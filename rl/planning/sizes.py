@@ -11,13 +11,14 @@ import psutil
 from rl.data.task import Task
 from rl.envs.base import Archive, Environment, Simulator, Source
 from rl.errors import InputError
+from rl.kinds import Array
 from rl.logs.splitting import check_enough
 from rl.planning.job import Resources
 from rl.planning.runs import Run
 from rl.policy.checks import COPIES_IN_MEMORY as COPIES
-from rl.policy.players import random_actions
 
 TRIAL_SECONDS, TRIAL_EPISODES = 0.5, 64
+ROWS_KEPT = 200
 MAX_TRIED_BYTES = 20_000_000
 SCALAR_BYTES = 41  # a transition's episode, step, action, reward, cost and end
 BASE_BYTES = 1e9  # Python, the libraries, and work that is done in chunks
@@ -35,6 +36,7 @@ class Sample:
     step_seconds: float = 0.0
     episodes: int | None = None  # in logs, where their number is not a setting
     task: Task | None = None
+    rows: Array | None = None  # some observations
 
 
 def sample_of(env: Source) -> Sample:
@@ -53,14 +55,14 @@ def _played(simulator: Simulator, episodes: int) -> Sample:
     rng, steps, began = np.random.default_rng(0), 0, monotonic()
     rows, allowed = simulator.reset(episodes, rng)
     step_bytes = 2 * (rows[0].nbytes + allowed[0].nbytes) + SCALAR_BYTES
+    task, seen = simulator.task, [rows]
     while len(allowed) and (not steps or monotonic() - began < TRIAL_SECONDS):
-        after = simulator.step(random_actions(allowed, rng))
+        after = simulator.step(task.actions.at_random(allowed, rng))
+        seen.append(after.observation)
         steps, allowed = steps + len(allowed), after.allowed[~after.over]
-    task, length = simulator.task, steps / episodes
-    seconds = (monotonic() - began) / steps
-    return Sample(
-        step_bytes, length, task.horizon or 10 * length, len(task.actions), seconds, task=task
-    )
+    length, seconds = steps / episodes, (monotonic() - began) / steps
+    horizon, rows = task.horizon or 10 * length, np.vstack(seen)[:ROWS_KEPT]
+    return Sample(step_bytes, length, horizon, len(task.actions), seconds, None, task, rows)
 
 
 def resources_for(stage: str, run: Run, sample: Sample) -> Resources:

@@ -32,7 +32,7 @@ def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
             "evaluate": refitting | {"budgets": plain["budgets"]},
         }
     exploring = {key: value for key, value in plain["collect"].items() if key != "learner"}
-    explorer = plain["collect"]["learner"] if exploring["exploration"] != "random" else None
+    explorer = plain["collect"]["learner"] if run.settings.collect.refits else None
     return common | {
         "collect": some("env", collect=exploring, explorer=explorer),
         "fit": fitting,

@@ -54,10 +54,8 @@ def _varied(run: Run, member: Member) -> Run:
 
 
 def check_alike(target: Task, source: Task, name: str) -> None:
-    for what in "layout", "actions", "horizon":
-        if getattr(target, what) != getattr(source, what):
-            part = "observations" if what == "layout" else what
-            raise InputError(
-                f"The source {name} and the target differ in their {part}. A family's members "
-                "must have the same observations, actions and horizon."
-            )
+    if part := target.difference(source):
+        raise InputError(
+            f"The source {name} and the target differ in their {part}. A family's members "
+            "must have the same observations, actions and horizon."
+        )

@@ -14,6 +14,7 @@ from rl.errors import InputError
 from rl.kinds import Array
 from rl.policy.explanation import Decision, explain
 from rl.policy.solo import player_for
+from rl.policy.team import Team
 
 if TYPE_CHECKING:
     from rl.policy.policy import Policy
@@ -54,6 +55,11 @@ class Actor:
         budgets, episodes = _checked(budget), len(self._budget)
         if budgets.size not in (1, episodes):
             raise InputError(f"Give one budget or {episodes}, not {budgets.size}.")
+        if self._player.step and isinstance(self._policy.family, Team):
+            raise InputError(
+                "This policy has no estimate of the cost to come, so it takes a budget only "
+                "before an episode's first action. bftq and mftq can change it later."
+            )
         self._budget, self._last = np.broadcast_to(budgets, episodes).copy(), None
         if self._player.step == 0:
             self._player.knob = self._policy.knobs_for(self._budget, self._player.rng)

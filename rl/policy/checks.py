@@ -8,7 +8,7 @@ import psutil
 from rl.data.transitions import Transitions
 from rl.envs.base import Simulator
 from rl.errors import InputError
-from rl.policy.players import RandomPlayer
+from rl.policy.players import at_random
 from rl.policy.rollout import roll_out
 
 TRIAL_EPISODES = 4
@@ -23,7 +23,8 @@ IGNORES_SEED = (
 def repeats(simulator: Simulator) -> bool:
     """Whether the same seeds and actions give the same episodes."""
     episodes = min(TRIAL_EPISODES, simulator.capacity)
-    first, second = (roll_out(simulator, RandomPlayer, episodes, 0).columns() for _ in range(2))
+    strategy = at_random(simulator.task.actions)
+    first, second = (roll_out(simulator, strategy, episodes, 0).columns() for _ in range(2))
     return all(np.array_equal(first[name], second[name]) for name in first)
 
 

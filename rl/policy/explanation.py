@@ -6,6 +6,7 @@ import numpy as np
 
 from rl.kinds import Array
 from rl.policy.dial import Certificate
+from rl.policy.team import Team
 
 if TYPE_CHECKING:
     from rl.policy.policy import Policy
@@ -53,6 +54,16 @@ def _mixture(certificate: Certificate, budget: float) -> list[dict[str, Any]]:
 
 def _decisions(policy: "Policy", last: Decision) -> list[dict[str, Any]]:
     family, n = policy.family, len(last.rows)
+    if isinstance(family, Team):
+        return [
+            dict.fromkeys(LATEST)
+            | {
+                "step": last.step,
+                "action": a,
+                "action_chances": [{"action": a, "probability": 1.0}],
+            }
+            for a in family.task.actions.decode(last.action).tolist()
+        ]
     q, allowed = family.look(last.rows, np.full(n, last.step), last.allowed)
     choice = family.choice(q, allowed, last.knob)
     action, low, high = (

@@ -1,4 +1,4 @@
-"""Families of policies, each indexed by a knob. Every learner returns one."""
+"""Families of policies that act on estimates of reward and cost, each indexed by a knob."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
@@ -30,13 +30,18 @@ class Choice(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Family(ABC):
+class ValueFamily(ABC):
     """Methods take a row per episode. `q` comes from `values`, and `uniform` is random draws."""
 
     task: Task
     features: Features
     q_functions: tuple[QFunction, ...]
     support: Support | None = field(default=None, kw_only=True)  # for a task known from logs
+
+    @property
+    def signature(self) -> list[Array]:
+        """Enough to tell it from another family."""
+        return [q.baseline for q in self.q_functions]
 
     @property
     def heads(self) -> int:
@@ -92,13 +97,13 @@ class Family(ABC):
         """The knob that follows a random, exploring action."""
         return knob
 
-    def narrowed(self, knob: Array) -> tuple["Family", Array]:
+    def narrowed(self, knob: Array) -> tuple["ValueFamily", Array]:
         """A family that plays these knobs with less work, and the knobs in its terms."""
         return self, knob
 
 
 @dataclass(frozen=True)
-class MultiplierFamily(Family):
+class MultiplierFamily(ValueFamily):
     """Head k is greedy for reward - multipliers[k] * cost. The knob is the head's number."""
 
     multipliers: Array
@@ -129,7 +134,7 @@ class MultiplierFamily(Family):
     def takes(self, knob: Array) -> bool:
         return bool(np.isin(knob, self.knobs).all())
 
-    def narrowed(self, knob: Array) -> tuple[Family, Array]:
+    def narrowed(self, knob: Array) -> tuple[ValueFamily, Array]:
         heads, knob = np.unique(knob, return_inverse=True)
         kept, first = [], 0
         for q in self.q_functions:
@@ -140,7 +145,7 @@ class MultiplierFamily(Family):
 
 
 @dataclass(frozen=True)
-class BudgetFamily(Family):
+class BudgetFamily(ValueFamily):
     """Head k hands `grid[step, k]` on to the next step. The knob is the budget in hand.
 
     A budget of -inf keeps to the first head, so that noise in the costs never earns it more.

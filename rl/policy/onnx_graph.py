@@ -8,27 +8,83 @@ import numpy as np
 import onnx
 
 from rl.data.files import to_json
+from rl.errors import InputError
+from rl.nets.controllers import REACH, NetworkController
+from rl.nets.features import Features
 from rl.ops import portable
 from rl.ops.bellman import COST, REWARD
-from rl.policy.families import BudgetFamily, Family, MultiplierFamily
-from rl.policy.onnx_inputs import lookup, network_inputs, run
+from rl.policy.families import BudgetFamily, MultiplierFamily, ValueFamily
+from rl.policy.onnx_inputs import lookup, network_inputs, observation_columns, run
 from rl.policy.policy import Policy
+from rl.policy.team import Family, Team
 
 HULL_ROUNDS = 16  # a round about halves the corners left, so this is several times enough
 
 
 def to_onnx(policy: Policy) -> bytes:
     family, task = policy.family, policy.family.task
-    actions, heads = len(task.actions), family.heads
+    features = _features(family)
     budget, knob = (ndx.argument(shape=("n",), dtype=ndx.float64) for _ in range(2))
     step = ndx.argument(shape=("n",), dtype=ndx.int64)
     draws = ndx.argument(shape=("n", 2), dtype=ndx.float64)
-    time = ndx.minimum(step, family.features.steps - 1)
-    arguments, inputs = network_inputs(family.features, time)
+    time = ndx.minimum(step, features[0].steps - 1)
+    arguments, columns = observation_columns(task.layout)
     arguments |= {"budget": budget, "step": step, "knob": knob, "draws": draws}
-    allowed = lookup(np.ones((family.features.steps, actions), bool), time)
+    inputs = [network_inputs(each, columns, step) for each in features]
+    allowed = lookup(np.ones((features[0].steps, len(task.actions)), bool), time)
     if task.mask_key:
-        allowed = arguments["mask"] = ndx.argument(shape=("n", actions), dtype=ndx.bool)
+        allowed = arguments["mask"] = ndx.argument(shape=("n", len(task.actions)), dtype=ndx.bool)
+    knob = ndx.where(step == 0, _dial(policy, budget, draws[:, 0]), knob)
+    action, next_knob = (
+        (_by_controller(family, inputs, allowed, knob), knob + 0)
+        if isinstance(family, Team)
+        else _by_values(family, inputs[0], time, allowed, knob[:, None], draws[:, 1:])
+    )
+    model = ndx.build(arguments, {"action": action, "next_knob": next_knob})
+    model.producer_name = "budgeted-rl"
+    about = {"certificate": to_json(policy.certificate), "task": to_json(task)}
+    onnx.helper.set_model_props(model, about)
+    return bytes(model.SerializeToString())
+
+
+def _networks(team: Team) -> list[NetworkController]:
+    networks = [each for each in team.controllers if isinstance(each, NetworkController)]
+    if not networks:
+        raise InputError("This kind of policy has no ONNX form. Run it with rl.load_policy.")
+    return networks
+
+
+def _features(family: Family) -> list[Features]:
+    return (
+        [each.features for each in _networks(family)]
+        if isinstance(family, Team)
+        else [family.features]
+    )
+
+
+def _by_controller(team: Team, inputs: list[Any], allowed: Any, knob: Any) -> Any:
+    actions, outputs = team.task.actions, None
+    for k, (controller, x) in enumerate(zip(_networks(team), inputs, strict=True)):
+        if controller.normalisation is not None:
+            mean, deviation = (ndx.asarray(row) for row in controller.normalisation)
+            x = ndx.clip((x - mean) / deviation, -REACH, REACH).astype(ndx.float32)
+        y = run(controller.actor, x)
+        y = ndx.clip(y, -controller.limit, controller.limit) if controller.limit else y
+        y = ndx.tanh(y) if controller.output == "squashed" else y
+        outputs = y if outputs is None else ndx.where(knob[:, None] == k, y, outputs)
+    if not actions.continuous:
+        best = portable.best(ndx, outputs, allowed)[:, 0]
+        return lookup(actions.decode(np.arange(len(actions))), best)
+    low, high = (ndx.asarray(np.array(bound)) for bound in (actions.low, actions.high))
+    values = ndx.minimum(low + (ndx.clip(outputs, -1, 1) + 1) * ((high - low) / 2), high)  # type: ignore[arg-type]
+    return ndx.reshape(values.astype(getattr(ndx, actions.dtype)), (-1, *actions.shape))
+
+
+def _by_values(
+    family: ValueFamily, inputs: Any, time: Any, allowed: Any, own: Any, draw: Any
+) -> tuple[Any, Any]:
+    """The action, and the next knob."""
+    actions, heads = len(family.task.actions), family.heads
     if family.support:
         odds = run(family.support.network, inputs)
         usual, odds = ndx.max(odds, axis=1, keepdims=True), ndx.where(allowed, odds, -inf)
@@ -39,7 +95,6 @@ def to_onnx(policy: Policy) -> bytes:
     cost, reward = (ndx.reshape(q[..., i], (-1, actions * heads)) for i in (COST, REWARD))
     action_of, head_of = np.divmod(np.arange(actions * heads), heads)
     present = ndx.take(allowed, ndx.asarray(action_of), axis=1)
-    own = ndx.where(step == 0, _dial(policy, budget, draws[:, 0]), knob)[:, None]
     if isinstance(family, BudgetFamily):
         present = present & ((own > -inf) | ndx.asarray(head_of == 0))
         floor = portable.least_budget(ndx, cost, reward, present, family.max_price.item())
@@ -47,23 +102,17 @@ def to_onnx(policy: Policy) -> bytes:
         low, high, p_high = portable.mixtures(
             ndx, cost, reward, present, ndx.maximum(own, floor), HULL_ROUNDS
         )
-        point = ndx.where(draws[:, 1:] < p_high, high, low)[:, 0]
+        point = ndx.where(draw < p_high, high, low)[:, 0]
         next_knob = lookup(family.grid.ravel(), time * heads + lookup(head_of, point))
     else:
         assert isinstance(family, MultiplierFamily)
         worth = reward.astype(ndx.float64) - ndx.asarray(family.multipliers[head_of]) * cost
         among = present & (own == ndx.asarray(head_of.astype(float)))
         point, next_knob = portable.best(ndx, worth, among)[:, 0], own[:, 0]
-    action = lookup(task.actions.decode(action_of), point)
-
-    model = ndx.build(arguments, {"action": action, "next_knob": next_knob})
-    model.producer_name = "budgeted-rl"
-    about = {"certificate": to_json(policy.certificate), "task": to_json(task)}
-    onnx.helper.set_model_props(model, about)
-    return bytes(model.SerializeToString())
+    return lookup(family.task.actions.decode(action_of), point), next_knob
 
 
-def _values(family: Family, inputs: Any, time: Any) -> Any:
+def _values(family: ValueFamily, inputs: Any, time: Any) -> Any:
     each = []
     for q in family.q_functions:
         values = ndx.reshape(run(q.network, inputs), (-1, len(family.task.actions), q.heads, 2))

@@ -5,7 +5,7 @@ from typing import Any
 import ndonnx as ndx
 import numpy as np
 
-from rl.data.observations import PATCH, Part
+from rl.data.observations import PATCH, Layout, Part
 from rl.nets.features import Features
 from rl.nets.network import Backend, Network, forward
 
@@ -31,10 +31,10 @@ def lookup(table: Any, index: Any) -> Any:
     return ndx.take(ndx.asarray(np.asarray(table)), index, axis=0)
 
 
-def network_inputs(features: Features, time: Any) -> tuple[dict[str, Any], Any]:
-    """A graph input for each part of an observation, and what `features` makes of them."""
-    scaler, arguments, columns = features.scaler, {}, []
-    for part in scaler.layout.parts:
+def observation_columns(layout: Layout) -> tuple[dict[str, Any], Any]:
+    """A graph input for each part of an observation, and what `layout.expand` makes of them."""
+    arguments, columns = {}, []
+    for part in layout.parts:
         kind = ndx.utf8 if part.labels else ndx.int64 if part.counts else ndx.float32
         given = ndx.argument(shape=("n", *part.shape), dtype=ndx.uint8 if part.is_bytes else kind)
         arguments[".".join(map(str, ("observation", *part.path)))] = given
@@ -44,10 +44,15 @@ def network_inputs(features: Features, time: Any) -> tuple[dict[str, Any], Any]:
             values = given.astype(ndx.float32)
             values = _patches(part, values) if part.kind == "image" else values
             columns.append(ndx.reshape(values, (-1, part.columns)))
-    state = (ONNX.join(columns) - ndx.asarray(scaler.centre)) / ndx.asarray(scaler.spread)
+    return arguments, ONNX.join(columns)
+
+
+def network_inputs(features: Features, columns: Any, step: Any) -> Any:
+    scaler, time = features.scaler, ndx.minimum(step, features.steps - 1)
+    state = (columns - ndx.asarray(scaler.centre)) / ndx.asarray(scaler.spread)
     if features.encoder:
         state = run(features.encoder, state)
-    return arguments, ONNX.join([state, lookup(features.clock, time)])
+    return ONNX.join([state, lookup(features.clock, time)])
 
 
 def _one_hots(part: Part, given: Any) -> list[Any]:

@@ -13,8 +13,8 @@ from rl.kinds import Array
 from rl.nets.autoencoder import Autoencoder
 from rl.policy.actor import Actor
 from rl.policy.dial import Certificate, Certified
-from rl.policy.families import Family
 from rl.policy.players import Player, with_knobs
+from rl.policy.team import Family
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class Policy:
     @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr(self.certificate.settings).encode())
-        for q in self.family.q_functions:
-            digest.update(q.baseline.tobytes())
+        for array in self.family.signature:
+            digest.update(array.tobytes())
         return digest.hexdigest()[:16]
 
 

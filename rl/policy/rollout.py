@@ -1,5 +1,7 @@
 """The one loop in which a player meets a simulator."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rl.data.transitions import Transitions
@@ -10,29 +12,33 @@ from rl.ops.seeds import stream
 from rl.policy.players import Strategy
 
 
+def check_length(steps: int) -> None:
+    if steps == MAX_HORIZON:
+        raise InputError(
+            f"An episode ran for {MAX_HORIZON:,} steps without ending. "
+            "Set env.horizon to the number of steps in an episode."
+        )
+
+
 def roll_out(
     simulator: Simulator,
     strategy: Strategy,
     episodes: int,
     seed: int,
-    frames: list[Array | str] | None = None,
+    show: Callable[[Array | str], None] | None = None,
 ) -> Transitions:
-    """Play episodes side by side. `frames`, if given, receives what the simulator renders."""
+    """Play episodes side by side. `show`, if given, receives what the simulator renders."""
 
     def film() -> None:
-        if frames is not None and (frame := simulator.frame()) is not None:
-            frames.append(frame)
+        if show and (frame := simulator.frame()) is not None:
+            show(frame)
 
     player = strategy(episodes, stream(seed, "player"))
     observation, allowed = simulator.reset(episodes, stream(seed, "simulator"))
     film()
     running, steps = np.arange(episodes), list[dict[str, Array]]()
     while len(running):
-        if len(steps) == MAX_HORIZON:
-            raise InputError(
-                f"An episode ran for {MAX_HORIZON:,} steps without ending. "
-                "Set env.horizon to the number of steps in an episode."
-            )
+        check_length(len(steps))
         action = player.choose(observation, allowed)
         after = simulator.step(action)
         film()

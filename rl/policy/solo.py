@@ -7,11 +7,14 @@ import numpy as np
 
 from rl.kinds import Array
 from rl.nets.network import kernels
-from rl.policy.families import BudgetFamily, Family, MultiplierFamily
-from rl.policy.players import FamilyPlayer
+from rl.policy.families import BudgetFamily, MultiplierFamily
+from rl.policy.players import FamilyPlayer, TeamPlayer
+from rl.policy.team import Family, Team
 
 
-def player_for(family: Family, rng: np.random.Generator, knob: Array) -> FamilyPlayer:
+def player_for(family: Family, rng: np.random.Generator, knob: Array) -> FamilyPlayer | TeamPlayer:
+    if isinstance(family, Team):
+        return TeamPlayer(family, rng, knob)
     compiled = not family.features.encoder and all(q.network.packed for q in family.q_functions)
     return (SoloPlayer if len(knob) == 1 and compiled else FamilyPlayer)(family, rng, knob)
 

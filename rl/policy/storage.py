@@ -19,17 +19,19 @@ from rl.data.files import (
 )
 from rl.data.task import Task
 from rl.errors import InputError
-from rl.nets import autoencoder
+from rl.nets import autoencoder, controllers
 from rl.nets.features import Features, Scaler
 from rl.nets.network import Architecture, Network
 from rl.nets.q_function import QFunction
 from rl.nets.support import Support
 from rl.policy.dial import Certificate
-from rl.policy.families import BudgetFamily, Family, MultiplierFamily
+from rl.policy.families import BudgetFamily, MultiplierFamily, ValueFamily
 from rl.policy.policy import Policy
+from rl.policy.team import Family, Team
 
 FAMILY, WEIGHTS, CERTIFICATE = "family.json", "weights.safetensors", "certificate.json"
-KINDS: dict[str, type[Family]] = {"budget": BudgetFamily, "multiplier": MultiplierFamily}
+TEAM = "team"
+KINDS: dict[str, type[ValueFamily]] = {"budget": BudgetFamily, "multiplier": MultiplierFamily}
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,51 @@ class _Description:
     support: tuple[Architecture, float] | None
 
 
+@dataclass(frozen=True)
+class _Kind:
+    kind: str
+
+
+@dataclass(frozen=True)
+class _TeamDescription:
+    kind: str
+    task: Task
+    controllers: tuple[controllers.Description, ...]
+
+
 def save_family(folder: Path, family: Family) -> None:
-    features, own = family.features, fields(family)[len(fields(Family)) :]
+    if isinstance(family, Team):
+        _save_team(folder, family)
+    else:
+        _save_values(folder, family)
+
+
+def load_family(folder: Path) -> Family:
+    kind = read_record(folder / FAMILY, _Kind).kind
+    return _load_team(folder) if kind == TEAM else load_values(folder)
+
+
+def _save_team(folder: Path, team: Team) -> None:
+    arrays = {"multipliers": team.multipliers}
+    for i, controller in enumerate(team.controllers):
+        arrays |= nested(f"controller{i}", controller.arrays())
+    write_arrays(folder / WEIGHTS, arrays)
+    described = tuple(controller.description() for controller in team.controllers)
+    write_record(folder / FAMILY, _TeamDescription(TEAM, team.task, described))
+
+
+def _load_team(folder: Path) -> Team:
+    about, arrays = read_record(folder / FAMILY, _TeamDescription), read_arrays(folder / WEIGHTS)
+    with reading(folder / WEIGHTS):
+        members = tuple(
+            described.load(about.task, under(f"controller{i}", arrays))
+            for i, described in enumerate(about.controllers)
+        )
+        return Team(about.task, arrays["multipliers"], members)
+
+
+def _save_values(folder: Path, family: ValueFamily) -> None:
+    features, own = family.features, fields(family)[len(fields(ValueFamily)) :]
     arrays = nested("family", {field.name: getattr(family, field.name) for field in own})
     arrays |= nested("scaler", features.scaler.arrays())
     if features.encoder:
@@ -65,7 +110,7 @@ def save_family(folder: Path, family: Family) -> None:
     write_record(folder / FAMILY, description)
 
 
-def load_family(folder: Path) -> Family:
+def load_values(folder: Path) -> ValueFamily:
     about, arrays = read_record(folder / FAMILY, _Description), read_arrays(folder / WEIGHTS)
     with reading(folder / WEIGHTS):
         encoder = Network(about.encoder, under("encoder", arrays)) if about.encoder else None

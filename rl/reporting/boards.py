@@ -1,16 +1,21 @@
-"""Training curves as TensorBoard event files."""
+"""Every run's curves, for TensorBoard."""
 
-from rl.reporting.results import TENSORBOARD, Results, claim
+from contextlib import closing
+
+from rl.data.boards import Board
+from rl.reporting.results import Results
 
 
 def write_tensorboard(results: Results) -> None:
-    from tensorboard.summary import Writer
-
+    names = "λ = " + results.progress.multiplier.map("{:g}".format).astype(str)
+    tables = (
+        (results.training, ["updates", "loss", "start_reward", "start_cost"]),
+        (results.autoencoder.assign(network="autoencoder"), ["updates", "loss"]),
+        (results.progress.assign(network=names), ["steps", "reward", "cost"]),
+    )
     for index, run in enumerate(results.experiment.runs):
-        writer = Writer(str(claim(results.folder / TENSORBOARD / run.place)))
-        for row in results.training[results.training.run == index].to_dict("records"):
-            for name in "loss", "start_reward", "start_cost":
-                writer.add_scalar(f"{row['network']}/{name}", row[name], int(row["updates"]))
-        for row in results.autoencoder[results.autoencoder.run == index].to_dict("records"):
-            writer.add_scalar("autoencoder/loss", row["loss"], int(row["updates"]))
-        writer.close()
+        with closing(Board(results.folder, run.place)) as board:
+            for table, columns in tables:
+                for network, rows in table[table.run == index].groupby("network"):
+                    for row in rows[columns].to_dict("records"):
+                        board.add(row, columns[0], f"{network}/")

@@ -55,6 +55,10 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
+def shortened(name: str, limit: int = 48) -> str:
+    return name if len(name) <= limit else name[: limit - 1] + "…"
+
+
 def data_url(picture: bytes) -> str:
     kind = "gif" if picture.startswith(b"GIF") else "png"
     return f"data:image/{kind};base64,{b64encode(picture).decode()}"

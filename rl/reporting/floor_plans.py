@@ -13,6 +13,7 @@ from rl.data.transitions import Transitions
 from rl.envs.base import FloorPlan
 from rl.kinds import Array
 from rl.policy.policy import Policy
+from rl.policy.team import Team
 from rl.reporting.canvas import INK, colour, panels
 from rl.reporting.recordings import save_gif
 
@@ -74,7 +75,8 @@ def policy_map(
                 color=colour(0),
                 width=0.008,
             )
-            panel.set_title(f"{budget:g} left to spend")
+            whole = isinstance(policy.family, Team)
+            panel.set_title(f"budget {budget:g}" if whole else f"{budget:g} left to spend")
     caption = "The policy's mean move at each place, at the time when it usually gets there."
     return Exhibit(caption, "policy-map.png")
 
@@ -87,9 +89,17 @@ def _mean_moves(
     for step in np.unique(steps):
         rows = spots[steps == step].repeat(DRAWS_PER_ARROW, axis=0).astype(np.float32)
         n = len(rows)
-        q, allowed = family.values(rows, np.full(n, step)), np.ones((n, len(plan.moves)), bool)
-        knob = family.knob_for(q, allowed, np.full(n, budget), rng.random(n))
-        actions, _ = family.decide(q, allowed, knob, step, rng.random(n))
+        time, budgets, allowed = (
+            np.full(n, step),
+            np.full(n, budget),
+            np.ones((n, len(plan.moves)), bool),
+        )
+        if isinstance(family, Team):
+            actions = family.act(rows, time, allowed, policy.knobs_for(budgets, rng))
+        else:
+            q = family.values(rows, time)
+            knob = family.knob_for(q, allowed, budgets, rng.random(n))
+            actions, _ = family.decide(q, allowed, knob, step, rng.random(n))
         moves[steps == step] = plan.moves[actions].reshape(-1, DRAWS_PER_ARROW, 2).mean(axis=1)
     return moves
 

@@ -11,14 +11,14 @@ from rl.kinds import Array
 from rl.nets.features import fit_scaler
 from rl.ops.bellman import COST, REWARD
 from rl.ops.mixture import upper_hull
-from rl.policy.families import Family
+from rl.policy.families import ValueFamily
 from rl.reporting.canvas import COLOURS, INK, colour, panels
 from rl.reporting.floor_plans import draw_plan
 
 SAMPLE_FLOATS = 2**22
 
 
-def start_hull(folder: Path, family: Family, batch: Transitions) -> Exhibit:
+def start_hull(folder: Path, family: ValueFamily, batch: Transitions) -> Exhibit:
     (q,), (allowed,) = family.look(batch.observation[:1], batch.step[:1], batch.allowed[:1])
     actions = np.flatnonzero(allowed)
     reward, cost = q[actions].reshape(-1, 2).T
@@ -37,7 +37,7 @@ def start_hull(folder: Path, family: Family, batch: Transitions) -> Exhibit:
     return Exhibit(caption, "start-hull.png")
 
 
-def q_histograms(folder: Path, family: Family, batch: Transitions) -> Exhibit:
+def q_histograms(folder: Path, family: ValueFamily, batch: Transitions) -> Exhibit:
     outputs = sum(q.network.shape.outputs for q in family.q_functions)
     rows = _sample(batch, max(outputs, family.task.layout.inputs))
     q = family.values(rows.observation, rows.step)[np.arange(len(rows)), rows.action]
@@ -46,6 +46,13 @@ def q_histograms(folder: Path, family: Family, batch: Transitions) -> Exhibit:
             panel.hist(q[..., signal].ravel().astype(float), 40, color=colour(signal))
             panel.set(xlabel=f"Q, {name} part", yticks=[])
     return Exhibit("Q-values of the collected transitions, over all heads.", "q-values.png")
+
+
+def replay_rewards(folder: Path, batch: Transitions) -> Exhibit:
+    with panels(folder / "replay.png", size=(4.2, 3.6)) as (axes,):
+        axes.hist(batch.reward.astype(np.float32).astype(float), 40, color=colour(REWARD), log=True)
+        axes.set(xlabel="reward of one step", ylabel="steps", title="The replay's rewards")
+    return Exhibit(f"The last {len(batch):,} steps of training.", "replay.png")
 
 
 def explored_states(folder: Path, batch: Transitions, plan: FloorPlan | None) -> Exhibit:

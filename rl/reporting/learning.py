@@ -5,8 +5,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy import special
 
-from rl.reporting.canvas import FAINT, colour
+from rl.reporting.canvas import FAINT, colour, shortened
 from rl.reporting.results import Results
+
+MAX_CURVES = 12
 
 
 def _about(results: Results) -> pd.DataFrame:
@@ -21,7 +23,8 @@ def _about(results: Results) -> pd.DataFrame:
 def curves_table(results: Results) -> pd.DataFrame:
     """A row per online run and point of its learning curve."""
     rows = results.progress.join(_about(results), on="run").astype({"steps": int})
-    return rows[["trial", "env", "learner", "seed", "steps", "reward", "cost", "gate", "task"]]
+    first = ["trial", "env", "learner", "seed", "steps", "reward", "cost"]
+    return rows[[*first, "multiplier", "updates", "gate", "task"]]
 
 
 def transfer_table(results: Results, frontier: pd.DataFrame) -> pd.DataFrame:
@@ -58,14 +61,28 @@ def transfer_summary(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def curves(axes: Axes, rows: pd.DataFrame, column: str, title: str) -> None:
-    """One task's rows of `curves_table`: means across seeds, with 95% intervals."""
-    for i, (trial, own) in enumerate(rows.groupby("trial", sort=False)):
-        groups = own.groupby("steps")[column]
+    """One task's rows of `curves_table`: each seed faintly, under their smoothed mean."""
+    dials = rows.groupby("trial").multiplier.transform("nunique") > 1
+    names = rows.trial + (", λ = " + rows.multiplier.map("{:g}".format)).where(dials, "")
+    for i, (name, own) in enumerate(list(rows.groupby(names, sort=False))[:MAX_CURVES]):
+        raw = own.pivot_table(column, "steps", "seed")
+        if raw.empty:
+            continue
+        groups = smoothed(raw).stack().groupby("steps")
         mean, half = groups.mean(), half_width(groups)
         low, high = ((mean + s * half).clip(own[column].min(), own[column].max()) for s in (-1, 1))
-        axes.plot(mean.index, mean, color=colour(i), label=trial)
-        axes.fill_between(mean.index, low, high, color=colour(i), alpha=0.13, lw=0)
+        axes.plot(raw.index, raw, color=colour(i), alpha=0.3, lw=0.6)
+        axes.plot(mean.index, mean, color=colour(i), lw=2, label=shortened(str(name)), zorder=3)
+        axes.fill_between(mean.index, low, high, color=colour(i), alpha=0.1, lw=0)
     axes.set(xlabel="environment steps", ylabel=column, title=title)
+    axes.locator_params(axis="x", nbins=6)
+
+
+def smoothed(raw: pd.DataFrame) -> pd.DataFrame:
+    """A centred mean over a seventh of the points. It narrows at the ends, so they stay put."""
+    last, reach = len(raw) - 1, max(1, len(raw) // 14)
+    spans = ((i, min(reach, i, last - i)) for i in range(len(raw)))
+    return pd.DataFrame([raw.iloc[i - r : i + r + 1].mean() for i, r in spans], raw.index)
 
 
 def choices(results: Results) -> pd.DataFrame:

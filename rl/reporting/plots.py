@@ -55,7 +55,8 @@ def cost_against_budget(axes: Axes, table: pd.DataFrame) -> None:
             rows.budget, rows.cost_low, rows.cost_high, color=colour(i), alpha=0.2, lw=0
         )
         axes.plot(rows.budget, rows.raw_cost, ":", color=colour(i))
-    axes.plot([], [], ":", color=FAINT, label="raw dial, before calibration")
+    if table.raw_cost.notna().any():
+        axes.plot([], [], ":", color=FAINT, label="raw dial, before calibration")
     axes.set(xlabel="budget", ylabel=_named(table, "cost"), title="Is the budget kept?")
     legend(axes)
 
@@ -93,20 +94,27 @@ def calibration(axes: Axes, run: RunRecord, certificate: Certificate) -> None:
     axes.legend()
 
 
-def training(axes: list[Axes], curves: pd.DataFrame, autoencoder: pd.DataFrame) -> None:
-    """A line for each seed and network."""
-    titles = {
+def training_titles(curves: pd.DataFrame) -> dict[str, str]:
+    """Some learners estimate only the one signal that they seek."""
+    if curves.start_cost.isna().all():
+        return {"loss": "The critic's error", "start_reward": "Value expected at the start"}
+    return {
         "loss": "Bellman error",
         "start_reward": "Reward expected at the start",
         "start_cost": "Cost expected at the start",
     }
+
+
+def training(axes: list[Axes], curves: pd.DataFrame, autoencoder: pd.DataFrame) -> None:
+    """A line for each seed and network."""
+    titles = training_titles(curves)
     for panel, (name, title) in zip(axes, titles.items(), strict=False):
         for _, rows in curves.groupby(["run", "network"]):
             panel.plot(rows.iteration, rows[name], color=colour(0), lw=1, alpha=0.7)
         panel.set(xlabel="iteration", title=title)
     for _, rows in autoencoder.groupby("run"):
-        axes[3].plot(rows.updates, rows.loss, ".-", ms=2, color=colour(2), lw=1, alpha=0.7)
-        axes[3].set(xlabel="gradient step", title="Autoencoder error")
+        axes[-1].plot(rows.updates, rows.loss, ".-", ms=2, color=colour(2), lw=1, alpha=0.7)
+        axes[-1].set(xlabel="gradient step", title="Autoencoder error")
 
 
 def _named(table: pd.DataFrame, signal: str) -> str:

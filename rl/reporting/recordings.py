@@ -24,7 +24,7 @@ def exhibit(
     if isinstance(frames[0], str):
         text = Text.from_ansi("\n".join(map(str, frames))).plain
         return Exhibit(caption, text=text[:MAX_CHARACTERS] + "…" * (len(text) > MAX_CHARACTERS))
-    pictures = [_picture(np.asarray(frame)) for frame in frames[:: -(-len(frames) // MAX_FRAMES)]]
+    pictures = [picture_of(np.asarray(frame)) for frame in frames[:: -(-len(frames) // MAX_FRAMES)]]
     save_gif(path, pictures, milliseconds=int(np.clip(4000 / len(pictures), 50, 400)))
     return Exhibit(caption, path.name)
 
@@ -36,11 +36,11 @@ def save_gif(path: Path, frames: Sequence[Image.Image], milliseconds: int) -> No
         )
 
 
-def _picture(frame: Array) -> Image.Image:
+def picture_of(frame: Array, least: int = LEAST_SIDE, most: int = MAX_SIDE) -> Image.Image:
     picture = Image.fromarray(frame.astype(np.uint8)).convert("RGB")
-    if (zoom := LEAST_SIDE // max(picture.size)) > 1:
+    if (zoom := least // max(picture.size)) > 1:
         return picture.resize(
             (picture.width * zoom, picture.height * zoom), Image.Resampling.NEAREST
         )
-    picture.thumbnail((MAX_SIDE, MAX_SIDE))
+    picture.thumbnail((most, most))
     return picture

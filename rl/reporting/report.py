@@ -102,8 +102,10 @@ def _trial(results: Results, rows: pd.DataFrame, detailed: bool) -> TrialView:
         table["and on average by"] = rows.over_budget_by.map(cost)
     if rows.unfamiliar_share.notna().all():
         table["unfamiliar steps"] = rows.unfamiliar_share.map("{:.1%}".format)
-    table["raw dial's reward"] = rows.raw_reward.map(f"{{:,.{decimals(rows.reward_high)}f}}".format)
-    table["raw dial's cost"] = rows.raw_cost.map(cost)
+    if rows.raw_cost.notna().all():
+        reward = f"{{:,.{decimals(rows.reward_high)}f}}".format
+        table["raw dial's reward"] = rows.raw_reward.map(reward)
+        table["raw dial's cost"] = rows.raw_cost.map(cost)
     if not detailed:
         return TrialView(name, rows, table, runs, None, None)
     episodes, curves, autoencoder = (
@@ -115,7 +117,8 @@ def _trial(results: Results, rows: pd.DataFrame, detailed: bool) -> TrialView:
         plots.calibration(axes[-1], *runs[0])
         if not logged:
             plots.cost_spread(axes[0], rows, episodes[episodes.dial == "calibrated"])
-    with panels(training, 3 + bool(len(autoencoder)), (2.8, 2.5), columns=4) as axes:
+    count = len(plots.training_titles(curves)) + bool(len(autoencoder))
+    with panels(training, count, (2.8, 2.5), columns=4) as axes:
         plots.training(axes, curves, autoencoder)
     pictures = data_url(evidence.getvalue()), data_url(training.getvalue())
     return TrialView(name, rows, table, runs, *pictures)

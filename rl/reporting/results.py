@@ -14,7 +14,7 @@ from rl.policy.dial import Certificate
 from rl.policy.storage import CERTIFICATE
 
 SETTINGS, FRONTIER, REPORT = "settings.json", "frontier.csv", "report.html"
-POLICIES, MEDIA, TENSORBOARD = "policies", "media", "tensorboard"
+POLICIES, MEDIA = "policies", "media"
 EPISODES = "tables/episodes.parquet"
 TRAINING = "tables/training.parquet"
 AUTOENCODER = "tables/autoencoder.parquet"
@@ -23,10 +23,11 @@ CURVES, TRANSFER = "curves.csv", "transfer.csv"
 OCCASIONAL = (AUTOENCODER, PROGRESS, SELECTION, CURVES, TRANSFER)  # not every experiment has them
 NO_ROWS: dict[str, dict[str, type]] = {
     AUTOENCODER: {"updates": int, "loss": float},
-    PROGRESS: {"steps": int, "reward": float, "cost": float, "gate": float},
+    PROGRESS: {"steps": int, "reward": float, "cost": float, "gate": float}
+    | {"updates": float, "multiplier": float},
     SELECTION: {"steps": int, "source": str, "error": float, "chosen": bool},
 }
-STAMP = ".generated"
+ABSENT = {PROGRESS: {"updates": float("nan"), "multiplier": 0.0}}  # columns that a table may lack
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,21 @@ class RunRecord:
 
 
 @dataclass(frozen=True)
+class Unfinished:
+    """A trial that has no results."""
+
+    task: str
+    trial: str
+    status: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class Experiment:
     name: str
     versions: dict[str, str]
     runs: tuple[RunRecord, ...]
+    unfinished: tuple[Unfinished, ...] = ()
 
     @property
     def warnings(self) -> list[str]:
@@ -66,7 +78,8 @@ class Experiment:
             for text in *run.collected.warnings, *run.evaluated.warnings:
                 trials.setdefault(text, {})[run.trial] = None
         count = len({run.trial for run in self.runs})
-        return [
+        skipped = (each for each in self.unfinished if each.status == "skipped")
+        return [f"Skipped {each.trial}: {each.reason}" for each in skipped] + [
             text if len(some) == count else f"{listed(some, 3)}: {text}"
             for text, some in trials.items()
         ]
@@ -100,7 +113,10 @@ def _table(folder: Path, name: str) -> pd.DataFrame:
     if name in NO_ROWS and not (folder / name).exists():
         columns = NO_ROWS[name] | {"run": int}
         return pd.DataFrame(columns=list(columns)).astype(columns)
-    return read_table(folder / name)
+    table = read_table(folder / name)
+    return table.assign(
+        **{key: value for key, value in ABSENT.get(name, {}).items() if key not in table}
+    )
 
 
 def data_stage(jobs: dict[str, str]) -> str:
@@ -108,8 +124,10 @@ def data_stage(jobs: dict[str, str]) -> str:
     return "collect" if "collect" in jobs else "fit"
 
 
-def claim(folder: Path) -> Path:
-    """Make a folder that the next analysis of this name may delete."""
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / STAMP).touch()
-    return folder
+def run_behind(policy: Path) -> RunRecord | None:
+    """For a policy folder that lies in its results."""
+    for folder in policy.parents[2:3]:
+        if (folder / SETTINGS).is_file():
+            runs = read_record(folder / SETTINGS, Experiment).runs
+            return next((run for run in runs if folder / POLICIES / run.place == policy), None)
+    return None

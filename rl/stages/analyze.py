@@ -1,7 +1,6 @@
 """Gather every trial and seed into results/<name>/, and write the report from what is there."""
 
 import platform
-import re
 import shutil
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -9,7 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from rl.data.files import read_record, write_record
+from rl.data.boards import TENSORBOARD
+from rl.data.files import STAMP, claim, read_record, write_record
 from rl.data.summaries import (
     COLLECTED,
     CURVES,
@@ -19,6 +19,7 @@ from rl.data.summaries import (
     REFERENCE,
     SELECTION,
     SUMMARY,
+    TRAINING,
     Calibrated,
     Collected,
     Evaluated,
@@ -26,6 +27,7 @@ from rl.data.summaries import (
     Rendered,
 )
 from rl.data.tables import read_table, write_table
+from rl.data.words import slug
 from rl.nets import autoencoder
 from rl.planning.job import Job
 from rl.planning.locations import CACHE
@@ -42,6 +44,7 @@ PACKAGES = (
     "numpy",
     "scipy",
     "snakemake",
+    "stable-baselines3",
     "torch",
 )
 
@@ -52,9 +55,9 @@ def run(job: Job, threads: int) -> None:
     places = _folder_names([entry["trial"] for entry in entries])
     runs = tuple(_gather(folder, entry, places[entry["trial"]]) for entry in entries)
     versions = {"python": platform.python_version()} | {name: _version(name) for name in PACKAGES}
-    write_record(
-        folder / results.SETTINGS, results.Experiment(job.settings["name"], versions, runs)
-    )
+    unfinished = tuple(results.Unfinished(**each) for each in job.settings["unfinished"])
+    experiment = results.Experiment(job.settings["name"], versions, runs, unfinished)
+    write_record(folder / results.SETTINGS, experiment)
     for name, stage, file in (
         (results.EPISODES, "evaluate", EPISODES),
         (results.TRAINING, "fit", CURVES),
@@ -62,8 +65,8 @@ def run(job: Job, threads: int) -> None:
         (results.PROGRESS, "fit", PROGRESS),
         (results.SELECTION, "fit", SELECTION),
     ):
-        paths = {i: _cached(e, stage) / file for i, e in enumerate(entries) if stage in e["jobs"]}
-        tables = [read_table(path).assign(run=i) for i, path in paths.items() if path.exists()]
+        paths = [(i, f / file) for i, entry in enumerate(entries) for f in _each(entry, stage)]
+        tables = [read_table(path).assign(run=i) for i, path in paths if path.exists()]
         if tables:
             write_table(folder / name, pd.concat(tables, ignore_index=True))
 
@@ -79,8 +82,8 @@ def _clear(folder: Path) -> None:
         marker.unlink()
     for name in results.OCCASIONAL if (folder / results.SETTINGS).exists() else ():
         (folder / name).unlink(missing_ok=True)
-    for parent in results.POLICIES, results.MEDIA, results.TENSORBOARD:
-        for stamp in (folder / parent).glob(f"*/seed*/{results.STAMP}"):
+    for parent in results.POLICIES, results.MEDIA, TENSORBOARD:
+        for stamp in (folder / parent).glob(f"*/seed*/{STAMP}"):
             shutil.rmtree(stamp.parent)
             if not any(stamp.parents[1].iterdir()):
                 stamp.parents[1].rmdir()
@@ -88,15 +91,18 @@ def _clear(folder: Path) -> None:
 
 def _gather(folder: Path, entry: dict[str, Any], trial_folder: str) -> results.RunRecord:
     place = f"{trial_folder}/seed{entry['seed']}"
-    policy = results.claim(folder / results.POLICIES / place)
+    policy = claim(folder / results.POLICIES / place)
     shutil.copytree(_cached(entry, "calibrate") / POLICY, policy, dirs_exist_ok=True)
     if "fit_autoencoder" in entry["jobs"]:
         for name in autoencoder.DESCRIPTION, autoencoder.WEIGHTS, REFERENCE:
             shutil.copy(_cached(entry, "fit_autoencoder") / name, policy)
+    for i, fit in enumerate(_each(entry, "fit")):
+        if (fit / TRAINING).exists():
+            shutil.copytree(fit / TRAINING, policy / TRAINING / str(i), dirs_exist_ok=True)
     rendered = None
     if "render" in entry["jobs"]:
         rendered = read_record(_cached(entry, "render") / SUMMARY, Rendered)
-        media = results.claim(folder / results.MEDIA / place)
+        media = claim(folder / results.MEDIA / place)
         for exhibit in (*rendered.behaviour, *rendered.learning):
             if exhibit.file:
                 shutil.copy(_cached(entry, "render") / exhibit.file, media)
@@ -113,16 +119,21 @@ def _gather(folder: Path, entry: dict[str, Any], trial_folder: str) -> results.R
     )
 
 
+def _each(entry: dict[str, Any], stage: str) -> list[Path]:
+    """A stage's folders: `fit` has one for each of an online learner's multipliers."""
+    jobs = entry["jobs"].items()
+    return [CACHE / stage / key for role, key in jobs if role.partition(".")[0] == stage]
+
+
 def _cached(entry: dict[str, Any], stage: str) -> Path:
-    return CACHE / stage / str(entry["jobs"][stage])
+    return _each(entry, stage)[0]
 
 
 def _folder_names(trials: list[str]) -> dict[str, str]:
     """A safe and distinct name for each trial."""
     names: dict[str, str] = {}
     for trial in dict.fromkeys(trials):
-        name = re.sub(r"[^\w.]+", "-", trial.replace("learner=", ""), flags=re.ASCII)
-        name = name[:80].strip("-.").lower() or "trial"
+        name = slug(trial.replace("learner=", ""))
         names[trial] = f"{name}~{len(names)}" if name in names.values() else name
     return names
 

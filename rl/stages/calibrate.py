@@ -16,11 +16,12 @@ from rl.kinds import Array
 from rl.ops.seeds import derive
 from rl.planning.job import Job
 from rl.policy.dial import Certificate
-from rl.policy.families import Family
+from rl.policy.families import ValueFamily
 from rl.policy.players import at_setting
 from rl.policy.policy import Policy
 from rl.policy.runner import Runner
 from rl.policy.storage import load_family, save_policy
+from rl.policy.team import Family, joined
 from rl.progress import Progress
 from rl.stages.entry import main
 
@@ -28,11 +29,11 @@ EPISODES_WITHOUT_COST = 100  # for each setting, where there is nothing to bound
 
 
 def run(job: Job, threads: int) -> None:
-    family = load_family(job.input("fit"))
+    family = joined([load_family(folder) for folder in job.all_inputs("fit")])
     labels = [family.label(setting) for setting in range(len(family.knobs))]
     certificate, summary = (
         _from_logs(job, family, labels)
-        if family.task.logged
+        if family.task.logged and isinstance(family, ValueFamily)
         else _by_simulation(job, family, labels, threads)
     )
     save_policy(job.folder / POLICY, Policy(family, certificate))
@@ -65,7 +66,7 @@ def _by_simulation(
     return found.certificate, Calibrated(tuple(cost), tuple(reward), played, sum(steps))
 
 
-def _from_logs(job: Job, family: Family, labels: list[str]) -> tuple[Certificate, Calibrated]:
+def _from_logs(job: Job, family: ValueFamily, labels: list[str]) -> tuple[Certificate, Calibrated]:
     gamma, gamma_c, seed = (job.settings[key] for key in ("gamma", "gamma_c", "seed"))
     batch = affordable(read_transitions(job.input("data") / CALIBRATION_SET), family.heads)
     evaluator = Evaluator(family, batch, job.settings["updates"])

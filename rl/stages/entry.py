@@ -117,7 +117,7 @@ def _by_hand(stage: str) -> None:
     prefer(Path("conf"))
     sys.argv[1:] = map(for_hydra, sys.argv[1:])
     note_request()
-    for plan in [make_plan(overrides) for overrides in requests]:
+    for plan in [make_plan(overrides, last=stage) for overrides in requests]:
         for job in run_here(plan, stage):
             print(job.folder)
 

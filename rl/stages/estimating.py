@@ -11,11 +11,13 @@ from rl.kinds import Array
 from rl.ops.bellman import COST, REWARD
 from rl.ops.seeds import derive
 from rl.planning.job import Job
+from rl.policy.families import ValueFamily
 from rl.policy.policy import Policy
 
 
 def estimate(job: Job, policy: Policy, budgets: list[float]) -> tuple[dict[str, Array], Evaluated]:
     family, data, refits = policy.family, job.input("data"), job.settings["refits"]
+    assert isinstance(family, ValueFamily)
     discounts = job.settings["gamma"], job.settings["gamma_c"]
     batch = affordable(read_transitions(data / EVALUATION_SET), family.heads)
     evaluator = Evaluator(family, batch, job.settings["updates"])

@@ -16,6 +16,7 @@ from rl.nets.autoencoder import load_autoencoder
 from rl.ops.seeds import derive
 from rl.planning.job import Job
 from rl.policy.checks import check_max_cost
+from rl.policy.families import ValueFamily
 from rl.policy.players import on_raw_dial
 from rl.policy.policy import Policy, on_dial
 from rl.policy.runner import Runner
@@ -46,10 +47,9 @@ def _simulate(
     judged = "fit_autoencoder" in job.inputs
     autoencoder = load_autoencoder(job.input("fit_autoencoder")) if judged else None
     episodes = job.settings["evaluate"]["episodes"]
-    dials = {
-        "calibrated": (partial(on_dial, policy), episodes),
-        "raw": (partial(on_raw_dial, policy.family), max(2, int(RAW_SHARE * episodes))),
-    }
+    dials = {"calibrated": (partial(on_dial, policy), episodes)}
+    if isinstance(policy.family, ValueFamily):
+        dials["raw"] = partial(on_raw_dial, policy.family), max(2, int(RAW_SHARE * episodes))
     # All budgets share one stream, so a budget's numbers don't depend on which others are run.
     seed, parts = derive(job.settings["seed"], "evaluate"), []
     with Runner(env, threads) as runner:

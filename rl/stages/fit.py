@@ -7,11 +7,22 @@ import numpy as np
 
 from rl.data.checkpoints import Checkpoints
 from rl.data.files import write_record
-from rl.data.summaries import COLLECTED, CURVES, PROGRESS, SUMMARY, TRANSITIONS, Collected, Fitted
+from rl.data.summaries import (
+    COLLECTED,
+    CURVES,
+    PROGRESS,
+    SUMMARY,
+    TRAINING,
+    TRANSITIONS,
+    Collected,
+    Fitted,
+)
 from rl.data.tables import write_table
 from rl.data.transitions import read_transitions, write_transitions
 from rl.learners.base import Fit, Learner, Problem, resolved
+from rl.learners.coaching import train
 from rl.learners.online import OnlineLearner, World
+from rl.learners.saved import save_run, saved_run
 from rl.learners.selection import choice_points
 from rl.learners.support import cautious, fit_support
 from rl.nets.autoencoder import load_autoencoder
@@ -19,9 +30,11 @@ from rl.nets.features import Features, clock_steps, fit_scaler
 from rl.ops.seeds import derive
 from rl.planning.job import Job
 from rl.policy.checks import check_horizon, seed_warnings
+from rl.policy.families import ValueFamily
 from rl.policy.storage import save_family
 from rl.stages.entry import main
 from rl.stages.sources import library_of, write_selection
+from rl.stages.watching import watcher_of
 
 
 def run(job: Job, threads: int) -> None:
@@ -60,28 +73,31 @@ def _on_the_batch(job: Job, learner: Learner) -> Fit:
         support = fit_support(problem, settings["support"])
         problem = cautious(problem, support, settings["caution"])
     fit = learner.fit(problem)
+    assert isinstance(fit.family, ValueFamily)
     return fit._replace(family=replace(fit.family, support=support))
 
 
 def _in_the_simulator(job: Job, learner: OnlineLearner) -> Fit:
-    env, settings = job.choice("env"), job.settings
-    with closing(env.open()) as simulator, closing(env.open()) as judge:
-        warnings, library = seed_warnings(judge), library_of(job)
-        world = World(
-            simulator,
-            judge,
-            derive(settings["seed"], "fit"),
-            settings["gamma"],
-            settings["gamma_c"],
-            resolved(settings["device"]),
-            Checkpoints(job.scratch),
-            library,
-        )
-        fit, batch, progress, selections = learner.interact(world)
+    settings, library = job.settings, library_of(job)
+    world = World(
+        job.choice("env"),
+        derive(settings["seed"], "fit"),
+        settings["gamma"],
+        settings["gamma_c"],
+        resolved(settings["device"]),
+        Checkpoints(job.scratch),
+        library,
+        saved_run(learner).knowledge() if learner.start_from else None,
+        watcher_of(job),
+    )
+    with closing(world):
+        warnings = seed_warnings(world.judge)
+        fit, batch, progress, selections, knowledge = train(learner, world)
     if batch.episodes > 1:  # the end of training may have cut the last one
         check_horizon(batch.take(batch.episode < batch.episodes - 1))
     if library:
         write_selection(job, library, selections)
+    save_run(job.folder / TRAINING, learner, batch.task, knowledge)
     write_table(job.folder / PROGRESS, progress)
     write_transitions(job.folder / TRANSITIONS, batch)
     write_record(job.folder / COLLECTED, Collected(batch.episodes, len(batch), warnings))

@@ -6,17 +6,18 @@ from functools import partial
 import numpy as np
 
 from rl.data.files import write_record
-from rl.data.summaries import POLICY, SUMMARY, TRANSITIONS, Exhibit, Rendered
+from rl.data.summaries import POLICY, PROGRESS, SUMMARY, TRANSITIONS, Exhibit, Rendered
 from rl.data.transitions import read_transitions
 from rl.envs.base import Environment
 from rl.errors import InputError
 from rl.kinds import Array
 from rl.ops.seeds import derive
 from rl.planning.job import Job
+from rl.policy.families import ValueFamily
 from rl.policy.policy import Policy, on_dial
 from rl.policy.rollout import roll_out
 from rl.policy.storage import read_policy
-from rl.reporting import choices, floor_plans, insides, recordings
+from rl.reporting import choices, floor_plans, insides, portraits, recordings
 from rl.stages.budgets import budgets_of
 from rl.stages.entry import main
 
@@ -53,12 +54,16 @@ def run(job: Job, threads: int) -> None:
         except InputError as error:
             # A missing display library should not cost the user a finished policy's report.
             behaviour = [Exhibit("No recordings, since rendering failed.", text=str(error))]
-    learning = (
-        insides.start_hull(job.folder, policy.family, batch),
-        insides.q_histograms(job.folder, policy.family, batch),
-        insides.explored_states(job.folder, batch, plan),
-    )
-    write_record(job.folder / SUMMARY, Rendered(tuple(behaviour), learning))
+    if not plan and (plane := portraits.plane_of(batch)):
+        behaviour.append(portraits.portraits(job.folder, policy, plane))
+    learning = []
+    if isinstance(family := policy.family, ValueFamily):
+        learning.append(insides.start_hull(job.folder, family, batch))
+        learning.append(insides.q_histograms(job.folder, family, batch))
+    if (job.input("data") / PROGRESS).exists():
+        learning.append(insides.replay_rewards(job.folder, batch))
+    learning.append(insides.explored_states(job.folder, batch, plan))
+    write_record(job.folder / SUMMARY, Rendered(tuple(behaviour), tuple(learning)))
 
 
 def _recordings(
@@ -70,7 +75,7 @@ def _recordings(
             for take in range(episodes):
                 frames: list[Array | str] = []
                 strategy = partial(on_dial, policy, budget)
-                episode = roll_out(simulator, strategy, 1, derive(seed, take), frames)
+                episode = roll_out(simulator, strategy, 1, derive(seed, take), frames.append)
                 if not frames:
                     return []
                 path = job.folder / f"budget{i}-episode{take}.gif"

@@ -9,14 +9,14 @@ from rl.learners.selection import Library
 from rl.nets.autoencoder import load_autoencoder
 from rl.ops.seeds import stream
 from rl.planning.job import Job
-from rl.policy.storage import load_family
+from rl.policy.storage import load_values
 
 
 def library_of(job: Job) -> Library | None:
     if not (transfer := job.settings.get("transfer")):
         return None
     labels = transfer["sources"]
-    families = tuple(load_family(job.input(f"source {label}")) for label in labels)
+    families = tuple(load_values(job.input(f"source {label}")) for label in labels)
     judged = labels if transfer["method"] == "autoencoder" else []
     autoencoders = tuple(load_autoencoder(job.input(f"autoencoder {label}")) for label in judged)
     drawn = int(stream(job.settings["seed"], "source", transfer["target"]).integers(len(labels)))

@@ -6,6 +6,7 @@ import pytest
 
 from rl.data.transitions import concatenate
 from rl.envs.classic import CartPole
+from rl.learners.coaching import train
 from rl.learners.dqn import Dqn
 from rl.learners.gate import Gate
 from rl.learners.online import World
@@ -14,7 +15,7 @@ from rl.learners.selection import Library
 from rl.nets.features import Features, fit_scaler
 from rl.nets.joining import mixed, rescaled
 from rl.nets.network import Architecture, Network, initial_weights
-from tests.learners.test_contract import Killed, Mortal, stored
+from tests.learners.test_fitted import Killed, Mortal, stored
 from tests.support import play, same_arrays, setting_means, toy
 
 BRIEF = Dqn(steps=900, warmup=100)
@@ -22,7 +23,7 @@ BRIEF = Dqn(steps=900, warmup=100)
 
 def world(env, seed=0, source=None, **more):
     library = source and Library("random", (source,), (), 0)
-    return World(env.open(), env.open(), seed, library=library, **more)
+    return World(env, seed, library=library, **more)
 
 
 def gamble(reward):
@@ -31,12 +32,12 @@ def gamble(reward):
 
 @cache
 def gambler():
-    return BRIEF.interact(world(gamble(1))).fit.family
+    return train(BRIEF, world(gamble(1))).fit.family
 
 
 @pytest.mark.parametrize("reward", [1e-4, -1e5])
 def test_it_learns_a_trivial_task_at_any_scale_with_its_cost(reward):
-    learned = BRIEF.interact(world(gamble(reward)))
+    learned = train(BRIEF, world(gamble(reward)))
     best = [10 * reward, 10] if reward > 0 else [0, 0]
     assert setting_means(gamble(reward), learned.fit.family, 20)[0] == pytest.approx(best)
     assert learned.progress["steps"].tolist() == list(range(0, 901, 45))
@@ -45,13 +46,13 @@ def test_it_learns_a_trivial_task_at_any_scale_with_its_cost(reward):
 
 def test_it_obeys_masks_and_balances_a_pole():
     masked = toy("Masked", {"where": "info"}, horizon=5)
-    assert setting_means(masked, BRIEF.interact(world(masked)).fit.family, 64)[0, 0] > 7.5
-    assert Dqn(steps=5000).interact(world(CartPole(), 100)).progress["reward"].max() > 150
+    assert setting_means(masked, train(BRIEF, world(masked)).fit.family, 64)[0, 0] > 7.5
+    assert train(Dqn(steps=5000), world(CartPole(), 100)).progress["reward"].max() > 150
 
 
 def test_a_helpful_source_gives_a_head_start_and_the_gate_closes_on_a_misleading_one():
     late = replace(BRIEF, warmup=450)
-    helped, misled = (late.interact(world(gamble(r), 1, gambler())).progress for r in (2, -1))
+    helped, misled = (train(late, world(gamble(r), 1, gambler())).progress for r in (2, -1))
     assert (helped["reward"][6], helped["gate"][6]) == pytest.approx((20, 1))
     assert misled["gate"][6:].max() < 0.01
     assert misled["reward"][-1] == 0
@@ -60,11 +61,11 @@ def test_a_helpful_source_gives_a_head_start_and_the_gate_closes_on_a_misleading
 @pytest.mark.parametrize("transfer", [False, True])
 def test_training_killed_again_and_again_ends_the_same(transfer, tmp_path):
     learner, source = replace(BRIEF, steps=500, capacity=300), gambler() if transfer else None
-    expected = learner.interact(world(gamble(3), 0, source))
+    expected = train(learner, world(gamble(3), 0, source))
     for deaths in range(100):  # noqa: B007
         try:
-            mortal = Mortal(tmp_path / "kept", lives=7)
-            resumed = learner.interact(world(gamble(3), 0, source, checkpoints=mortal))
+            mortal = Mortal(tmp_path / "kept", lives=3)
+            resumed = train(learner, world(gamble(3), 0, source, checkpoints=mortal))
             break
         except Killed:
             continue

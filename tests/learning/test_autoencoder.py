@@ -8,7 +8,7 @@ from rl.data.checkpoints import Checkpoints
 from rl.envs.corridors import Corridors
 from rl.learners.autoencoder import FitAutoencoder
 from rl.nets.autoencoder import load_autoencoder, save_autoencoder
-from tests.learners.test_contract import Killed, Mortal
+from tests.learners.test_fitted import Killed, Mortal
 from tests.support import play, run_pipeline
 
 

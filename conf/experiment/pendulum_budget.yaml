@@ -1,0 +1,10 @@
+# @package _global_
+# A budget dial for continuous control: torque above 1 has a cost.
+defaults:
+  - override /env: pendulum
+  - override /learner: sac
+env: { free_torque: 1 }
+learner: { steps: 12000, evaluations: 12, multipliers: [0, 4, 16, 64] }
+evaluate: { episodes: 500 }
+sweep:
+  seed: 0,1,2

@@ -1,0 +1,93 @@
+"""Play a policy's episodes in a window, or save them as a video."""
+
+import argparse
+from contextlib import closing
+from functools import partial
+from math import inf, isnan
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rl.errors import InputError
+
+if TYPE_CHECKING:
+    from rl.envs.base import Source
+
+EXAMPLES = """
+  brl watch results/default/policies/mftq/seed0 --budget 0.3 --fps 3
+  brl watch results/pendulum/policies/sac/seed0 --video pendulum.gif
+  brl watch results/default/policies/mftq/seed0 env.noise=0.5     in a changed task
+  brl watch copied_policy env=corridors                           away from its results
+"""
+MAX_FPS = 1000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("policy", type=Path, help="a policy folder")
+    parser.add_argument("-b", "--budget", type=float, default=inf, help="default: no limit")
+    parser.add_argument("--episodes", type=int, default=3, help="default: 3")
+    parser.add_argument("--fps", type=float, help="default: 30, or 3 for short episodes")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--video", type=Path, help="a .gif, or with ffmpeg a .mp4 or .webm")
+    parser.add_argument("-f", "--force", action="store_true", help="replace an existing video")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from rl.envs.base import Environment
+    from rl.ops.seeds import derive
+    from rl.policy.policy import on_dial
+    from rl.policy.rollout import roll_out
+    from rl.policy.storage import policy_folder, read_policy
+    from rl.reporting.screens import Closed, Film, Window
+
+    if isnan(budget := arguments.budget) or arguments.episodes < 1:
+        raise InputError("--budget must be a number, and --episodes at least 1.")
+    if arguments.fps is not None and not 0.01 <= arguments.fps <= MAX_FPS:
+        raise InputError(f"--fps must be from 0.01 to {MAX_FPS}.")
+    if (video := arguments.video) and video.exists() and not arguments.force:
+        raise InputError(f"{video} exists. Add --force to replace it.")
+    folder = policy_folder(arguments.policy)
+    policy, env = read_policy(folder), _task_of(folder.resolve(), arguments.overrides)
+    if not isinstance(env, Environment):
+        raise InputError("This policy learned from logs. Name a simulator for it, with env=.")
+    fps = arguments.fps or (3 if (policy.family.task.horizon or inf) <= 30 else 30)
+    # The window comes first, since a simulator that renders turns the display off.
+    screen = Film(video, fps) if video else Window(f"{folder}, budget {budget:g}", fps)
+    with closing(screen), closing(env.open(render=True)) as simulator:
+        if part := simulator.task.difference(policy.family.task):
+            raise InputError(f"This task differs from the policy's in its {part}.")
+        print(f"Budget {budget:g}; certified: {policy.certified(budget)}.")
+        for i in range(arguments.episodes):
+            seed, strategy = derive(arguments.seed, "watch", i), partial(on_dial, policy, budget)
+            try:
+                episode = roll_out(simulator, strategy, 1, seed, screen.show)
+            except Closed:
+                return 0
+            if not screen.frames:
+                raise InputError(
+                    "This task draws nothing. Give it an rgb_array or ansi render mode."
+                )
+            reward, cost = episode.reward.sum(), episode.cost.sum()
+            print(f"Episode {i + 1}: reward {reward:.4g}, cost {cost:.4g}, {len(episode)} steps.")
+        if isinstance(screen, Film):
+            screen.save()
+            print(f"Wrote {video}.")
+    return 0
+
+
+def _task_of(policy: Path, overrides: list[str]) -> "Source":
+    """The one that the overrides name, or else the policy's own with their changes."""
+    from rl.planning.composing import apply
+    from rl.planning.overrides import parse
+    from rl.planning.runs import expand
+    from rl.planning.validation import build_choice
+    from rl.reporting.results import run_behind
+
+    typed = parse(overrides)
+    if any(key.partition(".")[0] != "env" or len(values) > 1 for key, values in typed.items()):
+        raise InputError("Only env and its keys can be set here, each to one value.")
+    if "env" in typed:
+        return expand(overrides, Path("conf"))[0].env
+    if (run := run_behind(policy)) is None:
+        raise InputError(f"{policy} is not in a results folder, so name its task: add env=NAME.")
+    changes = {key: value for key, (value,) in typed.items()}
+    return build_choice(apply({"env": run.settings["env"]}, changes)["env"], "env")

@@ -1,0 +1,137 @@
+"""Tabular Q-learning (Watkins, 1989), with an ε schedule."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from annotated_types import Gt, Le
+
+from rl.data.files import nested, under
+from rl.data.task import Task
+from rl.data.transitions import Transitions
+from rl.errors import InputError
+from rl.kinds import Array, Probability
+from rl.learners.online import OnlineLearner, Point, Trainee, World
+from rl.learners.stepping import Stepper
+from rl.nets.controllers import TableController
+from rl.nets.schedule import falling
+from rl.ops.seeds import derive, stream
+from rl.policy.team import Team
+
+LONGEST_CLOCK = 30
+MAX_ENTRIES = 2**26
+
+
+@dataclass(frozen=True)
+class QTable(OnlineLearner):
+    form = ("clock",)
+
+    # An entry's first updates average its targets. Later ones take this share, which falls to 0.
+    learning_rate: Annotated[float, Gt(0), Le(1)] = 0.2
+    final_epsilon: Probability = 0.1
+    exploration_share: Probability = 0.5  # of the steps, over which ε falls from 1
+    # An entry for each time step needs that many times the data. By default, for short episodes.
+    clock: bool | None = None
+
+    def objection(self, task: Task, rows: Array) -> str | None:
+        fractions = np.unique(rows[rows % 1 != 0])
+        if len(fractions) > 8 and len(np.unique(rows, axis=0)) > 0.8 * len(rows):
+            return (
+                "needs states that repeat, and this task's are continuous. Round them with "
+                "env.features=file.py:function, or use dqn"
+            )
+        return super().objection(task, rows)
+
+    def seconds_needed(self, actions: int) -> float:
+        return self.steps * 1e-4
+
+    def trainee(self, world: World) -> Trainee:
+        return Table(self, world)
+
+
+class Table(Trainee):
+    def __init__(self, settings: QTable, world: World) -> None:
+        self._settings, self._seed, self._task = settings, world.seed, world.simulator.task
+        self._horizon = 0 if self._task.continuing else self._task.horizon or 0
+        clock = self._horizon <= LONGEST_CLOCK if settings.clock is None else settings.clock
+        self._times = max(1, self._horizon * clock)
+        self._numbers: dict[bytes, int] = {}
+        self._q = np.zeros((0, self._times, len(self._task.actions)))
+        self._visits = self._q.copy()
+        self._steps, self._loss = 0, np.nan
+        self._stepper = Stepper(world.simulator, derive(world.seed, "play"), settings.rows_kept())
+        self._stepper.reset()
+        self._exploration_steps = settings.exploration_share * settings.steps
+        if world.start:
+            self.recall(world.start)
+            self._exploration_steps = 0
+        self._place()
+
+    def advance(self, until: int) -> None:
+        settings, stepper, errors = self._settings, self._stepper, []
+        for explores, pick in stream(self._seed, self._steps).random((until - self._steps, 2)):
+            here = self._place()
+            epsilon = falling(1, settings.final_epsilon, self._steps, self._exploration_steps)
+            (options,) = stepper.allowed[0].nonzero()
+            if explores >= epsilon:
+                worth = self._q[here][options]
+                options = options[worth == worth.max()]
+            action = options[int(pick * len(options))]
+
+            after = stepper.step(action)
+            target = after.reward - settings.multiplier * after.cost
+            # Without a clock, the horizon looks like any other step, and so must not be an end.
+            if not after.ended or self._times < stepper.time == self._horizon:
+                there = self._place()
+                target += settings.discount * self._q[there][after.allowed[0]].max(initial=-np.inf)
+            entry = *here, action
+            self._visits[entry] += 1
+            rate = falling(settings.learning_rate, 0, self._steps, settings.steps)
+            errors.append(target - self._q[entry] if np.isfinite(target) else 0.0)
+            self._q[entry] += max(rate, 1 / self._visits[entry]) * errors[-1]
+            self._steps += 1
+            if after.over:
+                stepper.reset()
+        self._loss = float(np.square(errors).mean()) if errors else self._loss
+
+    def _place(self) -> tuple[int, int]:
+        """The present state's number and time in the table, which grows to hold it."""
+        state = self._numbers.setdefault(self._stepper.rows.tobytes(), len(self._numbers))
+        if state == len(self._q):
+            if self._q.size + state * self._stepper.rows.size > MAX_ENTRIES:
+                raise InputError(
+                    f"q_table met {state:,} states, more than a table can hold. Describe them "
+                    "more briefly with env.features=file.py:function, or use dqn."
+                )
+            room = [(0, state + 1), (0, 0), (0, 0)]
+            self._q, self._visits = np.pad(self._q, room), np.pad(self._visits, room)
+        return state, max(0, min(self._horizon - 1 - self._stepper.time, self._times - 1))
+
+    def family(self) -> Team:
+        known = self.knowledge()
+        table = TableController(known["states"], known["q"].copy(), self._horizon)
+        return Team(self._task, np.array(self._settings.multipliers), (table,))
+
+    def readings(self) -> Point:
+        return {"updates": self._steps, "loss": self._loss}
+
+    def batch(self) -> Transitions:
+        return self._stepper.batch()
+
+    def knowledge(self) -> dict[str, Array]:
+        count = len(self._numbers)
+        states = np.frombuffer(b"".join(self._numbers), self._stepper.rows.dtype).reshape(count, -1)
+        return {"states": states, "q": self._q[:count], "visits": self._visits[:count]}
+
+    def recall(self, knowledge: Mapping[str, Array]) -> None:
+        self._numbers = {row.tobytes(): i for i, row in enumerate(knowledge["states"])}
+        self._q, self._visits = knowledge["q"].copy(), knowledge["visits"].copy()
+
+    def experience(self) -> dict[str, Array]:
+        counts = {"steps": np.array(self._steps), "loss": np.array(self._loss)}
+        return nested("stepper", self._stepper.state()) | counts
+
+    def relive(self, experience: Mapping[str, Array]) -> None:
+        self._stepper.restore(under("stepper", experience))
+        self._steps, self._loss = int(experience["steps"]), float(experience["loss"])

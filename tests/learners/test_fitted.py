@@ -1,0 +1,122 @@
+"""What every learner from a batch must do."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from rl.data.checkpoints import Checkpoints
+from rl.errors import InputError
+from rl.learners.bftq import Bftq
+from rl.learners.mftq import Mftq
+from rl.planning.runs import expand
+from rl.policy.storage import WEIGHTS, load_family, save_family
+from tests.support import ROOT, play, problem_for, setting_means, toy
+
+EVERY = ",".join(sorted(path.stem for path in (ROOT / "conf" / "learner").glob("*.yaml")))
+LEARNERS = [r.files["learner"] for r in expand([f"learner={EVERY}"], ROOT / "conf") if not r.online]
+
+
+def learner_named(name, *overrides):
+    (run,) = expand([f"learner={name}", "learner.updates=600", *overrides], ROOT / "conf")
+    return run.choices["learner"]
+
+
+def stored(family, folder):
+    save_family(folder, family)
+    return (folder / WEIGHTS).read_bytes()
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize(("reward", "cost"), [(1, 1), (1e-4, 1e5), (1e5, 1e-4)])
+def test_spans_a_trivial_frontier_at_any_scale_after_saving(name, reward, cost, tmp_path):
+    env = toy("Gamble", {"steps": 2, "reward": reward, "cost": cost})
+    save_family(tmp_path, learner_named(name).fit(problem_for(play(env, 300))).family)
+    found = setting_means(env, load_family(tmp_path), 32) / (reward, cost)
+    assert [*found.min(axis=0), *found.max(axis=0)] == pytest.approx([0, 0, 2, 2])
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_the_seed_decides_the_result(name, tmp_path):
+    batch, learner = play(toy("Gamble"), 50), learner_named(name, "learner.updates=60")
+    first, again, other = (
+        stored(learner.fit(problem_for(batch, s)).family, tmp_path) for s in (0, 0, 1)
+    )
+    assert first == again != other
+
+
+class Killed(Exception):
+    pass
+
+
+class Mortal(Checkpoints):
+    def __init__(self, folder, lives):
+        super().__init__(folder, every_seconds=0)
+        self.lives = lives
+
+    def save(self, name, arrays):
+        super().save(name, arrays)
+        self.lives -= 1
+        if self.lives == 0:
+            raise Killed
+
+
+@pytest.mark.parametrize(
+    ("name", "optimizer"), [*((n, "adamw") for n in LEARNERS), ("bftq", "adam")]
+)
+def test_a_fit_killed_again_and_again_ends_with_the_same_weights(name, optimizer, tmp_path):
+    learner = learner_named(name, "learner.updates=90", f"learner.optimizer={optimizer}")
+    problem = problem_for(play(toy("Gamble", {"steps": 2}), 50))
+    expected = learner.fit(problem)
+    for deaths in range(100):  # noqa: B007
+        try:
+            resumed = learner.fit(replace(problem, checkpoints=Mortal(tmp_path / "kept", lives=3)))
+            break
+        except Killed:
+            continue
+    assert 3 < deaths < 99
+    assert stored(resumed.family, tmp_path) == stored(expected.family, tmp_path)
+    np.testing.assert_array_equal(resumed.curves["loss"], expected.curves["loss"])
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["optimizer=rmsprop", "optimizer=sgd", "loss=huber", "activation=tanh", "hidden=[16]"],
+)
+def test_other_networks_and_optimisers_learn_too(setting):
+    env = toy("Gamble")
+    learner = learner_named(
+        "mftq", f"learner.{setting}", "learner.multipliers=[0,9]", "learner.weight_decay=0"
+    )
+    family = learner.fit(problem_for(play(env, 200))).family
+    assert setting_means(env, family, 32).tolist() == [[1, 1], [0, 0]]
+
+
+def test_discounts_and_the_clamp_shape_the_values():
+    problem = problem_for(play(toy("Gamble", {"steps": 3}), 300), gamma=0.5, gamma_c=0.9)
+    learner = Mftq(updates=1500, multipliers=(0.0,), weight_decay=0.0)
+
+    def bold_start(learner):
+        return learner.fit(problem).family.values(np.full((1, 1), 0.5), np.zeros(1, int))[0, 1, 0]
+
+    assert bold_start(learner) == pytest.approx([1.75, 2.71], abs=0.03)
+    assert bold_start(replace(learner, cost_clamp=(0, 1.5)))[1] == 1.5
+
+
+def test_a_continuing_task_is_valued_past_its_cut():
+    env = toy("Gamble", {"steps": 99}, horizon=3, continuing=True)
+    problem = problem_for(play(env, 300), gamma=0.8, gamma_c=0.8)
+    family = Mftq(updates=2000, multipliers=(0.0,), weight_decay=0.0).fit(problem).family
+    assert family.values(np.full((1, 1), 0.5), np.array([2]))[0, 1, 0] == pytest.approx(
+        [5, 5], abs=0.15
+    )
+
+
+def test_a_listed_budget_grid_is_used():
+    fit = Bftq(updates=60, budget_grid=(1, 0, 0.5)).fit(problem_for(play(toy("Gamble"), 50)))
+    assert fit.family.grid.tolist() == [[0, 0.5, 1]]
+
+
+def test_divergence_is_reported():
+    with pytest.raises(InputError, match="diverged"):
+        Mftq(optimizer="sgd", learning_rate=1e6).fit(problem_for(play(toy("Gamble"), 50)))

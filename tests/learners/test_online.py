@@ -1,0 +1,164 @@
+"""What every online learner must do, beyond the contract of all learners."""
+
+import os
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import psutil
+import pytest
+
+from rl.envs.bit_flipping import BitFlipping
+from rl.envs.classic import CartPole, Pendulum
+from rl.envs.gym import Gym
+from rl.errors import InputError
+from rl.learners.coaching import train
+from rl.learners.dqn import Dqn
+from rl.learners.online import World
+from rl.learners.q_table import QTable
+from rl.learners.sb3.algorithms import A2c, Ddpg, Ppo, Sac, Td3, Tqc
+from rl.policy.players import at_random
+from tests.learners.test_fitted import Killed, Mortal, stored
+from tests.support import play, same_arrays, setting_means, toy
+
+BRIEF = {"steps": 96, "hidden": (8,), "evaluations": 4, "evaluation_episodes": 2}
+REPLAYED = BRIEF | {"warmup": 40, "batch_size": 8, "capacity": 70}
+ROLLED = BRIEF | {"envs": 2, "n_steps": 8}
+SWING, POLE = Pendulum(free_torque=1, horizon=7), CartPole(horizon=11)
+
+
+def signal(form):
+    return toy("Signal", {"form": form}, horizon=1)
+
+
+# Between them, these use every option of the adapter.
+VARIETY = {
+    "ppo": (Ppo(**ROLLED, batch_size=8, learning_rate_schedule="linear"), POLE),
+    "ppo sde": (Ppo(**ROLLED, use_sde=True, sde_sample_freq=4, activation="silu"), SWING),
+    "ppo image": (Ppo(**ROLLED, normalize_rewards=False), signal("image")),
+    "ppo masks": (Ppo(**ROLLED), toy("Masked", {"where": "info"}, horizon=5)),
+    "a2c dict": (A2c(**ROLLED, normalize_observations=False), signal("dict")),
+    "sac sde": (Sac(**REPLAYED, use_sde=True, train_freq=4, ent_coef=0.2), SWING),
+    "sac hindsight": (Sac(**REPLAYED, hindsight="final", multipliers=(1,)), BitFlipping(3)),
+    "tqc": (Tqc(**REPLAYED, n_quantiles=5, envs=2, noise="normal"), SWING),
+    "td3": (Td3(**REPLAYED, train_freq="episode", noise="linear"), SWING),
+    "ddpg": (Ddpg(**REPLAYED, envs=3, noise="ornstein_uhlenbeck"), SWING),
+}
+OURS = {"q_table": (QTable(300, evaluations=4), Gym("FrozenLake-v1", cost="none"))}
+
+
+@pytest.mark.parametrize("name", VARIETY | OURS)
+def test_training_killed_at_every_checkpoint_ends_the_same(name, tmp_path):
+    learner, env = (VARIETY | OURS)[name]
+    expected = train(learner, World(env, 0))
+    for deaths in range(10):  # noqa: B007
+        try:
+            resumed = train(learner, World(env, 0, checkpoints=Mortal(tmp_path / "kept", lives=1)))
+            break
+        except Killed:
+            continue
+    assert deaths == 5
+    assert stored(resumed.fit.family, tmp_path) == stored(expected.fit.family, tmp_path)
+    assert same_arrays(resumed.batch.columns(), expected.batch.columns())
+    np.testing.assert_equal(resumed.fit.curves, expected.fit.curves)
+    assert expected.progress["updates"][-1] > 0
+
+
+@pytest.mark.parametrize("name", VARIETY)
+def test_the_saved_policy_acts_as_the_library_s_model_does(name):
+    learner, env = VARIETY[name]
+    with closing(learner.trainee(World(env, 0))) as trainee:
+        trainee.advance(learner.steps)
+        model, (controller,) = trainee.model, trainee.family().controllers
+    seen = play(env, 12, at_random(env.open().task.actions))
+    inputs = controller.features(seen.observation, seen.step)
+    if "hindsight" in name:
+        goals = {"achieved_goal": inputs[:, :3], "desired_goal": inputs[:, 3:6]}
+        inputs = goals | {"observation": inputs}
+    masks = {"action_masks": seen.allowed} if "masks" in name else {}
+    theirs, _ = model.predict(model.env.normalize_obs(inputs), deterministic=True, **masks)
+    ours = controller.act(seen.observation, seen.step, seen.allowed)
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_the_critic_is_in_the_task_s_own_units():
+    env = toy("Lever", {"continuous": True, "reward": 500}, horizon=1)
+    learner = Td3(400, warmup=100, batch_size=32, hidden=(16,), learning_rate=0.01, evaluations=1)
+    assert train(learner, World(env, 0)).fit.curves["start_reward"][-1] == pytest.approx(
+        500, rel=0.15
+    )
+
+
+@pytest.mark.parametrize(
+    ("noise", "sizes"), [("none", [0, 0]), ("normal", [0.2, 0.2]), ("linear", [0.153, 0.058])]
+)
+def test_action_noise_has_its_size_in_each_half_of_the_run(noise, sizes):
+    still = {"warmup": 1, "gradient_steps": 0, "normalize_observations": False, "evaluations": 3}
+    learner = Ddpg(800, noise=noise, noise_size=0.2, **still)
+    actions = train(learner, World(toy("Lever", {"continuous": True}, horizon=1), 0)).batch.action
+    assert [half.std() for half in np.array_split(actions[1:], 2)] == pytest.approx(sizes, abs=0.02)
+
+
+def test_hindsight_pays_for_the_goal_that_was_reached():
+    def share_paid(hindsight):
+        learner = Sac(
+            600, warmup=600, gradient_steps=0, hindsight=hindsight, normalize_rewards=False
+        )
+        with closing(learner.trainee(World(BitFlipping(12), 0))) as trainee:
+            trainee.advance(600)
+            return trainee.model.replay_buffer.sample(1000).rewards.mean()
+
+    assert share_paid("none") < 0.01
+    # Four in five are relabelled, and of 12 steps only the last is sure to reach the final state.
+    assert 0.8 / 12 < share_paid("final") + 0.01 < share_paid("future")
+
+
+def test_subprocesses_change_nothing_and_their_errors_come_through(tmp_path, monkeypatch):
+    learner, before = A2c(**ROLLED), set(psutil.Process().children())
+    here, there = (train(replace(learner, subprocesses=s), World(POLE, 0)) for s in (False, True))
+    assert stored(here.fit.family, tmp_path) == stored(there.fit.family, tmp_path)
+    monkeypatch.setenv("TEST_MAIN_PROCESS", str(os.getpid()))
+    for flaw, message in ("raises", "the valve is stuck"), ("dies", "worker process died"):
+        one = replace(learner, subprocesses=True, envs=1)
+        trainee = one.trainee(World(toy("Gamble", {"flaw": flaw}), 0))
+        with closing(trainee), pytest.raises(InputError, match=message):
+            trainee.advance(16)
+    left = set(psutil.Process().children()) - before
+    assert not [child for child in left if "spawn_main" in " ".join(child.cmdline())]
+
+
+@pytest.mark.parametrize(
+    "learner", [QTable(200), Dqn(400, warmup=50), Ppo(512, learning_rate=0.01, n_steps=16)]
+)
+def test_training_on_starts_from_the_saved_policy_and_keeps_the_best_point(learner):
+    env, reverse = (toy("Lever", {"reward": reward}, horizon=1) for reward in (1, -1))
+    first = train(learner, World(env, 0))
+    assert first.progress["reward"][-1] == 1
+    again = train(learner, World(reverse, 1, start=first.knowledge))
+    assert again.progress["reward"][0] == -1
+    assert setting_means(reverse, again.fit.family, 9)[0, 0] == again.progress["reward"].max()
+
+
+def test_the_best_checkpoint_is_kept_and_not_the_last():
+    env, reverse = (toy("Lever", {"reward": reward}, horizon=1) for reward in (1, -1))
+    misled = World(reverse, 0, start=train(QTable(200), World(env, 0)).knowledge)
+    vars(misled)["judge"] = env.open()
+    learned = train(QTable(200), misled)
+    rewards, steps = learned.progress["reward"], learned.progress["steps"]
+    assert (rewards[0], rewards[-1]) == (1, 0)
+    assert learned.fit.chosen["steps_kept"] == steps[rewards == 1][-1]
+    assert setting_means(env, learned.fit.family, 4)[0, 0] == 1
+
+
+def test_a_table_finds_the_values_worked_by_hand():
+    env = toy("Lever", {"steps": 3, "reward": 5, "cost": 2}, horizon=3)
+    table = train(QTable(3000, multipliers=(0.5,), discount=0.5), World(env, 0)).fit.family
+    # Pulling is worth 5 - 0.5 * 2 = 4 at each step.
+    assert table.controllers[0].q[0].tolist() == [
+        pytest.approx(row, abs=0.01) for row in ([0, 4], [2, 6], [3, 7])
+    ]
+
+
+def test_divergence_is_reported():
+    with pytest.raises(InputError, match="diverged"):
+        train(Sac(**REPLAYED, learning_rate=1e30), World(SWING, 0))
