@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from rl.data.task import random_actions
 from rl.data.transitions import Transitions, concatenate
 from rl.envs.base import Environment
 from rl.envs.corridors import Corridors
@@ -26,7 +27,7 @@ class Sloppy:
 
     def choose(self, rows: Array, allowed: Array) -> Array:
         slipped = self.rng.random(len(rows)) < self.slips
-        return np.where(slipped(allowed, self.rng), self.intended(rows))
+        return np.where(slipped, random_actions(allowed, self.rng), self.intended(rows))
 
     def keep(self, running: Array) -> None:
         self.daring, self.slips = self.daring[running], self.slips[running]

@@ -47,7 +47,7 @@ def train(learner: OnlineLearner, world: World) -> Learned:
         trainee.recall(curve.best)
         family = trainee.family()
         assert family
-        fit = Fit(family, curve.training(), {"steps_kept": curve.kept["steps"]})
+        fit = Fit(family, curve.training(), {"steps_kept": float(curve.kept["steps"])})
         return Learned(fit, trainee.batch(), curve.progress(), trainee.selections(), curve.best)
 
 

@@ -35,8 +35,8 @@ class QTable(OnlineLearner):
     clock: bool | None = None
 
     def objection(self, task: Task, rows: Array) -> str | None:
-        fractions = np.unique(rows[rows % 1 != 0])
-        if len(fractions) > 8 and len(np.unique(rows, axis=0)) > 0.8 * len(rows):
+        unrounded = np.unique(rows[~np.isclose(rows, rows.round(2))])
+        if len(unrounded) > max(16, len(rows) / 2):
             return (
                 "needs states that repeat, and this task's are continuous. Round them with "
                 "env.features=file.py:function, or use dqn"

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.util.tensor_util import make_ndarray
 
 import rl
 from rl.cli import main
@@ -29,6 +30,11 @@ SWING = (
     *("learner=sac", "learner.steps=160", "learner.hidden=[8]", "learner.evaluations=4"),
     *("learner.multipliers=[0,9]", "evaluate.episodes=10", "budgets=[1,20]"),
 )
+
+
+def logged(board, tag):
+    events = EventAccumulator(str(board), {"tensors": 0}).Reload().Tensors(tag)
+    return [make_ndarray(event.tensor_proto).item() for event in events]
 
 
 def fits(*overrides):
@@ -51,8 +57,7 @@ def test_a_continuous_policy_is_reported_deployed_and_watched(capsys, monkeypatc
     for words in "smoothed mean", "the critic's estimate", "steps of training":
         assert words in Page(folder).text
     (board,) = folder.glob("tensorboard/*/*")
-    logged = EventAccumulator(str(board)).Reload().Scalars("λ = 9/reward")
-    assert [e.value for e in logged] == pytest.approx(
+    assert logged(board, "λ = 9/reward") == pytest.approx(
         curves.reward[curves.multiplier == 9].tolist()
     )
 
@@ -88,7 +93,7 @@ def test_a_continuous_policy_is_reported_deployed_and_watched(capsys, monkeypatc
 def test_a_live_board_is_written_while_it_trains():
     run_here(make_plan(["name=live", *TABLE, "tensorboard=true"]), "fit")
     (board,) = Path("results/live/tensorboard/live").iterdir()
-    assert len(EventAccumulator(str(board)).Reload().Scalars("reward")) == 21
+    assert len(logged(board, "reward")) == 21
 
 
 def test_a_saved_policy_collects_data_and_trains_on():
