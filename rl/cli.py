@@ -5,10 +5,20 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from rl.commands import drift, export, inspect, run, watch
+from rl.commands import analyze, clean, drift, export, inspect, listing, run, search, watch
 from rl.errors import InputError
 
-COMMANDS = {"run": run, "inspect": inspect, "export": export, "drift": drift, "watch": watch}
+COMMANDS = {
+    "run": run,
+    "search": search,
+    "analyze": analyze,
+    "list": listing,
+    "clean": clean,
+    "inspect": inspect,
+    "export": export,
+    "drift": drift,
+    "watch": watch,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

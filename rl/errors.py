@@ -9,6 +9,13 @@ class InputError(ValueError):
     """The message names the cause and the fix."""
 
 
+PRUNED = "pruned: "
+
+
+class Pruned(InputError):
+    """A search stopped this training early. Its message starts with PRUNED."""
+
+
 def suggestion(typed: str, known: Iterable[str]) -> str:
     """A sentence to append to an error, or nothing if no known name is close."""
     close = get_close_matches(typed, list(known), n=3, cutoff=0.7)

@@ -1,6 +1,6 @@
 """Names for array types, and for the ranges that settings are checked against."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Gt, Le, Lt
 from numpy.typing import NDArray
@@ -18,3 +18,23 @@ Discount = Annotated[float, Gt(0), Le(1)]
 
 MAX_HORIZON = 10_000
 Horizon = Annotated[int, Ge(1), Le(MAX_HORIZON)]
+
+# The columns of trials.csv that trials can be ranked by.
+Objective = Literal[
+    "kept_reward",
+    "area",
+    "overspend",
+    "normalized_cost",
+    "strength",
+    "final_strength",
+    "max_strength",
+    "efficiency",
+    "training_efficiency",
+    "stability",
+    "consistency",
+    "fitness",
+]
+USUAL_OBJECTIVE: Objective = "kept_reward"
+LOWER_IS_BETTER = ("overspend", "normalized_cost")
+
+TASK_KEYS = ("env", "gamma", "target", "source")  # how the keys that change the task begin

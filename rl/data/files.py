@@ -59,6 +59,12 @@ def claim(folder: Path) -> Path:
     return folder
 
 
+def check_inside(relative: str) -> None:
+    """A folder that came by mail must not name files outside itself."""
+    if Path(relative).anchor or ".." in Path(relative).parts:
+        raise ValueError(f"{relative} leads out of its folder")
+
+
 def to_json(record: Any) -> str:
     fields = TypeAdapter(type(record)).dump_python(record, mode="json")
     return json.dumps({"format_version": FORMAT_VERSION, **fields}, indent=1)

@@ -1,6 +1,10 @@
 """The small records that stages leave for later ones, and the names of their files."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+from rl.data.files import check_inside
+from rl.data.transitions import Transitions
 
 TRANSITIONS = "transitions.parquet"
 # Logs are split by episode. The first set is learned from, and the other two are held out.
@@ -21,6 +25,13 @@ class Collected:
     episodes: int
     transitions: int
     warnings: tuple[str, ...]
+    returns: tuple[float, ...] = ()  # the least and the greatest total reward
+
+    @classmethod
+    def of(cls, batch: Transitions, warnings: Iterable[str]) -> "Collected":
+        totals = batch.totals(batch.reward)
+        ends = float(totals.min()), float(totals.max())
+        return cls(batch.episodes, len(batch), tuple(warnings), ends)
 
 
 @dataclass(frozen=True)
@@ -60,10 +71,19 @@ class Logged:
 
 
 @dataclass(frozen=True)
+class Chance:
+    """The total reward of a uniformly random policy."""
+
+    mean: float
+    worst: float
+
+
+@dataclass(frozen=True)
 class Evaluated:
     reference: Reference | None
     logged: Logged | None = None  # where the results are estimates from logs
     warnings: tuple[str, ...] = ()
+    chance: Chance | None = None
 
 
 @dataclass(frozen=True)
@@ -73,6 +93,9 @@ class Exhibit:
     caption: str
     file: str | None = None
     text: str | None = None
+
+    def __post_init__(self) -> None:
+        check_inside(self.file or "")
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """Names and labels as people type them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import islice
+from typing import Any
 from unicodedata import normalize
 
 FLAGS = dict.fromkeys(("true", "yes", "y", "t"), 1.0) | dict.fromkeys(
@@ -28,6 +29,26 @@ def natural(word: str) -> list[str | int]:
 def listed(words: Iterable[object], limit: int = 12) -> str:
     first = [str(word) for word in islice(words, limit + 1)]
     return ", ".join(first[:limit]) + ", …" * (len(first) > limit)
+
+
+def show(value: Any) -> str:
+    """A value as it would be typed."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(show, value))}]"
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{key}:{show(item)}' for key, item in value.items())}}}"
+    if isinstance(value, bool) or value is None:
+        return {True: "true", False: "false", None: "null"}[value]
+    return str(value)
+
+
+def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings by their dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        nested = isinstance(value, Mapping)
+        flat |= flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
 
 
 def as_text(cell: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
@@ -23,6 +24,7 @@ GROUPS = {
     "learner": "learner",
     "collect.learner": "learner@collect.learner",
 }
+BY_PATH = "file_by_path"  # Hydra's name for an experiment that lies outside the config folders
 
 
 class UserFolderFirst(SearchPathPlugin):
@@ -43,28 +45,48 @@ def prefer(folder: Path) -> None:
 class Composer:
     def __init__(self, user_folder: Path) -> None:
         self._folders = user_folder, BUILT_IN_CONF
-        self._composed: dict[tuple[str, ...], tuple[dict[str, Any], dict[str, str]]] = {}
+        self._composed: dict[object, tuple[dict[str, Any], dict[str, str]]] = {}
         prefer(user_folder)
 
     def compose(self, choices: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
         """The config, not yet interpolated, and the file chosen in every group."""
-        overrides = tuple(f"{GROUPS[key]}='{name}'" for key, name in sorted(choices.items()))
-        if overrides not in self._composed:
-            for key, name in choices.items():
-                self._check_choice(key, str(name))
-            self._composed[overrides] = _compose(list(overrides))
-        return self._composed[overrides]
+        asked = tuple((key, str(name)) for key, name in sorted(choices.items()))
+        if asked not in self._composed:
+            overrides = [f"{GROUPS[key]}='{self._option(key, name)}'" for key, name in asked]
+            config, chosen = _compose(overrides)
+            if chosen["experiment"] == BY_PATH:
+                chosen["experiment"] = Path(choices["experiment"]).stem
+            self._composed[asked] = config, chosen
+        return self._composed[asked]
 
-    def _check_choice(self, key: str, name: str) -> None:
-        group = key.rpartition(".")[2]
-        options = sorted(
-            {f.stem for folder in self._folders for f in folder.glob(f"{group}/*.yaml")}
-        )
-        if name not in options:
+    def files(self, group: str) -> dict[str, Path]:
+        """A group's files by name. The user's own hide the built-in ones."""
+        paths = (f for folder in self._folders[::-1] for f in folder.glob(f"{group}/*.yaml"))
+        return dict(sorted({path.stem: path for path in paths}.items()))
+
+    def file(self, group: str, name: str) -> Path:
+        if name not in (options := self.files(group)):
             hint = suggestion(name, options)
             raise InputError(
                 f"There is no {group} '{name}'.{hint} The choices: {', '.join(options)}."
             )
+        return options[name]
+
+    def _option(self, key: str, name: str) -> str:
+        if key == "experiment" and name.endswith((".yaml", ".yml")):
+            ConfigStore.instance().store(BY_PATH, read_yaml(Path(name)), key, "_global_")
+            return BY_PATH
+        return self.file(key.rpartition(".")[2], name).stem
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = OmegaConf.to_container(OmegaConf.load(path.expanduser()))
+    except (OSError, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must map keys to values.")
+    return {str(key): value for key, value in content.items()}
 
 
 def _compose(overrides: list[str]) -> tuple[dict[str, Any], dict[str, str]]:

@@ -10,3 +10,5 @@ BUILT_IN_CONF = PIPELINE / "conf"
 
 RESULTS = Path("results")
 CACHE = RESULTS / "cache"
+SEARCHES = CACHE / "searches"
+RUN_LOCK = CACHE / "run.lock"

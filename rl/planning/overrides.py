@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from itertools import islice
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import QuotedString, RangeSweep
+from hydra.core.override_parser.types import QuotedString, RangeSweep, Sweep
 from hydra.errors import HydraException
 
 from rl.errors import InputError
@@ -40,32 +41,36 @@ def split(text: str) -> list[str]:
 def parse(overrides: Iterable[str]) -> Axes:
     """A later override of a key replaces an earlier one. A leading + or ++ is never needed."""
     axes: Axes = {}
-    for text in overrides:
-        key, equals, value = text.partition("=")
-        key = key.strip().lstrip("+")
-        if not equals or not re.fullmatch(r"[\w-]+(\.[\w-]+)*", key):
-            raise InputError(
-                f"'{text}' is not an override. Write key=value with no spaces, such as "
-                "seed=0,1,2 or budgets=[0,0.5]."
-            )
+    for key, text in map(key_and_text, overrides):
         axes.pop(key, None)
-        axes[key] = [value] if _is_plain_text(value) else _values(key, value)
+        axes[key] = values_of(key, text)
     return axes
 
 
-def show(value: Any) -> str:
-    """A value as it would be typed."""
-    if isinstance(value, list | tuple):
-        return f"[{','.join(map(show, value))}]"
-    if isinstance(value, dict):
-        return f"{{{','.join(f'{key}:{show(item)}' for key, item in value.items())}}}"
-    if isinstance(value, bool) or value is None:
-        return {True: "true", False: "false", None: "null"}[value]
-    return str(value)
+def key_and_text(override: str) -> tuple[str, str]:
+    key, equals, text = override.partition("=")
+    key = key.strip().lstrip("+")
+    if not equals or not re.fullmatch(r"[\w-]+(\.[\w-]+)*", key):
+        raise InputError(
+            f"'{override}' is not an override. Write key=value with no spaces, such as "
+            "seed=0,1,2 or budgets=[0,0.5]."
+        )
+    return key, text
 
 
-def _is_plain_text(value: str) -> bool:
-    """File names and accented words would need quotes in Hydra's grammar. Here they do not."""
+def sweep_in(key: str, text: str) -> Sweep | None:
+    """The choice, range or interval that a text stands for, with its tags."""
+    if _is_plain_text(key, text):
+        return None
+    with _reading(key, text):
+        value = _parser().parse_override(f"key={text}").value()
+    return value if isinstance(value, Sweep) else None
+
+
+def _is_plain_text(key: str, value: str) -> bool:
+    """File names, labels and accented words would need quotes in Hydra's grammar, but not here."""
+    if key == "trial":
+        return not re.search(r"""[,'"]""", value)
     source = value.rpartition(":")[0] or value
     if "." in source and os.path.isfile(os.path.expanduser(source)):
         return True
@@ -77,19 +82,29 @@ def _parser() -> OverridesParser:
     return OverridesParser.create()
 
 
-def _values(key: str, text: str) -> list[Any]:
+@contextmanager
+def _reading(key: str, text: str) -> Iterator[None]:
     try:
-        override = _parser().parse_override(f"key={text}")
-        if not override.is_sweep_override():
-            return [_plain(override.value())]
-        if not override.is_discrete_sweep():
-            raise InputError(f"{key}={text} has no end. List the values, or use range(a,b,step).")
-        values = [_plain(value) for value in islice(override.sweep_iterator(), MAX_RUNS + 1)]
+        yield
     except (HydraException, ArithmeticError) as error:
         raise InputError(
             f"Cannot read {key}={text} ({str(error).splitlines()[0]}). Lists go in brackets, and "
             f"text with special characters in quotes: \"{key}='...'\"."
         ) from None
+
+
+def values_of(key: str, text: str) -> list[Any]:
+    if _is_plain_text(key, text):
+        return [text]
+    with _reading(key, text):
+        override = _parser().parse_override(f"key={text}")
+        if not override.is_sweep_override():
+            return [_plain(override.value())]
+        if not override.is_discrete_sweep():
+            raise InputError(
+                f"{key}={text} has no end. List the values, use range(a,b,step), or brl search."
+            )
+        values = [_plain(value) for value in islice(override.sweep_iterator(), MAX_RUNS + 1)]
     if not values:
         raise InputError(f"{key}={text} holds no values.")
     if isinstance(override.value(), RangeSweep):

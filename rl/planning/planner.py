@@ -42,9 +42,19 @@ def entry_of(run: Run, jobs: dict[str, Job]) -> dict[str, Any]:
         "learner": run.files["learner"],
         "seed": run.settings.seed,
         "target": run.target,
+        "swept": run.swept,
         "jobs": {stage: job.key for stage, job in jobs.items()},
         "settings": {key: value for key, value in run.plain.items() if key not in MACHINE},
     }
+
+
+def unfinished_entry(run: Run, status: str, reason: str) -> dict[str, Any]:
+    about = {"task": run.task, "trial": run.trial, "swept": run.swept}
+    return (
+        about
+        | {key: run.files[key] for key in ("env", "learner")}
+        | {"status": status, "reason": reason}
+    )
 
 
 class Planner:
@@ -53,7 +63,7 @@ class Planner:
         self._jobs: dict[str, Job] = {}
         self._samples: dict[str, Sample] = {}
         self._files: dict[str, list[Path]] = {}
-        self._skipped: dict[tuple[str, str], str] = {}
+        self._skipped: dict[tuple[str, str], dict[str, Any]] = {}
 
     def collection(self, runs: list[Run]) -> Plan:
         for run in chain.from_iterable(map(for_each_target, runs)):
@@ -76,9 +86,10 @@ class Planner:
                 check_settings(run)
                 planned.append((run, self._training(run)))
             except Unsuited as reason:
-                self._skipped[run.task, run.trial] = str(reason)
+                self._skipped[run.task, run.trial] = unfinished_entry(run, "skipped", str(reason))
         if not planned:
-            raise InputError(" ".join(dict.fromkeys(self._skipped.values())))
+            reasons = (each["reason"] for each in self._skipped.values())
+            raise Unsuited(" ".join(dict.fromkeys(reasons)))
         tasks = [digest([run.plain[k] for k in ("env", "gamma", "gamma_c")]) for run, _ in planned]
         peers: dict[str, list[Job]] = {}
         for task, (_, jobs) in zip(tasks, planned, strict=True):
@@ -100,10 +111,7 @@ class Planner:
             "name": runs[0].settings.name,
             "tensorboard": any(run.settings.tensorboard for run in runs),
             "runs": [entry_of(*each) for each in planned],
-            "unfinished": [
-                {"task": task, "trial": trial, "status": "skipped", "reason": reason}
-                for (task, trial), reason in self._skipped.items()
-            ],
+            "unfinished": list(self._skipped.values()),
         } | more
         templates = sorted((PACKAGE / "reporting").glob("*.html"))
         job = self._job("analyze", settings["name"], settings, {"all": [*jobs.values()]}, templates)

@@ -1,9 +1,10 @@
 """From overrides to checked runs. A run is one trial at one seed."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field, fields, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -11,12 +12,14 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from rl.data.words import show
 from rl.envs.base import Archive, Source
 from rl.errors import InputError
+from rl.kinds import TASK_KEYS
 from rl.learners.online import OnlineLearner
 from rl.planning.composing import GROUPS, Composer, apply
 from rl.planning.locations import BUILT_IN_CONF
-from rl.planning.overrides import MAX_RUNS, Axes, parse, show
+from rl.planning.overrides import MAX_RUNS, Axes, parse, values_of
 from rl.planning.settings import CHOICES, Settings
 from rl.planning.validation import TARGET, build, class_of, keys_of, unknown_key
 
@@ -28,6 +31,8 @@ class Run:
     targets: dict[str, str]  # and the class that it named
     files: dict[str, str]  # the file chosen in each config group
     swept: dict[str, str]  # the swept keys that apply to this run, as typed
+    given: dict[str, Any]  # the config that it was built from: only what differs from defaults
+    searched: bool = False  # its swept keys then name neither its trial nor its task
     target: str | None = None  # which member of a family it learns
     sources: dict[str, "Run"] = field(default_factory=dict)  # those it may transfer from
 
@@ -68,13 +73,18 @@ class Run:
 
     @property
     def trial(self) -> str:
-        varying = [f"{key}={value}" for key, value in self.swept.items() if key != "seed"]
-        return " ".join(varying) or f"learner={self.files['learner']}"
+        varying = [f"{k}={v}" for k, v in self._naming.items() if k not in ("seed", "trial")]
+        words = [self.settings.trial, *varying] if self.settings.trial else varying
+        return " ".join(words) or f"learner={self.files['learner']}"
+
+    @property
+    def _naming(self) -> dict[str, str]:
+        return {} if self.searched else self.swept
 
     @property
     def task(self) -> str:
         """Runs with the same task can share a figure."""
-        keys = [key for key in self.swept if key.startswith(("env.", "gamma", "target", "source"))]
+        keys = [key for key in self._naming if key.startswith(TASK_KEYS) and key != "env"]
         name = self.files["env"]
         for key in "id", "path":
             if key in self.plain["env"] and f"env.{key}" not in keys:
@@ -88,15 +98,47 @@ class _Draft(NamedTuple):
     classes: dict[str, type[Any]]
     files: dict[str, str]
     swept: dict[str, str]
+    given: dict[str, Any]
 
 
 def expand(overrides: Sequence[str], conf: Path) -> list[Run]:
-    drafts = list(_drafts(typed := parse(overrides), Composer(conf)))
+    typed, composer = parse(overrides), Composer(conf)
+    if "search" in {key.partition(".")[0] for key in typed}:
+        raise InputError("The search settings belong to brl search.")
+    return _runs(list(_drafts(typed, composer)), typed)
+
+
+def runs_at(
+    point: dict[str, Any], seeds: Sequence[int], composer: Composer, searched: Collection[str] = ()
+) -> list[Run]:
+    """One trial of a search. A key that only other learners take is left out."""
+    shown = {key: show(point[key]) for key in searched}
+    drafts = [_draft(composer, point | {"seed": seed}, shown) for seed in seeds]
+    return [replace(run, searched=True) for run in _runs(drafts, ())]
+
+
+def check_keys(axes: Axes, composer: Composer) -> None:
+    """Raise for a key that none of these runs takes, whatever is wrong with their values."""
+    drafts = [
+        _draft(composer, dict(zip(axes, each, strict=True)), {}) for each in product(*axes.values())
+    ]
+    known = _known(drafts)
+    for key in axes:
+        inside = any(key.startswith(f"{other}.") for other in known if "." in other)
+        if key not in known and not inside:
+            raise unknown_key(key, known)
+
+
+def _known(drafts: list[_Draft]) -> list[str]:
     known = list(keys_of(Settings))
     for key in CHOICES:
         for kind in dict.fromkeys(draft.classes[key] for draft in drafts):
             known += [f"{key}.{name}" for name in (TARGET, *keys_of(kind))]
-    known = list(dict.fromkeys([*known, *GROUPS]))
+    return list(dict.fromkeys([*known, *GROUPS]))
+
+
+def _runs(drafts: list[_Draft], typed: Collection[str]) -> list[Run]:
+    known = _known(drafts)
     # An experiment may hold keys for learners other than the one that is run.
     spare = {key for key in _learner_keys() if key not in typed}
     runs: dict[str, Run] = {}
@@ -105,24 +147,39 @@ def expand(overrides: Sequence[str], conf: Path) -> list[Run]:
         runs.setdefault(json.dumps(run.plain, sort_keys=True), run)
     if len({run.settings.name for run in runs.values()}) > 1:
         raise InputError("The runs of one command share a folder, so give them one name=.")
+    if len({run.settings.objective for run in runs.values()}) > 1:
+        raise InputError("The trials of one command are ranked together, so give one objective=.")
     return list(runs.values())
 
 
-def _learner_keys() -> Iterator[str]:
+@cache
+def _learner_keys() -> list[str]:
+    keys: list[str] = []
     for file in (BUILT_IN_CONF / "learner").glob("*.yaml"):
         kind = class_of(yaml.safe_load(file.read_bytes()), "learner")
-        yield from (*keys_of(kind, "learner."), *keys_of(kind, "collect.learner."))
+        keys += *keys_of(kind, "learner."), *keys_of(kind, "collect.learner.")
+    return keys
+
+
+def sweep_of(experiment: Any, composer: Composer) -> dict[str, Any]:
+    """An experiment's own sweep: for each key, a text in Hydra's grammar, a list or one value."""
+    config, _ = composer.compose({"experiment": experiment} if experiment else {})
+    sweep = config.get("sweep") or {}
+    if not isinstance(sweep, dict):
+        raise InputError("An experiment's sweep must map keys to values, such as seed: 0,1,2.")
+    return sweep
+
+
+def listed_values(key: str, written: Any) -> list[Any]:
+    if isinstance(written, str):
+        return values_of(key, written)
+    return written if isinstance(written, list) else [written]
 
 
 def _drafts(typed: Axes, composer: Composer) -> Iterator[_Draft]:
     for experiment in typed.get("experiment", [None]):
-        config, _ = composer.compose({"experiment": experiment} if experiment else {})
-        sweep = config.get("sweep") or {}
-        if not isinstance(sweep, dict):
-            raise InputError("An experiment's sweep must map keys to values, such as seed: 0,1,2.")
-        own = parse(f"{k}={v}" for k, v in sweep.items() if isinstance(v, str))
-        own |= {k: v if isinstance(v, list) else [v] for k, v in sweep.items() if k not in own}
-        axes = {key: values for key, values in own.items() if key not in typed} | typed
+        own = sweep_of(experiment, composer).items()
+        axes = {key: listed_values(key, each) for key, each in own if key not in typed} | typed
         swept = [key for key, values in axes.items() if len(values) > 1]
         if experiment:
             axes["experiment"] = [experiment]
@@ -139,12 +196,14 @@ def _draft(composer: Composer, point: dict[str, Any], swept: dict[str, str]) -> 
     rest = apply({key: value for key, value in config.items() if key != "sweep"}, values)
     name = rest.get("name")
     rest["name"] = (files["experiment"] or "default") if name is None else show(name)
-    sections = {}
+    if rest.get("trial") is not None:
+        rest["trial"] = show(rest["trial"])
+    sections, given = {}, deepcopy(rest)
     for key in CHOICES:
         parent, leaf = _parent(rest, key)
         sections[key] = parent.pop(leaf, None)
     classes = {key: class_of(section, key) for key, section in sections.items()}
-    return _Draft(rest, sections, classes, files, swept)
+    return _Draft(rest, sections, classes, files, swept, given)
 
 
 def _checked(draft: _Draft, known: list[str], spare: set[str]) -> Run:
@@ -162,7 +221,7 @@ def _checked(draft: _Draft, known: list[str], spare: set[str]) -> Run:
         given = {name: value for name, value in section.items() if name in takes}
         choices[key] = build(draft.classes[key], given, key)
     targets = {key: section[TARGET] for key, section in draft.sections.items()}
-    return Run(build(Settings, draft.rest), choices, targets, draft.files, swept)
+    return Run(build(Settings, draft.rest), choices, targets, draft.files, swept, draft.given)
 
 
 def _first_leaf(key: str, value: Any) -> str:

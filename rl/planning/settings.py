@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Le, Len
 
 from rl.evaluation.calibration import Calibrate
-from rl.kinds import Discount, Positive, Seed
+from rl.kinds import USUAL_OBJECTIVE, Discount, Objective, Positive, Seed
 from rl.learners.autoencoder import FitAutoencoder
 from rl.learners.base import Device
 from rl.learners.exploration import Collect
@@ -33,6 +33,9 @@ class Render:
 @dataclass(frozen=True)
 class Settings:
     name: str
+    trial: Annotated[str, Len(1, 200)] | None = None  # a name for it in tables and figures
+    objective: Objective = USUAL_OBJECTIVE
+    solved: float | None = None  # the return of a known solution, which scales `fitness`
     seed: Seed = 0
     budgets: Annotated[tuple[float, ...], Len(1, 1001)] | None = None
     gamma: Discount = 1.0

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from annotated_types import Ge, Le
 
+from rl.data.words import show
 from rl.kinds import Seed
 from rl.ops.seeds import derive, stream
-from rl.planning.overrides import show
 
 MAX_MEMBERS = 200
 

@@ -11,8 +11,8 @@ from filelock import FileLock, Timeout
 
 from rl.data.files import write_text
 from rl.errors import InputError
-from rl.planning.job import Plan
-from rl.planning.locations import CACHE, INSTALLED, PIPELINE
+from rl.planning.job import UNEXPLAINED, Plan
+from rl.planning.locations import CACHE, INSTALLED, PIPELINE, RUN_LOCK
 
 # A cluster's nodes read the Snakefile again. They must not plan again, from text that a shell has
 # mangled or from files that have since changed.
@@ -61,8 +61,7 @@ def begin(plan: Plan) -> None:
 
 
 def report_failures(plan: Plan) -> None:
-    unexplained = "A job stopped without a reason, perhaps out of memory or time. Logs are in"
-    for failure in plan.failures() or [f"{unexplained} {CACHE / 'jobs'} and .snakemake/log."]:
+    for failure in plan.failures() or [UNEXPLAINED]:
         print(f"\nerror: {failure}", file=sys.stderr, flush=True)
 
 
@@ -70,4 +69,4 @@ def report_failures(plan: Plan) -> None:
 def _lock() -> FileLock:
     """The system releases it when this process ends, however that happens."""
     CACHE.mkdir(parents=True, exist_ok=True)
-    return FileLock(CACHE / "run.lock")
+    return FileLock(RUN_LOCK)

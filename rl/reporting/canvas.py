@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from io import BytesIO
 from math import ceil
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
@@ -49,6 +49,14 @@ def panels(
         else:
             with replacing(out) as partial:
                 figure.savefig(partial, format="png")
+
+
+def log_scale(axes: Axes, along: Literal["x", "y"]) -> None:
+    """Matplotlib's own labels for a log axis are formulas, which the style shows as typed."""
+    axes.set(**{f"{along}scale": "log"})
+    axis = axes.xaxis if along == "x" else axes.yaxis
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter("")
 
 
 def colour(index: int) -> str:

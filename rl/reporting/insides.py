@@ -12,7 +12,7 @@ from rl.nets.features import fit_scaler
 from rl.ops.bellman import COST, REWARD
 from rl.ops.mixture import upper_hull
 from rl.policy.families import ValueFamily
-from rl.reporting.canvas import COLOURS, INK, colour, panels
+from rl.reporting.canvas import COLOURS, INK, colour, log_scale, panels
 from rl.reporting.floor_plans import draw_plan
 
 SAMPLE_FLOATS = 2**22
@@ -50,7 +50,8 @@ def q_histograms(folder: Path, family: ValueFamily, batch: Transitions) -> Exhib
 
 def replay_rewards(folder: Path, batch: Transitions) -> Exhibit:
     with panels(folder / "replay.png", size=(4.2, 3.6)) as (axes,):
-        axes.hist(batch.reward.astype(np.float32).astype(float), 40, color=colour(REWARD), log=True)
+        axes.hist(batch.reward.astype(np.float32).astype(float), 40, color=colour(REWARD))
+        log_scale(axes, "y")
         axes.set(xlabel="reward of one step", ylabel="steps", title="The replay's rewards")
     return Exhibit(f"The last {len(batch):,} steps of training.", "replay.png")
 

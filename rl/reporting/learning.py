@@ -5,8 +5,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy import special
 
-from rl.reporting.canvas import FAINT, colour, shortened
+from rl.reporting.canvas import FAINT, colour, log_scale, shortened
 from rl.reporting.results import Results
+from rl.reporting.wording import figure, plus_or_minus
 
 MAX_CURVES = 12
 
@@ -52,8 +53,8 @@ def transfer_summary(rows: pd.DataFrame) -> pd.DataFrame:
         ("mean_reward", "mean reward while learning"),
         ("final_reward", "at the end"),
     ):
-        margin = half_width(groups[name]).map(lambda half: f" ± {half:.2g}" if half >= 0 else "")
-        table[title] = groups[name].mean().map("{:.4g}".format) + margin
+        margin = half_width(groups[name]).map(plus_or_minus)
+        table[title] = groups[name].mean().map(figure) + margin
     table["source chosen"] = groups.source.agg(
         lambda names: ", ".join(f"{name} (×{n})" for name, n in names.value_counts().items())
     )
@@ -118,6 +119,7 @@ def choice_over_time(axes: Axes, rows: pd.DataFrame) -> None:
         axes.scatter(share.steps, height, 70 * share.chosen, colour(i), lw=0)
         axes.plot([], [], "o", color=colour(i), label=way)
     axes.set_yticks(range(len(sources)), sources, size=8)
-    axes.set(xscale="log", xlabel="transitions seen", ylim=(len(sources) - 0.5, -0.5))
+    log_scale(axes, "x")
+    axes.set(xlabel="transitions seen", ylim=(len(sources) - 0.5, -0.5))
     axes.set_title(f"The choice for {rows.target.iloc[0]}")
     axes.legend(loc="upper center", bbox_to_anchor=(0.4, -0.2), ncols=3, edgecolor=FAINT)

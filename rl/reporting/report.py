@@ -1,4 +1,4 @@
-"""frontier.csv, frontier.png and the self-contained report.html."""
+"""The CSV tables, frontier.png and the self-contained report.html."""
 
 import json
 from dataclasses import dataclass
@@ -9,19 +9,30 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from rl.data.files import write_text
-from rl.data.words import as_text
 from rl.policy.dial import Certificate
 from rl.reporting import plots
 from rl.reporting.canvas import data_url, panels
 from rl.reporting.learning import curves_table, transfer_table
 from rl.reporting.metrics import NOT_MET, across_seeds, frontier_table
-from rl.reporting.results import CURVES, FRONTIER, MEDIA, REPORT, TRANSFER, Results, RunRecord
-from rl.reporting.sections import extras
-from rl.reporting.wording import decimals, readable
+from rl.reporting.ranking import rank
+from rl.reporting.results import (
+    CURVES,
+    FRONTIER,
+    MEDIA,
+    REPORT,
+    RUNS,
+    TRANSFER,
+    TRIALS,
+    Results,
+    RunRecord,
+)
+from rl.reporting.sections import extras, lab
+from rl.reporting.sheets import write_sheet
+from rl.reporting.wording import decimals, figure, readable
 
 MAX_DETAILED_TRIALS = 24
 MAX_FRONTIER_PANELS = 24
-USERS_TEXT = ("trial", "env", "learner", "task", "target", "source")
+SHOWN_TRIALS, SHOWN_FROM_A_SEARCH = 10, 3  # for each task
 
 
 @dataclass(frozen=True)
@@ -43,7 +54,8 @@ class TaskView:
     name: str
     picture: str
     has_cost: bool
-    trials: list[TrialView]  # those that keep their budgets first, then by reward
+    trials: list[TrialView]  # best first
+    left_out: int
 
 
 def write_report(results: Results) -> None:
@@ -51,10 +63,16 @@ def write_report(results: Results) -> None:
     curves, transfer = curves_table(results), transfer_table(results, frontier)
     for name, rows in (FRONTIER, frontier), (CURVES, curves), (TRANSFER, transfer):
         if len(rows):
-            text = {key: rows[key].map(as_text, "ignore") for key in USERS_TEXT if key in rows}
-            cells = rows.assign(**text).to_csv(index=False, lineterminator="\n")
-            write_text(results.folder / name, cells)
-    tasks = {str(task): rows for task, rows in across_seeds(frontier).groupby("task", sort=False)}
+            write_sheet(results.folder / name, rows)
+    ranking = rank(results, frontier)
+    write_sheet(results.folder / TRIALS, ranking.trials, ranking.varying)
+    write_sheet(results.folder / RUNS, ranking.runs, ranking.varying)
+
+    limit = SHOWN_FROM_A_SEARCH if results.experiment.search else SHOWN_TRIALS
+    ranked = ranking.trials[ranking.trials.seeds > 0].groupby("task", sort=False).trial.agg(list)
+    shown = {trial for trials in ranked for trial in trials[:limit]}
+    means = across_seeds(frontier[frontier.trial.isin(shown)])
+    tasks = {str(task): rows for task, rows in means.groupby("task", sort=False)}
     references = {run.task: run.evaluated for run in results.experiment.runs}
     count = min(len(tasks), MAX_FRONTIER_PANELS)
     with panels(results.folder / "frontier.png", count, (6.4, 4.2)) as axes:
@@ -68,24 +86,25 @@ def write_report(results: Results) -> None:
             plots.frontier(left, table, references[task])
             left.set_title("What does each budget buy?")
             plots.cost_against_budget(right, table)
-        ranked = sorted(
-            (rows for _, rows in table.groupby("trial", sort=False)),
-            key=lambda rows: ((rows.status == NOT_MET).sum(), -rows.reward.mean()),
-        )
         has_cost = bool(table.cost_high.any() or table.budget.any())
         detailed = max(1, MAX_DETAILED_TRIALS // len(tasks))
-        trials = [_trial(results, rows, i < detailed) for i, rows in enumerate(ranked)]
-        views.append(TaskView(task, data_url(picture.getvalue()), has_cost, trials))
+        trials = [
+            _trial(results, table[table.trial == trial], i < detailed)
+            for i, trial in enumerate(ranked[task][:limit])
+        ]
+        left_out = len(ranked[task]) - len(trials)
+        views.append(TaskView(task, data_url(picture.getvalue()), has_cost, trials, left_out))
 
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
     )
-    templates.filters["number"] = lambda value: f"{float(f'{value:.4g}'):,.12g}"
+    templates.filters["number"] = figure
     templates.filters["pretty"] = lambda value: json.dumps(value, indent=1, ensure_ascii=False)
     page = templates.get_template("report.html").render(
         experiment=results.experiment,
         tasks=views,
-        extras=extras(results, curves, transfer),
+        extras=extras(results, curves[curves.trial.isin(shown)], transfer),
+        lab=lab(results.experiment, ranking),
         media=lambda run, file: data_url((results.folder / MEDIA / run.place / file).read_bytes()),
     )
     write_text(results.folder / REPORT, page)

@@ -1,15 +1,16 @@
 """A results folder. Everything in the report is made from it alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from rl.data.files import read_record
+from rl.data.files import check_inside, read_record
 from rl.data.summaries import Calibrated, Collected, Evaluated, Fitted, Rendered
 from rl.data.tables import read_table
 from rl.data.words import listed
+from rl.kinds import USUAL_OBJECTIVE, Objective
 from rl.policy.dial import Certificate
 from rl.policy.storage import CERTIFICATE
 
@@ -20,13 +21,17 @@ TRAINING = "tables/training.parquet"
 AUTOENCODER = "tables/autoencoder.parquet"
 PROGRESS, SELECTION = "tables/progress.parquet", "tables/selection.parquet"
 CURVES, TRANSFER = "curves.csv", "transfer.csv"
-OCCASIONAL = (AUTOENCODER, PROGRESS, SELECTION, CURVES, TRANSFER)  # not every experiment has them
+TRIALS, RUNS = "trials.csv", "runs.csv"
+WINNER, FRESH = "winner.yaml", "fresh"  # a search's experiment file, and its run on fresh seeds
+# Not every experiment has these.
+OCCASIONAL = (AUTOENCODER, PROGRESS, SELECTION, CURVES, TRANSFER)
 NO_ROWS: dict[str, dict[str, type]] = {
     AUTOENCODER: {"updates": int, "loss": float},
     PROGRESS: {"steps": int, "reward": float, "cost": float, "gate": float}
     | {"updates": float, "multiplier": float},
     SELECTION: {"steps": int, "source": str, "error": float, "chosen": bool},
 }
+TABLES = (EPISODES, TRAINING, *NO_ROWS)
 ABSENT = {PROGRESS: {"updates": float("nan"), "multiplier": 0.0}}  # columns that a table may lack
 
 
@@ -46,6 +51,10 @@ class RunRecord:
     evaluated: Evaluated
     rendered: Rendered | None  # only each trial's first seed is drawn
     target: str | None = None  # which member of a family it learns
+    swept: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_inside(self.place)
 
     @property
     def method(self) -> str | None:
@@ -61,6 +70,20 @@ class Unfinished:
     trial: str
     status: str
     reason: str
+    env: str = ""
+    learner: str = ""
+    swept: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Searched:
+    """How a search went, and each fresh seed's objective for its winner and its starting point."""
+
+    sampler: str
+    winner: str
+    fresh_seeds: tuple[int, ...]
+    fresh: dict[str, tuple[float | None, ...]]
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -69,6 +92,15 @@ class Experiment:
     versions: dict[str, str]
     runs: tuple[RunRecord, ...]
     unfinished: tuple[Unfinished, ...] = ()
+    search: Searched | None = None
+
+    def __post_init__(self) -> None:
+        if not self.runs:
+            raise ValueError("it has no runs")
+
+    @property
+    def objective(self) -> Objective:
+        return self.runs[0].settings.get("objective", USUAL_OBJECTIVE)
 
     @property
     def warnings(self) -> list[str]:
@@ -79,7 +111,8 @@ class Experiment:
                 trials.setdefault(text, {})[run.trial] = None
         count = len({run.trial for run in self.runs})
         skipped = (each for each in self.unfinished if each.status == "skipped")
-        return [f"Skipped {each.trial}: {each.reason}" for each in skipped] + [
+        notes = [f"Skipped {each.trial}: {each.reason}" for each in skipped]
+        return list(self.search.notes if self.search else notes) + [
             text if len(some) == count else f"{listed(some, 3)}: {text}"
             for text, some in trials.items()
         ]
@@ -98,6 +131,11 @@ class Results:
     progress: pd.DataFrame
     selection: pd.DataFrame
 
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        tables = self.episodes, self.training, self.autoencoder, self.progress, self.selection
+        return dict(zip(TABLES, tables, strict=True))
+
 
 def load(folder: Path) -> Results:
     experiment = read_record(folder / SETTINGS, Experiment)
@@ -105,14 +143,17 @@ def load(folder: Path) -> Results:
         read_record(folder / POLICIES / run.place / CERTIFICATE, Certificate)
         for run in experiment.runs
     )
-    tables = (_table(folder, name) for name in (EPISODES, TRAINING, *NO_ROWS))
-    return Results(folder, experiment, certificates, *tables)
+    return Results(folder, experiment, certificates, *(_table(folder, name) for name in TABLES))
+
+
+def no_rows(name: str) -> pd.DataFrame:
+    columns = NO_ROWS[name] | {"run": int}
+    return pd.DataFrame(columns=list(columns)).astype(columns)
 
 
 def _table(folder: Path, name: str) -> pd.DataFrame:
     if name in NO_ROWS and not (folder / name).exists():
-        columns = NO_ROWS[name] | {"run": int}
-        return pd.DataFrame(columns=list(columns)).astype(columns)
+        return no_rows(name)
     table = read_table(folder / name)
     return table.assign(
         **{key: value for key, value in ABSENT.get(name, {}).items() if key not in table}

@@ -1,15 +1,18 @@
-"""The report's parts for online learners and for transfer."""
+"""The report's parts for online learners, for transfer and for the ranking."""
 
 from dataclasses import dataclass, field
 from io import BytesIO
 
 import pandas as pd
 
-from rl.reporting import learning, plots
+from rl.reporting import influences, learning, plots
 from rl.reporting.canvas import data_url, panels
-from rl.reporting.results import Results
+from rl.reporting.ranking import COMPLETE, Ranking
+from rl.reporting.results import Experiment, Results
+from rl.reporting.standings import across_tasks, confirmation, contests, standings, verdict
 
 MAX_PANELS = 12
+MAX_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -44,3 +47,39 @@ def extras(results: Results, curves: pd.DataFrame, transfer: pd.DataFrame) -> Ex
                     draw(panel, rows)
             found.selection.append(data_url(picture.getvalue()))
     return found
+
+
+@dataclass(frozen=True)
+class Contest:
+    task: str
+    verdict: str
+    table: pd.DataFrame
+    picture: str | None
+
+
+@dataclass(frozen=True)
+class Lab:
+    contests: list[Contest]
+    across_tasks: pd.DataFrame
+    unfinished: pd.DataFrame
+    confirmation: list[str]
+
+
+def lab(experiment: Experiment, ranking: Ranking) -> Lab:
+    objective, search, found = experiment.objective, experiment.search, []
+    # Elsewhere a trial's name gives its settings.
+    settings = ranking.varying if search else []
+    for i, (task, rows) in enumerate(contests(ranking.trials, experiment).items()):
+        runs = ranking.runs[ranking.runs.trial.isin(rows.trial)]
+        drawn = influences.picture(runs, ranking.varying, objective) if i < MAX_PANELS else None
+        table = standings(rows.head(MAX_ROWS), objective, settings)
+        found.append(
+            Contest(task, verdict(rows, objective), table, data_url(drawn) if drawn else None)
+        )
+    stopped = ranking.trials[ranking.trials.status != COMPLETE]
+    return Lab(
+        found,
+        pd.DataFrame() if search else across_tasks(ranking, objective),
+        stopped[["trial", "status", "reason", *settings]].head(MAX_ROWS).fillna(""),
+        list(confirmation(search, objective)) if search else [],
+    )

@@ -1,35 +1,51 @@
-"""What `brl run` prints at the end."""
+"""What a command prints at the end."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-import pandas as pd
-
-from rl.data.files import read_record, reading
+from rl.data.files import read_record
 from rl.reporting.learning import transfer_summary
 from rl.reporting.metrics import ESTIMATE, across_seeds
-from rl.reporting.results import FRONTIER, REPORT, SETTINGS, TRANSFER, Experiment
+from rl.reporting.results import FRONTIER, REPORT, SETTINGS, TRANSFER, TRIALS, WINNER, Experiment
+from rl.reporting.sheets import read_sheet
+from rl.reporting.standings import confirmation, contests, standings, verdict
 from rl.reporting.wording import readable
 
 MAX_TRIALS = 12
 
 
-def closing_words(folder: Path) -> str:
-    with reading(folder / FRONTIER):
-        frontier = pd.read_csv(
-            folder / FRONTIER, dtype={"task": str}, keep_default_na=False, na_values=[""]
-        )
-        trials = across_seeds(frontier).groupby(["task", "trial"], sort=False)
-    parts = []
+def closing_words(folder: Path, experiment: Experiment | None = None) -> str:
+    experiment = experiment or read_record(folder / SETTINGS, Experiment)
+    parts = [*_frontiers(folder, experiment), *_rankings(folder, experiment)]
+    if (folder / TRANSFER).exists():
+        for task, rows in read_sheet(folder / TRANSFER).groupby("task", sort=False):
+            parts.append(f"{task}: transfer\n{transfer_summary(rows).to_string(index=False)}")
+    parts += [f"warning: {text}" for text in experiment.warnings]
+    if experiment.search:
+        parts += confirmation(experiment.search, experiment.objective)
+        parts.append(f"The winner, as an experiment= for brl run: {folder / WINNER}")
+    return "\n" + "\n\n".join([*parts, f"Report: {(folder / REPORT).resolve()}"])
+
+
+def _frontiers(folder: Path, experiment: Experiment) -> Iterator[str]:
+    table = across_seeds(read_sheet(folder / FRONTIER))
+    if experiment.search:
+        table = table[table.trial == experiment.search.winner]
+    trials = table.groupby(["task", "trial"], sort=False)
     for (task, trial), rows in list(trials)[:MAX_TRIALS]:
         seeds = rows.seeds.iloc[0]
         title = f"{task}: {trial}" + (f", mean of {seeds} seeds" if seeds > 1 else "")
         title += ", estimated from logs" * (rows.evidence.iloc[0] == ESTIMATE)
-        parts.append(f"{title}\n{readable(rows).to_string(index=False)}")
+        yield f"{title}\n{readable(rows).to_string(index=False)}"
     if len(trials) > MAX_TRIALS:
-        parts.append(f"{len(trials) - MAX_TRIALS} more trials are in {folder / FRONTIER}.")
-    if (folder / TRANSFER).exists():
-        runs = pd.read_csv(folder / TRANSFER, keep_default_na=False, na_values=[""])
-        for task, rows in runs.groupby("task", sort=False):
-            parts.append(f"{task}: transfer\n{transfer_summary(rows).to_string(index=False)}")
-    parts += [f"warning: {text}" for text in read_record(folder / SETTINGS, Experiment).warnings]
-    return "\n" + "\n\n".join([*parts, f"Report: {(folder / REPORT).resolve()}"])
+        yield f"{len(trials) - MAX_TRIALS} more trials are in {folder / FRONTIER}."
+
+
+def _rankings(folder: Path, experiment: Experiment) -> Iterator[str]:
+    trials, objective = read_sheet(folder / TRIALS), experiment.objective
+    for task, rows in list(contests(trials, experiment).items())[:MAX_TRIALS]:
+        table = standings(rows.head(MAX_TRIALS), objective, []).iloc[:, :3]
+        yield f"{task}: ranking\n{table.to_string(index=False)}\n{verdict(rows, objective)}"
+    if stopped := trials.status[trials.status.isin(["failed", "pruned"])].value_counts().to_dict():
+        counts = " and ".join(f"{count} {status}" for status, count in stopped.items())
+        yield f"Of {len(trials)} trials, {counts}. The reasons are in {folder / TRIALS}."

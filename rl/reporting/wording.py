@@ -6,6 +6,15 @@ import numpy as np
 import pandas as pd
 
 
+def figure(value: float, digits: int = 4) -> str:
+    """Without an exponent, at any usual scale. Empty where there is no value."""
+    return "" if np.isnan(value) else f"{float(f'{value:.{digits}g}'):,.12g}"
+
+
+def plus_or_minus(margin: float) -> str:
+    return f" ± {figure(margin, 2)}" if margin >= 0 else ""
+
+
 def decimals(values: pd.Series) -> int:
     """Enough to show the largest value to four digits, whatever the scale."""
     largest = float(np.abs(values).max())

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import closing
+from dataclasses import replace
 
 from rl.data.files import write_record
 from rl.data.summaries import COLLECTED, LOGGED_SETS, TRANSITIONS, Collected
@@ -30,11 +31,11 @@ def _read(job: Job, env: Archive) -> Collected:
     for note in notes:
         log.info("%s", note)
     sets = split(batch, job.settings["held_out"], stream(job.settings["seed"], "split"))
-    sizes = []
+    summaries, warnings = [], coverage_warnings(batch)
     for name, episodes in zip(LOGGED_SETS, sets, strict=True):
         write_transitions(job.folder / name, episodes)
-        sizes.append((episodes.episodes, len(episodes)))
-    return Collected(*sizes[0], tuple(coverage_warnings(batch)))
+        summaries.append(Collected.of(episodes, warnings))
+    return replace(summaries[0], returns=Collected.of(batch, ()).returns)
 
 
 def _explore(job: Job, env: Environment, threads: int) -> Collected:
@@ -56,7 +57,7 @@ def _explore(job: Job, env: Environment, threads: int) -> Collected:
     rounds.clear()
     check_horizon(batch)
     write_transitions(job.folder / TRANSITIONS, batch)
-    return Collected(batch.episodes, len(batch), warnings)
+    return Collected.of(batch, warnings)
 
 
 if __name__ == "__main__":

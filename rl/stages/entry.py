@@ -15,7 +15,7 @@ from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
 from rl.data.files import write_text
-from rl.errors import InputError
+from rl.errors import InputError, Pruned
 from rl.planning.job import Job, Plan, load_job
 from rl.planning.locations import BUILT_IN_CONF
 
@@ -62,7 +62,7 @@ def execute(job: Job, run: Stage, threads: int) -> None:
             write_text(job.marker, "")
             log.info("done in %.0f s", monotonic() - began)
         except Exception as error:
-            log.info("failed")
+            log.info("%s", error if isinstance(error, Pruned) else "failed")
             log.debug("here:", exc_info=True)
             known = isinstance(error, InputError | OSError | MemoryError)
             reason = str(error) if known else f"a fault in budgeted-rl: {error!r}"

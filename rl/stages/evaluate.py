@@ -6,7 +6,7 @@ import numpy as np
 
 from rl.data.checkpoints import Checkpoints
 from rl.data.files import write_record
-from rl.data.summaries import EPISODES, POLICY, SUMMARY, Evaluated, Reference
+from rl.data.summaries import EPISODES, POLICY, SUMMARY, Chance, Evaluated, Reference
 from rl.data.tables import write_table
 from rl.envs.base import Environment
 from rl.evaluation.episodes import Meter
@@ -17,7 +17,7 @@ from rl.ops.seeds import derive
 from rl.planning.job import Job
 from rl.policy.checks import check_max_cost
 from rl.policy.families import ValueFamily
-from rl.policy.players import on_raw_dial
+from rl.policy.players import at_random, on_raw_dial
 from rl.policy.policy import Policy, on_dial
 from rl.policy.runner import Runner
 from rl.policy.storage import read_policy
@@ -27,6 +27,7 @@ from rl.stages.entry import main
 from rl.stages.estimating import estimate
 
 RAW_SHARE = 0.25  # the raw dial is only shown for comparison
+RANDOM_EPISODES = 1000
 
 
 def run(job: Job, threads: int) -> None:
@@ -53,8 +54,10 @@ def _simulate(
     # All budgets share one stream, so a budget's numbers don't depend on which others are run.
     seed, parts = derive(job.settings["seed"], "evaluate"), []
     with Runner(env, threads) as runner:
-        progress = Progress("episodes", len(budgets) * sum(count for _, count in dials.values()))
+        tries, each = min(episodes, RANDOM_EPISODES), sum(count for _, count in dials.values())
+        progress = Progress("episodes", tries + len(budgets) * each)
         meter = Meter(runner, gamma, gamma_c, Checkpoints(job.scratch), progress)
+        luck = meter.measure("chance", at_random(runner.task.actions), tries, seed)["reward"]
         for dial, (strategy, count) in dials.items():
             for budget in budgets:
                 name = f"{dial} {budget}"
@@ -64,7 +67,8 @@ def _simulate(
                     {"dial": np.full(count, dial), "budget": np.full(count, budget)} | totals
                 )
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return columns, Evaluated(_reference(env, gamma, gamma_c))
+    chance = Chance(float(luck.mean()), float(luck.min()))
+    return columns, Evaluated(_reference(env, gamma, gamma_c), chance=chance)
 
 
 def _reference(env: Environment, gamma: float, gamma_c: float) -> Reference | None:

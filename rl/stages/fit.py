@@ -34,7 +34,7 @@ from rl.policy.families import ValueFamily
 from rl.policy.storage import save_family
 from rl.stages.entry import main
 from rl.stages.sources import library_of, write_selection
-from rl.stages.watching import watcher_of
+from rl.stages.watching import Watcher
 
 
 def run(job: Job, threads: int) -> None:
@@ -88,7 +88,7 @@ def _in_the_simulator(job: Job, learner: OnlineLearner) -> Fit:
         Checkpoints(job.scratch),
         library,
         saved_run(learner).knowledge() if learner.start_from else None,
-        watcher_of(job),
+        Watcher(job, learner),
     )
     with closing(world):
         warnings = seed_warnings(world.judge)
@@ -100,7 +100,7 @@ def _in_the_simulator(job: Job, learner: OnlineLearner) -> Fit:
     save_run(job.folder / TRAINING, learner, batch.task, knowledge)
     write_table(job.folder / PROGRESS, progress)
     write_transitions(job.folder / TRANSITIONS, batch)
-    write_record(job.folder / COLLECTED, Collected(batch.episodes, len(batch), warnings))
+    write_record(job.folder / COLLECTED, Collected.of(batch, warnings))
     return fit
 
 

@@ -1,16 +1,31 @@
-"""Following an online fit while it runs."""
+"""Following an online fit while it runs: for TensorBoard, and to stop a search's hopeless trial."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from rl.data.boards import LIVE, Board
-from rl.learners.online import Point
+from rl.errors import PRUNED, Pruned
+from rl.evaluation.merits import falls_behind
+from rl.learners.online import OnlineLearner, Point
 from rl.planning.job import Job
 
 
-def watcher_of(job: Job) -> Callable[[list[Point]], None] | None:
-    if "tensorboard" not in job.watch:
-        return None
-    results, name = job.watch["tensorboard"]
-    board = Board(Path(results), f"{LIVE}/{name}")
-    return lambda points: board.add(points[-1], "steps")
+class Watcher:
+    def __init__(self, job: Job, learner: OnlineLearner) -> None:
+        self._learner, self._bar, self._board = learner, job.watch.get("bar"), None
+        if "tensorboard" in job.watch:
+            results, name = job.watch["tensorboard"]
+            self._board = Board(Path(results), f"{LIVE}/{name}")
+
+    def __call__(self, points: list[Point]) -> None:
+        if self._board:
+            self._board.add(points[-1], "steps")
+        if not self._bar:
+            return
+        learner = self._learner
+        shares = [point["steps"] / learner.steps for point in points]
+        worth = [point["reward"] - learner.multiplier * point["cost"] for point in points]
+        if (at := falls_behind(shares, worth, self._bar)) is not None:
+            raise Pruned(
+                f"{PRUNED}after {points[at]['steps']:,.0f} steps its best was "
+                f"{max(worth[: at + 1]):.4g}, below that of three in four earlier trials"
+            )

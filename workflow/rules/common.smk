@@ -61,4 +61,5 @@ onstart:
 
 
 onerror:
-    pipeline.report_failures(PLAN)
+    if not config.get("failures_are_expected"):
+        pipeline.report_failures(PLAN)

@@ -40,7 +40,7 @@ rule analyze:
         str(PLAN.analysis.marker),
         [
             str(PLAN.analysis.folder / name)
-            for name in ("report.html", "frontier.png", "frontier.csv")
+            for name in ("report.html", "frontier.png", "frontier.csv", "trials.csv")
         ],
     log:
         str(PLAN.analysis.log),

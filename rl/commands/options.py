@@ -1,0 +1,31 @@
+"""Options that several commands take."""
+
+import argparse
+from pathlib import Path
+
+
+def add_config_dir(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config-dir",
+        type=_folder,
+        default=Path("conf"),
+        help="your own config folder; default: ./conf",
+    )
+
+
+def add_running(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-c", "--cores", type=_cores, help="default: all")
+    parser.add_argument("--profile", help="a Snakemake profile's folder or name, such as slurm")
+    add_config_dir(parser)
+
+
+def _folder(text: str) -> Path:
+    if not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is not a folder")
+    return Path(text)
+
+
+def _cores(text: str) -> str:
+    if text != "all" and not (text.isdecimal() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"give a whole number above 0 or 'all', not '{text}'")
+    return text

@@ -1,0 +1,1 @@
+"""Searching for good settings, a wave of trials at a time."""

@@ -1,0 +1,108 @@
+"""Running a wave of trials as one Snakemake DAG, and finding out how each ended."""
+
+from dataclasses import dataclass, field
+from math import nan
+from typing import Any
+
+from rl.errors import PRUNED, InputError
+from rl.evaluation.merits import pruning_bar
+from rl.kinds import Array
+from rl.planning.fingerprints import digest
+from rl.planning.job import UNEXPLAINED, Job
+from rl.planning.launching import Launcher
+from rl.planning.planner import Planned, Planner
+from rl.planning.runs import Run
+from rl.planning.suitability import Unsuited
+from rl.reporting.metrics import frontier_table
+from rl.reporting.ranking import COMPLETE, rank
+from rl.search.journal import Journal
+from rl.stages.gathering import gathered
+
+LEAST_CURVES = 4  # finished trials, before any is pruned
+
+
+@dataclass
+class Trial:
+    name: str
+    point: dict[str, Any]
+    runs: list[Run] = field(default_factory=list)  # none, if its settings are not allowed
+    planned: list[Planned] = field(default_factory=list)
+    status: str = ""
+    reason: str = ""
+    objective: float = nan
+    by_seed: list[float] = field(default_factory=list)
+    budgets: list[float] = field(default_factory=list)
+
+    @property
+    def goals(self) -> list[Job]:
+        return [jobs["evaluate"] for _, jobs in self.planned]
+
+    @property
+    def key(self) -> str:
+        return digest([job.key for job in self.goals])
+
+    def stop(self, reason: str) -> None:
+        self.status = "pruned" if reason.startswith(PRUNED) else "failed"
+        self.reason = reason.removeprefix(PRUNED)
+
+
+class Bench:
+    def __init__(self, launcher: Launcher, journal: Journal) -> None:
+        self._launcher, self.journal, self.planner = launcher, journal, Planner()
+        self._curves: dict[tuple[int, float], list[tuple[Array, Array]]] = {}
+
+    def measure(self, wave: list[Trial], prune: bool = False) -> None:
+        """`prune` holds them to the curves of earlier waves that it was set for."""
+        for trial in wave:
+            self._lay_out(trial, prune)
+        going = [trial for trial in wave if not trial.status]
+        if missing := [job for t in going for job in t.goals if not job.marker.exists()]:
+            plan = self.planner.plan([each for trial in going for each in trial.planned])
+            self.journal.jobs[:] = {*self.journal.jobs, *plan.jobs}
+            self.journal.save()
+            due = [job for job in plan.jobs.values() if not job.marker.exists()]
+            self._launcher.attempt(plan, missing)
+            if not any(job.log.exists() for job in due):
+                raise InputError("Snakemake started no job. Its log is in .snakemake/log.")
+        for trial in going:
+            self._settle(trial, prune)
+        self.journal.save()
+
+    def _lay_out(self, trial: Trial, prune: bool) -> None:
+        if trial.status:
+            return
+        try:
+            trial.planned = self.planner.lay_out(trial.runs, draw=False)
+        except InputError as error:
+            trial.status = "skipped" if isinstance(error, Unsuited) else "failed"
+            trial.reason = str(error)
+            return
+        if reason := self.journal.stopped.get(trial.key):
+            trial.stop(reason)
+        for run, jobs in trial.planned:
+            earlier = self._curves.get(_peers(run), []) if prune and run.online else []
+            jobs["fit"].watch["bar"] = pruning_bar(earlier) if len(earlier) >= LEAST_CURVES else []
+
+    def _settle(self, trial: Trial, prune: bool) -> None:
+        plan = self.planner.plan(trial.planned)
+        if not all(job.marker.exists() for job in trial.goals):
+            failed = (j for j in plan.jobs.values() if j.failure.exists() and not j.marker.exists())
+            reason = next((job.failure.read_text(encoding="utf-8") for job in failed), UNEXPLAINED)
+            self.journal.stopped[trial.key] = reason
+            return trial.stop(reason)
+        results = gathered(plan.analysis.settings)
+        frontier = frontier_table(results)
+        ranking = rank(results, frontier)
+        trial.status, trial.objective = COMPLETE, float(ranking.trials.objective[0])
+        trial.by_seed = ranking.runs.objective.tolist()
+        trial.budgets = frontier.budget.unique().tolist()
+        for index, rows in results.progress.groupby("run") if prune else ():
+            _, multiplier = peers = _peers(trial.planned[index][0])
+            rows = rows[rows.multiplier == multiplier]
+            curve = rows.steps / rows.steps.max(), rows.reward - multiplier * rows.cost
+            self._curves.setdefault(peers, []).append((curve[0].to_numpy(), curve[1].to_numpy()))
+
+
+def _peers(run: Run) -> tuple[int, float]:
+    """Curves compare at one seed and multiplier. A dial is judged by its least."""
+    return run.settings.seed, min(run.choices["learner"].multipliers)
