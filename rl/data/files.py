@@ -109,11 +109,11 @@ def read_arrays(path: Path) -> dict[str, Array]:
         return dict(sorted(load(path.read_bytes()).items()))
 
 
-def nested(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+def nested(prefix: str, arrays: Mapping[str, T]) -> dict[str, T]:
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 
-def under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+def under(prefix: str, arrays: Mapping[str, T]) -> dict[str, T]:
     """The inverse of `nested`."""
     start = f"{prefix}."
     return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}

@@ -1,6 +1,7 @@
 """The interfaces of a task: the settings that describe it, and the simulator or logs behind it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -12,6 +13,8 @@ from rl.data.summaries import Reference
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.kinds import Array
+
+Script = Callable[[Array], Array]  # a fixed player, from observation rows to actions
 
 
 class Step(NamedTuple):
@@ -56,6 +59,10 @@ class Simulator(ABC):
         """For a task that `has_goals`: what reaching each goal would have paid, given another."""
         raise NotImplementedError
 
+    def info(self) -> Mapping[str, Array]:
+        """What the task says, beside the observation, of each episode that is running."""
+        return {}
+
     def frame(self) -> Array | str | None:
         """A picture or text of the first episode, from a simulator opened to render."""
         return None
@@ -91,6 +98,10 @@ class Source:
     def model(self) -> FiniteModel | None:
         """The exact dynamics, where they are finite and known."""
         return None
+
+    def baselines(self) -> Mapping[str, Script]:
+        """Players that the report shows for comparison."""
+        return {}
 
     def floor_plan(self) -> FloorPlan | None:
         return None

@@ -100,6 +100,3 @@ class CorridorsEnv(RulesEnv):
 
     def __init__(self, noise: float = Corridors.noise, render_mode: str | None = None) -> None:
         super().__init__(Corridors(noise), render_mode)
-
-    def render(self) -> Any:
-        return self.render_mode and self.rules.draw(self.state[0])

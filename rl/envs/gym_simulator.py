@@ -107,6 +107,12 @@ class GymSimulator(Simulator):
             )
         return np.asarray(rewards, np.float32)
 
+    def info(self) -> Mapping[str, Array]:
+        """Its plain values. An episode that lacks one has None."""
+        plain = str | int | float | np.generic
+        keys = {key for info in self._infos for key, v in info.items() if isinstance(v, plain)}
+        return {key: np.fromiter((info.get(key) for info in self._infos), object) for key in keys}
+
     def frame(self) -> Array | str | None:
         env = self._envs[0]
         if not self._render or getattr(env, "render_mode", None) not in ("rgb_array", "ansi"):
@@ -180,6 +186,7 @@ class GymSimulator(Simulator):
 
     def _look(self, observations: Any, infos: Any, over: Any) -> tuple[Array, Array]:
         going = [one for one, gone in zip(observations, over, strict=True) if not gone]
+        self._infos = [info for info, gone in zip(infos, over, strict=True) if not gone]
         # An environment may reuse its array, and a cost function wants it as it was.
         self._seen = deepcopy(going) if callable(self._reading.cost) else going
         described = map(self._describe, observations) if self._reading.features else observations

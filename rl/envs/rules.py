@@ -1,6 +1,7 @@
 """Built-in tasks write their rules once, for arrays, and get both forms from here."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +37,10 @@ class Rules(Environment):
     @abstractmethod
     def observe(self, state: Array) -> Array: ...
 
+    def info(self, state: Array) -> Mapping[str, Array]:
+        """What is known of each episode, but not observed."""
+        return {}
+
     def narrate(self, action: int, state: Array, reward: float, cost: float) -> str | None:
         """One step of one episode in words, for tasks that are shown as text."""
         return None
@@ -70,6 +75,9 @@ class RulesSimulator(Simulator):
         self._state, self._shown = state[~ended], state
         return Step(*self._look(state), reward, cost, ended, ended)
 
+    def info(self) -> Mapping[str, Array]:
+        return self._rules.info(self._state)
+
     def frame(self) -> Array | str | None:
         return (self._words or self._rules.draw(self._shown[0])) if self._render else None
 
@@ -93,7 +101,7 @@ class RulesEnv(gym.Env[Any, Any]):
         super().reset(seed=seed)
         self.state = self.rules.start(1, self.np_random)
         self.history: list[tuple[int, Array, float, float]] = []
-        return self.rules.observe(self.state)[0], {}
+        return self.rules.observe(self.state)[0], self._info()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self.action_space.contains(action):
@@ -104,4 +112,11 @@ class RulesEnv(gym.Env[Any, Any]):
         self.history.append((int(action), self.state[0], reward[0], cost[0]))
         out_of_time = len(self.history) == self._horizon and not ended[0]
         observation = self.rules.observe(self.state)[0]
-        return observation, float(reward[0]), bool(ended[0]), out_of_time, {"cost": float(cost[0])}
+        info = self._info() | {"cost": float(cost[0])}
+        return observation, float(reward[0]), bool(ended[0]), out_of_time, info
+
+    def render(self) -> Any:
+        return self.render_mode and self.rules.draw(self.state[0])
+
+    def _info(self) -> dict[str, Any]:
+        return {key: values.item() for key, values in self.rules.info(self.state).items()}

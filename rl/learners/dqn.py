@@ -6,21 +6,20 @@ Q is a mixture of its own and the source's, by the weight that `rl.learners.gate
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
-from annotated_types import Ge, Le, MaxLen
 
 from rl.data.files import nested, under
-from rl.kinds import Array, Count, Positive, Probability, Width
+from rl.kinds import Array
 from rl.learners.base import Problem
 from rl.learners.interaction import Interaction
-from rl.learners.online import OnlineLearner, Trainee, World
+from rl.learners.online import Trainee, World
 from rl.learners.regression import Regression, Training
-from rl.learners.replay import Replay
+from rl.learners.replay import Replay, returns
+from rl.learners.replaying import QLearning
 from rl.nets.controllers import greedy
 from rl.nets.joining import mixed, rescaled
-from rl.nets.network import Activation, Network
+from rl.nets.network import Network
 from rl.nets.q_function import QFunction
 from rl.nets.q_training import Descent
 from rl.ops.bellman import COST, REWARD
@@ -31,31 +30,11 @@ UNLIMITED = np.finfo(np.float32).max * np.array([[-1, -1], [1, 1]], np.float32)
 
 
 @dataclass(frozen=True)
-class Dqn(OnlineLearner):
+class Dqn(QLearning):
     transfers = True
-    form = ("hidden", "activation")
-
-    hidden: Annotated[tuple[Width, ...], MaxLen(16)] = (64, 64)
-    activation: Activation = "silu"
-    learning_rate: Positive = 2e-3  # held, then decayed to zero over the second half
-    batch_size: Annotated[int, Ge(1), Le(65_536)] = 128
-    return_steps: Annotated[int, Ge(1), Le(100)] = 5
-    updates_per_step: Annotated[float, Ge(0.01), Le(100)] = 0.5
-    target_every: Annotated[int, Ge(1), Le(100_000)] = 64  # updates
-    capacity: Count = 200_000
-    warmup: Count = 1000  # steps before the first update
-    final_epsilon: Probability = 0.03
-    exploration_share: Probability = 0.2  # of the steps, over which ε falls from 1
 
     def trainee(self, world: World) -> Trainee:
         return Interaction(self, world, lambda problem: DoubleQ(self, problem))
-
-    def rows_kept(self) -> int:
-        return min(self.steps, self.capacity)
-
-    def seconds_needed(self, actions: int) -> float:
-        weights = sum(self.hidden) * max(self.hidden, default=64)
-        return self.steps * (5e-4 + self.updates_per_step * self.batch_size * weights / 1e9)
 
 
 class DoubleQ:
@@ -99,7 +78,7 @@ class DoubleQ:
         settings, batch = self._settings, replay.batch
         size = max(REUSE, len(rates)) * settings.batch_size // REUSE
         rows, each = rng.integers(len(batch), size=size), np.arange(size)
-        signals, discount, last = replay.returns(rows, settings.return_steps, settings.discount)
+        signals, discount, last = returns(batch, rows, settings.return_steps, settings.discount)
         inputs, action = (
             self.features(batch.observation[rows], batch.step[rows]),
             batch.action[rows],

@@ -1,12 +1,7 @@
-"""How `dqn` trains: play an episode, choose a source, and learn from the replay.
-
-All that happens follows from the seed and the episode's number, so a checkpoint between two
-episodes resumes exactly.
-"""
+"""How `dqn` trains: play an episode, choose a source, and learn from the replay."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,83 +11,52 @@ from rl.errors import InputError
 from rl.kinds import Array
 from rl.learners.base import Problem
 from rl.learners.gate import Gate
-from rl.learners.online import Point, Trainee, World
-from rl.learners.replay import Replay
+from rl.learners.online import Point, World
+from rl.learners.replaying import Replaying
 from rl.learners.selection import choice_points
 from rl.nets.features import Features, Scaler, clock_steps, fit_scaler
-from rl.nets.schedule import falling
-from rl.ops.seeds import derive, stream
+from rl.ops.seeds import derive
 from rl.policy.families import ValueFamily
-from rl.policy.players import Player, RandomPlayer, Strategy, with_noise
+from rl.policy.players import RandomPlayer, Strategy
 from rl.policy.rollout import roll_out
-from rl.policy.solo import player_for
 
 if TYPE_CHECKING:
     from rl.learners.dqn import DoubleQ, Dqn
 
 
-class _Episode(NamedTuple):
-    steps: Transitions
-    lent: bool  # the source played it
-
-
-class Interaction(Trainee):
+class Interaction(Replaying):
     def __init__(self, settings: "Dqn", world: World, make: "Callable[[Problem], DoubleQ]") -> None:
-        self._settings, self._world, self._make = settings, world, make
-        self._task = task = world.simulator.task
+        super().__init__(settings, world)
+        self._make, task = make, self._task
         if world.library and (task.layout.images or not task.horizon):
             raise InputError(
                 "dqn transfers only between tasks with a known horizon and no images. Set "
                 "env.horizon, or describe images with env.features."
             )
-        self._warmup = min(settings.warmup, settings.steps // 2)
         self._choices = choice_points(settings.steps) if world.library else []
-        self._replay = Replay(task, settings.capacity)
         self._agent: DoubleQ | None = None
-        self._gate, self._episodes, self._steps = Gate(), 0, 0
+        self._gate = Gate()
         self._errors: list[Array] = []  # a row per choice of source
-        self._ahead: _Episode | None = None
         if world.start:
             self.recall({**world.start, "choices": np.array(0), "agent.numbers": np.zeros(3)})
 
-    def advance(self, until: int) -> None:
-        """An episode that would pass `until` waits, so that no point of the curve has seen more."""
-        while self._steps < until:
-            whole, lent = self._ahead = self._ahead or self._play()
-            episode = whole.take(np.s_[: self._settings.steps - self._steps])
-            if self._steps + len(episode) > until:
-                return
-            if len(episode) == len(whole):
-                self._gate.record(lent, self._worth(whole), len(whole))
-            self._replay.add(episode)
-            self._steps, self._ahead = self._steps + len(episode), None
-            self._choose_source()
-            self._learn(stream(self._world.seed, "learning", self._episodes))
-            self._episodes += 1
+    def _is_lent(self, steps: int) -> bool:
+        """Whether the source plays the episode that follows so many steps."""
+        return bool(self._errors) and self._gate.sources_turn(steps)
 
-    def _play(self) -> _Episode:
-        seed = derive(self._world.seed, "episode", self._episodes)
-        lent = bool(self._errors) and self._gate.sources_turn(self._steps)
-        return _Episode(roll_out(self._world.simulator, self._explorer(lent), 1, seed), lent)
-
-    def _worth(self, episode: Transitions) -> float:
-        signal = episode.reward - self._settings.multiplier * episode.cost
-        return float(episode.totals(signal, self._world.gamma)[0])
-
-    @property
-    def _exploring(self) -> float:
-        """Falls from 1 to 0."""
-        settings = self._settings
-        return falling(1, 0, self._steps, settings.exploration_share * settings.steps)
-
-    def _explorer(self, by_source: bool) -> Strategy:
-        epsilon, agent = self._settings.final_epsilon, self._agent
+    def _explorer(self) -> tuple[Strategy, int]:
+        agent, lent = self._agent, self._is_lent(self._steps)
         if agent is None:
-            return RandomPlayer
-        if not (by_source or self._world.start):
-            epsilon += (1 - epsilon) * (self._exploring if agent.updates else 1)
-        greedy = partial(_greedy, agent.family(gate=by_source))
-        return with_noise(greedy, self._task.actions, epsilon)
+            return RandomPlayer, 1
+        exploring = 0 if lent else self._exploring if agent.updates else 1
+        return self._noisy(agent.family(gate=lent), exploring), 1
+
+    def _met(self, played: Transitions, whole: bool) -> None:
+        if whole:
+            signal = played.reward - self._settings.multiplier * played.cost
+            worth = float(played.totals(signal, self._world.gamma)[0])
+            self._gate.record(self._is_lent(self._steps - len(played)), worth, len(played))
+        self._choose_source()
 
     def _choose_source(self) -> None:
         library, errors = self._world.library, self._errors
@@ -107,15 +71,10 @@ class Interaction(Trainee):
         if self._agent and errors:
             self._agent.gate = self._gate.openness
 
-    def _learn(self, rng: np.random.Generator) -> None:
-        settings = self._settings
-        if self._steps < self._warmup:
-            return
+    def _learn(self, updates: int, rate: float, rng: np.random.Generator) -> None:
         agent = self._agent = self._agent or self._new_agent(self._replay.batch)
-        due = int((self._steps - self._warmup) * settings.updates_per_step) - agent.updates
-        rate = settings.learning_rate * min(1, 2 * (1 - self._steps / settings.steps))
         # Targets that leaned on a middling source for ever would never get past it.
-        agent.learn(self._replay, due, rate, agent.gate * self._exploring, rng)
+        agent.learn(self._replay, updates - agent.updates, rate, agent.gate * self._exploring, rng)
 
     def _new_agent(self, batch: Transitions, features: Features | None = None) -> "DoubleQ":
         features = features or Features(fit_scaler(batch), clock_steps(batch))
@@ -136,9 +95,6 @@ class Interaction(Trainee):
         loss = self._agent.loss if self._agent.updates else np.nan
         return {"updates": self._agent.updates, "loss": loss, "gate": gate}
 
-    def batch(self) -> Transitions:
-        return self._replay.batch
-
     def selections(self) -> list[tuple[int, Array]]:
         return list(zip(self._choices, self._errors, strict=True))
 
@@ -158,16 +114,10 @@ class Interaction(Trainee):
         self._agent.restore(under("agent", knowledge))
 
     def experience(self) -> dict[str, Array]:
-        state = nested("replay", self._replay.state()) | nested("gate", self._gate.state())
-        counts = np.array([self._episodes, self._steps])
-        return state | {"counts": counts, "errors": np.array(self._errors)}
+        state = super().experience() | nested("gate", self._gate.state())
+        return state | {"errors": np.array(self._errors)}
 
     def relive(self, experience: Mapping[str, Array]) -> None:
-        self._replay.restore(under("replay", experience))
+        super().relive(experience)
         self._gate.restore(under("gate", experience))
-        self._episodes, self._steps = experience["counts"].tolist()
         self._errors = list(experience["errors"])
-
-
-def _greedy(family: ValueFamily, episodes: int, rng: np.random.Generator) -> Player:
-    return player_for(family, rng, np.zeros(episodes, int))

@@ -1,6 +1,7 @@
 """The latest whole episodes, and returns over several of their steps."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,17 @@ class Returns(NamedTuple):
     signals: Array  # [n, 2]: the discounted (reward, cost) of the steps taken
     discount: Array  # on what follows them; 0 after an end
     last: Array  # the row of the last step taken
+
+
+def returns(batch: Transitions, rows: Array, steps: int, gamma: float) -> Returns:
+    """Over `steps` steps from each row, or to its episode's last."""
+    ahead = rows[:, None] + np.arange(steps)
+    within = np.minimum(ahead, len(batch) - 1)
+    taken = (ahead == within) & (batch.episode[within] == batch.episode[rows, None])
+    weights, count = taken * gamma ** np.arange(steps), taken.sum(axis=1)
+    signals = [(weights * signal[within]).sum(axis=1) for signal in (batch.reward, batch.cost)]
+    last = rows + count - 1
+    return Returns(np.column_stack(signals), gamma**count * ~batch.ended[last], last)
 
 
 class Replay:
@@ -48,16 +60,13 @@ class Replay:
             column[self._size : end] = values + first if name == "episode" else values
         self._size = end
 
-    def returns(self, rows: Array, steps: int, gamma: float) -> Returns:
-        """Over `steps` steps from each row, or to its episode's last."""
+    def episodes(self, numbers: Array) -> Transitions:
+        """These, in this order and numbered anew. One may come twice."""
         batch = self.batch
-        ahead = rows[:, None] + np.arange(steps)
-        within = np.minimum(ahead, len(batch) - 1)
-        taken = (ahead == within) & (batch.episode[within] == batch.episode[rows, None])
-        weights, count = taken * gamma ** np.arange(steps), taken.sum(axis=1)
-        signals = [(weights * signal[within]).sum(axis=1) for signal in (batch.reward, batch.cost)]
-        last = rows + count - 1
-        return Returns(np.column_stack(signals), gamma**count * ~batch.ended[last], last)
+        starts = batch.episode.searchsorted(numbers)
+        lengths = batch.episode.searchsorted(numbers, side="right") - starts
+        rows = np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+        return replace(batch.take(rows), episode=np.repeat(np.arange(len(numbers)), lengths))
 
     def state(self) -> dict[str, Array]:
         return self.batch.columns() if self._size else {}

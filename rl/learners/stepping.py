@@ -27,9 +27,13 @@ class Stepper:
     def time(self) -> int:
         return len(self._actions)
 
+    @property
+    def has_played(self) -> bool:
+        return bool(self.time or len(self._replay))
+
     def reset(self) -> None:
         if self._actions:
-            self._replay.add(self._current())
+            self._replay.add(self.current())
         self._episode += 1
         self._actions, self._steps = [], []
         self._first = self.simulator.reset(1, stream(self._seed, self._episode))
@@ -45,7 +49,7 @@ class Stepper:
 
     def batch(self) -> Transitions:
         """The latest whole episodes or, before there is one, the first so far."""
-        return concatenate([self._replay.batch]) if len(self._replay) else self._current()
+        return concatenate([self._replay.batch]) if len(self._replay) else self.current()
 
     def state(self) -> dict[str, Array]:
         now = {"episode": np.array(self._episode), "actions": np.array(self._actions)}
@@ -59,16 +63,18 @@ class Stepper:
             if self.step(action).over:  # only where the environment ignores its seed
                 return self.reset()
 
-    def _current(self) -> Transitions:
-        rows, allowed, reward, cost, ended, _ = zip(*self._steps, strict=True)
-        seen, masks = np.vstack([self._first[0], *rows]), np.vstack([self._first[1], *allowed])
+    def current(self, first: int = 0) -> Transitions:
+        """The episode under way, from one of its steps on."""
+        rows, allowed, reward, cost, ended, _ = zip(*self._steps[first:], strict=True)
+        before = self._steps[first - 1] if first else self._first
+        seen, masks = np.vstack([before[0], *rows]), np.vstack([before[1], *allowed])
         return Transitions(
             self.simulator.task,
-            episode=np.zeros(self.time, int),
-            step=np.arange(self.time),
+            episode=np.zeros(len(rows), int),
+            step=np.arange(first, self.time),
             observation=seen[:-1],
             allowed=masks[:-1],
-            action=np.array(self._actions),
+            action=np.array(self._actions[first:]),
             reward=np.array(reward, float),
             cost=np.array(cost, float),
             next_observation=seen[1:],

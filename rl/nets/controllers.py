@@ -39,8 +39,11 @@ class NetworkController:
         mean, deviation = self.normalisation
         return np.clip((inputs - mean) / deviation, -REACH, REACH).astype(np.float32)
 
-    def act(self, rows: Array, step: Array, allowed: Array) -> Array:
-        outputs = self.actor(self.inputs(rows, step))
+    def blank_memory(self, episodes: int) -> Array:
+        return self.actor.blank_memory(episodes)
+
+    def act(self, rows: Array, step: Array, allowed: Array, memory: Array | None = None) -> Array:
+        outputs = self.actor(self.inputs(rows, step), memory)
         if self.output == "greedy":
             return greedy(outputs, allowed)
         if self.limit:
@@ -48,7 +51,7 @@ class NetworkController:
         return np.tanh(outputs) if self.output == "squashed" else np.clip(outputs, -1, 1)
 
     def value(self, rows: Array, step: Array, allowed: Array) -> Array:
-        """What it expects of the signal that it learned from."""
+        """What it expects of the signal that it learned from, with nothing remembered."""
         inputs = self.inputs(rows, step)
         if self.critic is None:
             return np.where(allowed, self.actor(inputs), -np.inf).max(axis=1)
@@ -104,7 +107,10 @@ class TableController:
         time = np.clip(self.horizon - 1 - step, 0, self.q.shape[1] - 1)
         return np.where(state[:, None] < 0, 0, self.q[state, time])
 
-    def act(self, rows: Array, step: Array, allowed: Array) -> Array:
+    def blank_memory(self, episodes: int) -> Array:
+        return np.zeros((episodes, 0), np.float32)
+
+    def act(self, rows: Array, step: Array, allowed: Array, memory: Array | None = None) -> Array:
         return greedy(self.action_values(rows, step), allowed)
 
     def value(self, rows: Array, step: Array, allowed: Array) -> Array:

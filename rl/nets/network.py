@@ -1,4 +1,4 @@
-"""One feed-forward network, written once and run by NumPy, torch or ONNX."""
+"""One network, with a memory or without, written once and run by NumPy, torch or ONNX."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +13,7 @@ from rl.kinds import Array
 Activation = Literal["relu", "silu", "tanh"]
 
 PATCH_CHANNELS = 16
+LONGEST_MEMORY = 30  # steps
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,24 @@ class Architecture:
     # The leading inputs are images, each (patches, values per patch). An image passes through
     # one convolution whose stride is its patch size.
     images: tuple[tuple[int, int], ...] = ()
+    # LSTM cells, which read the last hidden layer and add to the outputs. An episode's memory
+    # is a row of twice as many numbers: what the cells show, and then what they hold.
+    memory: int = 0
 
     def layers(self) -> dict[str, tuple[int, int]]:
         """Each layer's inputs and outputs."""
         shapes = {f"patch{i}": (size, PATCH_CHANNELS) for i, (_, size) in enumerate(self.images)}
         first = self.inputs + sum(count * (PATCH_CHANNELS - size) for count, size in self.images)
         widths = pairwise((first, *self.hidden, self.outputs))
-        return shapes | {f"dense{i}": shape for i, shape in enumerate(widths)}
+        shapes |= {f"dense{i}": shape for i, shape in enumerate(widths)}
+        if cells := self.memory:
+            seen = (first, *self.hidden)[-1]
+            shapes |= {"gates": (seen + cells, 4 * cells), "recall": (cells, self.outputs)}
+        return shapes
+
+    @property
+    def last_layers(self) -> tuple[str, ...]:
+        return f"dense{len(self.hidden)}", "recall"
 
 
 class Backend(NamedTuple):
@@ -62,8 +74,30 @@ NUMPY = Backend(
 
 
 def forward(shape: Architecture, weights: Mapping[str, Any], x: Any, backend: Backend) -> Any:
-    last = last_hidden(shape, weights, x, backend)
-    return _layer(f"dense{len(shape.hidden)}", weights, last, backend)
+    return read_out(shape, weights, last_hidden(shape, weights, x, backend), None, backend)
+
+
+def remember(
+    shape: Architecture, weights: Mapping[str, Any], x: Any, memory: Any, backend: Backend
+) -> tuple[Any, Any]:
+    """One step of a network with a memory: its outputs, and its next memory."""
+    seen, n, tanh = (
+        last_hidden(shape, weights, x, backend),
+        shape.memory,
+        backend.activations["tanh"],
+    )
+    gates = _layer("gates", weights, backend.join([seen, memory[:, :n]]), backend)
+    enter, keep, show = (0.5 + 0.5 * tanh(0.5 * gates[:, i * n : (i + 1) * n]) for i in (0, 1, 3))
+    held = keep * memory[:, n:] + enter * tanh(gates[:, 2 * n : 3 * n])
+    shown = show * tanh(held)
+    return read_out(shape, weights, seen, shown, backend), backend.join([shown, held])
+
+
+def read_out(
+    shape: Architecture, weights: Mapping[str, Any], seen: Any, recalled: Any, backend: Backend
+) -> Any:
+    outputs = _layer(f"dense{len(shape.hidden)}", weights, seen, backend)
+    return outputs + _layer("recall", weights, recalled, backend) if shape.memory else outputs
 
 
 def last_hidden(shape: Architecture, weights: Mapping[str, Any], x: Any, backend: Backend) -> Any:
@@ -97,16 +131,24 @@ class Network:
             if self.weights[f"{name}.bias"].shape != size[1:]:
                 raise ValueError(f"layer {name} should have {size[1]} biases")
 
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array, memory: Array | None = None) -> Array:
+        """It updates `memory` in place. Without one, every row is an episode's start."""
+        if self.shape.memory:
+            memory = self.blank_memory(len(x)) if memory is None else memory
+            outputs, memory[:] = remember(self.shape, self.weights, x, memory, NUMPY)
+            return outputs
         if self.packed is None:
             return forward(self.shape, self.weights, x, NUMPY)
         return kernels().dense(*self.packed, np.ascontiguousarray(x, np.float32))
+
+    def blank_memory(self, episodes: int) -> Array:
+        return np.zeros((episodes, 2 * self.shape.memory), np.float32)
 
     @cached_property
     def packed(self) -> tuple[Array, Array, bool] | None:
         """What the compiled loop takes, for the networks that it can run."""
         shape = self.shape
-        if shape.images or shape.activation == "tanh":
+        if shape.images or shape.memory or shape.activation == "tanh":
             return None
         pieces = [
             self.weights[f"{n}.{part}"] for n in shape.layers() for part in ("weight", "bias")
@@ -120,13 +162,12 @@ class Network:
 
     def combined(self, mixing: Array) -> "Network":
         """The network whose outputs are these outputs times a matrix."""
-        last = f"dense{len(self.shape.hidden)}."
-        mixing = mixing.astype(np.float32)
+        last, mixing = tuple(f"{n}." for n in self.shape.last_layers), mixing.astype(np.float32)
         weights = {n: w @ mixing if n.startswith(last) else w for n, w in self.weights.items()}
         return Network(replace(self.shape, outputs=mixing.shape[1]), weights)
 
     def outputs_only(self, columns: Array) -> "Network":
-        last = f"dense{len(self.shape.hidden)}."
+        last = tuple(f"{n}." for n in self.shape.last_layers)
         weights = {n: w[..., columns] if n.startswith(last) else w for n, w in self.weights.items()}
         return Network(replace(self.shape, outputs=len(columns)), weights)
 
@@ -144,7 +185,11 @@ def initial_weights(
 ) -> dict[str, Array]:
     weights = {}
     for name, (inputs, outputs) in shape.layers().items():
-        reach = (3 / inputs) ** 0.5 * (last_gain if name == f"dense{len(shape.hidden)}" else 1)
+        reach = (3 / inputs) ** 0.5 * (last_gain if name in shape.last_layers else 1)
         weights[f"{name}.weight"] = rng.uniform(-reach, reach, (inputs, outputs))
         weights[f"{name}.bias"] = rng.uniform(-reach, reach, outputs) / 2
+    if cells := shape.memory:
+        # Some cells start out keeping for a step, and some for dozens (Tallec and Ollivier, 2018).
+        lasting = np.linspace(0, np.log(LONGEST_MEMORY), cells)
+        weights["gates.bias"][: 2 * cells] = np.append(-lasting, lasting)
     return {name: array.astype(np.float32) for name, array in weights.items()}

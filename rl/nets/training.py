@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from math import isfinite
 from typing import Any
 
 import torch
@@ -41,6 +42,12 @@ def pick_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def check_loss(value: float) -> float:
+    if not isfinite(value):
+        raise InputError("Training diverged. Lower learner.learning_rate.")
+    return value
+
+
 def head_of(outputs: torch.Tensor, head: torch.Tensor, heads: int) -> torch.Tensor:
     """From [n, heads * width] outputs, each row's own head: [n, width]."""
     return outputs.view(len(outputs) * heads, -1).index_select(
@@ -77,14 +84,19 @@ class Trainer:
         total = torch.zeros((), device=self.device)
         for rate, batch in zip(rates.tolist(), self.tensor(batches), strict=True):
             value = loss(self.weights, *(column.index_select(0, batch) for column in columns))
-            for group in self._optimizer.param_groups:
-                group["lr"] = rate
-            for weight in self.weights.values():
-                weight.grad = None
-            value.backward()  # type: ignore[no-untyped-call]
-            self._optimizer.step()
+            self.step(value, rate)
             total += value.detach()
         return total.item() / len(rates)
+
+    def step(self, loss: torch.Tensor, rate: float, max_norm: float | None = None) -> None:
+        for group in self._optimizer.param_groups:
+            group["lr"] = rate
+        for weight in self.weights.values():
+            weight.grad = None
+        loss.backward()  # type: ignore[no-untyped-call]
+        if max_norm:
+            torch.nn.utils.clip_grad_norm_(self.weights.values(), max_norm, foreach=True)
+        self._optimizer.step()
 
     def arrays(self) -> dict[str, Array]:
         return {name: w.detach().cpu().numpy().copy() for name, w in self.weights.items()}

@@ -1,7 +1,10 @@
 """Sharing rows among plain threads. Unlike numba's own pool, they survive forks and servers."""
 
+import multiprocessing
+import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from threading import Thread
 from typing import TypeVar
 
 import numpy as np
@@ -36,3 +39,14 @@ def by_rows(kernel: Callable[..., None], *arrays: Array) -> None:
     else:
         pieces = zip(*(np.array_split(array, count) for array in arrays), strict=True)
         each(lambda piece: kernel(*piece), pieces)
+
+
+def end_with_parent() -> None:
+    """For a worker process, which would otherwise outlive a parent that is killed."""
+
+    def follow() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+        os._exit(1)
+
+    Thread(target=follow, daemon=True).start()

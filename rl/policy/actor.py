@@ -1,4 +1,4 @@
-"""Episodes under way: their clock, their knobs and their random draws."""
+"""Episodes under way: their clock, their knobs, their memory and their random draws."""
 
 import json
 import warnings
@@ -13,6 +13,7 @@ from rl.data.files import FORMAT_VERSION, check_version
 from rl.errors import InputError
 from rl.kinds import Array
 from rl.policy.explanation import Decision, explain
+from rl.policy.players import TeamPlayer
 from rl.policy.solo import player_for
 from rl.policy.team import Team
 
@@ -84,6 +85,8 @@ class Actor:
             "knob": player.knob.tolist(),
             "random": player.rng.bit_generator.state,
         }
+        if isinstance(player, TeamPlayer) and player.memory.size:
+            state["memory"] = player.memory.tolist()
         return json.dumps(state, separators=(",", ":"))
 
     @classmethod
@@ -99,6 +102,8 @@ class Actor:
             player, actor._on_dial = actor._player, bool(state["on_dial"])
             player.rng.bit_generator.state, player.step = state["random"], int(state["step"])
             player.knob[:] = state["knob"]
+            if isinstance(player, TeamPlayer) and player.memory.size:
+                player.memory[:] = np.reshape(state["memory"], player.memory.shape)
             if player.step < 0 or not policy.family.takes(player.knob):
                 raise ValueError("its step or knob is out of range")
             player.budget = actor._budget if state["budget_is_new"] else None

@@ -11,10 +11,11 @@ from rl.data.files import to_json
 from rl.errors import InputError
 from rl.nets.controllers import REACH, NetworkController
 from rl.nets.features import Features
+from rl.nets.network import remember
 from rl.ops import portable
 from rl.ops.bellman import COST, REWARD
 from rl.policy.families import BudgetFamily, MultiplierFamily, ValueFamily
-from rl.policy.onnx_inputs import lookup, network_inputs, observation_columns, run
+from rl.policy.onnx_inputs import ONNX, lookup, network_inputs, observation_columns, run
 from rl.policy.policy import Policy
 from rl.policy.team import Family, Team
 
@@ -35,12 +36,21 @@ def to_onnx(policy: Policy) -> bytes:
     if task.mask_key:
         allowed = arguments["mask"] = ndx.argument(shape=("n", len(task.actions)), dtype=ndx.bool)
     knob = ndx.where(step == 0, _dial(policy, budget, draws[:, 0]), knob)
-    action, next_knob = (
-        (_by_controller(family, inputs, allowed, knob), knob + 0)
-        if isinstance(family, Team)
-        else _by_values(family, inputs[0], time, allowed, knob[:, None], draws[:, 1:])
-    )
-    model = ndx.build(arguments, {"action": action, "next_knob": next_knob})
+    memory = None
+    if isinstance(family, Team):
+        if size := family.blank_memory(1).size:
+            arguments["memory"] = ndx.argument(shape=("n", size), dtype=ndx.float32)
+            memory = ndx.where(step[:, None] == 0, 0.0, arguments["memory"])
+        (action, memory), next_knob = (
+            _by_controller(family, inputs, allowed, knob, memory),
+            knob + 0,
+        )
+    else:
+        action, next_knob = _by_values(
+            family, inputs[0], time, allowed, knob[:, None], draws[:, 1:]
+        )
+    outputs = {"action": action, "next_knob": next_knob}
+    model = ndx.build(arguments, outputs if memory is None else outputs | {"next_memory": memory})
     model.producer_name = "budgeted-rl"
     about = {"certificate": to_json(policy.certificate), "task": to_json(task)}
     onnx.helper.set_model_props(model, about)
@@ -62,22 +72,29 @@ def _features(family: Family) -> list[Features]:
     )
 
 
-def _by_controller(team: Team, inputs: list[Any], allowed: Any, knob: Any) -> Any:
-    actions, outputs = team.task.actions, None
+def _by_controller(
+    team: Team, inputs: list[Any], allowed: Any, knob: Any, memory: Any
+) -> tuple[Any, Any]:
+    """The action, and the next memory if there is one."""
+    actions, outputs, kept = team.task.actions, None, memory
     for k, (controller, x) in enumerate(zip(_networks(team), inputs, strict=True)):
         if controller.normalisation is not None:
             mean, deviation = (ndx.asarray(row) for row in controller.normalisation)
             x = ndx.clip((x - mean) / deviation, -REACH, REACH).astype(ndx.float32)
-        y = run(controller.actor, x)
+        if memory is None:
+            y = run(controller.actor, x)
+        else:
+            y, after = remember(controller.actor.shape, controller.actor.weights, x, memory, ONNX)
+            kept = ndx.where(knob[:, None] == k, after, kept)
         y = ndx.clip(y, -controller.limit, controller.limit) if controller.limit else y
         y = ndx.tanh(y) if controller.output == "squashed" else y
         outputs = y if outputs is None else ndx.where(knob[:, None] == k, y, outputs)
     if not actions.continuous:
         best = portable.best(ndx, outputs, allowed)[:, 0]
-        return lookup(actions.decode(np.arange(len(actions))), best)
+        return lookup(actions.decode(np.arange(len(actions))), best), kept
     low, high = (ndx.asarray(np.array(bound)) for bound in (actions.low, actions.high))
     values = ndx.minimum(low + (ndx.clip(outputs, -1, 1) + 1) * ((high - low) / 2), high)  # type: ignore[arg-type]
-    return ndx.reshape(values.astype(getattr(ndx, actions.dtype)), (-1, *actions.shape))
+    return ndx.reshape(values.astype(getattr(ndx, actions.dtype)), (-1, *actions.shape)), kept
 
 
 def _by_values(

@@ -62,17 +62,31 @@ class TeamPlayer:
     def __init__(self, team: Team, rng: np.random.Generator, knob: Array) -> None:
         self.team, self.rng, self.knob, self.step = team, rng, knob, 0
         self.budget: Array | None = None
+        self.memory = team.blank_memory(len(knob))
 
     @property
     def last_knob(self) -> Array:
         return self.knob
 
     def choose(self, rows: Array, allowed: Array) -> Array:
-        self.step += 1
-        return self.team.act(rows, np.full(len(rows), self.step - 1), allowed, self.knob)
+        step, self.step = np.full(len(rows), self.step), self.step + 1
+        return self.team.act(rows, step, allowed, self.knob, self.memory)
 
     def keep(self, running: Array) -> None:
-        self.knob = self.knob[running]
+        self.knob, self.memory = self.knob[running], self.memory[running]
+
+
+class ScriptedPlayer:
+    def __init__(
+        self, script: Callable[[Array], Array], episodes: int, rng: np.random.Generator
+    ) -> None:
+        self._script = script
+
+    def choose(self, rows: Array, allowed: Array) -> Array:
+        return self._script(rows)
+
+    def keep(self, running: Array) -> None:
+        pass
 
 
 class RandomPlayer:

@@ -2,12 +2,10 @@
 
 import logging
 import multiprocessing
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import cache, partial
-from threading import Thread
 from time import monotonic
 from typing import Self, TypeVar
 
@@ -15,6 +13,7 @@ from rl.data.transitions import Transitions
 from rl.envs.base import Environment, Simulator
 from rl.errors import InputError
 from rl.ops.seeds import derive
+from rl.ops.threads import end_with_parent
 from rl.policy.players import Strategy
 from rl.policy.rollout import roll_out
 from rl.progress import Progress
@@ -89,13 +88,7 @@ _worker_env: Environment
 def _begin_worker(env: Environment) -> None:
     global _worker_env
     _worker_env = env
-
-    def follow_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-        os._exit(1)
-
-    Thread(target=follow_parent, daemon=True).start()
+    end_with_parent()
 
 
 @cache

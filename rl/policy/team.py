@@ -33,12 +33,18 @@ class Team:
     def takes(self, knob: Array) -> bool:
         return bool(np.isin(knob, self.knobs).all())
 
-    def act(self, rows: Array, step: Array, allowed: Array, knob: Array) -> Array:
+    def blank_memory(self, episodes: int) -> Array:
+        return self.controllers[0].blank_memory(episodes)
+
+    def act(self, rows: Array, step: Array, allowed: Array, knob: Array, memory: Array) -> Array:
+        """It updates `memory` in place."""
         continuous = self.task.actions.continuous
         actions = np.empty(allowed.shape, np.float32) if continuous else np.empty(len(rows), int)
         for k in set(knob.tolist()):
             own = knob == k
-            actions[own] = self.controllers[k].act(rows[own], step[own], allowed[own])
+            recalled = memory[own]
+            actions[own] = self.controllers[k].act(rows[own], step[own], allowed[own], recalled)
+            memory[own] = recalled
         return actions
 
 

@@ -86,7 +86,7 @@ def _glance(family: Family, setting: int, rows: Array) -> tuple[Array, Array]:
     allowed = np.ones((len(rows), len(family.task.actions)), bool)
     if isinstance(family, Team):
         value = family.controllers[setting].value(rows, step, allowed)
-        return family.act(rows, step, allowed, knob), value
+        return family.controllers[setting].act(rows, step, allowed), value
     q, allowed = family.look(rows, step, allowed)
     action, _ = family.decide(q, allowed, knob, 0, np.full(len(rows), 0.5))
     return action, family.choice(q, allowed, knob).expected(q)[:, REWARD]

@@ -1,0 +1,2 @@
+# Recurrent Q-learning: online, for discrete actions, with a memory.
+_target_: rl.learners.drqn.Drqn
