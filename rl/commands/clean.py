@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from rl.data.files import read_record, reading
 from rl.errors import InputError
-from rl.planning.job import STAGES, load_job
+from rl.planning.job import ALL_STAGES, load_job
 from rl.planning.locations import CACHE, RESULTS, RUN_LOCK, SEARCHES
 
 EXAMPLES = """
@@ -39,7 +39,9 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _clean(remove: bool) -> None:
     used = _used()
-    unused = [p for s in (*STAGES, "scratch") for p in (CACHE / s).glob("*") if p.name not in used]
+    unused = [
+        p for s in (*ALL_STAGES, "scratch") for p in (CACHE / s).glob("*") if p.name not in used
+    ]
     unused = [path for path in unused if path.is_dir() and not path.is_symlink()]
     if not unused:
         print("Every cache entry is used by a result.")

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from rl.commands.options import add_running
-from rl.planning.job import STAGES, Plan
+from rl.planning.job import ALL_STAGES, Plan
 from rl.planning.launching import Launcher
 
 EXAMPLES = """
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-R",
         "--rerun",
-        choices=STAGES,
+        choices=ALL_STAGES,
         metavar="STAGE",
         help="run a stage again, and those after it",
     )

@@ -16,6 +16,8 @@ SUMMARY = "summary.json"
 COLLECTED = "collected.json"  # beside the transitions, which an online learner's fit writes too
 PROGRESS, SELECTION = "progress.parquet", "selection.parquet"
 REFERENCE = "reference.parquet"  # held-out transitions, against which drift is judged
+STATES, LABELS = "states.safetensors", "labels.parquet"  # hidden states, and a row about each
+PROBE, PROJECTIONS = "probe.parquet", "projections.parquet"
 POLICY = "policy"
 TRAINING = "training"  # a folder, from which an online learner can train on
 
@@ -79,11 +81,23 @@ class Chance:
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """A task's own scripted player: its mean totals, with their standard errors."""
+
+    name: str
+    reward: float
+    reward_error: float
+    cost: float
+    cost_error: float
+
+
+@dataclass(frozen=True)
 class Evaluated:
     reference: Reference | None
     logged: Logged | None = None  # where the results are estimates from logs
     warnings: tuple[str, ...] = ()
     chance: Chance | None = None
+    baselines: tuple[Baseline, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def free_sides(state: Array) -> Array:
 @cache
 def shortest_paths(to_pig: bool) -> Array:
     """[poses, the pig's cell]: the first action on the way to face the pig, or to an exit."""
-    pose, pig, action = np.ix_(POSES, range(len(PEN)), range(3))
+    pose, pig, action = np.ix_(POSES, np.arange(len(PEN)), np.arange(3))
     following, outside = moved(pose, action, pig), pose // 4 >= len(PEN)
     there = (AHEAD[pose // 4, pose % 4] == pig) & ~outside if to_pig else outside
     left = np.where(there, 0.0, np.inf) + 0 * pig

@@ -12,6 +12,7 @@ from rl.planning.validation import build, build_choice
 T = TypeVar("T")
 
 STAGES = ("collect", "fit_autoencoder", "fit", "calibrate", "evaluate", "render", "analyze")
+ALL_STAGES = (*STAGES, "probe")  # it runs only with `evaluate.label`
 UNEXPLAINED = (
     "A job stopped without a reason, perhaps out of memory or time. "
     f"Logs are in {CACHE / 'jobs'} and .snakemake/log."

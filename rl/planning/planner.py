@@ -162,10 +162,13 @@ class Planner:
         jobs = [self._add("evaluate", run, common | (data if run.logged else familiar))]
         if draw:
             jobs.append(self._add("render", run, common | data))
+        if run.settings.evaluate.label:
+            plotted = {} if draw else {"points": 0}
+            jobs.append(self._add("probe", run, {"evaluate": jobs[:1]}, **plotted))
         return {job.stage: job for job in jobs}
 
-    def _add(self, stage: str, run: Run, inputs: dict[str, list[Job]]) -> Job:
-        settings, learner = stage_settings(run)[stage], run.choices["learner"]
+    def _add(self, stage: str, run: Run, inputs: dict[str, list[Job]], **changed: Any) -> Job:
+        settings, learner = stage_settings(run)[stage] | changed, run.choices["learner"]
         choices = {"env": "env", "learner": "learner", "explorer": "collect.learner"}
         files = [
             path

@@ -23,6 +23,13 @@ CHOICES = ("env", "learner", "collect.learner")
 @dataclass(frozen=True)
 class Evaluate:
     episodes: Annotated[int, Ge(2), Le(1_000_000)] = 1000  # per budget
+    label: str | None = None  # a key of `info`; hidden states are then recorded with it
+    recorded_steps: Annotated[int, Ge(1), Le(1000)] = 30  # from each episode's start
+
+
+@dataclass(frozen=True)
+class Probe:
+    points: Annotated[int, Ge(0), Le(5000)] = 1000  # in each projection
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,7 @@ class Settings:
     autoencoder: FitAutoencoder = field(default_factory=FitAutoencoder)
     calibrate: Calibrate = field(default_factory=Calibrate)
     evaluate: Evaluate = field(default_factory=Evaluate)
+    probe: Probe = field(default_factory=Probe)
     render: Render = field(default_factory=Render)
     offline: Offline = field(default_factory=Offline)
     family: Variants = field(default_factory=Variants)

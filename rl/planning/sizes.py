@@ -37,6 +37,7 @@ class Sample:
     episodes: int | None = None  # in logs, where their number is not a setting
     task: Task | None = None
     rows: Array | None = None  # some observations
+    labels: frozenset[str] = frozenset()  # the keys of `info` that were seen
 
 
 def sample_of(env: Source) -> Sample:
@@ -55,14 +56,15 @@ def _played(simulator: Simulator, episodes: int) -> Sample:
     rng, steps, began = np.random.default_rng(0), 0, monotonic()
     rows, allowed = simulator.reset(episodes, rng)
     step_bytes = 2 * (rows[0].nbytes + allowed[0].nbytes) + SCALAR_BYTES
-    task, seen = simulator.task, [rows]
+    task, seen, labels = simulator.task, [rows], frozenset[str]()
     while len(allowed) and (not steps or monotonic() - began < TRIAL_SECONDS):
+        labels = labels.union(simulator.info())
         after = simulator.step(task.actions.at_random(allowed, rng))
         seen.append(after.observation)
         steps, allowed = steps + len(allowed), after.allowed[~after.over]
     length, seconds = steps / episodes, (monotonic() - began) / steps
     horizon, rows = task.horizon or 10 * length, np.vstack(seen)[:ROWS_KEPT]
-    return Sample(step_bytes, length, horizon, len(task.actions), seconds, None, task, rows)
+    return Sample(step_bytes, length, horizon, len(task.actions), seconds, None, task, rows, labels)
 
 
 def resources_for(stage: str, run: Run, sample: Sample) -> Resources:

@@ -21,6 +21,7 @@ def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
         }
     common = {
         "fit_autoencoder": some("autoencoder", "device"),
+        "probe": some(points=plain["probe"]["points"]),
         "render": some("env", "budgets", "render"),
     }
     if run.logged:

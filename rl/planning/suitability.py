@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from rl.data.task import Task
+from rl.data.words import listed
 from rl.errors import InputError, require_extra
 from rl.learners.base import Learner
 from rl.learners.saved import saved_run
@@ -26,6 +27,8 @@ def check_settings(run: Run) -> None:
         raise InputError(
             "An endless task has no totals. With env.continuing, set gamma and gamma_c below 1."
         )
+    if run.logged and settings.evaluate.label:
+        raise InputError("evaluate.label is read from a simulator's info, and env=logs has none.")
     for saved in settings.collect.policy, getattr(learner, "start_from", None):
         own = (RESULTS / settings.name).resolve()
         if saved and Path(saved).expanduser().resolve().is_relative_to(own):
@@ -42,10 +45,18 @@ def check_settings(run: Run) -> None:
 def check_task(run: Run, stage: str, sample: Sample, sources: dict[str, Sample]) -> None:
     """`stage` is the last that is wanted."""
     task, collect, learner = sample.task, run.settings.collect, run.choices["learner"]
+    label = run.settings.evaluate.label
+    if stage == "probe" and not label:
+        raise InputError("probe needs evaluate.label, the key of info that it tries to read.")
     if task is None or sample.rows is None:
         return
     if (stage != "collect" or collect.refits) and (why := learner.objection(task, sample.rows)):
         raise Unsuited(f"{run.files['learner']} {why}.")
+    if label and label not in sample.labels:
+        raise InputError(
+            f"evaluate.label={label} is not a word or a number in this task's info, which has "
+            f"{listed(sorted(sample.labels)) or 'none'}."
+        )
     for name, source in sources.items():
         if source.task:
             check_alike(task, source.task, name)

@@ -95,7 +95,8 @@ def _mean_moves(
             np.ones((n, len(plan.moves)), bool),
         )
         if isinstance(family, Team):
-            actions = family.act(rows, time, allowed, policy.knobs_for(budgets, rng))
+            knob = policy.knobs_for(budgets, rng)
+            actions = family.act(rows, time, allowed, knob, family.blank_memory(n))
         else:
             q = family.values(rows, time)
             knob = family.knob_for(q, allowed, budgets, rng.random(n))

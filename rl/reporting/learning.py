@@ -12,7 +12,7 @@ from rl.reporting.wording import figure, plus_or_minus
 MAX_CURVES = 12
 
 
-def _about(results: Results) -> pd.DataFrame:
+def about_runs(results: Results) -> pd.DataFrame:
     """A row per run, indexed as the stored tables' `run` column is."""
     keys = "trial", "env", "learner", "seed", "task", "target"
     return pd.DataFrame(
@@ -23,14 +23,14 @@ def _about(results: Results) -> pd.DataFrame:
 
 def curves_table(results: Results) -> pd.DataFrame:
     """A row per online run and point of its learning curve."""
-    rows = results.progress.join(_about(results), on="run").astype({"steps": int})
+    rows = results.progress.join(about_runs(results), on="run").astype({"steps": int})
     first = ["trial", "env", "learner", "seed", "steps", "reward", "cost"]
     return rows[[*first, "multiplier", "updates", "gate", "task"]]
 
 
 def transfer_table(results: Results, frontier: pd.DataFrame) -> pd.DataFrame:
     """A row per run on a target. A fitted learner's curve is one point: its mean over budgets."""
-    rows, chosen = _about(results), results.selection[results.selection.chosen]
+    rows, chosen = about_runs(results), results.selection[results.selection.chosen]
     rows["source"] = chosen.groupby("run").source.last()
     over_budgets = frontier.groupby(["trial", "seed"]).reward.mean()
     rows["final_reward"] = over_budgets[list(zip(rows.trial, rows.seed, strict=True))].to_numpy()
@@ -88,7 +88,7 @@ def smoothed(raw: pd.DataFrame) -> pd.DataFrame:
 
 def choices(results: Results) -> pd.DataFrame:
     """The stored selections, with each way of choosing named."""
-    rows = results.selection.join(_about(results), on="run")
+    rows = results.selection.join(about_runs(results), on="run")
     forms = [run.settings["autoencoder"]["form"] for run in results.experiment.runs]
     form = " (" + rows.run.map(forms.__getitem__).astype(str) + ")"
     return rows.assign(way=rows.method + form.where(rows.method == "autoencoder", ""))

@@ -1,5 +1,7 @@
 """The figures that compare trials. `table` holds one task's rows of `across_seeds`."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -34,6 +36,9 @@ def frontier(axes: Axes, table: pd.DataFrame, known: Evaluated) -> None:
         axes.errorbar(
             logged.cost, logged.reward, *errors, fmt="*", ms=11, color=INK, label="logging policy"
         )
+    for each, marker in zip(known.baselines, cycle("X*P"), strict=False):
+        errors = 1.96 * each.reward_error, 1.96 * each.cost_error
+        axes.errorbar(each.cost, each.reward, *errors, fmt=marker, ms=8, color=INK, label=each.name)
     axes.set(xlabel=f"{_named(table, 'cost')}, with 95% intervals {over}")
     axes.set(ylabel=_named(table, "reward"), title=table.task.iloc[0])
     legend(axes)

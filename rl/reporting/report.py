@@ -14,11 +14,13 @@ from rl.reporting import plots
 from rl.reporting.canvas import data_url, panels
 from rl.reporting.learning import curves_table, transfer_table
 from rl.reporting.metrics import NOT_MET, across_seeds, frontier_table
+from rl.reporting.probing import inside, probe_table
 from rl.reporting.ranking import rank
 from rl.reporting.results import (
     CURVES,
     FRONTIER,
     MEDIA,
+    READABILITY,
     REPORT,
     RUNS,
     TRANSFER,
@@ -61,7 +63,8 @@ class TaskView:
 def write_report(results: Results) -> None:
     frontier = frontier_table(results)
     curves, transfer = curves_table(results), transfer_table(results, frontier)
-    for name, rows in (FRONTIER, frontier), (CURVES, curves), (TRANSFER, transfer):
+    sheets = {FRONTIER: frontier, CURVES: curves, TRANSFER: transfer}
+    for name, rows in (sheets | {READABILITY: probe_table(results)}).items():
         if len(rows):
             write_sheet(results.folder / name, rows)
     ranking = rank(results, frontier)
@@ -73,7 +76,7 @@ def write_report(results: Results) -> None:
     shown = {trial for trials in ranked for trial in trials[:limit]}
     means = across_seeds(frontier[frontier.trial.isin(shown)])
     tasks = {str(task): rows for task, rows in means.groupby("task", sort=False)}
-    references = {run.task: run.evaluated for run in results.experiment.runs}
+    references = {run.task: run.evaluated for run in reversed(results.experiment.runs)}
     count = min(len(tasks), MAX_FRONTIER_PANELS)
     with panels(results.folder / "frontier.png", count, (6.4, 4.2)) as axes:
         for panel, (task, table) in zip(axes, tasks.items(), strict=False):
@@ -104,6 +107,7 @@ def write_report(results: Results) -> None:
         experiment=results.experiment,
         tasks=views,
         extras=extras(results, curves[curves.trial.isin(shown)], transfer),
+        inside=inside(results, [trial.name for task in views for trial in task.trials]),
         lab=lab(results.experiment, ranking),
         media=lambda run, file: data_url((results.folder / MEDIA / run.place / file).read_bytes()),
     )

@@ -20,16 +20,19 @@ EPISODES = "tables/episodes.parquet"
 TRAINING = "tables/training.parquet"
 AUTOENCODER = "tables/autoencoder.parquet"
 PROGRESS, SELECTION = "tables/progress.parquet", "tables/selection.parquet"
-CURVES, TRANSFER = "curves.csv", "transfer.csv"
+PROBE, PROJECTIONS = "tables/probe.parquet", "tables/projections.parquet"
+CURVES, TRANSFER, READABILITY = "curves.csv", "transfer.csv", "probe.csv"
 TRIALS, RUNS = "trials.csv", "runs.csv"
 WINNER, FRESH = "winner.yaml", "fresh"  # a search's experiment file, and its run on fresh seeds
 # Not every experiment has these.
-OCCASIONAL = (AUTOENCODER, PROGRESS, SELECTION, CURVES, TRANSFER)
+OCCASIONAL = (AUTOENCODER, PROGRESS, SELECTION, PROBE, PROJECTIONS, CURVES, TRANSFER, READABILITY)
 NO_ROWS: dict[str, dict[str, type]] = {
     AUTOENCODER: {"updates": int, "loss": float},
     PROGRESS: {"steps": int, "reward": float, "cost": float, "gate": float}
     | {"updates": float, "multiplier": float},
     SELECTION: {"steps": int, "source": str, "error": float, "chosen": bool},
+    PROBE: {"network": str, "step": int, "accuracy": float, "chance": float, "episodes": int},
+    PROJECTIONS: {"step": int, "label": str, "network": str, "method": str, "x": float, "y": float},
 }
 TABLES = (EPISODES, TRAINING, *NO_ROWS)
 ABSENT = {PROGRESS: {"updates": float("nan"), "multiplier": 0.0}}  # columns that a table may lack
@@ -130,11 +133,12 @@ class Results:
     autoencoder: pd.DataFrame
     progress: pd.DataFrame
     selection: pd.DataFrame
+    probe: pd.DataFrame
+    projections: pd.DataFrame
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        tables = self.episodes, self.training, self.autoencoder, self.progress, self.selection
-        return dict(zip(TABLES, tables, strict=True))
+        return {name: getattr(self, Path(name).stem) for name in TABLES}
 
 
 def load(folder: Path) -> Results:

@@ -37,6 +37,10 @@ def _frontiers(folder: Path, experiment: Experiment) -> Iterator[str]:
         title = f"{task}: {trial}" + (f", mean of {seeds} seeds" if seeds > 1 else "")
         title += ", estimated from logs" * (rows.evidence.iloc[0] == ESTIMATE)
         yield f"{title}\n{readable(rows).to_string(index=False)}"
+    known = {run.task: run.evaluated.baselines for run in reversed(experiment.runs)}
+    for task, baselines in list(known.items())[:MAX_TRIALS]:
+        for each in baselines:
+            yield f"{task}: {each.name} earns {each.reward:.3g} at a cost of {each.cost:.3g}."
     if len(trials) > MAX_TRIALS:
         yield f"{len(trials) - MAX_TRIALS} more trials are in {folder / FRONTIER}."
 

@@ -1,23 +1,36 @@
 """Run each budget on fresh seeds, through the calibrated dial and the raw one."""
 
+from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
 
 import numpy as np
 
 from rl.data.checkpoints import Checkpoints
-from rl.data.files import write_record
-from rl.data.summaries import EPISODES, POLICY, SUMMARY, Chance, Evaluated, Reference
+from rl.data.files import write_arrays, write_record
+from rl.data.summaries import (
+    EPISODES,
+    LABELS,
+    POLICY,
+    STATES,
+    SUMMARY,
+    Baseline,
+    Chance,
+    Evaluated,
+    Reference,
+)
 from rl.data.tables import write_table
 from rl.envs.base import Environment
 from rl.evaluation.episodes import Meter
 from rl.evaluation.exact import Solver
+from rl.evaluation.hidden import Recorder, taps_of
 from rl.kinds import Array
-from rl.nets.autoencoder import load_autoencoder
+from rl.nets.autoencoder import Autoencoder, load_autoencoder
 from rl.ops.seeds import derive
 from rl.planning.job import Job
 from rl.policy.checks import check_max_cost
 from rl.policy.families import ValueFamily
-from rl.policy.players import at_random, on_raw_dial
+from rl.policy.players import ScriptedPlayer, at_random, at_setting, on_raw_dial
 from rl.policy.policy import Policy, on_dial
 from rl.policy.runner import Runner
 from rl.policy.storage import read_policy
@@ -28,6 +41,7 @@ from rl.stages.estimating import estimate
 
 RAW_SHARE = 0.25  # the raw dial is only shown for comparison
 RANDOM_EPISODES = 1000
+RECORDED_EPISODES = 5000
 
 
 def run(job: Job, threads: int) -> None:
@@ -55,9 +69,11 @@ def _simulate(
     seed, parts = derive(job.settings["seed"], "evaluate"), []
     with Runner(env, threads) as runner:
         tries, each = min(episodes, RANDOM_EPISODES), sum(count for _, count in dials.values())
-        progress = Progress("episodes", tries + len(budgets) * each)
+        total = tries + len(budgets) * each + len(env.baselines()) * episodes
+        progress = Progress("episodes", total)
         meter = Meter(runner, gamma, gamma_c, Checkpoints(job.scratch), progress)
         luck = meter.measure("chance", at_random(runner.task.actions), tries, seed)["reward"]
+        baselines = tuple(_baselines(env, meter, episodes, seed))
         for dial, (strategy, count) in dials.items():
             for budget in budgets:
                 name = f"{dial} {budget}"
@@ -68,7 +84,36 @@ def _simulate(
                 )
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     chance = Chance(float(luck.mean()), float(luck.min()))
-    return columns, Evaluated(_reference(env, gamma, gamma_c), chance=chance)
+    warnings = _record(job, policy, autoencoder) if job.settings["evaluate"]["label"] else ()
+    return columns, Evaluated(_reference(env, gamma, gamma_c), None, warnings, chance, baselines)
+
+
+def _baselines(env: Environment, meter: Meter, episodes: int, seed: int) -> Iterator[Baseline]:
+    for name, script in env.baselines().items():
+        totals = meter.measure(name, partial(ScriptedPlayer, script), episodes, seed)
+        reward, cost = (
+            (float(totals[key].mean()), float(totals[key].std(ddof=1) / episodes**0.5))
+            for key in ("reward", "cost")
+        )
+        yield Baseline(name, *reward, *cost)
+
+
+def _record(job: Job, policy: Policy, autoencoder: Autoencoder | None) -> tuple[str, ...]:
+    """Write the hidden states of the dial's boldest setting. Returns warnings."""
+    settings, seed = job.settings["evaluate"], derive(job.settings["seed"], "record")
+    family, boldest = policy.family, policy.certificate.corners[-1].setting
+    if not (taps := taps_of(family, boldest, autoencoder, seed)):
+        return ("A table has no hidden states, so nothing was probed.",)
+    with closing(job.choice("env").open()) as simulator:
+        recorder = Recorder(simulator, taps, settings["label"], settings["recorded_steps"])
+        episodes = min(settings["episodes"], RECORDED_EPISODES)
+        found = recorder.record(partial(at_setting, family, boldest), episodes, seed)
+    if len(set(found.label)) < 2:
+        return (f"{recorder.key} never varied in the recorded steps, so nothing was probed.",)
+    about = {"episode": found.episode, "step": found.step, "label": found.label}
+    write_table(job.folder / LABELS, about)
+    write_arrays(job.folder / STATES, found.states)
+    return ()
 
 
 def _reference(env: Environment, gamma: float, gamma_c: float) -> Reference | None:

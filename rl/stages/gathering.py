@@ -14,7 +14,9 @@ from rl.data.summaries import (
     CURVES,
     EPISODES,
     POLICY,
+    PROBE,
     PROGRESS,
+    PROJECTIONS,
     SELECTION,
     SUMMARY,
     Calibrated,
@@ -49,6 +51,8 @@ ORIGINS = {
     results.AUTOENCODER: ("fit_autoencoder", CURVES),
     results.PROGRESS: ("fit", PROGRESS),
     results.SELECTION: ("fit", SELECTION),
+    results.PROBE: ("probe", PROBE),
+    results.PROJECTIONS: ("probe", PROJECTIONS),
 }
 
 

@@ -10,7 +10,7 @@ from rl.learners.coaching import train
 from rl.learners.dqn import Dqn
 from rl.learners.gate import Gate
 from rl.learners.online import World
-from rl.learners.replay import Replay
+from rl.learners.replay import Replay, returns
 from rl.learners.selection import Library
 from rl.nets.features import Features, fit_scaler
 from rl.nets.joining import mixed, rescaled
@@ -82,7 +82,7 @@ def test_the_replay_forgets_whole_episodes_and_sums_returns_within_one():
     for _ in range(5):
         replay.add(episodes)
     assert same_arrays(replay.batch.columns(), concatenate([episodes] * 3).columns())
-    signals, discount, last = replay.returns(np.array([0, 1, 2, 8]), steps=2, gamma=0.5)
+    signals, discount, last = returns(replay.batch, np.array([0, 1, 2, 8]), steps=2, gamma=0.5)
     assert signals.tolist() == [[2, 4], [4, 8], [4, 0], [4, 0]]
     assert (discount.tolist(), last.tolist()) == ([0.25, 0, 0, 0], [1, 2, 2, 8])
 

@@ -32,6 +32,23 @@ rule render:
         RUN_STAGE
 
 
+rule probe:
+    """Project the recorded hidden states, and read their label."""
+    input:
+        upstream,
+    output:
+        "results/cache/probe/{key}/done",
+    log:
+        "results/cache/jobs/probe-{key}.log",
+    threads: cores_wanted
+    resources:
+        **NEEDS,
+    params:
+        job=job_file,
+    shell:
+        RUN_STAGE
+
+
 rule analyze:
     """Gather every trial and seed into results/<name>/, and write the report."""
     input:
