@@ -18,16 +18,22 @@ from rl.policy.policy import Policy
 
 
 def disagreements(env: Rules, policy: Policy, budgets: Array, seed: int = 0) -> tuple[int, int]:
-    """How many actions differ, and of how many. Each side carries its own knob along."""
+    """How many actions differ, and of how many. Each side carries its own state along."""
     graph, n = onnxruntime.InferenceSession(to_onnx(policy)), len(budgets)
     actor, draws = policy.start(budgets, seed), np.random.default_rng(seed)
     dial, knob, running, differing, steps = draws.random(n), np.zeros(n), np.arange(n), 0, 0
+    memory = {
+        i.name: np.zeros((n, i.shape[1]), "f4") for i in graph.get_inputs() if i.name == "memory"
+    }
     with closing(env.open()) as simulator:
         seen, _ = simulator.reset(n, np.random.default_rng(seed + 1))
         for step in range(env.task.horizon or 0):
-            feed = {"observation": seen, "budget": budgets, "step": np.full(n, step), "knob": knob}
+            feed = {"budget": budgets, "step": np.full(n, step), "knob": knob}
             feed["draws"] = np.column_stack([dial, draws.random(n)])
-            theirs, knob = graph.run(["action", "next_knob"], feed)
+            feed["observation"] = seen.astype(env.space.dtype)
+            outputs = ["action", "next_knob", *(f"next_{name}" for name in memory)]
+            theirs, knob, *recalled = graph.run(outputs, feed | memory)
+            memory = dict(zip(memory, recalled, strict=True))
             ours = actor.act(seen)[running]
             differing, steps = differing + np.sum(ours != theirs[running]), steps + len(ours)
             after = simulator.step(ours)

@@ -1,5 +1,5 @@
-# For dqn.
-learners: [dqn]
+# For dqn and drqn.
+learners: [dqn, drqn]
 space:
   learner.learning_rate: tag(log, interval(2e-4, 1e-2))
   learner.discount: choice(0.9, 0.95, 0.98, 0.99, 0.995)

@@ -24,7 +24,9 @@ def script(*actions):
     return Scripted
 
 
-@pytest.mark.parametrize("name", ["Corridors-v0", "SlotFilling-v0", "RandomFinite-v0"])
+@pytest.mark.parametrize(
+    "name", ["Corridors-v0", "SlotFilling-v0", "RandomFinite-v0", "PigChase-v0"]
+)
 def test_passes_gymnasiums_checker(name):
     env = gym.make(f"rl.envs:{name}").unwrapped
     check_env(env)

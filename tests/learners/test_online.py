@@ -12,8 +12,10 @@ from rl.envs.bit_flipping import BitFlipping
 from rl.envs.classic import CartPole, Pendulum
 from rl.envs.gym import Gym
 from rl.errors import InputError
+from rl.learners.a3c.settings import A3c
 from rl.learners.coaching import train
 from rl.learners.dqn import Dqn
+from rl.learners.drqn import Drqn
 from rl.learners.online import World
 from rl.learners.q_table import QTable
 from rl.learners.sb3.algorithms import A2c, Ddpg, Ppo, Sac, Td3, Tqc
@@ -44,7 +46,12 @@ VARIETY = {
     "td3": (Td3(**REPLAYED, train_freq="episode", noise="linear"), SWING),
     "ddpg": (Ddpg(**REPLAYED, envs=3, noise="ornstein_uhlenbeck"), SWING),
 }
-OURS = {"q_table": (QTable(300, evaluations=4), Gym("FrozenLake-v1", cost="none"))}
+OURS = {
+    "q_table": (QTable(300, evaluations=4), Gym("FrozenLake-v1", cost="none")),
+    "drqn": (Drqn(**REPLAYED, memory=4, updates_per_step=0.5, target_every=5), POLE),
+    "a3c": (A3c(**BRIEF, n_steps=5, memory=4, self_imitation=1, good_episodes=2), POLE),
+    "a3c gaussian": (A3c(**BRIEF, n_steps=5, optimizers=2), SWING),
+}
 
 
 @pytest.mark.parametrize("name", VARIETY | OURS)
@@ -128,7 +135,14 @@ def test_subprocesses_change_nothing_and_their_errors_come_through(tmp_path, mon
 
 
 @pytest.mark.parametrize(
-    "learner", [QTable(200), Dqn(400, warmup=50), Ppo(512, learning_rate=0.01, n_steps=16)]
+    "learner",
+    [
+        QTable(200),
+        Dqn(400, warmup=50),
+        Drqn(400, warmup=50),
+        A3c(512, n_steps=16),
+        Ppo(512, learning_rate=0.01, n_steps=16),
+    ],
 )
 def test_training_on_starts_from_the_saved_policy_and_keeps_the_best_point(learner):
     env, reverse = (toy("Lever", {"reward": reward}, horizon=1) for reward in (1, -1))

@@ -1,0 +1,76 @@
+"""Pig Chase, the cue, and `a3c`. Each ± is a 95% interval across seeds."""
+
+import argparse
+from contextlib import closing
+from functools import partial
+
+import pandas as pd
+
+from benchmarks.running import run
+from benchmarks.timing import seconds
+from benchmarks.transfer import interval, show
+from rl.envs.gym import Gym
+from rl.learners.a3c.settings import A3c
+from rl.learners.online import World
+from rl.planning.locations import RESULTS
+from rl.reporting.results import load
+
+WARM_STEPS, TIMED_STEPS = 5000, 100_000
+
+
+def pig_chase(seeds: str) -> None:
+    rows = run("pig chase", ["experiment=pig_chase", seeds])
+    show("by budget", rows[["learner", "budget", "reward", "cost"]], ["learner", "budget"])
+    print(rows.groupby(["learner", "certified"]).status.value_counts().to_string())
+    runs = [each for each in load(RESULTS / "pig chase").experiment.runs if each.learner == "drqn"]
+    scripted = pd.DataFrame(vars(player) for each in runs for player in each.evaluated.baselines)
+    show("baselines", scripted[["name", "reward", "cost"]], ["name"])
+    probe = pd.read_csv(RESULTS / "pig chase" / "probe.csv")
+    table = probe.pivot_table("accuracy", "step", ["learner", "network"], aggfunc=interval)
+    print(table.to_string(), flush=True)
+
+
+def cue(seeds: str) -> None:
+    rows = run("cue", ["experiment=cue", seeds])
+    print(rows.groupby("learner").reward.agg(["mean", list]).to_string(), flush=True)
+
+
+def cartpole(seeds: str) -> None:
+    rows = run("a3c", ["env=cartpole", "learner=a3c", "learner.workers=1,2", seeds])
+    print(rows.groupby("trial").reward.agg(["mean", list]).to_string(), flush=True)
+
+
+def imitation(seeds: str) -> None:
+    rows = run("self imitation", ["experiment=self_imitation", seeds])
+    curves = pd.read_csv(RESULTS / "self imitation" / "curves.csv")
+    print(rows.groupby("trial").reward.agg(["mean", list]).to_string())
+    print(curves.pivot_table("reward", "steps", "trial").round(2).to_string(), flush=True)
+
+
+def workers(seeds: str) -> None:
+    """Steps per second, start-up aside. Keep the machine otherwise idle."""
+    rates = dict.fromkeys((1, 2), 0.0)
+    for count in (1, 2) * 3:
+        learner, env = A3c(WARM_STEPS + TIMED_STEPS, workers=count), Gym("CartPole-v1", cost="none")
+        with closing(World(env, 0)) as world, closing(learner.trainee(world)) as trainee:
+            trainee.advance(WARM_STEPS)
+            taken = seconds(partial(trainee.advance, learner.steps))
+        rates[count] = max(rates[count], TIMED_STEPS / taken)
+    print(f"{rates[1]:,.0f} and {rates[2]:,.0f} steps a second: {rates[2] / rates[1]:.2f}×")
+
+
+PARTS = {part.__name__: part for part in (pig_chase, cue, cartpole, imitation, workers)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--seeds", default="0,1,2", help="develop on others than these")
+    options = parser.parse_args()
+    for name in options.only:
+        print(f"\n{name}", flush=True)
+        PARTS[name](f"seed={options.seeds}")
+
+
+if __name__ == "__main__":
+    main()
