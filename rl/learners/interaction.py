@@ -1,4 +1,4 @@
-"""How `dqn` trains: play an episode, choose a source, and learn from the replay."""
+"""How `dqn` trains: play, choose a source, and learn from the replay."""
 
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
@@ -46,13 +46,14 @@ class Interaction(Replaying):
 
     def _explorer(self) -> tuple[Strategy, int]:
         agent, lent = self._agent, self._is_lent(self._steps)
+        episodes = 1 if self._world.library else self._round_size  # the gate weighs each one
         if agent is None:
-            return RandomPlayer, 1
+            return RandomPlayer, episodes
         exploring = 0 if lent else self._exploring if agent.updates else 1
-        return self._noisy(agent.family(gate=lent), exploring), 1
+        return self._noisy(agent.family(gate=lent), exploring), episodes
 
     def _met(self, played: Transitions, whole: bool) -> None:
-        if whole:
+        if whole and self._world.library:
             signal = played.reward - self._settings.multiplier * played.cost
             worth = float(played.totals(signal, self._world.gamma)[0])
             self._gate.record(self._is_lent(self._steps - len(played)), worth, len(played))

@@ -24,8 +24,6 @@ from rl.ops.seeds import stream
 from rl.policy.players import RandomPlayer, Strategy
 from rl.policy.team import Team
 
-UPDATES_PER_ROUND = 8  # episodes are played side by side, about so many updates' worth
-
 
 class RecurrentQ(Replaying):
     _settings: Drqn
@@ -41,17 +39,11 @@ class RecurrentQ(Replaying):
             self.recall({**world.start, "numbers": np.array([0, np.nan])})
 
     def _explorer(self) -> tuple[Strategy, int]:
-        settings, family = self._settings, self.family()
-        steps = min(UPDATES_PER_ROUND / settings.updates_per_step, settings.steps / 100)
-        episodes = min(self._episodes_in(steps), self._world.simulator.capacity)
-        return self._noisy(family, self._exploring) if family else RandomPlayer, episodes
-
-    def _episodes_in(self, steps: float) -> int:
-        kept = len(self._priorities.errors)
-        return max(1, round(steps * kept / max(1, len(self._replay))))
+        family = self.family()
+        return self._noisy(family, self._exploring) if family else RandomPlayer, self._round_size
 
     def _met(self, played: Transitions, whole: bool) -> None:
-        self._priorities.extend(played.episodes, self._replay.batch.episodes)
+        self._priorities.extend(played.episodes, self._replay.count)
 
     def _learn(self, updates: int, rate: float, rng: np.random.Generator) -> None:
         settings, replay = self._settings, self._replay.batch

@@ -44,13 +44,14 @@ class Replay:
         return Transitions(self._task, **{k: c[: self._size] for k, c in self._columns.items()})
 
     @property
-    def _next_episode(self) -> int:
+    def count(self) -> int:
+        """Of its episodes."""
         return int(self._columns["episode"][self._size - 1]) + 1 if self._size else 0
 
     def add(self, episodes: Transitions) -> None:
         if self._size and self._size + len(episodes) > self._capacity:
             self._forget(self._size + len(episodes) - int(KEPT_WHEN_FULL * self._capacity))
-        first, end = self._next_episode, self._size + len(episodes)
+        first, end = self.count, self._size + len(episodes)
         for name, values in episodes.columns().items():
             column = self._columns.get(name, values[:0])
             if len(column) < end:

@@ -26,6 +26,8 @@ from rl.policy.rollout import roll_out
 from rl.policy.solo import player_for
 from rl.policy.team import Family
 
+UPDATES_PER_ROUND = 8  # episodes are played side by side, about so many updates' worth
+
 UpdateRate = Annotated[float, Ge(0.001), Le(100)]
 
 
@@ -96,6 +98,15 @@ class Replaying(Trainee):
         """Falls from 1 to 0."""
         settings = self._settings
         return falling(1, 0, self._steps, settings.exploration_share * settings.steps)
+
+    @property
+    def _round_size(self) -> int:
+        settings = self._settings
+        steps = min(UPDATES_PER_ROUND / settings.updates_per_step, settings.steps / 100)
+        return min(self._episodes_in(steps), self._world.simulator.capacity)
+
+    def _episodes_in(self, steps: float) -> int:
+        return max(1, int(steps * self._replay.count / max(1, len(self._replay))))
 
     def _noisy(self, family: Family, exploring: float) -> Strategy:
         epsilon = self._settings.final_epsilon
