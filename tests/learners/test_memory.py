@@ -62,7 +62,8 @@ def test_an_actor_holds_its_memory_and_takes_it_through_save_and_restore():
     state = whole.save()
     for seen in later:
         actor = policy().restore(state)
-        assert np.array_equal(action := whole.act(seen), actor.act(seen))
+        action = whole.act(seen)
+        assert np.array_equal(action, actor.act(seen))
         state = actor.save()
         differences += np.sum(action != twin.act(seen))
     assert differences > 5  # all that the twin saw differently was the first step
