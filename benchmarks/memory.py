@@ -1,14 +1,12 @@
 """Pig Chase, the cue, and `a3c`. Each ± is a 95% interval across seeds."""
 
-import argparse
 from contextlib import closing
 from functools import partial
 
 import pandas as pd
 
-from benchmarks.running import run
+from benchmarks.running import interval, run, run_parts, show
 from benchmarks.timing import seconds
-from benchmarks.transfer import interval, show
 from rl.envs.gym import Gym
 from rl.learners.a3c.settings import A3c
 from rl.learners.online import World
@@ -59,18 +57,5 @@ def workers(seeds: str) -> None:
     print(f"{rates[1]:,.0f} and {rates[2]:,.0f} steps a second: {rates[2] / rates[1]:.2f}×")
 
 
-PARTS = {part.__name__: part for part in (pig_chase, cue, cartpole, imitation, workers)}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--seeds", default="0,1,2", help="develop on others than these")
-    options = parser.parse_args()
-    for name in options.only:
-        print(f"\n{name}", flush=True)
-        PARTS[name](f"seed={options.seeds}")
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, "0,1,2", pig_chase, cue, cartpole, imitation, workers)

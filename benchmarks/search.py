@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 
-from benchmarks.transfer import interval
+from benchmarks.running import interval
 from rl.data.files import read_record, write_text
 from rl.envs.slot_filling import SlotFilling
 from rl.planning.locations import RESULTS

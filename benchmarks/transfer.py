@@ -1,17 +1,15 @@
 """Transfer and drift. Each ± is a 95% interval across seeds."""
 
-import argparse
 from contextlib import redirect_stdout
 from functools import partial
 from io import StringIO
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 import rl
 from benchmarks.loggers import Walker, logged, write_csv
-from benchmarks.running import run
+from benchmarks.running import interval, run, run_parts, show
 from rl import cli
 from rl.envs.classic import CartPole
 from rl.envs.corridors import Corridors
@@ -25,15 +23,6 @@ from rl.policy.policy import on_dial
 
 CARTPOLE = "experiment=transfer_cartpole"
 DRAWS, DRIFT_LOGS = 20, 10
-
-
-def interval(values: pd.Series) -> str:
-    half = stats.t.ppf(0.975, len(values) - 1) * values.sem()
-    return f"{values.mean():.4g} ± {half:.2g}"
-
-
-def show(title: str, table: pd.DataFrame, by: list[str]) -> None:
-    print(title, table.groupby(by, sort=False).agg(interval).to_string(), "", sep="\n", flush=True)
 
 
 def cartpole(seeds: str) -> None:
@@ -117,17 +106,5 @@ def _tables(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     return pd.read_csv(RESULTS / name / "curves.csv"), pd.read_csv(RESULTS / name / "transfer.csv")
 
 
-PARTS = {part.__name__: part for part in (cartpole, recognition, misleading, slot_filling, drift)}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--seeds", default="0,1,2,3,4", help="develop on others than these")
-    options = parser.parse_args()
-    for name in options.only:
-        PARTS[name](f"seed={options.seeds}")
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, "0,1,2,3,4", cartpole, recognition, misleading, slot_filling, drift)

@@ -92,7 +92,7 @@ def write_report(results: Results) -> None:
         has_cost = bool(table.cost_high.any() or table.budget.any())
         detailed = max(1, MAX_DETAILED_TRIALS // len(tasks))
         trials = [
-            _trial(results, table[table.trial == trial], i < detailed)
+            _trial(results, table[table.trial == trial], i < detailed, has_cost)
             for i, trial in enumerate(ranked[task][:limit])
         ]
         left_out = len(ranked[task]) - len(trials)
@@ -114,7 +114,7 @@ def write_report(results: Results) -> None:
     write_text(results.folder / REPORT, page)
 
 
-def _trial(results: Results, rows: pd.DataFrame, detailed: bool) -> TrialView:
+def _trial(results: Results, rows: pd.DataFrame, detailed: bool, has_cost: bool) -> TrialView:
     name, every_run = rows.trial.iloc[0], results.experiment.runs
     own = [i for i, run in enumerate(every_run) if run.trial == name]
     runs = [(every_run[i], results.certificates[i]) for i in own]
@@ -129,6 +129,8 @@ def _trial(results: Results, rows: pd.DataFrame, detailed: bool) -> TrialView:
         reward = f"{{:,.{decimals(rows.reward_high)}f}}".format
         table["raw dial's reward"] = rows.raw_reward.map(reward)
         table["raw dial's cost"] = rows.raw_cost.map(cost)
+    if not has_cost:
+        table = table.filter(regex="^(reward|unfamiliar)")
     if not detailed:
         return TrialView(name, rows, table, runs, None, None)
     episodes, curves, autoencoder = (

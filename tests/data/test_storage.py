@@ -64,6 +64,17 @@ def test_format_1_policies_still_act_the_same(learner):
     assert [actor.act(observations).tolist() for _ in range(2)] == expected[learner]
 
 
+@pytest.mark.parametrize("learner", ["drqn", "ppo", "q_table"])
+def test_format_1_online_policies_still_act_the_same(learner):
+    expected = json.loads((VERSION_1 / "online" / "expected.json").read_text())[learner]
+    policy = rl.load_policy(VERSION_1 / "online" / "policies" / learner / "seed0")
+    actor = policy.restore(expected["saved_actor"])
+    assert [actor.act(seen).tolist() for seen in expected["observations"]] == expected["actions"]
+    seen, step = np.float32([[0], [1], [3]]), np.array([0, 0, 1])
+    values = policy.family.controllers[0].value(seen, step, np.ones((3, 2), bool))
+    assert values == pytest.approx(expected["values"], rel=1e-4)
+
+
 def test_a_format_1_actor_of_a_policy_from_logs_still_goes_on():
     state = json.loads((VERSION_1 / "expected.json").read_text())["saved_actor"]
     policy = rl.load_policy(VERSION_1 / "logs" / "policies" / "mftq" / "seed0")
@@ -71,7 +82,7 @@ def test_a_format_1_actor_of_a_policy_from_logs_still_goes_on():
     assert acts == ["repair", "wait"]
 
 
-@pytest.mark.parametrize("name", ["results", "logs", "transfer"])
+@pytest.mark.parametrize("name", ["results", "logs", "transfer", "online"])
 def test_format_1_results_still_give_their_frontier(name, tmp_path):
     copy = shutil.copytree(
         VERSION_1 / name, tmp_path / "moved", ignore=shutil.ignore_patterns("*.csv")
