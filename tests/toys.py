@@ -15,7 +15,7 @@ class Gamble(gym.Env):
         self.steps, self.reward, self.cost = steps, reward, cost
         self.flaw, self.seconds = flaw, seconds
         self.observation_space = spaces.Box(0, 1, (1,))
-        self.action_space = spaces.Box(-1, 1, (1,)) if flaw == "continuous" else spaces.Discrete(2)
+        self.action_space = spaces.Box(0, np.inf) if flaw == "unbounded" else spaces.Discrete(2)
 
     def observe(self):
         if self.flaw == "unseeded":

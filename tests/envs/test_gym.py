@@ -64,7 +64,7 @@ def test_random_play_keeps_to_the_mask(where):
         (toy("Gamble", {"flaw": "missing"}), r"no cost.*its keys: \['risk'\].*env.cost=none"),
         (toy("Gamble", {"flaw": "nan"}), "cost at step 1 is NaN"),
         (toy("Gamble", {"reward": np.inf}), "reward at step 1"),
-        (toy("Gamble", {"flaw": "continuous"}), "is continuous"),
+        (toy("Gamble", {"flaw": "unbounded"}), "bound"),
         (toy("Gamble", {"flaw": "raises"}), r"RuntimeError: the valve is stuck \(.*toys.py, line"),
         (toy("Gamble", {"stepz": 1}), "unexpected keyword argument 'stepz'"),
         (toy("Gambel"), "defines no 'Gambel'. Did you mean Gamble"),

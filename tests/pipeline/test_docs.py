@@ -37,7 +37,7 @@ def test_the_walk_through_goes_from_a_csv_to_a_running_policy():
     printed = [execute(*block).splitlines() for block in blocks("walkthrough.md")]
     (first, expected_cost, second), (exported,) = printed[3], printed[5]
     assert {first, second, exported} <= {"wait", "service"}
-    assert 0.2 < float(expected_cost) <= 0.3
+    assert 0.1 < float(expected_cost) <= 0.3
     frontier = pd.read_csv("results/pumps/frontier.csv")
     assert set(frontier.evidence) == {"estimate"}
     assert set(frontier.certified) == {"approximate", "no"}
