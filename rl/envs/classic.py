@@ -59,8 +59,8 @@ class LunarLander(_Classic):
     horizon: Horizon = 1000
 
     def open(self, render: bool = False) -> Simulator:
-        if find_spec("Box2D") is None:
-            raise InputError("env=lunar_lander needs Box2D. Run: pip install Box2D pygame-ce")
+        if not (find_spec("Box2D") and find_spec("pygame")):
+            raise InputError("env=lunar_lander needs: pip install Box2D pygame-ce")
         return super().open(render)
 
 
