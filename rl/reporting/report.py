@@ -59,6 +59,12 @@ class TaskView:
     trials: list[TrialView]  # best first
     left_out: int
 
+    @property
+    def rewards(self) -> pd.DataFrame:
+        """A row for each trial, which is all there is to show without a cost."""
+        rows = {trial.name: trial.table.iloc[0] for trial in self.trials}
+        return pd.DataFrame(rows).T.fillna("").rename_axis("trial").reset_index()
+
 
 def write_report(results: Results) -> None:
     frontier = frontier_table(results)
