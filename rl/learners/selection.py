@@ -19,7 +19,7 @@ from rl.policy.families import ValueFamily
 Method = Literal["autoencoder", "bellman", "random", "none"]
 
 FIRST_CHOICE, LAST_CHOICE = 200, 12_800  # transitions; it chooses again each time they double
-LEAST_ERROR = 1e-3  # of a column's variance, so that one rebuilt perfectly cannot outvote the rest
+LEAST_ERROR = 0.01  # of a column's variance; below it, sources differ only by luck in training
 MAX_FLOATS = 2**24
 
 
@@ -57,13 +57,19 @@ def choice_points(transitions: int) -> list[int]:
 
 
 def autoencoder_error(model: Autoencoder, batch: Transitions) -> float:
-    """The geometric mean over the parts of an outcome, so that a noisy part drowns no other."""
+    """The geometric mean over the state's change, the reward and the cost.
+
+    So a noisy part drowns no other, and the state's many columns cannot outvote the cost.
+    """
     variance = raw_outcomes(batch).var(axis=0, dtype=np.float64)
     misses = model.outcome_errors(batch).mean(axis=0, dtype=np.float64)
     varies = variance > 0
     if not varies.any():
         return float(misses.mean())
-    return float(np.exp(np.log(misses[varies] / variance[varies] + LEAST_ERROR).mean()))
+    states = len(variance) - 2
+    weights = np.append(np.full(states, 1 / max(1, varies[:states].sum())), [1, 1])
+    logs = np.log(misses[varies] / variance[varies] + LEAST_ERROR)
+    return float(np.exp(np.average(logs, weights=weights[varies])))
 
 
 def bellman_error(family: ValueFamily, batch: Transitions, gamma: float) -> float:

@@ -1,17 +1,20 @@
 """Choosing a source, and starting a fitted learner from it."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from rl.data.checkpoints import Checkpoints
 from rl.envs.classic import CartPole, MountainCar
+from rl.envs.slot_filling import SlotFilling
 from rl.learners.autoencoder import FitAutoencoder
 from rl.learners.bftq import Bftq
 from rl.learners.ftq import Ftq
 from rl.learners.mftq import Mftq
-from rl.learners.selection import Library, bellman_error
+from rl.learners.selection import Library, autoencoder_error, bellman_error
+from rl.nets.autoencoder import raw_outcomes
 from tests.support import play, problem_for, setting_means, toy
 
 
@@ -32,6 +35,18 @@ def test_autoencoders_pick_the_matching_world_from_200_transitions(form, envs):
     library = Library("autoencoder", (), tuple(models), 0)
     seen = [play(env, 15, seed=1).take(np.s_[:200]) for env in envs]
     assert [library.choice(library.errors(batch, 1)) for batch in seen] == list(range(len(envs)))
+
+
+def test_a_better_forecast_of_the_cost_outweighs_slight_errors_in_many_columns():
+    batch = play(SlotFilling(), 200)
+    variance = raw_outcomes(batch).var(axis=0)
+
+    def error(state, cost):
+        misses = variance * [*[state] * (len(variance) - 2), 0.26, cost]
+        return autoencoder_error(SimpleNamespace(outcome_errors=lambda _: misses[None]), batch)
+
+    assert error(state=0, cost=0.63) == pytest.approx((0.01 * 0.27 * 0.64) ** (1 / 3))
+    assert error(state=0.001, cost=0.7) < error(state=0, cost=0.9)
 
 
 @pytest.mark.parametrize("learner", [Mftq, Bftq])
