@@ -5,6 +5,7 @@ defaults:
   - override /learner: sac
 env: { free_torque: 1 }
 learner: { steps: 12000, evaluations: 12, multipliers: [0, 4, 16, 64] }
+calibrate: { episodes: 8000 } # an episode could cost 200, so an exact bound needs many
 evaluate: { episodes: 500 }
 sweep:
   seed: 0,1,2

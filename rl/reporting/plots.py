@@ -63,6 +63,7 @@ def cost_against_budget(axes: Axes, table: pd.DataFrame) -> None:
     if table.raw_cost.notna().any():
         axes.plot([], [], ":", color=FAINT, label="raw dial, before calibration")
     axes.set(xlabel="budget", ylabel=_named(table, "cost"), title="Is the budget kept?")
+    axes.locator_params(axis="x", nbins=6)  # small budgets have long labels
     legend(axes)
 
 
