@@ -23,9 +23,9 @@ def _timed(*command: str, folder: str | None = None, repeats: int = 1) -> float:
 
 
 def workers() -> Iterator[Row]:
-    collect = *STAGE, "rl.stages.collect", "env=two_way"
+    collect = *STAGE, "rl.stages.collect", "env=two_way", "collect.episodes=1000"
     one, two = (_timed(*collect, f"workers={count}") for count in (1, 2))
-    yield Row("`two_way` collection of 2,000 episodes, 2 workers against 1", two, one, "≥ 1.7×")
+    yield Row("`two_way` collection of 1,000 episodes, 2 workers against 1", two, one, "≥ 1.7×")
 
 
 def snakemake() -> Iterator[Row]:

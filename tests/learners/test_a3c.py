@@ -1,5 +1,6 @@
 import os
 from contextlib import closing
+from multiprocessing import active_children
 
 import numpy as np
 import psutil
@@ -17,8 +18,7 @@ QUICK = {"n_steps": 16, "learning_rate": 0.01, "hidden": (16,), "evaluations": 2
 
 
 def workers():
-    children = psutil.Process().children()
-    return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
+    return [psutil.Process(child.pid) for child in active_children()]
 
 
 def test_advantages_worked_by_hand():

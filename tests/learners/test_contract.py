@@ -43,7 +43,8 @@ def test_it_learns_a_dial_that_is_saved_loaded_and_repeated(name, folder):
     pulls = [policy.start(np.full(2000, b), seed=0).act(np.zeros(2000)).mean() for b in (0, 0.5, 1)]
     assert pulls[0] < 0.1 < 0.4 < pulls[1] < 0.53 < 0.9 < pulls[2]
     assert policy.certified(0.5) == "exact"
-    assert np.ravel(policy.start(1).act(0)) == pytest.approx([pulls[2]], abs=0.1)
+    alone = [policy.start(1, seed).act(0) for seed in range(200)]
+    assert np.mean(alone) == pytest.approx(pulls[2], abs=0.1)
     assert {path.suffix for path in results.glob("policies/**/*.*") if path.is_file()} <= {
         *(".json", ".safetensors", ".parquet", "")
     }

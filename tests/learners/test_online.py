@@ -3,9 +3,9 @@
 import os
 from contextlib import closing
 from dataclasses import replace
+from multiprocessing import active_children
 
 import numpy as np
-import psutil
 import pytest
 
 from rl.envs.bit_flipping import BitFlipping
@@ -121,7 +121,7 @@ def test_hindsight_pays_for_the_goal_that_was_reached():
 
 
 def test_subprocesses_change_nothing_and_their_errors_come_through(tmp_path, monkeypatch):
-    learner, before = A2c(**ROLLED), set(psutil.Process().children())
+    learner, before = A2c(**ROLLED), set(active_children())
     here, there = (train(replace(learner, subprocesses=s), World(POLE, 0)) for s in (False, True))
     assert stored(here.fit.family, tmp_path) == stored(there.fit.family, tmp_path)
     monkeypatch.setenv("TEST_MAIN_PROCESS", str(os.getpid()))
@@ -130,8 +130,7 @@ def test_subprocesses_change_nothing_and_their_errors_come_through(tmp_path, mon
         trainee = one.trainee(World(toy("Gamble", {"flaw": flaw}), 0))
         with closing(trainee), pytest.raises(InputError, match=message):
             trainee.advance(16)
-    left = set(psutil.Process().children()) - before
-    assert not [child for child in left if "spawn_main" in " ".join(child.cmdline())]
+    assert set(active_children()) <= before
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def test_online_transfer_writes_its_tables_and_a_later_plain_run_clears_them():
     assert transfer.source.fillna("").tolist()[::3] == ["kwargs.reward=1.2", ""]
     by_trial = curves.groupby("trial", sort=False).reward.mean()
     assert transfer.mean_reward.tolist() == pytest.approx(by_trial.tolist())
-    assert rl.load_policy(folder / frontier.policy[0]).start(4).act([0.5]) == 1
+    assert rl.load_policy(folder / frontier.policy[0]).start(4, 0).act([0.5]) == 1
     assert "Which source is each target like?" in Page(folder).text
     assert "source chosen" in closing_words(folder)
     assert main(["export", str(folder / frontier.policy[0]), "replay.csv"]) == 0

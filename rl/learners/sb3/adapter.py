@@ -137,6 +137,7 @@ class Adapter(Trainee):
             self._lanes.close()
         for process in getattr(self._lanes.venv, "processes", ()):
             process.kill()
+            process.join()
 
 
 def warmup_of(settings: OffPolicy, task: Task) -> int:
