@@ -17,6 +17,7 @@ from rl.stages.entry import run_here
 
 ROOT = Path(__file__).parents[1]
 TOYS = ROOT / "tests" / "toys.py"
+VERSION_1 = ROOT / "tests" / "fixtures" / "format1"
 
 
 def toy(name, kwargs=None, **settings):

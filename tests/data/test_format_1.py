@@ -1,0 +1,112 @@
+"""Everything that a release stored in format 1 opens, and behaves as it did then."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rl
+from rl.data.transitions import read_transitions
+from rl.logs.source import Logs
+from rl.nets.autoencoder import load_autoencoder
+from rl.reporting import results
+from rl.reporting.report import write_report
+from tests import toys
+from tests.support import VERSION_1
+
+POLICIES = json.loads((VERSION_1 / "policies" / "expected.json").read_text())
+DATA = json.loads((VERSION_1 / "data" / "expected.json").read_text())
+
+
+def picture_of(side):
+    env = toys.Signal("image")
+    env.side = side
+    return env.render()
+
+
+def leaves(value):
+    if isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {(key, *path): leaf for key, item in items for path, leaf in leaves(item).items()}
+    return {(): value}
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_every_kind_of_policy_acts_explains_and_restores_as_before(name):
+    expected, features = POLICIES[name], toys.word_length if "features" in name else None
+    policy, steps = (
+        rl.load_policy(VERSION_1 / "policies" / name, features),
+        expected["observations"],
+    )
+    if "image" in name:
+        steps = [list(map(picture_of, sides)) for sides in steps]
+    fresh, restored = (
+        policy.start(expected["budgets"], seed=0),
+        policy.restore(expected["saved_actor"]),
+    )
+    for actor, first in (fresh, 0), (restored, 1):
+        actions = [actor.act(seen).tolist() for seen in steps[first:]]
+        assert leaves(actions) == pytest.approx(leaves(expected["actions"][first:]), abs=1e-4)
+    explained, before = leaves(fresh.explain()[-1]), leaves(expected["explained"])
+    assert {path: explained[path] for path in before} == pytest.approx(before, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", DATA)
+def test_every_kind_of_data_set_opens_whole(name):
+    path = VERSION_1 / "data" / name
+    batch = read_transitions(path) if "continuous" in name else Logs(str(path)).read().batch
+    found = {"steps": len(batch), "episodes": batch.episodes}
+    found |= {
+        key: batch.columns()[key].sum(dtype=float) for key in DATA[name].keys() - found.keys()
+    }
+    assert found == pytest.approx(DATA[name])
+
+
+def test_data_and_autoencoder_still_open():
+    batch = read_transitions(VERSION_1 / "transitions.parquet")
+    expected = json.loads((VERSION_1 / "expected.json").read_text())
+    assert batch.totals(batch.reward).tolist() == expected["returns"]
+    errors = load_autoencoder(VERSION_1 / "results/policies/mftq/seed0").errors(batch)
+    assert errors[:5] == pytest.approx(expected["errors"], rel=1e-3)
+
+
+@pytest.mark.parametrize("learner", ["bftq", "mftq"])
+def test_policies_still_act_the_same(learner):
+    expected = json.loads((VERSION_1 / "expected.json").read_text())
+    policy = rl.load_policy(VERSION_1 / "results" / "policies" / learner / "seed0")
+    observations = np.array(expected["observations"])
+    actor = policy.start(np.linspace(0, 1, len(observations)), seed=0)
+    assert [actor.act(observations).tolist() for _ in range(2)] == expected[learner]
+
+
+@pytest.mark.parametrize("learner", ["drqn", "ppo", "q_table"])
+def test_online_policies_still_act_the_same(learner):
+    expected = json.loads((VERSION_1 / "online" / "expected.json").read_text())[learner]
+    policy = rl.load_policy(VERSION_1 / "online" / "policies" / learner / "seed0")
+    actor = policy.restore(expected["saved_actor"])
+    assert [actor.act(seen).tolist() for seen in expected["observations"]] == expected["actions"]
+    seen, step = np.float32([[0], [1], [3]]), np.array([0, 0, 1])
+    values = policy.family.controllers[0].value(seen, step, np.ones((3, 2), bool))
+    assert values == pytest.approx(expected["values"], rel=1e-4)
+
+
+def test_an_actor_of_a_policy_from_logs_still_goes_on():
+    state = json.loads((VERSION_1 / "expected.json").read_text())["saved_actor"]
+    policy = rl.load_policy(VERSION_1 / "logs" / "policies" / "mftq" / "seed0")
+    acts = [policy.restore(state).act({"wear": 0.1, "site": site}) for site in ("north", "south")]
+    assert acts == ["repair", "wait"]
+
+
+@pytest.mark.parametrize(
+    "name", ["results", "logs", "transfer", "online", "search", "search/fresh", "comparison"]
+)
+def test_results_still_give_their_frontier(name, tmp_path):
+    copy = shutil.copytree(
+        VERSION_1 / name, tmp_path / "moved", ignore=shutil.ignore_patterns("*.csv")
+    )
+    write_report(results.load(copy))
+    for table in (VERSION_1 / name).glob("*.csv"):
+        stored, rebuilt = pd.read_csv(table), pd.read_csv(copy / table.name)
+        pd.testing.assert_frame_equal(rebuilt[stored.columns], stored)
