@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.loggers import Clerk, logged
 from rl.data.transitions import write_transitions
-from rl.envs.slot_filling import SlotFilling
+from rl.envs.tasks.slot_filling import SlotFilling
 
 # Linux keeps a process's peak in VmHWM, which unlike getrusage's is not inherited.
 PROBE = """
@@ -27,16 +27,16 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 from rl.data.transitions import read_transitions
 from rl.learners.base import Problem
-from rl.learners.bftq import Bftq
+from rl.learners.fitted.bftq import Bftq
 from rl.nets.features import Features, clock_steps, fit_scaler
-import rl.nets.inference, rl.ops.kernels, scipy.linalg
+import rl.nets.compiled.inference, rl.ops.kernels, scipy.linalg
 threadpool_limits(1)
 """
 FIT = """
 batch = read_transitions(Path(path))
-Bftq().fit(Problem(batch, Features(fit_scaler(batch), clock_steps(batch)), 0))
+Bftq().fit(Problem(batch, fit_features(batch), 0))
 """
-ITERATIONS = 2 * 20  # the survey's and the fit's, for a horizon of 10
+ITERATIONS = 2 * 20  # the pilot's and the fit's, for a horizon of 10
 
 
 def measured(setup: str, work: str, path: Path) -> tuple[float, float]:

@@ -8,12 +8,12 @@ import pandas as pd
 from rl.data.task import random_actions
 from rl.data.transitions import Transitions, concatenate
 from rl.envs.base import Environment
-from rl.envs.corridors import Corridors
 from rl.envs.rules import Rules
-from rl.envs.slot_filling import SLOTS, SUMMARISE
-from rl.kinds import Array
+from rl.envs.tasks.corridors import Corridors
+from rl.envs.tasks.slot_filling import SLOTS, SUMMARISE
 from rl.policy.players import Strategy
 from rl.policy.runner import Runner
+from rl.types import Array
 
 UP, RIGHT, LEFT = 1, 2, 3
 

@@ -8,8 +8,8 @@ import pandas as pd
 from benchmarks.running import interval, run, run_parts, show
 from benchmarks.timing import seconds
 from rl.envs.gym import Gym
-from rl.learners.a3c.settings import A3c
-from rl.learners.online import World
+from rl.learners.online.a3c.learner import A3c
+from rl.learners.online.base import OnlineProblem
 from rl.planning.locations import RESULTS
 from rl.reporting.results import load
 
@@ -50,9 +50,9 @@ def workers(seeds: str) -> None:
     rates = dict.fromkeys((1, 2), 0.0)
     for count in (1, 2) * 3:
         learner, env = A3c(WARM_STEPS + TIMED_STEPS, workers=count), Gym("CartPole-v1", cost="none")
-        with closing(World(env, 0)) as world, closing(learner.trainee(world)) as trainee:
-            trainee.advance(WARM_STEPS)
-            taken = seconds(partial(trainee.advance, learner.steps))
+        with closing(OnlineProblem(env, 0)) as problem, closing(learner.agent(problem)) as agent:
+            agent.train_until(WARM_STEPS)
+            taken = seconds(partial(agent.train_until, learner.steps))
         rates[count] = max(rates[count], TIMED_STEPS / taken)
     print(f"{rates[1]:,.0f} and {rates[2]:,.0f} steps a second: {rates[2] / rates[1]:.2f}×")
 

@@ -16,10 +16,11 @@ from threadpoolctl import threadpool_limits
 from benchmarks.running import run
 from benchmarks.timing import Row, seconds
 from rl.envs.gym import Gym
-from rl.learners.coaching import train
-from rl.learners.online import World
-from rl.learners.sb3.adapter import arguments_for
-from rl.learners.sb3.algorithms import A2c, Ppo, Sac, Sb3, Td3
+from rl.learners.online.base import OnlineProblem
+from rl.learners.online.sb3.adapter import arguments_for
+from rl.learners.online.sb3.algorithms import A2c, Ppo, Sac, Td3
+from rl.learners.online.sb3.settings import Sb3
+from rl.learners.online.training import train
 
 EXPERIMENTS = ("cartpole", "pendulum", "frozen_lake", "minigrid", "bit_flipping", "pendulum_budget")
 TIMED = (
@@ -44,8 +45,8 @@ def experiment(name: str, seeds: str) -> None:
 
 
 def ours(learner: Sb3, env: Gym) -> None:
-    with closing(World(env, 0)) as world:
-        train(learner, world)
+    with closing(OnlineProblem(env, 0)) as problem:
+        train(learner, problem)
 
 
 def directly(learner: Sb3, env: Gym) -> None:

@@ -8,13 +8,13 @@ import onnxruntime
 
 import rl
 from benchmarks.running import run
-from rl.envs.corridors import Corridors
 from rl.envs.rules import Rules
-from rl.envs.slot_filling import SlotFilling
-from rl.kinds import Array
+from rl.envs.tasks.corridors import Corridors
+from rl.envs.tasks.slot_filling import SlotFilling
 from rl.planning.locations import RESULTS
-from rl.policy.onnx_graph import to_onnx
+from rl.policy.onnx.graph import to_onnx
 from rl.policy.policy import Policy
+from rl.types import Array
 
 
 def disagreements(env: Rules, policy: Policy, budgets: Array, seed: int = 0) -> tuple[int, int]:

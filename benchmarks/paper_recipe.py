@@ -9,7 +9,7 @@ import torch
 from scipy.spatial import ConvexHull, QhullError
 from torch import nn
 
-from rl.kinds import Array
+from rl.types import Array
 
 BUDGETS = np.linspace(0, 1, 101, dtype=np.float32)
 ITERATIONS, STEPS_PER_ITERATION = 11, 5000

@@ -10,7 +10,7 @@ from benchmarks.growth import measured
 from benchmarks.loggers import Clerk, logged, write_csv
 from benchmarks.running import BRL_RUN
 from benchmarks.timing import Row, seconds
-from rl.envs.slot_filling import SlotFilling
+from rl.envs.tasks.slot_filling import SlotFilling
 from rl.planning.planner import make_plan
 
 STAGE = (sys.executable, "-m")
@@ -53,7 +53,7 @@ def loading() -> Iterator[str]:
         for episodes in 40_000, 160_000, 640_000:
             path, batch = Path(folder) / "logs.csv", logged(SlotFilling(), Clerk, episodes, 0)
             write_csv(path, SlotFilling(), batch)
-            setup = "import pandas, rl.logs.tables; from rl.logs.source import Logs"
+            setup = "import pandas, rl.logs.formats.tables; from rl.logs.source import Logs"
             (ours, our_bytes), (theirs, their_bytes) = (
                 min(measured(setup, read, path) for _ in range(2))
                 for read in ("Logs(path).read()", "pandas.read_csv(path)")

@@ -11,12 +11,12 @@ import numpy as np
 
 from benchmarks.loggers import logged
 from rl.data.task import Task
-from rl.envs.finite import RandomFinite
-from rl.evaluation.calibration import calibrate
+from rl.envs.tasks.finite import RandomFinite
+from rl.evaluation.certificate.calibration import calibrate
 from rl.evaluation.exact import Solver
-from rl.kinds import Array
 from rl.ops.seeds import derive
 from rl.policy.dial import Certificate
+from rl.types import Array
 
 ENV, EPISODES, CONFIDENCE = RandomFinite(0), 3000, 0.95
 MODEL = ENV.model()

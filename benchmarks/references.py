@@ -15,18 +15,18 @@ from scipy import sparse, special
 from rl.data.summaries import Reference
 from rl.data.task import Task
 from rl.data.transitions import concatenate
-from rl.envs import corridors, slot_filling
 from rl.envs.base import Environment
-from rl.envs.corridors import Corridors
-from rl.envs.slot_filling import SLOTS, SlotFilling
+from rl.envs.tasks import corridors, slot_filling
+from rl.envs.tasks.corridors import Corridors
+from rl.envs.tasks.slot_filling import SLOTS, SlotFilling
 from rl.evaluation.episodes import episode_totals
-from rl.kinds import Array
 from rl.learners.base import Problem
-from rl.learners.mftq import Mftq
-from rl.nets.features import Features, clock_steps, fit_scaler
+from rl.learners.fitted.mftq import Mftq
+from rl.nets.features import fit_features
 from rl.ops.mixture import upper_hull
 from rl.policy.players import RandomPlayer, Strategy, at_setting
 from rl.policy.runner import Runner
+from rl.types import Array
 
 POINTS_PER_CELL, ANGLES = 20, 41
 EPISODES = 100_000
@@ -83,11 +83,11 @@ def _grid_policies(env: Corridors) -> list[Strategy]:
         moves.append(sparse.csr_array(chances, shape=(n, n)))
     strategies: list[Strategy] = []
     for multiplier in (0, *np.geomspace(30, 300, 12), 1e4):
-        worth = corridors.REWARD[cell] - multiplier * corridors.COST[cell]
+        penalised = corridors.REWARD[cell] - multiplier * corridors.COST[cell]
         value, table = np.zeros(n), []
         for _ in range(corridors.HORIZON):
-            q = np.array([move @ (worth + value) for move in moves])
-            q[corridors.STOP] = worth
+            q = np.array([move @ (penalised + value) for move in moves])
+            q[corridors.STOP] = penalised
             value = q.max(axis=0)
             table.append(q.argmax(axis=0))
         strategies.append(partial(_TablePlayer, np.array(table[::-1])))
@@ -151,7 +151,7 @@ def _belief_policies(env: Beliefs) -> list[Strategy]:
                 episodes = EPISODES // len(strategies)
                 chunks += runner.play(strategy, episodes, 1 + 100 * seed + k, lambda batch: batch)
             batch = concatenate(chunks)
-            problem = Problem(batch, Features(fit_scaler(batch), clock_steps(batch)), seed)
+            problem = Problem(batch, fit_features(batch), seed)
             family = learner.fit(problem).family
             strategies = [partial(at_setting, family, k) for k in range(len(family.knobs))]
     return strategies

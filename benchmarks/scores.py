@@ -17,9 +17,9 @@ from benchmarks.running import run
 from rl.data.files import read_record, write_record
 from rl.data.summaries import Reference
 from rl.envs.base import Environment
-from rl.envs.corridors import Corridors
-from rl.envs.finite import RandomFinite
-from rl.envs.slot_filling import SlotFilling
+from rl.envs.tasks.corridors import Corridors
+from rl.envs.tasks.finite import RandomFinite
+from rl.envs.tasks.slot_filling import SlotFilling
 from rl.evaluation.exact import Solver
 from rl.planning.locations import RESULTS
 

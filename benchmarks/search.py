@@ -9,7 +9,7 @@ import pandas as pd
 
 from benchmarks.running import interval
 from rl.data.files import read_record, write_text
-from rl.envs.slot_filling import SlotFilling
+from rl.envs.tasks.slot_filling import SlotFilling
 from rl.planning.locations import RESULTS
 from rl.reporting.results import Experiment
 

@@ -15,14 +15,14 @@ from benchmarks.running import run
 from benchmarks.timing import Row, seconds
 from rl.data.summaries import TRANSITIONS
 from rl.data.transitions import read_transitions
-from rl.envs.corridors import Corridors, CorridorsEnv
-from rl.envs.slot_filling import SlotFilling
+from rl.envs.tasks.corridors import Corridors, CorridorsEnv
+from rl.envs.tasks.slot_filling import SlotFilling
 from rl.evaluation.episodes import episode_totals
 from rl.learners.base import Problem
-from rl.learners.bftq import Bftq, valuation_of
-from rl.learners.fitted import bellman_sample
+from rl.learners.fitted.bftq import Bftq
+from rl.learners.fitted.iteration import bellman_sample
 from rl.planning.locations import CACHE, RESULTS
-from rl.policy.families import BudgetFamily
+from rl.policy.families.budget import BudgetFamily
 from rl.policy.policy import Policy, on_dial
 from rl.policy.runner import Runner
 from rl.reporting import results
@@ -73,7 +73,7 @@ def fitting() -> Iterator[Row]:
     family, rng = policy_for("slot_filling", "bftq").family, np.random.default_rng(0)
     assert isinstance(family, BudgetFamily)
     rows = rng.integers(len(problem.batch), size=TRANSITIONS_TIMED)
-    valuation = valuation_of(family)
+    (valuation,) = Bftq().backups(family)
     with threadpool_limits(1):
         ours = seconds(lambda: bellman_sample(problem, family.q_functions[0], valuation, rows), 5)
     batch, budgets = problem.batch.take(rows), rng.random(len(rows), np.float32)

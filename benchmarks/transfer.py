@@ -11,10 +11,10 @@ import rl
 from benchmarks.loggers import Walker, logged, write_csv
 from benchmarks.running import interval, run, run_parts, show
 from rl import cli
-from rl.envs.classic import CartPole
-from rl.envs.corridors import Corridors
-from rl.envs.slot_filling import SlotFilling
-from rl.learners.selection import FIRST_CHOICE, Library
+from rl.envs.tasks.classic import CartPole
+from rl.envs.tasks.corridors import Corridors
+from rl.envs.tasks.slot_filling import SlotFilling
+from rl.learners.transfer.selection import FIRST_CHOICE, SourceLibrary
 from rl.nets.autoencoder import load_autoencoder
 from rl.planning.locations import RESULTS
 from rl.planning.planner import make_plan
@@ -42,13 +42,13 @@ def cartpole(seeds: str) -> None:
 
 
 def recognition(seeds: str) -> None:
-    settings = [CARTPOLE, seeds, "transfer.method=autoencoder", "family.targets=[{length:0.4}]"]
+    settings = [CARTPOLE, seeds, "transfer.method=autoencoder", "variants.targets=[{length:0.4}]"]
     run("transfer recognition", settings)
     hits = []
     for job in make_plan(settings).jobs.values():
         if labels := job.settings.get("transfer", {}).get("sources"):
             models = tuple(load_autoencoder(job.input(f"autoencoder {name}")) for name in labels)
-            library, right = Library("autoencoder", (), models, 0), []
+            library, right = SourceLibrary("autoencoder", (), models, 0), []
             for i, name in enumerate(labels):
                 env = CartPole(float(name.removeprefix("length=")))
                 for draw in range(DRAWS):
@@ -60,7 +60,7 @@ def recognition(seeds: str) -> None:
 
 
 def misleading(seeds: str) -> None:
-    target = "family.targets=[{length:0.5,force:-10}]"
+    target = "variants.targets=[{length:0.5,force:-10}]"
     run("transfer misleading", [CARTPOLE, seeds, "transfer.method=autoencoder,none", target])
     curves, runs = _tables("transfer misleading")
     last = curves.groupby(["trial", "seed"])[["reward", "gate"]].last().add_prefix("last ")

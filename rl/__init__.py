@@ -4,13 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rl.api.evaluating import evaluate
+    from rl.api.fitting import fit
     from rl.ops.mixture import greedy_mixture
     from rl.policy.storage import load_policy
 
-__all__ = ["greedy_mixture", "load_policy"]
+__all__ = ["evaluate", "fit", "greedy_mixture", "load_policy"]
 
 # Every job imports this package, so each export loads on first use.
-_HOMES = {"greedy_mixture": "rl.ops.mixture", "load_policy": "rl.policy.storage"}
+_HOMES = {
+    "evaluate": "rl.api.evaluating",
+    "fit": "rl.api.fitting",
+    "greedy_mixture": "rl.ops.mixture",
+    "load_policy": "rl.policy.storage",
+}
 
 
 def __getattr__(name: str) -> Any:

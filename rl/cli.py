@@ -5,10 +5,24 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from rl.commands import analyze, clean, drift, export, inspect, listing, run, search, watch
+from rl.commands import (
+    analyze,
+    clean,
+    drift,
+    evaluate,
+    export,
+    fit,
+    inspect,
+    listing,
+    run,
+    search,
+    watch,
+)
 from rl.errors import InputError
 
 COMMANDS = {
+    "fit": fit,
+    "evaluate": evaluate,
     "run": run,
     "search": search,
     "analyze": analyze,

@@ -9,7 +9,7 @@ import pandas as pd
 from rl.data.transitions import concatenate
 from rl.envs.gym import Gym
 from rl.learners.base import Problem
-from rl.nets.features import Features, clock_steps, fit_scaler
+from rl.nets.features import fit_features
 from rl.planning.planner import make_plan
 from rl.policy.players import RandomPlayer, at_setting
 from rl.policy.runner import Runner
@@ -34,7 +34,7 @@ def play(env, episodes, strategy=RandomPlayer, seed=0, workers=1):
 
 
 def problem_for(batch, seed=0, **more):
-    return Problem(batch, Features(fit_scaler(batch), clock_steps(batch)), seed, **more)
+    return Problem(batch, fit_features(batch), seed, **more)
 
 
 def means(batch):

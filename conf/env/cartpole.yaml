@@ -1,7 +1,7 @@
 # @package _global_
 # Balance a pole on a cart. It has no cost, and its episodes are long.
 env:
-  _target_: rl.envs.classic.CartPole
+  _target_: rl.envs.tasks.classic.CartPole
 budgets: [0]
 collect: { episodes: 500 }
 evaluate: { episodes: 50 }

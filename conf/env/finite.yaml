@@ -1,6 +1,6 @@
 # @package _global_
 # Random finite tasks with a known optimum.
 env:
-  _target_: rl.envs.finite.RandomFinite # env.instance picks the task
+  _target_: rl.envs.tasks.finite.RandomFinite # env.instance picks the task
 evaluate:
   episodes: 2000

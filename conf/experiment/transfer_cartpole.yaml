@@ -3,7 +3,7 @@
 defaults:
   - override /env: cartpole
   - override /learner: dqn
-family:
+variants:
   grid: { length: [0.3, 0.6, 0.9, 1.2, 1.5] }
   targets: [{ length: 0.4 }, { length: 1.35 }]
 learner: { steps: 20000 }

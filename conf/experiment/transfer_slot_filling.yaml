@@ -3,7 +3,7 @@
 defaults:
   - override /env: slot_filling
   - override /learner: mftq
-family:
+variants:
   grid: { error_rate: [0.3, 0.7], hangup: [0.1, 0.3] }
   targets: [{ error_rate: 0.6, hangup: 0.25 }]
 collect: { episodes: 500 }

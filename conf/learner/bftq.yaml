@@ -1,2 +1,2 @@
 # Budgeted fitted-Q: one network with a head for each budget.
-_target_: rl.learners.bftq.Bftq
+_target_: rl.learners.fitted.bftq.Bftq

@@ -1,2 +1,2 @@
-# Double DQN: online, for discrete actions. It can transfer from a family.
-_target_: rl.learners.dqn.Dqn
+# Double DQN: online, for discrete actions. It can transfer between variants of a task.
+_target_: rl.learners.online.dqn.Dqn

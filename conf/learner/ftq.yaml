@@ -1,2 +1,2 @@
 # Fitted-Q with a network for each multiplier: the baseline.
-_target_: rl.learners.ftq.Ftq
+_target_: rl.learners.fitted.ftq.Ftq

@@ -1,2 +1,2 @@
 # Fitted-Q with a head for each multiplier.
-_target_: rl.learners.mftq.Mftq
+_target_: rl.learners.fitted.mftq.Mftq

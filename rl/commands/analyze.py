@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from rl.errors import InputError
-from rl.kinds import Objective
 from rl.planning.locations import RESULTS
+from rl.types import Objective
 
 EXAMPLES = """
   brl analyze results/default
@@ -33,7 +33,7 @@ def main(arguments: argparse.Namespace) -> int:
     from rl.reporting.merging import merge
     from rl.reporting.report import write_report
     from rl.reporting.storing import outdate
-    from rl.reporting.terminal import closing_words
+    from rl.reporting.terminal import summary_text
 
     words = [*arguments.folders, *arguments.overrides]
     overrides = [word for word in words if "=" in word and not Path(word).exists()]
@@ -59,13 +59,13 @@ def main(arguments: argparse.Namespace) -> int:
     elif (found := parts[0]) and changes:
         outdate(found.folder)
     write_report(found)
-    print(closing_words(found.folder, found.experiment))
+    print(summary_text(found.folder, found.experiment))
     return 0
 
 
 def _changes(overrides: list[str]) -> dict[str, Any]:
-    from rl.planning.overrides import parse
-    from rl.planning.validation import build
+    from rl.planning.config.overrides import parse
+    from rl.planning.config.validation import build
 
     axes = parse(overrides)
     if any(key not in vars(_Ranking()) or len(values) > 1 for key, values in axes.items()):

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from rl.evaluation.drift import findings
+    from rl.evaluation.diagnostics.drift import findings
     from rl.logs.matching import Unseen, in_terms_of
     from rl.nets.autoencoder import load_autoencoder
     from rl.policy.storage import policy_folder

@@ -64,7 +64,7 @@ def _check_replaceable(source: Path, out: Path, force: bool) -> None:
 
 def _write_onnx(source: Path, out: Path) -> None:
     require_extra("onnx", "ndonnx", "Writing ONNX")
-    from rl.policy.onnx_graph import to_onnx
+    from rl.policy.onnx.graph import to_onnx
     from rl.policy.storage import policy_folder, read_policy
 
     policy = read_policy(policy_folder(source))
@@ -85,6 +85,8 @@ def _collected(source: Path) -> Transitions | None:
     from rl.reporting.results import POLICIES, Experiment, data_stage
 
     runs = read_record(folder / SETTINGS, Experiment).runs
+    if not any(any(run.jobs.values()) for run in runs):
+        raise InputError(f"{folder} was saved by rl.fit, which keeps no data. Run brl fit instead.")
     places = {
         Path(stage := data_stage(run.jobs), run.jobs[stage]): f"{POLICIES}/{run.place}"
         for run in runs
@@ -103,7 +105,7 @@ def _collected(source: Path) -> Transitions | None:
 
 
 def _write_table(out: Path, batch: Transitions) -> str:
-    from rl.logs.writing import numbered_categories, write_steps
+    from rl.logs.formats.writing import numbered_categories, write_steps
 
     with replacing(out) as partial:
         write_steps(partial, batch)
@@ -118,7 +120,7 @@ def _write_table(out: Path, batch: Transitions) -> str:
 
 
 def _write_minari(out: Path, batch: Transitions) -> str:
-    from rl.logs.minari_sets import write_minari
+    from rl.logs.formats.minari_sets import write_minari
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".partial-", dir=out.parent) as scratch:

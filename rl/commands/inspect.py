@@ -3,8 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from rl.envs.base import Logbook
-from rl.errors import InputError
+from rl.envs.base import LoggedData
 
 EXAMPLES = """
   brl inspect decisions.csv
@@ -23,16 +22,12 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def read_logs(path: str, overrides: Sequence[str]) -> Logbook:
+def read_logs(path: str, overrides: Sequence[str]) -> LoggedData:
     """`overrides` are the `env.` settings that `brl run` would take."""
     from rl.logs.source import Logs
-    from rl.planning.overrides import parse
-    from rl.planning.validation import build
+    from rl.planning.config.overrides import single_values
+    from rl.planning.config.validation import build
 
-    settings = {}
-    for key, values in parse(overrides).items():
-        if len(values) > 1:
-            raise InputError(f"{key} takes one value here. A list goes in brackets: {key}=[a,b].")
-        if key != "env":
-            settings[key.removeprefix("env.")] = values[0]
+    typed = single_values(overrides)
+    settings = {key.removeprefix("env."): value for key, value in typed.items() if key != "env"}
     return build(Logs, settings | {"path": path}, "env").read()

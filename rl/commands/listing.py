@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from rl.planning.composing import Composer
+    from rl.planning.config.composing import Composer
 
     wanted = [title for title in GROUPS if title.startswith(arguments.what.removesuffix("s"))]
     if not wanted or arguments.overrides:

@@ -13,6 +13,12 @@ def add_config_dir(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_source(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "source", metavar="SOURCE", help="logs, a Gymnasium id, file.py:Class or a built-in task"
+    )
+
+
 def add_running(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-c", "--cores", type=_cores, help="default: all")
     parser.add_argument("--profile", help="a Snakemake profile's folder or name, such as slurm")

@@ -2,6 +2,8 @@
 
 import argparse
 import sys
+from collections.abc import Mapping
+from typing import Any
 
 from rl.commands.options import add_running
 from rl.planning.job import ALL_STAGES, Plan
@@ -27,18 +29,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def main(arguments: argparse.Namespace) -> int:
+def main(arguments: argparse.Namespace, given: Mapping[str, Any] = {}) -> int:
+    """`given` holds settings that the typed ones may replace."""
     from rl.planning.planner import make_plan
 
     launcher = Launcher(arguments.cores, arguments.profile)
-    plan = make_plan(arguments.overrides, arguments.config_dir)
+    plan = make_plan(arguments.overrides, arguments.config_dir, given=given)
     if not (arguments.dry_run or arguments.rerun):
         print(_outlook(plan), file=sys.stderr, flush=True)
     status = launcher.run(plan, arguments.dry_run, arguments.rerun)
     if status == 0 and not arguments.dry_run:
-        from rl.reporting.terminal import closing_words
+        from rl.reporting.terminal import summary_text
 
-        print(closing_words(plan.analysis.folder))
+        print(summary_text(plan.analysis.folder))
     return status
 
 

@@ -17,9 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from rl.reporting.terminal import closing_words
+    from rl.reporting.terminal import summary_text
     from rl.search.searching import Searcher
 
     launcher = Launcher(arguments.cores, arguments.profile)
-    print(closing_words(Searcher(arguments.overrides, arguments.config_dir, launcher).run()))
+    print(summary_text(Searcher(arguments.overrides, arguments.config_dir, launcher).run()))
     return 0

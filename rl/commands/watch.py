@@ -37,7 +37,7 @@ def main(arguments: argparse.Namespace) -> int:
     from rl.policy.policy import on_dial
     from rl.policy.rollout import roll_out
     from rl.policy.storage import policy_folder, read_policy
-    from rl.reporting.screens import Closed, Film, Window
+    from rl.reporting.behaviour.screens import Closed, VideoFile, Window
 
     if isnan(budget := arguments.budget) or arguments.episodes < 1:
         raise InputError("--budget must be a number, and --episodes at least 1.")
@@ -51,7 +51,7 @@ def main(arguments: argparse.Namespace) -> int:
         raise InputError("This policy learned from logs. Name a simulator for it, with env=.")
     fps = arguments.fps or (3 if (policy.family.task.horizon or inf) <= 30 else 30)
     # The window comes first, since a simulator that renders turns the display off.
-    screen = Film(video, fps) if video else Window(f"{folder}, budget {budget:g}", fps)
+    screen = VideoFile(video, fps) if video else Window(f"{folder}, budget {budget:g}", fps)
     with closing(screen), closing(env.open(render=True)) as simulator:
         if part := simulator.task.difference(policy.family.task):
             raise InputError(f"This task differs from the policy's in its {part}.")
@@ -68,7 +68,7 @@ def main(arguments: argparse.Namespace) -> int:
                 )
             reward, cost = episode.reward.sum(), episode.cost.sum()
             print(f"Episode {i + 1}: reward {reward:.4g}, cost {cost:.4g}, {len(episode)} steps.")
-        if isinstance(screen, Film):
+        if isinstance(screen, VideoFile):
             screen.save()
             print(f"Wrote {video}.")
     return 0
@@ -76,10 +76,10 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _task_of(policy: Path, overrides: list[str]) -> "Source":
     """The one that the overrides name, or else the policy's own with their changes."""
-    from rl.planning.composing import apply
-    from rl.planning.overrides import parse
-    from rl.planning.runs import expand
-    from rl.planning.validation import build_choice
+    from rl.planning.config.composing import apply
+    from rl.planning.config.overrides import parse
+    from rl.planning.config.runs import expand
+    from rl.planning.config.validation import build_choice
     from rl.reporting.results import run_behind
 
     typed = parse(overrides)

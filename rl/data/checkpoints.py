@@ -6,7 +6,7 @@ from pathlib import Path
 from time import monotonic
 
 from rl.data.files import read_arrays, write_arrays
-from rl.kinds import Array
+from rl.types import Array
 
 log = logging.getLogger(__name__)
 

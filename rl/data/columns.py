@@ -7,7 +7,7 @@ import numpy as np
 
 from rl.data.words import FLAGS, folded, listed
 from rl.errors import InputError, suggestion
-from rl.kinds import Array
+from rl.types import Array
 
 
 def named_columns(observations: Any, names: Sequence[str], n: int) -> dict[str, Array]:

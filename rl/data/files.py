@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from rl.errors import InputError
-from rl.kinds import Array
+from rl.types import Array
 
 T = TypeVar("T")
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rl.kinds import Array
+from rl.types import Array
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import numpy as np
 
 from rl.data.columns import named_columns, numbers_in, positions_of
 from rl.errors import InputError
-from rl.kinds import Array
+from rl.types import Array
 
 PATCH = 4
 

@@ -73,11 +73,12 @@ class Logged:
 
 
 @dataclass(frozen=True)
-class Chance:
-    """The total reward of a uniformly random policy."""
+class RandomPolicy:
+    """The mean and the worst total reward of a uniformly random policy, and its mean cost."""
 
     mean: float
     worst: float
+    cost: float | None = None
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Evaluated:
     reference: Reference | None
     logged: Logged | None = None  # where the results are estimates from logs
     warnings: tuple[str, ...] = ()
-    chance: Chance | None = None
+    chance: RandomPolicy | None = None
     baselines: tuple[Baseline, ...] = ()
 
 

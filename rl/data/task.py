@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from rl.data.observations import Layout
-from rl.kinds import Array
+from rl.types import Array
 
 
 def random_actions(allowed: Array, rng: np.random.Generator) -> Array:
@@ -90,7 +90,7 @@ class Task:
             {
                 "observations": task.layout,
                 "actions": replace(task.actions, names=()),
-                "horizon": task.horizon,
+                "horizon": task.horizon if self.horizon and other.horizon else None,
             }
             for task in (self, other)
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from rl.data.files import from_json, reading, replacing, to_json
 from rl.data.task import Task
-from rl.kinds import Array
+from rl.types import Array
 
 VALUES_AT_ONCE = 2**20
 FAIR_SAMPLE = 50  # episodes

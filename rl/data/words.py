@@ -1,4 +1,4 @@
-"""Names and labels as people type them."""
+"""Comparing, listing and escaping the names that users type."""
 
 import re
 from collections.abc import Iterable, Mapping

@@ -12,7 +12,7 @@ from rl.data.model import FiniteModel
 from rl.data.summaries import Reference
 from rl.data.task import Task
 from rl.data.transitions import Transitions
-from rl.kinds import Array
+from rl.types import Array
 
 Script = Callable[[Array], Array]  # a fixed player, from observation rows to actions
 
@@ -51,12 +51,12 @@ class Simulator(ABC):
     def step(self, actions: Array) -> Step: ...
 
     def step_one(self, action: Any) -> SoloStep:
-        """`step` for a batch of one episode."""
+        """`step` for a batch of one episode, with plain numbers in place of arrays."""
         rows, allowed, *signals = self.step(np.array([action]))
         return SoloStep(rows, allowed, *(signal.item() for signal in signals))
 
     def goal_rewards(self, achieved: Array, desired: Array) -> Array:
-        """For a task that `has_goals`: what reaching each goal would have paid, given another."""
+        """For hindsight replay: the reward of reaching each `achieved` goal, given `desired`."""
         raise NotImplementedError
 
     def info(self) -> Mapping[str, Array]:
@@ -113,14 +113,14 @@ class Environment(Source, ABC):
     def open(self, render: bool = False) -> Simulator: ...
 
 
-class Logbook(NamedTuple):
+class LoggedData(NamedTuple):
     batch: Transitions
     notes: list[str]  # what the reader decided, for the user to check
 
 
 @dataclass(frozen=True)
-class Archive(Source, ABC):
+class LogSource(Source, ABC):
     """A task known only from logs."""
 
     @abstractmethod
-    def read(self) -> Logbook: ...
+    def read(self) -> LoggedData: ...

@@ -12,10 +12,10 @@ from gymnasium.envs.registration import EnvSpec
 
 from rl.envs import user_code
 from rl.envs.base import Environment, Simulator
-from rl.envs.gym_simulator import GymSimulator, Reading
+from rl.envs.gym_simulator import GymOptions, GymSimulator
 from rl.envs.spaces import IMAGE_SIZE
 from rl.errors import InputError, suggestion
-from rl.kinds import MAX_HORIZON, Horizon
+from rl.types import MAX_HORIZON, Horizon
 
 
 @dataclass(frozen=True)
@@ -36,17 +36,21 @@ class Gym(Environment):
 
     def open(self, render: bool = False) -> Simulator:
         spec = self._registration()
-        horizon = self.horizon or (spec.max_episode_steps if spec else None)
+        kwargs = dict(self.kwargs)
+        if render:
+            kwargs |= self._render_arguments(spec)
+        first = self._make(spec, kwargs)
+        # A function that calls gymnasium.make returns an environment that knows its own limit.
+        horizon = self.horizon or getattr(
+            spec or getattr(first, "spec", None), "max_episode_steps", None
+        )
         if horizon and horizon > MAX_HORIZON:
             raise InputError(
                 f"{self.id} runs for {horizon:,} steps. Set env.horizon, up to {MAX_HORIZON:,}."
             )
         if self.continuing and not horizon:
             raise InputError("env.continuing needs env.horizon, to say where episodes are cut.")
-        kwargs = dict(self.kwargs)
-        if render:
-            kwargs |= self._render_arguments(spec)
-        reading = Reading(
+        options = GymOptions(
             cost=self.cost if self.cost in ("reported", "none") else user_code.load(self.cost),
             cost_key=self.cost_key,
             max_cost=0.0 if self.cost == "none" else self.max_cost,
@@ -57,7 +61,7 @@ class Gym(Environment):
             horizon=horizon,
             continuing=self.continuing,
         )
-        return GymSimulator(lambda: self._make(spec, kwargs), reading, self.copies, render)
+        return GymSimulator(first, lambda: self._make(spec, kwargs), options, self.copies, render)
 
     def files(self) -> list[Path]:
         sources = [user_code.file_of(name) for name in (self.id, self.cost, self.features or "")]
@@ -68,6 +72,8 @@ class Gym(Environment):
 
     def _registration(self) -> EnvSpec | None:
         """The id's entry in Gymnasium's registry, or None where it names a class."""
+        if isinstance(self.id, user_code.InMemory):
+            return self.id.value if isinstance(self.id.value, EnvSpec) else None
         source, _, name = self.id.rpartition(":")
         if source:
             module = user_code.import_module(source)
@@ -86,7 +92,7 @@ class Gym(Environment):
         return gymnasium.registry[name]
 
     def _make(self, spec: EnvSpec | None, kwargs: dict[str, Any]) -> Any:
-        with user_code.blamed(f"Making {self.id}"):
+        with user_code.user_errors(f"Making {self.id}"):
             if spec is None:
                 return user_code.load(self.id)(**kwargs)
             # We keep the time ourselves. Gymnasium's limit and checker refuse six-value steps.

@@ -15,13 +15,13 @@ from gymnasium import spaces
 from rl.data.task import Task
 from rl.envs.base import Simulator, SoloStep, Step
 from rl.envs.spaces import actions_of, layout_of
-from rl.envs.user_code import blamed
+from rl.envs.user_code import user_errors
 from rl.errors import InputError
-from rl.kinds import Array
+from rl.types import Array
 
 
 @dataclass(frozen=True)
-class Reading:
+class GymOptions:
     """How to read a task off an environment. `Gym` documents each of these."""
 
     cost: str | Callable[..., Any]
@@ -37,10 +37,9 @@ class Reading:
 
 class GymSimulator(Simulator):
     def __init__(
-        self, make: Callable[[], Any], reading: Reading, copies: int, render: bool
+        self, env: Any, make: Callable[[], Any], options: GymOptions, copies: int, render: bool
     ) -> None:
-        self._make, self._reading, self.capacity, self._render = make, reading, copies, render
-        env = make()
+        self._make, self._options, self.capacity, self._render = make, options, copies, render
         self._envs = [env]
         if not (hasattr(env, "action_space") and hasattr(env, "observation_space")):
             raise InputError("The environment needs an action_space and an observation_space.")
@@ -48,16 +47,16 @@ class GymSimulator(Simulator):
         self._has_mask_method = _attribute(env, "action_masks") is not None
         observation, info = self._reset(env, 0)
         space = env.observation_space
-        if reading.features:
+        if options.features:
             space = spaces.Box(-np.inf, np.inf, np.shape(self._describe(observation)))
         self.task = Task(
-            layout_of(space, reading.image_size),
+            layout_of(space, options.image_size),
             actions,
-            reading.horizon,
-            reading.continuing,
-            reading.max_cost,
-            mask_key=None if self._mask(env, observation, info) is None else reading.mask_key,
-            feature_function=reading.features_name,
+            options.horizon,
+            options.continuing,
+            options.max_cost,
+            mask_key=None if self._mask(env, observation, info) is None else options.mask_key,
+            feature_function=options.features_name,
             has_goals=_attribute(env, "compute_reward") is not None,
         )
 
@@ -77,7 +76,7 @@ class GymSimulator(Simulator):
             self._seen,
             strict=True,
         )
-        with blamed("The environment's step"):
+        with user_errors("The environment's step"):
             results = [self._step(*move) for move in moves]
         observations, infos, *signals = zip(*results, strict=True)
         reward, cost, terminated, truncated = (np.array(column) for column in signals)
@@ -88,7 +87,7 @@ class GymSimulator(Simulator):
 
     def step_one(self, action: Any) -> SoloStep:
         (decoded,) = self.task.actions.decode(np.array([action]))
-        with blamed("The environment's step"):
+        with user_errors("The environment's step"):
             observation, info, reward, cost, *flags = self._step(
                 self._envs[0], decoded if decoded.ndim else decoded.item(), self._seen[0]
             )
@@ -96,7 +95,7 @@ class GymSimulator(Simulator):
         return SoloStep(*self._look([observation], [info], [over]), reward, cost, ended, over)
 
     def goal_rewards(self, achieved: Array, desired: Array) -> Array:
-        with blamed("The environment's compute_reward"):
+        with user_errors("The environment's compute_reward"):
             rewards = _attribute(self._envs[0], "compute_reward")(
                 achieved, desired, [{} for _ in achieved]
             )
@@ -117,12 +116,12 @@ class GymSimulator(Simulator):
         env = self._envs[0]
         if not self._render or getattr(env, "render_mode", None) not in ("rgb_array", "ansi"):
             return None
-        with blamed("The environment's render"):
+        with user_errors("The environment's render"):
             frame = env.render()
         return frame if frame is None or isinstance(frame, str) else np.array(frame)
 
     def close(self) -> None:
-        with blamed("The environment's close"):
+        with user_errors("The environment's close"):
             for env in self._envs:
                 getattr(env, "close", lambda: None)()
 
@@ -136,33 +135,33 @@ class GymSimulator(Simulator):
         return ended, terminated | truncated | at_horizon
 
     def _reset(self, env: Any, seed: int) -> tuple[Any, Mapping[str, Any]]:
-        with blamed("The environment's reset"):
+        with user_errors("The environment's reset"):
             result = env.reset(seed=seed)
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
             raise InputError("The environment's reset must return (observation, info).")
         return result
 
     def _step(self, env: Any, action: Any, before: Any) -> tuple[Any, ...]:
-        result, reading = env.step(action), self._reading
+        result, options = env.step(action), self._options
         if not isinstance(result, tuple) or len(result) not in (5, 6):
             raise InputError(
                 "The environment's step must return (observation, reward, terminated, truncated, "
                 "info), or those with the cost after the reward."
             )
         observation, reward, *given, terminated, truncated, info = result
-        if callable(reading.cost):
-            with blamed("The function in env.cost"):
-                cost = reading.cost(before, action, observation, info)
-        elif reading.cost == "none":
+        if callable(options.cost):
+            with user_errors("The function in env.cost"):
+                cost = options.cost(before, action, observation, info)
+        elif options.cost == "none":
             cost = 0.0
         elif given:
             cost = given[0]
-        elif reading.cost_key in info:
-            cost = info[reading.cost_key]
+        elif options.cost_key in info:
+            cost = info[options.cost_key]
         else:
             raise InputError(
                 f"The environment reports no cost: step {self._time + 1}'s info has no "
-                f"'{reading.cost_key}' (its keys: {list(info)}). Put it there at every step, "
+                f"'{options.cost_key}' (its keys: {list(info)}). Put it there at every step, "
                 "name another key with env.cost_key, give env.cost=file.py:function, or say "
                 "env.cost=none."
             )
@@ -188,8 +187,8 @@ class GymSimulator(Simulator):
         going = [one for one, gone in zip(observations, over, strict=True) if not gone]
         self._infos = [info for info, gone in zip(infos, over, strict=True) if not gone]
         # An environment may reuse its array, and a cost function wants it as it was.
-        self._seen = deepcopy(going) if callable(self._reading.cost) else going
-        described = map(self._describe, observations) if self._reading.features else observations
+        self._seen = deepcopy(going) if callable(self._options.cost) else going
+        described = map(self._describe, observations) if self._options.features else observations
         rows = self.task.layout.flatten(list(described), len(over))
         allowed = np.ones((len(over), len(self.task.actions)), bool)
         if self.task.mask_key:
@@ -205,17 +204,17 @@ class GymSimulator(Simulator):
         return rows, allowed
 
     def _describe(self, observation: Any) -> Any:
-        assert self._reading.features
-        with blamed("The function in env.features"):
-            return np.asarray(self._reading.features(observation), np.float32)
+        assert self._options.features
+        with user_errors("The function in env.features"):
+            return np.asarray(self._options.features(observation), np.float32)
 
     def _mask(self, env: Any, observation: Any, info: Mapping[str, Any]) -> Any:
         for holder in observation, info:
-            if isinstance(holder, Mapping) and self._reading.mask_key in holder:
-                return holder[self._reading.mask_key]
+            if isinstance(holder, Mapping) and self._options.mask_key in holder:
+                return holder[self._options.mask_key]
         if not self._has_mask_method:
             return None
-        with blamed("The environment's action_masks"):
+        with user_errors("The environment's action_masks"):
             return _attribute(env, "action_masks")()
 
 

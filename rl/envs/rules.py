@@ -10,7 +10,7 @@ import numpy as np
 
 from rl.data.task import Task
 from rl.envs.base import Environment, Simulator, Step
-from rl.kinds import Array
+from rl.types import Array
 
 
 @dataclass(frozen=True)

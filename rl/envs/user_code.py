@@ -12,14 +12,29 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import cloudpickle
+
 from rl.errors import InputError, suggestion
+from rl.renamed import current_target
 
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 _OWN_FOLDER = str(Path(__file__).parents[1])
 
 
+class InMemory(str):
+    """A reference that carries its object, for code that is in no file, as in a notebook cell."""
+
+    value: Any
+
+    @classmethod
+    def of(cls, value: Any, name: str | None = None) -> "InMemory":
+        reference = cls(name or getattr(value, "__name__", type(value).__name__))
+        reference.value = value
+        return reference
+
+
 @contextmanager
-def blamed(what: str) -> Iterator[None]:
+def user_errors(what: str) -> Iterator[None]:
     """Report an exception in the user's code in one line, with the place that raised it."""
     try:
         yield
@@ -38,8 +53,8 @@ def import_module(source: str) -> ModuleType:
     """Import a module by name, or from a file, which may import its neighbours in turn."""
     _search(Path.cwd())
     if not source.endswith(".py"):
-        with blamed(f"Importing {source}"):
-            return importlib.import_module(source)
+        with user_errors(f"Importing {source}"):
+            return importlib.import_module(current_target(source))
     path = Path(source).expanduser().resolve()
     # A name of its own, so that a file called random.py or env.py shadows nothing.
     name = f"user_file{''.join(c if c.isalnum() else '_' for c in str(path))}"
@@ -52,16 +67,20 @@ def import_module(source: str) -> ModuleType:
         assert spec.loader is not None
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
         try:
-            with blamed(f"Importing {source}"):
+            with user_errors(f"Importing {source}"):
                 # Cached bytecode goes by the file's size and second, so it can miss a quick edit.
                 exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
         except InputError:
             del sys.modules[name]
             raise
+        # A worker process cannot import it by that name, so its classes are sent whole.
+        cloudpickle.register_pickle_by_value(module)
     return sys.modules[name]
 
 
 def load(reference: str) -> Any:
+    if isinstance(reference, InMemory):
+        return reference.value
     source, _, name = reference.rpartition(":")
     if not source or not name:
         raise InputError(f"'{reference}' should look like path/to/file.py:name or module:name.")

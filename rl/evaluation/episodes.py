@@ -3,22 +3,31 @@
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Ge, Le
 
 from rl.data.checkpoints import Checkpoints
 from rl.data.transitions import Transitions
-from rl.kinds import Array
 from rl.nets.autoencoder import Autoencoder
 from rl.policy.players import Strategy
 from rl.policy.runner import Runner
 from rl.progress import Progress
+from rl.types import Array
 
 SECONDS_WORTH_A_CHECKPOINT = 0.05
 
 
 @dataclass(frozen=True)
-class Meter:
+class Evaluate:
+    episodes: Annotated[int, Ge(2), Le(1_000_000)] = 1000  # per budget
+    label: str | None = None  # a key of `info`; hidden states are then recorded with it
+    recorded_steps: Annotated[int, Ge(1), Le(1000)] = 30  # from each episode's start
+
+
+@dataclass(frozen=True)
+class EpisodeEvaluator:
     runner: Runner
     gamma: float
     gamma_c: float

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rl.data.model import FiniteModel
-from rl.kinds import Array
 from rl.ops.bellman import COST, REWARD
 from rl.ops.mixture import mixture_values, upper_hull
+from rl.types import Array
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,19 @@ from rl.data.checkpoints import Checkpoints
 from rl.data.files import nested, under
 from rl.data.transitions import Transitions
 from rl.errors import InputError
-from rl.kinds import Array, Count, OpenProbability, Positive, Width
 from rl.nets.autoencoder import Autoencoder, one_hot_actions, outcomes
 from rl.nets.features import fit_scaler
 from rl.nets.network import Architecture, Network, forward, initial_weights
 from rl.nets.schedule import decay, minibatches
 from rl.ops.seeds import stream
 from rl.progress import Progress
+from rl.types import Array, Count, OpenProbability, Positive, Width
 
-BATCH_SIZE = 128
+# The defaults were set by hand on the built-in tasks.
+BATCH_SIZE, USUAL_UPDATES = 128, 3000
+# Updates times weights. It is a few seconds of one core, and lets every built-in task whose
+# observation is a short vector have the usual updates.
+MAX_WORK = 150_000_000
 UPDATES_PER_ROUND = 100
 SAMPLE_FLOATS = 2**24  # bounds the rows used to measure scales and errors
 LEAST_USUAL_ERROR = 1e-3  # so that a column rebuilt almost perfectly cannot drown the others
@@ -31,7 +35,7 @@ class FitAutoencoder:
     latent: Width = 16  # the size of the state's code
     hidden: Annotated[tuple[Width, ...], MaxLen(16)] = (64, 64)
     learning_rate: Positive = 3e-3
-    updates: Count = 3000
+    updates: Count | None = None  # by default USUAL_UPDATES, or fewer for a large network
     false_alarm_rate: OpenProbability = 0.01
 
     def fit(
@@ -74,7 +78,9 @@ class FitAutoencoder:
             self.false_alarm_rate,
             np.inf,
         )
-        model, losses = self._train(model, seen, seed, device, checkpoints)
+        size = sum(array.size for network in (first, second) for array in network.weights.values())
+        total = self.updates or min(USUAL_UPDATES, max(UPDATES_PER_ROUND, MAX_WORK // size))
+        model, losses = self._train(model, seen, total, seed, device, checkpoints)
 
         unseen = sample(batch.take(held_out) if held_out.any() else batch)
         model = _with_standard_code(model, sample(seen))
@@ -86,7 +92,7 @@ class FitAutoencoder:
             threshold=self._threshold(model.errors(unseen)),
             state_threshold=self._threshold(model.state_errors(unseen.observation, unseen.action)),
         )
-        updates = np.minimum(UPDATES_PER_ROUND * np.arange(1, len(losses) + 1), self.updates)
+        updates = np.minimum(UPDATES_PER_ROUND * np.arange(1, len(losses) + 1), total)
         return model, {"updates": updates, "loss": np.array(losses)}
 
     def _threshold(self, errors: Array) -> float:
@@ -97,6 +103,7 @@ class FitAutoencoder:
         self,
         model: Autoencoder,
         seen: Transitions,
+        updates: int,
         seed: int,
         device: str,
         checkpoints: Checkpoints,
@@ -118,9 +125,9 @@ class FitAutoencoder:
         if saved := checkpoints.load("autoencoder"):
             trainer.restore(saved)
             losses = saved["losses"].tolist()
-        rates = self.learning_rate * decay(self.updates)
-        rounds = np.split(rates, range(UPDATES_PER_ROUND, self.updates, UPDATES_PER_ROUND))
-        progress = Progress("updates", self.updates)
+        rates = self.learning_rate * decay(updates)
+        rounds = np.split(rates, range(UPDATES_PER_ROUND, updates, UPDATES_PER_ROUND))
+        progress = Progress("updates", updates)
         progress.skip(len(losses) * UPDATES_PER_ROUND)
         for i in range(len(losses), len(rounds)):
             rng = stream(seed, "autoencoder", i)

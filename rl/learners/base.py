@@ -1,29 +1,29 @@
 """What every learner is given, and what it hands back."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from rl.data.checkpoints import Checkpoints
 from rl.data.task import Task
 from rl.data.transitions import Transitions
-from rl.kinds import Array
 from rl.nets.features import Features
-from rl.policy.families import ValueFamily
-from rl.policy.team import Family
+from rl.policy.families.base import Family
+from rl.types import Array
 
 Device = Literal["cpu", "cuda", "auto"]
 
-MAX_SAMPLE_FLOATS = 2**26
-NEARLY_SURE = 0.9
+MAX_SAMPLE_FLOATS = 2**26  # 256 MB
+NEARLY_SURE = 0.9  # an end that is predicted this surely was not luck; set by hand
 
 
 def resolved(device: Device) -> str:
-    """Without a GPU, `auto` must give the very numbers of `cpu`."""
+    """`cpu` or `cuda`. Without a GPU, `auto` becomes `cpu`, and so gives the same numbers."""
     if device == "cpu":
         return device
     from rl.nets.training import pick_device
@@ -33,15 +33,16 @@ def resolved(device: Device) -> str:
 
 @dataclass(frozen=True)
 class Problem:
+    """All that a learner is given: the transitions, how to scale them, and the discounts."""
+
     batch: Transitions
     features: Features
     seed: int
     gamma: float = 1.0
     gamma_c: float = 1.0
-    device: str = "cpu"  # for the compiled loops; any other name is torch's, "cpu:0" included
+    device: str = "cpu"  # "cpu" trains in compiled loops, and any other, "cpu:0" too, in torch
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
-    expected: Array | None = None  # a model's (reward, cost, end), in place of what happened
-    source: tuple[ValueFamily, int] | None = None  # another task's, and the episodes behind it
+    expected: Array | None = None  # a model's (reward, cost, end), to use in place of the data's
 
     def outcomes(self, rows: Array | slice) -> Array:
         """[n, 3]: the reward, the cost and the chance of an end that targets are made from."""
@@ -59,27 +60,29 @@ class Problem:
 
     @cached_property
     def first_rows(self) -> Array:
-        """Where the first few episodes start."""
+        """The rows at which the first few episodes start."""
         return np.searchsorted(self.batch.episode, np.arange(min(self.batch.episodes, 256)))
 
     def draw(self, rows: Array, wanted: int, heads: int, rng: np.random.Generator) -> Array:
-        """No more rows than the updates will use, so an iteration's time and memory are bounded."""
+        """A sample of up to `wanted` of these rows, which bounds an iteration's time and memory."""
         limit = min(wanted, MAX_SAMPLE_FLOATS // (self.features.width + 2 * heads))
         return rows if len(rows) <= limit else rng.choice(rows, limit, replace=False)
 
 
 class Fit(NamedTuple):
     family: Family
-    curves: dict[str, Array]  # columns of a table, with a row per network and iteration
-    chosen: dict[str, float | list[float]]  # the settings that were taken from the data
+    curves: Mapping[str, Array] = {}  # columns of a table, with a row per network and iteration
+    chosen: Mapping[str, float | list[float]] = {}  # the settings that were taken from the data
 
 
 @dataclass(frozen=True)
-class Agent:
-    """The settings under `learner.`. A file in conf/learner names a subclass."""
+class LearnerSettings:
+    """The settings under `learner.`. The `_target_` of a file in conf/learner names a subclass."""
 
-    def objection(self, task: Task, rows: Array) -> str | None:
-        """Why it cannot learn a task with such observations, in words that follow its name."""
+    transfers: ClassVar[bool] = False  # whether it can start from a variant of the task
+
+    def unsuitable_because(self, task: Task, rows: Array) -> str | None:
+        """Why it cannot learn this task, as a phrase to follow its name. `rows` is a sample."""
         if task.actions.continuous:
             return "needs discrete actions, and this task's are continuous. Use sac or ppo"
         return None
@@ -92,17 +95,17 @@ class Agent:
         return 1
 
     def bytes_needed(self, actions: int) -> float:
-        """Roughly, beyond the data."""
+        """A rough estimate of the memory that training takes, beside that of the data."""
         return 0.0
 
     def seconds_needed(self, actions: int) -> float:
-        """Roughly, on one core."""
+        """A rough estimate of the training time on one core, for a cluster's scheduler."""
         return 600.0
 
 
 @dataclass(frozen=True)
-class Learner(Agent, ABC):
-    """One that learns from a batch."""
+class Learner(LearnerSettings, ABC):
+    """A learner that trains on a fixed batch of transitions, from a simulator or from logs."""
 
     @abstractmethod
     def fit(self, problem: Problem) -> Fit: ...

@@ -8,23 +8,23 @@ import numpy as np
 
 from rl.data.transitions import Transitions
 from rl.errors import InputError
-from rl.kinds import Array
 from rl.learners.base import Problem
 from rl.nets.features import blocks
 from rl.nets.network import Activation, Architecture, Network, initial_weights
 from rl.nets.q_function import QFunction
-from rl.nets.q_training import Descent, q_trainer
+from rl.nets.q_training import OptimizerSettings, q_trainer
 from rl.nets.schedule import minibatches
+from rl.types import Array
 
-ROWS_TO_RECENTRE = 4_000
-PRIOR_ROWS = 10  # keeps a rarely reached time step from following its few rows
+ROWS_TO_RECENTRE = 4_000  # enough for a mean at each time step, and quick
+PRIOR_ROWS = 10  # shrinks the baseline of a rarely reached time step; set by hand
 
 
 @dataclass(frozen=True)
-class Training:
+class RegressionSettings:
     hidden: tuple[int, ...]
     activation: Activation
-    descent: Descent
+    descent: OptimizerSettings
     batch_size: int
     cost_clamp: tuple[float, float] | None
 
@@ -44,7 +44,7 @@ class Regression:
     """
 
     def __init__(
-        self, problem: Problem, heads: int, training: Training, rng: np.random.Generator
+        self, problem: Problem, heads: int, training: RegressionSettings, rng: np.random.Generator
     ) -> None:
         batch, features = problem.batch, problem.features
         self._training, self._actions = training, len(batch.task.actions)
@@ -86,6 +86,7 @@ class Regression:
         self.baseline = q.baseline.copy()
 
     def recentre(self, sample: Sample, share: float) -> None:
+        """Let the baseline of each time step absorb that step's mean error."""
         thinned = Sample(*(column[thinning(len(sample.time))] for column in sample))
         self.shift(thinned.time, self._residuals(thinned), share)
 
@@ -131,7 +132,7 @@ class Regression:
 
 
 def thinning(rows: int) -> slice:
-    """Enough of a sample to recentre on."""
+    """Evenly spaced rows of a sample, no more than `recentre` needs."""
     return slice(None, None, -(-rows // ROWS_TO_RECENTRE))
 
 
@@ -150,7 +151,7 @@ def _spread(batch: Transitions, signal: Array, discount: float) -> float:
 
 
 def _limits(problem: Problem, cost_clamp: tuple[float, float] | None) -> Array:
-    """No value can pass the extreme step seen, repeated to the end."""
+    """[2, 2]: the least and greatest values, from the extreme step repeated to the horizon."""
     batch, limits = problem.batch, []
     for signal, discount in (batch.reward, problem.gamma), (batch.cost, problem.gamma_c):
         endless = batch.task.continuing and discount < 1

@@ -8,11 +8,11 @@ import numpy as np
 from rl.data.observations import Layout
 from rl.data.task import Actions, Task
 from rl.data.transitions import Transitions
-from rl.envs.base import Logbook
+from rl.envs.base import LoggedData
 from rl.envs.spaces import MAX_ACTIONS
 from rl.errors import InputError
-from rl.kinds import MAX_HORIZON, Array
-from rl.logs.settings import Reading
+from rl.logs.settings import ReadOptions
+from rl.types import MAX_HORIZON, Array
 
 MAX_FRACTIONAL_ACTIONS = 50  # a few doses or prices are choices; more are a continuous action
 
@@ -29,18 +29,18 @@ class Steps(NamedTuple):
     next_observation: Array | None = None  # without it, the next row's
 
 
-def logbook(layout: Layout, actions: Actions, steps: Steps, how: Reading) -> Logbook:
+def logged_data(layout: Layout, actions: Actions, steps: Steps, options: ReadOptions) -> LoggedData:
     firsts = np.flatnonzero(np.append(True, steps.last[:-1]))
     episode = np.cumsum(steps.last) - steps.last
     step = np.arange(len(episode)) - firsts[episode]
     longest, notes = int(step.max()) + 1, []
-    horizon = how.horizon or longest
+    horizon = options.horizon or longest
     if horizon > MAX_HORIZON:
         raise InputError(
             f"An episode of the logs has {longest:,} steps, and the limit is {MAX_HORIZON:,}. "
             "Split it into shorter episodes, or keep only its start with env.horizon."
         )
-    ended = steps.terminated | ((step == horizon - 1) & (not how.continuing))
+    ended = steps.terminated | ((step == horizon - 1) & (not options.continuing))
     kept, following = step < horizon, steps.next_observation
     if longest > horizon:
         notes.append(f"{np.count_nonzero(~kept):,} rows past env.horizon={horizon} are not used.")
@@ -55,10 +55,10 @@ def logbook(layout: Layout, actions: Actions, steps: Steps, how: Reading) -> Log
             )
     if not kept.any():
         raise InputError("Every episode is cut after one row, so no step has a known outcome.")
-    task = Task(layout, actions, horizon, how.continuing, logged=True)
+    task = Task(layout, actions, horizon, options.continuing, logged=True)
     allowed = np.broadcast_to(True, (len(step), len(actions)))
     batch = Transitions(
-        replace(task, max_cost=0.0) if how.cost == "none" else task,
+        replace(task, max_cost=0.0) if options.cost == "none" else task,
         episode,
         step,
         steps.observation,
@@ -70,7 +70,7 @@ def logbook(layout: Layout, actions: Actions, steps: Steps, how: Reading) -> Log
         allowed,
         ended,
     )
-    return Logbook(batch if kept.all() else batch.whole_episodes(kept), notes)
+    return LoggedData(batch if kept.all() else batch.whole_episodes(kept), notes)
 
 
 def numbered_actions(logged: Array, where: str) -> tuple[Array, Actions]:

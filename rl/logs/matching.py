@@ -1,79 +1,166 @@
-"""Logs in the terms of a task that a policy learned, whatever numbering the reader gave them."""
+"""Logs or a simulator, in the terms of the task that a policy learned.
 
-from dataclasses import replace
+The two may order their columns differently, and number their actions and categories differently.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rl.data.observations import Layout
+from rl.data.columns import numbers_in, positions_of
+from rl.data.model import FiniteModel
+from rl.data.observations import Layout, Part
+from rl.data.summaries import Reference
 from rl.data.task import Actions, Task
 from rl.data.transitions import Transitions
 from rl.data.words import folded, listed
+from rl.envs.base import Environment, Simulator, Step
 from rl.errors import InputError
-from rl.kinds import Array
+from rl.types import Array
 
 
 class Unseen(InputError):
-    """The logs hold an action or a category that the task never had."""
+    """The data holds an action or a category that the policy's task never had."""
 
 
 def in_terms_of(task: Task, batch: Transitions) -> Transitions:
     theirs = batch.task
+    if task.actions.continuous:
+        raise InputError("This policy has continuous actions, and logs must have discrete ones.")
     now, following = (
         _rows(task.layout, theirs.layout, rows)
         for rows in (batch.observation, batch.next_observation)
     )
-    action = _actions(task.actions, theirs.actions)[batch.action]
+    action = _numbers(task.actions, theirs.actions)[batch.action]
     if (action < 0).any():
         name = theirs.actions.label(int(batch.action[action.argmin()]))
         raise Unseen(f"The logs take the action {name}, which the policy does not know.")
     allowed = np.broadcast_to(True, (len(batch), len(task.actions)))
     columns = {"observation": now, "next_observation": following, "action": action}
+    task = replace(task, horizon=theirs.horizon)
     return replace(batch, task=task, allowed=allowed, next_allowed=allowed, **columns)
 
 
-def _actions(ours: Actions, theirs: Actions) -> Array:
-    """For each of their actions, our number for it, or -1."""
+@dataclass(frozen=True)
+class Matched(Environment):
+    """An environment whose observations and actions are those of another `task`."""
+
+    inner: Environment
+    task: Task
+
+    @property
+    def batched(self) -> bool:  # type: ignore[override]
+        return self.inner.batched
+
+    def open(self, render: bool = False) -> Simulator:
+        simulator = self.inner.open(render)
+        same = self.task.difference(replace(simulator.task, horizon=None)) is None
+        return simulator if same else _MatchedSimulator(simulator, self.task)
+
+    def reference(self) -> Reference | None:
+        return self.inner.reference()
+
+    def model(self) -> FiniteModel | None:
+        return self.inner.model()
+
+
+class _MatchedSimulator(Simulator):
+    def __init__(self, inner: Simulator, task: Task) -> None:
+        self._inner, self.capacity = inner, inner.capacity
+        self.task = replace(inner.task, layout=task.layout, actions=task.actions)
+        # Logs may have left some of a simulator's actions untried.
+        fewer = len(task.actions) < len(inner.task.actions) and not task.logged
+        if fewer or task.actions.continuous or inner.task.actions.continuous:
+            raise InputError(
+                f"This task differs from the policy's in its {task.difference(inner.task)}."
+            )
+        self._actions = _numbers(inner.task.actions, task.actions)
+        if (self._actions < 0).any():
+            name = task.actions.label(int(self._actions.argmin()))
+            raise InputError(
+                f"The policy has the action {name}, which this simulator does not take."
+            )
+
+    def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        return self._translated(*self._inner.reset(episodes, rng))
+
+    def step(self, actions: Array) -> Step:
+        rows, allowed, *signals = self._inner.step(self._actions[actions])
+        return Step(*self._translated(rows, allowed), *signals)
+
+    def close(self) -> None:
+        self._inner.close()
+
+    def _translated(self, rows: Array, allowed: Array) -> tuple[Array, Array]:
+        return _rows(self.task.layout, self._inner.task.layout, rows), allowed[:, self._actions]
+
+
+def _numbers(ours: Actions, theirs: Actions) -> Array:
+    """For each of their actions, our number for it, or -1. A value or a name will do."""
 
     def spelt(actions: Actions) -> list[str]:
         return [folded(value) for value in actions.decode(np.arange(len(actions))).tolist()]
 
     known = {folded(name): i for i, name in enumerate(ours.names)}
     known |= {name: i for i, name in enumerate(spelt(ours))}
-    return np.array([known.get(name, -1) for name in spelt(theirs)])
+    by_name = [known.get(folded(name), -1) for name in theirs.names] or [-1] * len(theirs)
+    return np.array([known.get(value, i) for value, i in zip(spelt(theirs), by_name, strict=True)])
 
 
 def _rows(ours: Layout, theirs: Layout, rows: Array) -> Array:
-    if not theirs.names:
-        if (ours.measured, ours.counts) != (theirs.measured, theirs.counts):
-            raise InputError(
-                f"The policy sees {ours.measured} numbers and {len(ours.counts)} categories. The "
-                "logs' observations are of another shape, so they are not from its task."
-            )
+    """Columns are matched by name, or in order where the two sides share no name."""
+    if ours == theirs:
         return rows
-    columns = {
-        str(part.path[0]): np.array(part.labels)[values] if part.labels else values
-        for part, values in theirs.split(rows).items()
-    }
-    if ours.names:
-        for part in ours.parts:
-            given = next(
-                (c for name, c in columns.items() if folded(name) == folded(part.path[0])), ()
+    if ours.images or theirs.images:
+        if [part.picture for part in ours.parts if part.kind == "image"] == [
+            part.picture for part in theirs.parts if part.kind == "image"
+        ] and (ours.measured, ours.counts) == (theirs.measured, theirs.counts):
+            return rows
+        raise InputError("The policy's observations are of another shape, so this is not its task.")
+    in_order = _columns(theirs, rows)
+    given = {folded(name): values for name, values in in_order.items()}
+    wanted = list(_columns(ours, np.zeros((1, sum(part.columns for part in ours.parts)))))
+    given |= {name.removeprefix("obs_"): values for name, values in given.items()}
+    missing = [name for name in wanted if folded(name) not in given]
+    if missing or not _has_names(theirs):
+        both_named = all(_has_names(layout) for layout in (ours, theirs))
+        if len(in_order) != len(wanted) or (
+            both_named and (len(missing) < len(wanted) or ours.names)
+        ):
+            raise InputError(
+                f"The policy sees {len(wanted)} values: {listed(wanted)}. These data have "
+                f"{listed(in_order)}. Name the same columns, in order, in env.observations=[...]."
             )
-            known = set(map(folded, part.labels))
-            if part.labels and (new := set(map(folded, np.unique(given).tolist())) - known):
-                raise Unseen(f"{part.path[0]} holds names that training never saw: {listed(new)}.")
-        return ours.flatten(columns, len(rows))
-    return _by_position(ours, np.column_stack([columns[name] for name in theirs.names]), theirs)
+        given = dict(zip(map(folded, wanted), in_order.values(), strict=True))
+    return np.hstack([_part_rows(part, given) for part in ours.parts]).astype(np.float32)
 
 
-def _by_position(ours: Layout, cells: Array, theirs: Layout) -> Array:
-    """A simulator's observation has no names, so the table's columns must be in its order."""
-    widths = [part.columns for part in ours.parts]
-    if ours.images or cells.shape[1] != sum(widths) or cells.dtype.kind not in "biuf":
-        raise InputError(
-            f"The policy sees {sum(widths)} numbers, and the logs have the columns "
-            f"{listed(theirs.names)}. List that many, in order, in env.observations=[...]."
-        )
-    pieces = np.split(cells, np.cumsum(widths)[:-1], axis=1)
-    rows = [part.rows(piece) for part, piece in zip(ours.parts, pieces, strict=True)]
-    return np.hstack(rows).astype(np.float32)
+def _has_names(layout: Layout) -> bool:
+    return any(isinstance(key, str) for part in layout.parts for key in part.path)
+
+
+def _names(part: Part) -> list[str]:
+    """As `brl export` names a part's columns, without its prefix for a simulator's."""
+    stem = list(map(str, part.path))
+    if not part.shape:
+        return ["_".join(stem) or "obs"]
+    return ["_".join([*stem, str(i)]) for i in range(part.columns)]
+
+
+def _columns(layout: Layout, rows: Array) -> dict[str, Array]:
+    """Each number or category by name, in the order of the table or of the observation."""
+    columns: dict[str, Array] = {}
+    for part, values in sorted(layout.split(rows).items(), key=lambda item: item[0].path):
+        values = np.array(part.labels)[values] if part.labels else values
+        columns |= dict(zip(_names(part), values.reshape(len(rows), -1).T, strict=True))
+    return {name: columns[name] for name in layout.names or columns}
+
+
+def _part_rows(part: Part, given: Mapping[str, Array]) -> Array:
+    values = np.column_stack([given[folded(name)] for name in _names(part)])
+    if not part.labels:
+        return part.rows(numbers_in(values.ravel(), part.name).reshape(values.shape))
+    if new := set(map(folded, np.unique(values).tolist())) - set(map(folded, part.labels)):
+        raise Unseen(f"{part.path[0]} holds names that training never saw: {listed(new)}.")
+    return positions_of(values.ravel(), part.labels, part.name)[:, None]

@@ -8,9 +8,9 @@ import numpy as np
 from rl.data.observations import Part
 from rl.data.transitions import Transitions
 from rl.data.words import folded, listed
-from rl.envs.base import Logbook
-from rl.kinds import Array
+from rl.envs.base import LoggedData
 from rl.logs.settings import NEXT
+from rl.types import Array
 
 BARELY_ROWS, BARELY_SHARE = 30, 0.01  # the share is of an even split among the actions
 FEW_EPISODES = 200
@@ -18,7 +18,7 @@ MAX_LISTED = 30
 OUTCOME_NAMES = {"done", "dones", "ended", "terminal", "terminals", "timeout", "timeouts", "return"}
 
 
-def overview(book: Logbook) -> str:
+def overview(book: LoggedData) -> str:
     batch = book.batch
     task, lengths = batch.task, np.bincount(batch.episode)
     counts, thin = _action_counts(batch)

@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Le
 
-from rl.kinds import Count, Horizon, NonNegative, OpenProbability
+from rl.types import Count, Horizon, NonNegative, OpenProbability
 
 NEXT = "next_"  # marks a column of the state after the step
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ReadOptions:
     episode_key: str = "episode"
     step_key: str = "step"
     action_key: str = "action"
@@ -36,8 +36,10 @@ class Reading:
 
 @dataclass(frozen=True)
 class Offline:
+    """The defaults were set by hand on scripted logs of corridors and slot filling."""
+
     held_out: OpenProbability = 0.5  # half of these episodes calibrate, and half evaluate
     support: OpenProbability = 0.02  # an action's least chance, relative to the most usual one's
-    caution: NonNegative = 0.15  # see `rl.learners.support.cautious`
+    caution: NonNegative = 0.15  # the penalty on rare actions; see learners/fitted/support.py
     refits: Annotated[int, Ge(2), Le(1000)] = 10
     updates: Count = 4000  # gradient steps per refit

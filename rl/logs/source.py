@@ -1,15 +1,16 @@
 """`env=logs`: finding out what a path holds, and reading it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from rl.data.transitions import holds_transitions, read_transitions
-from rl.envs.base import Archive, Logbook
+from rl.envs.base import LoggedData, LogSource
 from rl.envs.spaces import discrete_only
 from rl.errors import InputError, suggestion
-from rl.logs.settings import Reading
+from rl.logs.settings import ReadOptions
 
 TABLES = (".csv", ".tsv", ".parquet", ".pq", ".csv.gz", ".tsv.gz")
 HDF5 = (".h5", ".hdf5", ".hdf")
@@ -19,10 +20,10 @@ COPIES_IN_MEMORY = 4
 
 
 @dataclass(frozen=True)
-class Logs(Reading, Archive):
+class Logs(ReadOptions, LogSource):
     path: str  # a table, a folder of tables, a Minari folder or a DSRL file
 
-    def read(self) -> Logbook:
+    def read(self) -> LoggedData:
         files = self.files()
         size, memory = sum(file.stat().st_size for file in files), psutil.virtual_memory().total
         if size > memory / COPIES_IN_MEMORY:
@@ -31,20 +32,21 @@ class Logs(Reading, Archive):
                 f"{memory / COPIES_IN_MEMORY / 1e9:.1f} GB. Keep fewer episodes or columns."
             )
         if folder := self._minari_folder():
-            from rl.logs.minari_sets import read_minari
+            from rl.logs.formats.minari_sets import read_minari
 
             return read_minari(folder, self)
         if files[0].suffix.lower() in HDF5:
-            from rl.logs.dsrl import read_dsrl
+            from rl.logs.formats.dsrl import read_dsrl
 
             return read_dsrl(files[0], self)
         if len(files) == 1 and holds_transitions(files[0]):
             batch = read_transitions(files[0])
             discrete_only(batch.task.actions, files[0])
-            return Logbook(replace(batch, task=replace(batch.task, logged=True)), [])
-        from rl.logs.tables import read_tables
+            return LoggedData(replace(batch, task=replace(batch.task, logged=True)), [])
+        from rl.logs.formats.sheets import read_sheets
+        from rl.logs.formats.tables import read_steps
 
-        return read_tables(files, self)
+        return read_steps(read_sheets(files, self), self)
 
     def files(self) -> list[Path]:
         path = Path(self.path).expanduser()
@@ -70,3 +72,19 @@ class Logs(Reading, Archive):
             if (folder / MINARI_METADATA).is_file() and not any(folder.glob("*.csv")):
                 return folder
         return None
+
+
+@dataclass(frozen=True)
+class FrameLogs(Logs):
+    """A pandas DataFrame that was given to `rl.fit` or `rl.evaluate`."""
+
+    frame: Any = field(repr=False)
+
+    def read(self) -> LoggedData:
+        from rl.logs.formats.sheets import sheet_of_frame
+        from rl.logs.formats.tables import read_steps
+
+        return read_steps(sheet_of_frame(self.frame, "The DataFrame"), self)
+
+    def files(self) -> list[Path]:
+        return []

@@ -1,6 +1,6 @@
 """Logs as three sets of episodes: to learn from, to calibrate on, and to evaluate on."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +8,12 @@ from rl.data.transitions import Transitions
 from rl.errors import InputError
 
 LEAST_EPISODES = 3
+
+
+class Splits(NamedTuple):
+    training: Transitions
+    calibration: Transitions
+    evaluation: Transitions
 
 
 def check_enough(batch: Transitions) -> None:
@@ -19,11 +25,17 @@ def check_enough(batch: Transitions) -> None:
         )
 
 
-def split(batch: Transitions, held_out: float, rng: np.random.Generator) -> Iterator[Transitions]:
+def split(batch: Transitions, held_out: float, rng: np.random.Generator) -> Splits:
     """Each set is in random order, so its first episodes are a fair sample of it."""
     check_enough(batch)
     each = int(np.clip(round(held_out * batch.episodes / 2), 1, (batch.episodes - 1) // 2))
-    place = rng.permutation(batch.episodes)[batch.episode]
-    order = np.argsort(place, kind="stable")
-    ends = np.searchsorted(place[order], [batch.episodes - 2 * each, batch.episodes - each])
-    return (batch.whole_episodes(rows) for rows in np.split(order, ends))
+    batch = shuffled(batch, rng)
+    ends = np.searchsorted(batch.episode, [batch.episodes - 2 * each, batch.episodes - each])
+    return Splits(*map(batch.whole_episodes, np.split(np.arange(len(batch)), ends)))
+
+
+def shuffled(batch: Transitions, rng: np.random.Generator) -> Transitions:
+    """The same episodes in random order."""
+    return batch.whole_episodes(
+        np.argsort(rng.permutation(batch.episodes)[batch.episode], kind="stable")
+    )

@@ -6,6 +6,7 @@ through, so a world that has changed shows up as error.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +22,9 @@ from rl.data.files import (
 )
 from rl.data.observations import Layout
 from rl.data.transitions import Transitions
-from rl.kinds import Array
 from rl.nets.features import Scaler, blocks
 from rl.nets.network import Architecture, Network
+from rl.types import Array
 
 DESCRIPTION, WEIGHTS = "autoencoder.json", "autoencoder.safetensors"
 
@@ -71,11 +72,19 @@ class Autoencoder:
     def unfamiliar(self, batch: Transitions) -> Array:
         return self.errors(batch) > self.threshold
 
+    @cached_property
+    def _heads(self) -> list[Network]:
+        """The decoder for each action alone, so that no other action's outputs are computed."""
+        columns = np.arange(self.decoder.shape.outputs).reshape(-1, len(self.outcome_scale))
+        return [self.decoder.outputs_only(own) for own in columns]
+
     def _rebuilt(self, state: Array, action: Array) -> Array:
         code = self.encoder(state)
         if self.per_action:
-            heads = self.decoder(code).reshape(len(code), -1, len(self.outcome_scale))
-            return heads[np.arange(len(code)), action]
+            rebuilt = np.empty((len(code), len(self.outcome_scale)), np.float32)
+            for taken in np.unique(action).tolist():
+                rebuilt[action == taken] = self._heads[taken](code[action == taken])
+            return rebuilt
         one_hots = np.eye(self.decoder.shape.inputs - code.shape[1], dtype=np.float32)
         return self.decoder(np.hstack([code, one_hots[action]]))
 

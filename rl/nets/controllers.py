@@ -1,6 +1,6 @@
-"""What an online learner leaves: one way to act, with no estimate of its cost."""
+"""A controller is one deterministic policy from an online learner, with no estimate of its cost."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -9,18 +9,18 @@ import numpy as np
 
 from rl.data.files import nested, under
 from rl.data.task import Task
-from rl.kinds import Array
 from rl.nets.features import Features, Scaler
 from rl.nets.network import Architecture, Network
+from rl.types import Array
 
 # How outputs become an action: the best allowed one, or numbers brought within -1 to 1.
 Output = Literal["greedy", "clipped", "squashed"]
 
-REACH = 10.0  # of a normalised input, in standard deviations
+INPUT_CLIP = 10.0  # in standard deviations; Stable-Baselines3's default for normalised inputs
 
 
-def greedy(worth: Array, allowed: Array) -> Array:
-    return np.where(allowed, worth, -np.inf).argmax(axis=1)
+def greedy(values: Array, allowed: Array) -> Array:
+    return np.where(allowed, values, -np.inf).argmax(axis=1)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class NetworkController:
         if self.normalisation is None:
             return inputs
         mean, deviation = self.normalisation
-        return np.clip((inputs - mean) / deviation, -REACH, REACH).astype(np.float32)
+        return np.clip((inputs - mean) / deviation, -INPUT_CLIP, INPUT_CLIP).astype(np.float32)
 
     def blank_memory(self, episodes: int) -> Array:
         return self.actor.blank_memory(episodes)
@@ -51,7 +51,7 @@ class NetworkController:
         return np.tanh(outputs) if self.output == "squashed" else np.clip(outputs, -1, 1)
 
     def value(self, rows: Array, step: Array, allowed: Array) -> Array:
-        """What it expects of the signal that it learned from, with nothing remembered."""
+        """Its estimate of the penalised return, from a blank memory."""
         inputs = self.inputs(rows, step)
         if self.critic is None:
             return np.where(allowed, self.actor(inputs), -np.inf).max(axis=1)
@@ -59,9 +59,14 @@ class NetworkController:
             inputs = np.hstack([inputs, self.act(rows, step, allowed)])
         return self.critic(inputs)[:, 0]
 
-    def description(self) -> "_OfNetworks":
+    def network(self) -> tuple[Network, Callable[[Array, Array], Array]]:
+        return self.actor, self.inputs
+
+    def description(self) -> "_NetworkDescription":
         critic = self.critic.shape if self.critic else None
-        return _OfNetworks(self.features.steps, self.actor.shape, self.output, self.limit, critic)
+        return _NetworkDescription(
+            self.features.steps, self.actor.shape, self.output, self.limit, critic
+        )
 
     def arrays(self) -> dict[str, Array]:
         arrays = nested("actor", self.actor.weights)
@@ -72,7 +77,7 @@ class NetworkController:
 
 
 @dataclass(frozen=True)
-class _OfNetworks:
+class _NetworkDescription:
     steps: int
     actor: Architecture
     output: Output
@@ -92,7 +97,7 @@ class _OfNetworks:
 
 @dataclass(frozen=True)
 class TableController:
-    """A state that it never met is worth nothing, whatever the action."""
+    """A table of action values. Those of a state that training never reached are all 0."""
 
     states: Array  # rows
     q: Array  # [states, times, actions]; time t has t steps to follow, and the last any more
@@ -116,15 +121,18 @@ class TableController:
     def value(self, rows: Array, step: Array, allowed: Array) -> Array:
         return np.where(allowed, self.action_values(rows, step), -np.inf).max(axis=1)
 
-    def description(self) -> "_OfTable":
-        return _OfTable(self.horizon)
+    def network(self) -> None:
+        return None
+
+    def description(self) -> "_TableDescription":
+        return _TableDescription(self.horizon)
 
     def arrays(self) -> dict[str, Array]:
         return {"states": self.states, "q": self.q}
 
 
 @dataclass(frozen=True)
-class _OfTable:
+class _TableDescription:
     horizon: int
 
     def load(self, task: Task, arrays: Mapping[str, Array]) -> TableController:
@@ -132,4 +140,4 @@ class _OfTable:
 
 
 Controller = NetworkController | TableController
-Description = _OfNetworks | _OfTable
+Description = _NetworkDescription | _TableDescription

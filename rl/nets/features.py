@@ -9,11 +9,11 @@ import numpy as np
 from rl.data.observations import Layout
 from rl.data.task import Task
 from rl.data.transitions import Transitions
-from rl.kinds import Array
 from rl.nets.network import Network, kernels
+from rl.types import Array
 
 CLOCK_INPUTS = 3
-FLOATS_AT_ONCE = 2**21
+FLOATS_AT_ONCE = 2**21  # 8 MB
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
@@ -89,7 +89,7 @@ class Features:
 
     @cached_property
     def clock(self) -> Array:
-        """[steps, 3]. Values change fastest just before the horizon, so two inputs watch that."""
+        """[steps, 3]. Values change fastest just before the horizon, so two inputs show that."""
         left = np.arange(self.steps, dtype=np.float32)[::-1]
         return np.column_stack([1.5 - 3 * left / self.steps, np.exp(-left), np.exp(-left / 3)])
 
@@ -110,3 +110,7 @@ def plain_features(task: Task) -> Features:
     spread = np.repeat(sizes, [sum(p.counts) or p.columns for p in layout.parts])
     scaler = Scaler(layout, np.zeros(layout.inputs, np.float32), spread.astype(np.float32))
     return Features(scaler, 1 if task.continuing else task.horizon or 1)
+
+
+def fit_features(batch: Transitions) -> Features:
+    return Features(fit_scaler(batch), clock_steps(batch))

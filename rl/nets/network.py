@@ -8,12 +8,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from rl.kinds import Array
+from rl.types import Array
 
 Activation = Literal["relu", "silu", "tanh"]
 
-PATCH_CHANNELS = 16
-LONGEST_MEMORY = 30  # steps
+PATCH_CHANNELS = 16  # the filters of an image's convolution; set by hand on MiniGrid
+LONGEST_MEMORY = 30  # the steps that an untrained LSTM remembers for, at most; set by hand
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Architecture:
     # one convolution whose stride is its patch size.
     images: tuple[tuple[int, int], ...] = ()
     # LSTM cells, which read the last hidden layer and add to the outputs. An episode's memory
-    # is a row of twice as many numbers: what the cells show, and then what they hold.
+    # is a row of twice as many numbers: the hidden state, and then the cell state.
     memory: int = 0
 
     def layers(self) -> dict[str, tuple[int, int]]:
@@ -77,7 +77,7 @@ def forward(shape: Architecture, weights: Mapping[str, Any], x: Any, backend: Ba
     return read_out(shape, weights, last_hidden(shape, weights, x, backend), None, backend)
 
 
-def remember(
+def lstm_step(
     shape: Architecture, weights: Mapping[str, Any], x: Any, memory: Any, backend: Backend
 ) -> tuple[Any, Any]:
     """One step of a network with a memory: its outputs, and its next memory."""
@@ -87,17 +87,19 @@ def remember(
         backend.activations["tanh"],
     )
     gates = _layer("gates", weights, backend.join([seen, memory[:, :n]]), backend)
-    enter, keep, show = (0.5 + 0.5 * tanh(0.5 * gates[:, i * n : (i + 1) * n]) for i in (0, 1, 3))
-    held = keep * memory[:, n:] + enter * tanh(gates[:, 2 * n : 3 * n])
-    shown = show * tanh(held)
-    return read_out(shape, weights, seen, shown, backend), backend.join([shown, held])
+    input_gate, forget_gate, output_gate = (
+        0.5 + 0.5 * tanh(0.5 * gates[:, i * n : (i + 1) * n]) for i in (0, 1, 3)
+    )
+    cell = forget_gate * memory[:, n:] + input_gate * tanh(gates[:, 2 * n : 3 * n])
+    hidden = output_gate * tanh(cell)
+    return read_out(shape, weights, seen, hidden, backend), backend.join([hidden, cell])
 
 
 def read_out(
-    shape: Architecture, weights: Mapping[str, Any], seen: Any, recalled: Any, backend: Backend
+    shape: Architecture, weights: Mapping[str, Any], seen: Any, lstm_output: Any, backend: Backend
 ) -> Any:
     outputs = _layer(f"dense{len(shape.hidden)}", weights, seen, backend)
-    return outputs + _layer("recall", weights, recalled, backend) if shape.memory else outputs
+    return outputs + _layer("recall", weights, lstm_output, backend) if shape.memory else outputs
 
 
 def last_hidden(shape: Architecture, weights: Mapping[str, Any], x: Any, backend: Backend) -> Any:
@@ -135,7 +137,7 @@ class Network:
         """It updates `memory` in place. Without one, every row is an episode's start."""
         if self.shape.memory:
             memory = self.blank_memory(len(x)) if memory is None else memory
-            outputs, memory[:] = remember(self.shape, self.weights, x, memory, NUMPY)
+            outputs, memory[:] = lstm_step(self.shape, self.weights, x, memory, NUMPY)
             return outputs
         if self.packed is None:
             return forward(self.shape, self.weights, x, NUMPY)
@@ -175,7 +177,7 @@ class Network:
 @cache
 def kernels() -> Any:
     """Imported on first use, since numba is slow to import and planning never runs a network."""
-    from rl.nets import inference
+    from rl.nets.compiled import inference
 
     return inference
 

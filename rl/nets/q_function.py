@@ -1,12 +1,12 @@
-"""Learned action values, in the task's own units."""
+"""OnlineFit action values, in the task's own units."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from rl.kinds import Array
 from rl.nets.network import Network, kernels
+from rl.types import Array
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rl.kinds import Array
 from rl.nets.network import Architecture, forward
+from rl.types import Array
 
 
 @dataclass(frozen=True)
-class Descent:
+class OptimizerSettings:
     optimizer: str
     weight_decay: float
     loss: str
@@ -34,7 +34,7 @@ class QTrainer(Protocol):
 
 
 def q_trainer(
-    shape: Architecture, actions: int, weights: Mapping[str, Array], descent: Descent
+    shape: Architecture, actions: int, weights: Mapping[str, Array], descent: OptimizerSettings
 ) -> QTrainer:
     usual = (descent.optimizer, descent.loss, descent.device) == ("adamw", "mse", "cpu")
     if usual and shape.activation in ("relu", "silu") and not shape.images:
@@ -44,7 +44,11 @@ def q_trainer(
 
 class TorchQTrainer:
     def __init__(
-        self, shape: Architecture, actions: int, weights: Mapping[str, Array], descent: Descent
+        self,
+        shape: Architecture,
+        actions: int,
+        weights: Mapping[str, Array],
+        descent: OptimizerSettings,
     ) -> None:
         from rl.nets.training import Trainer
 
@@ -73,7 +77,11 @@ class TorchQTrainer:
 
 class CompiledQTrainer:
     def __init__(
-        self, shape: Architecture, actions: int, weights: Mapping[str, Array], descent: Descent
+        self,
+        shape: Architecture,
+        actions: int,
+        weights: Mapping[str, Array],
+        descent: OptimizerSettings,
     ) -> None:
         self._shape, self._steps = shape, 0
         # The kernel wants each layer, and each block of the last one, as [inputs + 1, outputs].
@@ -91,7 +99,7 @@ class CompiledQTrainer:
             self._decay[places] = descent.weight_decay * name.endswith("weight")
 
     def fit(self, data: tuple[Array, Array, Array], batches: Array, rates: Array) -> float:
-        from rl.nets.q_kernel import descend
+        from rl.nets.compiled.q_kernel import descend
 
         widths = np.array([self._shape.inputs, *self._shape.hidden])
         relu = self._shape.activation == "relu"

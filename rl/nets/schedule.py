@@ -1,8 +1,8 @@
-"""What each gradient step sees, and how far it moves."""
+"""Minibatches and learning-rate schedules."""
 
 import numpy as np
 
-from rl.kinds import Array
+from rl.types import Array
 
 
 def decay(steps: int) -> Array:

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from rl.data.transitions import Transitions
-from rl.kinds import Array
 from rl.nets.features import Features
 from rl.nets.network import Architecture, last_hidden, read_out
 from rl.nets.training import TORCH, Tensors
+from rl.types import Array
 
 
 class Sequences(NamedTuple):
@@ -26,17 +26,17 @@ class Sequences(NamedTuple):
 def sequences(
     features: Features, batch: Transitions, tensor: Callable[[Array], torch.Tensor]
 ) -> Sequences:
-    """Its episodes may start at any step."""
+    """The batch laid out for an LSTM. Its episodes may start at any step."""
     (last,), steps = batch.last.nonzero(), len(batch)
     rows = np.vstack([batch.observation, batch.next_observation[last]])
-    step, lane = (
+    step, episode = (
         np.append(batch.step, batch.step[last] + 1),
         np.append(batch.episode, batch.episode[last]),
     )
-    time = step - batch.step[np.append(0, last[:-1] + 1)][lane]
+    time = step - batch.step[np.append(0, last[:-1] + 1)][episode]
     following = np.arange(1, steps + 1)
     following[last] = steps + np.arange(len(last))
-    cell = tensor(time * len(last) + lane)
+    cell = tensor(time * len(last) + episode)
     return Sequences(tensor(features(rows, step)), cell, int(time.max()) + 1, len(last), following)
 
 
@@ -53,7 +53,7 @@ def unrolled(
     if memory is not None:
         first[:, 0, 0] = torch.tensor(memory.reshape(2, -1))
     gates, bias = weights["gates.weight"].T, weights["gates.bias"]
-    # torch's own loop is several times quicker than `remember`, step by step, would be.
+    # torch's own loop is several times quicker than `lstm_step`, step by step, would be.
     recalled, _, _ = torch.lstm(
         grid.view(rows.length, rows.episodes, width),
         (first[0], first[1]),

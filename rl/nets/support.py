@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from rl.kinds import Array
 from rl.nets.network import Network
+from rl.types import Array
 
 
 @dataclass(frozen=True)

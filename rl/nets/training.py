@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from rl.data.files import nested, under
 from rl.errors import InputError
-from rl.kinds import Array
 from rl.nets.network import Backend
+from rl.types import Array
 
 Tensors = Mapping[str, torch.Tensor]
 

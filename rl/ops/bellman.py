@@ -3,14 +3,23 @@
 Where an argument is `Any`, it may also be a tensor, and the work then stays on its device.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from rl.kinds import Array
 from rl.ops import portable
+from rl.types import Array
 
 REWARD, COST = 0, 1
+
+
+@cache
+def compiled() -> Any:
+    """The numba kernels. They load on first use, since planning a run never needs them."""
+    from rl.ops import kernels
+
+    return kernels
 
 
 def targets(
@@ -28,10 +37,8 @@ def penalised_values(q: Any, allowed: Any, multipliers: Array) -> Any:
     """Each head's values under its allowed action of greatest reward - multiplier * cost."""
     if not isinstance(q, np.ndarray):
         return portable.penalised_values(q, allowed, multipliers)
-    from rl.ops import kernels
-
     values = np.empty((len(q), q.shape[2], 2), q.dtype)
-    kernels.penalised_values(q, np.ascontiguousarray(allowed), values, multipliers)
+    compiled().penalised_values(q, np.ascontiguousarray(allowed), values, multipliers)
     return values
 
 
@@ -44,15 +51,15 @@ def points(q: Array, allowed: Array) -> tuple[Array, Array]:
 def budgeted_choices(
     q: Array, allowed: Array, budget: Array, max_price: float
 ) -> tuple[Array, Array, Array]:
-    """The greedy mixture of each row's points, which buys no saving dearer than `max_price`.
+    """The greedy mixture of each row's points, as (low, high, p_high).
+
+    It never gives up more than `max_price` of reward to save a unit of cost.
 
     A budget of -inf asks for the least cost at every step, so it keeps to the first head.
     """
-    from rl.ops import kernels
-
     chosen = np.empty(len(q), np.int64), np.empty(len(q), np.int64), np.empty(len(q))
     budget = np.ascontiguousarray(budget, np.float64)
-    kernels.budgeted_choices(q, np.ascontiguousarray(allowed), budget, *chosen, max_price)
+    compiled().budgeted_choices(q, np.ascontiguousarray(allowed), budget, *chosen, max_price)
     return chosen
 
 
@@ -60,10 +67,8 @@ def budgeted_values(q: Any, allowed: Any, budgets: Array, max_price: float) -> A
     """The values of `budgeted_choices` at each row's rising `budgets`, [n, heads]."""
     if not isinstance(q, np.ndarray):
         return portable.budgeted_values(q, allowed, budgets, max_price)
-    from rl.ops import kernels
-
     values = np.empty((*budgets.shape, 2), q.dtype)
-    kernels.budgeted_values(q, np.ascontiguousarray(allowed), budgets, values, max_price)
+    compiled().budgeted_values(q, np.ascontiguousarray(allowed), budgets, values, max_price)
     return values
 
 
@@ -80,7 +85,5 @@ def tree_backup(
     `q`, [n, points, 2], and each head's (low, high, p_high) are for the next states. Where a head
     chooses `next_action`, the one logged in row i + 1, that row's target stands in for `q`.
     """
-    from rl.ops import kernels
-
     low, high, p_high = choices
-    kernels.tree_backup(q, low, high, p_high, signals, discounts, next_action, out)
+    compiled().tree_backup(q, low, high, p_high, signals, discounts, next_action, out)

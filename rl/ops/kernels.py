@@ -6,7 +6,7 @@ They share a file because numba's cache does not notice when a loop in another o
 import numpy as np
 from numba import njit
 
-from rl.kinds import Array
+from rl.types import Array
 
 LOW_HALF = 2**32 - 1
 
@@ -156,9 +156,9 @@ def greedy_action(q: Array, allowed: Array, head: int, multiplier: float) -> int
     """For one state: `q` is [actions, heads, 2]."""
     best, greatest = 0, -np.inf
     for a in range(len(q)):
-        worth = q[a, head, 0] - multiplier * q[a, head, 1]
-        if worth > greatest and allowed[a]:
-            best, greatest = a, worth
+        value = q[a, head, 0] - multiplier * q[a, head, 1]
+        if value > greatest and allowed[a]:
+            best, greatest = a, value
     return best
 
 

@@ -7,8 +7,8 @@ runs them.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rl.kinds import Array
 from rl.ops.threads import by_rows
+from rl.types import Array
 
 
 def greedy_mixture(
@@ -49,12 +49,6 @@ def _mixtures(cost: Array, reward: Array, budget: Array) -> tuple[Array, Array, 
     found = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n), np.empty(n, bool)
     by_rows(kernels.mixtures, cost, reward, np.ascontiguousarray(budget, np.float64), *found)
     return found
-
-
-def draw_mixture(cost: Array, reward: Array, budget: Array, uniform: Array) -> Array:
-    """One column per row, drawn from the greedy mixture by the numbers in `uniform`."""
-    low, high, p_high = best_mixture(cost, reward, budget)
-    return np.where(uniform < p_high, high, low)
 
 
 def mixture_values(cost: Array, reward: Array, budgets: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rl.kinds import Array
+from rl.types import Array
 
 
 def pick(xp: Any, values: Any, column: Any) -> Any:
@@ -17,13 +17,13 @@ def pick(xp: Any, values: Any, column: Any) -> Any:
     return xp.take_along_axis(values, column, axis=1)
 
 
-def best(xp: Any, worth: Any, among: Any) -> Any:
-    """[n, 1]: the first column of greatest worth among those marked."""
-    return xp.argmax(xp.where(among, worth, -inf), axis=1, keepdims=True)
+def best(xp: Any, values: Any, among: Any) -> Any:
+    """[n, 1]: the first column of greatest values among those marked."""
+    return xp.argmax(xp.where(among, values, -inf), axis=1, keepdims=True)
 
 
 def least_budget(xp: Any, cost: Any, reward: Any, present: Any, max_price: float) -> Any:
-    """[n, 1]: see `kernels._points`."""
+    """[n, 1]: the cost below which saving a unit gives up more than `max_price` of reward."""
     return pick(xp, cost, best(xp, reward - max_price * cost, present))
 
 
@@ -62,8 +62,8 @@ def mixtures(
 
 def penalised_values(q: Any, allowed: Any, multipliers: Array) -> Any:
     xp = _namespace(q)
-    worth = q[..., 0] - xp.asarray(multipliers, device=q.device) * q[..., 1]
-    return pick(xp, q, best(xp, worth, allowed[:, :, None])[..., None])[:, 0]
+    values = q[..., 0] - xp.asarray(multipliers, device=q.device) * q[..., 1]
+    return pick(xp, q, best(xp, values, allowed[:, :, None])[..., None])[:, 0]
 
 
 def budgeted_values(q: Any, allowed: Any, budgets: Array, max_price: float) -> Any:

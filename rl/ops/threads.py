@@ -1,19 +1,21 @@
 """Sharing rows among plain threads. Unlike numba's own pool, they survive forks and servers."""
 
-import multiprocessing
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Thread
+from time import sleep
 from typing import TypeVar
 
 import numpy as np
 
-from rl.kinds import Array
+from rl.types import Array
 
 T = TypeVar("T")
 
-VALUES_PER_THREAD = 200_000
+VALUES_PER_THREAD = 200_000  # below this, starting a thread takes longer than the work
+# More threads in linear algebra would change the order of sums, and tie results to the core count.
+ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 
 
 def allowed_threads() -> int:
@@ -42,11 +44,12 @@ def by_rows(kernel: Callable[..., None], *arrays: Array) -> None:
 
 
 def end_with_parent() -> None:
-    """For a worker process, which would otherwise outlive a parent that is killed."""
+    """Make this worker process exit once its parent has, even if the parent was killed."""
+    parent = os.getppid()
 
     def follow() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
+        while os.getppid() == parent:
+            sleep(0.2)
         os._exit(1)
 
     Thread(target=follow, daemon=True).start()

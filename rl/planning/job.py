@@ -5,9 +5,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar
 
+from rl.data.checkpoints import Checkpoints
 from rl.data.files import write_text
+from rl.planning.config.validation import build, build_choice
 from rl.planning.locations import CACHE, RESULTS
-from rl.planning.validation import build, build_choice
+from rl.steps.context import Context
 
 T = TypeVar("T")
 
@@ -42,6 +44,7 @@ class Job:
     threads: int | None = 1  # None asks for every core
     resources: Resources = field(default_factory=_modest)
     watch: dict[str, Any] = field(default_factory=dict)  # who follows an online fit; not hashed
+    imports: list[str] = field(default_factory=list)  # learners that may define a kind of family
 
     @property
     def folder(self) -> Path:
@@ -80,7 +83,14 @@ class Job:
         return [CACHE / self.upstream[key] / key for key in self.inputs[role]]
 
     def section(self, key: str, kind: type[T]) -> T:
-        return build(kind, self.settings[key], key)
+        """The keys that this stage was not given have their defaults."""
+        return build(kind, self.settings.get(key, {}), key)
+
+    def context(self, workers: int) -> Context:
+        given = {
+            k: v for k, v in self.settings.items() if k in ("seed", "gamma", "gamma_c", "device")
+        }
+        return Context(**given, workers=workers, checkpoints=Checkpoints(self.scratch))
 
     def choice(self, key: str) -> Any:
         """A section that names its own class, such as `env` or `learner`."""

@@ -1,33 +1,43 @@
 """From runs to jobs. Runs that agree on what a stage depends on share that stage's job."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from rl.data.words import slug
-from rl.errors import InputError
+from rl.planning.config.runs import Run, expand
+from rl.planning.config.targets import for_each_target
 from rl.planning.fingerprints import Fingerprints, digest
 from rl.planning.job import Job, Plan
 from rl.planning.locations import PACKAGE, RESULTS
-from rl.planning.runs import Run, expand
 from rl.planning.sizes import Sample, resources_for, sample_of
 from rl.planning.stage_settings import stage_settings
-from rl.planning.suitability import Unsuited, check_settings, check_task
-from rl.planning.targets import for_each_target
+from rl.planning.suitability import (
+    Unsuited,
+    check_evaluation_size,
+    check_keeps_its_inputs,
+    check_settings,
+    check_task,
+    evaluated_episodes,
+)
 
 MACHINE = ("workers", "max_memory_gb")  # settings that change no result
-MAX_EVALUATED_EPISODES = 50_000_000
 EPISODES_PER_MB = 4000  # as rows of the report's tables
 
 # A run with its jobs by stage. An online learner's further multipliers are fit.1, fit.2 and so on.
 Planned = tuple[Run, dict[str, Job]]
 
 
-def make_plan(overrides: Sequence[str], conf: Path = Path("conf"), last: str = "analyze") -> Plan:
+def make_plan(
+    overrides: Sequence[str],
+    conf: Path = Path("conf"),
+    last: str = "analyze",
+    given: Mapping[str, Any] = {},
+) -> Plan:
     """Check the settings and the task, and lay out the jobs up to `last`. It writes nothing."""
-    runs, planner = expand(overrides, conf), Planner(last)
+    runs, planner = expand(overrides, conf, given), Planner(last)
     if last == "collect":
         return planner.collection(runs)
     return planner.plan(planner.lay_out(runs))
@@ -73,17 +83,14 @@ class Planner:
         return Plan(self._jobs)
 
     def lay_out(self, runs: list[Run], draw: bool = True) -> list[Planned]:
-        """Pairs that cannot work are skipped, unless nothing else is left."""
+        """Each run's jobs. A learner that does not suit a task is skipped, unless all are."""
         runs = list(chain.from_iterable(map(for_each_target, runs)))
-        if (episodes := _evaluated_episodes(runs)) > MAX_EVALUATED_EPISODES:
-            raise InputError(
-                f"This would evaluate {episodes:,} episodes, and one report holds up to "
-                f"{MAX_EVALUATED_EPISODES:,}. Lower evaluate.episodes, or split the sweep."
-            )
+        check_evaluation_size(runs)
         planned, self._skipped = [], {}
         for run in runs:
             try:
                 check_settings(run)
+                check_keeps_its_inputs(run, RESULTS / run.settings.name)
                 planned.append((run, self._training(run)))
             except Unsuited as reason:
                 self._skipped[run.task, run.trial] = unfinished_entry(run, "skipped", str(reason))
@@ -115,19 +122,21 @@ class Planner:
         } | more
         templates = sorted((PACKAGE / "reporting").glob("*.html"))
         job = self._job("analyze", settings["name"], settings, {"all": [*jobs.values()]}, templates)
-        job.resources["mem_mb"] += _evaluated_episodes(runs) // EPISODES_PER_MB
+        job.resources["mem_mb"] += evaluated_episodes(runs) // EPISODES_PER_MB
         job.resources["runtime"] += len(runs) // 10
         return Plan(jobs | {job.key: job})
 
     def _training(self, run: Run) -> dict[str, Job]:
-        members = [self._fitting(each, judged=not run.online) for each in run.by_multiplier()]
+        members = [
+            self._fitting(each, with_autoencoder=not run.online) for each in run.by_multiplier()
+        ]
         jobs, fits = members[0], [member["fit"] for member in members]
         jobs |= {f"fit.{i}": fit for i, fit in enumerate(fits) if i}
         inputs = {"data": [jobs.get("collect", jobs["fit"])], "fit": fits}
         return jobs | {"calibrate": self._add("calibrate", run, inputs)}
 
-    def _fitting(self, run: Run, judged: bool) -> dict[str, Job]:
-        """The jobs up to `fit`, and the autoencoder if the run's data is to be `judged`."""
+    def _fitting(self, run: Run, with_autoencoder: bool) -> dict[str, Job]:
+        """The jobs up to `fit`, by stage."""
         jobs, inputs, latent = {}, {}, run.settings.features == "latent"
         for label, source in run.sources.items():
             by_autoencoder = run.settings.transfer.method == "autoencoder"
@@ -142,7 +151,7 @@ class Planner:
                 data.watch["tensorboard"] = str(RESULTS / run.settings.name), live
         else:
             data = jobs["collect"] = self._add("collect", run, {})
-        if judged or latent:
+        if with_autoencoder or latent:
             jobs["fit_autoencoder"] = self._add("fit_autoencoder", run, {"data": [data]})
         if not run.online:
             inputs |= {"fit_autoencoder": [jobs["fit_autoencoder"]]} if latent else {}
@@ -185,6 +194,8 @@ class Planner:
         job = self._job(
             stage, f"{label} seed={run.settings.seed}", settings, inputs, files, threads
         )
+        if not run.targets["learner"].startswith("rl."):
+            job.imports.append(run.targets["learner"])
         if not job.marker.exists():
             sources = {name: self._sample(source) for name, source in run.sources.items()}
             check_task(run, self._last, self._sample(run), sources)
@@ -216,8 +227,3 @@ class Planner:
         if (known := repr(section)) not in self._files:
             self._files[known] = [Path(inspect.getfile(type(section))), *section.files()]
         return self._files[known]
-
-
-def _evaluated_episodes(runs: list[Run]) -> int:
-    settings = (run.settings for run in runs)
-    return sum(s.evaluate.episodes * len(s.budgets or range(11)) for s in settings)

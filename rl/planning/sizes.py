@@ -9,20 +9,21 @@ import numpy as np
 import psutil
 
 from rl.data.task import Task
-from rl.envs.base import Archive, Environment, Simulator, Source
+from rl.data.transitions import Transitions
+from rl.envs.base import Environment, LogSource, Simulator, Source
 from rl.errors import InputError
-from rl.kinds import Array
 from rl.logs.splitting import check_enough
+from rl.planning.config.runs import Run
 from rl.planning.job import Resources
-from rl.planning.runs import Run
 from rl.policy.checks import COPIES_IN_MEMORY as COPIES
+from rl.types import Array
 
 TRIAL_SECONDS, TRIAL_EPISODES = 0.5, 64
 ROWS_KEPT = 200
 MAX_TRIED_BYTES = 20_000_000
 SCALAR_BYTES = 41  # a transition's episode, step, action, reward, cost and end
 BASE_BYTES = 1e9  # Python, the libraries, and work that is done in chunks
-SLOWEST = 4  # how much slower than the trial a node may be
+SLOWEST = 4  # how much slower than the trial a cluster's node may be; a guess
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,14 @@ def sample_of(env: Source) -> Sample:
     if isinstance(env, Environment):
         with closing(env.open()) as simulator:
             return _played(simulator, TRIAL_EPISODES if env.batched else 1)
-    assert isinstance(env, Archive)
+    assert isinstance(env, LogSource)
     if (size := sum(file.stat().st_size for file in env.files())) > MAX_TRIED_BYTES:
         return Sample(size, 1, 1, episodes=1)
-    check_enough(batch := env.read().batch)
+    return sample_of_logs(env.read().batch)
+
+
+def sample_of_logs(batch: Transitions) -> Sample:
+    check_enough(batch)
     return Sample(batch.nbytes, 1, 1, len(batch.task.actions), episodes=1)
 
 

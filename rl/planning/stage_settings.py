@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rl.planning.runs import Run
+from rl.planning.config.runs import Run
 
 
 def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
@@ -11,11 +11,13 @@ def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
     def some(*keys: str, **more: Any) -> dict[str, Any]:
         return {key: plain[key] for key in ("seed", *keys)} | more
 
+    def of_offline(*keys: str) -> dict[str, Any]:
+        return {key: offline[key] for key in keys}
+
     fitting = some("learner", "gamma", "gamma_c", "device", *["env"] * run.online)
     if run.sources:
-        fitting["transfer"] = {
-            "method": plain["transfer"]["method"],
-            "episodes": plain["transfer"]["source_episodes"],
+        fitting |= {
+            "transfer": plain["transfer"],
             "sources": list(run.sources),
             "target": run.target,
         }
@@ -25,11 +27,12 @@ def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
         "render": some("env", "budgets", "render"),
     }
     if run.logged:
-        refitting = some("gamma", "gamma_c", refits=offline["refits"], updates=offline["updates"])
+        refitting = some("gamma", "gamma_c", offline=of_offline("refits", "updates"))
         return common | {
             "collect": some("env", held_out=offline["held_out"]),
-            "fit": fitting | {"support": offline["support"], "caution": offline["caution"]},
-            "calibrate": refitting | {"confidence": plain["calibrate"]["confidence"]},
+            "fit": fitting | {"offline": of_offline("support", "caution")},
+            "calibrate": refitting
+            | {"calibrate": {"confidence": plain["calibrate"]["confidence"]}},
             "evaluate": refitting | {"budgets": plain["budgets"]},
         }
     exploring = {key: value for key, value in plain["collect"].items() if key != "learner"}

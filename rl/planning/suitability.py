@@ -6,11 +6,11 @@ from rl.data.task import Task
 from rl.data.words import listed
 from rl.errors import InputError, require_extra
 from rl.learners.base import Learner
-from rl.learners.saved import saved_run
-from rl.planning.locations import RESULTS
-from rl.planning.runs import Run
+from rl.planning.config.runs import Run
+from rl.planning.config.targets import check_alike
 from rl.planning.sizes import Sample
-from rl.planning.targets import check_alike
+
+MAX_EVALUATED_EPISODES = 50_000_000
 
 
 class Unsuited(InputError):
@@ -29,28 +29,24 @@ def check_settings(run: Run) -> None:
         )
     if run.logged and settings.evaluate.label:
         raise InputError("evaluate.label is read from a simulator's info, and env=logs has none.")
-    for saved in settings.collect.policy, getattr(learner, "start_from", None):
-        own = (RESULTS / settings.name).resolve()
-        if saved and Path(saved).expanduser().resolve().is_relative_to(own):
-            raise InputError(
-                f"This run would replace {saved}, which it needs. Give it a new name=."
-            )
     if run.online and (run.logged or settings.features == "latent"):
         need = "a simulator, not env=logs" if run.logged else "features=raw"
         raise Unsuited(f"{name} learns by interacting, so it needs {need}.")
-    if run.online and run.sources and not learner.transfers:
-        raise Unsuited(f"{name} cannot transfer from a family. Use dqn or a fitted learner.")
+    if run.sources and not learner.transfers:
+        raise Unsuited(f"{name} cannot transfer between variants. Use dqn or a fitted learner.")
 
 
 def check_task(run: Run, stage: str, sample: Sample, sources: dict[str, Sample]) -> None:
-    """`stage` is the last that is wanted."""
+    """The checks that need a `sample` of the task. `stage` is the last one that will run."""
     task, collect, learner = sample.task, run.settings.collect, run.choices["learner"]
     label = run.settings.evaluate.label
     if stage == "probe" and not label:
         raise InputError("probe needs evaluate.label, the key of info that it tries to read.")
     if task is None or sample.rows is None:
         return
-    if (stage != "collect" or collect.refits) and (why := learner.objection(task, sample.rows)):
+    if (stage != "collect" or collect.refits) and (
+        why := learner.unsuitable_because(task, sample.rows)
+    ):
         raise Unsuited(f"{run.files['learner']} {why}.")
     if label and label not in sample.labels:
         raise InputError(
@@ -62,7 +58,7 @@ def check_task(run: Run, stage: str, sample: Sample, sources: dict[str, Sample])
             check_alike(task, source.task, name)
     if run.online and learner.start_from:
         for member in run.by_multiplier():
-            _check_fits(task, saved_run(member.choices["learner"]).task, learner.start_from)
+            _check_fits(task, member.choices["learner"].starting_point().task, learner.start_from)
     if not run.online and (policy := collect.saved_policy()):
         _check_fits(task, policy.family.task, collect.policy)
 
@@ -73,3 +69,24 @@ def _check_fits(task: Task, learned: Task, folder: str | None) -> None:
             f"{folder} learned a task that differs from this one in its {part}. "
             "Give the env settings that it was trained with."
         )
+
+
+def check_keeps_its_inputs(run: Run, results: Path) -> None:
+    for saved in run.settings.collect.policy, getattr(run.choices["learner"], "start_from", None):
+        if saved and Path(saved).expanduser().resolve().is_relative_to(results.resolve()):
+            raise InputError(
+                f"This run would replace {saved}, which it needs. Give it a new name=."
+            )
+
+
+def check_evaluation_size(runs: list[Run]) -> None:
+    if (episodes := evaluated_episodes(runs)) > MAX_EVALUATED_EPISODES:
+        raise InputError(
+            f"This would evaluate {episodes:,} episodes, and one report holds up to "
+            f"{MAX_EVALUATED_EPISODES:,}. Lower evaluate.episodes, or split the sweep."
+        )
+
+
+def evaluated_episodes(runs: list[Run]) -> int:
+    settings = (run.settings for run in runs)
+    return sum(s.evaluate.episodes * len(s.budgets or range(11)) for s in settings)

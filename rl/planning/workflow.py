@@ -25,7 +25,7 @@ def plan_for(config: Mapping[str, Any], on_a_node: bool) -> Plan:
         return Plan.from_text(CURRENT_PLAN.read_text(encoding="utf-8"))
     if "plan" in config:
         return Plan.from_text(config["plan"])
-    from rl.planning.overrides import split
+    from rl.planning.config.overrides import split
     from rl.planning.planner import make_plan
 
     overrides = config.get("overrides") or []

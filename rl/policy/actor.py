@@ -2,31 +2,39 @@
 
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rl.data.files import FORMAT_VERSION, check_version
 from rl.errors import InputError
-from rl.kinds import Array
+from rl.nets.autoencoder import Autoencoder
+from rl.policy.dial import Dial
 from rl.policy.explanation import Decision, explain
-from rl.policy.players import TeamPlayer
-from rl.policy.solo import player_for
-from rl.policy.team import Team
+from rl.policy.families.q_values import with_q_values
+from rl.policy.players import FamilyPlayer
+from rl.types import Array
 
-if TYPE_CHECKING:
-    from rl.policy.policy import Policy
+FeatureFunction = Callable[[Any], ArrayLike]
 
 
 class Actor:
-    def __init__(self, policy: "Policy", budget: ArrayLike, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        dial: Dial,
+        budget: ArrayLike,
+        rng: np.random.Generator,
+        features: FeatureFunction | None,
+        autoencoder: Autoencoder | None,
+    ) -> None:
         budgets = _checked(budget)
-        self._policy, self._task = policy, policy.family.task
+        self._dial, self._task = dial, dial.family.task
+        self._features, self._autoencoder = features, autoencoder
         self._single, self._budget = budgets.ndim == 0, budgets.ravel()
-        self._player = player_for(policy.family, rng, policy.knobs_for(self._budget, rng))
+        self._player = FamilyPlayer(dial.family, rng, dial.knobs_for(self._budget, rng))
         self._anything = np.ones((len(self._budget), len(self._task.actions)), bool)
         self._on_dial = True  # until the budget is changed mid-episode
         self._last: Decision | None = None
@@ -38,7 +46,7 @@ class Actor:
         """
         observations = [observation] if self._single else observation
         allowed = self._allowed(observation, mask)
-        if describe := self._policy.feature_function:
+        if describe := self._features:
             observations = [describe(one) for one in _one_by_one(observations)]
         player, rows = self._player, self._task.layout.flatten(observations, len(self._budget))
         numbers = player.choose(rows, allowed)
@@ -56,20 +64,20 @@ class Actor:
         budgets, episodes = _checked(budget), len(self._budget)
         if budgets.size not in (1, episodes):
             raise InputError(f"Give one budget or {episodes}, not {budgets.size}.")
-        if self._player.step and isinstance(self._policy.family, Team):
+        if self._player.step and not with_q_values(self._dial.family):
             raise InputError(
                 "This policy has no estimate of the cost to come, so it takes a budget only "
                 "before an episode's first action. bftq and mftq can change it later."
             )
         self._budget, self._last = np.broadcast_to(budgets, episodes).copy(), None
         if self._player.step == 0:
-            self._player.knob = self._policy.knobs_for(self._budget, self._player.rng)
+            self._player.knob = self._dial.knobs_for(self._budget, self._player.rng)
         else:
             self._player.budget, self._on_dial = self._budget, False
 
     def explain(self) -> Any:
         """The budget's mixture and the latest decision: a dict, or a list of one per episode."""
-        each = explain(self._policy, self._budget, self._on_dial, self._last)
+        each = explain(self._dial, self._autoencoder, self._budget, self._on_dial, self._last)
         return each[0] if self._single else each
 
     def save(self) -> str:
@@ -77,7 +85,7 @@ class Actor:
         player = self._player
         state = {
             "format_version": FORMAT_VERSION,
-            "policy": self._policy.fingerprint,
+            "policy": self._dial.fingerprint,
             "budget": self._budget[0] if self._single else self._budget.tolist(),
             "on_dial": self._on_dial,
             "budget_is_new": player.budget is not None,
@@ -85,26 +93,32 @@ class Actor:
             "knob": player.knob.tolist(),
             "random": player.rng.bit_generator.state,
         }
-        if isinstance(player, TeamPlayer) and player.memory.size:
+        if player.memory.size:
             state["memory"] = player.memory.tolist()
         return json.dumps(state, separators=(",", ":"))
 
     @classmethod
-    def restored(cls, policy: "Policy", text: str) -> "Actor":
+    def restored(
+        cls,
+        dial: Dial,
+        text: str,
+        features: FeatureFunction | None,
+        autoencoder: Autoencoder | None,
+    ) -> "Actor":
         try:
             state = json.loads(text)
             check_version(state["format_version"], Path("This actor's state"))
-            if state["policy"] != policy.fingerprint:
+            if state["policy"] != dial.fingerprint:
                 raise InputError(
                     "This state was saved by another policy. Finish its episode with that one."
                 )
-            actor = cls(policy, state["budget"], np.random.default_rng(0))
+            actor = cls(dial, state["budget"], np.random.default_rng(0), features, autoencoder)
             player, actor._on_dial = actor._player, bool(state["on_dial"])
             player.rng.bit_generator.state, player.step = state["random"], int(state["step"])
             player.knob[:] = state["knob"]
-            if isinstance(player, TeamPlayer) and player.memory.size:
+            if player.memory.size:
                 player.memory[:] = np.reshape(state["memory"], player.memory.shape)
-            if player.step < 0 or not policy.family.takes(player.knob):
+            if player.step < 0 or not dial.family.accepts(player.knob):
                 raise ValueError("its step or knob is out of range")
             player.budget = actor._budget if state["budget_is_new"] else None
         except InputError:

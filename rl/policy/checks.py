@@ -1,4 +1,4 @@
-"""Checks on a simulator that show only when it is played."""
+"""Checks for faults in a simulator that show only when it is played."""
 
 import logging
 

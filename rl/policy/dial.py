@@ -1,13 +1,15 @@
 """The dial: from a budget to a mixture of two knob settings, with the evidence for it."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from rl.kinds import Array
 from rl.ops.mixture import upper_hull
+from rl.policy.families.base import Family
+from rl.types import Array
 
 Certified = Literal["exact", "approximate", "no"]
 
@@ -34,6 +36,7 @@ class Certificate:
     gamma_c: float  # the discount of the cost that is bounded
     settings: tuple[Measurement, ...]
     fallback: int  # the setting played below the smallest certified budget
+    gamma: float | None = None  # the discount of the rewards, where it was recorded
 
     @cached_property
     def smallest_budget(self) -> float:
@@ -63,3 +66,25 @@ class Certificate:
     def draw(self, budget: Array, uniform: Array) -> Array:
         low, high, p_high = self.mixture(budget)
         return np.where(uniform < p_high, high, low)
+
+
+@dataclass(frozen=True)
+class Dial:
+    """A family with its certificate, which together turn a budget into a knob."""
+
+    family: Family = field(repr=False)
+    certificate: Certificate
+
+    def certified(self, budget: float) -> Certified:
+        """`exact`, `approximate` or `no`: how firmly this budget is promised."""
+        return self.certificate.certified(budget)
+
+    def knobs_for(self, budgets: Array, rng: np.random.Generator) -> Array:
+        return self.family.knobs[self.certificate.draw(budgets, rng.random(len(budgets)))]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(repr(self.certificate.settings).encode())
+        for array in self.family.signature():
+            digest.update(array.tobytes())
+        return digest.hexdigest()[:16]

@@ -1,15 +1,14 @@
 """Why an actor does what it does, as plain values that JSON can hold."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl.kinds import Array
-from rl.policy.dial import Certificate
-from rl.policy.team import Team
-
-if TYPE_CHECKING:
-    from rl.policy.policy import Policy
+from rl.nets.autoencoder import Autoencoder
+from rl.policy.dial import Certificate, Dial
+from rl.policy.families.base import Family
+from rl.policy.families.q_values import with_q_values
+from rl.types import Array
 
 LATEST = ("step", "action", "action_chances", "reward_to_come", "cost_to_come", "unfamiliar")
 
@@ -23,22 +22,26 @@ class Decision(NamedTuple):
 
 
 def explain(
-    policy: "Policy", budget: Array, on_dial: bool, last: Decision | None
+    dial: Dial, autoencoder: Autoencoder | None, budget: Array, on_dial: bool, last: Decision | None
 ) -> list[dict[str, Any]]:
-    latest = _decisions(policy, last) if last else [dict.fromkeys(LATEST)] * len(budget)
+    latest = (
+        _decisions(dial.family, autoencoder, last)
+        if last
+        else [dict.fromkeys(LATEST)] * len(budget)
+    )
     explained = []
     for limit, decision in zip(budget.tolist(), latest, strict=True):
-        # A budget that was set mid-episode has only the network's word behind it.
-        mixture = _mixture(policy.certificate, limit) if on_dial else []
+        # A budget that was set mid-episode rests on the network's estimate alone.
+        mixture = _mixture(dial.certificate, limit) if on_dial else []
         expected = {
             f"expected_{name}": sum(m["probability"] * m[name] for m in mixture)
             if on_dial
             else decision[f"{name}_to_come"]
             for name in ("reward", "cost")
         }
-        certified = policy.certified(limit) if on_dial else "no"
-        dial = {"budget": limit, "certified": certified, "mixture": mixture}
-        explained.append(dial | expected | decision)
+        certified = dial.certified(limit) if on_dial else "no"
+        promise = {"budget": limit, "certified": certified, "mixture": mixture}
+        explained.append(promise | expected | decision)
     return explained
 
 
@@ -52,19 +55,17 @@ def _mixture(certificate: Certificate, budget: float) -> list[dict[str, Any]]:
     ]
 
 
-def _decisions(policy: "Policy", last: Decision) -> list[dict[str, Any]]:
-    family, n = policy.family, len(last.rows)
-    if isinstance(family, Team):
-        return [
-            dict.fromkeys(LATEST)
-            | {
-                "step": last.step,
-                "action": a,
-                "action_chances": [{"action": a, "probability": 1.0}],
-            }
-            for a in family.task.actions.decode(last.action).tolist()
-        ]
-    q, allowed = family.look(last.rows, np.full(n, last.step), last.allowed)
+def _decisions(
+    any_family: Family, autoencoder: Autoencoder | None, last: Decision
+) -> list[dict[str, Any]]:
+    n = len(last.rows)
+    if not (family := with_q_values(any_family)):
+        taken = any_family.task.actions.decode(last.action).tolist()
+        known = (
+            {"action": a, "action_chances": [{"action": a, "probability": 1.0}]} for a in taken
+        )
+        return [dict.fromkeys(LATEST) | {"step": last.step} | each for each in known]
+    q, allowed = family.values_and_mask(last.rows, np.full(n, last.step), last.allowed)
     choice = family.choice(q, allowed, last.knob)
     action, low, high = (
         family.task.actions.decode(numbers).tolist()
@@ -76,7 +77,10 @@ def _decisions(policy: "Policy", last: Decision) -> list[dict[str, Any]]:
         else [{"action": a, "probability": 1 - p}, {"action": b, "probability": p}]
         for a, b, p in zip(low, high, choice.p_high.tolist(), strict=True)
     ]
-    judge = policy.autoencoder
-    unfamiliar = judge.unfamiliar_states(last.rows, last.action).tolist() if judge else [None] * n
+    unfamiliar = (
+        autoencoder.unfamiliar_states(last.rows, last.action).tolist()
+        if autoencoder
+        else [None] * n
+    )
     columns = [last.step] * n, action, chances, *choice.expected(q).T.tolist(), unfamiliar
     return [dict(zip(LATEST, values, strict=True)) for values in zip(*columns, strict=True)]

@@ -1,4 +1,4 @@
-"""Players choose actions for a batch of episodes that are all at the same step."""
+"""A player is a policy in the middle of a batch of episodes, which are all at the same step."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from rl.data.task import Actions, random_actions
-from rl.kinds import Array
-from rl.policy.families import ValueFamily
-from rl.policy.team import Family, Team
+from rl.policy.families.base import Family
+from rl.policy.families.q_values import ValueFamily, with_q_values
+from rl.types import Array
 
 
 class Player(Protocol):
@@ -24,56 +24,27 @@ Strategy = Callable[[int, np.random.Generator], Player]
 
 
 class FamilyPlayer:
-    """Plays each episode's knob. A `budget` is turned into a knob at the next observation."""
+    """Plays each episode under its knob. A pending `budget` becomes a knob at the next step."""
 
     def __init__(
-        self,
-        family: ValueFamily,
-        rng: np.random.Generator,
-        knob: Array,
-        budget: Array | None = None,
+        self, family: Family, rng: np.random.Generator, knob: Array, budget: Array | None = None
     ) -> None:
         self.family, self.rng, self.knob, self.budget = family, rng, knob, budget
-        self.step, self.last_knob = 0, knob
+        self.step, self.last_knob, self.memory = 0, knob, family.blank_memory(len(knob))
 
     def choose(self, rows: Array, allowed: Array) -> Array:
-        n = len(rows)
-        q, allowed = self.family.look(rows, np.full(n, self.step), allowed)
-        if self.budget is not None:
-            self.knob = self.family.knob_for(q, allowed, self.budget, self.rng.random(n))
-            self.budget = None
-        self.last_knob = self.knob
-        actions = self._decide(q, allowed)
+        if self.budget is not None and (family := with_q_values(self.family)):
+            self.knob = family.knob_for(rows, self.step, allowed, self.budget, self.rng)
+        self.last_knob, self.budget = self.knob, None
+        actions, self.knob = self._act(rows, allowed)
         self.step += 1
         return actions
 
     def keep(self, running: Array) -> None:
-        self.knob = self.knob[running]
-
-    def _decide(self, q: Array, allowed: Array) -> Array:
-        uniform = self.rng.random(len(q))
-        actions, self.knob = self.family.decide(q, allowed, self.knob, self.step, uniform)
-        return actions
-
-
-class TeamPlayer:
-    """Each episode's knob names the controller that plays all of it."""
-
-    def __init__(self, team: Team, rng: np.random.Generator, knob: Array) -> None:
-        self.team, self.rng, self.knob, self.step = team, rng, knob, 0
-        self.budget: Array | None = None
-        self.memory = team.blank_memory(len(knob))
-
-    @property
-    def last_knob(self) -> Array:
-        return self.knob
-
-    def choose(self, rows: Array, allowed: Array) -> Array:
-        step, self.step = np.full(len(rows), self.step), self.step + 1
-        return self.team.act(rows, step, allowed, self.knob, self.memory)
-
-    def keep(self, running: Array) -> None:
         self.knob, self.memory = self.knob[running], self.memory[running]
+
+    def _act(self, rows: Array, allowed: Array) -> tuple[Array, Array]:
+        return self.family.act(rows, self.step, allowed, self.knob, self.memory, self.rng)
 
 
 class ScriptedPlayer:
@@ -93,7 +64,7 @@ class RandomPlayer:
     def __init__(
         self, episodes: int, rng: np.random.Generator, actions: Actions | None = None
     ) -> None:
-        """It needs `actions` only where they are continuous."""
+        """`actions` is needed only where they are continuous."""
         self._rng, self._draw = rng, actions.at_random if actions else random_actions
 
     def choose(self, rows: Array, allowed: Array) -> Array:
@@ -136,8 +107,6 @@ def at_random(actions: Actions) -> Strategy:
 
 
 def with_knobs(family: Family, knob: Array, rng: np.random.Generator) -> Player:
-    if isinstance(family, Team):
-        return TeamPlayer(family, rng, knob)
     family, knob = family.narrowed(knob)
     return FamilyPlayer(family, rng, knob)
 

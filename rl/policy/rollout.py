@@ -7,9 +7,9 @@ import numpy as np
 from rl.data.transitions import Transitions
 from rl.envs.base import Simulator
 from rl.errors import InputError
-from rl.kinds import MAX_HORIZON, Array
 from rl.ops.seeds import stream
 from rl.policy.players import Strategy
+from rl.types import MAX_HORIZON, Array
 
 
 def check_length(steps: int) -> None:

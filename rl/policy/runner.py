@@ -1,19 +1,18 @@
-"""Many episodes, in chunks. Each chunk has its own seed, so workers never change the result."""
+"""Playing many episodes in chunks. Each has its own seed, so workers never change the result."""
 
 import logging
-import multiprocessing
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from functools import cache, partial
 from time import monotonic
 from typing import Self, TypeVar
+
+from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment, Simulator
 from rl.errors import InputError
 from rl.ops.seeds import derive
-from rl.ops.threads import end_with_parent
+from rl.ops.threads import ONE_THREAD, end_with_parent
 from rl.policy.players import Strategy
 from rl.policy.rollout import roll_out
 from rl.progress import Progress
@@ -36,9 +35,9 @@ class Runner:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, *_: object) -> None:
         if self._pool:
-            self._pool.shutdown(cancel_futures=True)
+            self._pool.shutdown(kill_workers=kind is not None)
         self._simulator.close()
 
     def play(
@@ -49,7 +48,7 @@ class Runner:
         digest: Callable[[Transitions], T],
         progress: Progress | None = None,
     ) -> list[T]:
-        """The `digest` of each chunk of episodes. Like `strategy`, it must be picklable."""
+        """What `digest` makes of each chunk of episodes. Workers receive it and `strategy`."""
         size = self._simulator.capacity
         chunks = [(min(size, episodes - at), derive(seed, at)) for at in range(0, episodes, size)]
         digests = []
@@ -71,8 +70,11 @@ class Runner:
             return
         if self._pool is None:
             log.debug("starting %d workers", self._workers)
-            spawn = multiprocessing.get_context("spawn")
-            self._pool = ProcessPoolExecutor(self._workers, spawn, _begin_worker, (self._env,))
+            # loky, unlike multiprocessing, can send a class from a notebook cell, and does not
+            # run the user's script again in each worker.
+            self._pool = ProcessPoolExecutor(
+                self._workers, initializer=_begin_worker, initargs=(self._env,), env=ONE_THREAD
+            )
         try:
             yield from self._pool.map(partial(_work, strategy, digest), left)
         except BrokenProcessPool:

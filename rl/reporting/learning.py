@@ -5,9 +5,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy import special
 
-from rl.reporting.canvas import FAINT, colour, log_scale, shortened
+from rl.reporting.figures.canvas import FAINT, colour, log_scale, shortened
 from rl.reporting.results import Results
-from rl.reporting.wording import figure, plus_or_minus
+from rl.reporting.tables.wording import figure, plus_or_minus
 
 MAX_CURVES = 12
 

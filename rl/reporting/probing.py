@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from rl.data.words import natural
-from rl.reporting.canvas import COLOURS, FAINT, colour, data_url, panels, shortened
+from rl.reporting.figures.canvas import COLOURS, FAINT, colour, data_url, panels, shortened
 from rl.reporting.learning import about_runs, half_width
 from rl.reporting.results import Results
 

@@ -10,12 +10,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from rl.data.files import write_text
 from rl.policy.dial import Certificate
-from rl.reporting import plots
-from rl.reporting.canvas import data_url, panels
+from rl.reporting.figures import plots
+from rl.reporting.figures.canvas import data_url, panels
 from rl.reporting.learning import curves_table, transfer_table
-from rl.reporting.metrics import NOT_MET, across_seeds, frontier_table
 from rl.reporting.probing import inside, probe_table
-from rl.reporting.ranking import rank
 from rl.reporting.results import (
     CURVES,
     FRONTIER,
@@ -28,9 +26,11 @@ from rl.reporting.results import (
     Results,
     RunRecord,
 )
-from rl.reporting.sections import extras, lab
-from rl.reporting.sheets import write_sheet
-from rl.reporting.wording import decimals, figure, readable
+from rl.reporting.sections import learning_sections, ranking_section
+from rl.reporting.tables.frontier import NOT_MET, across_seeds, frontier_table
+from rl.reporting.tables.ranking import rank
+from rl.reporting.tables.sheets import write_sheet
+from rl.reporting.tables.wording import decimals, figure, readable
 
 MAX_DETAILED_TRIALS = 24
 MAX_FRONTIER_PANELS = 24
@@ -112,9 +112,9 @@ def write_report(results: Results) -> None:
     page = templates.get_template("report.html").render(
         experiment=results.experiment,
         tasks=views,
-        extras=extras(results, curves[curves.trial.isin(shown)], transfer),
+        learning=learning_sections(results, curves[curves.trial.isin(shown)], transfer),
         inside=inside(results, [trial.name for task in views for trial in task.trials]),
-        lab=lab(results.experiment, ranking),
+        ranking=ranking_section(results.experiment, ranking),
         media=lambda run, file: data_url((results.folder / MEDIA / run.place / file).read_bytes()),
     )
     write_text(results.folder / REPORT, page)
@@ -148,8 +148,8 @@ def _trial(results: Results, rows: pd.DataFrame, detailed: bool, has_cost: bool)
         plots.calibration(axes[-1], *runs[0])
         if not logged:
             plots.cost_spread(axes[0], rows, episodes[episodes.dial == "calibrated"])
-    count = len(plots.training_titles(curves)) + bool(len(autoencoder))
-    with panels(training, count, (2.8, 2.5), columns=4) as axes:
-        plots.training(axes, curves, autoencoder)
-    pictures = data_url(evidence.getvalue()), data_url(training.getvalue())
+    if count := len(plots.training_titles(curves)) + bool(len(autoencoder)):
+        with panels(training, count, (2.8, 2.5), columns=4) as axes:
+            plots.training(axes, curves, autoencoder)
+    pictures = data_url(evidence.getvalue()), data_url(training.getvalue()) if count else None
     return TrialView(name, rows, table, runs, *pictures)

@@ -1,5 +1,6 @@
 """A results folder. Everything in the report is made from it alone."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,9 @@ from rl.data.files import check_inside, read_record
 from rl.data.summaries import Calibrated, Collected, Evaluated, Fitted, Rendered
 from rl.data.tables import read_table
 from rl.data.words import listed
-from rl.kinds import USUAL_OBJECTIVE, Objective
 from rl.policy.dial import Certificate
 from rl.policy.storage import CERTIFICATE
+from rl.types import USUAL_OBJECTIVE, Objective
 
 SETTINGS, FRONTIER, REPORT = "settings.json", "frontier.csv", "report.html"
 POLICIES, MEDIA = "policies", "media"
@@ -25,8 +26,20 @@ CURVES, TRANSFER, READABILITY = "curves.csv", "transfer.csv", "probe.csv"
 TRIALS, RUNS = "trials.csv", "runs.csv"
 WINNER, FRESH = "winner.yaml", "fresh"  # a search's experiment file, and its run on fresh seeds
 # Not every experiment has these.
-OCCASIONAL = (AUTOENCODER, PROGRESS, SELECTION, PROBE, PROJECTIONS, CURVES, TRANSFER, READABILITY)
+OCCASIONAL = (
+    TRAINING,
+    AUTOENCODER,
+    PROGRESS,
+    SELECTION,
+    PROBE,
+    PROJECTIONS,
+    CURVES,
+    TRANSFER,
+    READABILITY,
+)
 NO_ROWS: dict[str, dict[str, type]] = {
+    TRAINING: {"network": str}
+    | dict.fromkeys(("iteration", "updates", "loss", "start_reward", "start_cost"), float),
     AUTOENCODER: {"updates": int, "loss": float},
     PROGRESS: {"steps": int, "reward": float, "cost": float, "gate": float}
     | {"updates": float, "multiplier": float},
@@ -34,7 +47,7 @@ NO_ROWS: dict[str, dict[str, type]] = {
     PROBE: {"network": str, "step": int, "accuracy": float, "chance": float, "episodes": int},
     PROJECTIONS: {"step": int, "label": str, "network": str, "method": str, "x": float, "y": float},
 }
-TABLES = (EPISODES, TRAINING, *NO_ROWS)
+TABLES = (EPISODES, *NO_ROWS)
 ABSENT = {PROGRESS: {"updates": float("nan"), "multiplier": 0.0}}  # columns that a table may lack
 
 
@@ -46,14 +59,14 @@ class RunRecord:
     learner: str
     seed: int
     place: str  # its folder under policies/ and media/
-    jobs: dict[str, str]  # each stage's hash in the cache
+    jobs: dict[str, str]  # each stage's hash in the cache, which is empty if it ran from Python
     settings: dict[str, Any]
     collected: Collected
     fitted: Fitted
     calibrated: Calibrated
     evaluated: Evaluated
     rendered: Rendered | None  # only each trial's first seed is drawn
-    target: str | None = None  # which member of a family it learns
+    target: str | None = None  # which variant of the task it learns
     swept: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -148,6 +161,12 @@ def load(folder: Path) -> Results:
         for run in experiment.runs
     )
     return Results(folder, experiment, certificates, *(_table(folder, name) for name in TABLES))
+
+
+def joined_table(name: str, parts: Iterable[tuple[int, pd.DataFrame]]) -> pd.DataFrame:
+    """One of `TABLES`, from its parts, each with the index of its run."""
+    tables = [part.assign(run=run) for run, part in parts if len(part)]
+    return pd.concat(tables, ignore_index=True) if tables else no_rows(name)
 
 
 def no_rows(name: str) -> pd.DataFrame:

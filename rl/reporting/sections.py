@@ -5,25 +5,34 @@ from io import BytesIO
 
 import pandas as pd
 
-from rl.reporting import influences, learning, plots
-from rl.reporting.canvas import data_url, panels
-from rl.reporting.ranking import COMPLETE, Ranking
+from rl.reporting import learning
+from rl.reporting.figures import importances, plots
+from rl.reporting.figures.canvas import data_url, panels
 from rl.reporting.results import Experiment, Results
-from rl.reporting.standings import across_tasks, confirmation, contests, standings, verdict
+from rl.reporting.tables.leaderboard import (
+    across_tasks,
+    competing_trials,
+    confirmation,
+    leaderboard,
+    verdict,
+)
+from rl.reporting.tables.ranking import COMPLETE, Ranking
 
 MAX_PANELS = 12
 MAX_ROWS = 50
 
 
 @dataclass(frozen=True)
-class Extras:
+class LearningSections:
     curves: dict[str, str] = field(default_factory=dict)  # by task, a picture
     transfer: dict[str, pd.DataFrame] = field(default_factory=dict)  # by task, a table
     selection: list[str] = field(default_factory=list)  # pictures
 
 
-def extras(results: Results, curves: pd.DataFrame, transfer: pd.DataFrame) -> Extras:
-    found = Extras()
+def learning_sections(
+    results: Results, curves: pd.DataFrame, transfer: pd.DataFrame
+) -> LearningSections:
+    found = LearningSections()
     for task, rows in list(curves.groupby("task", sort=False))[:MAX_PANELS]:
         shown = {"reward": "Learning curves"}
         shown |= {"cost": "Cost while learning"} if rows.cost.any() else {}
@@ -50,7 +59,7 @@ def extras(results: Results, curves: pd.DataFrame, transfer: pd.DataFrame) -> Ex
 
 
 @dataclass(frozen=True)
-class Contest:
+class TaskRanking:
     task: str
     verdict: str
     table: pd.DataFrame
@@ -58,26 +67,26 @@ class Contest:
 
 
 @dataclass(frozen=True)
-class Lab:
-    contests: list[Contest]
+class RankingSection:
+    competing_trials: list[TaskRanking]
     across_tasks: pd.DataFrame
     unfinished: pd.DataFrame
     confirmation: list[str]
 
 
-def lab(experiment: Experiment, ranking: Ranking) -> Lab:
+def ranking_section(experiment: Experiment, ranking: Ranking) -> RankingSection:
     objective, search, found = experiment.objective, experiment.search, []
     # Elsewhere a trial's name gives its settings.
     settings = ranking.varying if search else []
-    for i, (task, rows) in enumerate(contests(ranking.trials, experiment).items()):
+    for i, (task, rows) in enumerate(competing_trials(ranking.trials, experiment).items()):
         runs = ranking.runs[ranking.runs.trial.isin(rows.trial)]
-        drawn = influences.picture(runs, ranking.varying, objective) if i < MAX_PANELS else None
-        table = standings(rows.head(MAX_ROWS), objective, settings)
+        drawn = importances.picture(runs, ranking.varying, objective) if i < MAX_PANELS else None
+        table = leaderboard(rows.head(MAX_ROWS), objective, settings)
         found.append(
-            Contest(task, verdict(rows, objective), table, data_url(drawn) if drawn else None)
+            TaskRanking(task, verdict(rows, objective), table, data_url(drawn) if drawn else None)
         )
     stopped = ranking.trials[ranking.trials.status != COMPLETE]
-    return Lab(
+    return RankingSection(
         found,
         pd.DataFrame() if search else across_tasks(ranking, objective),
         stopped[["trial", "status", "reason", *settings]].head(MAX_ROWS).fillna(""),

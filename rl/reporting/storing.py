@@ -1,19 +1,37 @@
 """Writing a results folder's records and tables."""
 
+import platform
 import shutil
 from collections.abc import Iterable
 from dataclasses import replace
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from rl.data.boards import TENSORBOARD
 from rl.data.files import STAMP, write_record
 from rl.data.tables import write_table
 from rl.data.words import slug
-from rl.reporting.results import MEDIA, OCCASIONAL, POLICIES, SETTINGS, Results, RunRecord
+from rl.reporting.results import EPISODES, MEDIA, OCCASIONAL, POLICIES, SETTINGS, Results, RunRecord
+
+PACKAGES = (
+    "budgeted-rl",
+    "gymnasium",
+    "hydra-core",
+    "numba",
+    "numpy",
+    "scipy",
+    "snakemake",
+    "stable-baselines3",
+    "torch",
+)
+
+
+def package_versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: _version(name) for name in PACKAGES}
 
 
 def placed(runs: Iterable[RunRecord]) -> tuple[RunRecord, ...]:
-    """Each with a safe and distinct folder."""
+    """The runs, each with a safe and distinct folder as its `place`."""
     names: dict[str, str] = {}
     for run in (runs := list(runs)):
         if run.trial not in names:
@@ -23,11 +41,11 @@ def placed(runs: Iterable[RunRecord]) -> tuple[RunRecord, ...]:
 
 
 def store(results: Results) -> None:
-    """All but the policies and the media, in place of any earlier results."""
+    """Write everything but the policies and the pictures, in place of any earlier results."""
     _clear(results.folder)
     write_record(results.folder / SETTINGS, results.experiment)
     for name, table in results.tables.items():
-        if len(table) or name not in OCCASIONAL:
+        if len(table) or name == EPISODES:
             write_table(results.folder / name, table)
 
 
@@ -47,3 +65,10 @@ def _clear(folder: Path) -> None:
             shutil.rmtree(stamp.parent)
             if not any(stamp.parents[1].iterdir()):
                 stamp.parents[1].rmdir()
+
+
+def _version(package: str) -> str:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return "not installed"

@@ -5,16 +5,17 @@ from pathlib import Path
 
 from rl.data.files import read_record
 from rl.reporting.learning import transfer_summary
-from rl.reporting.metrics import ESTIMATE, across_seeds
 from rl.reporting.results import FRONTIER, REPORT, SETTINGS, TRANSFER, TRIALS, WINNER, Experiment
-from rl.reporting.sheets import read_sheet
-from rl.reporting.standings import confirmation, contests, standings, verdict
-from rl.reporting.wording import readable
+from rl.reporting.tables.frontier import across_seeds
+from rl.reporting.tables.leaderboard import competing_trials, confirmation, leaderboard, verdict
+from rl.reporting.tables.sheets import read_sheet
+from rl.reporting.tables.wording import readable, title_of
 
 MAX_TRIALS = 12
 
 
-def closing_words(folder: Path, experiment: Experiment | None = None) -> str:
+def summary_text(folder: Path, experiment: Experiment | None = None) -> str:
+    """The frontiers, the ranking and the warnings of a results folder, and its report's path."""
     experiment = experiment or read_record(folder / SETTINGS, Experiment)
     parts = [*_frontiers(folder, experiment), *_rankings(folder, experiment)]
     if (folder / TRANSFER).exists():
@@ -32,11 +33,8 @@ def _frontiers(folder: Path, experiment: Experiment) -> Iterator[str]:
     if experiment.search:
         table = table[table.trial == experiment.search.winner]
     trials = table.groupby(["task", "trial"], sort=False)
-    for (task, trial), rows in list(trials)[:MAX_TRIALS]:
-        seeds = rows.seeds.iloc[0]
-        title = f"{task}: {trial}" + (f", mean of {seeds} seeds" if seeds > 1 else "")
-        title += ", estimated from logs" * (rows.evidence.iloc[0] == ESTIMATE)
-        yield f"{title}\n{readable(rows).to_string(index=False)}"
+    for _, rows in list(trials)[:MAX_TRIALS]:
+        yield f"{title_of(rows)}\n{readable(rows).to_string(index=False)}"
     known = {run.task: run.evaluated.baselines for run in reversed(experiment.runs)}
     for task, baselines in list(known.items())[:MAX_TRIALS]:
         for each in baselines:
@@ -47,8 +45,8 @@ def _frontiers(folder: Path, experiment: Experiment) -> Iterator[str]:
 
 def _rankings(folder: Path, experiment: Experiment) -> Iterator[str]:
     trials, objective = read_sheet(folder / TRIALS), experiment.objective
-    for task, rows in list(contests(trials, experiment).items())[:MAX_TRIALS]:
-        table = standings(rows.head(MAX_TRIALS), objective, []).iloc[:, :3]
+    for task, rows in list(competing_trials(trials, experiment).items())[:MAX_TRIALS]:
+        table = leaderboard(rows.head(MAX_TRIALS), objective, []).iloc[:, :3]
         yield f"{task}: ranking\n{table.to_string(index=False)}\n{verdict(rows, objective)}"
     if stopped := trials.status[trials.status.isin(["failed", "pruned"])].value_counts().to_dict():
         counts = " and ".join(f"{count} {status}" for status, count in stopped.items())

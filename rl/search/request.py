@@ -9,12 +9,12 @@ from annotated_types import Ge, Le
 
 from rl.data.words import show
 from rl.errors import InputError
-from rl.kinds import TASK_KEYS, Seed
-from rl.planning.composing import GROUPS, Composer, read_yaml
-from rl.planning.overrides import key_and_text, values_of
-from rl.planning.runs import check_keys, listed_values, sweep_of
-from rl.planning.validation import build
+from rl.planning.config.composing import GROUPS, Composer, read_yaml
+from rl.planning.config.overrides import key_and_text, values_of
+from rl.planning.config.runs import check_keys, listed_values, sweep_of
+from rl.planning.config.validation import build
 from rl.search.dimensions import Dimension, dimension
+from rl.types import TASK_KEYS, Seed
 
 NOT_SEARCHED = ("experiment", "name", "trial", "objective", "solved", "budgets")
 

@@ -10,19 +10,19 @@ from typing import Any
 
 from rl.data.words import show
 from rl.errors import InputError
-from rl.kinds import LOWER_IS_BETTER
-from rl.planning.composing import Composer
+from rl.planning.config.composing import Composer
+from rl.planning.config.runs import runs_at
 from rl.planning.launching import Launcher
 from rl.planning.planner import Planned, unfinished_entry
-from rl.planning.runs import runs_at
 from rl.planning.sizes import sample_of
-from rl.reporting.ranking import COMPLETE, OF_CURVES
 from rl.reporting.results import FRESH, Searched, Unfinished
+from rl.reporting.tables.ranking import COMPLETE, OF_CURVES
 from rl.search.journal import open_journal
 from rl.search.proposals import Proposer
 from rl.search.request import read_request
-from rl.search.waves import Bench, Trial
+from rl.search.waves import Trial, WaveRunner
 from rl.search.winner import experiment_text
+from rl.types import LOWER_IS_BETTER
 
 FRESH_SEEDS_FROM = 1000  # above the search's own
 PRUNABLE = ("kept_reward", "area", "strength", "final_strength", "max_strength", "fitness")
@@ -36,7 +36,7 @@ class Searcher:
         self._start, *_ = runs_at(request.start, request.seeds, self._composer)
         self._objective = self._start.settings.objective
         self._check_start()
-        self._bench = Bench(launcher, open_journal(self._start.settings.name))
+        self._runner = WaveRunner(launcher, open_journal(self._start.settings.name))
         self._trials: list[Trial] = []
         self._seen: set[str] = set()
         self._notes: list[str] = []
@@ -52,15 +52,15 @@ class Searcher:
             )
             raise InputError("No trial gave a result. " + " ".join(list(reasons)[:3]))
         searched = self._confirm(winner)
-        winner.planned = self._bench.planner.lay_out(winner.runs)
+        winner.planned = self._runner.planner.lay_out(winner.runs)
         folder = self._publish(
             [each for t in self._trials if t.status == COMPLETE for each in t.planned],
             unfinished=[self._unfinished(t) for t in self._trials if t.status != COMPLETE],
             search=asdict(searched),
             winner=experiment_text(winner.runs[0], self._request.seeds),
         )
-        self._bench.journal.jobs.clear()
-        self._bench.journal.save()
+        self._runner.journal.jobs.clear()
+        self._runner.journal.save()
         return folder
 
     def _check_start(self) -> None:
@@ -72,17 +72,17 @@ class Searcher:
             raise InputError("objective=fitness needs solved=, the return of a known solution.")
         if objective == "consistency" and len(self._request.seeds) < 2:
             raise InputError("objective=consistency needs several seeds, such as seed=0,1,2.")
-        if len(start.settings.family.split()[1]) > 1:
-            raise InputError("A search learns one target. Name it: family.targets=[{key:value}].")
+        if len(start.settings.variants.split()[1]) > 1:
+            raise InputError("A search learns one target. Name it: variants.targets=[{key:value}].")
 
     def _pin_budgets(self) -> None:
-        """Each trial would otherwise span its own costs, and no two would compare."""
+        """Give all trials the same budgets. Otherwise each would choose its own."""
         task = sample_of(self._start.env).task
         if self._start.settings.budgets or (task and task.max_cost == 0):
             return
         _say("Running the starting point, to choose the budgets.")
         probe = self._trial("start", {}, self._request.seeds, self._request.start)
-        self._bench.measure([probe])
+        self._runner.measure([probe])
         if probe.status != COMPLETE:
             raise InputError(f"{probe.reason} That was the starting point; budgets=[...] skips it.")
         self._fixed["budgets"] = probe.budgets
@@ -97,7 +97,7 @@ class Searcher:
                     self._notes.append(f"The space held only {len(trials)} different trials.")
                     break
                 proposals.append(proposal)
-            self._bench.measure(trials[first:], search.prune and self._objective in PRUNABLE)
+            self._runner.measure(trials[first:], search.prune and self._objective in PRUNABLE)
             for proposal, trial in zip(proposals, trials[first:], strict=True):
                 proposer.tell(proposal, trial.objective)
                 outcome = f"{self._objective} {trial.objective:.4g}"
@@ -139,7 +139,7 @@ class Searcher:
             self._trial("winner", winner.point, seeds),
             self._trial("start", {}, seeds, request.start),
         ]
-        self._bench.measure(pair)
+        self._runner.measure(pair)
         if done := [trial for trial in pair if trial.status == COMPLETE]:
             planned = [each for trial in done for each in trial.planned]
             self._publish(planned, name=f"{self._start.settings.name}/{FRESH}", unfinished=[])
@@ -162,7 +162,7 @@ class Searcher:
         return asdict(Unfinished(task, trial.name, trial.status, trial.reason, env, learner, swept))
 
     def _publish(self, planned: list[Planned], **more: Any) -> Path:
-        plan = self._bench.planner.plan(planned, **more)
+        plan = self._runner.planner.plan(planned, **more)
         if not plan.analysis.marker.exists() and self._launcher.run(plan):
             raise InputError("The report could not be written. The same command goes on from here.")
         return plan.analysis.folder

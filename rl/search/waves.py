@@ -5,20 +5,20 @@ from math import nan
 from typing import Any
 
 from rl.errors import PRUNED, InputError
-from rl.evaluation.merits import pruning_bar
-from rl.kinds import Array
+from rl.evaluation.metrics import pruning_bar
+from rl.planning.config.runs import Run
 from rl.planning.fingerprints import digest
 from rl.planning.job import UNEXPLAINED, Job
 from rl.planning.launching import Launcher
 from rl.planning.planner import Planned, Planner
-from rl.planning.runs import Run
 from rl.planning.suitability import Unsuited
-from rl.reporting.metrics import frontier_table
-from rl.reporting.ranking import COMPLETE, rank
+from rl.reporting.tables.frontier import frontier_table
+from rl.reporting.tables.ranking import COMPLETE, rank
 from rl.search.journal import Journal
 from rl.stages.gathering import gathered
+from rl.types import Array
 
-LEAST_CURVES = 4  # finished trials, before any is pruned
+LEAST_CURVES = 4  # finished trials before any is pruned, which is the fewest for a quartile
 
 
 @dataclass
@@ -46,13 +46,13 @@ class Trial:
         self.reason = reason.removeprefix(PRUNED)
 
 
-class Bench:
+class WaveRunner:
     def __init__(self, launcher: Launcher, journal: Journal) -> None:
         self._launcher, self.journal, self.planner = launcher, journal, Planner()
         self._curves: dict[tuple[int, float], list[tuple[Array, Array]]] = {}
 
     def measure(self, wave: list[Trial], prune: bool = False) -> None:
-        """`prune` holds them to the curves of earlier waves that it was set for."""
+        """Run these trials. With `prune`, those that fall behind earlier waves are stopped."""
         for trial in wave:
             self._lay_out(trial, prune)
         going = [trial for trial in wave if not trial.status]
@@ -104,5 +104,5 @@ class Bench:
 
 
 def _peers(run: Run) -> tuple[int, float]:
-    """Curves compare at one seed and multiplier. A dial is judged by its least."""
+    """Learning curves are compared at the same seed, and at the least of the multipliers."""
     return run.settings.seed, min(run.choices["learner"].multipliers)

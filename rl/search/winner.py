@@ -5,9 +5,9 @@ from typing import Any
 
 import yaml
 
-from rl.planning.composing import GROUPS
-from rl.planning.runs import Run
-from rl.planning.validation import TARGET
+from rl.planning.config.composing import GROUPS
+from rl.planning.config.runs import Run
+from rl.planning.config.validation import TARGET
 
 
 def experiment_text(run: Run, seeds: Sequence[int]) -> str:

@@ -16,6 +16,8 @@ from threadpoolctl import threadpool_limits
 
 from rl.data.files import write_text
 from rl.errors import InputError, Pruned
+from rl.ops.threads import ONE_THREAD
+from rl.planning.config.validation import TARGET, class_of
 from rl.planning.job import Job, Plan, load_job
 from rl.planning.locations import BUILT_IN_CONF
 
@@ -57,6 +59,8 @@ def execute(job: Job, run: Stage, threads: int) -> None:
             job.folder.mkdir(parents=True, exist_ok=True)
             for leftover in job.folder.rglob(".partial-*"):
                 leftover.unlink()
+            for reference in job.imports:
+                class_of({TARGET: reference}, "learner")
             run(job, threads)
             shutil.rmtree(job.scratch, ignore_errors=True)
             write_text(job.marker, "")
@@ -95,7 +99,7 @@ def _by_hand(stage: str) -> None:
     import hydra
     from hydra.core.hydra_config import HydraConfig
 
-    from rl.planning.composing import GROUPS, prefer
+    from rl.planning.config.composing import GROUPS, prefer
     from rl.planning.planner import make_plan
 
     typed_as = {group: key for key, group in GROUPS.items()}
@@ -123,9 +127,7 @@ def _by_hand(stage: str) -> None:
 
 
 def _use_threads(threads: int) -> None:
-    """Linear algebra keeps to one thread, since more would tie results to the core count."""
-    for library in "OMP", "OPENBLAS", "MKL":
-        os.environ[f"{library}_NUM_THREADS"] = "1"
+    os.environ.update(ONE_THREAD)
     threadpool_limits(1)
     if "numba" not in sys.modules:
         os.environ["NUMBA_NUM_THREADS"] = str(threads)

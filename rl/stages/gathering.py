@@ -1,7 +1,5 @@
 """Runs' records and tables, read from the cache. An `entry` is what the planner says of a run."""
 
-import platform
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -30,21 +28,10 @@ from rl.planning.locations import CACHE, RESULTS
 from rl.policy.dial import Certificate
 from rl.policy.storage import CERTIFICATE
 from rl.reporting import results
-from rl.reporting.storing import placed
+from rl.reporting.storing import package_versions, placed
 
 Entry = dict[str, Any]
 
-PACKAGES = (
-    "budgeted-rl",
-    "gymnasium",
-    "hydra-core",
-    "numba",
-    "numpy",
-    "scipy",
-    "snakemake",
-    "stable-baselines3",
-    "torch",
-)
 ORIGINS = {
     results.EPISODES: ("evaluate", EPISODES),
     results.TRAINING: ("fit", CURVES),
@@ -59,10 +46,9 @@ ORIGINS = {
 def gathered(settings: dict[str, Any]) -> results.Results:
     """From the settings of an `analyze` job. It writes nothing."""
     entries = settings["runs"]
-    versions = {"python": platform.python_version()} | {name: _version(name) for name in PACKAGES}
     experiment = results.Experiment(
         settings["name"],
-        versions,
+        package_versions(),
         placed(map(_record, entries)),
         tuple(results.Unfinished(**each) for each in settings["unfinished"]),
         TypeAdapter(results.Searched | None).validate_python(settings.get("search")),
@@ -105,12 +91,4 @@ def _record(entry: Entry) -> results.RunRecord:
 def _table(entries: list[Entry], name: str) -> pd.DataFrame:
     stage, file = ORIGINS[name]
     paths = [(i, f / file) for i, entry in enumerate(entries) for f in each_cached(entry, stage)]
-    tables = [read_table(path).assign(run=i) for i, path in paths if path.exists()]
-    return pd.concat(tables, ignore_index=True) if tables else results.no_rows(name)
-
-
-def _version(package: str) -> str:
-    try:
-        return version(package)
-    except PackageNotFoundError:
-        return "not installed"
+    return results.joined_table(name, ((i, read_table(path)) for i, path in paths if path.exists()))

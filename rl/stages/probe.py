@@ -1,34 +1,26 @@
-"""Project the recorded hidden states, and measure how well their label can be read."""
-
-import pandas as pd
+"""Probe the hidden states that `evaluate` recorded, and store the tables."""
 
 from rl.data.files import read_arrays
 from rl.data.summaries import LABELS, PROBE, PROJECTIONS, STATES
 from rl.data.tables import read_table, write_table
-from rl.evaluation.probes import projections, readability
-from rl.ops.seeds import derive
+from rl.evaluation.diagnostics.hidden_states import Recording
 from rl.planning.job import Job
 from rl.stages.entry import main
+from rl.steps.probe import probe
 
 
 def run(job: Job, threads: int) -> None:
     if not (job.input("evaluate") / STATES).exists():
         return  # the evaluation's warnings say why
-    rows = read_table(job.input("evaluate") / LABELS)
-    seed = derive(job.settings["seed"], "probe")
-    shown = rows.sample(min(len(rows), job.settings["points"]), random_state=seed % 2**32)
-    scores, points = [], []
-    for network, states in read_arrays(job.input("evaluate") / STATES).items():
-        found = readability(states, rows.step.to_numpy(), rows.label.to_numpy())
-        scores += [{"network": network} | score for score in found]
-        for method, plane in projections(states[shown.index], seed).items():
-            points.append(
-                shown.assign(network=network, method=method, x=plane[:, 0], y=plane[:, 1])
-            )
-    if scores:
-        write_table(job.folder / PROBE, pd.DataFrame(scores))
-    if points:
-        write_table(job.folder / PROJECTIONS, pd.concat(points).drop(columns="episode"))
+    rows, states = (
+        read_table(job.input("evaluate") / LABELS),
+        read_arrays(job.input("evaluate") / STATES),
+    )
+    recording = Recording(rows.step.to_numpy(), rows.label.to_numpy(), states)
+    tables = probe(recording, job.settings["points"], job.context(threads))
+    for name, table in zip((PROBE, PROJECTIONS), tables, strict=True):
+        if len(table):
+            write_table(job.folder / name, table)
 
 
 if __name__ == "__main__":

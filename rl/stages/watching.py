@@ -4,8 +4,8 @@ from pathlib import Path
 
 from rl.data.boards import LIVE, Board
 from rl.errors import PRUNED, Pruned
-from rl.evaluation.merits import falls_behind
-from rl.learners.online import OnlineLearner, Point
+from rl.evaluation.metrics import falls_behind
+from rl.learners.online.base import OnlineLearner, Point
 from rl.planning.job import Job
 
 
@@ -23,9 +23,9 @@ class Watcher:
             return
         learner = self._learner
         shares = [point["steps"] / learner.steps for point in points]
-        worth = [point["reward"] - learner.multiplier * point["cost"] for point in points]
-        if (at := falls_behind(shares, worth, self._bar)) is not None:
+        penalised = [point["reward"] - learner.multiplier * point["cost"] for point in points]
+        if (at := falls_behind(shares, penalised, self._bar)) is not None:
             raise Pruned(
                 f"{PRUNED}after {points[at]['steps']:,.0f} steps its best was "
-                f"{max(worth[: at + 1]):.4g}, below that of three in four earlier trials"
+                f"{max(penalised[: at + 1]):.4g}, below that of three in four earlier trials"
             )

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ import rl
 from rl.data.transitions import read_transitions
 from rl.logs.source import Logs
 from rl.nets.autoencoder import load_autoencoder
+from rl.planning.config.validation import build_choice, class_of
+from rl.planning.planner import make_plan
 from rl.reporting import results
 from rl.reporting.report import write_report
 from tests import toys
@@ -110,3 +113,34 @@ def test_results_still_give_their_frontier(name, tmp_path):
     for table in (VERSION_1 / name).glob("*.csv"):
         stored, rebuilt = pd.read_csv(table), pd.read_csv(copy / table.name)
         pd.testing.assert_frame_equal(rebuilt[stored.columns], stored)
+
+
+def test_every_class_that_a_release_named_still_resolves():
+    stored = (json.loads(path.read_text()) for path in VERSION_1.rglob("settings.json"))
+    sections = [
+        run["settings"][key]
+        for each in stored
+        for run in each["runs"]
+        for key in ("env", "learner")
+    ]
+    for section in sections:
+        assert type(build_choice(section, "")).__name__ == section["_target_"].rpartition(".")[2]
+    for target in (VERSION_1 / "targets.txt").read_text().split():
+        assert class_of({"_target_": target}, "").__name__ == target.rpartition(".")[2]
+
+
+@pytest.mark.usefixtures("folder")
+def test_the_settings_of_variants_go_by_their_earlier_name_too():
+    Path("old.yaml").write_text(
+        "family: {grid: {noise: [0.1, 0.2]}, seed: 4}\nseed: ${family.seed}"
+    )
+    typed = "learner=mftq", "seed=4", "variants.seed=4"
+    old, new, filed = (
+        make_plan(overrides).analysis.settings["runs"][0]["jobs"]
+        for overrides in (
+            [*typed, "family.grid.noise=[0.1,0.2]"],
+            [*typed, "variants.grid.noise=[0.1,0.2]"],
+            ["learner=mftq", "experiment=old.yaml"],
+        )
+    )
+    assert old == new == filed

@@ -5,7 +5,7 @@ import pytest
 import rl
 from rl.data.files import replacing
 from rl.data.transitions import concatenate, read_transitions, write_transitions
-from rl.envs.slot_filling import SlotFilling
+from rl.envs.tasks.slot_filling import SlotFilling
 from rl.errors import InputError
 from tests.support import VERSION_1, play, same_arrays, toy
 

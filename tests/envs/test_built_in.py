@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from rl.envs.corridors import Corridors, move
-from rl.envs.finite import RandomFinite
-from rl.envs.slot_filling import SlotFilling
+from rl.envs.tasks.corridors import Corridors, move
+from rl.envs.tasks.finite import RandomFinite
+from rl.envs.tasks.slot_filling import SlotFilling
 from rl.evaluation.exact import Solver
 from tests.support import means, play
 

@@ -3,8 +3,8 @@ from functools import partial
 import numpy as np
 import pytest
 
-from rl.envs.cue import Cue
-from rl.envs.pig_chase import CELLS, FORWARD, LEFT, PEN, RIGHT, STATE, PigChase
+from rl.envs.tasks.cue import Cue
+from rl.envs.tasks.pig_chase import CELLS, FORWARD, LEFT, PEN, RIGHT, STATE, PigChase
 from rl.policy.players import ScriptedPlayer
 from tests.support import means, play
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from rl.envs.two_way import TwoWay
+from rl.envs.tasks.two_way import TwoWay
 
 LEFT, IDLE, FASTER, SLOWER = 0, 1, 3, 4
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rl.evaluation.bounds import betting_bound, binomial_bound, student_bound
+from rl.evaluation.certificate.bounds import betting_bound, binomial_bound, student_bound
 
 # Ways to draw costs of at most 10, with their true means.
 COSTS = {

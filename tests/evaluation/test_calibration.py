@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 
 from rl.data.summaries import Calibrated
-from rl.envs.slot_filling import SlotFilling
+from rl.envs.tasks.slot_filling import SlotFilling
 from rl.errors import InputError
-from rl.evaluation import calibration
 from rl.evaluation.budgets import spanning_budgets
-from rl.evaluation.calibration import calibrate
+from rl.evaluation.certificate import calibration
+from rl.evaluation.certificate.calibration import calibrate
 
 # Twelve settings whose expected costs are known exactly, on a concave frontier.
 TRUE_COST = np.linspace(0.02, 0.6, 12)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rl.data.model import FiniteModel
-from rl.envs.finite import RandomFinite
+from rl.envs.tasks.finite import RandomFinite
 from rl.evaluation.exact import Solver
 
 # One state and two steps. The actions are (reward, cost) = (0, 1), (3, 2) and (4, 4).

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from rl.data.checkpoints import Checkpoints
-from rl.envs.corridors import Corridors
-from rl.evaluation import estimates
-from rl.evaluation.fitted_q import Evaluator, _stretches
-from rl.learners.bftq import Bftq
-from rl.learners.mftq import Mftq
-from rl.learners.support import cautious, fit_support
+from rl.envs.tasks.corridors import Corridors
+from rl.evaluation.off_policy import estimates
+from rl.evaluation.off_policy.fitted_q import Evaluator, _stretches
+from rl.learners.fitted.bftq import Bftq
+from rl.learners.fitted.mftq import Mftq
+from rl.learners.fitted.support import cautious, fit_support
 from rl.ops.bellman import tree_backup
 from tests.support import play, problem_for, setting_means, toy
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rl.envs.pig_chase import PigChase
-from rl.evaluation.hidden import Recorder, Tap, classes
-from rl.evaluation.probes import projections, readability
+from rl.envs.tasks.pig_chase import PigChase
+from rl.evaluation.diagnostics.hidden_states import Recorder, StateReader, classes
+from rl.evaluation.diagnostics.probes import projections, readability
 from rl.policy.players import RandomPlayer
 from tests.learners.test_memory import FEATURES, untrained
 
@@ -36,7 +36,10 @@ def test_every_projection_keeps_distant_groups_apart(rows):
 def test_labels_and_memories_stay_with_their_episodes_as_others_end():
     simulator, network = PigChase().open(), untrained(0)
     simulator.capacity = 32
-    taps = {"memory": Tap(network, FEATURES), "seen": Tap(Echo(), FEATURES, code=True)}
+    taps = {
+        "memory": StateReader(network, FEATURES),
+        "seen": StateReader(Echo(), FEATURES, code=True),
+    }
     found = Recorder(simulator, taps, "partner", steps=20).record(RandomPlayer, 80, seed=0)
     assert (found.step.max(), len(set(found.episode))) == (19, 80)
     assert len(set(np.bincount(found.episode))) > 3

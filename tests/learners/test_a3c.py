@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from rl.errors import InputError
-from rl.learners.a3c.losses import Judged, advantages, of_imitation
-from rl.learners.a3c.settings import A3c
-from rl.learners.coaching import train
-from rl.learners.online import World
+from rl.learners.online.a3c.learner import A3c
+from rl.learners.online.a3c.losses import ActionTerms, advantages, self_imitation_losses
+from rl.learners.online.base import OnlineProblem
+from rl.learners.online.training import train
 from tests.support import setting_means, toy
 
 QUICK = {"n_steps": 16, "learning_rate": 0.01, "hidden": (16,), "evaluations": 2}
@@ -28,7 +28,9 @@ def test_advantages_worked_by_hand():
 
 def test_self_imitation_moves_only_towards_steps_that_beat_the_critic():
     chance, value = torch.zeros(2, requires_grad=True), torch.zeros(2, requires_grad=True)
-    sum(of_imitation(Judged(chance, None, value, torch.tensor([3.0, -3])), unit=1)).backward()
+    sum(
+        self_imitation_losses(ActionTerms(chance, None, value, torch.tensor([3.0, -3])), unit=1)
+    ).backward()
     assert chance.grad.tolist() == [-1.5, 0]
     assert (value.grad[0] < 0, value.grad[1]) == (True, 0)
 
@@ -44,34 +46,34 @@ def test_self_imitation_moves_only_towards_steps_that_beat_the_critic():
 )
 def test_each_body_and_optimiser_learns(form, options):
     env = toy("Signal", {"form": form}, horizon=1)
-    family = train(A3c(800, **QUICK, **options), World(env, 0)).fit.family
+    family = train(A3c(800, **QUICK, **options), OnlineProblem(env, 0)).fit.family
     assert setting_means(env, family, 40)[0, 0] == 1
 
 
 @pytest.mark.parametrize(("multiplier", "pull"), [(0, 1), (3, 0)])
 def test_gaussian_actions_follow_the_price(multiplier, pull):
     env = toy("Lever", {"continuous": True}, horizon=1)
-    family = train(A3c(2400, multipliers=(multiplier,), **QUICK), World(env, 0)).fit.family
+    family = train(A3c(2400, multipliers=(multiplier,), **QUICK), OnlineProblem(env, 0)).fit.family
     assert setting_means(env, family, 2)[0, 0] == pytest.approx(pull, abs=0.05)
 
 
 def test_two_workers_update_the_same_weights_and_end_with_the_training():
     env = toy("Gamble", {"seconds": 0.002})
-    with closing(A3c(4000, workers=2, **QUICK).trainee(World(env, 0))) as trainee:
-        trainee.advance(600)
-        trainee.advance(1500)
-        (steps, updates), adam = trainee.experience()["counts"], trainee.knowledge()["adam_steps"]
+    with closing(A3c(4000, workers=2, **QUICK).agent(OnlineProblem(env, 0))) as agent:
+        agent.train_until(600)
+        agent.train_until(1500)
+        (steps, updates), adam = agent.training_state()["counts"], agent.parameters()["adam_steps"]
         assert (len(workers()), steps.min() > 100) == (2, True)
         assert adam[0] == pytest.approx(updates.sum(), abs=3)
-        assert setting_means(env, trainee.family(), 10)[0, 0] == 1
+        assert setting_means(env, agent.family(), 10)[0, 0] == 1
     assert not workers()
 
 
 @pytest.mark.parametrize(("flaw", "message"), [("dies", "died"), ("raises", "the valve is stuck")])
 def test_a_failed_worker_is_explained_and_leaves_no_process(flaw, message, monkeypatch):
     monkeypatch.setenv("TEST_MAIN_PROCESS", str(os.getpid()))
-    world = World(toy("Gamble", {"flaw": flaw}), 0)
-    vars(world)["judge"] = toy("Gamble").open()
+    problem = OnlineProblem(toy("Gamble", {"flaw": flaw}), 0)
+    vars(problem)["judge"] = toy("Gamble").open()
     with pytest.raises(InputError, match=message):
-        train(A3c(1000, workers=2, **QUICK), world)
+        train(A3c(1000, workers=2, **QUICK), problem)
     assert not workers()

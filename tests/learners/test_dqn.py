@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from rl.data.transitions import concatenate
-from rl.envs.classic import CartPole
-from rl.learners.coaching import train
-from rl.learners.dqn import Dqn
-from rl.learners.gate import Gate
-from rl.learners.online import World
-from rl.learners.replay import Replay, returns
-from rl.learners.selection import Library
+from rl.envs.tasks.classic import CartPole
+from rl.learners.online.base import OnlineProblem
+from rl.learners.online.dqn import Dqn
+from rl.learners.online.replay import ReplayBuffer, n_step_returns
+from rl.learners.online.training import train
+from rl.learners.transfer.gate import Gate
+from rl.learners.transfer.selection import SourceLibrary
 from rl.nets.features import Features, fit_scaler
 from rl.nets.joining import mixed, rescaled
 from rl.nets.network import Architecture, Network, initial_weights
@@ -21,9 +21,9 @@ from tests.support import play, same_arrays, setting_means, toy
 BRIEF = Dqn(steps=900, warmup=100)
 
 
-def world(env, seed=0, source=None, **more):
-    library = source and Library("random", (source,), (), 0)
-    return World(env, seed, library=library, **more)
+def problem(env, seed=0, source=None, **more):
+    library = source and SourceLibrary("random", (source,), (), 0)
+    return OnlineProblem(env, seed, library=library, **more)
 
 
 def gamble(reward):
@@ -32,12 +32,12 @@ def gamble(reward):
 
 @cache
 def gambler():
-    return train(BRIEF, world(gamble(1))).fit.family
+    return train(BRIEF, problem(gamble(1))).fit.family
 
 
 @pytest.mark.parametrize("reward", [1e-4, -1e5])
 def test_it_learns_a_trivial_task_at_any_scale_with_its_cost(reward):
-    learned = train(BRIEF, world(gamble(reward)))
+    learned = train(BRIEF, problem(gamble(reward)))
     best = [10 * reward, 10] if reward > 0 else [0, 0]
     assert setting_means(gamble(reward), learned.fit.family, 20)[0] == pytest.approx(best)
     assert learned.progress["steps"].tolist() == list(range(0, 901, 45))
@@ -46,13 +46,13 @@ def test_it_learns_a_trivial_task_at_any_scale_with_its_cost(reward):
 
 def test_it_obeys_masks_and_balances_a_pole():
     masked = toy("Masked", {"where": "info"}, horizon=5)
-    assert setting_means(masked, train(BRIEF, world(masked)).fit.family, 64)[0, 0] > 7.5
-    assert train(Dqn(steps=5000), world(CartPole(), 100)).progress["reward"].max() > 150
+    assert setting_means(masked, train(BRIEF, problem(masked)).fit.family, 64)[0, 0] > 7.5
+    assert train(Dqn(steps=5000), problem(CartPole(), 100)).progress["reward"].max() > 150
 
 
 def test_a_helpful_source_gives_a_head_start_and_the_gate_closes_on_a_misleading_one():
     late = replace(BRIEF, warmup=450)
-    helped, misled = (train(late, world(gamble(r), 1, gambler())).progress for r in (2, -1))
+    helped, misled = (train(late, problem(gamble(r), 1, gambler())).progress for r in (2, -1))
     assert (helped["reward"][6], helped["gate"][6]) == pytest.approx((20, 1))
     assert misled["gate"][6:].max() < 0.01
     assert misled["reward"][-1] == 0
@@ -61,11 +61,11 @@ def test_a_helpful_source_gives_a_head_start_and_the_gate_closes_on_a_misleading
 @pytest.mark.parametrize("transfer", [False, True])
 def test_training_killed_again_and_again_ends_the_same(transfer, tmp_path):
     learner, source = replace(BRIEF, steps=500, capacity=300), gambler() if transfer else None
-    expected = train(learner, world(gamble(3), 0, source))
+    expected = train(learner, problem(gamble(3), 0, source))
     for deaths in range(100):  # noqa: B007
         try:
             mortal = Mortal(tmp_path / "kept", lives=3)
-            resumed = train(learner, world(gamble(3), 0, source, checkpoints=mortal))
+            resumed = train(learner, problem(gamble(3), 0, source, checkpoints=mortal))
             break
         except Killed:
             continue
@@ -78,11 +78,13 @@ def test_training_killed_again_and_again_ends_the_same(transfer, tmp_path):
 def test_the_replay_forgets_whole_episodes_and_sums_returns_within_one():
     episodes = play(toy("Gamble", {"steps": 3}), 1)
     episodes = replace(episodes, reward=np.array([1.0, 2, 4]), cost=np.array([0.0, 8, 0]))
-    replay = Replay(episodes.task, capacity=10)
+    replay = ReplayBuffer(episodes.task, capacity=10)
     for _ in range(5):
         replay.add(episodes)
     assert same_arrays(replay.batch.columns(), concatenate([episodes] * 3).columns())
-    signals, discount, last = returns(replay.batch, np.array([0, 1, 2, 8]), steps=2, gamma=0.5)
+    signals, discount, last = n_step_returns(
+        replay.batch, np.array([0, 1, 2, 8]), steps=2, gamma=0.5
+    )
     assert signals.tolist() == [[2, 4], [4, 8], [4, 0], [4, 0]]
     assert (discount.tolist(), last.tolist()) == ([0.25, 0, 0, 0], [1, 2, 2, 8])
 
@@ -92,7 +94,7 @@ def test_the_gate_is_the_chance_that_the_source_earns_more():
     for by_source, total in (False, 0), (False, 6), (True, 4), (True, 12):
         gate.record(by_source, total, steps=10)
     # The means differ by 5, and so does their standard error.
-    assert gate.openness == pytest.approx(0.8413, abs=1e-4)
+    assert gate.weight == pytest.approx(0.8413, abs=1e-4)
     assert (gate.sources_turn(steps=40), gate.sources_turn(steps=400)) == (False, True)
 
 

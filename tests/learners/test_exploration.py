@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from rl.learners.bftq import Bftq
-from rl.learners.exploration import Collect, explore
-from rl.learners.mftq import Mftq
+from rl.learners.exploration.rounds import Collect, explore
+from rl.learners.fitted.bftq import Bftq
+from rl.learners.fitted.mftq import Mftq
 from rl.policy.runner import Runner
 from tests.support import play, problem_for, same_arrays, toy
 

@@ -7,9 +7,9 @@ import pytest
 
 from rl.data.checkpoints import Checkpoints
 from rl.errors import InputError
-from rl.learners.bftq import Bftq
-from rl.learners.mftq import Mftq
-from rl.planning.runs import expand
+from rl.learners.fitted.bftq import Bftq
+from rl.learners.fitted.mftq import Mftq
+from rl.planning.config.runs import expand
 from rl.policy.storage import WEIGHTS, load_family, save_family
 from tests.support import ROOT, play, problem_for, setting_means, toy
 

@@ -8,19 +8,19 @@ import pytest
 import torch
 
 from benchmarks.onnx_agreement import disagreements
-from rl.envs.cue import Cue
-from rl.envs.pig_chase import PigChase
-from rl.learners.a3c.settings import A3c
-from rl.learners.coaching import train
-from rl.learners.dqn import Dqn
-from rl.learners.drqn import Drqn
-from rl.learners.online import World
-from rl.learners.priorities import Priorities
+from rl.envs.tasks.cue import Cue
+from rl.envs.tasks.pig_chase import PigChase
+from rl.learners.online.a3c.learner import A3c
+from rl.learners.online.base import OnlineProblem
+from rl.learners.online.dqn import Dqn
+from rl.learners.online.drqn import Drqn
+from rl.learners.online.priorities import Priorities
+from rl.learners.online.training import train
 from rl.nets.controllers import NetworkController
 from rl.nets.features import plain_features
 from rl.nets.network import Architecture, Network, initial_weights
 from rl.nets.sequences import sequences, unrolled
-from rl.policy.team import Team
+from rl.policy.families.controllers import ControllerFamily
 from tests.policy.test_deploy import with_dial
 from tests.support import play, setting_means, toy
 
@@ -36,7 +36,7 @@ def untrained(seed):
 @cache
 def policy():
     controllers = tuple(NetworkController(FEATURES, untrained(seed)) for seed in range(3))
-    return with_dial(Team(PigChase().task, np.arange(3.0), controllers))
+    return with_dial(ControllerFamily(PigChase().task, np.arange(3.0), controllers))
 
 
 @pytest.mark.parametrize("first", [0, 2])
@@ -81,7 +81,7 @@ def test_onnx_carries_the_memory_along():
 )
 def test_only_a_memory_recalls_the_cue(learner, success):
     env, learner = Cue(delay=4), replace(learner, evaluations=5, evaluation_episodes=50)
-    family = train(learner, World(env, 0)).fit.family
+    family = train(learner, OnlineProblem(env, 0)).fit.family
     assert setting_means(env, family, 2000)[0, 0] == pytest.approx(success, abs=0.04)
 
 
@@ -89,8 +89,8 @@ def test_drqn_finds_the_value_worked_by_hand():
     env = toy("Lever", {"steps": 3, "reward": 5, "cost": 2}, horizon=3)
     brief = {"warmup": 100, "updates_per_step": 0.2, "target_every": 16, "return_steps": 1}
     learner = Drqn(2000, multipliers=(0.5,), discount=0.5, batch_size=32, evaluations=1, **brief)
-    # Pulling is worth 5 - 0.5 * 2 = 4 at each step.
-    expected = train(learner, World(env, 0)).fit.curves["start_reward"][-1]
+    # Pulling is penalised 5 - 0.5 * 2 = 4 at each step.
+    expected = train(learner, OnlineProblem(env, 0)).fit.curves["start_reward"][-1]
     assert expected == pytest.approx(4 + 2 + 1, abs=0.2)
 
 

@@ -6,13 +6,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rl.envs.slot_filling import SlotFilling
+from rl.envs.tasks.slot_filling import SlotFilling
 from rl.learners.base import resolved
-from rl.learners.bftq import Bftq, within_budgets
-from rl.learners.fitted import bellman_sample
-from rl.learners.mftq import Mftq
-from rl.learners.on_device import OnDevice
-from rl.learners.survey import greedy_for
+from rl.learners.fitted.bftq import Bftq, budgeted_backup
+from rl.learners.fitted.iteration import bellman_sample, penalised_backup
+from rl.learners.fitted.mftq import Mftq
+from rl.learners.fitted.on_device import OnDevice
 from rl.ops import bellman
 from rl.policy.storage import load_family, save_family
 from tests.support import play, problem_for
@@ -41,7 +40,10 @@ def test_tensor_values_match_the_compiled_ones_with_ties_and_masks(seed, least_f
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     "valuation",
-    [greedy_for(np.array([0.0, 30, 300])), within_budgets(np.array([[-np.inf, 0.1, np.inf]]), 300)],
+    [
+        penalised_backup(np.array([0.0, 30, 300])),
+        budgeted_backup(np.array([[-np.inf, 0.1, np.inf]]), 300),
+    ],
     ids=["multipliers", "budgets"],
 )
 def test_targets_stay_on_the_device_and_match(device, valuation):

@@ -8,17 +8,17 @@ from multiprocessing import active_children
 import numpy as np
 import pytest
 
-from rl.envs.bit_flipping import BitFlipping
-from rl.envs.classic import CartPole, Pendulum
 from rl.envs.gym import Gym
+from rl.envs.tasks.bit_flipping import BitFlipping
+from rl.envs.tasks.classic import CartPole, Pendulum
 from rl.errors import InputError
-from rl.learners.a3c.settings import A3c
-from rl.learners.coaching import train
-from rl.learners.dqn import Dqn
-from rl.learners.drqn import Drqn
-from rl.learners.online import World
-from rl.learners.q_table import QTable
-from rl.learners.sb3.algorithms import A2c, Ddpg, Ppo, Sac, Td3, Tqc
+from rl.learners.online.a3c.learner import A3c
+from rl.learners.online.base import OnlineProblem
+from rl.learners.online.dqn import Dqn
+from rl.learners.online.drqn import Drqn
+from rl.learners.online.q_table import QTable
+from rl.learners.online.sb3.algorithms import A2c, Ddpg, Ppo, Sac, Td3, Tqc
+from rl.learners.online.training import train
 from rl.policy.players import at_random
 from tests.learners.test_fitted import Killed, Mortal, stored
 from tests.support import play, same_arrays, setting_means, toy
@@ -57,10 +57,12 @@ OURS = {
 @pytest.mark.parametrize("name", VARIETY | OURS)
 def test_training_killed_at_every_checkpoint_ends_the_same(name, tmp_path):
     learner, env = (VARIETY | OURS)[name]
-    expected = train(learner, World(env, 0))
+    expected = train(learner, OnlineProblem(env, 0))
     for deaths in range(10):  # noqa: B007
         try:
-            resumed = train(learner, World(env, 0, checkpoints=Mortal(tmp_path / "kept", lives=1)))
+            resumed = train(
+                learner, OnlineProblem(env, 0, checkpoints=Mortal(tmp_path / "kept", lives=1))
+            )
             break
         except Killed:
             continue
@@ -74,9 +76,9 @@ def test_training_killed_at_every_checkpoint_ends_the_same(name, tmp_path):
 @pytest.mark.parametrize("name", VARIETY)
 def test_the_saved_policy_acts_as_the_library_s_model_does(name):
     learner, env = VARIETY[name]
-    with closing(learner.trainee(World(env, 0))) as trainee:
-        trainee.advance(learner.steps)
-        model, (controller,) = trainee.model, trainee.family().controllers
+    with closing(learner.agent(OnlineProblem(env, 0))) as agent:
+        agent.train_until(learner.steps)
+        model, (controller,) = agent.model, agent.family().controllers
     seen = play(env, 12, at_random(env.open().task.actions))
     inputs = controller.features(seen.observation, seen.step)
     if "hindsight" in name:
@@ -91,7 +93,7 @@ def test_the_saved_policy_acts_as_the_library_s_model_does(name):
 def test_the_critic_is_in_the_task_s_own_units():
     env = toy("Lever", {"continuous": True, "reward": 500}, horizon=1)
     learner = Td3(400, warmup=100, batch_size=32, hidden=(16,), learning_rate=0.01, evaluations=1)
-    assert train(learner, World(env, 0)).fit.curves["start_reward"][-1] == pytest.approx(
+    assert train(learner, OnlineProblem(env, 0)).fit.curves["start_reward"][-1] == pytest.approx(
         500, rel=0.15
     )
 
@@ -102,7 +104,9 @@ def test_the_critic_is_in_the_task_s_own_units():
 def test_action_noise_has_its_size_in_each_half_of_the_run(noise, sizes):
     still = {"warmup": 1, "gradient_steps": 0, "normalize_observations": False, "evaluations": 3}
     learner = Ddpg(800, noise=noise, noise_size=0.2, **still)
-    actions = train(learner, World(toy("Lever", {"continuous": True}, horizon=1), 0)).batch.action
+    actions = train(
+        learner, OnlineProblem(toy("Lever", {"continuous": True}, horizon=1), 0)
+    ).batch.action
     assert [half.std() for half in np.array_split(actions[1:], 2)] == pytest.approx(sizes, abs=0.02)
 
 
@@ -111,9 +115,9 @@ def test_hindsight_pays_for_the_goal_that_was_reached():
         learner = Sac(
             600, warmup=600, gradient_steps=0, hindsight=hindsight, normalize_rewards=False
         )
-        with closing(learner.trainee(World(BitFlipping(12), 0))) as trainee:
-            trainee.advance(600)
-            return trainee.model.replay_buffer.sample(1000).rewards.mean()
+        with closing(learner.agent(OnlineProblem(BitFlipping(12), 0))) as agent:
+            agent.train_until(600)
+            return agent.model.replay_buffer.sample(1000).rewards.mean()
 
     assert share_paid("none") < 0.01
     # Four in five are relabelled, and of 12 steps only the last is sure to reach the final state.
@@ -122,14 +126,16 @@ def test_hindsight_pays_for_the_goal_that_was_reached():
 
 def test_subprocesses_change_nothing_and_their_errors_come_through(tmp_path, monkeypatch):
     learner, before = A2c(**ROLLED), set(active_children())
-    here, there = (train(replace(learner, subprocesses=s), World(POLE, 0)) for s in (False, True))
+    here, there = (
+        train(replace(learner, subprocesses=s), OnlineProblem(POLE, 0)) for s in (False, True)
+    )
     assert stored(here.fit.family, tmp_path) == stored(there.fit.family, tmp_path)
     monkeypatch.setenv("TEST_MAIN_PROCESS", str(os.getpid()))
     for flaw, message in ("raises", "the valve is stuck"), ("dies", "worker process died"):
         one = replace(learner, subprocesses=True, envs=1)
-        trainee = one.trainee(World(toy("Gamble", {"flaw": flaw}), 0))
-        with closing(trainee), pytest.raises(InputError, match=message):
-            trainee.advance(16)
+        agent = one.agent(OnlineProblem(toy("Gamble", {"flaw": flaw}), 0))
+        with closing(agent), pytest.raises(InputError, match=message):
+            agent.train_until(16)
     assert set(active_children()) <= before
 
 
@@ -145,16 +151,16 @@ def test_subprocesses_change_nothing_and_their_errors_come_through(tmp_path, mon
 )
 def test_training_on_starts_from_the_saved_policy_and_keeps_the_best_point(learner):
     env, reverse = (toy("Lever", {"reward": reward}, horizon=1) for reward in (1, -1))
-    first = train(learner, World(env, 0))
+    first = train(learner, OnlineProblem(env, 0))
     assert first.progress["reward"][-1] == 1
-    again = train(learner, World(reverse, 1, start=first.knowledge))
+    again = train(learner, OnlineProblem(reverse, 1, start=first.parameters))
     assert again.progress["reward"][0] == -1
     assert setting_means(reverse, again.fit.family, 9)[0, 0] == again.progress["reward"].max()
 
 
 def test_the_best_checkpoint_is_kept_and_not_the_last():
     env, reverse = (toy("Lever", {"reward": reward}, horizon=1) for reward in (1, -1))
-    misled = World(reverse, 0, start=train(QTable(200), World(env, 0)).knowledge)
+    misled = OnlineProblem(reverse, 0, start=train(QTable(200), OnlineProblem(env, 0)).parameters)
     vars(misled)["judge"] = env.open()
     learned = train(QTable(200), misled)
     rewards, steps = learned.progress["reward"], learned.progress["steps"]
@@ -165,8 +171,8 @@ def test_the_best_checkpoint_is_kept_and_not_the_last():
 
 def test_a_table_finds_the_values_worked_by_hand():
     env = toy("Lever", {"steps": 3, "reward": 5, "cost": 2}, horizon=3)
-    table = train(QTable(3000, multipliers=(0.5,), discount=0.5), World(env, 0)).fit.family
-    # Pulling is worth 5 - 0.5 * 2 = 4 at each step.
+    table = train(QTable(3000, multipliers=(0.5,), discount=0.5), OnlineProblem(env, 0)).fit.family
+    # Pulling is penalised 5 - 0.5 * 2 = 4 at each step.
     assert table.controllers[0].q[0].tolist() == [
         pytest.approx(row, abs=0.01) for row in ([0, 4], [2, 6], [3, 7])
     ]
@@ -174,4 +180,4 @@ def test_a_table_finds_the_values_worked_by_hand():
 
 def test_divergence_is_reported():
     with pytest.raises(InputError, match="diverged"):
-        train(Sac(**REPLAYED, learning_rate=1e30), World(SWING, 0))
+        train(Sac(**REPLAYED, learning_rate=1e30), OnlineProblem(SWING, 0))

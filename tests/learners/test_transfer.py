@@ -1,19 +1,19 @@
 """Choosing a source, and starting a fitted learner from it."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from rl.data.checkpoints import Checkpoints
-from rl.envs.classic import CartPole, MountainCar
-from rl.envs.slot_filling import SlotFilling
+from rl.envs.tasks.classic import CartPole, MountainCar
+from rl.envs.tasks.slot_filling import SlotFilling
 from rl.learners.autoencoder import FitAutoencoder
-from rl.learners.bftq import Bftq
-from rl.learners.ftq import Ftq
-from rl.learners.mftq import Mftq
-from rl.learners.selection import Library, autoencoder_error, bellman_error
+from rl.learners.fitted.bftq import Bftq
+from rl.learners.fitted.ftq import Ftq
+from rl.learners.fitted.mftq import Mftq
+from rl.learners.transfer.fine_tuning import fine_tune
+from rl.learners.transfer.selection import SourceLibrary, autoencoder_error, bellman_error
 from rl.nets.autoencoder import raw_outcomes
 from tests.support import play, problem_for, setting_means, toy
 
@@ -32,7 +32,7 @@ def gamble(reward=1.0):
 def test_autoencoders_pick_the_matching_world_from_200_transitions(form, envs):
     settings, episodes = FitAutoencoder(form, updates=500), 100 if form == "per_action" else 20
     models = [settings.fit(play(env, episodes), 0, "cpu", Checkpoints())[0] for env in envs]
-    library = Library("autoencoder", (), tuple(models), 0)
+    library = SourceLibrary("autoencoder", (), tuple(models), 0)
     seen = [play(env, 15, seed=1).take(np.s_[:200]) for env in envs]
     assert [library.choice(library.errors(batch, 1)) for batch in seen] == list(range(len(envs)))
 
@@ -67,7 +67,7 @@ def test_few_episodes_leave_the_source_nearly_as_it_was_and_many_overrule_it(lea
 
     def adapted(episodes):
         problem = problem_for(play(gamble(-1), episodes))
-        return settings.fit(replace(problem, source=(source, 300))).family
+        return fine_tune(settings, problem, source, 300).family
 
     assert setting_means(gamble(-1), adapted(3), 16)[:, 0].min() <= -2
     assert setting_means(gamble(-1), adapted(300), 16)[:, 0].min() == 0

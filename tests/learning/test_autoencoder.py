@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rl.data.checkpoints import Checkpoints
-from rl.envs.corridors import Corridors
+from rl.envs.tasks.corridors import Corridors
 from rl.learners.autoencoder import FitAutoencoder
 from rl.nets.autoencoder import load_autoencoder, save_autoencoder
 from tests.learners.test_fitted import Killed, Mortal

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from rl.data.transitions import concatenate
-from rl.envs.corridors import Corridors
-from rl.envs.finite import RandomFinite
-from rl.envs.slot_filling import SlotFilling
+from rl.envs.tasks.corridors import Corridors
+from rl.envs.tasks.finite import RandomFinite
+from rl.envs.tasks.slot_filling import SlotFilling
 from rl.evaluation.exact import Solver
-from rl.learners.bftq import Bftq
-from rl.learners.exploration import Collect, explore
-from rl.learners.mftq import Mftq
-from rl.learners.outcomes import expected_outcomes
+from rl.learners.exploration.rounds import Collect, explore
+from rl.learners.fitted.bftq import Bftq
+from rl.learners.fitted.mftq import Mftq
+from rl.learners.fitted.outcomes import expected_outcomes
 from rl.ops.mixture import upper_hull
 from rl.policy.runner import Runner
 from tests.support import play, problem_for, setting_means, toy

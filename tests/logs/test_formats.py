@@ -9,12 +9,12 @@ import pytest
 
 from rl.cli import main
 from rl.data.transitions import write_transitions
-from rl.envs.corridors import Corridors
-from rl.envs.finite import RandomFinite
+from rl.envs.tasks.corridors import Corridors
+from rl.envs.tasks.finite import RandomFinite
 from rl.errors import InputError
+from rl.logs.formats.writing import numbered_categories
 from rl.logs.source import Logs
 from rl.logs.splitting import split
-from rl.logs.writing import numbered_categories
 from tests.support import play, same_arrays, toy
 
 pytestmark = pytest.mark.usefixtures("folder")

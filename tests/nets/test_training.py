@@ -4,7 +4,7 @@ import torch
 
 from rl.errors import InputError
 from rl.nets.network import Architecture, Network, forward, initial_weights
-from rl.nets.q_training import CompiledQTrainer, Descent, TorchQTrainer
+from rl.nets.q_training import CompiledQTrainer, OptimizerSettings, TorchQTrainer
 from rl.nets.schedule import minibatches
 from rl.nets.training import TORCH, pick_device
 
@@ -32,7 +32,7 @@ def test_the_compiled_loop_takes_the_same_steps_as_torch(activation, hidden):
     batches, rates = minibatches(90, 15, 16, rng), np.linspace(0.02, 0.01, 15)
     outcomes = []
     for kind in CompiledQTrainer, TorchQTrainer:
-        trainer = kind(shape, actions, weights, Descent("adamw", 0.5, "mse", "cpu"))
+        trainer = kind(shape, actions, weights, OptimizerSettings("adamw", 0.5, "mse", "cpu"))
         losses = [trainer.fit(data, batches, rates) for _ in range(2)]
         outcomes.append((losses, trainer.arrays()))
     (compiled_losses, compiled), (torch_losses, expected) = outcomes

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 import yaml
 
-from rl.planning.settings import Settings
-from rl.planning.validation import TARGET, class_of, keys_of
+from rl.planning.config.settings import Settings
+from rl.planning.config.validation import TARGET, class_of, keys_of
 from tests.support import ROOT, run_pipeline
 
 pytestmark = pytest.mark.usefixtures("folder")

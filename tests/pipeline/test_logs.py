@@ -9,11 +9,11 @@ import rl
 from benchmarks.loggers import TimidWalker, Walker, logged, write_csv
 from benchmarks.logs import true_means
 from rl.cli import main
-from rl.envs.corridors import Corridors
+from rl.envs.tasks.corridors import Corridors
 from rl.errors import InputError
 from rl.logs.source import Logs
 from rl.planning.planner import make_plan
-from rl.reporting.terminal import closing_words
+from rl.reporting.terminal import summary_text
 from tests.pipeline.test_results import Page
 from tests.support import run_pipeline
 
@@ -42,7 +42,7 @@ def test_a_policy_from_logs_beats_the_logger_and_its_estimates_are_near_the_trut
         ["estimate", "approximate"]
     ]
     assert f"logging policy earned {batch.totals(batch.reward).mean():.4g}" in Page(folder).text
-    assert "estimated from logs" in closing_words(folder)
+    assert "estimated from logs" in summary_text(folder)
 
 
 def test_logs_that_never_visit_the_risky_corridor_promise_nothing_there():
@@ -50,7 +50,7 @@ def test_logs_that_never_visit_the_risky_corridor_promise_nothing_there():
     folder, frontier = run_pipeline(*LOGS, "budgets=[0,1]", "learner.updates=1500")
     assert frontier.reward[0] == frontier.reward[1] < 150
     assert frontier.cost_high.tolist() == [0, 0]
-    for text in Page(folder).text, closing_words(folder):
+    for text in Page(folder).text, summary_text(folder):
         assert "the logs never visit anything risky" in text
     assert true_means(Corridors(), rl.load_policy(folder / frontier.policy[0]), 1)[1] < 0.01
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import rl
-from rl.reporting.terminal import closing_words
+from rl.reporting.terminal import summary_text
 from tests.support import TOYS, run_pipeline
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -57,7 +57,7 @@ def test_an_unreachable_budget_gets_the_safest_policy_and_says_so():
     assert frontier.certified.tolist() == ["no", "approximate"]
     assert frontier.over_budget_share.tolist() == [1, 0]
     assert frontier.over_budget_by.tolist() == pytest.approx([0.8, 0])
-    for text in Page(folder).text, closing_words(folder):
+    for text in Page(folder).text, summary_text(folder):
         assert "budget not met" in text
         assert "approximate" in text
 
@@ -68,7 +68,7 @@ def test_a_discounted_cost_shows_both_totals():
         *GAMBLE, *overrides, "collect.episodes=30", "evaluate.episodes=8"
     )
     assert (frontier.cost[0], frontier.cost_undiscounted[0]) == pytest.approx((0.9**49, 1))
-    for text in Page(folder).text, closing_words(folder):
+    for text in Page(folder).text, summary_text(folder):
         assert "cost, discounted (gamma_c=0.9)" in text
         assert "cost, undiscounted" in text
 
@@ -80,7 +80,7 @@ def test_default_budgets_line_up_across_seeds_and_an_ignored_seed_is_reported():
     assert (len(budgets[0]), budgets[0][0]) == (11, 0)
     assert 500 <= budgets[0][-1] <= 550
     assert "runs won't repeat" in Page(folder).text
-    assert "runs won't repeat" in closing_words(folder)
+    assert "runs won't repeat" in summary_text(folder)
 
 
 def test_users_text_stays_text_in_the_page_and_in_paths():

@@ -9,8 +9,8 @@ import pytest
 import rl
 from benchmarks.loggers import Walker, logged, write_csv
 from rl.cli import main
-from rl.envs.corridors import Corridors
-from rl.reporting.terminal import closing_words
+from rl.envs.tasks.corridors import Corridors
+from rl.reporting.terminal import summary_text
 from tests.pipeline.test_results import GAMBLE, Page
 from tests.support import play, run_pipeline
 
@@ -32,7 +32,7 @@ def test_online_transfer_writes_its_tables_and_a_later_plain_run_clears_them():
     assert transfer.mean_reward.tolist() == pytest.approx(by_trial.tolist())
     assert rl.load_policy(folder / frontier.policy[0]).start(4, 0).act([0.5]) == 1
     assert "Which source is each target like?" in Page(folder).text
-    assert "source chosen" in closing_words(folder)
+    assert "source chosen" in summary_text(folder)
     assert main(["export", str(folder / frontier.policy[0]), "replay.csv"]) == 0
     assert len(pd.read_csv("replay.csv")) == 600
     run_pipeline(*GAMBLE, "learner=mftq")

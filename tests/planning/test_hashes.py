@@ -95,13 +95,13 @@ for path in ["", *sys.argv[1:]]:
     print(json.dumps({job.stage: job.key for job in make_plan(["learner=mftq"]).jobs.values()}))
 """
     reach = {
-        "rl/reporting/plots.py": {"analyze"},
+        "rl/reporting/figures/plots.py": {"analyze"},
         "rl/reporting/report.html": {"analyze"},
-        "rl/reporting/floor_plans.py": {"render", "analyze"},
-        "rl/evaluation/bounds.py": {"calibrate"} | MEASURING,
-        "rl/envs/slot_filling.py": set(),
-        "rl/envs/corridors.py": EVERYTHING,
-        "rl/nets/q_kernel.py": EVERYTHING,
+        "rl/reporting/behaviour/floor_plans.py": {"render", "analyze"},
+        "rl/evaluation/certificate/bounds.py": {"calibrate"} | MEASURING,
+        "rl/envs/tasks/slot_filling.py": set(),
+        "rl/envs/tasks/corridors.py": EVERYTHING,
+        "rl/nets/compiled/q_kernel.py": EVERYTHING,
     }
     printed = subprocess.check_output([sys.executable, "-c", code, *reach], text=True)
     plans = [json.loads(line) for line in printed.splitlines()]

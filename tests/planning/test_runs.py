@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from rl.errors import InputError
-from rl.planning.overrides import split
+from rl.planning.config.overrides import split
+from rl.planning.config.runs import expand
 from rl.planning.planner import make_plan
-from rl.planning.runs import expand
 from tests.support import ROOT, TOYS
 
 pytestmark = pytest.mark.usefixtures("folder")

@@ -1,11 +1,11 @@
 """A policy inside another program: tables, explanations, saved actors and ONNX."""
 
 import json
-from copy import deepcopy
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -14,20 +14,19 @@ import pytest
 
 from benchmarks.onnx_agreement import disagreements
 from rl.data.checkpoints import Checkpoints
-from rl.envs.corridors import Corridors
+from rl.envs.tasks.corridors import Corridors
 from rl.errors import InputError
 from rl.learners.autoencoder import FitAutoencoder
-from rl.learners.bftq import Bftq
-from rl.learners.ftq import Ftq
-from rl.learners.mftq import Mftq
-from rl.learners.support import fit_support
+from rl.learners.fitted.bftq import Bftq
+from rl.learners.fitted.ftq import Ftq
+from rl.learners.fitted.mftq import Mftq
+from rl.learners.fitted.support import fit_support
 from rl.logs.source import Logs
 from rl.nets.features import Features
 from rl.policy.dial import Certificate, Measurement
-from rl.policy.onnx_graph import to_onnx
+from rl.policy.onnx.graph import to_onnx
 from rl.policy.players import FamilyPlayer, with_knobs
 from rl.policy.policy import Policy
-from rl.policy.solo import SoloPlayer
 from tests.support import play, problem_for, toy
 
 ROW = {"Wear": 0.9, "site": "north"}
@@ -196,11 +195,15 @@ def first_step(graph, observation, mask=None):
 @pytest.mark.parametrize("learner", [Bftq, Mftq, Ftq])
 def test_the_short_cuts_for_one_episode_and_for_few_heads_choose_as_the_whole_family(learner):
     family, rng = on_corridors(learner).family, np.random.default_rng(0)
-    for seed, knob in enumerate(family.knobs):
-        start = family, np.random.default_rng(seed), np.array([knob])
-        whole, solo = FamilyPlayer(*deepcopy(start)), SoloPlayer(*deepcopy(start))
-        narrow = with_knobs(family, start[2], start[1])
+    draw = np.zeros(2)
+    shared = SimpleNamespace(random=lambda n=None: draw[0] if n is None else draw[:n])
+    for knob in family.knobs:
+        # Two episodes take the general path, and one takes the compiled one.
+        whole, solo = (FamilyPlayer(family, shared, np.full(n, knob)) for n in (2, 1))
+        narrow = with_knobs(family, np.full(2, knob), shared)
         for rows in rng.uniform(1, 6, (12, 1, 2)).astype(np.float32):
-            allowed = np.arange(5)[None] != rng.integers(5)
-            assert len({p.choose(rows, allowed).item() for p in (whole, solo, narrow)}) == 1
-            assert solo.knob == whole.knob
+            allowed, draw[:] = np.arange(5)[None] != rng.integers(5), rng.random()
+            twice = rows.repeat(2, axis=0), allowed.repeat(2, axis=0)
+            (action,) = solo.choose(rows, allowed)
+            assert whole.choose(*twice).tolist() == narrow.choose(*twice).tolist() == [action] * 2
+            assert solo.knob == whole.knob[0]

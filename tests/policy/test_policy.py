@@ -8,8 +8,8 @@ import pytest
 
 import rl
 from rl.errors import InputError
-from rl.learners.bftq import Bftq
-from rl.learners.mftq import Mftq
+from rl.learners.fitted.bftq import Bftq
+from rl.learners.fitted.mftq import Mftq
 from rl.policy.dial import Certificate, Measurement
 from rl.policy.policy import Policy
 from rl.policy.storage import save_policy

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from rl.errors import InputError
-from rl.planning.composing import Composer
-from rl.planning.runs import runs_at
+from rl.planning.config.composing import Composer
+from rl.planning.config.runs import runs_at
 from rl.search.proposals import Proposer
 from rl.search.request import read_request
 

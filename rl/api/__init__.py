@@ -1,0 +1,1 @@
+"""Running the steps from Python, in this process and without the cache."""

@@ -1,0 +1,115 @@
+"""From a Python caller's source and settings to the run that the command line would make."""
+
+import os
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import gymnasium
+import numpy as np
+import pandas as pd
+
+from rl.envs.user_code import InMemory
+from rl.errors import InputError
+from rl.logs.source import FrameLogs
+from rl.planning.config.composing import Composer
+from rl.planning.config.runs import Run, single_run
+from rl.planning.config.sources import env_settings, literal
+from rl.planning.config.targets import for_each_target
+from rl.planning.suitability import check_evaluation_size, check_settings
+
+Source: TypeAlias = (
+    pd.DataFrame | str | os.PathLike[str] | Callable[..., Any] | gymnasium.Env[Any, Any]
+)
+
+FUNCTIONS = ("env.cost", "env.features")  # the settings that may be functions
+KWARGS = "env.kwargs"
+
+
+def run_for(source: Source, settings: Mapping[str, Any] | None, conf: Path) -> Run:
+    """Config holds only plain values, so an object stands in it by name, and is put back after."""
+    if not isinstance(settings := settings or {}, Mapping):
+        raise InputError(
+            f'The settings must be a dict, such as {{"env.horizon": 30}}, not {settings!r}.'
+        )
+    composer = Composer(conf)
+    given, objects = _of_source(source, composer)
+    values, arguments = given | {"learner": "auto"}, {}
+    for key, value in _by_dotted_key(settings).items():
+        if key in given:
+            raise InputError(f"{key} follows from the source, so leave it out of the settings.")
+        if key in FUNCTIONS and callable(value):
+            objects[key.removeprefix("env.")] = value = InMemory.of(value)
+        elif key.startswith(f"{KWARGS}.") and not isinstance(value, str | int | float | None):
+            arguments[key.removeprefix(f"{KWARGS}.")] = value
+        values[key] = _plain(value)
+    run, *others = for_each_target(single_run(values, composer))
+    if others:
+        raise InputError("This makes one run, so give one of variants.targets, or use brl run.")
+    check_settings(run)
+    check_evaluation_size([run])
+    return _holding(run, objects, arguments)
+
+
+def _of_source(source: Source, composer: Composer) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its settings, and the objects that stand behind them."""
+    if isinstance(source, pd.DataFrame):
+        return {"env": "logs", "env.path": "DataFrame"}, {"frame": source}
+    if isinstance(source, str | os.PathLike):
+        given = env_settings(text := os.fspath(source), composer.files("env"))
+        # Worker processes would not know an id that the caller has just registered.
+        spec = gymnasium.registry.get(text) if given["env"] == "gym" else None
+        return given, {"id": InMemory.of(spec, text)} if spec else {}
+    if isinstance(source, gymnasium.Env):
+        maker = InMemory.of(partial(deepcopy, source), type(source.unwrapped).__name__)
+    elif callable(source):
+        maker = InMemory.of(source)
+    else:
+        raise InputError(
+            f"The source is a {type(source).__name__}. Give a pandas DataFrame, a path to logs, or "
+            "a Gymnasium id, class or function that makes an environment."
+        )
+    return {"env": "gym", "env.id": str(maker)}, {"id": maker}
+
+
+def _by_dotted_key(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Sections may be nested dicts. An argument of the environment stays whole, even as a dict."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and not str(key).startswith(f"{KWARGS}."):
+            flat |= _by_dotted_key({f"{key}.{name}": inner for name, inner in value.items()})
+        else:
+            flat[str(key)] = value
+    return flat
+
+
+def _plain(value: Any) -> Any:
+    """A value as the command line would give it. Any other object is known by its type."""
+    if isinstance(value, np.ndarray | np.generic | pd.Series | pd.Index):
+        return _plain(value.tolist())
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, str | os.PathLike):
+        return literal(str(os.fspath(value)))
+    return value if isinstance(value, int | float | None) else f"<{type(value).__name__}>"
+
+
+def _holding(run: Run, objects: dict[str, Any], arguments: dict[str, Any]) -> Run:
+    env: Any = run.env
+    if "frame" in objects:
+        if len(objects) > 1:
+            raise InputError("With logs, add the cost or the features to the table as columns.")
+        env = FrameLogs(**vars(env), **objects)
+    elif objects or arguments:
+        # A variant of the task may have changed an argument, which then keeps its new value.
+        kept = {k: v for k, v in arguments.items() if env.kwargs.get(k) == _plain(v)}
+        env = replace(env, **objects, kwargs=env.kwargs | kept)
+    sources = {label: _holding(source, objects, arguments) for label, source in run.sources.items()}
+    held = replace(run, choices=run.choices | {"env": env}, sources=sources)
+    vars(held)["plain"] = run.plain  # the stored settings keep the names
+    return held

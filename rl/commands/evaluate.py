@@ -1,0 +1,38 @@
+"""Measure what each budget of a saved policy buys, on new logs or in a simulator."""
+
+import argparse
+from pathlib import Path
+
+from rl.commands.options import add_config_dir, add_source
+from rl.errors import InputError
+
+EXAMPLES = """
+  brl evaluate results/pumps/policies/auto/seed0 march.csv env.cost_key=leak
+  brl evaluate results/default/policies/mftq/seed0 corridors env.noise=0.5 --out noisy.csv
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("policy", metavar="POLICY", help="a policy folder")
+    add_source(parser)
+    parser.add_argument("-o", "--out", type=Path, help="write the frontier to this CSV file too")
+    parser.add_argument("-f", "--force", action="store_true", help="replace an existing file")
+    add_config_dir(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from rl.api.evaluating import evaluate
+    from rl.planning.config.overrides import single_values
+    from rl.reporting.tables.frontier import across_seeds
+    from rl.reporting.tables.sheets import write_sheet
+    from rl.reporting.tables.wording import readable
+
+    if (out := arguments.out) and out.exists() and not arguments.force:
+        raise InputError(f"{out} exists. Add --force to replace it.")
+    settings = single_values(arguments.overrides)
+    frontier = evaluate(arguments.policy, arguments.source, settings, conf=arguments.config_dir)
+    print(readable(across_seeds(frontier)).to_string(index=False))
+    if out:
+        write_sheet(out, frontier)
+        print(f"Wrote {out}.")
+    return 0

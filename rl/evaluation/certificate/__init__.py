@@ -1,0 +1,1 @@
+"""Calibration, and the confidence bounds behind a certificate."""

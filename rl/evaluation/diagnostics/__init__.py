@@ -1,0 +1,1 @@
+"""Drift checks, and probes of what networks hold."""

@@ -1,0 +1,126 @@
+"""Whether new episodes come from the world that an autoencoder learned.
+
+New logs mostly come from another policy than the training data did, which alone is no drift. So
+each step is compared with held-out training steps that took the same action in the nearest states,
+and the test is on those comparisons, episode by episode.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from rl.data.transitions import Transitions, thinned
+from rl.errors import InputError
+from rl.nets.autoencoder import Autoencoder
+from rl.nets.features import blocks
+from rl.types import Array
+
+# Set by hand on CartPole, corridors and slot filling; docs/results.md has the false-alarm rate.
+LEAST_EPISODES, MAX_STEPS, NEIGHBOURS = 10, 20_000, 15
+# Smaller differences than these are no drift: neighbouring states are only nearly alike, and a
+# good policy spends its time at the edge of what was explored.
+STATE_TOLERANCE, RANK_TOLERANCE, SIGNAL_TOLERANCE = 0.1, 0.06, 0.1  # the last in deviations
+
+
+class Finding(NamedTuple):
+    what: str
+    found: float
+    usual: float
+    chance: float  # of so large a difference with no drift, allowing for the other findings
+
+
+def findings(model: Autoencoder, reference: Transitions, new: Transitions) -> list[Finding]:
+    for batch, name in (new, "These logs hold"), (reference, "The policy's held-out data holds"):
+        if batch.episodes < LEAST_EPISODES:
+            raise InputError(
+                f"{name} {batch.episodes} episodes, and a verdict needs at least {LEAST_EPISODES}."
+            )
+    both = thinned(new, MAX_STEPS), reference
+    unfamiliar = [model.unfamiliar_states(b.observation, b.action) for b in both]
+    tests = {"share of unfamiliar states": _compared(unfamiliar, both, STATE_TOLERANCE)}
+
+    # A table need not say where an episode's last step led.
+    moves, states = [b.take(~b.last) for b in both], len(model.scaler.spread)
+    if all(map(len, moves)):
+        errors = [_errors(model, batch)[:, states:-2].mean(axis=1) for batch in moves]
+        ranks = _among_neighbours(model, moves, errors, _rank)
+        tests["rank of errors in the next state"] = _compared(ranks, moves, RANK_TOLERANCE)
+
+    signals = [np.column_stack([b.reward, b.cost]) for b in both]
+    gaps = _among_neighbours(model, both, signals, _gap)
+    for i, name in enumerate(("reward", "cost")):
+        tolerance = SIGNAL_TOLERANCE * signals[1][:, i].std() + 1e-6 * abs(signals[1][:, i].mean())
+        tests[f"{name} above like steps'"] = _compared([g[:, i] for g in gaps], both, tolerance)
+    return [
+        Finding(what, found, usual, min(1, len(tests) * chance))
+        for what, (found, usual, chance) in tests.items()
+    ]
+
+
+def _errors(model: Autoencoder, batch: Transitions) -> Array:
+    pieces = blocks(len(batch), model.decoder.shape.outputs)
+    return np.vstack([model.squared_errors(batch.take(at)) for at in pieces]) / model.usual_error
+
+
+def _rank(own: Array, others: Array, near: Array) -> Array:
+    gap = own[:, None] - others
+    return (np.where(np.abs(gap) <= 1e-3 * others, 0.5, gap > 0) * near).sum(axis=1)
+
+
+def _gap(own: Array, others: Array, near: Array) -> Array:
+    return own - near @ others
+
+
+def _among_neighbours(
+    model: Autoencoder,
+    both: Sequence[Transitions],
+    values: list[Array],
+    score: Callable[[Array, Array, Array], Array],
+) -> list[Array]:
+    """Each new step's score against the reference, then each reference step's against the rest.
+
+    `score` takes some steps' values, the reference's, and each neighbour's weight. A step with no
+    neighbour gets NaN.
+    """
+    known = both[1]
+    places = [
+        np.column_stack([model.encoder(model.scaler(b.observation)), b.step / known.longest])
+        for b in both
+    ]
+    scores = [np.full(each.shape, np.nan) for each in values]
+    for side, batch in enumerate(both):
+        for action in np.intersect1d(batch.action, known.action):
+            rows, others = (np.flatnonzero(b.action == action) for b in (batch, known))
+            theirs, count = places[1][others], min(NEIGHBOURS, len(others))
+            for at in blocks(len(rows), len(others)):
+                own = rows[at]
+                distance = (theirs**2).sum(axis=1) - 2 * places[side][own] @ theirs.T
+                if batch is known:
+                    distance[batch.episode[own, None] == known.episode[others]] = np.inf
+                # Steps as near as the farthest neighbour count too, so that equal states all do.
+                reach = np.partition(distance, count - 1, axis=1)[:, count - 1 : count]
+                near = (distance <= reach + 1e-6) & np.isfinite(distance)
+                with np.errstate(invalid="ignore"):
+                    weights = near / near.sum(axis=1, keepdims=True)
+                scores[side][own] = score(values[side][own], values[1][others], weights)
+    return scores
+
+
+def _compared(
+    scores: list[Array], both: Sequence[Transitions], tolerance: float
+) -> tuple[float, float, float]:
+    """The new and the usual mean, and the chance of a gap so far past the tolerance."""
+    means, variance, counts = [], 0.0, []
+    for score, batch in zip(scores, both, strict=True):
+        scored, episode = ~np.isnan(score), batch.episode
+        counts.append(len(np.unique(episode[scored])))
+        if counts[-1] < 2:
+            return np.nan, np.nan, 1.0
+        means.append(float(score[scored].mean()))
+        # The steps of an episode are alike, so episodes are what is counted.
+        sums = np.bincount(episode[scored], score[scored] - means[-1])
+        variance += (sums**2).sum() / scored.sum() ** 2 * counts[-1] / (counts[-1] - 1)
+    excess = (abs(means[0] - means[1]) - tolerance) / max(variance**0.5, 1e-12)
+    return means[0], means[1], min(1, 2 * float(special.stdtr(min(counts) - 1, -excess)))

@@ -1,0 +1,1 @@
+"""Estimating a policy's reward and cost from logs."""

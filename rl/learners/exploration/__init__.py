@@ -1,0 +1,1 @@
+"""Collecting transitions in a simulator, for the fitted learners."""

@@ -1,0 +1,139 @@
+"""Collecting data: rounds of ε-greedy play, with a refit on all data so far between rounds."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from annotated_types import Ge, Le
+
+from rl.data.task import random_actions
+from rl.data.transitions import Transitions, concatenate
+from rl.errors import InputError
+from rl.learners.base import Learner, Problem
+from rl.learners.fitted.ftq import Ftq
+from rl.learners.fitted.iteration import FittedQ
+from rl.nets.features import fit_features
+from rl.ops.seeds import derive
+from rl.policy.families.q_values import ValueFamily, with_q_values
+from rl.policy.players import FamilyPlayer, Player, Strategy, at_random, with_knobs, with_noise
+from rl.policy.policy import Policy
+from rl.policy.runner import Runner
+from rl.policy.storage import CERTIFICATE, FAMILY, WEIGHTS, policy_folder, read_policy
+from rl.progress import Progress
+from rl.types import Array, Count, Discount, Probability
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Collect:
+    episodes: Count = 5000
+    exploration: Literal["risk_sensitive", "risk_neutral", "random"] = "risk_sensitive"
+    rounds: Annotated[int, Ge(1), Le(1000)] = 10
+    final_epsilon: Probability = 0.1  # ε falls geometrically from 1 in the first round to this
+    gamma: Discount = 1.0  # the explorer's own, so that a change to `gamma` collects nothing
+    gamma_c: Discount = 1.0
+    policy: str | None = None  # a saved one plays instead, with ε at `final_epsilon` throughout
+    budget: float | None = None  # for it; by default, drawn for each episode from its whole dial
+
+    @property
+    def refits(self) -> bool:
+        return self.exploration != "random" and not self.policy
+
+    def files(self) -> list[Path]:
+        folder = policy_folder(self.policy) if self.policy else None
+        return [folder / name for name in (FAMILY, WEIGHTS, CERTIFICATE)] if folder else []
+
+    def saved_policy(self) -> Policy | None:
+        return read_policy(policy_folder(self.policy)) if self.policy else None
+
+    def schedule(self) -> list[tuple[int, float]]:
+        """Each round's episodes and ε."""
+        rounds = min(self.rounds, self.episodes)
+        sizes = np.diff(np.linspace(0, self.episodes, rounds + 1).round().astype(int))
+        final = 1.0 if self.exploration == "random" else self.final_epsilon
+        return list(zip(sizes.tolist(), (final ** np.linspace(0, 1, rounds)).tolist(), strict=True))
+
+
+class Explorer(FamilyPlayer):
+    """Draws each episode's budget uniformly, and acts at random with probability ε."""
+
+    def __init__(
+        self,
+        family: ValueFamily,
+        budgets: tuple[float, float],
+        epsilon: float,
+        episodes: int,
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__(family, rng, np.empty(episodes), rng.uniform(*budgets, episodes))
+        self._family, self._epsilon = family, epsilon
+
+    def _act(self, rows: Array, allowed: Array) -> tuple[Array, Array]:
+        drifted = self._family.exploring_knob(self.knob, self.rng.random(len(rows)))
+        greedy, knob = super()._act(rows, allowed)
+        explores = self.rng.random(len(rows)) < self._epsilon
+        actions = np.where(explores, random_actions(allowed, self.rng), greedy)
+        return actions, np.where(explores, drifted, knob)
+
+
+def explore(
+    settings: Collect,
+    learner: Learner | None,
+    runner: Runner,
+    seed: int,
+    done: Sequence[Transitions] = (),
+) -> Iterator[Transitions]:
+    """Yield each round after those already `done`. A round depends only on the ones before it."""
+    rounds, schedule, saved = list(done), settings.schedule(), settings.saved_policy()
+    if learner and settings.exploration == "risk_neutral":
+        learner = _cost_blind(learner)
+    progress = Progress("episodes", settings.episodes)
+    progress.skip(sum(batch.episodes for batch in done))
+    for i, (episodes, epsilon) in list(enumerate(schedule))[len(rounds) :]:
+        log.debug("round %d of %d, epsilon %.3f", i + 1, len(schedule), epsilon)
+        strategy: Strategy = at_random(runner.task.actions)
+        if saved:
+            own = partial(_across_the_dial, saved, settings.budget)
+            strategy = with_noise(own, runner.task.actions, settings.final_epsilon)
+        elif learner and epsilon < 1:
+            batch = concatenate(rounds)
+            features = fit_features(batch)
+            refit_seed = derive(seed, "refit", i)
+            problem = Problem(batch, features, refit_seed, settings.gamma, settings.gamma_c)
+            if not (family := with_q_values(learner.fit(problem).family)):
+                raise InputError("collect.learner must predict costs, as bftq and mftq do.")
+            strategy = partial(Explorer, family, _budget_range(family, batch), epsilon)
+        chunks = runner.play(strategy, episodes, derive(seed, "collect", i), _whole, progress)
+        rounds.append(concatenate(chunks))
+        yield rounds[-1]
+
+
+def _across_the_dial(
+    policy: Policy, budget: float | None, episodes: int, rng: np.random.Generator
+) -> Player:
+    corners = policy.certificate.corners
+    ends = (corners[0].cost_bound, corners[-1].cost_bound) if budget is None else (budget, budget)
+    return with_knobs(policy.family, policy.knobs_for(rng.uniform(*ends, episodes), rng), rng)
+
+
+def _whole(batch: Transitions) -> Transitions:
+    return batch
+
+
+def _cost_blind(learner: Learner) -> Ftq:
+    shared = {f.name: getattr(learner, f.name) for f in fields(FittedQ) if hasattr(learner, f.name)}
+    return Ftq(**shared, multipliers=(0.0,))
+
+
+def _budget_range(family: ValueFamily, batch: Transitions) -> tuple[float, float]:
+    """A little wider than what the family expects to spend, so both extremes are played."""
+    first = batch.take(np.flatnonzero(batch.step == 0)[:256])
+    cost, _ = family.options(family.values(first.observation, first.step), first.allowed)
+    possible = np.ma.masked_invalid(cost)
+    least, most = float(possible.min(axis=1).mean()), float(possible.max(axis=1).mean())
+    return least - 0.1 * (most - least), most + 0.1 * (most - least)

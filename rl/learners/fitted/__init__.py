@@ -1,0 +1,1 @@
+"""Learners that run fitted Q-iteration on a fixed batch of transitions."""

@@ -1,0 +1,90 @@
+"""Budgeted Fitted-Q (Carrara et al., 2019).
+
+Q(s, a, β') has a reward part and a cost part, where β' is the budget left for the next step. With
+a budget β in hand, the policy draws (a, β') from the mixture of two such points that earns the
+most reward at an expected cost of at most β. The Bellman target of Q(s, a, β') is (r, c) plus the
+value of that mixture at s' under the budget β'.
+
+The network has one head for each β' on a grid, so every transition trains every budget.
+docs/method.md lists the departures from the paper.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from annotated_types import Len
+
+from rl.learners.base import Fit, Problem
+from rl.learners.fitted.iteration import Backup, FittedQ, iterate_each
+from rl.learners.fitted.pilot import pilot_fit
+from rl.ops.bellman import budgeted_values
+from rl.policy.families.budget import BudgetFamily
+from rl.types import Array
+
+START_BUDGETS = 25  # the knob values that calibration measures, besides the two extremes
+# A saving in cost that gives up this many times the highest useful multiplier in reward is taken
+# for noise in Q. Set by hand on corridors and slot filling.
+PRICE_MARGIN = 4.0
+
+
+@dataclass(frozen=True)
+class Bftq(FittedQ):
+    name = "bftq"
+
+    # The budgets that have a head. By default they span the cost still to come at each step.
+    budget_grid: Annotated[tuple[float, ...], Len(2, 201)] | None = None
+
+    def fit(self, problem: Problem) -> Fit:
+        # A short first fit finds the range of costs and how to regularise.
+        pilot = pilot_fit(self, problem)
+        regularisation, max_price = pilot.regularisation, PRICE_MARGIN * pilot.high_price
+        problem = regularisation.applied(problem, self)
+
+        # grid[t, k] is the budget that head k has on reaching step t.
+        if self.budget_grid:
+            start_budgets = np.unique(self.budget_grid).astype(float)
+            grid = np.tile(start_budgets, (problem.features.steps, 1))
+        else:
+            least, most = pilot.cost_ranges[0]
+            start_budgets = np.linspace(least, most, START_BUDGETS)
+            grid = spanning_grid(pilot.cost_ranges, self.heads)
+
+        backup = budgeted_backup(grid, max_price)
+        networks, curves = iterate_each(
+            self, problem, [backup], grid.shape[1], regularisation.weight_decay
+        )
+
+        next_budgets = grid[problem.features.time(np.arange(len(grid)) + 1)]
+        family = BudgetFamily(
+            problem.batch.task,
+            problem.features,
+            networks,
+            next_budgets,
+            start_budgets,
+            np.array([max_price]),
+        )
+        return Fit(
+            family, curves, regularisation.chosen() | {"start_budgets": start_budgets.tolist()}
+        )
+
+    def backups(self, family: BudgetFamily) -> list[Backup]:
+        # The family holds the next step's budgets. No step leads to step 0, so its row is unused.
+        return [budgeted_backup(np.roll(family.grid, 1, axis=0), family.max_price.item())]
+
+
+def budgeted_backup(grid: Array, max_price: float) -> Backup:
+    """Head k's value of a state at step t is that of the best mixture within `grid[t, k]`."""
+    return lambda q, allowed, step: budgeted_values(
+        q, allowed, grid[np.minimum(step, len(grid) - 1)], max_price
+    )
+
+
+def spanning_grid(cost_ranges: Array, heads: int) -> Array:
+    """[steps, heads]: budgets that span what can still be spent, so they narrow with time.
+
+    The two ends are "as little as possible" and "no limit", in case the range is too narrow.
+    """
+    grid: Array = np.linspace(cost_ranges[:, 0], cost_ranges[:, 1], heads, axis=1)
+    grid[:, 0], grid[:, -1] = -np.inf, np.inf
+    return grid

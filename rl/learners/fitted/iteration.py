@@ -1,0 +1,246 @@
+"""Fitted Q-iteration (Ernst et al., 2005), which `bftq`, `mftq` and `ftq` share.
+
+    repeat:
+        next_values = backup(Q(s', ·))
+        targets = (reward, cost) + discount * next_values
+        regress Q(s, a) on the targets
+
+Q has several heads, each with a reward part and a cost part. The learners differ only in their
+`backup`: how each head chooses among the actions of the next state.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from math import ceil, log
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+from annotated_types import Ge, Le, MaxLen
+
+from rl.data.files import nested, under
+from rl.learners.base import Learner, Problem
+from rl.learners.regression import Regression, RegressionSettings, Sample
+from rl.nets.features import blocks
+from rl.nets.network import Activation
+from rl.nets.q_function import QFunction
+from rl.nets.q_training import OptimizerSettings
+from rl.nets.schedule import decay
+from rl.ops import bellman
+from rl.ops.seeds import stream
+from rl.ops.threads import each
+from rl.progress import Progress
+from rl.types import Array, Count, NonNegative, Positive, Width
+
+# From (q, allowed, step) at the next states to each head's (reward, cost) there: [n, heads, 2].
+Backup = Callable[[Array, Array, Array], Array]
+
+MIN_UPDATES_PER_ITERATION = 10  # so that a long horizon still lets each iteration learn
+REUSE = 2  # a target costs more than a gradient step on it, so each is used at least this often
+# Rough figures for one laptop core. The choice of weight decay holds eight models at once.
+BYTES_PER_WEIGHT, FLOPS = 200, 2e10
+CURVES = ("iteration", "updates", "loss", "start_reward", "start_cost")
+
+Heads = Annotated[int, Ge(3), Le(201)]
+
+
+@dataclass(frozen=True)
+class FittedQ(Learner):
+    """The settings that the three share. Those left at None are chosen from the data.
+
+    The defaults were set by hand on corridors, slot filling and the random finite tasks.
+    """
+
+    name: ClassVar[str]
+    transfers = True
+
+    hidden: Annotated[tuple[Width, ...], MaxLen(16)] = (64, 64, 64)
+    activation: Activation = "silu"
+    optimizer: Literal["adamw", "adam", "rmsprop", "sgd"] = "adamw"
+    learning_rate: Positive = 3e-3  # held, then decayed to zero over the last iterations
+    weight_decay: NonNegative | None = None
+    loss: Literal["mse", "huber"] = "mse"  # huber underestimates rare, large costs
+    batch_size: Annotated[int, Ge(1), Le(65_536)] = 256
+    updates: Count = 12_000  # gradient steps per network, shared among the iterations
+    iterations: Count | None = None
+    heads: Heads = 21  # how many multipliers or budgets to choose, where none are listed
+    cost_clamp: tuple[float, float] | None = None  # the range of cost estimates
+
+    def __post_init__(self) -> None:
+        if self.cost_clamp and self.cost_clamp[0] > self.cost_clamp[1]:
+            raise ValueError("cost_clamp must be [least, greatest], in that order")
+
+    @abstractmethod
+    def backups(self, family: Any) -> list[Backup]:
+        """The backup of each network in a family that this learner fitted, to train it further."""
+
+    def network_name(self, index: int, count: int) -> str:
+        """It labels a network's curve and checkpoint, and seeds its training."""
+        return self.name
+
+    def bytes_needed(self, actions: int) -> float:
+        activations = 12 * self.batch_size * (sum(self.hidden) + self._outputs(actions))
+        return BYTES_PER_WEIGHT * self._weights(actions) + activations
+
+    def seconds_needed(self, actions: int) -> float:
+        return 3 * self.updates * self.batch_size * 6 * self._weights(actions) / FLOPS
+
+    def _outputs(self, actions: int) -> int:
+        return 2 * self.heads * (actions + 1)
+
+    def _weights(self, actions: int) -> int:
+        widths = 64, *self.hidden, self._outputs(actions)
+        return sum(a * b for a, b in pairwise(widths))
+
+    def regression(self, weight_decay: float, device: str) -> RegressionSettings:
+        if self.optimizer != "adamw" and self.weight_decay is None:
+            # The others add decay to the gradient, where it acts about this much more strongly.
+            weight_decay /= 3000
+        descent = OptimizerSettings(self.optimizer, weight_decay, self.loss, device)
+        return RegressionSettings(
+            self.hidden, self.activation, descent, self.batch_size, self.cost_clamp
+        )
+
+
+class Iterated(NamedTuple):
+    q: QFunction
+    curves: Array  # [iterations, len(CURVES)]
+
+
+def penalised_backup(multipliers: Array) -> Backup:
+    """Head k values a state by its action of greatest reward - multipliers[k] * cost."""
+    return lambda q, allowed, _: bellman.penalised_values(q, allowed, multipliers)
+
+
+def effective_horizon(problem: Problem) -> int:
+    """Values travel one step back per iteration, so a fit needs at least this many."""
+    discount = max(problem.gamma, problem.gamma_c)
+    if discount == 1:
+        return problem.features.steps if problem.features.steps > 1 else problem.batch.longest
+    reach = ceil(log(0.01) / log(discount))
+    return reach if problem.batch.task.continuing else min(reach, problem.features.steps)
+
+
+def iterate_each(
+    settings: FittedQ,
+    problem: Problem,
+    backups: Sequence[Backup],
+    heads: int,
+    weight_decay: float,
+    starts: Sequence[QFunction] = (),
+) -> tuple[tuple[QFunction, ...], dict[str, Array]]:
+    """A network of `heads` heads for each backup, and all their training curves as a table."""
+    fits = {}
+    for k, backup in enumerate(backups):
+        name = settings.network_name(k, len(backups))
+        start = starts[k] if starts else None
+        fits[name] = iterate(name, settings, problem, heads, backup, weight_decay, start)
+    return tuple(fit.q for fit in fits.values()), _curve_table(fits)
+
+
+def iterate(
+    name: str,
+    settings: FittedQ,
+    problem: Problem,
+    heads: int,
+    backup: Backup,
+    weight_decay: float,
+    start: QFunction | None = None,
+) -> Iterated:
+    """Train one network, from `start` if given. It resumes from the checkpoint called `name`."""
+    steps = effective_horizon(problem)
+    # Iterations beyond `steps` let the network settle. Their number was set by hand.
+    iterations = settings.iterations or steps + 5 + min(steps // 2, 50)
+    updates = max(MIN_UPDATES_PER_ITERATION, settings.updates // iterations)
+    rates = settings.learning_rate * decay(iterations * updates).reshape(iterations, updates)
+    model = Regression(
+        problem,
+        heads,
+        settings.regression(weight_decay, problem.device),
+        stream(problem.seed, name),
+    )
+    if start:
+        model.start_from(start)
+    curves = []
+    if saved := problem.checkpoints.load(name):
+        model.restore(under("model", saved))
+        curves = saved["curves"].tolist()
+    progress = Progress(f"{name}, iteration", iterations)
+    progress.skip(len(curves))
+    usable, iteration = np.flatnonzero(problem.usable), _iteration(problem, backup)
+    for i in range(len(curves), iterations):
+        rng = stream(problem.seed, name, i)
+        rows = problem.draw(usable, updates * settings.batch_size // REUSE, heads, rng)
+        loss = iteration(model, rows, rates[i, 0] / settings.learning_rate, rates[i], rng)
+        first = start_values(problem, model.q_function(), backup)
+        curves.append([i + 1, (i + 1) * updates, loss, *first.mean(axis=0)])
+        if problem.checkpoints.due() or i == iterations - 1:
+            state = nested("model", model.state()) | {"curves": np.array(curves)}
+            problem.checkpoints.save(name, state)
+        progress.advance()
+    return Iterated(model.q_function(), np.array(curves))
+
+
+def _iteration(problem: Problem, backup: Backup) -> Callable[..., float]:
+    """One iteration on some rows, which returns its loss. On a GPU it keeps to tensors."""
+
+    def on_host(
+        model: Regression, rows: Array, share: float, rates: Array, rng: np.random.Generator
+    ) -> float:
+        sample = bellman_sample(problem, model.q_function(), backup, rows)
+        model.recentre(sample, share)
+        return model.fit(sample, rates, rng)
+
+    if problem.device == "cpu":
+        return on_host
+    from rl.learners.fitted.on_device import OnDevice
+
+    return OnDevice(problem, backup).iteration
+
+
+def bellman_sample(problem: Problem, q: QFunction, backup: Backup, rows: Array) -> Sample:
+    """The inputs and the Bellman targets of these rows."""
+    batch, features = problem.batch.take(rows), problem.features
+    following = values_at(
+        problem, q, backup, batch.next_observation, batch.next_allowed, batch.step + 1
+    )
+    reward, cost, ended = problem.outcomes(rows).T
+    targets = bellman.targets(reward, cost, ended, following, problem.gamma, problem.gamma_c)
+    inputs = features(batch.observation, batch.step)
+    return Sample(inputs, features.time(batch.step), batch.action, targets)
+
+
+def values_at(
+    problem: Problem,
+    q: QFunction,
+    backup: Backup,
+    rows: Array,
+    allowed: Array,
+    step: Array,
+) -> Array:
+    """[n, heads, 2]: the backed-up values of these states."""
+    features = problem.features
+    values = np.empty((len(rows), q.heads, 2), np.float32)
+
+    def fill(at: slice) -> None:
+        estimates = q(features(rows[at], step[at]), features.time(step[at]))
+        values[at] = backup(estimates, allowed[at], step[at])
+
+    each(fill, blocks(len(rows), 8 * max(features.width, q.network.shape.outputs)))
+    return values
+
+
+def start_values(problem: Problem, q: QFunction, backup: Backup) -> Array:
+    """Each head's (reward, cost), [heads, 2], averaged over first states."""
+    batch, first = problem.batch, problem.first_rows
+    values = values_at(
+        problem, q, backup, batch.observation[first], batch.allowed[first], batch.step[first]
+    )
+    return values.mean(axis=0, dtype=np.float64)
+
+
+def _curve_table(networks: dict[str, Iterated]) -> dict[str, Array]:
+    stacked = np.concatenate([fit.curves for fit in networks.values()])
+    names = np.repeat(list(networks), [len(fit.curves) for fit in networks.values()])
+    return {"network": names} | dict(zip(CURVES, stacked.T, strict=True))

@@ -1,0 +1,61 @@
+"""A model of each step's reward, cost and end, for tasks whose episodes end by chance.
+
+A chance end wipes out all that was still to come, which makes it the loudest noise in a Bellman
+target. Its probability is far easier to learn than a value, since it does not depend on the clock
+or the policy. So a small model predicts each step's reward, cost and end, and targets use those.
+"""
+
+import numpy as np
+
+from rl.learners.base import Problem
+from rl.nets.features import CLOCK_INPUTS, blocks
+from rl.nets.network import Architecture, Network, initial_weights
+from rl.nets.q_training import OptimizerSettings, q_trainer
+from rl.nets.schedule import decay, minibatches
+from rl.types import Array
+
+HIDDEN, BATCH_SIZE, LEARNING_RATE = (32, 32), 256, 5e-3  # set by hand on slot filling
+
+
+def before_horizon(problem: Problem) -> Array:
+    """The rows before the last time step, where an end is never due to the horizon."""
+    return (problem.batch.step < problem.features.steps - 1) | problem.batch.task.continuing
+
+
+def expected_outcomes(
+    problem: Problem, rows: Array, weight_decay: float, updates: int, rng: np.random.Generator
+) -> Array:
+    """Every transition's expected (reward, cost, end), [n, 3], as learned from `rows`."""
+    batch, features, actions = problem.batch, problem.features, len(problem.batch.task.actions)
+
+    def inputs(at: Array | slice) -> Array:
+        return features(batch.observation[at], batch.step[at])[:, :-CLOCK_INPUTS].copy()
+
+    early = before_horizon(problem)
+    rows = problem.draw(rows[early[rows]], updates * BATCH_SIZE, 0, rng)
+    seen = np.column_stack([batch.reward[rows], batch.cost[rows], batch.ended[rows]])
+    centre, spread = seen.mean(axis=0), seen.std(axis=0)
+    shape = Architecture(
+        features.width - CLOCK_INPUTS, HIDDEN, 3 * (actions + 1), "silu", features.images
+    )
+    descent = OptimizerSettings("adamw", weight_decay, "mse", problem.device)
+    trainer = q_trainer(shape, actions, initial_weights(shape, rng, last_gain=0.0), descent)
+    targets = ((seen - centre) / np.where(spread > 0, spread, 1)).astype(np.float32)
+    batches = minibatches(len(rows), updates, BATCH_SIZE, rng)
+    trainer.fit(
+        (inputs(rows), batch.action[rows], targets), batches, LEARNING_RATE * decay(updates)
+    )
+
+    network, expected = Network(shape, trainer.arrays()), np.empty((len(batch), 3), np.float32)
+    for at in blocks(len(batch), max(features.width, shape.outputs, *HIDDEN)):
+        heads = network(inputs(at)).reshape(-1, actions + 1, 3)
+        own = heads[np.arange(len(heads)), batch.action[at]]
+        expected[at] = (own + heads[:, -1]) * spread + centre
+    for action in range(actions):
+        # An action that never had a cost must not get a small one, which a large λ would chase.
+        tried = batch.action[rows] == action
+        known, own_rows = seen[tried] if tried.any() else seen, batch.action == action
+        offset = (known - expected[rows[tried]]).mean(axis=0) if tried.any() else 0
+        expected[own_rows] = (expected[own_rows] + offset).clip(known.min(0), known.max(0))
+    expected[~early, 2] = batch.ended[~early]
+    return expected

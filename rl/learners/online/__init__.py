@@ -1,0 +1,1 @@
+"""Learners that interact with a simulator while they train."""

@@ -1,0 +1,123 @@
+"""Which known task a new one resembles, judged from its transitions.
+
+Every source is scored on the same transitions and in the target's own units, so their errors
+can be compared, whatever scale each source learned in.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rl.data.transitions import Transitions
+from rl.nets.autoencoder import Autoencoder, raw_outcomes
+from rl.nets.features import blocks
+from rl.ops import bellman
+from rl.ops.seeds import stream
+from rl.policy.families.base import Family
+from rl.policy.families.q_values import ValueFamily, with_q_values
+from rl.types import Array, Count
+
+Method = Literal["autoencoder", "bellman", "random", "none"]
+
+FIRST_CHOICE, LAST_CHOICE = 200, 12_800  # transitions, set by hand; it chooses at each doubling
+LEAST_ERROR = 0.01  # of a column's variance; below it, sources differ only by luck in training
+MAX_FLOATS = 2**24
+
+
+@dataclass(frozen=True)
+class SourceLibrary:
+    """What was learned on each variant of the task that a target may start from."""
+
+    method: Method
+    families: tuple[ValueFamily, ...]
+    autoencoders: tuple[Autoencoder, ...]  # only for that method
+    drawn: int  # the source that method=random takes
+    labels: tuple[str, ...] = ()
+    episodes: int = 0  # that each source learned from
+
+    def errors(self, batch: Transitions, gamma: float) -> Array:
+        """Each source's error on the first transitions, as a share of their variance."""
+        batch = batch.take(np.s_[: min(LAST_CHOICE, MAX_FLOATS // batch.task.layout.inputs)])
+        if self.method == "autoencoder":
+            return np.array([autoencoder_error(model, batch) for model in self.autoencoders])
+        if self.method == "bellman":
+            errors = np.array([bellman_error(family, batch, gamma) for family in self.families])
+            return errors / (batch.totals(batch.reward, gamma).var() or 1)
+        return np.full(len(self.families), np.nan)
+
+    def choice(self, errors: Array) -> int:
+        return self.drawn if self.method == "random" else int(errors.argmin())
+
+    def table(self, selections: Sequence[tuple[int, Array]]) -> dict[str, Array]:
+        """From each choice's (steps so far, errors) to a row for each choice and source."""
+        steps, errors = zip(*selections, strict=True)
+        sources = np.arange(len(self.labels))
+        return {
+            "steps": np.repeat(steps, len(sources)),
+            "source": np.tile(self.labels, len(steps)),
+            "error": np.concatenate(errors),
+            "chosen": np.concatenate([sources == self.choice(each) for each in errors]),
+        }
+
+
+@dataclass(frozen=True)
+class Transfer:
+    method: Method = "autoencoder"
+    source_episodes: Count = 5000  # collected in each source, for the fitted learners
+    source_steps: Count | None = None  # in each source, for online ones; by default, learner.steps
+
+    def library(
+        self,
+        families: Mapping[str, Family],
+        autoencoders: Sequence[Autoencoder],
+        seed: int,
+        target: str,
+    ) -> SourceLibrary:
+        """From each source's family, by its label. The learners that transfer all have Q-values."""
+        with_values = tuple(filter(None, map(with_q_values, families.values())))
+        drawn = int(stream(seed, "source", target).integers(len(families)))
+        return SourceLibrary(
+            self.method,
+            with_values,
+            tuple(autoencoders),
+            drawn,
+            tuple(families),
+            self.source_episodes,
+        )
+
+
+def choice_points(transitions: int) -> list[int]:
+    doublings = FIRST_CHOICE * 2 ** np.arange(int(np.log2(LAST_CHOICE / FIRST_CHOICE)) + 1)
+    return np.unique(np.minimum(doublings, transitions)).tolist()
+
+
+def autoencoder_error(model: Autoencoder, batch: Transitions) -> float:
+    """The geometric mean over the state's change, the reward and the cost.
+
+    So a noisy part drowns no other, and the state's many columns cannot outvote the cost.
+    """
+    variance = raw_outcomes(batch).var(axis=0, dtype=np.float64)
+    misses = model.outcome_errors(batch).mean(axis=0, dtype=np.float64)
+    varies = variance > 0
+    if not varies.any():
+        return float(misses.mean())
+    states = len(variance) - 2
+    weights = np.append(np.full(states, 1 / max(1, varies[:states].sum())), [1, 1])
+    logs = np.log(misses[varies] / variance[varies] + LEAST_ERROR)
+    return float(np.exp(np.average(logs, weights=weights[varies])))
+
+
+def bellman_error(family: ValueFamily, batch: Transitions, gamma: float) -> float:
+    """The mean squared error of the reward's Bellman equation, over the heads."""
+    total = 0.0
+    for at in blocks(len(batch), 8 * len(batch.task.actions) * family.heads):
+        own = batch.take(at)
+        q = family.values(own.observation, own.step)[np.arange(len(own)), own.action]
+        following = family.values(own.next_observation, own.step + 1)
+        knobs = (family.next_knob(np.full(len(own), k), own.step) for k in range(family.heads))
+        values = [family.choice(following, own.next_allowed, k).expected(following) for k in knobs]
+        targets = bellman.targets(own.reward, own.cost, own.ended, np.stack(values, 1), gamma, 1)
+        total += ((targets - q)[..., bellman.REWARD] ** 2).mean(axis=1).sum()
+    return total / len(batch)

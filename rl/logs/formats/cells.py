@@ -1,0 +1,191 @@
+"""Columns of cells as numbers, flags and labels. A cell that is none of these is named."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rl.data.words import FLAGS, folded, from_text, natural
+from rl.errors import InputError
+from rl.logs.formats.sheets import Sheet, blank
+from rl.types import Array
+
+MAX_LABELS = 1_000
+MISSING = {"na", "n/a", "nan", "null", "none", "-", "?", "#n/a"}
+MARKS = {"point": ".", "comma": ","}
+
+# What a spreadsheet makes of a number or a moment: 5%, $3, 12 kg, 2024-01-31, 10:30.
+_FORMATTED = re.compile(
+    r"[-+(]?[$€£¥]\s?[-+]?[\d.,\s]+\)?|[-+]?[\d.,\s]*\d(\s?[%$€£¥°]|\s\S{1,4})"
+    r"|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b.*|\d\d?:\d\d.*"
+)
+
+
+def _number_pattern(mark: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}([{_group_marks(mark)}]\d{{3}})+"
+    return rf"^[-+−]?(({grouped}|\d+)([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
+
+
+def _group_marks(mark: str) -> str:
+    return ",."[mark == ","] + " '\u00a0\u202f\u2019"
+
+
+def _matches(cells: Any, pattern: str) -> Array:
+    return np.asarray(pc.fill_null(pc.match_substring_regex(cells, pattern), False))
+
+
+class Cells:
+    """Each method takes a column's folded name."""
+
+    def __init__(self, sheet: Sheet, decimal: str | None) -> None:
+        self.sheet, self.decimal = sheet, decimal
+
+    def numbers(self, key: str) -> Array:
+        values = self._parsed(key)
+        self.require(np.isfinite(values), key, "a finite number")
+        return values
+
+    def flags(self, key: str) -> Array:
+        values = self._parsed(key)
+        if not np.isin(values, (0, 1)).all():
+            codes, words = self._encoded(key)
+            known = [FLAGS.get(folded(word), np.nan) for word in words.to_pylist()]
+            values = np.where(np.isnan(values), np.array(known)[codes], values)
+        self.require(np.isin(values, (0, 1)), key, "true or false")
+        return values == 1
+
+    def numbers_or_none(self, key: str, fix: str, flags: bool = True) -> Array | None:
+        """None for a column of words. One that is mostly numbers must be all numbers."""
+        values = self._parsed(key, flags)
+        finite = np.isfinite(values)
+        if finite.all():
+            return values
+        counted = self._text(key).filter(~finite).value_counts().flatten()
+        others = dict(zip(*(column.to_pylist() for column in counted), strict=True))
+        words = {word: n for word, n in others.items() if word and folded(word) not in MISSING}
+        plain = sum(n for word, n in words.items() if not _FORMATTED.fullmatch(word))
+        if plain <= (len(values) if plain < sum(words.values()) else plain + finite.sum()) / 2:
+            self.require(finite, key, "a plain number", fix)
+        return None
+
+    def labels(self, key: str, fix: str) -> tuple[Array, tuple[str, ...]]:
+        """Each cell's position among the labels. Spellings that fold alike are one label."""
+        codes, words = self._encoded(key)
+        if len(words) > MAX_LABELS or len(words) > max(50, len(codes) / 2):
+            raise InputError(
+                f"Column '{self.sheet.names[key]}' holds {len(words):,} different names in "
+                f"{len(codes):,} rows, such as {words[0].as_py()!r}: too many to learn from. {fix}"
+            )
+        written = [from_text(word) for word in words.to_pylist()]
+        usual: dict[str, str] = {}
+        for _, word in sorted(zip(-np.bincount(codes), written, strict=True)):
+            usual.setdefault(folded(word), word)
+        order = {label: i for i, label in enumerate(sorted(usual, key=lambda w: (natural(w), w)))}
+        positions = np.array([order[folded(word)] for word in written])
+        return positions[codes], tuple(usual[label] for label in order)
+
+    def identities(self, key: str) -> Array:
+        """Numbers that tell the cells apart, and sort them alike whatever the order of rows."""
+        cells = self.sheet.columns[key]
+        with suppress(pa.ArrowException):
+            if not cells.null_count:
+                return np.asarray(cells.cast(pa.int64()))
+        codes, words = self._encoded(key)
+        with suppress(InputError):
+            values = self._parsed(key)
+            if np.isfinite(values).all() and len(np.unique(values)) == len(words):
+                return values
+        return np.asarray(pc.rank(words))[codes]
+
+    def shown(self, key: str, index: int) -> str:
+        return str(self.sheet.columns[key][int(index)].as_py()).strip()[:60]
+
+    def require(self, good: Array, key: str, wanted: str, fix: str = "") -> None:
+        if good.all():
+            return
+        first, count = int(good.argmin()), np.count_nonzero(~good)
+        empty = blank(self.sheet.columns[key].slice(first, 1))[0]
+        found = "the cell is empty" if empty else f"'{self.shown(key, first)}' is not {wanted}"
+        more = f" ({count - 1:,} more like it)" if count > 1 else ""
+        raise InputError(
+            f"{self.sheet.place(first, key)}: {found}{more}. "
+            f"Correct it, or remove its episode. {'' if empty else fix}".strip()
+        )
+
+    def _text(self, key: str) -> Any:
+        try:
+            return pc.utf8_trim_whitespace(self.sheet.columns[key].cast(pa.string()))
+        except pa.ArrowException:
+            raise InputError(
+                f"Column '{self.sheet.names[key]}' holds {self.sheet.columns[key].type}, not "
+                "numbers or names. Leave it out with env.observations=[...]."
+            ) from None
+
+    def _encoded(self, key: str) -> tuple[Array, Any]:
+        self.require(~blank(self.sheet.columns[key]), key, "filled")
+        encoded = self._text(key).dictionary_encode().combine_chunks()
+        return np.asarray(encoded.indices), encoded.dictionary
+
+    def _parsed(self, key: str, flags: bool = True) -> Array:
+        """NaN where a cell is not a number. With `flags`, a column of yes and no is 1 and 0."""
+        cells = self.sheet.columns[key]
+        is_text = pa.types.is_string(cells.type)
+        dotted = not is_text or self.decimal == "point"
+        if dotted or (self.sheet.delimiter == "," and not self.decimal) or self._mark == ".":
+            with suppress(pa.ArrowException):
+                return np.asarray(cells.cast(pa.float64(), safe=False))
+        text = self._text(key)
+        if pc.count_distinct(text.slice(0, 10_000)).as_py() > MAX_LABELS:
+            return self._from_words(text, key, None)
+        encoded = pc.fill_null(text, "").dictionary_encode().combine_chunks()
+        codes = np.asarray(encoded.indices)
+        values = self._from_words(encoded.dictionary, key, codes)
+        return (_with_flags(values, encoded.dictionary) if flags else values)[codes]
+
+    def _from_words(self, words: Any, key: str, codes: Array | None) -> Array:
+        mark = self._mark or "."
+        valid = _matches(words, _number_pattern(mark))
+        unclear = ",." if self.sheet.delimiter == ";" else ","
+        if not self._mark and (either := valid & _matches(words, f"[{unclear}]")).any():
+            first = int((either if codes is None else either[codes]).argmax())
+            raise InputError(
+                f"{self.sheet.place(first, key)}: '{self.shown(key, first)}' may be a decimal or "
+                "thousands, and no other cell tells. Set env.decimal=comma or env.decimal=point."
+            )
+        digits = words.filter(valid)
+        if _matches(digits, f"[{_group_marks(mark)}+−]").any():
+            digits = pc.replace_substring_regex(digits, f"[{_group_marks(mark)}+]", "")
+            digits = pc.replace_substring(digits, "−", "-")
+        values = np.full(len(words), np.nan)
+        values[valid] = np.asarray(pc.replace_substring(digits, ",", ".").cast(pa.float64()))
+        return values
+
+    @cached_property
+    def _mark(self) -> str | None:
+        """The decimal mark of most cells that can be read in only one way, if there are any."""
+        if self.decimal:
+            return MARKS[self.decimal]
+        texts = [cells for cells in self.sheet.columns.values() if pa.types.is_string(cells.type)]
+        for rows in 1000, None:
+            votes: Counter[str] = Counter()
+            for cells in texts:
+                some = pc.utf8_trim_whitespace(cells.slice(0, rows))
+                point, comma = (_matches(some, _number_pattern(mark)) for mark in ".,")
+                votes += Counter({".": (point & ~comma).sum(), ",": (comma & ~point).sum()})
+            if votes:
+                return votes.most_common(1)[0][0]
+        return None
+
+
+def _with_flags(values: Array, words: Any) -> Array:
+    """A lone "f" or "n" among other words is a name, and among measurements a slip."""
+    unread = np.isnan(values)
+    spelt = [folded(word) for word in words.filter(unread).to_pylist()]
+    if np.isin(values[~unread], (0, 1)).all() and set(spelt) <= {*FLAGS, *MISSING, ""}:
+        values[unread] = [FLAGS.get(word, np.nan) for word in spelt]
+    return values

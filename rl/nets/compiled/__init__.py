@@ -1,0 +1,1 @@
+"""Running and training small dense networks in loops that numba compiles."""

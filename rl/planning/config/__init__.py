@@ -1,0 +1,1 @@
+"""From typed overrides and config files to checked settings."""

@@ -1,0 +1,252 @@
+"""From overrides to checked runs. A run is one trial at one seed."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cache, cached_property
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from rl.data.words import show
+from rl.envs.base import LogSource, Source
+from rl.errors import InputError
+from rl.learners.online.base import OnlineLearner
+from rl.planning.config.composing import GROUPS, Composer, apply
+from rl.planning.config.overrides import MAX_RUNS, Axes, parse, values_of
+from rl.planning.config.settings import CHOICES, Settings
+from rl.planning.config.validation import TARGET, build, class_of, keys_of, unknown_key
+from rl.planning.locations import BUILT_IN_CONF
+from rl.renamed import current_name, current_target
+from rl.types import TASK_KEYS
+
+
+@dataclass(frozen=True)
+class Run:
+    settings: Settings
+    choices: dict[str, Any]  # the built section for each key in CHOICES
+    targets: dict[str, str]  # and the class that it named
+    files: dict[str, str]  # the file chosen in each config group
+    swept: dict[str, str]  # the swept keys that apply to this run, as typed
+    given: dict[str, Any]  # the config that it was built from: only what differs from defaults
+    searched: bool = False  # its swept keys then name neither its trial nor its task
+    target: str | None = None  # which variant of the task it learns
+    sources: dict[str, "Run"] = field(default_factory=dict)  # those it may transfer from
+
+    @property
+    def env(self) -> Source:
+        return self.choices["env"]
+
+    @property
+    def logged(self) -> bool:
+        return isinstance(self.env, LogSource)
+
+    @property
+    def online(self) -> bool:
+        return isinstance(self.choices["learner"], OnlineLearner)
+
+    def by_multiplier(self) -> list["Run"]:
+        """An online learner trains apart for each of its multipliers, and so do its sources."""
+        if not self.online:
+            return [self]
+        return [
+            self._at_multiplier(each) for each in sorted(set(self.choices["learner"].multipliers))
+        ]
+
+    def _at_multiplier(self, multiplier: float) -> "Run":
+        learner = replace(self.choices["learner"], multipliers=(multiplier,))
+        sources = {name: source._at_multiplier(multiplier) for name, source in self.sources.items()}
+        return replace(self, choices=self.choices | {"learner": learner}, sources=sources)
+
+    @cached_property
+    def plain(self) -> dict[str, Any]:
+        """Every setting, defaults included, in one spelling."""
+        plain = asdict(self.settings)
+        plain["budgets"] = self.settings.budgets and sorted(
+            {b + 0.0 for b in self.settings.budgets}
+        )
+        for key, section in self.choices.items():
+            parent, name = _parent(plain, key)
+            parent[name] = {TARGET: self.targets[key], **asdict(section)}
+        return plain
+
+    @property
+    def trial(self) -> str:
+        varying = [f"{k}={v}" for k, v in self._naming.items() if k not in ("seed", "trial")]
+        words = [self.settings.trial, *varying] if self.settings.trial else varying
+        return " ".join(words) or f"learner={self.files['learner']}"
+
+    @property
+    def _naming(self) -> dict[str, str]:
+        return {} if self.searched else self.swept
+
+    @property
+    def task(self) -> str:
+        """Runs with the same task can share a figure."""
+        keys = [key for key in self._naming if key.startswith(TASK_KEYS) and key != "env"]
+        name = self.files["env"]
+        for key in "id", "path":
+            if key in self.plain["env"] and f"env.{key}" not in keys:
+                name = Path(self.plain["env"][key]).name or name
+        return " ".join([name, *(f"{key}={self.swept[key]}" for key in keys)])
+
+
+class _Draft(NamedTuple):
+    rest: dict[str, Any]
+    sections: dict[str, dict[str, Any]]
+    classes: dict[str, type[Any]]
+    files: dict[str, str]
+    swept: dict[str, str]
+    given: dict[str, Any]
+
+
+def expand(overrides: Sequence[str], conf: Path, given: Mapping[str, Any] = {}) -> list[Run]:
+    """`given` holds single values, which the overrides may replace."""
+    typed, composer = (
+        {key: [value] for key, value in given.items()} | parse(overrides),
+        Composer(conf),
+    )
+    if "search" in {key.partition(".")[0] for key in typed}:
+        raise InputError("The search settings belong to brl search.")
+    return _runs(list(_drafts(typed, composer)), typed)
+
+
+def single_run(values: dict[str, Any], composer: Composer) -> Run:
+    """The run with these values, whatever its experiment would sweep."""
+    (run,) = _runs([_draft(composer, values, {})], values)
+    return run
+
+
+def runs_at(
+    point: dict[str, Any], seeds: Sequence[int], composer: Composer, searched: Collection[str] = ()
+) -> list[Run]:
+    """One trial of a search. A key that only other learners take is left out."""
+    shown = {key: show(point[key]) for key in searched}
+    drafts = [_draft(composer, point | {"seed": seed}, shown) for seed in seeds]
+    return [replace(run, searched=True) for run in _runs(drafts, ())]
+
+
+def check_keys(axes: Axes, composer: Composer) -> None:
+    """Raise for a key that none of these runs takes, whatever is wrong with their values."""
+    drafts = [
+        _draft(composer, dict(zip(axes, each, strict=True)), {}) for each in product(*axes.values())
+    ]
+    known = _known(drafts)
+    for key in map(current_name, axes):
+        inside = any(key.startswith(f"{other}.") for other in known if "." in other)
+        if key not in known and not inside:
+            raise unknown_key(key, known)
+
+
+def _known(drafts: list[_Draft]) -> list[str]:
+    known = list(keys_of(Settings))
+    for key in CHOICES:
+        for kind in dict.fromkeys(draft.classes[key] for draft in drafts):
+            known += [f"{key}.{name}" for name in (TARGET, *keys_of(kind))]
+    return list(dict.fromkeys([*known, *GROUPS]))
+
+
+def _runs(drafts: list[_Draft], typed: Collection[str]) -> list[Run]:
+    known = _known(drafts)
+    # An experiment may hold keys for learners other than the one that is run.
+    spare = {key for key in _learner_keys() if key not in typed}
+    runs: dict[str, Run] = {}
+    for draft in drafts:
+        run = _checked(draft, known, spare)
+        runs.setdefault(json.dumps(run.plain, sort_keys=True), run)
+    if len({run.settings.name for run in runs.values()}) > 1:
+        raise InputError("The runs of one command share a folder, so give them one name=.")
+    if len({run.settings.objective for run in runs.values()}) > 1:
+        raise InputError("The trials of one command are ranked together, so give one objective=.")
+    return list(runs.values())
+
+
+@cache
+def _learner_keys() -> list[str]:
+    keys: list[str] = []
+    for file in (BUILT_IN_CONF / "learner").glob("*.yaml"):
+        kind = class_of(yaml.safe_load(file.read_bytes()), "learner")
+        keys += *keys_of(kind, "learner."), *keys_of(kind, "collect.learner.")
+    return keys
+
+
+def sweep_of(experiment: Any, composer: Composer) -> dict[str, Any]:
+    """An experiment's own sweep: for each key, a text in Hydra's grammar, a list or one value."""
+    config, _ = composer.compose({"experiment": experiment} if experiment else {})
+    sweep = config.get("sweep") or {}
+    if not isinstance(sweep, dict):
+        raise InputError("An experiment's sweep must map keys to values, such as seed: 0,1,2.")
+    return sweep
+
+
+def listed_values(key: str, written: Any) -> list[Any]:
+    if isinstance(written, str):
+        return values_of(key, written)
+    return written if isinstance(written, list) else [written]
+
+
+def _drafts(typed: Axes, composer: Composer) -> Iterator[_Draft]:
+    for experiment in typed.get("experiment", [None]):
+        own = sweep_of(experiment, composer).items()
+        axes = {key: listed_values(key, each) for key, each in own if key not in typed} | typed
+        swept = [key for key, values in axes.items() if len(values) > 1]
+        if experiment:
+            axes["experiment"] = [experiment]
+        if not 0 < (count := prod(map(len, axes.values()))) <= MAX_RUNS:
+            raise InputError(f"This sweep has {count:,} runs; it must have from 1 to {MAX_RUNS:,}.")
+        for combination in product(*axes.values()):
+            point = dict(zip(axes, combination, strict=True))
+            yield _draft(composer, point, {key: show(point[key]) for key in swept})
+
+
+def _draft(composer: Composer, point: dict[str, Any], swept: dict[str, str]) -> _Draft:
+    config, files = composer.compose({key: v for key, v in point.items() if key in GROUPS})
+    values = {current_name(key): value for key, value in point.items() if key not in GROUPS}
+    rest = apply({key: value for key, value in config.items() if key != "sweep"}, values)
+    name = rest.get("name")
+    rest["name"] = (files["experiment"] or "default") if name is None else show(name)
+    if rest.get("trial") is not None:
+        rest["trial"] = show(rest["trial"])
+    sections, given = {}, deepcopy(rest)
+    for key in CHOICES:
+        parent, leaf = _parent(rest, key)
+        sections[key] = parent.pop(leaf, None)
+    classes = {key: class_of(section, key) for key, section in sections.items()}
+    return _Draft(rest, sections, classes, files, swept, given)
+
+
+def _checked(draft: _Draft, known: list[str], spare: set[str]) -> Run:
+    """Build a run's settings. In a sweep, a key that only some learners take applies to those."""
+    for key in draft.rest:
+        if key not in known:
+            raise unknown_key(_first_leaf(key, draft.rest[key]), known)
+    choices, swept = {}, dict(draft.swept)
+    for key, section in draft.sections.items():
+        takes = {each.name for each in fields(draft.classes[key])}
+        for name in sorted(section.keys() - takes):
+            if f"{key}.{name}" not in (*known, *spare):
+                raise unknown_key(f"{key}.{name}", known)
+            swept = {k: v for k, v in swept.items() if not f"{k}.".startswith(f"{key}.{name}.")}
+        given = {name: value for name, value in section.items() if name in takes}
+        choices[key] = build(draft.classes[key], given, key)
+    targets = {key: current_target(str(section[TARGET])) for key, section in draft.sections.items()}
+    return Run(build(Settings, draft.rest), choices, targets, draft.files, swept, draft.given)
+
+
+def _first_leaf(key: str, value: Any) -> str:
+    if isinstance(value, dict) and value:
+        name, inner = next(iter(value.items()))
+        return _first_leaf(f"{key}.{name}", inner)
+    return key
+
+
+def _parent(config: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:
+    section, _, leaf = key.rpartition(".")
+    parent = config.get(section, {}) if section else config
+    if not isinstance(parent, dict):
+        raise InputError(f"{section} is a section. Set one of its keys: {section}.KEY=VALUE.")
+    return parent, leaf

@@ -1,0 +1,64 @@
+"""The typed settings of one run. Each section's dataclass lives beside the code it configures."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Le, Len
+
+from rl.evaluation.certificate.calibration import Calibrate
+from rl.evaluation.episodes import Evaluate
+from rl.learners.autoencoder import FitAutoencoder
+from rl.learners.base import Device
+from rl.learners.exploration.rounds import Collect
+from rl.learners.transfer.selection import Transfer
+from rl.logs.settings import Offline
+from rl.planning.config.variants import Variants
+from rl.planning.locations import CACHE
+from rl.types import USUAL_OBJECTIVE, Discount, Objective, Positive, Seed
+
+# Sections whose `_target_` names their dataclass, so that a new one needs no change here.
+CHOICES = ("env", "learner", "collect.learner")
+
+
+@dataclass(frozen=True)
+class Probe:
+    points: Annotated[int, Ge(0), Le(5000)] = 1000  # in each projection
+
+
+@dataclass(frozen=True)
+class Render:
+    episodes: Annotated[int, Ge(0), Le(100)] = 2  # videos or dialogues per budget shown
+
+
+@dataclass(frozen=True)
+class Settings:
+    name: str
+    trial: Annotated[str, Len(1, 200)] | None = None  # a name for it in tables and figures
+    objective: Objective = USUAL_OBJECTIVE
+    solved: float | None = None  # the return of a known solution, which scales `fitness`
+    seed: Seed = 0
+    budgets: Annotated[tuple[float, ...], Len(1, 1001)] | None = None
+    gamma: Discount = 1.0
+    gamma_c: Discount = 1.0
+    features: Literal["raw", "latent"] = "raw"
+    device: Device = "cpu"
+    workers: Annotated[int, Ge(1), Le(1024)] | None = None  # by default, one per core
+    max_memory_gb: Positive | None = None  # for one job; by default, this machine's
+    tensorboard: bool = False
+    collect: Collect = field(default_factory=Collect)
+    autoencoder: FitAutoencoder = field(default_factory=FitAutoencoder)
+    calibrate: Calibrate = field(default_factory=Calibrate)
+    evaluate: Evaluate = field(default_factory=Evaluate)
+    probe: Probe = field(default_factory=Probe)
+    render: Render = field(default_factory=Render)
+    offline: Offline = field(default_factory=Offline)
+    variants: Variants = field(default_factory=Variants)
+    transfer: Transfer = field(default_factory=Transfer)
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w .,+=-]{0,99}", self.name) or self.name.lower() == CACHE.name:
+            raise ValueError(
+                f"name={self.name} cannot be a folder under results/. Use up to 100 letters, "
+                f"digits, spaces and . , + = - _, and not '{CACHE.name}'"
+            )

@@ -1,0 +1,1 @@
+"""The `Family` interface, and the kinds that the built-in learners return."""

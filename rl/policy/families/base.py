@@ -1,0 +1,93 @@
+"""What every learner returns: a family of policies, in which a knob selects one.
+
+Calibration measures each of a family's `knobs`, and maps budgets to mixtures of them. A family
+needs only `kind`, `knobs`, `act`, `arrays` and `load`. The other methods have defaults.
+
+Arrays have a row for each episode: `rows` are flattened observations, `allowed` is
+[episodes, actions], and `knob` is [episodes]. All the episodes are at the same `step`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from rl.data.task import Task
+from rl.nets.network import Network
+from rl.types import Array
+
+# Every class that names a `kind` is entered here, which is how a stored family finds its class.
+KINDS: dict[str, type["Family"]] = {}
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    kind: ClassVar[str]  # its name in family.json
+
+    task: Task
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            owner = KINDS.get(cls.kind)
+            if owner and owner.__module__.startswith("rl."):
+                raise TypeError(f"the kind '{cls.kind}' belongs to {owner.__name__}")
+            KINDS[cls.kind] = cls
+
+    @property
+    @abstractmethod
+    def knobs(self) -> Array:
+        """The knob values that calibration measures. A `setting` is an index into them."""
+
+    @abstractmethod
+    def act(
+        self,
+        rows: Array,
+        step: int,
+        allowed: Array,
+        knob: Array,
+        memory: Array,
+        rng: np.random.Generator,
+    ) -> tuple[Array, Array]:
+        """Each episode's action, and its knob for the next step. It may update `memory`."""
+
+    @abstractmethod
+    def arrays(self) -> dict[str, Array]:
+        """What is stored in weights.safetensors."""
+
+    @classmethod
+    @abstractmethod
+    def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        """The family whose `description` and `arrays` were stored."""
+
+    def description(self) -> dict[str, Any]:
+        """What is stored in family.json, beside the kind and the task."""
+        return {}
+
+    def label(self, setting: int) -> str:
+        return f"knob = {self.knobs[setting]:.3g}"
+
+    def accepts(self, knob: Array) -> bool:
+        """Whether `act` can be given these knobs."""
+        return bool(np.isin(knob, self.knobs).all())
+
+    def blank_memory(self, episodes: int) -> Array:
+        """A recurrent policy's state before the first step."""
+        return np.zeros((episodes, 0), np.float32)
+
+    def expected(self, rows: Array, step: int, allowed: Array, knob: Array) -> Array:
+        """[episodes, 2]: the (reward, cost) that it predicts from here on, or NaN for either."""
+        return np.full((len(rows), 2), np.nan)
+
+    def network(self, setting: int) -> tuple[Network, Callable[[Array, Array], Array]] | None:
+        """A setting's network if it has one, and the function from (rows, steps) to its inputs."""
+        return None
+
+    def narrowed(self, knob: Array) -> tuple["Family", Array]:
+        """A family that plays only these knobs and so computes less, with the knobs renumbered."""
+        return self, knob
+
+    def signature(self) -> list[Array]:
+        """Arrays that tell it from other families, so that a saved actor finds its own policy."""
+        return [array for _, array in sorted(self.arrays().items())]

@@ -1,0 +1,60 @@
+"""The policies that `mftq`, `ftq` and `dqn` learn."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rl.nets.network import kernels
+from rl.ops import bellman
+from rl.ops.bellman import COST, REWARD
+from rl.ops.mixture import best_mixture
+from rl.policy.families.q_values import Choice, ValueFamily
+from rl.types import Array
+
+
+@dataclass(frozen=True)
+class MultiplierFamily(ValueFamily):
+    """Head k is greedy for reward - multipliers[k] * cost. The knob is the head's number."""
+
+    kind = "multiplier"
+
+    multipliers: Array
+
+    @property
+    def knobs(self) -> Array:
+        return np.arange(len(self.multipliers))
+
+    def label(self, setting: int) -> str:
+        return f"λ = {self.multipliers[setting]:.3g}"
+
+    def choice(self, q: Array, allowed: Array, knob: Array) -> Choice:
+        own = q[np.arange(len(q)), :, knob]
+        penalised = own[..., REWARD] - self.multipliers[knob, None] * own[..., COST]
+        point = np.where(allowed, penalised, -np.inf).argmax(axis=1) * q.shape[2] + knob
+        return Choice(point, point, np.zeros(len(q)))
+
+    def next_knob(self, head: Array, step: Array | int) -> Array:
+        return head
+
+    def options(self, q: Array, allowed: Array) -> tuple[Array, Array]:
+        values = bellman.penalised_values(q, allowed, self.multipliers)
+        return np.ascontiguousarray(values[..., COST]), np.ascontiguousarray(values[..., REWARD])
+
+    def knobs_within(self, q: Array, allowed: Array, budget: Array) -> tuple[Array, Array, Array]:
+        return best_mixture(*self.options(q, allowed), budget)
+
+    def narrowed(self, knob: Array) -> tuple[ValueFamily, Array]:
+        heads, knob = np.unique(knob, return_inverse=True)
+        kept, first = [], 0
+        for q in self.q_functions:
+            if len(own := heads[(first <= heads) & (heads < first + q.heads)]):
+                kept.append(q.only(own - first))
+            first += q.heads
+        return replace(self, q_functions=tuple(kept), multipliers=self.multipliers[heads]), knob
+
+    def _act_alone(
+        self, inputs: Array, time: int, allowed: Array, knob: Array, uniform: float
+    ) -> tuple[int, Array]:
+        network, head = divmod(setting := knob.item(), self.q_functions[0].heads)
+        q = kernels().values_of_one(inputs, time, *self.q_functions[network].packed)
+        return bellman.compiled().greedy_action(q, allowed, head, self.multipliers[setting]), knob

@@ -1,0 +1,1 @@
+"""Exporting a policy as an ONNX graph."""

@@ -1,0 +1,128 @@
+"""Each kind of family's `act`, as part of an ONNX graph."""
+
+from functools import singledispatch
+from math import inf
+from typing import Any, NamedTuple
+
+import ndonnx as ndx
+import numpy as np
+
+from rl.errors import InputError
+from rl.nets.controllers import INPUT_CLIP, NetworkController
+from rl.nets.network import lstm_step
+from rl.ops import portable
+from rl.ops.bellman import COST, REWARD
+from rl.policy.families.base import Family
+from rl.policy.families.budget import BudgetFamily
+from rl.policy.families.controllers import ControllerFamily
+from rl.policy.families.multiplier import MultiplierFamily
+from rl.policy.families.q_values import ValueFamily
+from rl.policy.onnx.inputs import ONNX, lookup, network_inputs, run
+
+HULL_ROUNDS = 16  # a round about halves the corners left, so this is several times enough
+NO_ONNX_FORM = "This kind of policy has no ONNX form. Run it with rl.load_policy."
+
+
+class State(NamedTuple):
+    """The graph's values before the action, with a row for each episode."""
+
+    columns: Any  # the observation, with its categories one-hot
+    step: Any
+    allowed: Any
+    knob: Any
+    draw: Any  # [n, 1], uniform
+    memory: Any  # None for a policy without one
+
+
+@singledispatch
+def outputs_of(family: Family, state: State) -> dict[str, Any]:
+    """The graph's `action`, `next_knob` and any `next_memory`."""
+    raise InputError(NO_ONNX_FORM)
+
+
+@outputs_of.register
+def _of_controllers(family: ControllerFamily, state: State) -> dict[str, Any]:
+    actions, outputs, memory = family.task.actions, None, state.memory
+    for k, controller in enumerate(family.controllers):
+        if not isinstance(controller, NetworkController):
+            raise InputError(NO_ONNX_FORM)
+        x, own = (
+            network_inputs(controller.features, state.columns, state.step),
+            state.knob[:, None] == k,
+        )
+        if controller.normalisation is not None:
+            mean, deviation = (ndx.asarray(row) for row in controller.normalisation)
+            x = ndx.clip((x - mean) / deviation, -INPUT_CLIP, INPUT_CLIP).astype(ndx.float32)
+        if memory is None:
+            y = run(controller.actor, x)
+        else:
+            y, after = lstm_step(
+                controller.actor.shape, controller.actor.weights, x, state.memory, ONNX
+            )
+            memory = ndx.where(own, after, memory)
+        y = ndx.clip(y, -controller.limit, controller.limit) if controller.limit else y
+        y = ndx.tanh(y) if controller.output == "squashed" else y
+        outputs = y if outputs is None else ndx.where(own, y, outputs)
+    if actions.continuous:
+        low, high = (ndx.asarray(np.array(bound)) for bound in (actions.low, actions.high))
+        values = ndx.minimum(low + (ndx.clip(outputs, -1, 1) + 1) * ((high - low) / 2), high)  # type: ignore[arg-type]
+        action = ndx.reshape(values.astype(getattr(ndx, actions.dtype)), (-1, *actions.shape))
+    else:
+        best = portable.best(ndx, outputs, state.allowed)[:, 0]
+        action = lookup(actions.decode(np.arange(len(actions))), best)
+    found = {"action": action, "next_knob": state.knob + 0}
+    return found if memory is None else found | {"next_memory": memory}
+
+
+@outputs_of.register
+def _of_budgets(family: BudgetFamily, state: State) -> dict[str, Any]:
+    (cost, reward, present), budget = _points(family, state), state.knob[:, None]
+    action_of, head_of = _numbering(family)
+    present = present & ((budget > -inf) | ndx.asarray(head_of == 0))
+    floor = portable.least_budget(ndx, cost, reward, present, family.max_price.item())
+    cost, reward, floor = (value.astype(ndx.float64) for value in (cost, reward, floor))
+    low, high, p_high = portable.mixtures(
+        ndx, cost, reward, present, ndx.maximum(budget, floor), HULL_ROUNDS
+    )
+    point, time = ndx.where(state.draw < p_high, high, low)[:, 0], _time(family, state)
+    next_knob = lookup(family.grid.ravel(), time * family.heads + lookup(head_of, point))
+    return {"action": lookup(family.task.actions.decode(action_of), point), "next_knob": next_knob}
+
+
+@outputs_of.register
+def _of_multipliers(family: MultiplierFamily, state: State) -> dict[str, Any]:
+    (cost, reward, present), (action_of, head_of) = _points(family, state), _numbering(family)
+    penalised = reward.astype(ndx.float64) - ndx.asarray(family.multipliers[head_of]) * cost
+    among = present & (state.knob[:, None] == ndx.asarray(head_of.astype(float)))
+    action = lookup(
+        family.task.actions.decode(action_of), portable.best(ndx, penalised, among)[:, 0]
+    )
+    return {"action": action, "next_knob": state.knob + 0}
+
+
+def _numbering(family: ValueFamily) -> tuple[Any, Any]:
+    """Each point's action and head."""
+    return np.divmod(np.arange(len(family.task.actions) * family.heads), family.heads)
+
+
+def _time(family: ValueFamily, state: State) -> Any:
+    return ndx.minimum(state.step, family.features.steps - 1)
+
+
+def _points(family: ValueFamily, state: State) -> tuple[Any, Any, Any]:
+    """Each (action, head) point's cost and reward, and whether it may be chosen."""
+    inputs, allowed = network_inputs(family.features, state.columns, state.step), state.allowed
+    if family.support:
+        odds = run(family.support.network, inputs)
+        usual, odds = ndx.max(odds, axis=1, keepdims=True), ndx.where(allowed, odds, -inf)
+        least = ndx.minimum(usual - family.support.margin, ndx.max(odds, axis=1, keepdims=True))
+        allowed = odds >= least
+    each, (action_of, _) = [], _numbering(family)
+    for q in family.q_functions:
+        values = ndx.reshape(run(q.network, inputs), (-1, len(family.task.actions), q.heads, 2))
+        values = values + lookup(q.baseline[:, None], _time(family, state))
+        low, high = (ndx.asarray(limit) for limit in q.limits)
+        each.append(ndx.minimum(ndx.maximum(values, low), high))
+    whole = ndx.concat(each, axis=2)
+    cost, reward = (ndx.reshape(whole[..., i], (-1, len(action_of))) for i in (COST, REWARD))
+    return cost, reward, ndx.take(allowed, ndx.asarray(action_of), axis=1)

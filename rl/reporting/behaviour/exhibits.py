@@ -1,0 +1,93 @@
+"""Draw a policy's behaviour per budget, its values, and the data that it learned from."""
+
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from rl.data.summaries import Exhibit, Rendered
+from rl.data.transitions import Transitions
+from rl.envs.base import Environment, Source
+from rl.errors import InputError
+from rl.ops.seeds import derive
+from rl.policy.families.q_values import with_q_values
+from rl.policy.policy import Policy, on_dial
+from rl.policy.rollout import roll_out
+from rl.reporting.behaviour import choices, floor_plans, portraits, recordings, values
+from rl.types import Array
+
+PATHS_PER_BUDGET = 60
+MAX_ANIMATED_BUDGETS = 11
+
+
+def render(
+    folder: Path,
+    policy: Policy,
+    env: Source,
+    batch: Transitions,
+    budgets: list[float],
+    episodes: int,
+    seed: int,
+    online: bool,
+) -> Rendered:
+    """Write the pictures into `folder`. `batch` is the data that the policy learned from."""
+    seed = derive(seed, "render")
+    plan, behaviour = env.floor_plan(), []
+    if batch.task.logged:
+        spread = _spread(budgets, MAX_ANIMATED_BUDGETS)
+        behaviour = [choices.action_shares(folder, policy, batch, spread)]
+    elif isinstance(env, Environment) and episodes and plan:
+        with closing(env.open()) as simulator:
+            paths = {
+                budget: roll_out(
+                    simulator, partial(on_dial, policy, budget), PATHS_PER_BUDGET, seed
+                )
+                for budget in _spread(budgets, MAX_ANIMATED_BUDGETS)
+            }
+        shown = {budget: paths[budget] for budget in _spread(list(paths), 3)}
+        behaviour = [
+            floor_plans.paths(folder, plan, shown),
+            floor_plans.policy_map(folder, plan, policy, shown),
+            floor_plans.animation(folder, plan, paths),
+        ]
+    elif isinstance(env, Environment) and episodes:
+        try:
+            behaviour = _recordings(folder, env, policy, _spread(budgets, 3), episodes, seed)
+        except InputError as error:
+            # A missing display library should not cost the user a finished policy's report.
+            behaviour = [Exhibit("No recordings, since rendering failed.", text=str(error))]
+    if not plan and (plane := portraits.plane_of(batch)):
+        behaviour.append(portraits.portraits(folder, policy, plane))
+    learning = []
+    if family := with_q_values(policy.family):
+        learning.append(values.start_hull(folder, family, batch))
+        learning.append(values.q_histograms(folder, family, batch))
+    if online:
+        learning.append(values.replay_rewards(folder, batch))
+    learning.append(values.explored_states(folder, batch, plan))
+    return Rendered(tuple(behaviour), tuple(learning))
+
+
+def _recordings(
+    folder: Path, env: Environment, policy: Policy, budgets: list[float], episodes: int, seed: int
+) -> list[Exhibit]:
+    exhibits = []
+    with closing(env.open(render=True)) as simulator:
+        for i, budget in enumerate(budgets):
+            for take in range(episodes):
+                frames: list[Array | str] = []
+                strategy = partial(on_dial, policy, budget)
+                episode = roll_out(simulator, strategy, 1, derive(seed, take), frames.append)
+                if not frames:
+                    return []
+                path = folder / f"budget{i}-episode{take}.gif"
+                exhibits.append(recordings.exhibit(path, frames, budget, episode))
+    return exhibits
+
+
+def _spread(budgets: list[float], count: int) -> list[float]:
+    """Up to `count` of the budgets, with both ends among them."""
+    return [
+        budgets[i] for i in np.unique(np.linspace(0, len(budgets) - 1, count).round().astype(int))
+    ]

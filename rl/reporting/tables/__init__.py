@@ -1,0 +1,1 @@
+"""The result tables, as numbers and as text."""

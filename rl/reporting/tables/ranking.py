@@ -1,0 +1,160 @@
+"""runs.csv and trials.csv: every metric by run and by trial, best first."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from rl.evaluation import metrics
+from rl.reporting.results import Experiment, Results, RunRecord, Unfinished
+from rl.reporting.tables.frontier import NOT_MET
+from rl.types import LOWER_IS_BETTER, Array
+
+COMPLETE = "complete"
+OF_CURVES = (
+    *("strength", "efficiency", "stability", "consistency", "fitness"),
+    *("final_strength", "max_strength", "training_efficiency"),
+)
+OF_FRONTIERS = ("kept_reward", "area", "overspend", "normalized_reward", "normalized_cost")
+OBJECTIVE = ("objective", "objective_low", "objective_high", "iqm", "iqm_low", "iqm_high")
+RESAMPLES = 2000
+
+
+class Ranking(NamedTuple):
+    runs: pd.DataFrame
+    trials: pd.DataFrame
+    varying: list[str]  # the columns that are settings
+
+
+class _Scale(NamedTuple):
+    """What the runs on one task are measured against."""
+
+    chance: float
+    solved: float
+    least: float  # of the returns in their data
+    most: float
+
+
+def rank(results: Results, frontier: pd.DataFrame) -> Ranking:
+    experiment = results.experiment
+    curves = {
+        index: rows[(rows.multiplier == rows.multiplier.min()) & (rows.steps > 0)]
+        for index, rows in results.progress.groupby("run")
+    }
+    frontiers = dict(list(frontier.groupby(["trial", "seed"])))
+    tasks: dict[str, dict[str, list[int]]] = {}
+    for index, run in enumerate(experiment.runs):
+        tasks.setdefault(run.task, {}).setdefault(run.trial, []).append(index)
+    runs, trials = [], []
+    for by_trial in tasks.values():
+        everyone = [index for own in by_trial.values() for index in own]
+        scale = _scale([experiment.runs[i] for i in everyone], [curves.get(i) for i in everyone])
+        for own in by_trial.values():
+            rows = []
+            for index in own:
+                run = experiment.runs[index]
+                row = _of_frontier(run, frontiers[run.trial, run.seed], scale)
+                row |= _of_curves([curves[index]], scale) if index in curves else {}
+                rows.append(dict.fromkeys(OF_CURVES, np.nan) | row)
+                objective = rows[-1][experiment.objective]
+                runs.append(_about(run) | {"seed": run.seed, "objective": objective} | rows[-1])
+            together = _of_curves([curves[i] for i in own], scale) if own[0] in curves else {}
+            trials.append(_about(run) | _of_trial(rows, together, experiment.objective))
+    trials += [
+        _about(each) | {"seeds": 0, "status": each.status, "reason": each.reason}
+        for each in experiment.unfinished
+    ]
+    return _ordered(experiment, pd.DataFrame(runs), pd.DataFrame(trials))
+
+
+def _about(run: RunRecord | Unfinished) -> dict[str, Any]:
+    return run.swept | {key: getattr(run, key) for key in ("trial", "task", "env", "learner")}
+
+
+def _scale(runs: list[RunRecord], curves: list[pd.DataFrame | None]) -> _Scale:
+    chance = pd.Series([r.evaluated.chance.mean for r in runs if r.evaluated.chance], dtype=float)
+    returns = pd.Series([each for run in runs for each in run.collected.returns], dtype=float)
+    solved, reference = runs[0].settings.get("solved"), runs[0].evaluated.reference
+    if solved is None:
+        seen = (curve.reward.max() for curve in curves if curve is not None)
+        solved = max(reference.reward if reference else seen, default=np.nan)
+    return _Scale(chance.mean(), solved, returns.min(), returns.max())
+
+
+def _of_frontier(run: RunRecord, rows: pd.DataFrame, scale: _Scale) -> dict[str, float]:
+    budget, reward, cost = (rows[name].to_numpy() for name in ("budget", "reward", "cost"))
+    chance, missed = run.evaluated.chance, rows.status.to_numpy() == NOT_MET
+    worst = chance.worst if chance else min(run.collected.returns or reward)
+    values = (
+        metrics.kept_reward(reward, missed, worst),
+        metrics.area(budget, reward),
+        metrics.overspend(budget, cost),
+        metrics.normalized_reward(rows.reward_undiscounted.to_numpy(), scale.least, scale.most),
+        metrics.normalized_cost(budget, cost),
+    )
+    return dict(zip(OF_FRONTIERS, values, strict=True))
+
+
+def _of_curves(curves: list[pd.DataFrame], scale: _Scale) -> dict[str, float]:
+    """One run's curve, or those of a trial's seeds."""
+    strengths = np.array([curve.reward for curve in curves]) - scale.chance
+    steps = curves[0].steps.to_numpy()
+    updates = [curve.updates.to_numpy() for curve in curves]
+    return {
+        "strength": strengths.mean(),
+        "efficiency": np.mean([metrics.efficiency(each, steps) for each in strengths]),
+        "stability": np.mean([metrics.stability(each) for each in strengths]),
+        "consistency": metrics.consistency(strengths),
+        "fitness": metrics.fitness(strengths, steps, scale.solved - scale.chance),
+        "final_strength": strengths[:, -1].mean(),
+        "max_strength": strengths.max(axis=1).mean(),
+        "training_efficiency": np.mean(list(map(metrics.efficiency, strengths, updates))),
+    }
+
+
+def _of_trial(
+    runs: list[dict[str, float]], together: dict[str, float], objective: str
+) -> dict[str, Any]:
+    means = {name: np.mean([run[name] for run in runs]) for name in runs[0]} | together
+    values, value = np.array([run[objective] for run in runs]), means[objective]
+    half = margin(values)
+    figures = value, value - half, value + half, *interquartile_mean([values])
+    status = {"seeds": len(runs), "status": COMPLETE, "reason": ""}
+    return means | dict(zip(OBJECTIVE, figures, strict=True)) | status
+
+
+def margin(values: Array) -> float:
+    """Half of Student's 95% interval for a mean over seeds."""
+    if len(values) < 2:
+        return np.nan
+    return special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / len(values) ** 0.5
+
+
+def interquartile_mean(strata: list[Array]) -> tuple[float, float, float]:
+    """Of all the values, with a 95% interval from resampling within each stratum."""
+    values, rng = np.concatenate(strata), np.random.default_rng(0)
+    if np.isnan(values).any():
+        return np.nan, np.nan, np.nan
+    middle = float(stats.trim_mean(values, 0.25))
+    if len(values) == len(strata):
+        return middle, np.nan, np.nan
+    drawn = np.hstack([rng.choice(each, (RESAMPLES, len(each))) for each in strata])
+    low, high = np.quantile(stats.trim_mean(drawn, 0.25, axis=1), [0.025, 0.975])
+    return middle, low, high
+
+
+def _ordered(experiment: Experiment, runs: pd.DataFrame, trials: pd.DataFrame) -> Ranking:
+    """Objectives compare only within a task, so each task's trials stay together."""
+    every: tuple[RunRecord | Unfinished, ...] = *experiment.runs, *experiment.unfinished
+    keys = dict.fromkeys(key for each in every for key in each.swept)
+    varying = [key for key in keys if key not in ("seed", "trial")]
+    sign = 1 if experiment.objective in LOWER_IS_BETTER else -1
+    place = 0 * trials.seeds if experiment.search else trials.groupby("task", sort=False).ngroup()
+    order = np.lexsort([sign * trials.objective, place, trials.status != COMPLETE])
+    first = list(dict.fromkeys(["trial", "env", "learner", *varying]))
+    metrics = [*OF_CURVES, *OF_FRONTIERS]
+    trials = trials.iloc[order][[*first, *metrics, *OBJECTIVE, "seeds", "status", "reason", "task"]]
+    metrics.remove("consistency")
+    runs = runs.reindex(columns=[*first, "seed", *metrics, "objective", "task"])
+    return Ranking(runs, trials.reset_index(drop=True), varying)

@@ -1,0 +1,47 @@
+"""Get the transitions to learn from: explore a simulator in rounds, or split logs."""
+
+import logging
+from contextlib import closing
+from dataclasses import replace
+from itertools import count, takewhile
+
+from rl.data.summaries import Collected
+from rl.data.transitions import Transitions, concatenate
+from rl.envs.base import Environment, LoggedData
+from rl.learners.base import Learner
+from rl.learners.exploration.rounds import Collect, explore
+from rl.logs.overview import coverage_warnings
+from rl.logs.splitting import Splits, split
+from rl.ops.seeds import stream
+from rl.policy.checks import check_horizon, check_max_cost, check_size, seed_warnings
+from rl.policy.runner import Runner
+from rl.steps.context import Context
+
+log = logging.getLogger(__name__)
+
+
+def collect(
+    env: Environment, settings: Collect, explorer: Learner | None, context: Context
+) -> tuple[Transitions, Collected]:
+    with closing(env.open()) as simulator:
+        warnings = seed_warnings(simulator)
+    with Runner(env, context.workers) as runner:
+        saved = takewhile(bool, (context.checkpoints.load(f"round{i}") for i in count(1)))
+        if rounds := [Transitions(runner.task, **columns) for columns in saved if columns]:
+            log.info("resuming after round %d", len(rounds))
+        for batch in explore(settings, explorer, runner, context.seed, rounds):
+            check_size(batch, settings.episodes)
+            check_max_cost(batch.task.max_cost, batch.totals(batch.cost))
+            rounds.append(batch)
+            context.checkpoints.save(f"round{len(rounds)}", batch.columns())
+    batch = concatenate(rounds)
+    check_horizon(batch)
+    return batch, Collected.of(batch, warnings)
+
+
+def split_logs(logs: LoggedData, held_out: float, context: Context) -> tuple[Splits, Collected]:
+    for note in logs.notes:
+        log.info("%s", note)
+    splits = split(logs.batch, held_out, stream(context.seed, "split"))
+    summary = Collected.of(splits.training, coverage_warnings(logs.batch))
+    return splits, replace(summary, returns=Collected.of(logs.batch, ()).returns)

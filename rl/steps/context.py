@@ -1,0 +1,17 @@
+"""What every step is told about the run that it belongs to."""
+
+from dataclasses import dataclass, field
+
+from rl.data.checkpoints import Checkpoints
+from rl.learners.base import Device
+
+
+@dataclass(frozen=True)
+class Context:
+    seed: int = 0
+    gamma: float = 1.0
+    gamma_c: float = 1.0
+    device: Device = "cpu"
+    # The rest change no result.
+    workers: int = 1  # processes for a slow simulator
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)  # by default, none are kept

@@ -1,0 +1,45 @@
+"""Record a policy's hidden states in a simulator, each with a label from `info`."""
+
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+
+from rl.data.summaries import Evaluated
+from rl.envs.base import Environment
+from rl.evaluation.diagnostics.hidden_states import Recorder, Recording, state_readers
+from rl.evaluation.episodes import Evaluate
+from rl.ops.seeds import derive
+from rl.policy.players import at_setting
+from rl.policy.policy import Policy
+from rl.steps.context import Context
+
+MAX_EPISODES = 5000
+
+
+def record(
+    policy: Policy, env: Environment, settings: Evaluate, summary: Evaluated, context: Context
+) -> tuple[Recording | None, Evaluated]:
+    """The states of the dial's boldest setting. If there are none, the summary says why."""
+
+    def nothing(reason: str) -> tuple[None, Evaluated]:
+        return None, replace(
+            summary, warnings=(*summary.warnings, f"{reason}, so nothing was probed.")
+        )
+
+    if not settings.label:
+        return None, summary
+    family, boldest, seed = (
+        policy.family,
+        policy.certificate.corners[-1].setting,
+        derive(context.seed, "record"),
+    )
+    if not (readers := state_readers(family, boldest, policy.autoencoder, seed)):
+        return nothing("A table has no hidden states")
+    with closing(env.open()) as simulator:
+        recorder = Recorder(simulator, readers, settings.label, settings.recorded_steps)
+        found = recorder.record(
+            partial(at_setting, family, boldest), min(settings.episodes, MAX_EPISODES), seed
+        )
+    if len(set(found.label)) < 2:
+        return nothing(f"{settings.label} never varied in the recorded steps")
+    return found, summary
