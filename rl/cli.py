@@ -1,6 +1,7 @@
 """The `brl` command."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -69,5 +70,13 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def console() -> None:
+    # Importing libraries makes no garbage, and collecting as often as usual slows it by a fifth.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
+
+
 if __name__ == "__main__":
-    sys.exit(main())
+    console()

@@ -9,7 +9,7 @@ from rl.data.transitions import read_transitions
 from rl.errors import InputError
 
 EXAMPLES = """
-  brl drift results/pumps/policies/mftq/seed0 march.csv env.cost_key=leak
+  brl drift results/pumps/policies/auto/seed0 march.csv env.cost_key=leak
 """
 ADVICE = "The policy's certificate may no longer hold: collect or log again, and rerun."
 

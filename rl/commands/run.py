@@ -35,9 +35,9 @@ def main(arguments: argparse.Namespace, given: Mapping[str, Any] = {}) -> int:
 
     launcher = Launcher(arguments.cores, arguments.profile)
     plan = make_plan(arguments.overrides, arguments.config_dir, given=given)
-    if not (arguments.dry_run or arguments.rerun):
+    if plain := not (arguments.dry_run or arguments.rerun):
         print(_outlook(plan), file=sys.stderr, flush=True)
-    status = launcher.run(plan, arguments.dry_run, arguments.rerun)
+    status = 0 if plain and plan.is_done else launcher.run(plan, arguments.dry_run, arguments.rerun)
     if status == 0 and not arguments.dry_run:
         from rl.reporting.terminal import summary_text
 
@@ -46,7 +46,7 @@ def main(arguments: argparse.Namespace, given: Mapping[str, Any] = {}) -> int:
 
 
 def _outlook(plan: Plan) -> str:
-    if plan.analysis.marker.exists():
+    if plan.is_done:
         return "Nothing to be done: these results are up to date."
     cached = sum(job.marker.exists() for job in plan.jobs.values())
     return f"Running {len(plan.jobs) - cached} jobs; {cached} more are cached."

@@ -1,4 +1,4 @@
-"""OnlineFit action values, in the task's own units."""
+"""Fitted action values, in the task's own units."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from math import isfinite
-from typing import Any
 
 import torch
 from torch.nn import functional
 
-from rl.data.files import nested, under
+from rl.data.files import nested
 from rl.errors import InputError
 from rl.nets.network import Backend
+from rl.nets.optimizers import Optimizer
 from rl.types import Array
 
 Tensors = Mapping[str, torch.Tensor]
@@ -25,12 +25,6 @@ LOSSES: Mapping[str, Callable[..., torch.Tensor]] = {
     "mse": functional.mse_loss,
     "huber": functional.smooth_l1_loss,
     "cross_entropy": functional.cross_entropy,
-}
-OPTIMIZERS: Mapping[str, Callable[..., torch.optim.Optimizer]] = {
-    "adamw": partial(torch.optim.AdamW, fused=True),
-    "adam": partial(torch.optim.Adam, fused=True),
-    "rmsprop": torch.optim.RMSprop,
-    "sgd": partial(torch.optim.SGD, momentum=0.9),
 }
 
 
@@ -68,10 +62,11 @@ class Trainer:
             name: torch.tensor(weights[name], device=self.device, requires_grad=True)
             for name in sorted(weights)
         }
-        decayed = [w for name, w in self.weights.items() if name.endswith("weight")]
-        free = [w for name, w in self.weights.items() if not name.endswith("weight")]
-        groups = [{"params": decayed, "weight_decay": weight_decay}, {"params": free}]
-        self._optimizer = OPTIMIZERS[optimizer](groups, weight_decay=0.0)
+        groups = [
+            ([w for name, w in self.weights.items() if name.endswith("weight") == decayed], decay)
+            for decayed, decay in ((True, weight_decay), (False, 0.0))
+        ]
+        self._optimizers = [Optimizer(optimizer, *group) for group in groups if group[0]]
 
     def tensor(self, array: Array) -> torch.Tensor:
         return torch.as_tensor(array, device=self.device)
@@ -89,31 +84,29 @@ class Trainer:
         return total.item() / len(rates)
 
     def step(self, loss: torch.Tensor, rate: float, max_norm: float | None = None) -> None:
-        for group in self._optimizer.param_groups:
-            group["lr"] = rate
         for weight in self.weights.values():
             weight.grad = None
         loss.backward()  # type: ignore[no-untyped-call]
         if max_norm:
             torch.nn.utils.clip_grad_norm_(self.weights.values(), max_norm, foreach=True)
-        self._optimizer.step()
+        for optimizer in self._optimizers:
+            optimizer.step(rate)
 
     def arrays(self) -> dict[str, Array]:
         return {name: w.detach().cpu().numpy().copy() for name, w in self.weights.items()}
 
     def state(self) -> dict[str, Array]:
-        state = nested("weights", self.arrays())
-        for index, moments in self._optimizer.state_dict()["state"].items():
-            state |= nested(f"moments{index}", {k: v.cpu().numpy() for k, v in moments.items()})
-        return state
+        return {name: each.detach().cpu().numpy().copy() for name, each in self._tensors().items()}
 
     def restore(self, state: Mapping[str, Array]) -> None:
+        """A state from before the first step may have no moments."""
         with torch.no_grad():
-            for name, array in under("weights", state).items():
-                self.weights[name].copy_(torch.tensor(array))
-        saved: dict[str, Any] = self._optimizer.state_dict()
-        saved["state"] = {
-            index: {k: torch.tensor(v) for k, v in under(f"moments{index}", state).items()}
-            for index in range(len(self.weights))
-        }
-        self._optimizer.load_state_dict(saved)
+            for name, tensor in self._tensors().items():
+                if name in state:
+                    tensor.copy_(torch.tensor(state[name]))
+
+    def _tensors(self) -> dict[str, torch.Tensor]:
+        tensors = nested("weights", self.weights)
+        for i, moments in enumerate(m for each in self._optimizers for m in each.state):
+            tensors |= nested(f"moments{i}", moments)
+        return tensors

@@ -4,6 +4,7 @@ import ast
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from rl.planning.locations import PACKAGE
 
 # Stages import these to plan a run by hand. They decide which jobs exist, not what a job makes.
 _PLUMBING = (PACKAGE / "planning", PACKAGE / "__init__.py", PACKAGE / "stages" / "entry.py")
+BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 
 
 def digest(value: Any) -> str:
@@ -22,30 +24,29 @@ class Fingerprints:
     """Reads each file once. It goes by content, since time stamps and locations can mislead."""
 
     def __init__(self) -> None:
-        self._read: dict[Path, tuple[str, list[Path]]] = {}
+        self._read: dict[Path, tuple[str, set[Path]]] = {}
         self._closures: dict[tuple[Path, ...], str] = {}
 
     def of(self, files: Iterable[Path]) -> str:
         """One hash of these files and of all that they import, third-party libraries aside."""
         roots = tuple(files)
         if roots not in self._closures:
-            reached = [path.resolve() for path in roots]
-            for path in reached:
-                reached += [found for found in self._file(path)[1] if found not in reached]
+            reached, new = set[Path](), {path.resolve() for path in roots}
+            while new:
+                reached |= new
+                new = set().union(*(self._file(path)[1] for path in new)) - reached
             hashes = sorted({(path.name, self._file(path)[0]) for path in reached})
             self._closures[roots] = digest(hashes)
         return self._closures[roots]
 
-    def _file(self, path: Path) -> tuple[str, list[Path]]:
+    def _file(self, path: Path) -> tuple[str, set[Path]]:
         if path not in self._read:
             with path.open("rb") as file:
                 content = hashlib.file_digest(file, "sha256").hexdigest()
             followed = path.suffix == ".py" and (
                 path.is_relative_to(PACKAGE) or not is_library(path)
             )
-            imported = dict.fromkeys(_imported_files(path) if followed else ())
-            kept = [found for found in imported if not any(map(found.is_relative_to, _PLUMBING))]
-            self._read[path] = content, kept
+            self._read[path] = content, set(_imported_files(path) if followed else ())
         return self._read[path]
 
 
@@ -56,22 +57,46 @@ def _imported_files(path: Path) -> Iterator[Path]:
     else:
         top = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
         folders = [path.parent, top, Path.cwd()]
-    try:
-        statements = ast.walk(ast.parse(path.read_bytes()))
-    except SyntaxError:
-        return
-    for node in statements:
-        if isinstance(node, ast.Import):
-            names, level = [alias.name for alias in node.names], 0
-        elif isinstance(node, ast.ImportFrom):
-            names, level = [f"{node.module or ''}.{alias.name}" for alias in node.names], node.level
-        else:
-            continue
+    for names, level in _imports(path.read_bytes()):
         for name in names:
             parts = name.strip(".").split(".")
-            absolute = [PACKAGE.parent] if parts[0] == PACKAGE.name else folders
-            for folder in path.parents[level - 1 : level] if level else absolute:
+            if parts[0] == PACKAGE.name and not level:
+                yield from _own_files(name)
+                continue
+            for folder in path.parents[level - 1 : level] if level else folders:
                 yield from _files_along(folder, parts)
+
+
+@lru_cache(4096)
+def _imports(source: bytes) -> list[tuple[list[str], int]]:
+    """Each import statement's dotted names, and its number of leading dots."""
+    try:
+        waiting: list[Any] = [ast.parse(source)]
+    except (SyntaxError, ValueError):
+        return []
+    found = []
+    # Expressions hold no imports, and skipping them is several times quicker than ast.walk.
+    for node in waiting:
+        if isinstance(node, ast.Import):
+            found.append(([alias.name for alias in node.names], 0))
+        elif isinstance(node, ast.ImportFrom):
+            found.append(
+                ([f"{node.module or ''}.{alias.name}" for alias in node.names], node.level)
+            )
+        else:
+            waiting += (child for block in BLOCKS for child in getattr(node, block, ()))
+    return found
+
+
+@cache
+def _own_files(name: str) -> list[Path]:
+    return [
+        path for path in _files_along(PACKAGE.parent, name.split(".")) if not _is_plumbing(path)
+    ]
+
+
+def _is_plumbing(path: Path) -> bool:
+    return any(map(path.is_relative_to, _PLUMBING))
 
 
 def _files_along(folder: Path, parts: list[str]) -> Iterator[Path]:

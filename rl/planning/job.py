@@ -116,6 +116,16 @@ class Plan:
     def analysis(self) -> Job:
         return next(reversed(self.jobs.values()))
 
+    @property
+    def outputs(self) -> list[Path]:
+        """The results that a run makes again if one is deleted."""
+        names = "report.html", "frontier.png", "frontier.csv", "trials.csv"
+        return [self.analysis.folder / name for name in names]
+
+    @property
+    def is_done(self) -> bool:
+        return all(path.exists() for path in (self.analysis.marker, *self.outputs))
+
     def needs(self, key: str) -> list[Job]:
         return [self.jobs[upstream] for upstream in self.jobs[key].upstream]
 

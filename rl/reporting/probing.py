@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 
 from rl.data.words import natural
 from rl.reporting.figures.canvas import COLOURS, FAINT, colour, data_url, panels, shortened
-from rl.reporting.learning import about_runs, half_width
 from rl.reporting.results import Results
+from rl.reporting.tables.learning import about_runs, half_width
 
 NETWORKS = {"policy": "-", "untrained": ":", "autoencoder": "--"}  # and their lines
 MAX_TRIALS = 6

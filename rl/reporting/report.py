@@ -12,7 +12,6 @@ from rl.data.files import write_text
 from rl.policy.dial import Certificate
 from rl.reporting.figures import plots
 from rl.reporting.figures.canvas import data_url, panels
-from rl.reporting.learning import curves_table, transfer_table
 from rl.reporting.probing import inside, probe_table
 from rl.reporting.results import (
     CURVES,
@@ -28,6 +27,7 @@ from rl.reporting.results import (
 )
 from rl.reporting.sections import learning_sections, ranking_section
 from rl.reporting.tables.frontier import NOT_MET, across_seeds, frontier_table
+from rl.reporting.tables.learning import curves_table, transfer_table
 from rl.reporting.tables.ranking import rank
 from rl.reporting.tables.sheets import write_sheet
 from rl.reporting.tables.wording import decimals, figure, readable

@@ -5,8 +5,7 @@ from io import BytesIO
 
 import pandas as pd
 
-from rl.reporting import learning
-from rl.reporting.figures import importances, plots
+from rl.reporting.figures import importances, learning, plots
 from rl.reporting.figures.canvas import data_url, panels
 from rl.reporting.results import Experiment, Results
 from rl.reporting.tables.leaderboard import (
@@ -16,6 +15,7 @@ from rl.reporting.tables.leaderboard import (
     leaderboard,
     verdict,
 )
+from rl.reporting.tables.learning import choices, transfer_summary
 from rl.reporting.tables.ranking import COMPLETE, Ranking
 
 MAX_PANELS = 12
@@ -43,14 +43,14 @@ def learning_sections(
             plots.legend(axes[0])
         found.curves[str(task)] = data_url(picture.getvalue())
     for task, rows in transfer.groupby("task", sort=False):
-        found.transfer[str(task)] = learning.transfer_summary(rows)
-    choices = learning.choices(results)
+        found.transfer[str(task)] = transfer_summary(rows)
+    chosen = choices(results)
     for draw, groups in (
-        (learning.error_matrix, choices.dropna(subset="error").groupby("way", sort=False)),
-        (learning.choice_over_time, choices.groupby("task", sort=False)),
+        (learning.error_matrix, chosen.dropna(subset="error").groupby("way", sort=False)),
+        (learning.choice_over_time, chosen.groupby("task", sort=False)),
     ):
         if len(groups):
-            size = 5.4, min(12, 2.4 + 0.3 * choices.source.nunique())
+            size = 5.4, min(12, 2.4 + 0.3 * chosen.source.nunique())
             with panels(picture := BytesIO(), min(len(groups), MAX_PANELS), size, 2) as axes:
                 for panel, (_, rows) in zip(axes, groups, strict=False):
                     draw(panel, rows)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rl.data.files import read_record
-from rl.reporting.learning import transfer_summary
 from rl.reporting.results import FRONTIER, REPORT, SETTINGS, TRANSFER, TRIALS, WINNER, Experiment
 from rl.reporting.tables.frontier import across_seeds
 from rl.reporting.tables.leaderboard import competing_trials, confirmation, leaderboard, verdict
+from rl.reporting.tables.learning import transfer_summary
 from rl.reporting.tables.sheets import read_sheet
 from rl.reporting.tables.wording import readable, title_of
 

@@ -44,4 +44,4 @@ def _copy_policy(entry: Entry, policy: Path) -> None:
 
 
 if __name__ == "__main__":
-    main("analyze", run)
+    main("analyze")

@@ -29,4 +29,4 @@ def run(job: Job, threads: int) -> None:
 
 
 if __name__ == "__main__":
-    main("calibrate", run)
+    main("calibrate")

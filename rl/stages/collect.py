@@ -24,4 +24,4 @@ def run(job: Job, threads: int) -> None:
 
 
 if __name__ == "__main__":
-    main("collect", run)
+    main("collect")

@@ -1,12 +1,10 @@
-"""How a stage starts: as one job of Snakemake's, or by hand as a Hydra script."""
+"""What surrounds every stage: its lock, its log, its marker, and running it by hand."""
 
-import argparse
 import logging
 import os
 import shutil
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from time import monotonic
@@ -18,7 +16,7 @@ from rl.data.files import write_text
 from rl.errors import InputError, Pruned
 from rl.ops.threads import ONE_THREAD
 from rl.planning.config.validation import TARGET, class_of
-from rl.planning.job import Job, Plan, load_job
+from rl.planning.job import Job, Plan
 from rl.planning.locations import BUILT_IN_CONF
 
 log = logging.getLogger("rl")
@@ -27,19 +25,10 @@ log = logging.getLogger("rl")
 Stage = Callable[[Job, int], None]
 
 
-def main(stage: str, run: Stage) -> None:
+def main(stage: str) -> None:
+    """Run a stage by hand, as a Hydra script."""
     try:
-        if "--job" in sys.argv:
-            parser = argparse.ArgumentParser()
-            parser.add_argument("--job", type=Path)
-            parser.add_argument("--threads", type=int, default=1)
-            arguments = parser.parse_args()
-            # The workflow prints the reason once all of its jobs have stopped.
-            with suppress(InputError):
-                return execute(load_job(arguments.job), run, arguments.threads)
-            sys.exit(1)
-        else:
-            _by_hand(stage)
+        _by_hand(stage)
     except InputError as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

@@ -31,11 +31,14 @@ def run(job: Job, threads: int) -> None:
         totals, summary = evaluate(policy, env, budgets, settings.episodes, context)
         recording, summary = record(policy, env, settings, summary, context)
         if recording:
-            write_table(job.folder / LABELS, {"step": recording.step, "label": recording.label})
+            write_table(
+                job.folder / LABELS,
+                {name: getattr(recording, name) for name in ("episode", "step", "label")},
+            )
             write_arrays(job.folder / STATES, recording.states)
     write_table(job.folder / EPISODES, totals)
     write_record(job.folder / SUMMARY, summary)
 
 
 if __name__ == "__main__":
-    main("evaluate", run)
+    main("evaluate")

@@ -52,4 +52,4 @@ def _sources(job: Job) -> SourceLibrary | None:
 
 
 if __name__ == "__main__":
-    main("fit", run)
+    main("fit")

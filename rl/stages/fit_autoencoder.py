@@ -17,4 +17,4 @@ def run(job: Job, threads: int) -> None:
 
 
 if __name__ == "__main__":
-    main("fit_autoencoder", run)
+    main("fit_autoencoder")

@@ -16,7 +16,9 @@ def run(job: Job, threads: int) -> None:
         read_table(job.input("evaluate") / LABELS),
         read_arrays(job.input("evaluate") / STATES),
     )
-    recording = Recording(rows.step.to_numpy(), rows.label.to_numpy(), states)
+    recording = Recording(
+        rows.episode.to_numpy(), rows.step.to_numpy(), rows.label.to_numpy(), states
+    )
     tables = probe(recording, job.settings["points"], job.context(threads))
     for name, table in zip((PROBE, PROJECTIONS), tables, strict=True):
         if len(table):
@@ -24,4 +26,4 @@ def run(job: Job, threads: int) -> None:
 
 
 if __name__ == "__main__":
-    main("probe", run)
+    main("probe")

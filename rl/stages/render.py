@@ -25,4 +25,4 @@ def run(job: Job, threads: int) -> None:
 
 
 if __name__ == "__main__":
-    main("render", run)
+    main("render")

@@ -9,7 +9,7 @@ PLAN = pipeline.plan_for(config, workflow.remote_exec)
 CORES = available_cpu_count()
 RUN_STAGE = (
     pipeline.python_command()
-    + " -m rl.stages.{rule} --job {params.job:q} --threads {threads}"
+    + " -m rl.stages {rule} --job {params.job:q} --threads {threads}"
 )
 
 # `--cores 8` on a smaller machine would otherwise start 8 jobs.

@@ -55,10 +55,7 @@ rule analyze:
         [str(job.marker) for job in PLAN.needs(PLAN.analysis.key)],
     output:
         str(PLAN.analysis.marker),
-        [
-            str(PLAN.analysis.folder / name)
-            for name in ("report.html", "frontier.png", "frontier.csv", "trials.csv")
-        ],
+        [str(path) for path in PLAN.outputs],
     log:
         str(PLAN.analysis.log),
     threads: 1

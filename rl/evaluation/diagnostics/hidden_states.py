@@ -60,6 +60,7 @@ def state_readers(
 class Recording:
     """A row for each step that had a label."""
 
+    episode: Array
     step: Array
     label: Array
     states: dict[str, Array]  # by network
@@ -78,12 +79,12 @@ class Recorder:
         episodes = min(episodes, max(1, MAX_FLOATS // (width * self.steps)))
         notes: list[dict[str, Array]] = []
         for first in range(0, episodes, size := self.simulator.capacity):
-            recording = partial(_RecordingPlayer, self, strategy, notes)
+            recording = partial(_RecordingPlayer, self, strategy, notes, first)
             roll_out(self.simulator, recording, min(size, episodes - first), derive(seed, first))
         columns = {name: np.concatenate([note[name] for note in notes]) for name in notes[0]}
         known = np.array([value is not None and value == value for value in columns["label"]])
-        step, label = (columns.pop(name)[known] for name in ("step", "label"))
-        return Recording(step, classes(label), {k: v[known] for k, v in columns.items()})
+        episode, step, label = (columns.pop(name)[known] for name in ("episode", "step", "label"))
+        return Recording(episode, step, classes(label), {k: v[known] for k, v in columns.items()})
 
 
 class _RecordingPlayer:
@@ -92,12 +93,13 @@ class _RecordingPlayer:
         recorder: Recorder,
         strategy: Strategy,
         notes: list[dict[str, Array]],
+        first: int,
         episodes: int,
         rng: np.random.Generator,
     ) -> None:
         self._recorder, self._notes = recorder, notes
         self._player: Player = strategy(episodes, rng)
-        self._step = 0
+        self._episode, self._step = first + np.arange(episodes), 0
         self._memories = {
             k: reader.network.blank_memory(episodes) for k, reader in recorder.readers.items()
         }
@@ -109,13 +111,14 @@ class _RecordingPlayer:
             states = {
                 k: reader(rows, step, self._memories[k]) for k, reader in recorder.readers.items()
             }
-            about = {"step": step, "label": label.astype(object)}
+            about = {"episode": self._episode, "step": step, "label": label.astype(object)}
             self._notes.append(about | states)
         self._step += 1
         return self._player.choose(rows, allowed)
 
     def keep(self, running: Array) -> None:
         self._player.keep(running)
+        self._episode = self._episode[running]
         self._memories = {name: memory[running] for name, memory in self._memories.items()}
 
 

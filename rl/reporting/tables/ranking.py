@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 
 from rl.evaluation import metrics
 from rl.reporting.results import Experiment, Results, RunRecord, Unfinished
@@ -136,11 +136,11 @@ def interquartile_mean(strata: list[Array]) -> tuple[float, float, float]:
     values, rng = np.concatenate(strata), np.random.default_rng(0)
     if np.isnan(values).any():
         return np.nan, np.nan, np.nan
-    middle = float(stats.trim_mean(values, 0.25))
+    middle = float(_middle_half_mean(values))
     if len(values) == len(strata):
         return middle, np.nan, np.nan
     drawn = np.hstack([rng.choice(each, (RESAMPLES, len(each))) for each in strata])
-    low, high = np.quantile(stats.trim_mean(drawn, 0.25, axis=1), [0.025, 0.975])
+    low, high = np.quantile(_middle_half_mean(drawn), [0.025, 0.975])
     return middle, low, high
 
 
@@ -158,3 +158,9 @@ def _ordered(experiment: Experiment, runs: pd.DataFrame, trials: pd.DataFrame) -
     metrics.remove("consistency")
     runs = runs.reindex(columns=[*first, "seed", *metrics, "objective", "task"])
     return Ranking(runs, trials.reset_index(drop=True), varying)
+
+
+def _middle_half_mean(values: Array) -> Array:
+    """Along the last axis. scipy.stats has it too, but takes a second to import."""
+    count = values.shape[-1]
+    return np.sort(values)[..., count // 4 : count - count // 4].mean(axis=-1)

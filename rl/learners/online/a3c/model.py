@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from math import prod
 from multiprocessing import RawArray
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,13 @@ class SharedModel:
         self.arrays["weights"][:] = np.concatenate(list(weights.values()), axis=None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "arrays"}
+        """Only multiprocessing's own pickler hands shared memory to a new process."""
+        own = {name: value for name, value in vars(self).items() if name != "arrays"}
+        shared = {name: own.pop(name) for name in ("_buffers", "_counts")}
+        return own | {"shared": bytes(ForkingPickler.dumps(shared))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(ForkingPickler.loads(state.pop("shared")) | state)
 
     @cached_property
     def arrays(self) -> dict[str, Array]:

@@ -60,7 +60,7 @@ class WorkerPool:
             pipe.close()
         for process in self._processes.values():
             process.join(SECONDS_TO_CLOSE)
-            process.kill()
+            process.terminate()
             process.join()
 
 

@@ -139,7 +139,7 @@ class Sb3Agent(Agent):
         with suppress(EOFError, ConnectionError):
             self._vec_env.close()
         for process in getattr(self._vec_env.venv, "processes", ()):
-            process.kill()
+            process.terminate()
             process.join()
 
 
