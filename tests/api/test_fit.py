@@ -119,6 +119,7 @@ print(rl.fit(Mine, settings | {{"workers": 2}}).frontier.reward[0])
     assert len(list(Path().glob("pid*"))) > 1
 
 
+@pytest.mark.pictures
 def test_a_result_shows_itself_with_users_text_as_text(capsys):
     logger = logging.getLogger("rl")
     logger.setLevel(logging.WARNING)

@@ -36,11 +36,11 @@ def test_every_projection_keeps_distant_groups_apart(rows):
 def test_labels_and_memories_stay_with_their_episodes_as_others_end():
     simulator, network = PigChase().open(), untrained(0)
     simulator.capacity = 32
-    taps = {
+    readers = {
         "memory": StateReader(network, FEATURES),
         "seen": StateReader(Echo(), FEATURES, code=True),
     }
-    found = Recorder(simulator, taps, "partner", steps=20).record(RandomPlayer, 80, seed=0)
+    found = Recorder(simulator, readers, "partner", steps=20).record(RandomPlayer, 80, seed=0)
     assert (found.step.max(), len(set(found.episode))) == (19, 80)
     assert len(set(np.bincount(found.episode))) > 3
     for episode in range(80):

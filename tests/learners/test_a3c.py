@@ -73,7 +73,7 @@ def test_two_workers_update_the_same_weights_and_end_with_the_training():
 def test_a_failed_worker_is_explained_and_leaves_no_process(flaw, message, monkeypatch):
     monkeypatch.setenv("TEST_MAIN_PROCESS", str(os.getpid()))
     problem = OnlineProblem(toy("Gamble", {"flaw": flaw}), 0)
-    vars(problem)["judge"] = toy("Gamble").open()
+    vars(problem)["eval_simulator"] = toy("Gamble").open()
     with pytest.raises(InputError, match=message):
         train(A3c(1000, workers=2, **QUICK), problem)
     assert not workers()

@@ -7,6 +7,8 @@ import pytest
 
 import rl
 from rl.planning.locations import CACHE
+from rl.planning.planner import make_plan
+from rl.stages.entry import run_here
 from tests.support import ROOT, TOYS, run_pipeline
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -20,6 +22,7 @@ collect: { episodes: 100, exploration: random }
 learner: { steps: 240, evaluations: 4, warmup: 60, n_steps: 5, batch_size: 20, n_epochs: 2,
            hidden: [16], learning_rate: 0.02, multipliers: [0, 4], updates: 200 }
 calibrate: { episodes: 600 }
+autoencoder: { updates: 5 }
 evaluate: { episodes: 20 }
 render: { episodes: 0 }
 budgets: [0.5]
@@ -32,12 +35,12 @@ def test_it_learns_a_dial_that_is_saved_loaded_and_repeated(name, folder):
     (folder / "conf" / "experiment" / "brief.yaml").write_text(BRIEF.lstrip())
     task = "env=gym", f"env.id={TOYS}:Lever", "env.horizon=1", "env.max_cost=1"
     settings = "experiment=brief", *task, f"env.kwargs.continuous={name in CONTINUOUS}"
-    weights = []
-    for _ in range(2):
-        results, frontier = run_pipeline(*settings, f"learner={name}")
-        weights.append((results / frontier.policy[0] / "weights.safetensors").read_bytes())
-        shutil.rmtree(CACHE)
-    assert weights[0] == weights[1]
+    results, frontier = run_pipeline(*settings, f"learner={name}")
+    first = {path: path.read_bytes() for path in CACHE.glob("fit/*/weights.safetensors")}
+    shutil.rmtree(CACHE)
+    run_here(make_plan([*settings, f"learner={name}"]), "fit")
+    assert first
+    assert {path: path.read_bytes() for path in first} == first
 
     policy = rl.load_policy(results / frontier.policy[0])
     pulls = [policy.start(np.full(2000, b), seed=0).act(np.zeros(2000)).mean() for b in (0, 0.5, 1)]

@@ -161,7 +161,7 @@ def test_training_on_starts_from_the_saved_policy_and_keeps_the_best_point(learn
 def test_the_best_checkpoint_is_kept_and_not_the_last():
     env, reverse = (toy("Lever", {"reward": reward}, horizon=1) for reward in (1, -1))
     misled = OnlineProblem(reverse, 0, start=train(QTable(200), OnlineProblem(env, 0)).parameters)
-    vars(misled)["judge"] = env.open()
+    vars(misled)["eval_simulator"] = env.open()
     learned = train(QTable(200), misled)
     rewards, steps = learned.progress["reward"], learned.progress["steps"]
     assert (rewards[0], rewards[-1]) == (1, 0)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +8,7 @@ from rl.errors import InputError
 from rl.nets.network import Architecture, Network, forward, initial_weights
 from rl.nets.q_training import CompiledQTrainer, OptimizerSettings, TorchQTrainer
 from rl.nets.schedule import minibatches
-from rl.nets.training import TORCH, pick_device
+from rl.nets.training import TORCH, Trainer, pick_device
 
 
 @pytest.mark.parametrize("activation", ["relu", "silu", "tanh"])
@@ -47,3 +49,27 @@ def test_a_missing_gpu_is_named(monkeypatch):
     assert pick_device("auto").type == "cpu"
     with pytest.raises(InputError, match="no CUDA GPU"):
         pick_device("cuda")
+
+
+@pytest.mark.parametrize(
+    ("name", "theirs"),
+    [
+        ("adamw", torch.optim.AdamW),
+        ("adam", torch.optim.Adam),
+        ("rmsprop", torch.optim.RMSprop),
+        ("sgd", partial(torch.optim.SGD, momentum=0.9)),
+    ],
+)
+def test_each_optimiser_steps_as_the_class_in_torch_does(name, theirs):
+    start = np.float32([1, -2, 3])
+    ours, weight = (
+        Trainer({"weight": start}, name, 0.1, "cpu"),
+        torch.tensor(start).requires_grad_(),
+    )
+    optimizer = theirs([weight], lr=0.01, weight_decay=0.1)
+    for _ in range(5):
+        ours.step((ours.weights["weight"] ** 4).sum(), 0.01)
+        optimizer.zero_grad()
+        (weight**4).sum().backward()
+        optimizer.step()
+    np.testing.assert_allclose(ours.arrays()["weight"], weight.detach(), rtol=1e-5)

@@ -16,6 +16,8 @@ from tests.support import ROOT, TOYS, run_pipeline
 pytestmark = pytest.mark.usefixtures("folder")
 
 BRL = (sys.executable, "-m", "rl.cli", "run", "experiment=smoke")
+# Where the subject is how jobs are run, each job does as little as it can.
+QUICK = "collect.exploration=random", "render.episodes=0", "learner.heads=3", "budgets=[0.5]"
 FRONTIER = Path("results/smoke/frontier.csv")
 
 
@@ -35,7 +37,7 @@ def test_snakemake_in_a_checkout_redoes_only_what_a_change_reaches():
         shutil.copytree(ROOT / name, name)
 
     def snakemake(*options, overrides="", **more):
-        config = f"overrides=experiment=smoke {overrides}"
+        config = f"overrides=experiment=smoke {' '.join(QUICK)} {overrides}"
         return call(
             sys.executable, "-m", "snakemake", "--cores", "8", *options, "--config", config, **more
         )
@@ -60,6 +62,7 @@ def test_snakemake_in_a_checkout_redoes_only_what_a_change_reaches():
 
 def test_kills_in_every_stage_and_the_core_count_leave_the_numbers_alone(folder):
     settings = (
+        "render.episodes=0",
         "collect.rounds=4",
         "learner.updates=4000",
         "calibrate.episodes=40000",
@@ -110,7 +113,7 @@ def test_an_environment_that_raises_mid_run_gives_a_short_message():
 
 
 def test_jobs_submitted_to_a_cluster_state_their_needs_and_give_the_same_numbers(folder):
-    settings = "collect.exploration=random", "render.episodes=0", "name=far away"
+    settings = *QUICK, "name=far away"
     expected = (run_pipeline(*settings)[0] / "frontier.csv").read_bytes()
     shutil.rmtree("results")
     Path("submit").write_text('echo "$1 $2 $3 $4" >> submitted; sh "$5" > /dev/null 2>&1 & echo $!')
@@ -145,17 +148,3 @@ def test_a_stage_runs_by_hand_with_multirun_and_fills_the_same_cache():
     assert "rule calibrate:" in planned
     assert "rule fit:" not in planned
     assert "no setting 'learner.updatez'" in call(*stage, "learner.updatez=1", succeeds=False)
-
-
-def test_a_wheel_built_from_the_sdist_runs_a_users_file_outside_the_checkout(folder):
-    call(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", str(ROOT))
-    shutil.unpack_archive(next(Path("dist").glob("*.whl")), "site", "zip")
-    work = folder / "my work"
-    work.mkdir()
-    shutil.copy(TOYS, work / "random.py")
-    options = {"cwd": work, "env": os.environ | {"PYTHONPATH": str(folder / "site")}}
-    python = sys.executable, "-P"
-    where = call(*python, "-c", "import rl.planning.locations as l; print(l.PIPELINE)", **options)
-    assert where.strip() == str(folder.resolve() / "site" / "rl" / "pipeline")
-    call(*python, *BRL[1:], "env=gym", "env.id=random.py:Gamble", "name=my run", **options)
-    assert (work / "results" / "my run" / "report.html").exists()

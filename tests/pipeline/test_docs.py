@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ import yaml
 
 from rl.planning.config.settings import Settings
 from rl.planning.config.validation import TARGET, class_of, keys_of
+from tests.pipeline.test_commands import call
 from tests.support import ROOT, run_pipeline
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -34,6 +36,9 @@ def execute(language, code):
 
 
 def test_the_walk_through_goes_from_a_csv_to_a_running_policy():
+    Path("conf/experiment").mkdir(parents=True)
+    briefer = "learner: {updates: 2400}\nautoencoder: {updates: 200}\noffline: {updates: 1000}"
+    Path("conf/experiment/default.yaml").write_text(f"# @package _global_\n{briefer}")
     printed = [execute(*block).splitlines() for block in blocks("walkthrough.md")]
     (first, expected_cost, second), (exported,) = printed[3], printed[5]
     assert {first, second, exported} <= {"wait", "service"}
@@ -46,10 +51,38 @@ def test_the_walk_through_goes_from_a_csv_to_a_running_policy():
     assert frontier.reward.iloc[0] < 40
 
 
-def test_the_example_environment_runs():
-    (_, source), (_, command) = blocks("environments.md")
-    Path("machine.py").write_text(source)
-    assert "exact" in execute("sh", command)
+def test_the_example_environment_runs_from_a_wheel_built_from_the_sdist(folder, monkeypatch):
+    call(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", str(ROOT))
+    shutil.unpack_archive(next(Path("dist").glob("*.whl")), "site", "zip")
+    # numba would take half a minute to compile what it has compiled for the checkout.
+    for cache in (ROOT / "rl").rglob("*.nb[ic]"):
+        copy = folder / "site" / cache.relative_to(ROOT)
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copy(cache, copy)
+        shutil.copystat(
+            cache.parents[1] / f"{cache.name.partition('.')[0]}.py",
+            copy.parents[1] / f"{cache.name.partition('.')[0]}.py",
+        )
+    (folder / "my work").mkdir()
+    monkeypatch.chdir("my work")
+    monkeypatch.setenv("PYTHONPATH", str(folder / "site"))
+    where = execute("python", "import rl.planning.locations as l; print(l.PIPELINE)")
+    assert where.strip() == str(folder.resolve() / "site" / "rl" / "pipeline")
+    (_, source), (_, command), *_ = blocks("environments.md")
+    Path("random.py").write_text(source)  # a user's file may have a library's name
+    assert "exact" in execute(
+        "sh", f"{command.strip().replace('machine.py', 'random.py')} 'name=my run'"
+    )
+    assert Path("results/my run/report.html").exists()
+
+
+def test_the_python_page_runs(capsys):
+    ((_, code),) = blocks("python.md")
+    small = '"experiment": "smoke", "render.episodes": 0, "budgets": [0.1], "env.cost"'
+    exec(code.replace('"env.cost"', small), names := {})
+    assert capsys.readouterr().out.split()[-1] in "0123"
+    assert names["on_a_dry_lake"].budget.tolist() == [0.1]
+    assert Path("results/lake/report.html").exists()
 
 
 def test_every_setting_is_documented():

@@ -55,6 +55,7 @@ def test_a_trial_that_overspends_does_not_win():
     assert rows.objective.tolist() == [pytest.approx(0.48, abs=0.1), 0]
 
 
+@pytest.mark.pictures
 def test_a_matrix_lists_the_pairs_that_cannot_work():
     kinds = "env.kwargs.continuous=false,true", "learner=q_table,a2c,sac", "learner.hidden=[4]"
     folder, _ = run_pipeline(*TABLE, *kinds)

@@ -55,6 +55,7 @@ def test_logs_that_never_visit_the_risky_corridor_promise_nothing_there():
     assert true_means(Corridors(), rl.load_policy(folder / frontier.policy[0]), 1)[1] < 0.01
 
 
+@pytest.mark.pictures
 def test_a_handful_of_episodes_certifies_nothing_and_exports_whole():
     write_walks(Walker, 6)
     folder, frontier = run_pipeline(*LOGS[:2], "learner=bftq,ftq", "gamma=0.9", "seed=0,1")

@@ -48,6 +48,7 @@ def test_each_multiplier_is_a_job_of_its_own_and_nothing_is_collected():
     assert stages == {"fit", "calibrate", "evaluate", "render", "analyze"}
 
 
+@pytest.mark.pictures
 def test_a_continuous_policy_is_reported_deployed_and_watched(capsys, monkeypatch):
     folder, frontier = run_pipeline(*SWING, "tensorboard=true")
     place, curves = folder / frontier.policy[0], pd.read_csv(folder / "curves.csv")

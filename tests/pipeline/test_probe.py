@@ -18,6 +18,7 @@ FEW = "calibrate.episodes=400", "evaluate.episodes=200", "probe.points=60", "ren
 CUE = "env=cue", "env.delay=3", "evaluate.label=cue", "budgets=[0]", *FEW
 
 
+@pytest.mark.pictures
 def test_the_cue_can_be_read_from_a_memory_and_from_nothing_else(capsys):
     learners = "learner=drqn,mftq,q_table", "learner.steps=400", "collect.exploration=random"
     folder, _ = run_pipeline(*CUE, *learners)

@@ -83,6 +83,7 @@ def test_default_budgets_line_up_across_seeds_and_an_ignored_seed_is_reported():
     assert "runs won't repeat" in summary_text(folder)
 
 
+@pytest.mark.pictures
 def test_users_text_stays_text_in_the_page_and_in_paths():
     hostile = "<script>$x_$/../{y}"
     folder, frontier = run_pipeline(*GAMBLE, f"env.kwargs.flaw='{hostile}',fine", "budgets=[1]")
@@ -94,6 +95,7 @@ def test_users_text_stays_text_in_the_page_and_in_paths():
     )
 
 
+@pytest.mark.pictures
 def test_the_smallest_counts_and_a_task_without_cost_work():
     counts = "collect.episodes=1", "calibrate.episodes=1", "evaluate.episodes=2"
     _, frontier = run_pipeline(*GAMBLE, *counts, "env.cost=none", "learner=bftq,mftq")
@@ -108,6 +110,7 @@ def test_the_smallest_counts_and_a_task_without_cost_work():
         (["env=gym", f"env.id={TOYS}:Signal", "env.kwargs.form=dict"], {"png", "gif"}, "Budget 0"),
     ],
 )
+@pytest.mark.pictures
 def test_the_report_is_self_contained_and_shows_behaviour(overrides, kinds, words):
     folder, frontier = run_pipeline(*overrides)
     page = Page(folder)

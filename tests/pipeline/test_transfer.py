@@ -20,6 +20,7 @@ FAMILY = "env.horizon=4", "env.kwargs.steps=4", "family.grid.kwargs.reward=[-1,1
 METHODS = "transfer.method=autoencoder,bellman,random,none"
 
 
+@pytest.mark.pictures
 def test_online_transfer_writes_its_tables_and_a_later_plain_run_clears_them():
     online = "learner=dqn", "learner.steps=600", "budgets=[4]", "calibrate.episodes=50"
     folder, frontier = run_pipeline(*GAMBLE, *FAMILY, METHODS, *online, "render.episodes=0")

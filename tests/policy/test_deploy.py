@@ -57,8 +57,8 @@ def from_table(learner=Mftq):
         table.assign(reward=pays * (table.action == "repair"), cost=0).to_csv(Path(folder, "t.csv"))
         problem = problem_for(Logs(f"{folder}/t.csv").read().batch)
     family = learner(updates=600, heads=3, weight_decay=0.01).fit(problem).family
-    judge, _ = FitAutoencoder(updates=200).fit(problem.batch, 0, "cpu", Checkpoints())
-    return with_dial(replace(family, support=fit_support(problem, 0.02)), judge)
+    autoencoder, _ = FitAutoencoder(updates=200).fit(problem.batch, 0, "cpu", Checkpoints())
+    return with_dial(replace(family, support=fit_support(problem, 0.02)), autoencoder)
 
 
 @cache
@@ -156,8 +156,8 @@ def test_onnx_picks_the_same_actions_on_1000_episodes(learner):
 )
 def test_onnx_takes_every_form_of_observation(env):
     problem = problem_for(play(env, 100))
-    judge, _ = FitAutoencoder(updates=1).fit(problem.batch, 0, "cpu", Checkpoints())
-    latent = Features(judge.scaler, problem.features.steps, judge.encoder)
+    autoencoder, _ = FitAutoencoder(updates=1).fit(problem.batch, 0, "cpu", Checkpoints())
+    latent = Features(autoencoder.scaler, problem.features.steps, autoencoder.encoder)
     for features in problem.features, latent:
         learner = Mftq(multipliers=(0.0, 1, 2), weight_decay=0.01, updates=100, batch_size=32)
         policy = with_dial(learner.fit(replace(problem, features=features)).family)

@@ -58,6 +58,7 @@ def test_a_search_killed_halfway_ends_whole_and_repeats_no_trial():
     command = (
         *(sys.executable, "-m", "rl.cli", "search", "experiment=smoke", "search=tpe"),
         *("search.trials=4", "search.wave=2", "search.fresh_seeds=1", "name=NAME"),
+        *(*TABLE, "learner.learning_rate=interval(0.1,1)", "budgets=[1]"),
     )
     process = subprocess.Popen(command, start_new_session=True)
     deadline = time.monotonic() + 300
@@ -84,6 +85,7 @@ def test_a_search_killed_halfway_ends_whole_and_repeats_no_trial():
     )
 
 
+@pytest.mark.pictures
 def test_failures_are_recorded_duplicates_are_not_run_and_nothing_runs_twice(ran):
     space = "env.kwargs.reward=1,3,nan", "learner.learning_rate=0.5,7,0.50"
     command = ["search", *TABLE, *space, "search.trials=9"]
