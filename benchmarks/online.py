@@ -54,8 +54,8 @@ def directly(learner: Sb3, env: Gym) -> None:
     arguments: dict[str, Any] = arguments_for(learner, env.open().task, lambda: 0)
     for key in "features_extractor_class", "features_extractor_kwargs":
         del arguments["policy_kwargs"][key]
-    lanes = VecNormalize(make_vec_env(env.id, learner.envs, 0), gamma=learner.discount)
-    model = resolve_name(learner.algorithm)("MlpPolicy", lanes, seed=0, device="cpu", **arguments)
+    envs = VecNormalize(make_vec_env(env.id, learner.envs, 0), gamma=learner.discount)
+    model = resolve_name(learner.algorithm)("MlpPolicy", envs, seed=0, device="cpu", **arguments)
     model.learn(learner.steps)
 
 

@@ -157,3 +157,59 @@ def double_action(observation, action, next_observation, info):
 
 if "ToySixValues-v0" not in gym.registry:  # tests import this file both by name and by path
     gym.register("ToySixValues-v0", SixValues, max_episode_steps=15, kwargs={"steps": 100})
+
+
+class OneEngine(Gamble):
+    """Every instance drives the same clock. Action 1 costs 0.1 in its first ten ticks."""
+
+    clock = 0
+
+    def __init__(self):
+        super().__init__(steps=10)
+
+    def reset(self, **given):
+        OneEngine.clock = 0
+        return super().reset(**given)
+
+    def step(self, action):
+        OneEngine.clock += 1
+        *rest, _ = super().step(action)
+        return *rest, {"cost": 0.1 * action * (OneEngine.clock <= 10)}
+
+
+class Wears(Gamble):
+    """Its reset leaves the wear of earlier episodes."""
+
+    def step(self, action):
+        self.cost *= 0.999
+        return super().step(action)
+
+
+class GlobalDice(Gamble):
+    def observe(self):
+        return np.random.random(1).astype(np.float32)
+
+
+class Unreliable(Gamble):
+    """Its second step fails in about one episode in `odds`."""
+
+    def __init__(self, how, odds=5):
+        super().__init__(steps=3, cost=0.1)
+        self.how, self.odds = how, odds
+
+    def reset(self, *, seed=None, options=None):
+        self.doomed = seed > 1000 and seed % self.odds == 0
+        if self.doomed and self.how == "reset":
+            raise OSError("no licence")
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        if self.doomed and self.t == 2:
+            if self.how == "raises":
+                raise RuntimeError("the solver diverged")
+            if self.how == "aborts":
+                os.abort()
+            observation = observation * (np.nan if self.how == "observation" else 1)
+            reward = np.nan if self.how == "reward" else reward
+        return observation, reward, *rest

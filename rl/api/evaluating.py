@@ -24,7 +24,7 @@ from rl.policy.policy import Policy
 from rl.policy.storage import policy_folder, read_policy
 from rl.reporting.tables.frontier import frontier_rows
 from rl.steps.evaluate import evaluate as evaluate_in_simulator
-from rl.steps.evaluate import evaluate_on_logs
+from rl.steps.evaluate_on_logs import evaluate_on_logs
 
 log = logging.getLogger("rl")
 
@@ -67,7 +67,9 @@ def evaluate(
                 totals, summary = evaluate_on_logs(
                     policy, batch, [batch], budgets, run.settings.offline, context
                 )
-                summary = replace(summary, warnings=(*logs.notes, *summary.warnings))
+                summary = replace(
+                    summary, warnings=(*logs.notes, *logs.warnings, *summary.warnings)
+                )
             else:
                 assert isinstance(env, Environment)
                 matched = Matched(_as_in_training(env, policy), task)

@@ -24,7 +24,8 @@ from rl.policy.families.controllers import joined
 from rl.reporting import results
 from rl.steps.calibrate import calibrate, calibrate_on_logs
 from rl.steps.collect import collect, split_logs
-from rl.steps.evaluate import evaluate, evaluate_on_logs
+from rl.steps.evaluate import evaluate
+from rl.steps.evaluate_on_logs import evaluate_on_logs
 from rl.steps.fit import Experience, Trained, fit_online
 from rl.steps.fit import fit as fit_on_batch
 from rl.steps.fit_autoencoder import DataModel, fit_autoencoder
@@ -68,8 +69,7 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
                 assert first.splits
                 policy, calibrated = calibrate_on_logs(
                     family,
-                    first.splits.calibration,
-                    chosen.offline,
+                    first.splits,
                     chosen.calibrate.confidence,
                     context,
                 )
@@ -100,7 +100,7 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
             else:
                 assert first.splits
                 totals, evaluated = evaluate_on_logs(
-                    policy, first.splits.evaluation, first.splits, budgets, chosen.offline, context
+                    policy, first.splits.held_out, first.splits, budgets, chosen.offline, context
                 )
         tables[results.EPISODES] = [totals]
 

@@ -98,7 +98,8 @@ def _collected(source: Path) -> Transitions | None:
             f"want: {listed(places.values() or (f'{POLICIES}/{run.place}' for run in runs))}."
         )
     cached = folder.parent / CACHE.name / next(iter(places))
-    files = [cached / name for name in LOGGED_SETS if (cached / name).exists()]
+    names = *LOGGED_SETS, "evaluation.parquet"  # an older cache holds logs in three sets
+    files = [cached / name for name in names if (cached / name).exists()]
     if not files:
         raise InputError(f"The data is no longer in {cached}. Run the experiment again there.")
     return concatenate([read_transitions(file) for file in files])
@@ -124,7 +125,7 @@ def _write_minari(out: Path, batch: Transitions) -> str:
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".partial-", dir=out.parent) as scratch:
-        write_minari(Path(scratch).resolve() / "set", batch, out.name)
+        write_minari(Path(scratch).resolve() / "set", batch, out)
         if out.is_dir():
             shutil.rmtree(out)
         out.unlink(missing_ok=True)

@@ -14,8 +14,14 @@ log = logging.getLogger(__name__)
 class Checkpoints:
     """Named sets of arrays in a folder. With no folder, nothing is kept."""
 
-    def __init__(self, folder: Path | None = None, every_seconds: float = 2.0) -> None:
-        self._folder, self._every_seconds = folder, every_seconds
+    def __init__(
+        self,
+        folder: Path | None = None,
+        every_seconds: float = 2.0,
+        check: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`check` raises if the work so far must not be kept."""
+        self._folder, self._every_seconds, self._check = folder, every_seconds, check
         self._last_save = monotonic()
 
     def due(self) -> bool:
@@ -24,6 +30,7 @@ class Checkpoints:
     def save(self, name: str, arrays: Mapping[str, Array]) -> None:
         if self._folder is not None:
             began = monotonic()
+            self._check()
             write_arrays(self._folder / f"{name}.safetensors", arrays)
             # A large checkpoint is saved less often.
             self._last_save = monotonic() + 10 * (monotonic() - began) * bool(self._every_seconds)

@@ -4,7 +4,7 @@ A row is compact: a category is one number, and an image is shrunk and cut into 
 `expand` turns rows into network inputs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil, prod
 from typing import Any, Literal
@@ -16,6 +16,7 @@ from rl.errors import InputError
 from rl.types import Array
 
 PATCH = 4
+LARGEST = np.float64(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,17 @@ class Part:
     side_limit: int = 0  # images: longer sides are shrunk to this
     is_bytes: bool = False
     labels: tuple[str, ...] = ()  # a table's category: the name of each value
+    offsets: tuple[float, ...] = ()  # numbers: subtracted, so that float32 keeps large ones apart
+
+    def centred_on(self, values: Array) -> "Part":
+        """With offsets, where these values are so far from zero that float32 would blur them."""
+        if self.kind != "numbers" or values.dtype.itemsize < 4 or values.dtype == np.float32:
+            return self
+        flat = values.reshape(len(values), -1).astype(float)
+        middle = np.median(flat, axis=0).round()
+        blurred = np.abs(middle) > np.clip(1000 * np.ptp(flat, axis=0), 1000, 2**23)
+        blurred &= (flat.astype(np.float32) != flat).any(axis=0)
+        return replace(self, offsets=tuple((middle * blurred).tolist())) if blurred.any() else self
 
     @property
     def name(self) -> str:
@@ -62,7 +74,7 @@ class Part:
             flat = flat - np.array(self.starts)
             if ((flat < 0) | (flat >= self.counts) | (flat % 1 != 0)).any():
                 raise InputError(f"{self.name} holds a value outside its discrete space.")
-        return flat
+        return flat - np.array(self.offsets) if self.offsets else flat
 
     def values(self, rows: Array) -> Array:
         """The inverse of `rows`, except that an image stays as `picture` describes it."""
@@ -72,6 +84,7 @@ class Part:
             return grid.swapaxes(2, 3).reshape(-1, *self.picture)
         if self.kind == "categories":
             rows = rows.astype(np.int64) + self.starts
+        rows = rows + np.array(self.offsets) if self.offsets else rows
         return rows.reshape(len(rows), *self.shape)
 
     def _image_rows(self, values: Array) -> Array:
@@ -125,6 +138,10 @@ class Layout:
         columns = [part.rows(_leaf(observations, part, n)) for part in self.parts]
         return np.concatenate(columns, axis=1, dtype=self._dtype, casting="unsafe")
 
+    def centred_on(self, observations: Any, n: int) -> "Layout":
+        parts = (part.centred_on(_leaf(observations, part, n)) for part in self.parts)
+        return replace(self, parts=tuple(parts))
+
     def split(self, rows: Array) -> dict[Part, Array]:
         """Each part's values."""
         pieces = np.split(rows, np.cumsum([part.columns for part in self.parts])[:-1], axis=1)
@@ -173,6 +190,6 @@ def _leaf(observations: Any, part: Part, n: int) -> Array:
         raise InputError(
             f"{part.name} has shape {values.shape}, but {n} episodes need {(n, *part.shape)}."
         )
-    if values.dtype.kind == "f" and np.count_nonzero(np.isfinite(values)) < values.size:
-        raise InputError(f"{part.name} holds NaN or infinity; it must be finite.")
+    if values.dtype.kind == "f" and not np.abs(values).max(initial=0) <= LARGEST:
+        raise InputError(f"{part.name} holds NaN or infinity, or a number beyond 3e38.")
     return values

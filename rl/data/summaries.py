@@ -7,9 +7,8 @@ from rl.data.files import check_inside
 from rl.data.transitions import Transitions
 
 TRANSITIONS = "transitions.parquet"
-# Logs are split by episode. The first set is learned from, and the other two are held out.
-CALIBRATION_SET, EVALUATION_SET = "calibration.parquet", "evaluation.parquet"
-LOGGED_SETS = (TRANSITIONS, CALIBRATION_SET, EVALUATION_SET)
+# Logs are split by episode. The first set is learned from, and the second is held out.
+LOGGED_SETS = (TRANSITIONS, "calibration.parquet")
 CURVES = "curves.parquet"
 EPISODES = "episodes.parquet"
 SUMMARY = "summary.json"
@@ -28,12 +27,15 @@ class Collected:
     transitions: int
     warnings: tuple[str, ...]
     returns: tuple[float, ...] = ()  # the least and the greatest total reward
+    worst_cost: float = 0.0  # of an episode
 
     @classmethod
     def of(cls, batch: Transitions, warnings: Iterable[str]) -> "Collected":
         totals = batch.totals(batch.reward)
         ends = float(totals.min()), float(totals.max())
-        return cls(batch.episodes, len(batch), tuple(warnings), ends)
+        return cls(
+            batch.episodes, len(batch), tuple(warnings), ends, float(batch.totals(batch.cost).max())
+        )
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,7 @@ class Evaluated:
     warnings: tuple[str, ...] = ()
     chance: RandomPolicy | None = None
     baselines: tuple[Baseline, ...] = ()
+    max_cost: float | None = None  # the most that an episode can cost, where that is known
 
 
 @dataclass(frozen=True)

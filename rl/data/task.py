@@ -1,6 +1,6 @@
 """What learners and saved policies know about a task."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 from typing import Literal
@@ -30,6 +30,7 @@ class Actions:
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
     dtype: Literal["float32", "float64"] = "float32"
+    integer_type: str = field(default="int64", compare=False)  # of an action with several parts
 
     @property
     def continuous(self) -> bool:
@@ -60,7 +61,7 @@ class Actions:
         if self.values:
             return np.array(self.values)
         choices = np.indices(self.counts).reshape(len(self.counts), -1).T + self.starts
-        return choices.reshape(len(self), *self.shape)
+        return choices.reshape(len(self), *self.shape).astype(self.integer_type)
 
     def encode(self, actions: Array) -> Array:
         """The inverse of `decode`, for actions of a space."""

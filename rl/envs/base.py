@@ -42,6 +42,8 @@ class Simulator(ABC):
 
     task: Task
     capacity: int  # how many episodes to run at once
+    shares_state: bool = False  # two of them in one process may disturb each other
+    remembers: bool = False  # an episode depends on those before it
 
     @abstractmethod
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -116,6 +118,7 @@ class Environment(Source, ABC):
 class LoggedData(NamedTuple):
     batch: Transitions
     notes: list[str]  # what the reader decided, for the user to check
+    warnings: tuple[str, ...] = ()  # what it left out
 
 
 @dataclass(frozen=True)
@@ -124,3 +127,7 @@ class LogSource(Source, ABC):
 
     @abstractmethod
     def read(self) -> LoggedData: ...
+
+    def size(self) -> int:
+        """In bytes, as stored."""
+        return sum(file.stat().st_size for file in self.files())

@@ -2,20 +2,27 @@
 
 import inspect
 import os
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import gymnasium
 from annotated_types import Ge, Le
 from gymnasium.envs.registration import EnvSpec
 
+from rl.data.file_access import watching_opens
 from rl.envs import user_code
 from rl.envs.base import Environment, Simulator
-from rl.envs.gym_simulator import GymOptions, GymSimulator
+from rl.envs.gym_instance import GymOptions
+from rl.envs.gym_simulator import GymSimulator
 from rl.envs.spaces import IMAGE_SIZE
 from rl.errors import InputError, suggestion
 from rl.types import MAX_HORIZON, Horizon
+
+LIMIT = "max_episode_steps"
+# By environment, the files that it has opened, and whether to write. A module reads only once.
+_OPENED: defaultdict[tuple[Path, str], dict[Path, bool]] = defaultdict(dict)
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,11 @@ class Gym(Environment):
     mask_key: str = "action_mask"
     image_size: Annotated[int, Ge(8), Le(256)] = IMAGE_SIZE
     copies: Annotated[int, Ge(1), Le(1024)] = 32  # instances that one process steps together
+    on_failure: Literal["stop", "max_cost"] = "stop"  # when it raises, crashes or returns NaN
+
+    def __post_init__(self) -> None:
+        if self.on_failure == "max_cost" and self.max_cost is None and self.cost != "none":
+            raise ValueError("on_failure=max_cost needs env.max_cost, which a failed episode costs")
 
     def open(self, render: bool = False) -> Simulator:
         spec = self._registration()
@@ -41,9 +53,12 @@ class Gym(Environment):
             kwargs |= self._render_arguments(spec)
         first = self._make(spec, kwargs)
         # A function that calls gymnasium.make returns an environment that knows its own limit.
-        horizon = self.horizon or getattr(
-            spec or getattr(first, "spec", None), "max_episode_steps", None
-        )
+        limit = getattr(spec or getattr(first, "spec", None), "max_episode_steps", None)
+        if spec and (asked := kwargs.get(LIMIT)) is not None:
+            if not isinstance(asked, int) or self.horizon not in (None, asked):
+                raise InputError(f"env.kwargs.{LIMIT} is the horizon. Give only env.horizon.")
+            limit = asked if asked > 0 else None
+        horizon = self.horizon or limit
         if horizon and horizon > MAX_HORIZON:
             raise InputError(
                 f"{self.id} runs for {horizon:,} steps. Set env.horizon, up to {MAX_HORIZON:,}."
@@ -60,15 +75,32 @@ class Gym(Environment):
             image_size=self.image_size,
             horizon=horizon,
             continuing=self.continuing,
+            may_fail=self.on_failure == "max_cost",
         )
         return GymSimulator(first, lambda: self._make(spec, kwargs), options, self.copies, render)
 
     def files(self) -> list[Path]:
-        sources = [user_code.file_of(name) for name in (self.id, self.cost, self.features or "")]
-        if spec := self._registration():
-            maker = spec.entry_point
-            sources.append(user_code.file_of(maker) if isinstance(maker, str) else _source(maker))
-        return [source for source in sources if source] + _files_named_in(self.kwargs)
+        """Its code, what `kwargs` names, and what it reads nearby while it starts."""
+        opened = _OPENED[Path.cwd(), self.id]
+
+        def note(path: Path, writes: bool) -> None:
+            opened[path] = writes or opened.get(path, False)
+
+        with watching_opens(note):
+            names = self.id, self.cost, self.features or ""
+            sources = [user_code.file_of(name) for name in names]
+            if spec := self._registration():
+                made = spec.entry_point
+                sources.append(user_code.file_of(made) if isinstance(made, str) else _source(made))
+            if any(source and not user_code.is_library(source) for source in sources):
+                self.open().close()
+        code = [source for source in sources if source]
+        read = [
+            path
+            for path, writes in sorted(opened.items())
+            if not writes and _is_input(path, [Path.cwd(), *(file.parent for file in code)])
+        ]
+        return code + read + _files_named_in(self.kwargs)
 
     def _registration(self) -> EnvSpec | None:
         """The id's entry in Gymnasium's registry, or None where it names a class."""
@@ -97,7 +129,7 @@ class Gym(Environment):
                 return user_code.load(self.id)(**kwargs)
             # We keep the time ourselves. Gymnasium's limit and checker refuse six-value steps.
             unlimited = replace(spec, max_episode_steps=None)
-            return gymnasium.make(unlimited, disable_env_checker=True, **kwargs)
+            return gymnasium.make(unlimited, **kwargs | {LIMIT: None, "disable_env_checker": True})
 
     def _render_arguments(self, spec: EnvSpec | None) -> dict[str, str]:
         # With the "dummy" driver, highway-env draws only black.
@@ -125,4 +157,15 @@ def _files_named_in(value: Any) -> list[Path]:
         return _files_named_in(list(value.values()))
     if isinstance(value, list):
         return [path for item in value for path in _files_named_in(item)]
-    return [Path(value)] if isinstance(value, str) and os.path.isfile(value) else []
+    if not isinstance(value, str) or not value.strip("/\\"):
+        return []
+    path = os.path.expanduser(value)
+    return [Path(path)] if os.path.isfile(path) or os.path.isdir(path) else []
+
+
+def _is_input(path: Path, homes: list[Path]) -> bool:
+    near = (
+        path.relative_to(home) for home in map(Path.resolve, homes) if path.is_relative_to(home)
+    )
+    plain = any(not any(p.startswith((".", "__pycache__")) for p in each.parts) for each in near)
+    return plain and path.is_file() and not (user_code.is_library(path) or user_code.is_ours(path))

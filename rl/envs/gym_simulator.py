@@ -1,12 +1,12 @@
-"""Steps copies of a Gymnasium environment together, and checks all that they return.
+"""Steps copies of a Gymnasium environment together.
 
 Gymnasium's own vector environments reset by themselves, which adds a false transition.
 """
 
+import logging
 from collections.abc import Callable, Mapping
-from copy import deepcopy
-from dataclasses import dataclass
-from math import isfinite
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,89 +14,94 @@ from gymnasium import spaces
 
 from rl.data.task import Task
 from rl.envs.base import Simulator, SoloStep, Step
+from rl.envs.gym_instance import GymOptions, Instance
+from rl.envs.independence import Independence, independence
 from rl.envs.spaces import actions_of, layout_of
 from rl.envs.user_code import user_errors
 from rl.errors import InputError
 from rl.types import Array
 
-
-@dataclass(frozen=True)
-class GymOptions:
-    """How to read a task off an environment. `Gym` documents each of these."""
-
-    cost: str | Callable[..., Any]
-    cost_key: str
-    max_cost: float | None
-    features: Callable[[Any], Any] | None
-    features_name: str | None
-    mask_key: str
-    image_size: int
-    horizon: int | None
-    continuing: bool
+log = logging.getLogger(__name__)
 
 
 class GymSimulator(Simulator):
     def __init__(
         self, env: Any, make: Callable[[], Any], options: GymOptions, copies: int, render: bool
     ) -> None:
-        self._make, self._options, self.capacity, self._render = make, options, copies, render
-        self._envs = [env]
+        self._make, self._options, self._copies, self._render = make, options, copies, render
         if not (hasattr(env, "action_space") and hasattr(env, "observation_space")):
             raise InputError("The environment needs an action_space and an observation_space.")
-        actions = actions_of(env.action_space)
-        self._has_mask_method = _attribute(env, "action_masks") is not None
-        observation, info = self._reset(env, 0)
+        actions, first = actions_of(env.action_space), Instance(env, make, options)
+        self._instances = [first]
+        self._has_mask_method = first.attribute("action_masks") is not None
+        first.reset(0)
         space = env.observation_space
         if options.features:
-            space = spaces.Box(-np.inf, np.inf, np.shape(self._describe(observation)))
+            space = spaces.Box(-np.inf, np.inf, np.shape(self._describe(first.observation)))
         self.task = Task(
             layout_of(space, options.image_size),
             actions,
             options.horizon,
             options.continuing,
             options.max_cost,
-            mask_key=None if self._mask(env, observation, info) is None else options.mask_key,
+            mask_key=None if self._mask(first) is None else options.mask_key,
             feature_function=options.features_name,
-            has_goals=_attribute(env, "compute_reward") is not None,
+            has_goals=first.attribute("compute_reward") is not None,
         )
+        self._guard(first)
+
+    @cached_property
+    def capacity(self) -> int:  # type: ignore[override]
+        return 1 if self._copies == 1 or self.shares_state else self._copies
+
+    @property
+    def shares_state(self) -> bool:  # type: ignore[override]
+        return self._independence != "independent"
+
+    @property
+    def remembers(self) -> bool:  # type: ignore[override]
+        return self._independence == "remembers"
+
+    @cached_property
+    def _independence(self) -> Independence:
+        # An engine may allow only one instance, and may not outlive the closing of another.
+        self.close()
+        try:
+            found = independence(self.task, self._new, self._look)
+        finally:
+            self._instances = [self._new()]
+        if found == "shares state":
+            log.info("Copies of the environment disturb each other, so they run one at a time.")
+        return found
 
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        self._envs += [self._make() for _ in range(episodes - len(self._envs))]
-        self._running, self._time = self._envs[:episodes], 0
-        seeds = rng.integers(2**32, size=episodes).tolist()
-        starts = [self._reset(env, seed) for env, seed in zip(self._running, seeds, strict=True)]
-        observations, infos = zip(*starts, strict=True)
-        return self._look(observations, infos, over=np.zeros(episodes, bool))
+        self._instances += [self._new() for _ in range(episodes - len(self._instances))]
+        self._running, self._time = self._instances[:episodes], 0
+        for each, seed in zip(
+            self._running, rng.integers(2**32, size=episodes).tolist(), strict=True
+        ):
+            each.reset(seed)
+        return self._look(self._running, np.zeros(episodes, bool))
 
     def step(self, actions: Array) -> Step:
         decoded = self.task.actions.decode(actions)
-        moves = zip(
-            self._running,
-            decoded.tolist() if decoded.ndim == 1 else decoded,
-            self._seen,
-            strict=True,
-        )
-        with user_errors("The environment's step"):
-            results = [self._step(*move) for move in moves]
-        observations, infos, *signals = zip(*results, strict=True)
-        reward, cost, terminated, truncated = (np.array(column) for column in signals)
+        moves = zip(self._running, decoded.tolist() if decoded.ndim == 1 else decoded, strict=True)
+        outcomes = [each.step(action) for each, action in moves]
+        reward, cost, terminated, truncated = map(np.array, zip(*outcomes, strict=True))
         ended, over = self._tick(terminated, truncated)
-        rows, allowed = self._look(observations, infos, over)
-        self._running = [env for env, gone in zip(self._running, over, strict=True) if not gone]
+        rows, allowed = self._look(self._running, over)
+        self._running = list(compress(self._running, ~over))
         return Step(rows, allowed, reward, cost, ended, over)
 
     def step_one(self, action: Any) -> SoloStep:
         (decoded,) = self.task.actions.decode(np.array([action]))
-        with user_errors("The environment's step"):
-            observation, info, reward, cost, *flags = self._step(
-                self._envs[0], decoded if decoded.ndim else decoded.item(), self._seen[0]
-            )
+        reward, cost, *flags = self._running[0].step(decoded if decoded.ndim else decoded.item())
         ended, over = self._tick(*flags)
-        return SoloStep(*self._look([observation], [info], [over]), reward, cost, ended, over)
+        return SoloStep(*self._look(self._running, [over]), reward, cost, ended, over)
 
     def goal_rewards(self, achieved: Array, desired: Array) -> Array:
         with user_errors("The environment's compute_reward"):
-            rewards = _attribute(self._envs[0], "compute_reward")(
+            rewards = self._instances[0].attribute("compute_reward")(
                 achieved, desired, [{} for _ in achieved]
             )
         if np.shape(rewards) != (len(achieved),):
@@ -108,12 +113,12 @@ class GymSimulator(Simulator):
 
     def info(self) -> Mapping[str, Array]:
         """Its plain values. An episode that lacks one has None."""
-        plain = str | int | float | np.generic
-        keys = {key for info in self._infos for key, v in info.items() if isinstance(v, plain)}
-        return {key: np.fromiter((info.get(key) for info in self._infos), object) for key in keys}
+        plain, infos = str | int | float | np.generic, [each.info for each in self._running]
+        keys = {key for info in infos for key, v in info.items() if isinstance(v, plain)}
+        return {key: np.fromiter((info.get(key) for info in infos), object) for key in keys}
 
     def frame(self) -> Array | str | None:
-        env = self._envs[0]
+        env = self._instances[0].env
         if not self._render or getattr(env, "render_mode", None) not in ("rgb_array", "ansi"):
             return None
         with user_errors("The environment's render"):
@@ -121,9 +126,8 @@ class GymSimulator(Simulator):
         return frame if frame is None or isinstance(frame, str) else np.array(frame)
 
     def close(self) -> None:
-        with user_errors("The environment's close"):
-            for env in self._envs:
-                getattr(env, "close", lambda: None)()
+        for each in self._instances:
+            each.close()
 
     def _tick(self, terminated: Any, truncated: Any) -> tuple[Any, Any]:
         """Count a step, and say which episodes have ended, and which are over."""
@@ -134,73 +138,45 @@ class GymSimulator(Simulator):
         ended = terminated if self.task.continuing else terminated | out_of_time
         return ended, terminated | truncated | at_horizon
 
-    def _reset(self, env: Any, seed: int) -> tuple[Any, Mapping[str, Any]]:
-        with user_errors("The environment's reset"):
-            result = env.reset(seed=seed)
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
-            raise InputError("The environment's reset must return (observation, info).")
-        return result
+    def _new(self) -> Instance:
+        instance = Instance(self._make(), self._make, self._options)
+        # It stands in for the first observation of an episode whose reset fails.
+        instance.observation, instance.info = (
+            self._instances[0].observation,
+            self._instances[0].info,
+        )
+        return self._guard(instance)
 
-    def _step(self, env: Any, action: Any, before: Any) -> tuple[Any, ...]:
-        result, options = env.step(action), self._options
-        if not isinstance(result, tuple) or len(result) not in (5, 6):
-            raise InputError(
-                "The environment's step must return (observation, reward, terminated, truncated, "
-                "info), or those with the cost after the reward."
-            )
-        observation, reward, *given, terminated, truncated, info = result
-        if callable(options.cost):
-            with user_errors("The function in env.cost"):
-                cost = options.cost(before, action, observation, info)
-        elif options.cost == "none":
-            cost = 0.0
-        elif given:
-            cost = given[0]
-        elif options.cost_key in info:
-            cost = info[options.cost_key]
-        else:
-            raise InputError(
-                f"The environment reports no cost: step {self._time + 1}'s info has no "
-                f"'{options.cost_key}' (its keys: {list(info)}). Put it there at every step, "
-                "name another key with env.cost_key, give env.cost=file.py:function, or say "
-                "env.cost=none."
-            )
-        signals = self._number("reward", reward), self._number("cost", cost)
-        return observation, info, *signals, bool(terminated), bool(truncated)
+    def _guard(self, instance: Instance) -> Instance:
+        if self._options.may_fail:
+            instance.check = lambda observation: self._rows([observation])
+        return instance
 
-    def _number(self, name: str, value: Any) -> float:
+    def _rows(self, observations: list[Any]) -> Array:
+        if self._options.features:
+            observations = [self._describe(one) for one in observations]
+        return self.task.layout.flatten(observations, len(observations))
+
+    def _look(self, instances: list[Instance], over: Any) -> tuple[Array, Array]:
         try:
-            number = float(value.item() if isinstance(value, np.ndarray) else value)
-        except (TypeError, ValueError):
-            number = np.nan
-        if not isfinite(number):
-            shown = (
-                "NaN" if isinstance(value, float | np.floating) and np.isnan(value) else repr(value)
-            )
-            raise InputError(
-                f"The environment's {name} at step {self._time + 1} is {shown}. "
-                "It must be one finite number."
-            )
-        return number
-
-    def _look(self, observations: Any, infos: Any, over: Any) -> tuple[Array, Array]:
-        going = [one for one, gone in zip(observations, over, strict=True) if not gone]
-        self._infos = [info for info, gone in zip(infos, over, strict=True) if not gone]
-        # An environment may reuse its array, and a cost function wants it as it was.
-        self._seen = deepcopy(going) if callable(self._options.cost) else going
-        described = map(self._describe, observations) if self._options.features else observations
-        rows = self.task.layout.flatten(list(described), len(over))
+            rows = self._rows([each.observation for each in instances])
+        except InputError:
+            for each in instances:
+                try:
+                    self._rows([each.observation])
+                except InputError as error:
+                    raise each.failure(error) from None
+            raise
         allowed = np.ones((len(over), len(self.task.actions)), bool)
-        if self.task.mask_key:
-            for i, seen in enumerate(zip(self._running, observations, infos, strict=True)):
-                mask = self._mask(*seen)
-                if mask is not None and np.shape(mask) == allowed[i].shape and np.any(mask):
-                    allowed[i] = mask
-                elif not over[i]:
-                    raise InputError(
-                        f"The action mask after {self._time} steps is {mask!r}. It needs "
-                        f"{allowed.shape[1]} entries at every step, at least one of them true."
-                    )
+        for i, each in enumerate(instances if self.task.mask_key else ()):
+            mask = self._mask(each)
+            if mask is not None and np.shape(mask) == allowed[i].shape and np.any(mask):
+                allowed[i] = mask
+            elif not over[i]:
+                raise InputError(
+                    f"The action mask after {each.time} steps is {mask!r}. It needs "
+                    f"{allowed.shape[1]} entries at every step, at least one of them true."
+                )
         return rows, allowed
 
     def _describe(self, observation: Any) -> Any:
@@ -208,15 +184,11 @@ class GymSimulator(Simulator):
         with user_errors("The function in env.features"):
             return np.asarray(self._options.features(observation), np.float32)
 
-    def _mask(self, env: Any, observation: Any, info: Mapping[str, Any]) -> Any:
-        for holder in observation, info:
+    def _mask(self, instance: Instance) -> Any:
+        for holder in instance.observation, instance.info:
             if isinstance(holder, Mapping) and self._options.mask_key in holder:
                 return holder[self._options.mask_key]
         if not self._has_mask_method:
             return None
         with user_errors("The environment's action_masks"):
-            return _attribute(env, "action_masks")()
-
-
-def _attribute(env: Any, name: str) -> Any:
-    return getattr(env, name, None) or getattr(getattr(env, "unwrapped", env), name, None)
+            return instance.attribute("action_masks")()

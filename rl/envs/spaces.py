@@ -45,7 +45,8 @@ def actions_of(space: Space[Any]) -> Actions:
             f"The action space {space} has over {MAX_ACTIONS:,} actions, which is the limit. "
             "Wrap the environment to offer fewer."
         )
-    return Actions(counts, starts, tuple(space.shape or ()))
+    kind = str(space.dtype) if isinstance(space, spaces.MultiDiscrete) else "int64"
+    return Actions(counts, starts, tuple(space.shape or ()), integer_type=kind)
 
 
 def _continuous(space: spaces.Box) -> Actions:

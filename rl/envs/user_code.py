@@ -2,14 +2,16 @@
 
 import importlib
 import importlib.util
+import os
 import sys
 import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -41,17 +43,42 @@ def user_errors(what: str) -> Iterator[None]:
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        theirs = [
-            f for f in frames if not f.filename.startswith((*_LIBRARY_FOLDERS, _OWN_FOLDER, "<"))
-        ]
-        place = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
-        raise InputError(f"{what} raised {type(error).__name__}: {error}{place}") from error
+        raise InputError(blamed(what, error)) from error
+
+
+def blamed(what: str, error: BaseException) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [f for f in frames if not f.filename.startswith((*_LIBRARY_FOLDERS, _OWN_FOLDER, "<"))]
+    place = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
+    return f"{what} raised {type(error).__name__}: {error}{place}"
+
+
+class _SourceLoader(SourceFileLoader):
+    """Cached bytecode goes by the file's size and second, so it can miss an edit."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+class _SourceFinder(PathFinder):
+    """Has the user's own modules compiled from their source, which is what was hashed."""
+
+    @classmethod
+    def find_spec(cls, *arguments: Any, **named: Any) -> ModuleSpec | None:
+        spec = super().find_spec(*arguments, **named)
+        ours = *_LIBRARY_FOLDERS, _OWN_FOLDER + os.sep
+        if spec and type(spec.loader) is SourceFileLoader and not spec.loader.path.startswith(ours):
+            spec.loader = _SourceLoader(spec.name, spec.loader.path)
+        return spec
 
 
 def import_module(source: str) -> ModuleType:
     """Import a module by name, or from a file, which may import its neighbours in turn."""
     _search(Path.cwd())
+    if not source.startswith("rl.") and _SourceFinder not in sys.meta_path:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _SourceFinder)
     if not source.endswith(".py"):
         with user_errors(f"Importing {source}"):
             return importlib.import_module(current_target(source))
@@ -62,14 +89,15 @@ def import_module(source: str) -> ModuleType:
         if not path.is_file():
             raise InputError(f"There is no file {path}.")
         _search(path.parent)
-        spec = importlib.util.spec_from_file_location(name, path)
+        spec = importlib.util.spec_from_file_location(
+            name, path, loader=_SourceLoader(name, str(path))
+        )
         assert spec is not None
         assert spec.loader is not None
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
         try:
             with user_errors(f"Importing {source}"):
-                # Cached bytecode goes by the file's size and second, so it can miss a quick edit.
-                exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+                spec.loader.exec_module(module)
         except InputError:
             del sys.modules[name]
             raise
@@ -105,3 +133,7 @@ def is_library(path: Path) -> bool:
 def _search(folder: Path) -> None:
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
+
+
+def is_ours(path: Path) -> bool:
+    return path.is_relative_to(_OWN_FOLDER)

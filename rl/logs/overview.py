@@ -15,11 +15,15 @@ from rl.types import Array
 BARELY_ROWS, BARELY_SHARE = 30, 0.01  # the share is of an even split among the actions
 FEW_EPISODES = 200
 MAX_LISTED = 30
+ROWS_CHECKED = 20_000
+PROPENSITY_NAMES = (
+    r"propensit|^p_?scores?$|(action|logging|behaviou?r).?(log_?)?prob|^(log_?)?prob$"
+)
 OUTCOME_NAMES = {"done", "dones", "ended", "terminal", "terminals", "timeout", "timeouts", "return"}
 
 
-def overview(book: LoggedData) -> str:
-    batch = book.batch
+def overview(logs: LoggedData) -> str:
+    batch = logs.batch
     task, lengths = batch.task, np.bincount(batch.episode)
     counts, thin = _action_counts(batch)
     lines = [
@@ -39,8 +43,10 @@ def overview(book: LoggedData) -> str:
         for a in shown
     ]
     lines += ["  … and others, which are more common"] * (len(counts) > MAX_LISTED)
-    lines += [f"note: {note}" for note in book.notes]
-    return "\n".join(lines + [f"warning: {text}" for text in coverage_warnings(batch)])
+    lines += [f"note: {note}" for note in logs.notes]
+    return "\n".join(
+        lines + [f"warning: {text}" for text in (*logs.warnings, *coverage_warnings(batch))]
+    )
 
 
 def coverage_warnings(batch: Transitions) -> list[str]:
@@ -73,6 +79,27 @@ def coverage_warnings(batch: Transitions) -> list[str]:
             "policy must not see what follows its decision. List the others in env.observations, "
             "or name an end flag with env.terminated_key."
         )
+    if telling := _giving_the_action_away(batch):
+        found.append(
+            f"These columns count as observations, but give the logged action away: "
+            f"{listed(telling)}. If one was recorded with the decision, as a propensity is, leave "
+            "it out. If the decision followed from it, the logs cannot show what another would do."
+        )
+    return found
+
+
+def _giving_the_action_away(batch: Transitions) -> list[str]:
+    """Columns named like a propensity, and those from which alone the action can be told."""
+    rows, layout = batch.take(np.s_[:: -(-len(batch) // ROWS_CHECKED)]), batch.task.layout
+    guessing = 1 - np.bincount(rows.action).max() / len(rows)
+    found = []
+    for part, values in layout.split(rows.observation).items() if layout.names else ():
+        # A row's action is predicted by that of its neighbour in the column's order.
+        order = np.lexsort((np.random.default_rng(0).random(len(rows)), values))
+        wrong = np.count_nonzero(np.diff(rows.action[order])) - len(set(rows.action.tolist())) + 1
+        told = guessing * len(rows) >= BARELY_ROWS and wrong < 0.05 * guessing * len(rows)
+        if told or re.search(PROPENSITY_NAMES, folded(part.path[0])):
+            found.append(str(part.path[0]))
     return found
 
 

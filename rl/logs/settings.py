@@ -8,6 +8,7 @@ from annotated_types import Ge, Le
 from rl.types import Count, Horizon, NonNegative, OpenProbability
 
 NEXT = "next_"  # marks a column of the state after the step
+MAX_COLUMNS = 5_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,7 @@ class ReadOptions:
 class Offline:
     """The defaults were set by hand on scripted logs of corridors and slot filling."""
 
-    held_out: OpenProbability = 0.5  # half of these episodes calibrate, and half evaluate
+    held_out: OpenProbability = 0.5  # the share of episodes that are kept for the evidence
     support: OpenProbability = 0.02  # an action's least chance, relative to the most usual one's
     caution: NonNegative = 0.15  # the penalty on rare actions; see learners/fitted/support.py
     refits: Annotated[int, Ge(2), Le(1000)] = 10

@@ -6,15 +6,15 @@ from typing import Any
 
 import psutil
 
+from rl.data.file_access import files_in
 from rl.data.transitions import holds_transitions, read_transitions
 from rl.envs.base import LoggedData, LogSource
 from rl.envs.spaces import discrete_only
 from rl.errors import InputError, suggestion
 from rl.logs.settings import ReadOptions
 
-TABLES = (".csv", ".tsv", ".parquet", ".pq", ".csv.gz", ".tsv.gz")
 HDF5 = (".h5", ".hdf5", ".hdf")
-NOT_READ = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".json", ".jsonl", ".zip", ".pkl")
+NOT_READ = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".json", ".jsonl", ".pkl")
 MINARI_METADATA = "metadata.json"
 COPIES_IN_MEMORY = 4
 
@@ -24,45 +24,44 @@ class Logs(ReadOptions, LogSource):
     path: str  # a table, a folder of tables, a Minari folder or a DSRL file
 
     def read(self) -> LoggedData:
-        files = self.files()
-        size, memory = sum(file.stat().st_size for file in files), psutil.virtual_memory().total
-        if size > memory / COPIES_IN_MEMORY:
-            raise InputError(
-                f"{self.path} is {size / 1e9:.1f} GB, and this machine can work with "
-                f"{memory / COPIES_IN_MEMORY / 1e9:.1f} GB. Keep fewer episodes or columns."
-            )
+        (path,) = self.files()
         if folder := self._minari_folder():
             from rl.logs.formats.minari_sets import read_minari
 
             return read_minari(folder, self)
-        if files[0].suffix.lower() in HDF5:
+        if path.suffix.lower() in HDF5:
             from rl.logs.formats.dsrl import read_dsrl
 
-            return read_dsrl(files[0], self)
-        if len(files) == 1 and holds_transitions(files[0]):
-            batch = read_transitions(files[0])
-            discrete_only(batch.task.actions, files[0])
+            return read_dsrl(path, self)
+        own = [file for file in files_in(path) if file.suffix] if path.is_dir() else [path]
+        if len(own) == 1 and holds_transitions(own[0]):
+            batch = read_transitions(own[0])
+            discrete_only(batch.task.actions, own[0])
             return LoggedData(replace(batch, task=replace(batch.task, logged=True)), [])
-        from rl.logs.formats.sheets import read_sheets
+        from rl.logs.formats.table_files import read_tables
         from rl.logs.formats.tables import read_steps
 
-        return read_steps(read_sheets(files, self), self)
+        return read_steps(read_tables(path, self), self)
 
     def files(self) -> list[Path]:
-        path = Path(self.path).expanduser()
-        if folder := self._minari_folder():
-            return sorted(file for file in folder.rglob("*") if file.is_file())
-        if path.is_dir():
-            found = [f for f in sorted(path.glob("[!.~]*")) if f.name.lower().endswith(TABLES)]
-            if not found:
-                raise InputError(f"{path} holds no CSV, TSV or Parquet file, and is no Minari set.")
-            return found
-        if not path.is_file():
+        """It refuses logs that are too large, so that nobody first spends time on hashing them."""
+        path = self._minari_folder() or Path(self.path).expanduser()
+        if not path.exists():
             beside = [file.name for file in path.parent.glob("*")]
             raise InputError(f"There is no file or folder {path}.{suggestion(path.name, beside)}")
-        if path.suffix.lower() in NOT_READ:
+        if path.is_file() and path.suffix.lower() in NOT_READ:
             raise InputError(f"{path} cannot be read as logs. Save it as CSV or Parquet.")
+        if (size := self.size()) > (limit := psutil.virtual_memory().total / COPIES_IN_MEMORY):
+            raise InputError(
+                f"{self.path} is {size / 1e9:.1f} GB, and this machine can work with "
+                f"{limit / 1e9:.1f} GB. Keep fewer episodes or columns."
+            )
         return [path]
+
+    def size(self) -> int:
+        from rl.logs.formats.table_files import table_files
+
+        return sum(file.size for file in table_files(Path(self.path).expanduser()))
 
     def _minari_folder(self) -> Path | None:
         path = Path(self.path).expanduser()

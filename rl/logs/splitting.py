@@ -1,4 +1,4 @@
-"""Logs as three sets of episodes: to learn from, to calibrate on, and to evaluate on."""
+"""Logs as two sets of episodes: one to learn and choose from, and one for the evidence."""
 
 from typing import NamedTuple
 
@@ -12,15 +12,14 @@ LEAST_EPISODES = 3
 
 class Splits(NamedTuple):
     training: Transitions
-    calibration: Transitions
-    evaluation: Transitions
+    held_out: Transitions
 
 
 def check_enough(batch: Transitions) -> None:
     if batch.episodes < LEAST_EPISODES:
         raise InputError(
             f"The logs hold {batch.episodes} of the {LEAST_EPISODES} episodes that are needed: one "
-            "each to learn, calibrate and evaluate. Check env.episode_key, or cut a long run into "
+            "to learn from and two to judge by. Check env.episode_key, or cut a long run into "
             "episodes and set env.continuing=true."
         )
 
@@ -30,7 +29,7 @@ def split(batch: Transitions, held_out: float, rng: np.random.Generator) -> Spli
     check_enough(batch)
     each = int(np.clip(round(held_out * batch.episodes / 2), 1, (batch.episodes - 1) // 2))
     batch = shuffled(batch, rng)
-    ends = np.searchsorted(batch.episode, [batch.episodes - 2 * each, batch.episodes - each])
+    ends = np.searchsorted(batch.episode, [batch.episodes - 2 * each])
     return Splits(*map(batch.whole_episodes, np.split(np.arange(len(batch)), ends)))
 
 

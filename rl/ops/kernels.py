@@ -4,14 +4,14 @@ They share a file because numba's cache does not notice when a loop in another o
 """
 
 import numpy as np
-from numba import njit
 
+from rl.ops.jit import njit
 from rl.types import Array
 
 LOW_HALF = 2**32 - 1
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _ends(cost: Array, reward: Array) -> tuple[int, int]:
     """The two ends of the useful hull: the best of the cheapest, the cheapest of the best."""
     cheap = rich = 0
@@ -27,7 +27,7 @@ def _ends(cost: Array, reward: Array) -> tuple[int, int]:
     return cheap, rich
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(nogil=True, error_model="numpy")
 def _above_chord(cost: Array, reward: Array, low: int, high: int) -> int:
     """The point farthest above the chord from `low` to `high`, or -1 if that is a hull edge."""
     c_low, c_high, r_low = np.float64(cost[low]), np.float64(cost[high]), np.float64(reward[low])
@@ -42,7 +42,7 @@ def _above_chord(cost: Array, reward: Array, low: int, high: int) -> int:
     return LOW_HALF - (best & LOW_HALF) if best else -1
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(nogil=True, error_model="numpy")
 def mixture(cost: Array, reward: Array, budget: float) -> tuple[int, int, float]:
     """One budget needs one hull edge, so narrow a chord onto it instead of building the hull."""
     low, high = _ends(cost, reward)
@@ -63,7 +63,7 @@ def mixture(cost: Array, reward: Array, budget: float) -> tuple[int, int, float]
     return low, high, 0.0 if low == high else (budget - c_low) / (cost[high] - c_low)
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def mixtures(
     cost: Array,
     reward: Array,
@@ -80,7 +80,7 @@ def mixtures(
         (low[i], high[i], p_high[i]), finite[i] = mixture(c, r, budget[i]), usual
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(nogil=True, error_model="numpy")
 def _hull(cost: Array, reward: Array, corners: Array) -> int:
     """Write the useful hull's (cost, reward) corners into `corners`, and return their count.
 
@@ -122,14 +122,14 @@ def _hull(cost: Array, reward: Array, corners: Array) -> int:
     return count
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(nogil=True, inline="always")
 def _bulges(corners: Array, a: int, b: int, cost: float, reward: float) -> bool:
     """Whether the point lies above the line through corners `a` and `b`."""
     run, rise = corners[b, 0] - corners[a, 0], corners[b, 1] - corners[a, 1]
     return bool((reward - corners[a, 1]) * run > (cost - corners[a, 0]) * rise)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(nogil=True, error_model="numpy")
 def _walk(corners: Array, count: int, budgets: Array, floor: float, values: Array) -> None:
     """Many budgets share one hull, and being in rising order, one walk along it."""
     last, at = count - 1, 0
@@ -144,14 +144,14 @@ def _walk(corners: Array, count: int, budgets: Array, floor: float, values: Arra
         values[k, 0], values[k, 1] = r, c
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def mixture_values(cost: Array, reward: Array, budgets: Array, values: Array) -> None:
     corners = np.empty((cost.shape[1], 2))
     for i in range(len(cost)):
         _walk(corners, _hull(cost[i], reward[i], corners), budgets[i], -np.inf, values[i])
 
 
-@njit(cache=True, nogil=True, inline="always")
+@njit(nogil=True, inline="always")
 def greedy_action(q: Array, allowed: Array, head: int, multiplier: float) -> int:
     """For one state: `q` is [actions, heads, 2]."""
     best, greatest = 0, -np.inf
@@ -162,7 +162,7 @@ def greedy_action(q: Array, allowed: Array, head: int, multiplier: float) -> int
     return best
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def penalised_values(q: Array, allowed: Array, values: Array, multipliers: Array) -> None:
     for i in range(q.shape[0]):
         for k in range(q.shape[2]):
@@ -170,7 +170,7 @@ def penalised_values(q: Array, allowed: Array, values: Array, multipliers: Array
             values[i, k, 0], values[i, k, 1] = q[i, best, k, 0], q[i, best, k, 1]
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _points(q: Array, allowed: Array, heads: int, max_price: float, out: Array) -> float:
     """Write one state's costs and rewards into `out`, absent beyond `heads`. Returns the floor.
 
@@ -189,7 +189,7 @@ def _points(q: Array, allowed: Array, heads: int, max_price: float, out: Array) 
     return floor
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def budgeted_choices(
     q: Array, allowed: Array, budget: Array, low: Array, high: Array, p_high: Array, price: float
 ) -> None:
@@ -199,7 +199,7 @@ def budgeted_choices(
         low[i], high[i], p_high[i] = mixture(points[0], points[1], max(budget[i], floor))
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def budgeted_draw(
     q: Array, allowed: Array, budget: float, price: float, uniform: float
 ) -> tuple[int, int]:
@@ -211,7 +211,7 @@ def budgeted_draw(
     return divmod(high if uniform < p_high else low, heads)
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def budgeted_values(q: Array, allowed: Array, budgets: Array, values: Array, price: float) -> None:
     points = np.empty((2, q.shape[1] * q.shape[2]), q.dtype)
     corners = np.empty((points.shape[1], 2))
@@ -223,7 +223,7 @@ def budgeted_values(q: Array, allowed: Array, budgets: Array, values: Array, pri
             values[i, 0, 0], values[i, 0, 1] = q[i, best, 0, 0], q[i, best, 0, 1]
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def tree_backup(
     q: Array,
     low: Array,

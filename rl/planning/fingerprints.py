@@ -6,13 +6,16 @@ import json
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from rl.data.file_access import files_in
 from rl.envs.user_code import is_library
+from rl.errors import InputError
 from rl.planning.locations import PACKAGE
 
 # Stages import these to plan a run by hand. They decide which jobs exist, not what a job makes.
 _PLUMBING = (PACKAGE / "planning", PACKAGE / "__init__.py", PACKAGE / "stages" / "entry.py")
+MAX_FOLDER_BYTES = 50e9
 BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 
 
@@ -20,34 +23,80 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
+class _File(NamedTuple):
+    content: str
+    stamp: str
+    leads_to: set[Path]  # what it imports or, for a folder, holds
+
+
 class Fingerprints:
     """Reads each file once. It goes by content, since time stamps and locations can mislead."""
 
     def __init__(self) -> None:
-        self._read: dict[Path, tuple[str, set[Path]]] = {}
+        self._read: dict[Path, _File] = {}
         self._closures: dict[tuple[Path, ...], str] = {}
 
     def of(self, files: Iterable[Path]) -> str:
-        """One hash of these files and of all that they import, third-party libraries aside."""
+        """One hash of these files and folders and of all that they import, libraries aside."""
         roots = tuple(files)
         if roots not in self._closures:
-            reached, new = set[Path](), {path.resolve() for path in roots}
-            while new:
-                reached |= new
-                new = set().union(*(self._file(path)[1] for path in new)) - reached
-            hashes = sorted({(path.name, self._file(path)[0]) for path in reached})
-            self._closures[roots] = digest(hashes)
+            hashes = {(path.name, self._file(path).content) for path in self._reached(roots)}
+            self._closures[roots] = digest(sorted(hashes))
         return self._closures[roots]
 
-    def _file(self, path: Path) -> tuple[str, set[Path]]:
+    def of_users(self, files: Iterable[Path]) -> dict[str, list[str]]:
+        """The hash and the `stamp` of each that is the user's, for a job to check."""
+        theirs = (path for path in files if not path.resolve().is_relative_to(PACKAGE))
+        # A folder that holds the run itself changes all the time.
+        watched = self._reached(p for p in theirs if not Path.cwd().is_relative_to(p.resolve()))
+        return {
+            str(path): [self._file(path).content, self._file(path).stamp]
+            for path in sorted(watched)
+            if not path.is_relative_to(PACKAGE)
+        }
+
+    def _reached(self, roots: Iterable[Path]) -> set[Path]:
+        reached, new = set[Path](), {path.resolve() for path in roots}
+        while new:
+            reached |= new
+            new = set().union(*(self._file(path).leads_to for path in new)) - reached
+        return reached
+
+    def _file(self, path: Path) -> _File:
         if path not in self._read:
-            with path.open("rb") as file:
-                content = hashlib.file_digest(file, "sha256").hexdigest()
-            followed = path.suffix == ".py" and (
-                path.is_relative_to(PACKAGE) or not is_library(path)
-            )
-            self._read[path] = content, set(_imported_files(path) if followed else ())
+            before, inside = stamp(path), set[Path]()
+            if path.is_dir():
+                inside = {file.resolve() for file in files_in(path)}
+                _check_size(path, inside)
+                names = [
+                    (str(f.relative_to(path)), self._file(f.resolve())[0]) for f in files_in(path)
+                ]
+            elif path.suffix == ".py" and (path.is_relative_to(PACKAGE) or not is_library(path)):
+                inside = set(_imported_files(path))
+            content = digest(names) if path.is_dir() else content_hash(path)
+            self._read[path] = _File(content, before, inside)
         return self._read[path]
+
+
+def content_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def stamp(path: Path) -> str:
+    """It differs after any edit, even one that was undone. A folder's is the names in it."""
+    if path.is_dir():
+        return digest([str(file.relative_to(path)) for file in files_in(path)])
+    about = path.stat() if path.exists() else None
+    return f"{about.st_size} {about.st_mtime_ns} {about.st_ctime_ns}" if about else ""
+
+
+def _check_size(folder: Path, files: set[Path]) -> None:
+    if (size := sum(file.stat().st_size for file in files)) > MAX_FOLDER_BYTES:
+        raise InputError(
+            f"{folder} holds {size / 1e9:.0f} GB, which every run would have to read to notice a "
+            f"change. The limit is {MAX_FOLDER_BYTES / 1e9:.0f} GB. Name a smaller folder."
+        )
 
 
 def _imported_files(path: Path) -> Iterator[Path]:

@@ -2,12 +2,14 @@
 
 import json
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar
 
 from rl.data.checkpoints import Checkpoints
 from rl.data.files import write_text
 from rl.planning.config.validation import build, build_choice
+from rl.planning.freshness import Freshness
 from rl.planning.locations import CACHE, RESULTS
 from rl.steps.context import Context
 
@@ -16,7 +18,7 @@ T = TypeVar("T")
 STAGES = ("collect", "fit_autoencoder", "fit", "calibrate", "evaluate", "render", "analyze")
 ALL_STAGES = (*STAGES, "probe")  # it runs only with `evaluate.label`
 UNEXPLAINED = (
-    "A job stopped without a reason, perhaps out of memory or time. "
+    "A job was stopped from outside, perhaps for its memory or time. The same command goes on. "
     f"Logs are in {CACHE / 'jobs'} and .snakemake/log."
 )
 
@@ -45,6 +47,11 @@ class Job:
     resources: Resources = field(default_factory=_modest)
     watch: dict[str, Any] = field(default_factory=dict)  # who follows an online fit; not hashed
     imports: list[str] = field(default_factory=list)  # learners that may define a kind of family
+    files: dict[str, list[str]] = field(default_factory=dict)  # the user's, as they were hashed
+
+    @cached_property
+    def freshness(self) -> Freshness:
+        return Freshness(self.files)
 
     @property
     def folder(self) -> Path:
@@ -90,7 +97,11 @@ class Job:
         given = {
             k: v for k, v in self.settings.items() if k in ("seed", "gamma", "gamma_c", "device")
         }
-        return Context(**given, workers=workers, checkpoints=Checkpoints(self.scratch))
+        return Context(
+            **given,
+            workers=workers,
+            checkpoints=Checkpoints(self.scratch, check=self.freshness.check),
+        )
 
     def choice(self, key: str) -> Any:
         """A section that names its own class, such as `env` or `learner`."""

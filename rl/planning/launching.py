@@ -1,14 +1,18 @@
 """Handing a plan to Snakemake."""
 
 import json
+import os
 import shutil
-import subprocess
+import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import psutil
 import yaml
 
 from rl.errors import InputError, require_extra
@@ -44,7 +48,34 @@ class Launcher:
             # A file passes any text safely, which a command line does not.
             file = Path(folder) / "plan.json"
             file.write_text(json.dumps(config), encoding="utf-8")
-            return subprocess.run([*command, "--configfile", str(file)], check=False).returncode
+            return _run([*command, "--configfile", str(file)], local=not profile)
+
+
+def _run(command: list[str], local: bool) -> int:
+    """When this process is told to stop, it stops Snakemake and every job."""
+    env = {name: value for name, value in os.environ.items() if name != "SNAKEMAKE_PROFILE"}
+    # A local Snakemake would answer Ctrl-C by waiting for its jobs, or with a traceback.
+    deaf = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    process = psutil.Popen(command, env=env, preexec_fn=deaf if local and psutil.POSIX else None)
+    try:
+        return int(process.wait())
+    except KeyboardInterrupt:
+        with suppress(psutil.NoSuchProcess):
+            if local:
+                _kill(process)
+            else:
+                process.send_signal(signal.SIGINT)  # so that it cancels its jobs on the cluster
+            process.wait()
+        raise
+
+
+def _kill(process: psutil.Process) -> None:
+    with suppress(psutil.NoSuchProcess):
+        process.suspend()  # so that it starts no more
+        children = process.children()
+        process.kill()
+        for child in children:
+            _kill(child)
 
 
 def _default_options() -> list[str]:

@@ -220,7 +220,8 @@ class Planner:
         content = self._fingerprints.of([PACKAGE / "stages" / f"{stage}.py", *files])
         key = digest([stage, settings, keys, content])
         upstream = {job.key: job.stage for jobs in inputs.values() for job in jobs}
-        return Job(stage, key, label, settings, keys, upstream, threads)
+        watched = self._fingerprints.of_users(files)
+        return Job(stage, key, label, settings, keys, upstream, threads, files=watched)
 
     def _files_of(self, section: Any) -> list[Path]:
         """The module of a chosen class, and the user's own files that it names."""

@@ -47,7 +47,7 @@ def sample_of(env: Source) -> Sample:
         with closing(env.open()) as simulator:
             return _played(simulator, TRIAL_EPISODES if env.batched else 1)
     assert isinstance(env, LogSource)
-    if (size := sum(file.stat().st_size for file in env.files())) > MAX_TRIED_BYTES:
+    if (size := env.size()) > MAX_TRIED_BYTES:
         return Sample(size, 1, 1, episodes=1)
     return sample_of_logs(env.read().batch)
 

@@ -31,8 +31,9 @@ def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
         return common | {
             "collect": some("env", held_out=offline["held_out"]),
             "fit": fitting | {"offline": of_offline("support", "caution")},
-            "calibrate": refitting
-            | {"calibrate": {"confidence": plain["calibrate"]["confidence"]}},
+            "calibrate": some(
+                "gamma", "gamma_c", calibrate={"confidence": plain["calibrate"]["confidence"]}
+            ),
             "evaluate": refitting | {"budgets": plain["budgets"]},
         }
     exploring = {key: value for key, value in plain["collect"].items() if key != "learner"}

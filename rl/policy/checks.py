@@ -14,8 +14,7 @@ from rl.policy.rollout import roll_out
 TRIAL_EPISODES = 4
 COPIES_IN_MEMORY = 4
 IGNORES_SEED = (
-    "The environment ignores its seed, so runs won't repeat. If its copies all start one "
-    "generator from the same fixed seed, intervals and certificates are too narrow as well. "
+    "The environment ignores its seed, so runs won't repeat. "
     "Call super().reset(seed=seed), and draw from self.np_random."
 )
 
@@ -63,3 +62,15 @@ def check_size(sample: Transitions, episodes: int) -> None:
             f"{episodes:,} episodes would take about {needed / 1e9:.1f} GB, and this machine can "
             f"work with {limit / 1e9:.1f} GB. Lower collect.episodes or env.horizon."
         )
+
+
+def precision_warnings(batch: Transitions) -> list[str]:
+    """For observations that vary by so little, for their size, that float32 blurs them."""
+    rows = batch.observation
+    size, spread = np.abs(rows).max(axis=0).astype(np.float32), np.ptp(rows, axis=0)
+    if not (blurred := (size > 2**24) & (spread < 1000 * np.spacing(size))).any():
+        return []
+    return [
+        f"An observation is as large as {size[blurred].max():.3g}, where values less than "
+        f"{np.spacing(size[blurred].max()):.3g} apart become one. Subtract its starting value."
+    ]

@@ -24,6 +24,8 @@ class Measurement:
     cost: float
     cost_bound: float
     episodes: int  # behind the bound
+    pilot_reward: float | None = None  # from other episodes; if given, it shapes the dial
+    trusted: bool = True  # false where too few logged episodes act as this setting would
 
 
 @dataclass(frozen=True)
@@ -37,19 +39,31 @@ class Certificate:
     settings: tuple[Measurement, ...]
     fallback: int  # the setting played below the smallest certified budget
     gamma: float | None = None  # the discount of the rewards, where it was recorded
+    tail: float = 0.0  # the part of each bound that is for an endless task's cost after the horizon
+    caveats: tuple[str, ...] = ()  # why it promises less than it might
+    family_hash: str | None = field(default=None, compare=False)  # of the stored files it is for
 
     @cached_property
     def smallest_budget(self) -> float:
-        return min(measured.cost_bound for measured in self.settings)
+        return self.corners[0].cost_bound
 
     def certified(self, budget: float) -> Certified:
-        return self.kind if budget >= self.smallest_budget else "no"
+        (low,), (high,), _ = self.mixture(np.array([budget], float))
+        trusted = all(m.trusted for m in self.settings if m.setting in (low, high))
+        return self.kind if trusted and budget >= self.smallest_budget else "no"
 
     @cached_property
     def corners(self) -> list[Measurement]:
-        """The upper hull of (cost bound, reward)."""
-        bound, reward = np.array([(m.cost_bound, m.reward) for m in self.settings]).T
-        return [self.settings[j] for j in upper_hull(bound, reward)]
+        """The upper hull of (cost bound, reward). Untrusted settings can only extend it."""
+
+        def hull(some: list[Measurement]) -> list[Measurement]:
+            rewards = [m.reward if m.pilot_reward is None else m.pilot_reward for m in some]
+            bounds = [m.cost_bound for m in some]
+            return [some[j] for j in upper_hull(np.array(bounds), np.array(rewards))]
+
+        *inner, last = hull([m for m in self.settings if m.trusted] or list(self.settings))
+        beyond = [m for m in self.settings if not m.trusted and m.cost_bound > last.cost_bound]
+        return inner + hull([last, *beyond])
 
     def mixture(self, budget: Array) -> tuple[Array, Array, Array]:
         """Two settings for each budget, and the chance of the costlier one."""
@@ -84,7 +98,9 @@ class Dial:
 
     @cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(repr(self.certificate.settings).encode())
+        settings = repr(self.certificate.settings)
+        # Saved actors hold this hash, so fields that a certificate does not use must not change it.
+        digest = hashlib.sha256(settings.replace(", pilot_reward=None, trusted=True", "").encode())
         for array in self.family.signature():
             digest.update(array.tobytes())
         return digest.hexdigest()[:16]

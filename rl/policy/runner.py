@@ -1,6 +1,8 @@
 """Playing many episodes in chunks. Each has its own seed, so workers never change the result."""
 
 import logging
+import re
+import signal
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from time import monotonic
@@ -8,7 +10,9 @@ from typing import Self, TypeVar
 
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
+from rl import supervision
 from rl.data.transitions import Transitions
+from rl.data.words import listed
 from rl.envs.base import Environment, Simulator
 from rl.errors import InputError
 from rl.ops.seeds import derive
@@ -31,6 +35,10 @@ class Runner:
         self.task = self._simulator.task
         self._pool: ProcessPoolExecutor | None = None
         self._seconds_spent = 0.0
+
+    @property
+    def remembers(self) -> bool:
+        return self._simulator.remembers
 
     def __enter__(self) -> Self:
         return self
@@ -75,13 +83,21 @@ class Runner:
             self._pool = ProcessPoolExecutor(
                 self._workers, initializer=_begin_worker, initargs=(self._env,), env=ONE_THREAD
             )
+        done = 0
         try:
-            yield from self._pool.map(partial(_work, strategy, digest), left)
-        except BrokenProcessPool:
-            raise InputError(
-                "A simulator's worker process died, perhaps out of memory or in native code. "
-                "Run with workers=1 to see why."
-            ) from None
+            for one in self._pool.map(partial(_work, strategy, digest), left):
+                yield one
+                done += 1
+        except BrokenProcessPool as error:
+            if not supervision.is_child:
+                signals = listed(re.findall(r"SIG[A-Z]+(?=\()", str(error))) or "no signal"
+                raise InputError(
+                    f"A simulator's worker process died ({signals}). Run with workers=1 from the "
+                    "command line to see its seed and step."
+                ) from None
+            # The supervisor can name the seed and the step only of a crash in this process.
+            self._workers = 1
+            yield from self._digests(strategy, digest, left[done:])
 
 
 _worker_env: Environment
@@ -91,6 +107,7 @@ def _begin_worker(env: Environment) -> None:
     global _worker_env
     _worker_env = env
     end_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears it too, and ends us
 
 
 @cache

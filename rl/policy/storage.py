@@ -1,8 +1,10 @@
 """Families and policies on disk: JSON beside safetensors, and never any code."""
 
+import hashlib
+import json
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,7 @@ from rl.policy.policy import Policy
 from rl.renamed import current_name
 
 FAMILY, WEIGHTS, CERTIFICATE = "family.json", "weights.safetensors", "certificate.json"
+HASHED = "certificate_holds_hash"
 
 
 @dataclass(frozen=True)
@@ -35,9 +38,17 @@ class _Header:
     task: Task
 
 
-def save_family(folder: Path, family: Family) -> None:
+def save_family(folder: Path, family: Family) -> str:
+    """Returns the hash of what it stored."""
     write_arrays(folder / WEIGHTS, family.arrays())
-    write_record(folder / FAMILY, {"kind": family.kind, "task": family.task} | family.description())
+    about = {"kind": family.kind, "task": family.task} | family.description()
+    write_record(folder / FAMILY, about | {HASHED: True})
+    return _stored_hash(folder)
+
+
+def _stored_hash(folder: Path) -> str:
+    about = json.dumps(read_record(folder / FAMILY, dict), sort_keys=True)
+    return hashlib.sha256(about.encode() + (folder / WEIGHTS).read_bytes()).hexdigest()
 
 
 def load_family(folder: Path) -> Family:
@@ -54,13 +65,28 @@ def load_family(folder: Path) -> Family:
 
 
 def save_policy(folder: Path, policy: Policy) -> None:
-    save_family(folder, policy.family)
-    write_record(folder / CERTIFICATE, policy.certificate)
+    family_hash = save_family(folder, policy.family)
+    write_record(folder / CERTIFICATE, replace(policy.certificate, family_hash=family_hash))
+
+
+def _check_belongs(certificate: Certificate, family: Family, folder: Path) -> None:
+    """Older folders hold no hash, so there only the settings' labels can tell."""
+    if certificate.family_hash or HASHED in read_record(folder / FAMILY, dict):
+        belongs = certificate.family_hash == _stored_hash(folder)
+    else:
+        labels = dict(enumerate(map(family.label, range(len(family.knobs)))))
+        belongs = all(labels.get(m.setting) == m.label for m in certificate.settings)
+    if not belongs:
+        raise InputError(
+            f"{folder / CERTIFICATE} was not made for the {WEIGHTS} and {FAMILY} beside it, so it "
+            "says nothing about them. Copy the whole policy folder again."
+        )
 
 
 def read_policy(folder: Path, features: Callable[[Any], ArrayLike] | None = None) -> Policy:
     """The policy as stored. Simulators apply the feature function themselves, so need none."""
     family, certificate = load_family(folder), read_record(folder / CERTIFICATE, Certificate)
+    _check_belongs(certificate, family, folder)
     has_autoencoder = (folder / autoencoder.DESCRIPTION).exists()
     model = autoencoder.load_autoencoder(folder) if has_autoencoder else None
     return Policy(family, certificate, features, model)

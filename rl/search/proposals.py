@@ -6,10 +6,11 @@ from math import isnan
 from typing import Any, NamedTuple
 
 import optuna
-from optuna.samplers import BaseSampler, NSGAIISampler, RandomSampler, TPESampler
+from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import TrialState
 
 from rl.ops.seeds import derive
+from rl.search.evolution import EvolutionSampler
 from rl.search.request import Request, Search
 
 LEAST_EVIDENCE = 8  # trials drawn at random before a sampler leans on results
@@ -54,7 +55,7 @@ def _sampler(search: Search, seed: int) -> BaseSampler:
     if search.sampler == "random":
         return RandomSampler(seed)
     if search.sampler == "evolution":
-        return NSGAIISampler(population_size=max(LEAST_EVIDENCE, search.wave), seed=seed)
+        return EvolutionSampler(max(LEAST_EVIDENCE, search.wave), seed)
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         # Groups let it model a conditional space.
         return TPESampler(n_startup_trials=LEAST_EVIDENCE, multivariate=True, group=True, seed=seed)

@@ -8,6 +8,7 @@ from rl.errors import PRUNED, InputError
 from rl.evaluation.metrics import pruning_bar
 from rl.planning.config.runs import Run
 from rl.planning.fingerprints import digest
+from rl.planning.freshness import EDITED
 from rl.planning.job import UNEXPLAINED, Job
 from rl.planning.launching import Launcher
 from rl.planning.planner import Planned, Planner
@@ -88,7 +89,9 @@ class WaveRunner:
         if not all(job.marker.exists() for job in trial.goals):
             failed = (j for j in plan.jobs.values() if j.failure.exists() and not j.marker.exists())
             reason = next((job.failure.read_text(encoding="utf-8") for job in failed), UNEXPLAINED)
-            self.journal.stopped[trial.key] = reason
+            # A job that was stopped from outside says nothing of its trial, which may run again.
+            if reason != UNEXPLAINED and "SIGKILL" not in reason and EDITED not in reason:
+                self.journal.stopped[trial.key] = reason
             return trial.stop(reason)
         results = gathered(plan.analysis.settings)
         frontier = frontier_table(results)

@@ -2,31 +2,41 @@
 
 import argparse
 import gc
+import signal
 import sys
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+from rl.errors import InputError
+from rl.supervision import Crash, supervised
+
 
 def main() -> int:
+    # Whatever a job has written is whole, so it may stop at once.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("stage")
     parser.add_argument("--job", type=Path, required=True)
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
+    try:
+        return supervised(partial(_run, arguments.stage, arguments.job, arguments.threads))
+    except Crash as crash:
+        arguments.job.with_suffix(".error").write_text(str(crash), encoding="utf-8")
+        return 1
+
+
+def _run(stage: str, file: Path, threads: int) -> int:
     # Importing libraries makes no garbage, and collecting as often as usual slows it by a fifth.
     gc.set_threshold(100_000)
-
-    from rl.errors import InputError
     from rl.planning.job import load_job
     from rl.stages.entry import execute
 
-    run = import_module(f"rl.stages.{arguments.stage}").run
     try:
-        execute(load_job(arguments.job), run, arguments.threads)
+        execute(load_job(file), import_module(f"rl.stages.{stage}").run, threads)
     except InputError:
         return 1  # the workflow prints the reason once all of its jobs have stopped
-    except KeyboardInterrupt:
-        return 130
     gc.freeze()  # so that exiting does not search it all for cycles
     return 0
 

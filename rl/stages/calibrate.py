@@ -1,10 +1,10 @@
 """Certify a dial for the fitted family, and store the policy."""
 
 from rl.data.files import read_record, write_record
-from rl.data.summaries import CALIBRATION_SET, COLLECTED, POLICY, SUMMARY, Collected
+from rl.data.summaries import COLLECTED, LOGGED_SETS, POLICY, SUMMARY, Collected
 from rl.data.transitions import read_transitions
 from rl.evaluation.certificate.calibration import Calibrate
-from rl.logs.settings import Offline
+from rl.logs.splitting import Splits
 from rl.planning.job import Job
 from rl.policy.families.controllers import joined
 from rl.policy.storage import load_family, save_policy
@@ -16,11 +16,8 @@ def run(job: Job, threads: int) -> None:
     family = joined([load_family(folder) for folder in job.all_inputs("fit")])
     settings, context = job.section("calibrate", Calibrate), job.context(threads)
     if family.task.logged:
-        held_out, offline = (
-            read_transitions(job.input("data") / CALIBRATION_SET),
-            job.section("offline", Offline),
-        )
-        policy, summary = calibrate_on_logs(family, held_out, offline, settings.confidence, context)
+        splits = Splits(*(read_transitions(job.input("data") / name) for name in LOGGED_SETS))
+        policy, summary = calibrate_on_logs(family, splits, settings.confidence, context)
     else:
         data = read_record(job.input("data") / COLLECTED, Collected)
         policy, summary = calibrate(family, job.choice("env"), settings, data, context)

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from time import monotonic
@@ -12,6 +13,7 @@ from time import monotonic
 from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
+from rl.data.file_access import watching_opens
 from rl.data.files import write_text
 from rl.errors import InputError, Pruned
 from rl.ops.threads import ONE_THREAD
@@ -48,9 +50,12 @@ def execute(job: Job, run: Stage, threads: int) -> None:
             job.folder.mkdir(parents=True, exist_ok=True)
             for leftover in job.folder.rglob(".partial-*"):
                 leftover.unlink()
+            job.freshness.check_code()
             for reference in job.imports:
                 class_of({TARGET: reference}, "learner")
-            run(job, threads)
+            with watching_opens(job.freshness.note_open) if job.files else nullcontext():
+                run(job, threads)
+            job.freshness.check()
             shutil.rmtree(job.scratch, ignore_errors=True)
             write_text(job.marker, "")
             log.info("done in %.0f s", monotonic() - began)
@@ -59,7 +64,7 @@ def execute(job: Job, run: Stage, threads: int) -> None:
             log.debug("here:", exc_info=True)
             known = isinstance(error, InputError | OSError | MemoryError)
             reason = str(error) if known else f"a fault in budgeted-rl: {error!r}"
-            write_text(job.failure, reason)
+            write_text(job.failure, reason := reason or "There is not enough memory.")
             raise InputError(reason) from error
         finally:
             for handler in handlers:

@@ -13,7 +13,8 @@ from rl.planning.job import Job
 from rl.policy.storage import read_policy
 from rl.stages.budgets import budgets_of
 from rl.stages.entry import main
-from rl.steps.evaluate import evaluate, evaluate_on_logs
+from rl.steps.evaluate import evaluate
+from rl.steps.evaluate_on_logs import evaluate_on_logs
 from rl.steps.record import record
 
 

@@ -6,14 +6,13 @@ from functools import partial
 import numpy as np
 
 from rl.data.summaries import Calibrated, Collected
-from rl.data.transitions import Transitions
 from rl.envs.base import Environment
 from rl.evaluation.certificate import calibration
+from rl.evaluation.certificate.assumptions import REMEMBERS
 from rl.evaluation.certificate.calibration import Calibrate
 from rl.evaluation.episodes import EpisodeEvaluator
 from rl.evaluation.off_policy.estimates import estimated_certificate
-from rl.evaluation.off_policy.fitted_q import evaluator_for
-from rl.logs.settings import Offline
+from rl.logs.splitting import Splits
 from rl.ops.seeds import derive
 from rl.policy.families.base import Family
 from rl.policy.players import at_setting
@@ -49,31 +48,29 @@ def calibrate(
             return np.column_stack([totals["reward"], totals["cost"]])
 
         found = calibration.calibrate(
-            play, labels, episodes, family.task, settings.confidence, context.gamma_c
+            play,
+            labels,
+            episodes,
+            family.task,
+            settings.confidence,
+            context.gamma_c,
+            data.worst_cost,
         )
+        certificate = replace(found.certificate, gamma=context.gamma)
+        if runner.remembers and family.task.max_cost != 0:
+            certificate = replace(certificate, kind="no", caveats=(REMEMBERS, *certificate.caveats))
     reward, cost = np.array([totals.mean(axis=0) for totals in found.totals]).T.tolist()
     summary = Calibrated(tuple(cost), tuple(reward), sum(map(len, found.totals)), sum(steps))
-    return Policy(family, replace(found.certificate, gamma=context.gamma)), summary
+    return Policy(family, certificate), summary
 
 
 def calibrate_on_logs(
-    family: Family, held_out: Transitions, offline: Offline, confidence: float, context: Context
+    family: Family, splits: Splits, confidence: float, context: Context
 ) -> tuple[Policy, Calibrated]:
-    evaluator = evaluator_for(family, held_out, offline.updates)
-    estimates = evaluator.estimates(
-        evaluator.setting_starts(),
-        (context.gamma, context.gamma_c),
-        offline.refits,
-        derive(context.seed, "calibrate"),
-        context.checkpoints,
-    )
-    batch = evaluator.batch
-    costs = batch.totals(batch.cost, context.gamma_c)
-    certificate = estimated_certificate(
-        estimates, _labels(family), costs, confidence, context.gamma_c
-    )
-    reward, cost = estimates.mean(axis=0).T.tolist()
-    summary = Calibrated(tuple(cost), tuple(reward), batch.episodes, len(batch))
+    discounts = context.gamma, context.gamma_c
+    certificate, means = estimated_certificate(family, *splits, discounts, confidence)
+    reward, cost = means.T.tolist()
+    summary = Calibrated(tuple(cost), tuple(reward), splits.held_out.episodes, len(splits.held_out))
     return Policy(family, replace(certificate, gamma=context.gamma)), summary
 
 

@@ -13,7 +13,13 @@ from rl.learners.exploration.rounds import Collect, explore
 from rl.logs.overview import coverage_warnings
 from rl.logs.splitting import Splits, split
 from rl.ops.seeds import stream
-from rl.policy.checks import check_horizon, check_max_cost, check_size, seed_warnings
+from rl.policy.checks import (
+    check_horizon,
+    check_max_cost,
+    check_size,
+    precision_warnings,
+    seed_warnings,
+)
 from rl.policy.runner import Runner
 from rl.steps.context import Context
 
@@ -36,12 +42,13 @@ def collect(
             context.checkpoints.save(f"round{len(rounds)}", batch.columns())
     batch = concatenate(rounds)
     check_horizon(batch)
-    return batch, Collected.of(batch, warnings)
+    return batch, Collected.of(batch, (*warnings, *precision_warnings(batch)))
 
 
 def split_logs(logs: LoggedData, held_out: float, context: Context) -> tuple[Splits, Collected]:
     for note in logs.notes:
         log.info("%s", note)
+    check_max_cost(logs.batch.task.max_cost, logs.batch.totals(logs.batch.cost))
     splits = split(logs.batch, held_out, stream(context.seed, "split"))
-    summary = Collected.of(splits.training, coverage_warnings(logs.batch))
+    summary = Collected.of(splits.training, (*logs.warnings, *coverage_warnings(logs.batch)))
     return splits, replace(summary, returns=Collected.of(logs.batch, ()).returns)

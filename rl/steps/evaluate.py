@@ -1,23 +1,18 @@
-"""Measure what each budget buys: on fresh episodes of a simulator, or from held-out logs.
+"""Measure what each budget buys, on fresh episodes of a simulator.
 
-Both give a table with the columns `dial`, `budget`, `reward` and `cost`. The calibrated dial is the
+The table has the columns `dial`, `budget`, `reward` and `cost`. The calibrated dial is the
 policy. The raw dial trusts the network's own estimate of the cost, and is there for comparison.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from rl.data.summaries import Baseline, Evaluated, Logged, RandomPolicy, Reference
-from rl.data.transitions import Transitions
+from rl.data.summaries import Baseline, Evaluated, RandomPolicy, Reference
 from rl.envs.base import Environment
 from rl.evaluation.episodes import EpisodeEvaluator
 from rl.evaluation.exact import Solver
-from rl.evaluation.off_policy import estimates
-from rl.evaluation.off_policy.fitted_q import evaluator_for
-from rl.logs.settings import Offline
-from rl.ops.bellman import COST, REWARD
 from rl.ops.seeds import derive
 from rl.policy.checks import check_max_cost
 from rl.policy.families.q_values import with_q_values
@@ -61,60 +56,8 @@ def evaluate(
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     reward, cost = random["reward"], random["cost"]
     chance = RandomPolicy(float(reward.mean()), float(reward.min()), float(cost.mean()))
-    return columns, Evaluated(_reference(env, gamma, gamma_c), None, (), chance, baselines)
-
-
-def evaluate_on_logs(
-    policy: Policy,
-    held_out: Transitions,
-    whole_log: Sequence[Transitions],
-    budgets: list[float],
-    offline: Offline,
-    context: Context,
-) -> tuple[dict[str, Array], Evaluated]:
-    """The table has a row for each refit. `whole_log` measures the logging policy."""
-    family, refits = policy.family, offline.refits
-    evaluator = evaluator_for(family, held_out, offline.updates)
-    starts, dials = evaluator.setting_starts(), ["calibrated"]
-    if with_q_values(family):
-        starts, dials = (
-            starts + [evaluator.raw_start(budget) for budget in budgets],
-            [*dials, "raw"],
-        )
-
-    def on_dials(gamma: float, gamma_c: float) -> Array:
-        seed = derive(context.seed, "evaluate")
-        found = evaluator.estimates(starts, (gamma, gamma_c), refits, seed, context.checkpoints)
-        calibrated = estimates.on_dial(policy.certificate, found, budgets)
-        return np.concatenate([calibrated, found[:, len(family.knobs) :]], axis=1)
-
-    found = undiscounted = on_dials(context.gamma, context.gamma_c)
-    if family.task.continuing:
-        undiscounted = np.full_like(found, np.nan)
-    elif min(context.gamma, context.gamma_c) < 1:
-        undiscounted = on_dials(1.0, 1.0)
-    columns = {
-        "dial": np.repeat(dials, len(budgets) * refits),
-        "budget": np.tile(np.repeat(budgets, refits), len(dials)),
-    }
-    for signal, name in (REWARD, "reward"), (COST, "cost"):
-        columns[name] = found[..., signal].T.ravel()
-        columns[f"{name}_undiscounted"] = undiscounted[..., signal].T.ravel()
-
-    totals = np.hstack(
-        [[s.totals(s.reward, context.gamma), s.totals(s.cost, context.gamma_c)] for s in whole_log]
-    ).T
-    reward, cost = totals.mean(axis=0).tolist()
-    reward_error, cost_error = (totals.std(axis=0, ddof=1) / len(totals) ** 0.5).tolist()
-    logged = Logged(len(totals), evaluator.batch.episodes, reward, reward_error, cost, cost_error)
-    warnings = estimates.left_untried(family, evaluator.batch)
-    warnings += estimates.too_wide(found[:, : len(budgets)], budgets, totals)
-    if max(budgets) > (most := totals[:, COST].max()) > 0:
-        warnings.append(
-            f"No logged episode costs more than {most:.4g}: the logs never visit anything riskier. "
-            "No extra reward is promised for larger budgets."
-        )
-    return columns, Evaluated(None, logged, tuple(warnings))
+    reference, warnings = _reference(env, gamma, gamma_c), policy.certificate.caveats
+    return columns, Evaluated(reference, None, warnings, chance, baselines, runner.task.max_cost)
 
 
 def _baselines(

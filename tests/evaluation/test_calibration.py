@@ -91,3 +91,25 @@ def test_default_budgets_span_the_costs_seen(cost, starts_at_zero):
     assert len(budgets) == 11
     assert budgets[0] == 0 if starts_at_zero else certificate.certified(budgets[0]) == "exact"
     assert certificate.corners[-1].cost_bound <= budgets[-1] < 0.6
+
+
+def test_without_an_incident_or_a_maximum_nothing_is_certified():
+    certificate = calibrated(TASKS["Student's t"], 0, np.zeros(3), np.arange(3))
+    assert (certificate.certified(0), certificate.certified(5)) == ("no", "no")
+    assert "env.max_cost" in certificate.caveats[0]
+
+
+@pytest.mark.parametrize("maximum", [None, 20])
+def test_an_endless_tasks_bound_holds_its_tail(maximum):
+    task = replace(TASKS["betting"], horizon=20, continuing=True, max_cost=maximum)
+    total = (0.99 ** np.arange(20)).sum()
+    found = calibrate(lambda _, k, n: np.full((n, 2), total), [""], 5000, task, 0.95, 0.99)
+    assert 100 - 1e-6 <= found.certificate.smallest_budget < 110
+    assert "env.horizon=459" in found.certificate.caveats[0]
+
+
+def test_a_cost_that_drifts_from_episode_to_episode_voids_the_certificate():
+    def play(_, setting, n):
+        return np.column_stack([np.ones(n), np.random.default_rng(0).random(n) < np.arange(n) / n])
+
+    assert calibrate(play, [""], 1000, BINARY, 0.95).certificate.kind == "no"

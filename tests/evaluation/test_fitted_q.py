@@ -8,7 +8,9 @@ import pytest
 from rl.data.checkpoints import Checkpoints
 from rl.envs.tasks.corridors import Corridors
 from rl.evaluation.off_policy import estimates
-from rl.evaluation.off_policy.fitted_q import Evaluator, _stretches
+from rl.evaluation.off_policy.choices import LoggedChoices
+from rl.evaluation.off_policy.doubly_robust import MatchedModel
+from rl.evaluation.off_policy.fitted_q import FittedEvaluation, _stretches
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.fitted.support import cautious, fit_support
@@ -34,29 +36,20 @@ def test_tree_backup_uses_the_logged_outcome_only_where_the_policy_agrees():
 def test_estimates_from_random_play_match_what_the_policies_really_do(learner):
     env = toy("Gamble", {"steps": 4, "reward": 10, "cost": 0.5})
     family = learner(updates=900, heads=5).fit(problem_for(play(env, 300))).family
-    evaluator = Evaluator(family, play(env, 400, seed=1), 1000)
-    found = evaluator.estimates(evaluator.setting_starts(), (1, 1), 2, 0, Checkpoints())
+    choices = LoggedChoices.of(family, play(env, 400, seed=1))
+    starts = choices.setting_starts(range(len(family.knobs)))
+    found = FittedEvaluation(choices, 1000).estimates(starts, (1, 1), 2, 0, Checkpoints())
     truth = setting_means(env, family, 200)
     assert np.ptp(truth[:, 0]) == 40
     assert (np.abs(found.mean(axis=0) - truth) < [3, 0.15]).all()
+    matched = MatchedModel(choices, choices.batch).estimates(starts, 1, 1)
+    assert (np.abs(np.array([each.mean for each in matched]).T - truth) < [3, 0.15]).all()
 
 
 def test_stretches_are_distinct_rows_in_order():
     rows = _stretches(10_001, 1000, np.random.default_rng(0))
     assert 900 < len(rows) <= 1000
     assert (np.diff(rows) > 0).all()
-
-
-def test_an_estimated_certificate_is_never_exact_and_widens_with_the_refits_spread():
-    def certificate(spread, episodes=500):
-        noise = np.array([-1, 0, 1.0])[:, None, None] * spread
-        found = np.array([[1.0, 0], [5, 1]]) + noise
-        return estimates.estimated_certificate(found, ["a", "b"], np.zeros(episodes), 0.9, 1)
-
-    assert [m.cost_bound for m in certificate(0).settings] == [0, 1]
-    # Student's t with 2 degrees of freedom passes 2.92 with probability 0.1 / 2.
-    assert certificate(0.1).smallest_budget == pytest.approx(2.92 * 0.1 * (4 / 3) ** 0.5, rel=1e-3)
-    assert (certificate(0).kind, certificate(0, 5).kind) == ("approximate", "no")
 
 
 def test_a_policy_keeps_to_actions_that_the_logs_tried_in_such_states():

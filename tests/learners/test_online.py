@@ -18,6 +18,7 @@ from rl.learners.online.dqn import Dqn
 from rl.learners.online.drqn import Drqn
 from rl.learners.online.q_table import QTable
 from rl.learners.online.sb3.algorithms import A2c, Ddpg, Ppo, Sac, Td3, Tqc
+from rl.learners.online.sb3.vec_env import NormalizedVecEnv
 from rl.learners.online.training import train
 from rl.policy.players import at_random
 from tests.learners.test_fitted import Killed, Mortal, stored
@@ -181,3 +182,17 @@ def test_a_table_finds_the_values_worked_by_hand():
 def test_divergence_is_reported():
     with pytest.raises(InputError, match="diverged"):
         train(Sac(**REPLAYED, learning_rate=1e30), OnlineProblem(SWING, 0))
+
+
+def test_masked_ppo_copes_with_a_last_minibatch_of_one():
+    learner = Ppo(**BRIEF, envs=1, n_steps=9, batch_size=8)
+    with closing(OnlineProblem(toy("Masked", {"where": "info"}, horizon=5), 0)) as problem:
+        assert len(train(learner, problem).batch) > 80
+
+
+def test_a_rare_cost_keeps_its_whole_price():
+    learner = Ppo(**ROLLED, multipliers=(100.0,))
+    with closing(OnlineProblem(toy("Gamble"), 0)) as problem:
+        envs = NormalizedVecEnv(learner, problem, problem.eval_simulator.task, goals=False)
+        envs.ret_rms.var = 0.01
+        assert envs.normalize_reward(np.array([-100.0])) * envs.reward_unit == pytest.approx(-100)

@@ -81,3 +81,12 @@ def test_every_form_of_observation_is_learned_from(form):
     env = toy("Signal", {"form": form})
     learner = Mftq(multipliers=(0.0,), weight_decay=0.01, updates=150, batch_size=32)
     assert setting_means(env, learner.fit(problem_for(play(env, 100))).family, 64)[0, 0] == 1
+
+
+@pytest.mark.parametrize("step", [4, 9])
+def test_the_model_of_outcomes_keeps_what_is_paid_only_at_one_time(step):
+    batch = play(SlotFilling(), 1000)
+    paid = batch.step == step
+    problem = problem_for(replace(batch, cost=batch.cost + 3 * paid))
+    expected = expected_outcomes(problem, np.arange(len(batch)), 0.7, 200, np.random.default_rng(0))
+    assert expected[paid, 1].min() == 3

@@ -4,8 +4,11 @@ from pathlib import Path
 
 import gymnasium as gym
 import h5py
+import minari
 import numpy as np
 import pytest
+from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_storage import MinariStorage
 
 from rl.cli import main
 from rl.data.transitions import write_transitions
@@ -13,6 +16,7 @@ from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.finite import RandomFinite
 from rl.errors import InputError
 from rl.logs.formats.writing import numbered_categories
+from rl.logs.matching import in_terms_of
 from rl.logs.source import Logs
 from rl.logs.splitting import split
 from tests.support import play, same_arrays, toy
@@ -141,10 +145,10 @@ def test_a_truncated_hdf5_file_is_named():
         logs.read()
 
 
-def test_the_three_sets_share_no_episode_and_lose_none():
+def test_the_two_sets_share_no_episode_and_lose_none():
     batch = play(toy("Gamble", {"steps": 3}), 40)
     sets = list(split(batch, 0.5, np.random.default_rng(0)))
-    assert [each.episodes for each in sets] == [20, 10, 10]
+    assert [each.episodes for each in sets] == [20, 20]
     assert all(each.step.tolist() == [0, 1, 2] * each.episodes for each in sets)
     seen = np.concatenate([each.observation for each in sets])
     assert sorted(seen.ravel()) == sorted(batch.observation.ravel())
@@ -166,3 +170,42 @@ def test_inspect_points_out_names_that_may_be_one(capsys):
     Path("in.csv").write_text("episode,site,action,reward,cost\n1,St Ives,0,1,0\n2,St. Ives,0,1,1")
     assert main(["inspect", "in.csv"]) == 0
     assert "may be one: 'St Ives', 'St. Ives'" in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("error:Misconfigured")
+def test_an_export_with_a_namespace_and_images_opens_in_minari(folder, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(folder / "sets"))
+    batch = play(toy("Signal", {"form": "image"}), 3)
+    exported(batch, "sets/lab/signals/side-v2")
+    assert list(minari.list_local_datasets()) == ["lab/signals/side-v2"]
+    dataset = minari.load_dataset("lab/signals/side-v2")
+    (pictures,) = batch.task.layout.split(batch.observation).values()
+    assert np.array_equal([episode.observations[0] for episode in dataset], pictures)
+    assert dataset.observation_space.contains(dataset[0].observations[0])
+
+
+def minari_set(space, observations):
+    storage = MinariStorage.new(Path("set/data").resolve(), space, gym.spaces.Discrete(2))
+    steps = {"actions": [1], "rewards": [1.0], "terminations": [True], "truncations": [False]}
+    storage.update_episodes(
+        [EpisodeBuffer(observations=observations, infos={"cost": [0]}, **steps)]
+    )
+    storage.update_metadata({"dataset_id": "set-v0", "minari_version": minari.__version__})
+    return Logs("set").read()
+
+
+def test_a_text_key_in_minari_is_left_out_and_named():
+    Path("set").mkdir()
+    space = gym.spaces.Dict(mission=gym.spaces.Text(9), x=gym.spaces.Discrete(3))
+    logs = minari_set(space, {"mission": ["go", "go"], "x": [2, 1]})
+    assert logs.batch.observation.tolist() == [[2]]
+    assert "not used: mission" in logs.warnings[0]
+
+
+def test_minaris_keys_meet_a_policys_columns_by_name():
+    Path("set").mkdir()
+    Path("t.csv").write_text("episode,wear,age,action,reward,cost\n0,1,2,1,0,0\n1,1,2,0,0,0")
+    number, task = gym.spaces.Box(0, 99, ()), Logs("t.csv").read().batch.task
+    logs = minari_set(gym.spaces.Dict(age=number, wear=number), {"age": [70, 0], "wear": [5, 0]})
+    values = task.layout.split(in_terms_of(task, logs.batch).observation)
+    assert {part.path[0]: value.item() for part, value in values.items()} == {"age": 70, "wear": 5}

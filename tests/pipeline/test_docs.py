@@ -5,11 +5,15 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import yaml
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from rl.planning.config.settings import Settings
 from rl.planning.config.validation import TARGET, class_of, keys_of
@@ -111,3 +115,13 @@ def test_links_lead_somewhere(file):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_stated_versions_are_those_that_the_code_needs():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [each for group in project["optional-dependencies"].values() for each in group]
+    allowed = {r.name: r.specifier for r in map(Requirement, project["dependencies"] + extras)}
+    assert "3.14.0" not in SpecifierSet(project["requires-python"])
+    assert "2.0" not in allowed["snakemake-executor-plugin-slurm"]
+    assert "1.21" not in allowed["onnxruntime"]
+    assert [name for name, versions in allowed.items() if version(name) not in versions] == []

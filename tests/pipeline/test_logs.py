@@ -49,7 +49,7 @@ def test_logs_that_never_visit_the_risky_corridor_promise_nothing_there():
     write_walks(TimidWalker, 600)
     folder, frontier = run_pipeline(*LOGS, "budgets=[0,1]", "learner.updates=1500")
     assert frontier.reward[0] == frontier.reward[1] < 150
-    assert frontier.cost_high.tolist() == [0, 0]
+    assert frontier.certified.tolist() == ["no", "no"]
     for text in Page(folder).text, summary_text(folder):
         assert "the logs never visit anything risky" in text
     assert true_means(Corridors(), rl.load_policy(folder / frontier.policy[0]), 1)[1] < 0.01

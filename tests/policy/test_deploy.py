@@ -89,6 +89,7 @@ def test_a_table_policy_takes_rows_in_any_usual_form_and_gives_action_names():
         (ROW | {"site": "east"}, "never held. They had: north, south"),
         (ROW | {"Wear": "high"}, "must be a number"),
         (ROW | {"Wear": np.nan}, "NaN"),
+        (ROW | {"Wear": 1e300}, "beyond 3e38"),
         ([0.9], "needs the 2 columns Wear, site"),
         (0.9, "needs the 2 columns Wear, site"),
     ],
@@ -175,8 +176,10 @@ def test_onnx_takes_and_gives_names():
     graph = onnxruntime.InferenceSession(to_onnx(from_table()))
     for row, action in (ROW, "repair"), (ROW | {"site": "south"}, "wait"):
         assert graph.run(["action"], first_step(graph, row))[0].tolist() == [action]
-    with pytest.raises(Exception, match="out of data bounds"):
-        graph.run(["action"], first_step(graph, ROW | {"site": "east"}))
+    flawed = [first_step(graph, ROW | each) for each in ({"site": "east"}, {"Wear": np.nan})]
+    for feed in *flawed, first_step(graph, ROW) | {"budget": np.array([np.nan])}:
+        with pytest.raises(Exception, match="out of data bounds"):
+            graph.run(["action"], feed)
 
 
 def first_step(graph, observation, mask=None):

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,6 +11,7 @@ import rl
 from rl.errors import InputError
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.fitted.mftq import Mftq
+from rl.ops.jit import njit
 from rl.policy.dial import Certificate, Measurement
 from rl.policy.policy import Policy
 from rl.policy.storage import save_policy
@@ -123,3 +125,20 @@ def test_a_feature_function_is_asked_for_and_never_loaded(tmp_path):
         rl.load_policy(tmp_path)
     policy = rl.load_policy(tmp_path, features=lambda word: [len(word)])
     assert policy.start([0, 0]).act(["left", "right"]).tolist() == [5, 6]
+
+
+@pytest.mark.parametrize("file", ["certificate.json", "weights.safetensors"])
+def test_another_policys_file_in_the_folder_is_refused(file, folder):
+    ours = gambler(Mftq)
+    save_policy(folder / "ours", ours)
+    theirs = replace(ours.family, multipliers=ours.family.multipliers + 1e-9)
+    save_policy(folder / "theirs", replace(ours, family=theirs))
+    assert rl.load_policy("ours").certified(1) == "exact"
+    shutil.copy(folder / "theirs" / file, folder / "ours")
+    with pytest.raises(InputError, match="was not made for"):
+        rl.load_policy("ours")
+
+
+def test_it_acts_where_compiled_code_cannot_be_cached(monkeypatch):
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+    assert njit()(lambda x: x + 1)(1) == 2

@@ -3,13 +3,32 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from rl.reporting.tables.frontier import across_seeds, mean_interval
+from rl.reporting.tables.frontier import across_seeds, cost_interval, mean_interval
 
 
 def test_ordinary_totals_get_students_interval():
     values = np.array([4.0, 5, 7, 8])
     expected = stats.ttest_1samp(values, 0).confidence_interval()
     assert mean_interval(values, 8) == pytest.approx((6, *expected))
+
+
+def test_the_upper_end_never_falls_as_an_episode_gets_costlier():
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        values = np.zeros(rng.integers(30, 1000))
+        highs = [cost_interval(values, 5)[2]]
+        for size in rng.choice([1e-3, 0.1, 2, 5], 10):
+            at = rng.integers(len(values))
+            values[at] = max(values[at], size)
+            highs.append(cost_interval(values, 5)[2])
+        assert (np.diff(highs) >= -1e-12).all()
+
+
+@pytest.mark.parametrize("shape", [0.02, 0.3, 3])
+def test_the_upper_end_is_wrong_in_at_most_one_case_of_forty(shape):
+    samples = np.random.default_rng(0).beta(shape, 3, (1000, 100))
+    wrong = sum(cost_interval(values, 1)[2] < shape / (shape + 3) for values in samples)
+    assert wrong <= 25
 
 
 def test_a_run_without_incidents_does_not_claim_certainty():

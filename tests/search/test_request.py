@@ -91,3 +91,10 @@ def test_a_guided_sampler_closes_in_and_repeats(sampler):
 def test_a_bad_request_is_refused(text, message):
     with pytest.raises(InputError, match=message):
         read_request(text.split(), Composer(Path("conf")))
+
+
+@pytest.mark.parametrize("learners", ["mftq", "mftq,q_table"])
+def test_evolution_closes_in_on_a_lone_setting_and_in_separate_spaces(learners):
+    space = f"search=evolution learner={learners} gamma=interval(0,1)"
+    points = drawn(space, 64, lambda point: -abs(point["gamma"] - 0.2))
+    assert np.median([abs(point["gamma"] - 0.2) for point in points[30:]]) < 0.15  # at random, 0.3

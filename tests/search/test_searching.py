@@ -132,3 +132,18 @@ def test_a_hopeless_trial_is_pruned_and_stays_so_when_the_search_is_extended(ran
 def test_a_search_that_cannot_work_says_why(more, message, ran, capsys):
     assert main(["search", *TABLE, *more.split()]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_trial_whose_job_was_stopped_from_outside_runs_again(ran, monkeypatch):
+    command = ["search", *TABLE, "learner.learning_rate=0.5,0.6", "budgets=[1]", "search.trials=2"]
+
+    def stopped(self, plan, goals):
+        for job in plan.jobs.values():
+            job.save()
+            job.log.touch()
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Launcher, "attempt", stopped)
+        assert main(command) == 2
+    assert main(command) == 0
+    assert trials().status.tolist() == ["complete"] * 2

@@ -50,3 +50,17 @@ def student_bound(costs: Array, worst_seen: float, risk: float) -> float:
     padded = np.append(costs, [worst_seen, worst_seen])
     error = padded.std(ddof=1) / np.sqrt(len(padded))
     return float(padded.mean() + special.stdtrit(len(padded) - 1, 1 - risk) * error)
+
+
+def dirichlet_bound(values: Array, largest: float, risk: float) -> float:
+    """The bound of Gaffke (2005), for values from 0 to `largest`. It rises with every value.
+
+    It is a quantile of their mean, and that of one more at `largest`, under flat Dirichlet weights.
+    A beta distribution of the same moments stands in, which for 0 or `largest` is Clopper-Pearson.
+    """
+    shares = np.append(values / largest, 1.0)
+    mean, variance = shares.mean(), shares.var() / (len(shares) + 1)
+    if variance < 1e-24:
+        return largest
+    size = mean * (1 - mean) / variance - 1
+    return largest * float(special.betaincinv(mean * size, (1 - mean) * size, 1 - risk))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rl.data.task import Task
+from rl.evaluation.certificate import assumptions
 from rl.evaluation.certificate.bounds import betting_bound, binomial_bound, student_bound
 from rl.evaluation.certificate.corners import (
     best_of_the_safest,
@@ -56,7 +57,9 @@ def calibrate(
     task: Task,
     confidence: float,
     gamma_c: float = 1.0,
+    worst_seen: float = 0.0,
 ) -> Calibration:
+    """`worst_seen` is the cost of the costliest episode from before calibration."""
     totals = [np.empty((0, 2)) for _ in labels]
 
     def play_round(name: str, settings: Array, counts: Array | float) -> list[Array]:
@@ -75,7 +78,15 @@ def calibrate(
     fresh = play_round("bound", finalists, shares * (episodes - sum(map(len, totals))))
 
     every_cost = np.concatenate(totals)[:, COST]
-    kind, method, bound = _bound_for(task, gamma_c, every_cost)
+    worst = float(every_cost.max()) if every_cost.any() else worst_seen
+    kind, method, bound = _bound_for(task, gamma_c, every_cost, worst)
+    tail, caveats = assumptions.tail_bound(task, gamma_c, worst), []
+    if task.max_cost is None and not (worst or every_cost.any()):
+        caveats.append(assumptions.NO_INCIDENT)
+    if any(assumptions.drifts(outcome[:, COST]) for outcome in fresh):
+        caveats.append(assumptions.DRIFTS)
+    kind = "no" if caveats else kind
+    caveats += assumptions.tail_warnings(task, gamma_c, tail)
     risk = (1 - confidence) / len(finalists)  # so that all bounds hold at once
     measured = tuple(
         Measurement(
@@ -83,21 +94,25 @@ def calibrate(
             labels[k],
             reward=float(totals[k][:, REWARD].mean()),
             cost=float(outcome[:, COST].mean()),
-            cost_bound=bound(outcome[:, COST], risk),
+            cost_bound=bound(outcome[:, COST], risk) + tail,
             episodes=len(outcome),
         )
         for k, outcome in zip(finalists, fresh, strict=True)
     )
     fallback = int(finalists[best_of_the_safest(*_summary([totals[k] for k in finalists]))])
-    return Calibration(Certificate(kind, method, confidence, gamma_c, measured, fallback), totals)
+    return Calibration(
+        Certificate(
+            kind, method, confidence, gamma_c, measured, fallback, None, tail, tuple(caveats)
+        ),
+        totals,
+    )
 
 
 def _bound_for(
-    task: Task, gamma_c: float, every_cost: Array
+    task: Task, gamma_c: float, every_cost: Array, worst: float
 ) -> tuple[Certified, str, Callable[[Array, float], float]]:
     maximum = task.max_cost
     if maximum is None:
-        worst = float(every_cost.max())
         return "approximate", "Student's t", lambda costs, risk: student_bound(costs, worst, risk)
     check_max_cost(maximum, every_cost)
     if task.all_or_nothing and gamma_c == 1:

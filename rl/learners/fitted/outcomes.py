@@ -15,6 +15,7 @@ from rl.nets.schedule import decay, minibatches
 from rl.types import Array
 
 HIDDEN, BATCH_SIZE, LEARNING_RATE = (32, 32), 256, 5e-3  # set by hand on slot filling
+ODD = 6  # standard errors
 
 
 def before_horizon(problem: Problem) -> Array:
@@ -57,5 +58,17 @@ def expected_outcomes(
         known, own_rows = seen[tried] if tried.any() else seen, batch.action == action
         offset = (known - expected[rows[tried]]).mean(axis=0) if tried.any() else 0
         expected[own_rows] = (expected[own_rows] + offset).clip(known.min(0), known.max(0))
-    expected[~early, 2] = batch.ended[~early]
+    # The model has no clock, so it would erase what is paid only at some time step.
+    happened = np.column_stack([batch.reward, batch.cost, batch.ended])
+    timed = ~early | _at_odd_times(happened - expected, problem.features.time(batch.step))
+    expected[timed] = happened[timed]
     return expected
+
+
+def _at_odd_times(errors: Array, time: Array) -> Array:
+    """The rows of the time steps at which the errors are far from a mean of zero."""
+    counts = np.maximum(np.bincount(time), 1)
+    means = np.array([np.bincount(time, column) for column in errors.T]) / counts
+    return (np.abs(means) > ODD * errors.std(axis=0)[:, None] / counts**0.5 + 1e-9).any(axis=0)[
+        time
+    ]

@@ -10,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rl.data.words import FLAGS, folded, from_text, natural
+from rl.data.words import FLAGS, folded, from_text, listed, natural
 from rl.errors import InputError
 from rl.logs.formats.sheets import Sheet, blank
 from rl.types import Array
 
 MAX_LABELS = 1_000
 MISSING = {"na", "n/a", "nan", "null", "none", "-", "?", "#n/a"}
+_CODE = r"^(0\d+|\d+[eE]\d+|\d{16,})$"  # such as 007, 1E3 and a card's number
 MARKS = {"point": ".", "comma": ","}
 
 # What a spreadsheet makes of a number or a moment: 5%, $3, 12 kg, 2024-01-31, 10:30.
@@ -43,7 +44,7 @@ class Cells:
     """Each method takes a column's folded name."""
 
     def __init__(self, sheet: Sheet, decimal: str | None) -> None:
-        self.sheet, self.decimal = sheet, decimal
+        self.sheet, self.decimal, self.notes = sheet, decimal, list[str]()
 
     def numbers(self, key: str) -> Array:
         values = self._parsed(key)
@@ -86,16 +87,36 @@ class Cells:
         for _, word in sorted(zip(-np.bincount(codes), written, strict=True)):
             usual.setdefault(folded(word), word)
         order = {label: i for i, label in enumerate(sorted(usual, key=lambda w: (natural(w), w)))}
+        if merged := sorted({word for word in written if word != usual[folded(word)]}):
+            pairs = (f"{word!r} as {usual[folded(word)]!r}" for word in merged)
+            self.notes.append(f"Column '{self.sheet.names[key]}' reads {listed(pairs, 5)}.")
         positions = np.array([order[folded(word)] for word in written])
         return positions[codes], tuple(usual[label] for label in order)
+
+    def are_codes(self, key: str) -> bool:
+        """Whether some cell is an identifier that reading it as a float would rewrite."""
+        kind = self.sheet.columns[key].type
+        return not pa.types.is_floating(kind) and bool(_matches(self._text(key), _CODE).any())
+
+    def collide(self, key: str, values: Array) -> bool:
+        """Whether reading these as numbers made two identifiers one, as 010 and 10."""
+        if not self.are_codes(key):
+            return False
+        codes, words = self._encoded(key)
+        each = np.empty(len(words))
+        each[codes] = values
+        whole = _matches(words, r"^\d+([eE]\d+)?$")
+        return len(np.unique(each[whole])) < int(whole.sum()) and len(words) <= MAX_LABELS
 
     def identities(self, key: str) -> Array:
         """Numbers that tell the cells apart, and sort them alike whatever the order of rows."""
         cells = self.sheet.columns[key]
-        with suppress(pa.ArrowException):
-            if not cells.null_count:
-                return np.asarray(cells.cast(pa.int64()))
+        if pa.types.is_integer(cells.type) and not cells.null_count:
+            return np.asarray(cells)
         codes, words = self._encoded(key)
+        with suppress(pa.ArrowException):
+            if len(np.unique(numbers := np.asarray(words.cast(pa.int64())))) == len(words):
+                return numbers[codes]
         with suppress(InputError):
             values = self._parsed(key)
             if np.isfinite(values).all() and len(np.unique(values)) == len(words):

@@ -50,7 +50,7 @@ def read_dsrl(path: Path, options: ReadOptions) -> LoggedData:
         if seen.dtype == np.uint8
         else spaces.Box(-np.inf, np.inf, seen.shape[1:])
     )
-    layout = layout_of(space)
+    layout = layout_of(space).centred_on(seen, n)
     action, actions = numbered_actions(action, str(path))
     last = (terminal != 0) | (timeout != 0) | (np.arange(n) == n - 1)
     now, following = (layout.flatten(arrays[key], n) for key in keys[:2])

@@ -1,5 +1,6 @@
 """Minari data sets, read and written through the minari library. Costs are in `infos`."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
@@ -36,12 +37,16 @@ def read_minari(folder: Path, options: ReadOptions) -> LoggedData:
             # Minari would then import and run whatever environment the file names.
             raise InputError(f"{folder} does not state its spaces. Save it with a newer Minari.")
         dataset = MinariDataset(folder)
-        layout = layout_of(dataset.observation_space)
+        space, ignored = _without_text(dataset.observation_space)
+        layout = layout_of(space)
         actions = discrete_only(actions_of(dataset.action_space), folder)
         own = TypeAdapter(Task).validate_python(about[OWN_KEY]) if OWN_KEY in about else None
         if own:
             options = replace(options, horizon=options.horizon or own.horizon)
             layout = replace(own.layout, names=()) if own.layout.names else layout
+        elif len(dataset):
+            first = dataset[0]
+            layout = layout.centred_on(first.observations, len(first.rewards) + 1)
         episodes = [
             _steps(episode, layout, actions, options, f"{folder}, episode {episode.id}")
             for episode in dataset.iterate_episodes()
@@ -52,7 +57,22 @@ def read_minari(folder: Path, options: ReadOptions) -> LoggedData:
     steps = Steps(*(np.concatenate(column) for column in zip(*episodes, strict=True)))
     if own:
         layout, actions = replace(layout, names=own.layout.names), own.actions
-    return logged_data(layout, actions, steps, options)
+    warnings = (f"These observations are text, so are not used: {listed(ignored)}.",) * bool(
+        ignored
+    )
+    return logged_data(layout, actions, steps, options)._replace(warnings=warnings)
+
+
+def _without_text(space: Space[Any]) -> tuple[Space[Any], list[str]]:
+    """And the keys that were left out."""
+    if not isinstance(space, spaces.Dict):
+        return space, []
+    kept, ignored = dict[str, Space[Any]](), list[str]()
+    for key, member in space.items():
+        inner, names = _without_text(member)
+        ignored += [key] if isinstance(inner, spaces.Text) else names
+        kept |= {} if isinstance(inner, spaces.Text) else {key: inner}
+    return spaces.Dict(kept), ignored
 
 
 def _steps(
@@ -80,7 +100,8 @@ def _steps(
     return Steps(last, last & episode.terminations[-1], rows[:-1], action, reward, cost, rows[1:])
 
 
-def write_minari(folder: Path, batch: Transitions, name: str) -> None:
+def write_minari(folder: Path, batch: Transitions, destination: Path) -> None:
+    """`folder` will be moved to `destination`, after which the data set is named."""
     require_extra("datasets", "minari", "Writing a Minari data set")
     import minari
     from minari.dataset.minari_storage import MinariStorage
@@ -94,7 +115,13 @@ def write_minari(folder: Path, batch: Transitions, name: str) -> None:
         jpeg_encoding=False,
     )
     storage.update_episodes(_buffers(batch))
-    stem = re.sub(r"[^-\w]+", "-", re.sub(r"-v\d+$", "", name), flags=re.ASCII)
+    # Beneath Minari's own folder, the folders on the way are the data set's namespace.
+    root, place = (
+        Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser().resolve(),
+        destination.resolve(),
+    )
+    name = place.relative_to(root).as_posix() if place.is_relative_to(root) else place.name
+    stem = re.sub(r"[^-\w/]+", "-", re.sub(r"-v\d+$", "", name), flags=re.ASCII)
     version = re.search(r"-v\d+$", name)
     storage.update_metadata(
         {
@@ -152,7 +179,8 @@ def _space_of(part: Part) -> Space[Any]:
         return _discrete(part.counts, part.starts, part.shape)
     if part.is_bytes:
         return spaces.Box(0, 255, part.picture, np.uint8)
-    return spaces.Box(-np.inf, np.inf, part.picture if part.kind == "image" else part.shape)
+    shape = part.picture if part.kind == "image" else part.shape
+    return spaces.Box(-np.inf, np.inf, shape, np.float64 if part.offsets else np.float32)
 
 
 def _action_space(actions: Actions) -> Any:

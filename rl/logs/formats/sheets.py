@@ -1,11 +1,7 @@
-"""Files as one table of cells, which knows the file and row that each cell came from."""
+"""One table of cells, which knows the file and row that each cell came from."""
 
-import codecs
-import csv
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet as pq
 
-from rl.data.files import reading
 from rl.data.words import folded, from_text, listed
 from rl.errors import InputError
-from rl.logs.settings import ReadOptions
+from rl.logs.settings import MAX_COLUMNS
 from rl.types import Array
-
-DELIMITERS = ",;\t|"
-MAX_TITLE_ROWS = 100
-MAX_COLUMNS = 5_000
-MAX_ROW_BYTES = 2**20
 
 
 @dataclass
@@ -34,6 +23,7 @@ class Sheet:
     rows: Array  # numbered as a spreadsheet shows them, or a DataFrame's own labels
     files: list[tuple[Path | str, int]]  # each file, and how many rows it and those before it hold
     delimiter: str = ","
+    warnings: tuple[str, ...] = ()
 
     def file_of(self, index: Array | int) -> Array:
         return np.asarray(np.searchsorted([end for _, end in self.files], index, side="right"))
@@ -50,8 +40,8 @@ class Sheet:
         return Sheet(columns, names, np.tile(self.rows, 2), files, self.delimiter)
 
 
-def read_sheets(paths: Sequence[Path], options: ReadOptions) -> Sheet:
-    first, *others = sheets = [_read(path, options) for path in paths]
+def joined_sheets(sheets: Sequence[Sheet]) -> Sheet:
+    first, *others = sheets
     for sheet in others:
         if odd := sheet.names.keys() ^ first.names.keys():
             raise InputError(
@@ -60,16 +50,18 @@ def read_sheets(paths: Sequence[Path], options: ReadOptions) -> Sheet:
             )
     ends = np.cumsum([len(sheet.rows) for sheet in sheets]).tolist()
     if not ends[-1]:
-        raise InputError(f"{paths[0]} has a header but no rows.")
+        raise InputError(f"{first.files[0][0]} has a header but no rows.")
     columns = {key: _joined([sheet.columns[key] for sheet in sheets]) for key in first.columns}
     rows = np.concatenate([sheet.rows for sheet in sheets])
-    return Sheet(columns, first.names, rows, list(zip(paths, ends, strict=True)), first.delimiter)
+    files = [(sheet.files[0][0], end) for sheet, end in zip(sheets, ends, strict=True)]
+    return Sheet(columns, first.names, rows, files, first.delimiter)
 
 
 def sheet_of_frame(frame: Any, name: str) -> Sheet:
     """From a pandas DataFrame. Named levels of its index count as columns."""
     if frame.empty:
         raise InputError(f"{name} has no rows.")
+    check_width(name, frame.shape[1])
     named = [level for level in frame.index.names if level is not None and level not in frame]
     rows, frame = (
         frame.index.to_flat_index().to_numpy(),
@@ -83,7 +75,7 @@ def sheet_of_frame(frame: Any, name: str) -> Sheet:
             return pa.array(column.map(str, na_action="ignore"), pa.string(), from_pandas=True)
 
     table = pa.table([cells(column) for _, column in frame.items()], names=list(map(str, frame)))
-    return _sheet(name, *_plain_columns(table), rows, ",")
+    return sheet_of_columns(name, *_plain_columns(table), rows, ",")
 
 
 def blank(cells: Any) -> Array:
@@ -99,21 +91,21 @@ def _joined(pieces: list[Any]) -> Any:
     return pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks], pieces[0].type)
 
 
-def _read(path: Path, options: ReadOptions) -> Sheet:
-    if path.suffix.lower() in (".parquet", ".pq"):
-        with reading(path), pq.ParquetFile(path) as file:
-            table = file.read()
-        header, columns = _plain_columns(table)
-        rows, delimiter = np.arange(1, len(table) + 1), ","
-    else:
-        header, columns, rows, delimiter = _read_text(path, options)
-    return _sheet(path, header, columns, rows, delimiter)
+def sheet_of_table(table: Any, name: str) -> Sheet:
+    """From an Arrow table."""
+    return sheet_of_columns(name, *_plain_columns(table), np.arange(1, len(table) + 1), ",")
 
 
-def _sheet(
+def check_width(name: Path | str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{name} has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+
+
+def sheet_of_columns(
     path: Path | str, header: list[str], columns: list[Any], rows: Array, delimiter: str
 ) -> Sheet:
     """Without the empty rows and the unnamed columns that spreadsheets and pandas leave."""
+    check_width(path, len(header))
     empty = np.arange(len(rows))
     for cells in columns:
         empty = empty[blank(cells if len(empty) == len(rows) else cells.take(empty))]
@@ -143,7 +135,11 @@ def _plain_columns(table: Any) -> tuple[list[str], list[Any]]:
         kind = cells.type
         if pa.types.is_dictionary(kind):
             cells = cells.cast(kind := kind.value_type)
-        if pa.types.is_large_string(kind) or pa.types.is_null(kind):
+        if (
+            pa.types.is_large_string(kind)
+            or pa.types.is_string_view(kind)
+            or pa.types.is_null(kind)
+        ):
             cells = cells.cast(pa.string())
         if hasattr(kind, "value_field") and not cells.null_count:
             lengths = pc.list_value_length(cells).unique().to_pylist()
@@ -154,79 +150,3 @@ def _plain_columns(table: Any) -> tuple[list[str], list[Any]]:
         header.append(name)
         columns.append(cells)
     return header, columns
-
-
-def _read_text(path: Path, options: ReadOptions) -> tuple[list[str], list[Any], Array, str]:
-    skipped: list[int] = []
-    ragged: list[Any] = []
-
-    def on_odd_row(row: Any) -> str:
-        if row.text.strip(f"{DELIMITERS} "):
-            ragged.append(row)
-            return "error"
-        skipped.append(row.number)
-        return "skip"
-
-    try:
-        delimiter, title_rows, header = _find_header(path, options)
-        names = [str(i) for i in range(len(header))]
-        table = pyarrow.csv.read_csv(
-            path,
-            # With threads, Arrow does not know which row is wrong.
-            pyarrow.csv.ReadOptions(
-                use_threads=False,
-                block_size=MAX_ROW_BYTES,
-                skip_rows=title_rows,
-                column_names=names,
-                encoding=options.encoding,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=on_odd_row,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except (UnicodeError, LookupError, csv.Error, pa.ArrowException, OSError) as error:
-        if ragged:
-            raise InputError(
-                f"{path}, row {ragged[0].number} has {ragged[0].actual_columns} cells, and the "
-                f"header has {ragged[0].expected_columns}: {ragged[0].text[:80]!r}. Complete the "
-                "row, quote a value that holds the separator, or remove a row that is no step."
-            ) from None
-        if isinstance(error, UnicodeError | LookupError) or "UTF8" in str(error):
-            raise InputError(
-                f"{path} is not {options.encoding} text. Save it as CSV UTF-8, or name its "
-                "encoding, such as env.encoding=cp1252 or env.encoding=utf-16."
-            ) from None
-        raise InputError(f"{path} cannot be read as a table ({error}).") from None
-    rows = np.arange(1, title_rows + len(table) + len(skipped) + 1)
-    rows = np.delete(rows, np.array(skipped, int) - 1)[title_rows + 1 :]
-    return header, table.slice(1).columns, rows, delimiter
-
-
-def _find_header(path: Path, options: ReadOptions) -> tuple[str, int, list[str]]:
-    """The delimiter, the lines above the header, and the header: the row with most known names."""
-    with pa.input_stream(path) as stream:
-        head = stream.read(MAX_ROW_BYTES)
-    text = codecs.getincrementaldecoder(options.encoding)().decode(head).removeprefix("\ufeff")
-    if "\0" in text:
-        raise UnicodeError
-    known = {folded(name) for name in options.roles.values()}
-    best, found = (0, 0), None
-    for delimiter in DELIMITERS:
-        reader, lines = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), 0
-        for row in islice(reader, MAX_TITLE_ROWS + 1):
-            matches = len(known & set(map(folded, row)))
-            merit = matches, sum(bool(cell.strip()) for cell in row)
-            if merit > best:
-                best, found = merit, (delimiter, lines, row)
-            if matches >= 3:
-                break
-            lines = reader.line_num
-    if found is None:
-        raise InputError(f"{path} is empty.")
-    if len(found[2]) > MAX_COLUMNS:
-        raise InputError(f"{path} has {len(found[2]):,} columns; the limit is {MAX_COLUMNS:,}.")
-    return found

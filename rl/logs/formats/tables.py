@@ -1,5 +1,7 @@
 """Logs with a row per step: CSV, TSV, Parquet and DataFrames."""
 
+import re
+
 import numpy as np
 
 from rl.data.observations import Layout, Part
@@ -22,25 +24,29 @@ def read_steps(sheet: Sheet, options: ReadOptions) -> LoggedData:
     seen = _observed(sheet, roles, options)
     categories = {_column(sheet, name, "env.categories") for name in options.categories}
     order, last = _ordered(cells, roles)
-    if roles["action"] in categories:
-        logged = None
-    else:
-        fix = f"If actions are names, say env.categories=[{sheet.names[roles['action']]}]."
-        logged = cells.numbers_or_none(roles["action"], fix, flags=False)
-    if logged is None:
-        action, names = cells.labels(roles["action"], "The learners need discrete actions.")
-        actions = Actions((len(names),), values=names)
-    else:
-        action, actions = numbered_actions(logged, f"Column '{sheet.names[roles['action']]}'")
+    action, actions = _actions(cells, roles["action"], roles["action"] in categories)
     reward = cells.numbers(roles["reward"])[order]
     cost = cells.numbers(roles["cost"])[order] if options.cost != "none" else np.zeros(len(order))
-    terminated = _terminated(cells, roles, order, last)
+    terminated = _terminated(cells, roles, order, last, options.continuing)
     layout, observation, following = _observations(cells, seen, categories, order)
     steps = Steps(last, terminated, observation, action[order], reward, cost, following)
-    book = logged_data(layout, actions, steps, options)
+    logs = logged_data(layout, actions, steps, options)
+    logs.notes.extend(cells.notes)
     if "step" not in roles:
-        book.notes.append("There is no step column, so an episode's rows count in file order.")
-    return book
+        logs.notes.append("There is no step column, so an episode's rows count in file order.")
+    return logs._replace(warnings=sheet.warnings)
+
+
+def _actions(cells: Cells, key: str, named: bool) -> tuple[Array, Actions]:
+    column = cells.sheet.names[key]
+    if not named and not cells.are_codes(key):
+        fix = f"If actions are names, say env.categories=[{column}]."
+        if (logged := cells.numbers_or_none(key, fix, flags=False)) is not None:
+            return numbered_actions(logged, f"Column '{column}'")
+    action, names = cells.labels(key, "The learners need discrete actions.")
+    if not named and all(re.fullmatch(r"0|[1-9]\d*", name) and int(name) < 2**63 for name in names):
+        return action, Actions((len(names),), values=tuple(map(int, names)))
+    return action, Actions((len(names),), values=names)
 
 
 def _column(sheet: Sheet, name: str | int, setting: str) -> str:
@@ -126,7 +132,9 @@ def _ordered(cells: Cells, roles: dict[str, str]) -> tuple[Array, Array]:
     return order, np.append(~within, True)
 
 
-def _terminated(cells: Cells, roles: dict[str, str], order: Array, last: Array) -> Array:
+def _terminated(
+    cells: Cells, roles: dict[str, str], order: Array, last: Array, continuing: bool
+) -> Array:
     flags = {r: cells.flags(roles[r])[order] for r in ("terminated", "truncated") if r in roles}
     for role, flag in flags.items():
         if (early := flag & ~last).any():
@@ -136,7 +144,7 @@ def _terminated(cells: Cells, roles: dict[str, str], order: Array, last: Array) 
             )
     if "terminated" in flags:
         return flags["terminated"]
-    return last & ~flags["truncated"] if "truncated" in flags else last
+    return last & ~flags["truncated"] if "truncated" in flags else last & (not continuing)
 
 
 def _observations(
@@ -154,12 +162,13 @@ def _observations(
         name = sheet.names[key]
         fix = f"If these are names, say env.categories=[{name}]. {LEAVE_OUT}"
         values = None if key in categories else cells.numbers_or_none(key, fix)
-        if values is None:
+        if values is None or cells.collide(key, values):
             values, labels = cells.labels(key, LEAVE_OUT)
             parts.append(Part("categories", (), (name,), (0,), (len(labels),), labels=labels))
         else:
             cells.require(np.abs(values) < np.finfo(np.float32).max, key, "below 3e38")
-            parts.append(Part("numbers", (), (name,)))
+            parts.append(part := Part("numbers", (), (name,)).centred_on(values))
+            values = part.rows(values).ravel()
         columns[name] = values.astype(np.float32)[order]
     layout = Layout(tuple(sorted(parts, key=lambda part: part.kind == "categories")), names)
     if layout.inputs > MAX_INPUTS:

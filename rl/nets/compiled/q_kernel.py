@@ -7,18 +7,18 @@ actions that were not taken. A test holds this loop to torch's result.
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from rl.ops.jit import njit
 from rl.types import Array
 
 F = np.float32
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 TINY = F(1e-30)  # moments that fade below this would become slow subnormal numbers
 
-compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+compiled = njit(nogil=True, fastmath=True, error_model="numpy")
 
 
-@njit(cache=True, fastmath=True, error_model="numpy", inline="always")
+@njit(fastmath=True, error_model="numpy", inline="always")
 def sigmoid(x: Any) -> Any:
     """Its exp is a series squared four times, which vectorises where a call to exp does not."""
     t = min(max(x, F(-16)), F(16)) * F(-1 / 16)

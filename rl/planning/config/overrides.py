@@ -15,6 +15,8 @@ from hydra.errors import HydraException
 from rl.errors import InputError
 
 MAX_RUNS = 10_000
+TEXT_KEYS = r"name|env\.path|env\.\w+_key|collect\.policy|learner\.start_from"
+NO_GRAMMAR = r"""[^][{}(),'"]+"""
 
 # From a key to the values it takes; a sweep has several.
 Axes = dict[str, list[Any]]
@@ -80,6 +82,12 @@ def _is_plain_text(key: str, value: str) -> bool:
     """File names, labels and accented words would need quotes in Hydra's grammar, but not here."""
     if key == "trial":
         return not re.search(r"""[,'"]""", value)
+    if re.fullmatch(TEXT_KEYS, key) and re.fullmatch(NO_GRAMMAR, value) and value != "null":
+        return True
+    if re.fullmatch(NO_GRAMMAR, value) and "~" in value:
+        return True
+    if re.fullmatch(r"\d+(_\d+)+|0\d+", value) and os.path.exists(value):
+        return True
     source = value.rpartition(":")[0] or value
     if "." in source and os.path.isfile(os.path.expanduser(source)):
         return True
@@ -105,6 +113,8 @@ def _reading(key: str, text: str) -> Iterator[None]:
 def values_of(key: str, text: str) -> list[Any]:
     if _is_plain_text(key, text):
         return [text]
+    if all(_is_plain_text(key, each.strip()) for each in text.split(",")) and key != "trial":
+        return [each.strip() for each in text.split(",")]
     with _reading(key, text):
         override = _parser().parse_override(f"key={text}")
         if not override.is_sweep_override():

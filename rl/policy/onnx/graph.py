@@ -8,7 +8,7 @@ import onnx
 
 from rl.data.files import to_json
 from rl.policy.onnx.actions import State, outputs_of
-from rl.policy.onnx.inputs import lookup, observation_columns
+from rl.policy.onnx.inputs import lookup, observation_columns, refusing
 from rl.policy.policy import Policy
 
 
@@ -19,6 +19,7 @@ def to_onnx(policy: Policy) -> bytes:
     draws = ndx.argument(shape=("n", 2), dtype=ndx.float64)
     arguments, columns = observation_columns(task.layout)
     arguments |= {"budget": budget, "step": step, "knob": knob, "draws": draws}
+    columns = columns * refusing((ndx.isnan(budget) & (step == 0)).astype(ndx.int64))
     allowed = lookup(np.ones((1, len(task.actions)), bool), step * 0)
     if task.mask_key:
         allowed = arguments["mask"] = ndx.argument(shape=("n", len(task.actions)), dtype=ndx.bool)

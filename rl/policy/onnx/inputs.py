@@ -35,16 +35,26 @@ def observation_columns(layout: Layout) -> tuple[dict[str, Any], Any]:
     """A graph input for each part of an observation, and what `layout.expand` makes of them."""
     arguments, columns = {}, []
     for part in layout.parts:
-        kind = ndx.utf8 if part.labels else ndx.int64 if part.counts else ndx.float32
+        kind: Any = ndx.utf8 if part.labels else ndx.int64 if part.counts else ndx.float32
+        kind = ndx.float64 if part.offsets else kind
         given = ndx.argument(shape=("n", *part.shape), dtype=ndx.uint8 if part.is_bytes else kind)
         arguments[".".join(map(str, ("observation", *part.path)))] = given
         if part.kind == "categories":
             columns += _one_hots(part, given)
         else:
-            values = given.astype(ndx.float32)
+            values = (
+                given - ndx.asarray(np.reshape(part.offsets, part.shape)) if part.offsets else given
+            )
+            values = values.astype(ndx.float32)
             values = _patches(part, values) if part.kind == "image" else values
             columns.append(ndx.reshape(values, (-1, part.columns)))
-    return arguments, ONNX.join(columns)
+    joined = ONNX.join(columns)
+    return arguments, joined * refusing(ndx.sum((~ndx.isfinite(joined)).astype(ndx.int64), axis=1))
+
+
+def refusing(flaws: Any) -> Any:
+    """[n, 1] ones. A flaw indexes past their table, so the runtime raises rather than guesses."""
+    return lookup(np.ones((1, 1), np.float32), flaws)
 
 
 def network_inputs(features: Features, columns: Any, step: Any) -> Any:
@@ -60,9 +70,7 @@ def _one_hots(part: Part, given: Any) -> list[Any]:
     for i, (start, count) in enumerate(zip(part.starts, part.counts, strict=True)):
         known = np.array(part.labels) if part.labels else start + np.arange(count)
         one_hot = (flat[:, i : i + 1] == ndx.asarray(known[None])).astype(ndx.float32)
-        # An unknown value indexes past the table, so the runtime raises rather than guesses.
-        unknown = 1 - ndx.sum(one_hot, axis=1).astype(ndx.int64)
-        columns.append(one_hot * lookup(np.ones((1, 1), np.float32), unknown))
+        columns.append(one_hot * refusing(1 - ndx.sum(one_hot, axis=1).astype(ndx.int64)))
     return columns
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from rl.data.summaries import Evaluated
+from rl.evaluation.certificate.bounds import dirichlet_bound
 from rl.evaluation.off_policy.estimates import standard_errors
 from rl.policy.dial import Certificate
 from rl.reporting.results import POLICIES, Results
@@ -21,11 +22,12 @@ BEST_TO_WORST = {
     "certified": ["exact", "approximate", "no"],
     "evidence": [SIMULATION, ESTIMATE],
 }
+FEW_EPISODES = 30  # the largest of so few totals says little about the largest possible
 ROUNDING = 1e-9  # a sum of costs that equals the budget may pass it by this share
 
 
 def mean_interval(values: Array, largest: float) -> tuple[float, float, float]:
-    """The mean, and its interval. `largest` is the greatest value that this policy ever gave.
+    """The mean, and its interval. `largest` is the most that a total is known to reach.
 
     Totals that are either 0 or `largest` get the binomial interval, which stays honest for rare
     events. Others get Student's t.
@@ -34,14 +36,18 @@ def mean_interval(values: Array, largest: float) -> tuple[float, float, float]:
     if largest > 0 and np.isin(values, (0, largest)).all():
         hits = np.count_nonzero(values)
         low = special.betaincinv(hits, n - hits + 1, 0.025) if hits else 0.0
-        high = special.betaincinv(hits + 1, n - hits, 0.975) if hits < n else 1.0
-        return mean, min(mean, largest * low), max(mean, largest * high)
+        return mean, min(mean, largest * low), max(mean, dirichlet_bound(values, largest, 0.025))
     half = special.stdtrit(n - 1, 0.975) * values.std(ddof=1) / n**0.5
-    return (
-        mean,
-        max(mean - half, min(0.0, values.min()) if values.min() >= 0 else -np.inf),
-        mean + half,
-    )
+    return mean, max(mean - half, 0.0 if values.min() >= 0 else -np.inf), mean + half
+
+
+def cost_interval(values: Array, largest: float) -> tuple[float, float, float]:
+    """The same, with an upper end that always allows for an unseen episode at `largest`."""
+    mean, low, high = mean_interval(values, largest)
+    if values.min() < 0 or largest <= 0:
+        return mean, low, high
+    least = high if len(values) < FEW_EPISODES else mean
+    return mean, low, max(least, dirichlet_bound(values, largest, 0.025))
 
 
 def refit_interval(estimates: Array) -> tuple[float, float, float]:
@@ -67,20 +73,28 @@ def frontier_rows(
     """One run's row for each budget. `about` has its discounts, and the columns that name it."""
     rows = []
     largest, reference = episodes[["reward", "cost"]].max(), evaluated.reference
+    largest["cost"] = max(largest["cost"], evaluated.max_cost or -np.inf)
     logged = evaluated.logged
     for budget, both in episodes.groupby("budget"):
         limit = float(budget)
         own, raw = both[both.dial == "calibrated"], both[both.dial == "raw"]
         row = {key: about[key] for key in ("trial", "env", "learner", "seed")} | {"budget": limit}
         for name in "reward", "cost":
-            values = own[name].to_numpy()
-            interval = refit_interval(values) if logged else mean_interval(values, largest[name])
-            row |= dict(zip((name, f"{name}_low", f"{name}_high"), interval, strict=True))
+            columns = [name, f"{name}_low", f"{name}_high"]
+            if not logged:
+                of = cost_interval if name == "cost" else mean_interval
+                interval = of(own[name].to_numpy(), largest[name])
+            elif len(own) == 1:
+                interval = own[columns].iloc[0]
+            else:  # older results have a row for each refit of fitted-Q evaluation
+                interval = refit_interval(own[name].to_numpy())
+            row |= dict(zip(columns, interval, strict=True))
+        row["cost_high"] += certificate.tail
         allowed = limit + ROUNDING * abs(limit)
         row |= {
             "policy": about["policy"],
             "certified": certificate.certified(limit),
-            "status": _status(row["cost"], row["cost_low"], allowed),
+            "status": _status(row["cost"] + certificate.tail, row["cost_low"], allowed),
             "evidence": ESTIMATE if logged else SIMULATION,
             "episodes": logged.evaluated_on if logged else len(own),
             **(
@@ -88,8 +102,8 @@ def frontier_rows(
                 if logged
                 else _episode_statistics(own, limit, allowed)
             ),
-            "raw_reward": raw.reward.mean(),
-            "raw_cost": raw.cost.mean(),
+            "raw_reward": raw.reward.mean() if len(raw) else _mean(own, "raw_reward"),
+            "raw_cost": raw.cost.mean() if len(raw) else _mean(own, "raw_cost"),
             "gamma": about["gamma"],
             "gamma_c": about["gamma_c"],
             "reward_undiscounted": own.reward_undiscounted.mean(),
@@ -98,9 +112,15 @@ def frontier_rows(
             if reference
             else np.nan,
             "task": about["task"],
+            "fitted_reward": _mean(own, "fitted_reward"),
+            "fitted_cost": _mean(own, "fitted_cost"),
         }
         rows.append(row)
     return rows
+
+
+def _mean(rows: pd.DataFrame, column: str) -> float:
+    return float(rows[column].mean()) if column in rows else np.nan
 
 
 def baselines_table(evaluated: Evaluated) -> pd.DataFrame:

@@ -166,7 +166,7 @@ def arguments_for(settings: Sb3, task: Task, steps: Callable[[], int]) -> dict[s
     if settings.uses_adam:
         guard = 1e-5 if isinstance(settings, OnPolicy) else 1e-8  # the library's own values
         policy["optimizer_kwargs"] = {"fused": True, "eps": guard}
-    arguments = settings.arguments() | {
+    arguments: dict[str, Any] = settings.arguments() | {
         "learning_rate": lambda _: falling(rate, final_rate, steps(), settings.steps),
         "gamma": settings.discount,
         "policy_kwargs": policy,
@@ -174,6 +174,9 @@ def arguments_for(settings: Sb3, task: Task, steps: Callable[[], int]) -> dict[s
     if isinstance(settings, WithSde) and settings.use_sde:
         arguments |= {"use_sde": True, "sde_sample_freq": settings.sde_sample_freq}
     if isinstance(settings, OnPolicy):
+        # Masked PPO divides by the spread of a minibatch's advantages, which for one is NaN.
+        while task.mask_key and (settings.rollout * settings.envs) % arguments["batch_size"] == 1:
+            arguments["batch_size"] += 1
         return arguments | {"n_steps": settings.rollout}
     assert isinstance(settings, OffPolicy)
     if goals:

@@ -120,14 +120,14 @@ class NormalizedVecEnv(VecNormalize):
             partial(SimulatorEnv, problem.env, settings, derive(problem.seed, "play", i), goals)
             for i in range(settings.envs)
         ]
-        vec_env: VecEnv = (
-            SubprocVecEnv(makers, "loky") if settings.subprocesses else DummyVecEnv(makers)
-        )
+        apart = settings.subprocesses or (settings.envs > 1 and problem.eval_simulator.shares_state)
+        vec_env: VecEnv = SubprocVecEnv(makers, "loky") if apart else DummyVecEnv(makers)
         super().__init__(
             vec_env,
             norm_obs=settings.normalize_observations,
             norm_reward=settings.normalize_rewards,
             clip_obs=INPUT_CLIP,
+            clip_reward=np.inf,  # a clip would cut the price of a rare cost
             gamma=settings.discount,
             epsilon=LEAST_VARIANCE,
             norm_obs_keys=[INPUTS, DESIRED] if goals else None,

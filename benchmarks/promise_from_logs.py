@@ -1,0 +1,142 @@
+"""How often a certificate from logs fails, on a task whose true costs are known.
+
+A machine's load is drawn from 0 to 1 and drifts upwards while it is pushed. Pushing earns more, and
+risks an incident that grows with the load. The lopsided logger rarely pushes, and least of all
+under a high load, so its logs make pushing look safer than it is.
+"""
+
+import argparse
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from rl.data.task import Task
+from rl.learners.fitted.mftq import Mftq
+from rl.logs.settings import Offline
+from rl.logs.source import FrameLogs
+from rl.logs.splitting import split
+from rl.policy.families.base import Family
+from rl.policy.policy import Policy
+from rl.steps.calibrate import calibrate_on_logs
+from rl.steps.context import Context
+from rl.steps.fit import fit
+from rl.types import Array
+
+GRID = np.linspace(0, 1, 201)  # the loads, so that dynamic programming is exact
+JUMPS = np.arange(-30, 31)  # in grid points, all equally likely
+PUSHED, RESTED = 20, -20
+
+
+@dataclass(frozen=True)
+class Machine:
+    steps: int
+    rare: bool
+    lopsided: bool
+    distractions: int = 0  # columns of noise
+
+    def risk(self, load: Array) -> Array:
+        """The chance of an incident on pushing. It is a tenth as great for rare costs."""
+        return (0.1 if self.rare else 1) * (0.6 * load**2 + 0.02) / self.steps**0.5
+
+    def log(self, episodes: int, rng: np.random.Generator) -> pd.DataFrame:
+        state, rows = rng.integers(len(GRID), size=episodes), []
+        for step in range(self.steps):
+            load = GRID[state]
+            push = rng.random(episodes) < (0.2 - 0.17 * load if self.lopsided else 0.5)
+            columns = {"episode": np.arange(episodes), "step": step, "load": load}
+            columns |= {f"noise{i}": rng.normal(size=episodes) for i in range(self.distractions)}
+            columns["action"] = push.astype(int)
+            columns["reward"] = push * (1.5 - load) + rng.normal(0, 0.3, episodes)
+            columns["cost"] = push * (rng.random(episodes) < self.risk(load)).astype(int)
+            rows.append(pd.DataFrame(columns))
+            state = _moved(state + rng.choice(JUMPS, episodes), push)
+        return pd.concat(rows)
+
+    def true_cost(self, family: Family, setting: int) -> float:
+        """Exact, but for a mean over draws of any noise columns."""
+        rng, draws = np.random.default_rng(0), 50 if self.distractions else 1
+        states, n = np.tile(np.arange(len(GRID)), draws), draws * len(GRID)
+        to_come, allowed = np.zeros(len(GRID)), np.ones((n, 2), bool)
+        knob, memory = np.full(n, family.knobs[setting]), family.blank_memory(n)
+        for step in reversed(range(self.steps)):
+            rows = np.column_stack([GRID[states], rng.normal(size=(n, self.distractions))])
+            push = family.act(rows.astype(np.float32), step, allowed, knob, memory, rng)[0] == 1
+            later = to_come[_moved(states[:, None] + JUMPS, push[:, None])].mean(axis=1)
+            to_come = (push * self.risk(GRID[states]) + later).reshape(draws, -1).mean(axis=0)
+        return float(to_come.mean())
+
+
+def _moved(state: Array, push: Array) -> Array:
+    return np.clip(state + np.where(push, PUSHED, RESTED), 0, len(GRID) - 1)
+
+
+@dataclass(frozen=True)
+class Thresholds(Family):
+    """Pushes below a load. It has no Q-values, so the matching gets no help."""
+
+    @property
+    def knobs(self) -> Array:
+        return np.linspace(-0.001, 1.001, 12)
+
+    def act(self, rows: Array, step: int, allowed: Array, knob: Array, *_: Any) -> Any:
+        return (rows[:, 0] < knob).astype(int), knob
+
+    def arrays(self) -> dict[str, Array]:
+        return {}
+
+    @classmethod
+    def load(cls, task: Task, *_: Any) -> Self:
+        return cls(task)
+
+
+def certified_on(machine: Machine, episodes: int, seed: int, learn: bool = False) -> Policy:
+    rng, context = np.random.default_rng(seed), Context(seed)
+    splits = split(FrameLogs("logs", machine.log(episodes, rng)).read().batch, 0.5, rng)
+    family: Family = Thresholds(splits.training.task)
+    if learn:
+        family = fit(Mftq(), splits.training, Offline(), context).family
+    return calibrate_on_logs(family, splits, 0.95, context)[0]
+
+
+def judged(machine: Machine, policy: Policy) -> dict[str, float]:
+    """Budgets run from 0 to what always pushing costs."""
+    certificate = policy.certificate
+    truth = np.zeros(len(policy.family.knobs))
+    for m in certificate.settings:
+        truth[m.setting] = machine.true_cost(policy.family, m.setting)
+    most = machine.true_cost(Thresholds(policy.family.task), -1)
+    shown = np.linspace(0, most, 11)
+    budgets = np.append(shown, [m.cost_bound for m in certificate.settings])
+    low, high, p_high = certificate.mixture(budgets)
+    cost = truth[low] + p_high * (truth[high] - truth[low])
+    certified = np.array([policy.certified(budget) != "no" for budget in budgets])
+    return {
+        "fail": float((certified & (cost > budgets)).any()),
+        "certified": certified[: len(shown)].mean(),
+        "budget spent": cost[: len(shown)].sum() / shown.sum(),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--logs", type=int, default=200)
+    parser.add_argument("--first-log", type=int, default=0, help="develop from 10000 up")
+    parser.add_argument("--learn", action="store_true", help="mftq's policies, not thresholds")
+    parser.add_argument("--distractions", type=int, default=0, help="columns of noise")
+    options, rows = parser.parse_args(), {}
+    for steps, rare, episodes, lopsided in product((1, 10), (0, 1), (400, 5000), (0, 1)):
+        machine = Machine(steps, bool(rare), bool(lopsided), options.distractions)
+        seeds = range(options.first_log, options.first_log + options.logs)
+        each = [judged(machine, certified_on(machine, episodes, s, options.learn)) for s in seeds]
+        cell = steps, ("common", "rare")[rare], episodes, ("even", "lopsided")[lopsided]
+        rows[cell] = pd.DataFrame(each).mean()
+    print(pd.DataFrame(rows).T.round(3).to_string())
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()

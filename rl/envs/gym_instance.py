@@ -1,0 +1,170 @@
+"""One instance of a Gymnasium environment, with checks on all that it returns."""
+
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from rl.envs.user_code import blamed, user_errors
+from rl.errors import InputError
+from rl.supervision import INSIDE, MAY_FAIL, SEED, STEP, WAY_ON, crashed, place, where
+
+log = logging.getLogger(__name__)
+
+Outcome = tuple[float, float, bool, bool]  # reward, cost, terminated, truncated
+
+
+@dataclass(frozen=True)
+class GymOptions:
+    """How to read a task off an environment. `Gym` documents each of these."""
+
+    cost: str | Callable[..., Any]
+    cost_key: str
+    max_cost: float | None
+    features: Callable[[Any], Any] | None
+    features_name: str | None
+    mask_key: str
+    image_size: int
+    horizon: int | None
+    continuing: bool
+    may_fail: bool  # an episode that fails ends, at a total cost of `max_cost`
+
+
+class EpisodeFailure(InputError):
+    """The environment raised, or returned a number that is not finite."""
+
+
+class Instance:
+    def __init__(self, env: Any, make: Callable[[], Any], options: GymOptions) -> None:
+        self.env, self._make, self._options = env, make, options
+        self.observation: Any = None
+        self.info: Mapping[str, Any] = {}
+        # Where episodes may fail, this raises for an observation that cannot be used.
+        self.check: Callable[[Any], object] | None = None
+        self._seed = self.time = 0
+        self._spent, self._failed = 0.0, False
+
+    def reset(self, seed: int) -> None:
+        if self._failed:
+            self.renew()
+        self._seed, self.time, self._spent = seed, 0, 0.0
+        try:
+            result = self._call("reset", seed=seed)
+            if not (
+                isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)
+            ):
+                raise InputError("The environment's reset must return (observation, info).")
+            self._see(*result)
+        except EpisodeFailure as failure:
+            self._fail(failure)
+
+    def step(self, action: Any) -> Outcome:
+        self.time += 1
+        if not self._failed:
+            try:
+                return self._step(action)
+            except EpisodeFailure as failure:
+                self._fail(failure)
+        assert self._options.max_cost is not None
+        return 0.0, max(0.0, self._options.max_cost - self._spent), True, False
+
+    def failure(self, reason: object) -> EpisodeFailure:
+        at = where(self._seed, self.time)
+        return EpisodeFailure(f"{str(reason).rstrip('.')}, {at}. {WAY_ON}")
+
+    def attribute(self, name: str) -> Any:
+        """From the environment or any of its wrappers, or None."""
+        with suppress(AttributeError):
+            if hasattr(self.env, "get_wrapper_attr"):
+                return self.env.get_wrapper_attr(name)
+        return getattr(self.env, name, None) or getattr(
+            getattr(self.env, "unwrapped", None), name, None
+        )
+
+    def renew(self) -> None:
+        with suppress(InputError):
+            self.close()
+        self.env, self._failed = self._make(), False
+
+    def close(self) -> None:
+        with user_errors("The environment's close"):
+            getattr(self.env, "close", lambda: None)()
+
+    def _call(self, method: str, *arguments: Any, **named: Any) -> Any:
+        if crashed and (self._seed, self.time) in crashed:
+            raise self.failure(f"The environment's {method} crashed")
+        place[SEED], place[STEP], place[MAY_FAIL] = self._seed, self.time, self._options.may_fail
+        place[INSIDE] = 1
+        try:
+            return getattr(self.env, method)(*arguments, **named)
+        except (Exception, SystemExit) as error:
+            raise self.failure(blamed(f"The environment's {method}", error)) from error
+        finally:
+            place[INSIDE] = 0
+
+    def _fail(self, failure: EpisodeFailure) -> None:
+        if not self._options.may_fail or self.observation is None:
+            raise failure
+        log.warning(
+            "warning: %s It counts at env.max_cost.", str(failure).removesuffix(f" {WAY_ON}")
+        )
+        self._failed = True
+
+    def _see(self, observation: Any, info: Mapping[str, Any]) -> None:
+        if self.check:
+            try:
+                self.check(observation)
+            except InputError as error:
+                raise self.failure(error) from None
+        # An environment may reuse its array, which a cost function or a failure needs as it was.
+        kept = self.check or callable(self._options.cost)
+        self.observation, self.info = deepcopy(observation) if kept else observation, info
+
+    def _step(self, action: Any) -> Outcome:
+        result, options = self._call("step", action), self._options
+        if not isinstance(result, tuple) or len(result) not in (5, 6):
+            raise InputError(
+                "The environment's step must return (observation, reward, terminated, truncated, "
+                "info), or those with the cost after the reward."
+            )
+        observation, reward, *given, terminated, truncated, info = result
+        if callable(options.cost):
+            try:
+                cost = options.cost(self.observation, action, observation, info)
+            except Exception as error:
+                raise self.failure(blamed("The function in env.cost", error)) from error
+        elif options.cost == "none":
+            cost = 0.0
+        elif given:
+            cost = given[0]
+        elif options.cost_key in info:
+            cost = info[options.cost_key]
+        else:
+            raise InputError(
+                f"The environment reports no cost: step {self.time}'s info has no "
+                f"'{options.cost_key}' (its keys: {list(info)}). Put it there at every step, "
+                "name another key with env.cost_key, give env.cost=file.py:function, or say "
+                "env.cost=none."
+            )
+        reward, cost = self._number("reward", reward), self._number("cost", cost)
+        self._see(observation, info)
+        self._spent += cost
+        return reward, cost, bool(terminated), bool(truncated)
+
+    def _number(self, name: str, value: Any) -> float:
+        try:
+            number = float(value.item() if isinstance(value, np.ndarray) else value)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"The environment's {name} at step {self.time} is {value!r}. "
+                "It must be one finite number."
+            ) from None
+        if not isfinite(number):
+            shown = "NaN" if np.isnan(number) else number
+            raise self.failure(f"The environment's {name} at step {self.time} is {shown}")
+        return number

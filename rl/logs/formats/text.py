@@ -1,0 +1,104 @@
+"""Delimited text as columns of strings."""
+
+import codecs
+import csv
+import io
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from rl.data.words import folded
+from rl.errors import InputError
+from rl.logs.settings import MAX_COLUMNS, ReadOptions
+from rl.types import Array
+
+DELIMITERS = ",;\t|"
+MAX_TITLE_ROWS = 100
+MAX_ROW_BYTES = 2**20
+
+
+def read_text(
+    path: str, opened: Callable[[], Any], options: ReadOptions
+) -> tuple[list[str], list[Any], Array, str]:
+    """The header, the columns, each row's number and the delimiter. `opened` gives the bytes."""
+    skipped: list[int] = []
+    ragged: list[Any] = []
+
+    def on_odd_row(row: Any) -> str:
+        if row.text.strip(f"{DELIMITERS} "):
+            ragged.append(row)
+            return "error"
+        skipped.append(row.number)
+        return "skip"
+
+    try:
+        delimiter, title_rows, header = _find_header(path, opened, options)
+        names = [str(i) for i in range(len(header))]
+        table = pyarrow.csv.read_csv(
+            opened(),
+            # With threads, Arrow does not know which row is wrong.
+            pyarrow.csv.ReadOptions(
+                use_threads=False,
+                block_size=MAX_ROW_BYTES,
+                skip_rows=title_rows,
+                column_names=names,
+                encoding=options.encoding,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_odd_row,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except MemoryError:
+        raise
+    except (UnicodeError, LookupError, csv.Error, pa.ArrowException, OSError) as error:
+        if ragged:
+            raise InputError(
+                f"{path}, row {ragged[0].number} has {ragged[0].actual_columns} cells, and the "
+                f"header has {ragged[0].expected_columns}: {ragged[0].text[:80]!r}. Complete the "
+                "row, quote a value that holds the separator, or remove a row that is no step."
+            ) from None
+        if isinstance(error, UnicodeError | LookupError) or "UTF8" in str(error):
+            raise InputError(
+                f"{path} is not {options.encoding} text. Save it as CSV UTF-8, or name its "
+                "encoding, such as env.encoding=cp1252 or env.encoding=utf-16."
+            ) from None
+        raise InputError(f"{path} cannot be read as a table ({error}).") from None
+    rows = np.arange(1, title_rows + len(table) + len(skipped) + 1)
+    rows = np.delete(rows, np.array(skipped, int) - 1)[title_rows + 1 :]
+    return header, table.slice(1).columns, rows, delimiter
+
+
+def _find_header(
+    path: str, opened: Callable[[], Any], options: ReadOptions
+) -> tuple[str, int, list[str]]:
+    """The delimiter, the lines above the header, and the header: the row with most known names."""
+    with opened() as stream:
+        head = stream.read(MAX_ROW_BYTES)
+    text = codecs.getincrementaldecoder(options.encoding)().decode(head).removeprefix("\ufeff")
+    if "\0" in text:
+        raise UnicodeError
+    known = {folded(name) for name in options.roles.values()}
+    best, found = (0, 0), None
+    for delimiter in DELIMITERS:
+        reader, lines = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), 0
+        for row in islice(reader, MAX_TITLE_ROWS + 1):
+            matches = len(known & set(map(folded, row)))
+            score = matches, sum(bool(cell.strip()) for cell in row)
+            if score > best:
+                best, found = score, (delimiter, lines, row)
+            if matches >= 3:
+                break
+            lines = reader.line_num
+    if found is None:
+        raise InputError(f"{path} is empty.")
+    if len(found[2]) > MAX_COLUMNS:
+        raise InputError(f"{path} has {len(found[2]):,} columns; the limit is {MAX_COLUMNS:,}.")
+    return found
