@@ -9,6 +9,10 @@ class InputError(ValueError):
     """The message names the cause and the fix."""
 
 
+class Unseen(InputError):
+    """The data holds an action or a category that the policy's task never had."""
+
+
 PRUNED = "pruned: "
 
 

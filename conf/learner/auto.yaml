@@ -1,2 +1,2 @@
-# The learner to use unless you have a reason for another. Today that is mftq.
-_target_: rl.learners.fitted.mftq.Mftq
+# The learner to use unless you have a reason for another: uplift for one-step logs, or else mftq.
+_target_: rl.learners.auto.Auto

@@ -61,7 +61,7 @@ def evaluate(
                 assert isinstance(env, Logs)
                 logs = replace(
                     env, horizon=env.horizon or task.horizon, continuing=task.continuing
-                ).read()
+                ).read(task)
                 check_enough(logs.batch)
                 batch = shuffled(in_terms_of(task, logs.batch), stream(context.seed, "split"))
                 totals, summary = evaluate_on_logs(

@@ -11,7 +11,7 @@ from rl.api.request import Source, run_for
 from rl.api.result import Result
 from rl.api.running import announced, as_a_stage, context_of
 from rl.data.summaries import Collected
-from rl.data.transitions import Transitions
+from rl.data.transitions import Transitions, reference_from
 from rl.envs import user_code
 from rl.envs.base import Environment, LogSource
 from rl.evaluation.budgets import spanning_budgets
@@ -120,7 +120,9 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
         for name in results.TABLES
     }
     saved_runs = [part.experience.saved for part in parts if part.experience]
-    return Result(policy, run, about, joined_tables, first.batch, first.data_model, saved_runs)
+    reference = reference_from(first.splits.held_out) if first.splits else None
+    data = first.batch, first.data_model, saved_runs, reference
+    return Result(policy, run, about, joined_tables, *data)
 
 
 def _check(run: Run, sample: Sample) -> None:

@@ -14,8 +14,10 @@ import pandas as pd
 
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
+from rl.logs.formats.sheets import DATAFRAME
 from rl.logs.source import FrameLogs
 from rl.planning.config.composing import Composer
+from rl.planning.config.overrides import PRICES
 from rl.planning.config.runs import Run, single_run
 from rl.planning.config.sources import env_settings, literal
 from rl.planning.config.targets import for_each_target
@@ -57,7 +59,7 @@ def run_for(source: Source, settings: Mapping[str, Any] | None, conf: Path) -> R
 def _of_source(source: Source, composer: Composer) -> tuple[dict[str, Any], dict[str, Any]]:
     """Its settings, and the objects that stand behind them."""
     if isinstance(source, pd.DataFrame):
-        return {"env": "logs", "env.path": "DataFrame"}, {"frame": source}
+        return {"env": "logs", "env.path": DATAFRAME}, {"frame": source}
     if isinstance(source, str | os.PathLike):
         given = env_settings(text := os.fspath(source), composer.files("env"))
         # Worker processes would not know an id that the caller has just registered.
@@ -79,7 +81,7 @@ def _by_dotted_key(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Sections may be nested dicts. An argument of the environment stays whole, even as a dict."""
     flat: dict[str, Any] = {}
     for key, value in settings.items():
-        if isinstance(value, Mapping) and not str(key).startswith(f"{KWARGS}."):
+        if isinstance(value, Mapping) and key != PRICES and not str(key).startswith(f"{KWARGS}."):
             flat |= _by_dotted_key({f"{key}.{name}": inner for name, inner in value.items()})
         else:
             flat[str(key)] = value

@@ -12,8 +12,8 @@ import pandas as pd
 
 from rl.api.running import announced, as_a_stage, context_of
 from rl.data.files import claim
-from rl.data.summaries import TRAINING
-from rl.data.transitions import Transitions
+from rl.data.summaries import REFERENCE, TRAINING
+from rl.data.transitions import Transitions, write_transitions
 from rl.errors import InputError
 from rl.learners.online.saved import SavedRun
 from rl.planning.config.runs import Run
@@ -21,8 +21,9 @@ from rl.policy.policy import Policy
 from rl.policy.storage import save_policy
 from rl.reporting import results
 from rl.reporting.storing import package_versions, placed, store
-from rl.reporting.tables.frontier import across_seeds, baselines_table, frontier_table
-from rl.reporting.tables.wording import baseline_sentences, readable, title_of
+from rl.reporting.tables.baselines import baseline_sentences, baselines_table, verdict_on
+from rl.reporting.tables.frontier import across_seeds, frontier_table
+from rl.reporting.tables.wording import readable, title_of
 from rl.steps.fit_autoencoder import DataModel, fit_autoencoder
 
 
@@ -42,7 +43,9 @@ class Result:
         batch: Transitions,
         data_model: DataModel | None,
         saved_runs: list[SavedRun],
+        reference: Transitions | None,
     ) -> None:
+        self._reference = reference
         self._run, self._tables, self._batch = run, tables, batch
         self._data_model, self._saved_runs = data_model, saved_runs
         (self._record,) = placed([record])
@@ -60,8 +63,8 @@ class Result:
         if folder.is_file():
             raise InputError(f"{folder} is a file. Name a folder for the results.")
         with as_a_stage(), announced("save"), TemporaryDirectory() as pictures:
-            # `brl drift` and `explain` need the autoencoder, so a stored policy always has one.
-            if not (run.online or self._data_model):
+            # `brl drift` and `explain` use the autoencoder, so a stored policy has one.
+            if run.has_autoencoder and not self._data_model:
                 self._data_model = fit_autoencoder(
                     self._batch, run.settings.autoencoder, context_of(run)
                 )
@@ -88,6 +91,8 @@ class Result:
             save_policy(policy := claim(folder / results.POLICIES / place), self.policy)
             if model:
                 model.save(policy)
+            elif self._reference:
+                write_transitions(policy / REFERENCE, self._reference)
             for i, saved in enumerate(self._saved_runs):
                 saved.save(policy / TRAINING / str(i))
             media = claim(folder / results.MEDIA / place)
@@ -100,7 +105,14 @@ class Result:
 
     def __repr__(self) -> str:
         rows = across_seeds(self.frontier)
-        return "\n".join([title_of(rows), readable(rows).to_string(index=False), *self._notes()])
+        return "\n".join(
+            [
+                *self._verdict(),
+                title_of(rows),
+                readable(rows).to_string(index=False),
+                *self._notes(),
+            ]
+        )
 
     def _repr_html_(self) -> str:
         from rl.reporting.figures import plots
@@ -112,11 +124,20 @@ class Result:
         image = f'<img src="{data_url(picture.getvalue())}" alt="Mean reward against mean cost">'
         notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
         table = readable(rows).to_html(index=False, border=0)
-        return f"<div><p><b>{escape(title_of(rows))}</b></p>{image}{table}{notes}</div>"
+        top = "".join(
+            f"<p><b>{escape(text)}</b></p>" for text in (*self._verdict(), title_of(rows))
+        )
+        return f"<div>{top}{image}{table}{notes}</div>"
+
+    def _verdict(self) -> list[str]:
+        return [found.text] if (found := verdict_on(self._record.evaluated)) else []
 
     def _notes(self) -> list[str]:
         warnings = self._results(Path()).experiment.warnings
-        return [*baseline_sentences(self.baselines), *(f"warning: {text}" for text in warnings)]
+        return [
+            *baseline_sentences(self._record.evaluated),
+            *(f"warning: {text}" for text in warnings),
+        ]
 
     def _results(self, folder: Path) -> results.Results:
         name = folder.name or self._run.settings.name

@@ -1,30 +1,36 @@
 """Say whether new logs still look like a policy's training data. Exits with 1 if they don't."""
 
 import argparse
+import re
 from math import isnan
+from typing import TYPE_CHECKING
 
-from rl.commands.inspect import read_logs
+from rl.commands.inspect import logs_at, observations_at
 from rl.data.summaries import REFERENCE
-from rl.data.transitions import read_transitions
-from rl.errors import InputError
+from rl.data.transitions import Transitions, read_transitions
+from rl.data.words import folded
+from rl.errors import InputError, Unseen
+
+if TYPE_CHECKING:
+    from rl.evaluation.diagnostics.drift import Finding
+    from rl.policy.policy import Policy
 
 EXAMPLES = """
   brl drift results/pumps/policies/auto/seed0 march.csv env.cost_key=leak
+  brl drift results/mail/policies/auto/seed0 customers.csv      observations alone
 """
+MAX_SHOWN = 20
 ADVICE = "The policy's certificate may no longer hold: collect or log again, and rerun."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("policy", metavar="POLICY", help="a policy folder")
-    parser.add_argument("logs", metavar="LOGS", help="anything that env.path takes")
+    parser.add_argument("logs", metavar="LOGS", help="logs, or a table of observations")
     parser.add_argument("--false-alarm-rate", type=float, default=0.01, help="default: 0.01")
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from rl.evaluation.diagnostics.drift import findings
-    from rl.logs.matching import Unseen, in_terms_of
-    from rl.nets.autoencoder import load_autoencoder
-    from rl.policy.storage import policy_folder
+    from rl.policy.storage import policy_folder, read_policy
 
     folder, rate = policy_folder(arguments.policy), arguments.false_alarm_rate
     if not 0 < rate < 1:
@@ -34,13 +40,14 @@ def main(arguments: argparse.Namespace) -> int:
             f"{folder} has no {REFERENCE} to compare with. Only the fitted learners' policies do."
         )
     reference = read_transitions(folder / REFERENCE)
-    logs = read_logs(arguments.logs, arguments.overrides).batch
     try:
-        found = findings(load_autoencoder(folder), reference, in_terms_of(reference.task, logs))
+        found, counts = _findings(arguments, read_policy(folder), reference)
     except Unseen as novelty:
         print(f"Drift. {novelty} {ADVICE}")
         return 1
-    print(f"{logs.episodes:,} episodes, against {reference.episodes:,} held out from training:")
+    print(f"{counts} held out from training:")
+    if len(found) > MAX_SHOWN:
+        found = sorted(found, key=lambda finding: finding.chance)[:MAX_SHOWN]
     for what, value, usual, chance in found:
         verdict = f"differs (p = {chance:.1g})" if chance < rate else "alike"
         if not isnan(usual):
@@ -53,3 +60,30 @@ def main(arguments: argparse.Namespace) -> int:
     )
     print(f"The false-alarm rate is at most {100 * rate:g}%.")
     return int(drifted)
+
+
+def _findings(
+    arguments: argparse.Namespace, policy: "Policy", reference: Transitions
+) -> "tuple[list[Finding], str]":
+    """Also how much was compared."""
+    from rl.evaluation.diagnostics import drift, row_drift
+    from rl.logs.formats.observed import rows_in
+    from rl.logs.matching import in_terms_of
+
+    task, logs = reference.task, logs_at(arguments.logs, arguments.overrides)
+    if task.layout.names and logs.is_table():
+        cells = observations_at(arguments.logs, arguments.overrides, task.layout)
+        needed = {folded(logs.action_key), folded(logs.reward_key)}
+        said = any(re.match(r"env\.(action|reward)_key", word) for word in arguments.overrides)
+        if not (said or needed <= cells.sheet.names.keys()):
+            rows = rows_in(task.layout, cells)
+            counts = f"Observations alone: {len(rows):,} rows, against {len(reference):,}"
+            if task.one_step:
+                return row_drift.findings(reference, rows), counts
+            assert policy.autoencoder
+            return drift.findings_on_states(policy.autoencoder, reference, rows), counts
+    batch = in_terms_of(task, logs.read(task).batch)
+    counts = f"{batch.episodes:,} episodes, against {reference.episodes:,}"
+    if policy.autoencoder:
+        return drift.findings(policy.autoencoder, reference, batch), counts
+    return row_drift.findings(reference, batch.observation, (policy.family, batch)), counts

@@ -3,8 +3,7 @@
 import argparse
 from pathlib import Path
 
-from rl.commands.options import add_config_dir, add_source
-from rl.errors import InputError
+from rl.commands.options import add_config_dir, add_force, add_source, check_replaceable
 
 EXAMPLES = """
   brl evaluate results/pumps/policies/auto/seed0 march.csv env.cost_key=leak
@@ -16,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("policy", metavar="POLICY", help="a policy folder")
     add_source(parser)
     parser.add_argument("-o", "--out", type=Path, help="write the frontier to this CSV file too")
-    parser.add_argument("-f", "--force", action="store_true", help="replace an existing file")
+    add_force(parser)
     add_config_dir(parser)
 
 
@@ -27,8 +26,8 @@ def main(arguments: argparse.Namespace) -> int:
     from rl.reporting.tables.sheets import write_sheet
     from rl.reporting.tables.wording import readable
 
-    if (out := arguments.out) and out.exists() and not arguments.force:
-        raise InputError(f"{out} exists. Add --force to replace it.")
+    if out := arguments.out:
+        check_replaceable(out, arguments.force)
     settings = single_values(arguments.overrides)
     frontier = evaluate(arguments.policy, arguments.source, settings, conf=arguments.config_dir)
     print(readable(across_seeds(frontier)).to_string(index=False))

@@ -5,7 +5,8 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rl.commands.inspect import read_logs
+from rl.commands.inspect import logs_at
+from rl.commands.options import add_force, check_replaceable
 from rl.data.files import read_record, replacing
 from rl.data.summaries import LOGGED_SETS
 from rl.data.transitions import Transitions, concatenate, holds_transitions, read_transitions
@@ -18,7 +19,6 @@ EXAMPLES = """
   brl export results/default steps.csv        the data that was collected
   brl export decisions.csv decisions-v0       a name without a suffix is a Minari folder
 """
-TABLES = (".csv", ".tsv", ".parquet")
 SETTINGS = "settings.json"
 
 
@@ -26,10 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", type=Path, help="a policy folder, a results folder, or logs")
     parser.add_argument("out", type=Path, nargs="?", help="default: policy.onnx")
     parser.add_argument("-o", "--output", type=Path, help="another way to name it")
-    parser.add_argument("-f", "--force", action="store_true", help="replace an existing export")
+    add_force(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from rl.logs.formats.writing import TABLES
+
     source, out = arguments.source, arguments.output or arguments.out or Path("policy.onnx")
     if arguments.output and arguments.out:
         arguments.overrides.append(str(arguments.out))
@@ -45,7 +47,7 @@ def main(arguments: argparse.Namespace) -> int:
         _write_onnx(source, out)
         print(f"Wrote {out}.")
         return 0
-    batch = _collected(source) or read_logs(str(source), arguments.overrides).batch
+    batch = _collected(source) or logs_at(str(source), arguments.overrides).read().batch
     hint = _write_table(out, batch) if suffix else _write_minari(out, batch)
     print(f"Wrote {batch.episodes:,} episodes to {out}.{hint}")
     return 0
@@ -58,8 +60,7 @@ def _check_replaceable(source: Path, out: Path, force: bool) -> None:
         raise InputError(f"{out} is a folder with other things in it. Name a new one.")
     if (out / "data").exists() and not (out / "data" / "metadata.json").exists():
         raise InputError(f"{out} is not a Minari data set. Name a new folder.")
-    if not force:
-        raise InputError(f"{out} exists. Add --force to replace it.")
+    check_replaceable(out, force)
 
 
 def _write_onnx(source: Path, out: Path) -> None:
@@ -108,8 +109,7 @@ def _collected(source: Path) -> Transitions | None:
 def _write_table(out: Path, batch: Transitions) -> str:
     from rl.logs.formats.writing import numbered_categories, write_steps
 
-    with replacing(out) as partial:
-        write_steps(partial, batch)
+    write_steps(out, batch)
     task, settings = batch.task, []
     if numbered := numbered_categories(task.layout):
         settings.append(f"env.categories=[{','.join(numbered)}]")

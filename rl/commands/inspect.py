@@ -2,8 +2,15 @@
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from rl.envs.base import LoggedData
+from rl.data.observations import Layout
+from rl.errors import InputError
+from rl.logs.source import Logs
+
+if TYPE_CHECKING:
+    from rl.logs.formats.cells import Cells
 
 EXAMPLES = """
   brl inspect decisions.csv
@@ -18,16 +25,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from rl.logs.overview import overview
 
-    print(overview(read_logs(arguments.logs, arguments.overrides)))
+    print(overview(logs_at(arguments.logs, arguments.overrides).read()))
     return 0
 
 
-def read_logs(path: str, overrides: Sequence[str]) -> LoggedData:
+def logs_at(path: str, overrides: Sequence[str]) -> Logs:
     """`overrides` are the `env.` settings that `brl run` would take."""
-    from rl.logs.source import Logs
     from rl.planning.config.overrides import single_values
     from rl.planning.config.validation import build
 
     typed = single_values(overrides)
     settings = {key.removeprefix("env."): value for key, value in typed.items() if key != "env"}
-    return build(Logs, settings | {"path": path}, "env").read()
+    return build(Logs, settings | {"path": path}, "env")
+
+
+def observations_at(path: str, overrides: Sequence[str], layout: Layout) -> "Cells":
+    """A table that need hold no more than a policy's observation columns."""
+    from rl.logs.formats.cells import Cells
+
+    logs = logs_at(path, overrides)
+    if not (layout.names and logs.is_table()):
+        raise InputError(
+            "This takes a CSV, Parquet, Excel or Stata table, and a policy that learned from one."
+        )
+    return Cells(replace(logs, observations=layout.names).sheet(), logs.decimal)

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from rl.errors import InputError
+
 
 def add_config_dir(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -11,6 +13,15 @@ def add_config_dir(parser: argparse.ArgumentParser) -> None:
         default=Path("conf"),
         help="your own config folder; default: ./conf",
     )
+
+
+def add_force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-f", "--force", action="store_true", help="replace an existing file")
+
+
+def check_replaceable(out: Path, force: bool) -> None:
+    if out.exists() and not force:
+        raise InputError(f"{out} exists. Add --force to replace it.")
 
 
 def add_source(parser: argparse.ArgumentParser) -> None:

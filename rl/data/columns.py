@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rl.data.words import FLAGS, folded, listed
+from rl.data.dates import seconds_of
+from rl.data.words import FLAGS, MISSING, folded, listed
 from rl.errors import InputError, suggestion
 from rl.types import Array
 
@@ -28,25 +29,25 @@ def named_columns(observations: Any, names: Sequence[str], n: int) -> dict[str, 
     return dict(zip(names, arrays, strict=True))
 
 
-def numbers_in(cells: Array, name: str) -> Array:
+def numbers_in(cells: Array, name: str, dates: str | None = None) -> Array:
+    """NaN for a missing value. With a format for `dates`, a date becomes seconds."""
     if _is_numeric(cells):
         return cells
+    if dates:
+        seconds = seconds_of(cells, dates)
+        unread = np.isnan(seconds)
+        seconds[unread] = numbers_in(cells[unread].astype(object), f"{name} is a date, or else it")
+        return seconds
     try:
-        return np.array(
-            [FLAGS.get(folded(c), c) if isinstance(c, str) else c for c in cells], float
-        )
+        return np.array([_number(cell) for cell in cells], float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a number ({error}).") from None
 
 
-def positions_of(cells: Array, labels: Sequence[str], name: str) -> Array:
-    position = {folded(label): i for i, label in enumerate(labels)}
-    try:
-        return np.array([position[folded(cell)] for cell in cells.tolist()])
-    except KeyError as error:
-        raise InputError(
-            f"{name} is {error}, which the logs never held. They had: {listed(labels)}."
-        ) from None
+def _number(cell: Any) -> Any:
+    if isinstance(cell, float | int):
+        return cell
+    return np.nan if (word := folded(cell)) in MISSING else FLAGS.get(word, cell)
 
 
 def _is_numeric(cells: Any) -> bool:
@@ -55,7 +56,8 @@ def _is_numeric(cells: Any) -> bool:
 
 def _cells(values: Any) -> Array:
     """Anything but plain numbers stays as it is, since NumPy would turn a mixture into text."""
-    return np.asarray(values, dtype=None if _is_numeric(values) else object)
+    typed = _is_numeric(values) or (isinstance(values, np.ndarray) and values.dtype.kind == "M")
+    return np.asarray(values, dtype=None if typed else object)
 
 
 def _all_named(rows: list[Any]) -> bool:

@@ -4,6 +4,7 @@ A row is compact: a category is one number, and an image is shrunk and cut into 
 `expand` turns rows into network inputs.
 """
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil, prod
@@ -11,8 +12,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rl.data.columns import named_columns, numbers_in, positions_of
-from rl.errors import InputError
+from rl.data.columns import named_columns, numbers_in
+from rl.data.dates import weekday_and_hour
+from rl.data.words import MISSING, folded, listed
+from rl.errors import InputError, Unseen
 from rl.types import Array
 
 PATCH = 4
@@ -33,6 +36,11 @@ class Part:
     is_bytes: bool = False
     labels: tuple[str, ...] = ()  # a table's category: the name of each value
     offsets: tuple[float, ...] = ()  # numbers: subtracted, so that float32 keeps large ones apart
+    # The rest are for a table's columns.
+    fill: float | None = None  # the value or position that stands in for a gap; None refuses gaps
+    has_gaps: bool = False  # the logs had some, so a column of numbers gains one that flags them
+    other: int | None = None  # the position that rare and new names share
+    dates: str | None = None  # their format. The weekday and the hour are two more columns.
 
     def centred_on(self, values: Array) -> "Part":
         """With offsets, where these values are so far from zero that float32 would blur them."""
@@ -63,7 +71,49 @@ class Part:
 
     @property
     def columns(self) -> int:
-        return prod(self.patches if self.kind == "image" else self.shape)
+        derived = 2 * bool(self.dates) + (self.has_gaps and self.kind == "numbers")
+        return prod(self.patches if self.kind == "image" else self.shape) + derived
+
+    def coded(self, cells: Array) -> Array:
+        """A table's column, as a program holds it, in the form that `rows` takes."""
+        if not self.labels:
+            return numbers_in(cells, self.name, self.dates)
+        words = cells.tolist()
+        try:
+            positions = {word: self._position(word) for word in dict.fromkeys(words)}
+        except TypeError:
+            raise InputError(f"{self.name} must be a name, and not a list or a dict.") from None
+        return np.array([positions[word] for word in words])
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {folded(label): i for i, label in enumerate(self.labels)}
+
+    def _position(self, cell: Any) -> int:
+        known, word = self._positions, folded(cell)
+        if not isinstance(cell, str) and word in MISSING:
+            word = ""
+        # pandas writes whole numbers as 3.0 once their column has a gap, and reads NA as one.
+        for spelling in word, word.removesuffix(".0"), f"{word}.0":
+            if spelling in known:
+                return known[spelling]
+        if word in MISSING and (alike := sorted(MISSING & known.keys())):
+            return known[alike[0]]
+        if word in MISSING and self.fill is not None:
+            self._warn_of_a_gap()
+            return int(self.fill)
+        if self.other is None:
+            raise Unseen(
+                f"{self.name} is {word!r}, which the logs never held. They had: "
+                f"{listed(self.labels)}."
+            )
+        return self.other
+
+    def _warn_of_a_gap(self) -> None:
+        warnings.warn(
+            f"{self.name} is missing, which it never was in the logs. Its usual value stands in.",
+            stacklevel=2,
+        )
 
     def rows(self, values: Array) -> Array:
         """[n, *shape] to [n, columns]."""
@@ -74,7 +124,17 @@ class Part:
             flat = flat - np.array(self.starts)
             if ((flat < 0) | (flat >= self.counts) | (flat % 1 != 0)).any():
                 raise InputError(f"{self.name} holds a value outside its discrete space.")
+        if self.kind == "numbers" and (self.fill is not None or self.dates):
+            return self._table_rows(flat.astype(float))
         return flat - np.array(self.offsets) if self.offsets else flat
+
+    def _table_rows(self, column: Array) -> Array:
+        if (gaps := np.isnan(column)).any():
+            column = np.where(gaps, self.fill or 0, column)
+            if not self.has_gaps:
+                self._warn_of_a_gap()
+        derived = (weekday_and_hour(column) if self.dates else []) + [gaps] * self.has_gaps
+        return np.hstack([column - sum(self.offsets), *derived])
 
     def values(self, rows: Array) -> Array:
         """The inverse of `rows`, except that an image stays as `picture` describes it."""
@@ -84,6 +144,8 @@ class Part:
             return grid.swapaxes(2, 3).reshape(-1, *self.picture)
         if self.kind == "categories":
             rows = rows.astype(np.int64) + self.starts
+        elif self.dates or self.has_gaps:
+            rows = np.where(self.has_gaps & (rows[:, -1] > 0.5), np.nan, rows[:, 0])
         rows = rows + np.array(self.offsets) if self.offsets else rows
         return rows.reshape(len(rows), *self.shape)
 
@@ -134,7 +196,8 @@ class Layout:
     def flatten(self, observations: Any, n: int) -> Array:
         """Rows for `n` observations, given as a list or stacked as a vector environment does."""
         if self.names:
-            observations = self._coded(named_columns(observations, self.names, n))
+            cells = named_columns(observations, self.names, n)
+            observations = {p.path[0]: p.coded(cells[str(p.path[0])]) for p in self.parts}
         columns = [part.rows(_leaf(observations, part, n)) for part in self.parts]
         return np.concatenate(columns, axis=1, dtype=self._dtype, casting="unsafe")
 
@@ -146,16 +209,6 @@ class Layout:
         """Each part's values."""
         pieces = np.split(rows, np.cumsum([part.columns for part in self.parts])[:-1], axis=1)
         return {part: part.values(piece) for part, piece in zip(self.parts, pieces, strict=True)}
-
-    def _coded(self, columns: dict[str, Array]) -> dict[str, Array]:
-        for part in self.parts:
-            name = str(part.path[0])
-            columns[name] = (
-                positions_of(columns[name], part.labels, part.name)
-                if part.labels
-                else numbers_in(columns[name], part.name)
-            )
-        return columns
 
     def expand(self, rows: Array) -> Array:
         """Rows as float inputs, with each category one-hot."""
@@ -190,6 +243,8 @@ def _leaf(observations: Any, part: Part, n: int) -> Array:
         raise InputError(
             f"{part.name} has shape {values.shape}, but {n} episodes need {(n, *part.shape)}."
         )
-    if values.dtype.kind == "f" and not np.abs(values).max(initial=0) <= LARGEST:
-        raise InputError(f"{part.name} holds NaN or infinity, or a number beyond 3e38.")
+    largest = np.maximum if part.fill is None else np.fmax  # the second passes over NaN
+    if values.dtype.kind == "f" and not largest.reduce(np.abs(values), None, initial=0) <= LARGEST:
+        flaws = "NaN or infinity" if part.fill is None else "infinity"
+        raise InputError(f"{part.name} holds {flaws}, or a number beyond 3e38.")
     return values

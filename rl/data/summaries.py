@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 from rl.data.files import check_inside
 from rl.data.transitions import Transitions
@@ -95,6 +96,22 @@ class Baseline:
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """The policy beside a baseline, on the same rows and as nearly as it can at the same cost."""
+
+    kind: Literal["logging", "constant", "random", "overall", "cheapest"]
+    baseline: str
+    reward: float  # the baseline's
+    cost: float
+    budget: float | None  # None for a mean over budgets
+    policy_reward: float
+    policy_cost: float
+    gain: float  # in reward, with a paired 95% interval
+    gain_low: float
+    gain_high: float
+
+
+@dataclass(frozen=True)
 class Evaluated:
     reference: Reference | None
     logged: Logged | None = None  # where the results are estimates from logs
@@ -102,6 +119,10 @@ class Evaluated:
     chance: RandomPolicy | None = None
     baselines: tuple[Baseline, ...] = ()
     max_cost: float | None = None  # the most that an episode can cost, where that is known
+    comparisons: tuple[Comparison, ...] = ()
+
+    def compared(self, kind: str) -> list[Comparison]:
+        return [each for each in self.comparisons if each.kind == kind]
 
 
 @dataclass(frozen=True)
@@ -117,6 +138,18 @@ class Exhibit:
 
 
 @dataclass(frozen=True)
+class Rule:
+    """A group of rows, and the action that most of them get at a budget."""
+
+    budget: float
+    condition: str
+    share: float  # of all rows
+    action: str
+    agreement: float  # the share of the group that gets it
+
+
+@dataclass(frozen=True)
 class Rendered:
     behaviour: tuple[Exhibit, ...]
     learning: tuple[Exhibit, ...]
+    rules: tuple[Rule, ...] = ()

@@ -84,6 +84,12 @@ class Task:
     feature_function: str | None = None  # the user's function that makes the observations
     logged: bool = False  # there is no simulator, so only what the data tried can be trusted
     has_goals: bool = False  # the environment can say what another goal would have paid
+    prices: tuple[float, ...] = ()  # each action's cost, where that is known beforehand
+    propensities: Literal["logged", "randomised"] | None = None  # how logs know their chances
+
+    @property
+    def one_step(self) -> bool:
+        return self.horizon == 1 and not self.continuing
 
     def difference(self, other: "Task") -> str | None:
         """What keeps a policy for one of the two from running in the other."""

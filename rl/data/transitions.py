@@ -12,6 +12,7 @@ from rl.types import Array
 
 VALUES_AT_ONCE = 2**20
 FAIR_SAMPLE = 50  # episodes
+REFERENCE_STEPS, REFERENCE_VALUES = 10_000, 2**21  # they keep a policy's folder small
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Transitions:
     next_observation: Array
     next_allowed: Array
     ended: Array  # a true end. An episode that stops without one was cut, and bootstraps.
+    propensity: Array | None = None  # the chance that the logged action had, where it is known
 
     def __len__(self) -> int:
         return len(self.step)
@@ -51,7 +53,8 @@ class Transitions:
         return sum(column.nbytes for column in self.columns().values())
 
     def columns(self) -> dict[str, Array]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "task"}
+        every = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "task"}
+        return {name: column for name, column in every.items() if column is not None}
 
     def take(self, rows: Array | slice) -> "Transitions":
         return Transitions(self.task, **{name: c[rows] for name, c in self.columns().items()})
@@ -86,6 +89,13 @@ def thinned(batch: Transitions, steps: int) -> Transitions:
     stride = min(-(-len(batch) // steps), max(1, batch.episodes // FAIR_SAMPLE))
     longest = max(2, 3 * steps * stride // batch.episodes)
     return batch.whole_episodes((batch.episode % stride == 0) & (batch.step < longest))
+
+
+def reference_from(held_out: Transitions) -> Transitions:
+    """The sample that is stored with a policy, against which drift is judged."""
+    return thinned(
+        held_out, min(REFERENCE_STEPS, REFERENCE_VALUES // held_out.observation.shape[1])
+    )
 
 
 def write_transitions(path: Path, batch: Transitions) -> None:

@@ -10,6 +10,8 @@ FLAGS = dict.fromkeys(("true", "yes", "y", "t"), 1.0) | dict.fromkeys(
     ("false", "no", "n", "f"), 0.0
 )
 
+MISSING = {"", "na", "n/a", "nan", "nat", "<na>", "null", "none", "-", "?", "#n/a"}
+
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 

@@ -107,5 +107,12 @@ class LearnerSettings:
 class Learner(LearnerSettings, ABC):
     """A learner that trains on a fixed batch of transitions, from a simulator or from logs."""
 
+    # Whether it keeps to what logs have tried by itself, so that `offline.caution` is not applied.
+    models_logging: ClassVar[bool] = False
+
     @abstractmethod
     def fit(self, problem: Problem) -> Fit: ...
+
+    def for_task(self, task: Task) -> "Learner":
+        """The learner that does the work."""
+        return self

@@ -1,5 +1,6 @@
 """From logged steps, whatever file held them, to transitions."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from rl.data.observations import Layout
 from rl.data.task import Actions, Task
 from rl.data.transitions import Transitions
+from rl.data.words import folded, listed
 from rl.envs.base import LoggedData
 from rl.envs.spaces import MAX_ACTIONS
 from rl.errors import InputError
@@ -27,6 +29,7 @@ class Steps(NamedTuple):
     reward: Array
     cost: Array
     next_observation: Array | None = None  # without it, the next row's
+    propensity: Array | None = None
 
 
 def logged_data(layout: Layout, actions: Actions, steps: Steps, options: ReadOptions) -> LoggedData:
@@ -55,7 +58,18 @@ def logged_data(layout: Layout, actions: Actions, steps: Steps, options: ReadOpt
             )
     if not kept.any():
         raise InputError("Every episode is cut after one row, so no step has a known outcome.")
-    task = Task(layout, actions, horizon, options.continuing, logged=True)
+    task = Task(layout, actions, horizon, options.continuing, options.max_cost, logged=True)
+    cost, propensity, warnings = steps.cost, steps.propensity, tuple[str, ...]()
+    if options.prices:
+        prices, warnings = _prices(actions, options.prices)
+        task, cost = replace(task, prices=prices), np.array(prices)[steps.action]
+        if task.one_step and options.max_cost is None:
+            task = replace(task, max_cost=max(prices))
+    if options.propensity == "randomised":
+        propensity = (np.bincount(steps.action) / len(step))[steps.action]
+        task = replace(task, propensities="randomised")
+    elif propensity is not None:
+        task = replace(task, propensities="logged")
     allowed = np.broadcast_to(True, (len(step), len(actions)))
     batch = Transitions(
         replace(task, max_cost=0.0) if options.cost == "none" else task,
@@ -65,12 +79,34 @@ def logged_data(layout: Layout, actions: Actions, steps: Steps, options: ReadOpt
         allowed,
         steps.action,
         steps.reward,
-        steps.cost,
+        cost,
         following,
         allowed,
         ended,
+        propensity,
     )
-    return LoggedData(batch if kept.all() else batch.whole_episodes(kept), notes)
+    return LoggedData(batch if kept.all() else batch.whole_episodes(kept), notes, warnings)
+
+
+def _prices(
+    actions: Actions, given: Mapping[str, float]
+) -> tuple[tuple[float, ...], tuple[str, ...]]:
+    """Each action's price, and a warning of any price that is for no logged action."""
+    by_name = {_spelt(name): price for name, price in given.items()}
+    names = [actions.label(a) for a in range(len(actions))]
+    spare = [name for name in given if _spelt(name) not in set(map(_spelt, names))]
+    if unpriced := [name for name in names if _spelt(name) not in by_name]:
+        instead = f" It prices {listed(spare)}, which the logs never take." * bool(spare)
+        raise InputError(
+            f"env.prices has no price for {listed(unpriced)}.{instead} Give one for every action, "
+            "with 0 for a free one."
+        )
+    warning = f"The logs never take {listed(spare)}, which env.prices names, so no policy will."
+    return tuple(by_name[_spelt(name)] for name in names), (warning,) * bool(spare)
+
+
+def _spelt(action: str) -> str:
+    return folded(action).removesuffix(".0")
 
 
 def numbered_actions(logged: Array, where: str) -> tuple[Array, Actions]:

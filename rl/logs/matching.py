@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rl.data.columns import numbers_in, positions_of
 from rl.data.model import FiniteModel
 from rl.data.observations import Layout, Part
 from rl.data.summaries import Reference
@@ -16,12 +15,8 @@ from rl.data.task import Actions, Task
 from rl.data.transitions import Transitions
 from rl.data.words import folded, listed
 from rl.envs.base import Environment, Simulator, Step
-from rl.errors import InputError
+from rl.errors import InputError, Unseen
 from rl.types import Array
-
-
-class Unseen(InputError):
-    """The data holds an action or a category that the policy's task never had."""
 
 
 def in_terms_of(task: Task, batch: Transitions) -> Transitions:
@@ -38,7 +33,11 @@ def in_terms_of(task: Task, batch: Transitions) -> Transitions:
         raise Unseen(f"The logs take the action {name}, which the policy does not know.")
     allowed = np.broadcast_to(True, (len(batch), len(task.actions)))
     columns = {"observation": now, "next_observation": following, "action": action}
-    task = replace(task, horizon=theirs.horizon)
+    prices = np.array(task.prices if theirs.prices else ())
+    if len(prices):
+        prices[_numbers(task.actions, theirs.actions)] = theirs.prices
+    task = replace(task, horizon=theirs.horizon, propensities=theirs.propensities)
+    task = replace(task, prices=tuple(prices.tolist()))
     return replace(batch, task=task, allowed=allowed, next_allowed=allowed, **columns)
 
 
@@ -159,8 +158,4 @@ def _columns(layout: Layout, rows: Array) -> dict[str, Array]:
 
 def _part_rows(part: Part, given: Mapping[str, Array]) -> Array:
     values = np.column_stack([given[folded(name)] for name in _names(part)])
-    if not part.labels:
-        return part.rows(numbers_in(values.ravel(), part.name).reshape(values.shape))
-    if new := set(map(folded, np.unique(values).tolist())) - set(map(folded, part.labels)):
-        raise Unseen(f"{part.path[0]} holds names that training never saw: {listed(new)}.")
-    return positions_of(values.ravel(), part.labels, part.name)[:, None]
+    return part.rows(part.coded(values.ravel()).reshape(values.shape))

@@ -9,17 +9,17 @@ from rl.data.observations import Part
 from rl.data.transitions import Transitions
 from rl.data.words import folded, listed
 from rl.envs.base import LoggedData
-from rl.logs.settings import NEXT
+from rl.logs.leaks import column_warnings
 from rl.types import Array
 
 BARELY_ROWS, BARELY_SHARE = 30, 0.01  # the share is of an even split among the actions
 FEW_EPISODES = 200
 MAX_LISTED = 30
-ROWS_CHECKED = 20_000
-PROPENSITY_NAMES = (
-    r"propensit|^p_?scores?$|(action|logging|behaviou?r).?(log_?)?prob|^(log_?)?prob$"
-)
-OUTCOME_NAMES = {"done", "dones", "ended", "terminal", "terminals", "timeout", "timeouts", "return"}
+PROPENSITIES = {
+    None: "; their propensities will be estimated",
+    "logged": ", with logged propensities",
+    "randomised": ", drawn at random",
+}
 
 
 def overview(logs: LoggedData) -> str:
@@ -33,7 +33,7 @@ def overview(logs: LoggedData) -> str:
         f"observations  {listed(map(_described, task.layout.parts), MAX_LISTED)}",
         f"reward        {_ranges(batch, batch.reward)}",
         f"cost          {_ranges(batch, batch.cost)}",
-        f"actions       {len(counts)}",
+        f"actions       {len(counts)}" + PROPENSITIES.get(task.propensities, "") * task.one_step,
     ]
     shown = np.sort(np.argsort(counts, kind="stable")[:MAX_LISTED]).tolist()
     width = max(len(task.actions.label(a)) for a in shown)
@@ -68,39 +68,7 @@ def coverage_warnings(batch: Transitions) -> list[str]:
     for labels in task.actions.values, *(part.labels for part in task.layout.parts):
         if twins := _near_twins(labels):
             found.append(f"These count as different names, but may be one: {listed(twins)}.")
-    known = {folded(name) for name in task.layout.names}
-    if late := [
-        name
-        for name in task.layout.names
-        if folded(name) in OUTCOME_NAMES or folded(name) in {NEXT + other for other in known}
-    ]:
-        found.append(
-            f"These columns count as observations, but look like outcomes: {listed(late)}. A "
-            "policy must not see what follows its decision. List the others in env.observations, "
-            "or name an end flag with env.terminated_key."
-        )
-    if telling := _giving_the_action_away(batch):
-        found.append(
-            f"These columns count as observations, but give the logged action away: "
-            f"{listed(telling)}. If one was recorded with the decision, as a propensity is, leave "
-            "it out. If the decision followed from it, the logs cannot show what another would do."
-        )
-    return found
-
-
-def _giving_the_action_away(batch: Transitions) -> list[str]:
-    """Columns named like a propensity, and those from which alone the action can be told."""
-    rows, layout = batch.take(np.s_[:: -(-len(batch) // ROWS_CHECKED)]), batch.task.layout
-    guessing = 1 - np.bincount(rows.action).max() / len(rows)
-    found = []
-    for part, values in layout.split(rows.observation).items() if layout.names else ():
-        # A row's action is predicted by that of its neighbour in the column's order.
-        order = np.lexsort((np.random.default_rng(0).random(len(rows)), values))
-        wrong = np.count_nonzero(np.diff(rows.action[order])) - len(set(rows.action.tolist())) + 1
-        told = guessing * len(rows) >= BARELY_ROWS and wrong < 0.05 * guessing * len(rows)
-        if told or re.search(PROPENSITY_NAMES, folded(part.path[0])):
-            found.append(str(part.path[0]))
-    return found
+    return found + column_warnings(batch)
 
 
 def _action_counts(batch: Transitions) -> tuple[Array, Array]:
@@ -128,7 +96,9 @@ def _near_twins(labels: tuple[int | float | str, ...]) -> list[str]:
 def _described(part: Part) -> str:
     name = ".".join(map(str, part.path)) or "observation"
     if part.labels:
-        return f"{name} ({listed(part.labels, 5).replace(', ', ' | ')})"
+        return f"{name} ({listed((w or 'missing' for w in part.labels), 5).replace(', ', ' | ')})"
+    if traits := ["dates"] * bool(part.dates) + ["with gaps"] * part.has_gaps:
+        return f"{name} ({' '.join(traits)})"
     return f"{name} {list(part.shape)}" if part.shape else name
 
 

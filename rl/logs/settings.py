@@ -1,14 +1,34 @@
 """How to read logs, and how to learn from them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Le
+from pydantic import BeforeValidator
 
 from rl.types import Count, Horizon, NonNegative, OpenProbability
 
 NEXT = "next_"  # marks a column of the state after the step
+NO_COLUMN = "none"
 MAX_COLUMNS = 5_000
+PROPENSITY_NAMES = (
+    r"propensit|^p_?scores?$|(action|logging|behaviou?r).?(log_?)?prob|^(log_?)?prob$"
+)
+OUTCOME_NAMES = {
+    *("done", "dones", "ended", "terminal", "terminals", "timeout", "timeouts", "return"),
+    *("reward", "outcome", "conversion", "converted", "click", "clicked", "visit", "visited"),
+    *("purchased", "spend", "revenue", "profit", "churned", "responded", "response"),
+}
+
+
+def _with_text_keys(prices: Any) -> Any:
+    if not isinstance(prices, Mapping):
+        raise ValueError("give a cost for each action, as in 'env.prices={mail:1,nothing:0}'")
+    return {str(action): price for action, price in prices.items()}
+
+
+Prices = Annotated[dict[str, float], BeforeValidator(_with_text_keys)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,26 +40,52 @@ class ReadOptions:
     cost_key: str = "cost"
     terminated_key: str = "terminated"
     truncated_key: str = "truncated"
+    propensity_key: str = "propensity"
+    propensity: Literal["reported", "randomised", "estimated"] = "reported"
     cost: Literal["reported", "none"] = "reported"
+    prices: Prices | None = None  # each action's cost, in place of a column
+    max_cost: NonNegative | None = None  # the most that an episode can cost
+    incomplete: Literal["refuse", "drop"] = "refuse"  # episodes that lack an action or an outcome
     observations: tuple[str | int, ...] | None = None  # by default, every other column
+    ignore: tuple[str | int, ...] = ()  # columns that are not observations
     categories: tuple[str | int, ...] = ()  # columns that are names, though they look like numbers
     decimal: Literal["point", "comma"] | None = None  # by default, whichever the numbers show
     encoding: str = "utf-8"
     horizon: Horizon | None = None  # by default, the longest episode
     continuing: bool = False  # episodes are cuts from an endless, discounted task
 
+    def __post_init__(self) -> None:
+        if self.prices and self.cost == "none":
+            raise ValueError("prices are costs, so leave out either env.prices or env.cost=none")
+        if self.single_rows and (self.continuing or (self.horizon or 1) > 1):
+            raise ValueError(
+                "with episode_key=none each row is a whole episode, so leave out env.horizon and "
+                "env.continuing"
+            )
+
+    @property
+    def single_rows(self) -> bool:
+        """Whether each row is a whole episode."""
+        return self.episode_key.lower() == NO_COLUMN
+
+    @property
+    def names(self) -> list[str | int]:
+        """The columns that a header may be known by."""
+        roles = (name for name in self.roles.values() if name.lower() != NO_COLUMN)
+        return [*roles, *(self.observations or ())]
+
     @property
     def roles(self) -> dict[str, str]:
         """The column that plays each role, the required ones first."""
         roles = "episode", "action", "reward", "cost", "step", "terminated", "truncated"
-        return {role: getattr(self, f"{role}_key") for role in roles}
+        return {role: getattr(self, f"{role}_key") for role in (*roles, "propensity")}
 
 
 @dataclass(frozen=True)
 class Offline:
     """The defaults were set by hand on scripted logs of corridors and slot filling."""
 
-    held_out: OpenProbability = 0.5  # the share of episodes that are kept for the evidence
+    held_out: OpenProbability | None = None  # the share of episodes that are kept for the evidence
     support: OpenProbability = 0.02  # an action's least chance, relative to the most usual one's
     caution: NonNegative = 0.15  # the penalty on rare actions; see learners/fitted/support.py
     refits: Annotated[int, Ge(2), Le(1000)] = 10

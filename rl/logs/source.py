@@ -2,19 +2,23 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
 from rl.data.file_access import files_in
+from rl.data.task import Task
 from rl.data.transitions import holds_transitions, read_transitions
 from rl.envs.base import LoggedData, LogSource
 from rl.envs.spaces import discrete_only
 from rl.errors import InputError, suggestion
-from rl.logs.settings import ReadOptions
+from rl.logs.settings import NO_COLUMN, ReadOptions
+
+if TYPE_CHECKING:
+    from rl.logs.formats.sheets import Sheet
 
 HDF5 = (".h5", ".hdf5", ".hdf")
-NOT_READ = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".json", ".jsonl", ".pkl")
+NOT_READ = (".numbers", ".json", ".jsonl", ".pkl")
 MINARI_METADATA = "metadata.json"
 COPIES_IN_MEMORY = 4
 
@@ -23,7 +27,8 @@ COPIES_IN_MEMORY = 4
 class Logs(ReadOptions, LogSource):
     path: str  # a table, a folder of tables, a Minari folder or a DSRL file
 
-    def read(self) -> LoggedData:
+    def read(self, like: Task | None = None) -> LoggedData:
+        """A table that has the columns of a task that it is `like` is read in that task's terms."""
         (path,) = self.files()
         if folder := self._minari_folder():
             from rl.logs.formats.minari_sets import read_minari
@@ -38,10 +43,32 @@ class Logs(ReadOptions, LogSource):
             batch = read_transitions(own[0])
             discrete_only(batch.task.actions, own[0])
             return LoggedData(replace(batch, task=replace(batch.task, logged=True)), [])
+        return self._steps(like)
+
+    def is_table(self) -> bool:
+        (path,) = self.files()
+        stored = path.is_file() and holds_transitions(path)
+        return not (self._minari_folder() or path.suffix.lower() in HDF5 or stored)
+
+    def sheet(self) -> "Sheet":
         from rl.logs.formats.table_files import read_tables
+
+        return read_tables(self.files()[0], self)
+
+    def _steps(self, like: Task | None) -> LoggedData:
         from rl.logs.formats.tables import read_steps
 
-        return read_steps(read_tables(path, self), self)
+        sheet, options = self.sheet(), self
+        # What the policy knows of its own task need not be said again.
+        if like and like.one_step and self.episode_key == "episode" not in sheet.names:
+            options = replace(options, episode_key=NO_COLUMN)
+        unsaid = (
+            not self.prices and self.cost != "none" and self.cost_key == "cost" not in sheet.names
+        )
+        if like and like.prices and unsaid:
+            names = map(like.actions.label, range(len(like.actions)))
+            options = replace(options, prices=dict(zip(names, like.prices, strict=True)))
+        return read_steps(sheet, options, self.path, like)
 
     def files(self) -> list[Path]:
         """It refuses logs that are too large, so that nobody first spends time on hashing them."""
@@ -79,11 +106,13 @@ class FrameLogs(Logs):
 
     frame: Any = field(repr=False)
 
-    def read(self) -> LoggedData:
-        from rl.logs.formats.sheets import sheet_of_frame
-        from rl.logs.formats.tables import read_steps
+    def read(self, like: Task | None = None) -> LoggedData:
+        return self._steps(like)
 
-        return read_steps(sheet_of_frame(self.frame, "The DataFrame"), self)
+    def sheet(self) -> "Sheet":
+        from rl.logs.formats.sheets import sheet_of_frame
+
+        return sheet_of_frame(self.frame, "The DataFrame")
 
     def files(self) -> list[Path]:
         return []

@@ -8,6 +8,7 @@ from rl.data.transitions import Transitions
 from rl.errors import InputError
 
 LEAST_EPISODES = 3
+ENOUGH_ROWS, LEAST_SHARE = 5000, 0.3  # set by hand on generated campaigns
 
 
 class Splits(NamedTuple):
@@ -24,9 +25,17 @@ def check_enough(batch: Transitions) -> None:
         )
 
 
-def split(batch: Transitions, held_out: float, rng: np.random.Generator) -> Splits:
+def usual_share(batch: Transitions) -> float:
+    """Half, but a single step is a far less noisy test than a whole episode, so fewer will do."""
+    return (
+        float(np.clip(ENOUGH_ROWS / len(batch), LEAST_SHARE, 0.5)) if batch.task.one_step else 0.5
+    )
+
+
+def split(batch: Transitions, held_out: float | None, rng: np.random.Generator) -> Splits:
     """Each set is in random order, so its first episodes are a fair sample of it."""
     check_enough(batch)
+    held_out = held_out or usual_share(batch)
     each = int(np.clip(round(held_out * batch.episodes / 2), 1, (batch.episodes - 1) // 2))
     batch = shuffled(batch, rng)
     ends = np.searchsorted(batch.episode, [batch.episodes - 2 * each])

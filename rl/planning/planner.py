@@ -128,7 +128,8 @@ class Planner:
 
     def _training(self, run: Run) -> dict[str, Job]:
         members = [
-            self._fitting(each, with_autoencoder=not run.online) for each in run.by_multiplier()
+            self._fitting(each, with_autoencoder=run.has_autoencoder)
+            for each in run.by_multiplier()
         ]
         jobs, fits = members[0], [member["fit"] for member in members]
         jobs |= {f"fit.{i}": fit for i, fit in enumerate(fits) if i}
@@ -167,7 +168,7 @@ class Planner:
             "peers": [] if run.plain["budgets"] else peers,
         }
         data = {"data": [trained.get("collect", trained["fit"])]}
-        familiar = {} if run.online else {"fit_autoencoder": [trained["fit_autoencoder"]]}
+        familiar = {"fit_autoencoder": [trained["fit_autoencoder"]]} if run.has_autoencoder else {}
         jobs = [self._add("evaluate", run, common | (data if run.logged else familiar))]
         if draw:
             jobs.append(self._add("render", run, common | data))

@@ -54,7 +54,8 @@ def sample_of(env: Source) -> Sample:
 
 def sample_of_logs(batch: Transitions) -> Sample:
     check_enough(batch)
-    return Sample(batch.nbytes, 1, 1, len(batch.task.actions), episodes=1)
+    task, rows = batch.task, batch.observation[:ROWS_KEPT]
+    return Sample(batch.nbytes, 1, 1, len(task.actions), episodes=1, task=task, rows=rows)
 
 
 def _played(simulator: Simulator, episodes: int) -> Sample:

@@ -64,7 +64,13 @@ def _decisions(
         known = (
             {"action": a, "action_chances": [{"action": a, "probability": 1.0}]} for a in taken
         )
-        return [dict.fromkeys(LATEST) | {"step": last.step} | each for each in known]
+        expected = any_family.expected(last.rows, last.step, last.allowed, last.knob)
+        outlooks = (
+            dict(zip(LATEST[3:], pair, strict=False)) if np.isfinite(pair).all() else {}
+            for pair in expected.tolist()
+        )
+        blank = dict.fromkeys(LATEST) | {"step": last.step}
+        return [blank | each | outlook for each, outlook in zip(known, outlooks, strict=True)]
     q, allowed = family.values_and_mask(last.rows, np.full(n, last.step), last.allowed)
     choice = family.choice(q, allowed, last.knob)
     action, low, high = (

@@ -1,16 +1,23 @@
 """A finished policy, as other programs use it."""
 
+import logging
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rl.errors import InputError
 from rl.nets.autoencoder import Autoencoder
 from rl.policy.actor import Actor
+from rl.policy.allocation import check_can_plan, making_room, plan_for
 from rl.policy.dial import Dial
 from rl.policy.players import Player, with_knobs
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,30 @@ class Policy(Dial):
         return Actor(
             self, budget, np.random.default_rng(seed), self.feature_function, self.autoencoder
         )
+
+    def allocate(self, table: Any, total: float) -> "pd.DataFrame":
+        """A plan for one decision per row, which spends at most `total` on the whole table.
+
+        It is the table with the columns `action`, `expected_gain` and `expected_cost` added.
+        """
+        import pandas as pd  # acting needs no pandas, which is slow to import
+
+        if isinstance(table, str | os.PathLike):
+            raise InputError("allocate takes a DataFrame. For a file, use brl allocate.")
+        frame, layout = pd.DataFrame(table), self.family.task.layout
+        total = check_can_plan(self.family, len(frame), total)
+        if not len(frame):
+            raise InputError("The table has no rows.")
+        named = layout.names and not isinstance(table, np.ndarray)
+        observations = frame if named else frame.to_numpy()
+        if self.feature_function:
+            observations = [self.feature_function(row) for row in observations]
+        plan = plan_for(self.family, layout.flatten(observations, len(frame)), total)
+        if not plan.is_certain:
+            logging.getLogger("rl").warning("%s", plan.summary)
+        planned = frame.rename(columns=making_room(list(frame))).assign(**plan.columns)
+        planned.attrs["summary"] = plan.summary
+        return planned
 
     def restore(self, state: str) -> Actor:
         """The actor whose `save()` gave this text, ready for its next step."""

@@ -14,6 +14,7 @@ from rl.reporting.figures import plots
 from rl.reporting.figures.canvas import data_url, panels
 from rl.reporting.probing import inside, probe_table
 from rl.reporting.results import (
+    BASELINES,
     CURVES,
     FRONTIER,
     MEDIA,
@@ -25,7 +26,8 @@ from rl.reporting.results import (
     Results,
     RunRecord,
 )
-from rl.reporting.sections import learning_sections, ranking_section
+from rl.reporting.sections import WorthSection, learning_sections, ranking_section, worth_section
+from rl.reporting.tables.baselines import every_baseline
 from rl.reporting.tables.frontier import NOT_MET, across_seeds, frontier_table
 from rl.reporting.tables.learning import curves_table, transfer_table
 from rl.reporting.tables.ranking import rank
@@ -50,6 +52,10 @@ class TrialView:
     def missed(self) -> list[float]:
         return self.rows.budget[self.rows.status == NOT_MET].tolist()
 
+    @property
+    def uncertified(self) -> list[float]:
+        return self.rows.budget[self.rows.certified == "no"].tolist()
+
 
 @dataclass(frozen=True)
 class TaskView:
@@ -58,6 +64,7 @@ class TaskView:
     has_cost: bool
     trials: list[TrialView]  # best first
     left_out: int
+    worth: WorthSection | None  # of the best trial's first seed
 
     @property
     def rewards(self) -> pd.DataFrame:
@@ -70,6 +77,7 @@ def write_report(results: Results) -> None:
     frontier = frontier_table(results)
     curves, transfer = curves_table(results), transfer_table(results, frontier)
     sheets = {FRONTIER: frontier, CURVES: curves, TRANSFER: transfer}
+    sheets[BASELINES] = every_baseline(results.experiment)
     for name, rows in (sheets | {READABILITY: probe_table(results)}).items():
         if len(rows):
             write_sheet(results.folder / name, rows)
@@ -102,7 +110,10 @@ def write_report(results: Results) -> None:
             for i, trial in enumerate(ranked[task][:limit])
         ]
         left_out = len(ranked[task]) - len(trials)
-        views.append(TaskView(task, data_url(picture.getvalue()), has_cost, trials, left_out))
+        worth = worth_section(trials[0].runs[0][0], has_cost)
+        views.append(
+            TaskView(task, data_url(picture.getvalue()), has_cost, trials, left_out, worth)
+        )
 
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined

@@ -23,7 +23,7 @@ AUTOENCODER = "tables/autoencoder.parquet"
 PROGRESS, SELECTION = "tables/progress.parquet", "tables/selection.parquet"
 PROBE, PROJECTIONS = "tables/probe.parquet", "tables/projections.parquet"
 CURVES, TRANSFER, READABILITY = "curves.csv", "transfer.csv", "probe.csv"
-TRIALS, RUNS = "trials.csv", "runs.csv"
+TRIALS, RUNS, BASELINES = "trials.csv", "runs.csv", "baselines.csv"
 WINNER, FRESH = "winner.yaml", "fresh"  # a search's experiment file, and its run on fresh seeds
 # Not every experiment has these.
 OCCASIONAL = (
@@ -36,6 +36,7 @@ OCCASIONAL = (
     CURVES,
     TRANSFER,
     READABILITY,
+    BASELINES,
 )
 NO_ROWS: dict[str, dict[str, type]] = {
     TRAINING: {"network": str}

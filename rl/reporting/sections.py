@@ -1,13 +1,15 @@
-"""The report's parts for online learners, for transfer and for the ranking."""
+"""The report's parts for baselines, online learners, transfer and the ranking."""
 
 from dataclasses import dataclass, field
 from io import BytesIO
 
 import pandas as pd
 
+from rl.data.summaries import Rule
 from rl.reporting.figures import importances, learning, plots
 from rl.reporting.figures.canvas import data_url, panels
-from rl.reporting.results import Experiment, Results
+from rl.reporting.results import Experiment, Results, RunRecord
+from rl.reporting.tables.baselines import Verdict, readable_comparisons, verdict_on
 from rl.reporting.tables.leaderboard import (
     across_tasks,
     competing_trials,
@@ -20,6 +22,27 @@ from rl.reporting.tables.ranking import COMPLETE, Ranking
 
 MAX_PANELS = 12
 MAX_ROWS = 50
+
+
+@dataclass(frozen=True)
+class WorthSection:
+    verdict: Verdict
+    table: pd.DataFrame
+    qini: str | None  # a picture
+    rules: dict[float, list[Rule]]  # by budget
+
+
+def worth_section(run: RunRecord, has_cost: bool) -> WorthSection | None:
+    if not (found := verdict_on(run.evaluated)):
+        return None
+    qini, rules = None, dict[float, list[Rule]]()
+    if has_cost:
+        with panels(picture := BytesIO(), size=(6.4, 4)) as (axes,):
+            plots.qini(axes, run.evaluated)
+        qini = data_url(picture.getvalue())
+    for rule in run.rendered.rules if run.rendered else ():
+        rules.setdefault(rule.budget, []).append(rule)
+    return WorthSection(found, readable_comparisons(run.evaluated), qini, rules)
 
 
 @dataclass(frozen=True)

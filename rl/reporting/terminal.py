@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rl.data.files import read_record
 from rl.reporting.results import FRONTIER, REPORT, SETTINGS, TRANSFER, TRIALS, WINNER, Experiment
+from rl.reporting.tables.baselines import verdict_on
 from rl.reporting.tables.frontier import across_seeds
 from rl.reporting.tables.leaderboard import competing_trials, confirmation, leaderboard, verdict
 from rl.reporting.tables.learning import transfer_summary
@@ -17,7 +18,11 @@ MAX_TRIALS = 12
 def summary_text(folder: Path, experiment: Experiment | None = None) -> str:
     """The frontiers, the ranking and the warnings of a results folder, and its report's path."""
     experiment = experiment or read_record(folder / SETTINGS, Experiment)
-    parts = [*_frontiers(folder, experiment), *_rankings(folder, experiment)]
+    parts = [
+        *_verdicts(experiment),
+        *_frontiers(folder, experiment),
+        *_rankings(folder, experiment),
+    ]
     if (folder / TRANSFER).exists():
         for task, rows in read_sheet(folder / TRANSFER).groupby("task", sort=False):
             parts.append(f"{task}: transfer\n{transfer_summary(rows).to_string(index=False)}")
@@ -26,6 +31,13 @@ def summary_text(folder: Path, experiment: Experiment | None = None) -> str:
         parts += confirmation(experiment.search, experiment.objective)
         parts.append(f"The winner, as an experiment= for brl run: {folder / WINNER}")
     return "\n" + "\n\n".join([*parts, f"Report: {(folder / REPORT).resolve()}"])
+
+
+def _verdicts(experiment: Experiment) -> Iterator[str]:
+    for run in experiment.runs[:MAX_TRIALS]:
+        if found := verdict_on(run.evaluated):
+            about = f" ({run.trial}, seed {run.seed})" * (len(experiment.runs) > 1)
+            yield found.text + about
 
 
 def _frontiers(folder: Path, experiment: Experiment) -> Iterator[str]:

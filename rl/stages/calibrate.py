@@ -1,8 +1,8 @@
 """Certify a dial for the fitted family, and store the policy."""
 
 from rl.data.files import read_record, write_record
-from rl.data.summaries import COLLECTED, LOGGED_SETS, POLICY, SUMMARY, Collected
-from rl.data.transitions import read_transitions
+from rl.data.summaries import COLLECTED, LOGGED_SETS, POLICY, REFERENCE, SUMMARY, Collected
+from rl.data.transitions import read_transitions, reference_from, write_transitions
 from rl.evaluation.certificate.calibration import Calibrate
 from rl.logs.splitting import Splits
 from rl.planning.job import Job
@@ -18,6 +18,8 @@ def run(job: Job, threads: int) -> None:
     if family.task.logged:
         splits = Splits(*(read_transitions(job.input("data") / name) for name in LOGGED_SETS))
         policy, summary = calibrate_on_logs(family, splits, settings.confidence, context)
+        if family.task.one_step:
+            write_transitions(job.folder / POLICY / REFERENCE, reference_from(splits.held_out))
     else:
         data = read_record(job.input("data") / COLLECTED, Collected)
         policy, summary = calibrate(family, job.choice("env"), settings, data, context)

@@ -45,7 +45,9 @@ def collect(
     return batch, Collected.of(batch, (*warnings, *precision_warnings(batch)))
 
 
-def split_logs(logs: LoggedData, held_out: float, context: Context) -> tuple[Splits, Collected]:
+def split_logs(
+    logs: LoggedData, held_out: float | None, context: Context
+) -> tuple[Splits, Collected]:
     for note in logs.notes:
         log.info("%s", note)
     check_max_cost(logs.batch.task.max_cost, logs.batch.totals(logs.batch.cost))

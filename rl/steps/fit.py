@@ -61,6 +61,7 @@ def fit(
     sources: SourceLibrary | None = None,
 ) -> Trained:
     """With an `autoencoder`, the learner sees its code in place of the observation."""
+    learner = learner if sources or autoencoder else learner.for_task(batch.task)
     features = (
         Features(autoencoder.scaler, clock_steps(batch), autoencoder.encoder)
         if autoencoder
@@ -78,7 +79,7 @@ def fit(
             learner, problem, sources.families[sources.choice(errors[-1])], sources.episodes
         )
         return Trained.of(tuned, sources.table(list(zip(counts, errors, strict=True))))
-    if not batch.task.logged:
+    if not batch.task.logged or learner.models_logging:
         return Trained.of(learner.fit(problem), {})
     support = fit_support(problem, offline.support)
     found = learner.fit(cautious(problem, support, offline.caution))

@@ -4,13 +4,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rl.data.summaries import REFERENCE
-from rl.data.transitions import Transitions, thinned, write_transitions
+from rl.data.transitions import Transitions, reference_from, write_transitions
 from rl.learners.autoencoder import FitAutoencoder
 from rl.nets.autoencoder import Autoencoder, save_autoencoder
 from rl.steps.context import Context
 from rl.types import Array
-
-REFERENCE_STEPS, REFERENCE_VALUES = 10_000, 2**21  # they keep a policy's folder small
 
 
 class DataModel(NamedTuple):
@@ -26,5 +24,4 @@ class DataModel(NamedTuple):
 def fit_autoencoder(batch: Transitions, settings: FitAutoencoder, context: Context) -> DataModel:
     model, curve = settings.fit(batch, context.seed, context.device, context.checkpoints)
     held_out = batch.whole_episodes(batch.held_out()) if batch.held_out().any() else batch
-    steps = min(REFERENCE_STEPS, REFERENCE_VALUES // batch.observation.shape[1])
-    return DataModel(model, thinned(held_out, steps), curve)
+    return DataModel(model, reference_from(held_out), curve)

@@ -48,11 +48,13 @@ def test_a_policy_from_logs_beats_the_logger_and_its_estimates_are_near_the_trut
 def test_logs_that_never_visit_the_risky_corridor_promise_nothing_there():
     write_walks(TimidWalker, 600)
     folder, frontier = run_pipeline(*LOGS, "budgets=[0,1]", "learner.updates=1500")
-    assert frontier.reward[0] == frontier.reward[1] < 150
+    assert frontier.reward[0] == frontier.reward[1]
     assert frontier.certified.tolist() == ["no", "no"]
     for text in Page(folder).text, summary_text(folder):
         assert "the logs never visit anything risky" in text
-    assert true_means(Corridors(), rl.load_policy(folder / frontier.policy[0]), 1)[1] < 0.01
+    reward, cost = true_means(Corridors(), rl.load_policy(folder / frontier.policy[0]), 1)
+    assert frontier.reward_low[1] <= reward <= frontier.reward_high[1]
+    assert cost < 0.01
 
 
 @pytest.mark.pictures
@@ -76,6 +78,9 @@ def test_logs_are_checked_before_any_job_and_hashed_by_content():
         keys()
     write_walks(Walker, 5)
     before, refitted = keys(), keys("offline.refits=3", "collect.episodes=9")
-    assert [before[stage] == refitted[stage] for stage in ("fit", "calibrate")] == [True, False]
+    assert [before[stage] == refitted[stage] for stage in ("calibrate", "evaluate")] == [
+        True,
+        False,
+    ]
     write_walks(Walker, 6)
     assert keys()["collect"] != before["collect"]

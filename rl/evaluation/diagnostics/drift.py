@@ -32,27 +32,54 @@ class Finding(NamedTuple):
 
 
 def findings(model: Autoencoder, reference: Transitions, new: Transitions) -> list[Finding]:
-    for batch, name in (new, "These logs hold"), (reference, "The policy's held-out data holds"):
-        if batch.episodes < LEAST_EPISODES:
-            raise InputError(
-                f"{name} {batch.episodes} episodes, and a verdict needs at least {LEAST_EPISODES}."
-            )
+    check_enough(new.episodes, reference)
     both = thinned(new, MAX_STEPS), reference
+    episodes = [batch.episode for batch in both]
     unfamiliar = [model.unfamiliar_states(b.observation, b.action) for b in both]
-    tests = {"share of unfamiliar states": _compared(unfamiliar, both, STATE_TOLERANCE)}
+    tests = {"share of unfamiliar states": compared(unfamiliar, episodes, STATE_TOLERANCE)}
 
     # A table need not say where an episode's last step led.
     moves, states = [b.take(~b.last) for b in both], len(model.scaler.spread)
     if all(map(len, moves)):
         errors = [_errors(model, batch)[:, states:-2].mean(axis=1) for batch in moves]
         ranks = _among_neighbours(model, moves, errors, _rank)
-        tests["rank of errors in the next state"] = _compared(ranks, moves, RANK_TOLERANCE)
+        tests["rank of errors in the next state"] = compared(
+            ranks, [b.episode for b in moves], RANK_TOLERANCE
+        )
 
     signals = [np.column_stack([b.reward, b.cost]) for b in both]
     gaps = _among_neighbours(model, both, signals, _gap)
     for i, name in enumerate(("reward", "cost")):
         tolerance = SIGNAL_TOLERANCE * signals[1][:, i].std() + 1e-6 * abs(signals[1][:, i].mean())
-        tests[f"{name} above like steps'"] = _compared([g[:, i] for g in gaps], both, tolerance)
+        tests[f"{name} above like steps'"] = compared([g[:, i] for g in gaps], episodes, tolerance)
+    return jointly(tests)
+
+
+def findings_on_states(model: Autoencoder, reference: Transitions, rows: Array) -> list[Finding]:
+    """Without actions, a state is unfamiliar if it is so under every one."""
+    check_enough(len(rows), reference)
+    both = rows[:: -(-len(rows) // MAX_STEPS)], reference.observation
+    taken = np.unique(reference.action)
+    unfamiliar = [
+        np.all([model.unfamiliar_states(each, np.full(len(each), a)) for a in taken], axis=0)
+        for each in both
+    ]
+    # Neighbouring rows may be one episode's, so they are counted in runs of its usual length.
+    runs = np.arange(len(both[0])) * reference.episodes // len(reference)
+    test = compared(unfamiliar, [runs, reference.episode], STATE_TOLERANCE)
+    return jointly({"share of unfamiliar states": test})
+
+
+def check_enough(episodes: int, reference: Transitions) -> None:
+    held_out = reference.episodes, "The policy's held-out data holds"
+    for count, name in (episodes, "These logs hold"), held_out:
+        if count < LEAST_EPISODES:
+            raise InputError(
+                f"{name} {count} episodes, and a verdict needs at least {LEAST_EPISODES}."
+            )
+
+
+def jointly(tests: dict[str, tuple[float, float, float]]) -> list[Finding]:
     return [
         Finding(what, found, usual, min(1, len(tests) * chance))
         for what, (found, usual, chance) in tests.items()
@@ -108,13 +135,13 @@ def _among_neighbours(
     return scores
 
 
-def _compared(
-    scores: list[Array], both: Sequence[Transitions], tolerance: float
+def compared(
+    scores: list[Array], episodes: Sequence[Array], tolerance: float
 ) -> tuple[float, float, float]:
     """The new and the usual mean, and the chance of a gap so far past the tolerance."""
     means, variance, counts = [], 0.0, []
-    for score, batch in zip(scores, both, strict=True):
-        scored, episode = ~np.isnan(score), batch.episode
+    for score, episode in zip(scores, episodes, strict=True):
+        scored = ~np.isnan(score)
         counts.append(len(np.unique(episode[scored])))
         if counts[-1] < 2:
             return np.nan, np.nan, 1.0

@@ -1,31 +1,45 @@
-"""A dial from logs, its frontier, and warnings about what the logs cannot show."""
+"""A certified dial from logs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from rl.data.transitions import Transitions
-from rl.data.words import listed
 from rl.evaluation.certificate.assumptions import NO_INCIDENT
 from rl.evaluation.certificate.corners import significant_corners
 from rl.evaluation.off_policy.choices import LoggedChoices
 from rl.evaluation.off_policy.doubly_robust import Estimate, MatchedModel, Ranges
-from rl.policy.dial import Certificate, Measurement
+from rl.evaluation.off_policy.exact_bounds import exact_bound_for
+from rl.evaluation.off_policy.weighting import WeightedRows, estimate_of
+from rl.ops.bellman import COST, REWARD
+from rl.policy.dial import Certificate, Certified, Measurement
 from rl.policy.families.base import Family
-from rl.policy.families.q_values import with_q_values
+from rl.policy.families.uplift import UpliftFamily
 from rl.types import Array
 
-METHOD = "doubly robust matching"
 TAIL = 0.025  # on each side of a 95% interval
-WIDE = 0.5  # an interval's half-width, in standard deviations of one episode's total
 THIN = (
     "Some budgets are not certified, because too few logged episodes act as the policy would there "
     "or reach the states that it would. Logs that try its actions more often would change that."
 )
-MOSTLY = 0.5
 STATES_CHECKED = 20_000
+
+
+class _Evidence(NamedTuple):
+    """What the held-out episodes show of the settings that the training episodes chose."""
+
+    settings: list[int]
+    fallback: int
+    pilot: Array  # every setting's (reward, cost) on the training episodes
+    reward: Array
+    cost: Array
+    bounds: Array
+    trusted: Array
+    episodes: int
+    method: str
+    kind: Certified = "approximate"
 
 
 def estimated_certificate(
@@ -39,9 +53,80 @@ def estimated_certificate(
 
     It also returns every setting's (reward, cost) on the training episodes.
     """
+    ranges = ranges_of([training, held_out], discounts)[1]
+    if isinstance(family, UpliftFamily):
+        found = _by_weighting(family, training, held_out, ranges, confidence)
+    else:
+        found = _by_matching(family, training, held_out, discounts, ranges, confidence)
+    maximum = None if family.task.continuing else family.task.max_cost
+    measured = tuple(
+        Measurement(
+            k,
+            family.label(k),
+            float(found.reward[i]),
+            float(found.cost[i]),
+            float(found.bounds[i] if maximum is None else min(found.bounds[i], maximum)),
+            found.episodes,
+            pilot_reward=float(found.pilot[k, 0]),
+            trusted=bool(found.trusted[i]) or family.task.max_cost == 0,
+        )
+        for i, k in enumerate(found.settings)
+    )
+    certificate = Certificate(
+        found.kind, found.method, confidence, discounts[1], measured, found.fallback
+    )
+    if family.task.max_cost is None and not (training.cost.any() or held_out.cost.any()):
+        return replace(certificate, kind="no", caveats=(NO_INCIDENT,)), found.pilot
+    thin = (THIN,) if not all(m.trusted for m in certificate.corners) else ()
+    return replace(certificate, caveats=thin), found.pilot
+
+
+def _bounds(cost: Estimate, ranges: Ranges, confidence: float) -> Array:
+    """They hold all at once, and none is inside the 95% interval that is shown beside it."""
+    return cost.mean + cost.margin(ranges, min(TAIL, (1 - confidence) / len(cost.mean)))
+
+
+def _by_weighting(
+    family: UpliftFamily,
+    training: Transitions,
+    held_out: Transitions,
+    ranges: Ranges,
+    confidence: float,
+) -> _Evidence:
+    """The model's own rewards shape the dial, since noisy ones would throw its ranking away."""
+    settings, seen = list(range(len(family.knobs))), seen_by(family, training)
+    pilot = np.array([seen.own(seen.cautious, seen.actions(k)).mean(axis=0) for k in settings])
+    rows = WeightedRows.of(family, held_out)
+    scores = [rows.scores(rows.actions(k)) for k in settings]
+    reward, cost = (estimate_of(scores, signal) for signal in (REWARD, COST))
+    means = settings, 0, pilot, reward.mean, never_negative(cost.mean, [training, held_out], "cost")
+    if not (exact := exact_bound_for(rows)):
+        bounds = _bounds(replace(cost, mean=means[-1]), ranges, confidence)
+        return _Evidence(*means, bounds, cost.trusted, len(rows), "doubly robust weighting")
+    method, bound = exact
+    bounds = np.array([bound(rows, k, (1 - confidence) / len(settings)) for k in settings])
+    return _Evidence(*means, bounds, np.ones(len(settings), bool), len(rows), method, "exact")
+
+
+def seen_by(family: UpliftFamily, training: Transitions) -> WeightedRows:
+    """Enough training rows for the model's mean predictions."""
+    return WeightedRows.of(family, training.take(np.s_[:STATES_CHECKED]))
+
+
+def never_negative(means: Array, logs: Sequence[Transitions], signal: str) -> Array:
+    return means.clip(0) if all(getattr(batch, signal).min() >= 0 for batch in logs) else means
+
+
+def _by_matching(
+    family: Family,
+    training: Transitions,
+    held_out: Transitions,
+    discounts: tuple[float, float],
+    ranges: Ranges,
+    confidence: float,
+) -> _Evidence:
     everything = range(len(family.knobs))
     reward, cost = _estimates(LoggedChoices.of(family, training), training, everything, discounts)
-    ranges = ranges_of([training, held_out], discounts)[1]
     means = np.column_stack([reward.mean, cost.mean])
     # A setting must not pass for the safest just because its own estimate is vague.
     margin = cost.margin(ranges, TAIL)
@@ -58,29 +143,9 @@ def estimated_certificate(
 
     choices = LoggedChoices.of(family, held_out)
     reward, cost = _estimates(choices, training, corners, discounts)
-    # A bound is never inside the 95% interval that is shown beside it.
-    bounds = cost.mean + cost.margin(ranges, min(TAIL, (1 - confidence) / len(corners)))
-    if (maximum := family.task.max_cost) is not None and not family.task.continuing:
-        bounds = np.minimum(bounds, maximum)
-    measured = tuple(
-        Measurement(
-            k,
-            family.label(k),
-            float(reward.mean[i]),
-            float(cost.mean[i]),
-            float(bounds[i]),
-            choices.batch.episodes,
-            pilot_reward=float(means[k, 0]),
-            trusted=bool(cost.trusted[i]) or maximum == 0,
-        )
-        for i, k in enumerate(corners)
-    )
-    has_evidence = maximum is not None or training.cost.any() or held_out.cost.any()
-    certificate = Certificate("approximate", METHOD, confidence, discounts[1], measured, fallback)
-    if not has_evidence:
-        return replace(certificate, kind="no", caveats=(NO_INCIDENT,)), means
-    thin = (THIN,) if not all(m.trusted for m in certificate.corners) else ()
-    return replace(certificate, caveats=thin), means
+    measured = reward.mean, cost.mean, _bounds(cost, ranges, confidence), cost.trusted
+    episodes = choices.batch.episodes
+    return _Evidence(corners, fallback, means, *measured, episodes, "doubly robust matching")
 
 
 def _estimates(
@@ -109,57 +174,3 @@ def on_dial(certificate: Certificate, values: Array, budgets: list[float]) -> Ar
     position = {m.setting: i for i, m in enumerate(certificate.settings)}
     low, high = (values[..., [position[k] for k in each]] for each in (low, high))
     return low + p_high * (high - low)
-
-
-def standard_errors(refits: Array) -> Array:
-    """A refit's own spread is the estimate's error, so it does not shrink with more refits."""
-    return refits.std(axis=0, ddof=1) * (1 + 1 / len(refits)) ** 0.5
-
-
-def too_wide(name: str, half: Array, budgets: list[float], totals: Array) -> list[str]:
-    """A warning for budgets with wide intervals. `totals` are the logged episodes' own."""
-    if not (wide := (half > WIDE * totals.std()) & (totals.std() > 0)).any():
-        return []
-    return [
-        f"Coverage is too thin to say what the {name} is at these budgets: {_some(budgets, wide)}. "
-        f"Estimates there may be off by {half.max():.3g}. More logs, or more varied ones, would "
-        "narrow that."
-    ]
-
-
-def disagreement(
-    name: str, mean: Array, half: Array, refits: Array, budgets: list[float]
-) -> list[str]:
-    """A warning for budgets where the two estimates' intervals do not meet."""
-    gap = np.abs(refits.mean(axis=0) - mean)
-    theirs = special.stdtrit(len(refits) - 1, 1 - TAIL) * standard_errors(refits)
-    if not (apart := gap > half + theirs + 0.01 * np.abs(mean).max() + 1e-9).any():
-        return []
-    return [
-        f"The doubly robust and the fitted estimates of the {name} disagree, by up to "
-        f"{gap[apart].max():.3g}, at these budgets: {_some(budgets, apart)}. Trust neither there "
-        "until the policy has been tried."
-    ]
-
-
-def _some(budgets: list[float], chosen: Array) -> str:
-    return listed(f"{budget:g}" for budget in np.array(budgets)[chosen])
-
-
-def left_untried(any_family: Family, batch: Transitions) -> list[str]:
-    """A warning that names the actions which the logs do not support in most states."""
-    rows = batch.take(np.arange(0, len(batch), -(-len(batch) // STATES_CHECKED)))
-    if not (family := with_q_values(any_family)) or not family.support:
-        return []
-    supported = family.support(family.features(rows.observation, rows.step), rows.allowed)
-    barred = 1 - supported.mean(axis=0)
-    names = [
-        f"{family.task.actions.label(a)} (in {barred[a]:.0%} of states)"
-        for a in np.flatnonzero(barred > MOSTLY).tolist()
-    ]
-    if not names:
-        return []
-    return [
-        f"The logs rarely or never try these actions where the policy could: {listed(names)}. "
-        "The policy does not take them there, and no reward is promised for where they lead."
-    ]

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -10,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rl.data.words import FLAGS, folded, from_text, listed, natural
+from rl.data.dates import ISO, formats_of, seconds_of
+from rl.data.words import FLAGS, MISSING, folded, from_text, listed, natural
 from rl.errors import InputError
 from rl.logs.formats.sheets import Sheet, blank
 from rl.types import Array
 
-MAX_LABELS = 1_000
-MISSING = {"na", "n/a", "nan", "null", "none", "-", "?", "#n/a"}
+FEW_WORDS = 1_000  # with no more, it is quicker to read each distinct cell once
 _CODE = r"^(0\d+|\d+[eE]\d+|\d{16,})$"  # such as 007, 1E3 and a card's number
 MARKS = {"point": ".", "comma": ","}
 
@@ -43,13 +44,62 @@ def _matches(cells: Any, pattern: str) -> Array:
 class Cells:
     """Each method takes a column's folded name."""
 
-    def __init__(self, sheet: Sheet, decimal: str | None) -> None:
-        self.sheet, self.decimal, self.notes = sheet, decimal, list[str]()
+    def __init__(self, sheet: Sheet, decimal: str | None, outcomes: Collection[str] = ()) -> None:
+        """`outcomes` are the columns without which an episode is incomplete."""
+        self.sheet, self.decimal, self.outcomes = sheet, decimal, outcomes
+        self.notes, self.warnings = list[str](), list[str]()
 
-    def numbers(self, key: str) -> Array:
+    def numbers(self, key: str, gaps: bool = False) -> Array:
+        """With `gaps`, a missing value is NaN."""
         values = self._parsed(key)
-        self.require(np.isfinite(values), key, "a finite number")
+        good = np.isfinite(values)
+        self.require(
+            good | self.gaps(key) if gaps and not good.all() else good, key, "a finite number"
+        )
         return values
+
+    def gaps(self, key: str) -> Array:
+        """Which cells are empty, or hold a word for a missing number."""
+        cells = self.sheet.columns[key]
+        if not pa.types.is_string(cells.type):
+            return blank(cells)
+        words = pc.utf8_lower(pc.fill_null(self._text(key), ""))
+        return np.asarray(pc.is_in(words, pa.array(sorted(MISSING))))
+
+    def dates_or_none(self, key: str, known: str | None = None) -> tuple[Array, str] | None:
+        """Seconds, with NaN for a gap, and their format. `known` is the one to try first."""
+        cells = self.sheet.columns[key]
+        if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+            return seconds_of(cells.to_pandas(), ISO), ISO
+        if not pa.types.is_string(cells.type) or (gaps := self.gaps(key)).all():
+            return None
+        if not (forms := formats_of(self.shown(key, int(gaps.argmin())))):
+            return None
+        codes, words = self.words(key)
+        read = {form: seconds_of(words, form)[codes] for form in forms}
+        best = max(read, key=lambda form: (np.isfinite(read[form]).sum(), form == known))
+        if not known and np.isfinite(read[best]).sum() <= (~gaps).sum() / 2:
+            return None
+        fix = f"If these are names, say env.categories=[{self.sheet.names[key]}]."
+        self.require(np.isfinite(read[best]) | gaps, key, "a date like the others", fix)
+        for seconds in read.values() if best != known else ():
+            if (
+                np.isfinite(seconds[~gaps]).all()
+                and (either := ~gaps & (seconds != read[best])).any()
+            ):
+                raise InputError(
+                    f"{self.sheet.place(int(either.argmax()), key)}: "
+                    f"'{self.shown(key, either.argmax())}' may have the day or the month first, "
+                    "and no other cell tells. Write dates as 2024-01-31, or add the column to "
+                    "env.ignore."
+                )
+        return read[best], best
+
+    def words(self, key: str) -> tuple[Array, list[str]]:
+        """Each cell's position among the distinct texts, and those texts. A gap is empty."""
+        text = pc.if_else(blank(self.sheet.columns[key]), "", self._text(key))
+        encoded = text.dictionary_encode().combine_chunks()
+        return np.asarray(encoded.indices), list(map(from_text, encoded.dictionary.to_pylist()))
 
     def flags(self, key: str) -> Array:
         values = self._parsed(key)
@@ -60,29 +110,26 @@ class Cells:
         self.require(np.isin(values, (0, 1)), key, "true or false")
         return values == 1
 
-    def numbers_or_none(self, key: str, fix: str, flags: bool = True) -> Array | None:
-        """None for a column of words. One that is mostly numbers must be all numbers."""
-        values = self._parsed(key, flags)
+    def numbers_or_none(self, key: str, fix: str, observed: bool = True) -> Array | None:
+        """None for a column of words. One that is mostly numbers must be all numbers.
+
+        An `observed` column may be yes and no, and may have gaps, which become NaN.
+        """
+        values = self._parsed(key, observed)
         finite = np.isfinite(values)
-        if finite.all():
+        if finite.all() or (excused := finite | (observed & self.gaps(key))).all():
             return values
         counted = self._text(key).filter(~finite).value_counts().flatten()
         others = dict(zip(*(column.to_pylist() for column in counted), strict=True))
         words = {word: n for word, n in others.items() if word and folded(word) not in MISSING}
         plain = sum(n for word, n in words.items() if not _FORMATTED.fullmatch(word))
         if plain <= (len(values) if plain < sum(words.values()) else plain + finite.sum()) / 2:
-            self.require(finite, key, "a plain number", fix)
+            self.require(excused, key, "a plain number", fix)
         return None
 
-    def labels(self, key: str, fix: str) -> tuple[Array, tuple[str, ...]]:
+    def labels(self, key: str) -> tuple[Array, tuple[str, ...]]:
         """Each cell's position among the labels. Spellings that fold alike are one label."""
-        codes, words = self._encoded(key)
-        if len(words) > MAX_LABELS or len(words) > max(50, len(codes) / 2):
-            raise InputError(
-                f"Column '{self.sheet.names[key]}' holds {len(words):,} different names in "
-                f"{len(codes):,} rows, such as {words[0].as_py()!r}: too many to learn from. {fix}"
-            )
-        written = [from_text(word) for word in words.to_pylist()]
+        codes, written = self.words(key)
         usual: dict[str, str] = {}
         for _, word in sorted(zip(-np.bincount(codes), written, strict=True)):
             usual.setdefault(folded(word), word)
@@ -102,11 +149,11 @@ class Cells:
         """Whether reading these as numbers made two identifiers one, as 010 and 10."""
         if not self.are_codes(key):
             return False
-        codes, words = self._encoded(key)
+        codes, words = self.words(key)
         each = np.empty(len(words))
         each[codes] = values
-        whole = _matches(words, r"^\d+([eE]\d+)?$")
-        return len(np.unique(each[whole])) < int(whole.sum()) and len(words) <= MAX_LABELS
+        whole = _matches(pa.array(words), r"^\d+([eE]\d+)?$")
+        return len(np.unique(each[whole])) < int(whole.sum())
 
     def identities(self, key: str) -> Array:
         """Numbers that tell the cells apart, and sort them alike whatever the order of rows."""
@@ -133,6 +180,8 @@ class Cells:
         empty = blank(self.sheet.columns[key].slice(first, 1))[0]
         found = "the cell is empty" if empty else f"'{self.shown(key, first)}' is not {wanted}"
         more = f" ({count - 1:,} more like it)" if count > 1 else ""
+        if key in self.outcomes and self.gaps(key)[first]:
+            empty, fix = False, "To leave out all such episodes, set env.incomplete=drop."
         raise InputError(
             f"{self.sheet.place(first, key)}: {found}{more}. "
             f"Correct it, or remove its episode. {'' if empty else fix}".strip()
@@ -144,7 +193,7 @@ class Cells:
         except pa.ArrowException:
             raise InputError(
                 f"Column '{self.sheet.names[key]}' holds {self.sheet.columns[key].type}, not "
-                "numbers or names. Leave it out with env.observations=[...]."
+                "numbers or names. Leave it out with env.ignore=[...]."
             ) from None
 
     def _encoded(self, key: str) -> tuple[Array, Any]:
@@ -157,11 +206,12 @@ class Cells:
         cells = self.sheet.columns[key]
         is_text = pa.types.is_string(cells.type)
         dotted = not is_text or self.decimal == "point"
-        if dotted or (self.sheet.delimiter == "," and not self.decimal) or self._mark == ".":
+        if dotted or (self.sheet.delimiter == "," and not self.decimal) or self.mark == ".":
+            filled = pc.if_else(pc.equal(cells, ""), None, cells) if is_text else cells
             with suppress(pa.ArrowException):
-                return np.asarray(cells.cast(pa.float64(), safe=False))
+                return np.asarray(filled.cast(pa.float64(), safe=False))
         text = self._text(key)
-        if pc.count_distinct(text.slice(0, 10_000)).as_py() > MAX_LABELS:
+        if pc.count_distinct(text.slice(0, 10_000)).as_py() > FEW_WORDS:
             return self._from_words(text, key, None)
         encoded = pc.fill_null(text, "").dictionary_encode().combine_chunks()
         codes = np.asarray(encoded.indices)
@@ -169,10 +219,10 @@ class Cells:
         return (_with_flags(values, encoded.dictionary) if flags else values)[codes]
 
     def _from_words(self, words: Any, key: str, codes: Array | None) -> Array:
-        mark = self._mark or "."
+        mark = self.mark or "."
         valid = _matches(words, _number_pattern(mark))
         unclear = ",." if self.sheet.delimiter == ";" else ","
-        if not self._mark and (either := valid & _matches(words, f"[{unclear}]")).any():
+        if not self.mark and (either := valid & _matches(words, f"[{unclear}]")).any():
             first = int((either if codes is None else either[codes]).argmax())
             raise InputError(
                 f"{self.sheet.place(first, key)}: '{self.shown(key, first)}' may be a decimal or "
@@ -187,7 +237,7 @@ class Cells:
         return values
 
     @cached_property
-    def _mark(self) -> str | None:
+    def mark(self) -> str | None:
         """The decimal mark of most cells that can be read in only one way, if there are any."""
         if self.decimal:
             return MARKS[self.decimal]
@@ -207,6 +257,6 @@ def _with_flags(values: Array, words: Any) -> Array:
     """A lone "f" or "n" among other words is a name, and among measurements a slip."""
     unread = np.isnan(values)
     spelt = [folded(word) for word in words.filter(unread).to_pylist()]
-    if np.isin(values[~unread], (0, 1)).all() and set(spelt) <= {*FLAGS, *MISSING, ""}:
+    if np.isin(values[~unread], (0, 1)).all() and set(spelt) <= {*FLAGS, *MISSING}:
         values[unread] = [FLAGS.get(word, np.nan) for word in spelt]
     return values

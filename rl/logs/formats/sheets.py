@@ -1,7 +1,7 @@
 """One table of cells, which knows the file and row that each cell came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,8 @@ from rl.errors import InputError
 from rl.logs.settings import MAX_COLUMNS
 from rl.types import Array
 
+DATAFRAME = "DataFrame"  # what stands for its path
+
 
 @dataclass
 class Sheet:
@@ -24,6 +26,7 @@ class Sheet:
     files: list[tuple[Path | str, int]]  # each file, and how many rows it and those before it hold
     delimiter: str = ","
     warnings: tuple[str, ...] = ()
+    row_labels: Any = None  # the first column, if it has no name
 
     def file_of(self, index: Array | int) -> Array:
         return np.asarray(np.searchsorted([end for _, end in self.files], index, side="right"))
@@ -31,6 +34,11 @@ class Sheet:
     def place(self, index: int, column: str | None = None) -> str:
         row = f"{self.files[self.file_of(index)][0]}, row {self.rows[index]}"
         return f"{row}, column '{self.names[column]}'" if column else row
+
+    def filtered(self, kept: Array) -> "Sheet":
+        columns = {key: cells.filter(kept) for key, cells in self.columns.items()}
+        files = [(path, int(kept[:end].sum())) for path, end in self.files]
+        return replace(self, columns=columns, rows=self.rows[kept], files=files, row_labels=None)
 
     def stacked(self, below: dict[str, str]) -> "Sheet":
         """Some columns, each with another below it, so that both are read in one way."""
@@ -54,7 +62,10 @@ def joined_sheets(sheets: Sequence[Sheet]) -> Sheet:
     columns = {key: _joined([sheet.columns[key] for sheet in sheets]) for key in first.columns}
     rows = np.concatenate([sheet.rows for sheet in sheets])
     files = [(sheet.files[0][0], end) for sheet, end in zip(sheets, ends, strict=True)]
-    return Sheet(columns, first.names, rows, files, first.delimiter)
+    labels = [sheet.row_labels for sheet in sheets]
+    row_labels = None if any(each is None for each in labels) else _joined(labels)
+    warnings = tuple(text for sheet in sheets for text in sheet.warnings)
+    return Sheet(columns, first.names, rows, files, first.delimiter, warnings, row_labels)
 
 
 def sheet_of_frame(frame: Any, name: str) -> Sheet:
@@ -120,6 +131,8 @@ def sheet_of_columns(
         if not name or name.startswith(("Unnamed: ", "__index_level_")):
             # pandas and R write their row labels like this, and spreadsheets their spare columns.
             if number == 1 or name or blank(cells).all():
+                if number == 1 and not blank(cells).all():
+                    sheet.row_labels = cells
                 continue
             raise InputError(f"{path}: column {number} holds values but has no name. Name it.")
         if folded(name) in sheet.names:

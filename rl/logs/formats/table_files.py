@@ -20,6 +20,7 @@ from rl.errors import InputError
 from rl.logs.formats import sheets
 from rl.logs.formats.sheets import Sheet
 from rl.logs.formats.text import read_text
+from rl.logs.formats.workbooks import STATA, WORKBOOKS, read_stata, read_workbook
 from rl.logs.settings import ReadOptions
 
 PARQUET, TEXT, MAYBE_TEXT = (".parquet", ".pq", ".parq"), (".csv", ".tsv"), (".txt", ".tab", ".dat")
@@ -62,6 +63,8 @@ def table_files(path: Path) -> list[TableFile]:
 def read_tables(path: Path, options: ReadOptions) -> Sheet:
     files, alone = table_files(path), path.is_file() and path.suffix.lower() != ".zip"
     sure = [file for file in files if alone or file.suffix in (*PARQUET, *TEXT)]
+    # Beside other tables, a workbook is more often a copy or a summary than more rows.
+    sure = sure or [file for file in files if file.suffix in (*WORKBOOKS, STATA)]
     read = {file.name: _read(file, options) for file in sure}
     skipped = []
     for file in (file for file in files if file.name not in read):
@@ -70,10 +73,13 @@ def read_tables(path: Path, options: ReadOptions) -> Sheet:
         else:
             skipped.append(str(file.inside))
     if not read:
-        raise InputError(f"{path} holds no CSV, TSV or Parquet file, and is no Minari set.")
+        raise InputError(
+            f"{path} holds no CSV, TSV, Parquet, Excel or Stata file, and is no Minari set."
+        )
     sheet = sheets.joined_sheets([read[file.name] for file in files if file.name in read])
     warning = f"{len(skipped)} files in {path} are not tables of logs, and were not read: "
-    return replace(sheet, warnings=(f"{warning}{listed(skipped, 30)}.",) * bool(skipped))
+    unread = (f"{warning}{listed(skipped, 30)}.",) * bool(skipped)
+    return replace(sheet, warnings=(*sheet.warnings, *unread))
 
 
 def _members(archive: Path, parent: PurePath) -> Iterator[TableFile]:
@@ -109,6 +115,10 @@ def _read(file: TableFile, options: ReadOptions) -> Sheet:
         with reading(Path(file.name)), pq.ParquetFile(file.raw()) as parquet:
             sheets.check_width(file.name, len(parquet.schema_arrow.names))
             sheet = sheets.sheet_of_table(parquet.read(), file.name)
+    elif file.suffix == STATA:
+        sheet = read_stata(file.name, file.opened().read())
+    elif file.suffix in WORKBOOKS:
+        sheet = read_workbook(file.name, file.opened().read(), options)
     else:
         sheet = sheets.sheet_of_columns(file.name, *read_text(file.name, file.opened, options))
     # A folder named column=value holds the rows with that value, as Hive, Spark and Arrow write.

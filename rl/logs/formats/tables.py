@@ -1,83 +1,131 @@
 """Logs with a row per step: CSV, TSV, Parquet and DataFrames."""
 
 import re
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
-from rl.data.observations import Layout, Part
-from rl.data.task import Actions
-from rl.data.words import folded, listed, natural
+from rl.data.observations import Layout
+from rl.data.task import Actions, Task
+from rl.data.words import MISSING, folded
 from rl.envs.base import LoggedData
-from rl.envs.spaces import MAX_INPUTS
-from rl.errors import InputError, suggestion
+from rl.errors import InputError
 from rl.logs.episodes import Steps, logged_data, numbered_actions
 from rl.logs.formats.cells import Cells
-from rl.logs.formats.sheets import Sheet
+from rl.logs.formats.observed import read_observations, rows_in
+from rl.logs.formats.roles import column_named, roles_in
+from rl.logs.formats.sheets import Sheet, blank
 from rl.logs.settings import NEXT, ReadOptions
 from rl.types import Array
 
-LEAVE_OUT = "To leave a column out, list the others in env.observations=[...]."
+MAX_NAMED_ACTIONS = 1_000
 
 
-def read_steps(sheet: Sheet, options: ReadOptions) -> LoggedData:
-    cells, roles = Cells(sheet, options.decimal), _roles(sheet, options)
-    seen = _observed(sheet, roles, options)
-    categories = {_column(sheet, name, "env.categories") for name in options.categories}
+def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None) -> LoggedData:
+    """With a task that the table is `like`, its observations are read in that task's terms."""
+    roles = roles_in(sheet, options, path)
+    outcomes = _outcome_columns(sheet, roles, options)
+    cells = Cells(sheet, options.decimal, outcomes)
+    if options.incomplete == "drop":
+        cells = _complete_episodes(cells, roles)
+    if len(cells.sheet.rows) < len(sheet.rows):
+        # The logged chances are no longer those of the rows that remain.
+        options = replace(options, propensity="estimated")
+    categories = {column_named(sheet, name, "env.categories") for name in options.categories}
     order, last = _ordered(cells, roles)
     action, actions = _actions(cells, roles["action"], roles["action"] in categories)
-    reward = cells.numbers(roles["reward"])[order]
-    cost = cells.numbers(roles["cost"])[order] if options.cost != "none" else np.zeros(len(order))
+    reward, cost = cells.numbers(roles["reward"])[order], np.zeros(len(order))
+    if roles.get("cost") in outcomes:
+        cost = cells.numbers(roles["cost"])[order]
+    propensity = _propensities(cells, roles, options)
     terminated = _terminated(cells, roles, order, last, options.continuing)
-    layout, observation, following = _observations(cells, seen, categories, order)
-    steps = Steps(last, terminated, observation, action[order], reward, cost, following)
+    layout, rows = _observations(cells, roles, categories, options, like)
+    observation, *following = (each[order] for each in rows)
+    steps = Steps(last, terminated, observation, action[order], reward, cost, *following)
+    if propensity is not None and options.propensity == "reported":
+        steps = steps._replace(propensity=propensity[order])
     logs = logged_data(layout, actions, steps, options)
     logs.notes.extend(cells.notes)
-    if "step" not in roles:
+    if "step" not in roles and not last.all():
         logs.notes.append("There is no step column, so an episode's rows count in file order.")
-    return logs._replace(warnings=sheet.warnings)
+    return logs._replace(warnings=(*sheet.warnings, *cells.warnings, *logs.warnings))
+
+
+def _outcome_columns(sheet: Sheet, roles: dict[str, str], options: ReadOptions) -> list[str]:
+    costed = options.cost != "none" and not options.prices
+    return [roles[role] for role in ("action", "reward", *["cost"] * costed)]
+
+
+def _complete_episodes(cells: Cells, roles: dict[str, str]) -> Cells:
+    sheet, (action, *signals) = cells.sheet, cells.outcomes
+    # "None" may well be the name of an action.
+    no_action = blank(sheet.columns[action])
+    if all(re.fullmatch(r"[\d.,-]+", w) or folded(w) in MISSING for w in cells.words(action)[1]):
+        no_action = cells.gaps(action)
+    lacking = np.any([no_action, *map(cells.gaps, signals)], axis=0)
+    if not lacking.any():
+        return cells
+    episode = cells.identities(roles["episode"]) if "episode" in roles else np.arange(len(lacking))
+    if (dropped := np.isin(episode, episode[lacking])).all():
+        raise InputError("Every episode lacks an action, a reward or a cost, so none is left.")
+    kept = Cells(sheet.filtered(~dropped), cells.decimal, cells.outcomes)
+    kept.warnings.append(
+        f"{len(np.unique(episode[lacking])):,} of {len(np.unique(episode)):,} episodes lack an "
+        "action, a reward or a cost, and are left out. The results hold for the rest. If what is "
+        "missing depends on how an episode went, they are biased."
+    )
+    return kept
 
 
 def _actions(cells: Cells, key: str, named: bool) -> tuple[Array, Actions]:
     column = cells.sheet.names[key]
+    cells.require(~blank(cells.sheet.columns[key]), key, "filled")
     if not named and not cells.are_codes(key):
         fix = f"If actions are names, say env.categories=[{column}]."
-        if (logged := cells.numbers_or_none(key, fix, flags=False)) is not None:
+        if (logged := cells.numbers_or_none(key, fix, observed=False)) is not None:
             return numbered_actions(logged, f"Column '{column}'")
-    action, names = cells.labels(key, "The learners need discrete actions.")
+    action, names = cells.labels(key)
+    if len(names) > min(MAX_NAMED_ACTIONS, max(50, len(action) / 2)):
+        raise InputError(
+            f"Column '{column}' holds {len(names):,} different names in {len(action):,} rows, such "
+            f"as {names[0]!r}: too many to learn from. The learners need discrete actions."
+        )
     if not named and all(re.fullmatch(r"0|[1-9]\d*", name) and int(name) < 2**63 for name in names):
         return action, Actions((len(names),), values=tuple(map(int, names)))
     return action, Actions((len(names),), values=names)
 
 
-def _column(sheet: Sheet, name: str | int, setting: str) -> str:
-    if folded(name) not in sheet.names:
-        raise InputError(
-            f"{sheet.files[0][0]} has no column '{name}'.{suggestion(folded(name), sheet.names)} "
-            f"Its columns: {listed(sheet.names.values())}. Set {setting}."
-        )
-    return folded(name)
-
-
-def _roles(sheet: Sheet, options: ReadOptions) -> dict[str, str]:
-    """The column of each role that the table has."""
-    required = {"episode", "action", "reward"} | ({"cost"} if options.cost != "none" else set())
-    roles = {}
-    for role, name in options.roles.items():
-        if role in required or name != role or name in sheet.names:
-            no_cost = ", or env.cost=none if the task has no cost" if role == "cost" else ""
-            roles[role] = _column(sheet, name, f"env.{role}_key to the {role} column{no_cost}")
-    return roles
+def _propensities(cells: Cells, roles: dict[str, str], options: ReadOptions) -> Array | None:
+    """It takes the role out of `roles` if a column only happens to have the usual name."""
+    if not (key := roles.get("propensity")):
+        return None
+    meant = options.single_rows or options.propensity_key != ReadOptions.propensity_key
+    if meant and options.propensity != "reported":
+        return None
+    fix = "If the column is something else, set env.propensity_key=none."
+    try:
+        chances = cells.numbers(key, gaps=True)
+        cells.require((chances > 0) & (chances <= 1), key, "a chance above 0 and up to 1", fix)
+    except InputError:
+        if meant:
+            raise
+        del roles["propensity"]
+        return None
+    return chances
 
 
 def _observed(sheet: Sheet, roles: dict[str, str], options: ReadOptions) -> list[str]:
+    ignored = {column_named(sheet, name, "env.ignore") for name in options.ignore}
     if options.observations is None:
-        keys = [key for key in sheet.names if key not in roles.values()]
-        following = {NEXT + key for key in keys} & set(keys)
+        keys = [key for key in sheet.names if key not in {*roles.values(), *ignored}]
+        following = {NEXT + key for key in (*keys, *ignored)} & set(keys)
         # A next_ column beside every observation is the state after the step, not an input.
-        if 2 * len(following) == len(keys):
+        if all(NEXT + key in following for key in keys if key not in following):
             keys = [key for key in keys if key not in following]
     else:
-        keys = [_column(sheet, name, "env.observations") for name in options.observations]
+        keys = [column_named(sheet, name, "env.observations") for name in options.observations]
+        keys = [key for key in keys if key not in ignored]
     for role in "action", "reward", "cost":
         if roles.get(role) in keys:
             raise InputError(
@@ -93,6 +141,8 @@ def _observed(sheet: Sheet, roles: dict[str, str], options: ReadOptions) -> list
 
 def _ordered(cells: Cells, roles: dict[str, str]) -> tuple[Array, Array]:
     """The rows by episode and step, and which of them close an episode."""
+    if "episode" not in roles:
+        return np.arange(len(cells.sheet.rows)), np.ones(len(cells.sheet.rows), bool)
     sheet, episode = cells.sheet, cells.identities(roles["episode"])
     step = cells.numbers(roles["step"]) if "step" in roles else np.arange(len(episode))
     order = np.lexsort((step, episode))
@@ -148,30 +198,23 @@ def _terminated(
 
 
 def _observations(
-    cells: Cells, keys: list[str], categories: set[str], order: Array
-) -> tuple[Layout, Array, Array | None]:
-    """Columns go by kind and name, so their order in the file changes nothing."""
-    sheet, names = cells.sheet, tuple(cells.sheet.names[key] for key in keys)
-    paired = all(NEXT + key in sheet.names and NEXT + key not in keys for key in keys)
-    if paired:
-        cells = Cells(sheet.stacked({key: NEXT + key for key in keys}), cells.decimal)
-        order = np.concatenate([order, order + len(order)])
-    parts: list[Part] = []
-    columns = {}
-    for key in sorted(keys, key=natural):
-        name = sheet.names[key]
-        fix = f"If these are names, say env.categories=[{name}]. {LEAVE_OUT}"
-        values = None if key in categories else cells.numbers_or_none(key, fix)
-        if values is None or cells.collide(key, values):
-            values, labels = cells.labels(key, LEAVE_OUT)
-            parts.append(Part("categories", (), (name,), (0,), (len(labels),), labels=labels))
-        else:
-            cells.require(np.abs(values) < np.finfo(np.float32).max, key, "below 3e38")
-            parts.append(part := Part("numbers", (), (name,)).centred_on(values))
-            values = part.rows(values).ravel()
-        columns[name] = values.astype(np.float32)[order]
-    layout = Layout(tuple(sorted(parts, key=lambda part: part.kind == "categories")), names)
-    if layout.inputs > MAX_INPUTS:
-        raise InputError(f"The columns make over {MAX_INPUTS:,} network inputs. {LEAVE_OUT}")
-    rows = np.column_stack([columns.pop(str(part.path[0])) for part in layout.parts])
-    return (layout, *np.split(rows, 2)) if paired else (layout, rows, None)  # type: ignore[return-value]
+    cells: Cells,
+    roles: dict[str, str],
+    categories: set[str],
+    options: ReadOptions,
+    like: Task | None,
+) -> tuple[Layout, list[Array]]:
+    """The rows, and those after each step if the table has them."""
+    sheet, layout = cells.sheet, like.layout if like else Layout(())
+    keys = [folded(name) for name in layout.names]
+    if not (known := bool(keys) and set(keys) <= sheet.names.keys()):
+        keys = _observed(sheet, roles, options)
+    reader = copy(cells)  # it shares the lists of notes and warnings
+    if paired := all(NEXT + key in sheet.names and NEXT + key not in keys for key in keys):
+        reader.sheet = sheet.stacked({key: NEXT + key for key in keys})
+    if known:
+        rows = rows_in(layout, reader)
+    else:
+        chosen = options.observations is not None
+        layout, rows = read_observations(reader, keys, categories, chosen, options.single_rows)
+    return layout, np.split(rows, 1 + paired)

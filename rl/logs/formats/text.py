@@ -76,6 +76,13 @@ def read_text(
     return header, table.slice(1).columns, rows, delimiter
 
 
+def header_score(row: list[str], known: set[str]) -> tuple[int, int]:
+    """How like a header a row is: the known names that it holds, and then its filled cells."""
+    filled = [bool(cell.strip()) for cell in row]
+    # A header's first cell is empty above the row labels that pandas and R write.
+    return len(known & set(map(folded, row))), sum(filled[1:]) + any(filled)
+
+
 def _find_header(
     path: str, opened: Callable[[], Any], options: ReadOptions
 ) -> tuple[str, int, list[str]]:
@@ -85,16 +92,15 @@ def _find_header(
     text = codecs.getincrementaldecoder(options.encoding)().decode(head).removeprefix("\ufeff")
     if "\0" in text:
         raise UnicodeError
-    known = {folded(name) for name in options.roles.values()}
+    known = {folded(name) for name in options.names}
     best, found = (0, 0), None
     for delimiter in DELIMITERS:
         reader, lines = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), 0
         for row in islice(reader, MAX_TITLE_ROWS + 1):
-            matches = len(known & set(map(folded, row)))
-            score = matches, sum(bool(cell.strip()) for cell in row)
+            score = header_score(row, known)
             if score > best:
                 best, found = score, (delimiter, lines, row)
-            if matches >= 3:
+            if score[0] >= 3:
                 break
             lines = reader.line_num
     if found is None:

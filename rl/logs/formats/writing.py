@@ -1,16 +1,23 @@
-"""Transitions as a table with a row per step, which `env=logs` reads back."""
+"""Writing tables: transitions, which `env=logs` reads back, and plans."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from rl.data.files import replacing
 from rl.data.observations import Layout
 from rl.data.transitions import Transitions
 from rl.data.words import as_text
 from rl.errors import InputError
+from rl.logs.formats.cells import Cells
 from rl.logs.settings import NEXT
 from rl.types import Array
+
+TABLES = (".csv", ".tsv", ".parquet")
+_NUMBER = re.compile(r"[-+][\d.,]*([eE][-+]?\d+)?")  # it has a sign, and yet is no formula
 
 
 def write_steps(path: Path, batch: Transitions) -> None:
@@ -30,17 +37,41 @@ def write_steps(path: Path, batch: Transitions) -> None:
             "terminated": batch.ended,
             "truncated": batch.last & ~batch.ended,
         }
+        | ({"propensity": batch.propensity} if task.propensities == "logged" else {})
         | {
             NEXT + name: column
             for name, column in _observation_columns(task.layout, batch.next_observation).items()
         }
     )
-    if path.suffix.lower() == ".parquet":
-        table.to_parquet(path, index=False)
-    else:
-        table = table.apply(lambda c: c if c.dtype.kind in "biuf" else c.map(as_text))
-        separator = "\t" if path.suffix.lower() == ".tsv" else ","
-        table.rename(columns=as_text).to_csv(path, sep=separator, index=False, lineterminator="\n")
+    _write(path, table)
+
+
+def write_sheet_with(
+    path: Path, cells: Cells, renamed: Mapping[str, str], added: Mapping[str, Array]
+) -> None:
+    """A user's table, with its cells, separator and decimal mark as they were, and more columns."""
+    sheet = cells.sheet
+    own = {} if sheet.row_labels is None else {"": sheet.row_labels}
+    own |= {renamed.get(name, name): sheet.columns[key] for key, name in sheet.names.items()}
+    table = pd.DataFrame({name: pd.arrays.ArrowExtensionArray(each) for name, each in own.items()})
+    decimal = "," if sheet.delimiter == ";" and cells.mark != "." else "."
+    _write(path, table.assign(**added), sheet.delimiter.replace("\t", ","), decimal)
+
+
+def _write(path: Path, table: pd.DataFrame, separator: str = ",", decimal: str = ".") -> None:
+    with replacing(path) as partial:
+        if path.suffix.lower() == ".parquet":
+            table.to_parquet(partial, index=False)
+            return
+        table = table.apply(lambda c: c if c.dtype.kind in "biufM" else c.map(_cell, "ignore"))
+        separator = "\t" if path.suffix.lower() == ".tsv" else separator
+        table.rename(columns=as_text).to_csv(
+            partial, sep=separator, decimal=decimal, index=False, lineterminator="\n"
+        )
+
+
+def _cell(value: object) -> str:
+    return text if _NUMBER.fullmatch(text := str(value)) else as_text(text)
 
 
 def numbered_categories(layout: Layout) -> list[str]:
@@ -65,6 +96,8 @@ def _observation_columns(layout: Layout, rows: Array) -> dict[str, Array]:
         name = "_".join(map(str, part.path if layout.names else ("obs", *part.path)))
         if part.labels:
             values = np.array(part.labels)[values]
+        elif part.dates:
+            values = pd.to_datetime(values.round(), unit="s").to_numpy()
         if part.shape:
             flat = values.reshape(len(values), -1)
             columns |= {f"{name}_{i}": column for i, column in enumerate(flat.T)}

@@ -15,6 +15,7 @@ from hydra.errors import HydraException
 from rl.errors import InputError
 
 MAX_RUNS = 10_000
+PRICES = "env.prices"
 TEXT_KEYS = r"name|env\.path|env\.\w+_key|collect\.policy|learner\.start_from"
 NO_GRAMMAR = r"""[^][{}(),'"]+"""
 
@@ -71,7 +72,7 @@ def key_and_text(override: str) -> tuple[str, str]:
 
 def sweep_in(key: str, text: str) -> Sweep | None:
     """The choice, range or interval that a text stands for, with its tags."""
-    if _is_plain_text(key, text):
+    if _is_plain_text(key, text) or key == PRICES:
         return None
     with _reading(key, text):
         value = _parser().parse_override(f"key={text}").value()
@@ -113,6 +114,8 @@ def _reading(key: str, text: str) -> Iterator[None]:
 def values_of(key: str, text: str) -> list[Any]:
     if _is_plain_text(key, text):
         return [text]
+    if key == PRICES and re.fullmatch(r"\{[^{}]*\}", text):
+        return [_prices(text)]
     if all(_is_plain_text(key, each.strip()) for each in text.split(",")) and key != "trial":
         return [each.strip() for each in text.split(",")]
     with _reading(key, text):
@@ -130,6 +133,14 @@ def values_of(key: str, text: str) -> list[Any]:
         # range(0.1,0.4,0.1) reaches 0.30000000000000004, which must hash like a typed 0.3.
         values = [float(f"{v:.12g}") if isinstance(v, float) else v for v in values]
     return values
+
+
+def _prices(text: str) -> dict[str, str]:
+    """Hydra's grammar takes no quoted keys, and would turn an action called 007 into 7."""
+    entry = r"""\s*(?:"([^"]*)"|'([^']*)'|([^,"':][^,:]*?))\s*:\s*([^,:\s]+)\s*(?:,|$)"""
+    if not re.fullmatch(f"(?:{entry})+", text[1:-1]):
+        raise InputError(f"Cannot read {PRICES}={text}. Write it as '{PRICES}={{mail:1,none:0}}'.")
+    return {"".join(name).strip(): price for *name, price in re.findall(entry, text[1:-1])}
 
 
 def _plain(value: Any) -> Any:

@@ -49,6 +49,11 @@ class Run:
     def online(self) -> bool:
         return isinstance(self.choices["learner"], OnlineLearner)
 
+    @property
+    def has_autoencoder(self) -> bool:
+        """A row that is a whole episode leads nowhere, so there is no dynamics to model."""
+        return not (self.online or getattr(self.env, "single_rows", False))
+
     def by_multiplier(self) -> list["Run"]:
         """An online learner trains apart for each of its multipliers, and so do its sources."""
         if not self.online:

@@ -10,7 +10,7 @@ Arrays have a row for each episode: `rows` are flattened observations, `allowed`
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -20,6 +20,13 @@ from rl.types import Array
 
 # Every class that names a `kind` is entered here, which is how a stored family finds its class.
 KINDS: dict[str, type["Family"]] = {}
+
+
+class Outcomes(NamedTuple):
+    """Each action's (reward, cost) in a task of one step. Both are [rows, actions, 2]."""
+
+    predicted: Array
+    cautious: Array  # the same, but an action that the data hardly tries there looks its worst
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,10 @@ class Family(ABC):
     def expected(self, rows: Array, step: int, allowed: Array, knob: Array) -> Array:
         """[episodes, 2]: the (reward, cost) that it predicts from here on, or NaN for either."""
         return np.full((len(rows), 2), np.nan)
+
+    def outcomes(self, rows: Array) -> Outcomes | None:
+        """For a task of one step, if the family has a model of it. `allocate` plans by these."""
+        return None
 
     def network(self, setting: int) -> tuple[Network, Callable[[Array, Array], Array]] | None:
         """A setting's network if it has one, and the function from (rows, steps) to its inputs."""

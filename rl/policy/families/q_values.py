@@ -18,7 +18,8 @@ from rl.nets.features import Features, Scaler
 from rl.nets.network import Architecture, Network, kernels
 from rl.nets.q_function import QFunction
 from rl.nets.support import Support
-from rl.policy.families.base import Family
+from rl.ops.bellman import COST, REWARD
+from rl.policy.families.base import Family, Outcomes
 from rl.types import Array
 
 
@@ -129,6 +130,13 @@ class ValueFamily(Family):
     def expected(self, rows: Array, step: int, allowed: Array, knob: Array) -> Array:
         q, allowed = self.values_and_mask(rows, np.full(len(rows), step), allowed)
         return self.choice(q, allowed, knob).expected(q)
+
+    def outcomes(self, rows: Array) -> Outcomes:
+        anything = np.ones((len(rows), len(self.task.actions)), bool)
+        q, supported = self.values_and_mask(rows, np.zeros(len(rows), int), anything)
+        predicted = q.mean(axis=2, dtype=float)
+        worst = predicted[..., REWARD].min(), predicted[..., COST].max()
+        return Outcomes(predicted, np.where(supported[..., None], predicted, worst))
 
     def network(self, setting: int) -> tuple[Network, Callable[[Array, Array], Array]]:
         # Only `ftq` has several networks: one for each setting.

@@ -17,7 +17,9 @@ from rl.policy.families.budget import BudgetFamily
 from rl.policy.families.controllers import ControllerFamily
 from rl.policy.families.multiplier import MultiplierFamily
 from rl.policy.families.q_values import ValueFamily
-from rl.policy.onnx.inputs import ONNX, lookup, network_inputs, run
+from rl.policy.families.uplift import UpliftFamily
+from rl.policy.onnx import tabular
+from rl.policy.onnx.inputs import ONNX, Observation, lookup, network_inputs, run
 
 HULL_ROUNDS = 16  # a round about halves the corners left, so this is several times enough
 NO_ONNX_FORM = "This kind of policy has no ONNX form. Run it with rl.load_policy."
@@ -26,7 +28,7 @@ NO_ONNX_FORM = "This kind of policy has no ONNX form. Run it with rl.load_policy
 class State(NamedTuple):
     """The graph's values before the action, with a row for each episode."""
 
-    columns: Any  # the observation, with its categories one-hot
+    observation: Observation
     step: Any
     allowed: Any
     knob: Any
@@ -47,7 +49,7 @@ def _of_controllers(family: ControllerFamily, state: State) -> dict[str, Any]:
         if not isinstance(controller, NetworkController):
             raise InputError(NO_ONNX_FORM)
         x, own = (
-            network_inputs(controller.features, state.columns, state.step),
+            network_inputs(controller.features, state.observation.expanded(), state.step),
             state.knob[:, None] == k,
         )
         if controller.normalisation is not None:
@@ -100,6 +102,25 @@ def _of_multipliers(family: MultiplierFamily, state: State) -> dict[str, Any]:
     return {"action": action, "next_knob": state.knob + 0}
 
 
+@outputs_of.register
+def _of_uplift(family: UpliftFamily, state: State) -> dict[str, Any]:
+    inputs = tabular.encoded(family.encoding, state.observation)
+    reward, cost, chances = (
+        tabular.predicted(ensemble, inputs)
+        for ensemble in (family.rewards, family.costs, family.logging.chances)
+    )
+    supported = ndx.asarray(family.tried) & (chances >= ndx.asarray(family.logging.least))
+    reward, cost = (
+        ndx.where(supported, values, ndx.asarray(worst.copy()))
+        for values, worst in zip((reward, cost), family.worst.T, strict=True)
+    )
+    multiplier = lookup(family.multipliers[:, None], state.knob.astype(ndx.int64))
+    penalised = reward - multiplier * (cost - ndx.min(cost, axis=1, keepdims=True))
+    best = portable.best(ndx, penalised * state.observation.checked, state.allowed)[:, 0]
+    action = lookup(family.task.actions.decode(np.arange(len(family.tried))), best)
+    return {"action": action, "next_knob": state.knob + 0}
+
+
 def _numbering(family: ValueFamily) -> tuple[Any, Any]:
     """Each point's action and head."""
     return np.divmod(np.arange(len(family.task.actions) * family.heads), family.heads)
@@ -111,7 +132,10 @@ def _time(family: ValueFamily, state: State) -> Any:
 
 def _points(family: ValueFamily, state: State) -> tuple[Any, Any, Any]:
     """Each (action, head) point's cost and reward, and whether it may be chosen."""
-    inputs, allowed = network_inputs(family.features, state.columns, state.step), state.allowed
+    inputs, allowed = (
+        network_inputs(family.features, state.observation.expanded(), state.step),
+        state.allowed,
+    )
     if family.support:
         odds = run(family.support.network, inputs)
         usual, odds = ndx.max(odds, axis=1, keepdims=True), ndx.where(allowed, odds, -inf)

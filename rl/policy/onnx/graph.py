@@ -8,7 +8,7 @@ import onnx
 
 from rl.data.files import to_json
 from rl.policy.onnx.actions import State, outputs_of
-from rl.policy.onnx.inputs import lookup, observation_columns, refusing
+from rl.policy.onnx.inputs import lookup, observation_inputs, refusing
 from rl.policy.policy import Policy
 
 
@@ -17,9 +17,10 @@ def to_onnx(policy: Policy) -> bytes:
     budget, knob = (ndx.argument(shape=("n",), dtype=ndx.float64) for _ in range(2))
     step = ndx.argument(shape=("n",), dtype=ndx.int64)
     draws = ndx.argument(shape=("n", 2), dtype=ndx.float64)
-    arguments, columns = observation_columns(task.layout)
+    arguments, observation = observation_inputs(task.layout)
     arguments |= {"budget": budget, "step": step, "knob": knob, "draws": draws}
-    columns = columns * refusing((ndx.isnan(budget) & (step == 0)).astype(ndx.int64))
+    has_budget = refusing((ndx.isnan(budget) & (step == 0)).astype(ndx.int64))
+    observation = observation._replace(checked=observation.checked * has_budget)
     allowed = lookup(np.ones((1, len(task.actions)), bool), step * 0)
     if task.mask_key:
         allowed = arguments["mask"] = ndx.argument(shape=("n", len(task.actions)), dtype=ndx.bool)
@@ -28,7 +29,7 @@ def to_onnx(policy: Policy) -> bytes:
         arguments["memory"] = ndx.argument(shape=("n", size), dtype=ndx.float32)
         memory = ndx.where(step[:, None] == 0, 0.0, arguments["memory"])
     knob = ndx.where(step == 0, _dial(policy, budget, draws[:, 0]), knob)
-    outputs = outputs_of(family, State(columns, step, allowed, knob, draws[:, 1:], memory))
+    outputs = outputs_of(family, State(observation, step, allowed, knob, draws[:, 1:], memory))
     model = ndx.build(arguments, outputs)
     model.producer_name = "budgeted-rl"
     about = {"certificate": to_json(policy.certificate), "task": to_json(task)}

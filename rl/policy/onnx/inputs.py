@@ -1,13 +1,17 @@
 """From observations to a network's inputs, as part of an ONNX graph."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import ndonnx as ndx
 import numpy as np
+from ndonnx.extensions import static_map
 
+from rl.data.dates import DAY, weekday_and_hour
 from rl.data.observations import PATCH, Layout, Part
 from rl.nets.features import Features
 from rl.nets.network import Backend, Network, forward
+
+WEEKS_BEFORE_ANY_DATE = 200_000 * 7 * DAY  # added so that no runtime divides a negative number
 
 
 def _silu(x: Any) -> Any:
@@ -31,25 +35,55 @@ def lookup(table: Any, index: Any) -> Any:
     return ndx.take(ndx.asarray(np.asarray(table)), index, axis=0)
 
 
-def observation_columns(layout: Layout) -> tuple[dict[str, Any], Any]:
-    """A graph input for each part of an observation, and what `layout.expand` makes of them."""
-    arguments, columns = {}, []
+class Observation(NamedTuple):
+    measured: Any  # [n, layout.measured], or None
+    codes: list[Any]  # for each category, [n] positions
+    counts: tuple[int, ...]
+    checked: Any  # [n, 1] ones, which cannot be computed for a flawed row
+
+    def expanded(self) -> Any:
+        """As `Layout.expand` makes it."""
+        one_hots = (
+            (code[:, None] == ndx.asarray(np.arange(count)[None])).astype(ndx.float32)
+            for code, count in zip(self.codes, self.counts, strict=True)
+        )
+        return ONNX.join([*[self.measured] * (self.measured is not None), *one_hots]) * self.checked
+
+
+def observation_inputs(layout: Layout) -> tuple[dict[str, Any], Observation]:
+    """A graph input for each part of an observation, and what `Layout.flatten` makes of them."""
+    arguments, columns, codes = {}, [], []
     for part in layout.parts:
         kind: Any = ndx.utf8 if part.labels else ndx.int64 if part.counts else ndx.float32
         kind = ndx.float64 if part.offsets else kind
         given = ndx.argument(shape=("n", *part.shape), dtype=ndx.uint8 if part.is_bytes else kind)
         arguments[".".join(map(str, ("observation", *part.path)))] = given
         if part.kind == "categories":
-            columns += _one_hots(part, given)
+            codes += _codes(part, given)
         else:
-            values = (
-                given - ndx.asarray(np.reshape(part.offsets, part.shape)) if part.offsets else given
-            )
-            values = values.astype(ndx.float32)
-            values = _patches(part, values) if part.kind == "image" else values
-            columns.append(ndx.reshape(values, (-1, part.columns)))
-    joined = ONNX.join(columns)
-    return arguments, joined * refusing(ndx.sum((~ndx.isfinite(joined)).astype(ndx.int64), axis=1))
+            columns += _numbers(part, given)
+    measured = ONNX.join(columns) if columns else None
+    flaws = [code < 0 for code in codes]
+    if measured is not None:
+        flaws.append(ndx.any(~ndx.isfinite(measured), axis=1))
+    checked = refusing(sum(flaw.astype(ndx.int64) for flaw in flaws))
+    return arguments, Observation(measured, codes, layout.counts, checked)
+
+
+def _numbers(part: Part, given: Any) -> list[Any]:
+    derived, gaps = [], None
+    if part.fill is not None:
+        given = ndx.where(gaps := ndx.isnan(given), part.fill, given)
+    if part.dates:
+        derived = weekday_and_hour(ndx.floor(given).astype(ndx.int64) + WEEKS_BEFORE_ANY_DATE)
+    derived += [gaps] * part.has_gaps
+    values = given - ndx.asarray(np.reshape(part.offsets, part.shape)) if part.offsets else given
+    values = values.astype(ndx.float32)
+    values = _patches(part, values) if part.kind == "image" else values
+    return [
+        ndx.reshape(values, (-1, part.columns - len(derived))),
+        *(each.astype(ndx.float32)[:, None] for each in derived),
+    ]
 
 
 def refusing(flaws: Any) -> Any:
@@ -65,13 +99,15 @@ def network_inputs(features: Features, columns: Any, step: Any) -> Any:
     return ONNX.join([state, lookup(features.clock, time)])
 
 
-def _one_hots(part: Part, given: Any) -> list[Any]:
-    flat, columns = ndx.reshape(given, (-1, part.columns)), []
-    for i, (start, count) in enumerate(zip(part.starts, part.counts, strict=True)):
-        known = np.array(part.labels) if part.labels else start + np.arange(count)
-        one_hot = (flat[:, i : i + 1] == ndx.asarray(known[None])).astype(ndx.float32)
-        columns.append(one_hot * refusing(1 - ndx.sum(one_hot, axis=1).astype(ndx.int64)))
-    return columns
+def _codes(part: Part, given: Any) -> list[Any]:
+    """A value that the policy cannot take becomes -1."""
+    if part.labels:
+        known = {label: i for i, label in enumerate(part.labels)}
+        known |= {"": int(part.fill)} if part.fill is not None and "" not in known else {}
+        return [static_map(given, known, -1 if part.other is None else part.other)]
+    flat = ndx.reshape(given, (-1, part.columns))
+    codes = [flat[:, i] - start for i, start in enumerate(part.starts)]
+    return [ndx.where(each < n, each, -1) for each, n in zip(codes, part.counts, strict=True)]
 
 
 def _patches(part: Part, images: Any) -> Any:

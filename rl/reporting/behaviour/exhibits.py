@@ -6,15 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from rl.data.summaries import Exhibit, Rendered
+from rl.data.summaries import Exhibit, Rendered, Rule
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment, Source
 from rl.errors import InputError
 from rl.ops.seeds import derive
 from rl.policy.families.q_values import with_q_values
+from rl.policy.families.uplift import UpliftFamily
 from rl.policy.policy import Policy, on_dial
 from rl.policy.rollout import roll_out
 from rl.reporting.behaviour import choices, floor_plans, portraits, recordings, values
+from rl.reporting.behaviour.rules import rules_for
 from rl.types import Array
 
 PATHS_PER_BUDGET = 60
@@ -66,7 +68,10 @@ def render(
     if online:
         learning.append(values.replay_rewards(folder, batch))
     learning.append(values.explored_states(folder, batch, plan))
-    return Rendered(tuple(behaviour), tuple(learning))
+    rules: tuple[Rule, ...] = ()
+    if isinstance(policy.family, UpliftFamily):
+        rules = tuple(rules_for(policy, batch, _spread(budgets[1:-1] or budgets, 3)))
+    return Rendered(tuple(behaviour), tuple(learning), rules)
 
 
 def _recordings(

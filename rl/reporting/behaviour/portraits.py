@@ -30,6 +30,8 @@ def plane_of(batch: Transitions) -> Plane | None:
     layout, seen = batch.task.layout, batch.observation[:: -(-len(batch) // 50_000)]
     if layout.counts or layout.images or layout.measured not in (2, 3):
         return None
+    if any(part.dates or part.has_gaps for part in layout.parts):
+        return None
     names = [str(part.path[-1]) for part in layout.parts if part.path and part.columns == 1]
     if len(names) != layout.measured:
         names = [f"observation[{i}]" for i in range(layout.measured)]

@@ -66,7 +66,7 @@ def explored_states(folder: Path, batch: Transitions, plan: FloorPlan | None) ->
         if plan:
             draw_plan(axes, plan, rewards=False)
             points = rows.next_observation
-        elif len(layout.names) == layout.measured == 2:
+        elif len(layout.names) == len(layout.parts) == layout.measured == 2 and not layout.counts:
             points = rows.observation
             axes.set(xlabel=layout.parts[0].path[0], ylabel=layout.parts[1].path[0])
         else:

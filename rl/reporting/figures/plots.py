@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from rl.data.summaries import Evaluated
 from rl.policy.dial import Certificate
-from rl.reporting.figures.canvas import FAINT, INK, colour
+from rl.reporting.figures.canvas import FAINT, INK, colour, shortened
 from rl.reporting.results import RunRecord
 from rl.reporting.tables.frontier import ESTIMATE
 
@@ -42,6 +42,21 @@ def frontier(axes: Axes, table: pd.DataFrame, known: Evaluated) -> None:
     axes.set(xlabel=f"{_named(table, 'cost')}, with 95% intervals {over}")
     axes.set(ylabel=_named(table, "reward"), title=table.task.iloc[0])
     legend(axes)
+
+
+def qini(axes: Axes, evaluated: Evaluated) -> None:
+    """The reward gained over the cheapest action, against what is spent."""
+    curve = pd.DataFrame(map(vars, evaluated.compared("cheapest"))).sort_values("policy_cost")
+    axes.plot(curve.policy_cost, curve.gain, "o-", ms=4, color=colour(0), label="the policy")
+    axes.fill_between(curve.policy_cost, curve.gain_low, curve.gain_high, alpha=0.15, lw=0)
+    level, random = curve.reward.iloc[0], evaluated.compared("random")
+    cost, reward = np.array([(each.cost, each.reward - level) for each in random]).T
+    axes.plot(cost, reward, "--", color=colour(1), label=random[0].baseline)
+    (logging,) = evaluated.compared("logging")
+    axes.plot(logging.cost, logging.reward - level, "*", ms=11, color=INK, label=logging.baseline)
+    axes.set(xlabel="mean cost", title="Qini curve, with a 95% band")
+    axes.set(ylabel=f"reward gained over {shortened(curve.baseline.iloc[0], 30)}")
+    axes.legend()
 
 
 def cost_against_budget(axes: Axes, table: pd.DataFrame) -> None:
@@ -82,9 +97,8 @@ def cost_spread(axes: Axes, rows: pd.DataFrame, episodes: pd.DataFrame) -> None:
 
 
 def calibration(axes: Axes, run: RunRecord, certificate: Certificate) -> None:
-    axes.plot(
-        run.calibrated.cost, run.calibrated.reward, "o", color=FAINT, ms=3, label="knob settings"
-    )
+    label = "knob settings" + ", on the training logs" * bool(run.evaluated.logged)
+    axes.plot(run.calibrated.cost, run.calibrated.reward, "o", color=FAINT, ms=3, label=label)
     for measured in certificate.settings:
         axes.plot([measured.cost, measured.cost_bound], [measured.reward] * 2, color=colour(1))
     bounds, rewards = zip(*((m.cost_bound, m.reward) for m in certificate.corners), strict=True)
@@ -94,7 +108,7 @@ def calibration(axes: Axes, run: RunRecord, certificate: Certificate) -> None:
         "s-",
         ms=4,
         color=colour(0),
-        label=f"the dial, on {certificate.kind} bounds",
+        label="the dial" + f", on {certificate.kind} bounds" * (certificate.kind != "no"),
     )
     axes.set(xlabel="mean cost, or its upper bound", ylabel="mean reward", title="Calibration")
     axes.legend()

@@ -9,7 +9,7 @@ from scipy import special
 
 from rl.data.summaries import Evaluated
 from rl.evaluation.certificate.bounds import dirichlet_bound
-from rl.evaluation.off_policy.estimates import standard_errors
+from rl.evaluation.off_policy.caveats import standard_errors
 from rl.policy.dial import Certificate
 from rl.reporting.results import POLICIES, Results
 from rl.types import Array
@@ -121,16 +121,6 @@ def frontier_rows(
 
 def _mean(rows: pd.DataFrame, column: str) -> float:
     return float(rows[column].mean()) if column in rows else np.nan
-
-
-def baselines_table(evaluated: Evaluated) -> pd.DataFrame:
-    """The mean totals of the policies that a result is compared with."""
-    rows = [(each.name, each.reward, each.cost) for each in evaluated.baselines]
-    if logged := evaluated.logged:
-        rows.insert(0, ("logging policy", logged.reward, logged.cost))
-    if (chance := evaluated.chance) and chance.cost is not None:
-        rows.insert(0, ("random actions", chance.mean, chance.cost))
-    return pd.DataFrame(rows, columns=["baseline", "reward", "cost"])
 
 
 def _episode_statistics(episodes: pd.DataFrame, budget: float, allowed: float) -> dict[str, float]:

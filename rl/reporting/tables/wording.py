@@ -46,10 +46,3 @@ def title_of(rows: pd.DataFrame) -> str:
     first = rows.iloc[0]
     title = f"{first.task}: {first.trial}" + f", mean of {first.seeds} seeds" * int(first.seeds > 1)
     return title + ", estimated from logs" * (first.evidence == ESTIMATE)
-
-
-def baseline_sentences(baselines: pd.DataFrame) -> list[str]:
-    return [
-        f"For comparison, {name}: a reward of {figure(reward, 3)} at a cost of {figure(cost, 3)}."
-        for name, reward, cost in baselines[["baseline", "reward", "cost"]].itertuples(index=False)
-    ]

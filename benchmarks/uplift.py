@@ -1,0 +1,184 @@
+"""`uplift` on generated campaigns, whose truth is known.
+
+    gain      the share of the best possible gain, beside a T-learner and EconML, if installed
+    coverage  how often intervals, certificates and the verdict are wrong
+    scale     time and memory up to a million rows
+"""
+
+from rl.policy.families.uplift import UpliftFamily
+import argparse
+import logging
+import tracemalloc
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.util import find_spec
+from time import process_time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from threadpoolctl import threadpool_limits
+
+import rl
+from benchmarks.campaigns import OFFERS, Campaign, Truth, numbered
+from benchmarks.timing import seconds
+from rl.policy.policy import Policy
+from rl.types import Array
+
+ROWS, TEST_ROWS = 50_000, 50_000
+KINDS: dict[str, dict[str, Any]] = {
+    "smooth": {},
+    "steps": {"shape": "steps"},
+    "linear, 6 actions": {"shape": "linear", "actions": 6},
+    "0 or 1": {"binary": True},
+}
+ESTIMATED = {"env.episode_key": "none", "env.propensity": "estimated"}
+trees = partial(HistGradientBoostingRegressor, max_depth=4, early_stopping=True, random_state=0)
+
+
+def exact(campaign: Campaign) -> dict[str, Any]:
+    return {"env.episode_key": "none", "env.max_cost": campaign.max_cost}
+
+
+def true_dial(policy: Policy, table: pd.DataFrame, truth: Truth) -> Callable[[Any], Array]:
+    """From budgets to their true [budgets, 2]: (reward, cost)."""
+    family = policy.family
+    assert isinstance(family, UpliftFamily)
+    outcomes = family.outcomes(family.task.layout.flatten(table, len(table)))
+    names = numbered(family.task.actions.decode(np.arange(len(family.task.actions))))
+    chosen = (family.choice(outcomes.cautious, True, k) for k in range(len(family.knobs)))
+    each = np.array([truth.of(names[action]) for action in chosen])
+
+    def at(budgets: Any) -> Array:
+        low, high, p_high = policy.certificate.mixture(np.array(budgets, float))
+        return each[low] + p_high[:, None] * (each[high] - each[low])
+
+    return at
+
+
+def rivals(log: pd.DataFrame, table: pd.DataFrame) -> Iterator[tuple[str, list[Array]]]:
+    """Each one's predicted rewards and costs, [rows, actions], with gaps filled as they need."""
+    both = pd.get_dummies(pd.concat([log[table.columns], table]), dtype=float)
+    both = pd.concat([both.fillna(0), both.isna()], axis=1).to_numpy(float)
+    x, new, action = both[: len(log)], both[len(log) :], numbered(log.action.to_numpy())
+    arms, signals = range(action.max() + 1), (log.reward.to_numpy(), log.cost.to_numpy())
+    each = [[trees().fit(x[action == a], y[action == a]) for a in arms] for y in signals]
+    yield "T-learner", [np.column_stack([m.predict(new) for m in models]) for models in each]
+    if find_spec("econml"):
+        from econml.dr import DRLearner
+
+        chances = HistGradientBoostingClassifier(max_depth=4, early_stopping=True, random_state=0)
+        parts = {"model_propensity": chances, "model_regression": trees(), "model_final": trees()}
+        fits = (DRLearner(**parts, cv=3, random_state=0).fit(y, action, X=x) for y in signals)
+        yield "EconML", [np.pad(m.const_marginal_effect(new), [(0, 0), (1, 0)]) for m in fits]
+
+
+def shares_of_gain(campaign: Campaign) -> dict[str, float]:
+    """Over ten budgets, evenly spaced up to what the best policy can usefully spend."""
+    rng = np.random.default_rng(campaign.seed)
+    log, table = campaign.log(ROWS, rng), campaign.customers(TEST_ROWS, rng)
+    truth, found = campaign.truth(table), {}
+    (costs, gains), nothing = truth.frontier(), truth.reward[:, 0].mean()
+    budgets = np.linspace(0, costs[-1], 11)[1:]
+    best = np.interp(budgets, costs, gains).sum()
+
+    def at_equal_cost(points: Array) -> float:
+        reward, cost = points[np.argsort(points[:, 1], kind="stable")].T
+        return float(np.interp(budgets, cost, reward - nothing).sum() / best)
+
+    for name, settings in ("approximate", ESTIMATED), ("exact", exact(campaign)):
+        policy = rl.fit(log, settings).policy
+        assert policy.certificate.kind == name
+        dial = true_dial(policy, table, truth)
+        found[name] = (dial(budgets)[:, 0] - nothing).sum() / best
+        found["overspend"] = max(found.get("overspend", -1), (dial(budgets)[:, 1] - budgets).max())
+        found.setdefault("equal cost", at_equal_cost(dial(np.linspace(0, 2 * costs[-1], 400))))
+    plans = [policy.allocate(table, budget * len(table)) for budget in budgets[[1, 4]]]
+    real = np.sum([truth.of(numbered(plan.action)) for plan in plans], axis=0)
+    found["plans: true / expected cost"] = real[1] / sum(p.expected_cost.mean() for p in plans)
+    found["and gain"] = (real[0] - 2 * nothing) / sum(p.expected_gain.mean() for p in plans)
+    for name, (reward, cost) in rivals(log, table):
+        cost = np.maximum(cost, 0.01 * np.sign(np.arange(cost.shape[1])))
+        prices = np.append(np.geomspace(1e4, 1e-2, 60), 0)
+        found[name] = at_equal_cost(np.array([truth.of((reward - p * cost).argmax(1)) for p in prices]))
+    return found
+
+
+def gain(first: int, count: int | None) -> None:
+    seeds = range(first, first + (count or 3))
+    rows = {
+        name: pd.DataFrame([shares_of_gain(Campaign(seed, **kind)) for seed in seeds])
+        for name, kind in KINDS.items()
+    }
+    table = pd.DataFrame({name: each.mean() for name, each in rows.items()})
+    table.loc["overspend"] = [each.overspend.max() for each in rows.values()]
+    print(table.assign(mean=table.mean(axis=1)).round(3).to_string())
+
+
+def mistakes(seed: int, rows: int, effect: float) -> dict[str, float]:
+    """Logs take turns at each kind of campaign, and at known and estimated propensities."""
+    kind = list(KINDS.values())[seed // 2 % len(KINDS)]
+    campaign, rng = Campaign(seed, effect=effect, **kind), np.random.default_rng(seed)
+    result = rl.fit(campaign.log(rows, rng), exact(campaign) if seed % 2 else ESTIMATED)
+    truth = campaign.truth(table := campaign.customers(40_000, rng))
+    dial, frontier = true_dial(result.policy, table, truth), result.frontier
+    found: dict[str, Any] = {"propensities": "known" if seed % 2 else "estimated"}
+    for name, true in zip(("reward", "cost"), dial(frontier.budget).T, strict=True):
+        low, high = frontier[f"{name}_low"], frontier[f"{name}_high"]
+        found[f"{name} covered"] = ((low <= true) & (true <= high)).mean()
+    bounds = [m.cost_bound for m in result.policy.certificate.corners]
+    certified = np.array([result.policy.certified(bound) != "no" for bound in bounds])
+    found["certificate fails"] = (certified & (dial(bounds)[:, 1] > bounds)).any()
+
+    # The true gain is over the dial's true reward at the baseline's true cost.
+    reward, cost = dial(np.linspace(0, bounds[-1], 300)).T
+    rivals = {f"always {name}": truth.of(np.full(len(table), a)) for a, name in enumerate(OFFERS[: campaign.actions])}
+    rivals["logging policy"] = tuple((truth.chance * each).sum(1).mean() for each in truth[:2])
+    shown = result.baselines.set_index("baseline").loc[list(rivals)]
+    gains = [np.interp(c, np.maximum.accumulate(cost), reward) - r for r, c in rivals.values()]
+    found["gain covered"] = ((shown.gain_low <= gains) & (gains <= shown.gain_high)).mean()
+    text = repr(result).partition("\n")[0]
+    found["gain claimed"] = not text.startswith("No gain") or "does better" in text
+    return found
+
+
+def coverage(first: int, count: int | None) -> None:
+    for effect in 1.0, 0.0:
+        each = pd.DataFrame([mistakes(first + i, 2000, effect) for i in range(count or 500)])
+        print(f"effect {effect}", each.groupby("propensities").mean().round(3).to_string(), sep="\n", flush=True)
+
+
+def scale(first: int, count: int | None) -> None:
+    campaign, rng = Campaign(first), np.random.default_rng(first)
+    rl.fit(campaign.log(1000, rng), ESTIMATED)  # so that imports do not count
+    for rows in 62_500, 250_000, 1_000_000:
+        log, began = campaign.log(rows, rng), process_time()
+        tracemalloc.start()
+        policy = rl.fit(log, ESTIMATED).policy
+        spent, peak = process_time() - began, tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        acting = seconds(lambda: policy.start(np.full(len(log), 0.3)).act(log), 2)  # noqa: B023
+        planning = seconds(partial(policy.allocate, log, 0.3 * rows), 2)
+        print(
+            f"{rows:>9,} rows: fit {spent:.0f} CPU s, {peak / 1e6:,.0f} MB; "
+            f"act {acting:.2f} s, allocate {planning:.2f} s",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (gain, coverage, scale)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--logs", type=int, help="by default 3 of each kind, and 500 for coverage")
+    parser.add_argument("--first-log", type=int, default=0, help="develop from 10000 up")
+    options = parser.parse_args()
+    logging.getLogger("rl").setLevel(logging.ERROR)
+    for name in options.only:
+        parts[name](options.first_log, options.logs)
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()

@@ -1,0 +1,52 @@
+"""Give each row of a table an action, within a total cost."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from rl.commands.inspect import observations_at
+from rl.commands.options import add_force, check_replaceable
+from rl.errors import InputError
+
+EXAMPLES = """
+  brl allocate results/mail/policies/auto/seed0 customers.csv --total 3000 --out plan.csv
+"""
+MAX_LISTED = 12
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("policy", metavar="POLICY", help="a policy folder")
+    parser.add_argument("table", metavar="TABLE", help="a row for each decision to make")
+    parser.add_argument("--total", type=float, required=True, help="the most to spend on all rows")
+    parser.add_argument(
+        "-o", "--out", type=Path, default=Path("plan.csv"), help="default: plan.csv"
+    )
+    add_force(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from rl.logs.formats.observed import rows_in
+    from rl.logs.formats.writing import TABLES, write_sheet_with
+    from rl.policy.allocation import check_can_plan, making_room, plan_for
+    from rl.policy.storage import load_policy
+
+    if (out := arguments.out).suffix.lower() not in TABLES:
+        raise InputError(f"Cannot write {out}. Name a {', '.join(TABLES)} file.")
+    if out.resolve() == Path(arguments.table).expanduser().resolve():
+        raise InputError(f"{out} is the table itself. Name another file for the plan.")
+    check_replaceable(out, arguments.force)
+    family = load_policy(arguments.policy).family
+    check_can_plan(family, 0, arguments.total)
+    cells = observations_at(arguments.table, arguments.overrides, family.task.layout)
+    check_can_plan(family, len(cells.sheet.rows), arguments.total)
+    plan = plan_for(family, rows_in(family.task.layout, cells), arguments.total)
+    write_sheet_with(out, cells, making_room(list(cells.sheet.names.values())), plan.columns)
+
+    actions, counts = np.unique(plan.action, return_counts=True)
+    for i in np.argsort(-counts, kind="stable")[:MAX_LISTED]:
+        print(f"{counts[i]:>12,}  {actions[i]}")
+    for warning in (*cells.sheet.warnings, *cells.warnings):
+        print(f"warning: {warning}")
+    print(f"{plan.summary}\nWrote {len(plan.action):,} rows to {out}.")
+    return 0

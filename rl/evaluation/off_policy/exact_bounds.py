@@ -1,0 +1,90 @@
+"""Exact bounds on a one-step policy's mean cost, for logs that know their prices or their chances.
+
+Each applies a bound for independent values with a known maximum, to values whose mean is at least
+the policy's cost.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rl.evaluation.certificate.bounds import betting_bound, binomial_bound
+from rl.evaluation.off_policy.weighting import WeightedRows
+from rl.ops.bellman import COST
+from rl.types import Array
+
+# From the rows, a setting and the risk.
+Bound = Callable[[WeightedRows, int, float], float]
+
+SAVINGS_SHARE = 0.1  # of the risk, for the bound that tiny chances cannot spoil
+
+
+def exact_bound_for(rows: WeightedRows) -> tuple[str, Bound] | None:
+    """The method's name and the bound, if the logs allow one."""
+    task = rows.batch.task
+    if task.prices or task.max_cost == 0:
+        return "known prices", _of_prices
+    if task.max_cost is None or not rows.logging.as_stated:
+        return None
+    if task.propensities == "randomised":
+        return "betting on a randomised trial", _of_a_trial
+    return "betting on weighted costs", _of_weighted_costs
+
+
+def _of_prices(rows: WeightedRows, setting: int, risk: float) -> float:
+    """Only the mix of rows is in doubt."""
+    family, prices = rows.family, np.array(rows.batch.task.prices or [0.0])
+    low, high = prices.min(), prices.max()
+    if low == high or (family.is_cheapest(setting) and rows.batch.allowed.all()):
+        return float(low)
+    bound = binomial_bound if np.isin(prices, (low, high)).all() else betting_bound
+    return float(low + bound(prices[rows.actions(setting)] - low, high - low, risk))
+
+
+def _of_weighted_costs(rows: WeightedRows, setting: int, risk: float) -> float:
+    action, maximum = rows.actions(setting), _maximum(rows)
+    predicted, trusted = _predicted(rows, action)
+    weight, cost = (action == rows.batch.action) / rows.propensity, rows.signals[:, COST]
+    # The greatest weight that the policy's actions have wherever they are trusted.
+    used = np.isin(rows.batch.action, action) & rows.supported(rows.batch.action)
+    heaviest = (1 / rows.propensity[used]).max(initial=1)
+    scores = predicted + trusted * weight * (cost - predicted)
+    limit = _limit(rows, heaviest)
+    # What is saved below the maximum cannot be negative, so these need no limit on the weights.
+    less_savings = maximum - weight * (maximum - cost)
+    return min(
+        betting_bound(scores, limit, (1 - SAVINGS_SHARE) * risk),
+        betting_bound(less_savings, maximum, SAVINGS_SHARE * risk),
+    )
+
+
+def _of_a_trial(rows: WeightedRows, setting: int, risk: float) -> float:
+    """Each arm is a fair sample, so blocks with rows from every arm need no chances at all."""
+    action, logged = rows.actions(setting), rows.batch.action
+    predicted, trusted = _predicted(rows, action)
+    if not len(arms := np.flatnonzero(rows.family.tried & (rows.counts > 0))):
+        return _maximum(rows)
+    blocks, shares = rows.counts[arms].min(), rows.counts / rows.counts[arms].sum()
+    scores = shares[logged] * predicted
+    scores += trusted * (action == logged) * (rows.signals[:, COST] - predicted)
+    totals = np.zeros(blocks)
+    for arm in arms:
+        block = np.arange(rows.counts[arm]) % blocks
+        totals += np.bincount(block, scores[logged == arm]) / np.bincount(block)
+    return min(_maximum(rows), betting_bound(totals, _limit(rows, len(arms)), risk))
+
+
+def _predicted(rows: WeightedRows, action: Array) -> tuple[Array, Array]:
+    """The model's cost, and where the logs can correct it. Elsewhere it is the maximum."""
+    trusted = rows.supported(action) & rows.family.tried[action]
+    return np.where(trusted, rows.own(rows.predicted[..., COST], action), _maximum(rows)), trusted
+
+
+def _limit(rows: WeightedRows, heaviest: float) -> float:
+    least = min(0.0, float(rows.family.costs.limits.min()))
+    return least + heaviest * (_maximum(rows) - least)
+
+
+def _maximum(rows: WeightedRows) -> float:
+    assert rows.batch.task.max_cost is not None
+    return rows.batch.task.max_cost

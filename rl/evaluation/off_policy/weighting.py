@@ -1,0 +1,159 @@
+"""One-step policies' outcomes from logs, by augmented inverse propensity weighting.
+
+A row's score is the model's prediction for the policy's action. If the log took that action, the
+model's error is added, divided by the action's chance. The mean score is right if either the model
+or the chances are (Dudík, Langford and Li, 2011). Every policy is scored on the same rows, so the
+difference between two is known far better than either is.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from rl.data.transitions import Transitions
+from rl.evaluation.off_policy.doubly_robust import Estimate
+from rl.ops.bellman import COST
+from rl.policy.families.uplift import LoggingPolicy, UpliftFamily
+from rl.types import Array
+
+MAX_PREDICTIONS = 2**23  # rows times actions, which bounds the memory
+
+
+class Scores(NamedTuple):
+    """Of one policy, or of a weighted sum of policies."""
+
+    values: Array  # [rows, 2]: (reward, cost)
+    leverage: Array  # [rows]: what a row's own outcome counts for, if it has the policy's action
+    uncovered: Array  # [rows]: where the logs hardly try the policy's action
+
+    @classmethod
+    def sum_of(cls, *terms: tuple[float, "Scores"]) -> "Scores":
+        values, leverage, uncovered = zip(*(each for factor, each in terms if factor), strict=True)
+        factors = np.array([factor for factor, _ in terms if factor])
+        parts = (factors, values), (np.abs(factors), leverage), (factors, uncovered)
+        return cls(*(np.tensordot(weights, np.array(each), 1) for weights, each in parts))
+
+    @property
+    def mean(self) -> Array:
+        return self.values.mean(axis=0)
+
+    @property
+    def weight(self) -> float:
+        """What the rows that matter most each count for in the mean."""
+        return float((self.leverage**2).sum() / self.leverage.sum() / len(self.leverage))
+
+
+@dataclass(frozen=True)
+class WeightedRows:
+    family: UpliftFamily
+    batch: Transitions
+    logging: LoggingPolicy  # of these rows, which need not be the one that the family learned from
+    predicted: Array  # [rows, actions, 2]
+    cautious: Array
+    chances: Array  # [rows, actions]
+
+    @classmethod
+    def of(cls, family: UpliftFamily, batch: Transitions, new: bool = False) -> "WeightedRows":
+        """It uses the first rows. `new` ones may come from another logging policy."""
+        batch, logging = batch.take(np.s_[: MAX_PREDICTIONS // len(family.tried)]), family.logging
+        predicted, chances = family.predicted(batch.observation)
+        cautious = family.cautious(predicted, chances)
+        if new:
+            from rl.learners.uplift.folds import Rows  # scikit-learn is slow to import
+            from rl.learners.uplift.propensities import fit_logging_policy
+
+            inputs = family.encoding(batch.observation)
+            rows = Rows(batch.task.layout, inputs, batch.action, len(family.tried))
+            logging, chances = fit_logging_policy(
+                rows, batch.task, batch.propensity, logging.support
+            )
+        if batch.task.prices:
+            predicted[..., COST] = batch.task.prices
+        return cls(family, batch, logging, predicted, cautious, chances)
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    @cached_property
+    def signals(self) -> Array:
+        return np.column_stack([self.batch.reward, self.batch.cost]).astype(float)
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.bincount(self.batch.action, minlength=len(self.family.tried))
+
+    @cached_property
+    def propensity(self) -> Array:
+        """The logged action's chance."""
+        if self.logging.as_stated and self.batch.propensity is not None:
+            return self.batch.propensity.astype(float)
+        return self._chance_of(self.batch.action)
+
+    def own(self, values: Array, action: Array) -> Array:
+        return values[np.arange(len(self)), action]
+
+    def actions(self, setting: int) -> Array:
+        return self.family.choice(self.cautious, self.batch.allowed, setting)
+
+    def supported(self, action: Array) -> Array:
+        common = self.own(self.chances, action) >= self.logging.least[action]
+        return common & (self.counts[action] > 0)
+
+    def scores(self, action: Array | int) -> Scores:
+        """Of the policy that takes these actions."""
+        action = np.broadcast_to(action, len(self))
+        predicted, taken = self.own(self.predicted, action), action == self.batch.action
+        values = predicted + (taken / self.propensity)[:, None] * (self.signals - predicted)
+        if self.batch.task.prices:
+            values[:, COST] = predicted[:, COST]
+        # A row counts even where the log did otherwise, so that rare actions widen the margins.
+        leverage = 1 / np.where(taken, self.propensity, self._chance_of(action))
+        return Scores(values, leverage, 1.0 * ~self.supported(action))
+
+    def as_logged(self) -> Scores:
+        return Scores(self.signals, np.ones(len(self)), np.zeros(len(self)))
+
+    def _chance_of(self, action: Array) -> Array:
+        return np.maximum(self.own(self.chances, action), self.logging.least[action])
+
+
+def estimate_of(policies: list[Scores], signal: int) -> Estimate:
+    columns = [
+        (
+            each.mean[signal],
+            _error(each.values[:, signal]),
+            each.weight,
+            0,
+            each.uncovered.mean(),
+            0,
+        )
+        for each in policies
+    ]
+    return Estimate(*np.array(columns).T)
+
+
+class Spread(NamedTuple):
+    """Of a signal in the logs."""
+
+    range: float
+    surprise: float  # the size of the deviations that make up most of its variance
+
+    @classmethod
+    def of(cls, values: Array) -> "Spread":
+        span = float(np.ptp(values))
+        squares = ((values - values.mean(dtype=float)) / (span or 1)) ** 2
+        return cls(span, span and span * float((squares**2).sum() / squares.sum()) ** 0.5)
+
+    def half_width(self, values: Array, scores: Scores, tail: float) -> float:
+        """Of the interval for the mean of `values`. As Wilson's does, it adds two unseen events."""
+        unseen = 2**0.5 * scores.weight * self.surprise
+        quantile = special.stdtrit(len(values) - 1, 1 - tail)
+        doubt = self.range * np.abs(scores.uncovered).mean()
+        return float(quantile * np.hypot(_error(values), unseen) + doubt)
+
+
+def _error(values: Array) -> float:
+    return float(values.std(ddof=1) / len(values) ** 0.5)

@@ -1,0 +1,117 @@
+"""A table's observation columns as rows: numbers, dates and names, any of which may have gaps."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rl.data.observations import LARGEST, Layout, Part
+from rl.data.words import folded, listed, natural
+from rl.envs.spaces import MAX_INPUTS
+from rl.errors import InputError, suggestion
+from rl.logs.formats.cells import Cells
+from rl.types import Array
+
+LEAVE_OUT = "To leave a column out, list it in env.ignore=[...]."
+# The commonest names keep their own inputs. Networks take far fewer than `uplift` does.
+MAX_LABELS, MAX_LABELS_OF_SINGLE_ROWS = 1_000, 10_000
+FEW_LABELS = 50
+OTHER = "(other)"
+
+
+def read_observations(
+    cells: Cells, keys: list[str], categories: set[str], chosen: bool, single_rows: bool
+) -> tuple[Layout, Array]:
+    """Columns go by kind and name, so their order in the file changes nothing.
+
+    A column that nothing can be learned from is left out with a warning, unless it was `chosen`.
+    """
+    found: dict[str, tuple[Part, Array]] = {}
+    for key in sorted(keys, key=natural):
+        column = _column(cells, key, key in categories, single_rows)
+        if not isinstance(column, str):
+            found[key] = column
+        elif chosen or len(keys) == 1:
+            raise InputError(f"Column '{cells.sheet.names[key]}' {column}. {LEAVE_OUT}")
+        else:
+            cells.warnings.append(f"Column '{cells.sheet.names[key]}' {column}, and is left out.")
+    if not found:
+        raise InputError(" ".join([*cells.warnings, "Add what was known at each decision."]))
+    parts, rows = zip(*sorted(found.values(), key=lambda each: bool(each[0].labels)), strict=True)
+    layout = Layout(parts, tuple(str(found[key][0].path[0]) for key in keys if key in found))
+    if layout.inputs > MAX_INPUTS:
+        raise InputError(f"The columns make over {MAX_INPUTS:,} network inputs. {LEAVE_OUT}")
+    return layout, np.hstack(rows)
+
+
+def rows_in(layout: Layout, cells: Cells) -> Array:
+    """A table's rows in the terms of a policy that learned from another table."""
+    require_columns(layout, cells.sheet.files[0][0], list(cells.sheet.names.values()))
+    rows = []
+    for part in layout.parts:
+        key = folded(part.path[0])
+        if part.labels:
+            codes, words = cells.words(key)
+            values = part.coded(np.array(words, object))[codes]
+        elif part.dates and (dates := cells.dates_or_none(key, part.dates)):
+            values = dates[0]
+            cells.require(np.isfinite(values) | (part.fill is not None), key, "a date")
+        else:
+            values = _within_range(cells, key, cells.numbers(key, gaps=part.fill is not None))
+        rows.append(part.rows(values).astype(np.float32))
+    return np.hstack(rows)
+
+
+def require_columns(layout: Layout, table: object, columns: list[str]) -> None:
+    present = set(map(folded, columns))
+    for name in layout.names:
+        if folded(name) not in present:
+            raise InputError(
+                f"{table} has no column '{name}'.{suggestion(folded(name), present)} "
+                f"This policy needs: {listed(layout.names)}."
+            )
+
+
+def _column(cells: Cells, key: str, named: bool, single_rows: bool) -> tuple[Part, Array] | str:
+    """Its part and its rows, or else what is wrong with it."""
+    name = cells.sheet.names[key].partition("' or '")[0]
+    fix = f"If these are names, say env.categories=[{name}]. {LEAVE_OUT}"
+    dates = None if named else cells.dates_or_none(key)
+    values = dates[0] if dates else None if named else cells.numbers_or_none(key, fix)
+    if values is None or (not dates and cells.collide(key, values)):
+        return _of_names(name, *cells.labels(key), single_rows)
+    if not len(present := _within_range(cells, key, values)[~np.isnan(values)]):
+        return "is empty"
+    has_gaps, usual = len(present) < len(values), float(np.median(present))
+    part = Part("numbers", (), (name,), has_gaps=has_gaps).centred_on(present)
+    part = replace(part, fill=usual) if has_gaps or single_rows else part
+    if dates:
+        part = replace(part, dates=dates[1], offsets=(float(round(usual)),))
+    return part, part.rows(values).astype(np.float32)
+
+
+def _within_range(cells: Cells, key: str, values: Array) -> Array:
+    cells.require(~(np.abs(values) >= LARGEST), key, "below 3e38")
+    return values
+
+
+def _of_names(
+    name: str, codes: Array, labels: tuple[str, ...], single_rows: bool
+) -> tuple[Part, Array] | str:
+    counts, other = np.bincount(codes), None
+    if len(labels) > max(FEW_LABELS, len(codes) / 2) and np.sum(counts == 1) > 0.9 * len(labels):
+        return (
+            f"looks like an identifier, with {len(labels):,} different names in "
+            f"{len(codes):,} rows, such as {labels[-1]!r}"
+        )
+    limit = MAX_LABELS_OF_SINGLE_ROWS if single_rows else MAX_LABELS
+    # Where some names occur only once, new ones will turn up in use.
+    if len(labels) > limit or (single_rows and (counts.min() == 1 or len(labels) > FEW_LABELS)):
+        kept = np.sort(np.argsort(-counts, kind="stable")[:limit])
+        kept = kept[counts[kept] > (len(labels) > FEW_LABELS)]
+        kept = kept[[folded(labels[i]) != OTHER for i in kept]]
+        position = np.full(len(labels), other := len(kept))
+        position[kept] = np.arange(len(kept))
+        codes, labels = position[codes], (*(labels[i] for i in kept), OTHER)
+    fill = float(np.bincount(codes).argmax()) if single_rows else None
+    part = Part("categories", (), (name,), (0,), (len(labels),), labels=labels, fill=fill)
+    return replace(part, other=other, has_gaps="" in labels), codes.astype(np.float32)[:, None]

@@ -1,0 +1,93 @@
+"""Warnings about columns that count as observations, but that a policy should not see."""
+
+import re
+
+import numpy as np
+
+from rl.data.observations import Part
+from rl.data.transitions import Transitions
+from rl.data.words import folded, listed
+from rl.logs.settings import NEXT, OUTCOME_NAMES, PROPENSITY_NAMES
+from rl.types import Array
+
+ROWS_CHECKED, LEAST_ROWS = 20_000, 30
+BY_CHANCE = 15  # a coincidence must be as unlikely as e to the minus this
+IDENTIFIER_NAMES = r"(.*[\W_])?(id|uuid|guid|index)"
+
+
+def column_warnings(batch: Transitions) -> list[str]:
+    layout = batch.task.layout
+    if not layout.names:
+        return []
+    rows, known = (
+        batch.take(np.s_[:: -(-len(batch) // ROWS_CHECKED)]),
+        set(map(folded, layout.names)),
+    )
+    late, telling, identifying = [], [], []
+    for part, values in layout.split(rows.observation).items():
+        key = folded(name := str(part.path[0]))
+        named = key in OUTCOME_NAMES or (key.startswith(NEXT) and key.removeprefix(NEXT) in known)
+        if named or (
+            batch.task.one_step and not part.dates and _follows_outcomes(part, values, rows)
+        ):
+            late.append(name)
+        elif re.search(PROPENSITY_NAMES, key) or _gives_the_action_away(values, rows.action):
+            telling.append(name)
+        elif _is_identifier(part, values):
+            identifying.append(name)
+    warnings = {
+        "look like outcomes: {}. A policy must not see what follows its decision. List them in "
+        "env.ignore, or name an end flag with env.terminated_key.": late,
+        "give the logged action away: {}. If one was recorded with the decision, as a propensity "
+        "is, name it in env.propensity_key or env.ignore. If the decision followed from it, the "
+        "logs cannot show what another would do.": telling,
+        "look like identifiers: {}. Their size means nothing, so list them in env.ignore, or in "
+        "env.categories if the same ones recur.": identifying,
+    }
+    return [
+        f"These columns count as observations, but {text.format(listed(names))}"
+        for text, names in warnings.items()
+        if names
+    ]
+
+
+def _follows_outcomes(part: Part, values: Array, rows: Transitions) -> bool:
+    """Whether it nearly equals an outcome, is set only where one is, or is set wherever one is."""
+    if part.labels:
+        is_set = values != np.bincount(values).argmax()
+    else:
+        values = np.nan_to_num(values)
+        is_set = values != 0
+    for signal in rows.reward, *[rows.cost] * (not rows.task.prices):
+        if not np.ptp(signal) or not np.ptp(values) or len(values) < LEAST_ROWS:
+            continue
+        if not part.labels and abs(np.corrcoef(values, signal)[0, 1]) > 0.95:
+            return True
+        for inner, outer in (is_set, signal != 0), (signal != 0, is_set):
+            if (
+                outer[inner].all()
+                and 0 < outer.mean() <= 0.5
+                and -inner.sum() * np.log(outer.mean()) > BY_CHANCE
+            ):
+                return True
+    return False
+
+
+def _gives_the_action_away(values: Array, action: Array) -> bool:
+    """A row's action is predicted by that of its neighbour in the column's order."""
+    guessed_wrong = len(action) - np.bincount(action).max()
+    order = np.lexsort((np.random.default_rng(0).random(len(action)), values))
+    wrong = np.count_nonzero(np.diff(action[order])) - len(set(action.tolist())) + 1
+    return bool(guessed_wrong >= LEAST_ROWS and wrong < 0.05 * guessed_wrong)
+
+
+def _is_identifier(part: Part, values: Array) -> bool:
+    """Whole numbers that are named like one, or that never repeat though they lie close."""
+    if part.labels or part.dates or len(values) < LEAST_ROWS or np.nan_to_num(values % 1).any():
+        return False
+    distinct = len(np.unique(values))
+    if re.fullmatch(IDENTIFIER_NAMES, folded(part.path[0])) or str(part.path[0]).endswith(
+        ("Id", "ID")
+    ):
+        return distinct > LEAST_ROWS
+    return distinct == len(values) and np.ptp(values) * 2 * BY_CHANCE < len(values) ** 2

@@ -1,0 +1,69 @@
+"""The multiple-choice knapsack problem: one action for each row, within a total cost.
+
+Taking upgrades by falling gain per unit of cost is optimal but for the last one, which does not
+fit (Sinha and Zoltners, 1979). `reward` and `cost` are [rows, actions].
+"""
+
+from math import fsum
+from typing import NamedTuple
+
+import numpy as np
+
+from rl.types import Array
+
+REFILLS = 8  # rounds in which smaller upgrades use what a large one left
+
+
+class Upgrades(NamedTuple):
+    """The steps along each row's upper hull. A row's own come in order, and their slopes fall."""
+
+    cheapest: Array  # each row's first action: the best of those that cost least
+    row: Array
+    before: Array
+    after: Array
+    cost: Array
+    slope: Array
+
+
+def cheapest(reward: Array, cost: Array) -> Array:
+    return np.where(cost == cost.min(axis=1, keepdims=True), reward, -np.inf).argmax(axis=1)
+
+
+def upgrades(reward: Array, cost: Array) -> Upgrades:
+    first = action = cheapest(reward, cost)
+    row, limit = np.arange(len(first)), np.full(len(first), np.inf)
+    found: list[tuple[Array, ...]] = []
+    while not found or len(row):
+        own = np.arange(len(row))
+        gain, extra = reward - reward[own, action, None], cost - cost[own, action, None]
+        slopes = np.divide(gain, extra, out=np.zeros(gain.shape), where=(gain > 0) & (extra > 0))
+        best = slopes.argmax(axis=1)
+        limit = np.minimum(slopes[own, best], limit)  # so that rounding cannot make a slope rise
+        on = np.flatnonzero(limit > 0)
+        found.append((row[on], action[on], best[on], extra[on, best[on]], limit[on]))
+        row, action, limit, reward, cost = row[on], best[on], limit[on], reward[on], cost[on]
+    return Upgrades(first, *map(np.concatenate, zip(*found, strict=True)))
+
+
+def within_total(reward: Array, cost: Array, total: float) -> Array:
+    """Each row's action. Earlier rows win ties. If nothing fits, each row gets its cheapest."""
+    steps, rows = upgrades(reward, cost), np.arange(len(cost))
+    action, waiting = steps.cheapest.copy(), np.argsort(-steps.slope, kind="stable")
+    left, history = total - cost[rows, action].sum(), []
+    for refill in range(REFILLS):
+        if refill:
+            follows = action[steps.row[waiting]] == steps.before[waiting]
+            waiting = waiting[follows & (steps.cost[waiting] <= left)]
+        count = np.searchsorted(np.cumsum(steps.cost[waiting]), left * (1 + 1e-9), side="right")
+        taken, waiting = np.sort(waiting[:count]), waiting[count:]
+        action[steps.row[taken]] = steps.after[taken]  # of a row's several, the last counts
+        left -= steps.cost[taken].sum()
+        history.append(taken)
+    # However the costs are added up, rounding must not take them past the total.
+    taken = np.concatenate(history)
+    for step in taken[np.lexsort((-taken, steps.slope[taken]))] if left < 1e-6 * abs(total) else ():
+        spent = cost[rows, action]
+        if max(spent.sum(), fsum(spent.tolist())) <= total:
+            break
+        action[steps.row[step]] = steps.before[step]
+    return action

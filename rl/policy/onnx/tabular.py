@@ -1,0 +1,63 @@
+"""Linear models and forests, as part of an ONNX graph."""
+
+from typing import Any
+
+import ndonnx as ndx
+import numpy as np
+
+from rl.nets.tabular.ensemble import Ensemble, Model, through
+from rl.nets.tabular.inputs import Encoding, Inputs
+from rl.nets.tabular.trees import DEPTH, SPLITS, Forest
+from rl.policy.onnx.inputs import ONNX, Observation, lookup
+
+
+def encoded(encoding: Encoding, observation: Observation) -> Inputs:
+    """As calling the encoding does, except that `positions` is a list of columns."""
+    numbers, columns = observation.measured, []
+    if numbers is None:  # a column that nothing reads, since a graph is poor at empty arrays
+        scaled = observation.checked.astype(ndx.float64) * 0
+    else:
+        low, high, centre, spread = (ndx.asarray(row.copy()) for row in encoding.scale)
+        scaled = (
+            ndx.minimum(ndx.maximum(numbers.astype(ndx.float64), low), high) - centre
+        ) / spread
+        columns.append(numbers)
+    if encoding.flags.size:
+        codes = ndx.take(
+            ndx.stack(observation.codes, axis=1), ndx.asarray(encoding.flags[0].copy()), axis=1
+        )
+        columns.append((codes == ndx.asarray(encoding.flags[1].copy())).astype(ndx.float32))
+    starts = encoding.starts.tolist()
+    positions: Any = [code + start for code, start in zip(observation.codes, starts, strict=True)]
+    return Inputs(scaled, positions, ONNX.join(columns))
+
+
+def predicted(ensemble: Ensemble, inputs: Inputs) -> Any:
+    return ensemble.blended([_of_model(model, inputs) for model in ensemble.models], ndx)
+
+
+def _of_model(model: Model, inputs: Any) -> Any:
+    scores = inputs.scaled[:, :1] * 0 + ndx.asarray(model.bias)
+    if len(model.weights):
+        scores = scores + inputs.scaled @ ndx.asarray(model.weights[: inputs.scaled.shape[1]])
+        for positions in inputs.positions:
+            scores = scores + lookup(model.weights, positions)
+    if len(model.forest.leaf):
+        sums = ndx.asarray(np.eye(len(model.bias))[model.forest.output])
+        scores = scores + _leaves(model.forest, inputs.for_trees) @ sums
+    return through(model.link, scores, ndx)
+
+
+def _leaves(forest: Forest, x: Any) -> Any:
+    """[n, trees]: all trees are descended together, a level at a time."""
+    trees = len(forest.leaf)
+
+    def of_each_tree(table: Any, node: Any) -> Any:
+        flat = ndx.reshape(node + ndx.asarray(np.arange(trees) * table.shape[1]), (-1,))
+        return ndx.reshape(lookup(table.ravel(), flat), (-1, trees))
+
+    node = ndx.zeros_like(x[:, :1], dtype=ndx.int64) + ndx.asarray(np.zeros(trees, np.int64))
+    for _ in range(DEPTH):
+        value = ndx.take_along_axis(x, of_each_tree(forest.input.astype(np.int64), node), axis=1)
+        node = 2 * node + 1 + (value > of_each_tree(forest.threshold, node)).astype(ndx.int64)
+    return of_each_tree(forest.leaf, node - SPLITS)

@@ -1,0 +1,103 @@
+"""The policies that a result is compared with, and the verdict on whether it is worth having."""
+
+from math import floor, log10
+from typing import NamedTuple
+
+import pandas as pd
+
+from rl.data.summaries import Comparison, Evaluated
+from rl.reporting.results import Experiment
+from rl.reporting.tables.wording import figure
+
+SHOWN_CONSTANTS = 8
+NO_GAIN = "No gain is shown from choosing for each row."
+
+
+class Verdict(NamedTuple):
+    text: str
+    good: bool
+
+
+def baselines_table(evaluated: Evaluated) -> pd.DataFrame:
+    """The mean totals of the policies that a result is compared with."""
+    if paired := [vars(each) for each in evaluated.comparisons if each.kind != "cheapest"]:
+        table = pd.DataFrame([*paired[1:], paired[0]]).astype({"budget": float})
+        table.loc[table.kind == "overall", "baseline"] += ", over all budgets"
+        return table.drop(columns="kind")
+    rows = [(each.name, each.reward, each.cost) for each in evaluated.baselines]
+    if logged := evaluated.logged:
+        rows.insert(0, ("logging policy", logged.reward, logged.cost))
+    if (chance := evaluated.chance) and chance.cost is not None:
+        rows.insert(0, ("random actions", chance.mean, chance.cost))
+    return pd.DataFrame(rows, columns=["baseline", "reward", "cost"])
+
+
+def every_baseline(experiment: Experiment) -> pd.DataFrame:
+    """The rows of baselines.csv."""
+    tables = [
+        baselines_table(run.evaluated).assign(task=run.task, trial=run.trial, seed=run.seed)
+        for run in experiment.runs
+    ]
+    return pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
+
+
+def baseline_sentences(evaluated: Evaluated) -> list[str]:
+    rows = baselines_table(evaluated)[["baseline", "reward", "cost"]].itertuples(index=False)
+    return [
+        f"For comparison, {name}: a reward of {figure(reward, 3)} at a cost of {figure(cost, 3)}."
+        for name, reward, cost in rows
+        if not evaluated.comparisons
+    ]
+
+
+def verdict_on(evaluated: Evaluated) -> Verdict | None:
+    """It rests on one test, so that trying many comparisons cannot make a gain appear."""
+    if not evaluated.comparisons:
+        return None
+    (overall,), (logging,) = evaluated.compared("overall"), evaluated.compared("logging")
+    has_cost = any(each.cost for each in evaluated.comparisons)
+    opening = "Choosing for each row pays." if overall.gain_low > 0 else NO_GAIN
+    where = "At the same cost and over all budgets, the" if has_cost else "The"
+    text = f"{opening} {where} policy earns {_gain(overall)} against {overall.baseline}."
+    told = "better" if logging.gain_low > 0 else "worse" if logging.gain_high < 0 else None
+    text += f" It {f'does {told} than' if told else 'cannot be told from'} the logging policy"
+    if has_cost:
+        text += f" at a cost of {figure(logging.policy_cost, 3)}"
+        if figure(logging.policy_cost, 3) != (spent := figure(logging.cost, 3)):
+            text += f", where that spent {spent}"
+    return Verdict(f"{text}: {_gain(logging)}.", overall.gain_low > 0)
+
+
+def readable_comparisons(evaluated: Evaluated) -> pd.DataFrame:
+    """As text, with only the strongest of many constant actions."""
+    (logging,) = evaluated.compared("logging")
+    constants = sorted(evaluated.compared("constant"), key=lambda each: each.gain_high)
+    shown = [logging, *constants[:SHOWN_CONSTANTS]]
+    has_cost = any(each.cost for each in evaluated.comparisons)
+    shown += evaluated.compared("random") * has_cost
+    show = f"{{:,.{_decimals(logging)}f}}".format
+    table = pd.DataFrame(
+        {
+            "baseline": each.baseline,
+            "its cost": figure(each.cost, 3),
+            "its reward": show(each.reward),
+            "budget": figure(each.budget or 0, 3),
+            "policy's cost": figure(each.policy_cost, 3),
+            "policy's reward": show(each.policy_reward),
+            "gain": show(each.gain),
+            "95% interval": f"{show(each.gain_low)} to {show(each.gain_high)}",
+        }
+        for each in shown
+    )
+    return table if has_cost else table.drop(columns=["its cost", "budget", "policy's cost"])
+
+
+def _gain(each: Comparison) -> str:
+    show = f"{{:+,.{_decimals(each)}f}}".format
+    return f"{show(each.gain)} a row (95% interval {show(each.gain_low)} to {show(each.gain_high)})"
+
+
+def _decimals(each: Comparison) -> int:
+    """Two digits of the interval's half-width."""
+    half = each.gain_high - each.gain
+    return max(0, 1 - floor(log10(half))) if half > 0 else 3
