@@ -46,6 +46,7 @@ class Campaign:
     shape: Shape = "smooth"
     effect: float = 1.0  # 0 makes every action earn the same
     binary: bool = False  # the reward is 0 or 1
+    taste: float = 1.0  # how strongly the logging policy follows the columns; 0 is a fair trial
 
     @property
     def max_cost(self) -> float:
@@ -77,7 +78,9 @@ class Campaign:
         reward = level[:, None] + np.column_stack([0 * level, *effects])
         cost = np.column_stack([0 * level, *(k * special.expit(0.7 * function()) for k in sizes)])
         taste = [0.5 * level * np.sign(k - 1.5) + 0.4 * function() for k in range(self.actions)]
-        chance = 0.8 * special.softmax(np.column_stack(taste), axis=1) + 0.2 / self.actions
+        chance = (
+            0.8 * special.softmax(self.taste * np.column_stack(taste), axis=1) + 0.2 / self.actions
+        )
         return Truth(special.expit(reward - 1.5) if self.binary else reward, cost, chance)
 
     def log(self, count: int, rng: np.random.Generator) -> pd.DataFrame:

@@ -62,7 +62,9 @@ def one_split(table: pd.DataFrame, seed: int) -> dict[tuple[str, float], float]:
     scores[rows, logged] += len(ARMS) * (test.visit.to_numpy() - scores[rows, logged])
 
     policy, found = rl.fit(table.iloc[seen], SETTINGS | {"seed": seed}).policy, {}
-    rivals = {make.__name__: t_learner(make, x, table, seen, unseen) for make in (logistic, boosted)}
+    rivals = {
+        make.__name__: t_learner(make, x, table, seen, unseen) for make in (logistic, boosted)
+    }
     for budget in BUDGETS:
         actors = (policy.start(np.full(len(test), budget), draw) for draw in range(DRAWS))
         plans = {

@@ -1,11 +1,10 @@
 """`uplift` on generated campaigns, whose truth is known.
 
-    gain      the share of the best possible gain, beside a T-learner and EconML, if installed
-    coverage  how often intervals, certificates and the verdict are wrong
-    scale     time and memory up to a million rows
+gain      the share of the best possible gain, beside a T-learner and EconML, if installed
+coverage  how often intervals, certificates and the verdict are wrong
+scale     time and memory up to a million rows
 """
 
-from rl.policy.families.uplift import UpliftFamily
 import argparse
 import logging
 import tracemalloc
@@ -23,6 +22,7 @@ from threadpoolctl import threadpool_limits
 import rl
 from benchmarks.campaigns import OFFERS, Campaign, Truth, numbered
 from benchmarks.timing import seconds
+from rl.policy.families.uplift import UpliftFamily
 from rl.policy.policy import Policy
 from rl.types import Array
 
@@ -101,7 +101,9 @@ def shares_of_gain(campaign: Campaign) -> dict[str, float]:
     for name, (reward, cost) in rivals(log, table):
         cost = np.maximum(cost, 0.01 * np.sign(np.arange(cost.shape[1])))
         prices = np.append(np.geomspace(1e4, 1e-2, 60), 0)
-        found[name] = at_equal_cost(np.array([truth.of((reward - p * cost).argmax(1)) for p in prices]))
+        found[name] = at_equal_cost(
+            np.array([truth.of((reward - p * cost).argmax(1)) for p in prices])
+        )
     return found
 
 
@@ -133,7 +135,10 @@ def mistakes(seed: int, rows: int, effect: float) -> dict[str, float]:
 
     # The true gain is over the dial's true reward at the baseline's true cost.
     reward, cost = dial(np.linspace(0, bounds[-1], 300)).T
-    rivals = {f"always {name}": truth.of(np.full(len(table), a)) for a, name in enumerate(OFFERS[: campaign.actions])}
+    rivals = {
+        f"always {name}": truth.of(np.full(len(table), a))
+        for a, name in enumerate(OFFERS[: campaign.actions])
+    }
     rivals["logging policy"] = tuple((truth.chance * each).sum(1).mean() for each in truth[:2])
     shown = result.baselines.set_index("baseline").loc[list(rivals)]
     gains = [np.interp(c, np.maximum.accumulate(cost), reward) - r for r, c in rivals.values()]
@@ -146,7 +151,12 @@ def mistakes(seed: int, rows: int, effect: float) -> dict[str, float]:
 def coverage(first: int, count: int | None) -> None:
     for effect in 1.0, 0.0:
         each = pd.DataFrame([mistakes(first + i, 2000, effect) for i in range(count or 500)])
-        print(f"effect {effect}", each.groupby("propensities").mean().round(3).to_string(), sep="\n", flush=True)
+        print(
+            f"effect {effect}",
+            each.groupby("propensities").mean().round(3).to_string(),
+            sep="\n",
+            flush=True,
+        )
 
 
 def scale(first: int, count: int | None) -> None:

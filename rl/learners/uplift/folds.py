@@ -14,9 +14,9 @@ from rl.nets.tabular.inputs import Inputs
 from rl.types import Array
 
 FOLDS = 3
-# How far the weights of a blend are expected to lie from an even split. It keeps a lucky model
-# from taking all the weight where the data says little. Set by hand on generated campaigns.
-BLEND_SPREAD = 0.25
+# How far the weights of a blend are expected to lie from their prior. It keeps a lucky model from
+# taking the weight where the data says little. Set by hand on generated campaigns and Hillstrom's.
+BLEND_SPREAD = 0.2
 
 
 class Candidate(NamedTuple):
@@ -69,12 +69,16 @@ class Rows:
         return Candidate(Model.mean_of(models), predicted)
 
 
-def blend_weights(predictions: Sequence[Array], target: Array) -> Array:
-    """Least squares, with weights that are not negative and that sum to 1."""
+def blend_weights(predictions: Sequence[Array], target: Array, simple: int) -> Array:
+    """Least squares, with weights that are not negative and that sum to 1.
+
+    The prior is an even split among the first few, which are the `simple` models.
+    """
     errors = np.column_stack(predictions) - target[:, None]
     products, count = errors.T @ errors, len(predictions)
     noise = max(products.diagonal().min() / len(target), 1e-12 * products.max(), 1e-300)
-    # On weights that sum to 1, a penalty on their squares pulls them towards an even split.
-    factor = np.linalg.cholesky(products / noise + np.eye(count) / BLEND_SPREAD**2).T
+    # For weights that sum to 1, this matrix gives their distance from the prior.
+    away = (np.eye(count) - (np.arange(count) < simple)[:, None] / simple) / BLEND_SPREAD
+    factor = np.linalg.cholesky(products / noise + away.T @ away + 1e-3 * np.eye(count)).T
     weights = nnls(np.vstack([factor, np.ones(count)]), np.append(np.zeros(count), 1))[0]
     return weights / weights.sum()

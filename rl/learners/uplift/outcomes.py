@@ -25,7 +25,7 @@ def fit_rewards(
     """`chances` are the logging policy's for every action, and `propensity` for the one it took."""
     limits = np.tile([[reward.min()], [reward.max()]], rows.actions)
     candidates = _outcome_models(rows, reward, trees)
-    level = blend_weights([rows.own(each.out_of_fold) for each in candidates], reward)
+    level = blend_weights([rows.own(each.out_of_fold) for each in candidates], reward, len(PRIORS))
     first = sum(w * each.out_of_fold for w, each in zip(level, candidates, strict=True))
     assert isinstance(first, np.ndarray)
     if 1 < rows.actions <= MAX_EFFECT_ACTIONS and np.ptp(reward):
@@ -40,7 +40,9 @@ def fit_rewards(
 
     # The R-loss (Nie and Wager, 2021) judges effects alone, and does not magnify a rare action.
     surprise = reward - (chances * first).sum(axis=1)
-    effect = blend_weights([beyond_usual(each.out_of_fold) for each in candidates], surprise)
+    effect = blend_weights(
+        [beyond_usual(each.out_of_fold) for each in candidates], surprise, len(PRIORS)
+    )
     level = np.pad(level, (0, len(effect) - len(level)))
     return _ensemble(candidates, np.column_stack([level, effect]), rows.shares, limits)
 
@@ -59,7 +61,7 @@ def fit_costs(rows: Rows, cost: Array, prices: tuple[float, ...], trees: bool) -
     at = np.flatnonzero((low < high)[rows.action])
     rows, cost = rows.take(at), cost[at]
     candidates = _outcome_models(rows, cost, trees)
-    weights = blend_weights([rows.own(each.out_of_fold) for each in candidates], cost)
+    weights = blend_weights([rows.own(each.out_of_fold) for each in candidates], cost, len(PRIORS))
     # A cost that is predicted to be nothing would put its row ahead of all others.
     limits = np.array([np.where(low < high, low + 0.02 * (mean - low), low), high])
     return _ensemble(candidates, np.column_stack([weights] * 2), rows.shares, limits)
