@@ -61,7 +61,7 @@ def one_split(table: pd.DataFrame, seed: int) -> dict[tuple[str, float], float]:
     rows, logged = np.arange(len(test)), ARMS.get_indexer(test.segment)
     scores[rows, logged] += len(ARMS) * (test.visit.to_numpy() - scores[rows, logged])
 
-    policy, found = rl.fit(table.iloc[seen], SETTINGS | {"seed": seed}).policy, {}
+    policy, found = rl.fit(table.iloc[seen], SETTINGS | {"seed": seed}).policy, dict[Any, float]()
     rivals = {
         make.__name__: t_learner(make, x, table, seen, unseen) for make in (logistic, boosted)
     }

@@ -15,7 +15,9 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from rl.data.task import Task
+from rl.learners.base import Learner
 from rl.learners.fitted.mftq import Mftq
+from rl.learners.uplift.learner import Uplift
 from rl.logs.settings import Offline
 from rl.logs.source import FrameLogs
 from rl.logs.splitting import split
@@ -29,6 +31,7 @@ from rl.types import Array
 GRID = np.linspace(0, 1, 201)  # the loads, so that dynamic programming is exact
 JUMPS = np.arange(-30, 31)  # in grid points, all equally likely
 PUSHED, RESTED = 20, -20
+LEARNERS = {"mftq": (Mftq(), (1, 10)), "uplift": (Uplift(), (1,))}  # with the steps that each takes
 
 
 @dataclass(frozen=True)
@@ -93,12 +96,14 @@ class Thresholds(Family):
         return cls(task)
 
 
-def certified_on(machine: Machine, episodes: int, seed: int, learn: bool = False) -> Policy:
+def certified_on(
+    machine: Machine, episodes: int, seed: int, learner: Learner | None = None
+) -> Policy:
     rng, context = np.random.default_rng(seed), Context(seed)
     splits = split(FrameLogs("logs", machine.log(episodes, rng)).read().batch, 0.5, rng)
     family: Family = Thresholds(splits.training.task)
-    if learn:
-        family = fit(Mftq(), splits.training, Offline(), context).family
+    if learner:
+        family = fit(learner, splits.training, Offline(), context).family
     return calibrate_on_logs(family, splits, 0.95, context)[0]
 
 
@@ -125,13 +130,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--logs", type=int, default=200)
     parser.add_argument("--first-log", type=int, default=0, help="develop from 10000 up")
-    parser.add_argument("--learn", action="store_true", help="mftq's policies, not thresholds")
+    parser.add_argument("--learner", choices=LEARNERS, help="its policies, not thresholds")
     parser.add_argument("--distractions", type=int, default=0, help="columns of noise")
     options, rows = parser.parse_args(), {}
-    for steps, rare, episodes, lopsided in product((1, 10), (0, 1), (400, 5000), (0, 1)):
+    learner, lengths = LEARNERS.get(options.learner, (None, (1, 10)))
+    for steps, rare, episodes, lopsided in product(lengths, (0, 1), (400, 5000), (0, 1)):
         machine = Machine(steps, bool(rare), bool(lopsided), options.distractions)
         seeds = range(options.first_log, options.first_log + options.logs)
-        each = [judged(machine, certified_on(machine, episodes, s, options.learn)) for s in seeds]
+        each = [judged(machine, certified_on(machine, episodes, s, learner)) for s in seeds]
         cell = steps, ("common", "rare")[rare], episodes, ("even", "lopsided")[lopsided]
         rows[cell] = pd.DataFrame(each).mean()
     print(pd.DataFrame(rows).T.round(3).to_string())

@@ -78,7 +78,7 @@ def shares_of_gain(campaign: Campaign) -> dict[str, float]:
     """Over ten budgets, evenly spaced up to what the best policy can usefully spend."""
     rng = np.random.default_rng(campaign.seed)
     log, table = campaign.log(ROWS, rng), campaign.customers(TEST_ROWS, rng)
-    truth, found = campaign.truth(table), {}
+    truth, found = campaign.truth(table), dict[str, float]()
     (costs, gains), nothing = truth.frontier(), truth.reward[:, 0].mean()
     budgets = np.linspace(0, costs[-1], 11)[1:]
     best = np.interp(budgets, costs, gains).sum()

@@ -71,7 +71,7 @@ def test_a_workbook_goes_to_a_report_with_the_numbers_that_python_gives(saved):
     assert frontier.reward.to_numpy() == pytest.approx(saved[0].frontier.reward)
     assert summary_text(job.folder).strip().startswith("Choosing for each row pays")
     assert text.index("Choosing for each row pays") < text.index("looks like an identifier")
-    assert "tier gold" in text
+    assert "tier is gold" in text
     assert "age > 50" in text
     assert "always +call" in pd.read_csv(job.folder / "baselines.csv").baseline.tolist()
     assert (job.folder / frontier.policy[0] / "reference.parquet").exists()

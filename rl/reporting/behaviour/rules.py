@@ -14,7 +14,7 @@ from rl.reporting.tables.wording import figure
 from rl.types import Array
 
 MAX_ROWS, MAX_COLUMNS, MAX_NAMES = 10_000, 500, 20
-MAX_RULES, LEAST_SHARE, LEAST_IMPROVEMENT = 5, 0.02, 0.005
+MAX_RULES, LEAST_SHARE, LEAST_IMPROVEMENT = 7, 0.02, 0.005
 
 
 class _Column(NamedTuple):
@@ -41,7 +41,7 @@ def rules_for(policy: Policy, batch: Transitions, budgets: list[float]) -> Itera
         inputs = np.column_stack([column.values for column in columns])
         tree = model.fit(inputs, player.choose(batch.observation, batch.allowed)).tree_
         for node, sides in _leaves(tree, 0, {}):
-            parts = (_worded(columns[i], above, at) for (i, above), at in sides.items())
+            parts = (_worded(columns[i], above, at) for (i, above), at in sorted(sides.items()))
             shares, share = tree.value[node, 0], tree.n_node_samples[node] / len(batch)
             action = batch.task.actions.label(int(model.classes_[shares.argmax()]))
             condition = " and ".join(parts) or "any values"
@@ -51,12 +51,18 @@ def rules_for(policy: Policy, batch: Transitions, budgets: list[float]) -> Itera
 Sides = dict[tuple[int, bool], float]  # the threshold, by column and by whether rows are above it
 
 
-def _leaves(tree: Any, node: int, sides: Sides) -> Iterator[tuple[int, Sides]]:
-    if tree.children_left[node] < 0:
-        yield node, sides
-        return
-    for child, above in (tree.children_right[node], True), (tree.children_left[node], False):
-        yield from _leaves(tree, child, sides | {(tree.feature[node], above): tree.threshold[node]})
+def _leaves(tree: Any, node: int, sides: Sides) -> list[tuple[int, Sides]]:
+    """A split whose two sides mostly get the same action is left out."""
+    children = (tree.children_right[node], True), (tree.children_left[node], False)
+    leaves = [
+        leaf
+        for child, above in children
+        if child >= 0
+        for leaf in _leaves(
+            tree, child, sides | {(tree.feature[node], above): tree.threshold[node]}
+        )
+    ]
+    return leaves if len({tree.value[leaf].argmax() for leaf, _ in leaves}) > 1 else [(node, sides)]
 
 
 def _worded(column: _Column, above: bool, threshold: float) -> str:
@@ -82,7 +88,7 @@ def _columns(layout: Layout, rows: Array) -> Iterator[_Column]:
                         (part.labels[code] or "missing") if part.labels else code + part.starts[i]
                     )
                     yield _Column(
-                        1.0 * (values == code), f"{own} not {label}", f"{own} {label}", True
+                        1.0 * (values == code), f"{own} is not {label}", f"{own} is {label}", True
                     )
             elif part.dates:
                 yield _Column(values, f"{own} up to", f"{own} after", epoch=part.offsets[0])
@@ -95,4 +101,4 @@ def _columns(layout: Layout, rows: Array) -> Iterator[_Column]:
                 own = f"{own} − {offset:,.0f}" if offset else own
                 yield _Column(values, f"{own} ≤", f"{own} >")
         if part.has_gaps and part.kind == "numbers":
-            yield _Column(piece[:, -1], f"{name} known", f"{name} missing", True)
+            yield _Column(piece[:, -1], f"{name} is known", f"{name} is missing", True)

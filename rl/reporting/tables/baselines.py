@@ -58,14 +58,16 @@ def verdict_on(evaluated: Evaluated) -> Verdict | None:
     has_cost = any(each.cost for each in evaluated.comparisons)
     opening = "Choosing for each row pays." if overall.gain_low > 0 else NO_GAIN
     where = "At the same cost and over all budgets, the" if has_cost else "The"
-    text = f"{opening} {where} policy earns {_gain(overall)} against {overall.baseline}."
+    text = f"{opening} {where} gain over '{overall.baseline}' is {_gain(overall)}."
     told = "better" if logging.gain_low > 0 else "worse" if logging.gain_high < 0 else None
-    text += f" It {f'does {told} than' if told else 'cannot be told from'} the logging policy"
+    text += (
+        f" The policy {f'does {told} than' if told else 'cannot be told from'} the logging policy"
+    )
     if has_cost:
         text += f" at a cost of {figure(logging.policy_cost, 3)}"
         if figure(logging.policy_cost, 3) != (spent := figure(logging.cost, 3)):
             text += f", where that spent {spent}"
-    return Verdict(f"{text}: {_gain(logging)}.", overall.gain_low > 0)
+    return Verdict(f"{text}: the gain is {_gain(logging)}.", overall.gain_low > 0)
 
 
 def readable_comparisons(evaluated: Evaluated) -> pd.DataFrame:
