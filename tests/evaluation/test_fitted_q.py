@@ -7,7 +7,7 @@ import pytest
 
 from rl.data.checkpoints import Checkpoints
 from rl.envs.tasks.corridors import Corridors
-from rl.evaluation.off_policy import estimates
+from rl.evaluation.off_policy import caveats
 from rl.evaluation.off_policy.choices import LoggedChoices
 from rl.evaluation.off_policy.doubly_robust import MatchedModel
 from rl.evaluation.off_policy.fitted_q import FittedEvaluation, _stretches
@@ -74,4 +74,4 @@ def test_a_policy_keeps_to_actions_that_the_logs_tried_in_such_states():
     assert toll[first & (batch.action == 3)].max() == 0 < toll[first & (batch.action == 1)].min()
     family = replace(Mftq(updates=300).fit(problem).family, support=support)
     assert setting_means(Corridors(), family, 100)[:, 1].max() < 0.05
-    assert "stop (in 100% of states)" in estimates.left_untried(family, batch)[0]
+    assert "stop (in 100% of states)" in caveats.left_untried(family, batch)[0]

@@ -124,12 +124,12 @@ def test_a_cut_episode_bootstraps_from_its_last_row():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CLEAN.replace("0.25", ""), "row 4, column 'wear': the cell is empty"),
+        (CLEAN.replace("wait,1,0", "wait,,0", 1), "row 4, column 'reward': the cell is empty"),
         (CLEAN.replace("0.25", "high"), "row 4, column 'wear': 'high' is not"),
-        (CLEAN.replace("0.25", "NaN"), "row 4, column 'wear': 'NaN' is not"),
+        (CLEAN.replace("0.25", "inf"), "row 4, column 'wear': 'inf' is not"),
         (CLEAN.replace("-2", "n/a"), "row 3, column 'reward': 'n/a' is not"),
-        ("Title\n\n" + CLEAN.replace("\n2,0,0.25", "\n\n2,0,"), "row 7, column 'wear'"),
-        (CLEAN.replace("3,north", "3,"), "row 6, column 'site': the cell is empty"),
+        ("Title\n\n" + CLEAN.replace("\n2,0,0.25", "\n\n2,0,high"), "row 7, column 'wear'"),
+        (CLEAN.replace("3,north,repair", "3,north,"), "row 6, column 'action': the cell is empty"),
         (CLEAN.replace("0,true", "0,maybe"), "'maybe' is not true or false"),
         (CLEAN.replace("0.5,true", "0.5"), "row 3 has 7 cells"),
         (CLEAN.replace("2,1,", "2,0,"), "row 5: episode 2 has the same step"),

@@ -89,6 +89,14 @@ def test_the_python_page_runs(capsys):
     assert Path("results/lake/report.html").exists()
 
 
+def test_the_campaign_page_mails_the_two_who_gain(capsys):
+    ((_, code),) = blocks("campaigns.md")
+    exec(code, {})
+    printed = capsys.readouterr().out.splitlines()
+    assert printed[0].startswith("Choosing for each row pays")
+    assert [line.split()[3] for line in printed[-3:]] == ["mail", "none", "mail"]
+
+
 def test_every_setting_is_documented():
     keys = set(keys_of(Settings))
     keys -= {key.partition(".")[0] for key in keys if "." in key}

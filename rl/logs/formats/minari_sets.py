@@ -54,7 +54,8 @@ def read_minari(folder: Path, options: ReadOptions) -> LoggedData:
         ]
     if not episodes:
         raise InputError(f"{folder} holds no episodes.")
-    steps = Steps(*(np.concatenate(column) for column in zip(*episodes, strict=True)))
+    columns = (each for each in zip(*episodes, strict=True) if each[0] is not None)
+    steps = Steps(*map(np.concatenate, columns))
     if own:
         layout, actions = replace(layout, names=own.layout.names), own.actions
     warnings = (f"These observations are text, so are not used: {listed(ignored)}.",) * bool(

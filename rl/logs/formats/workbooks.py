@@ -36,7 +36,9 @@ def read_workbook(name: str, content: bytes, options: ReadOptions) -> Sheet:
             BytesIO(content), None, header=None, dtype=object, engine="calamine", na_filter=False
         )
     except (CalamineError, ValueError) as error:
-        raise InputError(f"{name} cannot be read as a workbook ({error}).") from None
+        raise InputError(
+            f"{name} cannot be read as a workbook ({error}). Save it as CSV."
+        ) from None
     known = {folded(column) for column in options.names}
 
     def score(place: tuple[Any, int]) -> tuple[int, int]:
