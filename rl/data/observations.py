@@ -129,6 +129,10 @@ class Part:
         return flat - np.array(self.offsets) if self.offsets else flat
 
     def _table_rows(self, column: Array) -> Array:
+        if self.dates and sum(self.offsets) > 1e8 and ((column > 0) & (column < 1e5)).any():
+            raise InputError(
+                f"{self.name} is a date, and holds a spreadsheet's day numbers. Format it as dates."
+            )
         if (gaps := np.isnan(column)).any():
             column = np.where(gaps, self.fill or 0, column)
             if not self.has_gaps:

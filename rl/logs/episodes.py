@@ -106,7 +106,8 @@ def _prices(
 
 
 def _spelt(action: str) -> str:
-    return folded(action).removesuffix(".0")
+    word = folded(action).removesuffix(".0")
+    return {"true": "1", "false": "0"}.get(word, word)
 
 
 def numbered_actions(logged: Array, where: str) -> tuple[Array, Actions]:

@@ -85,8 +85,13 @@ def test_propensities_come_from_a_column_or_from_the_shares():
 
 
 def test_an_action_without_a_price_is_named():
-    with pytest.raises(InputError, match="no price for None. It prices nothing"):
+    with pytest.raises(InputError, match=r"no price for None\. It prices nothing"):
         read(prices={"mail": 1, "nothing": 0})
+
+
+def test_a_flag_as_the_action_takes_its_prices_as_flags():
+    table = TABLE.assign(action=TABLE.action == "mail")
+    assert read(table, prices={"True": 3, "False": 1}).batch.cost.tolist() == [3, 1, 3, 3]
 
 
 def trial(rows=6000):

@@ -99,6 +99,7 @@ def test_a_plan_keeps_the_table_and_the_total_and_goes_to_those_who_gain(saved):
         (lambda t: t, "10", "must be a number"),
         (lambda t: t[:0], 1, "no rows"),
         (lambda t: t.drop(columns="age"), 1, "no 'age'"),
+        (lambda t: t.assign(joined=45000), 1, "day numbers"),
         (lambda t: t.assign(tier="silver"), 1, "never held"),
     ],
 )
