@@ -213,3 +213,11 @@ class Unreliable(Gamble):
             observation = observation * (np.nan if self.how == "observation" else 1)
             reward = np.nan if self.how == "reward" else reward
         return observation, reward, *rest
+
+
+class Objectives(Gamble):
+    """Its reward is a vector, as in mo-gymnasium."""
+
+    def step(self, action):
+        observation, _, *ends, _ = super().step(action)
+        return observation, np.float32([5 * action, -2 * action, 1, 100]), *ends, {}

@@ -157,7 +157,7 @@ def _learn(run: Run, with_autoencoder: bool) -> _Learned:
         )
     with announced("collect"):
         if isinstance(env, Environment):
-            explorer = run.choices["collect.learner"] if settings.collect.refits else None
+            explorer = run.choices[run.explorer] if settings.collect.refits else None
             splits, (batch, collected) = None, collect(env, settings.collect, explorer, context)
         else:
             assert isinstance(env, LogSource)

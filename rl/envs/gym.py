@@ -14,7 +14,7 @@ from gymnasium.envs.registration import EnvSpec
 from rl.data.file_access import watching_opens
 from rl.envs import user_code
 from rl.envs.base import Environment, Simulator
-from rl.envs.gym_instance import GymOptions
+from rl.envs.gym_instance import GymOptions, RewardPart
 from rl.envs.gym_simulator import GymSimulator
 from rl.envs.spaces import IMAGE_SIZE
 from rl.errors import InputError, suggestion
@@ -41,8 +41,11 @@ class Gym(Environment):
     image_size: Annotated[int, Ge(8), Le(256)] = IMAGE_SIZE
     copies: Annotated[int, Ge(1), Le(1024)] = 32  # instances that one process steps together
     on_failure: Literal["stop", "max_cost"] = "stop"  # when it raises, crashes or returns NaN
+    reward_parts: tuple[RewardPart, ...] = ()  # what each entry of a vector reward adds to
 
     def __post_init__(self) -> None:
+        if {"cost", "-cost"} & set(self.reward_parts) and self.cost != "reported":
+            raise ValueError("reward_parts gives the cost, so leave out env.cost")
         if self.on_failure == "max_cost" and self.max_cost is None and self.cost != "none":
             raise ValueError("on_failure=max_cost needs env.max_cost, which a failed episode costs")
 
@@ -76,6 +79,7 @@ class Gym(Environment):
             horizon=horizon,
             continuing=self.continuing,
             may_fail=self.on_failure == "max_cost",
+            reward_parts=self.reward_parts,
         )
         return GymSimulator(first, lambda: self._make(spec, kwargs), options, self.copies, render)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from math import isfinite
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,7 +16,10 @@ from rl.supervision import INSIDE, MAY_FAIL, SEED, STEP, WAY_ON, crashed, place,
 
 log = logging.getLogger(__name__)
 
+SPLIT_IT = " Say what each entry is, as in 'env.reward_parts=[reward,-cost]'."
+
 Outcome = tuple[float, float, bool, bool]  # reward, cost, terminated, truncated
+RewardPart = Literal["reward", "-reward", "cost", "-cost", "none"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class GymOptions:
     horizon: int | None
     continuing: bool
     may_fail: bool  # an episode that fails ends, at a total cost of `max_cost`
+    reward_parts: tuple[RewardPart, ...] = ()
 
 
 class EpisodeFailure(InputError):
@@ -133,6 +137,9 @@ class Instance:
                 "info), or those with the cost after the reward."
             )
         observation, reward, *given, terminated, truncated, info = result
+        if options.reward_parts:
+            reward, of_parts = self._split(reward)
+            given = given if of_parts is None else [of_parts]
         if callable(options.cost):
             try:
                 cost = options.cost(self.observation, action, observation, info)
@@ -145,6 +152,7 @@ class Instance:
         elif options.cost_key in info:
             cost = info[options.cost_key]
         else:
+            self._number("reward", reward)  # a vector reward may well hold the cost
             raise InputError(
                 f"The environment reports no cost: step {self.time}'s info has no "
                 f"'{options.cost_key}' (its keys: {list(info)}). Put it there at every step, "
@@ -156,6 +164,20 @@ class Instance:
         self._spent += cost
         return reward, cost, bool(terminated), bool(truncated)
 
+    def _split(self, vector: Any) -> tuple[float, float | None]:
+        """A vector reward's sums. The cost is None if no part of it is one."""
+        parts, entries = self._options.reward_parts, np.ravel(vector).tolist()
+        if len(entries) != len(parts):
+            raise InputError(
+                f"The environment's reward at step {self.time} is {vector!r}, and "
+                f"env.reward_parts has {len(parts)} entries. Give one for each of its numbers."
+            )
+        sums = {"reward": 0.0}
+        for part, entry in zip(parts, entries, strict=True):
+            name, value = part.lstrip("-"), self._number("reward", entry)
+            sums[name] = sums.get(name, 0.0) + (value if name == part else -value)
+        return sums["reward"], sums.get("cost")
+
     def _number(self, name: str, value: Any) -> float:
         try:
             number = float(value.item() if isinstance(value, np.ndarray) else value)
@@ -163,6 +185,8 @@ class Instance:
             raise InputError(
                 f"The environment's {name} at step {self.time} is {value!r}. "
                 "It must be one finite number."
+                + SPLIT_IT
+                * (name == "reward" and np.size(value) > 1)
             ) from None
         if not isfinite(number):
             shown = "NaN" if np.isnan(number) else number

@@ -6,6 +6,7 @@ import numpy as np
 
 from rl.data.model import FiniteModel
 from rl.ops.bellman import COST, REWARD
+from rl.ops.chords import frontier_points
 from rl.ops.mixture import mixture_values, upper_hull
 from rl.types import Array
 
@@ -44,23 +45,9 @@ class Solver:
         return float(-solution.fun * reward_unit) if solution.success else None
 
     def frontier(self) -> tuple[Array, Array]:
-        """The cost and reward of the optimum's corners, by backward induction.
-
-        The slope of the chord between two known corners is the multiplier that finds the next.
-        """
-        reward_unit, cost_unit = np.abs(self._signals()).max(axis=(0, 1, 2))
-        price = (reward_unit or 1) / (cost_unit or 1)
-        found = [self._greedy(1e9 * price), self._greedy(1e-9 * price)]
-        chords = [(found[0], found[1])]
-        while chords:
-            low, high = chords.pop()
-            gain, extra = high - low
-            if extra > 1e-9 * cost_unit:
-                point = self._greedy(gain / extra)
-                if (point - low) @ (1, -gain / extra) > 1e-4 * reward_unit:
-                    found.append(point)
-                    chords += [(low, point), (point, high)]
-        reward, cost = np.array(found).T
+        """The cost and reward of the optimum's corners, by backward induction."""
+        found = frontier_points(self._greedy, np.abs(self._signals()).max(axis=(0, 1, 2)))
+        reward, cost = np.array(list(found.values())).T
         corners = upper_hull(cost, reward)
         return cost[corners], reward[corners]
 

@@ -179,7 +179,7 @@ class Planner:
 
     def _add(self, stage: str, run: Run, inputs: dict[str, list[Job]], **changed: Any) -> Job:
         settings, learner = stage_settings(run)[stage] | changed, run.choices["learner"]
-        choices = {"env": "env", "learner": "learner", "explorer": "collect.learner"}
+        choices = {"env": "env", "learner": "learner", "explorer": run.explorer}
         files = [
             path
             for name, key in choices.items()

@@ -37,7 +37,8 @@ def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
             "evaluate": refitting | {"budgets": plain["budgets"]},
         }
     exploring = {key: value for key, value in plain["collect"].items() if key != "learner"}
-    explorer = plain["collect"]["learner"] if run.settings.collect.refits else None
+    explorer = (plain if run.explorer == "learner" else plain["collect"])["learner"]
+    explorer = explorer if run.settings.collect.refits else None
     return common | {
         "collect": some("env", collect=exploring, explorer=explorer),
         "fit": fitting,

@@ -21,7 +21,7 @@ from rl.data.task import Task
 from rl.errors import InputError
 from rl.nets import autoencoder
 from rl.policy.dial import Certificate
-from rl.policy.families import budget, controllers, uplift  # noqa: F401  (registers their kinds)
+from rl.policy.families import budget, controllers, table, uplift  # noqa: F401  (registers their kinds)
 from rl.policy.families.base import KINDS, Family
 from rl.policy.policy import Policy
 from rl.renamed import current_name

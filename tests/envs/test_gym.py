@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from rl.envs.gym import Gym
+from rl.envs.tasks.minigrid import MiniGrid
 from rl.errors import InputError
 from rl.policy import runner
 from rl.policy.checks import check_horizon, check_size, repeats
@@ -101,3 +102,21 @@ def test_a_dead_worker_fails_clearly(monkeypatch):
     monkeypatch.setenv("TEST_MAIN_PROCESS", str(os.getpid()))
     with pytest.raises(InputError, match="worker process died"):
         play(toy("Gamble", {"flaw": "dies"}), 40, workers=2)
+
+
+def test_a_vector_reward_is_split_as_the_setting_says():
+    batch = play(toy("Objectives", reward_parts=("reward", "-cost", "-reward", "none")), 5)
+    assert batch.action.any()
+    np.testing.assert_array_equal(batch.reward, 5 * batch.action - 1)
+    np.testing.assert_array_equal(batch.cost, 2 * batch.action)
+    with pytest.raises(InputError, match=r"env\.reward_parts=\[reward,-cost\]"):
+        play(toy("Objectives"), 1)
+    with pytest.raises(InputError, match="has 2 entries"):
+        play(toy("Objectives", reward_parts=("reward", "cost")), 1)
+
+
+def test_lava_costs_one_and_ends_the_episode():
+    batch = play(MiniGrid("MiniGrid-LavaGapS5-v0", horizon=30, cost="lava"), 10)
+    burnt = batch.ended & (batch.step < 29) & (batch.reward == 0)
+    assert burnt.any()
+    np.testing.assert_array_equal(batch.cost[batch.step < 29], burnt[batch.step < 29])

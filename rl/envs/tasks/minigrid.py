@@ -1,6 +1,6 @@
-"""MiniGrid's tasks, seen as symbols or as pixels. They have no cost."""
+"""MiniGrid's tasks, seen as symbols or as pixels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import gymnasium as gym
@@ -21,6 +21,7 @@ class MiniGrid(Environment):
     id: str = "MiniGrid-Empty-5x5-v0"
     observation: Literal["flat", "image"] = "flat"
     horizon: Horizon | None = None  # by default, the task's own
+    cost: Literal["none", "lava"] = "none"  # stepping into lava costs 1, and ends the episode
 
     def open(self, render: bool = False) -> Simulator:
         require_extra("minigrid", "minigrid", "env=minigrid")
@@ -34,7 +35,8 @@ class MiniGrid(Environment):
         horizon = self.horizon or min(probe.max_steps, MAX_HORIZON)
         kwargs = {"id": self.id, "pixels": self.observation == "image", "max_steps": self.horizon}
         maker = f"{__name__}:MiniGridEnv"
-        return Gym(maker, kwargs, horizon, cost="none", image_size=PIXELS).open(render)
+        task = Gym(maker, kwargs, horizon, image_size=PIXELS, max_cost=1)
+        return (task if self.cost == "lava" else replace(task, cost="none")).open(render)
 
 
 class MiniGridEnv(gym.Wrapper[Any, Any, Any, Any]):
@@ -55,3 +57,9 @@ class MiniGridEnv(gym.Wrapper[Any, Any, Any, Any]):
             counts = [len(OBJECT_TO_IDX), len(COLOR_TO_IDX), len(STATE_TO_IDX)]
             image = gym.spaces.MultiDiscrete(np.broadcast_to(counts, image.shape))
         self.observation_space = gym.spaces.Dict(image=image, direction=gym.spaces.Discrete(4))
+
+    def step(self, action: Any) -> Any:
+        *outcome, info = self.env.step(action)
+        world: Any = self.unwrapped
+        cell = world.grid.get(*world.agent_pos)
+        return *outcome, info | {"cost": float(cell is not None and cell.type == "lava")}

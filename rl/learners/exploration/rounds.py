@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -16,8 +16,10 @@ from rl.errors import InputError
 from rl.learners.base import Learner, Problem
 from rl.learners.fitted.ftq import Ftq
 from rl.learners.fitted.iteration import FittedQ
+from rl.learners.table.learner import Table
 from rl.nets.features import fit_features
 from rl.ops.seeds import derive
+from rl.policy.families.base import Family
 from rl.policy.families.q_values import ValueFamily, with_q_values
 from rl.policy.players import FamilyPlayer, Player, Strategy, at_random, with_knobs, with_noise
 from rl.policy.policy import Policy
@@ -105,9 +107,14 @@ def explore(
             features = fit_features(batch)
             refit_seed = derive(seed, "refit", i)
             problem = Problem(batch, features, refit_seed, settings.gamma, settings.gamma_c)
-            if not (family := with_q_values(learner.fit(problem).family)):
-                raise InputError("collect.learner must predict costs, as bftq and mftq do.")
-            strategy = partial(Explorer, family, _budget_range(family, batch), epsilon)
+            if isinstance(learner, Table):
+                # Optimism does the exploring, and many random actions keep it from far states.
+                own = partial(_at_any_setting, learner.explorers(problem))
+                strategy = with_noise(own, runner.task.actions, settings.final_epsilon)
+            elif family := with_q_values(learner.fit(problem).family):
+                strategy = partial(Explorer, family, _budget_range(family, batch), epsilon)
+            else:
+                raise InputError("collect.learner must be table, or predict costs as mftq does.")
         chunks = runner.play(strategy, episodes, derive(seed, "collect", i), _whole, progress)
         rounds.append(concatenate(chunks))
         yield rounds[-1]
@@ -121,11 +128,17 @@ def _across_the_dial(
     return with_knobs(policy.family, policy.knobs_for(rng.uniform(*ends, episodes), rng), rng)
 
 
+def _at_any_setting(family: Family, episodes: int, rng: np.random.Generator) -> Player:
+    return with_knobs(family, rng.choice(family.knobs, episodes), rng)
+
+
 def _whole(batch: Transitions) -> Transitions:
     return batch
 
 
-def _cost_blind(learner: Learner) -> Ftq:
+def _cost_blind(learner: Learner) -> Learner:
+    if isinstance(learner, Table):
+        return replace(learner, multipliers=(0.0,))
     shared = {f.name: getattr(learner, f.name) for f in fields(FittedQ) if hasattr(learner, f.name)}
     return Ftq(**shared, multipliers=(0.0,))
 

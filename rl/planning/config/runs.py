@@ -15,7 +15,9 @@ import yaml
 from rl.data.words import show
 from rl.envs.base import LogSource, Source
 from rl.errors import InputError
+from rl.learners.fitted.bftq import Bftq
 from rl.learners.online.base import OnlineLearner
+from rl.learners.table.learner import Table
 from rl.planning.config.composing import GROUPS, Composer, apply
 from rl.planning.config.overrides import MAX_RUNS, Axes, parse, values_of
 from rl.planning.config.settings import CHOICES, Settings
@@ -53,6 +55,14 @@ class Run:
     def has_autoencoder(self) -> bool:
         """A row that is a whole episode leads nowhere, so there is no dynamics to model."""
         return not (self.online or getattr(self.env, "single_rows", False))
+
+    @property
+    def explorer(self) -> str:
+        """The key of the learner that explores. `table` takes the place of the default one."""
+        usual = isinstance(self.choices["collect.learner"], Bftq)
+        return (
+            "learner" if usual and isinstance(self.choices["learner"], Table) else "collect.learner"
+        )
 
     def by_multiplier(self) -> list["Run"]:
         """An online learner trains apart for each of its multipliers, and so do its sources."""
