@@ -74,10 +74,10 @@ def rivals(log: pd.DataFrame, table: pd.DataFrame) -> Iterator[tuple[str, list[A
         yield "EconML", [np.pad(m.const_marginal_effect(new), [(0, 0), (1, 0)]) for m in fits]
 
 
-def shares_of_gain(campaign: Campaign) -> dict[str, float]:
+def shares_of_gain(campaign: Campaign, rows: int) -> dict[str, float]:
     """Over ten budgets, evenly spaced up to what the best policy can usefully spend."""
     rng = np.random.default_rng(campaign.seed)
-    log, table = campaign.log(ROWS, rng), campaign.customers(TEST_ROWS, rng)
+    log, table = campaign.log(rows, rng), campaign.customers(TEST_ROWS, rng)
     truth, found = campaign.truth(table), dict[str, float]()
     (costs, gains), nothing = truth.frontier(), truth.reward[:, 0].mean()
     budgets = np.linspace(0, costs[-1], 11)[1:]
@@ -107,14 +107,14 @@ def shares_of_gain(campaign: Campaign) -> dict[str, float]:
     return found
 
 
-def gain(first: int, count: int | None) -> None:
+def gain(first: int, count: int | None, rows: int | None) -> None:
     seeds = range(first, first + (count or 3))
-    rows = {
-        name: pd.DataFrame([shares_of_gain(Campaign(seed, **kind)) for seed in seeds])
+    kinds = {
+        name: pd.DataFrame([shares_of_gain(Campaign(seed, **kind), rows or ROWS) for seed in seeds])
         for name, kind in KINDS.items()
     }
-    table = pd.DataFrame({name: each.mean() for name, each in rows.items()})
-    table.loc["overspend"] = [each.overspend.max() for each in rows.values()]
+    table = pd.DataFrame({name: each.mean() for name, each in kinds.items()})
+    table.loc["overspend"] = [each.overspend.max() for each in kinds.values()]
     print(table.assign(mean=table.mean(axis=1)).round(3).to_string())
 
 
@@ -148,21 +148,19 @@ def mistakes(seed: int, rows: int, effect: float) -> dict[str, float]:
     return found
 
 
-def coverage(first: int, count: int | None) -> None:
-    for effect in 1.0, 0.0:
-        each = pd.DataFrame([mistakes(first + i, 2000, effect) for i in range(count or 500)])
-        print(
-            f"effect {effect}",
-            each.groupby("propensities").mean().round(3).to_string(),
-            sep="\n",
-            flush=True,
-        )
+def coverage(first: int, count: int | None, rows: int | None, effect: float = 1.0) -> None:
+    each = pd.DataFrame([mistakes(first + i, rows or 2000, effect) for i in range(count or 500)])
+    print(each.groupby("propensities").mean().round(3).to_string(), flush=True)
 
 
-def scale(first: int, count: int | None) -> None:
+def no_effect(first: int, count: int | None, rows: int | None) -> None:
+    coverage(first, count, rows or 500, effect=0.0)
+
+
+def scale(first: int, count: int | None, most: int | None) -> None:
     campaign, rng = Campaign(first), np.random.default_rng(first)
     rl.fit(campaign.log(1000, rng), ESTIMATED)  # so that imports do not count
-    for rows in 62_500, 250_000, 1_000_000:
+    for rows in ((most or 1_000_000) // part for part in (16, 4, 1)):
         log, began = campaign.log(rows, rng), process_time()
         tracemalloc.start()
         policy = rl.fit(log, ESTIMATED).policy
@@ -178,15 +176,16 @@ def scale(first: int, count: int | None) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (gain, coverage, scale)}
+    parts = {part.__name__: part for part in (gain, coverage, no_effect, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--logs", type=int, help="by default 3 of each kind, and 500 for coverage")
     parser.add_argument("--first-log", type=int, default=0, help="develop from 10000 up")
+    parser.add_argument("--rows", type=int, help="in each log")
     options = parser.parse_args()
     logging.getLogger("rl").setLevel(logging.ERROR)
     for name in options.only:
-        parts[name](options.first_log, options.logs)
+        parts[name](options.first_log, options.logs, options.rows)
 
 
 if __name__ == "__main__":

@@ -192,7 +192,7 @@ def test_a_policy_from_a_table_is_judged_on_new_logs_and_in_a_simulator():
         return rows.assign(action=rows.cost, age=np.arange(2000) % 2)
 
     settings = SMALL | {"budgets": [2], "learner.multipliers": [2], "evaluate.episodes": 2000}
-    policy = rl.fit(table(0), settings).policy
+    policy = rl.fit(table(0), settings | {"learner": "mftq"}).policy
     for source in table(1).iloc[:, ::-1], Shop:
         (row,) = rl.evaluate(policy, source, settings).itertuples()
         assert (row.reward, 10 * row.cost) == pytest.approx((5, 5), abs=0.6)

@@ -8,13 +8,16 @@ import pytest
 from rl.data.checkpoints import Checkpoints
 from rl.errors import InputError
 from rl.learners.fitted.bftq import Bftq
+from rl.learners.fitted.iteration import FittedQ
 from rl.learners.fitted.mftq import Mftq
 from rl.planning.config.runs import expand
 from rl.policy.storage import WEIGHTS, load_family, save_family
 from tests.support import ROOT, play, problem_for, setting_means, toy
 
 EVERY = ",".join(sorted(path.stem for path in (ROOT / "conf" / "learner").glob("*.yaml")))
-LEARNERS = [r.files["learner"] for r in expand([f"learner={EVERY}"], ROOT / "conf") if not r.online]
+RUNS = expand([f"learner={EVERY}"], ROOT / "conf")
+LEARNERS = [r.files["learner"] for r in RUNS if isinstance(r.choices["learner"], FittedQ)]
+LEARNERS.remove("auto")  # it would repeat mftq
 
 
 def learner_named(name, *overrides):

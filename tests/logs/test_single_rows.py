@@ -119,6 +119,11 @@ def test_the_command_that_an_error_shows_works_and_names_doubtful_columns(capsys
     assert "look like identifiers: customer_id." in printed
 
 
+def test_a_dataframe_is_shown_the_settings_that_would_work():
+    with pytest.raises(InputError, match=r"rl\.fit\(table, .*'env\.action_key': 'treatment'"):
+        FrameLogs("DataFrame", trial()).read()
+
+
 def test_thousands_of_names_stay_apart_and_rare_ones_share_a_place():
     table = trial().rename(columns={"treatment": "action", "visit": "reward"})
     layout = read(table, prices=None, cost="none", ignore=("basket",)).batch.task.layout

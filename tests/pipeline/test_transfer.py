@@ -37,7 +37,12 @@ def test_online_transfer_writes_its_tables_and_a_later_plain_run_clears_them():
     assert main(["export", str(folder / frontier.policy[0]), "replay.csv"]) == 0
     assert len(pd.read_csv("replay.csv")) == 600
     run_pipeline(*GAMBLE, "learner=mftq")
-    assert {path.stem for path in folder.glob("*.csv")} == {"frontier", "runs", "trials"}
+    assert {path.stem for path in folder.glob("*.csv")} == {
+        "frontier",
+        "runs",
+        "trials",
+        "baselines",
+    }
 
 
 def test_a_transferred_policy_is_certified_on_the_target_and_not_on_its_source():

@@ -93,7 +93,7 @@ def _typed(value: Any) -> str:
 def _guessed(cells: Cells, options: ReadOptions) -> tuple[dict[str, Any], list[str]]:
     """The settings given so far with a guess at the missing ones, and the actions' names."""
     names, usual = cells.sheet.names, asdict(ReadOptions())
-    given = {key: value for key, value in asdict(options).items() if usual.get(key, value) != value}
+    given = {key: own for key, value in usual.items() if (own := getattr(options, key)) != value}
     settings = {k: list(v) if isinstance(v, tuple) else v for k, v in given.items()}
     found = {role: folded(name) for role, name in options.roles.items() if folded(name) in names}
 
