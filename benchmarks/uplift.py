@@ -1,8 +1,9 @@
 """`uplift` on generated campaigns, whose truth is known.
 
-gain      the share of the best possible gain, beside a T-learner and EconML, if installed
-coverage  how often intervals, certificates and the verdict are wrong
-scale     time and memory up to a million rows
+gain       the share of the best possible gain, beside a T-learner and EconML, if installed
+coverage   how often intervals and certificates are wrong
+no_effect  the same where all actions earn alike, and how often a gain is claimed there
+scale      time and memory up to a million rows
 """
 
 import argparse

@@ -114,9 +114,19 @@ def test_exact_bounds_keep_their_risk_and_are_not_idle(propensity, mailed):
             max_cost=1,
         )
         rows = WeightedRows.of(family, logs.read(family.task).batch)
-        bounds.append(exact_bound_for(rows)[1](rows, 8, 0.2))
+        bounds.append(exact_bound_for(rows)[1](rows, 8, np.full(2, 0.5), 0.2))
     assert np.mean(np.array(bounds) < truth) <= 0.2
     assert 0.1 < truth < np.mean(bounds) < truth + 0.08
+
+
+@pytest.mark.parametrize("propensity", ["reported", "randomised"])
+def test_a_tiny_arm_does_not_spoil_the_exact_bounds_of_the_others(propensity):
+    log = trial(4000, np.sin).assign(propensity=0.5 * 0.99)
+    log.loc[:39, ["action", "propensity", "cost"]] = "call", 0.01, 1
+    settings = {"env.propensity": propensity, "env.max_cost": 1}
+    certificate = rl.fit(log, ROWS | LINEAR | settings).policy.certificate
+    assert certificate.kind == "exact"
+    assert all(m.cost_bound < m.cost + 0.08 for m in certificate.settings[:6])
 
 
 @pytest.mark.parametrize(

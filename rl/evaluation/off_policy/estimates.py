@@ -104,7 +104,8 @@ def _by_weighting(
         bounds = _bounds(replace(cost, mean=means[-1]), ranges, confidence)
         return _Evidence(*means, bounds, cost.trusted, len(rows), "doubly robust weighting")
     method, bound = exact
-    bounds = np.array([bound(rows, k, (1 - confidence) / len(settings)) for k in settings])
+    uses = [np.bincount(seen.actions(k), minlength=len(family.tried)) / len(seen) for k in settings]
+    bounds = np.array([bound(rows, k, uses[k], (1 - confidence) / len(uses)) for k in settings])
     return _Evidence(*means, bounds, np.ones(len(settings), bool), len(rows), method, "exact")
 
 

@@ -13,10 +13,11 @@ from rl.evaluation.off_policy.weighting import WeightedRows
 from rl.ops.bellman import COST
 from rl.types import Array
 
-# From the rows, a setting and the risk.
-Bound = Callable[[WeightedRows, int, float], float]
+# From the rows, a setting, the share of the training rows that it gives each action, and the risk.
+Bound = Callable[[WeightedRows, int, Array, float], float]
 
 SAVINGS_SHARE = 0.1  # of the risk, for the bound that tiny chances cannot spoil
+COMMON = 0.25  # of an even share of the rows; set by hand
 
 
 def exact_bound_for(rows: WeightedRows) -> tuple[str, Bound] | None:
@@ -31,7 +32,7 @@ def exact_bound_for(rows: WeightedRows) -> tuple[str, Bound] | None:
     return "betting on weighted costs", _of_weighted_costs
 
 
-def _of_prices(rows: WeightedRows, setting: int, risk: float) -> float:
+def _of_prices(rows: WeightedRows, setting: int, uses: Array, risk: float) -> float:
     """Only the mix of rows is in doubt."""
     family, prices = rows.family, np.array(rows.batch.task.prices or [0.0])
     low, high = prices.min(), prices.max()
@@ -41,12 +42,15 @@ def _of_prices(rows: WeightedRows, setting: int, risk: float) -> float:
     return float(low + bound(prices[rows.actions(setting)] - low, high - low, risk))
 
 
-def _of_weighted_costs(rows: WeightedRows, setting: int, risk: float) -> float:
+def _of_weighted_costs(rows: WeightedRows, setting: int, uses: Array, risk: float) -> float:
     action, maximum = rows.actions(setting), _maximum(rows)
-    predicted, trusted = _predicted(rows, action)
+    common = rows.logging.chances.shares >= COMMON / len(uses)
+    weighed = rows.family.tried & (common | _worth_weighing(rows, uses, risk))
+    predicted, trusted = _predicted(rows, action, weighed)
     weight, cost = (action == rows.batch.action) / rows.propensity, rows.signals[:, COST]
     # The greatest weight that the policy's actions have wherever they are trusted.
-    used = np.isin(rows.batch.action, action) & rows.supported(rows.batch.action)
+    logged = rows.batch.action
+    used = np.isin(logged, action) & weighed[logged] & rows.supported(logged)
     heaviest = (1 / rows.propensity[used]).max(initial=1)
     scores = predicted + trusted * weight * (cost - predicted)
     limit = _limit(rows, heaviest)
@@ -58,11 +62,12 @@ def _of_weighted_costs(rows: WeightedRows, setting: int, risk: float) -> float:
     )
 
 
-def _of_a_trial(rows: WeightedRows, setting: int, risk: float) -> float:
+def _of_a_trial(rows: WeightedRows, setting: int, uses: Array, risk: float) -> float:
     """Each arm is a fair sample, so blocks with rows from every arm need no chances at all."""
     action, logged = rows.actions(setting), rows.batch.action
-    predicted, trusted = _predicted(rows, action)
-    if not len(arms := np.flatnonzero(rows.family.tried & (rows.counts > 0))):
+    weighed = _worth_weighing(rows, uses, risk) & (rows.counts > 0)
+    predicted, trusted = _predicted(rows, action, weighed)
+    if not len(arms := np.flatnonzero(weighed)):
         return _maximum(rows)
     blocks, shares = rows.counts[arms].min(), rows.counts / rows.counts[arms].sum()
     scores = shares[logged] * predicted
@@ -74,9 +79,14 @@ def _of_a_trial(rows: WeightedRows, setting: int, risk: float) -> float:
     return min(_maximum(rows), betting_bound(totals, _limit(rows, len(arms)), risk))
 
 
-def _predicted(rows: WeightedRows, action: Array) -> tuple[Array, Array]:
+def _worth_weighing(rows: WeightedRows, uses: Array, risk: float) -> Array:
+    """A rare action widens the bound. If it is seldom chosen, it adds less at the greatest cost."""
+    return uses * rows.logging.chances.shares * len(rows) >= np.log(1 / risk)
+
+
+def _predicted(rows: WeightedRows, action: Array, weighed: Array) -> tuple[Array, Array]:
     """The model's cost, and where the logs can correct it. Elsewhere it is the maximum."""
-    trusted = rows.supported(action) & rows.family.tried[action]
+    trusted = rows.supported(action) & weighed[action]
     return np.where(trusted, rows.own(rows.predicted[..., COST], action), _maximum(rows)), trusted
 
 
