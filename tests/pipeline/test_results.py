@@ -74,7 +74,8 @@ def test_a_discounted_cost_shows_both_totals():
 
 
 def test_default_budgets_line_up_across_seeds_and_an_ignored_seed_is_reported():
-    folder, frontier = run_pipeline(*GAMBLE, "env.kwargs={cost:500,flaw:unseeded}", "seed=0,1")
+    task = *GAMBLE, "env.kwargs={cost:500,flaw:unseeded}"
+    folder, frontier = run_pipeline(*task, "seed=0,1", "evaluate.episodes=10", "render.episodes=0")
     budgets = [rows.budget.tolist() for _, rows in frontier.groupby("seed")]
     assert budgets[0] == budgets[1]
     assert (len(budgets[0]), budgets[0][0]) == (11, 0)
