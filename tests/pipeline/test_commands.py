@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from glob import glob
 from pathlib import Path
 
 import pytest
@@ -92,7 +93,8 @@ def kill_during(stage, process):
     while process.poll() is None and time.monotonic() < deadline:
         for log in Path("results/cache/jobs").glob("*.log"):
             name = log.stem.partition("-")[0]
-            checkpointed = any(Path("results/cache/scratch").glob("*/round*"))
+            # Unlike Path.glob, this passes over a folder that a finishing job removes meanwhile.
+            checkpointed = glob("results/cache/scratch/*/round*")
             if name not in done and (name != "collect" or checkpointed):
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
