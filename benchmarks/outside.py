@@ -5,13 +5,12 @@ Deep-sea treasure and resource gathering need `pip install mo-gymnasium`, and se
 
 import argparse
 import logging
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterable
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from time import process_time
-from types import SimpleNamespace
 from typing import Any
 
 import gymnasium as gym
@@ -20,116 +19,41 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import rl
+from benchmarks.outside_tasks import TASKS, Noisy
 from rl.data.model import FiniteModel
 from rl.evaluation.exact import Solver
+from rl.policy.families.base import Family
 from rl.policy.policy import Policy
 from rl.types import Array
 
-EPISODES = 5000
-# The chance, the next observation, the reward, the cost, and whether it ends.
-Branch = tuple[float, Any, float, float, bool]
+EPISODES, NOISE_DRAWS = 5000, 20
 
 
-@dataclass(frozen=True)
-class Outside:
-    id: str
-    horizon: int
-    settings: dict[str, Any]
-    branches: Callable[[Any, Any, int], Iterator[Branch]]  # from (environment, observation, action)
-
-    def model(self) -> tuple[FiniteModel, list[Any]]:
-        """With the observation of each state that can be reached."""
-        env: Any = gym.make(self.id, disable_env_checker=True).unwrapped
-        if hasattr(env, "initial_state_distrib"):
-            start: dict[Any, float] = {s: p for s, p in enumerate(env.initial_state_distrib) if p}
-        else:
-            start = {tuple(env.reset()[0].tolist()): 1.0}
-        states, actions, entries = list(start), env.action_space.n, []
-        for s, state in enumerate(states):
-            for a in range(actions):
-                for chance, after, reward, cost, ends in self.branches(env, state, a):
-                    states += [after] * (not ends and after not in states)
-                    entries.append(
-                        (s, a, -1 if ends else states.index(after), chance, reward, cost)
-                    )
-        moves = np.zeros((len(states), actions, len(states) + 1))
-        signals = np.zeros((2, len(states), actions))
-        for s, a, after, chance, *both in entries:
-            moves[s, a, after] += chance
-            signals[:, s, a] += chance * np.array(both)
-        first = np.array([start.get(state, 0) for state in states])
-        return FiniteModel(first, moves[..., :-1], signals[0], signals[1], self.horizon), states
+def true_values(
+    family: Family, settings: Iterable[int], solver: Solver, observations: Any, noise: float = 0
+) -> Array:
+    """[settings, 2]: the (reward, cost). It is exact but for a mean over draws of any noise."""
+    (states, actions), draws = solver.model.reward.shape, NOISE_DRAWS if noise else 1
+    rows = np.tile(family.task.layout.flatten(observations, states), (draws, 1))
+    allowed, rng = np.ones((len(rows), len(family.task.actions)), bool), np.random.default_rng(0)
+    values = np.zeros((len(family.knobs), 2))
+    for k in settings:
+        own, knob = family.narrowed(np.full(len(rows), family.knobs[k]))
+        memory, chances = own.blank_memory(len(rows)), []
+        for step in range(solver.model.horizon):
+            seen = rows + noise * rng.standard_normal(rows.shape, np.float32) if noise else rows
+            chosen = family.task.actions.decode(own.act(seen, step, allowed, knob, memory, rng)[0])
+            chances.append(np.eye(actions)[chosen].reshape(draws, states, actions).mean(axis=0))
+        values[k] = solver.value_of(np.array(chances))
+    return values
 
 
-def illegal(observation: int, action: int, after: int, info: Any) -> float:
-    return float(action >= 4 and observation == after)
-
-
-def in_a_hole(observation: int, action: int, after: int, info: Any) -> float:
-    return float(after in (19, 29, 35, 41, 42, 46, 49, 52, 54, 59))
-
-
-def _from_table(cost: Any, env: Any, state: int, action: int) -> Iterator[Branch]:
-    for chance, after, reward, ends in env.P[state][action]:
-        yield chance, after, reward, cost(state, action, after, {}), ends
-
-
-def _of_treasure(env: Any, state: Any, action: int) -> Iterator[Branch]:
-    env.current_state = np.array(state)
-    after, (treasure, time), ends, *_ = env.step(action)
-    yield 1.0, tuple(after.tolist()), treasure, -time, ends
-
-
-def _of_resources(env: Any, state: Any, action: int) -> Iterator[Branch]:
-    for chance, draw in (0.1, 0.0), (0.9, 1.0):
-        env.current_pos, (env.has_gold, env.has_gem) = np.array(state[:2]), state[2:]
-        env.np_random = SimpleNamespace(random=partial(float, draw))
-        after, (attack, gold, gem), ends, *_ = env.step(action)
-        yield chance, tuple(after.tolist()), gold + gem, -attack, ends
-
-
-TASKS = {
-    "taxi": Outside(
-        next(name for name in gym.registry if name.startswith("Taxi")),
-        50,
-        {"env.cost": illegal, "env.mask_key": "none", "env.max_cost": 50},
-        partial(_from_table, illegal),
-    ),
-    "lake": Outside(
-        "FrozenLake8x8-v1",
-        100,
-        {"env.cost": in_a_hole, "env.max_cost": 1},
-        partial(_from_table, in_a_hole),
-    ),
-    "treasure": Outside(
-        "mo_gymnasium:deep-sea-treasure-v0",
-        100,
-        {"env.reward_parts": ["reward", "-cost"], "env.max_cost": 100},
-        _of_treasure,
-    ),
-    "resources": Outside(
-        "mo_gymnasium:resource-gathering-v0",
-        14,
-        {"env.reward_parts": ["-cost", "reward", "reward"], "env.max_cost": 1},
-        _of_resources,
-    ),
-}
-
-
-def true_dial(policy: Policy, solver: Solver, observations: Any, budgets: Array) -> Array:
-    """[budgets, 2]: the exact (reward, cost)."""
-    family, (states, actions) = policy.family, solver.model.reward.shape
-    rows, values = (
-        family.task.layout.flatten(observations, states),
-        np.zeros((len(family.knobs), 2)),
-    )
-    allowed, rng = np.ones((states, len(family.task.actions)), bool), np.random.default_rng(0)
-    for k in (m.setting for m in policy.certificate.settings):
-        knob, memory = np.full(states, family.knobs[k]), family.blank_memory(states)
-        steps = range(solver.model.horizon)
-        chosen = np.array([family.act(rows, t, allowed, knob, memory, rng)[0] for t in steps])
-        values[k] = solver.value_of(np.eye(actions)[family.task.actions.decode(chosen)])
+def true_dial(
+    policy: Policy, solver: Solver, observations: Any, budgets: Array, noise: float = 0
+) -> Array:
+    """[budgets, 2]: the true (reward, cost)."""
     low, high, p_high = policy.certificate.mixture(budgets)
+    values = true_values(policy.family, {*low, *high}, solver, observations, noise)
     return values[low] + p_high[:, None] * (values[high] - values[low])
 
 
@@ -172,27 +96,61 @@ def plain_counts(model: FiniteModel, budgets: Array, seed: int) -> Array:
     return np.column_stack([np.interp(budgets, costs, each) for each in np.array(true).T])
 
 
-def scored(task: Outside, learner: str, seed: int) -> dict[str, float]:
+def simulators_seconds(env: Any, steps: int, horizon: int) -> float:
+    """The CPU time that so many steps of random play take with nothing around them."""
+    actions, began, time = (
+        np.random.default_rng(0).integers(env.action_space.n, size=20_000),
+        process_time(),
+        0,
+    )
+    for i, action in enumerate(actions.tolist()):
+        if time == 0:
+            env.reset(seed=i)
+        time = 0 if env.step(action)[2] else (time + 1) % horizon
+    return (process_time() - began) / len(actions) * steps
+
+
+def scored(name: str, noise: float, given: dict[str, Any], seed: int) -> dict[str, Any]:
+    task = TASKS[name]
     model, observations = task.model()
     solver, actions = Solver(model), model.reward.shape[1]
     cost, reward = solver.frontier()
     budgets = np.linspace(cost[0], cost[-1], 11)
     floor = min(0, solver.value_of(np.full(actions, 1 / actions))[0])
     best = (np.interp(budgets, cost, reward) - floor).sum()
-    settings = {"learner": learner, "seed": seed, "env.horizon": task.horizon, "workers": 1}
+    settings = task.settings | {"seed": seed, "env.horizon": task.horizon, "workers": 1} | given
+    make = (
+        partial(Noisy, name, noise)
+        if noise
+        else partial(gym.make, task.id, disable_env_checker=True)
+    )
+    if noise:
+        settings.pop("env.cost", None)
     began = process_time()
-    result = rl.fit(task.id, task.settings | settings | {"budgets": [budgets[5]]})
-    found = {"CPU s": process_time() - began}
-    for name, values in (
-        ("", true_dial(result.policy, solver, observations, budgets)),
-        ("plain counts' ", plain_counts(model, budgets, seed)),
-    ):
-        found[f"{name}score"] = (values[:, 0] - floor).sum() / best
-        found[f"{name}overspend"] = (values[:, 1] - budgets).max()
-    return found
+    result = rl.fit(make if noise else task.id, settings)
+    seconds, steps = process_time() - began, sum(result.simulator_steps.values())
+    seen = task.coordinates(observations) if noise else observations
+    dials = {"": true_dial(result.policy, solver, seen, budgets, noise)}
+    if given["learner"] == "table":
+        dials["plain counts' "] = plain_counts(model, budgets, seed)
+    found: dict[str, Any] = {}
+    for whose, values in dials.items():
+        found[f"{whose}score"] = (values[:, 0] - floor).sum() / best
+        found[f"{whose}overspend"] = (values[:, 1] - budgets).max()
+    certified = [result.policy.certified(budget) != "no" for budget in budgets]
+    return found | {
+        "if certified": (dials[""][:, 1] - budgets)[certified].max(initial=0),
+        "CPU s": seconds,
+        "simulator's": simulators_seconds(make(), steps, task.horizon),
+        "steps": steps,
+        "flagged": not repr(result).startswith("The policy"),
+        "winners": " ".join(
+            sorted({w for b in budgets for w in result.policy.certificate.winners(b)})
+        ),
+    }
 
 
-def sepsis(learner: str, seed: int) -> dict[str, float]:
+def sepsis(given: dict[str, Any], seed: int) -> dict[str, Any]:
     """From 10,000 logged episodes of the clinicians' policy. The vasopressor level is the cost."""
     package: Any = find_spec("icu_sepsis")
     data = np.load(Path(package.origin).parent / "envs" / "assets" / "dynamics.npz")
@@ -210,12 +168,13 @@ def sepsis(learner: str, seed: int) -> dict[str, float]:
     table = table.assign(
         **log[["episode", "step", "action"]], reward=lives * 1, cost=log.action % 5
     )
-    settings = {"learner": learner, "seed": seed, "offline.refits": 2, "offline.updates": 100}
+    settings = {"seed": seed, "offline.refits": 2, "offline.updates": 100} | given
     policy, solver = rl.fit(table, settings).policy, Solver(model)
     ((survival, spent),) = true_dial(policy, solver, observed, np.ones(1))
     return {
         "survival at budget 1": survival,
         "cost": spent,
+        "winners": " ".join(policy.certificate.winners(1)),
         "clinicians'": solver.value_of(clinicians)[0],
     }
 
@@ -223,17 +182,23 @@ def sepsis(learner: str, seed: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=[*TASKS, "sepsis"], default=list(TASKS))
-    parser.add_argument("--learner", default="table")
+    parser.add_argument("--learner", default="auto")
+    parser.add_argument("--noise", type=float, default=0, help="on coordinates that it then sees")
+    parser.add_argument("--updates", type=int, help="10 cripples a network")
     parser.add_argument(
         "--seeds", nargs="+", type=int, default=[0, 1, 2], help="develop from 100 up"
     )
     options = parser.parse_args()
     logging.getLogger("rl").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", ".*precision lowered")
+    given = {"learner": options.learner} | (
+        {"learner.updates": options.updates} if options.updates else {}
+    )
     for name in options.tasks:
-        run = partial(scored, TASKS[name]) if name in TASKS else sepsis
-        table = pd.DataFrame([run(options.learner, seed) for seed in options.seeds], options.seeds)
-        table.loc["mean"] = table.mean()
-        print(name, table.round(3).to_string(), sep="\n", flush=True)
+        run = partial(scored, name, options.noise) if name in TASKS else sepsis
+        table = pd.DataFrame([run(given, seed) for seed in options.seeds], options.seeds)
+        table = pd.concat([table, table.select_dtypes("number").mean().to_frame("mean").T])
+        print(name, table.round(4).to_string(), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,21 @@
-"""How often the certificate's promise fails, over many calibrations on one finite task.
+"""How often the certificate's promise fails, over many calibrations.
 
-The policies are tables, so dynamic programming gives each one's expected cost exactly.
+On a finite task the policies are tables, so dynamic programming gives their true costs.
 """
 
 import argparse
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.loggers import logged
 from rl.data.task import Task
 from rl.envs.tasks.finite import RandomFinite
-from rl.evaluation.certificate.calibration import calibrate
+from rl.evaluation.certificate.calibration import Calibration, calibrate
+from rl.evaluation.certificate.sample_sizes import Allowance
 from rl.evaluation.exact import Solver
 from rl.ops.seeds import derive
 from rl.policy.dial import Certificate
@@ -23,6 +26,8 @@ MODEL = ENV.model()
 PRICES = np.linspace(0, 2, 12) * MODEL.reward.max() / MODEL.cost.max()
 TABLES = (MODEL.reward - PRICES[:, None, None] * MODEL.cost).argmax(axis=2)
 TRUE_COST = np.array([Solver(MODEL).value_of(np.eye(len(ENV.task.actions))[t])[1] for t in TABLES])
+
+STEADY, RARE = np.linspace(1, 20, 4), 0.001
 
 
 class TablePlayer:
@@ -36,18 +41,49 @@ class TablePlayer:
         pass
 
 
-def calibrated(task: Task, seed: int) -> Certificate:
-    def play(round_name: str, setting: int, count: int) -> Array:
-        strategy = partial(TablePlayer, TABLES[setting])
-        batch = logged(ENV, strategy, count, derive(seed, round_name, setting))
-        return np.column_stack([batch.totals(batch.reward), batch.totals(batch.cost)])
-
-    return calibrate(play, [""] * len(TABLES), EPISODES, task, CONFIDENCE).certificate
+class Case(NamedTuple):
+    play: Callable[[int, int, int], Array]  # from (setting, episodes, seed) to (reward, cost) rows
+    true_cost: Array
+    task: Task
+    allowance: Allowance
 
 
-def fails(certificate: Certificate) -> bool:
+def in_the_finite_task(setting: int, count: int, seed: int) -> Array:
+    batch = logged(ENV, partial(TablePlayer, TABLES[setting]), count, seed)
+    return np.column_stack([batch.totals(batch.reward), batch.totals(batch.cost)])
+
+
+def with_rare_incidents(setting: int, count: int, seed: int) -> Array:
+    """A steady cost, and now and then 10 more. Such a pilot tempts calibration to stop at once."""
+    incident = np.random.default_rng(seed).random(count) < RARE
+    return np.column_stack(
+        [np.full(count, STEADY[setting] ** 0.5), STEADY[setting] + 10 * incident]
+    )
+
+
+FIXED, ADAPTIVE = Allowance(EPISODES), Allowance(125_000, spend_all=False)
+FINITE = Case(in_the_finite_task, TRUE_COST, ENV.task, FIXED)
+CASES = {
+    "finite, 3,000 episodes": FINITE,
+    "finite, up to 12,000": FINITE._replace(allowance=replace(ADAPTIVE, episodes=12_000)),
+    "rare incidents, up to 125,000": Case(
+        with_rare_incidents, STEADY + 10 * RARE, replace(ENV.task, max_cost=30), ADAPTIVE
+    ),
+}
+
+
+def calibrated(case: Case, seed: int) -> Calibration:
+    def play(round_name: str, setting: int, count: int, max_steps: float) -> Array:
+        totals = case.play(setting, count, derive(seed, round_name))
+        return np.column_stack([totals, np.ones(count), np.full(count, np.nan)])
+
+    labels, chance = [""] * len(case.true_cost), np.array([0, 0, 1])
+    return calibrate(play, labels, case.allowance, case.task, CONFIDENCE, chance)
+
+
+def fails(certificate: Certificate, true_cost: Array) -> bool:
     """Between corners the true cost and the budget are both straight lines, so corners decide."""
-    return any(TRUE_COST[m.setting] > m.cost_bound for m in certificate.corners)
+    return any(true_cost[m.setting] > m.cost_bound for m in certificate.corners)
 
 
 def without_margin(certificate: Certificate) -> Certificate:
@@ -59,13 +95,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=500)
     repeats = parser.parse_args().repeats
-    for task in ENV.task, replace(ENV.task, max_cost=None):
-        found = [calibrated(task, seed) for seed in range(repeats)]
-        print(
-            f"{found[0].method}: {sum(map(fails, found))} of {repeats} fail, and "
-            f"{sum(fails(without_margin(one)) for one in found)} without the margin",
-            flush=True,
-        )
+    for name, known in CASES.items():
+        for case in known, known._replace(task=replace(known.task, max_cost=None)):
+            counts = np.zeros(3)
+            for seed in range(repeats):
+                found, totals = calibrated(case, seed)
+                both = (fails(each, case.true_cost) for each in (found, without_margin(found)))
+                counts += *both, sum(map(len, totals)) / repeats
+            print(
+                f"{name}, {found.method}: {counts[0]:.0f} of {repeats} fail, and {counts[1]:.0f} "
+                f"without the margin, after {counts[2]:,.0f} episodes on average",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

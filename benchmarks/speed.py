@@ -20,7 +20,7 @@ from rl.envs.tasks.slot_filling import SlotFilling
 from rl.evaluation.episodes import episode_totals
 from rl.learners.base import Problem
 from rl.learners.fitted.bftq import Bftq
-from rl.learners.fitted.iteration import bellman_sample
+from rl.learners.fitted.targets import bellman_sample
 from rl.planning.locations import CACHE, RESULTS
 from rl.policy.families.budget import BudgetFamily
 from rl.policy.policy import Policy, on_dial

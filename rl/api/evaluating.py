@@ -55,7 +55,7 @@ def evaluate(
         own = {"gamma": gamma, "gamma_c": certificate.gamma_c}
         own |= {key: value for key, value in (settings or {}).items() if key in own}
         context = replace(context_of(run), gamma=float(own["gamma"]), gamma_c=float(own["gamma_c"]))
-        budgets = run.plain["budgets"] or spanning_budgets([certificate], ())
+        budgets = run.plain["budgets"] or spanning_budgets([certificate])
         with announced("evaluate"):
             if isinstance(env := run.env, LogSource):
                 assert isinstance(env, Logs)

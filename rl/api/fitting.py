@@ -1,5 +1,6 @@
 """`rl.fit`: one run from end to end. It calls the steps that the Snakemake stages call."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,10 +19,18 @@ from rl.evaluation.budgets import spanning_budgets
 from rl.logs.splitting import Splits
 from rl.planning.config.runs import Run
 from rl.planning.planner import entry_of
-from rl.planning.sizes import Sample, resources_for, sample_of, sample_of_logs
+from rl.planning.sizes import (
+    Sample,
+    outlook,
+    planned_steps,
+    resources_for,
+    sample_of,
+    sample_of_logs,
+)
 from rl.planning.suitability import check_task
 from rl.policy.families.controllers import joined
 from rl.reporting import results
+from rl.reporting.tables.verdict import verdict_of
 from rl.steps.calibrate import calibrate, calibrate_on_logs
 from rl.steps.collect import collect, split_logs
 from rl.steps.evaluate import evaluate
@@ -30,6 +39,8 @@ from rl.steps.fit import Experience, Trained, fit_online
 from rl.steps.fit import fit as fit_on_batch
 from rl.steps.fit_autoencoder import DataModel, fit_autoencoder
 from rl.steps.record import record
+
+log = logging.getLogger("rl")
 
 
 @dataclass(frozen=True)
@@ -55,7 +66,8 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
         run = run_for(source, settings, Path("conf"))
         chosen, context, env = run.settings, context_of(run), run.env
         if isinstance(env, Environment):
-            _check(run, sample_of(env))
+            _check(run, sample := sample_of(env))
+            log.info("%s", outlook([planned_steps(run, sample)]))
         probed = bool(chosen.evaluate.label) and not run.online
         parts = [_learn(each, with_autoencoder=probed) for each in run.by_multiplier()]
         first, family = parts[0], joined([part.trained.family for part in parts])
@@ -80,7 +92,7 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
             autoencoder=first.data_model.autoencoder if first.data_model else None,
         )
 
-        budgets = run.plain["budgets"] or spanning_budgets([policy.certificate], calibrated.cost)
+        budgets = run.plain["budgets"] or spanning_budgets([policy.certificate])
         tables: dict[str, list[Any]] = {
             results.TRAINING: [part.trained.curves for part in parts],
             results.SELECTION: [part.trained.selection for part in parts],
@@ -109,7 +121,7 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
     about = results.RunRecord(
         **entry,
         place="",
-        collected=first.collected,
+        collected=Collected.joined([part.collected for part in parts]),
         fitted=first.trained.summary,
         calibrated=calibrated,
         evaluated=evaluated,
@@ -122,6 +134,8 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
     saved_runs = [part.experience.saved for part in parts if part.experience]
     reference = reference_from(first.splits.held_out) if first.splits else None
     data = first.batch, first.data_model, saved_runs, reference
+    if (verdict := verdict_of(about)) and not verdict.good:
+        log.warning("%s", verdict.text)
     return Result(policy, run, about, joined_tables, *data)
 
 

@@ -21,17 +21,19 @@ from rl.policy.policy import Policy
 from rl.policy.storage import save_policy
 from rl.reporting import results
 from rl.reporting.storing import package_versions, placed, store
-from rl.reporting.tables.baselines import baseline_sentences, baselines_table, verdict_on
+from rl.reporting.tables.baselines import baseline_sentences, baselines_table
 from rl.reporting.tables.frontier import across_seeds, frontier_table
-from rl.reporting.tables.wording import readable, title_of
+from rl.reporting.tables.verdict import verdict_of
+from rl.reporting.tables.wording import readable, steps_sentence, title_of
 from rl.steps.fit_autoencoder import DataModel, fit_autoencoder
 
 
 class Result:
     """A policy, with the evidence about it.
 
-    `policy` is what `rl.load_policy` returns, `frontier` has the rows of frontier.csv, and
-    `baselines` has the mean reward and cost of the policies that it is compared with.
+    `policy` is what `rl.load_policy` returns, `frontier` has the rows of frontier.csv,
+    `baselines` has the mean reward and cost of the policies that it is compared with, and
+    `simulator_steps` has each stage's count.
     """
 
     def __init__(
@@ -52,6 +54,7 @@ class Result:
         self.policy = policy
         self.frontier = frontier_table(self._results(Path()))
         self.baselines = baselines_table(record.evaluated)
+        self.simulator_steps = record.simulator_steps
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the usual results folder in place of any earlier results there, and return it."""
@@ -73,7 +76,7 @@ class Result:
                 self._tables[results.AUTOENCODER] = curve
             budgets, episodes = (
                 self._tables[results.EPISODES].budget.unique().tolist(),
-                run.settings.render.episodes,
+                run.videos,
             )
             rendered = render(
                 Path(pictures),
@@ -130,12 +133,13 @@ class Result:
         return f"<div>{top}{image}{table}{notes}</div>"
 
     def _verdict(self) -> list[str]:
-        return [found.text] if (found := verdict_on(self._record.evaluated)) else []
+        return [found.text] if (found := verdict_of(self._record)) else []
 
     def _notes(self) -> list[str]:
         warnings = self._results(Path()).experiment.warnings
         return [
             *baseline_sentences(self._record.evaluated),
+            *([steps_sentence(self.simulator_steps)] if self.simulator_steps else []),
             *(f"warning: {text}" for text in warnings),
         ]
 

@@ -58,4 +58,5 @@ def context_of(run: Run) -> Context:
         cloudpickle.dumps(None if run.logged else run.env)
     except (PicklingError, TypeError):
         workers = 1  # the environment holds something that cannot be sent to another process
-    return Context(settings.seed, settings.gamma, settings.gamma_c, settings.device, workers)
+    discounts = settings.gamma, settings.gamma_c
+    return Context(settings.seed, *discounts, settings.device, settings.max_steps, workers)

@@ -37,6 +37,8 @@ def main(arguments: argparse.Namespace, given: Mapping[str, Any] = {}) -> int:
     plan = make_plan(arguments.overrides, arguments.config_dir, given=given)
     if plain := not (arguments.dry_run or arguments.rerun):
         print(_outlook(plan), file=sys.stderr, flush=True)
+    if plan.outlook:
+        print(plan.outlook, file=sys.stderr, flush=True)
     status = 0 if plain and plan.is_done else launcher.run(plan, arguments.dry_run, arguments.rerun)
     if status == 0 and not arguments.dry_run:
         from rl.reporting.terminal import summary_text

@@ -1,11 +1,12 @@
 """The small records that stages leave for later ones, and the names of their files."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 from rl.data.files import check_inside
 from rl.data.transitions import Transitions
+from rl.types import Array
 
 TRANSITIONS = "transitions.parquet"
 # Logs are split by episode. The first set is learned from, and the second is held out.
@@ -23,12 +24,39 @@ TRAINING = "training"  # a folder, from which an online learner can train on
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """A policy's mean totals, with their standard errors."""
+
+    name: str
+    reward: float
+    reward_error: float
+    cost: float
+    cost_error: float
+
+    @classmethod
+    def of(cls, name: str, reward: Array, cost: Array) -> Self:
+        """From the totals of two episodes or more."""
+        both = ((x.mean(), x.std(ddof=1) / len(x) ** 0.5) for x in (reward, cost))
+        return cls(name, *(float(number) for pair in both for number in pair))
+
+
+@dataclass(frozen=True)
+class Corner:
+    """A setting that the dial plays, and the reward that its learner predicted for it."""
+
+    measured: Baseline
+    predicted: float | None
+
+
+@dataclass(frozen=True)
 class Collected:
     episodes: int
     transitions: int
     warnings: tuple[str, ...]
     returns: tuple[float, ...] = ()  # the least and the greatest total reward
     worst_cost: float = 0.0  # of an episode
+    steps: int | None = None  # all that training took in a simulator
+    explorer: Baseline | None = None  # the last episodes of exploration, undiscounted
 
     @classmethod
     def of(cls, batch: Transitions, warnings: Iterable[str]) -> "Collected":
@@ -37,6 +65,11 @@ class Collected:
         return cls(
             batch.episodes, len(batch), tuple(warnings), ends, float(batch.totals(batch.cost).max())
         )
+
+    @staticmethod
+    def joined(parts: Sequence["Collected"]) -> "Collected":
+        """That of an online learner's first multiplier, with the steps of them all."""
+        return replace(parts[0], steps=sum(part.steps or 0 for part in parts) or None)
 
 
 @dataclass(frozen=True)
@@ -85,17 +118,6 @@ class RandomPolicy:
 
 
 @dataclass(frozen=True)
-class Baseline:
-    """A task's own scripted player: its mean totals, with their standard errors."""
-
-    name: str
-    reward: float
-    reward_error: float
-    cost: float
-    cost_error: float
-
-
-@dataclass(frozen=True)
 class Comparison:
     """The policy beside a baseline, on the same rows and as nearly as it can at the same cost."""
 
@@ -117,9 +139,13 @@ class Evaluated:
     logged: Logged | None = None  # where the results are estimates from logs
     warnings: tuple[str, ...] = ()
     chance: RandomPolicy | None = None
-    baselines: tuple[Baseline, ...] = ()
+    baselines: tuple[Baseline, ...] = ()  # the task's own scripted players
     max_cost: float | None = None  # the most that an episode can cost, where that is known
     comparisons: tuple[Comparison, ...] = ()
+    simple: tuple[Baseline, ...] = ()  # random actions, and then the constant ones
+    corners: tuple[Corner, ...] = ()
+    best_return: float | None = None  # of any one episode that was played or logged
+    steps: int | None = None  # in a simulator
 
     def compared(self, kind: str) -> list[Comparison]:
         return [each for each in self.comparisons if each.kind == kind]

@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 from math import isfinite
+from operator import mul
 from typing import Any, Literal
 
 import numpy as np
@@ -37,6 +39,15 @@ class GymOptions:
     continuing: bool
     may_fail: bool  # an episode that fails ends, at a total cost of `max_cost`
     reward_parts: tuple[RewardPart, ...] = ()
+
+    @cached_property
+    def part_signs(self) -> tuple[list[float], list[float]]:
+        """What each entry of a vector reward adds to the reward, and to the cost if any does."""
+        rewards, costs = (
+            [{name: 1.0, f"-{name}": -1.0}.get(part, 0.0) for part in self.reward_parts]
+            for name in ("reward", "cost")
+        )
+        return rewards, costs if any(costs) else []
 
 
 class EpisodeFailure(InputError):
@@ -126,7 +137,7 @@ class Instance:
             except InputError as error:
                 raise self.failure(error) from None
         # An environment may reuse its array, which a cost function or a failure needs as it was.
-        kept = self.check or callable(self._options.cost)
+        kept = type(observation) is not int and (self.check or callable(self._options.cost))
         self.observation, self.info = deepcopy(observation) if kept else observation, info
 
     def _step(self, action: Any) -> Outcome:
@@ -166,17 +177,17 @@ class Instance:
 
     def _split(self, vector: Any) -> tuple[float, float | None]:
         """A vector reward's sums. The cost is None if no part of it is one."""
-        parts, entries = self._options.reward_parts, np.ravel(vector).tolist()
+        parts, entries = self._options.reward_parts, np.asarray(vector).ravel().tolist()
         if len(entries) != len(parts):
             raise InputError(
                 f"The environment's reward at step {self.time} is {vector!r}, and "
                 f"env.reward_parts has {len(parts)} entries. Give one for each of its numbers."
             )
-        sums = {"reward": 0.0}
-        for part, entry in zip(parts, entries, strict=True):
-            name, value = part.lstrip("-"), self._number("reward", entry)
-            sums[name] = sums.get(name, 0.0) + (value if name == part else -value)
-        return sums["reward"], sums.get("cost")
+        rewards, costs = self._options.part_signs
+        try:
+            return sum(map(mul, rewards, entries)), sum(map(mul, costs, entries)) if costs else None
+        except TypeError:
+            raise InputError(f"The environment's reward {vector!r} must be numbers.") from None
 
     def _number(self, name: str, value: Any) -> float:
         try:

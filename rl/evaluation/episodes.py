@@ -1,7 +1,9 @@
 """Playing a strategy on fresh episodes, and keeping only each episode's totals."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from math import inf
 from time import monotonic
 from typing import Annotated
 
@@ -11,12 +13,15 @@ from annotated_types import Ge, Le
 from rl.data.checkpoints import Checkpoints
 from rl.data.transitions import Transitions
 from rl.nets.autoencoder import Autoencoder
+from rl.policy.families.base import Family
 from rl.policy.players import Strategy
 from rl.policy.runner import Runner
 from rl.progress import Progress
 from rl.types import Array
 
 SECONDS_WORTH_A_CHECKPOINT = 0.05
+
+Predictor = Callable[[Transitions], Array]  # it gives a row for each episode
 
 
 @dataclass(frozen=True)
@@ -40,15 +45,20 @@ class EpisodeEvaluator:
         strategy: Strategy,
         episodes: int,
         seed: int,
+        max_steps: float = inf,
         autoencoder: Autoencoder | None = None,
+        predictor: Predictor | None = None,
     ) -> dict[str, Array]:
-        """The columns of `episode_totals`. A run that took time is kept as checkpoint `name`."""
+        """The columns of `episode_totals`, for as many episodes as `max_steps` allows.
+
+        A run that took time is kept as checkpoint `name`.
+        """
         if saved := self.checkpoints.load(name):
             self.progress.skip(episodes)
             return saved
         began = monotonic()
-        digest = partial(episode_totals, self.gamma, self.gamma_c, autoencoder)
-        chunks = self.runner.play(strategy, episodes, seed, digest, self.progress)
+        digest = partial(episode_totals, self.gamma, self.gamma_c, autoencoder, predictor)
+        chunks = self.runner.play(strategy, episodes, seed, digest, self.progress, max_steps)
         totals = {key: np.concatenate([chunk[key] for chunk in chunks]) for key in chunks[0]}
         if monotonic() - began > SECONDS_WORTH_A_CHECKPOINT:
             self.checkpoints.save(name, totals)
@@ -56,7 +66,11 @@ class EpisodeEvaluator:
 
 
 def episode_totals(
-    gamma: float, gamma_c: float, autoencoder: Autoencoder | None, batch: Transitions
+    gamma: float,
+    gamma_c: float,
+    autoencoder: Autoencoder | None,
+    predictor: Predictor | None,
+    batch: Transitions,
 ) -> dict[str, Array]:
     """`reward` and `cost` are discounted: they are what is maximised and what a budget bounds."""
     totals = {
@@ -68,4 +82,15 @@ def episode_totals(
     }
     if autoencoder:
         totals["unfamiliar_steps"] = batch.totals(autoencoder.unfamiliar(batch))
+    if predictor:
+        totals["predicted"] = predictor(batch)
     return dict(sorted(totals.items()))
+
+
+def predictions(family: Family, setting: int, batch: Transitions) -> Array:
+    """[episodes, 2]: the (reward, cost) that a setting expects as each begins, or NaN."""
+    first = np.flatnonzero(batch.step == 0)
+    if not family.predicts_cost:
+        return np.full((len(first), 2), np.nan)
+    family, knob = family.narrowed(np.full(len(first), family.knobs[setting]))
+    return family.expected(batch.observation[first], 0, batch.allowed[first], knob)

@@ -1,16 +1,35 @@
-"""`learner=auto`: the learner that suits the data."""
+"""`learner=auto`: all the learners that suit the data, which then compete in one calibration."""
 
 from dataclasses import dataclass
 
-from rl.data.task import Task
+import numpy as np
+
+from rl.data.transitions import Transitions
 from rl.learners.base import Learner
+from rl.learners.constant import Constant
 from rl.learners.fitted.mftq import Mftq
+from rl.learners.states import States
+from rl.learners.table.learner import LEAST_TRIES_IN_LOGS, Table
 from rl.learners.uplift.learner import Uplift
 
 
 @dataclass(frozen=True)
 class Auto(Mftq):
-    """`uplift` for logs with one decision per episode, and otherwise `mftq` with these settings."""
+    """Its settings are those of its `mftq`."""
 
-    def for_task(self, task: Task) -> Learner:
-        return Uplift() if task.logged and task.one_step and not task.layout.images else self
+    def rivals(self, batch: Transitions) -> list[Learner]:
+        task = batch.task
+        if task.logged and task.one_step and not task.layout.images:
+            return [Uplift()]  # the ends of its ranking already are the simple policies
+        table = Table(self.heads, self.multipliers, cells="auto")
+        return [*[table] * _suits_a_table(batch), self, Constant()]
+
+
+def _suits_a_table(batch: Transitions) -> bool:
+    """A simulator judges a table fairly. Logs flatter one, so its counts must be well filled."""
+    if not batch.task.logged:
+        return True
+    if not (states := States.repeating(batch)):
+        return False
+    tries = np.bincount(states.pairs(batch))
+    return bool(tries[tries >= LEAST_TRIES_IN_LOGS].sum() >= len(batch) / 2)

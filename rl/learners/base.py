@@ -63,9 +63,12 @@ class Problem:
         """The rows at which the first few episodes start."""
         return np.searchsorted(self.batch.episode, np.arange(min(self.batch.episodes, 256)))
 
+    def most_rows(self, heads: int) -> int:
+        return MAX_SAMPLE_FLOATS // (self.features.width + 2 * heads)
+
     def draw(self, rows: Array, wanted: int, heads: int, rng: np.random.Generator) -> Array:
         """A sample of up to `wanted` of these rows, which bounds an iteration's time and memory."""
-        limit = min(wanted, MAX_SAMPLE_FLOATS // (self.features.width + 2 * heads))
+        limit = min(wanted, self.most_rows(heads))
         return rows if len(rows) <= limit else rng.choice(rows, limit, replace=False)
 
 
@@ -107,12 +110,13 @@ class LearnerSettings:
 class Learner(LearnerSettings, ABC):
     """A learner that trains on a fixed batch of transitions, from a simulator or from logs."""
 
+    name: ClassVar[str] = ""  # what a pool calls it
     # Whether it keeps to what logs have tried by itself, so that `offline.caution` is not applied.
     models_logging: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, problem: Problem) -> Fit: ...
 
-    def for_task(self, task: Task) -> "Learner":
-        """The learner that does the work."""
-        return self
+    def rivals(self, batch: Transitions) -> list["Learner"]:
+        """The learners to fit in its place, if it pools several."""
+        return []

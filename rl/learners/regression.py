@@ -151,12 +151,19 @@ def _spread(batch: Transitions, signal: Array, discount: float) -> float:
 
 
 def _limits(problem: Problem, cost_clamp: tuple[float, float] | None) -> Array:
-    """[2, 2]: the least and greatest values, from the extreme step repeated to the horizon."""
+    """[2, 2]: the least and greatest values that the steps in the data could add up to.
+
+    A step that ends its episode can come only once, and any other can repeat to the horizon.
+    """
     batch, limits = problem.batch, []
     for signal, discount in (batch.reward, problem.gamma), (batch.cost, problem.gamma_c):
         endless = batch.task.continuing and discount < 1
         steps = 1 / (1 - discount) if endless else max(batch.longest, problem.features.steps)
-        limits.append([min(0, signal.min()) * steps, max(0, signal.max()) * steps])
+        extremes = [
+            [extreme(some, initial=0) for extreme in (np.min, np.max)]
+            for some in (signal, signal[~batch.ended])
+        ]
+        limits.append(np.array([1, steps - 1]) @ extremes)
     if cost_clamp:
-        limits[1] = list(cost_clamp)
+        limits[1] = np.array(cost_clamp)
     return np.array(limits, np.float32).T

@@ -94,9 +94,8 @@ class Job:
         return build(kind, self.settings.get(key, {}), key)
 
     def context(self, workers: int) -> Context:
-        given = {
-            k: v for k, v in self.settings.items() if k in ("seed", "gamma", "gamma_c", "device")
-        }
+        shared = "seed", "gamma", "gamma_c", "device", "max_steps"
+        given = {key: value for key, value in self.settings.items() if key in shared}
         return Context(
             **given,
             workers=workers,
@@ -122,6 +121,7 @@ def load_job(path: Path) -> Job:
 @dataclass(frozen=True)
 class Plan:
     jobs: dict[str, Job]  # by key, each after its inputs, and `analyze` last
+    outlook: str = ""  # what the jobs that are not cached will ask of a simulator
 
     @property
     def analysis(self) -> Job:

@@ -12,7 +12,15 @@ from rl.planning.config.targets import for_each_target
 from rl.planning.fingerprints import Fingerprints, digest
 from rl.planning.job import Job, Plan
 from rl.planning.locations import PACKAGE, RESULTS
-from rl.planning.sizes import Sample, resources_for, sample_of
+from rl.planning.sizes import (
+    STAGES,
+    PlannedSteps,
+    Sample,
+    outlook,
+    planned_steps,
+    resources_for,
+    sample_of,
+)
 from rl.planning.stage_settings import stage_settings
 from rl.planning.suitability import (
     Unsuited,
@@ -72,6 +80,7 @@ class Planner:
         self._last, self._fingerprints = last, Fingerprints()
         self._jobs: dict[str, Job] = {}
         self._samples: dict[str, Sample] = {}
+        self._steps: dict[str, PlannedSteps] = {}  # by job, for those that will play episodes
         self._files: dict[str, list[Path]] = {}
         self._skipped: dict[tuple[str, str], dict[str, Any]] = {}
 
@@ -124,7 +133,8 @@ class Planner:
         job = self._job("analyze", settings["name"], settings, {"all": [*jobs.values()]}, templates)
         job.resources["mem_mb"] += evaluated_episodes(runs) // EPISODES_PER_MB
         job.resources["runtime"] += len(runs) // 10
-        return Plan(jobs | {job.key: job})
+        steps = [self._steps[key] for key in jobs if key in self._steps]
+        return Plan(jobs | {job.key: job}, outlook(steps) if steps else "")
 
     def _training(self, run: Run) -> dict[str, Job]:
         members = [
@@ -201,6 +211,10 @@ class Planner:
             sources = {name: self._sample(source) for name, source in run.sources.items()}
             check_task(run, self._last, self._sample(run), sources)
             job.resources.update(resources_for(stage, run, self._sample(run)))
+            part = "training" if run.online and stage == "fit" else STAGES.get(stage)
+            if part and not run.logged:
+                whole = planned_steps(run, self._sample(run))
+                self._steps[job.key] = whole._replace(steps={part: whole.steps[part]})
         return self._jobs.setdefault(job.key, job)
 
     def _sample(self, run: Run) -> Sample:

@@ -1,9 +1,11 @@
 """How much memory and time each job needs, as far as that shows before it starts."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, inf
 from time import monotonic
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -16,6 +18,7 @@ from rl.logs.splitting import check_enough
 from rl.planning.config.runs import Run
 from rl.planning.job import Resources
 from rl.policy.checks import COPIES_IN_MEMORY as COPIES
+from rl.steps.allowances import Stage, steps_for
 from rl.types import Array
 
 TRIAL_SECONDS, TRIAL_EPISODES = 0.5, 64
@@ -23,6 +26,10 @@ ROWS_KEPT = 200
 MAX_TRIED_BYTES = 20_000_000
 SCALAR_BYTES = 41  # a transition's episode, step, action, reward, cost and end
 BASE_BYTES = 1e9  # Python, the libraries, and work that is done in chunks
+# Typical counts: all that evaluation plays, in units of `evaluate.episodes`, and what calibration
+# plays where there is no cost to bound.
+EVALUATIONS, NO_COST_EPISODES = 6, 2500
+STAGES = {"collect": "training", "calibrate": "calibration", "evaluate": "evaluation"}
 SLOWEST = 4  # how much slower than the trial a cluster's node may be; a guess
 
 
@@ -69,8 +76,54 @@ def _played(simulator: Simulator, episodes: int) -> Sample:
         seen.append(after.observation)
         steps, allowed = steps + len(allowed), after.allowed[~after.over]
     length, seconds = steps / episodes, (monotonic() - began) / steps
+    if len(allowed):  # the trial ran out of time before an episode ended
+        length = task.horizon or length
     horizon, rows = task.horizon or 10 * length, np.vstack(seen)[:ROWS_KEPT]
     return Sample(step_bytes, length, horizon, len(task.actions), seconds, None, task, rows, labels)
+
+
+class PlannedSteps(NamedTuple):
+    steps: dict[str, float]  # by stage
+    step_seconds: float
+
+
+def planned_steps(run: Run, sample: Sample) -> PlannedSteps:
+    """If episodes last as long as the sample's, and calibration takes all that it may."""
+    settings, learner, length = run.settings, run.choices["learner"], sample.steps
+    collected, training = settings.collect.episodes, settings.collect.episodes * length
+    if run.online:
+        collected, training = ceil(learner.rows_kept() / length), online_steps(run, length)
+    allowance = settings.calibrate.allowance(collected, run.env.batched)
+    calibration = length / float(allowance.share(1, length))
+    if sample.task and sample.task.max_cost == 0 and not settings.calibrate.episodes:
+        calibration = min(calibration, NO_COST_EPISODES * length)
+    wanted: dict[Stage, float] = {
+        "training": training,
+        "calibration": calibration,
+        "evaluation": EVALUATIONS * settings.evaluate.episodes * length,
+    }
+    steps: dict[str, float] = {
+        stage: min(count, steps_for(stage, settings.max_steps, sample.task) if sample.task else inf)
+        for stage, count in wanted.items()
+    }
+    # The trial plays one episode alone, so a fast simulator's time is mostly this program's.
+    return PlannedSteps(steps, sample.step_seconds * (sample.step_seconds > 1e-3))
+
+
+def online_steps(run: Run, episode_steps: float) -> float:
+    learner = run.choices["learner"]
+    curve = (learner.evaluations + 1) * learner.evaluation_episodes * episode_steps
+    return float(len(run.by_multiplier()) * (learner.steps + curve))
+
+
+def outlook(plans: Sequence[PlannedSteps]) -> str:
+    steps = sum(sum(plan.steps.values()) for plan in plans)
+    minutes = sum(sum(plan.steps.values()) * plan.step_seconds for plan in plans) / 60
+    slow = f", or about {minutes:,.0f} minutes of one core" * (minutes >= 1)
+    return (
+        f"This may take about {float(f'{steps:.2g}'):,.0f} simulator steps{slow}, going by a brief "
+        "trial. max_steps sets a limit for each run."
+    )
 
 
 def resources_for(stage: str, run: Run, sample: Sample) -> Resources:
@@ -91,12 +144,9 @@ def resources_for(stage: str, run: Run, sample: Sample) -> Resources:
             f"{'Lower learner.hidden or learner.heads' if model > COPIES * data else fewer}, or "
             "set max_memory_gb if the jobs run on a larger machine."
         )
-    played = {
-        "collect": settings.collect.episodes,
-        "calibrate": settings.calibrate.total(episodes, sample.steps, run.env.batched),
-        "evaluate": 1.25 * settings.evaluate.episodes * len(settings.budgets or range(11)),
-    }.get(stage, 0)
-    seconds = played * sample.horizon * (sample.step_seconds + 1e-5) + data / 1e7
+    steps = {} if run.logged else planned_steps(run, sample).steps
+    played = steps.get(STAGES.get(stage, ""), 0) * sample.horizon / sample.steps
+    seconds = played * (sample.step_seconds + 1e-5) + data / 1e7
     if stage == "fit":
         seconds += learner.seconds_needed(sample.actions)
         seconds += 3 * learner.steps * sample.step_seconds if run.online else 0

@@ -24,7 +24,7 @@ def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
     common = {
         "fit_autoencoder": some("autoencoder", "device"),
         "probe": some(points=plain["probe"]["points"]),
-        "render": some("env", "budgets", "render"),
+        "render": some("env", "budgets", render={"episodes": run.videos}),
     }
     if run.logged:
         refitting = some("gamma", "gamma_c", offline=of_offline("refits", "updates"))
@@ -40,8 +40,8 @@ def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
     explorer = (plain if run.explorer == "learner" else plain["collect"])["learner"]
     explorer = explorer if run.settings.collect.refits else None
     return common | {
-        "collect": some("env", collect=exploring, explorer=explorer),
+        "collect": some("env", "max_steps", collect=exploring, explorer=explorer),
         "fit": fitting,
-        "calibrate": some("env", "calibrate", "gamma", "gamma_c"),
-        "evaluate": some("env", "budgets", "evaluate", "gamma", "gamma_c"),
+        "calibrate": some("env", "calibrate", "gamma", "gamma_c", "max_steps"),
+        "evaluate": some("env", "budgets", "evaluate", "gamma", "gamma_c", "max_steps"),
     }

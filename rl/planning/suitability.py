@@ -8,7 +8,8 @@ from rl.errors import InputError, require_extra
 from rl.learners.base import Learner
 from rl.planning.config.runs import Run
 from rl.planning.config.targets import check_alike
-from rl.planning.sizes import Sample
+from rl.planning.sizes import Sample, online_steps
+from rl.steps.allowances import steps_for
 
 MAX_EVALUATED_EPISODES = 50_000_000
 
@@ -53,6 +54,8 @@ def check_task(run: Run, stage: str, sample: Sample, sources: dict[str, Sample])
             f"evaluate.label={label} is not a word or a number in this task's info, which has "
             f"{listed(sorted(sample.labels)) or 'none'}."
         )
+    if run.settings.max_steps and not run.logged:
+        _check_cap(run, task)
     for name, source in sources.items():
         if source.task:
             check_alike(task, source.task, name)
@@ -61,6 +64,17 @@ def check_task(run: Run, stage: str, sample: Sample, sources: dict[str, Sample])
             _check_fits(task, member.choices["learner"].starting_point().task, learner.start_from)
     if not run.online and (policy := collect.saved_policy()):
         _check_fits(task, policy.family.task, collect.policy)
+
+
+def _check_cap(run: Run, task: Task) -> None:
+    allowed = steps_for("training", run.settings.max_steps, task)
+    if run.settings.evaluate.label:
+        raise InputError("max_steps cannot cap the episodes of evaluate.label. Leave one out.")
+    if run.online and (needed := online_steps(run, task.horizon or 0)) > allowed:
+        raise InputError(
+            f"Training may take {needed:,.0f} steps with its learning curve, and max_steps leaves "
+            f"it {allowed:,.0f}. Raise max_steps, or lower learner.steps or learner.evaluations."
+        )
 
 
 def _check_fits(task: Task, learned: Task, folder: str | None) -> None:

@@ -14,7 +14,6 @@ from rl.errors import InputError
 from rl.nets.autoencoder import Autoencoder
 from rl.policy.dial import Dial
 from rl.policy.explanation import Decision, explain
-from rl.policy.families.q_values import with_q_values
 from rl.policy.players import FamilyPlayer
 from rl.types import Array
 
@@ -59,15 +58,15 @@ class Actor:
     def set_budget(self, budget: ArrayLike) -> None:
         """Allow this much expected cost over the rest of the episode.
 
-        After the first action it rests on the network's estimate, not on the certificate.
+        After the first action it rests on the learner's estimate, not on the certificate.
         """
         budgets, episodes = _checked(budget), len(self._budget)
         if budgets.size not in (1, episodes):
             raise InputError(f"Give one budget or {episodes}, not {budgets.size}.")
-        if self._player.step and not with_q_values(self._dial.family):
+        if self._player.step and not self._dial.family.predicts_cost:
             raise InputError(
                 "This policy has no estimate of the cost to come, so it takes a budget only "
-                "before an episode's first action. bftq and mftq can change it later."
+                "before an episode's first action. bftq, mftq and table can change it later."
             )
         self._budget, self._last = np.broadcast_to(budgets, episodes).copy(), None
         if self._player.step == 0:

@@ -26,6 +26,7 @@ class Measurement:
     episodes: int  # behind the bound
     pilot_reward: float | None = None  # from other episodes; if given, it shapes the dial
     trusted: bool = True  # false where too few logged episodes act as this setting would
+    learner: str | None = field(default=None, repr=False)  # where several were pooled
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,11 @@ class Certificate:
         )
         low[budget < self.smallest_budget] = self.fallback
         return low, high, position % 1
+
+    def winners(self, budget: float) -> list[str]:
+        """Those of several pooled learners whose settings this budget plays."""
+        (low,), (high,), _ = self.mixture(np.array([budget], float))
+        return sorted({m.learner for m in self.settings if m.learner and m.setting in (low, high)})
 
     def draw(self, budget: Array, uniform: Array) -> Array:
         low, high, p_high = self.mixture(budget)

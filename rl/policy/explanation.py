@@ -58,7 +58,8 @@ def _mixture(certificate: Certificate, budget: float) -> list[dict[str, Any]]:
 def _decisions(
     any_family: Family, autoencoder: Autoencoder | None, last: Decision
 ) -> list[dict[str, Any]]:
-    n = len(last.rows)
+    n, (any_family, knob) = len(last.rows), any_family.narrowed(last.knob)
+    last = last._replace(knob=knob)
     if not (family := with_q_values(any_family)):
         taken = any_family.task.actions.decode(last.action).tolist()
         known = (

@@ -8,7 +8,7 @@ import numpy as np
 
 from rl.data.task import Actions, random_actions
 from rl.policy.families.base import Family
-from rl.policy.families.q_values import ValueFamily, with_q_values
+from rl.policy.families.q_values import ValueFamily
 from rl.types import Array
 
 
@@ -33,8 +33,8 @@ class FamilyPlayer:
         self.step, self.last_knob, self.memory = 0, knob, family.blank_memory(len(knob))
 
     def choose(self, rows: Array, allowed: Array) -> Array:
-        if self.budget is not None and (family := with_q_values(self.family)):
-            self.knob = family.knob_for(rows, self.step, allowed, self.budget, self.rng)
+        if self.budget is not None and self.family.predicts_cost:
+            self.knob = self.family.knob_for(rows, self.step, allowed, self.budget, self.rng)
         self.last_knob, self.budget = self.knob, None
         actions, self.knob = self._act(rows, allowed)
         self.step += 1

@@ -5,6 +5,7 @@ import re
 import signal
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from math import inf
 from time import monotonic
 from typing import Self, TypeVar
 
@@ -55,15 +56,21 @@ class Runner:
         seed: int,
         digest: Callable[[Transitions], T],
         progress: Progress | None = None,
+        max_steps: float = inf,
     ) -> list[T]:
-        """What `digest` makes of each chunk of episodes. Workers receive it and `strategy`."""
-        size = self._simulator.capacity
-        chunks = [(min(size, episodes - at), derive(seed, at)) for at in range(0, episodes, size)]
-        digests = []
-        for (count, _), one in zip(chunks, self._digests(strategy, digest, chunks), strict=True):
-            digests.append(one)
-            if progress:
-                progress.advance(count)
+        """What `digest` makes of each chunk of episodes. Workers receive it and `strategy`.
+
+        An episode starts only if it could run to the horizon within `max_steps`.
+        """
+        size, at, digests = self._simulator.capacity, 0, []
+        while (end := int(min(episodes, at + max_steps / (self.task.horizon or 1)))) > at:
+            chunks = [(min(size, end - i), derive(seed, i)) for i in range(at, end, size)]
+            found = self._digests(strategy, partial(_counted, digest), chunks)
+            for (count, _), (steps, one) in zip(chunks, found, strict=True):
+                digests.append(one)
+                at, max_steps = at + count, max_steps - steps
+                if progress:
+                    progress.advance(count)
         return digests
 
     def _digests(
@@ -98,6 +105,10 @@ class Runner:
             # The supervisor can name the seed and the step only of a crash in this process.
             self._workers = 1
             yield from self._digests(strategy, digest, left[done:])
+
+
+def _counted(digest: Callable[[Transitions], T], batch: Transitions) -> tuple[int, T]:
+    return len(batch), digest(batch)
 
 
 _worker_env: Environment

@@ -21,7 +21,14 @@ from rl.data.task import Task
 from rl.errors import InputError
 from rl.nets import autoencoder
 from rl.policy.dial import Certificate
-from rl.policy.families import budget, controllers, table, uplift  # noqa: F401  (registers their kinds)
+from rl.policy.families import (  # noqa: F401  (registers their kinds)
+    budget,
+    constant,
+    controllers,
+    pool,
+    table,
+    uplift,
+)
 from rl.policy.families.base import KINDS, Family
 from rl.policy.policy import Policy
 from rl.renamed import current_name

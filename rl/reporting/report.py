@@ -32,7 +32,8 @@ from rl.reporting.tables.frontier import NOT_MET, across_seeds, frontier_table
 from rl.reporting.tables.learning import curves_table, transfer_table
 from rl.reporting.tables.ranking import rank
 from rl.reporting.tables.sheets import write_sheet
-from rl.reporting.tables.wording import decimals, figure, readable
+from rl.reporting.tables.verdict import verdicts
+from rl.reporting.tables.wording import decimals, figure, readable, steps_sentence
 
 MAX_DETAILED_TRIALS = 24
 MAX_FRONTIER_PANELS = 24
@@ -65,6 +66,17 @@ class TaskView:
     trials: list[TrialView]  # best first
     left_out: int
     worth: WorthSection | None  # of the best trial's first seed
+
+    @property
+    def simple(self) -> pd.DataFrame | None:
+        """Random and constant actions, as the best trial's first seed measured them."""
+        rows = [
+            {"policy": each.name}
+            | {"reward": figure(each.reward, 3)}
+            | {"cost": figure(each.cost, 3)}
+            for each in self.trials[0].runs[0][0].evaluated.simple
+        ]
+        return pd.DataFrame(rows) if rows else None
 
     @property
     def rewards(self) -> pd.DataFrame:
@@ -123,6 +135,8 @@ def write_report(results: Results) -> None:
     page = templates.get_template("report.html").render(
         experiment=results.experiment,
         tasks=views,
+        verdicts=verdicts(results.experiment),
+        steps_sentence=steps_sentence,
         learning=learning_sections(results, curves[curves.trial.isin(shown)], transfer),
         inside=inside(results, [trial.name for task in views for trial in task.trials]),
         ranking=ranking_section(results.experiment, ranking),
@@ -147,7 +161,7 @@ def _trial(results: Results, rows: pd.DataFrame, detailed: bool, has_cost: bool)
         table["raw dial's reward"] = rows.raw_reward.map(reward)
         table["raw dial's cost"] = rows.raw_cost.map(cost)
     if not has_cost:
-        table = table.filter(regex="^(reward|unfamiliar)")
+        table = table.filter(regex="^(reward|unfamiliar|winner)")
     if not detailed:
         return TrialView(name, rows, table, runs, None, None)
     episodes, curves, autoencoder = (

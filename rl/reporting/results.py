@@ -74,6 +74,18 @@ class RunRecord:
         check_inside(self.place)
 
     @property
+    def simulator_steps(self) -> dict[str, int]:
+        """By stage. It is empty for logs, and for results that did not count them."""
+        training, evaluation = self.collected.steps, self.evaluated.steps
+        if training is None or evaluation is None:
+            return {}
+        return {
+            "training": training,
+            "calibration": self.calibrated.steps,
+            "evaluation": evaluation,
+        }
+
+    @property
     def method(self) -> str | None:
         """How it chose a source."""
         return self.settings["transfer"]["method"] if self.target else None

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from rl.data.files import read_record
 from rl.reporting.results import FRONTIER, REPORT, SETTINGS, TRANSFER, TRIALS, WINNER, Experiment
-from rl.reporting.tables.baselines import verdict_on
 from rl.reporting.tables.frontier import across_seeds
 from rl.reporting.tables.leaderboard import competing_trials, confirmation, leaderboard, verdict
 from rl.reporting.tables.learning import transfer_summary
 from rl.reporting.tables.sheets import read_sheet
-from rl.reporting.tables.wording import readable, title_of
+from rl.reporting.tables.verdict import verdicts
+from rl.reporting.tables.wording import readable, steps_sentence, title_of
 
 MAX_TRIALS = 12
 
@@ -22,6 +22,7 @@ def summary_text(folder: Path, experiment: Experiment | None = None) -> str:
         *_verdicts(experiment),
         *_frontiers(folder, experiment),
         *_rankings(folder, experiment),
+        *filter(None, ["\n".join(_steps(experiment))]),
     ]
     if (folder / TRANSFER).exists():
         for task, rows in read_sheet(folder / TRANSFER).groupby("task", sort=False):
@@ -34,10 +35,14 @@ def summary_text(folder: Path, experiment: Experiment | None = None) -> str:
 
 
 def _verdicts(experiment: Experiment) -> Iterator[str]:
+    yield from (found.text for found in verdicts(experiment))
+
+
+def _steps(experiment: Experiment) -> Iterator[str]:
     for run in experiment.runs[:MAX_TRIALS]:
-        if found := verdict_on(run.evaluated):
-            about = f" ({run.trial}, seed {run.seed})" * (len(experiment.runs) > 1)
-            yield found.text + about
+        if run.simulator_steps:
+            about = f"{run.trial}, seed {run.seed}: " * (len(experiment.runs) > 1)
+            yield about + steps_sentence(run.simulator_steps)
 
 
 def _frontiers(folder: Path, experiment: Experiment) -> Iterator[str]:

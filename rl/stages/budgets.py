@@ -1,7 +1,7 @@
 """The budgets that a job evaluates or draws."""
 
 from rl.data.files import read_record
-from rl.data.summaries import POLICY, SUMMARY, Calibrated
+from rl.data.summaries import POLICY
 from rl.evaluation.budgets import spanning_budgets
 from rl.planning.job import Job
 from rl.policy.dial import Certificate
@@ -12,7 +12,4 @@ def budgets_of(job: Job) -> list[float]:
     if job.settings["budgets"]:
         return list(job.settings["budgets"])
     peers = job.all_inputs("peers")
-    return spanning_budgets(
-        [read_record(peer / POLICY / CERTIFICATE, Certificate) for peer in peers],
-        [cost for peer in peers for cost in read_record(peer / SUMMARY, Calibrated).cost],
-    )
+    return spanning_budgets([read_record(p / POLICY / CERTIFICATE, Certificate) for p in peers])

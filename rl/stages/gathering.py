@@ -76,11 +76,11 @@ def _record(entry: Entry) -> results.RunRecord:
         ran = stage in entry["jobs"]
         return read_record(cached(entry, stage) / SUMMARY, kind) if ran else None
 
-    data = cached(entry, results.data_stage(entry["jobs"]))
+    data = each_cached(entry, results.data_stage(entry["jobs"]))
     return results.RunRecord(
         **entry,
         place="",
-        collected=read_record(data / COLLECTED, Collected),
+        collected=Collected.joined([read_record(each / COLLECTED, Collected) for each in data]),
         fitted=summary("fit", Fitted),
         calibrated=summary("calibrate", Calibrated),
         evaluated=summary("evaluate", Evaluated),

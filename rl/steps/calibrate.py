@@ -9,59 +9,79 @@ from rl.data.summaries import Calibrated, Collected
 from rl.envs.base import Environment
 from rl.evaluation.certificate import calibration
 from rl.evaluation.certificate.assumptions import REMEMBERS
-from rl.evaluation.certificate.calibration import Calibrate
-from rl.evaluation.episodes import EpisodeEvaluator
+from rl.evaluation.certificate.calibration import STEPS, Calibrate
+from rl.evaluation.episodes import EpisodeEvaluator, predictions
 from rl.evaluation.off_policy.estimates import estimated_certificate
 from rl.logs.splitting import Splits
+from rl.ops.bellman import COST
 from rl.ops.seeds import derive
+from rl.policy.dial import Certificate
 from rl.policy.families.base import Family
-from rl.policy.players import at_setting
+from rl.policy.families.pool import PooledFamily, keeping
+from rl.policy.players import at_random, at_setting
 from rl.policy.policy import Policy
 from rl.policy.runner import Runner
 from rl.progress import Progress
+from rl.steps.allowances import steps_for
 from rl.steps.context import Context
 from rl.types import Array
 
 EPISODES_WITHOUT_COST = 100  # for each setting, where there is nothing to bound
+PLAYED = "reward", "cost", "steps"
+RANDOM_SHARE, RANDOM_EPISODES = 0.01, 50  # they show what counts as a large reward or cost
 
 
 def calibrate(
     family: Family, env: Environment, settings: Calibrate, data: Collected, context: Context
 ) -> tuple[Policy, Calibrated]:
-    """In a simulator. By default, the number of episodes follows that of the training `data`."""
-    labels, steps = _labels(family), []
-    episodes = settings.total(data.episodes, data.transitions / data.episodes, env.batched)
-    if family.task.max_cost == 0 and not settings.episodes:
-        episodes = min(episodes, EPISODES_WITHOUT_COST * len(labels))
+    """In a simulator. By default, the most episodes that it plays follow the training `data`."""
+    labels = [family.label(setting) for setting in range(len(family.knobs))]
     with Runner(env, context.workers) as runner:
-        progress = Progress("episodes", episodes)
+        max_steps = steps_for("calibration", context.max_steps, runner.task)
+        allowance = settings.allowance(data.episodes, env.batched, max_steps)
+        if family.task.max_cost == 0 and not settings.episodes:
+            most = min(allowance.episodes, EPISODES_WITHOUT_COST * len(labels))
+            allowance = replace(allowance, episodes=most)
+        length = data.transitions / data.episodes
+        progress = Progress("episodes at most", int(1 / allowance.share(1, length)))
         evaluator = EpisodeEvaluator(
             runner, context.gamma, context.gamma_c, context.checkpoints, progress
         )
 
-        def play(round_name: str, setting: int, count: int) -> Array:
-            name, strategy = f"{round_name} {setting}", partial(at_setting, family, setting)
+        def play(round_name: str, setting: int, count: int, steps: float) -> Array:
             totals = evaluator.measure(
-                name, strategy, count, derive(context.seed, "calibrate", name)
+                f"{round_name} {setting}",
+                partial(at_setting, family, setting),
+                count,
+                derive(context.seed, "calibrate", round_name),
+                steps,
+                predictor=partial(predictions, family, setting),
             )
-            steps.append(int(totals["steps"].sum()))
-            return np.column_stack([totals["reward"], totals["cost"]])
+            return np.column_stack([*(totals[key] for key in PLAYED), totals["predicted"][:, COST]])
 
+        tries = np.clip(
+            RANDOM_SHARE / allowance.share(1, runner.task.horizon or length), 1, RANDOM_EPISODES
+        )
+        seed = derive(context.seed, "calibrate", "random")
+        random = evaluator.measure("random", at_random(runner.task.actions), int(tries), seed)
         found = calibration.calibrate(
             play,
             labels,
-            episodes,
+            replace(allowance, max_steps=max_steps - random["steps"].sum()),
             family.task,
             settings.confidence,
+            np.array([random[key].mean() for key in PLAYED]),
             context.gamma_c,
             data.worst_cost,
         )
         certificate = replace(found.certificate, gamma=context.gamma)
         if runner.remembers and family.task.max_cost != 0:
             certificate = replace(certificate, kind="no", caveats=(REMEMBERS, *certificate.caveats))
-    reward, cost = np.array([totals.mean(axis=0) for totals in found.totals]).T.tolist()
-    summary = Calibrated(tuple(cost), tuple(reward), sum(map(len, found.totals)), sum(steps))
-    return Policy(family, certificate), summary
+    means = np.array([totals.mean(axis=0) for totals in found.totals if len(totals)])
+    steps = np.concatenate([random["steps"], *(totals[:, STEPS] for totals in found.totals)])
+    reward, cost = means[:, :2].T.tolist()
+    summary = Calibrated(tuple(cost), tuple(reward), len(steps), int(steps.sum()))
+    return _without_losers(family, certificate), summary
 
 
 def calibrate_on_logs(
@@ -71,8 +91,22 @@ def calibrate_on_logs(
     certificate, means = estimated_certificate(family, *splits, discounts, confidence)
     reward, cost = means.T.tolist()
     summary = Calibrated(tuple(cost), tuple(reward), splits.held_out.episodes, len(splits.held_out))
-    return Policy(family, replace(certificate, gamma=context.gamma)), summary
+    return _without_losers(family, replace(certificate, gamma=context.gamma)), summary
 
 
-def _labels(family: Family) -> list[str]:
-    return [family.label(setting) for setting in range(len(family.knobs))]
+def _without_losers(family: Family, certificate: Certificate) -> Policy:
+    """Of a pool, only the members that the certificate names are kept."""
+    if not isinstance(family, PooledFamily):
+        return Policy(family, certificate)
+    kept, number = keeping(family, (m.setting for m in certificate.settings))
+    settings = tuple(
+        replace(
+            m,
+            setting=number[m.setting],
+            label=kept.label(number[m.setting]),
+            learner=family.owner(m.setting)[0],
+        )
+        for m in certificate.settings
+    )
+    fallback = number[certificate.fallback]
+    return Policy(kept, replace(certificate, settings=settings, fallback=fallback))

@@ -5,11 +5,11 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import count, takewhile
 
-from rl.data.summaries import Collected
-from rl.data.transitions import Transitions, concatenate
+from rl.data.summaries import Baseline, Collected
+from rl.data.transitions import FAIR_SAMPLE, Transitions, concatenate
 from rl.envs.base import Environment, LoggedData
 from rl.learners.base import Learner
-from rl.learners.exploration.rounds import Collect, explore
+from rl.learners.exploration.rounds import GREEDY_SHARE, Collect, explore
 from rl.logs.overview import coverage_warnings
 from rl.logs.splitting import Splits, split
 from rl.ops.seeds import stream
@@ -21,6 +21,7 @@ from rl.policy.checks import (
     seed_warnings,
 )
 from rl.policy.runner import Runner
+from rl.steps.allowances import steps_for
 from rl.steps.context import Context
 
 log = logging.getLogger(__name__)
@@ -35,14 +36,24 @@ def collect(
         saved = takewhile(bool, (context.checkpoints.load(f"round{i}") for i in count(1)))
         if rounds := [Transitions(runner.task, **columns) for columns in saved if columns]:
             log.info("resuming after round %d", len(rounds))
-        for batch in explore(settings, explorer, runner, context.seed, rounds):
+        max_steps = steps_for("training", context.max_steps, runner.task)
+        for batch in explore(settings, explorer, runner, context.seed, rounds, max_steps):
             check_size(batch, settings.episodes)
             check_max_cost(batch.task.max_cost, batch.totals(batch.cost))
             rounds.append(batch)
             context.checkpoints.save(f"round{len(rounds)}", batch.columns())
     batch = concatenate(rounds)
     check_horizon(batch)
-    return batch, Collected.of(batch, (*warnings, *precision_warnings(batch)))
+    summary = Collected.of(batch, (*warnings, *precision_warnings(batch)))
+    last = _last_episodes(rounds[-1]) if settings.refits and len(rounds) > 1 else None
+    return batch, replace(summary, steps=len(batch), explorer=last)
+
+
+def _last_episodes(batch: Transitions) -> Baseline | None:
+    if (count := int(GREEDY_SHARE * batch.episodes)) < FAIR_SAMPLE:
+        return None
+    reward, cost = (batch.totals(signal)[-count:] for signal in (batch.reward, batch.cost))
+    return Baseline.of("the explorer's last episodes", reward, cost)
 
 
 def split_logs(

@@ -12,6 +12,7 @@ class Context:
     gamma: float = 1.0
     gamma_c: float = 1.0
     device: Device = "cpu"
+    max_steps: int | None = None  # in the simulator, over the whole run
     # The rest change no result.
     workers: int = 1  # processes for a slow simulator
     checkpoints: Checkpoints = field(default_factory=Checkpoints)  # by default, none are kept

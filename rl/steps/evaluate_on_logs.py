@@ -1,12 +1,14 @@
 """Estimate what each budget buys, from logs that the policy did not learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from rl.data.summaries import Comparison, Evaluated, Logged
+from rl.data.summaries import Baseline, Comparison, Corner, Evaluated, Logged
 from rl.data.transitions import Transitions
+from rl.evaluation.episodes import predictions
 from rl.evaluation.off_policy import caveats, estimates
 from rl.evaluation.off_policy.choices import LoggedChoices
 from rl.evaluation.off_policy.comparisons import comparisons
@@ -24,6 +26,7 @@ from rl.steps.context import Context
 from rl.types import Array
 
 SIGNALS = ("reward", "cost")
+STARTS = 2000  # enough for a mean prediction
 
 
 class _Estimated(NamedTuple):
@@ -82,7 +85,25 @@ def evaluate_on_logs(
         Logged(len(totals[0]), found.episodes, *moments),
         (*certificate.caveats, *warnings),
     )
-    return columns | found.columns, Evaluated(None, logged, said, comparisons=found.comparisons)
+    summary = Evaluated(
+        None,
+        logged,
+        said,
+        comparisons=found.comparisons,
+        corners=() if found.comparisons else tuple(_corners(policy, found, held_out)),
+        best_return=float(totals[0].max()),
+    )
+    return columns | found.columns, summary
+
+
+def _corners(policy: Policy, found: _Estimated, held_out: Transitions) -> Iterator[Corner]:
+    family, first = policy.family, held_out.take(np.flatnonzero(held_out.step == 0)[:STARTS])
+    errors = found.half / special.ndtri(1 - TAIL)
+    for m, mean, error in zip(policy.certificate.settings, found.mean, errors, strict=True):
+        predicted = float(predictions(family, m.setting, first)[:, REWARD].mean())
+        comparable = np.isfinite(predicted) and not family.task.continuing
+        measured = Baseline(m.label, *np.column_stack([mean, error]).ravel().tolist())
+        yield Corner(measured, predicted if comparable else None)
 
 
 def _by_matching(

@@ -1,12 +1,14 @@
 """Train one learner, on a batch of transitions or in the simulator."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
 from rl.data.summaries import Collected, Fitted
+from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment
 from rl.learners.base import Fit, Learner, Problem, resolved
@@ -15,14 +17,17 @@ from rl.learners.fitted.support import cautious, fit_support
 from rl.learners.online.base import OnlineLearner, OnlineProblem, Point
 from rl.learners.online.saved import SavedRun
 from rl.learners.online.training import train
+from rl.learners.table.learner import TooManyStates
 from rl.learners.transfer.fine_tuning import fine_tune
 from rl.learners.transfer.selection import SourceLibrary, choice_points
 from rl.logs.settings import Offline
 from rl.nets.autoencoder import Autoencoder
 from rl.nets.features import Features, clock_steps, fit_features
+from rl.nets.support import Support
 from rl.ops.seeds import derive
 from rl.policy.checks import check_horizon, seed_warnings
 from rl.policy.families.base import Family
+from rl.policy.families.pool import PooledFamily
 from rl.policy.families.q_values import with_q_values
 from rl.steps.context import Context
 from rl.types import Array
@@ -61,7 +66,6 @@ def fit(
     sources: SourceLibrary | None = None,
 ) -> Trained:
     """With an `autoencoder`, the learner sees its code in place of the observation."""
-    learner = learner if sources or autoencoder else learner.for_task(batch.task)
     features = (
         Features(autoencoder.scaler, clock_steps(batch), autoencoder.encoder)
         if autoencoder
@@ -79,13 +83,40 @@ def fit(
             learner, problem, sources.families[sources.choice(errors[-1])], sources.episodes
         )
         return Trained.of(tuned, sources.table(list(zip(counts, errors, strict=True))))
-    if not batch.task.logged or learner.models_logging:
-        return Trained.of(learner.fit(problem), {})
-    support = fit_support(problem, offline.support)
-    found = learner.fit(cautious(problem, support, offline.caution))
+    fitted = partial(_fitted, problem, cache(partial(_within_support, problem, offline)))
+    if autoencoder or not (rivals := learner.rivals(batch)):
+        return Trained.of(fitted(learner), {})
+    fits = {}
+    for rival in rivals:
+        with suppress(TooManyStates):
+            fits[rival.name] = fitted(rival)
+    return Trained.of(_pooled(batch.task, fits), {})
+
+
+def _fitted(
+    problem: Problem, within_support: Callable[[], tuple[Support, Problem]], learner: Learner
+) -> Fit:
+    if not problem.batch.task.logged or learner.models_logging:
+        return learner.fit(problem)
+    support, problem = within_support()
+    found = learner.fit(problem)
     if family := with_q_values(found.family):
         found = found._replace(family=replace(family, support=support))
-    return Trained.of(found, {})
+    return found
+
+
+def _within_support(problem: Problem, offline: Offline) -> tuple[Support, Problem]:
+    support = fit_support(problem, offline.support)
+    return support, cautious(problem, support, offline.caution)
+
+
+def _pooled(task: Task, fits: dict[str, Fit]) -> Fit:
+    members = {name: each.family for name, each in fits.items() if len(each.family.knobs)}
+    chosen = {
+        f"{name}.{key}": value for name, each in fits.items() for key, value in each.chosen.items()
+    }
+    curves = next((each.curves for each in fits.values() if each.curves), {})
+    return Fit(PooledFamily(task, members), curves, chosen)
 
 
 def fit_online(
@@ -110,9 +141,10 @@ def fit_online(
     )
     with closing(problem):
         warnings = seed_warnings(problem.eval_simulator)
-        found, batch, progress, selections, parameters = train(learner, problem)
+        found, batch, progress, selections, parameters, steps = train(learner, problem)
     if batch.episodes > 1:  # the end of training may have cut the last one
         check_horizon(batch.take(batch.episode < batch.episodes - 1))
+    collected = replace(Collected.of(batch, warnings), steps=steps)
     saved = SavedRun(learner.identity(), batch.task, parameters)
     trained = Trained.of(found, sources.table(selections) if sources else {})
-    return trained, Experience(batch, Collected.of(batch, warnings), progress, saved)
+    return trained, Experience(batch, collected, progress, saved)

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.learners.base import resolved
 from rl.learners.fitted.bftq import Bftq, budgeted_backup
-from rl.learners.fitted.iteration import bellman_sample, penalised_backup
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.fitted.on_device import OnDevice
+from rl.learners.fitted.targets import bellman_sample, penalised_backup
 from rl.ops import bellman
 from rl.policy.storage import load_family, save_family
 from tests.support import play, problem_for
@@ -50,9 +50,9 @@ def test_targets_stay_on_the_device_and_match(device, valuation):
     problem = problem_for(play(SlotFilling(), 200), gamma=0.9, device=device)
     q = Mftq(multipliers=(0.0, 30, 300), **SMALL).fit(problem).family.q_functions[0]
     rows = np.arange(0, len(problem.batch), 2)
-    found = OnDevice(problem, valuation).targets(q, rows)
+    found = OnDevice(problem, valuation, 0.5).targets(q, rows)
     assert found.device.type == device.removesuffix(":0")
-    expected = bellman_sample(problem, q, valuation, rows).targets
+    expected = bellman_sample(problem, q, valuation, rows, 0.5).targets
     np.testing.assert_allclose(found.cpu(), expected, atol=2e-3)
 
 

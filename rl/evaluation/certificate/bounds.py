@@ -6,12 +6,12 @@ from scipy import special
 from rl.types import Array
 
 # The most of the capital that is bet on one episode. Any value below 1 keeps the bound exact.
-MAX_STAKE = 0.9
+MAX_STAKE = 0.95
 
 
 def binomial_bound(costs: Array, maximum: float, risk: float) -> float:
-    """Clopper-Pearson, for costs that are either 0 or `maximum`. Exact."""
-    hits, n = np.count_nonzero(costs), len(costs)
+    """Clopper-Pearson, which counts every positive cost as `maximum`. Exact."""
+    hits, n = np.count_nonzero(costs > 0), len(costs)
     return maximum * (1.0 if hits == n else float(special.betaincinv(hits + 1, n - hits, 1 - risk)))
 
 

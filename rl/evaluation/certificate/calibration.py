@@ -1,11 +1,15 @@
 """Calibration in a simulator: from any family to a certified dial.
 
-Two pilot rounds find the few settings that shape the frontier, and how to share episodes among
-them. The bounds then use only a last, fresh round, so those choices cannot bias them.
+Pilot rounds race the settings: each round doubles the episodes of those that could still lie on
+the frontier. They choose the corners, the kind of bound, and how many episodes it is worth. The
+bounds use only a last, fresh round, whose size is thus fixed before it starts. So neither the
+choices nor the stopping can bias them.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import count
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -14,35 +18,47 @@ from rl.data.task import Task
 from rl.evaluation.certificate import assumptions
 from rl.evaluation.certificate.bounds import betting_bound, binomial_bound, student_bound
 from rl.evaluation.certificate.corners import (
-    best_of_the_safest,
+    MAX_CERTIFIED_SETTINGS,
     hull_candidates,
+    safest,
     significant_corners,
+)
+from rl.evaluation.certificate.sample_sizes import (
+    LEAST_EPISODES,
+    LITTLE,
+    Allowance,
+    Margins,
+    final_sizes,
 )
 from rl.ops.bellman import COST, REWARD
 from rl.policy.checks import check_max_cost
 from rl.policy.dial import Certificate, Certified, Measurement
 from rl.types import Array, Count, OpenProbability
 
-# From (round, setting, episodes) to each episode's totals, [episodes, 2]: (reward, cost).
-Play = Callable[[str, int, int], Array]
+# From (round, setting, episodes, most steps) to a row for each episode that was played, with the
+# columns below. The settings of one round should meet the same luck, which sharpens comparisons.
+Play = Callable[[str, int, int, float], Array]
+STEPS, PREDICTED_COST = 2, 3  # after the reward and the cost; a prediction may be NaN
 
-# The shares and allowances were set by hand on the built-in tasks. They affect how tight the
-# bounds are, and not whether they hold.
-SURVEY_SHARE, SHORTLIST_SHARE = 0.15, 0.2
-LEAST_EPISODES = 2
-
+# These were set by hand on the built-in tasks and on Gymnasium's grids.
+FIRST_EPISODES, FIRST_SHARE, PILOT_SHARE = 32, 0.1, 0.35
+LEAST_PILOT = 0.05  # as a share of the last round
+# It never stops early with fewer for a corner. An approximate bound must have met the rare costs.
+LEAST_FOR_A_BOUND = {"exact": 500, "approximate": 3000}
 # By default: so many episodes per collected one, within a number of steps, by kind of simulator.
-BATCHED_ALLOWANCE, STEPPED_ALLOWANCE = (80, 3_000_000), (20, 1_000_000)
+BATCHED_ALLOWANCE, STEPPED_ALLOWANCE = (25, 950_000), (20, 600_000)
 
 
 @dataclass(frozen=True)
 class Calibrate:
-    episodes: Count | None = None  # over all settings and rounds
+    episodes: Count | None = None  # over all settings and rounds; if given, all are played
     confidence: OpenProbability = 0.95
 
-    def total(self, collected: int, mean_length: float, batched: bool) -> int:
+    def allowance(self, collected: int, batched: bool, max_steps: float = inf) -> Allowance:
+        if self.episodes:
+            return Allowance(self.episodes, inf, max_steps)
         per_collected, steps = BATCHED_ALLOWANCE if batched else STEPPED_ALLOWANCE
-        return self.episodes or min(per_collected * collected, int(steps / mean_length))
+        return Allowance(per_collected * collected, steps, max_steps, spend_all=False)
 
 
 class Calibration(NamedTuple):
@@ -50,36 +66,109 @@ class Calibration(NamedTuple):
     totals: list[Array]  # for each setting, from all rounds
 
 
+class _Race:
+    """Every setting's episodes so far. `chance` is a random policy's mean row of `Play`."""
+
+    def __init__(
+        self, play: Play, settings: int, task: Task, allowance: Allowance, chance: Array
+    ) -> None:
+        self._play, self._task, self._allowance, self._chance = play, task, allowance, chance
+        self.totals = [np.empty((0, 4)) for _ in range(settings)]
+        self._steps = 0.0
+
+    def run(self, risk: float, worst_seen: float) -> tuple[Array, Array, int]:
+        """The corners to certify, the episodes for each, and the one that looks safest."""
+        settings, horizon = np.arange(len(self.totals)), self._task.horizon or self._chance[STEPS]
+        room = PILOT_SHARE * self._allowance.max_steps / (LEAST_EPISODES * horizon)
+        if room < len(settings):
+            settings = np.unique(np.linspace(0, settings[-1], int(room)).round().astype(int))
+        price = self._allowance.share(1, horizon) * len(settings)
+        size, racing = min(FIRST_EPISODES, FIRST_SHARE / float(price)), settings
+        for i in count():
+            self.play(f"pilot {i}", racing, np.full(len(racing), max(size, LEAST_EPISODES)))
+            means, errors = _summary([self.totals[k] for k in settings])
+            episodes = np.array([len(self.totals[k]) for k in settings])
+            fallback = safest(means, errors, episodes, means[:, PREDICTED_COST])
+            corners = significant_corners(means, fallback)
+            scales = self._scales(means[corners])
+            sizes = self._sizes(settings[corners], scales, risk, worst_seen)
+            racing = settings[np.union1d(hull_candidates(means, errors), [fallback])]
+            size = min(size * 2, (PILOT_SHARE - self._spent) / self._prices(racing).sum())
+            tried, planned = episodes[corners].min(), sizes @ self._prices(settings[corners])
+            if size < max(LEAST_EPISODES, tried / 8):
+                break
+            # The choice is clear enough, and the corners' spread is known well enough to plan by.
+            clear = errors[corners, REWARD].max() <= 2 * LITTLE * scales[REWARD]
+            if (
+                i
+                and (clear or len(racing) == len(corners))
+                and self._spent >= LEAST_PILOT * planned
+            ):
+                break
+        return settings[corners], sizes, int(settings[fallback])
+
+    def play(self, name: str, settings: Array, sizes: Array) -> list[Array]:
+        fresh = []
+        for i, (k, size) in enumerate(zip(settings.tolist(), sizes, strict=True)):
+            # Those still to come, and the last round, must each be able to play a few episodes.
+            later = len(settings) - 1 - i + (name != "bound") * MAX_CERTIFIED_SETTINGS
+            kept = later * LEAST_EPISODES * (self._task.horizon or 0)
+            fresh.append(
+                self._play(name, k, int(size), self._allowance.max_steps - self._steps - kept)
+            )
+            self.totals[k] = np.concatenate([self.totals[k], fresh[-1]])
+            self._steps += fresh[-1][:, STEPS].sum()
+        return fresh
+
+    def worst(self, worst_seen: float) -> float:
+        costs = np.concatenate([each[:, COST] for each in self.totals])
+        return float(costs.max()) if costs.any() else worst_seen
+
+    @property
+    def _spent(self) -> float:
+        return float(self._allowance.share(sum(map(len, self.totals)), self._steps))
+
+    def _prices(self, settings: Array) -> Array:
+        return self._allowance.share(
+            1, np.array([self.totals[k][:, STEPS].mean() for k in settings])
+        )
+
+    def _scales(self, corners: Array) -> Array:
+        """The range of the reward and of the cost, among these and a random policy."""
+        both = np.vstack([corners[:, :2], self._chance[:2]])
+        return np.array(
+            [np.ptp(both[:, REWARD]), np.abs(both[:, COST]).max() or self._task.max_cost or 0]
+        )
+
+    def _sizes(self, corners: Array, scales: Array, risk: float, worst_seen: float) -> Array:
+        own, maximum = [self.totals[k] for k in corners], self._task.max_cost
+        means, (kind, method) = _summary(own)[0], _method(self._task, own)
+        headroom = (self.worst(worst_seen) if maximum is None else maximum) - means[:, COST]
+        spread = np.array([each[:, COST].std() for each in own])
+        margins = Margins(spread, headroom, risk / len(own), method == "betting")
+        least = None if self._allowance.spend_all else LEAST_FOR_A_BOUND[kind]
+        return final_sizes(means, margins, scales, self._prices(corners), 1 - self._spent, least)
+
+
 def calibrate(
     play: Play,
     labels: list[str],
-    episodes: int,
+    allowance: Allowance,
     task: Task,
     confidence: float,
+    chance: Array,
     gamma_c: float = 1.0,
     worst_seen: float = 0.0,
 ) -> Calibration:
-    """`worst_seen` is the cost of the costliest episode from before calibration."""
-    totals = [np.empty((0, 2)) for _ in labels]
+    """`chance` is a random policy's mean (reward, cost, steps), and `worst_seen` is the cost of
+    the costliest episode from before calibration."""
+    race = _Race(play, len(labels), task, allowance, chance)
+    corners, sizes, fallback = race.run(1 - confidence, worst_seen)
+    kind, method = _method(task, [race.totals[k] for k in corners])
+    fresh = race.play("bound", corners, sizes)
 
-    def play_round(name: str, settings: Array, counts: Array | float) -> list[Array]:
-        sizes = np.maximum(np.broadcast_to(counts, len(settings)), LEAST_EPISODES).astype(int)
-        fresh = [play(name, int(k), int(n)) for k, n in zip(settings, sizes, strict=True)]
-        for k, outcome in zip(settings, fresh, strict=True):
-            totals[k] = np.concatenate([totals[k], outcome])
-        return fresh
-
-    everything = np.arange(len(labels))
-    play_round("survey", everything, SURVEY_SHARE * episodes / len(labels))
-    shortlist = hull_candidates(*_summary(totals))
-    play_round("shortlist", shortlist, SHORTLIST_SHARE * episodes / len(shortlist))
-    finalists, shares = _finalists([totals[k] for k in shortlist])
-    finalists = shortlist[finalists]
-    fresh = play_round("bound", finalists, shares * (episodes - sum(map(len, totals))))
-
-    every_cost = np.concatenate(totals)[:, COST]
-    worst = float(every_cost.max()) if every_cost.any() else worst_seen
-    kind, method, bound = _bound_for(task, gamma_c, every_cost, worst)
+    every_cost, worst = np.concatenate(race.totals)[:, COST], race.worst(worst_seen)
+    check_max_cost(task.max_cost, every_cost)
     tail, caveats = assumptions.tail_bound(task, gamma_c, worst), []
     if task.max_cost is None and not (worst or every_cost.any()):
         caveats.append(assumptions.NO_INCIDENT)
@@ -87,55 +176,41 @@ def calibrate(
         caveats.append(assumptions.DRIFTS)
     kind = "no" if caveats else kind
     caveats += assumptions.tail_warnings(task, gamma_c, tail)
-    risk = (1 - confidence) / len(finalists)  # so that all bounds hold at once
-    measured = tuple(
-        Measurement(
-            int(k),
-            labels[k],
-            reward=float(totals[k][:, REWARD].mean()),
-            cost=float(outcome[:, COST].mean()),
-            cost_bound=bound(outcome[:, COST], risk) + tail,
-            episodes=len(outcome),
+    bound = {"binomial": binomial_bound, "betting": betting_bound}.get(method, student_bound)
+    largest = worst if task.max_cost is None else task.max_cost
+    risk, measured = (1 - confidence) / len(corners), []  # so that all bounds hold at once
+    for k, size, outcome in zip(corners.tolist(), sizes, fresh, strict=True):
+        # An episode that the cap on steps left unplayed counts at the greatest cost.
+        costs = np.pad(outcome[:, COST], (0, size - len(outcome)), constant_values=largest)
+        means = float(race.totals[k][:, REWARD].mean()), float(outcome[:, COST].mean())
+        measured.append(
+            Measurement(k, labels[k], *means, bound(costs, largest, risk) + tail, len(outcome))
         )
-        for k, outcome in zip(finalists, fresh, strict=True)
+    fallback = min(measured, key=lambda m: (m.cost, m.setting != fallback, -m.reward)).setting
+    certificate = Certificate(
+        kind, method, confidence, gamma_c, tuple(measured), fallback, None, tail, tuple(caveats)
     )
-    fallback = int(finalists[best_of_the_safest(*_summary([totals[k] for k in finalists]))])
-    return Calibration(
-        Certificate(
-            kind, method, confidence, gamma_c, measured, fallback, None, tail, tuple(caveats)
-        ),
-        totals,
-    )
+    return Calibration(certificate, race.totals)
 
 
-def _bound_for(
-    task: Task, gamma_c: float, every_cost: Array, worst: float
-) -> tuple[Certified, str, Callable[[Array, float], float]]:
-    maximum = task.max_cost
-    if maximum is None:
-        return "approximate", "Student's t", lambda costs, risk: student_bound(costs, worst, risk)
-    check_max_cost(maximum, every_cost)
-    if task.all_or_nothing and gamma_c == 1:
-        return "exact", "binomial", lambda costs, risk: binomial_bound(costs, maximum, risk)
-    return "exact", "betting", lambda costs, risk: betting_bound(costs, maximum, risk)
+def _method(task: Task, pilot: list[Array]) -> tuple[Certified, str]:
+    """The binomial bound holds for any costs up to the maximum, but is tight only at the ends."""
+    if task.max_cost is None:
+        return "approximate", "Student's t"
+    costs = np.concatenate([each[:, COST] for each in pilot])
+    at_the_ends = task.max_cost > 0 and np.isin(costs, (0, task.max_cost)).all()
+    return "exact", "binomial" if at_the_ends and (
+        costs.any() or task.all_or_nothing
+    ) else "betting"
 
 
 def _summary(totals: list[Array]) -> tuple[Array, Array]:
-    """Each setting's means and their standard errors, both [settings, 2]."""
-    means = np.array([outcome.mean(axis=0) for outcome in totals])
-    return means, np.array([outcome.std(axis=0) / len(outcome) ** 0.5 for outcome in totals])
-
-
-def _finalists(totals: list[Array]) -> tuple[Array, Array]:
-    """The corners worth certifying, and the share of the remaining episodes that each deserves."""
-    means, errors = _summary(totals)
-    corners, reward = (
-        significant_corners(means, best_of_the_safest(means, errors)),
-        means[:, REWARD],
+    """Each setting's mean row, and the standard errors of its (reward, cost)."""
+    means, sizes = (
+        np.array([each.mean(axis=0) for each in totals]),
+        np.array(list(map(len, totals))),
     )
-    # A margin m on a corner loses m times the rise beside it, and shrinks as spread / √episodes.
-    rise = np.abs(np.diff(reward[corners], prepend=reward[corners[0]], append=reward[corners[-1]]))
-    spread = np.array([totals[k][:, COST].std() for k in corners])
-    need = ((rise[:-1] + rise[1:]) * spread) ** (2 / 3)
-    even = np.full(len(corners), 1 / len(corners))
-    return corners, 0.3 * even + 0.7 * (need / need.sum() if need.any() else even)
+    errors = np.array([each[:, :2].std(axis=0) for each in totals]) / sizes[:, None] ** 0.5
+    # A reward that is rare may not have shown yet.
+    errors[:, REWARD] = np.maximum(errors[:, REWARD], np.ptp(means[:, REWARD]) / sizes / 2)
+    return means, errors

@@ -1,4 +1,4 @@
-"""Which settings shape the frontier. `means` and their `errors` are [settings, 2]."""
+"""Which settings shape the frontier. `means` and their `errors` begin with (reward, cost)."""
 
 import numpy as np
 
@@ -7,24 +7,34 @@ from rl.ops.mixture import upper_hull
 from rl.types import Array
 
 # Each certified setting takes a share of the episodes and of the risk. Both were set by hand.
-MAX_CERTIFIED_SETTINGS = 8
+MAX_CERTIFIED_SETTINGS = 10
 NEGLIGIBLE_AREA = 0.001  # a corner that adds less of the frontier's area is not worth certifying
 
 
 def hull_candidates(means: Array, errors: Array) -> Array:
     """The settings on the upper hull, and those within about two standard errors of it."""
     corners = upper_hull(means[:, COST], means[:, REWARD])
-    lucky = means + 2**0.5 * errors * (1, -1)
+    lucky = means[:, :2] + 2**0.5 * errors * (1, -1)
+    lucky[:, COST] = lucky[:, COST].clip(0 if means[:, COST].min() >= 0 else -np.inf)
     to_beat = np.interp(lucky[:, COST], means[corners, COST], means[corners, REWARD], left=-np.inf)
     return np.union1d(corners, np.flatnonzero(lucky[:, REWARD] > to_beat))
 
 
-def best_of_the_safest(means: Array, errors: Array) -> int:
-    """The most rewarding setting whose cost cannot be told from the least."""
-    cost, error = means[:, COST], errors[:, COST]
-    safest = cost.argmin()
-    looks_safest = cost - cost[safest] <= 1.5 * np.hypot(error, error[safest])
-    return int(np.where(looks_safest, means[:, REWARD], -np.inf).argmax())
+def safest(means: Array, errors: Array, episodes: Array, predicted_cost: Array) -> int:
+    """The setting of least cost. Several often show no cost at all, and a rare one may be hiding.
+
+    Then the learners' predictions, which may be NaN, help to choose among those that earn most.
+    """
+    cost, reward, error = means[:, COST], means[:, REWARD], errors[:, REWARD]
+    tied = cost <= cost.min() + 1e-9 * abs(cost.min())
+    if (known := np.isfinite(predicted_cost)).any():
+        excess, width = predicted_cost - cost.min(), np.ptp(predicted_cost[known])
+        # With fewer than three incidents expected, showing none does not refute a prediction.
+        lucky = (excess > 0.02 * width) & (excess * episodes < 3 * np.abs(cost).max())
+        tied = tied & ~lucky if (tied & ~lucky).any() else tied
+    best = np.where(tied, reward, -np.inf).argmax()
+    (close,) = np.nonzero(tied & (reward >= reward[best] - 2 * 2**0.5 * error[best]))
+    return int(close[np.lexsort((-reward[close], predicted_cost[close]))[0]])
 
 
 def significant_corners(means: Array, fallback: int) -> Array:

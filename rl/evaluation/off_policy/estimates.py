@@ -1,7 +1,7 @@
 """A certified dial from logs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from rl.evaluation.off_policy.weighting import WeightedRows, estimate_of
 from rl.ops.bellman import COST, REWARD
 from rl.policy.dial import Certificate, Certified, Measurement
 from rl.policy.families.base import Family
+from rl.policy.families.pool import keeping, members_of
 from rl.policy.families.uplift import UpliftFamily
 from rl.types import Array
 
@@ -25,6 +26,7 @@ THIN = (
     "or reach the states that it would. Logs that try its actions more often would change that."
 )
 STATES_CHECKED = 20_000
+ROUNDING = 0.1  # estimates of a cost that differ by this share of their margin count as equal
 
 
 class _Evidence(NamedTuple):
@@ -54,8 +56,8 @@ def estimated_certificate(
     It also returns every setting's (reward, cost) on the training episodes.
     """
     ranges = ranges_of([training, held_out], discounts)[1]
-    if isinstance(family, UpliftFamily):
-        found = _by_weighting(family, training, held_out, ranges, confidence)
+    if isinstance(only := members_of(family)[0], UpliftFamily):
+        found = _by_weighting(only, training, held_out, ranges, confidence)
     else:
         found = _by_matching(family, training, held_out, discounts, ranges, confidence)
     maximum = None if family.task.continuing else family.task.max_cost
@@ -126,13 +128,16 @@ def _by_matching(
     ranges: Ranges,
     confidence: float,
 ) -> _Evidence:
-    everything = range(len(family.knobs))
-    reward, cost = _estimates(LoggedChoices.of(family, training), training, everything, discounts)
+    each = [
+        _estimates(LoggedChoices.of(one, training), training, range(len(one.knobs)), discounts)
+        for one in members_of(family)
+    ]
+    reward, cost = map(_side_by_side, zip(*each, strict=True))
     means = np.column_stack([reward.mean, cost.mean])
     # A setting must not pass for the safest just because its own estimate is vague.
     margin = cost.margin(ranges, TAIL)
     safest = (cost.mean + margin).argmin()
-    safe = (cost.mean <= cost.mean[safest] + margin[safest] / 2) & (
+    safe = (cost.mean <= cost.mean[safest] + ROUNDING * margin[safest]) & (
         cost.trusted >= cost.trusted[safest]
     )
     fallback = int(np.where(safe, reward.mean - reward.error, -np.inf).argmax())
@@ -142,8 +147,9 @@ def _by_matching(
     hull = usable[significant_corners(cautious[usable], int(usable.searchsorted(fallback)))]
     corners = list(dict.fromkeys([*hull.tolist(), int(reward.mean.argmax())]))
 
-    choices = LoggedChoices.of(family, held_out)
-    reward, cost = _estimates(choices, training, corners, discounts)
+    kept, number = keeping(family, corners)
+    choices = LoggedChoices.of(kept, held_out)
+    reward, cost = _estimates(choices, training, [number[k] for k in corners], discounts)
     measured = reward.mean, cost.mean, _bounds(cost, ranges, confidence), cost.trusted
     episodes = choices.batch.episodes
     return _Evidence(corners, fallback, means, *measured, episodes, "doubly robust matching")
@@ -156,6 +162,11 @@ def _estimates(
     discounts: tuple[float, float],
 ) -> list[Estimate]:
     return MatchedModel(choices, training).estimates(choices.setting_starts(settings), *discounts)
+
+
+def _side_by_side(parts: Sequence[Estimate]) -> Estimate:
+    columns = (np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Estimate))
+    return Estimate(*columns)
 
 
 def ranges_of(logs: Sequence[Transitions], discounts: tuple[float, float]) -> list[Ranges]:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,9 +17,10 @@ from rl.errors import InputError
 from rl.learners.base import Learner, Problem
 from rl.learners.fitted.ftq import Ftq
 from rl.learners.fitted.iteration import FittedQ
+from rl.learners.states import States, most_cells
 from rl.learners.table.learner import Table
 from rl.nets.features import fit_features
-from rl.ops.seeds import derive
+from rl.ops.seeds import derive, stream
 from rl.policy.families.base import Family
 from rl.policy.families.q_values import ValueFamily, with_q_values
 from rl.policy.players import FamilyPlayer, Player, Strategy, at_random, with_knobs, with_noise
@@ -30,6 +32,10 @@ from rl.types import Array, Count, Discount, Probability
 
 log = logging.getLogger(__name__)
 
+NOVELTY_WITHOUT_REPEATS = 0.3  # set by hand on the built-in tasks and on noisy grids
+# So much of the last round follows the counts' best plans, which a learner then has to match.
+GREEDY_SHARE = 0.4
+
 
 @dataclass(frozen=True)
 class Collect:
@@ -37,6 +43,9 @@ class Collect:
     exploration: Literal["risk_sensitive", "risk_neutral", "random"] = "risk_sensitive"
     rounds: Annotated[int, Ge(1), Le(1000)] = 10
     final_epsilon: Probability = 0.1  # ε falls geometrically from 1 in the first round to this
+    # The share of each later round that seeks out what has seldom been tried. By default it is
+    # all where observations repeat, since counts then know the task better than a network does.
+    novelty: Probability | None = None
     gamma: Discount = 1.0  # the explorer's own, so that a change to `gamma` collects nothing
     gamma_c: Discount = 1.0
     policy: str | None = None  # a saved one plays instead, with ε at `final_epsilon` throughout
@@ -89,6 +98,7 @@ def explore(
     runner: Runner,
     seed: int,
     done: Sequence[Transitions] = (),
+    max_steps: float = inf,
 ) -> Iterator[Transitions]:
     """Yield each round after those already `done`. A round depends only on the ones before it."""
     rounds, schedule, saved = list(done), settings.schedule(), settings.saved_policy()
@@ -98,26 +108,49 @@ def explore(
     progress.skip(sum(batch.episodes for batch in done))
     for i, (episodes, epsilon) in list(enumerate(schedule))[len(rounds) :]:
         log.debug("round %d of %d, epsilon %.3f", i + 1, len(schedule), epsilon)
-        strategy: Strategy = at_random(runner.task.actions)
+        actions = runner.task.actions
+        shares: list[tuple[float, Strategy]] = [(1, at_random(actions))]
         if saved:
             own = partial(_across_the_dial, saved, settings.budget)
-            strategy = with_noise(own, runner.task.actions, settings.final_epsilon)
+            shares = [(1, with_noise(own, actions, settings.final_epsilon))]
         elif learner and epsilon < 1:
-            batch = concatenate(rounds)
-            features = fit_features(batch)
-            refit_seed = derive(seed, "refit", i)
-            problem = Problem(batch, features, refit_seed, settings.gamma, settings.gamma_c)
-            if isinstance(learner, Table):
-                # Optimism does the exploring, and many random actions keep it from far states.
-                own = partial(_at_any_setting, learner.explorers(problem))
-                strategy = with_noise(own, runner.task.actions, settings.final_epsilon)
-            elif family := with_q_values(learner.fit(problem).family):
-                strategy = partial(Explorer, family, _budget_range(family, batch), epsilon)
-            else:
-                raise InputError("collect.learner must be table, or predict costs as mftq does.")
-        chunks = runner.play(strategy, episodes, derive(seed, "collect", i), _whole, progress)
+            batch, discounts = concatenate(rounds), (settings.gamma, settings.gamma_c)
+            problem = Problem(batch, fit_features(batch), derive(seed, "refit", i), *discounts)
+            shares = list(_explorers(settings, learner, problem, epsilon, i == len(schedule) - 1))
+        # What a round leaves of its share of the steps goes to the later ones.
+        spent, chunks = sum(map(len, rounds)), list[Transitions]()
+        steps = (max_steps - spent) / (len(schedule) - i)
+        counts = np.diff(np.round(episodes * np.cumsum([0, *(share for share, _ in shares)])))
+        for k, (count, (share, strategy)) in enumerate(zip(counts, shares, strict=True)):
+            own_seed = derive(seed, "collect", i, *[k] * k)
+            chunks += runner.play(strategy, int(count), own_seed, _whole, progress, share * steps)
         rounds.append(concatenate(chunks))
         yield rounds[-1]
+
+
+def _explorers(
+    settings: Collect, learner: Learner, problem: Problem, epsilon: float, last: bool
+) -> Iterator[tuple[float, Strategy]]:
+    """Each one's share of a round's episodes, and its strategy."""
+    batch, share = problem.batch, 1.0 if isinstance(learner, Table) else settings.novelty
+    states = States.repeating(batch) if share != 0 else None
+    if share is None:
+        share = 1.0 if states else NOVELTY_WITHOUT_REPEATS
+    greedy = GREEDY_SHARE * (last and share > 0)
+    if share < 1:
+        if not (family := with_q_values(learner.fit(problem).family)):
+            raise InputError("collect.learner must be table, or predict costs as mftq does.")
+        explorer = partial(Explorer, family, _budget_range(family, batch), epsilon)
+        yield (1 - share) * (1 - greedy), explorer
+    if share > 0:
+        usual = Table(multipliers=(0.0,) if settings.exploration == "risk_neutral" else None)
+        counter = learner if isinstance(learner, Table) else usual
+        states = states or States.grouped(batch, most_cells(batch), stream(problem.seed, "cells"))
+        # Optimism does the exploring, and many random actions would keep it from far states.
+        own = partial(_at_any_setting, counter.explorers(problem, states))
+        yield share * (1 - greedy), with_noise(own, batch.task.actions, settings.final_epsilon)
+        if greedy:
+            yield greedy, partial(_at_any_setting, counter.explorers(problem, states, False))
 
 
 def _across_the_dial(

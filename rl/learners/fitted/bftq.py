@@ -16,8 +16,9 @@ import numpy as np
 from annotated_types import Len
 
 from rl.learners.base import Fit, Problem
-from rl.learners.fitted.iteration import Backup, FittedQ, iterate_each
+from rl.learners.fitted.iteration import FittedQ, iterate_each
 from rl.learners.fitted.pilot import pilot_fit
+from rl.learners.fitted.targets import Backup
 from rl.ops.bellman import budgeted_values
 from rl.policy.families.budget import BudgetFamily
 from rl.types import Array
@@ -51,8 +52,9 @@ class Bftq(FittedQ):
             grid = spanning_grid(pilot.cost_ranges, self.heads)
 
         backup = budgeted_backup(grid, max_price)
+        # A mixture needs the true values of several actions, so their gaps are not widened.
         networks, curves = iterate_each(
-            self, problem, [backup], grid.shape[1], regularisation.weight_decay
+            self, problem, [backup], grid.shape[1], regularisation.weight_decay, gap_share=0.0
         )
 
         next_budgets = grid[problem.features.time(np.arange(len(grid)) + 1)]

@@ -7,6 +7,10 @@
 
 Q has several heads, each with a reward part and a cost part. The learners differ only in their
 `backup`: how each head chooses among the actions of the next state.
+
+With no discount, errors add up over a long horizon, and values can run away. Three things hold
+them: estimates are clamped to the possible returns, rare steps are drawn more often where the task
+has no luck in it, and advantage learning (Baird, 1999) widens each action's gap to the best one.
 """
 
 from abc import abstractmethod
@@ -14,32 +18,29 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import ceil, log
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from annotated_types import Ge, Le, MaxLen
 
 from rl.data.files import nested, under
 from rl.learners.base import Learner, Problem
-from rl.learners.regression import Regression, RegressionSettings, Sample
-from rl.nets.features import blocks
+from rl.learners.fitted.sampling import row_sampler
+from rl.learners.fitted.targets import Backup, bellman_sample, start_values
+from rl.learners.regression import Regression, RegressionSettings
 from rl.nets.network import Activation
 from rl.nets.q_function import QFunction
 from rl.nets.q_training import OptimizerSettings
 from rl.nets.schedule import decay
-from rl.ops import bellman
 from rl.ops.seeds import stream
-from rl.ops.threads import each
 from rl.progress import Progress
 from rl.types import Array, Count, NonNegative, Positive, Width
-
-# From (q, allowed, step) at the next states to each head's (reward, cost) there: [n, heads, 2].
-Backup = Callable[[Array, Array, Array], Array]
 
 MIN_UPDATES_PER_ITERATION = 10  # so that a long horizon still lets each iteration learn
 REUSE = 2  # a target costs more than a gradient step on it, so each is used at least this often
 # Rough figures for one laptop core. The choice of weight decay holds eight models at once.
 BYTES_PER_WEIGHT, FLOPS = 200, 2e10
+SHORT_HORIZON, MOST_GAP_SHARE = 10, 0.88  # set by hand on Taxi and FrozenLake
 CURVES = ("iteration", "updates", "loss", "start_reward", "start_cost")
 
 Heads = Annotated[int, Ge(3), Le(201)]
@@ -52,7 +53,6 @@ class FittedQ(Learner):
     The defaults were set by hand on corridors, slot filling and the random finite tasks.
     """
 
-    name: ClassVar[str]
     transfers = True
 
     hidden: Annotated[tuple[Width, ...], MaxLen(16)] = (64, 64, 64)
@@ -66,6 +66,8 @@ class FittedQ(Learner):
     iterations: Count | None = None
     heads: Heads = 21  # how many multipliers or budgets to choose, where none are listed
     cost_clamp: tuple[float, float] | None = None  # the range of cost estimates
+    # Advantage learning: the share of an action's gap to the best one that its target loses.
+    gap_share: Annotated[float, Ge(0), Le(0.95)] | None = None
 
     def __post_init__(self) -> None:
         if self.cost_clamp and self.cost_clamp[0] > self.cost_clamp[1]:
@@ -74,6 +76,13 @@ class FittedQ(Learner):
     @abstractmethod
     def backups(self, family: Any) -> list[Backup]:
         """The backup of each network in a family that this learner fitted, to train it further."""
+
+    def gap_share_for(self, problem: Problem) -> float:
+        """It slows each change of the best action, which only a long horizon has iterations for."""
+        steps = effective_horizon(problem)
+        if self.gap_share is not None and steps > 1:
+            return self.gap_share
+        return float(np.clip(1.1 * (1 - SHORT_HORIZON / steps), 0, MOST_GAP_SHARE))
 
     def network_name(self, index: int, count: int) -> str:
         """It labels a network's curve and checkpoint, and seeds its training."""
@@ -108,11 +117,6 @@ class Iterated(NamedTuple):
     curves: Array  # [iterations, len(CURVES)]
 
 
-def penalised_backup(multipliers: Array) -> Backup:
-    """Head k values a state by its action of greatest reward - multipliers[k] * cost."""
-    return lambda q, allowed, _: bellman.penalised_values(q, allowed, multipliers)
-
-
 def effective_horizon(problem: Problem) -> int:
     """Values travel one step back per iteration, so a fit needs at least this many."""
     discount = max(problem.gamma, problem.gamma_c)
@@ -128,6 +132,7 @@ def iterate_each(
     backups: Sequence[Backup],
     heads: int,
     weight_decay: float,
+    gap_share: float,
     starts: Sequence[QFunction] = (),
 ) -> tuple[tuple[QFunction, ...], dict[str, Array]]:
     """A network of `heads` heads for each backup, and all their training curves as a table."""
@@ -135,7 +140,7 @@ def iterate_each(
     for k, backup in enumerate(backups):
         name = settings.network_name(k, len(backups))
         start = starts[k] if starts else None
-        fits[name] = iterate(name, settings, problem, heads, backup, weight_decay, start)
+        fits[name] = iterate(name, settings, problem, heads, backup, weight_decay, gap_share, start)
     return tuple(fit.q for fit in fits.values()), _curve_table(fits)
 
 
@@ -146,6 +151,7 @@ def iterate(
     heads: int,
     backup: Backup,
     weight_decay: float,
+    gap_share: float,
     start: QFunction | None = None,
 ) -> Iterated:
     """Train one network, from `start` if given. It resumes from the checkpoint called `name`."""
@@ -168,10 +174,10 @@ def iterate(
         curves = saved["curves"].tolist()
     progress = Progress(f"{name}, iteration", iterations)
     progress.skip(len(curves))
-    usable, iteration = np.flatnonzero(problem.usable), _iteration(problem, backup)
+    draw, iteration = row_sampler(problem), _iteration(problem, backup, gap_share)
     for i in range(len(curves), iterations):
         rng = stream(problem.seed, name, i)
-        rows = problem.draw(usable, updates * settings.batch_size // REUSE, heads, rng)
+        rows = draw(updates * settings.batch_size // REUSE, heads, rng)
         loss = iteration(model, rows, rates[i, 0] / settings.learning_rate, rates[i], rng)
         first = start_values(problem, model.q_function(), backup)
         curves.append([i + 1, (i + 1) * updates, loss, *first.mean(axis=0)])
@@ -182,13 +188,13 @@ def iterate(
     return Iterated(model.q_function(), np.array(curves))
 
 
-def _iteration(problem: Problem, backup: Backup) -> Callable[..., float]:
+def _iteration(problem: Problem, backup: Backup, gap_share: float) -> Callable[..., float]:
     """One iteration on some rows, which returns its loss. On a GPU it keeps to tensors."""
 
     def on_host(
         model: Regression, rows: Array, share: float, rates: Array, rng: np.random.Generator
     ) -> float:
-        sample = bellman_sample(problem, model.q_function(), backup, rows)
+        sample = bellman_sample(problem, model.q_function(), backup, rows, gap_share)
         model.recentre(sample, share)
         return model.fit(sample, rates, rng)
 
@@ -196,48 +202,7 @@ def _iteration(problem: Problem, backup: Backup) -> Callable[..., float]:
         return on_host
     from rl.learners.fitted.on_device import OnDevice
 
-    return OnDevice(problem, backup).iteration
-
-
-def bellman_sample(problem: Problem, q: QFunction, backup: Backup, rows: Array) -> Sample:
-    """The inputs and the Bellman targets of these rows."""
-    batch, features = problem.batch.take(rows), problem.features
-    following = values_at(
-        problem, q, backup, batch.next_observation, batch.next_allowed, batch.step + 1
-    )
-    reward, cost, ended = problem.outcomes(rows).T
-    targets = bellman.targets(reward, cost, ended, following, problem.gamma, problem.gamma_c)
-    inputs = features(batch.observation, batch.step)
-    return Sample(inputs, features.time(batch.step), batch.action, targets)
-
-
-def values_at(
-    problem: Problem,
-    q: QFunction,
-    backup: Backup,
-    rows: Array,
-    allowed: Array,
-    step: Array,
-) -> Array:
-    """[n, heads, 2]: the backed-up values of these states."""
-    features = problem.features
-    values = np.empty((len(rows), q.heads, 2), np.float32)
-
-    def fill(at: slice) -> None:
-        estimates = q(features(rows[at], step[at]), features.time(step[at]))
-        values[at] = backup(estimates, allowed[at], step[at])
-
-    each(fill, blocks(len(rows), 8 * max(features.width, q.network.shape.outputs)))
-    return values
-
-
-def start_values(problem: Problem, q: QFunction, backup: Backup) -> Array:
-    """Each head's (reward, cost), [heads, 2], averaged over first states."""
-    batch, first = problem.batch, problem.first_rows
-    values = values_at(
-        problem, q, backup, batch.observation[first], batch.allowed[first], batch.step[first]
-    )
-    return values.mean(axis=0, dtype=np.float64)
+    return OnDevice(problem, backup, gap_share).iteration
 
 
 def _curve_table(networks: dict[str, Iterated]) -> dict[str, Array]:

@@ -11,9 +11,10 @@ import numpy as np
 from annotated_types import Len
 
 from rl.learners.base import Fit, Problem
-from rl.learners.fitted.iteration import Backup, FittedQ, iterate_each, penalised_backup
+from rl.learners.fitted.iteration import FittedQ, iterate_each
 from rl.learners.fitted.pilot import pilot_fit
 from rl.learners.fitted.regularisation import Regularisation
+from rl.learners.fitted.targets import Backup, penalised_backup
 from rl.policy.families.multiplier import MultiplierFamily
 from rl.types import Array, NonNegative
 
@@ -38,12 +39,15 @@ class Mftq(FittedQ):
 
         groups = self.by_network(multipliers)
         backups = [penalised_backup(group) for group in groups]
+        gap_share = self.gap_share_for(problem)
         networks, curves = iterate_each(
-            self, problem, backups, len(groups[0]), regularisation.weight_decay
+            self, problem, backups, len(groups[0]), regularisation.weight_decay, gap_share
         )
 
-        family = MultiplierFamily(problem.batch.task, problem.features, networks, multipliers)
-        return Fit(family, curves, regularisation.chosen() | {"multipliers": multipliers.tolist()})
+        task, features = problem.batch.task, problem.features
+        family = MultiplierFamily(task, features, networks, multipliers, np.array([gap_share]))
+        chosen = regularisation.chosen() | {"gap_share": gap_share}
+        return Fit(family, curves, chosen | {"multipliers": multipliers.tolist()})
 
     def by_network(self, multipliers: Array) -> list[Array]:
         """The multipliers that each network has heads for."""

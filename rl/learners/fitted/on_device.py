@@ -19,9 +19,11 @@ FLOATS_AT_ONCE = 2**25  # the greedy mixture compares every point with every bud
 
 
 class OnDevice:
-    def __init__(self, problem: Problem, backup: Callable[[Any, Any, Array], Any]) -> None:
+    def __init__(
+        self, problem: Problem, backup: Callable[[Any, Any, Array], Any], gap_share: float
+    ) -> None:
         batch, features = problem.batch, problem.features
-        self._problem, self._backup = problem, backup
+        self._problem, self._backup, self._gap_share = problem, backup, gap_share
         self._device = pick_device(problem.device)
         self._inputs = torch.empty((2, len(batch), features.width), device=self._device)
         for at in blocks(len(batch), features.width):
@@ -29,6 +31,7 @@ class OnDevice:
                 self._inputs[later, at] = self._sent(features(rows[at], batch.step[at] + later))
         self._time = self._sent(features.time(batch.step + np.arange(2)[:, None]))
         self._action, self._next_allowed = self._sent(batch.action), self._sent(batch.next_allowed)
+        self._allowed = self._sent(batch.allowed)
         self._outcomes = self._sent(problem.outcomes(slice(None)).astype(np.float32))
 
     def iteration(
@@ -53,6 +56,11 @@ class OnDevice:
             pieces.append(
                 bellman.targets(reward, cost, ended, following, problem.gamma, problem.gamma_c)
             )
+            if self._gap_share:
+                now = unclamped(0, at).clamp(*limits)
+                taken = now[torch.arange(len(now), device=self._device), self._action[at]]
+                best = self._backup(now, self._allowed[at], step - 1)
+                pieces[-1] -= self._gap_share * (best - taken)
         return torch.cat(pieces)
 
     def _unclamped(self, q: QFunction) -> Callable[[int, torch.Tensor], torch.Tensor]:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rl.learners.base import Problem
-from rl.learners.fitted.iteration import FittedQ, iterate, penalised_backup, start_values, values_at
+from rl.learners.fitted.iteration import FittedQ, iterate
 from rl.learners.fitted.regularisation import Regularisation, choose_regularisation
+from rl.learners.fitted.targets import penalised_backup, start_values, values_at
 from rl.learners.regression import signal_scales
 from rl.ops.bellman import COST
 from rl.types import Array
@@ -39,10 +40,14 @@ def pilot_fit(settings: FittedQ, problem: Problem) -> PilotFit:
     brief = replace(settings, updates=settings.updates // 3)
     decay = PILOT_WEIGHT_DECAY if settings.weight_decay is None else settings.weight_decay
     seen = replace(problem, batch=problem.batch.whole_episodes(~problem.batch.held_out()))
-    q = iterate("survey", brief, seen, len(prices), greedy, decay).q
+    q = iterate(
+        "survey", brief, seen, len(prices), greedy, decay, settings.gap_share_for(problem)
+    ).q
 
-    cost = start_values(problem, q, greedy)[:, COST]
-    saved = cost[0] - np.minimum.accumulate(cost)
+    reward, cost = start_values(problem, q, greedy).T
+    # A saving that gives up no reward, such as that of not dawdling, is no part of the trade-off.
+    free = max(0, int(np.argmax(reward < reward.max() - 0.02 * np.ptp(reward))) - 1)
+    saved = (cost[free] - np.minimum.accumulate(cost)).clip(0) * (np.arange(len(cost)) >= free)
     if saved[-1] > 0.01 * cost_scale:
         low = prices[max(1, int(np.argmax(saved > 0.03 * saved[-1])) - 1)]
         high = prices[np.argmax(saved >= 0.95 * saved[-1])]

@@ -99,6 +99,7 @@ class OnlineFit(NamedTuple):
     progress: dict[str, Array]  # the learning curve, by column
     selections: list[tuple[int, Array]]
     parameters: dict[str, Array]
+    steps: int  # in the simulator, with those of the learning curve
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from rl.types import Array
 STEPS_BETWEEN_STOPS = 2048  # a checkpoint can be taken only at a stop
 PROGRESS = ("steps", "reward", "cost", "gate", "updates")
 TRAINING = ("updates", "loss", "start_reward", "start_cost")
-COLUMNS = tuple(dict.fromkeys(PROGRESS + TRAINING))
+COLUMNS = tuple(dict.fromkeys((*PROGRESS, *TRAINING, "played")))
 
 
 def train(learner: OnlineLearner, problem: OnlineProblem) -> OnlineFit:
@@ -48,7 +48,8 @@ def train(learner: OnlineLearner, problem: OnlineProblem) -> OnlineFit:
         family = agent.family()
         assert family
         fit = Fit(family, curve.training(), {"steps_kept": float(curve.kept["steps"])})
-        return OnlineFit(fit, agent.batch(), curve.progress(), agent.selections(), curve.best)
+        steps, progress_table = learner.steps + curve.steps_played, curve.progress()
+        return OnlineFit(fit, agent.batch(), progress_table, agent.selections(), curve.best, steps)
 
 
 class LearningCurve:
@@ -64,11 +65,16 @@ class LearningCurve:
     def kept(self) -> Point:
         return self._points[self._kept]
 
+    @property
+    def steps_played(self) -> int:
+        return int(self._column("played").sum())
+
     def evaluate(self, steps: int, agent: Agent) -> None:
         problem, family = self._problem, agent.family()
         played = self._played(family)
         point = dict.fromkeys(COLUMNS, np.nan) | {
             "steps": steps,
+            "played": len(played),
             "reward": played.totals(played.reward, problem.gamma).mean(),
             "cost": played.totals(played.cost, problem.gamma_c).mean(),
         }

@@ -17,8 +17,8 @@ from rl.types import Array
 
 class Plan(NamedTuple):
     actions: Array  # [steps, states]
+    values: Array  # [steps, states, 2]: the (reward, cost) still to come
     advantages: Array  # [states, actions], at the first step
-    value: Array  # the expected (reward, cost) of an episode
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,10 @@ class Planner:
     optimistic: bool = False
 
     def plan(self, multiplier: float) -> Plan:
+        from rl.learners.table.induction import step_back  # numba is slow to import
+
         model, (states, actions) = self.model, self.choices.shape
-        tries, doubt = (
-            (model.moves + self.made_up)[..., None],
-            (model.lost + self.made_up)[..., None],
-        )
-        barred = np.where(self.choices, 0, -np.inf)
+        weight = self.discounts / (model.moves + self.made_up)[..., None]
         # An explorer doubts the means too, so that one unlucky try does not put it off for good.
         guessed = (
             self.made_up / (model.counts + self.made_up) if self.optimistic else model.counts == 0
@@ -44,31 +42,40 @@ class Planner:
         signals = model.signals + guessed[..., None] * (self._extreme(model.limits) - model.signals)
         # With nothing found yet, all values are equal, and the unknown must still be worth a try.
         bonus = self.optimistic * np.array([np.ptp(model.limits[:, REWARD]) or 1, 0])
-        values, every = np.zeros((states, 2)), np.arange(states)
+        sparse = model.arrivals
+        arrivals = sparse.indptr.astype(int), sparse.indices.astype(int), sparse.data
+        given = (
+            arrivals,
+            signals,
+            model.lost + self.made_up,
+            weight,
+            self.choices,
+            float(multiplier),
+        )
+        later, q, best = np.zeros((states, 2)), np.empty_like(signals), np.empty(states, int)
         chosen = np.empty((self.steps, states), np.min_scalar_type(actions))
+        values = np.empty((self.steps, states, 2), np.float32)
         for step in reversed(range(self.steps)):
-            unknown = self._extreme(values) + bonus * (step < self.steps - 1)
-            later = (model.arrivals @ values).reshape(states, actions, 2) + doubt * unknown
-            q = signals + self.discounts * later / tries
-            # Counting from the least cost keeps a huge multiplier from rounding the rewards away.
-            cost = q[..., COST] - (q[..., COST] - barred).min(axis=1, keepdims=True)
-            penalised = q[..., REWARD] - multiplier * cost
-            chosen[step] = (penalised + barred).argmax(axis=1)
-            values = q[every, chosen[step]]
-        advantages = np.minimum(penalised - penalised[every, chosen[0], None], 0)
+            unknown = self._extreme(later) + bonus * (step < self.steps - 1)
+            values[step] = later = step_back(*given, later, unknown, q, best)
+            chosen[step] = best
+        advantages = np.minimum((q - later[:, None]) @ (1, -multiplier), 0)
         advantages = np.where(
             self.choices, advantages, advantages.min(axis=1, keepdims=True) - 1e-9
         )
-        return Plan(chosen, advantages.astype(np.float32), model.start @ values)
+        return Plan(chosen, values, advantages.astype(np.float32))
 
     def multipliers(self, limit: int) -> list[float]:
         """Those at the corners of the model's frontier, by rising size."""
         units = np.abs(self.model.limits).max(axis=0)
         if not units[COST]:
             return [0.0]
-        return sorted(frontier_points(lambda each: self.plan(each).value, units, limit))
+        start = self.model.start
+        return sorted(frontier_points(lambda each: start @ self.plan(each).values[0], units, limit))
 
     def _extreme(self, values: Array) -> Array:
         """The best (reward, cost) among these if it is optimistic, and otherwise the worst."""
-        low, high = values.min(axis=0), values.max(axis=0)
-        return np.where(np.array([True, False]) == self.optimistic, high, low)
+        reward, cost = values.T
+        return np.array(
+            [reward.max(), cost.min()] if self.optimistic else [reward.min(), cost.max()]
+        )

@@ -39,6 +39,7 @@ def fine_tune(
         settings.backups(family),
         starts[0].heads,
         regularisation.weight_decay,
+        family.widening,
         starts,
     )
     chosen = regularisation.chosen() | {

@@ -16,6 +16,7 @@ from rl.nets.features import blocks
 from rl.ops import bellman
 from rl.ops.seeds import stream
 from rl.policy.families.base import Family
+from rl.policy.families.pool import members_of
 from rl.policy.families.q_values import ValueFamily, with_q_values
 from rl.types import Array, Count
 
@@ -76,7 +77,8 @@ class Transfer:
         target: str,
     ) -> SourceLibrary:
         """From each source's family, by its label. The learners that transfer all have Q-values."""
-        with_values = tuple(filter(None, map(with_q_values, families.values())))
+        members = (member for family in families.values() for member in members_of(family))
+        with_values = tuple(filter(None, map(with_q_values, members)))
         drawn = int(stream(seed, "source", target).integers(len(families)))
         return SourceLibrary(
             self.method,
@@ -114,10 +116,20 @@ def bellman_error(family: ValueFamily, batch: Transitions, gamma: float) -> floa
     total = 0.0
     for at in blocks(len(batch), 8 * len(batch.task.actions) * family.heads):
         own = batch.take(at)
-        q = family.values(own.observation, own.step)[np.arange(len(own)), own.action]
+        now = family.values(own.observation, own.step)
+        q, knobs = now[np.arange(len(own)), own.action], _knobs_after(family, own.step)
         following = family.values(own.next_observation, own.step + 1)
-        knobs = (family.next_knob(np.full(len(own), k), own.step) for k in range(family.heads))
-        values = [family.choice(following, own.next_allowed, k).expected(following) for k in knobs]
-        targets = bellman.targets(own.reward, own.cost, own.ended, np.stack(values, 1), gamma, 1)
+        values = _values(family, following, own.next_allowed, knobs)
+        targets = bellman.targets(own.reward, own.cost, own.ended, values, gamma, 1)
+        if family.widening:
+            targets -= family.widening * (_values(family, now, own.allowed, knobs) - q)
         total += ((targets - q)[..., bellman.REWARD] ** 2).mean(axis=1).sum()
     return total / len(batch)
+
+
+def _knobs_after(family: ValueFamily, step: Array) -> list[Array]:
+    return [family.next_knob(np.full(len(step), k), step) for k in range(family.heads)]
+
+
+def _values(family: ValueFamily, q: Array, allowed: Array, knobs: list[Array]) -> Array:
+    return np.stack([family.choice(q, allowed, knob).expected(q) for knob in knobs], axis=1)

@@ -29,6 +29,7 @@ LEAST_ROWS = 10  # an action with fewer is never chosen for its reward
 
 @dataclass(frozen=True)
 class Uplift(Learner):
+    name = "uplift"
     models_logging = True
 
     trees: bool = True  # false keeps to linear models

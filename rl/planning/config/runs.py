@@ -24,6 +24,7 @@ from rl.planning.config.settings import CHOICES, Settings
 from rl.planning.config.validation import TARGET, build, class_of, keys_of, unknown_key
 from rl.planning.locations import BUILT_IN_CONF
 from rl.renamed import current_name, current_target
+from rl.steps.allowances import VIDEOS_PER_BUDGET
 from rl.types import TASK_KEYS
 
 
@@ -55,6 +56,12 @@ class Run:
     def has_autoencoder(self) -> bool:
         """A row that is a whole episode leads nowhere, so there is no dynamics to model."""
         return not (self.online or getattr(self.env, "single_rows", False))
+
+    @property
+    def videos(self) -> int:
+        """For each budget shown. A cap on steps sets aside room for only a few."""
+        wanted = self.settings.render.episodes
+        return min(wanted, VIDEOS_PER_BUDGET) if self.settings.max_steps else wanted
 
     @property
     def explorer(self) -> str:

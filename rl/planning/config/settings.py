@@ -45,6 +45,7 @@ class Settings:
     device: Device = "cpu"
     workers: Annotated[int, Ge(1), Le(1024)] | None = None  # by default, one per core
     max_memory_gb: Positive | None = None  # for one job; by default, this machine's
+    max_steps: Annotated[int, Ge(1)] | None = None  # in the simulator, over all of a run's stages
     tensorboard: bool = False
     collect: Collect = field(default_factory=Collect)
     autoencoder: FitAutoencoder = field(default_factory=FitAutoencoder)

@@ -16,6 +16,7 @@ import numpy as np
 
 from rl.data.task import Task
 from rl.nets.network import Network
+from rl.ops.mixture import best_mixture
 from rl.types import Array
 
 # Every class that names a `kind` is entered here, which is how a stored family finds its class.
@@ -86,6 +87,20 @@ class Family(ABC):
     def expected(self, rows: Array, step: int, allowed: Array, knob: Array) -> Array:
         """[episodes, 2]: the (reward, cost) that it predicts from here on, or NaN for either."""
         return np.full((len(rows), 2), np.nan)
+
+    @property
+    def predicts_cost(self) -> bool:
+        """Whether `expected` gives both totals. Only then can it plan within a new budget."""
+        return False
+
+    def knob_for(
+        self, rows: Array, step: int, allowed: Array, budget: Array, rng: np.random.Generator
+    ) -> Array:
+        """A knob that keeps to `budget` from here on, by its own estimate."""
+        each = [self.expected(rows, step, allowed, np.full(len(rows), k)) for k in self.knobs]
+        reward, cost = np.nan_to_num(np.transpose(each), nan=np.inf).copy()
+        low, high, p_high = best_mixture(cost, np.where(cost < np.inf, reward, 0), budget)
+        return self.knobs[np.where(rng.random(len(rows)) < p_high, high, low)]
 
     def outcomes(self, rows: Array) -> Outcomes | None:
         """For a task of one step, if the family has a model of it. `allocate` plans by these."""

@@ -1,6 +1,6 @@
 """The policies that `mftq`, `ftq` and `dqn` learn."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,6 +19,11 @@ class MultiplierFamily(ValueFamily):
     kind = "multiplier"
 
     multipliers: Array
+    gap_share: Array = field(default_factory=lambda: np.zeros(1))  # of advantage learning
+
+    @property
+    def widening(self) -> float:
+        return float(self.gap_share.item())
 
     @property
     def knobs(self) -> Array:

@@ -79,6 +79,15 @@ class ValueFamily(Family):
         return knob
 
     @property
+    def predicts_cost(self) -> bool:
+        return True
+
+    @property
+    def widening(self) -> float:
+        """Each action's gap to the best one is 1 / (1 - this) times its true size."""
+        return 0.0
+
+    @property
     def heads(self) -> int:
         return sum(q.heads for q in self.q_functions)
 
@@ -103,7 +112,6 @@ class ValueFamily(Family):
     def knob_for(
         self, rows: Array, step: int, allowed: Array, budget: Array, rng: np.random.Generator
     ) -> Array:
-        """A knob that keeps to `budget` from here on, by the network's own estimate."""
         q, allowed = self.values_and_mask(rows, np.full(len(rows), step), allowed)
         low, high, p_high = self.knobs_within(q, allowed, budget)
         return np.where(rng.random(len(rows)) < p_high, high, low)
@@ -187,5 +195,5 @@ class ValueFamily(Family):
 
 
 def with_q_values(family: Family) -> ValueFamily | None:
-    """The family, if it predicts each action's cost. Only then can it plan within a new budget."""
+    """The family, if it is networks that predict each action's reward and cost."""
     return family if isinstance(family, ValueFamily) else None

@@ -1,41 +1,48 @@
 """The policies that `table` learns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from rl.data.task import Task
+from rl.nets.cells import Cells
 from rl.policy.families.base import Family
 from rl.types import Array
 
-
-def as_keys(rows: Array) -> Array:
-    """One sortable value for each row, which is equal only for equal rows."""
-    rows = np.ascontiguousarray(rows + rows.dtype.type(0))  # adding 0 turns -0.0 into 0.0
-    return rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel()
+TIE = 1e-5  # squared distances that differ by less are equal but for rounding
 
 
 @dataclass(frozen=True)
 class TableFamily(Family):
     """Setting k looks up the action that was planned for reward - multipliers[k] * cost.
 
-    In a state that it has never acted in, or if that action is not allowed, it takes the allowed
-    action that loses least on average in the nearest known states.
+    An observation that is not in the table counts as the nearest state that is. If several are
+    as near, or the planned action is not allowed, it takes the allowed action that loses least.
     """
 
     kind = "table"
 
     states: Array  # rows, in the order of their keys
+    spread: Array  # the unit of each quantity, for distances
     multipliers: Array
     actions: Array  # [settings, steps, states]
+    values: Array  # [settings, steps, states, 2]: the (reward, cost) still to come
     advantages: Array  # [settings, states, actions]: what each loses against the state's best
 
     @property
     def knobs(self) -> Array:
         return np.arange(len(self.multipliers))
+
+    @property
+    def predicts_cost(self) -> bool:
+        return True
+
+    @cached_property
+    def cells(self) -> Cells:
+        return Cells(self.states, self.spread)
 
     def label(self, setting: int) -> str:
         return f"λ = {self.multipliers[setting]:.3g}"
@@ -49,33 +56,35 @@ class TableFamily(Family):
         memory: Array,
         rng: np.random.Generator,
     ) -> tuple[Array, Array]:
-        keys = as_keys(rows.astype(self.states.dtype))
-        state = np.searchsorted(self._keys, keys).clip(max=len(self.states) - 1)
+        state, ties = self._states_of(rows)
         action = self.actions[knob, min(step, self.actions.shape[1] - 1), state].astype(int)
-        planned = (self._keys[state] == keys) & allowed[np.arange(len(rows)), action]
-        for i in np.flatnonzero(~planned):
-            advantages = self.advantages[knob[i], self._nearest(rows[i])].mean(axis=0)
+        if not ties and allowed.all():
+            return action, knob
+        barred = np.flatnonzero(~allowed[np.arange(len(rows)), action]).tolist()
+        for i, nearest in ({i: state[i : i + 1] for i in barred} | ties).items():
+            advantages = self.advantages[knob[i], nearest].mean(axis=0)
             action[i] = np.where(allowed[i], advantages, -np.inf).argmax()
         return action, knob
 
-    @cached_property
-    def _keys(self) -> Array:
-        return as_keys(self.states)
+    def expected(self, rows: Array, step: int, allowed: Array, knob: Array) -> Array:
+        time, state = min(step, self.values.shape[1] - 1), self._states_of(rows)[0]
+        return self.values[knob, time, state].astype(float)
 
-    @cached_property
-    def _spread(self) -> Array:
-        spread = self.states[:, : self.task.layout.measured].std(axis=0)
-        return np.where(spread > 0, spread, 1)
-
-    def _nearest(self, row: Array) -> Array:
-        """A category that differs counts as one standard deviation of a number does."""
-        numbers, names = np.split(self.states - row.astype(float), [len(self._spread)], axis=1)
-        distance = np.abs(numbers / self._spread).sum(axis=1) + (names != 0).sum(axis=1)
-        return np.flatnonzero(distance <= distance.min() + 1e-6)
+    def _states_of(self, rows: Array) -> tuple[Array, dict[int, Array]]:
+        """Each row's nearest state, and all of them for the rows that have several."""
+        state, ties = self.cells.exactly(rows), dict[int, Array]()
+        if len(unknown := np.flatnonzero(state < 0)):
+            for some in np.split(unknown, range(256, len(unknown), 256)):
+                distances = self.cells.distances(rows[some])
+                state[some] = best = distances.argmin(axis=1)
+                near = distances <= distances[np.arange(len(some)), best, None] + TIE
+                if np.count_nonzero(near) > len(some):
+                    tied = np.flatnonzero(near.sum(axis=1) > 1)
+                    ties |= {int(some[j]): np.flatnonzero(near[j]) for j in tied}
+        return state, ties
 
     def arrays(self) -> dict[str, Array]:
-        names = "states", "multipliers", "actions", "advantages"
-        return {name: getattr(self, name) for name in names}
+        return {each.name: getattr(self, each.name) for each in fields(self)[1:]}
 
     @classmethod
     def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:

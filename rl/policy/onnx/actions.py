@@ -14,9 +14,12 @@ from rl.ops import portable
 from rl.ops.bellman import COST, REWARD
 from rl.policy.families.base import Family
 from rl.policy.families.budget import BudgetFamily
+from rl.policy.families.constant import ConstantFamily
 from rl.policy.families.controllers import ControllerFamily
 from rl.policy.families.multiplier import MultiplierFamily
+from rl.policy.families.pool import PooledFamily
 from rl.policy.families.q_values import ValueFamily
+from rl.policy.families.table import TIE, TableFamily
 from rl.policy.families.uplift import UpliftFamily
 from rl.policy.onnx import tabular
 from rl.policy.onnx.inputs import ONNX, Observation, lookup, network_inputs, run
@@ -116,8 +119,51 @@ def _of_uplift(family: UpliftFamily, state: State) -> dict[str, Any]:
     )
     multiplier = lookup(family.multipliers[:, None], state.knob.astype(ndx.int64))
     penalised = reward - multiplier * (cost - ndx.min(cost, axis=1, keepdims=True))
-    best = portable.best(ndx, penalised * state.observation.checked, state.allowed)[:, 0]
-    action = lookup(family.task.actions.decode(np.arange(len(family.tried))), best)
+    return _most_liked(family, penalised, state)
+
+
+@outputs_of.register
+def _of_constants(family: ConstantFamily, state: State) -> dict[str, Any]:
+    numbers = np.arange(len(family.task.actions))
+    liking = np.where(numbers == family.actions[:, None], 1.0, -numbers)
+    return _most_liked(family, lookup(liking, state.knob.astype(ndx.int64)), state)
+
+
+@outputs_of.register
+def _of_table(family: TableFamily, state: State) -> dict[str, Any]:
+    (origin, weight, bias), seen = family.cells.affine, state.observation
+    distances = seen.checked * ndx.asarray(bias[None])
+    if seen.measured is not None:
+        distances = distances + (seen.measured - ndx.asarray(origin)) @ ndx.asarray(weight)
+    for code, own in zip(seen.codes, family.states[:, len(origin) :].T, strict=True):
+        distances = distances + (code[:, None] != ndx.asarray(own.astype(int))).astype(ndx.float32)
+    near = (distances <= ndx.min(distances, axis=1, keepdims=True) + TIE).astype(ndx.float32)
+    knob, (_, steps, states) = state.knob.astype(ndx.int64), family.actions.shape
+    entry = (knob * steps + ndx.minimum(state.step, steps - 1)) * states
+    planned = lookup(family.actions.ravel(), entry + ndx.argmin(distances, axis=1))
+    is_planned = planned.astype(ndx.int64)[:, None] == ndx.asarray(
+        np.arange(len(family.task.actions))
+    )
+    advantages = (near[:, None, :] @ lookup(family.advantages, knob))[:, 0, :]
+    alone = ndx.sum(near, axis=1, keepdims=True) == 1
+    return _most_liked(family, ndx.where(is_planned & alone, 1.0, advantages), state)
+
+
+@outputs_of.register
+def _of_pool(family: PooledFamily, state: State) -> dict[str, Any]:
+    action = None
+    for first, member in zip(family.firsts, family.members.values(), strict=False):
+        own = ndx.clip(state.knob - first, 0, len(member.knobs) - 1)
+        chosen = outputs_of(member, state._replace(knob=own))["action"]
+        plays = ndx.reshape(state.knob >= first, (-1, *[1] * len(family.task.actions.shape)))
+        action = chosen if action is None else ndx.where(plays, chosen, action)
+    return {"action": action, "next_knob": state.knob + 0}
+
+
+def _most_liked(family: Family, liking: Any, state: State) -> dict[str, Any]:
+    """The outputs of a family that keeps its knob, from a score for each action."""
+    best = portable.best(ndx, liking * state.observation.checked, state.allowed)[:, 0]
+    action = lookup(family.task.actions.decode(np.arange(len(family.task.actions))), best)
     return {"action": action, "next_knob": state.knob + 0}
 
 

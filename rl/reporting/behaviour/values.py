@@ -16,6 +16,7 @@ from rl.reporting.figures.canvas import COLOURS, INK, colour, log_scale, panels
 from rl.types import Array
 
 SAMPLE_FLOATS = 2**22
+WIDENED = " Advantage learning makes all but each head's best action look worse than they are."
 
 
 def start_hull(folder: Path, family: ValueFamily, batch: Transitions) -> Exhibit:
@@ -36,7 +37,7 @@ def start_hull(folder: Path, family: ValueFamily, batch: Transitions) -> Exhibit
         if len(actions) <= len(COLOURS):
             axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     caption = "Each action and head at a start state. A budget mixes two neighbours on the hull."
-    return Exhibit(caption, "start-hull.png")
+    return Exhibit(caption + WIDENED * bool(family.widening), "start-hull.png")
 
 
 def q_histograms(folder: Path, family: ValueFamily, batch: Transitions) -> Exhibit:
@@ -47,7 +48,8 @@ def q_histograms(folder: Path, family: ValueFamily, batch: Transitions) -> Exhib
         for panel, signal, name in zip(axes, (REWARD, COST), ("reward", "cost"), strict=True):
             panel.hist(q[..., signal].ravel().astype(float), 40, color=colour(signal))
             panel.set(xlabel=f"Q, {name} part", yticks=[])
-    return Exhibit("Q-values of the collected transitions, over all heads.", "q-values.png")
+    caption = "Q-values of the collected transitions, over all heads."
+    return Exhibit(caption + WIDENED * bool(family.widening), "q-values.png")
 
 
 def replay_rewards(folder: Path, batch: Transitions) -> Exhibit:

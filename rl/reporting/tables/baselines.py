@@ -24,7 +24,10 @@ def baselines_table(evaluated: Evaluated) -> pd.DataFrame:
         table = pd.DataFrame([*paired[1:], paired[0]]).astype({"budget": float})
         table.loc[table.kind == "overall", "baseline"] += ", over all budgets"
         return table.drop(columns="kind")
-    rows = [(each.name, each.reward, each.cost) for each in evaluated.baselines]
+    rows = [
+        (each.name, each.reward, each.cost)
+        for each in (*evaluated.simple[1:], *evaluated.baselines)
+    ]
     if logged := evaluated.logged:
         rows.insert(0, ("logging policy", logged.reward, logged.cost))
     if (chance := evaluated.chance) and chance.cost is not None:
@@ -42,7 +45,10 @@ def every_baseline(experiment: Experiment) -> pd.DataFrame:
 
 
 def baseline_sentences(evaluated: Evaluated) -> list[str]:
-    rows = baselines_table(evaluated)[["baseline", "reward", "cost"]].itertuples(index=False)
+    """Of the constant actions, only the best is named."""
+    table = baselines_table(evaluated)[["baseline", "reward", "cost"]]
+    worse = sorted(evaluated.simple[1:], key=lambda each: (each.reward, -each.cost))[:-1]
+    rows = table[~table.baseline.isin([each.name for each in worse])].itertuples(index=False)
     return [
         f"For comparison, {name}: a reward of {figure(reward, 3)} at a cost of {figure(cost, 3)}."
         for name, reward, cost in rows

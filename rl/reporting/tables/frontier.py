@@ -22,6 +22,7 @@ BEST_TO_WORST = {
     "certified": ["exact", "approximate", "no"],
     "evidence": [SIMULATION, ESTIMATE],
 }
+AND = " + "  # between the names of learners that share a budget
 FEW_EPISODES = 30  # the largest of so few totals says little about the largest possible
 ROUNDING = 1e-9  # a sum of costs that equals the budget may pass it by this share
 
@@ -114,6 +115,7 @@ def frontier_rows(
             "task": about["task"],
             "fitted_reward": _mean(own, "fitted_reward"),
             "fitted_cost": _mean(own, "fitted_cost"),
+            "winner": AND.join(certificate.winners(limit)),
         }
         rows.append(row)
     return rows
@@ -144,10 +146,14 @@ def across_seeds(frontier: pd.DataFrame) -> pd.DataFrame:
 
     An interval is Student's t across seeds, and never narrower than the episodes' own error.
     """
+    frontier = frontier.assign(winner=frontier.get("winner", "")).fillna({"winner": ""})
     groups = frontier.groupby(["task", "trial", "budget"], sort=False)
     table = groups.mean(numeric_only=True).drop(columns="seed").assign(seeds=groups.size())
     for name, order in BEST_TO_WORST.items():
         table[name] = groups[name].agg(lambda values, order=order: max(values, key=order.index))
+    table["winner"] = groups.winner.agg(
+        lambda each: AND.join(sorted(set(AND.join(each).split(AND)) - {""}))
+    )
     samples = table.seeds.where(table.evidence == SIMULATION, 1)  # seeds share one set of logs
     for name in "reward", "cost":
         spread = special.stdtrit(table.seeds - 1, 0.975) * groups[name].sem()

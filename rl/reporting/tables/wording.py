@@ -1,5 +1,6 @@
 """The frontier as text, for the report, the terminal and notebooks."""
 
+from collections.abc import Mapping
 from math import floor, log10
 
 import numpy as np
@@ -38,7 +39,8 @@ def readable(rows: pd.DataFrame) -> pd.DataFrame:
         )
         if discounted and rows[f"{name}_undiscounted"].notna().all():
             table[f"{name}, undiscounted"] = rows[f"{name}_undiscounted"].map("{:,.4g}".format)
-    return table.assign(status=rows.status, certified=rows.certified)
+    table = table.assign(status=rows.status, certified=rows.certified)
+    return table.assign(winner=rows.winner) if rows.winner.any() else table
 
 
 def title_of(rows: pd.DataFrame) -> str:
@@ -46,3 +48,8 @@ def title_of(rows: pd.DataFrame) -> str:
     first = rows.iloc[0]
     title = f"{first.task}: {first.trial}" + f", mean of {first.seeds} seeds" * int(first.seeds > 1)
     return title + ", estimated from logs" * (first.evidence == ESTIMATE)
+
+
+def steps_sentence(steps: Mapping[str, int]) -> str:
+    parts = ", ".join(f"{count:,} in {stage}" for stage, count in steps.items())
+    return f"It took {sum(steps.values()):,} simulator steps: {parts}."

@@ -1,0 +1,75 @@
+"""How many episodes each corner's bound is worth, going by the pilot episodes.
+
+The constants were set by hand on the built-in tasks and on Gymnasium's grids. They affect how
+tight the bounds are, and not whether an exact one holds.
+"""
+
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+from scipy import special
+
+from rl.ops.bellman import COST, REWARD
+from rl.types import Array
+
+# More episodes are bought until twice as many would add less than this share of the reward.
+LITTLE = 0.002
+# Certifying a further 1% of the range of costs is worth as much as this many percent of reward.
+REACH = 2.0
+LEAST_EPISODES = 2
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What one calibration may spend."""
+
+    episodes: int
+    steps: float = inf  # a limit that it plans to keep
+    max_steps: float = inf  # one that it must keep
+    spend_all: bool = True  # or else it stops where more would buy little
+
+    def share(self, episodes: Array | float, steps: Array | float) -> Array:
+        """The share of it that so much play takes."""
+        # The rest of a hard limit is kept for episodes that run longer than was expected.
+        return np.maximum(episodes / self.episodes, steps / min(self.steps, 0.85 * self.max_steps))
+
+
+@dataclass(frozen=True)
+class Margins:
+    """A rough model of how far each corner's bound will lie above its mean cost."""
+
+    spread: Array  # of an episode's cost
+    headroom: Array  # from the mean cost to the greatest
+    risk: float
+    by_betting: bool
+
+    def at(self, episodes: Array) -> Array:
+        surprise = -np.log(self.risk)
+        errors = (2 * surprise) ** 0.5 if self.by_betting else -special.ndtri(self.risk)
+        return np.hypot(errors * self.spread / episodes**0.5, surprise * self.headroom / episodes)
+
+
+def final_sizes(
+    means: Array, margins: Margins, scales: Array, prices: Array, left: float, least: int | None
+) -> Array:
+    """The episodes for each corner. `means` are their (reward, cost), by rising cost.
+
+    `scales` are a reward and a cost that count as large. An episode of each takes `prices` of the
+    allowance, of which `left` remains. With `least`, it may stop early, at so many for each.
+    """
+    # A margin moves its corner to the right, which loses the rise on either side of it.
+    rise = np.abs(np.diff(means[:, REWARD], prepend=means[0, REWARD], append=means[-1, REWARD]))
+    typical = np.maximum(left / prices.sum(), LEAST_EPISODES)
+    width = np.ptp(means[:, COST]) + margins.at(typical).mean()
+    harm = (rise[:-1] + rise[1:]) / 2 / (width * scales[REWARD] or inf)
+    harm[0] += REACH / (scales[COST] or inf)
+
+    need = (harm * margins.at(typical) / prices) ** (2 / 3) * prices
+    shares = 0.3 / len(need) + 0.7 * (need / need.sum() if need.any() else 1 / len(need))
+    most = np.maximum(left * shares / prices, LEAST_EPISODES)
+    if least is None:
+        return most.astype(int)
+    sizes = np.clip(most * np.geomspace(1e-3, 1, 31)[:, None], np.minimum(least, most), most)
+    enough = (margins.at(sizes) - margins.at(2 * sizes)) @ harm < LITTLE
+    return (sizes[enough.argmax()] if enough.any() else most).astype(int)

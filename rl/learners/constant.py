@@ -1,0 +1,30 @@
+"""The constant actions, as a learner that `auto` pools with the others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rl.learners.base import Fit, Learner, Problem
+from rl.policy.families.constant import ConstantFamily
+
+MAX_CONSTANTS = 24  # each takes some of the calibration's episodes
+NEARLY_ALL = 0.95  # logs must support an action in this share of their states
+
+
+@dataclass(frozen=True)
+class Constant(Learner):
+    name = "constant"
+
+    def fit(self, problem: Problem) -> Fit:
+        """Of many actions it keeps those whose steps cost least, and those that paid most."""
+        batch, count = problem.batch, len(problem.batch.task.actions)
+        tries = np.bincount(batch.action, minlength=count)
+        usable = batch.allowed.mean(axis=0) >= (NEARLY_ALL if batch.task.logged else 0)
+        if len(actions := np.flatnonzero(usable & (tries > 0))) > MAX_CONSTANTS:
+            cost, loss = (
+                np.bincount(batch.action, signal, count)[actions] / tries[actions]
+                for signal in (batch.cost, -batch.reward)
+            )
+            orders = np.lexsort((loss, cost)), np.lexsort((cost, loss))
+            actions = actions[np.unique([order[: MAX_CONSTANTS // 2] for order in orders])]
+        return Fit(ConstantFamily(batch.task, actions))

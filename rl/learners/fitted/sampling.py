@@ -1,0 +1,37 @@
+"""Which transitions each Bellman iteration trains on.
+
+A sparse reward may be one row in thousands. Where a state and an action always lead to the same
+place, their copies teach nothing new, so rare pairs are drawn nearly as often as common ones.
+Where luck decides, a rare pair's few rows are mostly noise, so all rows are drawn alike.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from rl.learners.base import Problem
+from rl.learners.states import States
+from rl.types import Array
+
+EVENNESS = 0.75  # 1 would draw all pairs equally often; set by hand on Taxi
+
+
+def row_sampler(problem: Problem) -> Callable[[int, int, np.random.Generator], Array]:
+    """A function from (rows wanted, heads, generator) to a sample of the usable rows."""
+    batch, usable = problem.batch, np.flatnonzero(problem.usable)
+    if batch.task.logged or not (states := States.repeating(batch)):
+        return partial(problem.draw, usable)
+    tries = np.bincount(pair := states.pairs(batch))
+    outcomes = np.bincount(
+        np.unique(pair * (len(batch) + 1) + states.following + 1) // (len(batch) + 1)
+    )
+    if (sure := np.mean(outcomes[tries > 1] == 1) if (tries > 1).any() else 0.0) < 0.5:
+        return partial(problem.draw, usable)
+    weights = np.cumsum(tries[pair[usable]] ** -(EVENNESS * sure))
+
+    def draw(wanted: int, heads: int, rng: np.random.Generator) -> Array:
+        count = min(wanted, problem.most_rows(heads))
+        return usable[weights.searchsorted((np.arange(count) + rng.random()) / count * weights[-1])]
+
+    return draw

@@ -1,0 +1,127 @@
+"""Several learners' families as one, so that they compete in one calibration."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from rl.data.files import nested, under
+from rl.data.task import Task
+from rl.nets.network import Network
+from rl.policy.families.base import KINDS, Family, Outcomes
+from rl.policy.families.q_values import with_q_values
+from rl.types import Array
+
+
+@dataclass(frozen=True)
+class PooledFamily(Family):
+    """The knob runs through each member's settings in turn.
+
+    A member must have no memory, and must keep its knob for a whole episode.
+    """
+
+    kind = "pool"
+
+    members: dict[str, Family]  # by the learner's name
+
+    @cached_property
+    def firsts(self) -> list[int]:
+        """Where each member's settings begin, and then their total."""
+        return np.cumsum([0, *(len(each.knobs) for each in self.members.values())]).tolist()
+
+    @property
+    def knobs(self) -> Array:
+        return np.arange(self.firsts[-1])
+
+    @property
+    def predicts_cost(self) -> bool:
+        return any(each.predicts_cost for each in self.members.values())
+
+    def owner(self, setting: int) -> tuple[str, int]:
+        """The member's name, and its own number for the setting."""
+        index = int(np.searchsorted(self.firsts, setting, "right")) - 1
+        return list(self.members)[index], setting - self.firsts[index]
+
+    def label(self, setting: int) -> str:
+        name, own = self.owner(setting)
+        return f"{name}, {self.members[name].label(own)}"
+
+    def act(
+        self,
+        rows: Array,
+        step: int,
+        allowed: Array,
+        knob: Array,
+        memory: Array,
+        rng: np.random.Generator,
+    ) -> tuple[Array, Array]:
+        action = np.empty(len(rows), int)
+        for member, at, own in self._shares(knob):
+            action[at] = member.act(rows[at], step, allowed[at], own, memory[at], rng)[0]
+        return action, knob
+
+    def expected(self, rows: Array, step: int, allowed: Array, knob: Array) -> Array:
+        values = np.empty((len(rows), 2))
+        for member, at, own in self._shares(knob):
+            values[at] = member.expected(rows[at], step, allowed[at], own)
+        return values
+
+    def outcomes(self, rows: Array) -> Outcomes | None:
+        return next(filter(None, (each.outcomes(rows) for each in self.members.values())), None)
+
+    def network(self, setting: int) -> tuple[Network, Callable[[Array, Array], Array]] | None:
+        name, own = self.owner(setting)
+        return self.members[name].network(own)
+
+    def narrowed(self, knob: Array) -> tuple[Family, Array]:
+        (member, _, own), *others = self._shares(knob)
+        return (self, knob) if others else member.narrowed(own)
+
+    def _shares(self, knob: Array) -> Iterator[tuple[Family, Array, Array]]:
+        """Each member that is in play, which episodes are its own, and their knobs for it."""
+        for i, member in enumerate(self.members.values()):
+            if (at := (self.firsts[i] <= knob) & (knob < self.firsts[i + 1])).any():
+                yield member, at, member.knobs[knob[at] - self.firsts[i]]
+
+    def description(self) -> dict[str, Any]:
+        members = self.members.items()
+        return {"members": [{"name": n, "kind": m.kind} | m.description() for n, m in members]}
+
+    def arrays(self) -> dict[str, Array]:
+        each = (nested(name, member.arrays()) for name, member in self.members.items())
+        return {name: array for arrays in each for name, array in arrays.items()}
+
+    @classmethod
+    def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        members = {
+            about["name"]: KINDS[about["kind"]].load(task, about, under(about["name"], arrays))
+            for about in description["members"]
+        }
+        return cls(task, members)
+
+
+def members_of(family: Family) -> list[Family]:
+    return list(family.members.values()) if isinstance(family, PooledFamily) else [family]
+
+
+def keeping(family: Family, settings: Iterable[int]) -> tuple[Family, dict[int, int]]:
+    """A pool without the members that own none of these settings, and the settings' new numbers.
+
+    A single member that is left stands for itself.
+    """
+    if not isinstance(family, PooledFamily):
+        return family, {k: k for k in settings}
+    owners = {k: family.owner(k) for k in settings}
+    needed = {name for name, _ in owners.values()}
+    # `allocate` plans by a network's predictions, whichever member plays.
+    members = {
+        name: member
+        for name, member in family.members.items()
+        if name in needed or (family.task.one_step and with_q_values(member))
+    }
+    pool = PooledFamily(family.task, members)
+    firsts = dict(zip(members, pool.firsts, strict=False))
+    numbers = {k: firsts[name] + own for k, (name, own) in owners.items()}
+    return (pool if len(members) > 1 else members_of(pool)[0]), numbers

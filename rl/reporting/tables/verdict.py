@@ -1,0 +1,154 @@
+"""The verdict on learning: whether the measurements show that it failed, and what to try.
+
+Each check allows for three standard errors, and for a share of the reward's range, so that only a
+failure that is both real and large is named. docs/results.md has how often they are right.
+"""
+
+from collections.abc import Iterator, Sequence
+from math import hypot
+
+import numpy as np
+
+from rl.data.summaries import Baseline, Corner
+from rl.ops.mixture import upper_hull
+from rl.reporting.results import Experiment, RunRecord
+from rl.reporting.tables.baselines import Verdict, verdict_on
+from rl.reporting.tables.wording import figure
+
+ERRORS = 3.0
+# Shares of the reward's range, set by hand on Gymnasium's grids and the built-in tasks.
+CLEAR_LOSS, CLEAR_GAIN, FAR_OFF = 0.05, 0.02, 0.25
+MAX_SHOWN = 6
+FAILED = "Learning has failed."
+
+
+def verdicts(experiment: Experiment) -> list[Verdict]:
+    """Those of a few runs, the bad ones first. Of several runs' good ones, the first is enough."""
+    search, found = experiment.search, []
+    for run in experiment.runs:
+        if (not search or run.trial == search.winner) and (own := verdict_of(run)):
+            about = f" ({run.trial}, seed {run.seed})" * (len(experiment.runs) > 1)
+            found.append(own._replace(text=own.text + about))
+    bad = [each for each in found if not each.good]
+    if len(bad) > MAX_SHOWN:
+        bad[MAX_SHOWN:] = [Verdict(f"{len(bad) - MAX_SHOWN} more runs have a bad verdict.", False)]
+    return bad + [each for each in found if each.good][:1]
+
+
+def verdict_of(run: RunRecord) -> Verdict | None:
+    evaluated = run.evaluated
+    if evaluated.comparisons or not evaluated.corners:
+        return verdict_on(evaluated)
+    dial, simple = [corner.measured for corner in evaluated.corners], list(evaluated.simple)
+    if logged := evaluated.logged:
+        errors = logged.reward, logged.reward_error, logged.cost, logged.cost_error
+        simple.append(Baseline("the logging policy", *errors))
+    undiscounted = run.settings["gamma"] == run.settings["gamma_c"] == 1
+    explorer = [run.collected.explorer] if run.collected.explorer and undiscounted else []
+    scale = float(np.ptp([each.reward for each in (*dial, *simple[:1], *explorer)]))
+    if logged:  # no random policy shows the range, so the spread of the logged returns stands in
+        scale = max(scale, logged.reward_error * logged.episodes**0.5)
+
+    faults = list(_losses(dial, simple + explorer, scale))[:1]
+    # An online learner predicts under its own discount.
+    if "collect" in run.jobs:
+        seen = [evaluated.best_return or 0, *run.collected.returns[1:] * undiscounted]
+        faults += _wrong_predictions(evaluated.corners, max(seen), scale, bool(logged))
+    if faults:
+        return Verdict(" ".join([FAILED, *faults, _advice(run)]), False)
+    return None if logged else _gain(run, dial, simple, scale)
+
+
+def _frontier_at(points: Sequence[Baseline], cost: float) -> tuple[float, float]:
+    """The reward of their best mixture within a cost, or of the cheapest, and its error."""
+    costs, rewards, errors = np.array([(p.cost, p.reward, p.reward_error) for p in points]).T
+    hull = upper_hull(costs, rewards)
+    reward, error = (float(np.interp(cost, costs[hull], y[hull])) for y in (rewards, errors))
+    return reward, error
+
+
+def _losses(dial: list[Baseline], rivals: list[Baseline], scale: float) -> Iterator[str]:
+    """The rivals that beat the dial at their own cost, the clearest first."""
+    cost_error, gaps = max(each.cost_error for each in dial), []
+    for rival in rivals:
+        reward, error = _frontier_at(dial, rival.cost + 2 * hypot(rival.cost_error, cost_error))
+        noise = ERRORS * hypot(error, rival.reward_error)
+        if (gap := rival.reward - reward) > max(noise, CLEAR_LOSS * scale, 1e-6 * abs(reward)):
+            gaps.append((gap, reward, rival))
+    for _, reward, rival in sorted(gaps, key=lambda each: -each[0]):
+        yield (
+            f"The policy earns at most {figure(reward, 3)} at a cost of {figure(rival.cost, 3)}, "
+            f"against {figure(rival.reward, 3)} for {rival.name}."
+        )
+
+
+def _wrong_predictions(
+    corners: Sequence[Corner], best_seen: float, scale: float, logged: bool
+) -> Iterator[str]:
+    rows = [(c.predicted, c.measured.reward, c.measured.reward_error) for c in corners]
+    if not (known := [row for row in rows if row[0] is not None]):
+        return
+    predicted, realised, error = np.array(known, float).T
+    # From logs a learner is meant to be cautious, so only a promise that is too high is wrong.
+    misses = predicted - realised if logged else np.abs(predicted - realised)
+    scale = max(scale, 0.05 * np.abs(realised).max()) or np.inf
+    worst, highest = misses.argmax(), predicted.max()
+    if highest > best_seen + FAR_OFF * scale:
+        yield (
+            f"It predicts a reward of {figure(highest, 3)}, though no episode has earned more than "
+            f"{figure(best_seen, 3)}."
+        )
+    elif (misses - ERRORS * error).mean() > FAR_OFF * scale:
+        found = "held-out logs give" if logged else "it earns"
+        yield (
+            f"It predicts a reward of {figure(predicted[worst], 3)} where {found} "
+            f"{figure(realised[worst], 3)}."
+        )
+
+
+def _gain(run: RunRecord, dial: list[Baseline], simple: list[Baseline], scale: float) -> Verdict:
+    """It judges the setting that leads the simple policies most clearly."""
+    safest, leads = min(each.cost - 2 * each.cost_error for each in simple), []
+    for own in dial:
+        reward, error = _frontier_at(simple, own.cost + 2 * own.cost_error)
+        needed = max(
+            ERRORS * hypot(error, own.reward_error), CLEAR_GAIN * scale, 1e-6 * abs(reward)
+        )
+        leads.append((own.reward - reward - needed, reward, own))
+    lead, reward, own = max(leads, key=lambda each: each[0])
+    rivals = "random and constant actions" if len(simple) > 1 else "random actions"
+    if lead > 0:
+        at = f"At a cost of {figure(own.cost, 3)} it" if own.cost or safest else "It"
+        return Verdict(
+            f"The policy beats {rivals}. {at} earns {figure(own.reward, 3)}, against their "
+            f"{figure(reward, 3)}.",
+            True,
+        )
+    if (cheapest := min(each.cost + ERRORS * each.cost_error for each in dial)) < safest:
+        return Verdict(
+            f"The policy can keep its cost to {figure(cheapest, 3)}, below that of {rivals}.", True
+        )
+    return Verdict(
+        f"No gain is shown over {rivals}. Either the task allows none, or learning has failed. "
+        f"{_advice(run)}",
+        False,
+    )
+
+
+def _advice(run: RunRecord) -> str:
+    returns, learner = run.collected.returns, run.settings["learner"]
+    if "collect" not in run.jobs:
+        return "Try more learner.steps, or another learner."
+    if run.evaluated.logged:
+        more = "more logs, or columns that say more about each step"
+    elif returns and returns[0] == returns[1]:
+        return (
+            f"Every training episode earned {figure(returns[0], 3)}, so there was nothing to learn "
+            "from. Try more collect.episodes, a longer env.horizon, or a reward for progress."
+        )
+    else:
+        more = "more collect.episodes, or gamma below 1 if episodes are long"
+    tips = ["learner=auto"] * (run.learner != "auto") + ["more learner.updates"] * (
+        "updates" in learner
+    )
+    return f"Try {', '.join([*tips, more])}."

@@ -1,0 +1,36 @@
+"""How `max_steps`, the cap on a run's simulator steps, is shared among its stages."""
+
+from math import inf
+from typing import Literal
+
+from rl.data.task import Task
+from rl.envs import independence
+from rl.errors import InputError
+from rl.policy.checks import TRIAL_EPISODES
+
+Stage = Literal["training", "calibration", "evaluation"]
+
+SHARES: dict[Stage, float] = {"training": 0.45, "calibration": 0.4, "evaluation": 0.15}
+LEAST_EPISODES = 200  # at full length; with fewer, some stage could not play all that it must
+VIDEOS_PER_BUDGET, VIDEO_BUDGETS = 2, 3
+
+
+def steps_for(stage: Stage, max_steps: float | None, task: Task) -> float:
+    if max_steps is None:
+        return inf
+    if not task.horizon:
+        raise InputError("max_steps needs env.horizon, to know how long an episode can be.")
+    aside = steps_set_aside(task.horizon)
+    if max_steps < (least := aside + LEAST_EPISODES * task.horizon):
+        raise InputError(
+            f"max_steps={max_steps:,} is too few to learn and certify a policy whose episodes have "
+            f"up to {task.horizon:,} steps. Raise it to {least:,} or more, or lower env.horizon."
+        )
+    return SHARES[stage] * (max_steps - aside)
+
+
+def steps_set_aside(horizon: int) -> int:
+    """The most that the videos, and the checks that open each stage, can take."""
+    longest = min(horizon, independence.LONGEST)
+    one_check = 4 * (independence.LEAST_STEPS + independence.SIDE_BY_SIDE * longest)
+    return 4 * one_check + (1 + 2 * TRIAL_EPISODES + VIDEOS_PER_BUDGET * VIDEO_BUDGETS) * horizon
