@@ -30,7 +30,7 @@ def disagreements(env: Rules, policy: Policy, budgets: Array, seed: int = 0) -> 
         for step in range(env.task.horizon or 0):
             feed = {"budget": budgets, "step": np.full(n, step), "knob": knob}
             feed["draws"] = np.column_stack([dial, draws.random(n)])
-            feed["observation"] = seen.astype(env.space.dtype)
+            feed["observation"] = seen.astype(env.space.dtype).reshape(n, *(env.space.shape or ()))
             outputs = ["action", "next_knob", *(f"next_{name}" for name in memory)]
             theirs, knob, *recalled = graph.run(outputs, feed | memory)
             memory = dict(zip(memory, recalled, strict=True))

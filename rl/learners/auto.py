@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rl.data.transitions import Transitions
-from rl.learners.base import Learner
+from rl.learners.base import Learner, Problem
 from rl.learners.constant import Constant
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.states import States
@@ -17,11 +17,21 @@ from rl.learners.uplift.learner import Uplift
 class Auto(Mftq):
     """Its settings are those of its `mftq`."""
 
-    def rivals(self, batch: Transitions) -> list[Learner]:
-        task = batch.task
+    # Whether `mftq` runs even where a table is known to be enough, as a source of transfer must.
+    always_mftq: bool = False
+
+    def rivals(self, problem: Problem) -> list[Learner]:
+        batch, task = problem.batch, problem.batch.task
         if task.logged and task.one_step and not task.layout.images:
             return [Uplift()]  # the ends of its ranking already are the simple policies
-        table = Table(self.heads, self.multipliers, cells="auto")
+        table, states = Table(self.heads, self.multipliers, cells="auto"), problem.sufficient_states
+        # A network could at best match such a table. With one step, `allocate` needs its model.
+        if (
+            states
+            and table.has_room(problem, len(states.cells))
+            and not (self.always_mftq or task.one_step)
+        ):
+            return [table, Constant()]
         return [*[table] * _suits_a_table(batch), self, Constant()]
 
 

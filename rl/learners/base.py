@@ -12,6 +12,8 @@ import numpy as np
 from rl.data.checkpoints import Checkpoints
 from rl.data.task import Task
 from rl.data.transitions import Transitions
+from rl.learners.counts import sufficient_states
+from rl.learners.states import States
 from rl.nets.features import Features
 from rl.policy.families.base import Family
 from rl.types import Array
@@ -62,6 +64,11 @@ class Problem:
     def first_rows(self) -> Array:
         """The rows at which the first few episodes start."""
         return np.searchsorted(self.batch.episode, np.arange(min(self.batch.episodes, 256)))
+
+    @cached_property
+    def sufficient_states(self) -> States | None:
+        """The states, where counting them loses nothing."""
+        return sufficient_states(self.batch)
 
     def most_rows(self, heads: int) -> int:
         return MAX_SAMPLE_FLOATS // (self.features.width + 2 * heads)
@@ -117,6 +124,6 @@ class Learner(LearnerSettings, ABC):
     @abstractmethod
     def fit(self, problem: Problem) -> Fit: ...
 
-    def rivals(self, batch: Transitions) -> list["Learner"]:
+    def rivals(self, problem: Problem) -> list["Learner"]:
         """The learners to fit in its place, if it pools several."""
         return []

@@ -27,6 +27,7 @@ class RegressionSettings:
     descent: OptimizerSettings
     batch_size: int
     cost_clamp: tuple[float, float] | None
+    sharpness: float = 1.0  # a factor on the first layer's initial weights
 
 
 class Sample(NamedTuple):
@@ -56,6 +57,8 @@ class Regression:
             features.images,
         )
         weights = initial_weights(self._shape, rng, last_gain=0.0)
+        for part in ("weight", "bias"):
+            weights[f"dense0.{part}"] *= training.sharpness
         self._trainer = q_trainer(self._shape, self._actions, weights, training.descent)
         self.baseline = np.zeros((features.steps, heads, 2), np.float32)
         self.scale = signal_scales(problem).astype(np.float32)

@@ -76,8 +76,8 @@ def most_predictive(batch: Transitions, rng: np.random.Generator) -> States:
             error += float(((values - others) ** 2).mean())
         if error > 1.2 * least:
             break
-        if error < least:
-            best, least = states, error
+        if error < 1.02 * least:  # fewer cells have more counts, which planning needs
+            best, least = states, min(error, least)
         count = int(count / 1.5)
     assert best
     return best

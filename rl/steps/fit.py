@@ -84,7 +84,7 @@ def fit(
         )
         return Trained.of(tuned, sources.table(list(zip(counts, errors, strict=True))))
     fitted = partial(_fitted, problem, cache(partial(_within_support, problem, offline)))
-    if autoencoder or not (rivals := learner.rivals(batch)):
+    if autoencoder or not (rivals := learner.rivals(problem)):
         return Trained.of(fitted(learner), {})
     fits = {}
     for rival in rivals:

@@ -84,7 +84,8 @@ def test_a_function_with_a_cost_of_its_own_keeps_gymnasium_s_time_limit():
     result = rl.fit(lake, SMALL | effort | {"env.cost": in_a_hole, "budgets": np.array([0.1])})
     assert result.policy.family.task.horizon == 8
     assert result.frontier[["reward", "cost"]].to_numpy().tolist() == [[1, 0]]
-    (random,) = result.baselines.itertuples()
+    random, *constants = result.baselines.itertuples()
+    assert [(each.reward, each.cost) for each in constants] == [(0, 0), (0, 1), (0, 0), (0, 0)]
     assert (random.baseline, random.cost > 0.5) == ("random actions", True)
 
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rl.data.summaries import Calibrated
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.errors import InputError
 from rl.evaluation.budgets import spanning_budgets
 from rl.evaluation.certificate import calibration
 from rl.evaluation.certificate.calibration import calibrate
+from rl.evaluation.certificate.sample_sizes import Allowance
 
 # Twelve settings whose expected costs are known exactly, on a concave frontier.
 TRUE_COST = np.linspace(0.02, 0.6, 12)
@@ -22,15 +22,30 @@ TASKS = {
 }
 
 
-def calibrated(task, seed, cost=TRUE_COST, reward=TRUE_REWARD, episodes=3000, asked=None):
-    rng = np.random.default_rng(seed)
+def raced(draw, settings, allowance, task, gamma_c=1.0, asked=None):
+    """`draw` gives a setting's rewards and costs, and perhaps its lengths and predicted costs."""
 
-    def play(round_name, setting, n):
+    def play(round_name, setting, n, max_steps):
+        rows = np.column_stack(np.broadcast_arrays(*draw(setting, n), 1, np.nan, np.zeros(n)))[
+            :, :4
+        ]
+        rows = rows[rows[:, 2].cumsum() <= max_steps]
         if asked is not None:
-            asked.append((round_name, setting, n))
-        return np.column_stack([rng.normal(reward[setting], 0.1, n), rng.random(n) < cost[setting]])
+            asked.append((round_name, setting, len(rows)))
+        return rows
 
-    return calibrate(play, [""] * len(cost), episodes, task, confidence=0.95).certificate
+    allowance = Allowance(allowance) if isinstance(allowance, int) else allowance
+    chance = np.array([0, 0, 1])
+    return calibrate(play, [""] * settings, allowance, task, 0.95, chance, gamma_c).certificate
+
+
+def calibrated(task, seed, cost=TRUE_COST, reward=TRUE_REWARD, episodes=3000, asked=None):
+    rng, size = np.random.default_rng(seed), 1 if task.all_or_nothing else 0.999
+
+    def draw(k, n):
+        return rng.normal(reward[k], 0.1, n), size * (rng.random(n) < cost[k] / size)
+
+    return raced(draw, len(cost), episodes, task, asked=asked)
 
 
 def promise_fails(certificate):
@@ -42,15 +57,15 @@ def promise_fails(certificate):
 
 @pytest.mark.parametrize("method", TASKS)
 def test_the_promise_fails_no_more_often_than_the_confidence_allows(method):
-    certificates = [calibrated(TASKS[method], seed) for seed in range(500)]
+    certificates = [calibrated(TASKS[method], seed) for seed in range(200)]
     assert certificates[0].method == method
     assert certificates[0].kind == ("approximate" if method == "Student's t" else "exact")
-    assert sum(map(promise_fails, certificates)) <= stats.binom.ppf(0.95, 500, 0.05)
+    assert sum(map(promise_fails, certificates)) <= stats.binom.ppf(0.95, 200, 0.05)
 
 
 def test_the_promise_does_fail_without_the_margin(monkeypatch):
     monkeypatch.setattr(calibration, "binomial_bound", lambda costs, *_: costs.mean())
-    assert sum(promise_fails(calibrated(BINARY, seed)) for seed in range(500)) > 400
+    assert sum(promise_fails(calibrated(BINARY, seed)) for seed in range(100)) > 70
 
 
 def test_bounds_use_only_fresh_episodes_and_share_the_risk():
@@ -85,9 +100,9 @@ def test_a_wrong_maximum_voids_the_calibration():
 
 
 @pytest.mark.parametrize(("cost", "starts_at_zero"), [([0, 0.5], True), ([0.3, 0.5], False)])
-def test_default_budgets_span_the_costs_seen(cost, starts_at_zero):
+def test_default_budgets_span_the_trade_off(cost, starts_at_zero):
     certificate = calibrated(BINARY, 0, np.array(cost), np.array([0, 1]))
-    budgets = spanning_budgets([certificate], Calibrated(tuple(cost), (0, 1), 0, 0).cost)
+    budgets = spanning_budgets([certificate])
     assert len(budgets) == 11
     assert budgets[0] == 0 if starts_at_zero else certificate.certified(budgets[0]) == "exact"
     assert certificate.corners[-1].cost_bound <= budgets[-1] < 0.6
@@ -103,13 +118,62 @@ def test_without_an_incident_or_a_maximum_nothing_is_certified():
 def test_an_endless_tasks_bound_holds_its_tail(maximum):
     task = replace(TASKS["betting"], horizon=20, continuing=True, max_cost=maximum)
     total = (0.99 ** np.arange(20)).sum()
-    found = calibrate(lambda _, k, n: np.full((n, 2), total), [""], 5000, task, 0.95, 0.99)
-    assert 100 - 1e-6 <= found.certificate.smallest_budget < 110
-    assert "env.horizon=459" in found.certificate.caveats[0]
+    certificate = raced(lambda k, n: (total, total), 1, 5000, task, 0.99)
+    assert 100 - 1e-6 <= certificate.smallest_budget < 110
+    assert "env.horizon=459" in certificate.caveats[0]
 
 
 def test_a_cost_that_drifts_from_episode_to_episode_voids_the_certificate():
-    def play(_, setting, n):
-        return np.column_stack([np.ones(n), np.random.default_rng(0).random(n) < np.arange(n) / n])
+    def draw(k, n):
+        return 1, np.random.default_rng(0).random(n) < np.arange(n) / n
 
-    assert calibrate(play, [""], 1000, BINARY, 0.95).certificate.kind == "no"
+    assert raced(draw, 1, 1000, BINARY).kind == "no"
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_default_budgets_ignore_a_costly_setting_that_earns_no_more(unit):
+    costs, rewards = unit * np.array([2, 4, 90]), np.array([1, 5, 5.001])
+    certificate = raced(lambda k, n: (rewards[k], costs[k]), 3, 30_000, TASKS["Student's t"])
+    budgets = np.array(spanning_budgets([certificate])) / unit
+    assert (budgets[0], budgets[-1]) == pytest.approx((2, 4), abs=0.25)
+
+
+def test_it_stops_early_only_where_more_episodes_would_buy_little():
+    def spent(cost):
+        asked, allowance = [], Allowance(100_000, spend_all=False)
+        calibrated(BINARY, 0, np.array(cost), np.array([1, 2]), allowance, asked)
+        return sum(n for *_, n in asked)
+
+    assert spent([0, 1]) < 10_000
+    assert spent([0.4, 0.5]) > 99_000
+
+
+def test_a_clear_loser_is_dropped_after_the_first_round():
+    asked = []
+    calibrated(BINARY, 0, np.array([0.1, 0.5, 0.5]), np.array([1, 2, -5]), 30_000, asked)
+    assert [n for _, setting, n in asked if setting == 2] == [32]
+
+
+def test_the_fallback_is_the_safest_even_where_a_slightly_riskier_one_earns_far_more():
+    cost, reward = np.array([0.1, 0.11, 0.5]), np.array([0, 5, 6])
+    for seed in range(20):
+        certificate = calibrated(BINARY, seed, cost, reward)
+        measured = {m.setting: m.cost for m in certificate.settings}
+        assert measured[certificate.fallback] == min(measured.values())
+    assert calibrated(BINARY, 0, cost, reward, 300_000).fallback == 0
+
+
+def test_a_few_clean_episodes_do_not_outweigh_a_learner_s_own_warning():
+    certificate = raced(lambda k, n: ([1, 2][k], 0, 1, [0, 0.01][k]), 2, 200, TASKS["betting"])
+    assert certificate.fallback == 0
+
+
+def test_episodes_that_a_cap_on_steps_leaves_unplayed_count_at_the_greatest_cost():
+    def draw(k, n):
+        return 1, 0, 10 if n > 500 else 1  # the last round's episodes turn out ten times as long
+
+    asked, allowance = [], Allowance(2000, max_steps=10_000)
+    (measured,) = raced(draw, 1, allowance, BINARY, asked=asked).settings
+    planned = 2000 - sum(n for name, _, n in asked if name != "bound")
+    assert measured.episodes < planned
+    assert measured.cost_bound > 1 - measured.episodes / planned

@@ -2,14 +2,18 @@
 
 from dataclasses import replace
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
 from rl.data.checkpoints import Checkpoints
+from rl.envs.gym import Gym
+from rl.envs.user_code import InMemory
 from rl.errors import InputError
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.fitted.iteration import FittedQ
 from rl.learners.fitted.mftq import Mftq
+from rl.learners.fitted.sampling import row_sampler
 from rl.planning.config.runs import expand
 from rl.policy.storage import WEIGHTS, load_family, save_family
 from tests.support import ROOT, play, problem_for, setting_means, toy
@@ -123,3 +127,41 @@ def test_a_listed_budget_grid_is_used():
 def test_divergence_is_reported():
     with pytest.raises(InputError, match="diverged"):
         Mftq(optimizer="sgd", learning_rate=1e6).fit(problem_for(play(toy("Gamble"), 50)))
+
+
+class Hallway(gym.Env):
+    """Action 0 walks on and the others stay. The far end pays 10, and every step costs 1 of it."""
+
+    observation_space, action_space = gym.spaces.Discrete(7), gym.spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = 0
+        return 0, {}
+
+    def step(self, action):
+        self.place += int(action == 0)
+        return self.place, 10.0 * (self.place == 6) - 1, self.place == 6, False, {}
+
+
+def test_over_a_long_horizon_values_stay_possible_and_the_best_action_s_is_true():
+    problem = problem_for(play(Gym(InMemory.of(Hallway), horizon=60, cost="none"), 200))
+    family = Mftq(multipliers=(0.0,), weight_decay=0.01, updates=2500).fit(problem).family
+    assert family.q_functions[0].limits[:, 0].tolist() == [-60, 9]
+    q = family.values(np.arange(6, dtype=np.float32)[:, None], np.arange(6))[:, :, 0, 0]
+    assert q.argmax(axis=1).tolist() == [0] * 6
+    assert q[:, 0] == pytest.approx(np.arange(4, 10), abs=1)
+    # Staying truly loses 1.
+    assert (q[:, :1] - q[:, 1:]).mean() == pytest.approx(1 / (1 - family.widening), rel=0.3)
+
+
+def test_a_rare_step_is_drawn_more_often_only_where_there_is_no_luck():
+    batch, rng = (
+        play(Gym(InMemory.of(Hallway), horizon=8, cost="none"), 4000),
+        np.random.default_rng(0),
+    )
+    lucky = replace(batch, next_observation=rng.permutation(batch.next_observation))
+    far = batch.observation[:, 0] == 5
+    sure, unsure = (far[row_sampler(problem_for(b))(20_000, 1, rng)].mean() for b in (batch, lucky))
+    assert sure > 5 * far.mean()
+    assert unsure == pytest.approx(far.mean(), rel=0.2)

@@ -12,6 +12,7 @@ from rl.errors import InputError
 from rl.evaluation.exact import Solver
 from rl.learners.table.learner import Table
 from rl.logs.source import FrameLogs
+from tests import toys
 from tests.support import VERSION_1, play, problem_for, setting_means
 
 
@@ -52,12 +53,50 @@ class Lock(gym.Env):
         return self.place, float(self.place == 8), not right or self.place == 8, False, {}
 
 
+class BlurredLock(Lock):
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        return self.blurred(*super().reset(seed=seed))
+
+    def step(self, action):
+        return self.blurred(*super().step(action))
+
+    def blurred(self, place, *rest):
+        return np.float32([place + self.np_random.uniform(-0.05, 0.05)]), *rest
+
+
+LOCK = {"learner": "table", "env.cost": "none", "env.horizon": 10, "collect.episodes": 300}
+LOCK |= {"evaluate.episodes": 5}
+
+
 def test_optimism_finds_a_reward_that_random_play_does_not():
-    settings = {"learner": "table", "env.cost": "none", "env.horizon": 10, "collect.episodes": 300}
-    settings |= {"evaluate.episodes": 5}
-    assert rl.fit(Lock, settings).frontier.reward.tolist() == [1]
-    at_random = rl.fit(Lock, settings | {"collect.exploration": "random"})
+    assert rl.fit(Lock, LOCK).frontier.reward.tolist() == [1]
+    at_random = rl.fit(Lock, LOCK | {"collect.exploration": "random"})
     assert at_random.frontier.reward.tolist() == [0]
+    assert "Every training episode earned 0" in repr(at_random).splitlines()[0]
+
+
+def test_a_network_gets_the_same_exploration():
+    settings = LOCK | {"learner": "mftq", "learner.updates": 600, "learner.heads": 3}
+    assert rl.fit(Lock, settings).frontier.reward.tolist() == [1]
+
+
+def test_cells_find_it_where_no_observation_repeats():
+    settings = LOCK | {"learner.cells": "auto", "collect.episodes": 1000, "collect.rounds": 20}
+    assert rl.fit(BlurredLock, settings).frontier.reward.tolist() == [1]
+
+
+def test_it_predicts_what_is_to_come_and_takes_a_new_budget_midway():
+    """Each of 3 steps earns 1 at a cost of 1, or nothing."""
+    policy = rl.fit(toys.Lever(steps=3), {"learner": "table", "experiment": "smoke"}).policy
+    actor = policy.start(np.full(4000, 9.0), seed=0)
+    assert actor.act(np.zeros(4000)).all()
+    assert (actor.explain()[0]["reward_to_come"], actor.explain()[0]["cost_to_come"]) == (
+        pytest.approx((3, 3), abs=0.01)
+    )
+    actor.set_budget(0.5)
+    assert sum(actor.act(np.zeros(4000)) for _ in range(2)).mean() == pytest.approx(0.5, abs=0.05)
 
 
 def test_from_logs_one_lucky_try_does_not_outweigh_many():

@@ -41,12 +41,12 @@ Play = Callable[[str, int, int, float], Array]
 STEPS, PREDICTED_COST = 2, 3  # after the reward and the cost; a prediction may be NaN
 
 # These were set by hand on the built-in tasks and on Gymnasium's grids.
-FIRST_EPISODES, FIRST_SHARE, PILOT_SHARE = 32, 0.1, 0.35
+FIRST_EPISODES, FIRST_SHARE, PILOT_SHARE = 32, 0.08, 0.25
 LEAST_PILOT = 0.05  # as a share of the last round
 # It never stops early with fewer for a corner. An approximate bound must have met the rare costs.
 LEAST_FOR_A_BOUND = {"exact": 500, "approximate": 3000}
 # By default: so many episodes per collected one, within a number of steps, by kind of simulator.
-BATCHED_ALLOWANCE, STEPPED_ALLOWANCE = (25, 950_000), (20, 600_000)
+BATCHED_ALLOWANCE, STEPPED_ALLOWANCE = (25, 990_000), (20, 600_000)
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,8 @@ class _Race:
             self.play(f"pilot {i}", racing, np.full(len(racing), max(size, LEAST_EPISODES)))
             means, errors = _summary([self.totals[k] for k in settings])
             episodes = np.array([len(self.totals[k]) for k in settings])
-            fallback = safest(means, errors, episodes, means[:, PREDICTED_COST])
+            unseen = 3 * (self._task.max_cost or self.worst(worst_seen)) / episodes  # rule of three
+            fallback = safest(means, errors, unseen, means[:, PREDICTED_COST])
             corners = significant_corners(means, fallback)
             scales = self._scales(means[corners])
             sizes = self._sizes(settings[corners], scales, risk, worst_seen)

@@ -7,8 +7,8 @@ from rl.ops.mixture import upper_hull
 from rl.types import Array
 
 # Each certified setting takes a share of the episodes and of the risk. Both were set by hand.
-MAX_CERTIFIED_SETTINGS = 10
-NEGLIGIBLE_AREA = 0.001  # a corner that adds less of the frontier's area is not worth certifying
+MAX_CERTIFIED_SETTINGS = 12
+NEGLIGIBLE_AREA = 0.0003  # a corner that adds less of the frontier's area is not worth certifying
 
 
 def hull_candidates(means: Array, errors: Array) -> Array:
@@ -20,17 +20,17 @@ def hull_candidates(means: Array, errors: Array) -> Array:
     return np.union1d(corners, np.flatnonzero(lucky[:, REWARD] > to_beat))
 
 
-def safest(means: Array, errors: Array, episodes: Array, predicted_cost: Array) -> int:
+def safest(means: Array, errors: Array, unseen: Array, predicted_cost: Array) -> int:
     """The setting of least cost. Several often show no cost at all, and a rare one may be hiding.
 
     Then the learners' predictions, which may be NaN, help to choose among those that earn most.
+    `unseen` is the mean cost that each setting's episodes could have missed.
     """
     cost, reward, error = means[:, COST], means[:, REWARD], errors[:, REWARD]
     tied = cost <= cost.min() + 1e-9 * abs(cost.min())
     if (known := np.isfinite(predicted_cost)).any():
         excess, width = predicted_cost - cost.min(), np.ptp(predicted_cost[known])
-        # With fewer than three incidents expected, showing none does not refute a prediction.
-        lucky = (excess > 0.02 * width) & (excess * episodes < 3 * np.abs(cost).max())
+        lucky = (excess > 0.02 * width) & (excess < unseen)
         tied = tied & ~lucky if (tied & ~lucky).any() else tied
     best = np.where(tied, reward, -np.inf).argmax()
     (close,) = np.nonzero(tied & (reward >= reward[best] - 2 * 2**0.5 * error[best]))

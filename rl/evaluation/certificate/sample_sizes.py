@@ -63,13 +63,13 @@ def final_sizes(
     typical = np.maximum(left / prices.sum(), LEAST_EPISODES)
     width = np.ptp(means[:, COST]) + margins.at(typical).mean()
     harm = (rise[:-1] + rise[1:]) / 2 / (width * scales[REWARD] or inf)
-    harm[0] += REACH / (scales[COST] or inf)
 
     need = (harm * margins.at(typical) / prices) ** (2 / 3) * prices
     shares = 0.3 / len(need) + 0.7 * (need / need.sum() if need.any() else 1 / len(need))
     most = np.maximum(left * shares / prices, LEAST_EPISODES)
     if least is None:
         return most.astype(int)
+    harm[0] += REACH / (scales[COST] or inf)
     sizes = np.clip(most * np.geomspace(1e-3, 1, 31)[:, None], np.minimum(least, most), most)
     enough = (margins.at(sizes) - margins.at(2 * sizes)) @ harm < LITTLE
     return (sizes[enough.argmax()] if enough.any() else most).astype(int)

@@ -8,9 +8,9 @@
 Q has several heads, each with a reward part and a cost part. The learners differ only in their
 `backup`: how each head chooses among the actions of the next state.
 
-With no discount, errors add up over a long horizon, and values can run away. Three things hold
-them: estimates are clamped to the possible returns, rare steps are drawn more often where the task
-has no luck in it, and advantage learning (Baird, 1999) widens each action's gap to the best one.
+With no discount, errors add up over a long horizon, and values can run away. So estimates are
+clamped to the possible returns, and advantage learning (Baird, 1999) widens each action's gap to
+the best one. sampling.py and expected_targets.py do more where observations repeat.
 """
 
 from abc import abstractmethod
@@ -25,6 +25,7 @@ from annotated_types import Ge, Le, MaxLen
 
 from rl.data.files import nested, under
 from rl.learners.base import Learner, Problem
+from rl.learners.fitted.expected_targets import ExpectedTargets
 from rl.learners.fitted.sampling import row_sampler
 from rl.learners.fitted.targets import Backup, bellman_sample, start_values
 from rl.learners.regression import Regression, RegressionSettings
@@ -41,6 +42,7 @@ REUSE = 2  # a target costs more than a gradient step on it, so each is used at 
 # Rough figures for one laptop core. The choice of weight decay holds eight models at once.
 BYTES_PER_WEIGHT, FLOPS = 200, 2e10
 SHORT_HORIZON, MOST_GAP_SHARE = 10, 0.88  # set by hand on Taxi and FrozenLake
+SMOOTH_DECAY, MOST_SHARPNESS = 0.1, 3.5  # set by hand on resource gathering
 CURVES = ("iteration", "updates", "loss", "start_reward", "start_cost")
 
 Heads = Annotated[int, Ge(3), Le(201)]
@@ -103,12 +105,14 @@ class FittedQ(Learner):
         return sum(a * b for a, b in pairwise(widths))
 
     def regression(self, weight_decay: float, device: str) -> RegressionSettings:
+        # Data that needs little decay is clean enough for features that tell close states apart.
+        sharpness = min(MOST_SHARPNESS, max(1, (SMOOTH_DECAY / (weight_decay or 1e-9)) ** 0.5))
         if self.optimizer != "adamw" and self.weight_decay is None:
             # The others add decay to the gradient, where it acts about this much more strongly.
             weight_decay /= 3000
         descent = OptimizerSettings(self.optimizer, weight_decay, self.loss, device)
         return RegressionSettings(
-            self.hidden, self.activation, descent, self.batch_size, self.cost_clamp
+            self.hidden, self.activation, descent, self.batch_size, self.cost_clamp, sharpness
         )
 
 
@@ -191,14 +195,22 @@ def iterate(
 def _iteration(problem: Problem, backup: Backup, gap_share: float) -> Callable[..., float]:
     """One iteration on some rows, which returns its loss. On a GPU it keeps to tensors."""
 
+    states = problem.sufficient_states
+    expected = ExpectedTargets(problem, states, backup, gap_share) if states else None
+
     def on_host(
         model: Regression, rows: Array, share: float, rates: Array, rng: np.random.Generator
     ) -> float:
-        sample = bellman_sample(problem, model.q_function(), backup, rows, gap_share)
+        q = model.q_function()
+        sample = (
+            expected.sample(q, rows, rng)
+            if expected
+            else bellman_sample(problem, q, backup, rows, gap_share)
+        )
         model.recentre(sample, share)
         return model.fit(sample, rates, rng)
 
-    if problem.device == "cpu":
+    if problem.device == "cpu" or expected:
         return on_host
     from rl.learners.fitted.on_device import OnDevice
 

@@ -22,13 +22,19 @@ STATES_SAMPLED = 50_000
 class PilotFit:
     low_price: float  # a multiplier below this saves hardly any cost
     high_price: float  # and one above this saves hardly any more
+    prices: Array  # those that were tried, other than 0
+    passed: Array  # the share of the trade-off that lies below each of them
     cost_ranges: Array  # [steps, 2]: the cost still to come, for the safest and boldest policies
     regularisation: Regularisation
 
     def multipliers(self, count: int) -> Array:
-        """Zero, then geometric: close together where they matter, and a few far beyond."""
+        """Zero, then close together where reward is traded for cost, and a few far beyond."""
         beyond = count // 6
-        inner = np.geomspace(self.high_price, self.low_price, count - 1 - beyond)[::-1]
+        # Half of them are spread evenly over the range, on a log scale, in case the pilot is off.
+        logs = np.linspace(np.log(self.low_price), np.log(self.high_price), 100)
+        place = np.linspace(0, 1, 100) + np.interp(logs, np.log(self.prices), self.passed)
+        marks = np.linspace(place[-1], place[0], count - 1 - beyond)[::-1]
+        inner = np.exp(np.interp(marks, place, logs))
         return np.concatenate([[0], inner, self.high_price * 3.0 ** np.arange(1, beyond + 1)])
 
 
@@ -40,19 +46,21 @@ def pilot_fit(settings: FittedQ, problem: Problem) -> PilotFit:
     brief = replace(settings, updates=settings.updates // 3)
     decay = PILOT_WEIGHT_DECAY if settings.weight_decay is None else settings.weight_decay
     seen = replace(problem, batch=problem.batch.whole_episodes(~problem.batch.held_out()))
+    seen = problem if problem.sufficient_states else seen  # nothing is then chosen on held-out rows
     q = iterate(
         "survey", brief, seen, len(prices), greedy, decay, settings.gap_share_for(problem)
     ).q
 
     reward, cost = start_values(problem, q, greedy).T
+    saved = -np.diff(np.minimum.accumulate(cost))
     # A saving that gives up no reward, such as that of not dawdling, is no part of the trade-off.
-    free = max(0, int(np.argmax(reward < reward.max() - 0.02 * np.ptp(reward))) - 1)
-    saved = (cost[free] - np.minimum.accumulate(cost)).clip(0) * (np.arange(len(cost)) >= free)
-    if saved[-1] > 0.01 * cost_scale:
-        low = prices[max(1, int(np.argmax(saved > 0.03 * saved[-1])) - 1)]
-        high = prices[np.argmax(saved >= 0.95 * saved[-1])]
+    traded = np.sqrt(saved * -np.diff(np.maximum.accumulate(reward[::-1])[::-1]))
+    if saved.sum() > 0.01 * cost_scale and traded.sum() > 0:
+        passed = np.append(0, np.cumsum(traded)) / traded.sum()
+        low = prices[max(1, int(np.argmax(passed > 0.03)) - 1)]
+        high = prices[np.argmax(passed >= 0.95)]
     else:
-        low, high = prices[1], prices[-1]
+        low, high, passed = prices[1], prices[-1], np.zeros(len(prices))
     # Where the whole trade-off sits at one price, its estimate needs room on both sides.
     room = max(1, (16 * low / high) ** 0.5)
 
@@ -66,7 +74,7 @@ def pilot_fit(settings: FittedQ, problem: Problem) -> PilotFit:
         if settings.weight_decay is None
         else Regularisation(decay)
     )
-    return PilotFit(float(low / room), float(high * room), ranges, regularisation)
+    return PilotFit(float(low / room), float(high * room), prices[1:], passed[1:], ranges, regularisation)
 
 
 def _ranges_by_time(cost: Array, time: Array, steps: int) -> Array:

@@ -50,6 +50,8 @@ def choose_regularisation(
     settings: FittedQ, problem: Problem, q: QFunction, backup: Backup
 ) -> Regularisation:
     """`q` sets the targets, and must not have seen the held-out episodes."""
+    if problem.sufficient_states:  # targets are then averages, which hold little noise
+        return Regularisation(WEIGHT_DECAYS[0])
     if not problem.batch.held_out().any():
         return Regularisation(WEIGHT_DECAYS[-1])
     plain = _Trials("plain", settings, problem, q, backup)
@@ -115,6 +117,8 @@ def _outcome_model(settings: FittedQ, problem: Problem) -> tuple[float, Problem]
 
     None unless episodes end largely by chance.
     """
+    if problem.sufficient_states:
+        return None
     batch, held_out, early = problem.batch, problem.batch.held_out(), before_horizon(problem)
     ends = batch.ended[held_out & early]
     if min(np.count_nonzero(ends), np.count_nonzero(~ends)) < LEAST_ENDS:

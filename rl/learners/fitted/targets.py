@@ -32,11 +32,16 @@ def bellman_sample(
     reward, cost, ended = problem.outcomes(rows).T
     targets = bellman.targets(reward, cost, ended, following, problem.gamma, problem.gamma_c)
     inputs, time = features(batch.observation, batch.step), features.time(batch.step)
-    for at in blocks(len(rows) if gap_share else 0, 8 * q.network.shape.outputs):
-        now = q(inputs[at], time[at])
-        best, taken = backup(now, batch.allowed[at], batch.step[at]), batch.action[at]
-        targets[at] -= gap_share * (best - now[np.arange(len(now)), taken])
-    return Sample(inputs, time, batch.action, targets)
+    return widened(Sample(inputs, time, batch.action, targets), q, backup, batch.allowed, gap_share)
+
+
+def widened(sample: Sample, q: QFunction, backup: Backup, allowed: Array, share: float) -> Sample:
+    """Advantage learning: each target loses a share of its action's gap to the best, in place."""
+    for at in blocks(len(allowed) if share else 0, 8 * q.network.shape.outputs):
+        now = q(sample.inputs[at], sample.time[at])
+        best, taken = backup(now, allowed[at], sample.time[at]), sample.action[at]
+        sample.targets[at] -= share * (best - now[np.arange(len(now)), taken])
+    return sample
 
 
 def values_at(

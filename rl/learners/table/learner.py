@@ -8,9 +8,9 @@ from annotated_types import Ge, Le, Len
 
 from rl.errors import InputError
 from rl.learners.base import Fit, Learner, Problem
+from rl.learners.counts import CountedModel
 from rl.learners.fitted.iteration import Heads, effective_horizon
 from rl.learners.states import MAX_STATE_ACTIONS, States, most_predictive
-from rl.learners.table.counts import CountedModel
 from rl.learners.table.planning import Plan, Planner
 from rl.ops.seeds import stream
 from rl.policy.families.table import TableFamily
@@ -44,13 +44,10 @@ class Table(Learner):
     def fit(self, problem: Problem) -> Fit:
         planner = self._planner(problem, self._states(problem))
         count = len(planner.model.states)
-        if (
-            entries := len(self.multipliers or range(self.heads)) * planner.steps * count
-        ) > MAX_ENTRIES:
+        if not self.has_room(problem, count):
             raise TooManyStates(
-                f"A table for {count:,} states and {planner.steps:,} steps would have {entries:,} "
-                f"entries, and the limit is {MAX_ENTRIES:,}. Lower env.horizon or learner.heads, "
-                "or use learner=mftq."
+                f"A table for {count:,} states and {planner.steps:,} steps would have over "
+                f"{MAX_ENTRIES:,} entries. Lower env.horizon or learner.heads, or use learner=mftq."
             )
         multipliers = sorted(set(map(float, self.multipliers or planner.multipliers(self.heads))))
         plans = [planner.plan(multiplier) for multiplier in multipliers]
@@ -59,6 +56,10 @@ class Table(Learner):
             "states": float(count),
         }
         return Fit(_family(problem, planner, multipliers, plans), {}, chosen)
+
+    def has_room(self, problem: Problem, states: int) -> bool:
+        settings = len(self.multipliers or range(self.heads))
+        return settings * _steps_planned(problem) * states <= MAX_ENTRIES
 
     def explorers(self, problem: Problem, states: States, optimistic: bool = True) -> TableFamily:
         """Policies across the frontier. Optimistic ones are each drawn to other untried actions."""
@@ -92,11 +93,15 @@ class Table(Learner):
 
     def _planner(self, problem: Problem, states: States) -> Planner:
         task, model = problem.batch.task, CountedModel.of(problem.batch, states)
-        steps = effective_horizon(problem) if task.continuing else problem.features.steps
+        steps = _steps_planned(problem)
         least = self.least_tries or (LEAST_TRIES_IN_LOGS if task.logged else 1)
         tried = model.counts >= model.counts.max(axis=1, keepdims=True).clip(max=least)
         discounts = np.array([problem.gamma, problem.gamma_c])
         return Planner(model, steps, discounts, IN_LOGS if task.logged else IN_A_SIMULATOR, tried)
+
+
+def _steps_planned(problem: Problem) -> int:
+    return effective_horizon(problem) if problem.batch.task.continuing else problem.features.steps
 
 
 def _family(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl.learners.table.counts import CountedModel
+from rl.learners.counts import CountedModel
 from rl.ops.bellman import COST, REWARD
 from rl.ops.chords import frontier_points
 from rl.types import Array

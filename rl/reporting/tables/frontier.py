@@ -115,7 +115,7 @@ def frontier_rows(
             "task": about["task"],
             "fitted_reward": _mean(own, "fitted_reward"),
             "fitted_cost": _mean(own, "fitted_cost"),
-            "winner": AND.join(certificate.winners(limit)),
+            "winner": AND.join(certificate.winners(limit)) or np.nan,
         }
         rows.append(row)
     return rows
@@ -146,7 +146,8 @@ def across_seeds(frontier: pd.DataFrame) -> pd.DataFrame:
 
     An interval is Student's t across seeds, and never narrower than the episodes' own error.
     """
-    frontier = frontier.assign(winner=frontier.get("winner", "")).fillna({"winner": ""})
+    frontier = frontier.assign(winner=frontier.get("winner", "")).astype({"winner": object})
+    frontier = frontier.fillna({"winner": ""})
     groups = frontier.groupby(["task", "trial", "budget"], sort=False)
     table = groups.mean(numeric_only=True).drop(columns="seed").assign(seeds=groups.size())
     for name, order in BEST_TO_WORST.items():

@@ -40,7 +40,7 @@ def readable(rows: pd.DataFrame) -> pd.DataFrame:
         if discounted and rows[f"{name}_undiscounted"].notna().all():
             table[f"{name}, undiscounted"] = rows[f"{name}_undiscounted"].map("{:,.4g}".format)
     table = table.assign(status=rows.status, certified=rows.certified)
-    return table.assign(winner=rows.winner) if rows.winner.any() else table
+    return table.assign(winner=rows.winner) if (rows.winner != "").any() else table
 
 
 def title_of(rows: pd.DataFrame) -> str:

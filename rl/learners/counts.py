@@ -1,0 +1,100 @@
+"""A model of a task, counted from its transitions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from rl.data.transitions import Transitions
+from rl.learners.states import States
+from rl.nets.cells import Cells
+from rl.nets.features import clock_steps
+from rl.types import Array
+
+# Counts are enough if nearly all steps belong to a state and an action with so many tries, and if
+# the time tells no more about a step than chance would. These were set by hand.
+WELL_TRIED, NEARLY_ALL, STANDARD_ERRORS = 20, 0.95, 6
+
+
+@dataclass(frozen=True)
+class CountedModel:
+    """It pools all time steps, so the dynamics must not depend on the time."""
+
+    states: Cells
+    start: Array  # [states]: the chance of starting in each
+    allowed: Array  # [states, actions]
+    counts: Array  # [states, actions]
+    signals: Array  # [states, actions, 2]: the mean reward and cost
+    moves: Array  # [states, actions]: how many of the counts showed what comes next
+    arrivals: Any  # sparse [states * actions, states]: how many of those led to each state
+    lost: Array  # [states, actions]: how many led to a state in which no action was taken
+
+    @classmethod
+    def of(cls, batch: Transitions, states: States) -> "CountedModel":
+        shape, pair = (len(states.cells), len(batch.task.actions)), states.pairs(batch)
+
+        def summed(weights: Array | None = None) -> Array:
+            return np.bincount(pair, weights, shape[0] * shape[1]).reshape(shape)
+
+        shown = _shows_what_follows(batch)
+        onward, known = shown & ~batch.ended, states.following >= 0
+        led = onward & known
+        arrivals = sparse.csr_array(
+            (np.ones(led.sum()), (pair[led], states.following[led])),
+            (shape[0] * shape[1], shape[0]),
+        )
+        counts, totals = summed(), np.stack([summed(batch.reward), summed(batch.cost)], axis=-1)
+        start = np.bincount(states.now[batch.step == 0], minlength=shape[0]) / batch.episodes
+        allowed = np.zeros(shape, bool)
+        allowed[states.now] = batch.allowed
+        signals = totals / counts.clip(1)[..., None]
+        moves = summed(1.0 * shown), arrivals, summed(1.0 * (onward & ~known))
+        return cls(states.cells, start, allowed | (counts > 0), counts, signals, *moves)
+
+    @property
+    def limits(self) -> Array:
+        """[2, 2]: the least and the greatest mean (reward, cost) of a step."""
+        seen = self.signals[self.counts > 0]
+        return np.array([seen.min(axis=0), seen.max(axis=0)])
+
+
+def sufficient_states(batch: Transitions) -> States | None:
+    """The states, if a simulator's counts hold all that can be learned from its observations."""
+    if batch.task.logged or not (states := States.repeating(batch)):
+        return None
+    tries = np.bincount(pair := states.pairs(batch))
+    masks = np.empty((len(states.cells), batch.allowed.shape[1]), bool)
+    masks[states.now] = batch.allowed
+    if tries[tries >= WELL_TRIED].sum() < NEARLY_ALL * len(batch):
+        return None
+    if (masks[states.now] != batch.allowed).any():
+        return None
+    # A random number for each state lets a change in where steps lead show as a change of a mean.
+    marks = np.random.default_rng(0).random(len(states.cells) + 1)[states.following]
+    shown, every = _shows_what_follows(batch), np.ones(len(batch), bool)
+    outcomes = (batch.reward, every), (batch.cost, every), (np.where(batch.ended, 2, marks), shown)
+    quarter = np.searchsorted(np.quantile(batch.step, [0.25, 0.5, 0.75]), batch.step)
+    for time in batch.step, quarter:
+        if any(_varies_with(time[at], values[at], pair[at]) for values, at in outcomes if at.any()):
+            return None
+    return states
+
+
+def _varies_with(time: Array, values: Array, pair: Array) -> bool:
+    """A chi-squared test of whether the values of one state and action differ between times."""
+    tries = np.bincount(pair)
+    residuals = values - (np.bincount(pair, values) / tries.clip(1))[pair]
+    variance = np.bincount(pair, residuals**2) / (tries - 1).clip(1)
+    if not (varies := variance[pair] > 1e-12 * np.abs(values).max() ** 2).any():
+        return False
+    pair, scaled = pair[varies], residuals[varies] / variance[pair[varies]] ** 0.5
+    group = np.unique(pair * (time.max() + 1) + time[varies], return_inverse=True)[1]
+    statistic = (np.bincount(group, scaled) ** 2 / np.bincount(group)).sum()
+    freedom = group.max() + 1 - len(np.unique(pair))
+    return bool(statistic > freedom + STANDARD_ERRORS * (2 * max(freedom, 1)) ** 0.5)
+
+
+def _shows_what_follows(batch: Transitions) -> Array:
+    """The horizon ends every episode, so a last step does not show whether it would have ended."""
+    return batch.task.continuing | (batch.step < clock_steps(batch) - 1)
