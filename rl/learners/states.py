@@ -53,9 +53,9 @@ class States:
         return self.now * len(batch.task.actions) + batch.action
 
 
-def most_cells(batch: Transitions) -> int:
+def most_cells(batch: Transitions, coarser: int = 1) -> int:
     actions = len(batch.task.actions)
-    filled = len(batch) // (STEPS_PER_CELL_AND_ACTION * actions)
+    filled = len(batch) // (coarser * STEPS_PER_CELL_AND_ACTION * actions)
     affordable = min(MAX_PRODUCTS / batch.observation.size, MAX_STATE_ACTIONS / actions)
     return int(max(LEAST_CELLS, min(MAX_CELLS, filled, affordable)))
 

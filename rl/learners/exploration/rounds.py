@@ -32,7 +32,8 @@ from rl.types import Array, Count, Discount, Probability
 
 log = logging.getLogger(__name__)
 
-NOVELTY_WITHOUT_REPEATS = 0.3  # set by hand on the built-in tasks and on noisy grids
+NOVELTY_WITHOUT_REPEATS = 0.5  # set by hand on the built-in tasks and on noisy grids
+COARSER = 3  # with as many cells as a learner takes, something untried would always lie near
 # So much of the last round follows the counts' best plans, which a learner then has to match.
 GREEDY_SHARE = 0.4
 
@@ -145,7 +146,8 @@ def _explorers(
     if share > 0:
         usual = Table(multipliers=(0.0,) if settings.exploration == "risk_neutral" else None)
         counter = learner if isinstance(learner, Table) else usual
-        states = states or States.grouped(batch, most_cells(batch), stream(problem.seed, "cells"))
+        cells = most_cells(batch, COARSER)
+        states = states or States.grouped(batch, cells, stream(problem.seed, "cells"))
         # Optimism does the exploring, and many random actions would keep it from far states.
         own = partial(_at_any_setting, counter.explorers(problem, states))
         yield share * (1 - greedy), with_noise(own, batch.task.actions, settings.final_epsilon)
