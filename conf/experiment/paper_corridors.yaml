@@ -3,6 +3,8 @@
 defaults:
   - override /env: corridors
   - override /learner: bftq
+collect:
+  novelty: 0 # the paper explores with its network alone
 sweep:
   collect.exploration: risk_sensitive,risk_neutral
   seed: 0,1,2

@@ -4,5 +4,7 @@ defaults:
   - override /env: two_way
 env:
   simulation_frequency: 5 # over twice as fast as highway-env's 15
+collect:
+  novelty: 0 # the paper explores with its network alone
 sweep:
   learner: bftq,mftq,ftq

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rl.data.transitions import Transitions
 from rl.learners.base import Learner, Problem
 from rl.learners.constant import Constant
 from rl.learners.fitted.mftq import Mftq
-from rl.learners.states import States
 from rl.learners.table.learner import LEAST_TRIES_IN_LOGS, Table
 from rl.learners.uplift.learner import Uplift
 
@@ -21,7 +19,7 @@ class Auto(Mftq):
     always_mftq: bool = False
 
     def rivals(self, problem: Problem) -> list[Learner]:
-        batch, task = problem.batch, problem.batch.task
+        task = problem.batch.task
         if task.logged and task.one_step and not task.layout.images:
             return [Uplift()]  # the ends of its ranking already are the simple policies
         table, states = Table(self.heads, self.multipliers, cells="auto"), problem.sufficient_states
@@ -32,14 +30,14 @@ class Auto(Mftq):
             and not (self.always_mftq or task.one_step)
         ):
             return [table, Constant()]
-        return [*[table] * _suits_a_table(batch), self, Constant()]
+        return [*[table] * _suits_a_table(problem), self, Constant()]
 
 
-def _suits_a_table(batch: Transitions) -> bool:
+def _suits_a_table(problem: Problem) -> bool:
     """A simulator judges a table fairly. Logs flatter one, so its counts must be well filled."""
-    if not batch.task.logged:
+    if not (batch := problem.batch).task.logged:
         return True
-    if not (states := States.repeating(batch)):
+    if not (states := problem.states):
         return False
     tries = np.bincount(states.pairs(batch))
     return bool(tries[tries >= LEAST_TRIES_IN_LOGS].sum() >= len(batch) / 2)

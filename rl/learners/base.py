@@ -12,7 +12,7 @@ import numpy as np
 from rl.data.checkpoints import Checkpoints
 from rl.data.task import Task
 from rl.data.transitions import Transitions
-from rl.learners.counts import sufficient_states
+from rl.learners.counts import counts_suffice
 from rl.learners.states import States
 from rl.nets.features import Features
 from rl.policy.families.base import Family
@@ -66,9 +66,15 @@ class Problem:
         return np.searchsorted(self.batch.episode, np.arange(min(self.batch.episodes, 256)))
 
     @cached_property
+    def states(self) -> States | None:
+        """The distinct observations, where they repeat."""
+        return States.repeating(self.batch)
+
+    @cached_property
     def sufficient_states(self) -> States | None:
         """The states, where counting them loses nothing."""
-        return sufficient_states(self.batch)
+        simulated = None if self.batch.task.logged else self.states
+        return simulated if simulated and counts_suffice(self.batch, simulated) else None
 
     def most_rows(self, heads: int) -> int:
         return MAX_SAMPLE_FLOATS // (self.features.width + 2 * heads)

@@ -59,17 +59,15 @@ class CountedModel:
         return np.array([seen.min(axis=0), seen.max(axis=0)])
 
 
-def sufficient_states(batch: Transitions) -> States | None:
-    """The states, if a simulator's counts hold all that can be learned from its observations."""
-    if batch.task.logged or not (states := States.repeating(batch)):
-        return None
+def counts_suffice(batch: Transitions, states: States) -> bool:
+    """Whether the counts hold all that can be learned from the observations and the time."""
     tries = np.bincount(pair := states.pairs(batch))
     masks = np.empty((len(states.cells), batch.allowed.shape[1]), bool)
     masks[states.now] = batch.allowed
     if tries[tries >= WELL_TRIED].sum() < NEARLY_ALL * len(batch):
-        return None
+        return False
     if (masks[states.now] != batch.allowed).any():
-        return None
+        return False
     # A random number for each state lets a change in where steps lead show as a change of a mean.
     marks = np.random.default_rng(0).random(len(states.cells) + 1)[states.following]
     shown, every = _shows_what_follows(batch), np.ones(len(batch), bool)
@@ -77,8 +75,8 @@ def sufficient_states(batch: Transitions) -> States | None:
     quarter = np.searchsorted(np.quantile(batch.step, [0.25, 0.5, 0.75]), batch.step)
     for time in batch.step, quarter:
         if any(_varies_with(time[at], values[at], pair[at]) for values, at in outcomes if at.any()):
-            return None
-    return states
+            return False
+    return True
 
 
 def _varies_with(time: Array, values: Array, pair: Array) -> bool:

@@ -12,7 +12,7 @@ from rl.nets.cells import Cells, as_keys
 from rl.nets.features import fit_scaler
 from rl.types import Array
 
-MAX_STATE_ACTIONS = 500_000
+MAX_STATE_ACTIONS, ROWS_SAMPLED = 500_000, 20_000
 # These were set by hand on noisy grids. They bound the time that grouping takes.
 MAX_CELLS, ROWS_PER_CELL, LLOYD_ROUNDS, MAX_PRODUCTS = 1024, 24, 4, 2e10
 LEAST_CELLS, STEPS_PER_CELL_AND_ACTION = 16, 8
@@ -27,6 +27,8 @@ class States:
     @classmethod
     def repeating(cls, batch: Transitions, few: int = 0) -> "States | None":
         """The distinct observations, if they occur twice on average or number at most `few`."""
+        if _surely_too_many(batch.observation):
+            return None
         _, first, now = np.unique(as_keys(batch.observation), True, True)
         pairs = len(first) * len(batch.task.actions)
         if len(first) > max(few, len(batch) / 2) or pairs > MAX_STATE_ACTIONS:
@@ -56,7 +58,9 @@ class States:
 def most_cells(batch: Transitions, coarser: int = 1) -> int:
     actions = len(batch.task.actions)
     filled = len(batch) // (coarser * STEPS_PER_CELL_AND_ACTION * actions)
-    affordable = min(MAX_PRODUCTS / batch.observation.size, MAX_STATE_ACTIONS / actions)
+    layout = batch.task.layout
+    products = len(batch) * (layout.measured + 10 * len(layout.counts))  # categories are slower
+    affordable = min(MAX_PRODUCTS / products, MAX_STATE_ACTIONS / actions)
     return int(max(LEAST_CELLS, min(MAX_CELLS, filled, affordable)))
 
 
@@ -81,6 +85,15 @@ def most_predictive(batch: Transitions, rng: np.random.Generator) -> States:
         count = int(count / 1.5)
     assert best
     return best
+
+
+def _surely_too_many(rows: Array) -> bool:
+    """By the estimate of Chao (1984) from a sample, since sorting millions of rows is slow."""
+    if len(rows) < 2 * ROWS_SAMPLED:
+        return False
+    sample = rows[np.random.default_rng(0).choice(len(rows), ROWS_SAMPLED, replace=False)]
+    counts = np.unique(as_keys(sample), return_counts=True)[1]
+    return bool(np.sum(counts == 1) ** 2 / (2 * np.sum(counts == 2) + 2) > MAX_STATE_ACTIONS)
 
 
 def _spread(batch: Transitions) -> Array:

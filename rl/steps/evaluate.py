@@ -33,6 +33,7 @@ Totals = dict[str, Array]
 
 # Shares of `evaluate.episodes`, for policies that are only there for comparison.
 RAW_SHARE, RANDOM_SHARE, CONSTANTS_SHARE, UNUSED_SHARE = 0.1, 0.3, 0.4, 0.2
+MOST_FOR_BASELINES = 4000
 RANDOM = "random actions"
 
 
@@ -104,6 +105,7 @@ def evaluate(
 
 def _simple(task: Task, episodes: int) -> dict[str, _Trial]:
     """Random actions, and the constant ones. Of many actions it takes some at even spaces."""
+    episodes = min(episodes, MOST_FOR_BASELINES)
     trials = {RANDOM: _Trial(at_random(task.actions), RANDOM_SHARE * episodes)}
     if not task.actions.continuous:
         actions = np.unique(np.linspace(0, len(task.actions) - 1, MAX_CONSTANTS).round())

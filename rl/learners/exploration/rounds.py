@@ -119,12 +119,15 @@ def explore(
             problem = Problem(batch, fit_features(batch), derive(seed, "refit", i), *discounts)
             shares = list(_explorers(settings, learner, problem, epsilon, i == len(schedule) - 1))
         # What a round leaves of its share of the steps goes to the later ones.
-        spent, chunks = sum(map(len, rounds)), list[Transitions]()
-        steps = (max_steps - spent) / (len(schedule) - i)
+        left, chunks = max_steps - sum(map(len, rounds)), list[Transitions]()
+        steps, horizon = left / (len(schedule) - i), runner.task.horizon or 0
         counts = np.diff(np.round(episodes * np.cumsum([0, *(share for share, _ in shares)])))
         for k, (count, (share, strategy)) in enumerate(zip(counts, shares, strict=True)):
-            own_seed = derive(seed, "collect", i, *[k] * k)
-            chunks += runner.play(strategy, int(count), own_seed, _whole, progress, share * steps)
+            own_seed, most = derive(seed, "collect", i, *[k] * k), max(share * steps, horizon)
+            most = min(most, left - sum(map(len, chunks)))
+            chunks += runner.play(strategy, int(count), own_seed, _whole, progress, most)
+        if not chunks:
+            return
         rounds.append(concatenate(chunks))
         yield rounds[-1]
 
@@ -134,7 +137,7 @@ def _explorers(
 ) -> Iterator[tuple[float, Strategy]]:
     """Each one's share of a round's episodes, and its strategy."""
     batch, share = problem.batch, 1.0 if isinstance(learner, Table) else settings.novelty
-    states = States.repeating(batch) if share != 0 else None
+    states = problem.states if share != 0 else None
     if share is None:
         share = 1.0 if states else NOVELTY_WITHOUT_REPEATS
     greedy = GREEDY_SHARE * (last and share > 0)

@@ -74,7 +74,9 @@ def pilot_fit(settings: FittedQ, problem: Problem) -> PilotFit:
         if settings.weight_decay is None
         else Regularisation(decay)
     )
-    return PilotFit(float(low / room), float(high * room), prices[1:], passed[1:], ranges, regularisation)
+    return PilotFit(
+        float(low / room), float(high * room), prices[1:], passed[1:], ranges, regularisation
+    )
 
 
 def _ranges_by_time(cost: Array, time: Array, steps: int) -> Array:

@@ -12,7 +12,6 @@ from functools import partial
 import numpy as np
 
 from rl.learners.base import Problem
-from rl.learners.states import States
 from rl.types import Array
 
 EVENNESS = 0.75  # 1 would draw all pairs equally often; set by hand on Taxi
@@ -22,7 +21,7 @@ FEW_ROWS = 20_000  # an iteration can take about all of them
 def row_sampler(problem: Problem) -> Callable[[int, int, np.random.Generator], Array]:
     """A function from (rows wanted, heads, generator) to a sample of the usable rows."""
     batch, usable = problem.batch, np.flatnonzero(problem.usable)
-    if batch.task.logged or not (states := States.repeating(batch)):
+    if batch.task.logged or not (states := problem.states):
         return partial(problem.draw, usable)
     tries = np.bincount(pair := states.pairs(batch))
     move = pair * (len(batch) + 1) + states.following + 1
