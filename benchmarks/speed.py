@@ -73,7 +73,7 @@ def fitting() -> Iterator[Row]:
     family, rng = policy_for("slot_filling", "bftq").family, np.random.default_rng(0)
     assert isinstance(family, BudgetFamily)
     rows = rng.integers(len(problem.batch), size=TRANSITIONS_TIMED)
-    (valuation,) = Bftq().backups(family)
+    (valuation,) = Bftq().backups(family, problem)
     with threadpool_limits(1):
         ours = seconds(lambda: bellman_sample(problem, family.q_functions[0], valuation, rows), 5)
     batch, budgets = problem.batch.take(rows), rng.random(len(rows), np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 from rl.learners.base import Learner, Problem
 from rl.learners.constant import Constant
 from rl.learners.fitted.mftq import Mftq
-from rl.learners.table.learner import LEAST_TRIES_IN_LOGS, Table
+from rl.learners.table import LEAST_TRIES_IN_LOGS, Table
 from rl.learners.uplift.learner import Uplift
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from rl.data.checkpoints import Checkpoints
 from rl.data.task import Task
 from rl.data.transitions import Transitions
-from rl.learners.counts import counts_suffice
-from rl.learners.states import States
+from rl.learners.counting.counts import counts_suffice
+from rl.learners.counting.states import States
 from rl.nets.features import Features
 from rl.policy.families.base import Family
 from rl.types import Array
@@ -21,6 +21,7 @@ from rl.types import Array
 Device = Literal["cpu", "cuda", "auto"]
 
 MAX_SAMPLE_FLOATS = 2**26  # 256 MB
+MAX_STATE_STEPS = 2**22  # states times steps, beyond which planning in counts is slow
 NEARLY_SURE = 0.9  # an end that is predicted this surely was not luck; set by hand
 
 
@@ -73,8 +74,10 @@ class Problem:
     @cached_property
     def sufficient_states(self) -> States | None:
         """The states, where counting them loses nothing."""
-        simulated = None if self.batch.task.logged else self.states
-        return simulated if simulated and counts_suffice(self.batch, simulated) else None
+        if self.batch.task.logged or not (states := self.states):
+            return None
+        small = len(states.cells) * self.features.steps <= MAX_STATE_STEPS
+        return states if small and counts_suffice(self.batch, states) else None
 
     def most_rows(self, heads: int) -> int:
         return MAX_SAMPLE_FLOATS // (self.features.width + 2 * heads)

@@ -147,6 +147,11 @@ def signal_scales(problem: Problem) -> Array:
     )
 
 
+def usual_price(problem: Problem) -> float:
+    """The multiplier at which the reward and the cost vary alike."""
+    return float(np.divide(*signal_scales(problem)))
+
+
 def _spread(batch: Transitions, signal: Array, discount: float) -> float:
     spread = max(batch.totals(signal, discount).std(), signal.std())
     largest = np.abs(signal).max()

@@ -42,6 +42,25 @@ def penalised_values(q: Any, allowed: Any, multipliers: Array) -> Any:
     return values
 
 
+def gap_penalties(multipliers: Array, share: float, usual_price: float) -> Array:
+    """[heads, 2, 2]: what a target loses in advantage learning, as a matrix for each head.
+
+    It is applied to the best action's (reward, cost) less this action's. The loss is `share` of
+    their gap in reward - multiplier * cost. It lowers the reward and raises the cost, each as
+    little as it can for its scale, so that clamping them cannot put a worse action first.
+    """
+    weight = share / (1 + (multipliers / usual_price) ** 2)
+    gap = np.column_stack([np.ones(len(multipliers)), -multipliers])
+    loss = np.column_stack([weight, -weight * multipliers / usual_price**2])
+    return (gap[:, :, None] * loss[:, None, :]).astype(np.float32)
+
+
+def gap_losses(best: Any, taken: Any, penalties: Any) -> Any:
+    """[n, heads, 2], from values of that shape and the matrices of `gap_penalties`."""
+    gap = best - taken
+    return gap[..., :1] * penalties[:, REWARD] + gap[..., 1:] * penalties[:, COST]
+
+
 def points(q: Array, allowed: Array) -> tuple[Array, Array]:
     """Every (action, head) as a point: cost and reward, each [n, actions * heads]."""
     cost = np.where(allowed[:, :, None], q[..., COST], np.inf).reshape(len(q), -1)

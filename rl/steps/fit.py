@@ -17,7 +17,7 @@ from rl.learners.fitted.support import cautious, fit_support
 from rl.learners.online.base import OnlineLearner, OnlineProblem, Point
 from rl.learners.online.saved import SavedRun
 from rl.learners.online.training import train
-from rl.learners.table.learner import TooManyStates
+from rl.learners.table import TooManyStates
 from rl.learners.transfer.fine_tuning import fine_tune
 from rl.learners.transfer.selection import SourceLibrary, choice_points
 from rl.logs.settings import Offline

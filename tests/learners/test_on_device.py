@@ -41,7 +41,7 @@ def test_tensor_values_match_the_compiled_ones_with_ties_and_masks(seed, least_f
 @pytest.mark.parametrize(
     "valuation",
     [
-        penalised_backup(np.array([0.0, 30, 300])),
+        penalised_backup(np.array([0.0, 30, 300]), 0.5, 100),
         budgeted_backup(np.array([[-np.inf, 0.1, np.inf]]), 300),
     ],
     ids=["multipliers", "budgets"],
@@ -50,9 +50,9 @@ def test_targets_stay_on_the_device_and_match(device, valuation):
     problem = problem_for(play(SlotFilling(), 200), gamma=0.9, device=device)
     q = Mftq(multipliers=(0.0, 30, 300), **SMALL).fit(problem).family.q_functions[0]
     rows = np.arange(0, len(problem.batch), 2)
-    found = OnDevice(problem, valuation, 0.5).targets(q, rows)
+    found = OnDevice(problem, valuation).targets(q, rows)
     assert found.device.type == device.removesuffix(":0")
-    expected = bellman_sample(problem, q, valuation, rows, 0.5).targets
+    expected = bellman_sample(problem, q, valuation, rows).targets
     np.testing.assert_allclose(found.cpu(), expected, atol=2e-3)
 
 

@@ -10,7 +10,7 @@ from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.finite import RandomFinite
 from rl.errors import InputError
 from rl.evaluation.exact import Solver
-from rl.learners.table.learner import Table
+from rl.learners.table import Table
 from rl.logs.source import FrameLogs
 from tests import toys
 from tests.support import VERSION_1, play, problem_for, setting_means

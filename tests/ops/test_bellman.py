@@ -30,3 +30,10 @@ def test_a_saving_within_the_noise_does_not_forfeit_free_reward():
     q = np.array([[[[0, 0.0]], [[140, 0.002]], [[290, 1.1]]]], np.float32)
     values = bellman.budgeted_values(q, np.ones((1, 3), bool), np.zeros((1, 1)), max_price=1000)
     assert values[0, 0] == pytest.approx([140, 0.002])
+
+
+def test_advantage_learning_makes_both_parts_worse_by_a_share_of_the_gap():
+    """The best action gives (1, 1), and this one (8, 3). At a multiplier of 4 the gap is 1."""
+    penalties = bellman.gap_penalties(np.array([4.0]), 0.5, usual_price=4)
+    (((reward, cost),),) = bellman.gap_losses(np.array([[[1, 1]]]), np.array([[[8, 3]]]), penalties)
+    assert (reward, cost) == (0.25, -0.0625)

@@ -15,10 +15,10 @@ from rl.data.task import random_actions
 from rl.data.transitions import Transitions, concatenate
 from rl.errors import InputError
 from rl.learners.base import Learner, Problem
+from rl.learners.counting.states import States, most_cells
 from rl.learners.fitted.ftq import Ftq
 from rl.learners.fitted.iteration import FittedQ
-from rl.learners.states import States, most_cells
-from rl.learners.table.learner import Table
+from rl.learners.table import Table
 from rl.nets.features import fit_features
 from rl.ops.seeds import derive, stream
 from rl.policy.families.base import Family

@@ -52,9 +52,8 @@ class Bftq(FittedQ):
             grid = spanning_grid(pilot.cost_ranges, self.heads)
 
         backup = budgeted_backup(grid, max_price)
-        # A mixture needs the true values of several actions, so their gaps are not widened.
         networks, curves = iterate_each(
-            self, problem, [backup], grid.shape[1], regularisation.weight_decay, gap_share=0.0
+            self, problem, [backup], grid.shape[1], regularisation.weight_decay
         )
 
         next_budgets = grid[problem.features.time(np.arange(len(grid)) + 1)]
@@ -70,15 +69,20 @@ class Bftq(FittedQ):
             family, curves, regularisation.chosen() | {"start_budgets": start_budgets.tolist()}
         )
 
-    def backups(self, family: BudgetFamily) -> list[Backup]:
+    def backups(self, family: BudgetFamily, problem: Problem) -> list[Backup]:
         # The family holds the next step's budgets. No step leads to step 0, so its row is unused.
         return [budgeted_backup(np.roll(family.grid, 1, axis=0), family.max_price.item())]
 
 
 def budgeted_backup(grid: Array, max_price: float) -> Backup:
-    """Head k's value of a state at step t is that of the best mixture within `grid[t, k]`."""
-    return lambda q, allowed, step: budgeted_values(
-        q, allowed, grid[np.minimum(step, len(grid) - 1)], max_price
+    """Head k's value of a state at step t is that of the best mixture within `grid[t, k]`.
+
+    A mixture needs the true values of several actions, so there is no advantage learning.
+    """
+    return Backup(
+        lambda q, allowed, step: budgeted_values(
+            q, allowed, grid[np.minimum(step, len(grid) - 1)], max_price
+        )
     )
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from rl.learners.base import Problem
-from rl.learners.counts import CountedModel
+from rl.learners.counting.counts import CountedModel
+from rl.learners.counting.states import States
 from rl.learners.fitted.targets import Backup, values_at, widened
 from rl.learners.regression import Sample
-from rl.learners.states import States
 from rl.nets.q_function import QFunction
 from rl.ops.bellman import COST, REWARD
 from rl.types import Array
@@ -20,8 +20,8 @@ AT_ANOTHER_TIME = 0.5  # the share of the rows that get a random time; set by ha
 
 
 class ExpectedTargets:
-    def __init__(self, problem: Problem, states: States, backup: Backup, gap_share: float) -> None:
-        self._problem, self._backup, self._gap_share = problem, backup, gap_share
+    def __init__(self, problem: Problem, states: States, backup: Backup) -> None:
+        self._problem, self._backup = problem, backup
         self._model, self._pair = (
             CountedModel.of(problem.batch, states),
             states.pairs(problem.batch),
@@ -39,7 +39,7 @@ class ExpectedTargets:
         signals = self._model.signals.reshape(-1, 1, 2)[pair]
         targets = (signals + following * (problem.gamma, problem.gamma_c)).astype(np.float32)
         sample = Sample(features(batch.observation[rows], time), time, batch.action[rows], targets)
-        return widened(sample, q, self._backup, batch.allowed[rows], self._gap_share)
+        return widened(sample, q, self._backup, batch.allowed[rows])
 
     def _following(self, q: QFunction, pair: Array, time: Array) -> Array:
         """[n, heads, 2]. An outcome of which nothing is known counts as the worst of the others."""

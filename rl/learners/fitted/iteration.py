@@ -76,7 +76,7 @@ class FittedQ(Learner):
             raise ValueError("cost_clamp must be [least, greatest], in that order")
 
     @abstractmethod
-    def backups(self, family: Any) -> list[Backup]:
+    def backups(self, family: Any, problem: Problem) -> list[Backup]:
         """The backup of each network in a family that this learner fitted, to train it further."""
 
     def gap_share_for(self, problem: Problem) -> float:
@@ -130,13 +130,17 @@ def effective_horizon(problem: Problem) -> int:
     return reach if problem.batch.task.continuing else min(reach, problem.features.steps)
 
 
+def steps_to_plan(problem: Problem) -> int:
+    """Those of an episode or, for an endless task, those that matter under the discount."""
+    return effective_horizon(problem) if problem.batch.task.continuing else problem.features.steps
+
+
 def iterate_each(
     settings: FittedQ,
     problem: Problem,
     backups: Sequence[Backup],
     heads: int,
     weight_decay: float,
-    gap_share: float,
     starts: Sequence[QFunction] = (),
 ) -> tuple[tuple[QFunction, ...], dict[str, Array]]:
     """A network of `heads` heads for each backup, and all their training curves as a table."""
@@ -144,7 +148,7 @@ def iterate_each(
     for k, backup in enumerate(backups):
         name = settings.network_name(k, len(backups))
         start = starts[k] if starts else None
-        fits[name] = iterate(name, settings, problem, heads, backup, weight_decay, gap_share, start)
+        fits[name] = iterate(name, settings, problem, heads, backup, weight_decay, start)
     return tuple(fit.q for fit in fits.values()), _curve_table(fits)
 
 
@@ -155,7 +159,6 @@ def iterate(
     heads: int,
     backup: Backup,
     weight_decay: float,
-    gap_share: float,
     start: QFunction | None = None,
 ) -> Iterated:
     """Train one network, from `start` if given. It resumes from the checkpoint called `name`."""
@@ -178,7 +181,7 @@ def iterate(
         curves = saved["curves"].tolist()
     progress = Progress(f"{name}, iteration", iterations)
     progress.skip(len(curves))
-    draw, iteration = row_sampler(problem), _iteration(problem, backup, gap_share)
+    draw, iteration = row_sampler(problem), _iteration(problem, backup)
     for i in range(len(curves), iterations):
         rng = stream(problem.seed, name, i)
         rows = draw(updates * settings.batch_size // REUSE, heads, rng)
@@ -192,20 +195,18 @@ def iterate(
     return Iterated(model.q_function(), np.array(curves))
 
 
-def _iteration(problem: Problem, backup: Backup, gap_share: float) -> Callable[..., float]:
+def _iteration(problem: Problem, backup: Backup) -> Callable[..., float]:
     """One iteration on some rows, which returns its loss. On a GPU it keeps to tensors."""
 
     states = problem.sufficient_states
-    expected = ExpectedTargets(problem, states, backup, gap_share) if states else None
+    expected = ExpectedTargets(problem, states, backup) if states else None
 
     def on_host(
         model: Regression, rows: Array, share: float, rates: Array, rng: np.random.Generator
     ) -> float:
         q = model.q_function()
         sample = (
-            expected.sample(q, rows, rng)
-            if expected
-            else bellman_sample(problem, q, backup, rows, gap_share)
+            expected.sample(q, rows, rng) if expected else bellman_sample(problem, q, backup, rows)
         )
         model.recentre(sample, share)
         return model.fit(sample, rates, rng)
@@ -214,7 +215,7 @@ def _iteration(problem: Problem, backup: Backup, gap_share: float) -> Callable[.
         return on_host
     from rl.learners.fitted.on_device import OnDevice
 
-    return OnDevice(problem, backup, gap_share).iteration
+    return OnDevice(problem, backup).iteration
 
 
 def _curve_table(networks: dict[str, Iterated]) -> dict[str, Array]:

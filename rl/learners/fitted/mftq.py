@@ -15,6 +15,7 @@ from rl.learners.fitted.iteration import FittedQ, iterate_each
 from rl.learners.fitted.pilot import pilot_fit
 from rl.learners.fitted.regularisation import Regularisation
 from rl.learners.fitted.targets import Backup, penalised_backup
+from rl.learners.regression import usual_price
 from rl.policy.families.multiplier import MultiplierFamily
 from rl.types import Array, NonNegative
 
@@ -38,10 +39,10 @@ class Mftq(FittedQ):
         problem = regularisation.applied(problem, self)
 
         groups = self.by_network(multipliers)
-        backups = [penalised_backup(group) for group in groups]
-        gap_share = self.gap_share_for(problem)
+        gap_share, usual = self.gap_share_for(problem), usual_price(problem)
+        backups = [penalised_backup(group, gap_share, usual) for group in groups]
         networks, curves = iterate_each(
-            self, problem, backups, len(groups[0]), regularisation.weight_decay, gap_share
+            self, problem, backups, len(groups[0]), regularisation.weight_decay
         )
 
         task, features = problem.batch.task, problem.features
@@ -53,5 +54,6 @@ class Mftq(FittedQ):
         """The multipliers that each network has heads for."""
         return [multipliers]
 
-    def backups(self, family: MultiplierFamily) -> list[Backup]:
-        return [penalised_backup(group) for group in self.by_network(family.multipliers)]
+    def backups(self, family: MultiplierFamily, problem: Problem) -> list[Backup]:
+        groups = self.by_network(family.multipliers)
+        return [penalised_backup(each, family.widening, usual_price(problem)) for each in groups]

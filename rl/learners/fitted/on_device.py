@@ -1,12 +1,12 @@
 """Bellman iterations on tensors. The data is sent once, and targets never leave the device."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
 
 from rl.learners.base import Problem
+from rl.learners.fitted.targets import Backup
 from rl.learners.regression import Regression, thinning
 from rl.nets.features import blocks
 from rl.nets.network import forward
@@ -19,11 +19,9 @@ FLOATS_AT_ONCE = 2**25  # the greedy mixture compares every point with every bud
 
 
 class OnDevice:
-    def __init__(
-        self, problem: Problem, backup: Callable[[Any, Any, Array], Any], gap_share: float
-    ) -> None:
+    def __init__(self, problem: Problem, backup: Backup) -> None:
         batch, features = problem.batch, problem.features
-        self._problem, self._backup, self._gap_share = problem, backup, gap_share
+        self._problem, self._backup = problem, backup
         self._device = pick_device(problem.device)
         self._inputs = torch.empty((2, len(batch), features.width), device=self._device)
         for at in blocks(len(batch), features.width):
@@ -56,11 +54,11 @@ class OnDevice:
             pieces.append(
                 bellman.targets(reward, cost, ended, following, problem.gamma, problem.gamma_c)
             )
-            if self._gap_share:
+            if (penalties := self._backup.penalties) is not None:
                 now = unclamped(0, at).clamp(*limits)
                 taken = now[torch.arange(len(now), device=self._device), self._action[at]]
                 best = self._backup(now, self._allowed[at], step - 1)
-                pieces[-1] -= self._gap_share * (best - taken)
+                pieces[-1] -= bellman.gap_losses(best, taken, self._sent(penalties))
         return torch.cat(pieces)
 
     def _unclamped(self, q: QFunction) -> Callable[[int, torch.Tensor], torch.Tensor]:

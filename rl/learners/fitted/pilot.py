@@ -1,12 +1,16 @@
 """A short first fit that finds where a task's trade-off lies, so that users need not say."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from rl.learners.base import Problem
-from rl.learners.fitted.iteration import FittedQ, iterate
-from rl.learners.fitted.regularisation import Regularisation, choose_regularisation
+from rl.learners.counting.counts import CountedModel
+from rl.learners.counting.planning import IN_A_SIMULATOR, Planner
+from rl.learners.counting.states import States
+from rl.learners.fitted.iteration import FittedQ, iterate, steps_to_plan
+from rl.learners.fitted.regularisation import WEIGHT_DECAYS, Regularisation, choose_regularisation
 from rl.learners.fitted.targets import penalised_backup, start_values, values_at
 from rl.learners.regression import signal_scales
 from rl.ops.bellman import COST
@@ -14,7 +18,8 @@ from rl.types import Array
 
 # These, and the shares in `pilot_fit`, were set by hand on the built-in tasks.
 PILOT_WEIGHT_DECAY = 0.1  # near the middle of those that regularisation.py chooses among
-RELATIVE_PRICES = np.geomspace(1 / 100, 100, 15)  # multipliers, in reward's spread per cost's
+REACH = 100  # multipliers run this far to each side of the reward's spread over the cost's
+PRICES_FITTED, PRICES_PLANNED = 15, 43
 STATES_SAMPLED = 50_000
 
 
@@ -22,6 +27,7 @@ STATES_SAMPLED = 50_000
 class PilotFit:
     low_price: float  # a multiplier below this saves hardly any cost
     high_price: float  # and one above this saves hardly any more
+    doubt: float  # each multiplier beyond that one reaches about this many times further
     prices: Array  # those that were tried, other than 0
     passed: Array  # the share of the trade-off that lies below each of them
     cost_ranges: Array  # [steps, 2]: the cost still to come, for the safest and boldest policies
@@ -35,23 +41,31 @@ class PilotFit:
         place = np.linspace(0, 1, 100) + np.interp(logs, np.log(self.prices), self.passed)
         marks = np.linspace(place[-1], place[0], count - 1 - beyond)[::-1]
         inner = np.exp(np.interp(marks, place, logs))
-        return np.concatenate([[0], inner, self.high_price * 3.0 ** np.arange(1, beyond + 1)])
+        far = np.linspace(0, 1, beyond + 1)[1:]
+        return np.concatenate([[0], inner, self.high_price * self.doubt ** (beyond * far**1.6)])
+
+
+class _Survey(NamedTuple):
+    prices: Array
+    starts: Array  # [prices, 2]: the (reward, cost) that each expects of an episode
+    to_come: Array  # [states, prices]: the cost that each expects from some of the batch's states
+    regularisation: Regularisation
+    doubt: float
 
 
 def pilot_fit(settings: FittedQ, problem: Problem) -> PilotFit:
-    """Fit multipliers over four decades, on a third of the updates, and see where cost falls."""
-    reward_scale, cost_scale = signal_scales(problem)
-    prices = np.append(0, reward_scale / cost_scale * RELATIVE_PRICES)
-    greedy = penalised_backup(prices)
-    brief = replace(settings, updates=settings.updates // 3)
-    decay = PILOT_WEIGHT_DECAY if settings.weight_decay is None else settings.weight_decay
-    seen = replace(problem, batch=problem.batch.whole_episodes(~problem.batch.held_out()))
-    seen = problem if problem.sufficient_states else seen  # nothing is then chosen on held-out rows
-    q = iterate(
-        "survey", brief, seen, len(prices), greedy, decay, settings.gap_share_for(problem)
-    ).q
+    """Try multipliers over four decades, and see where reward is traded for cost."""
+    batch, (reward_scale, cost_scale) = problem.batch, signal_scales(problem)
+    rows, usual = (
+        np.arange(0, len(batch), -(-len(batch) // STATES_SAMPLED)),
+        reward_scale / cost_scale,
+    )
+    if states := problem.sufficient_states:
+        survey = _by_planning(settings, problem, states, usual, rows)
+    else:
+        survey = _by_network(settings, problem, usual, rows)
 
-    reward, cost = start_values(problem, q, greedy).T
+    prices, (reward, cost) = survey.prices, survey.starts.T
     saved = -np.diff(np.minimum.accumulate(cost))
     # A saving that gives up no reward, such as that of not dawdling, is no part of the trade-off.
     traded = np.sqrt(saved * -np.diff(np.maximum.accumulate(reward[::-1])[::-1]))
@@ -63,20 +77,54 @@ def pilot_fit(settings: FittedQ, problem: Problem) -> PilotFit:
         low, high, passed = prices[1], prices[-1], np.zeros(len(prices))
     # Where the whole trade-off sits at one price, its estimate needs room on both sides.
     room = max(1, (16 * low / high) ** 0.5)
+    time = problem.features.time(batch.step[rows])
+    ranges = _ranges_by_time(survey.to_come, time, problem.features.steps)
+    return PilotFit(
+        float(low / room),
+        float(high * room),
+        survey.doubt,
+        prices[1:],
+        passed[1:],
+        ranges,
+        survey.regularisation,
+    )
 
-    batch = problem.batch
-    states = batch.take(np.arange(0, len(batch), -(-len(batch) // STATES_SAMPLED)))
-    to_come = values_at(problem, q, greedy, states.observation, states.allowed, states.step)
-    time = problem.features.time(states.step)
-    ranges = _ranges_by_time(to_come[..., COST], time, problem.features.steps)
+
+def _by_network(settings: FittedQ, problem: Problem, usual: float, rows: Array) -> _Survey:
+    """It takes a third of the updates, and leaves out the episodes that choose the decay."""
+    prices = np.append(0, usual * np.geomspace(1 / REACH, REACH, PRICES_FITTED))
+    greedy, brief = penalised_backup(prices), replace(settings, updates=settings.updates // 3)
+    decay = PILOT_WEIGHT_DECAY if settings.weight_decay is None else settings.weight_decay
+    seen = replace(problem, batch=problem.batch.whole_episodes(~problem.batch.held_out()))
+    widening = penalised_backup(prices, settings.gap_share_for(problem), usual)
+    q = iterate("survey", brief, seen, len(prices), widening, decay).q
+    some = problem.batch.take(rows)
+    to_come = values_at(problem, q, greedy, some.observation, some.allowed, some.step)
     regularisation = (
-        choose_regularisation(settings, problem, q, greedy)
+        choose_regularisation(settings, problem, q, widening)
         if settings.weight_decay is None
         else Regularisation(decay)
     )
-    return PilotFit(
-        float(low / room), float(high * room), prices[1:], passed[1:], ranges, regularisation
+    return _Survey(prices, start_values(problem, q, greedy), to_come[..., COST], regularisation, 3)
+
+
+def _by_planning(
+    settings: FittedQ, problem: Problem, states: States, usual: float, rows: Array
+) -> _Survey:
+    prices = np.append(0, usual * np.geomspace(1 / REACH, REACH, PRICES_PLANNED))
+    model, discounts = (
+        CountedModel.of(problem.batch, states),
+        np.array([problem.gamma, problem.gamma_c]),
     )
+    planner = Planner(model, steps_to_plan(problem), discounts, IN_A_SIMULATOR, model.counts > 0)
+    time, starts, to_come = problem.features.time(problem.batch.step[rows]), [], []
+    for price in prices:
+        values = planner.plan(price).values
+        starts.append(model.start @ values[0])
+        to_come.append(values[time, states.now[rows], COST])
+    # Targets will be means over the counts, which hold little noise.
+    decay = WEIGHT_DECAYS[0] if settings.weight_decay is None else settings.weight_decay
+    return _Survey(prices, np.array(starts), np.transpose(to_come), Regularisation(decay), 1.8)
 
 
 def _ranges_by_time(cost: Array, time: Array, steps: int) -> Array:

@@ -50,8 +50,6 @@ def choose_regularisation(
     settings: FittedQ, problem: Problem, q: QFunction, backup: Backup
 ) -> Regularisation:
     """`q` sets the targets, and must not have seen the held-out episodes."""
-    if problem.sufficient_states:  # targets are then averages, which hold little noise
-        return Regularisation(WEIGHT_DECAYS[0])
     if not problem.batch.held_out().any():
         return Regularisation(WEIGHT_DECAYS[-1])
     plain = _Trials("plain", settings, problem, q, backup)

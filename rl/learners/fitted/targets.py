@@ -1,6 +1,8 @@
 """Bellman targets from a Q-function, for the fitted learners."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,18 +14,30 @@ from rl.ops import bellman
 from rl.ops.threads import each
 from rl.types import Array
 
-# From (q, allowed, step) at the next states to each head's (reward, cost) there: [n, heads, 2].
-Backup = Callable[[Array, Array, Array], Array]
+
+@dataclass(frozen=True)
+class Backup:
+    """How each head chooses among the actions of a state."""
+
+    # From (q, allowed, step) to each head's (reward, cost): [n, heads, 2].
+    values: Callable[[Any, Any, Array], Any]
+    penalties: Array | None = None  # for advantage learning, as `bellman.gap_penalties` gives them
+
+    def __call__(self, q: Any, allowed: Any, step: Array) -> Any:
+        return self.values(q, allowed, step)
 
 
-def penalised_backup(multipliers: Array) -> Backup:
+def penalised_backup(
+    multipliers: Array, gap_share: float = 0.0, usual_price: float = 1.0
+) -> Backup:
     """Head k values a state by its action of greatest reward - multipliers[k] * cost."""
-    return lambda q, allowed, _: bellman.penalised_values(q, allowed, multipliers)
+    penalties = bellman.gap_penalties(multipliers, gap_share, usual_price) if gap_share else None
+    return Backup(
+        lambda q, allowed, _: bellman.penalised_values(q, allowed, multipliers), penalties
+    )
 
 
-def bellman_sample(
-    problem: Problem, q: QFunction, backup: Backup, rows: Array, gap_share: float = 0.0
-) -> Sample:
+def bellman_sample(problem: Problem, q: QFunction, backup: Backup, rows: Array) -> Sample:
     """The inputs and the Bellman targets of these rows."""
     batch, features = problem.batch.take(rows), problem.features
     following = values_at(
@@ -32,15 +46,17 @@ def bellman_sample(
     reward, cost, ended = problem.outcomes(rows).T
     targets = bellman.targets(reward, cost, ended, following, problem.gamma, problem.gamma_c)
     inputs, time = features(batch.observation, batch.step), features.time(batch.step)
-    return widened(Sample(inputs, time, batch.action, targets), q, backup, batch.allowed, gap_share)
+    return widened(Sample(inputs, time, batch.action, targets), q, backup, batch.allowed)
 
 
-def widened(sample: Sample, q: QFunction, backup: Backup, allowed: Array, share: float) -> Sample:
+def widened(sample: Sample, q: QFunction, backup: Backup, allowed: Array) -> Sample:
     """Advantage learning: each target loses a share of its action's gap to the best, in place."""
-    for at in blocks(len(allowed) if share else 0, 8 * q.network.shape.outputs):
+    for at in blocks(0 if backup.penalties is None else len(allowed), 8 * q.network.shape.outputs):
         now = q(sample.inputs[at], sample.time[at])
         best, taken = backup(now, allowed[at], sample.time[at]), sample.action[at]
-        sample.targets[at] -= share * (best - now[np.arange(len(now)), taken])
+        sample.targets[at] -= bellman.gap_losses(
+            best, now[np.arange(len(now)), taken], backup.penalties
+        )
     return sample
 
 

@@ -36,10 +36,9 @@ def fine_tune(
     networks, curves = iterate_each(
         gentle,
         problem,
-        settings.backups(family),
+        settings.backups(family, problem),
         starts[0].heads,
         regularisation.weight_decay,
-        family.widening,
         starts,
     )
     chosen = regularisation.chosen() | {

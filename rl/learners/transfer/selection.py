@@ -11,11 +11,14 @@ from typing import Literal
 import numpy as np
 
 from rl.data.transitions import Transitions
+from rl.learners.base import Problem
+from rl.learners.regression import usual_price
 from rl.nets.autoencoder import Autoencoder, raw_outcomes
 from rl.nets.features import blocks
 from rl.ops import bellman
 from rl.ops.seeds import stream
 from rl.policy.families.base import Family
+from rl.policy.families.multiplier import MultiplierFamily
 from rl.policy.families.pool import members_of
 from rl.policy.families.q_values import ValueFamily, with_q_values
 from rl.types import Array, Count
@@ -121,8 +124,10 @@ def bellman_error(family: ValueFamily, batch: Transitions, gamma: float) -> floa
         following = family.values(own.next_observation, own.step + 1)
         values = _values(family, following, own.next_allowed, knobs)
         targets = bellman.targets(own.reward, own.cost, own.ended, values, gamma, 1)
-        if family.widening:
-            targets -= family.widening * (_values(family, now, own.allowed, knobs) - q)
+        if isinstance(family, MultiplierFamily) and family.widening:
+            usual = usual_price(Problem(batch, family.features, 0, gamma))
+            penalties = bellman.gap_penalties(family.multipliers, family.widening, usual)
+            targets -= bellman.gap_losses(_values(family, now, own.allowed, knobs), q, penalties)
         total += ((targets - q)[..., bellman.REWARD] ** 2).mean(axis=1).sum()
     return total / len(batch)
 

@@ -17,7 +17,7 @@ from rl.envs.base import LogSource, Source
 from rl.errors import InputError
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.online.base import OnlineLearner
-from rl.learners.table.learner import Table
+from rl.learners.table import Table
 from rl.planning.config.composing import GROUPS, Composer, apply
 from rl.planning.config.overrides import MAX_RUNS, Axes, parse, values_of
 from rl.planning.config.settings import CHOICES, Settings

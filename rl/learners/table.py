@@ -8,16 +8,16 @@ from annotated_types import Ge, Le, Len
 
 from rl.errors import InputError
 from rl.learners.base import Fit, Learner, Problem
-from rl.learners.counts import CountedModel
-from rl.learners.fitted.iteration import Heads, effective_horizon
-from rl.learners.states import MAX_STATE_ACTIONS, States, most_predictive
-from rl.learners.table.planning import Plan, Planner
+from rl.learners.counting.counts import CountedModel
+from rl.learners.counting.planning import IN_A_SIMULATOR, Plan, Planner
+from rl.learners.counting.states import MAX_STATE_ACTIONS, States, most_predictive
+from rl.learners.fitted.iteration import Heads, steps_to_plan
 from rl.ops.seeds import stream
 from rl.policy.families.table import TableFamily
 from rl.types import Array, Count, NonNegative
 
-# Made-up tries of each action. All were set by hand on Gymnasium's grids and on icu-sepsis.
-IN_A_SIMULATOR, IN_LOGS, WHILE_EXPLORING = 0.02, 0.2, 1.0
+# Made-up tries of each action. Both were set by hand on Gymnasium's grids and on icu-sepsis.
+IN_LOGS, WHILE_EXPLORING = 0.2, 1.0
 LEAST_TRIES_IN_LOGS = 10
 EXPLORERS, EXPLORERS_MULTIPLIERS = 16, 8
 HASTE = 0.98  # a further discount, so that an explorer makes for the nearest unknown at once
@@ -59,7 +59,7 @@ class Table(Learner):
 
     def has_room(self, problem: Problem, states: int) -> bool:
         settings = len(self.multipliers or range(self.heads))
-        return settings * _steps_planned(problem) * states <= MAX_ENTRIES
+        return settings * steps_to_plan(problem) * states <= MAX_ENTRIES
 
     def explorers(self, problem: Problem, states: States, optimistic: bool = True) -> TableFamily:
         """Policies across the frontier. Optimistic ones are each drawn to other untried actions."""
@@ -93,15 +93,11 @@ class Table(Learner):
 
     def _planner(self, problem: Problem, states: States) -> Planner:
         task, model = problem.batch.task, CountedModel.of(problem.batch, states)
-        steps = _steps_planned(problem)
+        steps = steps_to_plan(problem)
         least = self.least_tries or (LEAST_TRIES_IN_LOGS if task.logged else 1)
         tried = model.counts >= model.counts.max(axis=1, keepdims=True).clip(max=least)
         discounts = np.array([problem.gamma, problem.gamma_c])
         return Planner(model, steps, discounts, IN_LOGS if task.logged else IN_A_SIMULATOR, tried)
-
-
-def _steps_planned(problem: Problem) -> int:
-    return effective_horizon(problem) if problem.batch.task.continuing else problem.features.steps
 
 
 def _family(

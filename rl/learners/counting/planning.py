@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl.learners.counts import CountedModel
+from rl.learners.counting.counts import CountedModel
 from rl.ops.bellman import COST, REWARD
 from rl.ops.chords import frontier_points
 from rl.types import Array
+
+IN_A_SIMULATOR = 0.02  # made-up tries of each action; set by hand on Gymnasium's grids
 
 
 class Plan(NamedTuple):
@@ -31,7 +33,7 @@ class Planner:
     optimistic: bool = False
 
     def plan(self, multiplier: float) -> Plan:
-        from rl.learners.table.induction import step_back  # numba is slow to import
+        from rl.learners.counting.induction import step_back  # numba is slow to import
 
         model, (states, actions) = self.model, self.choices.shape
         weight = self.discounts / (model.moves + self.made_up)[..., None]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from rl.data.transitions import Transitions
-from rl.learners.states import States
+from rl.learners.counting.states import States
 from rl.nets.cells import Cells
 from rl.nets.features import clock_steps
 from rl.types import Array

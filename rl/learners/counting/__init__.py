@@ -1,0 +1,1 @@
+"""Counting states and outcomes, and planning exactly in the counts."""
