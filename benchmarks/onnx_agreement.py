@@ -34,7 +34,7 @@ def disagreements(env: Rules, policy: Policy, budgets: Array, seed: int = 0) -> 
             outputs = ["action", "next_knob", *(f"next_{name}" for name in memory)]
             theirs, knob, *recalled = graph.run(outputs, feed | memory)
             memory = dict(zip(memory, recalled, strict=True))
-            ours = actor.act(seen)[running]
+            ours = actor.act(feed["observation"])[running]
             differing, steps = differing + np.sum(ours != theirs[running]), steps + len(ours)
             after = simulator.step(ours)
             seen[running], running = after.observation, running[~after.over]

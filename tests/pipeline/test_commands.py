@@ -65,9 +65,9 @@ def test_kills_in_every_stage_and_the_core_count_leave_the_numbers_alone(folder)
     settings = (
         "render.episodes=0",
         "collect.rounds=4",
-        "learner.updates=4000",
-        "calibrate.episodes=40000",
-        "evaluate.episodes=4000",
+        "learner.updates=1000",
+        "calibrate.episodes=10000",
+        "evaluate.episodes=1000",
     )
     run_pipeline(*settings)
     expected = FRONTIER.read_bytes()

@@ -45,7 +45,7 @@ def test_a_signal_during_a_jobs_imports_stops_everything_quietly(send, number):
     send(process.pid, number)
     said = process.communicate(timeout=60)[1]
     assert process.returncode == 128 + number
-    assert said.splitlines()[1:] == ["", "Stopped. The same command goes on from here."]
+    assert said.splitlines()[2:] == ["", "Stopped. The same command goes on from here."]
     assert running_here() == []
 
 

@@ -19,6 +19,7 @@ from rl.evaluation.certificate import assumptions
 from rl.evaluation.certificate.bounds import betting_bound, binomial_bound, student_bound
 from rl.evaluation.certificate.corners import (
     MAX_CERTIFIED_SETTINGS,
+    boldest,
     hull_candidates,
     safest,
     significant_corners,
@@ -84,13 +85,17 @@ class _Race:
             settings = np.unique(np.linspace(0, settings[-1], int(room)).round().astype(int))
         price = self._allowance.share(1, horizon) * len(settings)
         size, racing = min(FIRST_EPISODES, FIRST_SHARE / float(price)), settings
+        # A small allowance cannot bound many corners well.
+        limit = int(np.clip(self._allowance.episodes**0.5 / 6, 3, MAX_CERTIFIED_SETTINGS))
         for i in count():
             self.play(f"pilot {i}", racing, np.full(len(racing), max(size, LEAST_EPISODES)))
             means, errors = _summary([self.totals[k] for k in settings])
             episodes = np.array([len(self.totals[k]) for k in settings])
             unseen = 3 * (self._task.max_cost or self.worst(worst_seen)) / episodes  # rule of three
             fallback = safest(means, errors, unseen, means[:, PREDICTED_COST])
-            corners = significant_corners(means, fallback)
+            corners = significant_corners(means, fallback, limit)
+            if corners[-1] != fallback:
+                corners[-1] = boldest(means, corners[-1], means[:, PREDICTED_COST])
             scales = self._scales(means[corners])
             sizes = self._sizes(settings[corners], scales, risk, worst_seen)
             racing = settings[np.union1d(hull_candidates(means, errors), [fallback])]

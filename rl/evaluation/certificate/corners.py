@@ -37,7 +37,7 @@ def safest(means: Array, errors: Array, unseen: Array, predicted_cost: Array) ->
     return int(close[np.lexsort((-reward[close], predicted_cost[close]))[0]])
 
 
-def significant_corners(means: Array, fallback: int) -> Array:
+def significant_corners(means: Array, fallback: int, limit: int = MAX_CERTIFIED_SETTINGS) -> Array:
     """The fallback and the hull's corners that matter, by rising cost."""
     cost, reward = means[:, COST], means[:, REWARD]
     corners = np.union1d(upper_hull(cost, reward), [fallback])
@@ -48,7 +48,15 @@ def significant_corners(means: Array, fallback: int) -> Array:
         adds = np.where(
             corners[1:-1] == fallback, np.inf, (dy[:-1] * dx[1:] - dy[1:] * dx[:-1]) / 2
         )
-        if len(corners) <= MAX_CERTIFIED_SETTINGS and adds.min() > NEGLIGIBLE_AREA * area:
+        if len(corners) <= limit and adds.min() > NEGLIGIBLE_AREA * area:
             break
         corners = np.delete(corners, 1 + adds.argmin())
     return corners
+
+
+def boldest(means: Array, best: int, predicted_cost: Array) -> int:
+    """Of the settings that have played just as the best has, the one predicted to spend most."""
+    (alike,) = np.nonzero(
+        (means[:, :2] == means[best, :2]).all(axis=1) & (predicted_cost >= predicted_cost[best])
+    )
+    return int(alike[predicted_cost[alike].argmax()]) if len(alike) else best

@@ -12,9 +12,9 @@ from rl.nets.cells import Cells
 from rl.nets.features import clock_steps
 from rl.types import Array
 
-# Counts are enough if nearly all steps belong to a state and an action with so many tries, and if
-# the time tells no more about a step than chance would. These were set by hand.
-WELL_TRIED, NEARLY_ALL, STANDARD_ERRORS = 20, 0.95, 6
+# Counts are enough if nearly all steps belong to a state and an action with so many tries, if their
+# means are not mostly luck, and if the time tells no more than chance would. All were set by hand.
+WELL_TRIED, NEARLY_ALL, MOST_NOISE, STANDARD_ERRORS = 20, 0.95, 0.3, 6
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,8 @@ def counts_suffice(batch: Transitions, states: States) -> bool:
         return False
     if (masks[states.now] != batch.allowed).any():
         return False
+    if any(_noise_share(signal, pair) > MOST_NOISE for signal in (batch.reward, batch.cost)):
+        return False
     # A random number for each state lets a change in where steps lead show as a change of a mean.
     marks = np.random.default_rng(0).random(len(states.cells) + 1)[states.following]
     shown, every = _shows_what_follows(batch), np.ones(len(batch), bool)
@@ -77,6 +79,14 @@ def counts_suffice(batch: Transitions, states: States) -> bool:
         if any(_varies_with(time[at], values[at], pair[at]) for values, at in outcomes if at.any()):
             return False
     return True
+
+
+def _noise_share(values: Array, pair: Array) -> float:
+    """How much of the variance among the counted means is luck."""
+    tries = np.bincount(pair).clip(1)
+    means = (np.bincount(pair, values) / tries)[pair]
+    noise = ((values - means) ** 2 / (tries[pair] - 1).clip(1)).mean()
+    return float(noise / (means.var() + 1e-12 * np.abs(values).max() ** 2 or 1))
 
 
 def _varies_with(time: Array, values: Array, pair: Array) -> bool:
