@@ -5,15 +5,16 @@ Deep-sea treasure and resource gathering need `pip install mo-gymnasium`, and se
 
 import argparse
 import logging
+import signal
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from time import process_time
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -24,6 +25,7 @@ from rl.data.model import FiniteModel
 from rl.evaluation.exact import Solver
 from rl.policy.families.base import Family
 from rl.policy.policy import Policy
+from rl.supervision import INSIDE, place
 from rl.types import Array
 
 EPISODES, NOISE_DRAWS = 5000, 20
@@ -96,18 +98,16 @@ def plain_counts(model: FiniteModel, budgets: Array, seed: int) -> Array:
     return np.column_stack([np.interp(budgets, costs, each) for each in np.array(true).T])
 
 
-def simulators_seconds(env: Any, steps: int, horizon: int) -> float:
-    """The CPU time that so many steps of random play take with nothing around them."""
-    actions, began, time = (
-        np.random.default_rng(0).integers(env.action_space.n, size=20_000),
-        process_time(),
-        0,
-    )
-    for i, action in enumerate(actions.tolist()):
-        if time == 0:
-            env.reset(seed=i)
-        time = 0 if env.step(action)[2] else (time + 1) % horizon
-    return (process_time() - began) / len(actions) * steps
+@contextmanager
+def sampled() -> Iterator[list[bool]]:
+    """Whether the simulator's own step or reset was running, at every 10 ms of CPU time."""
+    samples = list[bool]()
+    signal.signal(signal.SIGPROF, lambda *_: samples.append(bool(place[INSIDE])))
+    signal.setitimer(signal.ITIMER_PROF, 0.01, 0.01)
+    try:
+        yield samples
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def scored(name: str, noise: float, given: dict[str, Any], seed: int) -> dict[str, Any]:
@@ -119,15 +119,11 @@ def scored(name: str, noise: float, given: dict[str, Any], seed: int) -> dict[st
     floor = min(0, solver.value_of(np.full(actions, 1 / actions))[0])
     best = (np.interp(budgets, cost, reward) - floor).sum()
     settings = task.settings | {"seed": seed, "env.horizon": task.horizon, "workers": 1} | given
-    make = (
-        partial(Noisy, name, noise)
-        if noise
-        else partial(gym.make, task.id, disable_env_checker=True)
-    )
     if noise:
         settings.pop("env.cost", None)
     began = process_time()
-    result = rl.fit(make if noise else task.id, settings)
+    with sampled() as inside:
+        result = rl.fit(partial(Noisy, name, noise) if noise else task.id, settings)
     seconds, steps = process_time() - began, sum(result.simulator_steps.values())
     seen = task.coordinates(observations) if noise else observations
     dials = {"": true_dial(result.policy, solver, seen, budgets, noise)}
@@ -141,7 +137,7 @@ def scored(name: str, noise: float, given: dict[str, Any], seed: int) -> dict[st
     return found | {
         "if certified": (dials[""][:, 1] - budgets)[certified].max(initial=0),
         "CPU s": seconds,
-        "simulator's": simulators_seconds(make(), steps, task.horizon),
+        "simulator's": seconds * np.mean(inside),
         "steps": steps,
         "flagged": not repr(result).startswith("The policy"),
         "winners": " ".join(

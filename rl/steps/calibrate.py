@@ -9,7 +9,8 @@ from rl.data.summaries import Calibrated, Collected
 from rl.envs.base import Environment
 from rl.evaluation.certificate import calibration
 from rl.evaluation.certificate.assumptions import REMEMBERS
-from rl.evaluation.certificate.calibration import STEPS, Calibrate
+from rl.evaluation.certificate.calibration import Calibrate
+from rl.evaluation.certificate.race import STEPS
 from rl.evaluation.episodes import EpisodeEvaluator, predictions
 from rl.evaluation.off_policy.estimates import estimated_certificate
 from rl.logs.splitting import Splits

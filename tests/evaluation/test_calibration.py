@@ -177,3 +177,12 @@ def test_episodes_that_a_cap_on_steps_leaves_unplayed_count_at_the_greatest_cost
     planned = 2000 - sum(n for name, _, n in asked if name != "bound")
     assert measured.episodes < planned
     assert measured.cost_bound > 1 - measured.episodes / planned
+
+
+def test_a_setting_that_only_looked_safest_gives_way_to_one_that_is():
+    def draw(k, n):
+        return k, k * (n > 1000) * (np.arange(n) % 5 == 0)  # it shows no cost until the last round
+
+    certificate = raced(draw, 2, 3000, BINARY)
+    assert certificate.draw(np.array([0.1, 0.3, 5]), np.zeros(3)).tolist() == [0, 1, 1]
+    assert [certificate.certified(budget) for budget in (0.1, 0.3, 5)] == ["no", "exact", "exact"]
