@@ -32,7 +32,9 @@ from rl.types import Array, Count, Discount, Probability
 
 log = logging.getLogger(__name__)
 
-NOVELTY_WITHOUT_REPEATS = 0.5  # set by hand on the built-in tasks and on noisy grids
+# Where observations do not repeat, cells describe a few numbers well and many poorly. These were
+# set by hand on the built-in tasks and on noisy grids.
+FEW_NUMBERS, NOVELTY_WITH_FEW, NOVELTY_WITH_MANY = 8, 0.5, 0.1
 COARSER = 3  # with as many cells as a learner takes, something untried would always lie near
 # So much of the last round follows the counts' best plans, which a learner then has to match.
 GREEDY_SHARE = 0.4
@@ -139,8 +141,9 @@ def _explorers(
     batch, share = problem.batch, 1.0 if isinstance(learner, Table) else settings.novelty
     states = problem.states if share != 0 else None
     if share is None:
-        share = 1.0 if states else NOVELTY_WITHOUT_REPEATS
-    greedy = GREEDY_SHARE * (last and share > 0)
+        few = batch.observation.shape[1] <= FEW_NUMBERS
+        share = 1.0 if states else NOVELTY_WITH_FEW if few else NOVELTY_WITH_MANY
+    greedy = GREEDY_SHARE * (last and share >= NOVELTY_WITH_FEW)
     if share < 1:
         if not (family := with_q_values(learner.fit(problem).family)):
             raise InputError("collect.learner must be table, or predict costs as mftq does.")

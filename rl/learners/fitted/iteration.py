@@ -42,7 +42,7 @@ REUSE = 2  # a target costs more than a gradient step on it, so each is used at 
 # Rough figures for one laptop core. The choice of weight decay holds eight models at once.
 BYTES_PER_WEIGHT, FLOPS = 200, 2e10
 SHORT_HORIZON, MOST_GAP_SHARE = 10, 0.88  # set by hand on Taxi and FrozenLake
-SMOOTH_DECAY, MOST_SHARPNESS = 0.1, 3.5  # set by hand on resource gathering
+SMOOTH_DECAY, MOST_SHARPNESS = 0.035, 3.2  # set by hand on resource gathering
 CURVES = ("iteration", "updates", "loss", "start_reward", "start_cost")
 
 Heads = Annotated[int, Ge(3), Le(201)]
@@ -106,7 +106,7 @@ class FittedQ(Learner):
 
     def regression(self, weight_decay: float, device: str) -> RegressionSettings:
         # Data that needs little decay is clean enough for features that tell close states apart.
-        sharpness = min(MOST_SHARPNESS, max(1, (SMOOTH_DECAY / (weight_decay or 1e-9)) ** 0.5))
+        sharpness = min(MOST_SHARPNESS, max(1, SMOOTH_DECAY / (weight_decay or 1e-9)))
         if self.optimizer != "adamw" and self.weight_decay is None:
             # The others add decay to the gradient, where it acts about this much more strongly.
             weight_decay /= 3000
