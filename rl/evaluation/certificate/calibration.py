@@ -14,6 +14,7 @@ import numpy as np
 from rl.data.task import Task
 from rl.evaluation.certificate import assumptions
 from rl.evaluation.certificate.bounds import betting_bound, binomial_bound, student_bound
+from rl.evaluation.certificate.corners import negligible_cost
 from rl.evaluation.certificate.race import Play, Race, method_for
 from rl.evaluation.certificate.sample_sizes import (
     Allowance,
@@ -80,11 +81,13 @@ def calibrate(
         measured.append(
             Measurement(k, labels[k], *means, bound(costs, largest, risk) + tail, len(outcome))
         )
-    safest = min(measured, key=lambda m: (m.cost, m.setting != fallback, -m.reward))
-    if second := race.safer_than(safest.setting, corners):
+    negligible = negligible_cost(np.array([(m.reward, m.cost) for m in measured]))
+    tied = [m for m in measured if m.cost <= min(each.cost for each in measured) + negligible]
+    safest = max(tied, key=lambda m: (m.setting == fallback, m.reward))
+    if second := race.safer_than(safest.setting, corners, negligible):
         # No share of the risk is left for it, so it has no bound and serves only as the fallback.
         reward, cost = second[1][:, :2].mean(axis=0).tolist()
-        if cost < safest.cost:
+        if cost < safest.cost - negligible:
             unbounded = max(largest + tail, *(m.cost_bound for m in measured))
             safest = Measurement(
                 second[0], labels[second[0]], reward, cost, unbounded, len(second[1]), trusted=False

@@ -6,8 +6,9 @@ from rl.ops.bellman import COST, REWARD
 from rl.ops.mixture import upper_hull
 from rl.types import Array
 
-# Each certified setting takes a share of the episodes and of the risk. Both were set by hand.
+# Each certified setting takes a share of the episodes and of the risk. These were set by hand.
 MAX_CERTIFIED_SETTINGS = 12
+NEGLIGIBLE_COST = 0.005  # as a share of the frontier's range
 NEGLIGIBLE_AREA = 0.0003  # a corner that adds less of the frontier's area is not worth certifying
 
 
@@ -20,6 +21,12 @@ def hull_candidates(means: Array, errors: Array) -> Array:
     return np.union1d(corners, np.flatnonzero(lucky[:, REWARD] > to_beat))
 
 
+def negligible_cost(means: Array) -> float:
+    """A saving below this is not worth a fallback that gives up reward, often all of it."""
+    costs = means[upper_hull(means[:, COST], means[:, REWARD]), COST]
+    return float(NEGLIGIBLE_COST * np.ptp(costs) + 1e-9 * abs(costs[0]))
+
+
 def safest(means: Array, errors: Array, unseen: Array, predicted_cost: Array) -> int:
     """The setting of least cost. Several often show no cost at all, and a rare one may be hiding.
 
@@ -27,14 +34,14 @@ def safest(means: Array, errors: Array, unseen: Array, predicted_cost: Array) ->
     `unseen` is the mean cost that each setting's episodes could have missed.
     """
     cost, reward, error = means[:, COST], means[:, REWARD], errors[:, REWARD]
-    tied = cost <= cost.min() + 1e-9 * abs(cost.min())
+    tied = cost <= cost.min() + negligible_cost(means)
     if (known := np.isfinite(predicted_cost)).any():
         excess, width = predicted_cost - cost.min(), np.ptp(predicted_cost[known])
         lucky = (excess > 0.02 * width) & (excess < unseen)
         tied = tied & ~lucky if (tied & ~lucky).any() else tied
     best = np.where(tied, reward, -np.inf).argmax()
     (close,) = np.nonzero(tied & (reward >= reward[best] - 2 * 2**0.5 * error[best]))
-    return int(close[np.lexsort((-reward[close], predicted_cost[close]))[0]])
+    return int(close[np.lexsort((-reward[close], predicted_cost[close], cost[close]))[0]])
 
 
 def significant_corners(means: Array, fallback: int, limit: int = MAX_CERTIFIED_SETTINGS) -> Array:

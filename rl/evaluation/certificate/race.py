@@ -99,7 +99,7 @@ class Race:
             self._steps += fresh[-1][:, STEPS].sum()
         return fresh
 
-    def safer_than(self, setting: int, corners: Array) -> tuple[int, Array] | None:
+    def safer_than(self, setting: int, corners: Array, by: float) -> tuple[int, Array] | None:
         """Another setting with fresh episodes of it, if this one only looked safest by luck."""
         others = np.setdiff1d(np.flatnonzero(list(map(len, self.totals))), corners)
         room = self._allowance.max_steps - self._steps
@@ -108,7 +108,7 @@ class Race:
         means, errors = _summary([self.totals[k] for k in (*others, setting)])
         cost, predicted = means[:-1, COST], means[:-1, PREDICTED_COST]
         best = np.lexsort((np.where(np.isnan(predicted), cost, predicted), cost))[0]
-        if cost[best] >= means[-1, COST] - 3 * errors[-1, COST] - 1e-9 * abs(cost[best]):
+        if cost[best] >= means[-1, COST] - 3 * errors[-1, COST] - by:
             return None
         size = np.clip(SECOND_SHARE / self._prices(others[[best]]), LEAST_EPISODES, SECOND_EPISODES)
         return int(others[best]), self.play("bound", others[[best]], size)[0]
