@@ -62,10 +62,8 @@ def with_rare_incidents(setting: int, count: int, seed: int) -> Array:
 
 
 FIXED, ADAPTIVE = Allowance(EPISODES), Allowance(125_000, spend_all=False)
-FINITE = Case(in_the_finite_task, TRUE_COST, ENV.task, FIXED)
 CASES = {
-    "finite, 3,000 episodes": FINITE,
-    "finite, up to 12,000": FINITE._replace(allowance=replace(ADAPTIVE, episodes=12_000)),
+    "finite, 3,000 episodes": Case(in_the_finite_task, TRUE_COST, ENV.task, FIXED),
     "rare incidents, up to 125,000": Case(
         with_rare_incidents, STEADY + 10 * RARE, replace(ENV.task, max_cost=30), ADAPTIVE
     ),
