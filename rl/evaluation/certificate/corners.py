@@ -10,6 +10,8 @@ from rl.types import Array
 MAX_CERTIFIED_SETTINGS = 12
 NEGLIGIBLE_COST = 0.005  # as a share of the frontier's range
 NEGLIGIBLE_AREA = 0.0003  # a corner that adds less of the frontier's area is not worth certifying
+# A predicted cost counts beyond this share of its range, at so many times its usual price.
+PREDICTION_NOISE, HIDDEN_COST_PRICE = 0.003, 6
 
 
 def hull_candidates(means: Array, errors: Array) -> Array:
@@ -30,18 +32,17 @@ def negligible_cost(means: Array) -> float:
 def safest(means: Array, errors: Array, unseen: Array, predicted_cost: Array) -> int:
     """The setting of least cost. Several often show no cost at all, and a rare one may be hiding.
 
-    Then the learners' predictions, which may be NaN, help to choose among those that earn most.
+    Among those, reward is weighed against the learners' predictions of the cost, which may be NaN.
     `unseen` is the mean cost that each setting's episodes could have missed.
     """
-    cost, reward, error = means[:, COST], means[:, REWARD], errors[:, REWARD]
-    tied = cost <= cost.min() + negligible_cost(means)
-    if (known := np.isfinite(predicted_cost)).any():
-        excess, width = predicted_cost - cost.min(), np.ptp(predicted_cost[known])
-        lucky = (excess > 0.02 * width) & (excess < unseen)
-        tied = tied & ~lucky if (tied & ~lucky).any() else tied
-    best = np.where(tied, reward, -np.inf).argmax()
-    (close,) = np.nonzero(tied & (reward >= reward[best] - 2 * 2**0.5 * error[best]))
-    return int(close[np.lexsort((-reward[close], predicted_cost[close], cost[close]))[0]])
+    cost, reward = means[:, COST], means[:, REWARD]
+    tied, worth = cost <= cost.min() + negligible_cost(means), reward - errors[:, REWARD]
+    if (known := np.isfinite(predicted_cost) & tied).any():
+        width = np.nanmax(predicted_cost) - np.nanmin(predicted_cost)
+        excess = predicted_cost - predicted_cost[known].min() - PREDICTION_NOISE * width
+        hidden = np.nan_to_num(excess).clip(0, unseen)
+        worth = worth - HIDDEN_COST_PRICE * np.ptp(reward) * hidden / (width or np.inf)
+    return int(np.lexsort((cost, -worth, ~tied))[0])
 
 
 def significant_corners(means: Array, fallback: int, limit: int = MAX_CERTIFIED_SETTINGS) -> Array:

@@ -64,8 +64,7 @@ class Race:
             self.play(f"pilot {i}", racing, np.full(len(racing), max(size, LEAST_EPISODES)))
             means, errors = _summary([self.totals[k] for k in settings])
             episodes = np.array([len(self.totals[k]) for k in settings])
-            unseen = 3 * (self._task.max_cost or self.worst(worst_seen)) / episodes  # rule of three
-            fallback = safest(means, errors, unseen, means[:, PREDICTED_COST])
+            fallback = safest(means, errors, self._unseen(settings), means[:, PREDICTED_COST])
             corners = significant_corners(means, fallback, limit)
             if corners[-1] != fallback:
                 corners[-1] = boldest(means, corners[-1], means[:, PREDICTED_COST])
@@ -106,9 +105,10 @@ class Race:
         if not len(others) or room < LEAST_EPISODES * (self._task.horizon or 0):
             return None
         means, errors = _summary([self.totals[k] for k in (*others, setting)])
-        cost, predicted = means[:-1, COST], means[:-1, PREDICTED_COST]
-        best = np.lexsort((np.where(np.isnan(predicted), cost, predicted), cost))[0]
-        if cost[best] >= means[-1, COST] - 3 * errors[-1, COST] - by:
+        best = safest(means[:-1], errors[:-1], self._unseen(others), means[:-1, PREDICTED_COST])
+        # Against a setting that has shown no cost at all, a few incidents are evidence enough.
+        doubt = 3 * errors[-1, COST] * bool(means[best, COST])
+        if means[best, COST] >= means[-1, COST] - doubt - by:
             return None
         size = np.clip(SECOND_SHARE / self._prices(others[[best]]), LEAST_EPISODES, SECOND_EPISODES)
         return int(others[best]), self.play("bound", others[[best]], size)[0]
@@ -120,6 +120,11 @@ class Race:
     @property
     def _spent(self) -> float:
         return float(self._allowance.share(sum(map(len, self.totals)), self._steps))
+
+    def _unseen(self, settings: Array) -> Array:
+        """The mean cost that each one's episodes could have missed, by the rule of three."""
+        episodes = np.array([len(self.totals[k]) for k in settings])
+        return 3 * (self._task.max_cost or self.worst(0)) / episodes
 
     def _prices(self, settings: Array) -> Array:
         return self._allowance.share(
