@@ -29,7 +29,7 @@ class Sloppy:
         slipped = self.rng.random(len(rows)) < self.slips
         return np.where(slipped, random_actions(allowed, self.rng), self.intended(rows))
 
-    def keep(self, running: Array) -> None:
+    def keep(self, running: Array, cost: Array) -> None:
         self.daring, self.slips = self.daring[running], self.slips[running]
 
     def intended(self, rows: Array) -> Array:

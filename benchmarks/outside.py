@@ -38,7 +38,7 @@ def true_values(
     (states, actions), draws = solver.model.reward.shape, NOISE_DRAWS if noise else 1
     rows = np.tile(family.task.layout.flatten(observations, states), (draws, 1))
     allowed, rng = np.ones((len(rows), len(family.task.actions)), bool), np.random.default_rng(0)
-    values = np.zeros((len(family.knobs), 2))
+    values = np.zeros((len(family.knobs), 1 + family.task.cost_count))
     for k in settings:
         own, knob = family.narrowed(np.full(len(rows), family.knobs[k]))
         memory, chances = own.blank_memory(len(rows)), []
@@ -54,9 +54,10 @@ def true_dial(
     policy: Policy, solver: Solver, observations: Any, budgets: Array, noise: float = 0
 ) -> Array:
     """[budgets, 2]: the true (reward, cost)."""
-    low, high, p_high = policy.certificate.mixture(budgets)
-    values = true_values(policy.family, {*low, *high}, solver, observations, noise)
-    return values[low] + p_high[:, None] * (values[high] - values[low])
+    chances = policy.certificate.chances(budgets)
+    settings = np.array([m.setting for m in policy.certificate.settings])
+    played = settings[chances.any(axis=0)]
+    return chances @ true_values(policy.family, played, solver, observations, noise)[settings]
 
 
 def drawn(

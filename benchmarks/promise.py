@@ -37,7 +37,7 @@ class TablePlayer:
     def choose(self, rows: Array, allowed: Array) -> Array:
         return self._table[rows[:, 0].astype(int)]
 
-    def keep(self, running: Array) -> None:
+    def keep(self, running: Array, cost: Array) -> None:
         pass
 
 
@@ -97,7 +97,7 @@ def main() -> None:
         for case in known, known._replace(task=replace(known.task, max_cost=None)):
             counts = np.zeros(3)
             for seed in range(repeats):
-                found, totals = calibrated(case, seed)
+                found, totals, _ = calibrated(case, seed)
                 both = (fails(each, case.true_cost) for each in (found, without_margin(found)))
                 counts += *both, sum(map(len, totals)) / repeats
             print(

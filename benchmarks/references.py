@@ -66,7 +66,7 @@ class _TablePlayer:
     def choose(self, rows: Array, allowed: Array) -> Array:
         return next(self._by_step)[_grid_index(rows)]
 
-    def keep(self, running: Array) -> None:
+    def keep(self, running: Array, cost: Array) -> None:
         pass
 
 

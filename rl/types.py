@@ -37,4 +37,4 @@ Objective = Literal[
 USUAL_OBJECTIVE: Objective = "kept_reward"
 LOWER_IS_BETTER = ("overspend", "normalized_cost")
 
-TASK_KEYS = ("env", "gamma", "target", "source")  # how the keys that change the task begin
+TASK_KEYS = ("env", "gamma", "risk", "target", "source")  # how the keys that change the task begin

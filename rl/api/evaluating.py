@@ -15,7 +15,7 @@ from rl.envs.base import Environment, LogSource
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
-from rl.evaluation.budgets import spanning_budgets
+from rl.evaluation.budgets import budgets_for
 from rl.logs.matching import Matched, in_terms_of
 from rl.logs.source import Logs
 from rl.logs.splitting import check_enough, shuffled
@@ -55,7 +55,9 @@ def evaluate(
         own = {"gamma": gamma, "gamma_c": certificate.gamma_c}
         own |= {key: value for key, value in (settings or {}).items() if key in own}
         context = replace(context_of(run), gamma=float(own["gamma"]), gamma_c=float(own["gamma_c"]))
-        budgets = run.plain["budgets"] or spanning_budgets([certificate])
+        if run.settings.risk.limit is not None and run.settings.risk != task.risk:
+            raise InputError("A policy keeps the risk.limit that it learned with, so leave it out.")
+        budgets = budgets_for(run.plain["budgets"], [certificate], task)
         with announced("evaluate"):
             if isinstance(env := run.env, LogSource):
                 assert isinstance(env, Logs)
@@ -98,4 +100,9 @@ def _as_in_training(env: Environment, policy: Policy) -> Environment:
                 f"This policy sees observations through {task.feature_function}. Set env.features."
             )
         env = replace(env, features=InMemory.of(policy.feature_function))
+    if task.costs and not (env.costs or env.prices):
+        env = replace(env, costs=task.costs)
+    if task.prices and not (task.risk or task.logged or env.prices or env.cost != "reported"):
+        names = map(task.actions.label, range(len(task.actions)))
+        env = replace(env, prices=dict(zip(names, task.prices, strict=True)))
     return replace(env, horizon=env.horizon or task.horizon, continuing=task.continuing)

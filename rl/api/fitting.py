@@ -15,7 +15,7 @@ from rl.data.summaries import Collected
 from rl.data.transitions import Transitions, reference_from
 from rl.envs import user_code
 from rl.envs.base import Environment, LogSource
-from rl.evaluation.budgets import spanning_budgets
+from rl.evaluation.budgets import budgets_for
 from rl.logs.splitting import Splits
 from rl.planning.config.runs import Run
 from rl.planning.planner import entry_of
@@ -92,7 +92,7 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
             autoencoder=first.data_model.autoencoder if first.data_model else None,
         )
 
-        budgets = run.plain["budgets"] or spanning_budgets([policy.certificate])
+        budgets = budgets_for(run.plain["budgets"], [policy.certificate], family.task)
         tables: dict[str, list[Any]] = {
             results.TRAINING: [part.trained.curves for part in parts],
             results.SELECTION: [part.trained.selection for part in parts],
@@ -181,5 +181,7 @@ def _learn(run: Run, with_autoencoder: bool) -> _Learned:
     model = model_of(batch)
     with announced("fit"):
         code = model.autoencoder if model and latent else None
-        trained = fit_on_batch(learner, batch, settings.offline, context, code, sources)
+        trained = fit_on_batch(
+            learner, batch, settings.offline, context, code, sources, settings.risk
+        )
     return _Learned(trained, batch, collected, splits, None, model)

@@ -29,6 +29,7 @@ Source: TypeAlias = (
 
 FUNCTIONS = ("env.cost", "env.features")  # the settings that may be functions
 KWARGS = "env.kwargs"
+WHOLE = (PRICES, "env.max_cost", "budgets")  # dicts whose keys are the user's own names
 
 
 def run_for(source: Source, settings: Mapping[str, Any] | None, conf: Path) -> Run:
@@ -81,7 +82,11 @@ def _by_dotted_key(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Sections may be nested dicts. An argument of the environment stays whole, even as a dict."""
     flat: dict[str, Any] = {}
     for key, value in settings.items():
-        if isinstance(value, Mapping) and key != PRICES and not str(key).startswith(f"{KWARGS}."):
+        if (
+            isinstance(value, Mapping)
+            and key not in WHOLE
+            and not str(key).startswith(f"{KWARGS}.")
+        ):
             flat |= _by_dotted_key({f"{key}.{name}": inner for name, inner in value.items()})
         else:
             flat[str(key)] = value

@@ -22,7 +22,7 @@ from rl.policy.storage import save_policy
 from rl.reporting import results
 from rl.reporting.storing import package_versions, placed, store
 from rl.reporting.tables.baselines import baseline_sentences, baselines_table
-from rl.reporting.tables.frontier import across_seeds, frontier_table
+from rl.reporting.tables.frontier import across_seeds, budgets_in, frontier_table
 from rl.reporting.tables.verdict import verdict_of
 from rl.reporting.tables.wording import readable, steps_sentence, title_of
 from rl.steps.fit_autoencoder import DataModel, fit_autoencoder
@@ -75,7 +75,7 @@ class Result:
                 curve = results.joined_table(results.AUTOENCODER, [(0, pd.DataFrame(model.curve))])
                 self._tables[results.AUTOENCODER] = curve
             budgets, episodes = (
-                self._tables[results.EPISODES].budget.unique().tolist(),
+                budgets_in(self.frontier),
                 run.videos,
             )
             rendered = render(

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from rl.commands.inspect import observations_at
-from rl.commands.options import add_force, check_replaceable
+from rl.commands.options import add_force, budget, check_replaceable
 from rl.errors import InputError
 
 EXAMPLES = """
   brl allocate results/mail/policies/auto/seed0 customers.csv --total 3000 --out plan.csv
+  brl allocate results/calls/policies/auto/seed0 customers.csv --total money=3000,minutes=900
 """
 MAX_LISTED = 12
 
@@ -18,7 +19,7 @@ MAX_LISTED = 12
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("policy", metavar="POLICY", help="a policy folder")
     parser.add_argument("table", metavar="TABLE", help="a row for each decision to make")
-    parser.add_argument("--total", type=float, required=True, help="the most to spend on all rows")
+    parser.add_argument("--total", type=budget, required=True, help="the most to spend on all rows")
     parser.add_argument(
         "-o", "--out", type=Path, default=Path("plan.csv"), help="default: plan.csv"
     )
@@ -39,9 +40,9 @@ def main(arguments: argparse.Namespace) -> int:
     family = load_policy(arguments.policy).family
     check_can_plan(family, 0, arguments.total)
     cells = observations_at(arguments.table, arguments.overrides, family.task.layout)
-    check_can_plan(family, len(cells.sheet.rows), arguments.total)
-    plan = plan_for(family, rows_in(family.task.layout, cells), arguments.total)
-    write_sheet_with(out, cells, making_room(list(cells.sheet.names.values())), plan.columns)
+    total = check_can_plan(family, len(cells.sheet.rows), arguments.total)
+    plan = plan_for(family, rows_in(family.task.layout, cells), total)
+    write_sheet_with(out, cells, making_room(list(cells.sheet.names.values()), plan), plan.columns)
 
     actions, counts = np.unique(plan.action, return_counts=True)
     for i in np.argsort(-counts, kind="stable")[:MAX_LISTED]:

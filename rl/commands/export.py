@@ -116,6 +116,7 @@ def _write_table(out: Path, batch: Transitions) -> str:
     if task.horizon and task.horizon != batch.longest:
         settings.append(f"env.horizon={task.horizon}")
     settings += ["env.continuing=true"] * task.continuing
+    settings += [f"env.costs=[{','.join(task.costs)}]"] * (task.cost_count > 1)
     readable = settings and not task.actions.continuous
     return f" Read it back with {' '.join(settings)}" if readable else ""
 

@@ -1,6 +1,7 @@
 """Options that several commands take."""
 
 import argparse
+import re
 from pathlib import Path
 
 from rl.errors import InputError
@@ -46,3 +47,16 @@ def _cores(text: str) -> str:
     if text != "all" and not (text.isdecimal() and int(text) > 0):
         raise argparse.ArgumentTypeError(f"give a whole number above 0 or 'all', not '{text}'")
     return text
+
+
+def budget(text: str) -> float | dict[str, float]:
+    """A number, or one for each cost, as in fuel=5,faults=0.2 or {fuel:5,faults:0.2}."""
+    pairs = [re.split("[=:]", each) for each in text.strip("{} ").split(",")]
+    try:
+        return (
+            {name.strip(): float(value) for name, value in pairs} if pairs[0][1:] else float(text)
+        )
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is not a number, nor one for each cost as in fuel=5,faults=0.2"
+        ) from None

@@ -7,6 +7,8 @@ from math import inf, isnan
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rl.commands.options import budget
+from rl.data.costs import described
 from rl.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ MAX_FPS = 1000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("policy", type=Path, help="a policy folder")
-    parser.add_argument("-b", "--budget", type=float, default=inf, help="default: no limit")
+    parser.add_argument("-b", "--budget", type=budget, help="default: no limit")
     parser.add_argument("--episodes", type=int, default=3, help="default: 3")
     parser.add_argument("--fps", type=float, help="default: 30, or 3 for short episodes")
     parser.add_argument("--seed", type=int, default=0)
@@ -34,12 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from rl.envs.base import Environment
     from rl.ops.seeds import derive
+    from rl.policy.budgets import one_budget
     from rl.policy.policy import on_dial
     from rl.policy.rollout import roll_out
     from rl.policy.storage import policy_folder, read_policy
     from rl.reporting.behaviour.screens import Closed, VideoFile, Window
 
-    if isnan(budget := arguments.budget) or arguments.episodes < 1:
+    if (isinstance(arguments.budget, float) and isnan(arguments.budget)) or arguments.episodes < 1:
         raise InputError("--budget must be a number, and --episodes at least 1.")
     if arguments.fps is not None and not 0.01 <= arguments.fps <= MAX_FPS:
         raise InputError(f"--fps must be from 0.01 to {MAX_FPS}.")
@@ -49,15 +52,18 @@ def main(arguments: argparse.Namespace) -> int:
     policy, env = read_policy(folder), _task_of(folder.resolve(), arguments.overrides)
     if not isinstance(env, Environment):
         raise InputError("This policy learned from logs. Name a simulator for it, with env=.")
+    names = policy.family.task.costs
+    given = dict.fromkeys(names or ["cost"], inf) if arguments.budget is None else arguments.budget
+    shown = described(limit := one_budget(given, names), names)
     fps = arguments.fps or (3 if (policy.family.task.horizon or inf) <= 30 else 30)
     # The window comes first, since a simulator that renders turns the display off.
-    screen = VideoFile(video, fps) if video else Window(f"{folder}, budget {budget:g}", fps)
+    screen = VideoFile(video, fps) if video else Window(f"{folder}, budget {shown}", fps)
     with closing(screen), closing(env.open(render=True)) as simulator:
         if part := simulator.task.difference(policy.family.task):
             raise InputError(f"This task differs from the policy's in its {part}.")
-        print(f"Budget {budget:g}; certified: {policy.certified(budget)}.")
+        print(f"Budget {shown}; certified: {policy.certified(given)}.")
         for i in range(arguments.episodes):
-            seed, strategy = derive(arguments.seed, "watch", i), partial(on_dial, policy, budget)
+            seed, strategy = derive(arguments.seed, "watch", i), partial(on_dial, policy, limit)
             try:
                 episode = roll_out(simulator, strategy, 1, seed, screen.show)
             except Closed:
@@ -66,8 +72,8 @@ def main(arguments: argparse.Namespace) -> int:
                 raise InputError(
                     "This task draws nothing. Give it an rgb_array or ansi render mode."
                 )
-            reward, cost = episode.reward.sum(), episode.cost.sum()
-            print(f"Episode {i + 1}: reward {reward:.4g}, cost {cost:.4g}, {len(episode)} steps.")
+            reward, cost = episode.reward.sum(), described(episode.cost.sum(axis=0), names, 4)
+            print(f"Episode {i + 1}: reward {reward:.4g}, cost {cost}, {len(episode)} steps.")
         if isinstance(screen, VideoFile):
             screen.save()
             print(f"Wrote {video}.")

@@ -17,7 +17,7 @@ from rl.types import Array
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STAMP = ".generated"
 
 

@@ -1,8 +1,17 @@
 """A finite task whose dynamics are known."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rl.types import Array
+
+
+class Branches(NamedTuple):
+    """What may come of each state and action. Each field is [states, actions, branches]."""
+
+    chance: Array
+    following: Array
+    cost: Array
 
 
 @dataclass(frozen=True)
@@ -10,5 +19,6 @@ class FiniteModel:
     start: Array  # [states]: the chance of starting in each
     transition: Array  # [states, actions, states]; what a row lacks of 1 ends the episode
     reward: Array  # [states, actions], expected
-    cost: Array  # [states, actions], expected
+    cost: Array  # [states, actions], expected; with several costs, [states, actions, costs]
     horizon: int
+    branches: Branches | None = None  # a limit on each episode needs more than the expected cost

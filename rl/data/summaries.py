@@ -1,11 +1,16 @@
 """The small records that stages leave for later ones, and the names of their files."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
+import numpy as np
+
+from rl.data.costs import Costs, as_costs
 from rl.data.files import check_inside
+from rl.data.task import Task
 from rl.data.transitions import Transitions
+from rl.ops.linear_program import best_within
 from rl.types import Array
 
 TRANSITIONS = "transitions.parquet"
@@ -23,6 +28,10 @@ POLICY = "policy"
 TRAINING = "training"  # a folder, from which an online learner can train on
 
 
+def mean_and_error(totals: Array) -> tuple[Any, Any]:
+    return as_costs(totals.mean(axis=0)), as_costs(totals.std(axis=0, ddof=1) / len(totals) ** 0.5)
+
+
 @dataclass(frozen=True)
 class Baseline:
     """A policy's mean totals, with their standard errors."""
@@ -30,14 +39,22 @@ class Baseline:
     name: str
     reward: float
     reward_error: float
-    cost: float
-    cost_error: float
+    cost: Costs
+    cost_error: Costs
 
     @classmethod
     def of(cls, name: str, reward: Array, cost: Array) -> Self:
         """From the totals of two episodes or more."""
-        both = ((x.mean(), x.std(ddof=1) / len(x) ** 0.5) for x in (reward, cost))
-        return cls(name, *(float(number) for pair in both for number in pair))
+        return cls(name, *mean_and_error(reward), *mean_and_error(cost))
+
+    @property
+    def means(self) -> Array:
+        """The reward, and then each cost."""
+        return np.append(self.reward, self.cost)
+
+    @property
+    def errors(self) -> Array:
+        return np.append(self.reward_error, self.cost_error)
 
 
 @dataclass(frozen=True)
@@ -47,6 +64,12 @@ class Corner:
     measured: Baseline
     predicted: float | None
 
+    @classmethod
+    def of(cls, measured: Baseline, predictions: Array, task: Task) -> Self:
+        """An endless task's measurements stop at the horizon, so predictions cannot match them."""
+        reward = float(predictions[:, 0].mean())
+        return cls(measured, reward if np.isfinite(reward) and not task.continuing else None)
+
 
 @dataclass(frozen=True)
 class Collected:
@@ -54,7 +77,7 @@ class Collected:
     transitions: int
     warnings: tuple[str, ...]
     returns: tuple[float, ...] = ()  # the least and the greatest total reward
-    worst_cost: float = 0.0  # of an episode
+    worst_cost: Costs = 0.0  # of an episode
     steps: int | None = None  # all that training took in a simulator
     explorer: Baseline | None = None  # the last episodes of exploration, undiscounted
 
@@ -63,7 +86,11 @@ class Collected:
         totals = batch.totals(batch.reward)
         ends = float(totals.min()), float(totals.max())
         return cls(
-            batch.episodes, len(batch), tuple(warnings), ends, float(batch.totals(batch.cost).max())
+            batch.episodes,
+            len(batch),
+            tuple(warnings),
+            ends,
+            as_costs(batch.totals(batch.cost).max(axis=0)),
         )
 
     @staticmethod
@@ -74,14 +101,16 @@ class Collected:
 
 @dataclass(frozen=True)
 class Fitted:
-    chosen: dict[str, float | list[float]]  # the settings that were taken from the data
+    chosen: dict[
+        str, float | list[float] | list[list[float]]
+    ]  # the settings that were taken from the data
 
 
 @dataclass(frozen=True)
 class Calibrated:
     """Every setting's means, including those of settings that the dial does not use."""
 
-    cost: tuple[float, ...]
+    cost: tuple[Costs, ...]
     reward: tuple[float, ...]
     episodes: int
     steps: int
@@ -89,11 +118,18 @@ class Calibrated:
 
 @dataclass(frozen=True)
 class Reference:
-    """The best reward at each cost, as the corners of a line."""
+    """The best reward at each cost, as the corners of a line or, with several costs, a surface."""
 
     label: str
-    cost: tuple[float, ...]
+    cost: tuple[Costs, ...]
     reward: tuple[float, ...]
+
+    def at(self, budget: Costs) -> float:
+        """NaN where no policy keeps to the budget."""
+        if not np.ndim(budget):
+            return float(np.interp(budget, np.ravel(self.cost), self.reward, left=np.nan))
+        best = best_within(np.column_stack([self.reward, np.array(self.cost)]), np.array(budget))
+        return np.nan if best.excess.any() else float(best.weights @ self.reward)
 
 
 @dataclass(frozen=True)
@@ -104,8 +140,9 @@ class Logged:
     evaluated_on: int  # how many of those episodes are behind the estimates
     reward: float
     reward_error: float
-    cost: float
-    cost_error: float
+    cost: Costs
+    cost_error: Costs
+    cost_quantiles: tuple[Costs, ...] = ()  # of an episode's undiscounted total, at even spaces
 
 
 @dataclass(frozen=True)
@@ -114,7 +151,7 @@ class RandomPolicy:
 
     mean: float
     worst: float
-    cost: float | None = None
+    cost: Costs | None = None
 
 
 @dataclass(frozen=True)
@@ -140,12 +177,15 @@ class Evaluated:
     warnings: tuple[str, ...] = ()
     chance: RandomPolicy | None = None
     baselines: tuple[Baseline, ...] = ()  # the task's own scripted players
-    max_cost: float | None = None  # the most that an episode can cost, where that is known
+    max_cost: Costs | None = None  # the most that an episode can cost, where that is known
     comparisons: tuple[Comparison, ...] = ()
     simple: tuple[Baseline, ...] = ()  # random actions, and then the constant ones
     corners: tuple[Corner, ...] = ()
     best_return: float | None = None  # of any one episode that was played or logged
     steps: int | None = None  # in a simulator
+    costs: tuple[str, ...] = ()  # their names, where there are several
+    # By setting, how often an episode takes each action, or would in the states that logs visit.
+    action_counts: dict[int, dict[str, float]] = field(default_factory=dict)
 
     def compared(self, kind: str) -> list[Comparison]:
         return [each for each in self.comparisons if each.kind == kind]
@@ -167,7 +207,7 @@ class Exhibit:
 class Rule:
     """A group of rows, and the action that most of them get at a budget."""
 
-    budget: float
+    budget: Costs
     condition: str
     share: float  # of all rows
     action: str

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from rl.data.costs import one_for_each
 from rl.data.observations import Layout
+from rl.data.risk import Risk
 from rl.types import Array
 
 
@@ -68,6 +70,10 @@ class Actions:
         choices = actions.reshape(len(actions), -1).astype(np.int64) - self.starts
         return np.asarray(np.ravel_multi_index(tuple(choices.T), self.counts))
 
+    def tally(self, counts: Array) -> dict[str, float]:
+        """A count for each action, by name, without those that are 0."""
+        return {self.label(a): float(counts[a]) for a in np.flatnonzero(counts).tolist()}
+
     def label(self, number: int) -> str:
         return self.names[number] if self.names else str(self.decode(np.array([number]))[0])
 
@@ -86,6 +92,36 @@ class Task:
     has_goals: bool = False  # the environment can say what another goal would have paid
     prices: tuple[float, ...] = ()  # each action's cost, where that is known beforehand
     propensities: Literal["logged", "randomised"] | None = None  # how logs know their chances
+    costs: tuple[str, ...] = ()  # their names, if they were given any
+    max_costs: tuple[float, ...] = ()  # in place of `max_cost`, where there are several
+    risk: Risk | None = None  # with a limit, the cost that a budget bounds is derived from it
+
+    def with_costs(self, names: tuple[str, ...], max_cost: Any) -> "Task":
+        """From the settings `env.costs` and `env.max_cost`."""
+        maxima = None if max_cost is None else one_for_each(max_cost, names, "env.max_cost")
+        if len(names) > 1:
+            return replace(self, costs=names, max_cost=None, max_costs=maxima or ())
+        return replace(self, costs=names, max_cost=maxima)
+
+    def under(self, risk: Risk) -> "Task":
+        """The task whose cost is the one that `risk` derives."""
+        chance = risk.measure == "chance"
+        most = 1.0 if chance else None if self.max_cost is None else float(risk.of(self.max_cost))
+        prices = tuple(risk.of(np.array(self.prices)).tolist()) if self.one_step else ()
+        return replace(self, risk=risk, max_cost=most, all_or_nothing=chance, prices=prices)
+
+    @property
+    def cost_count(self) -> int:
+        return max(1, len(self.costs))
+
+    @property
+    def cost_names(self) -> tuple[str, ...]:
+        return self.costs if self.costs[1:] else ("cost",)
+
+    @property
+    def maxima(self) -> tuple[float | None, ...]:
+        """The most that an episode can have of each cost, where that is known."""
+        return self.max_costs or (self.max_cost,) * self.cost_count
 
     @property
     def one_step(self) -> bool:
@@ -97,6 +133,7 @@ class Task:
             {
                 "observations": task.layout,
                 "actions": replace(task.actions, names=()),
+                "costs": task.cost_names,
                 "horizon": task.horizon if self.horizon and other.horizon else None,
             }
             for task in (self, other)

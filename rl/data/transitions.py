@@ -26,7 +26,7 @@ class Transitions:
     allowed: Array  # [n, actions]
     action: Array
     reward: Array
-    cost: Array
+    cost: Array  # [n], or [n, costs] where there are several
     next_observation: Array
     next_allowed: Array
     ended: Array  # a true end. An episode that stops without one was cut, and bootstraps.
@@ -49,6 +49,16 @@ class Transitions:
         return np.append(np.diff(self.episode) != 0, True)
 
     @property
+    def costs(self) -> Array:
+        """[n, costs], however many there are."""
+        return self.cost.reshape(len(self), self.task.cost_count)
+
+    @property
+    def signals(self) -> Array:
+        """[n, 1 + costs]: the reward, and then each cost."""
+        return np.column_stack([self.reward, self.cost])
+
+    @property
     def nbytes(self) -> int:
         return sum(column.nbytes for column in self.columns().values())
 
@@ -66,6 +76,8 @@ class Transitions:
 
     def totals(self, signal: Array, discount: float = 1.0) -> Array:
         """The discounted sum of a per-step signal over each episode."""
+        if signal.ndim == 2:
+            return np.column_stack([self.totals(column, discount) for column in signal.T])
         return np.bincount(self.episode, signal * discount**self.step)
 
     def held_out(self) -> Array:

@@ -7,3 +7,4 @@ register("SlotFilling-v0", "rl.envs.tasks.slot_filling:SlotFillingEnv", max_epis
 register("RandomFinite-v0", "rl.envs.tasks.finite:RandomFiniteEnv")
 register("PigChase-v0", "rl.envs.tasks.pig_chase:PigChaseEnv", max_episode_steps=25)
 register("TwoWay-v0", "rl.envs.tasks.two_way:TwoWayEnv", max_episode_steps=15)
+register("Stock-v0", "rl.envs.tasks.stock:StockEnv", max_episode_steps=14)

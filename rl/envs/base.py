@@ -23,7 +23,7 @@ class Step(NamedTuple):
     observation: Array
     allowed: Array
     reward: Array
-    cost: Array
+    cost: Array  # [n], or [n, costs] where there are several
     ended: Array  # a true end, the horizon included
     over: Array  # ended, or cut
 

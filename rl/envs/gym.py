@@ -3,20 +3,26 @@
 import inspect
 import os
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 import gymnasium
+import numpy as np
 from annotated_types import Ge, Le
 from gymnasium.envs.registration import EnvSpec
 
+from rl.data.costs import CostNames, Maxima, one_for_each
 from rl.data.file_access import watching_opens
+from rl.data.prices import Prices, check_one_source, prices_of
+from rl.data.task import Actions
+from rl.data.words import listed
 from rl.envs import user_code
 from rl.envs.base import Environment, Simulator
 from rl.envs.gym_instance import GymOptions, RewardPart
 from rl.envs.gym_simulator import GymSimulator
-from rl.envs.spaces import IMAGE_SIZE
+from rl.envs.spaces import IMAGE_SIZE, actions_of
 from rl.errors import InputError, suggestion
 from rl.types import MAX_HORIZON, Horizon
 
@@ -35,7 +41,9 @@ class Gym(Environment):
     continuing: bool = False  # the horizon only cuts an endless, discounted task
     cost: str = "reported"  # or none, or a function of (observation, action, next one, info)
     cost_key: str = "cost"
-    max_cost: float | None = None  # the most an episode can cost; makes certificates exact
+    costs: CostNames = ()  # of several: keys of `info`, or the entries of a vector cost in order
+    prices: Prices | None = None  # each action's cost, in place of a reported one
+    max_cost: Maxima = None  # the most an episode can cost; makes certificates exact
     features: str | None = None  # a function from an observation to numbers
     mask_key: str = "action_mask"
     image_size: Annotated[int, Ge(8), Le(256)] = IMAGE_SIZE
@@ -44,6 +52,7 @@ class Gym(Environment):
     reward_parts: tuple[RewardPart, ...] = ()  # what each entry of a vector reward adds to
 
     def __post_init__(self) -> None:
+        check_one_source(self.prices, self.cost, self.costs)
         if {"cost", "-cost"} & set(self.reward_parts) and self.cost != "reported":
             raise ValueError("reward_parts gives the cost, so leave out env.cost")
         if self.on_failure == "max_cost" and self.max_cost is None and self.cost != "none":
@@ -68,10 +77,18 @@ class Gym(Environment):
             )
         if self.continuing and not horizon:
             raise InputError("env.continuing needs env.horizon, to say where episodes are cut.")
+        cost = self.cost if self.cost in ("reported", "none") else user_code.load(self.cost)
+        most: Any = 0.0 if self.cost == "none" else self.max_cost
+        prices: tuple[float, ...] = ()
+        if self.prices and hasattr(first, "action_space"):
+            prices, cost = _priced(actions_of(first.action_space), self.prices)
+            most = horizon * max(0, *prices) if most is None and horizon else most
         options = GymOptions(
-            cost=self.cost if self.cost in ("reported", "none") else user_code.load(self.cost),
+            cost=cost,
             cost_key=self.cost_key,
-            max_cost=0.0 if self.cost == "none" else self.max_cost,
+            costs=self.costs,
+            prices=prices,
+            max_cost=None if most is None else one_for_each(most, self.costs, "env.max_cost"),
             features=user_code.load(self.features) if self.features else None,
             features_name=self.features and Path(self.features).name,
             mask_key=self.mask_key,
@@ -149,6 +166,14 @@ class Gym(Environment):
             if "render_mode" not in takes and all(p.kind != p.VAR_KEYWORD for p in takes.values()):
                 return {}
         return {"render_mode": mode}
+
+
+def _priced(actions: Actions, given: Prices) -> tuple[tuple[float, ...], Callable[..., float]]:
+    """Each action's price, and the cost function that charges it."""
+    prices, spare = prices_of(actions, given)
+    if spare:
+        raise InputError(f"env.prices names {listed(spare)}, which this task has no action for.")
+    return prices, lambda _, action, *after: prices[actions.encode(np.array([action]))[0]]
 
 
 def _source(maker: Any) -> Path | None:

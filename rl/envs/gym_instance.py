@@ -12,15 +12,19 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rl.data.costs import Costs, as_costs
 from rl.envs.user_code import blamed, user_errors
 from rl.errors import InputError
 from rl.supervision import INSIDE, MAY_FAIL, SEED, STEP, WAY_ON, crashed, place, where
 
 log = logging.getLogger(__name__)
 
-SPLIT_IT = " Say what each entry is, as in 'env.reward_parts=[reward,-cost]'."
+IF_SEVERAL = {
+    "reward": " Say what each entry is, as in 'env.reward_parts=[reward,-cost]'.",
+    "cost": " Name several costs, as in 'env.costs=[fuel,faults]'.",
+}
 
-Outcome = tuple[float, float, bool, bool]  # reward, cost, terminated, truncated
+Outcome = tuple[float, Any, bool, bool]  # reward, cost, terminated, truncated
 RewardPart = Literal["reward", "-reward", "cost", "-cost", "none"]
 
 
@@ -30,7 +34,7 @@ class GymOptions:
 
     cost: str | Callable[..., Any]
     cost_key: str
-    max_cost: float | None
+    max_cost: Costs | None
     features: Callable[[Any], Any] | None
     features_name: str | None
     mask_key: str
@@ -39,6 +43,8 @@ class GymOptions:
     continuing: bool
     may_fail: bool  # an episode that fails ends, at a total cost of `max_cost`
     reward_parts: tuple[RewardPart, ...] = ()
+    costs: tuple[str, ...] = ()
+    prices: tuple[float, ...] = ()
 
     @cached_property
     def part_signs(self) -> tuple[list[float], list[float]]:
@@ -62,7 +68,8 @@ class Instance:
         # Where episodes may fail, this raises for an observation that cannot be used.
         self.check: Callable[[Any], object] | None = None
         self._seed = self.time = 0
-        self._spent, self._failed = 0.0, False
+        self._spent: Any = 0.0
+        self._failed = False
 
     def reset(self, seed: int) -> None:
         if self._failed:
@@ -86,7 +93,7 @@ class Instance:
             except EpisodeFailure as failure:
                 self._fail(failure)
         assert self._options.max_cost is not None
-        return 0.0, max(0.0, self._options.max_cost - self._spent), True, False
+        return 0.0, as_costs(np.subtract(self._options.max_cost, self._spent).clip(0)), True, False
 
     def failure(self, reason: object) -> EpisodeFailure:
         at = where(self._seed, self.time)
@@ -160,6 +167,8 @@ class Instance:
             cost = 0.0
         elif given:
             cost = given[0]
+        elif options.costs and (options.cost_key not in info or info.keys() >= {*options.costs}):
+            cost = info
         elif options.cost_key in info:
             cost = info[options.cost_key]
         else:
@@ -170,13 +179,33 @@ class Instance:
                 "name another key with env.cost_key, give env.cost=file.py:function, or say "
                 "env.cost=none."
             )
-        reward, cost = self._number("reward", reward), self._number("cost", cost)
+        reward = self._number("reward", reward)
+        cost = self._named_costs(cost) if options.costs else self._number("cost", cost)
         self._see(observation, info)
-        self._spent += cost
+        self._spent += np.array(cost) if options.costs else cost
         return reward, cost, bool(terminated), bool(truncated)
 
-    def _split(self, vector: Any) -> tuple[float, float | None]:
-        """A vector reward's sums. The cost is None if no part of it is one."""
+    def _named_costs(self, given: Any) -> Any:
+        """From a mapping with their names, or from a vector in their order."""
+        names = self._options.costs
+        if isinstance(given, Mapping):
+            if missing := [name for name in names if name not in given]:
+                raise InputError(
+                    f"The environment reports no '{missing[0]}' at step {self.time}, only "
+                    f"{list(given)}. Put each of env.costs in info at every step, or all of them "
+                    f"in order in info['{self._options.cost_key}']."
+                )
+            values = [given[name] for name in names]
+        elif len(values := np.ravel(np.array(given, object)).tolist()) != len(names):
+            raise InputError(
+                f"The environment's cost at step {self.time} is {given!r}, and env.costs names "
+                f"{len(names)}. Give one name for each of its numbers."
+            )
+        costs = tuple(map(self._number, names, values))
+        return costs if costs[1:] else costs[0]
+
+    def _split(self, vector: Any) -> tuple[float, Any]:
+        """A vector reward's sums. The cost is None if no part of it is one, and may be several."""
         parts, entries = self._options.reward_parts, np.asarray(vector).ravel().tolist()
         if len(entries) != len(parts):
             raise InputError(
@@ -185,7 +214,9 @@ class Instance:
             )
         rewards, costs = self._options.part_signs
         try:
-            return sum(map(mul, rewards, entries)), sum(map(mul, costs, entries)) if costs else None
+            each = [sign * entry for sign, entry in zip(costs, entries, strict=False) if sign]
+            cost = each if self._options.costs[1:] else sum(each)
+            return sum(map(mul, rewards, entries)), cost if costs else None
         except TypeError:
             raise InputError(f"The environment's reward {vector!r} must be numbers.") from None
 
@@ -196,8 +227,8 @@ class Instance:
             raise InputError(
                 f"The environment's {name} at step {self.time} is {value!r}. "
                 "It must be one finite number."
-                + SPLIT_IT
-                * (name == "reward" and np.size(value) > 1)
+                + IF_SEVERAL.get(name, "")
+                * (isinstance(value, Mapping) or np.size(value) > 1)
             ) from None
         if not isfinite(number):
             shown = "NaN" if np.isnan(number) else number

@@ -43,11 +43,11 @@ class GymSimulator(Simulator):
             actions,
             options.horizon,
             options.continuing,
-            options.max_cost,
             mask_key=None if self._mask(first) is None else options.mask_key,
             feature_function=options.features_name,
             has_goals=first.attribute("compute_reward") is not None,
-        )
+            prices=options.prices,
+        ).with_costs(options.costs, options.max_cost)
         self._guard(first)
 
     @cached_property

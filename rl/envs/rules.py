@@ -112,7 +112,8 @@ class RulesEnv(gym.Env[Any, Any]):
         self.history.append((int(action), self.state[0], reward[0], cost[0]))
         out_of_time = len(self.history) == self._horizon and not ended[0]
         observation = self.rules.observe(self.state)[0]
-        info = self._info() | {"cost": float(cost[0])}
+        info = self._info() | {"cost": float(cost[0]) if cost.ndim == 1 else cost[0]}
+        info |= zip(self.rules.task.costs, np.ravel(cost).tolist(), strict=False)
         return observation, float(reward[0]), bool(ended[0]), out_of_time, info
 
     def render(self) -> Any:

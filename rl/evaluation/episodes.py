@@ -11,11 +11,14 @@ import numpy as np
 from annotated_types import Ge, Le
 
 from rl.data.checkpoints import Checkpoints
+from rl.data.risk import Risk
 from rl.data.transitions import Transitions
 from rl.nets.autoencoder import Autoencoder
+from rl.policy.checks import check_max_cost
 from rl.policy.families.base import Family
 from rl.policy.players import Strategy
 from rl.policy.runner import Runner
+from rl.policy.totals import check_never_negative
 from rl.progress import Progress
 from rl.types import Array
 
@@ -38,6 +41,7 @@ class EpisodeEvaluator:
     gamma_c: float
     checkpoints: Checkpoints
     progress: Progress
+    risk: Risk | None = None
 
     def measure(
         self,
@@ -57,7 +61,9 @@ class EpisodeEvaluator:
             self.progress.skip(episodes)
             return saved
         began = monotonic()
-        digest = partial(episode_totals, self.gamma, self.gamma_c, autoencoder, predictor)
+        digest = partial(
+            episode_totals, self.gamma, self.gamma_c, self.risk, autoencoder, predictor
+        )
         chunks = self.runner.play(strategy, episodes, seed, digest, self.progress, max_steps)
         totals = {key: np.concatenate([chunk[key] for chunk in chunks]) for key in chunks[0]}
         if monotonic() - began > SECONDS_WORTH_A_CHECKPOINT:
@@ -68,6 +74,7 @@ class EpisodeEvaluator:
 def episode_totals(
     gamma: float,
     gamma_c: float,
+    risk: Risk | None,
     autoencoder: Autoencoder | None,
     predictor: Predictor | None,
     batch: Transitions,
@@ -80,17 +87,23 @@ def episode_totals(
         "cost_undiscounted": batch.totals(batch.cost),
         "steps": np.bincount(batch.episode),
     }
+    if risk:
+        check_never_negative(batch.cost)
+        check_max_cost(batch.task, total := totals["cost"])
+        totals |= {"total_cost": total, "cost": risk.of(total), "cost_undiscounted": risk.of(total)}
     if autoencoder:
         totals["unfamiliar_steps"] = batch.totals(autoencoder.unfamiliar(batch))
     if predictor:
         totals["predicted"] = predictor(batch)
+    if predictor and not (actions := batch.task.actions).continuous:
+        totals["action_counts"] = np.bincount(batch.action, minlength=len(actions))[None]  # one row
     return dict(sorted(totals.items()))
 
 
 def predictions(family: Family, setting: int, batch: Transitions) -> Array:
-    """[episodes, 2]: the (reward, cost) that a setting expects as each begins, or NaN."""
+    """The reward and the costs that a setting expects as each begins, or NaN."""
     first = np.flatnonzero(batch.step == 0)
     if not family.predicts_cost:
-        return np.full((len(first), 2), np.nan)
+        return np.full((len(first), 1 + family.task.cost_count), np.nan)
     family, knob = family.narrowed(np.full(len(first), family.knobs[setting]))
     return family.expected(batch.observation[first], 0, batch.allowed[first], knob)

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from rl.learners.base import Learner, Problem
 from rl.learners.constant import Constant
 from rl.learners.fitted.mftq import Mftq
@@ -30,14 +28,14 @@ class Auto(Mftq):
             and not (self.always_mftq or task.one_step)
         ):
             return [table, Constant()]
-        return [*[table] * _suits_a_table(problem), self, Constant()]
+        return [*[table] * suits_a_table(problem), self, Constant()]
 
 
-def _suits_a_table(problem: Problem) -> bool:
+def suits_a_table(problem: Problem) -> bool:
     """A simulator judges a table fairly. Logs flatter one, so its counts must be well filled."""
-    if not (batch := problem.batch).task.logged:
+    if not problem.batch.task.logged:
         return True
     if not (states := problem.states):
         return False
-    tries = np.bincount(states.pairs(batch))
-    return bool(tries[tries >= LEAST_TRIES_IN_LOGS].sum() >= len(batch) / 2)
+    tries = problem.counted(states).counts
+    return bool(tries[tries >= LEAST_TRIES_IN_LOGS].sum() >= tries.sum() / 2)

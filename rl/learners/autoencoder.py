@@ -45,7 +45,8 @@ class FitAutoencoder:
         held_out = batch.held_out()
         seen = batch.take(~held_out)
         rng, scaler = stream(seed, "autoencoder"), fit_scaler(seen)
-        width, actions = 2 * batch.task.layout.inputs + 2, len(batch.task.actions)
+        inputs, actions = batch.task.layout.inputs, len(batch.task.actions)
+        width = 2 * inputs + 1 + batch.task.cost_count
         per_action = self.form == "per_action"
 
         def sample(rows: Transitions) -> Transitions:
@@ -53,10 +54,10 @@ class FitAutoencoder:
 
         spread = outcomes(scaler, sample(seen)).std(axis=0)
         # The state is scaled already, and its change is never blown up by more than ten.
+        _, change, signals = np.split(spread, [inputs, 2 * inputs])
         scale = np.concatenate(
-            [np.ones(width // 2 - 1), np.maximum(spread[width // 2 - 1 : -2], 0.1)]
-        )
-        scale = np.append(scale, np.where(spread[-2:] > 0, spread[-2:], 1)).astype(np.float32)
+            [np.ones(inputs), np.maximum(change, 0.1), np.where(signals > 0, signals, 1)]
+        ).astype(np.float32)
         layout = batch.task.layout
         encoder = Architecture(layout.inputs, self.hidden, self.latent, "silu", layout.images)
         decoder = (

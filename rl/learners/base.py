@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from rl.data.checkpoints import Checkpoints
 from rl.data.task import Task
 from rl.data.transitions import Transitions
-from rl.learners.counting.counts import counts_suffice
+from rl.learners.counting.counts import CountedModel, counts_suffice
 from rl.learners.counting.states import States
 from rl.nets.features import Features
 from rl.policy.families.base import Family
@@ -38,6 +38,9 @@ def resolved(device: Device) -> str:
 class Problem:
     """All that a learner is given: the transitions, how to scale them, and the discounts."""
 
+    # Whether rows were given other totals of the cost, so that each no longer leads to the next.
+    relabelled: ClassVar[bool] = False
+
     batch: Transitions
     features: Features
     seed: int
@@ -48,7 +51,7 @@ class Problem:
     expected: Array | None = None  # a model's (reward, cost, end), to use in place of the data's
 
     def outcomes(self, rows: Array | slice) -> Array:
-        """[n, 3]: the reward, the cost and the chance of an end that targets are made from."""
+        """[n, 2 + costs]: the reward, each cost and the chance of an end, for the targets."""
         if self.expected is not None:
             return self.expected[rows]
         batch = self.batch
@@ -59,7 +62,7 @@ class Problem:
         """The rows that have a target. One that ended by chance shows nothing of what follows."""
         if self.expected is None:
             return np.ones(len(self.batch), bool)
-        return ~self.batch.ended | (self.expected[:, 2] >= NEARLY_SURE)
+        return ~self.batch.ended | (self.expected[:, -1] >= NEARLY_SURE)
 
     @cached_property
     def first_rows(self) -> Array:
@@ -79,8 +82,21 @@ class Problem:
         small = len(states.cells) * self.features.steps <= MAX_STATE_STEPS
         return states if small and counts_suffice(self.batch, states) else None
 
+    def counted(self, states: States) -> CountedModel:
+        return self._counted if states is self.states else CountedModel.of(self.batch, states)
+
+    @cached_property
+    def _counted(self) -> CountedModel:
+        assert self.states
+        return CountedModel.of(self.batch, self.states)
+
+    @property
+    def discounts(self) -> Array:
+        """Of the reward, and then of each cost."""
+        return np.array([self.gamma, *[self.gamma_c] * self.batch.task.cost_count])
+
     def most_rows(self, heads: int) -> int:
-        return MAX_SAMPLE_FLOATS // (self.features.width + 2 * heads)
+        return MAX_SAMPLE_FLOATS // (self.features.width + len(self.discounts) * heads)
 
     def draw(self, rows: Array, wanted: int, heads: int, rng: np.random.Generator) -> Array:
         """A sample of up to `wanted` of these rows, which bounds an iteration's time and memory."""
@@ -91,7 +107,7 @@ class Problem:
 class Fit(NamedTuple):
     family: Family
     curves: Mapping[str, Array] = {}  # columns of a table, with a row per network and iteration
-    chosen: Mapping[str, float | list[float]] = {}  # the settings that were taken from the data
+    chosen: Mapping[str, Any] = {}  # the settings that were taken from the data
 
 
 @dataclass(frozen=True)
@@ -99,6 +115,7 @@ class LearnerSettings:
     """The settings under `learner.`. The `_target_` of a file in conf/learner names a subclass."""
 
     transfers: ClassVar[bool] = False  # whether it can start from a variant of the task
+    several_costs: ClassVar[bool] = False  # whether it can learn a task that has them
 
     def unsuitable_because(self, task: Task, rows: Array) -> str | None:
         """Why it cannot learn this task, as a phrase to follow its name. `rows` is a sample."""

@@ -14,6 +14,7 @@ NEARLY_ALL = 0.95  # logs must support an action in this share of their states
 @dataclass(frozen=True)
 class Constant(Learner):
     name = "constant"
+    several_costs = True
 
     def fit(self, problem: Problem) -> Fit:
         """Of many actions it keeps those whose steps cost least, and those that paid most."""
@@ -21,9 +22,10 @@ class Constant(Learner):
         tries = np.bincount(batch.action, minlength=count)
         usable = batch.allowed.mean(axis=0) >= (NEARLY_ALL if batch.task.logged else 0)
         if len(actions := np.flatnonzero(usable & (tries > 0))) > MAX_CONSTANTS:
+            each = batch.costs / np.maximum(np.abs(batch.costs).max(axis=0), 1e-300)
             cost, loss = (
                 np.bincount(batch.action, signal, count)[actions] / tries[actions]
-                for signal in (batch.cost, -batch.reward)
+                for signal in (each.sum(axis=1), -batch.reward)
             )
             orders = np.lexsort((loss, cost)), np.lexsort((cost, loss))
             actions = actions[np.unique([order[: MAX_CONSTANTS // 2] for order in orders])]

@@ -34,7 +34,7 @@ class Sample(NamedTuple):
     inputs: Array
     time: Array
     action: Array
-    targets: Array  # [n, heads, 2]
+    targets: Array  # [n, heads, 1 + costs]
 
 
 class Regression:
@@ -49,10 +49,11 @@ class Regression:
     ) -> None:
         batch, features = problem.batch, problem.features
         self._training, self._actions = training, len(batch.task.actions)
+        self.scale = signal_scales(problem).astype(np.float32)
         self._shape = Architecture(
             features.width,
             training.hidden,
-            (self._actions + 1) * heads * 2,
+            (self._actions + 1) * heads * len(self.scale),
             training.activation,
             features.images,
         )
@@ -60,8 +61,7 @@ class Regression:
         for part in ("weight", "bias"):
             weights[f"dense0.{part}"] *= training.sharpness
         self._trainer = q_trainer(self._shape, self._actions, weights, training.descent)
-        self.baseline = np.zeros((features.steps, heads, 2), np.float32)
-        self.scale = signal_scales(problem).astype(np.float32)
+        self.baseline = np.zeros((features.steps, heads, len(self.scale)), np.float32)
         self._limits = _limits(problem, training.cost_clamp)
 
     def q_function(self) -> QFunction:
@@ -70,7 +70,7 @@ class Regression:
         for part in ("weight", "bias"):
             name = f"dense{len(self._shape.hidden)}.{part}"
             leading = weights[name].shape[:-1]
-            blocks_ = weights[name].reshape(*leading, self._actions + 1, -1, 2)
+            blocks_ = weights[name].reshape(*leading, self._actions + 1, -1, len(self.scale))
             folded = (blocks_[..., :-1, :, :] + blocks_[..., -1:, :, :]) * self.scale
             weights[name] = folded.reshape(*leading, -1)
         shape = replace(self._shape, outputs=self._actions * self.baseline[0].size)
@@ -82,7 +82,7 @@ class Regression:
         for part in ("weight", "bias"):
             name = f"dense{len(self._shape.hidden)}.{part}"
             leading = weights[name].shape[:-1]
-            whole = weights[name].reshape(*leading, self._actions, -1, 2) / self.scale
+            whole = weights[name].reshape(*leading, self._actions, -1, q.signals) / self.scale
             shared = whole.mean(axis=-3, keepdims=True)
             weights[name] = np.concatenate([whole - shared, shared], axis=-3).reshape(*leading, -1)
         self._trainer = q_trainer(self._shape, self._actions, weights, self._training.descent)
@@ -130,7 +130,7 @@ class Regression:
         for at in blocks(len(residuals), 8 * self._shape.outputs):
             estimates = q.unclamped(sample.inputs[at], sample.time[at])
             taken = estimates[np.arange(len(estimates)), sample.action[at]]
-            residuals[at] -= taken.reshape(len(taken), -1, 2)
+            residuals[at] -= taken.reshape(len(taken), -1, q.signals)
         return residuals
 
 
@@ -140,16 +140,15 @@ def thinning(rows: int) -> slice:
 
 
 def signal_scales(problem: Problem) -> Array:
-    """How much an episode's reward and its cost vary in the data. Neither is ever zero."""
-    batch = problem.batch
-    return np.array(
-        [_spread(batch, batch.reward, problem.gamma), _spread(batch, batch.cost, problem.gamma_c)]
-    )
+    """How much an episode's reward and each of its costs vary in the data. None is ever zero."""
+    each = zip(problem.batch.signals.T, problem.discounts, strict=True)
+    return np.array([_spread(problem.batch, signal, discount) for signal, discount in each])
 
 
-def usual_price(problem: Problem) -> float:
-    """The multiplier at which the reward and the cost vary alike."""
-    return float(np.divide(*signal_scales(problem)))
+def usual_price(problem: Problem) -> Any:
+    """The multiplier at which the reward and the cost vary alike. Several costs have an array."""
+    reward, *costs = signal_scales(problem)
+    return reward / np.array(costs) if costs[1:] else float(reward / costs[0])
 
 
 def _spread(batch: Transitions, signal: Array, discount: float) -> float:
@@ -159,12 +158,12 @@ def _spread(batch: Transitions, signal: Array, discount: float) -> float:
 
 
 def _limits(problem: Problem, cost_clamp: tuple[float, float] | None) -> Array:
-    """[2, 2]: the least and greatest values that the steps in the data could add up to.
+    """[2, 1 + costs]: the least and greatest values that the steps in the data could add up to.
 
     A step that ends its episode can come only once, and any other can repeat to the horizon.
     """
     batch, limits = problem.batch, []
-    for signal, discount in (batch.reward, problem.gamma), (batch.cost, problem.gamma_c):
+    for signal, discount in zip(batch.signals.T, problem.discounts, strict=True):
         endless = batch.task.continuing and discount < 1
         steps = 1 / (1 - discount) if endless else max(batch.longest, problem.features.steps)
         extremes = [
@@ -172,6 +171,8 @@ def _limits(problem: Problem, cost_clamp: tuple[float, float] | None) -> Array:
             for some in (signal, signal[~batch.ended])
         ]
         limits.append(np.array([1, steps - 1]) @ extremes)
+    if batch.task.risk and batch.task.max_cost is not None:
+        limits[1] = limits[1].clip(max=batch.task.max_cost)
     if cost_clamp:
-        limits[1] = np.array(cost_clamp)
+        limits[1:] = [np.array(cost_clamp)] * batch.task.cost_count
     return np.array(limits, np.float32).T

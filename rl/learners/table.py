@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import numpy as np
-from annotated_types import Ge, Le, Len
+from annotated_types import Ge, Le
 
 from rl.errors import InputError
 from rl.learners.base import Fit, Learner, Problem
-from rl.learners.counting.counts import CountedModel
 from rl.learners.counting.planning import IN_A_SIMULATOR, Plan, Planner
-from rl.learners.counting.states import MAX_STATE_ACTIONS, States, most_predictive
+from rl.learners.counting.states import FEW_STATES, MAX_STATE_ACTIONS, States, most_predictive
 from rl.learners.fitted.iteration import Heads, steps_to_plan
+from rl.learners.multipliers import Multipliers, distinct
 from rl.ops.seeds import stream
 from rl.policy.families.table import TableFamily
-from rl.types import Array, Count, NonNegative
+from rl.types import Array, Count
 
 # Made-up tries of each action. Both were set by hand on Gymnasium's grids and on icu-sepsis.
 IN_LOGS, WHILE_EXPLORING = 0.2, 1.0
@@ -22,7 +22,6 @@ LEAST_TRIES_IN_LOGS = 10
 EXPLORERS, EXPLORERS_MULTIPLIERS = 16, 8
 HASTE = 0.98  # a further discount, so that an explorer makes for the nearest unknown at once
 LOOKAHEAD = 150  # steps, beyond which that discount leaves an explorer little to see
-FEW_STATES = 500  # so many are accepted even if most were seen only once
 MAX_ENTRIES = 2**25  # settings times steps times states
 
 
@@ -33,32 +32,29 @@ class TooManyStates(InputError):
 @dataclass(frozen=True)
 class Table(Learner):
     name = "table"
-    models_logging = True
+    models_logging = several_costs = True
 
-    heads: Heads = 21  # the most multipliers to choose, where none are listed
-    multipliers: Annotated[tuple[NonNegative, ...], Len(1, 201)] | None = None
+    heads: Heads = 21  # the most multipliers to choose for each cost, where none are listed
+    multipliers: Multipliers | None = None
     least_tries: Count | None = None  # an action with fewer is not chosen, if another has more
     # Observations that do not repeat are grouped into so many cells, or else refused.
     cells: Annotated[int, Ge(2), Le(4096)] | Literal["auto"] | None = None
 
     def fit(self, problem: Problem) -> Fit:
-        planner = self._planner(problem, self._states(problem))
-        count = len(planner.model.states)
-        if not self.has_room(problem, count):
+        states, task = self._states(problem), problem.batch.task
+        if not self.has_room(problem, count := len(states.cells)):
             raise TooManyStates(
-                f"A table for {count:,} states and {planner.steps:,} steps would have over "
-                f"{MAX_ENTRIES:,} entries. Lower env.horizon or learner.heads, or use learner=mftq."
+                f"A table for {count:,} states and {steps_to_plan(problem):,} steps would have "
+                f"over {MAX_ENTRIES:,} entries. Lower env.horizon or learner.heads, or use mftq."
             )
-        multipliers = sorted(set(map(float, self.multipliers or planner.multipliers(self.heads))))
-        plans = [planner.plan(multiplier) for multiplier in multipliers]
-        chosen: dict[str, float | list[float]] = {
-            "multipliers": multipliers,
-            "states": float(count),
-        }
-        return Fit(_family(problem, planner, multipliers, plans), {}, chosen)
+        planner = self._planner(problem, states)
+        listed = self.multipliers or planner.multipliers(self.heads * task.cost_count)
+        multipliers = distinct(listed, task)
+        family = _family(problem, planner, multipliers, list(map(planner.plan, multipliers)))
+        return Fit(family, {}, {"multipliers": multipliers.tolist(), "states": float(count)})
 
     def has_room(self, problem: Problem, states: int) -> bool:
-        settings = len(self.multipliers or range(self.heads))
+        settings = len(self.multipliers or range(self.heads * problem.batch.task.cost_count))
         return settings * steps_to_plan(problem) * states <= MAX_ENTRIES
 
     def explorers(self, problem: Problem, states: States, optimistic: bool = True) -> TableFamily:
@@ -66,10 +62,13 @@ class Table(Learner):
         cautious, rng = self._planner(problem, states), stream(problem.seed, "explorers")
         room = max(1, MAX_ENTRIES // (EXPLORERS * len(states.cells)))
         cautious = replace(cautious, steps=min(cautious.steps, LOOKAHEAD, room))
-        known = self.multipliers or cautious.multipliers(EXPLORERS_MULTIPLIERS)
+        task = problem.batch.task
+        listed = self.multipliers or cautious.multipliers(EXPLORERS_MULTIPLIERS * task.cost_count)
+        known = distinct(listed, task)
         if not optimistic:
-            return _family(problem, cautious, list(known), list(map(cautious.plan, known)))
-        multipliers, model, plans = np.resize(rng.permutation(known), EXPLORERS), cautious.model, []
+            return _family(problem, cautious, known, list(map(cautious.plan, known)))
+        multipliers = known[np.resize(rng.permutation(len(known)), EXPLORERS)]
+        model, plans = cautious.model, []
         hopeful = replace(cautious, choices=model.allowed, optimistic=True)
         for multiplier in multipliers:
             made_up = WHILE_EXPLORING * rng.exponential(size=model.counts.shape)
@@ -79,9 +78,11 @@ class Table(Learner):
 
     def _states(self, problem: Problem) -> States:
         batch, rng = problem.batch, stream(problem.seed, "cells")
-        if isinstance(self.cells, int):
+        if problem.relabelled and not problem.states:
+            raise TooManyStates("With risk.limit, table needs observations that repeat. Use auto.")
+        if isinstance(self.cells, int) and not problem.relabelled:
             return States.grouped(batch, self.cells, rng)
-        if found := States.repeating(batch, 0 if self.cells else FEW_STATES):
+        if found := problem.states or (not self.cells and States.repeating(batch, FEW_STATES)):
             return found
         if self.cells:
             return most_predictive(batch, rng)
@@ -92,16 +93,14 @@ class Table(Learner):
         )
 
     def _planner(self, problem: Problem, states: States) -> Planner:
-        task, model = problem.batch.task, CountedModel.of(problem.batch, states)
-        steps = steps_to_plan(problem)
-        least = self.least_tries or (LEAST_TRIES_IN_LOGS if task.logged else 1)
-        tried = model.counts >= model.counts.max(axis=1, keepdims=True).clip(max=least)
-        discounts = np.array([problem.gamma, problem.gamma_c])
-        return Planner(model, steps, discounts, IN_LOGS if task.logged else IN_A_SIMULATOR, tried)
+        logged, model = problem.batch.task.logged, problem.counted(states)
+        tried = model.well_tried(self.least_tries or (LEAST_TRIES_IN_LOGS if logged else 1))
+        made_up = IN_LOGS if logged else IN_A_SIMULATOR
+        return Planner(model, steps_to_plan(problem), problem.discounts, made_up, tried)
 
 
 def _family(
-    problem: Problem, planner: Planner, multipliers: Array | list[float], plans: list[Plan]
+    problem: Problem, planner: Planner, multipliers: Array, plans: list[Plan]
 ) -> TableFamily:
     """A plan that does not reach the horizon keeps to its first step."""
     steps, cells = problem.features.steps, planner.model.states
@@ -110,7 +109,7 @@ def _family(
         problem.batch.task,
         cells.centres,
         cells.spread,
-        np.array(multipliers),
+        multipliers,
         np.array([plan.actions[:kept] for plan in plans]),
         np.array([plan.values[:kept] for plan in plans]),
         np.array([plan.advantages for plan in plans]),

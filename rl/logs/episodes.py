@@ -1,15 +1,15 @@
 """From logged steps, whatever file held them, to transitions."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from rl.data.observations import Layout
+from rl.data.prices import prices_of
 from rl.data.task import Actions, Task
 from rl.data.transitions import Transitions
-from rl.data.words import folded, listed
+from rl.data.words import listed
 from rl.envs.base import LoggedData
 from rl.envs.spaces import MAX_ACTIONS
 from rl.errors import InputError
@@ -27,7 +27,7 @@ class Steps(NamedTuple):
     observation: Array
     action: Array
     reward: Array
-    cost: Array
+    cost: Array  # it may have a column for each cost
     next_observation: Array | None = None  # without it, the next row's
     propensity: Array | None = None
 
@@ -58,10 +58,14 @@ def logged_data(layout: Layout, actions: Actions, steps: Steps, options: ReadOpt
             )
     if not kept.any():
         raise InputError("Every episode is cut after one row, so no step has a known outcome.")
-    task = Task(layout, actions, horizon, options.continuing, options.max_cost, logged=True)
-    cost, propensity, warnings = steps.cost, steps.propensity, tuple[str, ...]()
+    task = Task(layout, actions, horizon, options.continuing, logged=True)
+    task = task.with_costs(options.costs, options.max_cost)
+    cost = steps.cost if options.costs[1:] else steps.cost.ravel()
+    propensity, warnings = steps.propensity, tuple[str, ...]()
     if options.prices:
-        prices, warnings = _prices(actions, options.prices)
+        prices, spare = prices_of(actions, options.prices)
+        unused = f"The logs never take {listed(spare)}, which env.prices names, so no policy will."
+        warnings = (unused,) * bool(spare)
         task, cost = replace(task, prices=prices), np.array(prices)[steps.action]
         if task.one_step and options.max_cost is None:
             task = replace(task, max_cost=max(prices))
@@ -86,28 +90,6 @@ def logged_data(layout: Layout, actions: Actions, steps: Steps, options: ReadOpt
         propensity,
     )
     return LoggedData(batch if kept.all() else batch.whole_episodes(kept), notes, warnings)
-
-
-def _prices(
-    actions: Actions, given: Mapping[str, float]
-) -> tuple[tuple[float, ...], tuple[str, ...]]:
-    """Each action's price, and a warning of any price that is for no logged action."""
-    by_name = {_spelt(name): price for name, price in given.items()}
-    names = [actions.label(a) for a in range(len(actions))]
-    spare = [name for name in given if _spelt(name) not in set(map(_spelt, names))]
-    if unpriced := [name for name in names if _spelt(name) not in by_name]:
-        instead = f" It prices {listed(spare)}, which the logs never take." * bool(spare)
-        raise InputError(
-            f"env.prices has no price for {listed(unpriced)}.{instead} Give one for every action, "
-            "with 0 for a free one."
-        )
-    warning = f"The logs never take {listed(spare)}, which env.prices names, so no policy will."
-    return tuple(by_name[_spelt(name)] for name in names), (warning,) * bool(spare)
-
-
-def _spelt(action: str) -> str:
-    word = folded(action).removesuffix(".0")
-    return {"true": "1", "false": "0"}.get(word, word)
 
 
 def numbered_actions(logged: Array, where: str) -> tuple[Array, Actions]:

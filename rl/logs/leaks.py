@@ -58,7 +58,7 @@ def _follows_outcomes(part: Part, values: Array, rows: Transitions) -> bool:
     else:
         values = np.nan_to_num(values)
         is_set = values != 0
-    for signal in rows.reward, *[rows.cost] * (not rows.task.prices):
+    for signal in rows.reward, *[*rows.costs.T] * (not rows.task.prices):
         if not np.ptp(signal) or not np.ptp(values) or len(values) < LEAST_ROWS:
             continue
         if not part.labels and abs(np.corrcoef(values, signal)[0, 1]) > 0.95:

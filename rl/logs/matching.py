@@ -23,6 +23,7 @@ def in_terms_of(task: Task, batch: Transitions) -> Transitions:
     theirs = batch.task
     if task.actions.continuous:
         raise InputError("This policy has continuous actions, and logs must have discrete ones.")
+    check_same_costs(task, theirs)
     now, following = (
         _rows(task.layout, theirs.layout, rows)
         for rows in (batch.observation, batch.next_observation)
@@ -33,12 +34,20 @@ def in_terms_of(task: Task, batch: Transitions) -> Transitions:
         raise Unseen(f"The logs take the action {name}, which the policy does not know.")
     allowed = np.broadcast_to(True, (len(batch), len(task.actions)))
     columns = {"observation": now, "next_observation": following, "action": action}
-    prices = np.array(task.prices if theirs.prices else ())
+    prices = np.array(task.prices if theirs.prices and not task.risk else ())
     if len(prices):
         prices[_numbers(task.actions, theirs.actions)] = theirs.prices
     task = replace(task, horizon=theirs.horizon, propensities=theirs.propensities)
     task = replace(task, prices=tuple(prices.tolist()))
     return replace(batch, task=task, allowed=allowed, next_allowed=allowed, **columns)
+
+
+def check_same_costs(ours: Task, theirs: Task) -> None:
+    if ours.cost_names != theirs.cost_names:
+        raise InputError(
+            f"The policy's costs are {listed(ours.cost_names)}, and these are "
+            f"{listed(theirs.cost_names)}. Give the same env.costs, in the same order."
+        )
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,7 @@ class Matched(Environment):
 
     def open(self, render: bool = False) -> Simulator:
         simulator = self.inner.open(render)
+        check_same_costs(self.task, simulator.task)
         same = self.task.difference(replace(simulator.task, horizon=None)) is None
         return simulator if same else _MatchedSimulator(simulator, self.task)
 

@@ -32,7 +32,10 @@ def overview(logs: LoggedData) -> str:
         f"steps         {len(batch):,}; the horizon is {task.horizon}",
         f"observations  {listed(map(_described, task.layout.parts), MAX_LISTED)}",
         f"reward        {_ranges(batch, batch.reward)}",
-        f"cost          {_ranges(batch, batch.cost)}",
+        *(
+            f"{name:<13} {_ranges(batch, cost)}"
+            for name, cost in zip(task.cost_names, batch.costs.T, strict=True)
+        ),
         f"actions       {len(counts)}" + PROPENSITIES.get(task.propensities, "") * task.one_step,
     ]
     shown = np.sort(np.argsort(counts, kind="stable")[:MAX_LISTED]).tolist()

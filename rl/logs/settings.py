@@ -1,12 +1,13 @@
 """How to read logs, and how to learn from them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
+import numpy as np
 from annotated_types import Ge, Le
-from pydantic import BeforeValidator
 
+from rl.data.costs import CostNames, Maxima, one_for_each, suffixes
+from rl.data.prices import Prices, check_one_source
 from rl.types import Count, Horizon, NonNegative, OpenProbability
 
 NEXT = "next_"  # marks a column of the state after the step
@@ -22,15 +23,6 @@ OUTCOME_NAMES = {
 }
 
 
-def _with_text_keys(prices: Any) -> Any:
-    if not isinstance(prices, Mapping):
-        raise ValueError("give a cost for each action, as in 'env.prices={mail:1,nothing:0}'")
-    return {str(action): price for action, price in prices.items()}
-
-
-Prices = Annotated[dict[str, float], BeforeValidator(_with_text_keys)]
-
-
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     episode_key: str = "episode"
@@ -43,8 +35,9 @@ class ReadOptions:
     propensity_key: str = "propensity"
     propensity: Literal["reported", "randomised", "estimated"] = "reported"
     cost: Literal["reported", "none"] = "reported"
+    costs: CostNames = ()  # the columns of several costs
     prices: Prices | None = None  # each action's cost, in place of a column
-    max_cost: NonNegative | None = None  # the most that an episode can cost
+    max_cost: Maxima = None  # the most that an episode can cost
     incomplete: Literal["refuse", "drop"] = "refuse"  # episodes that lack an action or an outcome
     observations: tuple[str | int, ...] | None = None  # by default, every other column
     ignore: tuple[str | int, ...] = ()  # columns that are not observations
@@ -55,8 +48,9 @@ class ReadOptions:
     continuing: bool = False  # episodes are cuts from an endless, discounted task
 
     def __post_init__(self) -> None:
-        if self.prices and self.cost == "none":
-            raise ValueError("prices are costs, so leave out either env.prices or env.cost=none")
+        check_one_source(self.prices, self.cost, self.costs)
+        if self.max_cost and np.min(one_for_each(self.max_cost, self.costs, "max_cost")) < 0:
+            raise ValueError("max_cost must be at least 0")
         if self.single_rows and (self.continuing or (self.horizon or 1) > 1):
             raise ValueError(
                 "with episode_key=none each row is a whole episode, so leave out env.horizon and "
@@ -77,8 +71,17 @@ class ReadOptions:
     @property
     def roles(self) -> dict[str, str]:
         """The column that plays each role, the required ones first."""
-        roles = "episode", "action", "reward", "cost", "step", "terminated", "truncated"
-        return {role: getattr(self, f"{role}_key") for role in (*roles, "propensity")}
+        required, others = ("episode", "action", "reward"), ("step", "terminated", "truncated")
+        first, last = (
+            {role: getattr(self, f"{role}_key") for role in roles}
+            for roles in (required, (*others, "propensity"))
+        )
+        return first | self.cost_roles | last
+
+    @property
+    def cost_roles(self) -> dict[str, str]:
+        roles = (f"cost{suffix}" for suffix in suffixes(self.costs))
+        return dict(zip(roles, self.costs or (self.cost_key,), strict=True))
 
 
 @dataclass(frozen=True)

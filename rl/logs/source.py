@@ -62,10 +62,13 @@ class Logs(ReadOptions, LogSource):
         # What the policy knows of its own task need not be said again.
         if like and like.one_step and self.episode_key == "episode" not in sheet.names:
             options = replace(options, episode_key=NO_COLUMN)
+        named = like.costs if like and not (self.costs or self.prices or like.prices) else ()
+        if named[1:] or (named and self.cost_key not in sheet.names):
+            options = replace(options, costs=named)
         unsaid = (
             not self.prices and self.cost != "none" and self.cost_key == "cost" not in sheet.names
         )
-        if like and like.prices and unsaid:
+        if like and like.prices and not like.risk and unsaid:
             names = map(like.actions.label, range(len(like.actions)))
             options = replace(options, prices=dict(zip(names, like.prices, strict=True)))
         return read_steps(sheet, options, self.path, like)

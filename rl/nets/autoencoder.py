@@ -65,7 +65,8 @@ class Autoencoder:
     def outcome_errors(self, batch: Transitions) -> Array:
         """The squared errors of `raw_outcomes`, in the task's own units."""
         states = len(self.scaler.spread)
-        units = (self.outcome_scale[states:] * np.append(self.scaler.spread, [1, 1])) ** 2
+        spread = np.append(self.scaler.spread, np.ones(1 + batch.task.cost_count))
+        units = (self.outcome_scale[states:] * spread) ** 2
         pieces = blocks(len(batch), self.decoder.shape.outputs)
         return units * np.vstack([self.squared_errors(batch.take(at))[:, states:] for at in pieces])
 

@@ -22,20 +22,25 @@ class QFunction:
     limits: Array  # [2, 2]: the least and the greatest (reward, cost)
 
     @property
+    def signals(self) -> int:
+        """The reward and each cost. Where there are several costs, it replaces each 2 here."""
+        return int(self.baseline.shape[2])
+
+    @property
     def heads(self) -> int:
         return int(self.baseline.shape[1])
 
     def unclamped(self, inputs: Array, time: Array) -> Array:
-        q = self.network(inputs).reshape(len(inputs), -1, 2 * self.heads)
-        q += self.baseline.reshape(-1, 1, 2 * self.heads)[time]
+        q = self.network(inputs).reshape(len(inputs), -1, self.baseline[0].size)
+        q += self.baseline.reshape(-1, 1, self.baseline[0].size)[time]
         return q
 
     def __call__(self, inputs: Array, time: Array) -> Array:
         """[n, actions, heads, 2]: (reward, cost) from here to the end of the episode."""
-        q = self.network(inputs).reshape(len(inputs), -1, 2 * self.heads)
+        q = self.network(inputs).reshape(len(inputs), -1, self.baseline[0].size)
         baseline, low, high = self.flat
         kernels().finish(q, baseline, time, low, high)
-        return q.reshape(len(q), -1, self.heads, 2)
+        return q.reshape(len(q), -1, self.heads, self.signals)
 
     @cached_property
     def flat(self) -> tuple[Array, ...]:
@@ -44,9 +49,10 @@ class QFunction:
 
     @cached_property
     def packed(self) -> tuple[object, ...]:
-        return *(self.network.packed or ()), *self.flat
+        return *(self.network.packed or ()), *self.flat, self.signals
 
     def only(self, heads: Array) -> "QFunction":
-        columns = np.arange(self.network.shape.outputs).reshape(-1, self.heads, 2)[:, heads]
+        columns = np.arange(self.network.shape.outputs).reshape(-1, *self.baseline.shape[1:])
+        columns = columns[:, heads]
         baseline = np.ascontiguousarray(self.baseline[:, heads])
         return QFunction(self.network.outputs_only(columns.ravel()), baseline, self.limits)

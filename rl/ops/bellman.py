@@ -1,5 +1,6 @@
 """Bellman maths. `q` is [n, actions, heads, 2] and values are [n, heads, 2]: (reward, cost).
 
+With several costs the last axis has an entry for each, and `multipliers` is [heads, costs].
 Where an argument is `Any`, it may also be a tensor, and the work then stays on its device.
 """
 
@@ -12,6 +13,7 @@ from rl.ops import portable
 from rl.types import Array
 
 REWARD, COST = 0, 1
+COSTS = slice(1, None)
 
 
 @cache
@@ -22,13 +24,18 @@ def compiled() -> Any:
     return kernels
 
 
+def weights_of(multipliers: Array) -> Array:
+    """[heads, 1 + costs]: what the reward and each cost count for in a penalised value."""
+    return np.column_stack([np.ones(len(multipliers)), -multipliers])
+
+
 def targets(
     reward: Any, cost: Any, ended: Any, next_values: Any, gamma: float, gamma_c: float
 ) -> Any:
     """One step's signals, [n], plus the discounted next values. `ended` may be a chance."""
     backed_up, goes_on = next_values * 1, 1 - ended * 1
-    for part, signal, discount in (REWARD, reward, gamma), (COST, cost, gamma_c):
-        backed_up[..., part] *= (discount * goes_on)[:, None]
+    for part, signal in enumerate([reward, *(cost.T if cost.ndim == 2 else [cost])]):
+        backed_up[..., part] *= ((gamma_c if part else gamma) * goes_on)[:, None]
         backed_up[..., part] += signal[:, None]
     return backed_up
 
@@ -37,28 +44,28 @@ def penalised_values(q: Any, allowed: Any, multipliers: Array) -> Any:
     """Each head's values under its allowed action of greatest reward - multiplier * cost."""
     if not isinstance(q, np.ndarray):
         return portable.penalised_values(q, allowed, multipliers)
-    values = np.empty((len(q), q.shape[2], 2), q.dtype)
-    compiled().penalised_values(q, np.ascontiguousarray(allowed), values, multipliers)
+    values = np.empty((len(q), *q.shape[2:]), q.dtype)
+    by_cost = tuple(np.ascontiguousarray(multipliers.reshape(len(multipliers), -1).T, float))
+    compiled().penalised_values(q, np.ascontiguousarray(allowed), values, by_cost)
     return values
 
 
-def gap_penalties(multipliers: Array, share: float, usual_price: float) -> Array:
+def gap_penalties(multipliers: Array, share: float, usual_price: Array | float) -> Array:
     """[heads, 2, 2]: what a target loses in advantage learning, as a matrix for each head.
 
     It is applied to the best action's (reward, cost) less this action's. The loss is `share` of
     their gap in reward - multiplier * cost. It lowers the reward and raises the cost, each as
     little as it can for its scale, so that clamping them cannot put a worse action first.
     """
-    weight = share / (1 + (multipliers / usual_price) ** 2)
-    gap = np.column_stack([np.ones(len(multipliers)), -multipliers])
-    loss = np.column_stack([weight, -weight * multipliers / usual_price**2])
+    gap = weights_of(multipliers)
+    loss = gap / np.append(1, usual_price) ** 2
+    loss *= share / (gap * loss).sum(axis=1, keepdims=True)
     return (gap[:, :, None] * loss[:, None, :]).astype(np.float32)
 
 
 def gap_losses(best: Any, taken: Any, penalties: Any) -> Any:
     """[n, heads, 2], from values of that shape and the matrices of `gap_penalties`."""
-    gap = best - taken
-    return gap[..., :1] * penalties[:, REWARD] + gap[..., 1:] * penalties[:, COST]
+    return ((best - taken).swapaxes(0, 1) @ penalties).swapaxes(0, 1)
 
 
 def points(q: Array, allowed: Array) -> tuple[Array, Array]:

@@ -152,22 +152,28 @@ def mixture_values(cost: Array, reward: Array, budgets: Array, values: Array) ->
 
 
 @njit(nogil=True, inline="always")
-def greedy_action(q: Array, allowed: Array, head: int, multiplier: float) -> int:
-    """For one state: `q` is [actions, heads, 2]."""
+def greedy_action(q: Array, allowed: Array, head: int, by_cost: tuple[Array, ...], k: int) -> int:
+    """For one state: `q` is [actions, heads, 1 + costs]. Cost c's multiplier is `by_cost[c][k]`.
+
+    A tuple's length is known when the loop is compiled, so one cost pays nothing for the others.
+    """
     best, greatest = 0, -np.inf
     for a in range(len(q)):
-        value = q[a, head, 0] - multiplier * q[a, head, 1]
+        value = np.float64(q[a, head, 0])
+        for c in range(len(by_cost)):
+            value -= by_cost[c][k] * q[a, head, 1 + c]
         if value > greatest and allowed[a]:
             best, greatest = a, value
     return best
 
 
 @njit(nogil=True)
-def penalised_values(q: Array, allowed: Array, values: Array, multipliers: Array) -> None:
+def penalised_values(q: Array, allowed: Array, values: Array, by_cost: tuple[Array, ...]) -> None:
     for i in range(q.shape[0]):
         for k in range(q.shape[2]):
-            best = greedy_action(q[i], allowed[i], k, multipliers[k])
-            values[i, k, 0], values[i, k, 1] = q[i, best, k, 0], q[i, best, k, 1]
+            best = greedy_action(q[i], allowed[i], k, by_cost, k)
+            for v in range(1 + len(by_cost)):
+                values[i, k, v] = q[i, best, k, v]
 
 
 @njit(nogil=True)
@@ -219,7 +225,7 @@ def budgeted_values(q: Array, allowed: Array, budgets: Array, values: Array, pri
         floor = _points(q[i], allowed[i], q.shape[2], price, points)
         _walk(corners, _hull(points[0], points[1], corners), budgets[i], floor, values[i])
         if budgets[i, 0] == -np.inf:
-            best = greedy_action(q[i], allowed[i], 0, price)
+            best = greedy_action(q[i], allowed[i], 0, (np.full(1, price),), 0)
             values[i, 0, 0], values[i, 0, 1] = q[i, best, 0, 0], q[i, best, 0, 1]
 
 
@@ -238,7 +244,7 @@ def tree_backup(
     for i in range(len(q) - 1, -1, -1):
         logged = next_action[i] * heads
         for k in range(heads):
-            for v in range(2):
+            for v in range(signals.shape[1]):
                 value, p = 0.0, np.float64(p_high[i, k])
                 for point, chance in (low[i, k], 1 - p), (high[i, k], p):
                     seen = logged <= point < logged + heads

@@ -60,6 +60,12 @@ def mixture_values(cost: Array, reward: Array, budgets: Array) -> Array:
     return values
 
 
+def drawn(chances: Array, uniform: Array) -> Array:
+    """A column for each row of chances. One whose chance is 0 is never drawn."""
+    reached = chances.cumsum(axis=1)
+    return (reached <= uniform[:, None] * reached[:, -1:]).sum(axis=1)
+
+
 def upper_hull(cost: Array, reward: Array) -> Array:
     """Indices of the points that some budget's greedy mixture uses, by rising cost."""
     corners: list[int] = []

@@ -62,7 +62,8 @@ def mixtures(
 
 def penalised_values(q: Any, allowed: Any, multipliers: Array) -> Any:
     xp = _namespace(q)
-    values = q[..., 0] - xp.asarray(multipliers, device=q.device) * q[..., 1]
+    prices = xp.asarray(multipliers.reshape(len(multipliers), -1), device=q.device)
+    values = q[..., 0] - xp.sum(prices * q[..., 1:], axis=-1)
     return pick(xp, q, best(xp, values, allowed[:, :, None])[..., None])[:, 0]
 
 

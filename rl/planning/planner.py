@@ -32,6 +32,7 @@ from rl.planning.suitability import (
 )
 
 MACHINE = ("workers", "max_memory_gb")  # settings that change no result
+TASK = ("env", "gamma", "gamma_c", "risk")  # runs that agree on these share their budgets
 EPISODES_PER_MB = 4000  # as rows of the report's tables
 
 # A run with its jobs by stage. An online learner's further multipliers are fit.1, fit.2 and so on.
@@ -106,7 +107,7 @@ class Planner:
         if not planned:
             reasons = (each["reason"] for each in self._skipped.values())
             raise Unsuited(" ".join(dict.fromkeys(reasons)))
-        tasks = [digest([run.plain[k] for k in ("env", "gamma", "gamma_c")]) for run, _ in planned]
+        tasks = [digest([run.plain[k] for k in TASK]) for run, _ in planned]
         peers: dict[str, list[Job]] = {}
         for task, (_, jobs) in zip(tasks, planned, strict=True):
             peers.setdefault(task, []).append(jobs["calibrate"])
@@ -129,7 +130,7 @@ class Planner:
             "runs": [entry_of(*each) for each in planned],
             "unfinished": list(self._skipped.values()),
         } | more
-        templates = sorted((PACKAGE / "reporting").glob("*.html"))
+        templates = sorted((PACKAGE / "reporting" / "page").glob("*.html"))
         job = self._job("analyze", settings["name"], settings, {"all": [*jobs.values()]}, templates)
         job.resources["mem_mb"] += evaluated_episodes(runs) // EPISODES_PER_MB
         job.resources["runtime"] += len(runs) // 10

@@ -90,17 +90,18 @@ class PlannedSteps(NamedTuple):
 def planned_steps(run: Run, sample: Sample) -> PlannedSteps:
     """If episodes last as long as the sample's, and calibration takes all that it may."""
     settings, learner, length = run.settings, run.choices["learner"], sample.steps
+    costs = max(1, len(run.costs))
     collected, training = settings.collect.episodes, settings.collect.episodes * length
     if run.online:
         collected, training = ceil(learner.rows_kept() / length), online_steps(run, length)
-    allowance = settings.calibrate.allowance(collected, run.env.batched)
+    allowance = settings.calibrate.allowance(collected, run.env.batched, inf, costs)
     calibration = length / float(allowance.share(1, length))
     if sample.task and sample.task.max_cost == 0 and not settings.calibrate.episodes:
         calibration = min(calibration, NO_COST_EPISODES * length)
     wanted: dict[Stage, float] = {
         "training": training,
         "calibration": calibration,
-        "evaluation": EVALUATIONS * settings.evaluate.episodes * length,
+        "evaluation": EVALUATIONS * costs**2 * settings.evaluate.episodes * length,
     }
     steps: dict[str, float] = {
         stage: min(count, steps_for(stage, settings.max_steps, sample.task) if sample.task else inf)

@@ -14,7 +14,7 @@ def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
     def of_offline(*keys: str) -> dict[str, Any]:
         return {key: offline[key] for key in keys}
 
-    fitting = some("learner", "gamma", "gamma_c", "device", *["env"] * run.online)
+    fitting = some("learner", "gamma", "gamma_c", "device", "env" if run.online else "risk")
     if run.sources:
         fitting |= {
             "transfer": plain["transfer"],

@@ -1,10 +1,12 @@
 """Whether a run can work, checked before any job starts."""
 
+from math import prod
 from pathlib import Path
 
 from rl.data.task import Task
 from rl.data.words import listed
 from rl.errors import InputError, require_extra
+from rl.evaluation.budgets import Budgets, listed_budgets
 from rl.learners.base import Learner
 from rl.planning.config.runs import Run
 from rl.planning.config.targets import check_alike
@@ -35,6 +37,44 @@ def check_settings(run: Run) -> None:
         raise Unsuited(f"{name} learns by interacting, so it needs {need}.")
     if run.sources and not learner.transfers:
         raise Unsuited(f"{name} cannot transfer between variants. Use dqn or a fitted learner.")
+    _check_costs(run, run.costs)
+    if settings.risk.limit is not None:
+        _check_limit(run)
+
+
+def _check_costs(run: Run, names: tuple[str, ...]) -> None:
+    if names[1:] and not run.choices["learner"].several_costs:
+        raise Unsuited(
+            f"{run.files['learner']} takes one cost, and this task has {listed(names)}. For "
+            "several, use mftq, ftq, table, uplift or auto."
+        )
+    if names[1:] and run.sources:
+        raise InputError("Transfer takes one cost. Leave out variants, or name one in env.costs.")
+    if names[1:] and run.settings.risk.limit is not None:
+        raise InputError(
+            f"risk.limit is for one cost, and this task has {listed(names)}. Keep one of them, as "
+            f"in 'env.costs=[{names[0]}]'."
+        )
+
+
+def _check_limit(run: Run) -> None:
+    settings = run.settings
+    if run.online:
+        raise Unsuited(
+            f"{run.files['learner']} cannot keep to risk.limit. Use auto, table, mftq, ftq or bftq."
+        )
+    clashes = {
+        "gamma_c below 1": settings.gamma_c < 1,
+        "env.continuing": run.plain["env"].get("continuing"),
+        "env.cost=none": run.plain["env"].get("cost") == "none",
+        "features=latent": settings.features == "latent",
+        "variants": run.sources,
+    }
+    if found := [name for name, given in clashes.items() if given]:
+        raise InputError(
+            f"risk.limit bounds the plain total of an episode's cost, and cannot be used with "
+            f"{listed(found)}. Leave one of the two out."
+        )
 
 
 def check_task(run: Run, stage: str, sample: Sample, sources: dict[str, Sample]) -> None:
@@ -45,6 +85,9 @@ def check_task(run: Run, stage: str, sample: Sample, sources: dict[str, Sample])
         raise InputError("probe needs evaluate.label, the key of info that it tries to read.")
     if task is None or sample.rows is None:
         return
+    _check_costs(run, task.costs)
+    if run.settings.budgets:
+        listed_budgets(run.settings.budgets, task.costs)
     if (stage != "collect" or collect.refits) and (
         why := learner.unsuitable_because(task, sample.rows)
     ):
@@ -103,4 +146,10 @@ def check_evaluation_size(runs: list[Run]) -> None:
 
 def evaluated_episodes(runs: list[Run]) -> int:
     settings = (run.settings for run in runs)
-    return sum(s.evaluate.episodes * len(s.budgets or range(11)) for s in settings)
+    return sum(s.evaluate.episodes * _count(s.budgets) for s in settings)
+
+
+def _count(budgets: Budgets) -> int:
+    return (
+        prod(map(len, budgets.values())) if isinstance(budgets, dict) else len(budgets or range(11))
+    )

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from rl.data.files import FORMAT_VERSION, check_version
 from rl.errors import InputError
 from rl.nets.autoencoder import Autoencoder
+from rl.policy.budgets import Budget, as_given, checked_budgets
 from rl.policy.dial import Dial
 from rl.policy.explanation import Decision, explain
 from rl.policy.players import FamilyPlayer
@@ -24,51 +25,55 @@ class Actor:
     def __init__(
         self,
         dial: Dial,
-        budget: ArrayLike,
+        budget: Budget,
         rng: np.random.Generator,
         features: FeatureFunction | None,
         autoencoder: Autoencoder | None,
     ) -> None:
-        budgets = _checked(budget)
         self._dial, self._task = dial, dial.family.task
         self._features, self._autoencoder = features, autoencoder
-        self._single, self._budget = budgets.ndim == 0, budgets.ravel()
+        self._budget, self._single = checked_budgets(budget, self._task.costs)
         self._player = FamilyPlayer(dial.family, rng, dial.knobs_for(self._budget, rng))
         self._anything = np.ones((len(self._budget), len(self._task.actions)), bool)
         self._on_dial = True  # until the budget is changed mid-episode
         self._last: Decision | None = None
 
-    def act(self, observation: Any, mask: ArrayLike | None = None) -> Any:
+    def act(self, observation: Any, mask: ArrayLike | None = None, *, cost: Any = None) -> Any:
         """The action for an observation, or an array of actions for a batch of them.
 
-        `mask` marks the allowed actions, for a task that restricts them.
+        `mask` marks the allowed actions, for a task that restricts them. `cost` is what the last
+        step cost. A policy with a limit on each episode needs it, after the first step.
         """
         observations = [observation] if self._single else observation
         allowed = self._allowed(observation, mask)
         if describe := self._features:
             observations = [describe(one) for one in _one_by_one(observations)]
         player, rows = self._player, self._task.layout.flatten(observations, len(self._budget))
+        if player.total is not None:
+            player.total = player.total + self._last_cost(cost)
         numbers = player.choose(rows, allowed)
-        self._last = Decision(rows, allowed, player.step - 1, player.last_knob, numbers)
+        self._last = Decision(
+            player.seen(rows), allowed, player.step - 1, player.last_knob, numbers
+        )
         actions = self._task.actions.decode(numbers)
         if not self._single:
             return actions
         return actions.item() if actions.ndim == 1 else actions[0]
 
-    def set_budget(self, budget: ArrayLike) -> None:
+    def set_budget(self, budget: Budget) -> None:
         """Allow this much expected cost over the rest of the episode.
 
         After the first action it rests on the learner's estimate, not on the certificate.
         """
-        budgets, episodes = _checked(budget), len(self._budget)
-        if budgets.size not in (1, episodes):
-            raise InputError(f"Give one budget or {episodes}, not {budgets.size}.")
+        (budgets, _), episodes = checked_budgets(budget, self._task.costs), len(self._budget)
+        if len(budgets) not in (1, episodes):
+            raise InputError(f"Give one budget or {episodes}, not {len(budgets)}.")
         if self._player.step and not self._dial.family.predicts_cost:
             raise InputError(
                 "This policy has no estimate of the cost to come, so it takes a budget only "
                 "before an episode's first action. bftq, mftq and table can change it later."
             )
-        self._budget, self._last = np.broadcast_to(budgets, episodes).copy(), None
+        self._budget, self._last = np.broadcast_to(budgets, self._budget.shape).copy(), None
         if self._player.step == 0:
             self._player.knob = self._dial.knobs_for(self._budget, self._player.rng)
         else:
@@ -85,7 +90,7 @@ class Actor:
         state = {
             "format_version": FORMAT_VERSION,
             "policy": self._dial.fingerprint,
-            "budget": self._budget[0] if self._single else self._budget.tolist(),
+            "budget": as_given(self._budget[0] if self._single else self._budget, self._task.costs),
             "on_dial": self._on_dial,
             "budget_is_new": player.budget is not None,
             "step": player.step,
@@ -94,6 +99,8 @@ class Actor:
         }
         if player.memory.size:
             state["memory"] = player.memory.tolist()
+        if player.total is not None:
+            state["total"] = player.total.tolist()
         return json.dumps(state, separators=(",", ":"))
 
     @classmethod
@@ -117,6 +124,8 @@ class Actor:
             player.knob[:] = state["knob"]
             if player.memory.size:
                 player.memory[:] = np.reshape(state["memory"], player.memory.shape)
+            if player.total is not None:
+                player.total[:] = state["total"]
             if player.step < 0 or not dial.family.accepts(player.knob):
                 raise ValueError("its step or knob is out of range")
             player.budget = actor._budget if state["budget_is_new"] else None
@@ -125,6 +134,26 @@ class Actor:
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise InputError(f"This is not the text that actor.save() gave ({error!r}).") from None
         return actor
+
+    def _last_cost(self, cost: Any) -> Array:
+        first, episodes = self._player.step == 0, len(self._budget)
+        if cost is None and not first:
+            raise InputError(
+                "This policy keeps each episode to a limit, so it must be told what each step "
+                "cost. After the first step, call act(observation, cost=last_cost)."
+            )
+        try:
+            costs = np.ravel(0.0 if cost is None else cost).astype(float)
+        except (TypeError, ValueError):
+            costs = np.full(1, np.nan)
+        if len(costs) not in (1, episodes) or not (np.isfinite(costs) & (costs >= 0)).all():
+            raise InputError(f"cost is a number of at least 0 for each episode, not {cost!r}.")
+        if first and costs.any():
+            raise InputError(
+                f"cost is what the last step cost, and this is an episode's first, so it cannot be "
+                f"{cost!r}. Leave it out here."
+            )
+        return costs
 
     def _allowed(self, observation: Any, mask: ArrayLike | None) -> Array:
         shape, key = self._anything.shape, self._task.mask_key
@@ -146,16 +175,6 @@ class Actor:
                 f"A mask needs {shape[1]} entries for each episode, at least one of them true."
             )
         return allowed
-
-
-def _checked(budget: ArrayLike) -> Array:
-    try:
-        budgets = np.array(budget, dtype=np.float64)
-    except (TypeError, ValueError):
-        budgets = np.array(np.nan)
-    if budgets.ndim > 1 or budgets.size == 0 or np.isnan(budgets).any():
-        raise InputError(f"A budget is a number, or a list with one per episode, not {budget!r}.")
-    return budgets
 
 
 def _one_by_one(observations: Any) -> list[Any]:

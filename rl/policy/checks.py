@@ -5,6 +5,7 @@ import logging
 import numpy as np
 import psutil
 
+from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.envs.base import Simulator
 from rl.errors import InputError
@@ -45,12 +46,15 @@ def check_horizon(batch: Transitions) -> None:
         )
 
 
-def check_max_cost(max_cost: float | None, episode_costs: np.ndarray) -> None:
-    if max_cost is not None and episode_costs.max() > max_cost + 1e-6 * abs(max_cost):
-        raise InputError(
-            f"An episode cost {episode_costs.max():.6g}, above env.max_cost={max_cost:g}. "
-            "The certificate rests on that limit: raise it, or leave it unset."
-        )
+def check_max_cost(task: Task, episode_costs: np.ndarray) -> None:
+    worst = np.atleast_1d(episode_costs.max(axis=0))
+    for name, cost, most in zip(task.cost_names, worst, task.maxima, strict=True):
+        if most is not None and cost > most + 1e-6 * abs(most):
+            raise InputError(
+                f"An episode cost {cost:.6g}{f' in {name}' * (len(worst) > 1)}, above "
+                f"env.max_cost={most:g}. The certificate rests on that limit: raise it, or leave "
+                "it unset."
+            )
 
 
 def check_size(sample: Transitions, episodes: int) -> None:

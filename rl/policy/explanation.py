@@ -1,11 +1,14 @@
 """Why an actor does what it does, as plain values that JSON can hold."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from rl.data.costs import as_costs
 from rl.nets.autoencoder import Autoencoder
-from rl.policy.dial import Certificate, Dial
+from rl.policy.budgets import as_given
+from rl.policy.dial import Dial
 from rl.policy.families.base import Family
 from rl.policy.families.q_values import with_q_values
 from rl.types import Array
@@ -29,37 +32,41 @@ def explain(
         if last
         else [dict.fromkeys(LATEST)] * len(budget)
     )
-    explained = []
-    for limit, decision in zip(budget.tolist(), latest, strict=True):
+    explained, certificate, names = [], dial.certificate, dial.certificate.costs
+    for limit, decision in zip(map(as_costs, budget), latest, strict=True):
         # A budget that was set mid-episode rests on the network's estimate alone.
-        mixture = _mixture(dial.certificate, limit) if on_dial else []
-        expected = {
-            f"expected_{name}": sum(m["probability"] * m[name] for m in mixture)
-            if on_dial
-            else decision[f"{name}_to_come"]
-            for name in ("reward", "cost")
+        lottery = certificate.lottery(limit) if on_dial else []
+        promise = {
+            "budget": as_given(limit, names),
+            "certified": certificate.certified(limit) if on_dial else "no",
+            "mixture": [
+                {"setting": m.label, "probability": chance} | _totals([m.reward, m.cost], names)
+                for m, chance in lottery
+            ],
         }
-        certified = dial.certified(limit) if on_dial else "no"
-        promise = {"budget": limit, "certified": certified, "mixture": mixture}
-        explained.append(promise | expected | decision)
+        expected = {name: decision[f"{name}_to_come"] for name in ("reward", "cost")}
+        if on_dial:
+            expected = _totals(sum(p * np.append(m.reward, m.cost) for m, p in lottery), names)
+        promise |= {f"expected_{name}": value for name, value in expected.items()}
+        if names:
+            blocked = certificate.in_the_way(limit) if on_dial else []
+            prices = as_given(certificate.shadow_prices(limit), names)
+            known = on_dial and not blocked
+            promise |= {"in_the_way": blocked, "shadow_prices": prices if known else None}
+        explained.append(promise | decision)
     return explained
 
 
-def _mixture(certificate: Certificate, budget: float) -> list[dict[str, Any]]:
-    (low,), (high,), (p_high,) = certificate.mixture(np.array([budget]))
-    measured = {m.setting: m for m in certificate.settings}
-    return [
-        {"setting": m.label, "probability": float(chance), "reward": m.reward, "cost": m.cost}
-        for m, chance in ((measured[low], 1 - p_high), (measured[high], p_high))
-        if chance > 0
-    ]
+def _totals(values: Any, names: Sequence[str], suffix: str = "") -> dict[str, Any]:
+    reward, *costs = np.hstack(values).tolist()
+    return {f"reward{suffix}": reward, f"cost{suffix}": as_given(as_costs(costs), names)}
 
 
 def _decisions(
     any_family: Family, autoencoder: Autoencoder | None, last: Decision
 ) -> list[dict[str, Any]]:
     n, (any_family, knob) = len(last.rows), any_family.narrowed(last.knob)
-    last = last._replace(knob=knob)
+    last, names = last._replace(knob=knob), any_family.task.costs
     if not (family := with_q_values(any_family)):
         taken = any_family.task.actions.decode(last.action).tolist()
         known = (
@@ -67,7 +74,7 @@ def _decisions(
         )
         expected = any_family.expected(last.rows, last.step, last.allowed, last.knob)
         outlooks = (
-            dict(zip(LATEST[3:], pair, strict=False)) if np.isfinite(pair).all() else {}
+            _totals(pair, names, "_to_come") if np.isfinite(pair).all() else {}
             for pair in expected.tolist()
         )
         blank = dict.fromkeys(LATEST) | {"step": last.step}
@@ -89,5 +96,6 @@ def _decisions(
         if autoencoder
         else [None] * n
     )
-    columns = [last.step] * n, action, chances, *choice.expected(q).T.tolist(), unfamiliar
+    to_come = zip(*(_totals(row, names).values() for row in choice.expected(q)), strict=True)
+    columns = [last.step] * n, action, chances, *to_come, unfamiliar
     return [dict(zip(LATEST, values, strict=True)) for values in zip(*columns, strict=True)]

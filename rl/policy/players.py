@@ -9,14 +9,15 @@ import numpy as np
 from rl.data.task import Actions, random_actions
 from rl.policy.families.base import Family
 from rl.policy.families.q_values import ValueFamily
+from rl.policy.totals import with_total
 from rl.types import Array
 
 
 class Player(Protocol):
     def choose(self, rows: Array, allowed: Array) -> Array: ...
 
-    def keep(self, running: Array) -> None:
-        """Forget the episodes that are over."""
+    def keep(self, running: Array, cost: Array) -> None:
+        """Hear what each one's step cost, and forget the episodes that are over."""
 
 
 # Makes a player for so many episodes. Worker processes receive it, so it must be picklable.
@@ -31,8 +32,14 @@ class FamilyPlayer:
     ) -> None:
         self.family, self.rng, self.knob, self.budget = family, rng, knob, budget
         self.step, self.last_knob, self.memory = 0, knob, family.blank_memory(len(knob))
+        self.total = np.zeros(len(knob)) if family.tracks_total else None  # of the cost so far
+
+    def seen(self, rows: Array) -> Array:
+        """The rows as the family takes them."""
+        return rows if self.total is None else with_total(self.family.task.layout, rows, self.total)
 
     def choose(self, rows: Array, allowed: Array) -> Array:
+        rows = self.seen(rows)
         if self.budget is not None and self.family.predicts_cost:
             self.knob = self.family.knob_for(rows, self.step, allowed, self.budget, self.rng)
         self.last_knob, self.budget = self.knob, None
@@ -40,8 +47,10 @@ class FamilyPlayer:
         self.step += 1
         return actions
 
-    def keep(self, running: Array) -> None:
+    def keep(self, running: Array, cost: Array) -> None:
         self.knob, self.memory = self.knob[running], self.memory[running]
+        if self.total is not None:
+            self.total = (self.total + cost)[running]
 
     def _act(self, rows: Array, allowed: Array) -> tuple[Array, Array]:
         return self.family.act(rows, self.step, allowed, self.knob, self.memory, self.rng)
@@ -56,7 +65,7 @@ class ScriptedPlayer:
     def choose(self, rows: Array, allowed: Array) -> Array:
         return self._script(rows)
 
-    def keep(self, running: Array) -> None:
+    def keep(self, running: Array, cost: Array) -> None:
         pass
 
 
@@ -70,7 +79,7 @@ class RandomPlayer:
     def choose(self, rows: Array, allowed: Array) -> Array:
         return self._draw(allowed, self._rng)
 
-    def keep(self, running: Array) -> None:
+    def keep(self, running: Array, cost: Array) -> None:
         pass
 
 
@@ -94,8 +103,8 @@ class NoisyPlayer:
             chosen[explores] = self._actions.at_random(allowed[explores], self._rng)
         return chosen
 
-    def keep(self, running: Array) -> None:
-        self._player.keep(running)
+    def keep(self, running: Array, cost: Array) -> None:
+        self._player.keep(running, cost)
 
 
 def with_noise(strategy: Strategy, actions: Actions, epsilon: float) -> Strategy:

@@ -58,7 +58,7 @@ def roll_out(
         )
         on = ~after.over
         running, observation, allowed = running[on], after.observation[on], after.allowed[on]
-        player.keep(on)
+        player.keep(on, after.cost)
     columns = {name: np.concatenate([step[name] for step in steps]) for name in steps[0]}
     by_episode = np.argsort(columns["episode"], kind="stable")
     return Transitions(simulator.task, **columns).take(by_episode)

@@ -25,6 +25,7 @@ from rl.policy.families import (  # noqa: F401  (registers their kinds)
     budget,
     constant,
     controllers,
+    limited,
     pool,
     table,
     uplift,

@@ -67,9 +67,11 @@ def _compared(runs: list[RunRecord]) -> list[RunRecord]:
         differs = {
             key: value
             for key, value in settings.items()
-            if len(values[_kind(run, key), key]) > 1 and key not in NOT_COMPARED
+            if len(values[_kind(run, key), key]) > 1 and key.partition(".")[0] not in NOT_COMPARED
         }
-        of_task = [f"{k}={v}" for k, v in differs.items() if k.startswith(("env.", "gamma"))]
+        of_task = [
+            f"{k}={v}" for k, v in differs.items() if k.startswith(("env.", "gamma", "risk."))
+        ]
         task = " ".join([run.env, *of_task]) if of_task else run.task
         swept = run.swept | differs | {"learner": run.learner}
         compared.append(replace(run, swept=swept, task=task))

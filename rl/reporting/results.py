@@ -86,6 +86,21 @@ class RunRecord:
         }
 
     @property
+    def reward_name(self) -> str:
+        return str(self.settings["env"].get("reward_key", "reward"))
+
+    @property
+    def cost_name(self) -> str:
+        """That of a single cost."""
+        env = self.settings["env"]
+        return str((env.get("costs") or [env.get("cost_key", "cost")])[0])
+
+    @property
+    def unit(self) -> str:
+        """What the user would call an episode."""
+        return "row" if self.settings["env"].get("episode_key") == "none" else "episode"
+
+    @property
     def method(self) -> str | None:
         """How it chose a source."""
         return self.settings["transfer"]["method"] if self.target else None

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from math import nan
 from typing import Any
 
+import numpy as np
+
 from rl.errors import PRUNED, InputError
 from rl.evaluation.metrics import pruning_bar
 from rl.planning.config.runs import Run
@@ -13,7 +15,7 @@ from rl.planning.job import UNEXPLAINED, Job
 from rl.planning.launching import Launcher
 from rl.planning.planner import Planned, Planner
 from rl.planning.suitability import Unsuited
-from rl.reporting.tables.frontier import frontier_table
+from rl.reporting.tables.frontier import budgets_in, frontier_table
 from rl.reporting.tables.ranking import COMPLETE, rank
 from rl.search.journal import Journal
 from rl.stages.gathering import gathered
@@ -32,7 +34,7 @@ class Trial:
     reason: str = ""
     objective: float = nan
     by_seed: list[float] = field(default_factory=list)
-    budgets: list[float] = field(default_factory=list)
+    budgets: list[Any] = field(default_factory=list)
 
     @property
     def goals(self) -> list[Job]:
@@ -98,7 +100,7 @@ class WaveRunner:
         ranking = rank(results, frontier)
         trial.status, trial.objective = COMPLETE, float(ranking.trials.objective[0])
         trial.by_seed = ranking.runs.objective.tolist()
-        trial.budgets = frontier.budget.unique().tolist()
+        trial.budgets = np.array(budgets_in(frontier)).tolist()
         for index, rows in results.progress.groupby("run") if prune else ():
             _, multiplier = peers = _peers(trial.planned[index][0])
             rows = rows[rows.multiplier == multiplier]

@@ -19,7 +19,8 @@ from rl.steps.record import record
 
 
 def run(job: Job, threads: int) -> None:
-    policy, budgets = read_policy(job.input("calibrate") / POLICY), budgets_of(job)
+    policy = read_policy(job.input("calibrate") / POLICY)
+    budgets = budgets_of(job, policy.family.task)
     if "fit_autoencoder" in job.inputs:
         policy = replace(policy, autoencoder=load_autoencoder(job.input("fit_autoencoder")))
     context = job.context(threads)

@@ -1,6 +1,7 @@
 """Train one learner, and store its family and its curves."""
 
 from rl.data.files import write_record
+from rl.data.risk import Risk
 from rl.data.summaries import COLLECTED, CURVES, PROGRESS, SELECTION, SUMMARY, TRAINING, TRANSITIONS
 from rl.data.tables import write_table
 from rl.data.transitions import read_transitions, write_transitions
@@ -32,7 +33,8 @@ def run(job: Job, threads: int) -> None:
             if "fit_autoencoder" in job.inputs
             else None
         )
-        trained = fit(learner, batch, job.section("offline", Offline), context, latent, sources)
+        offline, risk = job.section("offline", Offline), job.section("risk", Risk)
+        trained = fit(learner, batch, offline, context, latent, sources, risk)
     save_family(job.folder, trained.family)
     write_record(job.folder / SUMMARY, trained.summary)
     for name, table in (CURVES, trained.curves), (SELECTION, trained.selection):

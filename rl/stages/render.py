@@ -11,12 +11,13 @@ from rl.stages.entry import main
 
 
 def run(job: Job, threads: int) -> None:
+    policy = read_policy(job.input("calibrate") / POLICY)
     rendered = render(
         job.folder,
-        read_policy(job.input("calibrate") / POLICY),
+        policy,
         job.choice("env"),
         read_transitions(job.input("data") / TRANSITIONS),
-        budgets_of(job),
+        budgets_of(job, policy.family.task),
         job.settings["render"]["episodes"],
         job.settings["seed"],
         online=(job.input("data") / PROGRESS).exists(),

@@ -5,16 +5,17 @@ from functools import partial
 
 import numpy as np
 
+from rl.data.costs import as_costs
 from rl.data.summaries import Calibrated, Collected
+from rl.data.task import Task
 from rl.envs.base import Environment
 from rl.evaluation.certificate import calibration
 from rl.evaluation.certificate.assumptions import REMEMBERS
 from rl.evaluation.certificate.calibration import Calibrate
-from rl.evaluation.certificate.race import STEPS
 from rl.evaluation.episodes import EpisodeEvaluator, predictions
 from rl.evaluation.off_policy.estimates import estimated_certificate
 from rl.logs.splitting import Splits
-from rl.ops.bellman import COST
+from rl.ops.bellman import COSTS
 from rl.ops.seeds import derive
 from rl.policy.dial import Certificate
 from rl.policy.families.base import Family
@@ -22,6 +23,7 @@ from rl.policy.families.pool import PooledFamily, keeping
 from rl.policy.players import at_random, at_setting
 from rl.policy.policy import Policy
 from rl.policy.runner import Runner
+from rl.policy.totals import under_limit
 from rl.progress import Progress
 from rl.steps.allowances import steps_for
 from rl.steps.context import Context
@@ -36,17 +38,17 @@ def calibrate(
     family: Family, env: Environment, settings: Calibrate, data: Collected, context: Context
 ) -> tuple[Policy, Calibrated]:
     """In a simulator. By default, the most episodes that it plays follow the training `data`."""
-    labels = [family.label(setting) for setting in range(len(family.knobs))]
+    task, labels = family.task, [family.label(setting) for setting in range(len(family.knobs))]
     with Runner(env, context.workers) as runner:
         max_steps = steps_for("calibration", context.max_steps, runner.task)
-        allowance = settings.allowance(data.episodes, env.batched, max_steps)
+        allowance = settings.allowance(data.episodes, env.batched, max_steps, task.cost_count)
         if family.task.max_cost == 0 and not settings.episodes:
             most = min(allowance.episodes, EPISODES_WITHOUT_COST * len(labels))
             allowance = replace(allowance, episodes=most)
         length = data.transitions / data.episodes
         progress = Progress("episodes at most", int(1 / allowance.share(1, length)))
         evaluator = EpisodeEvaluator(
-            runner, context.gamma, context.gamma_c, context.checkpoints, progress
+            runner, context.gamma, context.gamma_c, context.checkpoints, progress, task.risk
         )
 
         def play(round_name: str, setting: int, count: int, steps: float) -> Array:
@@ -58,7 +60,9 @@ def calibrate(
                 steps,
                 predictor=partial(predictions, family, setting),
             )
-            return np.column_stack([*(totals[key] for key in PLAYED), totals["predicted"][:, COST]])
+            return np.column_stack(
+                [*(totals[key] for key in PLAYED), totals["predicted"][:, COSTS]]
+            )
 
         tries = np.clip(
             RANDOM_SHARE / allowance.share(1, runner.task.horizon or length), 1, RANDOM_EPISODES
@@ -71,28 +75,33 @@ def calibrate(
             replace(allowance, max_steps=max_steps - random["steps"].sum()),
             family.task,
             settings.confidence,
-            np.array([random[key].mean() for key in PLAYED]),
+            np.hstack([random[key].mean(axis=0) for key in PLAYED]),
             context.gamma_c,
-            data.worst_cost,
+            as_costs(task.risk.of(data.worst_cost)) if task.risk else data.worst_cost,
+            list(filter(family.never_costs, range(len(labels)))),
         )
         certificate = replace(found.certificate, gamma=context.gamma)
         if runner.remembers and family.task.max_cost != 0:
             certificate = replace(certificate, kind="no", caveats=(REMEMBERS, *certificate.caveats))
     means = np.array([totals.mean(axis=0) for totals in found.totals if len(totals)])
-    steps = np.concatenate([random["steps"], *(totals[:, STEPS] for totals in found.totals)])
-    reward, cost = means[:, :2].T.tolist()
-    summary = Calibrated(tuple(cost), tuple(reward), len(steps), int(steps.sum()))
+    episodes = len(random["steps"]) + sum(map(len, found.totals))
+    summary = _summary(means, task, episodes, int(random["steps"].sum()) + found.steps)
     return _without_losers(family, certificate), summary
 
 
 def calibrate_on_logs(
     family: Family, splits: Splits, confidence: float, context: Context
 ) -> tuple[Policy, Calibrated]:
+    training, held_out = (under_limit(family.task, each, family.tracks_total) for each in splits)
     discounts = context.gamma, context.gamma_c
-    certificate, means = estimated_certificate(family, *splits, discounts, confidence)
-    reward, cost = means.T.tolist()
-    summary = Calibrated(tuple(cost), tuple(reward), splits.held_out.episodes, len(splits.held_out))
+    certificate, means = estimated_certificate(family, training, held_out, discounts, confidence)
+    summary = _summary(means, family.task, held_out.episodes, len(held_out))
     return _without_losers(family, replace(certificate, gamma=context.gamma)), summary
+
+
+def _summary(means: Array, task: Task, episodes: int, steps: int) -> Calibrated:
+    costs = tuple(map(as_costs, means[:, 1 : 1 + task.cost_count]))
+    return Calibrated(costs, tuple(means[:, 0].tolist()), episodes, steps)
 
 
 def _without_losers(family: Family, certificate: Certificate) -> Policy:

@@ -39,7 +39,7 @@ def collect(
         max_steps = steps_for("training", context.max_steps, runner.task)
         for batch in explore(settings, explorer, runner, context.seed, rounds, max_steps):
             check_size(batch, settings.episodes)
-            check_max_cost(batch.task.max_cost, batch.totals(batch.cost))
+            check_max_cost(batch.task, batch.totals(batch.cost))
             rounds.append(batch)
             context.checkpoints.save(f"round{len(rounds)}", batch.columns())
     batch = concatenate(rounds)
@@ -61,7 +61,7 @@ def split_logs(
 ) -> tuple[Splits, Collected]:
     for note in logs.notes:
         log.info("%s", note)
-    check_max_cost(logs.batch.task.max_cost, logs.batch.totals(logs.batch.cost))
+    check_max_cost(logs.batch.task, logs.batch.totals(logs.batch.cost))
     splits = split(logs.batch, held_out, stream(context.seed, "split"))
     summary = Collected.of(splits.training, (*logs.warnings, *coverage_warnings(logs.batch)))
     return splits, replace(summary, returns=Collected.of(logs.batch, ()).returns)

@@ -1,7 +1,8 @@
 """Measure what each budget buys, on fresh episodes of a simulator.
 
-The table has the columns `dial`, `budget`, `reward` and `cost`. The calibrated dial is the
-policy. The raw dial trusts the network's own estimate of the cost, and is there for comparison.
+The table has the columns `dial`, `budget`, `reward` and `cost`, with a `budget.NAME` and a
+`cost.NAME` for each of several costs. The calibrated dial is the policy.
+The raw dial trusts the network's own estimate of the cost, and is there for comparison.
 """
 
 from functools import partial
@@ -9,14 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rl.data.costs import Costs, as_costs, by_cost
+from rl.data.risk import Risk
 from rl.data.summaries import Baseline, Corner, Evaluated, RandomPolicy, Reference
 from rl.data.task import Task
 from rl.envs.base import Environment
 from rl.evaluation.certificate.sample_sizes import LEAST_EPISODES
 from rl.evaluation.episodes import EpisodeEvaluator, Predictor, predictions
-from rl.evaluation.exact import Solver
+from rl.evaluation.exact import Solver, limited_frontier
 from rl.learners.constant import MAX_CONSTANTS
-from rl.ops.bellman import REWARD
 from rl.ops.seeds import derive, stream
 from rl.policy.checks import check_max_cost
 from rl.policy.families.constant import ConstantFamily
@@ -44,15 +46,15 @@ class _Trial(NamedTuple):
 
 
 def evaluate(
-    policy: Policy, env: Environment, budgets: list[float], episodes: int, context: Context
+    policy: Policy, env: Environment, budgets: list[Costs], episodes: int, context: Context
 ) -> tuple[Totals, Evaluated]:
     """The table has a row for each episode.
 
     A budget only draws one of a few settings as an episode starts, so all budgets share each
-    setting's episodes. A budget's numbers do not depend on which others are run.
+    setting's episodes. Without `max_steps`, a budget's numbers do not depend on the others.
     """
     certificate, family, seed = policy.certificate, policy.family, derive(context.seed, "evaluate")
-    used = set(np.concatenate(certificate.mixture(np.array(budgets, float))[:2]).tolist())
+    used = {m.setting for budget in budgets for m, _ in certificate.lottery(budget)}
     on_dial = {certificate.fallback, *(m.setting for m in certificate.corners)}
     trials: dict[tuple[str, object], _Trial] = {
         ("setting", k): _Trial(
@@ -66,13 +68,14 @@ def evaluate(
         trials |= {("simple", name): each for name, each in _simple(runner.task, episodes).items()}
         for name, script in env.baselines().items():
             trials["scripted", name] = _Trial(partial(ScriptedPlayer, script), episodes)
-        if valued := with_q_values(family):
-            for budget in budgets:
+        if not certificate.costs and (valued := with_q_values(family)):
+            for budget in np.ravel(budgets).tolist():
                 trials["raw", budget] = _Trial(
                     partial(on_raw_dial, valued, budget), RAW_SHARE * episodes
                 )
         played = _played(trials, runner, policy, seed, context)
-    check_max_cost(runner.task.max_cost, np.concatenate([t["cost"] for t in played.values()]))
+    task = runner.task.under(family.task.risk) if family.task.risk else runner.task
+    check_max_cost(task, np.concatenate([totals["cost"] for totals in played.values()]))
 
     def of_kind(kind: str) -> dict[Any, Totals]:
         return {name: totals for (own, name), totals in played.items() if own == kind}
@@ -80,23 +83,27 @@ def evaluate(
     def summaries(kind: str) -> tuple[Baseline, ...]:
         return tuple(Baseline.of(n, t["reward"], t["cost"]) for n, t in of_kind(kind).items())
 
-    settings, corners = of_kind("setting"), []
+    settings, corners, counts = of_kind("setting"), [], {}
     for k, totals in settings.items():
-        predicted = float(totals.pop("predicted")[:, REWARD].mean())
         measured = Baseline.of(family.label(k), totals["reward"], totals["cost"])
-        comparable = np.isfinite(predicted) and not family.task.continuing
-        corners.append(Corner(measured, predicted if comparable else None))
-    parts = [_rows("calibrated", b, _drawn(policy, b, settings, seed)) for b in budgets]
-    parts += [_rows("raw", budget, totals) for budget, totals in of_kind("raw").items()]
+        corners.append(Corner.of(measured, totals.pop("predicted"), task))
+        if "action_counts" in totals:
+            counts[k] = task.actions.tally(
+                totals.pop("action_counts").sum(0) / len(totals["steps"])
+            )
+    parts = [_rows("calibrated", b, _drawn(policy, b, settings, seed), task) for b in budgets]
+    parts += [_rows("raw", budget, totals, task) for budget, totals in of_kind("raw").items()]
     reward, cost = (played["simple", RANDOM][key] for key in ("reward", "cost"))
     summary = Evaluated(
-        _reference(env, context.gamma, context.gamma_c),
+        _reference(env, task.risk, budgets, context),
         warnings=certificate.caveats,
-        chance=RandomPolicy(float(reward.mean()), float(reward.min()), float(cost.mean())),
+        chance=RandomPolicy(float(reward.mean()), float(reward.min()), as_costs(cost.mean(axis=0))),
         baselines=summaries("scripted"),
-        max_cost=runner.task.max_cost,
+        max_cost=task.max_costs or task.max_cost,
         simple=summaries("simple"),
         corners=tuple(corners),
+        action_counts=counts,
+        costs=certificate.costs,
         best_return=max(float(totals["reward"].max()) for totals in played.values()),
         steps=sum(int(totals["steps"].sum()) for totals in played.values()),
     )
@@ -126,7 +133,12 @@ def _played(
     counts = [max(LEAST_EPISODES, int(trial.episodes)) for trial in trials.values()]
     progress, played = Progress("episodes", sum(counts)), {}
     evaluator = EpisodeEvaluator(
-        runner, context.gamma, context.gamma_c, context.checkpoints, progress
+        runner,
+        context.gamma,
+        context.gamma_c,
+        context.checkpoints,
+        progress,
+        policy.family.task.risk,
     )
     left = steps_for("evaluation", context.max_steps, runner.task)
     least = LEAST_EPISODES * (runner.task.horizon or 0)
@@ -143,24 +155,35 @@ def _played(
     return played
 
 
-def _drawn(policy: Policy, budget: float, settings: dict[int, Totals], seed: int) -> Totals:
+def _drawn(policy: Policy, budget: Costs, settings: dict[int, Totals], seed: int) -> Totals:
     """Episode i of a budget is episode i of the setting that the dial draws for it."""
-    (low,), (high,), _ = policy.certificate.mixture(np.array([budget], float))
-    count = min(len(settings[k]["steps"]) for k in (low, high))
-    drawn = policy.certificate.draw(np.full(count, budget), stream(seed, "dial").random(count))
+    played = sorted(m.setting for m, _ in policy.certificate.lottery(budget))
+    count = min(len(settings[k]["steps"]) for k in played)
+    budgets, uniform = (
+        np.full((count, *np.shape(budget)), budget),
+        stream(seed, "dial").random(count),
+    )
+    drawn = np.searchsorted(played, policy.certificate.draw(budgets, uniform))
     return {
-        key: np.where(drawn == low, column[:count], settings[high][key][:count])
-        for key, column in settings[low].items()
+        key: np.stack([settings[k][key][:count] for k in played])[drawn, np.arange(count)]
+        for key in settings[played[0]]
     }
 
 
-def _rows(dial: str, budget: float, totals: Totals) -> Totals:
+def _rows(dial: str, budget: Costs, totals: Totals, task: Task) -> Totals:
     count = len(totals["steps"])
-    return {"dial": np.full(count, dial), "budget": np.full(count, budget)} | totals
+    first = {"dial": np.full(count, dial), "budget": np.full((count, *np.shape(budget)), budget)}
+    return by_cost(first | totals, task.costs)
 
 
-def _reference(env: Environment, gamma: float, gamma_c: float) -> Reference | None:
-    if model := env.model():
-        cost, reward = Solver(model, gamma, gamma_c).frontier()
-        return Reference("optimum", tuple(cost.tolist()), tuple(reward.tolist()))
-    return env.reference() if gamma == gamma_c == 1 else None
+def _reference(
+    env: Environment, risk: Risk | None, budgets: list[Costs], context: Context
+) -> Reference | None:
+    if not (model := env.model()):
+        return env.reference() if context.gamma == context.gamma_c == 1 and not risk else None
+    solver = Solver(model, context.gamma, context.gamma_c)
+    if risk:
+        found = limited_frontier(solver, risk)
+    else:
+        found = solver.frontier() if model.cost.ndim == 2 else solver.corners_for(budgets)
+    return found and Reference("optimum", tuple(map(as_costs, found[0])), tuple(found[1].tolist()))

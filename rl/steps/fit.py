@@ -7,19 +7,22 @@ from functools import cache, partial
 
 import numpy as np
 
+from rl.data.checkpoints import Checkpoints
+from rl.data.risk import Risk
 from rl.data.summaries import Collected, Fitted
-from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment
 from rl.learners.base import Fit, Learner, Problem, resolved
 from rl.learners.fitted.iteration import FittedQ
 from rl.learners.fitted.support import cautious, fit_support
+from rl.learners.limits import LimitedProblem, safest_learner
 from rl.learners.online.base import OnlineLearner, OnlineProblem, Point
 from rl.learners.online.saved import SavedRun
 from rl.learners.online.training import train
 from rl.learners.table import TooManyStates
 from rl.learners.transfer.fine_tuning import fine_tune
 from rl.learners.transfer.selection import SourceLibrary, choice_points
+from rl.learners.uplift.learner import Uplift
 from rl.logs.settings import Offline
 from rl.nets.autoencoder import Autoencoder
 from rl.nets.features import Features, clock_steps, fit_features
@@ -29,6 +32,7 @@ from rl.policy.checks import check_horizon, seed_warnings
 from rl.policy.families.base import Family
 from rl.policy.families.pool import PooledFamily
 from rl.policy.families.q_values import with_q_values
+from rl.policy.totals import under_limit
 from rl.steps.context import Context
 from rl.types import Array
 
@@ -64,6 +68,7 @@ def fit(
     context: Context,
     autoencoder: Autoencoder | None = None,
     sources: SourceLibrary | None = None,
+    risk: Risk | None = None,
 ) -> Trained:
     """With an `autoencoder`, the learner sees its code in place of the observation."""
     features = (
@@ -83,14 +88,29 @@ def fit(
             learner, problem, sources.families[sources.choice(errors[-1])], sources.episodes
         )
         return Trained.of(tuned, sources.table(list(zip(counts, errors, strict=True))))
+    if risk and risk.limit is not None:
+        problem = _under_limit(learner, problem, offline, risk)
     fitted = partial(_fitted, problem, cache(partial(_within_support, problem, offline)))
+    wrapped = problem.wrapped if isinstance(problem, LimitedProblem) else lambda family: family
     if autoencoder or not (rivals := learner.rivals(problem)):
-        return Trained.of(fitted(learner), {})
+        found = fitted(learner)
+        return Trained.of(found._replace(family=wrapped(found.family)), {})
     fits = {}
     for rival in rivals:
         with suppress(TooManyStates):
-            fits[rival.name] = fitted(rival)
-    return Trained.of(_pooled(batch.task, fits), {})
+            found = fitted(rival)
+            fits[rival.name] = found._replace(family=wrapped(found.family))
+    return Trained.of(_pooled(fits), {})
+
+
+def _under_limit(learner: Learner, problem: Problem, offline: Offline, risk: Risk) -> Problem:
+    batch = problem.batch
+    if isinstance((learner.rivals(problem) or [learner])[0], Uplift):  # no step has a total yet
+        return replace(problem, batch=under_limit(batch.task.under(risk), batch, with_totals=False))
+    unsaved = replace(problem, checkpoints=Checkpoints())  # their names are the main fit's
+    within_support = partial(_within_support, unsaved, offline)
+    safest = _fitted(unsaved, within_support, safest_learner(learner, problem)).family
+    return LimitedProblem.of(problem, risk, safest)
 
 
 def _fitted(
@@ -110,13 +130,13 @@ def _within_support(problem: Problem, offline: Offline) -> tuple[Support, Proble
     return support, cautious(problem, support, offline.caution)
 
 
-def _pooled(task: Task, fits: dict[str, Fit]) -> Fit:
+def _pooled(fits: dict[str, Fit]) -> Fit:
     members = {name: each.family for name, each in fits.items() if len(each.family.knobs)}
     chosen = {
         f"{name}.{key}": value for name, each in fits.items() for key, value in each.chosen.items()
     }
     curves = next((each.curves for each in fits.values() if each.curves), {})
-    return Fit(PooledFamily(task, members), curves, chosen)
+    return Fit(PooledFamily(next(iter(members.values())).task, members), curves, chosen)
 
 
 def fit_online(

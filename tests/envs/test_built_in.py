@@ -18,7 +18,7 @@ def script(*actions):
         def choose(self, rows, allowed):
             return np.full(len(rows), next(self.left))
 
-        def keep(self, running):
+        def keep(self, running, cost):
             pass
 
     return Scripted

@@ -61,7 +61,7 @@ def test_a_policy_keeps_to_actions_that_the_logs_tried_in_such_states():
             action = self.rng.integers(1, 5, len(rows))
             return np.where((rows[:, 0] > 3) & (action == 2), 3, action)
 
-        def keep(self, running):
+        def keep(self, running, cost):
             pass
 
     problem = problem_for(play(Corridors(), 400, NeverRightAtHome))

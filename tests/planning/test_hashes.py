@@ -96,7 +96,7 @@ for path in ["", *sys.argv[1:]]:
 """
     reach = {
         "rl/reporting/figures/plots.py": {"analyze"},
-        "rl/reporting/report.html": {"analyze"},
+        "rl/reporting/page/report.html": {"analyze"},
         "rl/reporting/behaviour/floor_plans.py": {"render", "analyze"},
         "rl/evaluation/certificate/bounds.py": {"calibrate"} | MEASURING,
         "rl/envs/tasks/slot_filling.py": set(),

@@ -1,5 +1,6 @@
 """Random finite tasks. Their optimum is known exactly, so they serve as ground truth."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -7,7 +8,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from rl.data.model import FiniteModel
+from rl.data.costs import CostNames
+from rl.data.model import Branches, FiniteModel
 from rl.data.task import Actions, Task
 from rl.envs.rules import Rules, RulesEnv
 from rl.envs.spaces import layout_of
@@ -21,7 +23,7 @@ REWARD_NOISE = 0.1  # as a share of the reward scale
 class _Drawn(NamedTuple):
     model: FiniteModel
     reward_scale: float
-    cost_scale: float
+    cost_scale: Any  # a number, or an array with one for each of several costs
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,12 @@ class RandomFinite(Rules):
     """8 to 24 states, 3 to 5 actions, 5 to 50 steps, and scales from 0.01 to 1,000.
 
     Each action leads to three random states. A step is an incident, which costs the cost scale,
-    with a chance set by the state and action. Risky actions tend to pay more.
+    with a chance set by the state and action. Risky actions tend to pay more. Each further cost
+    has incidents and a scale of its own.
     """
 
     instance: Seed = 0  # which task of the family
+    costs: CostNames = ()  # names for several costs
 
     @cached_property
     def _drawn(self) -> _Drawn:
@@ -45,8 +49,15 @@ class RandomFinite(Rules):
         risk = rng.random((states, actions)) * (rng.random((states, actions)) < 0.7)
         reward = 0.4 * risk + 0.6 * rng.random((states, actions))
         start = rng.dirichlet(np.ones(states))
-        model = FiniteModel(start, transition, reward_scale * reward, cost_scale * risk, horizon)
-        return _Drawn(model, float(reward_scale), float(cost_scale))
+        if more := len(self.costs[1:]):
+            rng, shape = stream(self.instance, "further costs"), (more, states, actions)
+            others = rng.random(shape) * (rng.random(shape) < 0.7)
+            reward, risk = reward + 0.4 * others.sum(axis=0), np.dstack([risk, *others])
+            cost_scale = np.append(cost_scale, 10 ** rng.uniform(-2, 3, more))
+        branches = None if more else _branches(transition, risk, cost_scale)
+        signals = reward_scale * reward, cost_scale * risk
+        model = FiniteModel(start, transition, *signals, horizon, branches)
+        return _Drawn(model, float(reward_scale), cost_scale)
 
     def model(self) -> FiniteModel:
         return self._drawn.model
@@ -60,7 +71,7 @@ class RandomFinite(Rules):
         model = self.model()
         actions = Actions((model.reward.shape[1],))
         max_cost = model.horizon * self._drawn.cost_scale
-        return Task(layout_of(self.space), actions, model.horizon, max_cost=max_cost)
+        return Task(layout_of(self.space), actions, model.horizon).with_costs(self.costs, max_cost)
 
     def start(self, episodes: int, rng: np.random.Generator) -> Array:
         chances = self.model().start
@@ -74,13 +85,23 @@ class RandomFinite(Rules):
         reached = model.transition.cumsum(axis=2)[state, action]
         following = (rng.random((n, 1)) * reached[:, -1:] >= reached).sum(axis=1)
         reward = model.reward[state, action] + rng.normal(0, REWARD_NOISE * reward_scale, n)
-        incident = rng.random(n) * cost_scale < model.cost[state, action]
+        incident = rng.random((n, *np.shape(cost_scale))) * cost_scale < model.cost[state, action]
         return following, reward, cost_scale * incident, np.zeros(n, bool)
 
     def observe(self, state: Array) -> Array:
         return state
 
 
+def _branches(transition: Array, risk: Array, cost: float) -> Branches:
+    """Each successor, without an incident and with one."""
+    following = np.argsort(-transition, axis=2)[..., :SUCCESSORS]
+    moves, risk = np.take_along_axis(transition, following, 2), risk[..., None]
+    costs = np.broadcast_to(np.repeat([0, cost], SUCCESSORS), (*risk.shape[:2], 2 * SUCCESSORS))
+    return Branches(np.dstack([moves * (1 - risk), moves * risk]), np.tile(following, 2), costs)
+
+
 class RandomFiniteEnv(RulesEnv):
-    def __init__(self, instance: int = 0, render_mode: str | None = None) -> None:
-        super().__init__(RandomFinite(instance), render_mode)
+    def __init__(
+        self, instance: int = 0, render_mode: str | None = None, costs: Sequence[str] = ()
+    ) -> None:
+        super().__init__(RandomFinite(instance, tuple(costs)), render_mode)

@@ -1,11 +1,14 @@
 """What a certificate assumes beyond its bound, and what it says when that does not hold."""
 
+from itertools import compress
 from math import ceil, log
 
 import numpy as np
 from scipy import special
 
+from rl.data.costs import described
 from rl.data.task import Task
+from rl.data.words import listed
 from rl.types import Array
 
 BLOCKS, FALSE_ALARM_RATE = 10, 1e-7
@@ -25,6 +28,15 @@ REMEMBERS = (
 )
 
 
+def no_incident(task: Task, costs: Array) -> list[str]:
+    """A caveat if some cost has no known maximum, and is 0 in all these rows of costs."""
+    seen = np.count_nonzero(costs, axis=0) > 0
+    if None not in task.maxima or seen.all():
+        return []
+    names = listed(compress(task.costs, ~seen))
+    return [f"Of {names}: {NO_INCIDENT}" if task.cost_count > 1 else NO_INCIDENT]
+
+
 def drifts(costs: Array) -> bool:
     """Whether consecutive blocks of episodes differ by far more than chance, by an F-test."""
     if len(costs) < 5 * BLOCKS or np.ptp(costs) <= 1e-9 * np.abs(costs).max():
@@ -35,19 +47,19 @@ def drifts(costs: Array) -> bool:
     return bool(special.fdtrc(BLOCKS - 1, blocks.size - BLOCKS, ratio) < FALSE_ALARM_RATE)
 
 
-def tail_bound(task: Task, gamma_c: float, worst_seen: float) -> float:
+def tail_bound(task: Task, gamma_c: float, largest: Array) -> Array:
     """An endless task's cost after the horizon, if every later stretch as long costs the most."""
     if not (task.continuing and task.horizon):
-        return 0.0
+        return np.zeros(len(largest))
     left = gamma_c**task.horizon
-    return max(0.0, worst_seen if task.max_cost is None else task.max_cost) * left / (1 - left)
+    return largest.clip(0) * left / (1 - left)
 
 
-def tail_warnings(task: Task, gamma_c: float, tail: float) -> list[str]:
-    if not tail or gamma_c ** (task.horizon or 0) <= NEGLIGIBLE_TAIL:
+def tail_warnings(task: Task, gamma_c: float, tail: Array) -> list[str]:
+    if not tail.any() or gamma_c ** (task.horizon or 0) <= NEGLIGIBLE_TAIL:
         return []
     return [
         f"The measured cost stops at the horizon of {task.horizon}, and the task goes on. Every "
-        f"bound, and cost_high, adds {tail:.3g} for the rest. That would be negligible with "
-        f"env.horizon={ceil(log(NEGLIGIBLE_TAIL) / log(gamma_c))}."
+        f"bound, and cost_high, adds {described(tail, task.costs, 3)} for the rest. That would be "
+        f"negligible with env.horizon={ceil(log(NEGLIGIBLE_TAIL) / log(gamma_c))}."
     ]

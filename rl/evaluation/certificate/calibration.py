@@ -5,27 +5,30 @@ use only a last, fresh round, whose size is thus fixed before it starts. So neit
 the stopping can bias them.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
+from rl.data.costs import Costs, as_costs
 from rl.data.task import Task
 from rl.evaluation.certificate import assumptions
 from rl.evaluation.certificate.bounds import betting_bound, binomial_bound, student_bound
 from rl.evaluation.certificate.corners import negligible_cost
-from rl.evaluation.certificate.race import Play, Race, method_for
+from rl.evaluation.certificate.race import Play, Race
 from rl.evaluation.certificate.sample_sizes import (
     Allowance,
 )
-from rl.ops.bellman import COST, REWARD
+from rl.ops.bellman import COST, COSTS, REWARD
 from rl.policy.checks import check_max_cost
 from rl.policy.dial import Certificate, Measurement
 from rl.types import Array, Count, OpenProbability
 
 # By default: so many episodes per collected one, within a number of steps, by kind of simulator.
 BATCHED_ALLOWANCE, STEPPED_ALLOWANCE = (25, 990_000), (20, 600_000)
+FOR_EACH_FURTHER_COST = 1.5  # times as much again, since there are more corners to bound
 
 
 @dataclass(frozen=True)
@@ -33,16 +36,21 @@ class Calibrate:
     episodes: Count | None = None  # over all settings and rounds; if given, all are played
     confidence: OpenProbability = 0.95
 
-    def allowance(self, collected: int, batched: bool, max_steps: float = inf) -> Allowance:
+    def allowance(
+        self, collected: int, batched: bool, max_steps: float = inf, costs: int = 1
+    ) -> Allowance:
         if self.episodes:
             return Allowance(self.episodes, inf, max_steps)
         per_collected, steps = BATCHED_ALLOWANCE if batched else STEPPED_ALLOWANCE
-        return Allowance(per_collected * collected, steps, max_steps, spend_all=False)
+        times = 1 + FOR_EACH_FURTHER_COST * (costs - 1)
+        episodes = int(times * per_collected * collected)
+        return Allowance(episodes, times * steps, max_steps, spend_all=False)
 
 
 class Calibration(NamedTuple):
     certificate: Certificate
     totals: list[Array]  # for each setting, from all rounds
+    steps: int
 
 
 def calibrate(
@@ -53,55 +61,67 @@ def calibrate(
     confidence: float,
     chance: Array,
     gamma_c: float = 1.0,
-    worst_seen: float = 0.0,
+    worst_seen: Costs = 0.0,
+    sure: Collection[int] = (),
 ) -> Calibration:
-    """`chance` is a random policy's mean (reward, cost, steps), and `worst_seen` is the cost of
-    the costliest episode from before calibration."""
-    race = Race(play, len(labels), task, allowance, chance)
-    corners, sizes, fallback = race.run(1 - confidence, worst_seen)
-    kind, method = method_for(task, [race.totals[k] for k in corners])
+    """`chance` is a random policy's mean reward, costs and steps. `worst_seen` is the cost of the
+    costliest episode from before calibration. The `sure` settings are known to cost nothing."""
+    race, earlier = Race(play, len(labels), task, allowance, chance), np.atleast_1d(worst_seen)
+    corners, sizes, fallback = race.run(1 - confidence, earlier, sure)
+    kind, methods = race.methods(corners)
     fresh = race.play("bound", corners, sizes)
 
-    every_cost, worst = np.concatenate(race.totals)[:, COST], race.worst(worst_seen)
-    check_max_cost(task.max_cost, every_cost)
-    tail, caveats = assumptions.tail_bound(task, gamma_c, worst), []
-    if task.max_cost is None and not (worst or every_cost.any()):
-        caveats.append(assumptions.NO_INCIDENT)
-    if any(assumptions.drifts(outcome[:, COST]) for outcome in fresh):
+    check_max_cost(task, race.costs)
+    largest = race.largest(earlier)
+    tail = assumptions.tail_bound(task, gamma_c, largest)
+    caveats = assumptions.no_incident(task, np.vstack([race.costs, largest]))
+    if any(assumptions.drifts(cost) for outcome in fresh for cost in outcome.T[COSTS]):
         caveats.append(assumptions.DRIFTS)
     kind = "no" if caveats else kind
     caveats += assumptions.tail_warnings(task, gamma_c, tail)
-    bound = {"binomial": binomial_bound, "betting": betting_bound}.get(method, student_bound)
-    largest = worst if task.max_cost is None else task.max_cost
-    risk, measured = (1 - confidence) / len(corners), []  # so that all bounds hold at once
+    risk, measured = (1 - confidence) / len(corners) / len(methods), []  # all hold at once
     for k, size, outcome in zip(corners.tolist(), sizes, fresh, strict=True):
-        # An episode that the cap on steps left unplayed counts at the greatest cost.
-        costs = np.pad(outcome[:, COST], (0, size - len(outcome)), constant_values=largest)
-        means = float(race.totals[k][:, REWARD].mean()), float(outcome[:, COST].mean())
-        measured.append(
-            Measurement(k, labels[k], *means, bound(costs, largest, risk) + tail, len(outcome))
-        )
-    negligible = negligible_cost(np.array([(m.reward, m.cost) for m in measured]))
-    tied = [m for m in measured if m.cost <= min(each.cost for each in measured) + negligible]
-    safest = max(tied, key=lambda m: (m.setting == fallback, m.reward))
-    if second := race.safer_than(safest.setting, corners, negligible):
-        # No share of the risk is left for it, so it has no bound and serves only as the fallback.
-        reward, cost = second[1][:, :2].mean(axis=0).tolist()
-        if cost < safest.cost - negligible:
-            unbounded = max(largest + tail, *(m.cost_bound for m in measured))
-            safest = Measurement(
-                second[0], labels[second[0]], reward, cost, unbounded, len(second[1]), trusted=False
-            )
-            measured.append(safest)
+        each = zip(methods, outcome.T[COSTS], largest, strict=True)
+        bounds = tail + [_bound(*own, size, risk) * (k not in sure) for own in each]
+        means = float(race.totals[k][:, REWARD].mean()), as_costs(outcome[:, COSTS].mean(axis=0))
+        own = labels[k], *means, as_costs(bounds), len(outcome)
+        measured.append(Measurement(k, *own, sure=k in sure))
+    if task.cost_count > 1:
+        fallback = measured[0].setting  # several costs have a program of their own in its place
+    elif not sure:
+        found = _fallback(race, measured, fallback, labels, float(largest[0] + tail[0]))
+        measured, fallback = list(dict.fromkeys([*measured, found])), found.setting
     certificate = Certificate(
         kind,
-        method,
+        " and ".join(dict.fromkeys(methods)),
         confidence,
         gamma_c,
         tuple(measured),
-        safest.setting,
-        None,
-        tail,
-        tuple(caveats),
+        fallback,
+        tail=as_costs(tail),
+        caveats=tuple(caveats),
     )
-    return Calibration(certificate, race.totals)
+    return Calibration(certificate.for_task(task), race.totals, int(race.steps))
+
+
+def _bound(method: str, costs: Array, largest: float, size: int, risk: float) -> float:
+    """An episode that the cap on steps left unplayed counts at the greatest cost."""
+    bound = {"binomial": binomial_bound, "betting": betting_bound}.get(method, student_bound)
+    return bound(np.pad(costs, (0, size - len(costs)), constant_values=largest), largest, risk)
+
+
+def _fallback(
+    race: Race, measured: list[Measurement], favourite: int, labels: list[str], largest: float
+) -> Measurement:
+    """The pilot's `favourite`, unless the last round shows that another setting is safer."""
+    means = np.array([(m.reward, m.cost) for m in measured])
+    negligible, corners = negligible_cost(means), np.array([m.setting for m in measured])
+    tied = np.flatnonzero(means[:, COST] <= means[:, COST].min() + negligible)
+    best = max(tied, key=lambda i: (corners[i] == favourite, means[i, REWARD]))
+    if second := race.safer_than(corners[best], corners, negligible):
+        (k, outcome), unbounded = second, max(largest, *(m.bound for m in measured))
+        reward, cost = outcome.mean(axis=0).tolist()
+        if cost < means[best, COST] - negligible:
+            # No share of the risk is left for it, so it has no bound and is only the fallback.
+            return Measurement(k, labels[k], reward, cost, unbounded, len(outcome), trusted=False)
+    return measured[best]

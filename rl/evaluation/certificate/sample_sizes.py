@@ -10,7 +10,8 @@ from math import inf
 import numpy as np
 from scipy import special
 
-from rl.ops.bellman import COST, REWARD
+from rl.ops.bellman import COST, COSTS, REWARD
+from rl.ops.coverage import directions
 from rl.types import Array
 
 # More episodes are bought until twice as many would add less than this share of the reward.
@@ -39,37 +40,47 @@ class Allowance:
 class Margins:
     """A rough model of how far each corner's bound will lie above its mean cost."""
 
-    spread: Array  # of an episode's cost
+    spread: Array  # [corners, costs], of an episode's cost
     headroom: Array  # from the mean cost to the greatest
     risk: float
-    by_betting: bool
+    by_betting: Array  # [costs]
 
     def at(self, episodes: Array) -> Array:
-        surprise = -np.log(self.risk)
-        errors = (2 * surprise) ** 0.5 if self.by_betting else -special.ndtri(self.risk)
+        surprise, episodes = -np.log(self.risk), episodes[..., None]
+        errors = np.where(self.by_betting, (2 * surprise) ** 0.5, -special.ndtri(self.risk))
         return np.hypot(errors * self.spread / episodes**0.5, surprise * self.headroom / episodes)
 
 
 def final_sizes(
     means: Array, margins: Margins, scales: Array, prices: Array, left: float, least: int | None
 ) -> Array:
-    """The episodes for each corner. `means` are their (reward, cost), by rising cost.
+    """The episodes for each corner. `means` are their reward and costs, by rising cost.
 
-    `scales` are a reward and a cost that count as large. An episode of each takes `prices` of the
+    `scales` are a reward and costs that count as large. An episode of each takes `prices` of the
     allowance, of which `left` remains. With `least`, it may stop early, at so many for each.
     """
-    # A margin moves its corner to the right, which loses the rise on either side of it.
-    rise = np.abs(np.diff(means[:, REWARD], prepend=means[0, REWARD], append=means[-1, REWARD]))
     typical = np.maximum(left / prices.sum(), LEAST_EPISODES)
-    width = np.ptp(means[:, COST]) + margins.at(typical).mean()
-    harm = (rise[:-1] + rise[1:]) / 2 / (width * scales[REWARD] or inf)
-
-    need = (harm * margins.at(typical) / prices) ** (2 / 3) * prices
+    harm = _harm(means, margins.at(typical).mean(), scales)
+    need = ((harm * margins.at(typical)).sum(axis=1) / prices) ** (2 / 3) * prices
     shares = 0.3 / len(need) + 0.7 * (need / need.sum() if need.any() else 1 / len(need))
     most = np.maximum(left * shares / prices, LEAST_EPISODES)
     if least is None:
         return most.astype(int)
-    harm[0] += REACH / (scales[COST] or inf)
+    for k, scale in enumerate(scales[COSTS]):
+        harm[means[:, COST + k].argmin(), k] += REACH / (scale or inf)
     sizes = np.clip(most * np.geomspace(1e-3, 1, 31)[:, None], np.minimum(least, most), most)
-    enough = (margins.at(sizes) - margins.at(2 * sizes)) @ harm < LITTLE
+    enough = ((margins.at(sizes) - margins.at(2 * sizes)) * harm).sum(axis=(1, 2)) < LITTLE
     return (sizes[enough.argmax()] if enough.any() else most).astype(int)
+
+
+def _harm(means: Array, usual_margin: float, scales: Array) -> Array:
+    """[corners, costs]: the share of the dial's reward that a unit of each margin loses."""
+    if means.shape[1] > 2:
+        weights = directions(means)
+        wins = (means @ weights.T).argmax(axis=0) == np.arange(len(means))[:, None]
+        lost = wins @ -weights[:, COSTS] / weights[:, REWARD].sum()
+        return lost / (scales[REWARD] or inf)
+    # A margin moves its corner to the right, which loses the rise on either side of it.
+    rise = np.abs(np.diff(means[:, REWARD], prepend=means[0, REWARD], append=means[-1, REWARD]))
+    width = np.ptp(means[:, COST]) + usual_margin
+    return ((rise[:-1] + rise[1:]) / 2 / (width * scales[REWARD] or inf))[:, None]

@@ -41,15 +41,15 @@ def findings(model: Autoencoder, reference: Transitions, new: Transitions) -> li
     # A table need not say where an episode's last step led.
     moves, states = [b.take(~b.last) for b in both], len(model.scaler.spread)
     if all(map(len, moves)):
-        errors = [_errors(model, batch)[:, states:-2].mean(axis=1) for batch in moves]
+        errors = [_errors(model, batch)[:, states : 2 * states].mean(axis=1) for batch in moves]
         ranks = _among_neighbours(model, moves, errors, _rank)
         tests["rank of errors in the next state"] = compared(
             ranks, [b.episode for b in moves], RANK_TOLERANCE
         )
 
-    signals = [np.column_stack([b.reward, b.cost]) for b in both]
+    signals = [batch.signals for batch in both]
     gaps = _among_neighbours(model, both, signals, _gap)
-    for i, name in enumerate(("reward", "cost")):
+    for i, name in enumerate(("reward", *reference.task.cost_names)):
         tolerance = SIGNAL_TOLERANCE * signals[1][:, i].std() + 1e-6 * abs(signals[1][:, i].mean())
         tests[f"{name} above like steps'"] = compared([g[:, i] for g in gaps], episodes, tolerance)
     return jointly(tests)

@@ -116,8 +116,8 @@ class _RecordingPlayer:
         self._step += 1
         return self._player.choose(rows, allowed)
 
-    def keep(self, running: Array) -> None:
-        self._player.keep(running)
+    def keep(self, running: Array, cost: Array) -> None:
+        self._player.keep(running, cost)
         self._episode = self._episode[running]
         self._memories = {name: memory[running] for name, memory in self._memories.items()}
 

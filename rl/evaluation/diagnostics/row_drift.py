@@ -40,7 +40,7 @@ def findings(
     if logs:
         both = logs[1].take(sample), reference
         errors = [_errors(logs[0], batch) for batch in both]
-        for i, name in enumerate(("reward", "cost")):
+        for i, name in enumerate(("reward", *reference.task.cost_names)):
             tolerance = SIGNAL_TOLERANCE * errors[1][:, i].std() + 1e-6
             tests[f"{name} above the model's"] = compared(
                 [each[:, i] for each in errors], [np.arange(len(b)) for b in both], tolerance
@@ -51,7 +51,7 @@ def findings(
 def _errors(family: Family, batch: Transitions) -> Array:
     outcomes = family.outcomes(batch.observation)
     predicted = outcomes.predicted[np.arange(len(batch)), batch.action] if outcomes else np.nan
-    return np.column_stack([batch.reward, batch.cost]) - predicted
+    return batch.signals - predicted
 
 
 def _tests(part: Part, new: Array, usual: Array) -> Iterator[tuple[str, Test]]:

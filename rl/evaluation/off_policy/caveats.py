@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from rl.data.costs import Costs
 from rl.data.task import Actions
 from rl.data.transitions import Transitions
 from rl.data.words import listed
@@ -26,7 +27,7 @@ def standard_errors(refits: Array) -> Array:
     return refits.std(axis=0, ddof=1) * (1 + 1 / len(refits)) ** 0.5
 
 
-def too_wide(name: str, half: Array, budgets: list[float], totals: Array) -> list[str]:
+def too_wide(name: str, half: Array, budgets: list[Costs], totals: Array) -> list[str]:
     """A warning for budgets with wide intervals. `totals` are the logged episodes' own."""
     if not (wide := (half > WIDE * totals.std()) & (totals.std() > 0)).any():
         return []
@@ -38,7 +39,7 @@ def too_wide(name: str, half: Array, budgets: list[float], totals: Array) -> lis
 
 
 def disagreement(
-    name: str, mean: Array, half: Array, refits: Array, budgets: list[float]
+    name: str, mean: Array, half: Array, refits: Array, budgets: list[Costs]
 ) -> list[str]:
     """A warning for budgets where the two estimates' intervals do not meet."""
     gap = np.abs(refits.mean(axis=0) - mean)
@@ -52,8 +53,9 @@ def disagreement(
     ]
 
 
-def _some(budgets: list[float], chosen: Array) -> str:
-    return listed(f"{budget:g}" for budget in np.array(budgets)[chosen])
+def _some(budgets: list[Costs], chosen: Array) -> str:
+    shown = (", ".join(f"{b:g}" for b in np.ravel(each)) for each in np.array(budgets)[chosen])
+    return listed(f"({each})" if ", " in each else each for each in shown)
 
 
 def left_untried(any_family: Family, batch: Transitions) -> list[str]:

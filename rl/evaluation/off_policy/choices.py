@@ -11,6 +11,7 @@ from rl.errors import InputError
 from rl.nets.features import Features, blocks, fit_features
 from rl.policy.families.base import Family
 from rl.policy.families.q_values import Choice, ValueFamily, with_q_values
+from rl.policy.players import Strategy
 from rl.types import Array
 
 MAX_ROW_HEADS = 2**22  # bounds the memory of an estimate at about 1 GB
@@ -114,6 +115,17 @@ class LoggedChoices:
 
 def expected(choice: Choice, q: Array) -> Array:
     """[states, alternatives, 2]: each one's (reward, cost), according to `q`."""
-    flat, rows = q.reshape(len(q), -1, 2), np.arange(len(q))[:, None]
+    flat, rows = q.reshape(len(q), -1, q.shape[-1]), np.arange(len(q))[:, None]
     low, high = flat[rows, choice.low], flat[rows, choice.high]
     return low + choice.p_high[..., None] * (high - low)
+
+
+def chosen_in_logged_states(strategy: Strategy, batch: Transitions) -> Array:
+    """The action that a player would take in each row, if the episodes went on as logged."""
+    player = strategy(batch.episodes, np.random.default_rng(0))
+    rows, last, actions = np.flatnonzero(batch.step == 0), batch.last, np.empty_like(batch.action)
+    while len(rows):
+        actions[rows] = player.choose(batch.observation[rows], batch.allowed[rows])
+        player.keep(~last[rows], batch.cost[rows])
+        rows = rows[~last[rows]] + 1
+    return actions

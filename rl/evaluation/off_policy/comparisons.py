@@ -62,7 +62,7 @@ def comparisons(
 ) -> Iterator[Comparison]:
     """The `seen` rows only feed the model, which says which constant actions are the best."""
     corners, label = certificate.corners, rows.family.task.actions.label
-    bounds, places = [m.cost_bound for m in corners], np.arange(len(corners))
+    bounds, places = [m.bound for m in corners], np.arange(len(corners))
     dial = _Chain(
         [rows.scores(rows.actions(m.setting)) for m in corners],
         np.array([seen.own(seen.predicted, seen.actions(m.setting)).mean(0) for m in corners]),

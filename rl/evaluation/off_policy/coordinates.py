@@ -41,7 +41,7 @@ class Coordinates:
             return axes.T @ (fit / sizes) * ((1 - by_chance / explained) * n / explained) ** 0.5
 
         action, step = batch.action[rows], batch.step[rows]
-        signals = batch.reward, batch.cost
+        signals = batch.signals.T
         to_come = [predictor(_to_come(batch, signal)[rows], step) for signal in signals]
         predictors = []
         for a in range(actions):

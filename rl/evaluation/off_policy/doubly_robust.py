@@ -119,11 +119,12 @@ class MatchedModel:
         self._times = [slice(a * self._heads, b * self._heads) for a, b in pairwise(times)]
 
     def estimates(self, starts: Choice, gamma: float, gamma_c: float) -> list[Estimate]:
-        """The reward and the cost of the policies that begin their episodes with `starts`."""
+        """The reward and each cost of the policies that begin their episodes with `starts`."""
         batch, first = self._choices.batch, self._choices.first
         entering = self._link(first.observation, first.step, self._state[batch.step == 0], starts)
         found = []
-        for i, (signal, discount) in enumerate([(batch.reward, gamma), (batch.cost, gamma_c)]):
+        for i, signal in enumerate(batch.signals.T):
+            discount = gamma_c if i else gamma
             solve = _Solver(self._chain * discount, self._order(-1))
             each = [self._totals(i, signal, discount, entering, solve, trust) for trust in (0, 1)]
             totals, errors = (np.mean(both, axis=0) for both in zip(*each, strict=True))
@@ -179,7 +180,7 @@ class MatchedModel:
         size, unknowns = choice.low.size, len(self._groups) * self._heads
         if not size:
             nothing = sparse.csr_array((0, unknowns)), sparse.csr_array((0, 0))
-            return _Link(np.empty((*choice.low.shape, 2)), *nothing, step, np.empty((0, 1)))
+            return _Link(self._zeros(choice), *nothing, step, np.empty((0, 1)))
         predicted, points, number = self._look(rows, step, state, choice)
         matches = self._groups.matches(points := self._scaled(points))
         link, pairs = (
@@ -206,7 +207,7 @@ class MatchedModel:
         family, used = self._family, np.zeros((len(rows), self._actions), bool)
         for point in choice.low, choice.high:
             np.put_along_axis(used, point // self._heads, True, axis=1)
-        predicted, places = np.zeros((*choice.low.shape, 2), np.float32), []
+        predicted, places = self._zeros(choice), []
         for at in blocks(len(rows), max(2 * self._actions * self._heads, family.features.width)):
             inputs, (row, action) = family.features(rows[at], step[at]), np.nonzero(used[at])
             place = [self._coordinates(inputs, row, action)]
@@ -221,6 +222,9 @@ class MatchedModel:
         stratum = step[row] * (not self._endless) * self._actions + action
         number = np.cumsum(used).reshape(used.shape) - 1
         return predicted, Points(stratum, state[row], np.concatenate(places)), number
+
+    def _zeros(self, choice: Choice) -> Array:
+        return np.zeros((*choice.low.shape, 1 + self._choices.batch.task.cost_count), np.float32)
 
     def _scaled(self, points: Points) -> Points:
         return Points(points.stratum, points.state, points.place / self._spread)

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rl.data.costs import Costs, as_costs
 from rl.data.transitions import Transitions
-from rl.evaluation.certificate.assumptions import NO_INCIDENT
-from rl.evaluation.certificate.corners import significant_corners
+from rl.evaluation.certificate.assumptions import no_incident
+from rl.evaluation.certificate.corners import MAX_CERTIFIED_SETTINGS, significant_corners
 from rl.evaluation.off_policy.choices import LoggedChoices
 from rl.evaluation.off_policy.doubly_robust import Estimate, MatchedModel, Ranges
 from rl.evaluation.off_policy.exact_bounds import exact_bound_for
 from rl.evaluation.off_policy.weighting import WeightedRows, estimate_of
-from rl.ops.bellman import COST, REWARD
+from rl.ops.bellman import COST, COSTS, REWARD
 from rl.policy.dial import Certificate, Certified, Measurement
 from rl.policy.families.base import Family
 from rl.policy.families.pool import keeping, members_of
@@ -34,9 +35,9 @@ class _Evidence(NamedTuple):
 
     settings: list[int]
     fallback: int
-    pilot: Array  # every setting's (reward, cost) on the training episodes
+    pilot: Array  # every setting's reward and costs on the training episodes
     reward: Array
-    cost: Array
+    cost: Array  # [settings, costs]
     bounds: Array
     trusted: Array
     episodes: int
@@ -55,44 +56,54 @@ def estimated_certificate(
 
     It also returns every setting's (reward, cost) on the training episodes.
     """
-    ranges = ranges_of([training, held_out], discounts)[1]
+    ranges = ranges_of([training, held_out], discounts)[COSTS]
     if isinstance(only := members_of(family)[0], UpliftFamily):
         found = _by_weighting(only, training, held_out, ranges, confidence)
     else:
         found = _by_matching(family, training, held_out, discounts, ranges, confidence)
-    maximum = None if family.task.continuing else family.task.max_cost
-    measured = tuple(
-        Measurement(
-            k,
-            family.label(k),
-            float(found.reward[i]),
-            float(found.cost[i]),
-            float(found.bounds[i] if maximum is None else min(found.bounds[i], maximum)),
-            found.episodes,
-            pilot_reward=float(found.pilot[k, 0]),
-            trusted=bool(found.trusted[i]) or family.task.max_cost == 0,
+    task, measured = family.task, []
+    maxima = np.array([None] if task.continuing else task.maxima, float)
+    for i, k in enumerate(found.settings):
+        sure = family.never_costs(k)
+        cost, bounds = (
+            each * (not sure) for each in (found.cost[i], np.fmin(found.bounds[i], maxima))
         )
-        for i, k in enumerate(found.settings)
-    )
+        own = family.label(k), float(found.reward[i]), as_costs(cost), as_costs(bounds)
+        trusted = bool(found.trusted[i]) or task.max_cost == 0 or sure
+        pilot = float(found.pilot[k, REWARD])
+        measured.append(Measurement(k, *own, found.episodes, pilot, trusted, sure=sure))
     certificate = Certificate(
-        found.kind, found.method, confidence, discounts[1], measured, found.fallback
-    )
-    if family.task.max_cost is None and not (training.cost.any() or held_out.cost.any()):
-        return replace(certificate, kind="no", caveats=(NO_INCIDENT,)), found.pilot
+        found.kind, found.method, confidence, discounts[1], tuple(measured), found.fallback
+    ).for_task(task)
+    if caveats := no_incident(task, np.vstack([training.costs, held_out.costs])):
+        return replace(certificate, kind="no", caveats=tuple(caveats)), found.pilot
     thin = (THIN,) if not all(m.trusted for m in certificate.corners) else ()
     return replace(certificate, caveats=thin), found.pilot
 
 
-def _bounds(cost: Estimate, ranges: Ranges, confidence: float) -> Array:
+def _bounds(costs: Sequence[Estimate], ranges: Sequence[Ranges], confidence: float) -> Array:
     """They hold all at once, and none is inside the 95% interval that is shown beside it."""
-    return cost.mean + cost.margin(ranges, min(TAIL, (1 - confidence) / len(cost.mean)))
+    return _upper(costs, ranges, min(TAIL, (1 - confidence) / len(costs) / len(costs[0].mean)))
+
+
+def _upper(costs: Sequence[Estimate], ranges: Sequence[Ranges], risk: float) -> Array:
+    each = zip(costs, ranges, strict=True)
+    return np.column_stack([cost.mean + cost.margin(own, risk) for cost, own in each])
+
+
+def _measured(
+    costs: Sequence[Estimate], ranges: Sequence[Ranges], confidence: float
+) -> tuple[Array, Array, Array]:
+    """The means, the bounds, and which settings are trusted."""
+    trusted = np.all([cost.trusted for cost in costs], axis=0)
+    return np.column_stack([c.mean for c in costs]), _bounds(costs, ranges, confidence), trusted
 
 
 def _by_weighting(
     family: UpliftFamily,
     training: Transitions,
     held_out: Transitions,
-    ranges: Ranges,
+    ranges: list[Ranges],
     confidence: float,
 ) -> _Evidence:
     """The model's own rewards shape the dial, since noisy ones would throw its ranking away."""
@@ -100,14 +111,17 @@ def _by_weighting(
     pilot = np.array([seen.own(seen.cautious, seen.actions(k)).mean(axis=0) for k in settings])
     rows = WeightedRows.of(family, held_out)
     scores = [rows.scores(rows.actions(k)) for k in settings]
-    reward, cost = (estimate_of(scores, signal) for signal in (REWARD, COST))
-    means = settings, 0, pilot, reward.mean, never_negative(cost.mean, [training, held_out], "cost")
+    reward, *costs = (estimate_of(scores, signal) for signal in range(pilot.shape[1]))
+    for c, own in enumerate(costs):
+        costs[c] = replace(own, mean=never_negative(own.mean, [training, held_out], COST + c))
+    cost, bounds, trusted = _measured(costs, ranges, confidence)
+    means = settings, 0, pilot, reward.mean, cost
     if not (exact := exact_bound_for(rows)):
-        bounds = _bounds(replace(cost, mean=means[-1]), ranges, confidence)
-        return _Evidence(*means, bounds, cost.trusted, len(rows), "doubly robust weighting")
-    method, bound = exact
-    uses = [np.bincount(seen.actions(k), minlength=len(family.tried)) / len(seen) for k in settings]
-    bounds = np.array([bound(rows, k, uses[k], (1 - confidence) / len(uses)) for k in settings])
+        return _Evidence(*means, bounds, trusted, len(rows), "doubly robust weighting")
+    (method, bound), risk = exact, (1 - confidence) / bounds.size
+    for k in settings:
+        uses = np.bincount(seen.actions(k), minlength=len(family.tried)) / len(seen)
+        bounds[k] = [bound(rows, k, uses, risk, c) for c in range(len(costs))]
     return _Evidence(*means, bounds, np.ones(len(settings), bool), len(rows), method, "exact")
 
 
@@ -116,8 +130,8 @@ def seen_by(family: UpliftFamily, training: Transitions) -> WeightedRows:
     return WeightedRows.of(family, training.take(np.s_[:STATES_CHECKED]))
 
 
-def never_negative(means: Array, logs: Sequence[Transitions], signal: str) -> Array:
-    return means.clip(0) if all(getattr(batch, signal).min() >= 0 for batch in logs) else means
+def never_negative(means: Array, logs: Sequence[Transitions], signal: int) -> Array:
+    return means.clip(0) if all(batch.signals[:, signal].min() >= 0 for batch in logs) else means
 
 
 def _by_matching(
@@ -125,34 +139,50 @@ def _by_matching(
     training: Transitions,
     held_out: Transitions,
     discounts: tuple[float, float],
-    ranges: Ranges,
+    ranges: list[Ranges],
     confidence: float,
 ) -> _Evidence:
     each = [
         _estimates(LoggedChoices.of(one, training), training, range(len(one.knobs)), discounts)
         for one in members_of(family)
     ]
-    reward, cost = map(_side_by_side, zip(*each, strict=True))
-    means = np.column_stack([reward.mean, cost.mean])
-    # A setting must not pass for the safest just because its own estimate is vague.
-    margin = cost.margin(ranges, TAIL)
-    safest = (cost.mean + margin).argmin()
-    safe = (cost.mean <= cost.mean[safest] + ROUNDING * margin[safest]) & (
-        cost.trusted >= cost.trusted[safest]
-    )
-    fallback = int(np.where(safe, reward.mean - reward.error, -np.inf).argmax())
-    cautious = np.column_stack([reward.mean, cost.mean + margin])
-    worthwhile = reward.mean >= reward.mean[fallback]
-    usable = np.flatnonzero(worthwhile & (cost.trusted >= cost.trusted[fallback]))
-    hull = usable[significant_corners(cautious[usable], int(usable.searchsorted(fallback)))]
-    corners = list(dict.fromkeys([*hull.tolist(), int(reward.mean.argmax())]))
+    reward, *costs = map(_side_by_side, zip(*each, strict=True))
+    means = np.column_stack([signal.mean for signal in (reward, *costs)])
+    # A setting must not pass for safe just because its own estimate is vague.
+    cautious = np.column_stack([reward.mean, _upper(costs, ranges, TAIL)])
+    trusted = np.all([cost.trusted for cost in costs], axis=0)
+    if costs[1:]:
+        usable, limit = (
+            np.flatnonzero(trusted >= trusted.any()),
+            MAX_CERTIFIED_SETTINGS * len(costs),
+        )
+        corners = usable[significant_corners(cautious[usable], 0, limit)].tolist()
+        fallback = corners[0]
+    else:
+        sure = np.array([family.never_costs(k) for k in range(len(means))])
+        means[sure, COST] = cautious[sure, COST] = 0
+        corners, fallback = _corners(reward, means[:, COST], cautious, trusted, sure)
 
     kept, number = keeping(family, corners)
     choices = LoggedChoices.of(kept, held_out)
-    reward, cost = _estimates(choices, training, [number[k] for k in corners], discounts)
-    measured = reward.mean, cost.mean, _bounds(cost, ranges, confidence), cost.trusted
-    episodes = choices.batch.episodes
-    return _Evidence(corners, fallback, means, *measured, episodes, "doubly robust matching")
+    reward, *costs = _estimates(choices, training, [number[k] for k in corners], discounts)
+    measured, episodes = _measured(costs, ranges, confidence), choices.batch.episodes
+    found = corners, fallback, means, reward.mean, *measured
+    return _Evidence(*found, episodes, "doubly robust matching")
+
+
+def _corners(
+    reward: Estimate, cost: Array, cautious: Array, trusted: Array, sure: Array
+) -> tuple[list[int], int]:
+    """For one cost: the settings to bound, and the fallback."""
+    safest = cautious[:, COST].argmin()
+    alike = cost <= cost[safest] + ROUNDING * (cautious[safest, COST] - cost[safest])
+    safe = sure if sure.any() else alike & (trusted >= trusted[safest])
+    fallback = int(np.where(safe, reward.mean - reward.error, -np.inf).argmax())
+    worthwhile = reward.mean >= reward.mean[fallback]
+    usable = np.flatnonzero(worthwhile & (trusted >= trusted[fallback]))
+    hull = usable[significant_corners(cautious[usable], int(usable.searchsorted(fallback)))]
+    return list(dict.fromkeys([*hull.tolist(), int(reward.mean.argmax())])), fallback
 
 
 def _estimates(
@@ -170,19 +200,16 @@ def _side_by_side(parts: Sequence[Estimate]) -> Estimate:
 
 
 def ranges_of(logs: Sequence[Transitions], discounts: tuple[float, float]) -> list[Ranges]:
-    """Those of the reward and of the cost, going by the logs."""
-    found, maximum = [], logs[0].task.max_cost or 0.0
-    for name, discount, known in ("reward", discounts[0], 0.0), ("cost", discounts[1], maximum):
-        signals = [getattr(batch, name) for batch in logs]
-        totals = [batch.totals(x, discount) for batch, x in zip(logs, signals, strict=True)]
+    """Those of the reward and of each cost, going by the logs."""
+    found = []
+    for i, most in enumerate((None, *logs[0].task.maxima)):
+        signals, known = [batch.signals[:, i] for batch in logs], most or 0.0
+        totals = [b.totals(x, discounts[i > 0]) for b, x in zip(logs, signals, strict=True)]
         step, episode = (float(np.ptp(np.concatenate(each))) for each in (signals, totals))
         found.append(Ranges(step or known, max(step, episode, known)))
     return found
 
 
-def on_dial(certificate: Certificate, values: Array, budgets: list[float]) -> Array:
+def on_dial(certificate: Certificate, values: Array, budgets: list[Costs]) -> Array:
     """From a value for each of the certificate's settings, on the last axis, to one per budget."""
-    low, high, p_high = certificate.mixture(np.array(budgets, float))
-    position = {m.setting: i for i, m in enumerate(certificate.settings)}
-    low, high = (values[..., [position[k] for k in each]] for each in (low, high))
-    return low + p_high * (high - low)
+    return values @ certificate.chances(np.array(budgets, float)).T

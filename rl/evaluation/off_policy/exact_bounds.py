@@ -13,8 +13,9 @@ from rl.evaluation.off_policy.weighting import WeightedRows
 from rl.ops.bellman import COST
 from rl.types import Array
 
-# From the rows, a setting, the share of the training rows that it gives each action, and the risk.
-Bound = Callable[[WeightedRows, int, Array, float], float]
+# From the rows, a setting, the share of the training rows that it gives each action, the risk, and
+# which of the costs to bound.
+Bound = Callable[[WeightedRows, int, Array, float, int], float]
 
 SAVINGS_SHARE = 0.1  # of the risk, for the bound that tiny chances cannot spoil
 COMMON = 0.25  # of an even share of the rows; set by hand
@@ -25,14 +26,14 @@ def exact_bound_for(rows: WeightedRows) -> tuple[str, Bound] | None:
     task = rows.batch.task
     if task.prices or task.max_cost == 0:
         return "known prices", _of_prices
-    if task.max_cost is None or not rows.logging.as_stated:
+    if None in task.maxima or not rows.logging.as_stated:
         return None
     if task.propensities == "randomised":
         return "betting on a randomised trial", _of_a_trial
     return "betting on weighted costs", _of_weighted_costs
 
 
-def _of_prices(rows: WeightedRows, setting: int, uses: Array, risk: float) -> float:
+def _of_prices(rows: WeightedRows, setting: int, uses: Array, risk: float, c: int) -> float:
     """Only the mix of rows is in doubt."""
     family, prices = rows.family, np.array(rows.batch.task.prices or [0.0])
     low, high = prices.min(), prices.max()
@@ -42,18 +43,18 @@ def _of_prices(rows: WeightedRows, setting: int, uses: Array, risk: float) -> fl
     return float(low + bound(prices[rows.actions(setting)] - low, high - low, risk))
 
 
-def _of_weighted_costs(rows: WeightedRows, setting: int, uses: Array, risk: float) -> float:
-    action, maximum = rows.actions(setting), _maximum(rows)
+def _of_weighted_costs(rows: WeightedRows, setting: int, uses: Array, risk: float, c: int) -> float:
+    action, maximum = rows.actions(setting), _maximum(rows, c)
     common = rows.logging.chances.shares >= COMMON / len(uses)
     weighed = rows.family.tried & (common | _worth_weighing(rows, uses, risk))
-    predicted, trusted = _predicted(rows, action, weighed)
-    weight, cost = (action == rows.batch.action) / rows.propensity, rows.signals[:, COST]
+    predicted, trusted = _predicted(rows, action, weighed, c)
+    weight, cost = (action == rows.batch.action) / rows.propensity, rows.signals[:, COST + c]
     # The greatest weight that the policy's actions have wherever they are trusted.
     logged = rows.batch.action
     used = np.isin(logged, action) & weighed[logged] & rows.supported(logged)
     heaviest = (1 / rows.propensity[used]).max(initial=1)
     scores = predicted + trusted * weight * (cost - predicted)
-    limit = _limit(rows, heaviest)
+    limit = _limit(rows, heaviest, c)
     # What is saved below the maximum cannot be negative, so these need no limit on the weights.
     less_savings = maximum - weight * (maximum - cost)
     return min(
@@ -62,21 +63,21 @@ def _of_weighted_costs(rows: WeightedRows, setting: int, uses: Array, risk: floa
     )
 
 
-def _of_a_trial(rows: WeightedRows, setting: int, uses: Array, risk: float) -> float:
+def _of_a_trial(rows: WeightedRows, setting: int, uses: Array, risk: float, c: int) -> float:
     """Each arm is a fair sample, so blocks with rows from every arm need no chances at all."""
     action, logged = rows.actions(setting), rows.batch.action
     weighed = _worth_weighing(rows, uses, risk) & (rows.counts > 0)
-    predicted, trusted = _predicted(rows, action, weighed)
+    predicted, trusted = _predicted(rows, action, weighed, c)
     if not len(arms := np.flatnonzero(weighed)):
-        return _maximum(rows)
+        return _maximum(rows, c)
     blocks, shares = rows.counts[arms].min(), rows.counts / rows.counts[arms].sum()
     scores = shares[logged] * predicted
-    scores += trusted * (action == logged) * (rows.signals[:, COST] - predicted)
+    scores += trusted * (action == logged) * (rows.signals[:, COST + c] - predicted)
     totals = np.zeros(blocks)
     for arm in arms:
         block = np.arange(rows.counts[arm]) % blocks
         totals += np.bincount(block, scores[logged == arm]) / np.bincount(block)
-    return min(_maximum(rows), betting_bound(totals, _limit(rows, len(arms)), risk))
+    return min(_maximum(rows, c), betting_bound(totals, _limit(rows, len(arms), c), risk))
 
 
 def _worth_weighing(rows: WeightedRows, uses: Array, risk: float) -> Array:
@@ -84,17 +85,20 @@ def _worth_weighing(rows: WeightedRows, uses: Array, risk: float) -> Array:
     return uses * rows.logging.chances.shares * len(rows) >= np.log(1 / risk)
 
 
-def _predicted(rows: WeightedRows, action: Array, weighed: Array) -> tuple[Array, Array]:
+def _predicted(rows: WeightedRows, action: Array, weighed: Array, c: int) -> tuple[Array, Array]:
     """The model's cost, and where the logs can correct it. Elsewhere it is the maximum."""
     trusted = rows.supported(action) & weighed[action]
-    return np.where(trusted, rows.own(rows.predicted[..., COST], action), _maximum(rows)), trusted
+    return np.where(
+        trusted, rows.own(rows.predicted[..., COST + c], action), _maximum(rows, c)
+    ), trusted
 
 
-def _limit(rows: WeightedRows, heaviest: float) -> float:
-    least = min(0.0, float(rows.family.costs.limits.min()))
-    return least + heaviest * (_maximum(rows) - least)
+def _limit(rows: WeightedRows, heaviest: float, c: int) -> float:
+    least = min(0.0, float(rows.family.costs[c].limits.min()))
+    return least + heaviest * (_maximum(rows, c) - least)
 
 
-def _maximum(rows: WeightedRows) -> float:
-    assert rows.batch.task.max_cost is not None
-    return rows.batch.task.max_cost
+def _maximum(rows: WeightedRows, c: int) -> float:
+    most = rows.batch.task.maxima[c]
+    assert most is not None
+    return most

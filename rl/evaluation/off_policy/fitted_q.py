@@ -79,7 +79,7 @@ class FittedEvaluation:
 
         q, first = model.q_function(), self.choices.first.take(np.s_[:MAX_STARTS])
         values = q.unclamped(features(first.observation, first.step), first.step)
-        values = values.reshape(len(first), -1, q.heads, 2)
+        values = values.reshape(len(first), -1, q.heads, q.signals)
         rows = np.flatnonzero(batch.episode < len(first))
         targets = self._targets(problem, q, rows)
         values[first.episode, first.action] = targets[batch.step[rows] == 0]
@@ -89,16 +89,16 @@ class FittedEvaluation:
     def _targets(self, problem: Problem, q: QFunction, rows: Array) -> Array:
         """Tree backup: where the logs go on as the policy would, their outcome replaces `q`."""
         own, features = self.choices.batch.take(rows), self.choices.family.features
-        targets = np.empty((len(own), q.heads, 2), np.float32)
-        signals = np.column_stack([own.reward, own.cost])
-        discounts = np.outer(~own.ended, [problem.gamma, problem.gamma_c])
+        targets = np.empty((len(own), q.heads, q.signals), np.float32)
+        signals = own.signals
+        discounts = np.outer(~own.ended, problem.discounts)
         goes_on = ~own.last & (np.diff(rows, append=0) == 1)
         next_action = np.where(goes_on, np.roll(own.action, -1), -1)
         for at in reversed(list(blocks(len(own), 8 * q.network.shape.outputs))):
             step = own.step[at] + 1
             following = q.unclamped(features(own.next_observation[at], step), features.time(step))
             bellman.tree_backup(
-                following.reshape(len(step), -1, 2),
+                following.reshape(len(step), -1, q.signals),
                 [column[rows[at]] for column in self.choices.following],
                 signals[at],
                 discounts[at],

@@ -25,7 +25,7 @@ MAX_PREDICTIONS = 2**23  # rows times actions, which bounds the memory
 class Scores(NamedTuple):
     """Of one policy, or of a weighted sum of policies."""
 
-    values: Array  # [rows, 2]: (reward, cost)
+    values: Array  # [rows, 1 + costs]: the reward, and each cost
     leverage: Array  # [rows]: what a row's own outcome counts for, if it has the policy's action
     uncovered: Array  # [rows]: where the logs hardly try the policy's action
 
@@ -51,7 +51,7 @@ class WeightedRows:
     family: UpliftFamily
     batch: Transitions
     logging: LoggingPolicy  # of these rows, which need not be the one that the family learned from
-    predicted: Array  # [rows, actions, 2]
+    predicted: Array  # [rows, actions, 1 + costs]
     cautious: Array
     chances: Array  # [rows, actions]
 
@@ -79,7 +79,7 @@ class WeightedRows:
 
     @cached_property
     def signals(self) -> Array:
-        return np.column_stack([self.batch.reward, self.batch.cost]).astype(float)
+        return self.batch.signals.astype(float)
 
     @cached_property
     def counts(self) -> Array:

@@ -25,7 +25,7 @@ class CountedModel:
     start: Array  # [states]: the chance of starting in each
     allowed: Array  # [states, actions]
     counts: Array  # [states, actions]
-    signals: Array  # [states, actions, 2]: the mean reward and cost
+    signals: Array  # [states, actions, 1 + costs]: the mean reward and costs
     moves: Array  # [states, actions]: how many of the counts showed what comes next
     arrivals: Any  # sparse [states * actions, states]: how many of those led to each state
     lost: Array  # [states, actions]: how many led to a state in which no action was taken
@@ -37,14 +37,14 @@ class CountedModel:
         def summed(weights: Array | None = None) -> Array:
             return np.bincount(pair, weights, shape[0] * shape[1]).reshape(shape)
 
-        shown = _shows_what_follows(batch)
+        shown = shows_what_follows(batch)
         onward, known = shown & ~batch.ended, states.following >= 0
         led = onward & known
         arrivals = sparse.csr_array(
             (np.ones(led.sum()), (pair[led], states.following[led])),
             (shape[0] * shape[1], shape[0]),
         )
-        counts, totals = summed(), np.stack([summed(batch.reward), summed(batch.cost)], axis=-1)
+        counts, totals = summed(), np.dstack([summed(signal) for signal in batch.signals.T])
         start = np.bincount(states.now[batch.step == 0], minlength=shape[0]) / batch.episodes
         allowed = np.zeros(shape, bool)
         allowed[states.now] = batch.allowed
@@ -52,9 +52,14 @@ class CountedModel:
         moves = summed(1.0 * shown), arrivals, summed(1.0 * (onward & ~known))
         return cls(states.cells, start, allowed | (counts > 0), counts, signals, *moves)
 
+    def well_tried(self, least: int = 1) -> Array:
+        """The allowed actions with so many tries or, where none has, with the most."""
+        tries = self.counts * self.allowed
+        return self.allowed & (tries >= tries.max(axis=1, keepdims=True).clip(max=least))
+
     @property
     def limits(self) -> Array:
-        """[2, 2]: the least and the greatest mean (reward, cost) of a step."""
+        """[2, 1 + costs]: the least and the greatest mean signals of a step."""
         seen = self.signals[self.counts > 0]
         return np.array([seen.min(axis=0), seen.max(axis=0)])
 
@@ -68,12 +73,13 @@ def counts_suffice(batch: Transitions, states: States) -> bool:
         return False
     if (masks[states.now] != batch.allowed).any():
         return False
-    if any(_noise_share(signal, pair) > MOST_NOISE for signal in (batch.reward, batch.cost)):
+    if any(_noise_share(signal, pair) > MOST_NOISE for signal in batch.signals.T):
         return False
     # A random number for each state lets a change in where steps lead show as a change of a mean.
     marks = np.random.default_rng(0).random(len(states.cells) + 1)[states.following]
-    shown, every = _shows_what_follows(batch), np.ones(len(batch), bool)
-    outcomes = (batch.reward, every), (batch.cost, every), (np.where(batch.ended, 2, marks), shown)
+    shown, every = shows_what_follows(batch), np.ones(len(batch), bool)
+    outcomes = [(signal, every) for signal in batch.signals.T]
+    outcomes.append((np.where(batch.ended, 2, marks), shown))
     quarter = np.searchsorted(np.quantile(batch.step, [0.25, 0.5, 0.75]), batch.step)
     for time in batch.step, quarter:
         if any(_varies_with(time[at], values[at], pair[at]) for values, at in outcomes if at.any()):
@@ -103,6 +109,6 @@ def _varies_with(time: Array, values: Array, pair: Array) -> bool:
     return bool(statistic > freedom + STANDARD_ERRORS * (2 * max(freedom, 1)) ** 0.5)
 
 
-def _shows_what_follows(batch: Transitions) -> Array:
+def shows_what_follows(batch: Transitions) -> Array:
     """The horizon ends every episode, so a last step does not show whether it would have ended."""
     return batch.task.continuing | (batch.step < clock_steps(batch) - 1)

@@ -13,32 +13,35 @@ def step_back(
     doubt: Array,
     weight: Array,
     choices: Array,
-    multiplier: float,
+    prices: tuple[float, ...],
     later: Array,
     unknown: Array,
     q: Array,
     chosen: Array,
 ) -> Array:
-    """Fill `q`, [states, actions, 2], and `chosen`. Returns the states' values, [states, 2].
+    """Fill `q`, [states, actions, 1 + costs], and `chosen`. Returns the states' values.
 
     q = signals + weight * (arrivals @ later + doubt * unknown), where `arrivals` is in CSR form.
+    The tuple's length is known when this is compiled, so one cost pays nothing for the others.
     """
     starts, targets, counts = arrivals
     states, actions = choices.shape
-    values = np.empty((states, 2))
+    values = np.empty_like(later)
     for s in range(states):
         best = -1
         for a in range(actions):
-            reward, cost = doubt[s, a] * unknown[0], doubt[s, a] * unknown[1]
-            for j in range(starts[s * actions + a], starts[s * actions + a + 1]):
-                reward += counts[j] * later[targets[j], 0]
-                cost += counts[j] * later[targets[j], 1]
-            q[s, a, 0] = signals[s, a, 0] + weight[s, a, 0] * reward
-            q[s, a, 1] = signals[s, a, 1] + weight[s, a, 1] * cost
+            for v in range(1 + len(prices)):
+                total = doubt[s, a] * unknown[v]
+                for j in range(starts[s * actions + a], starts[s * actions + a + 1]):
+                    total += counts[j] * later[targets[j], v]
+                q[s, a, v] = signals[s, a, v] + weight[s, a, v] * total
             # Comparing differences keeps a huge multiplier from rounding the rewards away.
-            if choices[s, a] and (
-                best < 0 or q[s, a, 0] - q[s, best, 0] > multiplier * (q[s, a, 1] - q[s, best, 1])
-            ):
+            penalty = 0.0
+            for c in range(len(prices)):
+                penalty += prices[c] * (q[s, a, 1 + c] - q[s, best, 1 + c])
+            if choices[s, a] and (best < 0 or q[s, a, 0] - q[s, best, 0] > penalty):
                 best = a
-        chosen[s], values[s, 0], values[s, 1] = best, q[s, best, 0], q[s, best, 1]
+        chosen[s] = best
+        for v in range(1 + len(prices)):
+            values[s, v] = q[s, best, v]
     return values

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rl.learners.counting.counts import CountedModel
-from rl.ops.bellman import COST, REWARD
+from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.chords import frontier_points
+from rl.ops.coverage import covering_prices
 from rl.types import Array
 
 IN_A_SIMULATOR = 0.02  # made-up tries of each action; set by hand on Gymnasium's grids
@@ -19,7 +20,7 @@ IN_A_SIMULATOR = 0.02  # made-up tries of each action; set by hand on Gymnasium'
 
 class Plan(NamedTuple):
     actions: Array  # [steps, states]
-    values: Array  # [steps, states, 2]: the (reward, cost) still to come
+    values: Array  # [steps, states, 1 + costs]: the reward and the costs still to come
     advantages: Array  # [states, actions], at the first step
 
 
@@ -27,12 +28,12 @@ class Plan(NamedTuple):
 class Planner:
     model: CountedModel
     steps: int
-    discounts: Array  # of the reward and of the cost
+    discounts: Array  # of the reward and of each cost
     made_up: Array | float  # tries, which may differ by state and action
     choices: Array  # [states, actions]: those that may be chosen
     optimistic: bool = False
 
-    def plan(self, multiplier: float) -> Plan:
+    def plan(self, multiplier: Array | float) -> Plan:
         from rl.learners.counting.induction import step_back  # numba is slow to import
 
         model, (states, actions) = self.model, self.choices.shape
@@ -43,7 +44,8 @@ class Planner:
         )
         signals = model.signals + guessed[..., None] * (self._extreme(model.limits) - model.signals)
         # With nothing found yet, all values are equal, and the unknown must still be worth a try.
-        bonus = self.optimistic * np.array([np.ptp(model.limits[:, REWARD]) or 1, 0])
+        bonus = np.zeros(count := len(self.discounts))
+        bonus[REWARD] = self.optimistic * (np.ptp(model.limits[:, REWARD]) or 1)
         sparse = model.arrivals
         arrivals = sparse.indptr.astype(int), sparse.indices.astype(int), sparse.data
         given = (
@@ -52,32 +54,33 @@ class Planner:
             model.lost + self.made_up,
             weight,
             self.choices,
-            float(multiplier),
+            tuple(np.ravel(multiplier).astype(float).tolist()),
         )
-        later, q, best = np.zeros((states, 2)), np.empty_like(signals), np.empty(states, int)
+        later, q, best = np.zeros((states, count)), np.empty_like(signals), np.empty(states, int)
         chosen = np.empty((self.steps, states), np.min_scalar_type(actions))
-        values = np.empty((self.steps, states, 2), np.float32)
+        values = np.empty((self.steps, states, count), np.float32)
         for step in reversed(range(self.steps)):
             unknown = self._extreme(later) + bonus * (step < self.steps - 1)
             values[step] = later = step_back(*given, later, unknown, q, best)
             chosen[step] = best
-        advantages = np.minimum((q - later[:, None]) @ (1, -multiplier), 0)
+        advantages = np.minimum((q - later[:, None]) @ np.append(1, -multiplier), 0)
         advantages = np.where(
             self.choices, advantages, advantages.min(axis=1, keepdims=True) - 1e-9
         )
         return Plan(chosen, values, advantages.astype(np.float32))
 
-    def multipliers(self, limit: int) -> list[float]:
-        """Those at the corners of the model's frontier, by rising size."""
+    def multipliers(self, limit: int) -> Array:
+        """Those at the corners of the model's frontier."""
         units = np.abs(self.model.limits).max(axis=0)
-        if not units[COST]:
-            return [0.0]
-        start = self.model.start
-        return sorted(frontier_points(lambda each: start @ self.plan(each).values[0], units, limit))
+        if len(units) > 2:
+            usual = (units[REWARD] or 1) / np.where(units[COSTS] > 0, units[COSTS], 1)
+            return covering_prices(self.value_at, usual, limit)
+        return np.sort(list(frontier_points(self.value_at, units, limit)) if units[COST] else [0.0])
+
+    def value_at(self, multiplier: Array | float) -> Array:
+        return self.model.start @ self.plan(multiplier).values[0]
 
     def _extreme(self, values: Array) -> Array:
-        """The best (reward, cost) among these if it is optimistic, and otherwise the worst."""
-        reward, cost = values.T
-        return np.array(
-            [reward.max(), cost.min()] if self.optimistic else [reward.min(), cost.max()]
-        )
+        """The best reward and costs among these if it is optimistic, and otherwise the worst."""
+        of_reward, of_costs = (np.max, np.min) if self.optimistic else (np.min, np.max)
+        return np.array([of_reward(values[:, REWARD]), *map(of_costs, values.T[COSTS])])

@@ -13,6 +13,7 @@ from rl.nets.features import fit_scaler
 from rl.types import Array
 
 MAX_STATE_ACTIONS, ROWS_SAMPLED = 500_000, 20_000
+FEW_STATES = 500  # a table accepts so many even if most were seen only once
 # These were set by hand on noisy grids. They bound the time that grouping takes.
 MAX_CELLS, ROWS_PER_CELL, LLOYD_ROUNDS, MAX_PRODUCTS = 1024, 24, 4, 2e10
 LEAST_CELLS, STEPS_PER_CELL_AND_ACTION = 16, 8

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from math import inf
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from annotated_types import Ge, Le
@@ -16,8 +16,10 @@ from rl.data.transitions import Transitions, concatenate
 from rl.errors import InputError
 from rl.learners.base import Learner, Problem
 from rl.learners.counting.states import States, most_cells
+from rl.learners.fitted.bftq import Bftq
 from rl.learners.fitted.ftq import Ftq
 from rl.learners.fitted.iteration import FittedQ
+from rl.learners.fitted.mftq import Mftq
 from rl.learners.table import Table
 from rl.nets.features import fit_features
 from rl.ops.seeds import derive, stream
@@ -107,6 +109,8 @@ def explore(
     rounds, schedule, saved = list(done), settings.schedule(), settings.saved_policy()
     if learner and settings.exploration == "risk_neutral":
         learner = _cost_blind(learner)
+    if isinstance(learner, Bftq) and runner.task.cost_count > 1:
+        learner = Mftq(**_shared_settings(learner))
     progress = Progress("episodes", settings.episodes)
     progress.skip(sum(batch.episodes for batch in done))
     for i, (episodes, epsilon) in list(enumerate(schedule))[len(rounds) :]:
@@ -147,7 +151,10 @@ def _explorers(
     if share < 1:
         if not (family := with_q_values(learner.fit(problem).family)):
             raise InputError("collect.learner must be table, or predict costs as mftq does.")
-        explorer = partial(Explorer, family, _budget_range(family, batch), epsilon)
+        if batch.task.cost_count > 1:
+            explorer = with_noise(partial(_at_any_setting, family), batch.task.actions, epsilon)
+        else:
+            explorer = partial(Explorer, family, _budget_range(family, batch), epsilon)
         yield (1 - share) * (1 - greedy), explorer
     if share > 0:
         usual = Table(multipliers=(0.0,) if settings.exploration == "risk_neutral" else None)
@@ -165,7 +172,12 @@ def _across_the_dial(
     policy: Policy, budget: float | None, episodes: int, rng: np.random.Generator
 ) -> Player:
     corners = policy.certificate.corners
-    ends = (corners[0].cost_bound, corners[-1].cost_bound) if budget is None else (budget, budget)
+    if policy.certificate.costs:
+        if budget is not None:
+            raise InputError("collect.budget is for a policy with one cost. Leave it out.")
+        settings = rng.choice([m.setting for m in corners], episodes)
+        return with_knobs(policy.family, policy.family.knobs[settings], rng)
+    ends = (corners[0].bound, corners[-1].bound) if budget is None else (budget, budget)
     return with_knobs(policy.family, policy.knobs_for(rng.uniform(*ends, episodes), rng), rng)
 
 
@@ -180,8 +192,11 @@ def _whole(batch: Transitions) -> Transitions:
 def _cost_blind(learner: Learner) -> Learner:
     if isinstance(learner, Table):
         return replace(learner, multipliers=(0.0,))
-    shared = {f.name: getattr(learner, f.name) for f in fields(FittedQ) if hasattr(learner, f.name)}
-    return Ftq(**shared, multipliers=(0.0,))
+    return Ftq(**_shared_settings(learner), multipliers=(0.0,))
+
+
+def _shared_settings(learner: Learner) -> dict[str, Any]:
+    return {f.name: getattr(learner, f.name) for f in fields(FittedQ) if hasattr(learner, f.name)}
 
 
 def _budget_range(family: ValueFamily, batch: Transitions) -> tuple[float, float]:

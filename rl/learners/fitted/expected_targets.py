@@ -8,12 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from rl.learners.base import Problem
-from rl.learners.counting.counts import CountedModel
 from rl.learners.counting.states import States
 from rl.learners.fitted.targets import Backup, values_at, widened
 from rl.learners.regression import Sample
 from rl.nets.q_function import QFunction
-from rl.ops.bellman import COST, REWARD
+from rl.ops.bellman import COSTS, REWARD
 from rl.types import Array
 
 AT_ANOTHER_TIME = 0.5  # the share of the rows that get a random time; set by hand
@@ -23,7 +22,7 @@ class ExpectedTargets:
     def __init__(self, problem: Problem, states: States, backup: Backup) -> None:
         self._problem, self._backup = problem, backup
         self._model, self._pair = (
-            CountedModel.of(problem.batch, states),
+            problem.counted(states),
             states.pairs(problem.batch),
         )
 
@@ -36,8 +35,8 @@ class ExpectedTargets:
         pair = self._pair[rows]
         goes_on = batch.task.continuing | (time < features.steps - 1)
         following = self._following(q, pair, time + 1) * goes_on[:, None, None]
-        signals = self._model.signals.reshape(-1, 1, 2)[pair]
-        targets = (signals + following * (problem.gamma, problem.gamma_c)).astype(np.float32)
+        signals = self._model.signals.reshape(-1, 1, q.signals)[pair]
+        targets = (signals + following * problem.discounts).astype(np.float32)
         sample = Sample(features(batch.observation[rows], time), time, batch.action[rows], targets)
         return widened(sample, q, self._backup, batch.allowed[rows])
 
@@ -49,13 +48,13 @@ class ExpectedTargets:
             arrivals.col.astype(int) * width + time[arrivals.row], return_inverse=True
         )
         if not len(wanted):
-            return np.zeros((len(pair), q.heads, 2))
+            return np.zeros((len(pair), q.heads, q.signals))
         state, step = np.divmod(wanted, width)
         rows, allowed = model.states.centres[state], model.allowed[state]
         values = values_at(self._problem, q, self._backup, rows, allowed, step)
         chances = (arrivals.data / moves[arrivals.row]).astype(np.float32)
         mixing = sparse.csr_array((chances, (arrivals.row, column)), (len(pair), len(wanted)))
-        known = (mixing @ values.reshape(len(wanted), -1)).reshape(len(pair), -1, 2)
-        worst = np.column_stack([values[..., REWARD].min(axis=0), values[..., COST].max(axis=0)])
+        known = (mixing @ values.reshape(len(wanted), -1)).reshape(len(pair), -1, q.signals)
+        worst = np.column_stack([values[..., REWARD].min(axis=0), values[..., COSTS].max(axis=0)])
         unknown = np.where(moves > 0, model.lost.ravel()[pair] / moves.clip(1), 1)
         return known + unknown[:, None, None] * worst

@@ -66,7 +66,7 @@ class FittedQ(Learner):
     batch_size: Annotated[int, Ge(1), Le(65_536)] = 256
     updates: Count = 12_000  # gradient steps per network, shared among the iterations
     iterations: Count | None = None
-    heads: Heads = 21  # how many multipliers or budgets to choose, where none are listed
+    heads: Heads = 21  # how many multipliers or budgets to choose for a cost, where none are listed
     cost_clamp: tuple[float, float] | None = None  # the range of cost estimates
     # Advantage learning: the share of an action's gap to the best one that its target loses.
     gap_share: Annotated[float, Ge(0), Le(0.95)] | None = None
@@ -187,7 +187,7 @@ def iterate(
         rows = draw(updates * settings.batch_size // REUSE, heads, rng)
         loss = iteration(model, rows, rates[i, 0] / settings.learning_rate, rates[i], rng)
         first = start_values(problem, model.q_function(), backup)
-        curves.append([i + 1, (i + 1) * updates, loss, *first.mean(axis=0)])
+        curves.append([i + 1, (i + 1) * updates, loss, *first.mean(axis=0)[:2]])
         if problem.checkpoints.due() or i == iterations - 1:
             state = nested("model", model.state()) | {"curves": np.array(curves)}
             problem.checkpoints.save(name, state)

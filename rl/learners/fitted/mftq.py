@@ -1,48 +1,47 @@
 """Fitted-Q with one head per multiplier, a relative of multi-objective fitted-Q.
 
 Head k holds the reward and the cost of the policy that is greedy for reward - λk * cost. All
-heads share one network, and every transition trains them all.
+heads share one network, and every transition trains them all. With several costs, λk is a vector.
 """
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Any
 
 import numpy as np
-from annotated_types import Len
 
 from rl.learners.base import Fit, Problem
 from rl.learners.fitted.iteration import FittedQ, iterate_each
-from rl.learners.fitted.pilot import pilot_fit
+from rl.learners.fitted.pilot import pilot_multipliers
 from rl.learners.fitted.regularisation import Regularisation
 from rl.learners.fitted.targets import Backup, penalised_backup
+from rl.learners.multipliers import Multipliers, distinct
 from rl.learners.regression import usual_price
 from rl.policy.families.multiplier import MultiplierFamily
-from rl.types import Array, NonNegative
+from rl.types import Array
 
 
 @dataclass(frozen=True)
 class Mftq(FittedQ):
     name = "mftq"
+    several_costs = True
 
     # The values of λ. By default, `heads` of them cover the range in which the cost responds.
-    multipliers: Annotated[tuple[NonNegative, ...], Len(1, 201)] | None = None
+    multipliers: Multipliers | None = None
 
     def fit(self, problem: Problem) -> Fit:
-        if self.multipliers and self.weight_decay is not None:
-            listed, regularisation = self.multipliers, Regularisation(self.weight_decay)
+        listed: Any = self.multipliers
+        if listed and self.weight_decay is not None:
+            regularisation = Regularisation(self.weight_decay)
         else:
             # A short first fit finds the useful range of λ and how to regularise.
-            pilot = pilot_fit(self, problem)
-            listed = self.multipliers or tuple(pilot.multipliers(self.heads))
-            regularisation = pilot.regularisation
-        multipliers = np.unique(listed).astype(float)
-        problem = regularisation.applied(problem, self)
+            found, regularisation = pilot_multipliers(self, problem)
+            listed = listed or found
+        multipliers = distinct(listed, problem.batch.task)
+        problem, gap_share = regularisation.applied(problem, self), self.gap_share_for(problem)
 
-        groups = self.by_network(multipliers)
-        gap_share, usual = self.gap_share_for(problem), usual_price(problem)
-        backups = [penalised_backup(group, gap_share, usual) for group in groups]
+        backups = self._backups(multipliers, gap_share, problem)
         networks, curves = iterate_each(
-            self, problem, backups, len(groups[0]), regularisation.weight_decay
+            self, problem, backups, len(multipliers) // len(backups), regularisation.weight_decay
         )
 
         task, features = problem.batch.task, problem.features
@@ -55,5 +54,8 @@ class Mftq(FittedQ):
         return [multipliers]
 
     def backups(self, family: MultiplierFamily, problem: Problem) -> list[Backup]:
-        groups = self.by_network(family.multipliers)
-        return [penalised_backup(each, family.widening, usual_price(problem)) for each in groups]
+        return self._backups(family.multipliers, family.widening, problem)
+
+    def _backups(self, multipliers: Array, gap_share: float, problem: Problem) -> list[Backup]:
+        usual = usual_price(problem)
+        return [penalised_backup(each, gap_share, usual) for each in self.by_network(multipliers)]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from rl.learners.base import Problem
-from rl.learners.fitted.targets import Backup
+from rl.learners.fitted.targets import Backup, backed_up
 from rl.learners.regression import Regression, thinning
 from rl.nets.features import blocks
 from rl.nets.network import forward
@@ -50,10 +50,7 @@ class OnDevice:
         for some in np.split(rows, range(size, len(rows), size)):
             at, step = self._sent(some), problem.batch.step[some] + 1
             following = self._backup(unclamped(1, at).clamp(*limits), self._next_allowed[at], step)
-            reward, cost, ended = self._outcomes[at].T
-            pieces.append(
-                bellman.targets(reward, cost, ended, following, problem.gamma, problem.gamma_c)
-            )
+            pieces.append(backed_up(problem, self._outcomes[at], following))
             if (penalties := self._backup.penalties) is not None:
                 now = unclamped(0, at).clamp(*limits)
                 taken = now[torch.arange(len(now), device=self._device), self._action[at]]
@@ -67,7 +64,8 @@ class OnDevice:
 
         def values(later: int, at: torch.Tensor) -> torch.Tensor:
             outputs = forward(q.network.shape, weights, self._inputs[later, at], TORCH)
-            return outputs.view(len(at), -1, q.heads, 2) + baseline[self._time[later, at], None]
+            outputs = outputs.view(len(at), -1, q.heads, q.signals)
+            return outputs + baseline[self._time[later, at], None]
 
         return values
 

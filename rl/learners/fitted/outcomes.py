@@ -26,7 +26,7 @@ def before_horizon(problem: Problem) -> Array:
 def expected_outcomes(
     problem: Problem, rows: Array, weight_decay: float, updates: int, rng: np.random.Generator
 ) -> Array:
-    """Every transition's expected (reward, cost, end), [n, 3], as learned from `rows`."""
+    """Every transition's expected reward, costs and end, as learned from `rows`."""
     batch, features, actions = problem.batch, problem.features, len(problem.batch.task.actions)
 
     def inputs(at: Array | slice) -> Array:
@@ -35,9 +35,9 @@ def expected_outcomes(
     early = before_horizon(problem)
     rows = problem.draw(rows[early[rows]], updates * BATCH_SIZE, 0, rng)
     seen = np.column_stack([batch.reward[rows], batch.cost[rows], batch.ended[rows]])
-    centre, spread = seen.mean(axis=0), seen.std(axis=0)
+    centre, spread, count = seen.mean(axis=0), seen.std(axis=0), seen.shape[1]
     shape = Architecture(
-        features.width - CLOCK_INPUTS, HIDDEN, 3 * (actions + 1), "silu", features.images
+        features.width - CLOCK_INPUTS, HIDDEN, count * (actions + 1), "silu", features.images
     )
     descent = OptimizerSettings("adamw", weight_decay, "mse", problem.device)
     trainer = q_trainer(shape, actions, initial_weights(shape, rng, last_gain=0.0), descent)
@@ -47,9 +47,9 @@ def expected_outcomes(
         (inputs(rows), batch.action[rows], targets), batches, LEARNING_RATE * decay(updates)
     )
 
-    network, expected = Network(shape, trainer.arrays()), np.empty((len(batch), 3), np.float32)
+    network, expected = Network(shape, trainer.arrays()), np.empty((len(batch), count), np.float32)
     for at in blocks(len(batch), max(features.width, shape.outputs, *HIDDEN)):
-        heads = network(inputs(at)).reshape(-1, actions + 1, 3)
+        heads = network(inputs(at)).reshape(-1, actions + 1, count)
         own = heads[np.arange(len(heads)), batch.action[at]]
         expected[at] = (own + heads[:, -1]) * spread + centre
     for action in range(actions):

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rl.learners.base import Problem
-from rl.learners.counting.counts import CountedModel
 from rl.learners.counting.planning import IN_A_SIMULATOR, Planner
 from rl.learners.counting.states import States
 from rl.learners.fitted.iteration import FittedQ, iterate, steps_to_plan
 from rl.learners.fitted.regularisation import WEIGHT_DECAYS, Regularisation, choose_regularisation
 from rl.learners.fitted.targets import penalised_backup, start_values, values_at
-from rl.learners.regression import signal_scales
+from rl.learners.regression import signal_scales, usual_price
 from rl.ops.bellman import COST
+from rl.ops.coverage import coverage_set, prices_between, spread_prices
 from rl.types import Array
 
 # These, and the shares in `pilot_fit`, were set by hand on the built-in tasks.
@@ -53,17 +53,36 @@ class _Survey(NamedTuple):
     doubt: float
 
 
-def pilot_fit(settings: FittedQ, problem: Problem) -> PilotFit:
-    """Try multipliers over four decades, and see where reward is traded for cost."""
-    batch, (reward_scale, cost_scale) = problem.batch, signal_scales(problem)
-    rows, usual = (
-        np.arange(0, len(batch), -(-len(batch) // STATES_SAMPLED)),
-        reward_scale / cost_scale,
-    )
+def pilot_multipliers(settings: FittedQ, problem: Problem) -> tuple[Array, Regularisation]:
+    """About `settings.heads` multipliers for each cost, where reward is traded for the costs."""
+    if (costs := problem.batch.task.cost_count) == 1:
+        pilot = pilot_fit(settings, problem)
+        return pilot.multipliers(settings.heads), pilot.regularisation
+    count = settings.heads * costs
     if states := problem.sufficient_states:
-        survey = _by_planning(settings, problem, states, usual, rows)
+        return _planner(problem, states).multipliers(count), _for_counts(settings)
+    tried = spread_prices(usual_price(problem), PRICES_FITTED * costs, REACH**0.75)
+    survey = _by_network(settings, problem, tried, np.zeros(1, int))
+    corners = tried[coverage_set(survey.starts, count // 3, 0.01)]
+    ends = np.vstack([tried[: costs + 2], corners])
+    between = prices_between(survey.starts, max(1, count - len(ends)))
+    return np.vstack([ends, between, tried])[:count], survey.regularisation
+
+
+def pilot_fit(settings: FittedQ, problem: Problem) -> PilotFit:
+    """For one cost: try multipliers over four decades, and see where reward is traded for it."""
+    batch, cost_scale, states = (
+        problem.batch,
+        signal_scales(problem)[COST],
+        problem.sufficient_states,
+    )
+    rows = np.arange(0, len(batch), -(-len(batch) // STATES_SAMPLED))
+    count = PRICES_PLANNED if states else PRICES_FITTED
+    tried = np.append(0, usual_price(problem) * np.geomspace(1 / REACH, REACH, count))
+    if states:
+        survey = _by_planning(settings, problem, states, tried, rows)
     else:
-        survey = _by_network(settings, problem, usual, rows)
+        survey = _by_network(settings, problem, tried, rows)
 
     prices, (reward, cost) = survey.prices, survey.starts.T
     saved = -np.diff(np.minimum.accumulate(cost))
@@ -90,41 +109,44 @@ def pilot_fit(settings: FittedQ, problem: Problem) -> PilotFit:
     )
 
 
-def _by_network(settings: FittedQ, problem: Problem, usual: float, rows: Array) -> _Survey:
+def _by_network(settings: FittedQ, problem: Problem, prices: Array, rows: Array) -> _Survey:
     """It takes a third of the updates, and leaves out the episodes that choose the decay."""
-    prices = np.append(0, usual * np.geomspace(1 / REACH, REACH, PRICES_FITTED))
-    greedy, brief = penalised_backup(prices), replace(settings, updates=settings.updates // 3)
+    brief = replace(settings, updates=settings.updates // 3)
     decay = PILOT_WEIGHT_DECAY if settings.weight_decay is None else settings.weight_decay
     seen = replace(problem, batch=problem.batch.whole_episodes(~problem.batch.held_out()))
-    widening = penalised_backup(prices, settings.gap_share_for(problem), usual)
-    q = iterate("survey", brief, seen, len(prices), widening, decay).q
+    backup = penalised_backup(prices, settings.gap_share_for(problem), usual_price(problem))
+    q = iterate("survey", brief, seen, len(prices), backup, decay).q
     some = problem.batch.take(rows)
-    to_come = values_at(problem, q, greedy, some.observation, some.allowed, some.step)
+    to_come = values_at(problem, q, backup, some.observation, some.allowed, some.step)
     regularisation = (
-        choose_regularisation(settings, problem, q, widening)
+        choose_regularisation(settings, problem, q, backup)
         if settings.weight_decay is None
         else Regularisation(decay)
     )
-    return _Survey(prices, start_values(problem, q, greedy), to_come[..., COST], regularisation, 3)
+    return _Survey(prices, start_values(problem, q, backup), to_come[..., COST], regularisation, 3)
 
 
 def _by_planning(
-    settings: FittedQ, problem: Problem, states: States, usual: float, rows: Array
+    settings: FittedQ, problem: Problem, states: States, prices: Array, rows: Array
 ) -> _Survey:
-    prices = np.append(0, usual * np.geomspace(1 / REACH, REACH, PRICES_PLANNED))
-    model, discounts = (
-        CountedModel.of(problem.batch, states),
-        np.array([problem.gamma, problem.gamma_c]),
-    )
-    planner = Planner(model, steps_to_plan(problem), discounts, IN_A_SIMULATOR, model.counts > 0)
+    planner = _planner(problem, states)
     time, starts, to_come = problem.features.time(problem.batch.step[rows]), [], []
     for price in prices:
         values = planner.plan(price).values
-        starts.append(model.start @ values[0])
+        starts.append(planner.model.start @ values[0])
         to_come.append(values[time, states.now[rows], COST])
-    # Targets will be means over the counts, which hold little noise.
-    decay = WEIGHT_DECAYS[0] if settings.weight_decay is None else settings.weight_decay
-    return _Survey(prices, np.array(starts), np.transpose(to_come), Regularisation(decay), 1.8)
+    return _Survey(prices, np.array(starts), np.transpose(to_come), _for_counts(settings), 1.8)
+
+
+def _planner(problem: Problem, states: States) -> Planner:
+    model, steps = problem.counted(states), steps_to_plan(problem)
+    return Planner(model, steps, problem.discounts, IN_A_SIMULATOR, model.well_tried())
+
+
+def _for_counts(settings: FittedQ) -> Regularisation:
+    """Targets will be means over the counts, which hold little noise."""
+    decay = settings.weight_decay
+    return Regularisation(WEIGHT_DECAYS[0] if decay is None else decay)
 
 
 def _ranges_by_time(cost: Array, time: Array, steps: int) -> Array:

@@ -127,7 +127,7 @@ def _outcome_model(settings: FittedQ, problem: Problem) -> tuple[float, Problem]
     for weight_decay in OUTCOME_DECAYS:
         problems.append(_smoothed(settings, problem, np.flatnonzero(~held_out), weight_decay))
         misses = (problems[-1].outcomes(held_out & early) - happened) ** 2 / variance
-        if misses[:, 2].mean() < LEAST_LUCK:
+        if misses[:, -1].mean() < LEAST_LUCK:
             return None
         errors.append(_by_episode(batch.episode[held_out & early], misses.sum(axis=1)))
     best = _strongest_tolerable(np.array(errors), DECAY_ERRORS)

@@ -28,7 +28,7 @@ class Backup:
 
 
 def penalised_backup(
-    multipliers: Array, gap_share: float = 0.0, usual_price: float = 1.0
+    multipliers: Array, gap_share: float = 0.0, usual_price: Array | float = 1.0
 ) -> Backup:
     """Head k values a state by its action of greatest reward - multipliers[k] * cost."""
     penalties = bellman.gap_penalties(multipliers, gap_share, usual_price) if gap_share else None
@@ -43,10 +43,15 @@ def bellman_sample(problem: Problem, q: QFunction, backup: Backup, rows: Array) 
     following = values_at(
         problem, q, backup, batch.next_observation, batch.next_allowed, batch.step + 1
     )
-    reward, cost, ended = problem.outcomes(rows).T
-    targets = bellman.targets(reward, cost, ended, following, problem.gamma, problem.gamma_c)
+    targets = backed_up(problem, problem.outcomes(rows), following)
     inputs, time = features(batch.observation, batch.step), features.time(batch.step)
     return widened(Sample(inputs, time, batch.action, targets), q, backup, batch.allowed)
+
+
+def backed_up(problem: Problem, outcomes: Any, following: Any) -> Any:
+    """Targets from `Problem.outcomes` and the next states' values, as arrays or as tensors."""
+    reward, costs, ended = outcomes[:, 0], outcomes[:, 1:-1], outcomes[:, -1]
+    return bellman.targets(reward, costs, ended, following, problem.gamma, problem.gamma_c)
 
 
 def widened(sample: Sample, q: QFunction, backup: Backup, allowed: Array) -> Sample:
@@ -70,7 +75,7 @@ def values_at(
 ) -> Array:
     """[n, heads, 2]: the backed-up values of these states."""
     features = problem.features
-    values = np.empty((len(rows), q.heads, 2), np.float32)
+    values = np.empty((len(rows), q.heads, q.signals), np.float32)
 
     def fill(at: slice) -> None:
         estimates = q(features(rows[at], step[at]), features.time(step[at]))

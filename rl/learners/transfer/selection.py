@@ -116,7 +116,10 @@ def autoencoder_error(model: Autoencoder, batch: Transitions) -> float:
 
 def bellman_error(family: ValueFamily, batch: Transitions, gamma: float) -> float:
     """The mean squared error of the reward's Bellman equation, over the heads."""
-    total = 0.0
+    total, penalties = 0.0, None
+    if isinstance(family, MultiplierFamily) and family.widening:
+        usual = usual_price(Problem(batch, family.features, 0, gamma))
+        penalties = bellman.gap_penalties(family.multipliers, family.widening, usual)
     for at in blocks(len(batch), 8 * len(batch.task.actions) * family.heads):
         own = batch.take(at)
         now = family.values(own.observation, own.step)
@@ -124,9 +127,7 @@ def bellman_error(family: ValueFamily, batch: Transitions, gamma: float) -> floa
         following = family.values(own.next_observation, own.step + 1)
         values = _values(family, following, own.next_allowed, knobs)
         targets = bellman.targets(own.reward, own.cost, own.ended, values, gamma, 1)
-        if isinstance(family, MultiplierFamily) and family.widening:
-            usual = usual_price(Problem(batch, family.features, 0, gamma))
-            penalties = bellman.gap_penalties(family.multipliers, family.widening, usual)
+        if penalties is not None:
             targets -= bellman.gap_losses(_values(family, now, own.allowed, knobs), q, penalties)
         total += ((targets - q)[..., bellman.REWARD] ** 2).mean(axis=1).sum()
     return total / len(batch)

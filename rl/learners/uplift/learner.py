@@ -15,13 +15,14 @@ from rl.data.task import Task
 from rl.errors import InputError
 from rl.learners.base import Fit, Learner, Problem
 from rl.nets.tabular.inputs import Encoding
+from rl.ops.coverage import covering_prices
 from rl.ops.knapsack import upgrades
 from rl.ops.seeds import stream
 from rl.policy.families.uplift import UpliftFamily
 from rl.types import Array, OpenProbability
 
 MAX_PREDICTIONS = 2**24  # rows times actions; more rows than that are not used
-ROWS_RANKED = 100_000
+ROWS_RANKED, ROWS_PRICED = 100_000, 20_000
 # Each setting takes a share of the certificate's risk. They lie closer where the best rows are.
 SETTINGS, CROWDING = 12, 1.4
 LEAST_ROWS = 10  # an action with fewer is never chosen for its reward
@@ -30,7 +31,7 @@ LEAST_ROWS = 10  # an action with fewer is never chosen for its reward
 @dataclass(frozen=True)
 class Uplift(Learner):
     name = "uplift"
-    models_logging = True
+    models_logging = several_costs = True
 
     trees: bool = True  # false keeps to linear models
     support: OpenProbability = 0.04  # an action's least chance, relative to its share of the rows
@@ -60,7 +61,9 @@ class Uplift(Learner):
         propensity = batch.propensity if logging.as_stated else rows.own(chances)
         assert propensity is not None
         rewards = fit_rewards(rows, batch.reward.astype(float), chances, propensity, self.trees)
-        costs = fit_costs(rows, batch.cost.astype(float), task.prices, self.trees)
+        costs = tuple(
+            fit_costs(rows, c, task.prices, self.trees) for c in batch.costs.T.astype(float)
+        )
         tried = rows.counts >= min(LEAST_ROWS, rows.counts.max())
         family = UpliftFamily(task, encoding, rewards, costs, logging, tried, np.zeros(1))
 
@@ -75,6 +78,8 @@ class Uplift(Learner):
 
 def _multipliers(outcomes: Array, allowed: Array, family: UpliftFamily) -> Array:
     """From one at which every row gets its cheapest action down to 0."""
+    if len(family.costs) > 1:
+        return _for_several_costs(outcomes[:ROWS_PRICED], allowed[:ROWS_PRICED])
     steps = upgrades(
         np.where(allowed, outcomes[..., 0], -np.inf), np.where(allowed, outcomes[..., 1], np.inf)
     )
@@ -88,3 +93,12 @@ def _multipliers(outcomes: Array, allowed: Array, family: UpliftFamily) -> Array
     at = np.unique(ends[np.searchsorted(spent[ends], wanted)])
     at = at[at < len(spent) - 1]
     return np.array([max(family.prohibitive, 2 * slope[0]), *(slope[at] + slope[at + 1]) / 2, 0.0])
+
+
+def _for_several_costs(outcomes: Array, allowed: Array) -> Array:
+    def best_at(prices: Array) -> Array:
+        worth = np.where(allowed, outcomes @ np.append(1, -prices), -np.inf)
+        return outcomes[np.arange(len(worth)), worth.argmax(axis=1)].mean(axis=0)
+
+    reward, *costs = (each or 1 for each in np.ptp(outcomes, axis=1).mean(axis=0))
+    return covering_prices(best_at, reward / np.array(costs), (SETTINGS + 4) * len(costs))

@@ -37,8 +37,10 @@ def read_dsrl(path: Path, options: ReadOptions) -> LoggedData:
             "and the learners need discrete actions: one number for each step."
         )
     for key, array in arrays.items():
-        if not n or (array.size if key in SCALARS else len(array)) != n:
-            raise InputError(f"{path}: {key} has shape {array.shape}, for {n} rewards.")
+        each = max(1, len(options.costs)) if key == "costs" else 1
+        if not n or len(array) != n or (key in SCALARS and array.size != n * each):
+            named = " Name each of several costs in env.costs." * (key == "costs")
+            raise InputError(f"{path}: {key} has shape {array.shape}, for {n} rewards.{named}")
         with reading(path):
             require_finite(array, f"{path}: {key}")
     action, reward, cost, terminal, timeout = (
@@ -54,5 +56,5 @@ def read_dsrl(path: Path, options: ReadOptions) -> LoggedData:
     action, actions = numbered_actions(action, str(path))
     last = (terminal != 0) | (timeout != 0) | (np.arange(n) == n - 1)
     now, following = (layout.flatten(arrays[key], n) for key in keys[:2])
-    steps = Steps(last, terminal != 0, now, action, reward, cost, following)
+    steps = Steps(last, terminal != 0, now, action, reward, cost.reshape(n, -1), following)
     return logged_data(layout, actions, steps, options)

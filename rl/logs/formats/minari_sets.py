@@ -43,6 +43,7 @@ def read_minari(folder: Path, options: ReadOptions) -> LoggedData:
         own = TypeAdapter(Task).validate_python(about[OWN_KEY]) if OWN_KEY in about else None
         if own:
             options = replace(options, horizon=options.horizon or own.horizon)
+            options = replace(options, costs=options.costs or own.costs * (own.cost_count > 1))
             layout = replace(own.layout, names=()) if own.layout.names else layout
         elif len(dataset):
             first = dataset[0]
@@ -79,26 +80,32 @@ def _without_text(space: Space[Any]) -> tuple[Space[Any], list[str]]:
 def _steps(
     episode: Any, layout: Layout, actions: Actions, options: ReadOptions, where: str
 ) -> Steps:
-    n, infos = len(episode.rewards), episode.infos or {}
-    if options.cost != "none" and options.cost_key not in infos:
-        raise InputError(
-            f"{where} has no '{options.cost_key}' in its infos ({listed(infos) or 'it has none'}). "
-            "Record it with record_infos=True, set env.cost_key, or say env.cost=none."
-        )
-    cost = (
-        np.zeros(n)
-        if options.cost == "none"
-        else np.asarray(infos[options.cost_key], float).ravel()
-    )
-    if len(cost) not in (n, n + 1):
-        raise InputError(f"{where} has {len(cost)} costs for {n} steps.")
-    # Where there is one more, the first is reset's.
-    reward, cost = np.asarray(episode.rewards, float).ravel(), cost[-n:]
+    reward = np.asarray(episode.rewards, float).ravel()
+    n, costed = len(reward), options.cost != "none" and not options.prices
+    cost = _costs(episode.infos or {}, n, options, where) if costed else np.zeros(n)
     require_finite(reward, f"{where}: the reward")
     require_finite(cost, f"{where}: the cost")
     rows, last = layout.flatten(episode.observations, n + 1), np.arange(n) == n - 1
     action = actions.encode(np.asarray(episode.actions))
     return Steps(last, last & episode.terminations[-1], rows[:-1], action, reward, cost, rows[1:])
+
+
+def _costs(infos: Any, steps: int, options: ReadOptions, where: str) -> Array:
+    """[steps, costs]. Where there is one more row, the first is reset's."""
+    keys = list(options.cost_roles.values())
+    if options.cost_key in infos and not infos.keys() >= set(keys):
+        keys = [options.cost_key]
+    if missing := [key for key in keys if key not in infos]:
+        raise InputError(
+            f"{where} has no '{missing[0]}' in its infos ({listed(infos) or 'it has none'}). "
+            "Record it with record_infos=True, set env.cost_key, or say env.cost=none."
+        )
+    cost = np.column_stack([np.asarray(infos[key], float) for key in keys])
+    if len(cost) not in (steps, steps + 1):
+        raise InputError(f"{where} has {len(cost)} costs for {steps} steps.")
+    if cost.shape[1] != len(options.cost_roles):
+        raise InputError(f"{where} has {cost.shape[1]} costs at each step. Name each in env.costs.")
+    return cost[-steps:]
 
 
 def write_minari(folder: Path, batch: Transitions, destination: Path) -> None:
@@ -141,7 +148,7 @@ def _buffers(batch: Transitions) -> Iterator[Any]:
     for rows in np.split(np.arange(len(batch)), np.flatnonzero(batch.last)[:-1] + 1):
         own = batch.take(rows)
         seen = task.layout.split(np.concatenate([own.observation, own.next_observation[-1:]]))
-        infos = {"cost": np.append(0.0, own.cost)}
+        infos = {"cost": np.insert(own.cost, 0, 0.0, axis=0)}
         if task.mask_key:
             infos[task.mask_key] = np.concatenate([own.allowed, own.next_allowed[-1:]])
         yield EpisodeBuffer(

@@ -32,15 +32,17 @@ def column_named(sheet: Sheet, name: str | int, setting: str) -> str:
 def roles_in(sheet: Sheet, options: ReadOptions, path: str) -> dict[str, str]:
     """The column of each role that the table has."""
     required = {"episode", "action", "reward"}
-    required |= {"cost"} if options.cost != "none" and not options.prices else set()
+    required |= set(options.cost_roles) if options.cost != "none" and not options.prices else set()
     roles, ignored = {}, set(map(folded, options.ignore))
     for role, name in options.roles.items():
-        if name.lower() == NO_COLUMN and role not in ("action", "reward", "cost"):
+        if name.lower() == NO_COLUMN and role not in ("action", "reward", *options.cost_roles):
             continue
         if role == "step" == name and options.single_rows:
             continue
         if role in required or name != role or name in sheet.names.keys() - ignored:
             if folded(name) not in sheet.names:
+                if name in options.costs:
+                    raise InputError(_no_column(sheet, name, "env.costs to the cost columns"))
                 instead = {
                     "episode": ", or to none if each row is a whole decision",
                     "cost": ", or env.prices, or env.cost=none if the task has no cost",
@@ -112,7 +114,10 @@ def _guessed(cells: Cells, options: ReadOptions) -> tuple[dict[str, Any], list[s
         "reward": numeric,
         "cost": numeric,
     }
-    needless = {"episode": options.single_rows, "cost": options.prices or options.cost == "none"}
+    needless = {
+        "episode": options.single_rows,
+        "cost": options.prices or options.costs or options.cost == "none",
+    }
     for role, words in USUAL_NAMES.items():
         if role in found or needless.get(role):
             continue

@@ -36,8 +36,8 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
     order, last = _ordered(cells, roles)
     action, actions = _actions(cells, roles["action"], roles["action"] in categories)
     reward, cost = cells.numbers(roles["reward"])[order], np.zeros(len(order))
-    if roles.get("cost") in outcomes:
-        cost = cells.numbers(roles["cost"])[order]
+    if costs := outcomes[2:]:
+        cost = np.column_stack([cells.numbers(key) for key in costs])[order]
     propensity = _propensities(cells, roles, options)
     terminated = _terminated(cells, roles, order, last, options.continuing)
     layout, rows = _observations(cells, roles, categories, options, like)
@@ -54,7 +54,7 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
 
 def _outcome_columns(sheet: Sheet, roles: dict[str, str], options: ReadOptions) -> list[str]:
     costed = options.cost != "none" and not options.prices
-    return [roles[role] for role in ("action", "reward", *["cost"] * costed)]
+    return [roles[role] for role in ("action", "reward", *[*options.cost_roles] * costed)]
 
 
 def _complete_episodes(cells: Cells, roles: dict[str, str]) -> Cells:
@@ -126,7 +126,7 @@ def _observed(sheet: Sheet, roles: dict[str, str], options: ReadOptions) -> list
     else:
         keys = [column_named(sheet, name, "env.observations") for name in options.observations]
         keys = [key for key in keys if key not in ignored]
-    for role in "action", "reward", "cost":
+    for role in "action", "reward", *options.cost_roles:
         if roles.get(role) in keys:
             raise InputError(
                 f"env.observations lists the {role} column, which is known only after a decision."

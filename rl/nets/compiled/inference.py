@@ -86,8 +86,9 @@ def values_of_one(
     baseline: Array,
     low: Array,
     high: Array,
+    signals: int,
 ) -> Array:
-    """`dense` and `finish` for one row: [actions, heads, 2]."""
+    """`dense` and `finish` for one row: [actions, heads, signals]."""
     q = dense(flat, widths, relu, inputs).reshape(1, -1, len(low))
     finish(q, baseline, np.full(1, time), low, high)
-    return q.reshape(q.shape[1], -1, 2)
+    return q.reshape(q.shape[1], -1, signals)

@@ -53,6 +53,11 @@ class Run:
         return isinstance(self.choices["learner"], OnlineLearner)
 
     @property
+    def costs(self) -> tuple[str, ...]:
+        """Their names, where the settings give any."""
+        return getattr(self.env, "costs", ())
+
+    @property
     def has_autoencoder(self) -> bool:
         """A row that is a whole episode leads nowhere, so there is no dynamics to model."""
         return not (self.online or getattr(self.env, "single_rows", False))
@@ -88,9 +93,8 @@ class Run:
     def plain(self) -> dict[str, Any]:
         """Every setting, defaults included, in one spelling."""
         plain = asdict(self.settings)
-        plain["budgets"] = self.settings.budgets and sorted(
-            {b + 0.0 for b in self.settings.budgets}
-        )
+        if isinstance(budgets := self.settings.budgets, tuple) and isinstance(budgets[0], float):
+            plain["budgets"] = sorted({b + 0.0 for b in budgets})
         for key, section in self.choices.items():
             parent, name = _parent(plain, key)
             parent[name] = {TARGET: self.targets[key], **asdict(section)}

@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Le, Len
 
+from rl.data.risk import Risk
+from rl.evaluation.budgets import Budgets
 from rl.evaluation.certificate.calibration import Calibrate
 from rl.evaluation.episodes import Evaluate
 from rl.learners.autoencoder import FitAutoencoder
@@ -38,7 +40,7 @@ class Settings:
     objective: Objective = USUAL_OBJECTIVE
     solved: float | None = None  # the return of a known solution, which scales `fitness`
     seed: Seed = 0
-    budgets: Annotated[tuple[float, ...], Len(1, 1001)] | None = None
+    budgets: Budgets = None
     gamma: Discount = 1.0
     gamma_c: Discount = 1.0
     features: Literal["raw", "latent"] = "raw"
@@ -47,6 +49,7 @@ class Settings:
     max_memory_gb: Positive | None = None  # for one job; by default, this machine's
     max_steps: Annotated[int, Ge(1)] | None = None  # in the simulator, over all of a run's stages
     tensorboard: bool = False
+    risk: Risk = field(default_factory=Risk)
     collect: Collect = field(default_factory=Collect)
     autoencoder: FitAutoencoder = field(default_factory=FitAutoencoder)
     calibrate: Calibrate = field(default_factory=Calibrate)

@@ -4,7 +4,8 @@ Calibration measures each of a family's `knobs`, and maps budgets to mixtures of
 needs only `kind`, `knobs`, `act`, `arrays` and `load`. The other methods have defaults.
 
 Arrays have a row for each episode: `rows` are flattened observations, `allowed` is
-[episodes, actions], and `knob` is [episodes]. All the episodes are at the same `step`.
+[episodes, actions], and `knob` is [episodes]. All the episodes are at the same `step`. Where a task
+has several costs, each pair of (reward, cost) below has one more entry for each further cost.
 """
 
 from abc import ABC, abstractmethod
@@ -16,11 +17,17 @@ import numpy as np
 
 from rl.data.task import Task
 from rl.nets.network import Network
-from rl.ops.mixture import best_mixture
+from rl.ops.linear_program import best_within
+from rl.ops.mixture import best_mixture, drawn
 from rl.types import Array
 
 # Every class that names a `kind` is entered here, which is how a stored family finds its class.
 KINDS: dict[str, type["Family"]] = {}
+
+
+def multiplier_label(multiplier: Array) -> str:
+    each = ", ".join(f"{price:.3g}" for price in np.ravel(multiplier))
+    return f"λ = ({each})" if np.size(multiplier) > 1 else f"λ = {each}"
 
 
 class Outcomes(NamedTuple):
@@ -86,7 +93,7 @@ class Family(ABC):
 
     def expected(self, rows: Array, step: int, allowed: Array, knob: Array) -> Array:
         """[episodes, 2]: the (reward, cost) that it predicts from here on, or NaN for either."""
-        return np.full((len(rows), 2), np.nan)
+        return np.full((len(rows), 1 + self.task.cost_count), np.nan)
 
     @property
     def predicts_cost(self) -> bool:
@@ -98,9 +105,25 @@ class Family(ABC):
     ) -> Array:
         """A knob that keeps to `budget` from here on, by its own estimate."""
         each = [self.expected(rows, step, allowed, np.full(len(rows), k)) for k in self.knobs]
-        reward, cost = np.nan_to_num(np.transpose(each), nan=np.inf).copy()
+        if self.task.cost_count > 1:
+            chances = np.zeros((len(rows), len(each)))
+            for row, points, limits in zip(chances, np.swapaxes(each, 0, 1), budget, strict=True):
+                known = np.isfinite(points).all(axis=1)
+                row[known] = best_within(points[known], limits).weights
+            return self.knobs[drawn(chances, rng.random(len(rows)))]
+        reward, cost = np.transpose(each).copy()
+        cost[np.isnan(reward + cost)] = np.inf
         low, high, p_high = best_mixture(cost, np.where(cost < np.inf, reward, 0), budget)
         return self.knobs[np.where(rng.random(len(rows)) < p_high, high, low)]
+
+    @property
+    def tracks_total(self) -> bool:
+        """Whether its rows must hold what each episode has cost so far, as `with_total` adds it."""
+        return False
+
+    def never_costs(self, setting: int) -> bool:
+        """Whether the setting is sure to cost nothing, so that it needs no evidence for that."""
+        return False
 
     def outcomes(self, rows: Array) -> Outcomes | None:
         """For a task of one step, if the family has a model of it. `allocate` plans by these."""

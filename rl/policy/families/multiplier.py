@@ -1,6 +1,7 @@
 """The policies that `mftq`, `ftq` and `dqn` learn."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from rl.nets.network import kernels
 from rl.ops import bellman
 from rl.ops.bellman import COST, REWARD
 from rl.ops.mixture import best_mixture
+from rl.policy.families.base import multiplier_label
 from rl.policy.families.q_values import Choice, ValueFamily
 from rl.types import Array
 
@@ -18,23 +20,29 @@ class MultiplierFamily(ValueFamily):
 
     kind = "multiplier"
 
-    multipliers: Array
+    multipliers: Array  # [heads], or [heads, costs]
     gap_share: Array = field(default_factory=lambda: np.zeros(1))  # of advantage learning
 
     @property
     def widening(self) -> float:
         return float(self.gap_share.item())
 
+    @cached_property
+    def by_cost(self) -> tuple[Array, ...]:
+        return tuple(self.multipliers.reshape(len(self.multipliers), -1).T.astype(float, "C"))
+
     @property
     def knobs(self) -> Array:
         return np.arange(len(self.multipliers))
 
     def label(self, setting: int) -> str:
-        return f"λ = {self.multipliers[setting]:.3g}"
+        return multiplier_label(self.multipliers[setting])
 
     def choice(self, q: Array, allowed: Array, knob: Array) -> Choice:
         own = q[np.arange(len(q)), :, knob]
-        penalised = own[..., REWARD] - self.multipliers[knob, None] * own[..., COST]
+        penalised = own[..., REWARD].astype(float)
+        for c, multipliers in enumerate(self.by_cost):
+            penalised -= multipliers[knob, None] * own[..., COST + c]
         point = np.where(allowed, penalised, -np.inf).argmax(axis=1) * q.shape[2] + knob
         return Choice(point, point, np.zeros(len(q)))
 
@@ -62,4 +70,4 @@ class MultiplierFamily(ValueFamily):
     ) -> tuple[int, Array]:
         network, head = divmod(setting := knob.item(), self.q_functions[0].heads)
         q = kernels().values_of_one(inputs, time, *self.q_functions[network].packed)
-        return bellman.compiled().greedy_action(q, allowed, head, self.multipliers[setting]), knob
+        return bellman.compiled().greedy_action(q, allowed, head, self.by_cost, setting), knob

@@ -39,6 +39,14 @@ class PooledFamily(Family):
     def predicts_cost(self) -> bool:
         return any(each.predicts_cost for each in self.members.values())
 
+    @property
+    def tracks_total(self) -> bool:
+        return any(each.tracks_total for each in self.members.values())
+
+    def never_costs(self, setting: int) -> bool:
+        name, own = self.owner(setting)
+        return self.members[name].never_costs(own)
+
     def owner(self, setting: int) -> tuple[str, int]:
         """The member's name, and its own number for the setting."""
         index = int(np.searchsorted(self.firsts, setting, "right")) - 1
@@ -63,7 +71,7 @@ class PooledFamily(Family):
         return action, knob
 
     def expected(self, rows: Array, step: int, allowed: Array, knob: Array) -> Array:
-        values = np.empty((len(rows), 2))
+        values = np.empty((len(rows), 1 + self.task.cost_count))
         for member, at, own in self._shares(knob):
             values[at] = member.expected(rows[at], step, allowed[at], own)
         return values

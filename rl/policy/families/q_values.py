@@ -18,7 +18,7 @@ from rl.nets.features import Features, Scaler
 from rl.nets.network import Architecture, Network, kernels
 from rl.nets.q_function import QFunction
 from rl.nets.support import Support
-from rl.ops.bellman import COST, REWARD
+from rl.ops.bellman import COSTS, REWARD
 from rl.policy.families.base import Family, Outcomes
 from rl.types import Array
 
@@ -32,7 +32,7 @@ class Choice(NamedTuple):
 
     def expected(self, q: Array) -> Array:
         """Its (reward, cost), [n, 2], according to `q`."""
-        flat, rows = q.reshape(len(q), -1, 2), np.arange(len(q))
+        flat, rows = q.reshape(len(q), -1, q.shape[-1]), np.arange(len(q))
         low, high = flat[rows, self.low], flat[rows, self.high]
         return low + self.p_high[:, None] * (high - low)
 
@@ -112,6 +112,8 @@ class ValueFamily(Family):
     def knob_for(
         self, rows: Array, step: int, allowed: Array, budget: Array, rng: np.random.Generator
     ) -> Array:
+        if self.task.cost_count > 1:
+            return super().knob_for(rows, step, allowed, budget, rng)
         q, allowed = self.values_and_mask(rows, np.full(len(rows), step), allowed)
         low, high, p_high = self.knobs_within(q, allowed, budget)
         return np.where(rng.random(len(rows)) < p_high, high, low)
@@ -143,7 +145,7 @@ class ValueFamily(Family):
         anything = np.ones((len(rows), len(self.task.actions)), bool)
         q, supported = self.values_and_mask(rows, np.zeros(len(rows), int), anything)
         predicted = q.mean(axis=2, dtype=float)
-        worst = predicted[..., REWARD].min(), predicted[..., COST].max()
+        worst = predicted[..., REWARD].min(), *predicted[..., COSTS].max(axis=(0, 1))
         return Outcomes(predicted, np.where(supported[..., None], predicted, worst))
 
     def network(self, setting: int) -> tuple[Network, Callable[[Array, Array], Array]]:

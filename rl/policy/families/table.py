@@ -9,7 +9,7 @@ import numpy as np
 
 from rl.data.task import Task
 from rl.nets.cells import Cells
-from rl.policy.families.base import Family
+from rl.policy.families.base import Family, multiplier_label
 from rl.types import Array
 
 TIE = 1e-5  # squared distances that differ by less are equal but for rounding
@@ -45,7 +45,7 @@ class TableFamily(Family):
         return Cells(self.states, self.spread)
 
     def label(self, setting: int) -> str:
-        return f"λ = {self.multipliers[setting]:.3g}"
+        return multiplier_label(self.multipliers[setting])
 
     def act(
         self,

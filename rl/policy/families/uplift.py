@@ -11,8 +11,8 @@ from rl.data.task import Task
 from rl.nets.features import blocks
 from rl.nets.tabular.ensemble import Ensemble
 from rl.nets.tabular.inputs import Encoding
-from rl.ops.bellman import COST, REWARD
-from rl.policy.families.base import Family, Outcomes
+from rl.ops.bellman import COSTS, REWARD
+from rl.policy.families.base import Family, Outcomes, multiplier_label
 from rl.types import Array
 
 
@@ -38,7 +38,7 @@ class UpliftFamily(Family):
 
     encoding: Encoding
     rewards: Ensemble
-    costs: Ensemble
+    costs: tuple[Ensemble, ...]
     logging: LoggingPolicy
     tried: Array  # [actions]: whether the logs take each often enough to judge it
     multipliers: Array
@@ -49,39 +49,39 @@ class UpliftFamily(Family):
 
     def label(self, setting: int) -> str:
         named = self.is_cheapest(setting)
-        return "the cheapest action" if named else f"λ = {self.multipliers[setting]:.3g}"
+        return "the cheapest action" if named else multiplier_label(self.multipliers[setting])
 
     def is_cheapest(self, setting: int) -> bool:
-        return bool(self.multipliers[setting] >= self.prohibitive)
+        return self.multipliers.ndim == 1 and bool(self.multipliers[setting] >= self.prohibitive)
 
     @property
     def worst(self) -> Array:
         """[actions, 2]: the reward and the cost that stand for an action that is not supported."""
-        low, high = self.rewards.limits.min(), self.costs.limits[1]
-        # An action that was often taken and never had a cost is believed to be free everywhere.
-        fixed = bool(self.task.prices) | (self.tried & (self.costs.limits[0] == high))
-        reward = low - 1e-6 * (np.ptp(self.rewards.limits) or 1)
-        return np.column_stack([np.full(len(high), reward), np.where(fixed, high, high.max())])
+        reward = self.rewards.limits.min() - 1e-6 * (np.ptp(self.rewards.limits) or 1)
+        columns = [np.full(len(self.tried), reward)]
+        for low, high in (each.limits for each in self.costs):
+            # An action that was often taken and never had a cost is believed to be free everywhere.
+            fixed = bool(self.task.prices) | (self.tried & (low == high))
+            columns.append(np.where(fixed, high, high.max()))
+        return np.column_stack(columns)
 
     @property
     def prohibitive(self) -> float:
         """A multiplier at which no reward makes up for a higher cost."""
-        gaps = np.diff(np.unique(self.costs.limits))
+        gaps = np.diff(np.unique(self.costs[0].limits))
         return float(1e3 * (np.ptp(self.rewards.limits) or 1) / (gaps.min() if len(gaps) else 1))
 
     def predicted(self, rows: Array) -> tuple[Array, Array]:
         """[n, actions, 2] from the models, and the logging policy's [n, actions] chances."""
         width = max(len(self.tried), rows.shape[1] + self.encoding.flags.shape[1])
         outcomes, chances = (
-            np.empty((len(rows), len(self.tried), 2)),
+            np.empty((len(rows), len(self.tried), 1 + len(self.costs))),
             np.empty((len(rows), len(self.tried))),
         )
         for at in blocks(len(rows), 8 * width):
             inputs = self.encoding(rows[at])
-            outcomes[at, :, REWARD], outcomes[at, :, COST] = (
-                self.rewards(inputs),
-                self.costs(inputs),
-            )
+            for signal, ensemble in enumerate((self.rewards, *self.costs)):
+                outcomes[at, :, signal] = ensemble(inputs)
             chances[at] = self.logging.chances(inputs)
         return outcomes, chances
 
@@ -95,8 +95,9 @@ class UpliftFamily(Family):
 
     def choice(self, outcomes: Array, allowed: Array | bool, knob: Array | int) -> Array:
         # Counting from the least cost keeps a huge multiplier from rounding the rewards away.
-        cost = outcomes[..., COST] - outcomes[..., COST].min(axis=1, keepdims=True)
-        penalised = outcomes[..., REWARD] - self.multipliers[knob, None] * cost
+        costs = outcomes[..., COSTS] - outcomes[..., COSTS].min(axis=1, keepdims=True)
+        prices = self.multipliers[knob].reshape(-1, 1, len(self.costs))
+        penalised = outcomes[..., REWARD] - (prices * costs).sum(axis=2)
         return np.where(allowed, penalised, -np.inf).argmax(axis=1)
 
     def act(
@@ -116,7 +117,8 @@ class UpliftFamily(Family):
 
     @property
     def _ensembles(self) -> dict[str, Ensemble]:
-        return {"rewards": self.rewards, "costs": self.costs, "chances": self.logging.chances}
+        every = self.rewards, *self.costs, self.logging.chances
+        return dict(zip(_ensemble_names(self.task), every, strict=True))
 
     def description(self) -> dict[str, Any]:
         links = {name: ensemble.links for name, ensemble in self._ensembles.items()}
@@ -134,10 +136,15 @@ class UpliftFamily(Family):
 
     @classmethod
     def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        rewards, costs, chances = (
+        rewards, *costs, chances = (
             Ensemble.load(description["links"][name], under(name, arrays))
-            for name in ("rewards", "costs", "chances")
+            for name in _ensemble_names(task)
         )
         logging = LoggingPolicy(chances, description["support"], description["as_stated"])
         encoding = Encoding(**under("encoding", arrays))
-        return cls(task, encoding, rewards, costs, logging, arrays["tried"], arrays["multipliers"])
+        own = arrays["tried"], arrays["multipliers"]
+        return cls(task, encoding, rewards, tuple(costs), logging, *own)
+
+
+def _ensemble_names(task: Task) -> list[str]:
+    return ["rewards", *(f"costs{i or ''}" for i in range(task.cost_count)), "chances"]

@@ -11,11 +11,11 @@ from rl.errors import InputError
 from rl.nets.controllers import INPUT_CLIP, NetworkController
 from rl.nets.network import lstm_step
 from rl.ops import portable
-from rl.ops.bellman import COST, REWARD
 from rl.policy.families.base import Family
 from rl.policy.families.budget import BudgetFamily
 from rl.policy.families.constant import ConstantFamily
 from rl.policy.families.controllers import ControllerFamily
+from rl.policy.families.limited import CAPPED, LimitedFamily
 from rl.policy.families.multiplier import MultiplierFamily
 from rl.policy.families.pool import PooledFamily
 from rl.policy.families.q_values import ValueFamily
@@ -37,6 +37,7 @@ class State(NamedTuple):
     knob: Any
     draw: Any  # [n, 1], uniform
     memory: Any  # None for a policy without one
+    total: Any = None  # the cost so far, for a policy with a limit
 
 
 @singledispatch
@@ -81,7 +82,7 @@ def _of_controllers(family: ControllerFamily, state: State) -> dict[str, Any]:
 
 @outputs_of.register
 def _of_budgets(family: BudgetFamily, state: State) -> dict[str, Any]:
-    (cost, reward, present), budget = _points(family, state), state.knob[:, None]
+    ((reward, cost), present), budget = _points(family, state), state.knob[:, None]
     action_of, head_of = _numbering(family)
     present = present & ((budget > -inf) | ndx.asarray(head_of == 0))
     floor = portable.least_budget(ndx, cost, reward, present, family.max_price.item())
@@ -96,8 +97,10 @@ def _of_budgets(family: BudgetFamily, state: State) -> dict[str, Any]:
 
 @outputs_of.register
 def _of_multipliers(family: MultiplierFamily, state: State) -> dict[str, Any]:
-    (cost, reward, present), (action_of, head_of) = _points(family, state), _numbering(family)
-    penalised = reward.astype(ndx.float64) - ndx.asarray(family.multipliers[head_of]) * cost
+    ((reward, *costs), present), (action_of, head_of) = _points(family, state), _numbering(family)
+    penalised = reward.astype(ndx.float64)
+    for multipliers, cost in zip(family.by_cost, costs, strict=True):
+        penalised = penalised - ndx.asarray(multipliers[head_of]) * cost
     among = present & (state.knob[:, None] == ndx.asarray(head_of.astype(float)))
     action = lookup(
         family.task.actions.decode(action_of), portable.best(ndx, penalised, among)[:, 0]
@@ -108,17 +111,18 @@ def _of_multipliers(family: MultiplierFamily, state: State) -> dict[str, Any]:
 @outputs_of.register
 def _of_uplift(family: UpliftFamily, state: State) -> dict[str, Any]:
     inputs = tabular.encoded(family.encoding, state.observation)
-    reward, cost, chances = (
+    *signals, chances = (
         tabular.predicted(ensemble, inputs)
-        for ensemble in (family.rewards, family.costs, family.logging.chances)
+        for ensemble in (family.rewards, *family.costs, family.logging.chances)
     )
     supported = ndx.asarray(family.tried) & (chances >= ndx.asarray(family.logging.least))
-    reward, cost = (
+    penalised, *costs = (
         ndx.where(supported, values, ndx.asarray(worst.copy()))
-        for values, worst in zip((reward, cost), family.worst.T, strict=True)
+        for values, worst in zip(signals, family.worst.T, strict=True)
     )
-    multiplier = lookup(family.multipliers[:, None], state.knob.astype(ndx.int64))
-    penalised = reward - multiplier * (cost - ndx.min(cost, axis=1, keepdims=True))
+    prices = lookup(family.multipliers.reshape(-1, len(costs)), state.knob.astype(ndx.int64))
+    for i, cost in enumerate(costs):
+        penalised = penalised - prices[:, i : i + 1] * (cost - ndx.min(cost, axis=1, keepdims=True))
     return _most_liked(family, penalised, state)
 
 
@@ -153,11 +157,42 @@ def _of_table(family: TableFamily, state: State) -> dict[str, Any]:
 def _of_pool(family: PooledFamily, state: State) -> dict[str, Any]:
     action = None
     for first, member in zip(family.firsts, family.members.values(), strict=False):
-        own = ndx.clip(state.knob - first, 0, len(member.knobs) - 1)
+        own = ndx.clip(state.knob - first, 0, len(member.knobs) - 1).astype(ndx.int64)
+        own = lookup(member.knobs.astype(float), own)
         chosen = outputs_of(member, state._replace(knob=own))["action"]
         plays = ndx.reshape(state.knob >= first, (-1, *[1] * len(family.task.actions.shape)))
         action = chosen if action is None else ndx.where(plays, chosen, action)
     return {"action": action, "next_knob": state.knob + 0}
+
+
+@outputs_of.register
+def _of_limited(family: LimitedFamily, state: State) -> dict[str, Any]:
+    levels, total, seen = family.levels, state.total[:, None], state.observation
+    passed, between = total > levels.risk.threshold, (levels.totals[1:] + levels.totals[:-1]) / 2
+    level = ndx.sum((total > ndx.asarray(np.append(between, np.inf))).astype(ndx.int64), axis=1)
+    columns = [
+        *[seen.measured] * (seen.measured is not None),
+        lookup(levels.inputs[:, None], level),
+    ]
+    inner = state._replace(observation=seen._replace(measured=ONNX.join(columns)))
+    capped = (state.knob <= CAPPED) & (state.knob > 2 * CAPPED)
+    if len(family.prices):
+        later = ndx.maximum((family.task.horizon or 0) - state.step - 1, 0).astype(ndx.float64)
+        needed = total + ndx.asarray(family.prices) + later[:, None] * float(family.prices.min())
+        fits = state.allowed & (needed <= levels.risk.threshold)
+        applies = capped[:, None] & ndx.any(fits, axis=1, keepdims=True)
+        setting = ndx.where(capped, CAPPED - state.knob, 0.0).astype(ndx.int64)
+        inner = inner._replace(
+            allowed=(applies & fits) | (~applies & state.allowed),
+            knob=ndx.where(capped, lookup(family.within.knobs.astype(float), setting), state.knob),
+        )
+    within = outputs_of(family.within, inner)
+    safest = outputs_of(family.safest, state._replace(knob=ndx.zeros_like(state.knob)))["action"]
+    is_past = ndx.reshape(passed, (-1, *[1] * len(family.task.actions.shape)))
+    return {
+        "action": ndx.where(is_past, safest, within["action"]),
+        "next_knob": ndx.where(capped | passed[:, 0], state.knob, within["next_knob"]),
+    }
 
 
 def _most_liked(family: Family, liking: Any, state: State) -> dict[str, Any]:
@@ -176,8 +211,8 @@ def _time(family: ValueFamily, state: State) -> Any:
     return ndx.minimum(state.step, family.features.steps - 1)
 
 
-def _points(family: ValueFamily, state: State) -> tuple[Any, Any, Any]:
-    """Each (action, head) point's cost and reward, and whether it may be chosen."""
+def _points(family: ValueFamily, state: State) -> tuple[list[Any], Any]:
+    """Each (action, head) point's reward and costs, and whether it may be chosen."""
     inputs, allowed = (
         network_inputs(family.features, state.observation.expanded(), state.step),
         state.allowed,
@@ -189,10 +224,11 @@ def _points(family: ValueFamily, state: State) -> tuple[Any, Any, Any]:
         allowed = odds >= least
     each, (action_of, _) = [], _numbering(family)
     for q in family.q_functions:
-        values = ndx.reshape(run(q.network, inputs), (-1, len(family.task.actions), q.heads, 2))
+        shape = -1, len(family.task.actions), q.heads, q.signals
+        values = ndx.reshape(run(q.network, inputs), shape)
         values = values + lookup(q.baseline[:, None], _time(family, state))
         low, high = (ndx.asarray(limit) for limit in q.limits)
         each.append(ndx.minimum(ndx.maximum(values, low), high))
     whole = ndx.concat(each, axis=2)
-    cost, reward = (ndx.reshape(whole[..., i], (-1, len(action_of))) for i in (COST, REWARD))
-    return cost, reward, ndx.take(allowed, ndx.asarray(action_of), axis=1)
+    signals = [ndx.reshape(whole[..., i], (-1, len(action_of))) for i in range(q.signals)]
+    return signals, ndx.take(allowed, ndx.asarray(action_of), axis=1)

@@ -6,7 +6,9 @@ import ndonnx as ndx
 import numpy as np
 import onnx
 
+from rl.data.costs import suffixes
 from rl.data.files import to_json
+from rl.ops.linear_program import TOLERANCE, ParametricProgram
 from rl.policy.onnx.actions import State, outputs_of
 from rl.policy.onnx.inputs import lookup, observation_inputs, refusing
 from rl.policy.policy import Policy
@@ -14,12 +16,17 @@ from rl.policy.policy import Policy
 
 def to_onnx(policy: Policy) -> bytes:
     family, task = policy.family, policy.family.task
-    budget, knob = (ndx.argument(shape=("n",), dtype=ndx.float64) for _ in range(2))
+    budgets = {f"budget{each}": _numbers() for each in suffixes(task.costs)}
+    budget, knob = ndx.stack(list(budgets.values()), axis=1), _numbers()
     step = ndx.argument(shape=("n",), dtype=ndx.int64)
     draws = ndx.argument(shape=("n", 2), dtype=ndx.float64)
     arguments, observation = observation_inputs(task.layout)
-    arguments |= {"budget": budget, "step": step, "knob": knob, "draws": draws}
-    has_budget = refusing((ndx.isnan(budget) & (step == 0)).astype(ndx.int64))
+    arguments |= budgets | {"step": step, "knob": knob, "draws": draws}
+    flawed, total = ndx.any(ndx.isnan(budget), axis=1) & (step == 0), None
+    if family.tracks_total:
+        total = arguments["cost_so_far"] = _numbers()
+        flawed = flawed | ~(total >= 0)
+    has_budget = refusing(flawed.astype(ndx.int64))
     observation = observation._replace(checked=observation.checked * has_budget)
     allowed = lookup(np.ones((1, len(task.actions)), bool), step * 0)
     if task.mask_key:
@@ -28,8 +35,10 @@ def to_onnx(policy: Policy) -> bytes:
     if size := family.blank_memory(1).size:
         arguments["memory"] = ndx.argument(shape=("n", size), dtype=ndx.float32)
         memory = ndx.where(step[:, None] == 0, 0.0, arguments["memory"])
-    knob = ndx.where(step == 0, _dial(policy, budget, draws[:, 0]), knob)
-    outputs = outputs_of(family, State(observation, step, allowed, knob, draws[:, 1:], memory))
+    dial = _dial_of_several if task.cost_count > 1 else _dial
+    knob = ndx.where(step == 0, dial(policy, budget, draws[:, 0]), knob)
+    state = State(observation, step, allowed, knob, draws[:, 1:], memory, total)
+    outputs = outputs_of(family, state)
     model = ndx.build(arguments, outputs)
     model.producer_name = "budgeted-rl"
     about = {"certificate": to_json(policy.certificate), "task": to_json(task)}
@@ -37,13 +46,51 @@ def to_onnx(policy: Policy) -> bytes:
     return bytes(model.SerializeToString())
 
 
+def _numbers() -> Any:
+    return ndx.argument(shape=("n",), dtype=ndx.float64)
+
+
 def _dial(policy: Policy, budget: Any, draw: Any) -> Any:
     """The first knob. Below the first corner is the fallback, and past the last nothing changes."""
-    certificate = policy.certificate
+    certificate, budget = policy.certificate, budget[:, 0]
     corners = certificate.corners
-    bounds = np.array([m.cost_bound for m in corners])
+    bounds = np.array([m.bound for m in corners])
     knobs = policy.family.knobs[[certificate.fallback, *(m.setting for m in corners)]].astype(float)
     passed = ndx.sum((budget[:, None] >= ndx.asarray(bounds)).astype(ndx.int64), axis=1)
     rise = np.concatenate([[0], 1 / np.diff(bounds), [0]])
     p_high = ndx.clip(budget, bounds[0], bounds[-1]) - lookup(np.append(0, bounds), passed)
     return lookup(knobs, passed + (draw < p_high * lookup(rise, passed)).astype(ndx.int64))
+
+
+def _dial_of_several(policy: Policy, budget: Any, draw: Any) -> Any:
+    """As `Certificate.draw` does it."""
+    certificate = policy.certificate
+    on_bounds, on_means = certificate.programs
+    margin, least = map(ndx.asarray, certificate.fallback_budgets)
+    weights, missed = _solved(on_bounds, budget)
+    weights = ndx.where(missed, _solved(on_means, ndx.maximum(budget - margin, least))[0], weights)
+    adding = np.triu(np.ones((len(certificate.settings),) * 2))
+    reached = weights @ ndx.asarray(certificate.corners_among_settings @ adding)
+    drawn = ndx.sum((reached <= draw[:, None] * reached[:, -1:]).astype(ndx.int64), axis=1)
+    return lookup(policy.family.knobs[[m.setting for m in certificate.settings]] * 1.0, drawn)
+
+
+def _solved(program: ParametricProgram, budget: Any) -> tuple[Any, Any]:
+    """As `ParametricProgram.solve` does it: the weights, and whether they miss the budget."""
+    clipped = ndx.minimum(ndx.maximum(budget, ndx.asarray(program.low)), ndx.asarray(program.high))
+    variables = clipped @ ndx.asarray(program.maps[:-1].reshape(len(program.low), -1))
+    variables = ndx.reshape(variables, (-1, *program.maps.shape[1:])) + ndx.asarray(
+        program.maps[-1]
+    )
+    basis = ndx.argmax(ndx.min(variables, axis=1), axis=1)
+    own = lookup(program.maps.T.copy(), basis)
+    chosen = ndx.sum(own[:, :, :-1] * clipped[:, None, :], axis=2) + own[:, :, -1]
+    is_point = lookup(program.bases, basis)[:, :, None] == ndx.asarray(
+        np.arange(len(program.points))
+    )
+    weights = ndx.sum(
+        ndx.where(is_point & (chosen >= TOLERANCE)[:, :, None], chosen[:, :, None], 0.0), axis=1
+    )
+    weights = weights / ndx.sum(weights, axis=1, keepdims=True)
+    excess = weights @ ndx.asarray(program.points[:, 1:].copy()) - clipped
+    return weights, ndx.any(excess > ndx.asarray(program.rounding), axis=1, keepdims=True)

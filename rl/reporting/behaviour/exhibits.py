@@ -3,9 +3,11 @@
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from rl.data.costs import Costs
 from rl.data.summaries import Exhibit, Rendered, Rule
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment, Source
@@ -28,7 +30,7 @@ def render(
     policy: Policy,
     env: Source,
     batch: Transitions,
-    budgets: list[float],
+    budgets: list[Costs],
     episodes: int,
     seed: int,
     online: bool,
@@ -37,7 +39,7 @@ def render(
     seed = derive(seed, "render")
     plan, behaviour = env.floor_plan(), []
     if batch.task.logged:
-        spread = _spread(budgets, MAX_ANIMATED_BUDGETS)
+        spread = _spread(budgets, MAX_ANIMATED_BUDGETS // batch.task.cost_count)
         behaviour = [choices.action_shares(folder, policy, batch, spread)]
     elif isinstance(env, Environment) and episodes and plan:
         with closing(env.open()) as simulator:
@@ -63,7 +65,7 @@ def render(
         behaviour.append(portraits.portraits(folder, policy, plane))
     learning = []
     if family := with_q_values(policy.family):
-        learning.append(values.start_hull(folder, family, batch))
+        learning += [values.start_hull(folder, family, batch)] if batch.task.cost_count == 1 else []
         learning.append(values.q_histograms(folder, family, batch))
     if online:
         learning.append(values.replay_rewards(folder, batch))
@@ -75,7 +77,7 @@ def render(
 
 
 def _recordings(
-    folder: Path, env: Environment, policy: Policy, budgets: list[float], episodes: int, seed: int
+    folder: Path, env: Environment, policy: Policy, budgets: list[Costs], episodes: int, seed: int
 ) -> list[Exhibit]:
     exhibits = []
     with closing(env.open(render=True)) as simulator:
@@ -91,7 +93,7 @@ def _recordings(
     return exhibits
 
 
-def _spread(budgets: list[float], count: int) -> list[float]:
+def _spread(budgets: list[Any], count: int) -> list[Any]:
     """Up to `count` of the budgets, with both ends among them."""
     return [
         budgets[i] for i in np.unique(np.linspace(0, len(budgets) - 1, count).round().astype(int))

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 from rich.text import Text
 
+from rl.data.costs import Costs, described
 from rl.data.files import replacing
 from rl.data.summaries import Exhibit
 from rl.data.transitions import Transitions
@@ -16,11 +17,11 @@ MAX_FRAMES, MAX_SIDE, LEAST_SIDE, MAX_CHARACTERS = 100, 480, 160, 4000
 
 
 def exhibit(
-    path: Path, frames: Sequence[Array | str], budget: float, episode: Transitions
+    path: Path, frames: Sequence[Array | str], budget: Costs, episode: Transitions
 ) -> Exhibit:
-    caption = (
-        f"Budget {budget:g}: reward {episode.reward.sum():.4g}, cost {episode.cost.sum():.4g}."
-    )
+    names, reward = episode.task.costs, episode.reward.sum()
+    cost = described(episode.cost.sum(axis=0), names, 4)
+    caption = f"Budget {described(budget, names)}: reward {reward:.4g}, cost {cost}."
     if isinstance(frames[0], str):
         text = Text.from_ansi("\n".join(map(str, frames))).plain
         return Exhibit(caption, text=text[:MAX_CHARACTERS] + "…" * (len(text) > MAX_CHARACTERS))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from rl.data.costs import Costs
 from rl.data.observations import Layout
 from rl.data.summaries import Rule
 from rl.data.transitions import Transitions
@@ -25,7 +26,7 @@ class _Column(NamedTuple):
     epoch: float | None = None  # for a date: the seconds since 1970 at which its values start
 
 
-def rules_for(policy: Policy, batch: Transitions, budgets: list[float]) -> Iterator[Rule]:
+def rules_for(policy: Policy, batch: Transitions, budgets: list[Costs]) -> Iterator[Rule]:
     from sklearn.tree import DecisionTreeClassifier  # scikit-learn is slow to import
 
     batch = batch.take(np.s_[:MAX_ROWS])

@@ -44,8 +44,9 @@ def q_histograms(folder: Path, family: ValueFamily, batch: Transitions) -> Exhib
     outputs = sum(q.network.shape.outputs for q in family.q_functions)
     rows = _sample(batch, max(outputs, family.task.layout.inputs))
     q = family.values(rows.observation, rows.step)[np.arange(len(rows)), rows.action]
-    with panels(folder / "q-values.png", 2, (2.9, 3.6)) as axes:
-        for panel, signal, name in zip(axes, (REWARD, COST), ("reward", "cost"), strict=True):
+    names = "reward", *family.task.cost_names
+    with panels(folder / "q-values.png", len(names), (2.9, 3.6), len(names)) as axes:
+        for signal, (panel, name) in enumerate(zip(axes, names, strict=True)):
             panel.hist(q[..., signal].ravel().astype(float), 40, color=colour(signal))
             panel.set(xlabel=f"Q, {name} part", yticks=[])
     caption = "Q-values of the collected transitions, over all heads."
@@ -63,7 +64,7 @@ def replay_rewards(folder: Path, batch: Transitions) -> Exhibit:
 def explored_states(folder: Path, batch: Transitions, plan: FloorPlan | None) -> Exhibit:
     layout = batch.task.layout
     rows = _sample(batch, layout.inputs)
-    costly = (batch.totals(batch.cost) > 0)[rows.episode]
+    costly = batch.totals(batch.costs).max(axis=1)[rows.episode] > 0
     with panels(folder / "explored.png") as (axes,):
         if plan:
             draw_plan(axes, plan, rewards=False)

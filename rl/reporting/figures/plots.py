@@ -1,45 +1,63 @@
 """The figures that compare trials. `table` holds one task's rows of `across_seeds`."""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from rl.data.summaries import Evaluated
+from rl.data.summaries import Baseline, Evaluated
 from rl.policy.dial import Certificate
 from rl.reporting.figures.canvas import FAINT, INK, colour, shortened
 from rl.reporting.results import RunRecord
-from rl.reporting.tables.frontier import ESTIMATE
+from rl.reporting.tables.frontier import ESTIMATE, budget_columns, cost_suffixes
+from rl.reporting.tables.wording import cost_title
 
 MAX_LEGEND_ENTRIES = 12
 MARKERS = "osD^vP*X"
 
 
-def frontier(axes: Axes, table: pd.DataFrame, known: Evaluated) -> None:
-    if reference := known.reference:
-        reach = max(table.cost.max(), reference.cost[0])
-        costs = [*(cost for cost in reference.cost if cost < reach), reach]
-        rewards = np.interp(costs, reference.cost, reference.reward)
+def frontier(axes: Axes, table: pd.DataFrame, known: Evaluated, index: int = 0) -> None:
+    """The reward against the cost of that `index`. A line joins budgets that differ only in it."""
+    end = cost_suffixes(table)[index]
+    others = [name for name in budget_columns(table) if name != f"budget{end}"]
+    if (reference := known.reference) and not others:
+        corners = np.ravel(reference.cost)
+        reach = max(table.cost.max(), corners[0])
+        costs = [*corners[corners < reach], reach]
+        rewards = np.interp(costs, corners, reference.reward)
         axes.plot(costs, rewards, "--", color=INK, lw=1.2, label=reference.label, zorder=3)
-    for i, (trial, rows) in enumerate(table.groupby("trial", sort=False)):
-        across, up = (
-            [rows[name] - rows[f"{name}_low"], rows[f"{name}_high"] - rows[name]]
-            for name in ("cost", "reward")
-        )
-        style = {"color": colour(i), "marker": MARKERS[i % len(MARKERS)], "ms": 4, "lw": 1.3}
-        axes.errorbar(rows.cost, rows.reward, up, across, elinewidth=0.8, label=trial, **style)  # type: ignore[arg-type]
+    by_budget = len(others) == table.trial.nunique() == 1  # then each line has its own colour
+    for i, (trial, own) in enumerate(table.groupby("trial", sort=False)):
+        for j, (limits, rows) in enumerate(own.groupby([*others, "trial"])):
+            across, up = (
+                np.abs(
+                    rows[[f"{name}_low{e}", f"{name}_high{e}"]].to_numpy().T
+                    - rows[name + e].to_numpy()
+                )
+                for name, e in (("cost", end), ("reward", ""))
+            )
+            label = f"{others[0][7:]} budget {limits[0]:g}" if by_budget else None if j else trial
+            style: Any = {
+                "color": colour(j if by_budget else i),
+                "marker": MARKERS[i % len(MARKERS)],
+            }
+            style |= {"ms": 4, "lw": 1.3, "elinewidth": 0.8, "label": label}
+            axes.errorbar(rows[f"cost{end}"], rows.reward, up, across, **style)
     seeds = table.seeds.max()
     over = f"across {seeds} seeds" if seeds > 1 else "over episodes"
+    marked = list(zip(known.baselines, cycle("X*P"), strict=False))
     if logged := known.logged:
-        over, errors = "from logs", (1.96 * logged.reward_error, 1.96 * logged.cost_error)
-        axes.errorbar(
-            logged.cost, logged.reward, *errors, fmt="*", ms=11, color=INK, label="logging policy"
+        moments = logged.reward, logged.reward_error, logged.cost, logged.cost_error
+        over, marked = "from logs", [(Baseline("logging policy", *moments), "*")]
+    for each, marker in marked:
+        (reward, cost), (up, across) = (
+            each.means[[0, 1 + index]],
+            1.96 * each.errors[[0, 1 + index]],
         )
-    for each, marker in zip(known.baselines, cycle("X*P"), strict=False):
-        errors = 1.96 * each.reward_error, 1.96 * each.cost_error
-        axes.errorbar(each.cost, each.reward, *errors, fmt=marker, ms=8, color=INK, label=each.name)
-    axes.set(xlabel=f"{_named(table, 'cost')}, with 95% intervals {over}")
+        axes.errorbar(cost, reward, up, across, fmt=marker, ms=9, color=INK, label=each.name)
+    axes.set(xlabel=f"{_named(table, 'cost', end)}, with 95% intervals {over}")
     axes.set(ylabel=_named(table, "reward"), title=table.task.iloc[0])
     legend(axes)
 
@@ -59,77 +77,54 @@ def qini(axes: Axes, evaluated: Evaluated) -> None:
     axes.legend()
 
 
-def cost_against_budget(axes: Axes, table: pd.DataFrame) -> None:
-    ends = [table.budget.min(), table.budget.max()]
+def cost_against_budget(axes: Axes, table: pd.DataFrame, end: str) -> None:
+    ends, several = [table[f"budget{end}"].min(), table[f"budget{end}"].max()], bool(end)
     axes.plot(ends, ends, color=INK, lw=1, label="cost = budget")
     for i, (trial, rows) in enumerate(table.groupby("trial", sort=False)):
-        axes.plot(
-            rows.budget,
-            rows.cost,
-            marker=MARKERS[i % len(MARKERS)],
-            ms=4,
-            color=colour(i),
-            label=trial,
-        )
-        axes.fill_between(
-            rows.budget, rows.cost_low, rows.cost_high, color=colour(i), alpha=0.2, lw=0
-        )
-        axes.plot(rows.budget, rows.raw_cost, ":", color=colour(i))
+        budget, cost, marker = rows[f"budget{end}"], rows[f"cost{end}"], MARKERS[i % len(MARKERS)]
+        axes.plot(budget, cost, marker + "-" * (not several), ms=4, color=colour(i), label=trial)
+        if not several:
+            axes.fill_between(
+                budget, rows.cost_low, rows.cost_high, color=colour(i), alpha=0.2, lw=0
+            )
+            axes.plot(budget, rows.raw_cost, ":", color=colour(i))
     if table.raw_cost.notna().any():
         axes.plot([], [], ":", color=FAINT, label="raw dial, before calibration")
-    axes.set(xlabel="budget", ylabel=_named(table, "cost"), title="Is the budget kept?")
+    axes.set(xlabel="budget", ylabel=_named(table, "cost", end), title="Is the budget kept?")
     axes.locator_params(axis="x", nbins=6)  # small budgets have long labels
     legend(axes)
 
 
-def cost_spread(axes: Axes, rows: pd.DataFrame, episodes: pd.DataFrame) -> None:
-    """One trial's episode costs at each budget. A dot's area is its share of the episodes."""
-    low, high = episodes.cost.min(), episodes.cost.max()
-    levels = ((episodes.cost - low) / (high - low or 1) * 24).round()
-    for budget, own in episodes.groupby("budget"):
-        bins = own.cost.groupby(levels)
-        share, cost = bins.size() / len(own), bins.mean()
-        shades = np.where(cost > budget, colour(1), colour(0))
-        axes.scatter(np.full(len(cost), budget), cost, 2 + 260 * share, shades, alpha=0.7, lw=0)
-    axes.plot(rows.budget, rows.budget, color=INK, lw=1, label="budget")
-    axes.set(xlabel="budget", ylabel="cost of one episode", title="The spread of episode costs")
-    axes.margins(0.07)
-
-
-def calibration(axes: Axes, run: RunRecord, certificate: Certificate) -> None:
+def calibration(axes: Axes, run: RunRecord, certificate: Certificate, index: int) -> None:
     label = "knob settings" + ", on the training logs" * bool(run.evaluated.logged)
-    axes.plot(run.calibrated.cost, run.calibrated.reward, "o", color=FAINT, ms=3, label=label)
-    for measured in certificate.settings:
-        axes.plot([measured.cost, measured.cost_bound], [measured.reward] * 2, color=colour(1))
-    bounds, rewards = zip(*((m.cost_bound, m.reward) for m in certificate.corners), strict=True)
-    axes.plot(
-        bounds,
-        rewards,
-        "s-",
-        ms=4,
-        color=colour(0),
-        label="the dial" + f", on {certificate.kind} bounds" * (certificate.kind != "no"),
-    )
-    axes.set(xlabel="mean cost, or its upper bound", ylabel="mean reward", title="Calibration")
+    tried = np.array(run.calibrated.cost).reshape(len(run.calibrated.reward), -1)[:, index]
+    axes.plot(tried, run.calibrated.reward, "o", color=FAINT, ms=3, label=label)
+    for m in certificate.settings:
+        ends = [np.ravel(each)[index] for each in (m.cost, m.cost_bound)]
+        axes.plot(ends, [m.reward] * 2, color=colour(1))
+    points = np.array([(np.ravel(m.cost_bound)[index], m.reward) for m in certificate.corners])
+    label = "the dial" + f", on {certificate.kind} bounds" * (certificate.kind != "no")
+    axes.plot(*points.T, "s" if certificate.costs else "s-", ms=4, color=colour(0), label=label)
+    name = certificate.costs[index] if certificate.costs else "cost"
+    axes.set(xlabel=f"mean {name}, or its upper bound", ylabel="mean reward", title="Calibration")
     axes.legend()
 
 
-def training_titles(curves: pd.DataFrame) -> dict[str, str]:
+def training_titles(curves: pd.DataFrame, has_cost: bool) -> dict[str, str]:
     """By column. Some learners predict only the penalised return, and some record no curve."""
     if curves.empty:
         return {}
     if curves.start_cost.isna().all():
         return {"loss": "The critic's error", "start_reward": "Value expected at the start"}
-    return {
-        "loss": "Bellman error",
-        "start_reward": "Reward expected at the start",
-        "start_cost": "Cost expected at the start",
-    }
+    titles = {"loss": "Bellman error", "start_reward": "Reward expected at the start"}
+    return titles | {"start_cost": "Cost expected at the start"} if has_cost else titles
 
 
-def training(axes: list[Axes], curves: pd.DataFrame, autoencoder: pd.DataFrame) -> None:
+def training(
+    axes: list[Axes], curves: pd.DataFrame, autoencoder: pd.DataFrame, has_cost: bool
+) -> None:
     """A line for each seed and network."""
-    titles = training_titles(curves)
+    titles = training_titles(curves, has_cost)
     for panel, (name, title) in zip(axes, titles.items(), strict=False):
         for _, rows in curves.groupby(["run", "network"]):
             panel.plot(rows.iteration, rows[name], color=colour(0), lw=1, alpha=0.7)
@@ -139,12 +134,14 @@ def training(axes: list[Axes], curves: pd.DataFrame, autoencoder: pd.DataFrame) 
         axes[-1].set(xlabel="gradient step", title="Autoencoder error")
 
 
-def _named(table: pd.DataFrame, signal: str) -> str:
-    key = "gamma" if signal == "reward" else "gamma_c"
-    discount = table[key].iloc[0]
-    mean = "estimated" if table.evidence.iloc[0] == ESTIMATE else "mean"
+def _named(table: pd.DataFrame, signal: str, end: str = "") -> str:
+    key, first = "gamma" if signal == "reward" else "gamma_c", table.iloc[0]
+    name = signal if signal == "reward" else cost_title(table, end)
+    if signal == "cost" and first.measure:
+        return name
+    mean = "estimated" if first.evidence == ESTIMATE else "mean"
     return (
-        f"{mean} {signal}" if discount == 1 else f"{mean} discounted {signal} ({key}={discount:g})"
+        f"{mean} {name}" if first[key] == 1 else f"{mean} discounted {name} ({key}={first[key]:g})"
     )
 
 

@@ -3,11 +3,13 @@
 from math import floor, log10
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from rl.data.costs import Costs, suffixes
 from rl.data.summaries import Comparison, Evaluated
 from rl.reporting.results import Experiment
-from rl.reporting.tables.wording import figure
+from rl.reporting.tables.wording import costs_text, figure
 
 SHOWN_CONSTANTS = 8
 NO_GAIN = "No gain is shown from choosing for each row."
@@ -24,15 +26,21 @@ def baselines_table(evaluated: Evaluated) -> pd.DataFrame:
         table = pd.DataFrame([*paired[1:], paired[0]]).astype({"budget": float})
         table.loc[table.kind == "overall", "baseline"] += ", over all budgets"
         return table.drop(columns="kind")
+    columns = ["baseline", "reward", *(f"cost{end}" for end in suffixes(evaluated.costs))]
+    rows = [(name, reward, *np.ravel(cost)) for name, reward, cost in _baselines(evaluated)]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _baselines(evaluated: Evaluated) -> list[tuple[str, float, Costs]]:
+    """Each one's name, reward and cost."""
     rows = [
-        (each.name, each.reward, each.cost)
-        for each in (*evaluated.simple[1:], *evaluated.baselines)
+        (each.name, each.reward, each.cost) for each in (*evaluated.simple, *evaluated.baselines)
     ]
     if logged := evaluated.logged:
         rows.insert(0, ("logging policy", logged.reward, logged.cost))
-    if (chance := evaluated.chance) and chance.cost is not None:
+    if not evaluated.simple and (chance := evaluated.chance) and chance.cost is not None:
         rows.insert(0, ("random actions", chance.mean, chance.cost))
-    return pd.DataFrame(rows, columns=["baseline", "reward", "cost"])
+    return rows
 
 
 def every_baseline(experiment: Experiment) -> pd.DataFrame:
@@ -44,15 +52,16 @@ def every_baseline(experiment: Experiment) -> pd.DataFrame:
     return pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
 
 
-def baseline_sentences(evaluated: Evaluated) -> list[str]:
+def baseline_sentences(evaluated: Evaluated, has_cost: bool = True) -> list[str]:
     """Of the constant actions, only the best is named."""
-    table = baselines_table(evaluated)[["baseline", "reward", "cost"]]
-    worse = sorted(evaluated.simple[1:], key=lambda each: (each.reward, -each.cost))[:-1]
-    rows = table[~table.baseline.isin([each.name for each in worse])].itertuples(index=False)
+    constants = (each for each in evaluated.simple if each.name.startswith("always"))
+    ranked = sorted(constants, key=lambda each: (each.reward, -np.sum(each.cost)))
     return [
-        f"For comparison, {name}: a reward of {figure(reward, 3)} at a cost of {figure(cost, 3)}."
-        for name, reward, cost in rows
-        if not evaluated.comparisons
+        f"For comparison, {name}: a reward of {figure(reward, 3)}"
+        + f" at a cost of {costs_text(cost, evaluated.costs)}" * has_cost
+        + "."
+        for name, reward, cost in _baselines(evaluated)
+        if not evaluated.comparisons and name not in [each.name for each in ranked[:-1]]
     ]
 
 

@@ -1,4 +1,7 @@
-"""From episodes to the frontier table, and from seeds to trials. Intervals are 95%."""
+"""From episodes to the frontier table, and from seeds to trials. Intervals are 95%.
+
+A column about a cost ends in `.NAME` where there are several, as `cost_low.fuel` does.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from rl.data.costs import Costs, as_costs, suffixes
+from rl.data.risk import ROUNDING, Risk
 from rl.data.summaries import Evaluated
 from rl.evaluation.certificate.bounds import dirichlet_bound
 from rl.evaluation.off_policy.caveats import standard_errors
@@ -16,15 +21,15 @@ from rl.types import Array
 
 KEPT, WITHIN_ERROR, NOT_MET = "kept", "kept within error", "budget not met"
 SIMULATION, ESTIMATE = "simulation", "estimate"
-EPISODE_STATISTICS = ("over_budget_share", "over_budget_by", "unfamiliar_share")
+EPISODE_STATISTICS = ("over_budget_share", "over_budget_by")
 BEST_TO_WORST = {
     "status": [KEPT, WITHIN_ERROR, NOT_MET],
     "certified": ["exact", "approximate", "no"],
     "evidence": [SIMULATION, ESTIMATE],
 }
-AND = " + "  # between the names of learners that share a budget
+AND = " + "  # between the names of learners that share a budget, or of costs
+NAMES = ("winner", "in_the_way", "measure")  # columns of such names, which may be empty or absent
 FEW_EPISODES = 30  # the largest of so few totals says little about the largest possible
-ROUNDING = 1e-9  # a sum of costs that equals the budget may pass it by this share
 
 
 def mean_interval(values: Array, largest: float) -> tuple[float, float, float]:
@@ -68,73 +73,107 @@ def frontier_table(results: Results) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def cost_suffixes(table: pd.DataFrame) -> list[str]:
+    """Those of the costs that these rows have."""
+    budgets = (name for name in table if name.partition(".")[0] == "budget")
+    return [name.removeprefix("budget") for name in budgets if table[name].notna().any()]
+
+
+def budget_columns(table: pd.DataFrame) -> list[str]:
+    return [f"budget{suffix}" for suffix in cost_suffixes(table)]
+
+
+def budgets_in(table: pd.DataFrame) -> list[Costs]:
+    return list(map(as_costs, table[budget_columns(table)].drop_duplicates().to_numpy()))
+
+
 def frontier_rows(
     episodes: pd.DataFrame, certificate: Certificate, evaluated: Evaluated, about: Mapping[str, Any]
 ) -> list[dict[str, Any]]:
     """One run's row for each budget. `about` has its discounts, and the columns that name it."""
-    rows = []
-    largest, reference = episodes[["reward", "cost"]].max(), evaluated.reference
-    largest["cost"] = max(largest["cost"], evaluated.max_cost or -np.inf)
-    logged = evaluated.logged
-    for budget, both in episodes.groupby("budget"):
-        limit = float(budget)
-        own, raw = both[both.dial == "calibrated"], both[both.dial == "raw"]
-        row = {key: about[key] for key in ("trial", "env", "learner", "seed")} | {"budget": limit}
-        for name in "reward", "cost":
-            columns = [name, f"{name}_low", f"{name}_high"]
-            if not logged:
-                of = cost_interval if name == "cost" else mean_interval
-                interval = of(own[name].to_numpy(), largest[name])
-            elif len(own) == 1:
-                interval = own[columns].iloc[0]
-            else:  # older results have a row for each refit of fitted-Q evaluation
-                interval = refit_interval(own[name].to_numpy())
-            row |= dict(zip(columns, interval, strict=True))
-        row["cost_high"] += certificate.tail
-        allowed = limit + ROUNDING * abs(limit)
+    rows, ends = [], suffixes(certificate.costs)
+    logged, reference, risk = evaluated.logged, evaluated.reference, certificate.risk
+    seen = episodes[[f"cost{end}" for end in ends]].max().to_numpy()
+    largest = np.fmax(seen, np.array(evaluated.max_cost or None, float))
+    tails, best_reward = np.broadcast_to(certificate.tail, len(ends)), episodes.reward.max()
+    for limits, both in episodes.groupby([f"budget{end}" for end in ends]):
+        budget, own, raw = (
+            as_costs(limits),
+            both[both.dial == "calibrated"],
+            both[both.dial == "raw"],
+        )
+        row = {key: about[key] for key in ("trial", "env", "learner", "seed")}
+        row |= {f"budget{end}": float(limit) for end, limit in zip(ends, limits, strict=True)}
+        row |= _interval(own, "reward", "", best_reward, bool(logged))
+        statuses, spread = [], dict[str, float]()
+        for end, limit, most, tail in zip(ends, limits, largest, tails, strict=True):
+            row |= _interval(own, "cost", end, most, bool(logged))
+            row[f"cost_high{end}"] += tail
+            allowed = limit + ROUNDING * abs(limit)
+            statuses.append(_status(row[f"cost{end}"] + tail, row[f"cost_low{end}"], allowed))
+            over = (np.nan, np.nan) if logged else _over_budget(own, end, limit, allowed, risk)
+            spread |= zip((name + end for name in EPISODE_STATISTICS), over, strict=True)
         row |= {
             "policy": about["policy"],
-            "certified": certificate.certified(limit),
-            "status": _status(row["cost"] + certificate.tail, row["cost_low"], allowed),
+            "certified": certificate.certified(budget),
+            "status": max(statuses, key=BEST_TO_WORST["status"].index),
             "evidence": ESTIMATE if logged else SIMULATION,
             "episodes": logged.evaluated_on if logged else len(own),
-            **(
-                dict.fromkeys(EPISODE_STATISTICS, np.nan)
-                if logged
-                else _episode_statistics(own, limit, allowed)
-            ),
+            **spread,
+            "unfamiliar_share": _mean(own, "unfamiliar_steps") / _mean(own, "steps"),
             "raw_reward": raw.reward.mean() if len(raw) else _mean(own, "raw_reward"),
             "raw_cost": raw.cost.mean() if len(raw) else _mean(own, "raw_cost"),
             "gamma": about["gamma"],
             "gamma_c": about["gamma_c"],
-            "reward_undiscounted": own.reward_undiscounted.mean(),
-            "cost_undiscounted": own.cost_undiscounted.mean(),
-            "optimum": np.interp(limit, reference.cost, reference.reward, left=np.nan)
-            if reference
-            else np.nan,
+            **_means(own, "{}_undiscounted", ends),
+            "optimum": reference.at(budget) if reference else np.nan,
             "task": about["task"],
-            "fitted_reward": _mean(own, "fitted_reward"),
-            "fitted_cost": _mean(own, "fitted_cost"),
-            "winner": AND.join(certificate.winners(limit)) or np.nan,
+            **_means(own, "fitted_{}", ends),
+            "winner": AND.join(certificate.winners(budget)) or np.nan,
         }
+        if certificate.costs:
+            prices = zip(ends, certificate.shadow_prices(budget), strict=True)
+            row |= {f"shadow_price{end}": price for end, price in prices}
+            row["in_the_way"] = AND.join(certificate.in_the_way(budget)) or np.nan
+        if risk:
+            row |= {"limit": risk.limit, "measure": risk.measure}
+            row["total_cost"] = _mean(own, "total_cost")
         rows.append(row)
     return rows
+
+
+def _interval(
+    rows: pd.DataFrame, name: str, end: str, largest: float, logged: bool
+) -> dict[str, float]:
+    columns = [f"{name}{side}{end}" for side in ("", "_low", "_high")]
+    values = rows[columns[0]].to_numpy()
+    if not logged:
+        interval = (cost_interval if name == "cost" else mean_interval)(values, largest)
+    elif len(rows) == 1:
+        interval = rows[columns].iloc[0]
+    else:  # older results have a row for each refit of fitted-Q evaluation
+        interval = refit_interval(values)
+    return dict(zip(columns, interval, strict=True))
 
 
 def _mean(rows: pd.DataFrame, column: str) -> float:
     return float(rows[column].mean()) if column in rows else np.nan
 
 
-def _episode_statistics(episodes: pd.DataFrame, budget: float, allowed: float) -> dict[str, float]:
-    """The columns that need single episodes, which estimates from logs do not have."""
-    excess = episodes.cost[episodes.cost > allowed] - budget
-    values = (
-        len(excess) / len(episodes),
-        excess.mean() if len(excess) else 0.0,
-        episodes.get("unfamiliar_steps", np.nan * episodes.steps).sum(min_count=1)
-        / episodes.steps.sum(),
-    )
-    return dict(zip(EPISODE_STATISTICS, values, strict=True))
+def _means(rows: pd.DataFrame, pattern: str, ends: list[str]) -> dict[str, float]:
+    columns = pattern.format("reward"), *(pattern.format("cost") + end for end in ends)
+    return {column: _mean(rows, column) for column in columns}
+
+
+def _over_budget(
+    episodes: pd.DataFrame, end: str, budget: float, allowed: float, risk: Risk | None
+) -> tuple[float, float]:
+    """The share of episodes that pass the budget, or else the limit, and by how much they do."""
+    cost = episodes[f"cost{end}"]
+    if risk:
+        cost, budget, allowed = episodes.total_cost, risk.limit or 0, risk.threshold
+    excess = cost[cost > allowed] - budget
+    return len(excess) / len(episodes), excess.mean() if len(excess) else 0.0
 
 
 def _status(cost: float, cost_low: float, budget: float) -> str:
@@ -146,21 +185,26 @@ def across_seeds(frontier: pd.DataFrame) -> pd.DataFrame:
 
     An interval is Student's t across seeds, and never narrower than the episodes' own error.
     """
-    frontier = frontier.assign(winner=frontier.get("winner", "")).astype({"winner": object})
-    frontier = frontier.fillna({"winner": ""})
-    groups = frontier.groupby(["task", "trial", "budget"], sort=False)
+    names = {name: frontier.get(name, "") for name in NAMES}
+    frontier = frontier.assign(**names).astype(dict.fromkeys(NAMES, object))
+    frontier = frontier.fillna(dict.fromkeys(NAMES, ""))
+    groups = frontier.groupby(
+        ["task", "trial", *budget_columns(frontier)], sort=False, dropna=False
+    )
     table = groups.mean(numeric_only=True).drop(columns="seed").assign(seeds=groups.size())
     for name, order in BEST_TO_WORST.items():
         table[name] = groups[name].agg(lambda values, order=order: max(values, key=order.index))
-    table["winner"] = groups.winner.agg(
-        lambda each: AND.join(sorted(set(AND.join(each).split(AND)) - {""}))
-    )
+    for name in NAMES:
+        table[name] = groups[name].agg(
+            lambda each: AND.join(sorted(set(AND.join(each).split(AND)) - {""}))
+        )
     samples = table.seeds.where(table.evidence == SIMULATION, 1)  # seeds share one set of logs
-    for name in "reward", "cost":
-        spread = special.stdtrit(table.seeds - 1, 0.975) * groups[name].sem()
-        for side, sign in ("low", -1), ("high", 1):
-            sampling = (table[f"{name}_{side}"] - table[name]).abs() / samples**0.5
-            table[f"{name}_{side}"] = table[name] + sign * np.fmax(spread, sampling)
-        never_negative = groups[f"{name}_low"].min() >= 0
-        table.loc[never_negative, f"{name}_low"] = table[f"{name}_low"].clip(lower=0)
+    for name, end in ("reward", ""), *(("cost", end) for end in cost_suffixes(frontier)):
+        mean, low = table[name + end], f"{name}_low{end}"
+        spread = special.stdtrit(table.seeds - 1, 0.975) * groups[name + end].sem()
+        for column, sign in (low, -1), (f"{name}_high{end}", 1):
+            table[column] = mean + sign * np.fmax(
+                spread, (table[column] - mean).abs() / samples**0.5
+            )
+        table[low] = table[low].where(groups[low].min() < 0, table[low].clip(lower=0))
     return table.reset_index()

@@ -8,7 +8,7 @@ from scipy import special
 
 from rl.evaluation import metrics
 from rl.reporting.results import Experiment, Results, RunRecord, Unfinished
-from rl.reporting.tables.frontier import NOT_MET
+from rl.reporting.tables.frontier import NOT_MET, cost_suffixes
 from rl.types import LOWER_IS_BETTER, Array
 
 COMPLETE = "complete"
@@ -83,12 +83,15 @@ def _scale(runs: list[RunRecord], curves: list[pd.DataFrame | None]) -> _Scale:
 
 
 def _of_frontier(run: RunRecord, rows: pd.DataFrame, scale: _Scale) -> dict[str, float]:
-    budget, reward, cost = (rows[name].to_numpy() for name in ("budget", "reward", "cost"))
+    reward, ends = rows.reward.to_numpy(), cost_suffixes(rows)
+    budget, cost = (
+        rows[[name + end for end in ends]].to_numpy().ravel() for name in ("budget", "cost")
+    )
     chance, missed = run.evaluated.chance, rows.status.to_numpy() == NOT_MET
     worst = chance.worst if chance else min(run.collected.returns or reward)
     values = (
         metrics.kept_reward(reward, missed, worst),
-        metrics.area(budget, reward),
+        metrics.area(budget, reward) if len(ends) == 1 else reward.mean(),
         metrics.overspend(budget, cost),
         metrics.normalized_reward(rows.reward_undiscounted.to_numpy(), scale.least, scale.most),
         metrics.normalized_cost(budget, cost),

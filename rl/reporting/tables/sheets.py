@@ -9,7 +9,18 @@ import pandas as pd
 from rl.data.files import reading, write_text
 from rl.data.words import as_text, from_text
 
-USERS_TEXT = ("trial", "env", "learner", "task", "target", "source", "reason", "baseline", "winner")
+USERS_TEXT = (
+    "trial",
+    "env",
+    "learner",
+    "task",
+    "target",
+    "source",
+    "reason",
+    "baseline",
+    "winner",
+    "in_the_way",
+)
 _NUMBER = re.compile(r"-?\d+\.?\d*(e[+-]?\d+)?")
 
 

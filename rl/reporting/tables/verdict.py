@@ -10,10 +10,13 @@ from math import hypot
 import numpy as np
 
 from rl.data.summaries import Baseline, Corner
+from rl.ops.bellman import COSTS
+from rl.ops.linear_program import best_within
 from rl.ops.mixture import upper_hull
 from rl.reporting.results import Experiment, RunRecord
 from rl.reporting.tables.baselines import Verdict, verdict_on
-from rl.reporting.tables.wording import figure
+from rl.reporting.tables.wording import costs_text, figure
+from rl.types import Array
 
 ERRORS = 3.0
 # Shares of the reward's range, set by hand on Gymnasium's grids and the built-in tasks.
@@ -22,11 +25,12 @@ MAX_SHOWN = 6
 FAILED = "Learning has failed."
 
 
-def verdicts(experiment: Experiment) -> list[Verdict]:
+def verdicts(experiment: Experiment, without: Sequence[RunRecord] = ()) -> list[Verdict]:
     """Those of a few runs, the bad ones first. Of several runs' good ones, the first is enough."""
     search, found = experiment.search, []
     for run in experiment.runs:
-        if (not search or run.trial == search.winner) and (own := verdict_of(run)):
+        wanted = (not search or run.trial == search.winner) and run not in without
+        if wanted and (own := verdict_of(run)):
             about = f" ({run.trial}, seed {run.seed})" * (len(experiment.runs) > 1)
             found.append(own._replace(text=own.text + about))
     bad = [each for each in found if not each.good]
@@ -44,41 +48,51 @@ def verdict_of(run: RunRecord) -> Verdict | None:
         errors = logged.reward, logged.reward_error, logged.cost, logged.cost_error
         simple.append(Baseline("the logging policy", *errors))
     undiscounted = run.settings["gamma"] == run.settings["gamma_c"] == 1
-    explorer = [run.collected.explorer] if run.collected.explorer and undiscounted else []
+    comparable = undiscounted and run.settings.get("risk", {}).get("limit") is None
+    explorer = [run.collected.explorer] if run.collected.explorer and comparable else []
     scale = float(np.ptp([each.reward for each in (*dial, *simple[:1], *explorer)]))
     if logged:  # no random policy shows the range, so the spread of the logged returns stands in
         scale = max(scale, logged.reward_error * logged.episodes**0.5)
 
-    faults = list(_losses(dial, simple + explorer, scale))[:1]
+    faults = list(_losses(dial, simple + explorer, scale, evaluated.costs))[:1]
     # An online learner predicts under its own discount.
     if "collect" in run.jobs:
         seen = [evaluated.best_return or 0, *run.collected.returns[1:] * undiscounted]
         faults += _wrong_predictions(evaluated.corners, max(seen), scale, bool(logged))
     if faults:
         return Verdict(" ".join([FAILED, *faults, _advice(run)]), False)
-    return None if logged else _gain(run, dial, simple, scale)
+    return None if logged and not evaluated.simple else _gain(run, dial, simple, scale)
 
 
-def _frontier_at(points: Sequence[Baseline], cost: float) -> tuple[float, float]:
-    """The reward of their best mixture within a cost, or of the cheapest, and its error."""
-    costs, rewards, errors = np.array([(p.cost, p.reward, p.reward_error) for p in points]).T
+def _frontier_at(points: Sequence[Baseline], cost: Array) -> tuple[float, float]:
+    """The reward of their best mixture within the costs, or of the nearest one, and its error."""
+    means, errors = np.array([p.means for p in points]), np.array([p.reward_error for p in points])
+    if len(cost) > 1:
+        best = best_within(means, cost)
+        # Several costs can be out of reach in many ways, so only the richest point is a safe guess.
+        weights = np.eye(len(points))[means[:, 0].argmax()] if best.excess.any() else best.weights
+        return float(weights @ means[:, 0]), float(weights @ errors)
+    rewards, costs = means.T
     hull = upper_hull(costs, rewards)
-    reward, error = (float(np.interp(cost, costs[hull], y[hull])) for y in (rewards, errors))
+    reward, error = (float(np.interp(cost[0], costs[hull], y[hull])) for y in (rewards, errors))
     return reward, error
 
 
-def _losses(dial: list[Baseline], rivals: list[Baseline], scale: float) -> Iterator[str]:
+def _losses(
+    dial: list[Baseline], rivals: list[Baseline], scale: float, names: Sequence[str]
+) -> Iterator[str]:
     """The rivals that beat the dial at their own cost, the clearest first."""
-    cost_error, gaps = max(each.cost_error for each in dial), []
+    cost_error, gaps = np.max([each.errors[COSTS] for each in dial], axis=0), []
     for rival in rivals:
-        reward, error = _frontier_at(dial, rival.cost + 2 * hypot(rival.cost_error, cost_error))
+        within = rival.means[COSTS] + 2 * np.hypot(rival.errors[COSTS], cost_error)
+        reward, error = _frontier_at(dial, within)
         noise = ERRORS * hypot(error, rival.reward_error)
         if (gap := rival.reward - reward) > max(noise, CLEAR_LOSS * scale, 1e-6 * abs(reward)):
             gaps.append((gap, reward, rival))
     for _, reward, rival in sorted(gaps, key=lambda each: -each[0]):
         yield (
-            f"The policy earns at most {figure(reward, 3)} at a cost of {figure(rival.cost, 3)}, "
-            f"against {figure(rival.reward, 3)} for {rival.name}."
+            f"The policy earns at most {figure(reward, 3)} at a cost of "
+            f"{costs_text(rival.cost, names)}, against {figure(rival.reward, 3)} for {rival.name}."
         )
 
 
@@ -108,26 +122,33 @@ def _wrong_predictions(
 
 def _gain(run: RunRecord, dial: list[Baseline], simple: list[Baseline], scale: float) -> Verdict:
     """It judges the setting that leads the simple policies most clearly."""
-    safest, leads = min(each.cost - 2 * each.cost_error for each in simple), []
+    safest = np.min([(each.means - 2 * each.errors)[COSTS] for each in simple], axis=0)
+    names, leads = run.evaluated.costs, []
     for own in dial:
-        reward, error = _frontier_at(simple, own.cost + 2 * own.cost_error)
+        reward, error = _frontier_at(simple, (own.means + 2 * own.errors)[COSTS])
         needed = max(
             ERRORS * hypot(error, own.reward_error), CLEAR_GAIN * scale, 1e-6 * abs(reward)
         )
         leads.append((own.reward - reward - needed, reward, own))
     lead, reward, own = max(leads, key=lambda each: each[0])
     rivals = "random and constant actions" if len(simple) > 1 else "random actions"
+    rivals = "the logging policy and constant actions" if run.evaluated.logged else rivals
     if lead > 0:
-        at = f"At a cost of {figure(own.cost, 3)} it" if own.cost or safest else "It"
+        at = (
+            f"At a cost of {costs_text(own.cost, names)} it"
+            if np.any(own.cost) or safest.any()
+            else "It"
+        )
         return Verdict(
             f"The policy beats {rivals}. {at} earns {figure(own.reward, 3)}, against their "
             f"{figure(reward, 3)}.",
             True,
         )
-    if (cheapest := min(each.cost + ERRORS * each.cost_error for each in dial)) < safest:
-        return Verdict(
-            f"The policy can keep its cost to {figure(cheapest, 3)}, below that of {rivals}.", True
-        )
+    cheapest = np.min([(each.means + ERRORS * each.errors)[COSTS] for each in dial], axis=0)
+    for name, least, theirs in zip(names or ["its cost"], cheapest, safest, strict=True):
+        if least < theirs:
+            text = f"The policy can keep {name} to {figure(least, 3)}, below that of {rivals}."
+            return Verdict(text, True)
     return Verdict(
         f"No gain is shown over {rivals}. Either the task allows none, or learning has failed. "
         f"{_advice(run)}",

@@ -1,12 +1,13 @@
 """The frontier as text, for the report, the terminal and notebooks."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from math import floor, log10
 
 import numpy as np
 import pandas as pd
 
-from rl.reporting.tables.frontier import ESTIMATE
+from rl.data.costs import Costs
+from rl.reporting.tables.frontier import ESTIMATE, cost_suffixes
 
 
 def figure(value: float, digits: int = 4) -> str:
@@ -18,29 +19,50 @@ def plus_or_minus(margin: float) -> str:
     return f" ± {figure(margin, 2)}" if margin >= 0 else ""
 
 
-def decimals(values: pd.Series) -> int:
-    """Enough to show the largest value to four digits, whatever the scale."""
-    largest = float(np.abs(values).max())
-    return max(0, 3 - floor(log10(largest * 1.001))) if largest > 0 else 0
+def costs_text(values: Costs, names: Sequence[str], digits: int = 3) -> str:
+    """Such as `0.5`, or `5 in fuel and 0.2 in faults`."""
+    each = [figure(value, digits) for value in np.ravel(values)]
+    return " and ".join(map(" in ".join, zip(each, names, strict=True))) if each[1:] else each[0]
 
 
-def readable(rows: pd.DataFrame) -> pd.DataFrame:
-    """One trial's rows of `across_seeds`, as text."""
-    table = pd.DataFrame({"budget": rows.budget.map("{:g}".format)})
-    for name, discount in ("reward", "gamma"), ("cost", "gamma_c"):
-        show = f"{{:,.{decimals(rows[f'{name}_high'])}f}}".format
-        discounted = rows[discount].iloc[0] < 1
-        title = (
-            f"{name}, discounted ({discount}={rows[discount].iloc[0]:g})" if discounted else name
-        )
-        table[title] = rows[name].map(show)
-        table[f"{name} 95% interval"] = (
-            rows[f"{name}_low"].map(show) + " to " + rows[f"{name}_high"].map(show)
-        )
-        if discounted and rows[f"{name}_undiscounted"].notna().all():
-            table[f"{name}, undiscounted"] = rows[f"{name}_undiscounted"].map("{:,.4g}".format)
+def formatter(rows: pd.DataFrame, name: str, end: str = "") -> Callable[[float], str]:
+    """For a column and its interval. The last digit is about a tenth of the usual uncertainty."""
+    high = rows[f"{name}_high{end}"].to_numpy(float)
+    halves, largest = (high - rows[f"{name}_low{end}"].to_numpy(float)) / 2, np.abs(high).max()
+    unit = max(np.median(halves) / 3 or largest / 1000, largest / 10_000)
+    return f"{{:,.{max(0, -floor(log10(unit * 1.001))) if unit > 0 else 0}f}}".format
+
+
+def cost_title(rows: pd.DataFrame, end: str, own_name: str = "cost") -> str:
+    first = rows.iloc[0]
+    if first.measure:
+        what = "chance of passing" if first.measure == "chance" else "mean excess over"
+        return f"{what} {first.limit:g}"
+    return end[1:] or own_name
+
+
+def readable(rows: pd.DataFrame, reward: str = "reward", cost: str = "cost") -> pd.DataFrame:
+    """One trial's rows of `across_seeds`, as text, with these names for the reward and the cost."""
+    ends, table = cost_suffixes(rows), pd.DataFrame(index=rows.index)
+    for end in ends:
+        table[f"{end[1:]} budget".strip()] = rows[f"budget{end}"].map("{:g}".format)
+    signals = [("reward", "", reward, "gamma")]
+    signals += [("cost", end, cost_title(rows, end, cost), "gamma_c") for end in ends]
+    for name, end, title, discount in signals:
+        show, factor = formatter(rows, name, end), rows[discount].iloc[0]
+        low, high = (rows[f"{name}_{side}{end}"].map(show) for side in ("low", "high"))
+        title += f" ({name})" * (title in table or title in ("status", "certified", "winner"))
+        table[title + f", discounted ({discount}={factor:g})" * int(factor < 1)] = rows[
+            name + end
+        ].map(show)
+        table[f"{title} 95% interval"] = low + " to " + high
+        if factor < 1 and (plain := rows[f"{name}_undiscounted{end}"]).notna().all():
+            table[f"{title}, undiscounted"] = plain.map("{:,.4g}".format)
     table = table.assign(status=rows.status, certified=rows.certified)
-    return table.assign(winner=rows.winner) if (rows.winner != "").any() else table
+    for name in "in_the_way", "winner":
+        if (rows[name] != "").any():
+            table[name.replace("_", " ")] = rows[name]
+    return table
 
 
 def title_of(rows: pd.DataFrame) -> str:

@@ -5,11 +5,12 @@ from io import BytesIO
 
 import pandas as pd
 
+from rl.data.costs import described
 from rl.data.summaries import Rule
 from rl.reporting.figures import importances, learning, plots
 from rl.reporting.figures.canvas import data_url, panels
 from rl.reporting.results import Experiment, Results, RunRecord
-from rl.reporting.tables.baselines import Verdict, readable_comparisons, verdict_on
+from rl.reporting.tables.baselines import baselines_table, readable_comparisons
 from rl.reporting.tables.leaderboard import (
     across_tasks,
     competing_trials,
@@ -19,6 +20,7 @@ from rl.reporting.tables.leaderboard import (
 )
 from rl.reporting.tables.learning import choices, transfer_summary
 from rl.reporting.tables.ranking import COMPLETE, Ranking
+from rl.reporting.tables.wording import figure
 
 MAX_PANELS = 12
 MAX_ROWS = 50
@@ -26,23 +28,26 @@ MAX_ROWS = 50
 
 @dataclass(frozen=True)
 class WorthSection:
-    verdict: Verdict
+    """The baselines, and for one decision per row the Qini curve and who gets what."""
+
     table: pd.DataFrame
     qini: str | None  # a picture
-    rules: dict[float, list[Rule]]  # by budget
+    rules: dict[str, list[Rule]]  # by budget
 
 
-def worth_section(run: RunRecord, has_cost: bool) -> WorthSection | None:
-    if not (found := verdict_on(run.evaluated)):
-        return None
-    qini, rules = None, dict[float, list[Rule]]()
+def worth_section(run: RunRecord, has_cost: bool) -> WorthSection:
+    evaluated, qini, rules = run.evaluated, None, dict[str, list[Rule]]()
+    for rule in run.rendered.rules if run.rendered else ():
+        rules.setdefault(described(rule.budget, evaluated.costs), []).append(rule)
+    if not evaluated.comparisons:
+        table = baselines_table(evaluated).set_index("baseline").map(figure, digits=3)
+        table = table.rename(columns=lambda name: name.removeprefix("cost."))
+        return WorthSection(table.iloc[:, : None if has_cost else 1].reset_index(), None, rules)
     if has_cost:
         with panels(picture := BytesIO(), size=(6.4, 4)) as (axes,):
-            plots.qini(axes, run.evaluated)
+            plots.qini(axes, evaluated)
         qini = data_url(picture.getvalue())
-    for rule in run.rendered.rules if run.rendered else ():
-        rules.setdefault(rule.budget, []).append(rule)
-    return WorthSection(found, readable_comparisons(run.evaluated), qini, rules)
+    return WorthSection(readable_comparisons(evaluated), qini, rules)
 
 
 @dataclass(frozen=True)

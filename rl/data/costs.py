@@ -1,0 +1,90 @@
+"""Naming a task's costs, and giving a number for each of them.
+
+One cost is a plain number, and a column of one dimension. Several are a tuple in the order of
+their names, and a column with one more axis.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import AfterValidator, PlainValidator, TypeAdapter
+
+from rl.data.words import folded, listed
+from rl.errors import InputError, suggestion
+
+MAX_COSTS = 4
+RESERVED = ("episode", "step", "action", "reward")  # columns of a table that are not costs
+
+Costs = float | tuple[float, ...]
+
+
+def _checked_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len(names) > MAX_COSTS:
+        raise ValueError(f"it names {len(names)} costs, and the limit is {MAX_COSTS}")
+    spelt = set(map(folded, names))
+    if len(spelt) < len(names) or spelt & {"", *RESERVED}:
+        raise ValueError(f"give each cost a name of its own, other than {listed(RESERVED)}")
+    return names
+
+
+def _checked_maxima(value: Any) -> Any:
+    kind: Any = dict[str, float] if isinstance(value, Mapping) else float | None
+    several = isinstance(value, list | tuple)
+    return TypeAdapter(tuple[float, ...] if several else kind).validate_python(value)
+
+
+CostNames = Annotated[tuple[str, ...], AfterValidator(_checked_names)]
+Maxima = Annotated[Costs | dict[str, float] | None, PlainValidator(_checked_maxima)]
+
+
+def as_costs(values: Any) -> Any:
+    """A number for each cost, as a record holds them."""
+    numbers = tuple(np.ravel(values).astype(float).tolist())
+    return numbers[0] if len(numbers) == 1 else numbers
+
+
+def suffixes(names: Sequence[str]) -> list[str]:
+    """What follows `cost` or `budget` in the name of each cost's column."""
+    return [f".{name}" for name in names] if len(names) > 1 else [""]
+
+
+def by_cost(columns: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """The same table, with a column for each cost in place of any that has two dimensions."""
+    found: dict[str, Any] = {}
+    for key, column in columns.items():
+        ends = suffixes(names) if column.ndim == 2 else [""]
+        found |= zip((key + end for end in ends), column.reshape(len(column), -1).T, strict=True)
+    return found
+
+
+def by_name(given: Mapping[Any, Any], names: Sequence[str], what: str) -> list[Any]:
+    """The values in the order of `names`, all of which `what` must give."""
+    for key in given:
+        if key not in names:
+            raise InputError(
+                f"{what} names '{key}', which is not one of the costs.{suggestion(str(key), names)}"
+                f" They are: {listed(names)}."
+            )
+    if missing := [name for name in names if name not in given]:
+        raise InputError(f"{what} has nothing for {listed(missing)}. Give a number for each cost.")
+    return [given[name] for name in names]
+
+
+def one_for_each(given: Any, names: Sequence[str], what: str) -> Any:
+    """From a number, a list in order or a dict by name, to the form of `as_costs`."""
+    names = names or ("cost",)
+    values = by_name(given, names, what) if isinstance(given, Mapping) else given
+    if np.size(values) != len(names):
+        example = ",".join(f"{name}:1" for name in names)
+        raise InputError(
+            f"{what} needs one number for each cost, as in {{{example}}}."
+            + " Name several costs with env.costs." * (len(names) == 1)
+        )
+    return as_costs(values)
+
+
+def described(values: Any, names: Sequence[str], digits: int = 6) -> str:
+    """Such as `0.5`, or `fuel 5, faults 0.2`."""
+    numbers = [f"{value:.{digits}g}" for value in np.ravel(values)]
+    return ", ".join(map(" ".join, zip(names, numbers, strict=True))) if numbers[1:] else numbers[0]

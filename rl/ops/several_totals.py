@@ -1,0 +1,73 @@
+"""The multiple-choice knapsack problem with a total for each of several costs.
+
+Its linear relaxation gives a price for each cost, which settles nearly every row. An integer
+program then decides the closest calls, which are known as the core (Balas and Zemel, 1980).
+"""
+
+import numpy as np
+
+from rl.ops.linear_program import generate_columns
+from rl.types import Array
+
+CORE_ROWS, CORE_ACTIONS, MAX_NODES = 400, 8, 200
+GOLDEN = (5**0.5 - 1) / 2  # its multiples fill the range from 0 to 1 evenly, in any stretch
+
+
+def within_totals(values: Array, totals: Array) -> tuple[Array, Array]:
+    """Each row's action, and by how much the plan passes each total if none was found within them.
+
+    `values` is [rows, actions, 1 + costs]. Earlier rows are the first to join the core.
+    """
+    rows = np.arange(len(values))
+
+    def best_actions(prices: Array) -> Array:
+        return (values @ np.append(1, -prices)).argmax(axis=1)
+
+    def best_at(prices: Array) -> Array:
+        return values[rows, best_actions(prices)].sum(axis=0)
+
+    totals = np.minimum(totals, values[..., 1:].max(axis=1).sum(axis=0))
+    dear = 1e6 * (np.ptp(values[..., 0]) or 1) / np.maximum(np.ptp(values[..., 1:], (0, 1)), 1e-300)
+    known = {tuple(prices): best_at(prices) for prices in (0 * dear, *np.diag(dear), dear)}
+    found = generate_columns(best_at, known, totals)
+    plans = [best_actions(np.array(p)) for p, w in zip(known, found.weights, strict=True) if w]
+    if found.excess.any():
+        return plans[0], found.excess
+    # Rows that are alike take turns, so that they share the plans in the right proportions.
+    turn = np.empty(len(rows))
+    turn[np.lexsort((*values[rows, plans[0]].T, *plans))] = rows * GOLDEN % 1
+    shares = np.cumsum(found.weights[found.weights > 0])[:-1]
+    action = np.array(plans)[np.searchsorted(shares, turn), rows]
+    for margin in 0, 1e-5:  # the solver may pass a total by its own tolerance
+        action = _with_best_core(values, action, found.prices, totals, margin)
+        excess = (values[rows, action, 1:].sum(axis=0) - totals).clip(0)
+        if not (excess := excess * (excess > 1e-12 * np.abs(totals))).any():
+            break
+    return action, excess
+
+
+def _with_best_core(
+    values: Array, action: Array, prices: Array, totals: Array, margin: float
+) -> Array:
+    """The same actions, if the solver finds nothing."""
+    from scipy import optimize, sparse
+
+    worth, unit = values @ np.append(1, -prices), np.maximum(np.abs(values).max((0, 1)), 1e-300)
+    ranked = np.argsort(-worth, axis=1, kind="stable")[:, :CORE_ACTIONS]
+    calls = np.ptp(np.take_along_axis(worth, ranked[:, :2], 1), axis=1) / unit[0]
+    core = np.argsort(calls.round(7), kind="stable")[:CORE_ROWS]
+    options = values[core[:, None], ranked[core]].reshape(-1, values.shape[2]) / unit
+    spent = values[np.arange(len(values)), action, 1:]
+    left = (totals - spent.sum(axis=0) + spent[core].sum(axis=0)) / unit[1:] - margin
+    one_each = sparse.kron(sparse.eye(len(core)), np.ones((1, ranked.shape[1])))
+    found = optimize.milp(
+        -options[:, 0],
+        constraints=[(one_each, 1, 1), (options[:, 1:].T, -np.inf, left)],
+        integrality=np.ones(len(options)),
+        bounds=(0, 1),
+        options={"node_limit": MAX_NODES, "mip_rel_gap": 1e-3},
+    )
+    if found.x is not None:
+        action = action.copy()
+        action[core] = ranked[core, found.x.reshape(len(core), -1).argmax(axis=1)]
+    return action

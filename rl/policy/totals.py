@@ -1,0 +1,104 @@
+"""Under a limit on each episode, the cost so far joins the observation as one more number."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from rl.data.observations import Layout, Part
+from rl.data.risk import Risk
+from rl.data.task import Task
+from rl.data.transitions import Transitions
+from rl.errors import InputError
+from rl.types import Array
+
+MAX_EXACT_LEVELS, ROUNDED_LEVELS = 65, 33  # set by hand, to bound the size of a table
+TOTAL = Part("numbers", (), ("cost so far",))
+
+
+def with_total(layout: Layout, rows: Array, total: Array) -> Array:
+    """Rows of `layout_with_total`, as precise as the total is."""
+    return np.insert(rows.astype(total.dtype), layout.measured, total, axis=1)
+
+
+def layout_with_total(layout: Layout) -> Layout:
+    at = sum(part.kind != "categories" for part in layout.parts)
+    return Layout((*layout.parts[:at], TOTAL, *layout.parts[at:]))
+
+
+def totals_before(batch: Transitions) -> Array:
+    """What each row's episode had cost before that step."""
+    total, order = np.zeros(len(batch)), np.argsort(batch.step, kind="stable")
+    for rows in np.split(order, np.cumsum(np.bincount(batch.step))[:-1])[1:]:
+        total[rows] = total[rows - 1] + batch.cost[rows - 1]
+    return total
+
+
+def check_never_negative(cost: Array) -> None:
+    if cost.min() < 0:
+        raise InputError(
+            f"A step cost {cost.min():g}. With risk.limit no cost may be negative, since an "
+            "episode could then come back under the limit. Count such a gain as reward instead."
+        )
+
+
+def under_limit(task: Task, batch: Transitions, with_totals: bool) -> Transitions:
+    """Logged steps with the cost that `task.risk` derives, and perhaps with their totals."""
+    if not (risk := task.risk):
+        return batch
+    check_never_negative(batch.cost)
+    before, layout = totals_before(batch), batch.task.layout
+    after, task = before + batch.cost, replace(task, horizon=batch.task.horizon)
+    task = replace(task, propensities=batch.task.propensities)
+    batch = replace(batch, task=task, cost=risk.of(after) - risk.of(before))
+    if not with_totals:
+        return batch
+    return replace(
+        batch,
+        task=replace(task, layout=layout_with_total(layout)),
+        observation=with_total(layout, batch.observation, before),
+        next_observation=with_total(layout, batch.next_observation, after),
+    )
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The totals that a policy tells apart. One more level stands for all that pass the limit."""
+
+    risk: Risk
+    totals: Array
+
+    @classmethod
+    def of(cls, risk: Risk, step_costs: Array) -> "Levels":
+        """Every total that these costs can add up to or, if those are many, evenly spaced ones."""
+        steps, totals = np.unique(np.append(step_costs, 0.0)), np.zeros(1)
+        steps = steps[steps <= risk.threshold]
+        while len(steps) <= MAX_EXACT_LEVELS >= len(totals):
+            sums = np.unique(totals[:, None] + steps)
+            sums = sums[sums <= risk.threshold]
+            sums = sums[np.diff(sums, prepend=-np.inf) > 1e-6 * risk.threshold]
+            if len(sums) == len(totals):
+                return cls(risk, totals)
+            totals = sums
+        return cls(risk, np.linspace(0, risk.limit or 0, ROUNDED_LEVELS))
+
+    @property
+    def passed(self) -> int:
+        return len(self.totals)
+
+    def position(self, total: Array) -> Array:
+        """The level of each total, or a fraction between two."""
+        within = np.interp(total, self.totals, np.arange(self.passed)).round(4)
+        return np.where(total > self.risk.threshold, self.passed, within)
+
+    @cached_property
+    def inputs(self) -> Array:
+        """What a learner sees of each level. The root spreads out those just below the limit."""
+        room = 1 - self.totals / (self.risk.limit or 1)
+        return np.append(room.clip(0) ** 0.5, -1).astype(np.float32)
+
+    def after(self, level: Array, cost: Array) -> tuple[Array, Array]:
+        """The position that a step leads to, and its derived cost."""
+        total = np.append(self.totals, np.inf)[level] + cost
+        beyond = cost * (self.risk.measure == "excess")
+        return self.position(total), np.where(level == self.passed, beyond, self.risk.of(total))

@@ -1,0 +1,1 @@
+"""The parts of report.html, and its templates."""
