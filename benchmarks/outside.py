@@ -28,14 +28,15 @@ from rl.policy.policy import Policy
 from rl.supervision import INSIDE, place
 from rl.types import Array
 
-EPISODES, NOISE_DRAWS = 5000, 20
+EPISODES, NOISY_ROWS = 5000, 20_000
 
 
 def true_values(
     family: Family, settings: Iterable[int], solver: Solver, observations: Any, noise: float = 0
 ) -> Array:
     """[settings, 2]: the (reward, cost). It is exact but for a mean over draws of any noise."""
-    (states, actions), draws = solver.model.reward.shape, NOISE_DRAWS if noise else 1
+    states, actions = solver.model.reward.shape
+    draws = NOISY_ROWS // states if noise else 1
     rows = np.tile(family.task.layout.flatten(observations, states), (draws, 1))
     allowed, rng = np.ones((len(rows), len(family.task.actions)), bool), np.random.default_rng(0)
     values = np.zeros((len(family.knobs), 1 + family.task.cost_count))

@@ -1,6 +1,7 @@
 """Scores with several costs and under a limit on each episode, computed exactly from the model.
 
-A score counts the reward above a uniformly random policy's, against that of the exact optimum.
+A score is the sum of the rewards at some budgets, over that of the exact optimum. A stricter one
+counts both above a uniformly random policy's reward.
 """
 
 import argparse
@@ -103,12 +104,13 @@ def scored(name: str, kind: str, given: dict[str, Any]) -> dict[str, Any]:
         true = policy.certificate.chances(budgets) @ true
         assert reckless
         most = np.interp(budgets, *reckless)
-        found["against reckless play"] = (true[:, 0] - floor).sum() / (most - floor).sum()
+        found["against reckless play"] = true[:, 0].sum() / most.sum()
     else:
         true = true_dial(policy, solver, observations, budgets)
     table = budgets.reshape(len(budgets), -1)
     return found | {
-        "score": (true[:, 0] - floor).sum() / (best - floor).sum(),
+        "score": true[:, 0].sum() / best.sum(),
+        "above random": (true[:, 0] - floor).sum() / (best - floor).sum(),
         "overspend": ((true[:, 1:] - table) / table.max(axis=0)).max(),
         "certified": np.mean([policy.certificate.certified(b) != "no" for b in budgets]),
         "settings": len(policy.certificate.settings),

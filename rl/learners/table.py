@@ -63,8 +63,8 @@ class Table(Learner):
         room = max(1, MAX_ENTRIES // (EXPLORERS * len(states.cells)))
         cautious = replace(cautious, steps=min(cautious.steps, LOOKAHEAD, room))
         task = problem.batch.task
-        listed = self.multipliers or cautious.multipliers(EXPLORERS_MULTIPLIERS * task.cost_count)
-        known = distinct(listed, task)
+        count = EXPLORERS_MULTIPLIERS * task.cost_count
+        known = distinct(self.multipliers or cautious.multipliers(count, roughly=True), task)
         if not optimistic:
             return _family(problem, cautious, known, list(map(cautious.plan, known)))
         multipliers = known[np.resize(rng.permutation(len(known)), EXPLORERS)]

@@ -1,43 +1,84 @@
-"""Choosing a few points that are nearly the best under any prices, where there are several costs.
+"""Choosing a few points whose mixtures do nearly as well as all, where there are several costs.
 
 `points` is [m, 1 + costs]. The few are a convex coverage set, as in multi-objective learning.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from rl.ops.linear_program import ParametricProgram, in_units
+from rl.ops.linear_program import ParametricProgram, Solution, in_units
 from rl.types import Array
 
-DIRECTIONS = 4000
-LEAST_REWARD_WEIGHT = 0.005  # so that of two points that cost alike, the one that earns more wins
-REFINEMENTS = 3
+# These were set by hand on the built-in tasks, to take a fraction of a second.
+BUDGETS, PRICES, REFINEMENTS = 200, 1200, 4
+HIGHEST_PRICE = 30  # in units of the ranges; it is also the loss for missing a budget
 
 
-def directions(points: Array) -> Array:
-    """[n, 1 + costs]: weights for the reward and against each cost, spread over all trade-offs.
+@dataclass(frozen=True)
+class Survey:
+    """The best mixtures of some points at budgets spread over all that they can meet."""
 
-    They are scaled to the range of the best points, so that a weighted value spans about 1.
+    points: Array
+    budgets: Array
+    solution: Solution
+    prices: Array  # the shadow prices there, and many more around them
+
+    @classmethod
+    def of(cls, points: Array, seed: int = 0) -> Self:
+        rng, costs = np.random.default_rng(seed), points.shape[1] - 1
+        unit = in_units(points)[2]
+        anywhere = rng.dirichlet(np.full(1 + costs, 0.6), PRICES) / unit
+        anywhere = anywhere[:, 1:] / (anywhere[:, :1] + 1 / HIGHEST_PRICE / unit[0])
+        best = points[np.unique((points[:, :1] - points[:, 1:] @ anywhere.T).argmax(axis=0)), 1:]
+        # Some lie among the points, so that a narrow region of budgets is never missed.
+        among = rng.dirichlet(np.full(len(best), 2 / len(best)), BUDGETS // 5) @ best
+        budgets = np.vstack([among, rng.uniform(best.min(0), best.max(0), (4 * BUDGETS, costs))])
+        solution = ParametricProgram.of(points, HIGHEST_PRICE).solve(budgets)
+        missed = solution.excess.any(axis=1)
+        kept = np.argsort(missed, kind="stable")[: min(BUDGETS, max(len(among), (~missed).sum()))]
+        solution = Solution(*(each[kept] for each in solution))
+        near = rng.choice(solution.prices, PRICES) * rng.lognormal(0, 0.4, (PRICES, costs))
+        return cls(points, budgets[kept], solution, np.vstack([near, anywhere[: PRICES // 3]]))
+
+    def removals(self) -> tuple[Array, Array]:
+        """The points from the first to drop to the last, and the mean reward lost before each.
+
+        A budget's value is the least, over prices, of the best penalised value plus its price.
+        """
+        worth = self.points[:, :1] - self.points[:, 1:] @ self.prices.T
+        level, columns = worth.max(axis=0), np.arange(len(self.prices))
+        slack = level[:, None] + self.prices @ self.budgets.T
+        slack, regret = (slack - slack.min(axis=0)).astype(np.float32), level - worth
+        left = np.unique(regret.argmin(axis=0))
+        order = np.setdiff1d(np.arange(len(worth)), left).tolist()
+        losses, lost = [0.0] * (len(order) + 1), np.zeros(len(self.budgets), np.float32)
+        while len(left) > 1:
+            best, second = np.argpartition(regret[left], 1, axis=0)[:2]
+            by_best = np.argsort(best, kind="stable")
+            falls = regret[left[second], columns].astype(np.float32)[by_best, None] - slack[by_best]
+            without = np.maximum.reduceat(falls, best[by_best].searchsorted(np.arange(len(left))))
+            without = np.maximum(without, lost)
+            lost = without[least := without.mean(axis=1).argmin()]
+            order.append(int(left[least]))
+            losses.append(float(lost.mean()))
+            left = np.delete(left, least)
+        return np.array([*order, *left]), np.array(losses)
+
+
+def coverage_set(points: Array, limit: int, margins: Array | float = 0.0) -> Array:
+    """Up to `limit` of the points.
+
+    With `margins`, each cost of n points counts as √n times as much too high, so fewer may be best.
     """
-    shares = np.random.default_rng(0).dirichlet(np.full(points.shape[1], 0.6), DIRECTIONS)
-    shares[:, 0] += LEAST_REWARD_WEIGHT
-    shares[:, 1:] *= -1
-    rough = in_units(points)[2]
-    best = np.unique((points @ (shares / rough).T).argmax(axis=0))
-    return shares / np.maximum(np.ptp(points[best], axis=0), 0.01 * rough)
-
-
-def coverage_set(points: Array, limit: int, tolerance: float) -> Array:
-    """Greedily, until there are `limit` or no direction loses more than `tolerance`."""
-    values = points @ directions(points).T
-    regrets = values.max(axis=0) - values
-    chosen = [int(regrets.mean(axis=1).argmin())]
-    left = regrets[chosen[0]]
-    while len(chosen) < limit and left.max() > tolerance:
-        chosen.append(int(np.minimum(regrets, left).mean(axis=1).argmin()))
-        left = np.minimum(left, regrets[chosen[-1]])
-    return np.sort(chosen)
+    survey, count = Survey.of(points), np.arange(len(points), 0, -1)
+    order, losses = survey.removals()
+    losses = losses + np.sum(survey.solution.prices.mean(axis=0) * margins) * count**0.5
+    losses += 1e-5 * np.ptp(points[:, 0]) * count
+    best = count[::-1][np.where(count <= limit, losses, np.inf)[::-1].argmin()]
+    return np.sort(order[-best:])
 
 
 def spread_prices(usual: Array, count: int, reach: float) -> Array:
@@ -52,9 +93,7 @@ def spread_prices(usual: Array, count: int, reach: float) -> Array:
 
 def prices_between(points: Array, count: int) -> Array:
     """The shadow prices at budgets spread among these points, where a better one may be found."""
-    rng, best = np.random.default_rng(len(points)), points[coverage_set(points, 200, 1e-4)]
-    weights = rng.dirichlet(np.full(len(best), 2.5 / len(best)), 20 * count)
-    prices = ParametricProgram.of(best, penalty=300).solve(weights @ best[:, 1:]).prices
+    prices = Survey.of(points, seed=len(points)).solution.prices
     return prices[np.sort(np.unique(prices, axis=0, return_index=True)[1])[:count]]
 
 
@@ -63,9 +102,10 @@ def covering_prices(best_at: Callable[[Array], Array], usual: Array, limit: int)
 
     As in optimistic linear support (Roijers et al., 2015), new prices are tried between the points.
     """
-    prices = spread_prices(usual, limit, 100)
+    prices = spread_prices(usual, max(limit // 2, len(usual) + 2), 100)
     points = np.array([best_at(each) for each in prices])
     for _ in range(REFINEMENTS):
         new = prices_between(points, limit)
         prices, points = np.vstack([prices, new]), np.vstack([points, *map(best_at, new)])
-    return prices[coverage_set(points, limit, 1e-4)]
+    ends = np.arange(len(usual) + 2)  # budgets beyond the surveyed ones need these
+    return prices[np.union1d(ends, coverage_set(points, max(1, limit - len(ends))))]

@@ -101,7 +101,7 @@ def planned_steps(run: Run, sample: Sample) -> PlannedSteps:
     wanted: dict[Stage, float] = {
         "training": training,
         "calibration": calibration,
-        "evaluation": EVALUATIONS * costs**2 * settings.evaluate.episodes * length,
+        "evaluation": EVALUATIONS * min(costs, 2) * settings.evaluate.episodes * length,
     }
     steps: dict[str, float] = {
         stage: min(count, steps_for(stage, settings.max_steps, sample.task) if sample.task else inf)

@@ -35,7 +35,7 @@ Totals = dict[str, Array]
 
 # Shares of `evaluate.episodes`, for policies that are only there for comparison.
 RAW_SHARE, RANDOM_SHARE, CONSTANTS_SHARE, UNUSED_SHARE = 0.1, 0.3, 0.4, 0.2
-MOST_FOR_BASELINES = 4000
+MOST_FOR_BASELINES, MOST_IN_FULL = 4000, 14
 RANDOM = "random actions"
 
 
@@ -56,16 +56,18 @@ def evaluate(
     certificate, family, seed = policy.certificate, policy.family, derive(context.seed, "evaluate")
     used = {m.setting for budget in budgets for m, _ in certificate.lottery(budget)}
     on_dial = {certificate.fallback, *(m.setting for m in certificate.corners)}
+    # Several costs have many more settings, which together play no more than so many would.
+    each = episodes * min(1, MOST_IN_FULL / len(on_dial))
     trials: dict[tuple[str, object], _Trial] = {
         ("setting", k): _Trial(
             partial(at_setting, family, k),
-            episodes * (1 if k in used else UNUSED_SHARE),
+            each * (1 if k in used else UNUSED_SHARE),
             partial(predictions, family, k),
         )
         for k in sorted(on_dial)
     }
     with Runner(env, context.workers) as runner:
-        trials |= {("simple", name): each for name, each in _simple(runner.task, episodes).items()}
+        trials |= {("simple", name): own for name, own in _simple(runner.task, episodes).items()}
         for name, script in env.baselines().items():
             trials["scripted", name] = _Trial(partial(ScriptedPlayer, script), episodes)
         if not certificate.costs and (valued := with_q_values(family)):

@@ -28,7 +28,7 @@ from rl.types import Array, Count, OpenProbability
 
 # By default: so many episodes per collected one, within a number of steps, by kind of simulator.
 BATCHED_ALLOWANCE, STEPPED_ALLOWANCE = (25, 990_000), (20, 600_000)
-FOR_EACH_FURTHER_COST = 1.5  # times as much again, since there are more corners to bound
+FOR_EACH_FURTHER_COST = 3  # times as much again, since there are more corners to bound
 
 
 @dataclass(frozen=True)

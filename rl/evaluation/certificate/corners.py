@@ -3,8 +3,8 @@
 import numpy as np
 
 from rl.evaluation.certificate.sample_sizes import Allowance
-from rl.ops.bellman import COST, REWARD
-from rl.ops.coverage import coverage_set, directions
+from rl.ops.bellman import COST, REWARD, weights_of
+from rl.ops.coverage import Survey
 from rl.ops.mixture import upper_hull
 from rl.policy.dial import NEGLIGIBLE_COST
 from rl.types import Array
@@ -12,7 +12,6 @@ from rl.types import Array
 # Each certified setting takes a share of the episodes and of the risk. These were set by hand.
 MAX_CERTIFIED_SETTINGS, MORE_FOR_EACH_COST = 12, 20
 NEGLIGIBLE_AREA = 0.0003  # a corner that adds less of the frontier's area is not worth certifying
-NEGLIGIBLE_REGRET = 0.002  # the same for several costs, as a share of a weighted value's range
 # A predicted cost counts beyond this share of its range, at so many times its usual price.
 PREDICTION_NOISE, HIDDEN_COST_PRICE = 0.003, 6
 
@@ -27,7 +26,8 @@ def most_corners(costs: int, allowance: Allowance, episode_steps: float) -> int:
 def hull_candidates(means: Array, errors: Array) -> Array:
     """The settings on the upper hull, and those within about two standard errors of it."""
     if means.shape[1] > 2:
-        values, luck = means @ (weights := directions(means).T), np.sqrt(errors**2 @ weights**2)
+        weights = weights_of(Survey.of(means).prices).T
+        values, luck = means @ weights, np.sqrt(errors**2 @ weights**2)
         return np.flatnonzero((values + 2 * luck >= values.max(axis=0)).any(axis=1))
     corners = upper_hull(means[:, COST], means[:, REWARD])
     lucky = means[:, :2] + 2**0.5 * errors * (1, -1)
@@ -59,9 +59,7 @@ def safest(means: Array, errors: Array, unseen: Array, predicted_cost: Array) ->
 
 
 def significant_corners(means: Array, fallback: int, limit: int = MAX_CERTIFIED_SETTINGS) -> Array:
-    """The fallback and the hull's corners that matter, by rising cost if there is one."""
-    if means.shape[1] > 2:
-        return coverage_set(means, limit, NEGLIGIBLE_REGRET)
+    """The fallback and the hull's corners that matter, by rising cost."""
     cost, reward = means[:, COST], means[:, REWARD]
     corners = np.union1d(upper_hull(cost, reward), [fallback])
     corners = corners[np.argsort(cost[corners], kind="stable")]

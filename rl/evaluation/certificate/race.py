@@ -3,6 +3,7 @@
 Each round doubles the episodes of those that could still lie on the frontier.
 """
 
+from rl.ops.coverage import coverage_set
 from collections.abc import Callable, Collection
 from itertools import count
 from typing import NamedTuple
@@ -62,6 +63,7 @@ class Race:
         self.totals = [np.empty((0, 2 * self._signals)) for _ in range(settings)]
         self.steps, self._horizon = 0.0, task.horizon or chance[-1]
         self._limit = most_corners(task.cost_count, allowance, chance[-1])
+        self._pilot_share = PILOT_SHARE / task.cost_count  # their allowance is larger
 
     def run(
         self, risk: float, worst_seen: Array, sure: Collection[int]
@@ -82,13 +84,14 @@ class Race:
             means, errors, predicted, episodes = self._standing(settings)
             safe = np.intersect1d(settings, list(sure)) if sure else settings
             fallback = int(settings.searchsorted(self.safest_of(safe)))
-            corners = significant_corners(means, fallback, self._limit)
-            if corners[-1] != fallback and self._task.cost_count == 1:
+            if self._task.cost_count > 1:
+                corners = coverage_set(means, self._limit, self._least_margins(settings, risk))
+            elif (corners := significant_corners(means, fallback, self._limit))[-1] != fallback:
                 corners[-1] = boldest(means, corners[-1], predicted)
             scales = self._scales(means[corners])
             sizes = self._sizes(settings[corners], scales, risk, worst_seen)
             racing = settings[np.union1d(hull_candidates(means, errors), [fallback])]
-            size = min(size * 2, (PILOT_SHARE - self._spent) / self._prices(racing).sum())
+            size = min(size * 2, (self._pilot_share - self._spent) / self._prices(racing).sum())
             tried, planned = episodes[corners].min(), sizes @ self._prices(settings[corners])
             if size < max(LEAST_EPISODES, tried / 8):
                 break
@@ -170,6 +173,12 @@ class Race:
         # A reward that is rare may not have shown yet.
         errors[:, REWARD] = np.maximum(errors[:, REWARD], np.ptp(means[:, REWARD]) / sizes / 2)
         return _Standing(means[:, :signals], errors, means[:, signals + 1], sizes)
+
+    def _least_margins(self, settings: Array, risk: float) -> Array:
+        """About how far each bound would lie above its mean, if one setting had all episodes."""
+        standing, episodes = self._standing(settings), 1 / self._prices(settings).mean()
+        spread = (standing.errors[:, COSTS] * standing.episodes[:, None] ** 0.5).mean(axis=0)
+        return spread * np.sqrt(-2 * np.log(risk / self._limit) / (1 - self._pilot_share) / episodes)
 
     def _scales(self, corners: Array) -> Array:
         """The range of the reward and the size of each cost, among these and a random policy."""

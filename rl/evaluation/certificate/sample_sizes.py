@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from rl.ops.bellman import COST, COSTS, REWARD
-from rl.ops.coverage import directions
+from rl.ops.coverage import Survey
 from rl.types import Array
 
 # More episodes are bought until twice as many would add less than this share of the reward.
@@ -76,10 +76,8 @@ def final_sizes(
 def _harm(means: Array, usual_margin: float, scales: Array) -> Array:
     """[corners, costs]: the share of the dial's reward that a unit of each margin loses."""
     if means.shape[1] > 2:
-        weights = directions(means)
-        wins = (means @ weights.T).argmax(axis=0) == np.arange(len(means))[:, None]
-        lost = wins @ -weights[:, COSTS] / weights[:, REWARD].sum()
-        return lost / (scales[REWARD] or inf)
+        weights, prices, _ = Survey.of(means).solution
+        return weights.T @ prices / len(prices) / (scales[REWARD] or inf)
     # A margin moves its corner to the right, which loses the rise on either side of it.
     rise = np.abs(np.diff(means[:, REWARD], prepend=means[0, REWARD], append=means[-1, REWARD]))
     width = np.ptp(means[:, COST]) + usual_margin

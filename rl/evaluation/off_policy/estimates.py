@@ -1,5 +1,6 @@
 """A certified dial from logs."""
 
+from rl.ops.coverage import coverage_set
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import NamedTuple
@@ -156,7 +157,7 @@ def _by_matching(
             np.flatnonzero(trusted >= trusted.any()),
             MAX_CERTIFIED_SETTINGS * len(costs),
         )
-        corners = usable[significant_corners(cautious[usable], 0, limit)].tolist()
+        corners = usable[coverage_set(cautious[usable], limit)].tolist()
         fallback = corners[0]
     else:
         sure = np.array([family.never_costs(k) for k in range(len(means))])

@@ -12,7 +12,7 @@ import numpy as np
 from rl.learners.counting.counts import CountedModel
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.chords import frontier_points
-from rl.ops.coverage import covering_prices
+from rl.ops.coverage import covering_prices, spread_prices
 from rl.types import Array
 
 IN_A_SIMULATOR = 0.02  # made-up tries of each action; set by hand on Gymnasium's grids
@@ -69,11 +69,13 @@ class Planner:
         )
         return Plan(chosen, values, advantages.astype(np.float32))
 
-    def multipliers(self, limit: int) -> Array:
-        """Those at the corners of the model's frontier."""
+    def multipliers(self, limit: int, roughly: bool = False) -> Array:
+        """Those at the corners of the model's frontier, or for several costs `roughly` there."""
         units = np.abs(self.model.limits).max(axis=0)
         if len(units) > 2:
             usual = (units[REWARD] or 1) / np.where(units[COSTS] > 0, units[COSTS], 1)
+            if roughly:
+                return spread_prices(usual, limit, 10)
             return covering_prices(self.value_at, usual, limit)
         return np.sort(list(frontier_points(self.value_at, units, limit)) if units[COST] else [0.0])
 
@@ -82,5 +84,7 @@ class Planner:
 
     def _extreme(self, values: Array) -> Array:
         """The best reward and costs among these if it is optimistic, and otherwise the worst."""
-        of_reward, of_costs = (np.max, np.min) if self.optimistic else (np.min, np.max)
-        return np.array([of_reward(values[:, REWARD]), *map(of_costs, values.T[COSTS])])
+        reward, *costs = values.T
+        if self.optimistic:
+            return np.array([reward.max(), *(cost.min() for cost in costs)])
+        return np.array([reward.min(), *(cost.max() for cost in costs)])

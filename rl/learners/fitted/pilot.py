@@ -63,7 +63,7 @@ def pilot_multipliers(settings: FittedQ, problem: Problem) -> tuple[Array, Regul
         return _planner(problem, states).multipliers(count), _for_counts(settings)
     tried = spread_prices(usual_price(problem), PRICES_FITTED * costs, REACH**0.75)
     survey = _by_network(settings, problem, tried, np.zeros(1, int))
-    corners = tried[coverage_set(survey.starts, count // 3, 0.01)]
+    corners = tried[coverage_set(survey.starts, count // 3)]
     ends = np.vstack([tried[: costs + 2], corners])
     between = prices_between(survey.starts, max(1, count - len(ends)))
     return np.vstack([ends, between, tried])[:count], survey.regularisation
