@@ -73,9 +73,9 @@ CASES = {
 def calibrated(case: Case, seed: int) -> Calibration:
     def play(round_name: str, setting: int, count: int, max_steps: float) -> Array:
         totals = case.play(setting, count, derive(seed, round_name))
-        return np.column_stack([totals, np.ones(count), np.full(count, np.nan)])
+        return np.column_stack([totals, np.ones(count), np.nan * totals[:, 1:]])
 
-    labels, chance = [""] * len(case.true_cost), np.array([0, 0, 1])
+    labels, chance = [""] * len(case.true_cost), np.append(np.zeros(1 + case.task.cost_count), 1)
     return calibrate(play, labels, case.allowance, case.task, CONFIDENCE, chance)
 
 

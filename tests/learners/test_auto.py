@@ -55,11 +55,11 @@ def test_a_failure_is_named_first_in_python_in_the_terminal_and_in_the_report():
     assert result.frontier.reward.tolist() == [0]
     folder = result.save("out")
     page = Page(folder).text
-    for text in repr(result), summary_text(folder), page.partition("budget buys")[2]:
+    for text in repr(result), summary_text(folder), page.partition("worth having")[2]:
         assert "Learning has failed. The policy earns at most 0" in text
         assert "Try learner=auto" in text
     assert repr(result).startswith("Learning has failed.")
-    assert page.index("Learning has failed.") < page.index("a budget of")
+    assert page.index("Learning has failed.") < page.index("What does")
 
 
 def test_predictions_that_nothing_could_reach_are_a_failure(monkeypatch):

@@ -90,7 +90,7 @@ def test_users_text_stays_text_in_the_page_and_in_paths():
     folder, frontier = run_pipeline(*GAMBLE, f"env.kwargs.flaw='{hostile}',fine", "budgets=[1]")
     page = Page(folder)
     assert hostile in page.text
-    assert "script" not in page.tags
+    assert (folder / "report.html").read_text(encoding="utf-8").count("<script") == 1  # its own
     assert all(
         (folder / place).resolve().parents[1].name == "policies" for place in frontier.policy
     )

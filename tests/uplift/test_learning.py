@@ -114,7 +114,7 @@ def test_exact_bounds_keep_their_risk_and_are_not_idle(propensity, mailed):
             max_cost=1,
         )
         rows = WeightedRows.of(family, logs.read(family.task).batch)
-        bounds.append(exact_bound_for(rows)[1](rows, 8, np.full(2, 0.5), 0.2))
+        bounds.append(exact_bound_for(rows)[1](rows, 8, np.full(2, 0.5), 0.2, 0))
     assert np.mean(np.array(bounds) < truth) <= 0.2
     assert 0.1 < truth < np.mean(bounds) < truth + 0.08
 

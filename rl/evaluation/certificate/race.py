@@ -3,7 +3,6 @@
 Each round doubles the episodes of those that could still lie on the frontier.
 """
 
-from rl.ops.coverage import coverage_set
 from collections.abc import Callable, Collection
 from itertools import count
 from typing import NamedTuple
@@ -27,6 +26,7 @@ from rl.evaluation.certificate.sample_sizes import (
     final_sizes,
 )
 from rl.ops.bellman import COST, COSTS, REWARD
+from rl.ops.coverage import coverage_set
 from rl.policy.dial import Certified
 from rl.types import Array
 
@@ -178,7 +178,9 @@ class Race:
         """About how far each bound would lie above its mean, if one setting had all episodes."""
         standing, episodes = self._standing(settings), 1 / self._prices(settings).mean()
         spread = (standing.errors[:, COSTS] * standing.episodes[:, None] ** 0.5).mean(axis=0)
-        return spread * np.sqrt(-2 * np.log(risk / self._limit) / (1 - self._pilot_share) / episodes)
+        return spread * np.sqrt(
+            -2 * np.log(risk / self._limit) / (1 - self._pilot_share) / episodes
+        )
 
     def _scales(self, corners: Array) -> Array:
         """The range of the reward and the size of each cost, among these and a random policy."""

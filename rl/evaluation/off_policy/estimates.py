@@ -1,6 +1,5 @@
 """A certified dial from logs."""
 
-from rl.ops.coverage import coverage_set
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from rl.evaluation.off_policy.doubly_robust import Estimate, MatchedModel, Range
 from rl.evaluation.off_policy.exact_bounds import exact_bound_for
 from rl.evaluation.off_policy.weighting import WeightedRows, estimate_of
 from rl.ops.bellman import COST, COSTS, REWARD
+from rl.ops.coverage import coverage_set
 from rl.policy.dial import Certificate, Certified, Measurement
 from rl.policy.families.base import Family
 from rl.policy.families.pool import keeping, members_of
