@@ -51,9 +51,7 @@ def in_a_simulator(repeats: int) -> None:
                 0, 1
             )
             fails += (true > bounds).any(), (true > means).any()
-        print(
-            f"two costs, {found.method}: {fails[0]} of {repeats} fail, {fails[1]} with no margin"
-        )
+        print(f"two costs, {found.method}: {fails[0]} of {repeats} fail, {fails[1]} with no margin")
 
 
 def from_logs(repeats: int) -> None:
@@ -65,7 +63,7 @@ def from_logs(repeats: int) -> None:
             batch, context = logged(env, at_random(env.task.actions), 3000, seed), Context(seed)
             batch = replace(batch, task=replace(batch.task, logged=True))
             splits = split(batch, None, np.random.default_rng(seed))
-            learner = Table()
+            learner = Table(heads=6)
             family = fit(learner, splits.training, Offline(), context, risk=risk).family
             policy = calibrate_on_logs(family, splits, 0.95, context)[0]
             measured = policy.certificate.settings
@@ -105,13 +103,13 @@ def hard_cap(episodes: int = 100_000) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["simulator", "logs", "cap"])
-    parser.add_argument("--repeats", type=int, help="by default 500 calibrations, and 100 logs")
+    parser.add_argument("--repeats", type=int, help="by default 500 calibrations, and 50 logs")
     options = parser.parse_args()
     logging.getLogger("rl").setLevel(logging.ERROR)
     if options.only in (None, "simulator"):
         in_a_simulator(options.repeats or 500)
     if options.only in (None, "logs"):
-        from_logs(options.repeats or 100)
+        from_logs(options.repeats or 50)
     if options.only in (None, "cap"):
         hard_cap()
 

@@ -8,6 +8,7 @@ from rl.data.words import listed
 from rl.errors import InputError, require_extra
 from rl.evaluation.budgets import Budgets, listed_budgets
 from rl.learners.base import Learner
+from rl.learners.fitted.bftq import Bftq
 from rl.planning.config.runs import Run
 from rl.planning.config.targets import check_alike
 from rl.planning.sizes import Sample, online_steps
@@ -63,6 +64,8 @@ def _check_limit(run: Run) -> None:
         raise Unsuited(
             f"{run.files['learner']} cannot keep to risk.limit. Use auto, table, mftq, ftq or bftq."
         )
+    if run.logged and isinstance(run.choices["learner"], Bftq):
+        raise Unsuited("From logs, bftq cannot keep to risk.limit. Use auto, table, mftq or ftq.")
     clashes = {
         "gamma_c below 1": settings.gamma_c < 1,
         "env.continuing": run.plain["env"].get("continuing"),

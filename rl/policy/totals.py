@@ -42,23 +42,13 @@ def check_never_negative(cost: Array) -> None:
         )
 
 
-def under_limit(task: Task, batch: Transitions, with_totals: bool) -> Transitions:
-    """Logged steps with the cost that `task.risk` derives, and perhaps with their totals."""
+def under_limit(task: Task, batch: Transitions) -> Transitions:
+    """Logged steps with the cost that `task.risk` derives, if there is one."""
     if not (risk := task.risk):
         return batch
     check_never_negative(batch.cost)
-    before, layout = totals_before(batch), batch.task.layout
-    after, task = before + batch.cost, replace(task, horizon=batch.task.horizon)
-    task = replace(task, propensities=batch.task.propensities)
-    batch = replace(batch, task=task, cost=risk.of(after) - risk.of(before))
-    if not with_totals:
-        return batch
-    return replace(
-        batch,
-        task=replace(task, layout=layout_with_total(layout)),
-        observation=with_total(layout, batch.observation, before),
-        next_observation=with_total(layout, batch.next_observation, after),
-    )
+    before, task = totals_before(batch), replace(task, propensities=batch.task.propensities)
+    return replace(batch, task=task, cost=risk.of(before + batch.cost) - risk.of(before))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
 """What a command prints at the end."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+
+import pandas as pd
 
 from rl.data.files import read_record
 from rl.reporting.results import FRONTIER, REPORT, SETTINGS, TRANSFER, TRIALS, WINNER, Experiment
@@ -10,18 +13,20 @@ from rl.reporting.tables.leaderboard import competing_trials, confirmation, lead
 from rl.reporting.tables.learning import transfer_summary
 from rl.reporting.tables.sheets import read_sheet
 from rl.reporting.tables.verdict import verdicts
-from rl.reporting.tables.wording import readable, steps_sentence, title_of
+from rl.reporting.tables.wording import costs_text, readable, steps_sentence, title_of
 
-MAX_TRIALS = 12
+MAX_TRIALS, MAX_ROWS = 12, 15
 
 
 def summary_text(folder: Path, experiment: Experiment | None = None) -> str:
-    """The frontiers, the ranking and the warnings of a results folder, and its report's path."""
+    """It ends with the verdict, the best trial's table and the report's path."""
     experiment = experiment or read_record(folder / SETTINGS, Experiment)
+    trials = read_sheet(folder / TRIALS)
+    best, *others = _frontiers(folder, experiment, trials.trial.tolist())
     parts = [
-        *_verdicts(experiment),
-        *_frontiers(folder, experiment),
-        *_rankings(folder, experiment),
+        *others,
+        *_baselines(experiment),
+        *_rankings(folder, experiment, trials),
         *filter(None, ["\n".join(_steps(experiment))]),
     ]
     if (folder / TRANSFER).exists():
@@ -31,11 +36,9 @@ def summary_text(folder: Path, experiment: Experiment | None = None) -> str:
     if experiment.search:
         parts += confirmation(experiment.search, experiment.objective)
         parts.append(f"The winner, as an experiment= for brl run: {folder / WINNER}")
-    return "\n" + "\n\n".join([*parts, f"Report: {(folder / REPORT).resolve()}"])
-
-
-def _verdicts(experiment: Experiment) -> Iterator[str]:
-    yield from (found.text for found in verdicts(experiment))
+    ranked = sorted(experiment.runs, key=lambda run: run.trial != trials.trial[0])
+    parts += [found.text for found in verdicts(replace(experiment, runs=tuple(ranked)))]
+    return "\n" + "\n\n".join([*parts, best, f"Report: {(folder / REPORT).resolve()}"])
 
 
 def _steps(experiment: Experiment) -> Iterator[str]:
@@ -45,23 +48,29 @@ def _steps(experiment: Experiment) -> Iterator[str]:
             yield about + steps_sentence(run.simulator_steps)
 
 
-def _frontiers(folder: Path, experiment: Experiment) -> Iterator[str]:
+def _frontiers(folder: Path, experiment: Experiment, ranked: list[str]) -> Iterator[str]:
     table = across_seeds(read_sheet(folder / FRONTIER))
     if experiment.search:
         table = table[table.trial == experiment.search.winner]
-    trials = table.groupby(["task", "trial"], sort=False)
-    for _, rows in list(trials)[:MAX_TRIALS]:
-        yield f"{title_of(rows)}\n{readable(rows).to_string(index=False)}"
-    known = {run.task: run.evaluated.baselines for run in reversed(experiment.runs)}
-    for task, baselines in list(known.items())[:MAX_TRIALS]:
-        for each in baselines:
-            yield f"{task}: {each.name} earns {each.reward:.3g} at a cost of {each.cost:.3g}."
+    trials = sorted(table.groupby("trial"), key=lambda each: ranked.index(each[0]))
+    for _, rows in trials[:MAX_TRIALS]:
+        shown = readable(rows).iloc[:: -(-len(rows) // MAX_ROWS)]
+        rest = f"\nAll {len(rows)} budgets are in {folder / FRONTIER}." * (len(shown) < len(rows))
+        yield f"{title_of(rows)}\n{shown.to_string(index=False)}{rest}"
     if len(trials) > MAX_TRIALS:
         yield f"{len(trials) - MAX_TRIALS} more trials are in {folder / FRONTIER}."
 
 
-def _rankings(folder: Path, experiment: Experiment) -> Iterator[str]:
-    trials, objective = read_sheet(folder / TRIALS), experiment.objective
+def _baselines(experiment: Experiment) -> Iterator[str]:
+    known = {run.task: run.evaluated for run in reversed(experiment.runs)}
+    for task, evaluated in list(known.items())[:MAX_TRIALS]:
+        for each in evaluated.baselines:
+            cost = costs_text(each.cost, evaluated.costs)
+            yield f"{task}: {each.name} earns {each.reward:.3g} at a cost of {cost}."
+
+
+def _rankings(folder: Path, experiment: Experiment, trials: pd.DataFrame) -> Iterator[str]:
+    objective = experiment.objective
     for task, rows in list(competing_trials(trials, experiment).items())[:MAX_TRIALS]:
         table = leaderboard(rows.head(MAX_TRIALS), objective, []).iloc[:, :3]
         yield f"{task}: ranking\n{table.to_string(index=False)}\n{verdict(rows, objective)}"

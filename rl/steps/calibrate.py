@@ -23,7 +23,6 @@ from rl.policy.families.pool import PooledFamily, keeping
 from rl.policy.players import at_random, at_setting
 from rl.policy.policy import Policy
 from rl.policy.runner import Runner
-from rl.policy.totals import under_limit
 from rl.progress import Progress
 from rl.steps.allowances import steps_for
 from rl.steps.context import Context
@@ -92,7 +91,7 @@ def calibrate(
 def calibrate_on_logs(
     family: Family, splits: Splits, confidence: float, context: Context
 ) -> tuple[Policy, Calibrated]:
-    training, held_out = (under_limit(family.task, each, family.tracks_total) for each in splits)
+    training, held_out = splits
     discounts = context.gamma, context.gamma_c
     certificate, means = estimated_certificate(family, training, held_out, discounts, confidence)
     summary = _summary(means, family.task, held_out.episodes, len(held_out))

@@ -59,11 +59,9 @@ def evaluate_on_logs(
     certificate, family, task = policy.certificate, policy.family, policy.family.task
     spread = np.quantile(np.concatenate([b.totals(b.cost) for b in whole_log]), QUANTILES, axis=0)
     counts = _action_counts(policy, held_out.take(held_out.episode < STARTS))
-    held_out, *whole_log = (
-        under_limit(task, b, family.tracks_total) for b in (held_out, *whole_log)
-    )
+    whole_log = [under_limit(task, batch) for batch in whole_log]
     if isinstance(family, UpliftFamily):
-        found = _by_weighting(policy, held_out, whole_log, budgets)
+        found = _by_weighting(policy, under_limit(task, held_out), whole_log, budgets)
     else:
         found = _by_matching(policy, held_out, whole_log, budgets, offline, context)
 
@@ -141,15 +139,18 @@ def _by_matching(
     context: Context,
 ) -> _Estimated:
     discounts = context.gamma, context.gamma_c
-    choices = LoggedChoices.of(policy.family, held_out)
+    settings = [m.setting for m in policy.certificate.settings]
+    choices = LoggedChoices.of(policy.family, held_out, settings)
     model = MatchedModel(choices, whole_log[0])
-    starts = choices.setting_starts([m.setting for m in policy.certificate.settings])
+    starts = choices.setting_starts(settings)
     found = undiscounted = model.estimates(starts, *discounts)
     if not policy.family.task.continuing and min(discounts) < 1:
         undiscounted = model.estimates(starts, 1.0, 1.0)
-    refits = FittedEvaluation(choices, offline.updates).estimates(
-        starts, discounts, offline.refits, derive(context.seed, "evaluate"), context.checkpoints
-    )
+    refits = np.full((1, len(settings), len(found)), np.nan)  # under a limit there are none
+    if not policy.family.tracks_total:
+        refits = FittedEvaluation(choices, offline.updates).estimates(
+            starts, discounts, offline.refits, derive(context.seed, "evaluate"), context.checkpoints
+        )
     ranges, columns = estimates.ranges_of(whole_log, discounts), {}
     half = np.column_stack([e.margin(own, TAIL) for e, own in zip(found, ranges, strict=True)])
     mean, plain = (np.column_stack([each.mean for each in both]) for both in (found, undiscounted))

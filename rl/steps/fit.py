@@ -106,7 +106,7 @@ def fit(
 def _under_limit(learner: Learner, problem: Problem, offline: Offline, risk: Risk) -> Problem:
     batch = problem.batch
     if isinstance((learner.rivals(problem) or [learner])[0], Uplift):  # no step has a total yet
-        return replace(problem, batch=under_limit(batch.task.under(risk), batch, with_totals=False))
+        return replace(problem, batch=under_limit(batch.task.under(risk), batch))
     unsaved = replace(problem, checkpoints=Checkpoints())  # their names are the main fit's
     within_support = partial(_within_support, unsaved, offline)
     safest = _fitted(unsaved, within_support, safest_learner(learner, problem)).family

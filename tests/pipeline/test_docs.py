@@ -97,6 +97,13 @@ def test_the_campaign_page_mails_the_two_who_gain(capsys):
     assert [line.split()[3] for line in printed[-3:]] == ["mail", "none", "mail"]
 
 
+def test_the_page_on_costs_and_limits_runs(capsys):
+    for _, code in blocks("costs.md"):
+        small = '{"experiment": "smoke", "learner": "table", "learner.heads": 4, "env.costs"'
+        exec(code.replace('{"env.costs"', small), {})
+    assert "['waste']" in capsys.readouterr().out
+
+
 def test_every_setting_is_documented():
     keys = set(keys_of(Settings))
     keys -= {key.partition(".")[0] for key in keys if "." in key}

@@ -105,7 +105,7 @@ class MatchedModel:
         self._q, steps, _ = self._look(batch.observation, batch.step, self._state, own)
         self._spread = np.maximum(steps.place.std(axis=0), 1e-12)
         self._spread[: self._coordinates.width] = 1  # only the networks' outputs need scaling
-        self._groups = groups = Groups(self._scaled(steps))
+        self._groups = groups = Groups(self._scaled(steps), isinstance(self._family, ValueFamily))
         self._averaging = groups.averaging
 
         self._on = on = np.flatnonzero(~batch.ended)
@@ -123,7 +123,7 @@ class MatchedModel:
         batch, first = self._choices.batch, self._choices.first
         entering = self._link(first.observation, first.step, self._state[batch.step == 0], starts)
         found = []
-        for i, signal in enumerate(batch.signals.T):
+        for i, signal in enumerate(self._choices.signals):
             discount = gamma_c if i else gamma
             solve = _Solver(self._chain * discount, self._order(-1))
             each = [self._totals(i, signal, discount, entering, solve, trust) for trust in (0, 1)]
@@ -138,7 +138,7 @@ class MatchedModel:
         self, i: int, signal: Array, discount: float, entering: _Link, solve: "_Solver", trust: int
     ) -> tuple[Array, Array]:
         """Each episode's estimate and each step's error, with the Q-values or without."""
-        onward, errors = self._onward, signal[:, None] - trust * self._q[..., i].astype(float)
+        onward, errors = self._onward, signal - trust * self._q[..., i].astype(float)
         errors[self._on] += discount * trust * onward.predicted[..., i]
         by_group = solve(self._averaging @ errors)
         errors[self._on] += discount * (onward.corrections @ by_group).reshape(-1, self._heads)

@@ -20,6 +20,7 @@ from rl.policy.dial import Certificate, Certified, Measurement
 from rl.policy.families.base import Family
 from rl.policy.families.pool import keeping, members_of
 from rl.policy.families.uplift import UpliftFamily
+from rl.policy.totals import under_limit
 from rl.types import Array
 
 TAIL = 0.025  # on each side of a 95% interval
@@ -57,9 +58,10 @@ def estimated_certificate(
 
     It also returns every setting's (reward, cost) on the training episodes.
     """
-    ranges = ranges_of([training, held_out], discounts)[COSTS]
+    first, second = (under_limit(family.task, batch) for batch in (training, held_out))
+    ranges = ranges_of([first, second], discounts)[COSTS]
     if isinstance(only := members_of(family)[0], UpliftFamily):
-        found = _by_weighting(only, training, held_out, ranges, confidence)
+        found = _by_weighting(only, first, second, ranges, confidence)
     else:
         found = _by_matching(family, training, held_out, discounts, ranges, confidence)
     task, measured = family.task, []
@@ -76,7 +78,7 @@ def estimated_certificate(
     certificate = Certificate(
         found.kind, found.method, confidence, discounts[1], tuple(measured), found.fallback
     ).for_task(task)
-    if caveats := no_incident(task, np.vstack([training.costs, held_out.costs])):
+    if caveats := no_incident(task, np.vstack([first.costs, second.costs])):
         return replace(certificate, kind="no", caveats=tuple(caveats)), found.pilot
     thin = (THIN,) if not all(m.trusted for m in certificate.corners) else ()
     return replace(certificate, caveats=thin), found.pilot
@@ -165,8 +167,8 @@ def _by_matching(
         corners, fallback = _corners(reward, means[:, COST], cautious, trusted, sure)
 
     kept, number = keeping(family, corners)
-    choices = LoggedChoices.of(kept, held_out)
-    reward, *costs = _estimates(choices, training, [number[k] for k in corners], discounts)
+    choices = LoggedChoices.of(kept, held_out, renumbered := [number[k] for k in corners])
+    reward, *costs = _estimates(choices, training, renumbered, discounts)
     measured, episodes = _measured(costs, ranges, confidence), choices.batch.episodes
     found = corners, fallback, means, reward.mean, *measured
     return _Evidence(*found, episodes, "doubly robust matching")

@@ -33,7 +33,8 @@ class Points:
 class Groups:
     """They are numbered in the order of their strata."""
 
-    def __init__(self, steps: Points) -> None:
+    def __init__(self, steps: Points, corrected: bool) -> None:
+        """Unless a model has `corrected` for unlike states, even a few exact matches are better."""
         self.of_step, self._own = np.empty(len(steps.state), int), dict[int, int]()
         count = 0
         for rows in _by_stratum(steps.stratum, np.arange(len(steps.state))):
@@ -41,7 +42,7 @@ class Groups:
             keys, which, repeats = np.unique(
                 steps.key[rows], return_inverse=True, return_counts=True
             )
-            usual = repeats >= max(size, NEAREST_GROUPS)
+            usual = repeats >= (max(size, NEAREST_GROUPS) if corrected else SMALLEST_GROUP)
             self.of_step[rows] = count + np.cumsum(usual)[which] - 1
             self._own |= {key: count + i for i, key in enumerate(keys[usual].tolist())}
             count += int(usual.sum())
