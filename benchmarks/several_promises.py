@@ -96,7 +96,7 @@ def hard_cap(episodes: int = 100_000) -> None:
             total, earned = total + cost, earned + reward.mean()
         print(
             f"{learner}: {np.sum(total > LIMIT + 1e-9)} of {episodes:,} episodes pass {LIMIT}. "
-            f"They spend {total.mean():.3f} and earn {earned:.4g}. Certified: {policy.certified(0)}."
+            f"They spend {total.mean():.3f} and earn {earned:.4g}; {policy.certified(0)}."
         )
 
 

@@ -49,7 +49,9 @@ def run_for(source: Source, settings: Mapping[str, Any] | None, conf: Path) -> R
         elif key.startswith(f"{KWARGS}.") and not isinstance(value, str | int | float | None):
             arguments[key.removeprefix(f"{KWARGS}.")] = value
         values[key] = _plain(value)
-    run, *others = for_each_target(single_run(values, composer))
+    run, *others = for_each_target(
+        single_run(values, composer, partial(_with_objects, objects, arguments))
+    )
     if others:
         raise InputError("This makes one run, so give one of variants.targets, or use brl run.")
     check_settings(run)
@@ -106,8 +108,7 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, int | float | None) else f"<{type(value).__name__}>"
 
 
-def _holding(run: Run, objects: dict[str, Any], arguments: dict[str, Any]) -> Run:
-    env: Any = run.env
+def _with_objects(objects: dict[str, Any], arguments: dict[str, Any], env: Any) -> Any:
     if "frame" in objects:
         if len(objects) > 1:
             raise InputError("With logs, add the cost or the features to the table as columns.")
@@ -116,6 +117,11 @@ def _holding(run: Run, objects: dict[str, Any], arguments: dict[str, Any]) -> Ru
         # A variant of the task may have changed an argument, which then keeps its new value.
         kept = {k: v for k, v in arguments.items() if env.kwargs.get(k) == _plain(v)}
         env = replace(env, **objects, kwargs=env.kwargs | kept)
+    return env
+
+
+def _holding(run: Run, objects: dict[str, Any], arguments: dict[str, Any]) -> Run:
+    env = _with_objects(objects, arguments, run.env)
     sources = {label: _holding(source, objects, arguments) for label, source in run.sources.items()}
     held = replace(run, choices=run.choices | {"env": env}, sources=sources)
     vars(held)["plain"] = run.plain  # the stored settings keep the names

@@ -117,8 +117,7 @@ def _write_table(out: Path, batch: Transitions) -> str:
         settings.append(f"env.horizon={task.horizon}")
     settings += ["env.continuing=true"] * task.continuing
     settings += [f"env.costs=[{','.join(task.costs)}]"] * (task.cost_count > 1)
-    readable = settings and not task.actions.continuous
-    return f" Read it back with {' '.join(settings)}" if readable else ""
+    return f" Read it back with {' '.join(settings)}" if settings else ""
 
 
 def _write_minari(out: Path, batch: Transitions) -> str:

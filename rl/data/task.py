@@ -49,6 +49,13 @@ class Actions:
         values = np.minimum(low + (numbers + 1) * ((high - low) / 2), high)
         return values.astype(self.dtype).reshape(len(numbers), *self.shape)
 
+    @classmethod
+    def spanning(cls, logged: Array) -> "Actions":
+        """The continuous actions from the least to the greatest of these rows."""
+        flat = logged.reshape(len(logged), -1).astype(float)
+        low, high = (tuple(each.tolist()) for each in (flat.min(axis=0), flat.max(axis=0)))
+        return cls((), (), logged.shape[1:] or (1,), low=low, high=high)
+
     def at_random(self, allowed: Array, rng: np.random.Generator) -> Array:
         if self.low:
             return rng.uniform(-1, 1, allowed.shape).astype(np.float32)
@@ -67,6 +74,9 @@ class Actions:
 
     def encode(self, actions: Array) -> Array:
         """The inverse of `decode`, for actions of a space."""
+        if self.low:
+            (low, high), flat = self._bounds, actions.reshape(len(actions), -1)
+            return (2 * (flat - low) / np.where(high > low, high - low, 1) - 1).astype(np.float32)
         choices = actions.reshape(len(actions), -1).astype(np.int64) - self.starts
         return np.asarray(np.ravel_multi_index(tuple(choices.T), self.counts))
 

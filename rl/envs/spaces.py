@@ -62,14 +62,6 @@ def _continuous(space: spaces.Box) -> Actions:
     return Actions((), (), tuple(space.shape), low=low, high=high, dtype=dtype)
 
 
-def discrete_only(actions: Actions, where: object) -> Actions:
-    if actions.continuous:
-        raise InputError(
-            f"{where} has continuous actions, and learning from logs needs discrete ones."
-        )
-    return actions
-
-
 def _categories(space: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
     counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
     return tuple(np.ravel(counts).tolist()), tuple(np.ravel(space.start).tolist())

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+from rl.data.task import Task
 from rl.learners.base import Learner, Problem
 from rl.learners.constant import Constant
+from rl.learners.continuous.miql import Miql
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.table import LEAST_TRIES_IN_LOGS, Table
 from rl.learners.uplift.learner import Uplift
+from rl.types import Array
 
 
 @dataclass(frozen=True)
@@ -16,8 +19,13 @@ class Auto(Mftq):
     # Whether `mftq` runs even where a table is known to be enough, as a source of transfer must.
     always_mftq: bool = False
 
+    def unsuitable_because(self, task: Task, rows: Array) -> str | None:
+        return Miql().unsuitable_because(task, rows) if task.actions.continuous else None
+
     def rivals(self, problem: Problem) -> list[Learner]:
         task = problem.batch.task
+        if task.actions.continuous:
+            return [Miql(updates=Miql.updates if self.updates == Mftq.updates else self.updates)]
         if task.logged and task.one_step and not task.layout.images:
             return [Uplift()]  # the ends of its ranking already are the simple policies
         table, states = Table(self.heads, self.multipliers, cells="auto"), problem.sufficient_states

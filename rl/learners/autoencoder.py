@@ -11,7 +11,7 @@ from rl.data.checkpoints import Checkpoints
 from rl.data.files import nested, under
 from rl.data.transitions import Transitions
 from rl.errors import InputError
-from rl.nets.autoencoder import Autoencoder, one_hot_actions, outcomes
+from rl.nets.autoencoder import Autoencoder, action_inputs, outcomes
 from rl.nets.features import fit_scaler
 from rl.nets.network import Architecture, Network, forward, initial_weights
 from rl.nets.schedule import decay, minibatches
@@ -47,7 +47,7 @@ class FitAutoencoder:
         rng, scaler = stream(seed, "autoencoder"), fit_scaler(seen)
         inputs, actions = batch.task.layout.inputs, len(batch.task.actions)
         width = 2 * inputs + 1 + batch.task.cost_count
-        per_action = self.form == "per_action"
+        per_action = self.form == "per_action" and not batch.task.actions.continuous
 
         def sample(rows: Transitions) -> Transitions:
             return rows.take(rng.permutation(len(rows))[: SAMPLE_FLOATS // (width * actions) + 1])
@@ -136,7 +136,7 @@ class FitAutoencoder:
             rows = seen.take(rng.integers(len(seen), size=wanted))
             data = (
                 model.scaler(rows.observation),
-                rows.action if model.per_action else one_hot_actions(rows),
+                rows.action if model.per_action else action_inputs(rows),
                 outcomes(model.scaler, rows) / model.outcome_scale,
             )
             batches = minibatches(len(rows), len(rounds[i]), BATCH_SIZE, rng)

@@ -120,7 +120,7 @@ class LearnerSettings:
     def unsuitable_because(self, task: Task, rows: Array) -> str | None:
         """Why it cannot learn this task, as a phrase to follow its name. `rows` is a sample."""
         if task.actions.continuous:
-            return "needs discrete actions, and this task's are continuous. Use sac or ppo"
+            return "needs discrete actions, and this task's are continuous. Use auto"
         return None
 
     def files(self) -> list[Path]:

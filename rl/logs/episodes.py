@@ -69,7 +69,9 @@ def logged_data(layout: Layout, actions: Actions, steps: Steps, options: ReadOpt
         task, cost = replace(task, prices=prices), np.array(prices)[steps.action]
         if task.one_step and options.max_cost is None:
             task = replace(task, max_cost=max(prices))
-    if options.propensity == "randomised":
+    if actions.continuous:
+        propensity = None
+    elif options.propensity == "randomised":
         propensity = (np.bincount(steps.action) / len(step))[steps.action]
         task = replace(task, propensities="randomised")
     elif propensity is not None:
@@ -93,16 +95,22 @@ def logged_data(layout: Layout, actions: Actions, steps: Steps, options: ReadOpt
 
 
 def numbered_actions(logged: Array, where: str) -> tuple[Array, Actions]:
-    """Each action's position among the values that were logged."""
+    """Each action's position among the values that were logged, unless they are continuous."""
     values = np.unique(logged)
     whole = bool((values % 1 == 0).all())
-    if len(values) > (MAX_ACTIONS if whole else MAX_FRACTIONAL_ACTIONS):
+    if logged.size > len(logged) or (not whole and len(values) > MAX_FRACTIONAL_ACTIONS):
+        if logged[0].size > MAX_ACTIONS:
+            raise InputError(f"{where} holds actions of over {MAX_ACTIONS:,} numbers, the limit.")
+        actions = Actions.spanning(logged)
+        return actions.encode(logged), actions
+    if len(values) > MAX_ACTIONS:
         raise InputError(
-            f"{where} holds {len(values):,} different actions, so they look continuous, and the "
-            "learners need discrete actions. Round them to a few levels."
+            f"{where} holds {len(values):,} different whole numbers, and the limit for discrete "
+            f"actions is {MAX_ACTIONS:,}. Round them to a few levels or, if they are continuous, "
+            "divide them by 1,000."
         )
     listed = tuple(int(value) if whole else value for value in values.tolist())
-    return np.searchsorted(values, logged), Actions((len(values),), values=listed)
+    return np.searchsorted(values, logged.ravel()), Actions((len(values),), values=listed)
 
 
 def require_finite(values: Array, what: str) -> None:

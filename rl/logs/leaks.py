@@ -75,6 +75,8 @@ def _follows_outcomes(part: Part, values: Array, rows: Transitions) -> bool:
 
 def _gives_the_action_away(values: Array, action: Array) -> bool:
     """A row's action is predicted by that of its neighbour in the column's order."""
+    if action.ndim > 1:
+        return False
     guessed_wrong = len(action) - np.bincount(action).max()
     order = np.lexsort((np.random.default_rng(0).random(len(action)), values))
     wrong = np.count_nonzero(np.diff(action[order])) - len(set(action.tolist())) + 1

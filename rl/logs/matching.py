@@ -21,17 +21,12 @@ from rl.types import Array
 
 def in_terms_of(task: Task, batch: Transitions) -> Transitions:
     theirs = batch.task
-    if task.actions.continuous:
-        raise InputError("This policy has continuous actions, and logs must have discrete ones.")
     check_same_costs(task, theirs)
     now, following = (
         _rows(task.layout, theirs.layout, rows)
         for rows in (batch.observation, batch.next_observation)
     )
-    action = _numbers(task.actions, theirs.actions)[batch.action]
-    if (action < 0).any():
-        name = theirs.actions.label(int(batch.action[action.argmin()]))
-        raise Unseen(f"The logs take the action {name}, which the policy does not know.")
+    action = _translated(batch.action, theirs.actions, task.actions)
     allowed = np.broadcast_to(True, (len(batch), len(task.actions)))
     columns = {"observation": now, "next_observation": following, "action": action}
     prices = np.array(task.prices if theirs.prices and not task.risk else ())
@@ -40,6 +35,18 @@ def in_terms_of(task: Task, batch: Transitions) -> Transitions:
     task = replace(task, horizon=theirs.horizon, propensities=theirs.propensities)
     task = replace(task, prices=tuple(prices.tolist()))
     return replace(batch, task=task, allowed=allowed, next_allowed=allowed, **columns)
+
+
+def _translated(action: Array, theirs: Actions, ours: Actions) -> Array:
+    if len(ours.low) != len(theirs.low):
+        kinds = (f"{len(a)} continuous numbers" if a.low else "discrete" for a in (ours, theirs))
+        raise InputError("An action should be {}, and in these data it is {}.".format(*kinds))
+    if ours.continuous:
+        return ours.encode(theirs.decode(action)).clip(-1, 1)
+    if ((found := _numbers(ours, theirs)[action]) < 0).any():
+        name = theirs.label(int(action[found.argmin()]))
+        raise Unseen(f"The logs take the action {name}, which the policy does not know.")
+    return found
 
 
 def check_same_costs(ours: Task, theirs: Task) -> None:
@@ -80,11 +87,13 @@ class _MatchedSimulator(Simulator):
         self.task = replace(inner.task, layout=task.layout, actions=task.actions)
         # Logs may have left some of a simulator's actions untried.
         fewer = len(task.actions) < len(inner.task.actions) and not task.logged
-        if fewer or task.actions.continuous or inner.task.actions.continuous:
+        if fewer or len(task.actions.low) != len(inner.task.actions.low):
             raise InputError(
                 f"This task differs from the policy's in its {task.difference(inner.task)}."
             )
-        self._actions = _numbers(inner.task.actions, task.actions)
+        self._actions = np.arange(len(task.actions))
+        if not task.actions.continuous:
+            self._actions = _numbers(inner.task.actions, task.actions)
         if (self._actions < 0).any():
             name = task.actions.label(int(self._actions.argmin()))
             raise InputError(
@@ -95,7 +104,11 @@ class _MatchedSimulator(Simulator):
         return self._translated(*self._inner.reset(episodes, rng))
 
     def step(self, actions: Array) -> Step:
-        rows, allowed, *signals = self._inner.step(self._actions[actions])
+        if self.task.actions.continuous:
+            theirs = _translated(actions, self.task.actions, self._inner.task.actions)
+        else:
+            theirs = self._actions[actions]
+        rows, allowed, *signals = self._inner.step(theirs)
         return Step(*self._translated(rows, allowed), *signals)
 
     def close(self) -> None:

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 
 from rl.data.observations import Part
+from rl.data.task import Actions
 from rl.data.transitions import Transitions
 from rl.data.words import folded, listed
 from rl.envs.base import LoggedData
@@ -36,10 +37,11 @@ def overview(logs: LoggedData) -> str:
             f"{name:<13} {_ranges(batch, cost)}"
             for name, cost in zip(task.cost_names, batch.costs.T, strict=True)
         ),
-        f"actions       {len(counts)}" + PROPENSITIES.get(task.propensities, "") * task.one_step,
+        f"actions       {_continuous(task.actions) or len(counts)}"
+        + PROPENSITIES.get(task.propensities, "") * (task.one_step and not task.actions.continuous),
     ]
     shown = np.sort(np.argsort(counts, kind="stable")[:MAX_LISTED]).tolist()
-    width = max(len(task.actions.label(a)) for a in shown)
+    width = max((len(task.actions.label(a)) for a in shown), default=0)
     lines += [
         f"  {task.actions.label(a):<{width}}  {counts[a]:>11,} steps  {counts[a] / len(batch):6.1%}"
         + "  barely covered" * bool(thin[a])
@@ -75,8 +77,17 @@ def coverage_warnings(batch: Transitions) -> list[str]:
 
 
 def _action_counts(batch: Transitions) -> tuple[Array, Array]:
+    if batch.task.actions.continuous:
+        return np.zeros(0, int), np.zeros(0, bool)
     counts = np.bincount(batch.action, minlength=len(batch.task.actions))
     return counts, counts < max(BARELY_ROWS, BARELY_SHARE * len(batch) / len(counts))
+
+
+def _continuous(actions: Actions) -> str:
+    ranges = (
+        f"{low:.4g} to {high:.4g}" for low, high in zip(actions.low, actions.high, strict=True)
+    )
+    return f"continuous: {listed(ranges)}" if actions.continuous else ""
 
 
 def _skipped_numbers(values: tuple[int | float | str, ...]) -> list[int]:

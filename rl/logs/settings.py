@@ -28,6 +28,7 @@ class ReadOptions:
     episode_key: str = "episode"
     step_key: str = "step"
     action_key: str = "action"
+    actions: tuple[str, ...] = ()  # in its place, the columns of a continuous action
     reward_key: str = "reward"
     cost_key: str = "cost"
     terminated_key: str = "terminated"
@@ -76,7 +77,12 @@ class ReadOptions:
             {role: getattr(self, f"{role}_key") for role in roles}
             for roles in (required, (*others, "propensity"))
         )
-        return first | self.cost_roles | last
+        return first | self.action_roles | self.cost_roles | last
+
+    @property
+    def action_roles(self) -> dict[str, str]:
+        names = self.actions or (self.action_key,)
+        return {f"action.{i}" if i else "action": name for i, name in enumerate(names)}
 
     @property
     def cost_roles(self) -> dict[str, str]:

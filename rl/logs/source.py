@@ -10,7 +10,6 @@ from rl.data.file_access import files_in
 from rl.data.task import Task
 from rl.data.transitions import holds_transitions, read_transitions
 from rl.envs.base import LoggedData, LogSource
-from rl.envs.spaces import discrete_only
 from rl.errors import InputError, suggestion
 from rl.logs.settings import NO_COLUMN, ReadOptions
 
@@ -41,7 +40,6 @@ class Logs(ReadOptions, LogSource):
         own = [file for file in files_in(path) if file.suffix] if path.is_dir() else [path]
         if len(own) == 1 and holds_transitions(own[0]):
             batch = read_transitions(own[0])
-            discrete_only(batch.task.actions, own[0])
             return LoggedData(replace(batch, task=replace(batch.task, logged=True)), [])
         return self._steps(like)
 

@@ -8,6 +8,7 @@ from rl.data.transitions import Transitions
 from rl.errors import InputError
 
 LEAST_EPISODES = 3
+SHARE_WITHOUT_A_BOUND = 0.2  # continuous actions get only a rough estimate from logs
 ENOUGH_ROWS, LEAST_SHARE = 5000, 0.3  # set by hand on generated campaigns
 
 
@@ -27,6 +28,8 @@ def check_enough(batch: Transitions) -> None:
 
 def usual_share(batch: Transitions) -> float:
     """Half, but a single step is a far less noisy test than a whole episode, so fewer will do."""
+    if batch.task.actions.continuous:
+        return SHARE_WITHOUT_A_BOUND
     return (
         float(np.clip(ENOUGH_ROWS / len(batch), LEAST_SHARE, 0.5)) if batch.task.one_step else 0.5
     )

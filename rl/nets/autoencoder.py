@@ -87,7 +87,7 @@ class Autoencoder:
                 rebuilt[action == taken] = self._heads[taken](code[action == taken])
             return rebuilt
         one_hots = np.eye(self.decoder.shape.inputs - code.shape[1], dtype=np.float32)
-        return self.decoder(np.hstack([code, one_hots[action]]))
+        return self.decoder(np.hstack([code, one_hots[action] if action.ndim == 1 else action]))
 
 
 def outcomes(scaler: Scaler, batch: Transitions) -> Array:
@@ -103,7 +103,9 @@ def raw_outcomes(batch: Transitions) -> Array:
     return np.column_stack([change, batch.reward, batch.cost])
 
 
-def one_hot_actions(batch: Transitions) -> Array:
+def action_inputs(batch: Transitions) -> Array:
+    if batch.task.actions.continuous:
+        return batch.action
     return np.eye(len(batch.task.actions), dtype=np.float32)[batch.action]
 
 

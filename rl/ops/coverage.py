@@ -49,22 +49,27 @@ class Survey:
         A budget's value is the least, over prices, of the best penalised value plus its price.
         """
         worth = self.points[:, :1] - self.points[:, 1:] @ self.prices.T
-        level, columns = worth.max(axis=0), np.arange(len(self.prices))
+        level, without = worth.max(axis=0), np.zeros((len(worth), len(self.budgets)), np.float32)
         slack = level[:, None] + self.prices @ self.budgets.T
         slack, regret = (slack - slack.min(axis=0)).astype(np.float32), level - worth
         left = np.unique(regret.argmin(axis=0))
         order = np.setdiff1d(np.arange(len(worth)), left).tolist()
         losses, lost = [0.0] * (len(order) + 1), np.zeros(len(self.budgets), np.float32)
+        best, second = np.zeros((2, len(self.prices)), int)
+        falls, stale = np.empty_like(slack), np.arange(len(self.prices))
         while len(left) > 1:
-            best, second = np.argpartition(regret[left], 1, axis=0)[:2]
-            by_best = np.argsort(best, kind="stable")
-            falls = regret[left[second], columns].astype(np.float32)[by_best, None] - slack[by_best]
-            without = np.maximum.reduceat(falls, best[by_best].searchsorted(np.arange(len(left))))
-            without = np.maximum(without, lost)
-            lost = without[least := without.mean(axis=1).argmin()]
-            order.append(int(left[least]))
+            # Only the prices at which the last point to go was among the best two have changed.
+            best[stale], second[stale] = left[
+                np.argpartition(regret[left][:, stale], 1, axis=0)[:2]
+            ]
+            falls[stale] = regret[second[stale], stale, None] - slack[stale]
+            touched = np.unique(best[stale])
+            without[touched] = [falls[best == k].max(axis=0) for k in touched]
+            least = np.maximum(without[left], lost).mean(axis=1).argmin()
+            lost = np.maximum(lost, without[gone := left[least]])
+            order.append(int(gone))
             losses.append(float(lost.mean()))
-            left = np.delete(left, least)
+            left, stale = np.delete(left, least), np.flatnonzero((best == gone) | (second == gone))
         return np.array([*order, *left]), np.array(losses)
 
 

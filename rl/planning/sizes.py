@@ -14,6 +14,7 @@ from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment, LogSource, Simulator, Source
 from rl.errors import InputError
+from rl.learners.continuous.msac import Msac
 from rl.logs.splitting import check_enough
 from rl.planning.config.runs import Run
 from rl.planning.job import Resources
@@ -94,8 +95,11 @@ def planned_steps(run: Run, sample: Sample) -> PlannedSteps:
     collected, training = settings.collect.episodes, settings.collect.episodes * length
     if run.online:
         collected, training = ceil(learner.rows_kept() / length), online_steps(run, length)
+    training *= not settings.collect.logs
     allowance = settings.calibrate.allowance(collected, run.env.batched, inf, costs)
     calibration = length / float(allowance.share(1, length))
+    if isinstance(learner, Msac) and not settings.calibrate.episodes:
+        calibration = min(calibration, training)
     if sample.task and sample.task.max_cost == 0 and not settings.calibrate.episodes:
         calibration = min(calibration, NO_COST_EPISODES * length)
     wanted: dict[Stage, float] = {

@@ -33,6 +33,10 @@ def check_settings(run: Run) -> None:
         )
     if run.logged and settings.evaluate.label:
         raise InputError("evaluate.label is read from a simulator's info, and env=logs has none.")
+    if run.logged and settings.collect.logs:
+        raise InputError("collect.logs goes with a simulator, and the source here is logs already.")
+    if run.online and settings.collect.logs:
+        raise Unsuited(f"{name} learns by interacting, so it cannot use collect.logs. Use auto.")
     if run.online and (run.logged or settings.features == "latent"):
         need = "a simulator, not env=logs" if run.logged else "features=raw"
         raise Unsuited(f"{name} learns by interacting, so it needs {need}.")
@@ -89,6 +93,16 @@ def check_task(run: Run, stage: str, sample: Sample, sources: dict[str, Sample])
     if task is None or sample.rows is None:
         return
     _check_costs(run, task.costs)
+    if task.actions.continuous and (task.costs[1:] or run.settings.risk.limit is not None):
+        raise Unsuited(
+            "Several costs and risk.limit need discrete actions, and these are continuous."
+        )
+    explores = not (run.online or run.logged) and collect.refits
+    if explores and task.actions.continuous and not learner.unsuitable_because(task, sample.rows):
+        raise Unsuited(
+            f"{run.files['learner']} learns continuous actions from logs. Give collect.logs, or "
+            "use msac to learn in the simulator."
+        )
     if run.settings.budgets:
         listed_budgets(run.settings.budgets, task.costs)
     if (stage != "collect" or collect.refits) and (

@@ -23,6 +23,7 @@ from rl.nets import autoencoder
 from rl.policy.dial import Certificate
 from rl.policy.families import (  # noqa: F401  (registers their kinds)
     budget,
+    conditioned,
     constant,
     controllers,
     limited,

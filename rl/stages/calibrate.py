@@ -15,7 +15,7 @@ from rl.steps.calibrate import calibrate, calibrate_on_logs
 def run(job: Job, threads: int) -> None:
     family = joined([load_family(folder) for folder in job.all_inputs("fit")])
     settings, context = job.section("calibrate", Calibrate), job.context(threads)
-    if family.task.logged:
+    if "env" not in job.settings:
         splits = Splits(*(read_transitions(job.input("data") / name) for name in LOGGED_SETS))
         policy, summary = calibrate_on_logs(family, splits, settings.confidence, context)
         if family.task.one_step:

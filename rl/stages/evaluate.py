@@ -24,7 +24,7 @@ def run(job: Job, threads: int) -> None:
     if "fit_autoencoder" in job.inputs:
         policy = replace(policy, autoencoder=load_autoencoder(job.input("fit_autoencoder")))
     context = job.context(threads)
-    if policy.family.task.logged:
+    if "env" not in job.settings:
         splits = [read_transitions(job.input("data") / name) for name in LOGGED_SETS]
         offline = job.section("offline", Offline)
         totals, summary = evaluate_on_logs(policy, splits[-1], splits, budgets, offline, context)

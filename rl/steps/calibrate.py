@@ -13,13 +13,16 @@ from rl.evaluation.certificate import calibration
 from rl.evaluation.certificate.assumptions import REMEMBERS
 from rl.evaluation.certificate.calibration import Calibrate
 from rl.evaluation.episodes import EpisodeEvaluator, predictions
+from rl.evaluation.off_policy.continuous import rough_certificate
 from rl.evaluation.off_policy.estimates import estimated_certificate
+from rl.logs.settings import Offline
 from rl.logs.splitting import Splits
 from rl.ops.bellman import COSTS
 from rl.ops.seeds import derive
 from rl.policy.dial import Certificate
 from rl.policy.families.base import Family
-from rl.policy.families.pool import PooledFamily, keeping
+from rl.policy.families.conditioned import ConditionedFamily
+from rl.policy.families.pool import PooledFamily, keeping, members_of
 from rl.policy.players import at_random, at_setting
 from rl.policy.policy import Policy
 from rl.policy.runner import Runner
@@ -29,6 +32,8 @@ from rl.steps.context import Context
 from rl.types import Array
 
 EPISODES_WITHOUT_COST = 100  # for each setting, where there is nothing to bound
+# One actor for continuous actions calibrates within its training steps, if they allow so many.
+FEWEST_EPISODES = 100
 PLAYED = "reward", "cost", "steps"
 RANDOM_SHARE, RANDOM_EPISODES = 0.01, 50  # they show what counts as a large reward or cost
 
@@ -45,6 +50,12 @@ def calibrate(
             most = min(allowance.episodes, EPISODES_WITHOUT_COST * len(labels))
             allowance = replace(allowance, episodes=most)
         length = data.transitions / data.episodes
+        if isinstance(members_of(family)[0], ConditionedFamily) and not settings.episodes:
+            horizon = runner.task.horizon or length
+            max_steps = min(
+                max_steps, max(data.steps or data.transitions, FEWEST_EPISODES * horizon)
+            )
+            allowance = replace(allowance, max_steps=max_steps)
         progress = Progress("episodes at most", int(1 / allowance.share(1, length)))
         evaluator = EpisodeEvaluator(
             runner, context.gamma, context.gamma_c, context.checkpoints, progress, task.risk
@@ -93,7 +104,13 @@ def calibrate_on_logs(
 ) -> tuple[Policy, Calibrated]:
     training, held_out = splits
     discounts = context.gamma, context.gamma_c
-    certificate, means = estimated_certificate(family, training, held_out, discounts, confidence)
+    if isinstance(only := members_of(family)[0], ConditionedFamily):
+        updates = min(Offline.updates, len(held_out))
+        certificate, means = rough_certificate(only, held_out, discounts, updates, context.seed)
+    else:
+        certificate, means = estimated_certificate(
+            family, training, held_out, discounts, confidence
+        )
     summary = _summary(means, family.task, held_out.episodes, len(held_out))
     return _without_losers(family, replace(certificate, gamma=context.gamma)), summary
 

@@ -6,12 +6,15 @@ from dataclasses import replace
 from itertools import count, takewhile
 
 from rl.data.summaries import Baseline, Collected
+from rl.data.task import Task
 from rl.data.transitions import FAIR_SAMPLE, Transitions, concatenate
 from rl.envs.base import Environment, LoggedData
 from rl.learners.base import Learner
 from rl.learners.exploration.rounds import GREEDY_SHARE, Collect, explore
+from rl.logs.matching import in_terms_of
 from rl.logs.overview import coverage_warnings
-from rl.logs.splitting import Splits, split
+from rl.logs.source import Logs
+from rl.logs.splitting import Splits, shuffled, split
 from rl.ops.seeds import stream
 from rl.policy.checks import (
     check_horizon,
@@ -31,7 +34,9 @@ def collect(
     env: Environment, settings: Collect, explorer: Learner | None, context: Context
 ) -> tuple[Transitions, Collected]:
     with closing(env.open()) as simulator:
-        warnings = seed_warnings(simulator)
+        warnings, task = seed_warnings(simulator), simulator.task
+    if settings.logs:
+        return _logs_for(task, settings.logs, warnings, context)
     with Runner(env, context.workers) as runner:
         saved = takewhile(bool, (context.checkpoints.load(f"round{i}") for i in count(1)))
         if rounds := [Transitions(runner.task, **columns) for columns in saved if columns]:
@@ -47,6 +52,23 @@ def collect(
     summary = Collected.of(batch, (*warnings, *precision_warnings(batch)))
     last = _last_episodes(rounds[-1]) if settings.refits and len(rounds) > 1 else None
     return batch, replace(summary, steps=len(batch), explorer=last)
+
+
+def _logs_for(
+    task: Task, path: str, warnings: tuple[str, ...], context: Context
+) -> tuple[Transitions, Collected]:
+    """Logs in a simulator's terms. None are held out, since the simulator gives the evidence."""
+    own = {"cost": "none"} if task.max_cost == 0 else {"costs": task.costs * (task.cost_count > 1)}
+    source = Logs(path, horizon=task.horizon, continuing=task.continuing, **own)
+    logs = source.read(task)
+    for note in logs.notes:
+        log.info("%s", note)
+    batch = in_terms_of(task, logs.batch)
+    batch = replace(batch, task=replace(task, logged=True, propensities=batch.task.propensities))
+    check_max_cost(task, batch.totals(batch.cost))
+    batch = shuffled(batch, stream(context.seed, "split"))
+    warnings = *warnings, *logs.warnings, *coverage_warnings(batch)
+    return batch, replace(Collected.of(batch, warnings), steps=0)
 
 
 def _last_episodes(batch: Transitions) -> Baseline | None:

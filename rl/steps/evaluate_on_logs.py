@@ -10,10 +10,12 @@ from scipy import special
 from rl.data.costs import Costs, as_costs, by_cost, suffixes
 from rl.data.summaries import Baseline, Comparison, Corner, Evaluated, Logged, mean_and_error
 from rl.data.transitions import Transitions
+from rl.errors import InputError
 from rl.evaluation.episodes import predictions
 from rl.evaluation.off_policy import caveats, estimates
 from rl.evaluation.off_policy.choices import LoggedChoices, chosen_in_logged_states
 from rl.evaluation.off_policy.comparisons import comparisons
+from rl.evaluation.off_policy.continuous import ROUGH, rough_totals
 from rl.evaluation.off_policy.doubly_robust import MatchedModel
 from rl.evaluation.off_policy.estimates import TAIL
 from rl.evaluation.off_policy.fitted_q import FittedEvaluation
@@ -21,6 +23,7 @@ from rl.evaluation.off_policy.weighting import Scores, Spread, WeightedRows, est
 from rl.logs.settings import Offline
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.seeds import derive
+from rl.policy.families.conditioned import ConditionedFamily
 from rl.policy.families.q_values import with_q_values
 from rl.policy.families.uplift import UpliftFamily
 from rl.policy.players import at_setting
@@ -59,9 +62,12 @@ def evaluate_on_logs(
     certificate, family, task = policy.certificate, policy.family, policy.family.task
     spread = np.quantile(np.concatenate([b.totals(b.cost) for b in whole_log]), QUANTILES, axis=0)
     counts = _action_counts(policy, held_out.take(held_out.episode < STARTS))
+    rough = task.actions.continuous
     whole_log = [under_limit(task, batch) for batch in whole_log]
     if isinstance(family, UpliftFamily):
         found = _by_weighting(policy, under_limit(task, held_out), whole_log, budgets)
+    elif rough:
+        found = _roughly(policy, held_out, len(whole_log) == 1, offline, context)
     else:
         found = _by_matching(policy, held_out, whole_log, budgets, offline, context)
 
@@ -103,7 +109,7 @@ def evaluate_on_logs(
         simple=found.simple,
         action_counts=counts,
         costs=certificate.costs,
-        corners=() if found.comparisons else tuple(_corners(policy, found, held_out)),
+        corners=() if found.comparisons or rough else tuple(_corners(policy, found, held_out)),
         best_return=float(reward.max()),
     )
     return columns | found.columns, summary
@@ -118,7 +124,7 @@ def _corners(policy: Policy, found: _Estimated, held_out: Transitions) -> Iterat
 
 def _action_counts(policy: Policy, batch: Transitions) -> dict[int, dict[str, float]]:
     actions, counts = batch.task.actions, {}
-    for m in policy.certificate.settings:
+    for m in () if actions.continuous else policy.certificate.settings:
         chosen = chosen_in_logged_states(partial(at_setting, policy.family, m.setting), batch)
         counts[m.setting] = actions.tally(np.bincount(chosen) / batch.episodes)
     return counts
@@ -128,6 +134,24 @@ def _baseline(name: str, mean: Array, half: Array) -> Baseline:
     error = half / special.ndtri(1 - TAIL)
     costs = as_costs(mean[COSTS]), as_costs(error[COSTS])
     return Baseline(name, float(mean[REWARD]), float(error[REWARD]), *costs)
+
+
+def _roughly(
+    policy: Policy, held_out: Transitions, is_new: bool, offline: Offline, context: Context
+) -> _Estimated:
+    """Unless the logs are new, calibration has made these very estimates."""
+    family, settings, warnings = policy.family, policy.certificate.settings, []
+    discounts, mean = (
+        (context.gamma, context.gamma_c),
+        np.array([(m.reward, m.cost) for m in settings]),
+    )
+    if is_new:
+        if not isinstance(family, ConditionedFamily):
+            raise InputError("Of continuous policies, logs can judge only those of msac and miql.")
+        mean = rough_totals(family, held_out, discounts, offline.updates, context.seed)
+        mean, warnings = mean[[m.setting for m in settings]], [ROUGH]
+    plain = np.where(np.equal(discounts, 1), mean, np.nan)
+    return _Estimated(mean, np.nan * mean, plain, mean[None], held_out.episodes, warnings, {})
 
 
 def _by_matching(

@@ -18,7 +18,7 @@ PREDICTION_NOISE, HIDDEN_COST_PRICE = 0.003, 6
 
 def most_corners(costs: int, allowance: Allowance, episode_steps: float) -> int:
     """A small allowance cannot bound many corners well."""
-    episodes = allowance.episodes if costs == 1 else 1 / allowance.share(1, episode_steps)
+    episodes = 1 / allowance.share(1, episode_steps)
     most = MAX_CERTIFIED_SETTINGS + MORE_FOR_EACH_COST * (costs - 1)
     return int(np.clip(episodes**0.5 / 6, costs + 2, most))
 

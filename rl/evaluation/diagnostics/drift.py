@@ -59,9 +59,13 @@ def findings_on_states(model: Autoencoder, reference: Transitions, rows: Array) 
     """Without actions, a state is unfamiliar if it is so under every one."""
     check_enough(len(rows), reference)
     both = rows[:: -(-len(rows) // MAX_STEPS)], reference.observation
-    taken = np.unique(reference.action)
+    taken = np.unique(reference.action, axis=0)
+    taken = taken[:: -(-len(taken) // 32)] if taken.ndim > 1 else taken
     unfamiliar = [
-        np.all([model.unfamiliar_states(each, np.full(len(each), a)) for a in taken], axis=0)
+        np.all(
+            [model.unfamiliar_states(each, np.full((len(each), *a.shape), a)) for a in taken],
+            axis=0,
+        )
         for each in both
     ]
     # Neighbouring rows may be one episode's, so they are counted in runs of its usual length.

@@ -21,6 +21,7 @@ from rl.learners.fitted.ftq import Ftq
 from rl.learners.fitted.iteration import FittedQ
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.table import Table
+from rl.logs.source import Logs
 from rl.nets.features import fit_features
 from rl.ops.seeds import derive, stream
 from rl.policy.families.base import Family
@@ -55,12 +56,19 @@ class Collect:
     gamma_c: Discount = 1.0
     policy: str | None = None  # a saved one plays instead, with ε at `final_epsilon` throughout
     budget: float | None = None  # for it; by default, drawn for each episode from its whole dial
+    logs: str | None = None  # a path to learn from, in place of exploring
+
+    def __post_init__(self) -> None:
+        if self.logs and self.policy:
+            raise ValueError("give either collect.logs or collect.policy")
 
     @property
     def refits(self) -> bool:
-        return self.exploration != "random" and not self.policy
+        return self.exploration != "random" and not (self.policy or self.logs)
 
     def files(self) -> list[Path]:
+        if self.logs:
+            return Logs(self.logs).files()
         folder = policy_folder(self.policy) if self.policy else None
         return [folder / name for name in (FAMILY, WEIGHTS, CERTIFICATE)] if folder else []
 

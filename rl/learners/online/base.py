@@ -107,6 +107,7 @@ class OnlineLearner(LearnerSettings, ABC):
     """A learner that trains by interacting with a simulator. Its `agent` does the training."""
 
     architecture: ClassVar[tuple[str, ...]] = ()  # the settings that `start_from` must match
+    keeps_best: ClassVar[bool] = True  # of the learning curve's points, or else the last
 
     steps: Annotated[Count, Ge(2)] = 50_000
     # Each has an agent of its own, which maximises reward - multiplier * cost.

@@ -51,6 +51,10 @@ class Stepper:
         """The latest whole episodes or, before there is one, the first so far."""
         return concatenate([self._replay.batch]) if len(self._replay) else self.current()
 
+    def replayed(self) -> Transitions:
+        """The same as a view, which holds until the next episode ends."""
+        return self._replay.batch if len(self._replay) else self.current()
+
     def state(self) -> dict[str, Array]:
         now = {"episode": np.array(self._episode), "actions": np.array(self._actions)}
         return nested("replay", self._replay.state()) | now

@@ -80,7 +80,8 @@ class LearningCurve:
         }
         if family:
             point |= agent.training_metrics() | _expected(family, played.take(played.step == 0))
-            if not self.best or self._penalised(point) >= self._penalised(self.kept):
+            is_free = not (self.best and self._learner.keeps_best)
+            if is_free or self._penalised(point) >= self._penalised(self.kept):
                 self._kept = len(self._points)
                 self.best = {name: array.copy() for name, array in agent.parameters().items()}
         self._points.append(point)

@@ -13,14 +13,14 @@ from rl.errors import InputError, require_extra
 from rl.logs.episodes import Steps, logged_data, numbered_actions, require_finite
 from rl.logs.settings import ReadOptions
 
-SCALARS = ("actions", "rewards", "costs", "terminals", "timeouts")
+SCALARS = ("rewards", "costs", "terminals", "timeouts")
 
 
 def read_dsrl(path: Path, options: ReadOptions) -> LoggedData:
     require_extra("datasets", "h5py", f"Reading {path}")
     import h5py
 
-    keys = ["observations", "next_observations", *SCALARS]
+    keys = ["observations", "next_observations", "actions", *SCALARS]
     if options.cost == "none":
         keys.remove("costs")
     with reading(path), h5py.File(path, "r") as file:
@@ -31,11 +31,6 @@ def read_dsrl(path: Path, options: ReadOptions) -> LoggedData:
             )
         arrays = {key: np.atleast_1d(file[key][()]) for key in keys}
     n = len(arrays["rewards"])
-    if arrays["actions"].size > len(arrays["actions"]):
-        raise InputError(
-            f"{path} has actions of shape {arrays['actions'].shape[1:]}, so they are continuous, "
-            "and the learners need discrete actions: one number for each step."
-        )
     for key, array in arrays.items():
         each = max(1, len(options.costs)) if key == "costs" else 1
         if not n or len(array) != n or (key in SCALARS and array.size != n * each):
@@ -43,7 +38,7 @@ def read_dsrl(path: Path, options: ReadOptions) -> LoggedData:
             raise InputError(f"{path}: {key} has shape {array.shape}, for {n} rewards.{named}")
         with reading(path):
             require_finite(array, f"{path}: {key}")
-    action, reward, cost, terminal, timeout = (
+    reward, cost, terminal, timeout = (
         arrays.get(key, np.zeros(n)).ravel().astype(np.float64) for key in SCALARS
     )
     seen = arrays["observations"]
@@ -53,7 +48,7 @@ def read_dsrl(path: Path, options: ReadOptions) -> LoggedData:
         else spaces.Box(-np.inf, np.inf, seen.shape[1:])
     )
     layout = layout_of(space).centred_on(seen, n)
-    action, actions = numbered_actions(action, str(path))
+    action, actions = numbered_actions(arrays["actions"].astype(np.float64), str(path))
     last = (terminal != 0) | (timeout != 0) | (np.arange(n) == n - 1)
     now, following = (layout.flatten(arrays[key], n) for key in keys[:2])
     steps = Steps(last, terminal != 0, now, action, reward, cost.reshape(n, -1), following)

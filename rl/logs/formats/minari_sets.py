@@ -17,7 +17,7 @@ from rl.data.task import Actions, Task
 from rl.data.transitions import Transitions
 from rl.data.words import listed
 from rl.envs.base import LoggedData
-from rl.envs.spaces import actions_of, discrete_only, layout_of
+from rl.envs.spaces import actions_of, layout_of
 from rl.errors import InputError, require_extra
 from rl.logs.episodes import Steps, logged_data, require_finite
 from rl.logs.settings import ReadOptions
@@ -39,7 +39,7 @@ def read_minari(folder: Path, options: ReadOptions) -> LoggedData:
         dataset = MinariDataset(folder)
         space, ignored = _without_text(dataset.observation_space)
         layout = layout_of(space)
-        actions = discrete_only(actions_of(dataset.action_space), folder)
+        actions = actions_of(dataset.action_space)
         own = TypeAdapter(Task).validate_python(about[OWN_KEY]) if OWN_KEY in about else None
         if own:
             options = replace(options, horizon=options.horizon or own.horizon)
@@ -86,7 +86,8 @@ def _steps(
     require_finite(reward, f"{where}: the reward")
     require_finite(cost, f"{where}: the cost")
     rows, last = layout.flatten(episode.observations, n + 1), np.arange(n) == n - 1
-    action = actions.encode(np.asarray(episode.actions))
+    require_finite(taken := np.asarray(episode.actions), f"{where}: the action")
+    action = actions.encode(taken)
     return Steps(last, last & episode.terminations[-1], rows[:-1], action, reward, cost, rows[1:])
 
 

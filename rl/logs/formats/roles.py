@@ -31,7 +31,7 @@ def column_named(sheet: Sheet, name: str | int, setting: str) -> str:
 
 def roles_in(sheet: Sheet, options: ReadOptions, path: str) -> dict[str, str]:
     """The column of each role that the table has."""
-    required = {"episode", "action", "reward"}
+    required = {"episode", "reward", *options.action_roles}
     required |= set(options.cost_roles) if options.cost != "none" and not options.prices else set()
     roles, ignored = {}, set(map(folded, options.ignore))
     for role, name in options.roles.items():
@@ -41,8 +41,9 @@ def roles_in(sheet: Sheet, options: ReadOptions, path: str) -> dict[str, str]:
             continue
         if role in required or name != role or name in sheet.names.keys() - ignored:
             if folded(name) not in sheet.names:
-                if name in options.costs:
-                    raise InputError(_no_column(sheet, name, "env.costs to the cost columns"))
+                for key in "costs", "actions":
+                    if name in getattr(options, key):
+                        raise InputError(_no_column(sheet, name, f"env.{key} to those columns"))
                 instead = {
                     "episode": ", or to none if each row is a whole decision",
                     "cost": ", or env.prices, or env.cost=none if the task has no cost",

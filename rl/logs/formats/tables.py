@@ -3,6 +3,7 @@
 import re
 from copy import copy
 from dataclasses import replace
+from itertools import count, takewhile
 
 import numpy as np
 
@@ -24,6 +25,9 @@ MAX_NAMED_ACTIONS = 1_000
 
 def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None) -> LoggedData:
     """With a task that the table is `like`, its observations are read in that task's terms."""
+    if not options.actions and options.action_key == "action" not in sheet.names:
+        numbered = takewhile(sheet.names.__contains__, (f"action_{i}" for i in count()))
+        options = replace(options, actions=tuple(numbered))  # as `brl export` names them
     roles = roles_in(sheet, options, path)
     outcomes = _outcome_columns(sheet, roles, options)
     cells = Cells(sheet, options.decimal, outcomes)
@@ -34,9 +38,13 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
         options = replace(options, propensity="estimated")
     categories = {column_named(sheet, name, "env.categories") for name in options.categories}
     order, last = _ordered(cells, roles)
-    action, actions = _actions(cells, roles["action"], roles["action"] in categories)
+    if options.actions:
+        logged = np.column_stack([cells.numbers(roles[role]) for role in options.action_roles])
+        action = (actions := Actions.spanning(logged)).encode(logged)
+    else:
+        action, actions = _actions(cells, roles["action"], roles["action"] in categories)
     reward, cost = cells.numbers(roles["reward"])[order], np.zeros(len(order))
-    if costs := outcomes[2:]:
+    if costs := outcomes[1 + len(options.action_roles) :]:
         cost = np.column_stack([cells.numbers(key) for key in costs])[order]
     propensity = _propensities(cells, roles, options)
     terminated = _terminated(cells, roles, order, last, options.continuing)
@@ -54,7 +62,9 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
 
 def _outcome_columns(sheet: Sheet, roles: dict[str, str], options: ReadOptions) -> list[str]:
     costed = options.cost != "none" and not options.prices
-    return [roles[role] for role in ("action", "reward", *[*options.cost_roles] * costed)]
+    return [
+        roles[role] for role in (*options.action_roles, "reward", *[*options.cost_roles] * costed)
+    ]
 
 
 def _complete_episodes(cells: Cells, roles: dict[str, str]) -> Cells:
@@ -126,7 +136,7 @@ def _observed(sheet: Sheet, roles: dict[str, str], options: ReadOptions) -> list
     else:
         keys = [column_named(sheet, name, "env.observations") for name in options.observations]
         keys = [key for key in keys if key not in ignored]
-    for role in "action", "reward", *options.cost_roles:
+    for role in *options.action_roles, "reward", *options.cost_roles:
         if roles.get(role) in keys:
             raise InputError(
                 f"env.observations lists the {role} column, which is known only after a decision."

@@ -1,7 +1,8 @@
 """From overrides to checked runs. A run is one trial at one seed."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cache, cached_property
@@ -13,8 +14,9 @@ from typing import Any, NamedTuple
 import yaml
 
 from rl.data.words import show
-from rl.envs.base import LogSource, Source
+from rl.envs.base import Environment, LogSource, Source
 from rl.errors import InputError
+from rl.learners.auto import Auto
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.online.base import OnlineLearner
 from rl.learners.table import Table
@@ -26,6 +28,9 @@ from rl.planning.locations import BUILT_IN_CONF
 from rl.renamed import current_name, current_target
 from rl.steps.allowances import VIDEOS_PER_BUDGET
 from rl.types import TASK_KEYS
+
+# It puts a Python caller's objects back into an environment's settings, which only name them.
+Held = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -141,9 +146,9 @@ def expand(overrides: Sequence[str], conf: Path, given: Mapping[str, Any] = {}) 
     return _runs(list(_drafts(typed, composer)), typed)
 
 
-def single_run(values: dict[str, Any], composer: Composer) -> Run:
+def single_run(values: dict[str, Any], composer: Composer, held: Held = lambda env: env) -> Run:
     """The run with these values, whatever its experiment would sweep."""
-    (run,) = _runs([_draft(composer, values, {})], values)
+    (run,) = _runs([_resolved(composer, values, {}, held)], values)
     return run
 
 
@@ -152,7 +157,7 @@ def runs_at(
 ) -> list[Run]:
     """One trial of a search. A key that only other learners take is left out."""
     shown = {key: show(point[key]) for key in searched}
-    drafts = [_draft(composer, point | {"seed": seed}, shown) for seed in seeds]
+    drafts = [_resolved(composer, point | {"seed": seed}, shown) for seed in seeds]
     return [replace(run, searched=True) for run in _runs(drafts, ())]
 
 
@@ -195,7 +200,8 @@ def _runs(drafts: list[_Draft], typed: Collection[str]) -> list[Run]:
 def _learner_keys() -> list[str]:
     keys: list[str] = []
     for file in (BUILT_IN_CONF / "learner").glob("*.yaml"):
-        kind = class_of(yaml.safe_load(file.read_bytes()), "learner")
+        section = yaml.safe_load(file.read_bytes())
+        kind = class_of(section.get("learner", section), "learner")
         keys += *keys_of(kind, "learner."), *keys_of(kind, "collect.learner.")
     return keys
 
@@ -226,7 +232,25 @@ def _drafts(typed: Axes, composer: Composer) -> Iterator[_Draft]:
             raise InputError(f"This sweep has {count:,} runs; it must have from 1 to {MAX_RUNS:,}.")
         for combination in product(*axes.values()):
             point = dict(zip(axes, combination, strict=True))
-            yield _draft(composer, point, {key: show(point[key]) for key in swept})
+            yield _resolved(composer, point, {key: show(point[key]) for key in swept})
+
+
+def _resolved(
+    composer: Composer, point: dict[str, Any], swept: dict[str, str], held: Held = lambda env: env
+) -> _Draft:
+    """In a simulator with continuous actions, `auto` stands for `msac`, and so takes its keys."""
+    draft = _draft(composer, point, swept)
+    collect = draft.rest.get("collect") or {}
+    explores = not (collect.get("logs") or collect.get("policy"))
+    if draft.classes["learner"] is not Auto or not explores:
+        return draft
+    if not issubclass(kind := draft.classes["env"], Environment) or kind.batched:
+        return draft
+    given = {key: value for key, value in draft.sections["env"].items() if key in keys_of(kind)}
+    with closing(held(build(kind, given, "env")).open()) as simulator:
+        if not simulator.task.actions.continuous:
+            return draft
+    return _draft(composer, point | {"learner": "msac"}, swept)._replace(files=draft.files)
 
 
 def _draft(composer: Composer, point: dict[str, Any], swept: dict[str, str]) -> _Draft:

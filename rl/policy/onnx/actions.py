@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import ndonnx as ndx
 import numpy as np
 
+from rl.data.task import Actions
 from rl.errors import InputError
 from rl.nets.controllers import INPUT_CLIP, NetworkController
 from rl.nets.network import lstm_step
 from rl.ops import portable
 from rl.policy.families.base import Family
 from rl.policy.families.budget import BudgetFamily
+from rl.policy.families.conditioned import ConditionedFamily
 from rl.policy.families.constant import ConstantFamily
 from rl.policy.families.controllers import ControllerFamily
 from rl.policy.families.limited import CAPPED, LimitedFamily
@@ -70,14 +72,29 @@ def _of_controllers(family: ControllerFamily, state: State) -> dict[str, Any]:
         y = ndx.tanh(y) if controller.output == "squashed" else y
         outputs = y if outputs is None else ndx.where(own, y, outputs)
     if actions.continuous:
-        low, high = (ndx.asarray(np.array(bound)) for bound in (actions.low, actions.high))
-        values = ndx.minimum(low + (ndx.clip(outputs, -1, 1) + 1) * ((high - low) / 2), high)  # type: ignore[arg-type]
-        action = ndx.reshape(values.astype(getattr(ndx, actions.dtype)), (-1, *actions.shape))
+        action = _continuous(actions, outputs)
     else:
         best = portable.best(ndx, outputs, state.allowed)[:, 0]
         action = lookup(actions.decode(np.arange(len(actions))), best)
     found = {"action": action, "next_knob": state.knob + 0}
     return found if memory is None else found | {"next_memory": memory}
+
+
+@outputs_of.register
+def _of_conditioned(family: ConditionedFamily, state: State) -> dict[str, Any]:
+    inputs = network_inputs(family.features, state.observation.expanded(), state.step)
+    condition = lookup(family.conditions[:, None], state.knob.astype(ndx.int64))
+    outputs = run(family.actor, ONNX.join([inputs, condition]))[:, : len(family.task.actions)]
+    return {
+        "action": _continuous(family.task.actions, ndx.tanh(outputs)),
+        "next_knob": state.knob + 0,
+    }
+
+
+def _continuous(actions: Actions, outputs: Any) -> Any:
+    low, high = (ndx.asarray(np.array(bound)) for bound in (actions.low, actions.high))
+    values = ndx.minimum(low + (ndx.clip(outputs, -1, 1) + 1) * ((high - low) / 2), high)
+    return ndx.reshape(values.astype(getattr(ndx, actions.dtype)), (-1, *actions.shape))
 
 
 @outputs_of.register

@@ -38,7 +38,7 @@ def render(
     """Write the pictures into `folder`. `batch` is the data that the policy learned from."""
     seed = derive(seed, "render")
     plan, behaviour = env.floor_plan(), []
-    if batch.task.logged:
+    if not isinstance(env, Environment) and not batch.task.actions.continuous:
         spread = _spread(budgets, MAX_ANIMATED_BUDGETS // batch.task.cost_count)
         behaviour = [choices.action_shares(folder, policy, batch, spread)]
     elif isinstance(env, Environment) and episodes and plan:

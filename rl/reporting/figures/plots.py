@@ -57,7 +57,8 @@ def frontier(axes: Axes, table: pd.DataFrame, known: Evaluated, index: int = 0) 
             1.96 * each.errors[[0, 1 + index]],
         )
         axes.errorbar(cost, reward, up, across, fmt=marker, ms=9, color=INK, label=each.name)
-    axes.set(xlabel=f"{_named(table, 'cost', end)}, with 95% intervals {over}")
+    intervals = f", with 95% intervals {over}" * bool(table.reward_low.notna().any())
+    axes.set(xlabel=_named(table, "cost", end) + intervals)
     axes.set(ylabel=_named(table, "reward"), title=table.task.iloc[0])
     legend(axes)
 

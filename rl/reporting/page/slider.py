@@ -104,7 +104,7 @@ def _figures(
     def figure_of(title: str, name: str, end: str, note: str = "") -> Figure:
         sides = (row[f"{name}{side}{end}"] for side in ("", "_low", "_high"))
         mean, low, high = map(formatter(rows, name, end), sides)
-        return Figure(title, mean, f"{low} to {high}", note)
+        return Figure(title, mean, f"{low} to {high}" * (low != "nan"), note)
 
     yield figure_of(run.reward_name, "reward", "")
     for end in suffixes(certificate.costs):

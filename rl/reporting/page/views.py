@@ -76,7 +76,9 @@ def task_view(
 ) -> TaskView:
     """`table` has the task's rows of `across_seeds`, for the first few of its `ranked` trials."""
     ends = cost_suffixes(table)
-    has_cost = any(table[name + end].any() for name in ("cost_high", "budget") for end in ends)
+    has_cost = any(
+        table[name + end].any() for name in ("cost", "cost_high", "budget") for end in ends
+    )
     has_cost |= bool(table.measure.iloc[0])
     trials = [
         _trial(results, table[table.trial == trial], i < detailed, has_cost)

@@ -27,9 +27,10 @@ def costs_text(values: Costs, names: Sequence[str], digits: int = 3) -> str:
 
 def formatter(rows: pd.DataFrame, name: str, end: str = "") -> Callable[[float], str]:
     """For a column and its interval. The last digit is about a tenth of the usual uncertainty."""
-    high = rows[f"{name}_high{end}"].to_numpy(float)
-    halves, largest = (high - rows[f"{name}_low{end}"].to_numpy(float)) / 2, np.abs(high).max()
-    unit = max(np.median(halves) / 3 or largest / 1000, largest / 10_000)
+    mean, low, high = (rows[f"{name}{side}{end}"].to_numpy(float) for side in ("", "_low", "_high"))
+    largest = np.abs(np.fmax(mean, high)).max()
+    half = np.median(np.where(np.isnan(high), largest / 10, (high - low) / 2))
+    unit = max(half / 3 or largest / 1000, largest / 10_000)
     return f"{{:,.{max(0, -floor(log10(unit * 1.001))) if unit > 0 else 0}f}}".format
 
 
@@ -55,7 +56,8 @@ def readable(rows: pd.DataFrame, reward: str = "reward", cost: str = "cost") -> 
         table[title + f", discounted ({discount}={factor:g})" * int(factor < 1)] = rows[
             name + end
         ].map(show)
-        table[f"{title} 95% interval"] = low + " to " + high
+        if rows[f"{name}_low{end}"].notna().all():
+            table[f"{title} 95% interval"] = low + " to " + high
         if factor < 1 and (plain := rows[f"{name}_undiscounted{end}"]).notna().all():
             table[f"{title}, undiscounted"] = plain.map("{:,.4g}".format)
     table = table.assign(status=rows.status, certified=rows.certified)

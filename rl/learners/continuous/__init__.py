@@ -1,0 +1,1 @@
+"""Learners for continuous actions, whose one actor takes the multiplier as an input."""

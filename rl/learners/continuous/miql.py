@@ -1,0 +1,24 @@
+"""`learner=miql`: implicit Q-learning (Kostrikov et al., 2022), for every multiplier at once.
+
+It never asks the critics about an action that the logs did not take. A state's value leans towards
+its logged actions of greater reward - λ * cost, and the actor imitates those most.
+"""
+
+from dataclasses import dataclass
+
+from rl.learners.base import Fit, Learner, Problem
+from rl.learners.continuous.settings import MiqlSettings
+
+
+@dataclass(frozen=True)
+class Miql(MiqlSettings, Learner):
+    name = "miql"
+    models_logging = True
+
+    def fit(self, problem: Problem) -> Fit:
+        from rl.learners.continuous.miql_training import train  # torch is slow to import
+
+        return train(self, problem)
+
+    def seconds_needed(self, actions: int) -> float:
+        return self.updates * 1e-2

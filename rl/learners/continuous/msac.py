@@ -1,0 +1,38 @@
+"""`learner=msac`: soft actor-critic (Haarnoja et al., 2018), for every multiplier at once.
+
+The critics give a reward and a cost, and the actor maximises reward - λ * cost. Each episode
+explores under its own λ, and each replayed step trains under a fresh one. Unlike in plain SAC, the
+critics are averaged, and leave out the entropy, which would otherwise count as reward or as cost.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from annotated_types import Ge, Le
+
+from rl.learners.continuous.settings import MsacSettings
+from rl.learners.online.base import Agent, OnlineLearner, OnlineProblem
+
+
+@dataclass(frozen=True)
+class Msac(MsacSettings, OnlineLearner):
+    architecture = ("hidden",)
+    keeps_best = False  # one point of the learning curve cannot judge a whole dial
+
+    evaluations: Annotated[int, Ge(1), Le(1000)] = 10
+    evaluation_episodes: Annotated[int, Ge(1), Le(100_000)] = 2
+
+    def __post_init__(self) -> None:
+        if self.multipliers != (0.0,):
+            raise ValueError("msac learns every multiplier at once, so leave multipliers out")
+
+    def rows_kept(self) -> int:
+        return min(self.steps, self.capacity)
+
+    def seconds_needed(self, actions: int) -> float:
+        return self.steps * self.updates_per_step * 1e-2
+
+    def agent(self, problem: OnlineProblem) -> Agent:
+        from rl.learners.continuous.msac_agent import MsacAgent  # torch is slow to import
+
+        return MsacAgent(self, problem)

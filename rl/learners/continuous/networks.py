@@ -1,0 +1,125 @@
+"""An actor and critics that take the multiplier's position as an input, in torch."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from rl.data.files import nested, under
+from rl.data.task import Task
+from rl.data.transitions import Transitions
+from rl.learners.continuous.settings import (
+    POSITIONS,
+    ConditionedSettings,
+    condition_at,
+    multiplier_at,
+    shares_of_trade_off,
+    signal_sizes,
+)
+from rl.learners.online.replay import n_step_returns
+from rl.nets.critics import Critics
+from rl.nets.features import Features
+from rl.nets.network import Architecture, Network, forward, initial_weights
+from rl.nets.training import TORCH, Trainer
+from rl.policy.families.conditioned import ConditionedFamily
+from rl.types import Array
+
+STATES_SURVEYED = 256
+CRITICS = 2
+
+
+class Minibatch(NamedTuple):
+    state: torch.Tensor  # the features, and then the condition
+    action: torch.Tensor
+    signals: torch.Tensor  # the n-step (reward, cost), in units of their sizes
+    discount: torch.Tensor
+    following: torch.Tensor
+    weights: torch.Tensor  # of (reward, cost) in the penalised value; they keep it near unit size
+    noise: torch.Tensor
+
+
+class ActorAndCritics:
+    """The actor gives the means of the action before a tanh, and then their log deviations."""
+
+    def __init__(
+        self,
+        settings: ConditionedSettings,
+        task: Task,
+        features: Features,
+        device: str,
+        rng: np.random.Generator,
+    ) -> None:
+        self.settings, self.task, self.features = settings, task, features
+        width, actions = features.width + 1, len(task.actions)
+        self._shape = Architecture(width, settings.hidden, 2 * actions, "relu")
+        self.actor = Trainer(initial_weights(self._shape, rng, 0.05), "adam", 0.0, device)
+        self.critics = Critics((width + actions, *settings.hidden, 2), CRITICS, device, rng)
+        self.sizes, self.shares = np.ones(2), POSITIONS.copy()
+
+    def policy(self, state: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return forward(self._shape, self.actor.weights, state, TORCH).chunk(2, dim=1)
+
+    def positions(self, shares: Array | float) -> Array:
+        """Shares that are spread evenly give positions that crowd where the trade-off lies."""
+        return np.asarray(np.interp(shares, self.shares, POSITIONS)) * (self.task.max_cost != 0)
+
+    def minibatches(
+        self, batch: Transitions, count: int, rng: np.random.Generator
+    ) -> list[Minibatch]:
+        """Each replayed step gets a fresh position, whichever one it was played under."""
+        settings, n = self.settings, count * self.settings.batch_size
+        rows, position = rng.integers(len(batch), size=n), self.positions(rng.random(n))
+        signals, discount, last = n_step_returns(
+            batch, rows, settings.return_steps, settings.discount
+        )
+        multiplier, condition = multiplier_at(position), condition_at(position)
+        columns = (
+            np.column_stack([self.features(batch.observation[rows], batch.step[rows]), condition]),
+            batch.action[rows],
+            signals / self.sizes,
+            discount[:, None],
+            np.column_stack(
+                [self.features(batch.next_observation[last], batch.step[last] + 1), condition]
+            ),
+            np.column_stack([np.ones(n), -multiplier]) / (1 + multiplier[:, None] / 4),
+            rng.standard_normal((n, 2 * len(self.task.actions)), np.float32),
+        )
+        tensors = (self.actor.tensor(each.astype(np.float32)).chunk(count) for each in columns)
+        return list(map(Minibatch, *tensors))
+
+    def measure_sizes(self, batch: Transitions) -> None:
+        sizes = signal_sizes(batch)
+        self.critics.rescale(self.sizes / sizes)
+        self.sizes = sizes
+
+    @torch.no_grad()
+    def find_trade_off(self, batch: Transitions, rng: np.random.Generator) -> None:
+        """Ask the critics what each position earns and costs, from some states of the batch."""
+        rows = rng.integers(len(batch), size=STATES_SURVEYED)
+        inputs = np.tile(
+            self.features(batch.observation[rows], batch.step[rows]), (len(POSITIONS), 1)
+        )
+        condition = condition_at(POSITIONS).repeat(STATES_SURVEYED)
+        state = self.actor.tensor(np.column_stack([inputs, condition]).astype(np.float32))
+        values = self.critics.target(torch.cat([state, self.policy(state)[0].tanh()], dim=1))
+        found = shares_of_trade_off(values.view(len(POSITIONS), -1, 2).mean(dim=1).cpu().numpy())
+        self.shares = (self.shares + found) / 2
+
+    def network(self) -> Network:
+        return Network(self._shape, self.actor.arrays())
+
+    def family(self) -> ConditionedFamily:
+        positions = np.unique(self.positions(np.linspace(0, 1, self.settings.heads)))
+        multipliers = multiplier_at(positions) * self.sizes[0] / self.sizes[1]
+        conditions = condition_at(positions).astype(np.float32)
+        return ConditionedFamily(self.task, self.features, self.network(), conditions, multipliers)
+
+    def state(self) -> dict[str, Array]:
+        state = nested("actor", self.actor.state()) | nested("critics", self.critics.state())
+        return state | {"sizes": self.sizes, "shares": self.shares}
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        self.actor.restore(under("actor", state))
+        self.critics.restore(under("critics", state))
+        self.sizes, self.shares = state["sizes"], state["shares"]
