@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
+from math import isfinite
 
 
 class InputError(ValueError):
@@ -32,3 +33,9 @@ def require_extra(extra: str, module: str, needed_by: str) -> None:
             f"{needed_by} needs the '{extra}' extra. "
             f'In the budgeted-rl checkout, run: pip install ".[{extra}]"'
         )
+
+
+def check_loss(value: float) -> float:
+    if not isfinite(value):
+        raise InputError("Training diverged. Lower learner.learning_rate.")
+    return value

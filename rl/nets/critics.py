@@ -1,15 +1,28 @@
-"""An ensemble of critics in torch, run as one batched network, with a slowly moving copy."""
+"""An ensemble of critics, each with a slowly moving copy."""
 
 from collections.abc import Mapping
-from itertools import pairwise
 
 import numpy as np
-import torch
-from torch.nn import functional
 
 from rl.data.files import nested, under
-from rl.nets.training import Tensors, Trainer
+from rl.nets.mlp import Mlp
+from rl.nets.network import Architecture, Network, initial_weights
 from rl.types import Array
+
+LAST_GAIN = 0.05  # so that a new network's outputs are near 0
+
+
+def new_mlps(
+    widths: tuple[int, ...], normalised: bool, device: str, rng: np.random.Generator, copies: int
+) -> list[Mlp]:
+    """They all start with the same weights."""
+    shape = Architecture(widths[0], widths[1:-1], widths[-1], "relu")
+    network = Network(shape, initial_weights(shape, rng, LAST_GAIN))
+    if device == "cpu":
+        return [Mlp(network, normalised) for _ in range(copies)]
+    from rl.nets.torch_mlp import TorchMlp  # torch is slow to import
+
+    return [TorchMlp(network, normalised, device) for _ in range(copies)]
 
 
 class Critics:
@@ -18,51 +31,34 @@ class Critics:
     def __init__(
         self, widths: tuple[int, ...], count: int, device: str, rng: np.random.Generator
     ) -> None:
-        weights, self._layers = {}, len(widths) - 1
-        for i, (inputs, outputs) in enumerate(pairwise(widths)):
-            reach = inputs**-0.5 * (0.1 if i == self._layers - 1 else 1)
-            for part, rows in ("weight", inputs), ("bias", 1):
-                drawn = rng.uniform(-reach, reach, (count, rows, outputs))
-                weights[f"{i}.{part}"] = drawn.astype(np.float32)
-        self.trainer, self._count = Trainer(weights, "adam", 0.0, device), count
-        self._frozen = {name: each.detach() for name, each in self.trainer.weights.items()}
-        self._target = {name: each.clone() for name, each in self._frozen.items()}
+        self._pairs = [new_mlps(widths, True, device, rng, copies=2) for _ in range(count)]
+        self.first = self._pairs[0][0]
 
-    def __call__(self, inputs: torch.Tensor) -> torch.Tensor:
-        """[critics, n, outputs], for training them."""
-        return self._forward(self.trainer.weights, inputs, self._count)
+    def target(self, inputs: Array) -> Array:
+        """The mean of the moving copies. A minimum would understate the costs."""
+        return sum(copy(inputs) for _, copy in self._pairs) / np.float32(len(self._pairs))
 
-    def first(self, inputs: torch.Tensor) -> torch.Tensor:
-        """[n, outputs] from one critic. Gradients reach the inputs, and not the weights."""
-        return self._forward({name: each[:1] for name, each in self._frozen.items()}, inputs, 1)[0]
-
-    def target(self, inputs: torch.Tensor) -> torch.Tensor:
-        """[n, outputs]: the mean of the moving copies. A minimum would understate the costs."""
-        return self._forward(self._target, inputs, self._count).mean(dim=0)
-
-    def learn(self, loss: torch.Tensor, rate: float, tau: float) -> None:
-        self.trainer.step(loss, rate)
-        torch._foreach_lerp_(list(self._target.values()), list(self._frozen.values()), tau)
+    def learn(self, inputs: Array, targets: Array, rate: float, tau: float) -> float:
+        """A step on the mean squared error, which it returns."""
+        for critic, copy in self._pairs:
+            trace = critic.trace(inputs)
+            misses = trace.outputs - targets
+            critic.learn(trace, misses / len(misses), rate)
+            copy.follow(critic, tau)
+        return float(np.vdot(misses, misses)) / misses.size
 
     def rescale(self, factors: Array) -> None:
         """Multiply each output, so that a change of units changes no value (as PopArt does)."""
-        for weights in self._frozen, self._target:
-            for part in "weight", "bias":
-                weights[f"{self._layers - 1}.{part}"] *= self.trainer.tensor(factors.astype("f"))
+        for network in self._named().values():
+            network.rescale(factors)
 
     def state(self) -> dict[str, Array]:
-        target = {name: each.cpu().numpy().copy() for name, each in self._target.items()}
-        return self.trainer.state() | nested("target", target)
+        each = (nested(name, network.state()) for name, network in self._named().items())
+        return {name: array for state in each for name, array in state.items()}
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        self.trainer.restore(state)
-        for name, values in under("target", state).items():
-            self._target[name].copy_(torch.tensor(values))
+        for name, network in self._named().items():
+            network.restore(under(name, state))
 
-    def _forward(self, weights: Tensors, inputs: torch.Tensor, count: int) -> torch.Tensor:
-        x = inputs.expand(count, -1, -1)
-        for i in range(self._layers):
-            x = torch.baddbmm(weights[f"{i}.bias"], x, weights[f"{i}.weight"])
-            if i < self._layers - 1:
-                x = torch.relu_(functional.layer_norm(x, x.shape[-1:]))
-        return x
+    def _named(self) -> dict[str, Mlp]:
+        return {str(i): each for i, each in enumerate(n for pair in self._pairs for n in pair)}

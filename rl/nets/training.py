@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from math import isfinite
 
 import torch
 from torch.nn import functional
@@ -34,12 +33,6 @@ def pick_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("device=cuda, but torch finds no CUDA GPU here. Use device=cpu or auto.")
     return torch.device(name)
-
-
-def check_loss(value: float) -> float:
-    if not isfinite(value):
-        raise InputError("Training diverged. Lower learner.learning_rate.")
-    return value
 
 
 def head_of(outputs: torch.Tensor, head: torch.Tensor, heads: int) -> torch.Tensor:

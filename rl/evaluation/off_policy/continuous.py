@@ -52,32 +52,29 @@ def rough_totals(
     updates: int,
     seed: int,
 ) -> Array:
-    import torch  # it is slow to import
-
-    from rl.nets.critics import Critics
+    from rl.nets.critics import Critics  # numba is slow to import
 
     rng, features = stream(seed, "rough"), family.features
     size = np.abs(batch.signals).max(axis=0) + 1e-12
     critics = Critics((features.width + 1 + len(batch.task.actions), *HIDDEN, 2), 1, "cpu", rng)
 
-    def inputs(rows: Array, step: Array, knob: Array, action: Array | None = None) -> torch.Tensor:
+    def inputs(rows: Array, step: Array, knob: Array, action: Array | None = None) -> Array:
         state = features(rows, step)
         action = family.actions(state, knob) if action is None else action
-        return torch.as_tensor(np.column_stack([state, family.conditions[knob], action]))
+        return np.column_stack([state, family.conditions[knob], action])
 
     for rate in LEARNING_RATE * decay(updates):
         rows, knob = rng.integers(len(batch), size=BATCH_SIZE), rng.choice(family.knobs, BATCH_SIZE)
         own, (signals, discount, _) = batch.take(rows), n_step_returns(batch, rows, 1, DISCOUNT)
-        later = critics.target(inputs(own.next_observation, own.step + 1, knob)).numpy()
-        targets = torch.as_tensor(signals / size + discount[:, None] * later).float()
-        estimates = critics(inputs(own.observation, own.step, knob, own.action))[0]
-        critics.learn(torch.nn.functional.mse_loss(estimates, targets), float(rate), TAU)
+        later = critics.target(inputs(own.next_observation, own.step + 1, knob))
+        taken = inputs(own.observation, own.step, knob, own.action)
+        critics.learn(taken, signals / size + discount[:, None] * later, float(rate), TAU)
 
     some = batch.take(batch.episode <= batch.episode[min(len(batch), ROWS_SUMMED) - 1])
     reach = np.power(discounts, some.step[:, None])
     shares = np.where(some.step[:, None] == 0, 1, reach * (1 - DISCOUNT / np.array(discounts)))
     values = (
-        critics.target(inputs(some.observation, some.step, np.full(len(some), k))).numpy()
+        critics.target(inputs(some.observation, some.step, np.full(len(some), k)))
         for k in family.knobs
     )
     totals = np.array([(shares * each).sum(axis=0) for each in values]) * size / some.episodes

@@ -16,9 +16,9 @@ class Miql(MiqlSettings, Learner):
     models_logging = True
 
     def fit(self, problem: Problem) -> Fit:
-        from rl.learners.continuous.miql_training import train  # torch is slow to import
+        from rl.learners.continuous.miql_training import train  # numba is slow to import
 
         return train(self, problem)
 
     def seconds_needed(self, actions: int) -> float:
-        return self.updates * 1e-2
+        return self.updates * 4e-3

@@ -1,15 +1,17 @@
 """How `miql` learns."""
 
+from math import log
+
 import numpy as np
-import torch
 
 from rl.data.files import nested, under
-from rl.learners.base import Fit, Problem
+from rl.errors import check_loss
+from rl.learners.base import Fit, Problem, resolved
 from rl.learners.continuous.networks import ActorAndCritics, Minibatch
 from rl.learners.continuous.settings import MiqlSettings
-from rl.nets.critics import Critics
+from rl.nets.critics import new_mlps
+from rl.nets.mlp import Mlp
 from rl.nets.schedule import decay
-from rl.nets.training import check_loss
 from rl.ops.seeds import stream
 from rl.progress import Progress
 
@@ -19,8 +21,9 @@ GREATEST_WEIGHT = 100.0
 
 def train(settings: MiqlSettings, problem: Problem) -> Fit:
     batch, rng = problem.batch, stream(problem.seed, "weights")
-    nets = ActorAndCritics(settings, batch.task, problem.features, problem.device, rng)
-    values = Critics((problem.features.width + 1, *settings.hidden, 2), 1, problem.device, rng)
+    features, device = problem.features, resolved(problem.device)
+    nets = ActorAndCritics(settings, batch.task, features, device, rng)
+    (values,) = new_mlps((features.width + 1, *settings.hidden, 2), True, device, rng, 1)
     nets.measure_sizes(batch)
     losses = []
     if saved := problem.checkpoints.load("miql"):
@@ -37,7 +40,7 @@ def train(settings: MiqlSettings, problem: Problem) -> Fit:
             nets.minibatches(batch, len(rounds[i]), rng), rounds[i], strict=True
         ):
             loss = _update(settings, nets, values, minibatch, float(rate))
-        losses.append(check_loss(loss.item()))
+        losses.append(check_loss(loss))
         nets.find_trade_off(batch, rng)
         if problem.checkpoints.due():
             state = nets.state() | nested("values", values.state()) | {"losses": np.array(losses)}
@@ -51,22 +54,23 @@ def train(settings: MiqlSettings, problem: Problem) -> Fit:
 
 
 def _update(
-    settings: MiqlSettings, nets: ActorAndCritics, values: Critics, batch: Minibatch, rate: float
-) -> torch.Tensor:
-    taken = torch.cat([batch.state, batch.action], dim=1)
-    gaps = nets.critics.target(taken) - values(batch.state)[0]
-    advantage = (gaps.detach() * batch.weights).sum(dim=1, keepdim=True)
-    leaning = torch.where(advantage > 0, settings.expectile, 1 - settings.expectile)
-    values.trainer.step((leaning * gaps**2).mean(), rate)
+    settings: MiqlSettings, nets: ActorAndCritics, values: Mlp, batch: Minibatch, rate: float
+) -> float:
+    taken, trace = np.concatenate([batch.state, batch.action], axis=1), values.trace(batch.state)
+    gaps = nets.critics.target(taken) - trace.outputs
+    advantage = (gaps * batch.weights).sum(axis=1, keepdims=True)
+    leaning = np.where(advantage > 0, settings.expectile, 1 - settings.expectile)
+    values.learn(trace, -leaning * gaps / len(gaps), rate)
 
-    estimates = nets.critics(taken)
-    targets = torch.addcmul(batch.signals, batch.discount, values.first(batch.following))
-    loss = torch.nn.functional.mse_loss(estimates, targets.expand_as(estimates))
-    nets.critics.learn(loss, rate, settings.tau)
-
-    weight = (
-        (settings.sharpness * advantage / (advantage.std() + 1e-8)).exp().clamp(max=GREATEST_WEIGHT)
+    trace, parts = nets.actor.trace(batch.state), batch.action.shape[1]
+    exponent = settings.sharpness * advantage / (advantage.std() + 1e-8)
+    weight, action = (
+        np.exp(exponent.clip(-30, log(GREATEST_WEIGHT))),
+        np.tanh(trace.outputs[:, :parts]),
     )
-    misses = (nets.policy(batch.state)[0].tanh() - batch.action) ** 2
-    nets.actor.step((weight * misses).mean() / weight.mean(), rate)
-    return loss
+    error = np.zeros_like(trace.outputs)  # of the weighted squared error; deviations are not used
+    error[:, :parts] = weight / weight.sum() * (action - batch.action) * (1 - action**2)
+    nets.actor.learn(trace, error, rate)
+
+    targets = batch.signals + batch.discount * values(batch.following)
+    return nets.critics.learn(taken, targets, rate, settings.tau)

@@ -30,9 +30,9 @@ class Msac(MsacSettings, OnlineLearner):
         return min(self.steps, self.capacity)
 
     def seconds_needed(self, actions: int) -> float:
-        return self.steps * self.updates_per_step * 1e-2
+        return self.steps * self.updates_per_step * 4e-3
 
     def agent(self, problem: OnlineProblem) -> Agent:
-        from rl.learners.continuous.msac_agent import MsacAgent  # torch is slow to import
+        from rl.learners.continuous.msac_agent import MsacAgent  # numba is slow to import
 
         return MsacAgent(self, problem)

@@ -1,19 +1,20 @@
 """How `msac` acts and learns."""
 
 from collections.abc import Mapping
-from math import log
+from math import exp, log
 
 import numpy as np
-import torch
 
 from rl.data.files import nested, under
 from rl.data.transitions import Transitions
+from rl.errors import check_loss
+from rl.learners.base import resolved
 from rl.learners.continuous.networks import ActorAndCritics, Minibatch
 from rl.learners.continuous.settings import MsacSettings, condition_at
 from rl.learners.online.base import Agent, OnlineProblem, Point
 from rl.learners.online.stepping import Stepper
 from rl.nets.features import Features, Scaler, fit_features
-from rl.nets.training import check_loss
+from rl.nets.mlp import Mlp
 from rl.ops.seeds import stream
 from rl.policy.families.base import Family
 from rl.types import Array
@@ -21,7 +22,7 @@ from rl.types import Array
 # These were set by hand on Pendulum and SafetyBallCircle.
 ROUND, ROUNDS_BETWEEN_SURVEYS = 32, 32  # a round is so many steps, and then their updates
 FIRST_TEMPERATURE, TEMPERATURE_RATE = 0.1, 2e-3
-LOG_DEVIATIONS = -5.0, 1.0
+LEAST_LOG, GREATEST_LOG = -5.0, 1.0  # of the deviation of an action
 LAST_RATE = 0.1  # over the last third of the steps, the learning rate falls to this share
 
 
@@ -49,14 +50,13 @@ class MsacAgent(Agent):
         stepper, nets, rng = self._stepper, self._nets, stream(self._problem.seed, "play", number)
         size = ROUND, len(self._task.actions)
         noises, randoms, shares = rng.normal(size=size), rng.uniform(-1, 1, size), rng.random(ROUND)
-        actor = nets.network() if nets else None
+        actor = nets.actor.network() if nets else None
         for i in range(first, end):
             action = randoms[i]
             if nets and actor:
                 inputs = nets.features(stepper.rows, np.array([stepper.time]))
                 outputs = actor(np.append(inputs, condition_at(self._position))[None])[0]
-                deviation = np.exp(outputs[size[1] :].clip(*LOG_DEVIATIONS))
-                action = np.tanh(outputs[: size[1]] + deviation * noises[i])
+                action = drawn(outputs, noises[i])[0]
             if stepper.step(action.astype(np.float32)).over:
                 stepper.reset()
                 self._position = float(nets.positions(shares[i])) if nets else 0.0
@@ -74,35 +74,29 @@ class MsacAgent(Agent):
         rate = settings.learning_rate * np.clip(3 - 3 * self._steps / settings.steps, LAST_RATE, 1)
         for minibatch in nets.minibatches(batch, count, rng) if count else ():
             loss = self._update(nets, minibatch, float(rate))
-        self._loss = check_loss(loss.item()) if count else self._loss
+        self._loss = check_loss(loss) if count else self._loss
 
-    def _update(self, nets: ActorAndCritics, batch: Minibatch, rate: float) -> torch.Tensor:
-        later_noise, noise = batch.noise.chunk(2, dim=1)
-        with torch.no_grad():
-            action = _drawn(nets, batch.following, later_noise)[0]
-            later = nets.critics.target(torch.cat([batch.following, action], dim=1))
-            targets = torch.addcmul(batch.signals, batch.discount, later)
-        estimates = nets.critics(torch.cat([batch.state, batch.action], dim=1))
-        loss = torch.nn.functional.mse_loss(estimates, targets.expand_as(estimates))
-        nets.critics.learn(loss, rate, self._settings.tau)
+    def _update(self, nets: ActorAndCritics, batch: Minibatch, rate: float) -> float:
+        parts = batch.action.shape[1]
+        action = drawn(nets.actor(batch.following), batch.noise[:, :parts])[0]
+        later = nets.critics.target(np.concatenate([batch.following, action], axis=1))
+        taken = np.concatenate([batch.state, batch.action], axis=1)
+        targets = batch.signals + batch.discount * later
+        loss = nets.critics.learn(taken, targets, rate, self._settings.tau)
         self._updates += 1
         if self._updates % 2 == 0:
-            action, log_deviation = _drawn(nets, batch.state, noise)
-            entropy = (log_deviation + torch.log(1 + 1e-6 - action**2)).mean() + 0.5 * log(
-                2 * np.pi * np.e
-            )
-            value = (
-                nets.critics.first(torch.cat([batch.state, action], dim=1)) * batch.weights
-            ).sum(1)
-            bonus = np.exp(self._log_temperature) * action.shape[1]
-            nets.actor.step(-value.mean() - bonus * entropy, rate)
+            trace, temperature = nets.actor.trace(batch.state), exp(self._log_temperature)
+            error, entropy = actor_error(nets.critics.first, batch, trace.outputs, temperature)
+            nets.actor.learn(trace, error, rate)
             # The temperature steers the entropy of each part of the action towards -1.
-            self._log_temperature += TEMPERATURE_RATE * float(np.clip(-1 - entropy.item(), -1, 1))
+            self._log_temperature += TEMPERATURE_RATE * min(max(-1 - entropy, -1), 1)
         return loss
 
     def _built(self, features: Features) -> ActorAndCritics:
         rng = stream(self._problem.seed, "weights")
-        return ActorAndCritics(self._settings, self._task, features, self._problem.device, rng)
+        return ActorAndCritics(
+            self._settings, self._task, features, resolved(self._problem.device), rng
+        )
 
     def family(self) -> Family | None:
         return self._nets.family() if self._nets else None
@@ -138,10 +132,26 @@ class MsacAgent(Agent):
         self._steps, self._updates = int(steps), int(updates)
 
 
-def _drawn(
-    nets: ActorAndCritics, state: torch.Tensor, noise: torch.Tensor
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """An action from the policy, and the log of its deviation before the tanh."""
-    mean, log_deviation = nets.policy(state)
-    log_deviation = log_deviation.clamp(*LOG_DEVIATIONS)
-    return torch.addcmul(mean, log_deviation.exp(), noise).tanh(), log_deviation
+def drawn(outputs: Array, noise: Array) -> tuple[Array, Array]:
+    """An action from the actor's outputs, and the log of its deviation before the tanh."""
+    parts = noise.shape[-1]
+    log_deviation = np.minimum(np.maximum(outputs[..., parts:], LEAST_LOG), GREATEST_LOG)
+    return np.tanh(outputs[..., :parts] + np.exp(log_deviation) * noise), log_deviation
+
+
+def actor_error(
+    critic: Mlp, batch: Minibatch, outputs: Array, temperature: float
+) -> tuple[Array, float]:
+    """The gradient of -mean(value + temperature * entropy) by the actor's outputs.
+
+    It also returns the mean entropy of one part of the action.
+    """
+    parts = batch.action.shape[1]
+    action, log_deviation = drawn(outputs, noise := batch.noise[:, parts:])
+    trace, slope = critic.trace(np.concatenate([batch.state, action], axis=1)), 1 - action**2
+    by_action = critic.input_gradient(trace, batch.weights)[:, -parts:]
+    by_mean = 2 * temperature * action - by_action * slope
+    by_deviation = by_mean * np.exp(log_deviation) * noise - temperature
+    by_deviation *= log_deviation == outputs[:, parts:]  # none where it was clipped
+    entropy = float((log_deviation + np.log(slope + 1e-6)).mean()) + 0.5 * log(2 * np.pi * np.e)
+    return np.concatenate([by_mean, by_deviation], axis=1) / len(outputs), entropy

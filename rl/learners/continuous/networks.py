@@ -1,10 +1,9 @@
-"""An actor and critics that take the multiplier's position as an input, in torch."""
+"""An actor and critics that take the multiplier's position as an input."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from rl.data.files import nested, under
 from rl.data.task import Task
@@ -18,10 +17,8 @@ from rl.learners.continuous.settings import (
     signal_sizes,
 )
 from rl.learners.online.replay import n_step_returns
-from rl.nets.critics import Critics
+from rl.nets.critics import Critics, new_mlps
 from rl.nets.features import Features
-from rl.nets.network import Architecture, Network, forward, initial_weights
-from rl.nets.training import TORCH, Trainer
 from rl.policy.families.conditioned import ConditionedFamily
 from rl.types import Array
 
@@ -30,13 +27,13 @@ CRITICS = 2
 
 
 class Minibatch(NamedTuple):
-    state: torch.Tensor  # the features, and then the condition
-    action: torch.Tensor
-    signals: torch.Tensor  # the n-step (reward, cost), in units of their sizes
-    discount: torch.Tensor
-    following: torch.Tensor
-    weights: torch.Tensor  # of (reward, cost) in the penalised value; they keep it near unit size
-    noise: torch.Tensor
+    state: Array  # the features, and then the condition
+    action: Array
+    signals: Array  # the n-step (reward, cost), in units of their sizes
+    discount: Array
+    following: Array
+    weights: Array  # of (reward, cost) in the penalised value; they keep it near unit size
+    noise: Array
 
 
 class ActorAndCritics:
@@ -52,13 +49,9 @@ class ActorAndCritics:
     ) -> None:
         self.settings, self.task, self.features = settings, task, features
         width, actions = features.width + 1, len(task.actions)
-        self._shape = Architecture(width, settings.hidden, 2 * actions, "relu")
-        self.actor = Trainer(initial_weights(self._shape, rng, 0.05), "adam", 0.0, device)
+        (self.actor,) = new_mlps((width, *settings.hidden, 2 * actions), False, device, rng, 1)
         self.critics = Critics((width + actions, *settings.hidden, 2), CRITICS, device, rng)
         self.sizes, self.shares = np.ones(2), POSITIONS.copy()
-
-    def policy(self, state: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return forward(self._shape, self.actor.weights, state, TORCH).chunk(2, dim=1)
 
     def positions(self, shares: Array | float) -> Array:
         """Shares that are spread evenly give positions that crowd where the trade-off lies."""
@@ -85,15 +78,16 @@ class ActorAndCritics:
             np.column_stack([np.ones(n), -multiplier]) / (1 + multiplier[:, None] / 4),
             rng.standard_normal((n, 2 * len(self.task.actions)), np.float32),
         )
-        tensors = (self.actor.tensor(each.astype(np.float32)).chunk(count) for each in columns)
-        return list(map(Minibatch, *tensors))
+        parts = (
+            each.astype(np.float32).reshape(count, settings.batch_size, -1) for each in columns
+        )
+        return list(map(Minibatch, *parts))
 
     def measure_sizes(self, batch: Transitions) -> None:
         sizes = signal_sizes(batch)
         self.critics.rescale(self.sizes / sizes)
         self.sizes = sizes
 
-    @torch.no_grad()
     def find_trade_off(self, batch: Transitions, rng: np.random.Generator) -> None:
         """Ask the critics what each position earns and costs, from some states of the batch."""
         rows = rng.integers(len(batch), size=STATES_SURVEYED)
@@ -101,19 +95,19 @@ class ActorAndCritics:
             self.features(batch.observation[rows], batch.step[rows]), (len(POSITIONS), 1)
         )
         condition = condition_at(POSITIONS).repeat(STATES_SURVEYED)
-        state = self.actor.tensor(np.column_stack([inputs, condition]).astype(np.float32))
-        values = self.critics.target(torch.cat([state, self.policy(state)[0].tanh()], dim=1))
-        found = shares_of_trade_off(values.view(len(POSITIONS), -1, 2).mean(dim=1).cpu().numpy())
+        state = np.column_stack([inputs, condition])
+        action = np.tanh(self.actor(state)[:, : len(self.task.actions)])
+        values = self.critics.target(np.hstack([state, action]))
+        found = shares_of_trade_off(values.reshape(len(POSITIONS), -1, 2).mean(axis=1))
         self.shares = (self.shares + found) / 2
-
-    def network(self) -> Network:
-        return Network(self._shape, self.actor.arrays())
 
     def family(self) -> ConditionedFamily:
         positions = np.unique(self.positions(np.linspace(0, 1, self.settings.heads)))
         multipliers = multiplier_at(positions) * self.sizes[0] / self.sizes[1]
         conditions = condition_at(positions).astype(np.float32)
-        return ConditionedFamily(self.task, self.features, self.network(), conditions, multipliers)
+        return ConditionedFamily(
+            self.task, self.features, self.actor.network(), conditions, multipliers
+        )
 
     def state(self) -> dict[str, Array]:
         state = nested("actor", self.actor.state()) | nested("critics", self.critics.state())

@@ -13,6 +13,7 @@ from annotated_types import Ge, Le
 
 from rl.data.files import nested, under
 from rl.data.transitions import Transitions
+from rl.errors import check_loss
 from rl.learners.online.base import Agent, OnlineProblem
 from rl.learners.online.dqn import Dqn, ReplayAgent, UpdateRate
 from rl.learners.online.priorities import Priorities
@@ -70,7 +71,6 @@ class DrqnAgent(ReplayAgent):
         self._priorities.extend(played.episodes, self._replay.count)
 
     def _learn(self, updates: int, rate: float, rng: np.random.Generator) -> None:
-        from rl.nets.training import check_loss
 
         settings, replay = self._settings, self._replay.batch
         scales = self._scales or self._build(Scales.of(replay, settings))

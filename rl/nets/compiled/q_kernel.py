@@ -49,7 +49,7 @@ def layer_at(flat: Array, at: int, inputs: int, outputs: int) -> tuple[Array, Ar
 
 
 @compiled
-def _layer_gradient(x: Array, error: Array, weight: Array, bias: Array) -> None:
+def layer_gradient(x: Array, error: Array, weight: Array, bias: Array) -> None:
     np.dot(x.T, error, weight)
     bias[:] = 0
     for i in range(error.shape[0]):
@@ -80,7 +80,7 @@ def _heads(
                 row += miss * miss
                 own[i, j] = share * miss
             squares += float(row)
-        _layer_gradient(x[first:last], own, gradient[a, :-1], gradient[a, -1])
+        layer_gradient(x[first:last], own, gradient[a, :-1], gradient[a, -1])
         _add(gradient[-1].reshape(-1), gradient[a].reshape(-1))
         np.dot(own, head[:-1].T, back[first:last])
     return squares / error.size
@@ -107,7 +107,7 @@ def _gather(source: Array, rows: Array, out: Array) -> None:
 
 
 @compiled
-def _adamw(state: Array, gradient: Array, decay: Array, rate: float, step: int) -> None:
+def adamw(state: Array, gradient: Array, decay: Array, rate: float, step: int) -> None:
     weights, mean, square = state[0], state[1], state[2]
     stride, unbias = F(rate / (1 - BETA1**step)), F((1 - BETA2**step) ** -0.5)
     for j in range(len(gradient)):
@@ -162,11 +162,11 @@ def descend(
         for d in range(depth - 1, -1, -1):
             _scale(errors[d + 1].reshape(-1), slopes[d + 1].reshape(-1))
             weight, bias = layer_at(gradient, starts[d], widths[d], widths[d + 1])
-            _layer_gradient(values[d], errors[d + 1], weight, bias)
+            layer_gradient(values[d], errors[d + 1], weight, bias)
             if d > 0:
                 weight, _ = layer_at(weights, starts[d], widths[d], widths[d + 1])
                 np.dot(errors[d + 1], weight.T, errors[d])
-        _adamw(state, gradient, decay, rates[s], steps_done + s + 1)
+        adamw(state, gradient, decay, rates[s], steps_done + s + 1)
     return total / len(batches)
 
 

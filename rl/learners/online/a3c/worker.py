@@ -9,13 +9,13 @@ import torch
 from rl.data.files import nested, under
 from rl.data.transitions import Transitions, concatenate
 from rl.envs.base import Environment
+from rl.errors import check_loss
 from rl.learners.online.a3c import losses
 from rl.learners.online.a3c.model import SPREAD, SharedModel
 from rl.learners.online.a3c.settings import A3cSettings
 from rl.learners.online.stepping import Stepper
 from rl.nets.controllers import greedy
 from rl.nets.schedule import falling
-from rl.nets.training import check_loss
 from rl.ops.seeds import derive, stream
 from rl.types import Array
 

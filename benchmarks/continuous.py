@@ -1,0 +1,102 @@
+"""`msac` and `miql` on continuous control. It prints what each budget buys, on fresh episodes.
+
+The circles need `pip install --no-deps bullet-safety-gym==1.4.0 pybullet==3.2.7`, and Hopper
+`pip install mujoco imageio`. `benchmarks/peers/fsrl_lagrangian.py` runs FSRL on the circles.
+"""
+
+import argparse
+import logging
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import process_time
+from typing import Any, NamedTuple
+
+import gymnasium
+import pandas as pd
+
+import rl
+from rl.data.transitions import write_transitions
+
+SPEED_LIMIT = 1.0
+
+
+class Case(NamedTuple):
+    source: Any
+    steps: int
+    budgets: list[float]
+    settings: Mapping[str, Any]
+
+
+def bullet(name: str) -> gymnasium.Env[Any, Any]:
+    import_module("bullet_safety_gym")
+    return gymnasium.make(name, disable_env_checker=True)
+
+
+def speeding(observation: Any, action: Any, following: Any, info: dict[str, Any]) -> float:
+    return float(info["x_velocity"] > SPEED_LIMIT)
+
+
+CASES = {
+    "ball": Case(lambda: bullet("SafetyBallCircle-v0"), 150_000, [0, 5, 10, 40], {}),
+    "car": Case(lambda: bullet("SafetyCarCircle-v0"), 200_000, [0, 10, 40], {}),
+    "pendulum": Case("pendulum", 40_000, [0, 3.2, 6.4, 9.6, 12.8, 16], {"env.free_torque": 1}),
+    "hopper": Case("Hopper-v5", 150_000, [0, 25, 50, 100, 200], {"env.cost": speeding}),
+}
+
+
+class StageClock(logging.Handler):
+    """The CPU seconds of each stage, from the lines that announce it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.seconds: dict[str, float] = {}
+        logging.getLogger("rl").handlers = [self]
+        logging.getLogger("rl").setLevel(logging.INFO)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        stage, _, event = record.getMessage().removeprefix("[").partition("] ")
+        if event.startswith(("started", "done")):
+            self.seconds[stage] = process_time() - self.seconds.get(stage, 0)
+
+
+def measured(source: Any, settings: dict[str, Any]) -> tuple[Any, pd.DataFrame]:
+    clock, result = StageClock(), rl.fit(source, settings)
+    table = result.frontier[["learner", "seed", "budget", "reward", "cost", "certified"]].assign(
+        **{
+            "cost ±": result.frontier.cost_high - result.frontier.cost,
+            "fit CPU s": clock.seconds["fit"],
+            "calibration steps": result.simulator_steps["calibration"],
+        }
+    )
+    print(table.round(2).to_string(index=False), result.baselines.round(1), sep="\n", flush=True)
+    return result, table
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=CASES)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="develop from 100")
+    parser.add_argument("--steps", type=int)
+    parser.add_argument("--episodes", type=int, default=200, help="at each budget")
+    parser.add_argument("--replay", action="store_true", help="also learn from msac's replay")
+    options = parser.parse_args()
+    case, tables = CASES[options.task], []
+    for seed in options.seeds:
+        settings = {"seed": seed, "workers": 1, "budgets": case.budgets, **case.settings}
+        settings["evaluate.episodes"] = options.episodes
+        result, table = measured(
+            case.source, settings | {"learner.steps": options.steps or case.steps}
+        )
+        tables.append(table)
+        if options.replay:
+            with TemporaryDirectory() as folder:
+                write_transitions(replay := Path(folder, "replay.npz"), result._batch)
+                tables.append(measured(case.source, settings | {"collect.logs": replay})[1])
+    means = pd.concat(tables).groupby(["learner", "budget"])[["reward", "cost", "fit CPU s"]].mean()
+    print(means.round(2))
+
+
+if __name__ == "__main__":
+    main()
