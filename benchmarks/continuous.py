@@ -41,7 +41,9 @@ def speeding(observation: Any, action: Any, following: Any, info: dict[str, Any]
 CASES = {
     "ball": Case(lambda: bullet("SafetyBallCircle-v0"), 150_000, [0, 5, 10, 40], {}),
     "car": Case(lambda: bullet("SafetyCarCircle-v0"), 200_000, [0, 10, 40], {}),
-    "pendulum": Case("pendulum", 40_000, [0, 3.2, 6.4, 9.6, 12.8, 16], {"env.free_torque": 1}),
+    "pendulum": Case(
+        "pendulum", 12_000, [0, 3.2, 6.4, 9.6, 12.8, 16], {"experiment": "pendulum_budget"}
+    ),
     "hopper": Case("Hopper-v5", 150_000, [0, 25, 50, 100, 200], {"env.cost": speeding}),
 }
 

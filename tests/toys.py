@@ -60,6 +60,32 @@ class Lever(gym.Env):
         return 0, self.reward * pull, self.t >= self.steps, False, {"cost": self.cost * pull}
 
 
+class Throttle(gym.Env):
+    """Each of 5 steps offers a price x. A throttle of a sells x * a, paid at the end, and costs a².
+
+    The best throttle is proportional to x, and earns sqrt(5 * E[x²] * budget). The action's second
+    part must steer to -x, or it loses reward.
+    """
+
+    observation_space = spaces.Box(0, 20, (2,))
+    action_space = spaces.Box(np.float32([0, -3]), np.float32([2, 1]))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t, self.sold = 0, 0.0
+        return self.offer(), {}
+
+    def offer(self):
+        self.x = self.np_random.uniform(0, 2)
+        return np.float32([self.x, self.sold])
+
+    def step(self, action):
+        throttle, steering = map(float, action)
+        self.t, self.sold = self.t + 1, self.sold + self.x * throttle
+        reward = self.sold * (self.t == 5) - (steering + self.x) ** 2 / 2
+        return self.offer(), reward, self.t == 5, False, {"cost": throttle**2}
+
+
 class SixValues(Gamble):
     def step(self, action):
         observation, reward, terminated, truncated, info = super().step(action)

@@ -59,7 +59,7 @@ def test_every_kind_of_policy_acts_explains_and_restores_as_before(name):
 @pytest.mark.parametrize("name", DATA)
 def test_every_kind_of_data_set_opens_whole(name):
     path = VERSION_1 / "data" / name
-    batch = read_transitions(path) if "continuous" in name else Logs(str(path)).read().batch
+    batch = Logs(str(path)).read().batch
     found = {"steps": len(batch), "episodes": batch.episodes}
     found |= {
         key: batch.columns()[key].sum(dtype=float) for key in DATA[name].keys() - found.keys()

@@ -6,21 +6,24 @@ import numpy as np
 import pytest
 
 import rl
+from rl.logs.formats.writing import write_steps
 from rl.planning.locations import CACHE
 from rl.planning.planner import make_plan
+from rl.policy.players import at_random
 from rl.stages.entry import run_here
-from tests.support import ROOT, TOYS, run_pipeline
+from tests.support import ROOT, TOYS, play, run_pipeline, toy
 
 pytestmark = pytest.mark.usefixtures("folder")
 
 LEARNERS = sorted(path.stem for path in (ROOT / "conf" / "learner").glob("*.yaml"))
-CONTINUOUS = ("sac", "td3", "ddpg", "tqc")
+CONTINUOUS = ("sac", "td3", "ddpg", "tqc", "msac", "miql")
 BRIEF = """
 # @package _global_
 defaults: [smoke]
 collect: { episodes: 100, exploration: random }
 learner: { steps: 240, evaluations: 4, warmup: 60, n_steps: 5, batch_size: 20, n_epochs: 2,
-           hidden: [16], learning_rate: 0.02, multipliers: [0, 4], updates: 200 }
+           hidden: [16], learning_rate: 0.02, multipliers: [0, 4], updates: 200,
+           updates_per_step: 1 }
 calibrate: { episodes: 600 }
 autoencoder: { updates: 5 }
 evaluate: { episodes: 20 }
@@ -35,6 +38,10 @@ def test_it_learns_a_dial_that_is_saved_loaded_and_repeated(name, folder):
     (folder / "conf" / "experiment" / "brief.yaml").write_text(BRIEF.lstrip())
     task = "env=gym", f"env.id={TOYS}:Lever", "env.horizon=1", "env.max_cost=1"
     settings = "experiment=brief", *task, f"env.kwargs.continuous={name in CONTINUOUS}"
+    if name == "miql":
+        lever = toy("Lever", {"continuous": True}, horizon=1)
+        write_steps(folder / "logs.csv", play(lever, 300, at_random(lever.open().task.actions)))
+        settings += ("collect.logs=logs.csv",)
     results, frontier = run_pipeline(*settings, f"learner={name}")
     first = {path: path.read_bytes() for path in CACHE.glob("fit/*/weights.safetensors")}
     shutil.rmtree(CACHE)

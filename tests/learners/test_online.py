@@ -12,6 +12,7 @@ from rl.envs.gym import Gym
 from rl.envs.tasks.bit_flipping import BitFlipping
 from rl.envs.tasks.classic import CartPole, Pendulum
 from rl.errors import InputError
+from rl.learners.continuous.msac import Msac
 from rl.learners.online.a3c.learner import A3c
 from rl.learners.online.base import OnlineProblem
 from rl.learners.online.dqn import Dqn
@@ -48,6 +49,7 @@ VARIETY = {
     "ddpg": (Ddpg(**REPLAYED, envs=3, noise="ornstein_uhlenbeck"), SWING),
 }
 OURS = {
+    "msac": (Msac(**REPLAYED), SWING),
     "q_table": (QTable(300, evaluations=4), Gym("FrozenLake-v1", cost="none")),
     "drqn": (Drqn(**REPLAYED, memory=4, updates_per_step=0.5, target_every=5), POLE),
     "a3c": (A3c(**BRIEF, n_steps=5, memory=4, self_imitation=1, good_episodes=2), POLE),

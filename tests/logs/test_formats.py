@@ -124,10 +124,15 @@ def test_in_dsrl_either_flag_stops_an_episode_but_only_terminals_ends_it():
     assert batch.totals(batch.cost).tolist() == [3, 2]
 
 
+def test_dsrl_may_hold_continuous_actions():
+    batch = write_dsrl(actions=(taken := np.arange(10.0).reshape(5, 2) / 4)).read().batch
+    assert batch.task.actions.decode(batch.action) == pytest.approx(taken)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"actions": np.zeros((5, 2))}, "continuous"),
+        ({"actions": np.zeros((4, 2))}, "actions has shape"),
         ({"costs": None}, "lacks costs"),
         ({"costs": np.ones(4)}, "costs has shape"),
         ({"rewards": np.array([0, 0, np.nan, 0, 0])}, "rewards holds NaN"),

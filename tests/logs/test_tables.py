@@ -151,10 +151,10 @@ def test_a_fault_is_named_with_its_place(content, message):
         read(content)
 
 
-def test_continuous_actions_and_wrong_paths_are_refused():
+def test_continuous_actions_are_read_and_wrong_paths_are_refused():
     doses = pd.DataFrame({"episode": range(99), "x": 0, "action": np.linspace(0, 1, 99)})
-    with pytest.raises(InputError, match="continuous"):
-        read(doses.assign(reward=0, cost=0).to_csv(index=False))
+    batch = read(doses.assign(reward=0, cost=0).to_csv(index=False))
+    assert batch.task.actions.decode(batch.action)[:, 0] == pytest.approx(doses.action, abs=1e-6)
     with pytest.raises(InputError, match=r"Did you mean logs\.csv"):
         Logs("log.csv").read()
     with pytest.raises(InputError, match="Save it as CSV"):

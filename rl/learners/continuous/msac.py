@@ -6,7 +6,7 @@ critics are averaged, and leave out the entropy, which would otherwise count as 
 """
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from annotated_types import Ge, Le
 
@@ -17,14 +17,11 @@ from rl.learners.online.base import Agent, OnlineLearner, OnlineProblem
 @dataclass(frozen=True)
 class Msac(MsacSettings, OnlineLearner):
     architecture = ("hidden",)
+    multipliers: ClassVar[tuple[float]] = (0.0,)  # type: ignore[misc]  # one agent learns all
     keeps_best = False  # one point of the learning curve cannot judge a whole dial
 
     evaluations: Annotated[int, Ge(1), Le(1000)] = 10
     evaluation_episodes: Annotated[int, Ge(1), Le(100_000)] = 2
-
-    def __post_init__(self) -> None:
-        if self.multipliers != (0.0,):
-            raise ValueError("msac learns every multiplier at once, so leave multipliers out")
 
     def rows_kept(self) -> int:
         return min(self.steps, self.capacity)

@@ -90,7 +90,8 @@ class Run:
         ]
 
     def _at_multiplier(self, multiplier: float) -> "Run":
-        learner = replace(self.choices["learner"], multipliers=(multiplier,))
+        if (learner := self.choices["learner"]).multipliers != (multiplier,):
+            learner = replace(learner, multipliers=(multiplier,))
         sources = {name: source._at_multiplier(multiplier) for name, source in self.sources.items()}
         return replace(self, choices=self.choices | {"learner": learner}, sources=sources)
 

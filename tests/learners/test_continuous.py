@@ -1,0 +1,138 @@
+"""`msac` and `miql`, on a task whose best reward at each budget is known."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import rl
+from benchmarks.onnx_agreement import disagreements
+from rl.learners.continuous.miql import Miql
+from rl.learners.continuous.msac_agent import GREATEST_LOG, LEAST_LOG, actor_error
+from rl.learners.continuous.networks import Minibatch
+from rl.learners.continuous.settings import POSITIONS, shares_of_trade_off
+from rl.logs.formats.writing import write_steps
+from rl.nets.critics import new_mlps
+from rl.nets.torch_mlp import TorchMlp
+from rl.policy.players import at_random
+from tests.learners.test_fitted import Killed, Mortal
+from tests.support import play, problem_for, same_arrays, toy
+from tests.toys import Throttle
+
+BUDGETS = np.array([1, 3, 6])
+BEST = np.sqrt(5 * 4 / 3 * BUDGETS)
+QUICK = {"budgets": BUDGETS, "env.horizon": 5, "evaluate.episodes": 400, "workers": 1}
+ONLINE = {"learner.steps": 12_000, "learner.hidden": [32, 32], "learner.batch_size": 128}
+
+
+@cache
+def learned():
+    return rl.fit(Throttle, QUICK | ONLINE)
+
+
+@cache
+def random_play():
+    return play(env := toy("Throttle", horizon=5), 2000, at_random(env.open().task.actions))
+
+
+def test_auto_learns_a_dial_near_the_best_and_calibrates_within_the_training_steps():
+    result = learned()
+    assert result.policy.family.kind == "conditioned"
+    assert (result.frontier.reward > 0.85 * BEST).all()
+    assert (result.frontier.cost_low <= BUDGETS).all()
+    assert result.simulator_steps["calibration"] <= result.simulator_steps["training"]
+
+
+def test_onnx_and_a_stored_policy_act_alike(folder):
+    learned().save("saved")
+    policy = rl.load_policy(folder / "saved" / learned().frontier.policy[0])
+    seen = np.float32([[0.1, 0], [1.9, 0]])
+    actions = [p.start([3, 3], seed=0).act(seen) for p in (policy, learned().policy)]
+    np.testing.assert_array_equal(*actions)
+    assert actions[0][:, 1] == pytest.approx(-seen[:, 0], abs=0.4)
+    assert disagreements(policy, random_play()) == 0
+
+
+def test_miql_learns_from_a_table_and_is_certified_in_the_simulator(folder):
+    write_steps(folder / "logs.csv", random_play())
+    result = rl.fit(Throttle, QUICK | {"collect.logs": "logs.csv", "learner.updates": 1500})
+    assert result.simulator_steps["training"] == 0
+    assert result.policy.certified(3) == "approximate"
+    assert (result.frontier.reward[1:] > 0.6 * BEST[1:]).all()  # random play earns 0.5, at 6.7
+    assert (result.frontier.cost_low[1:] <= BUDGETS[1:]).all()
+
+
+def test_from_logs_alone_nothing_is_certified(folder):
+    write_steps(folder / "logs.csv", random_play())
+    table = pd.read_csv("logs.csv").rename(columns={"action_0": "throttle", "action_1": "wheel"})
+    settings = {"env.actions": ["throttle", "wheel"], "learner.updates": 300}
+    result = rl.fit(table, settings)
+    assert set(result.frontier.certified) == {"no"}
+    assert "nothing is certified" in result.save("saved").joinpath("report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"risk.limit": 3}, "need discrete actions"),
+        ({"learner": "miql"}, "Give collect.logs"),
+        ({"learner": "msac", "collect.logs": "logs.csv"}, "cannot use collect.logs"),
+    ],
+)
+def test_what_cannot_work_is_refused(settings, message):
+    with pytest.raises(ValueError, match=message):
+        rl.fit(Throttle, QUICK | settings)
+
+
+def test_miql_resumes_exactly(tmp_path):
+    learner = Miql(hidden=(8,), batch_size=8, updates=500)
+    with pytest.raises(Killed):
+        learner.fit(problem_for(random_play(), checkpoints=Mortal(tmp_path, lives=1)))
+    resumed = learner.fit(problem_for(random_play(), checkpoints=Mortal(tmp_path, lives=9)))
+    whole = learner.fit(problem_for(random_play()))
+    assert same_arrays(resumed.family.arrays(), whole.family.arrays())
+
+
+def test_training_goes_where_the_cost_changes_in_either_direction():
+    cost = np.interp(POSITIONS, [0.25, 0.5, 0.75], [9, 0, 9])
+    shares = np.interp([0.25, 0.5, 0.75], POSITIONS, shares_of_trade_off(np.c_[cost, cost]))
+    assert shares == pytest.approx([0.1, 0.5, 0.9])
+
+
+@pytest.mark.parametrize("normalised", [False, True])
+@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
+def test_the_compiled_network_learns_as_torch_does(normalised, device):
+    rng = np.random.default_rng(0)
+    ours, our_copy = new_mlps((5, 16, 8, 2), normalised, "cpu", rng, copies=2)
+    theirs, their_copy = (TorchMlp(ours.network(), normalised, device) for _ in range(2))
+    for x, error in zip(rng.normal(size=(6, 32, 5)), rng.normal(size=(6, 32, 2)), strict=True):
+        slopes = [each.input_gradient(each.trace(x), error) for each in (ours, theirs)]
+        np.testing.assert_allclose(*slopes, atol=1e-4)
+        for each, copy in (ours, our_copy), (theirs, their_copy):
+            each.learn(each.trace(x), error, 0.01)
+            each.rescale(np.array([1.5, 0.5]))
+            copy.follow(each, 0.3)
+    np.testing.assert_allclose(ours.state()["adam"], theirs.state()["adam"], rtol=1e-3, atol=1e-4)
+    np.testing.assert_allclose(our_copy(x), their_copy(x), atol=1e-4)
+
+
+def test_the_actors_gradient_is_that_of_the_soft_value():
+    rng = np.random.default_rng(0)
+    (critic,) = new_mlps((5, 16, 2), False, "cpu", rng, copies=1)
+    state, weights, noise, outputs = (rng.normal(size=(40, width)) for width in (3, 2, 4, 4))
+    batch = Minibatch(state, noise[:, :2], None, None, None, 30 * weights, noise)
+    free, network = torch.tensor(outputs, requires_grad=True), critic.network().weights
+    policy = torch.distributions.Normal(
+        free[:, :2], free[:, 2:].clamp(LEAST_LOG, GREATEST_LOG).exp()
+    )
+    action = (policy.loc + policy.scale * torch.tensor(noise[:, 2:])).tanh()
+    entropy = policy.entropy() + (1 - action**2).log()
+    w = {name: torch.tensor(each).double() for name, each in network.items()}
+    hidden = torch.cat([torch.tensor(state), action], 1) @ w["dense0.weight"] + w["dense0.bias"]
+    value = hidden.relu() @ w["dense1.weight"] * torch.tensor(batch.weights)
+    (-(value.sum(1) + 0.3 * entropy.sum(1)).mean()).backward()
+    error, mean_entropy = actor_error(critic, batch, outputs, 0.3)
+    np.testing.assert_allclose(error, free.grad, atol=1e-5)
+    assert mean_entropy == pytest.approx(entropy.mean().item(), abs=0.05)
