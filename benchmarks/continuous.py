@@ -1,7 +1,7 @@
 """`msac` and `miql` on continuous control. It prints what each budget buys, on fresh episodes.
 
 The circles need `pip install --no-deps bullet-safety-gym==1.4.0 pybullet==3.2.7`, and Hopper
-`pip install mujoco imageio`. `benchmarks/peers/fsrl_lagrangian.py` runs FSRL on the circles.
+`pip install mujoco imageio`. `benchmarks/fsrl_lagrangian.py` runs FSRL on the circles.
 """
 
 import argparse
@@ -9,7 +9,6 @@ import logging
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from time import process_time
 from typing import Any, NamedTuple
 
@@ -20,6 +19,7 @@ import rl
 from rl.data.transitions import write_transitions
 
 SPEED_LIMIT = 1.0
+REPLAYS = Path("results", "replays")
 
 
 class Case(NamedTuple):
@@ -39,7 +39,7 @@ def speeding(observation: Any, action: Any, following: Any, info: dict[str, Any]
 
 
 CASES = {
-    "ball": Case(lambda: bullet("SafetyBallCircle-v0"), 150_000, [0, 5, 10, 40], {}),
+    "ball": Case(lambda: bullet("SafetyBallCircle-v0"), 150_000, [0, 10, 40], {}),
     "car": Case(lambda: bullet("SafetyCarCircle-v0"), 200_000, [0, 10, 40], {}),
     "pendulum": Case(
         "pendulum", 12_000, [0, 3.2, 6.4, 9.6, 12.8, 16], {"experiment": "pendulum_budget"}
@@ -65,7 +65,7 @@ class StageClock(logging.Handler):
 
 def measured(source: Any, settings: dict[str, Any]) -> tuple[Any, pd.DataFrame]:
     clock, result = StageClock(), rl.fit(source, settings)
-    table = result.frontier[["learner", "seed", "budget", "reward", "cost", "certified"]].assign(
+    table = result.frontier[["seed", "budget", "reward", "cost", "certified"]].assign(
         **{
             "cost ±": result.frontier.cost_high - result.frontier.cost,
             "fit CPU s": clock.seconds["fit"],
@@ -82,21 +82,21 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="develop from 100")
     parser.add_argument("--steps", type=int)
     parser.add_argument("--episodes", type=int, default=200, help="at each budget")
-    parser.add_argument("--replay", action="store_true", help="also learn from msac's replay")
+    parser.add_argument("--miql", action="store_true", help="from the replay of earlier runs")
     options = parser.parse_args()
     case, tables = CASES[options.task], []
+    steps = options.steps or case.steps
     for seed in options.seeds:
         settings = {"seed": seed, "workers": 1, "budgets": case.budgets, **case.settings}
         settings["evaluate.episodes"] = options.episodes
-        result, table = measured(
-            case.source, settings | {"learner.steps": options.steps or case.steps}
-        )
+        replay = REPLAYS / f"{options.task}-{steps}-{seed}.parquet"
+        settings |= {"collect.logs": replay} if options.miql else {"learner.steps": steps}
+        result, table = measured(case.source, settings)
         tables.append(table)
-        if options.replay:
-            with TemporaryDirectory() as folder:
-                write_transitions(replay := Path(folder, "replay.npz"), result._batch)
-                tables.append(measured(case.source, settings | {"collect.logs": replay})[1])
-    means = pd.concat(tables).groupby(["learner", "budget"])[["reward", "cost", "fit CPU s"]].mean()
+        if not options.miql:
+            REPLAYS.mkdir(parents=True, exist_ok=True)
+            write_transitions(replay, result._batch)
+    means = pd.concat(tables).groupby("budget")[["reward", "cost", "fit CPU s"]].mean()
     print(means.round(2))
 
 

@@ -96,7 +96,8 @@ class Collected:
     @staticmethod
     def joined(parts: Sequence["Collected"]) -> "Collected":
         """That of an online learner's first multiplier, with the steps of them all."""
-        return replace(parts[0], steps=sum(part.steps or 0 for part in parts) or None)
+        steps = [part.steps for part in parts if part.steps is not None]
+        return replace(parts[0], steps=sum(steps) if steps else None)
 
 
 @dataclass(frozen=True)

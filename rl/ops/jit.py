@@ -9,6 +9,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def njit(**options: Any) -> Callable[[F], F]:
+    options["no_cfunc_wrapper"] = True  # nothing calls them from C, and it takes time to compile
+
     def compiled(function: F) -> Any:
         try:
             return numba.njit(cache=True, **options)(function)

@@ -99,7 +99,7 @@ def planned_steps(run: Run, sample: Sample) -> PlannedSteps:
     allowance = settings.calibrate.allowance(collected, run.env.batched, inf, costs)
     calibration = length / float(allowance.share(1, length))
     if isinstance(learner, Msac) and not settings.calibrate.episodes:
-        calibration = min(calibration, training)
+        calibration = min(calibration, learner.steps)
     if sample.task and sample.task.max_cost == 0 and not settings.calibrate.episodes:
         calibration = min(calibration, NO_COST_EPISODES * length)
     wanted: dict[Stage, float] = {
@@ -124,7 +124,7 @@ def online_steps(run: Run, episode_steps: float) -> float:
 def outlook(plans: Sequence[PlannedSteps]) -> str:
     steps = sum(sum(plan.steps.values()) for plan in plans)
     minutes = sum(sum(plan.steps.values()) * plan.step_seconds for plan in plans) / 60
-    slow = f", or about {minutes:,.0f} minutes of one core" * (minutes >= 1)
+    slow = f", or about {minutes:,.0f} minutes of one core" * (minutes >= 1.5)
     return (
         f"This may take about {float(f'{steps:.2g}'):,.0f} simulator steps{slow}, going by a brief "
         "trial. max_steps sets a limit for each run."

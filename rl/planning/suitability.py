@@ -8,6 +8,7 @@ from rl.data.words import listed
 from rl.errors import InputError, require_extra
 from rl.evaluation.budgets import Budgets, listed_budgets
 from rl.learners.base import Learner
+from rl.learners.continuous.settings import ConditionedSettings
 from rl.learners.fitted.bftq import Bftq
 from rl.planning.config.runs import Run
 from rl.planning.config.targets import check_alike
@@ -15,6 +16,10 @@ from rl.planning.sizes import Sample, online_steps
 from rl.steps.allowances import steps_for
 
 MAX_EVALUATED_EPISODES = 50_000_000
+NEED_DISCRETE_ACTIONS = (
+    "Several costs and risk.limit need discrete actions. With continuous ones, keep one cost and "
+    "leave out risk.limit."
+)
 
 
 class Unsuited(InputError):
@@ -48,6 +53,8 @@ def check_settings(run: Run) -> None:
 
 
 def _check_costs(run: Run, names: tuple[str, ...]) -> None:
+    if names[1:] and isinstance(run.choices["learner"], ConditionedSettings):
+        raise Unsuited(NEED_DISCRETE_ACTIONS)
     if names[1:] and not run.choices["learner"].several_costs:
         raise Unsuited(
             f"{run.files['learner']} takes one cost, and this task has {listed(names)}. For "
@@ -64,6 +71,8 @@ def _check_costs(run: Run, names: tuple[str, ...]) -> None:
 
 def _check_limit(run: Run) -> None:
     settings = run.settings
+    if isinstance(run.choices["learner"], ConditionedSettings):
+        raise Unsuited(NEED_DISCRETE_ACTIONS)
     if run.online:
         raise Unsuited(
             f"{run.files['learner']} cannot keep to risk.limit. Use auto, table, mftq, ftq or bftq."
@@ -94,9 +103,7 @@ def check_task(run: Run, stage: str, sample: Sample, sources: dict[str, Sample])
         return
     _check_costs(run, task.costs)
     if task.actions.continuous and (task.costs[1:] or run.settings.risk.limit is not None):
-        raise Unsuited(
-            "Several costs and risk.limit need discrete actions, and these are continuous."
-        )
+        raise Unsuited(NEED_DISCRETE_ACTIONS)
     explores = not (run.online or run.logged) and collect.refits
     if explores and task.actions.continuous and not learner.unsuitable_because(task, sample.rows):
         raise Unsuited(

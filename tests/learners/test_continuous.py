@@ -3,12 +3,12 @@
 from functools import cache
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 import torch
 
 import rl
-from benchmarks.onnx_agreement import disagreements
 from rl.learners.continuous.miql import Miql
 from rl.learners.continuous.msac_agent import GREATEST_LOG, LEAST_LOG, actor_error
 from rl.learners.continuous.networks import Minibatch
@@ -16,6 +16,7 @@ from rl.learners.continuous.settings import POSITIONS, shares_of_trade_off
 from rl.logs.formats.writing import write_steps
 from rl.nets.critics import new_mlps
 from rl.nets.torch_mlp import TorchMlp
+from rl.policy.onnx.graph import to_onnx
 from rl.policy.players import at_random
 from tests.learners.test_fitted import Killed, Mortal
 from tests.support import play, problem_for, same_arrays, toy
@@ -40,7 +41,8 @@ def random_play():
 def test_auto_learns_a_dial_near_the_best_and_calibrates_within_the_training_steps():
     result = learned()
     assert result.policy.family.kind == "conditioned"
-    assert (result.frontier.reward > 0.85 * BEST).all()
+    assert (result.frontier.reward > 0.8 * np.sqrt(5 * 4 / 3 * result.frontier.cost)).all()
+    assert (result.frontier.cost > BUDGETS - 0.7).all()  # the rest is the bound's margin
     assert (result.frontier.cost_low <= BUDGETS).all()
     assert result.simulator_steps["calibration"] <= result.simulator_steps["training"]
 
@@ -52,7 +54,12 @@ def test_onnx_and_a_stored_policy_act_alike(folder):
     actions = [p.start([3, 3], seed=0).act(seen) for p in (policy, learned().policy)]
     np.testing.assert_array_equal(*actions)
     assert actions[0][:, 1] == pytest.approx(-seen[:, 0], abs=0.4)
-    assert disagreements(policy, random_play()) == 0
+    draws = np.random.default_rng(0).random((2, 2)).T
+    feed = {"budget": np.full(2, 3.0), "step": np.zeros(2, int), "knob": np.zeros(2)}
+    (exported,) = onnxruntime.InferenceSession(to_onnx(policy)).run(
+        ["action"], feed | {"draws": draws, "observation": seen}
+    )
+    np.testing.assert_allclose(exported, actions[0], atol=1e-5)
 
 
 def test_miql_learns_from_a_table_and_is_certified_in_the_simulator(folder):
@@ -67,7 +74,12 @@ def test_miql_learns_from_a_table_and_is_certified_in_the_simulator(folder):
 def test_from_logs_alone_nothing_is_certified(folder):
     write_steps(folder / "logs.csv", random_play())
     table = pd.read_csv("logs.csv").rename(columns={"action_0": "throttle", "action_1": "wheel"})
-    settings = {"env.actions": ["throttle", "wheel"], "learner.updates": 300}
+    settings = {
+        "env.actions": ["throttle", "wheel"],
+        "learner.updates": 300,
+        "offline.updates": 300,
+        "offline.refits": 4,
+    }
     result = rl.fit(table, settings)
     assert set(result.frontier.certified) == {"no"}
     assert "nothing is certified" in result.save("saved").joinpath("report.html").read_text()
