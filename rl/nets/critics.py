@@ -36,7 +36,8 @@ class Critics:
 
     def target(self, inputs: Array) -> Array:
         """The mean of the moving copies. A minimum would understate the costs."""
-        return sum(copy(inputs) for _, copy in self._pairs) / np.float32(len(self._pairs))
+        total = np.asarray(sum(copy(inputs) for _, copy in self._pairs))
+        return total / np.float32(len(self._pairs))
 
     def learn(self, inputs: Array, targets: Array, rate: float, tau: float) -> float:
         """A step on the mean squared error, which it returns."""

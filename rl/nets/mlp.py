@@ -70,7 +70,7 @@ class Mlp:
 
     def network(self) -> Network:
         parts = zip(self.shape.layers(), self._split(self.state()["adam"][0].copy()), strict=True)
-        weights = {}
+        weights: dict[str, Array] = {}
         for name, (weight, bias) in parts:
             weights |= {f"{name}.weight": weight, f"{name}.bias": bias}
         return Network(self.shape, weights)

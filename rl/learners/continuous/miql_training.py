@@ -6,7 +6,7 @@ import numpy as np
 
 from rl.data.files import nested, under
 from rl.errors import check_loss
-from rl.learners.base import Fit, Problem, resolved
+from rl.learners.base import Fit, Problem
 from rl.learners.continuous.networks import ActorAndCritics, Minibatch
 from rl.learners.continuous.settings import MiqlSettings
 from rl.nets.critics import new_mlps
@@ -21,7 +21,7 @@ GREATEST_WEIGHT = 100.0
 
 def train(settings: MiqlSettings, problem: Problem) -> Fit:
     batch, rng = problem.batch, stream(problem.seed, "weights")
-    features, device = problem.features, resolved(problem.device)
+    features, device = problem.features, problem.device
     nets = ActorAndCritics(settings, batch.task, features, device, rng)
     (values,) = new_mlps((features.width + 1, *settings.hidden, 2), True, device, rng, 1)
     nets.measure_sizes(batch)

@@ -8,7 +8,6 @@ import numpy as np
 from rl.data.files import nested, under
 from rl.data.transitions import Transitions
 from rl.errors import check_loss
-from rl.learners.base import resolved
 from rl.learners.continuous.networks import ActorAndCritics, Minibatch
 from rl.learners.continuous.settings import MsacSettings, condition_at
 from rl.learners.online.base import Agent, OnlineProblem, Point
@@ -94,9 +93,7 @@ class MsacAgent(Agent):
 
     def _built(self, features: Features) -> ActorAndCritics:
         rng = stream(self._problem.seed, "weights")
-        return ActorAndCritics(
-            self._settings, self._task, features, resolved(self._problem.device), rng
-        )
+        return ActorAndCritics(self._settings, self._task, features, self._problem.device, rng)
 
     def family(self) -> Family | None:
         return self._nets.family() if self._nets else None
