@@ -7,7 +7,7 @@ READY := $(VENV)/.ready
 .PHONY: run test lint format setup
 
 run: $(READY)
-	$(BIN)/brl run --cores $(CORES) $(ARGS)
+	$(BIN)/brl run --cores $(CORES) $(or $(ARGS),experiment=quick)
 
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)

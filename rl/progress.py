@@ -6,6 +6,9 @@ from time import monotonic
 log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_LINES = 5.0
+SECONDS_LEFT = "about %.0f s left"
+CLEAR_LINE = "\x1b[K"
+SHOWN_OVERALL = "BRL_OVERALL_PROGRESS"  # set for jobs whose command shows the progress of them all
 
 
 class Progress:
@@ -24,4 +27,4 @@ class Progress:
         if now - self._last_line >= SECONDS_BETWEEN_LINES and count and reached < self._total:
             self._last_line = now
             left = (now - self._began) / self._done * (self._total - reached)
-            log.info("%s: %d of %d, about %.0f s left", self._what, reached, self._total, left)
+            log.info("%s: %d of %d, " + SECONDS_LEFT, self._what, reached, self._total, left)

@@ -135,8 +135,8 @@ class LearnerSettings:
         return 0.0
 
     def seconds_needed(self, actions: int) -> float:
-        """A rough estimate of the training time on one core, for a cluster's scheduler."""
-        return 600.0
+        """A rough estimate of the training time on one core, for the time left and clusters."""
+        return 15.0
 
 
 @dataclass(frozen=True)

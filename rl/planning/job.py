@@ -1,6 +1,7 @@
 """A job: one stage with its settings and inputs. A plan is all the jobs of one command."""
 
 import json
+import sys
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,7 @@ from rl.data.checkpoints import Checkpoints
 from rl.data.files import write_text
 from rl.planning.config.validation import build, build_choice
 from rl.planning.freshness import Freshness
-from rl.planning.locations import CACHE, RESULTS
+from rl.planning.locations import CACHE, RESULTS, SNAKEMAKE_LOG
 from rl.steps.context import Context
 
 T = TypeVar("T")
@@ -19,7 +20,7 @@ STAGES = ("collect", "fit_autoencoder", "fit", "calibrate", "evaluate", "render"
 ALL_STAGES = (*STAGES, "probe")  # it runs only with `evaluate.label`
 UNEXPLAINED = (
     "A job was stopped from outside, perhaps for its memory or time. The same command goes on. "
-    f"Logs are in {CACHE / 'jobs'} and .snakemake/log."
+    f"Logs are in {CACHE / 'jobs'} and {SNAKEMAKE_LOG} (or .snakemake/log)."
 )
 
 
@@ -29,10 +30,11 @@ class Resources(TypedDict):
     mem_mb: int
     runtime: int  # minutes
     gpu: int
+    seconds: float  # what it is likely to take, for the time left
 
 
 def _modest() -> Resources:
-    return Resources(mem_mb=2000, runtime=15, gpu=0)
+    return Resources(mem_mb=2000, runtime=15, gpu=0, seconds=4)
 
 
 @dataclass(frozen=True)
@@ -147,6 +149,10 @@ class Plan:
         return [
             f"{reason}\n  (in {job.stage}; its log is {job.log})" for reason, job in reasons.items()
         ]
+
+    def report_failures(self) -> None:
+        for failure in self.failures() or [UNEXPLAINED]:
+            print(f"\nerror: {failure}", file=sys.stderr, flush=True)
 
     def to_text(self) -> str:
         return json.dumps([asdict(job) for job in self.jobs.values()])

@@ -6,7 +6,7 @@ import shutil
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +17,11 @@ import yaml
 
 from rl.errors import InputError, require_extra
 from rl.planning.job import Job, Plan
-from rl.planning.locations import CACHE, PIPELINE
+from rl.planning.locations import CACHE, PIPELINE, SNAKEMAKE_LOG
+from rl.planning.time_left import ProgressLine
+from rl.progress import SHOWN_OVERALL
+
+STDERR = 2
 
 
 class Launcher:
@@ -27,37 +31,57 @@ class Launcher:
 
     def run(self, plan: Plan, dry_run: bool = False, rerun: str | None = None) -> int:
         options = ["--dry-run"] * dry_run + (["--forcerun", rerun] if rerun else [])
-        return self._call(options, {"plan": plan.to_text()})
+        status = self._call(plan, options, {})
+        if status and not (dry_run or self._profile):
+            plan.report_failures()
+        return status
 
     def attempt(self, plan: Plan, goals: Sequence[Job]) -> None:
         """Make as many of these jobs as can be made, and leave any failures unannounced."""
         options = [*(str(job.marker) for job in goals), "--keep-going"]
-        status = self._call(options, {"plan": plan.to_text(), "failures_are_expected": True})
+        status = self._call(plan, options, {"failures_are_expected": True})
         if status not in (0, 1):
             raise InputError("Snakemake was stopped. The same command goes on from here.")
 
-    def _call(self, options: list[str], config: dict[str, Any]) -> int:
+    def _call(self, plan: Plan, options: list[str], config: dict[str, Any]) -> int:
         dry_run, profile = "--dry-run" in options, self._profile
         command = [sys.executable, "-P", "-m", "snakemake", *options, *_default_options()]
         command += ["--profile", str(profile)] if profile else []
         command += ["--cores", self._cores] if self._cores else []
-        command += [] if dry_run or profile else ["--quiet", "all"]
         if shared := profile and not dry_run:
             CACHE.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=CACHE.resolve() if shared else None) as folder:
             # A file passes any text safely, which a command line does not.
             file = Path(folder) / "plan.json"
-            file.write_text(json.dumps(config), encoding="utf-8")
-            return _run([*command, "--configfile", str(file)], local=not profile)
+            file.write_text(json.dumps(config | {"plan": plan.to_text()}), encoding="utf-8")
+            command += ["--configfile", str(file)]
+            if dry_run or profile:
+                return _run(command, local=not profile)
+            return self._followed(command, plan)
+
+    def _followed(self, command: list[str], plan: Plan) -> int:
+        """Snakemake writes to stderr, which goes to a log. Its jobs write to stdout."""
+        cores = os.cpu_count() or 1
+        cores = min(cores, int(str(self._cores))) if str(self._cores).isdigit() else cores
+        progress = ProgressLine(list(plan.jobs.values()), max(1, cores))
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with SNAKEMAKE_LOG.open("wb") as log, closing(progress):
+            return _run(command, True, progress, stdout=STDERR, stderr=log)
 
 
-def _run(command: list[str], local: bool) -> int:
+def _run(
+    command: list[str], local: bool, progress: ProgressLine | None = None, **streams: Any
+) -> int:
     """When this process is told to stop, it stops Snakemake and every job."""
     env = {name: value for name, value in os.environ.items() if name != "SNAKEMAKE_PROFILE"}
+    env[SHOWN_OVERALL] = "yes" if progress else ""
     # A local Snakemake would answer Ctrl-C by waiting for its jobs, or with a traceback.
     deaf = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
-    process = psutil.Popen(command, env=env, preexec_fn=deaf if local and psutil.POSIX else None)
+    prepare = deaf if local and psutil.POSIX else None
+    process = psutil.Popen(command, env=env, preexec_fn=prepare, **streams)
     try:
+        while progress and psutil.wait_procs([process], timeout=1)[1]:
+            progress.update()
         return int(process.wait())
     except KeyboardInterrupt:
         with suppress(psutil.NoSuchProcess):
@@ -79,7 +103,7 @@ def _kill(process: psutil.Process) -> None:
 
 
 def _default_options() -> list[str]:
-    """The default profile as options, since Snakemake would announce it however quiet it is."""
+    """The default profile as options, so that they hold beside any other profile."""
     text = (PIPELINE / "profiles" / "default" / "config.yaml").read_text(encoding="utf-8")
     options = [f"--{k}" if v is True else f"--{k}={v}" for k, v in yaml.safe_load(text).items()]
     return ["--snakefile", str(PIPELINE / "Snakefile"), "--workflow-profile=none", *options]

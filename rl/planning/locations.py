@@ -11,4 +11,5 @@ BUILT_IN_CONF = PIPELINE / "conf"
 RESULTS = Path("results")
 CACHE = RESULTS / "cache"
 SEARCHES = CACHE / "searches"
+SNAKEMAKE_LOG = CACHE / "snakemake.log"
 RUN_LOCK = CACHE / "run.lock"

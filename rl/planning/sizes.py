@@ -31,6 +31,8 @@ BASE_BYTES = 1e9  # Python, the libraries, and work that is done in chunks
 # plays where there is no cost to bound.
 EVALUATIONS, NO_COST_EPISODES = 6, 2500
 STAGES = {"collect": "training", "calibrate": "calibration", "evaluate": "evaluation"}
+# Roughly what this program adds to a simulator's step, and to a stage at its default settings.
+STEP_SECONDS, USUAL_SECONDS = 5e-6, {"collect": 15, "fit_autoencoder": 6, "render": 4}
 SLOWEST = 4  # how much slower than the trial a cluster's node may be; a guess
 
 
@@ -150,17 +152,18 @@ def resources_for(stage: str, run: Run, sample: Sample) -> Resources:
             "set max_memory_gb if the jobs run on a larger machine."
         )
     steps = {} if run.logged else planned_steps(run, sample).steps
-    played = steps.get(STAGES.get(stage, ""), 0) * sample.horizon / sample.steps
-    seconds = played * (sample.step_seconds + 1e-5) + data / 1e7
+    playing = steps.get(STAGES.get(stage, ""), 0) * (sample.step_seconds + STEP_SECONDS)
+    seconds = USUAL_SECONDS.get(stage, 2) + data / 1e7
     if stage == "fit":
         seconds += learner.seconds_needed(sample.actions)
-        seconds += 3 * learner.steps * sample.step_seconds if run.online else 0
+        playing = learner.steps * sample.step_seconds if run.online else 0
     roomy = min(
         limit, needed + COPIES * data * (sample.horizon / sample.steps - 1) * (not run.online)
     )
     gpus = int(settings.device == "cuda" and stage in ("fit", "fit_autoencoder"))
-    minutes = 15 + ceil(SLOWEST * seconds / 60)
-    return Resources(mem_mb=ceil(roomy / 1e6) + 500, runtime=minutes, gpu=gpus)
+    minutes = 15 + ceil(SLOWEST * (seconds + playing * sample.horizon / sample.steps) / 60)
+    memory = ceil(roomy / 1e6) + 500
+    return Resources(mem_mb=memory, runtime=minutes, gpu=gpus, seconds=seconds + playing)
 
 
 def memory_limit(gigabytes: float | None) -> float:

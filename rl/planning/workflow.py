@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from rl.data.files import write_text
 from rl.errors import InputError
-from rl.planning.job import UNEXPLAINED, Plan
+from rl.planning.job import Plan
 from rl.planning.locations import CACHE, INSTALLED, PIPELINE, RUN_LOCK
 
 # A cluster's nodes read the Snakefile again. They must not plan again, from text that a shell has
@@ -52,17 +52,12 @@ def begin(plan: Plan) -> None:
     try:
         _lock().acquire(blocking=False)
     except Timeout:
-        print("Waiting for another run in this folder to finish.", file=sys.stderr, flush=True)
+        print("Waiting for another run in this folder to finish.", flush=True)
         _lock().acquire()
     write_text(CURRENT_PLAN, plan.to_text())
     for job in plan.jobs.values():
         job.failure.unlink(missing_ok=True)
         job.save()
-
-
-def report_failures(plan: Plan) -> None:
-    for failure in plan.failures() or [UNEXPLAINED]:
-        print(f"\nerror: {failure}", file=sys.stderr, flush=True)
 
 
 @cache

@@ -20,6 +20,7 @@ from rl.ops.threads import ONE_THREAD
 from rl.planning.config.validation import TARGET, class_of
 from rl.planning.job import Job, Plan
 from rl.planning.locations import BUILT_IN_CONF
+from rl.progress import CLEAR_LINE, SHOWN_OVERALL
 
 log = logging.getLogger("rl")
 
@@ -46,6 +47,7 @@ def execute(job: Job, run: Stage, threads: int) -> None:
         _use_threads(threads)
         handlers = _log_to(job)
         began = monotonic()
+        log.debug("started")
         try:
             job.folder.mkdir(parents=True, exist_ok=True)
             for leftover in job.folder.rglob(".partial-*"):
@@ -131,7 +133,10 @@ def _log_to(job: Job) -> list[logging.Handler]:
     terminal, file = logging.StreamHandler(), logging.FileHandler(job.log, encoding="utf-8")
     who = {"who": f"{job.stage} {job.label}"}
     terminal.setLevel(logging.INFO)
-    terminal.setFormatter(logging.Formatter("[%(who)s] %(message)s", defaults=who))
+    clear = CLEAR_LINE * sys.stderr.isatty()
+    terminal.setFormatter(logging.Formatter(clear + "[%(who)s] %(message)s", defaults=who))
+    if os.environ.get(SHOWN_OVERALL):
+        terminal.addFilter(lambda record: record.name != "rl.progress")
     file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     log.setLevel(logging.DEBUG)
     log.propagate = False

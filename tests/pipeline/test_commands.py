@@ -79,6 +79,8 @@ def test_kills_in_every_stage_and_the_core_count_leave_the_numbers_alone(folder)
     assert FRONTIER.read_bytes() == expected
     assert "collect" not in stages_in(output)
     assert output.count(" exact") >= 10
+    assert "rule " not in output
+    assert "rule analyze:" in Path("results/cache/snakemake.log").read_text()
     assert f"Report: {folder.resolve()}/results/smoke/report.html" in output
     assert (
         "resuming after round" in next(Path("results/cache/jobs").glob("collect*.log")).read_text()
@@ -111,7 +113,7 @@ def test_an_environment_that_raises_mid_run_gives_a_short_message():
     assert "error: The environment's step raised RuntimeError: the valve is stuck" in output
     assert "(in collect;" in output
     assert "Traceback" not in output
-    assert len(output.splitlines()) < 10
+    assert len([line for line in output.splitlines() if "% done" not in line]) < 10
 
 
 def test_jobs_submitted_to_a_cluster_state_their_needs_and_give_the_same_numbers(folder):

@@ -9,7 +9,7 @@ PLAN = pipeline.plan_for(config, workflow.remote_exec)
 CORES = available_cpu_count()
 RUN_STAGE = (
     pipeline.python_command()
-    + " -m rl.stages {rule} --job {params.job:q} --threads {threads}"
+    + " -m rl.stages {rule} --job {params.job:q} --threads {threads} 2>&1"
 )
 
 # `--cores 8` on a smaller machine would otherwise start 8 jobs.
@@ -62,4 +62,4 @@ onstart:
 
 onerror:
     if not config.get("failures_are_expected"):
-        pipeline.report_failures(PLAN)
+        PLAN.report_failures()
