@@ -59,6 +59,16 @@ def recognition(seeds: str) -> None:
     print(f"right source from {FIRST_CHOICE} transitions: {interval(pd.Series(hits))}\n")
 
 
+def misleading_sources(seeds: str) -> None:
+    run("transfer sources", ["experiment=transfer_misleading", seeds])
+    _, runs = _tables("transfer sources")
+    runs["reversed source"] = runs.source.str.contains("force=-", na=False) * 1.0
+    columns = ["method", "mean_reward", "final_reward", "reversed source"]
+    show("half of the sources mislead", runs[columns], ["method"])
+    each = runs.pivot_table("mean_reward", "seed", "method")
+    print("autoencoder less random, in mean reward:", interval(each.autoencoder - each.random))
+
+
 def misleading(seeds: str) -> None:
     target = "variants.targets=[{length:0.5,force:-10}]"
     run("transfer misleading", [CARTPOLE, seeds, "transfer.method=autoencoder,none", target])
@@ -107,4 +117,5 @@ def _tables(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, "0,1,2,3,4", cartpole, recognition, misleading, slot_filling, drift)
+    parts = cartpole, recognition, misleading, misleading_sources, slot_filling, drift
+    run_parts(__doc__, "0,1,2,3,4", *parts)

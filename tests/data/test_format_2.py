@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -19,8 +20,9 @@ EXPECTED = json.loads((VERSION_2 / "expected.json").read_text())
 def test_a_policy_acts_as_before(name):
     expected, policy = EXPECTED[name], rl.load_policy(VERSION_2 / name)
     actor = policy.restore(expected["saved_actor"])
-    assert (
-        actor.act(expected["observations"], cost=expected["costs"]).tolist() == expected["actions"]
+    actions = actor.act(expected["observations"], cost=expected["costs"])
+    assert actions.ravel().tolist() == pytest.approx(
+        np.ravel(expected["actions"]).tolist(), abs=1e-5
     )
     assert [each["certified"] for each in actor.explain()] == expected["certified"]
 

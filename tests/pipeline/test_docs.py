@@ -55,18 +55,8 @@ def test_the_walk_through_goes_from_a_csv_to_a_running_policy():
     assert frontier.reward.iloc[0] < 45
 
 
-def test_the_example_environment_runs_from_a_wheel_built_from_the_sdist(folder, monkeypatch):
-    call(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", str(ROOT))
-    shutil.unpack_archive(next(Path("dist").glob("*.whl")), "site", "zip")
-    # numba would take half a minute to compile what it has compiled for the checkout.
-    for cache in (ROOT / "rl").rglob("*.nb[ic]"):
-        copy = folder / "site" / cache.relative_to(ROOT)
-        copy.parent.mkdir(exist_ok=True)
-        shutil.copy(cache, copy)
-        shutil.copystat(
-            cache.parents[1] / f"{cache.name.partition('.')[0]}.py",
-            copy.parents[1] / f"{cache.name.partition('.')[0]}.py",
-        )
+def test_the_examples_and_tutorials_run_from_a_wheel_built_from_the_sdist(folder, monkeypatch):
+    install_wheel(folder / "site")
     (folder / "my work").mkdir()
     monkeypatch.chdir("my work")
     monkeypatch.setenv("PYTHONPATH", str(folder / "site"))
@@ -78,6 +68,35 @@ def test_the_example_environment_runs_from_a_wheel_built_from_the_sdist(folder, 
         "sh", f"{command.strip().replace('machine.py', 'random.py')} 'name=my run'"
     )
     assert Path("results/my run/report.html").exists()
+    Path("random.py").unlink()
+
+    # The code runs as it is printed, but a config folder beside it shortens the training.
+    Path("conf/experiment").mkdir(parents=True)
+    shutil.copy(ROOT / "conf" / "experiment" / "smoke.yaml", "conf/experiment/default.yaml")
+    pages = "../README.md", "campaigns.md", "costs.md", "continuous.md"
+    code = "print('PAGE')\n".join("".join(code for _, code in blocks(name)) for name in pages)
+    printed = execute("python", code.replace("40_000", "600"))
+    readme, campaign, costs, control = printed.split("PAGE")
+    assert re.findall(r"\d\d +(mail|none)", readme) == ["mail", "none", "mail"]
+    assert Path("results/lake/report.html").exists()
+    assert "Choosing for each row pays" in campaign
+    assert [line.split()[3] for line in campaign.splitlines()[-3:]] == ["mail", "none", "mail"]
+    assert "['waste']" in costs
+    assert "This episode earned -" in control
+
+
+def install_wheel(site):
+    call(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", str(ROOT))
+    shutil.unpack_archive(next(Path("dist").glob("*.whl")), site, "zip")
+    # numba would take half a minute to compile what it has compiled for the checkout.
+    for cache in (ROOT / "rl").rglob("*.nb[ic]"):
+        copy = site / cache.relative_to(ROOT)
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copy(cache, copy)
+        shutil.copystat(
+            cache.parents[1] / f"{cache.name.partition('.')[0]}.py",
+            copy.parents[1] / f"{cache.name.partition('.')[0]}.py",
+        )
 
 
 def test_the_python_page_runs(capsys):
@@ -87,21 +106,6 @@ def test_the_python_page_runs(capsys):
     assert capsys.readouterr().out.split()[-1] in "0123"
     assert names["on_a_dry_lake"].budget.tolist() == [0.1]
     assert Path("results/lake/report.html").exists()
-
-
-def test_the_campaign_page_mails_the_two_who_gain(capsys):
-    ((_, code),) = blocks("campaigns.md")
-    exec(code, {})
-    printed = capsys.readouterr().out.splitlines()
-    assert printed[0].startswith("Choosing for each row pays")
-    assert [line.split()[3] for line in printed[-3:]] == ["mail", "none", "mail"]
-
-
-def test_the_page_on_costs_and_limits_runs(capsys):
-    for _, code in blocks("costs.md"):
-        small = '{"experiment": "smoke", "learner": "table", "learner.heads": 4, "env.costs"'
-        exec(code.replace('{"env.costs"', small), {})
-    assert "['waste']" in capsys.readouterr().out
 
 
 def test_every_setting_is_documented():

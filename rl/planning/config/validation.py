@@ -38,7 +38,7 @@ def keys_of(kind: type[Any], prefix: str = "") -> Iterator[str]:
 
 
 def unknown_key(key: str, known: list[str]) -> InputError:
-    leaf = key.rpartition(".")[2]
+    leaf, known = key.rpartition(".")[2], [each for each in known if not each.endswith(TARGET)]
     moved = [other for other in known if other.rpartition(".")[2] == leaf]
     hint = f" Did you mean {' or '.join(moved)}?" if moved else suggestion(key, known)
     return InputError(f"There is no setting '{key}'.{hint or ' docs/settings.md lists them.'}")
