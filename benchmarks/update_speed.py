@@ -5,6 +5,7 @@ An update is a pass of both target critics, an Adam step on both critics, and mo
 
 import copy
 from collections.abc import Callable
+from itertools import pairwise
 from timeit import repeat
 from typing import Any
 
@@ -22,9 +23,9 @@ WIDTHS, ROWS = (12, *MsacSettings.hidden, 2), MsacSettings.batch_size
 
 def network() -> nn.Sequential:
     layers: list[nn.Module] = []
-    for inputs, outputs in zip(WIDTHS, WIDTHS[1:-1], strict=False):
+    for inputs, outputs in pairwise(WIDTHS[:-1]):
         layers += [nn.Linear(inputs, outputs), nn.LayerNorm(outputs, 1e-5, False), nn.ReLU()]
-    return nn.Sequential(*layers, nn.Linear(*WIDTHS[-2:]))
+    return nn.Sequential(*layers, nn.Linear(WIDTHS[-2], WIDTHS[-1]))
 
 
 class Separate(nn.Module):
@@ -39,7 +40,7 @@ class Separate(nn.Module):
 class Batched(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        sizes = list(zip(WIDTHS, WIDTHS[1:], strict=False))
+        sizes = list(pairwise(WIDTHS))
         self.weights = nn.ParameterList(torch.randn(CRITICS, i, o) / i**0.5 for i, o in sizes)
         self.biases = nn.ParameterList(torch.zeros(CRITICS, 1, o) for _, o in sizes)
 

@@ -21,9 +21,7 @@ def test_a_policy_acts_as_before(name):
     expected, policy = EXPECTED[name], rl.load_policy(VERSION_2 / name)
     actor = policy.restore(expected["saved_actor"])
     actions = actor.act(expected["observations"], cost=expected["costs"])
-    assert actions.ravel().tolist() == pytest.approx(
-        np.ravel(expected["actions"]).tolist(), abs=1e-5
-    )
+    np.testing.assert_allclose(actions, expected["actions"], atol=1e-5)
     assert [each["certified"] for each in actor.explain()] == expected["certified"]
 
 
