@@ -37,7 +37,7 @@ class Measurement:
     cost: Costs
     cost_bound: Costs
     episodes: int  # behind the bound
-    pilot_reward: float | None = None  # from other episodes; if given, it shapes the dial
+    pilot_reward: float | None = None  # if given, it shapes the dial in place of `reward`
     trusted: bool = True  # false where too few logged episodes act as this setting would
     learner: str | None = field(default=None, repr=False)  # where several were pooled
     sure: bool = field(default=False, repr=False)  # it cannot have a cost, whatever was measured

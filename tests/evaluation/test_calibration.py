@@ -186,3 +186,15 @@ def test_a_setting_that_only_looked_safest_gives_way_to_one_that_is():
     certificate = raced(draw, 2, 3000, BINARY)
     assert certificate.draw(np.array([0.1, 0.3, 5]), np.zeros(3)).tolist() == [0, 1, 1]
     assert [certificate.certified(budget) for budget in (0.1, 0.3, 5)] == ["no", "exact", "exact"]
+
+
+def test_a_fallback_without_a_bound_takes_no_certified_budget_however_much_it_earned():
+    def draw(k, n):
+        return (1, (n > 1000) * (np.arange(n) % 5 == 0)) if k else (9 * is_last(), 0)
+
+    def is_last():
+        return any(name == "bound" for name, *_ in asked)
+
+    certificate = raced(draw, 2, 3000, BINARY, asked=(asked := []))
+    assert [(m.reward, m.trusted) for m in certificate.settings] == [(1, True), (9, False)]
+    assert [certificate.certified(budget) for budget in (0.3, 0.9, 5)] == ["exact"] * 3

@@ -123,5 +123,7 @@ def _fallback(
         reward, cost = outcome.mean(axis=0).tolist()
         if cost < means[best, COST] - negligible:
             # No share of the risk is left for it, so it has no bound and is only the fallback.
-            return Measurement(k, labels[k], reward, cost, unbounded, len(outcome), trusted=False)
+            # The dial counts it at the least reward, so that no larger budget turns to it.
+            least = min(reward, float(means[:, REWARD].min()))
+            return Measurement(k, labels[k], reward, cost, unbounded, len(outcome), least, False)
     return measured[best]

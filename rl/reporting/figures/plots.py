@@ -60,7 +60,12 @@ def frontier(axes: Axes, table: pd.DataFrame, known: Evaluated, index: int = 0) 
     intervals = f", with 95% intervals {over}" * bool(table.reward_low.notna().any())
     axes.set(xlabel=_named(table, "cost", end) + intervals)
     axes.set(ylabel=_named(table, "reward"), title=table.task.iloc[0])
-    legend(axes)
+    if others:  # these lines fill the picture
+        legend(axes, loc="center left", bbox_to_anchor=(1, 0.5))
+    elif known.logged:  # so do these intervals
+        legend(axes, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
+    else:
+        legend(axes)
 
 
 def qini(axes: Axes, evaluated: Evaluated) -> None:
@@ -146,6 +151,6 @@ def _named(table: pd.DataFrame, signal: str, end: str = "") -> str:
     )
 
 
-def legend(axes: Axes) -> None:
+def legend(axes: Axes, **place: Any) -> None:
     if len(axes.get_legend_handles_labels()[0]) <= MAX_LEGEND_ENTRIES:
-        axes.legend()
+        axes.legend(**place)

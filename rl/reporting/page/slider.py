@@ -20,6 +20,7 @@ from rl.types import Array
 MAX_BUDGETS, BINS, MAX_ACTIONS = 101, 24, 6
 # A lottery is worth a warning if two policies with such chances differ by this share of the dial.
 LEAST_CHANCE, VERY_DIFFERENT = 0.05, 0.3
+LEAST_GAP = 0.1  # as a share of their reward, below which the warning is milder
 
 
 class Figure(NamedTuple):
@@ -137,13 +138,14 @@ def _lottery(certificate: Certificate, budget: Costs, unit: str) -> str:
     )
     if not (np.ptp(own, axis=0) > VERY_DIFFERENT * np.ptp(every, axis=0))[1:].any():
         return ""
+    very = "very " * bool(np.ptp(own[:, 0]) > LEAST_GAP * np.abs(own[:, 0]).max())
     parts = (
         f"{chance:.0%} get one that earns {figure(m.reward, 3)} at a cost of "
         f"{costs_text(m.cost, certificate.costs, 2)}"
         for m, chance in played
     )
     return (
-        f"This budget is met by drawing lots between very different policies, once for each "
+        f"This budget is met by drawing lots between {very}different policies, once for each "
         f"{unit}: {'; '.join(parts)}."
     )
 

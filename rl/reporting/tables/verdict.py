@@ -121,7 +121,7 @@ def _wrong_predictions(
 
 
 def _gain(run: RunRecord, dial: list[Baseline], simple: list[Baseline], scale: float) -> Verdict:
-    """It judges the setting that leads the simple policies most clearly."""
+    """Of the settings that clearly lead the simple policies, it quotes the one that earns most."""
     safest = np.min([(each.means - 2 * each.errors)[COSTS] for each in simple], axis=0)
     names, leads = run.evaluated.costs, []
     for own in dial:
@@ -130,13 +130,13 @@ def _gain(run: RunRecord, dial: list[Baseline], simple: list[Baseline], scale: f
             ERRORS * hypot(error, own.reward_error), CLEAR_GAIN * scale, 1e-6 * abs(reward)
         )
         leads.append((own.reward - reward - needed, reward, own))
-    lead, reward, own = max(leads, key=lambda each: each[0])
+    lead, reward, own = max(leads, key=lambda each: (each[0] > 0, each[2].reward))
     rivals = "random and constant actions" if len(simple) > 1 else "random actions"
     rivals = "the logging policy and constant actions" if run.evaluated.logged else rivals
     if lead > 0:
         at = (
             f"At a cost of {costs_text(own.cost, names)} it"
-            if np.any(own.cost) or safest.any()
+            if any(np.any(each.cost) for each in (own, *simple))
             else "It"
         )
         return Verdict(
