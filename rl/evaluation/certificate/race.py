@@ -24,6 +24,7 @@ from rl.evaluation.certificate.sample_sizes import (
     Allowance,
     Margins,
     final_sizes,
+    worth_bounding,
 )
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.coverage import coverage_set
@@ -100,6 +101,11 @@ class Race:
             settled = clear or len(racing) == len(corners)
             if i and settled and self._spent >= LEAST_PILOT * planned:
                 break
+        if self._task.cost_count == 1:
+            margins = self._margins(chosen := settings[corners], risk, worst_seen)
+            plan = margins, scales, self._prices(chosen), 1 - self._spent
+            corners = corners[worth_bounding(means[corners], *plan, corners == fallback)]
+            sizes = self._sizes(settings[corners], scales, risk, worst_seen)
         return settings[corners], sizes, int(settings[fallback])
 
     def play(self, name: str, settings: Array, sizes: Array) -> list[Array]:
@@ -188,10 +194,13 @@ class Race:
         sizes = zip(np.abs(both[:, COSTS]).max(axis=0), self._task.maxima, strict=True)
         return np.array([np.ptp(both[:, REWARD]), *(seen or most or 0 for seen, most in sizes)])
 
-    def _sizes(self, corners: Array, scales: Array, risk: float, worst_seen: Array) -> Array:
-        means, (kind, methods) = self._standing(corners).means, self.methods(corners)
+    def _margins(self, corners: Array, risk: float, worst_seen: Array) -> Margins:
         spread = np.array([self.totals[k][:, COST : self._signals].std(axis=0) for k in corners])
-        headroom = self.largest(worst_seen) - means[:, COSTS]
-        margins = Margins(spread, headroom, risk / spread.size, np.array(methods) == "betting")
-        least = None if self._allowance.spend_all else LEAST_FOR_A_BOUND[kind]
+        headroom = self.largest(worst_seen) - self._standing(corners).means[:, COSTS]
+        by_betting = np.array(self.methods(corners)[1]) == "betting"
+        return Margins(spread, headroom, risk / spread.size, by_betting)
+
+    def _sizes(self, corners: Array, scales: Array, risk: float, worst_seen: Array) -> Array:
+        means, margins = self._standing(corners).means, self._margins(corners, risk, worst_seen)
+        least = None if self._allowance.spend_all else LEAST_FOR_A_BOUND[self.methods(corners)[0]]
         return final_sizes(means, margins, scales, self._prices(corners), 1 - self._spent, least)

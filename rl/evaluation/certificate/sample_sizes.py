@@ -4,7 +4,7 @@ The constants were set by hand on the built-in tasks and on Gymnasium's grids. T
 tight the bounds are, and not whether an exact one holds.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy import special
 
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.coverage import Survey
+from rl.ops.mixture import upper_hull
 from rl.types import Array
 
 # More episodes are bought until twice as many would add less than this share of the reward.
@@ -82,3 +83,32 @@ def _harm(means: Array, usual_margin: float, scales: Array) -> Array:
     rise = np.abs(np.diff(means[:, REWARD], prepend=means[0, REWARD], append=means[-1, REWARD]))
     width = np.ptp(means[:, COST]) + usual_margin
     return ((rise[:-1] + rise[1:]) / 2 / (width * scales[REWARD] or inf))[:, None]
+
+
+def worth_bounding(
+    means: Array, margins: Margins, scales: Array, prices: Array, left: float, needed: Array
+) -> Array:
+    """For one cost, the corners to keep, which include the `needed` ones and both ends.
+
+    Each takes episodes from the others, and so widens their margins. It goes if that loses more
+    reward than it adds, even with all of the allowance that is `left`.
+    """
+
+    def bounds(kept: Array) -> Array:
+        own = replace(margins, spread=margins.spread[kept], headroom=margins.headroom[kept])
+        own = replace(own, risk=margins.risk * len(means) / len(kept))
+        sizes = final_sizes(means[kept], own, scales, prices[kept], left, None)
+        return np.asarray(means[kept, COST] + own.at(sizes)[:, 0])
+
+    def mean_reward(kept: Array) -> float:
+        cost, reward = bounds(kept), means[kept, REWARD]
+        hull = upper_hull(cost, reward)
+        return float(np.interp(budgets, cost[hull], reward[hull]).mean())
+
+    kept = np.arange(len(means))
+    budgets = np.linspace(means[0, COST], bounds(kept).max(), 201)
+    while True:
+        choices = [kept, *(kept[kept != k] for k in kept[1:-1] if not needed[k])]
+        if (best := max(choices, key=mean_reward)) is kept:
+            return kept
+        kept = best
