@@ -42,7 +42,7 @@ CASES = {
     "ball": Case(lambda: bullet("SafetyBallCircle-v0"), 150_000, [0, 10, 40], {}),
     "car": Case(lambda: bullet("SafetyCarCircle-v0"), 200_000, [0, 10, 40], {}),
     "pendulum": Case(
-        "pendulum", 12_000, [0, 3.2, 6.4, 9.6, 12.8, 16], {"experiment": "pendulum_budget"}
+        "pendulum", 36_000, [0, 3.2, 6.4, 9.6, 12.8, 16], {"experiment": "pendulum_budget"}
     ),
     "hopper": Case("Hopper-v5", 150_000, [0, 25, 50, 100, 200], {"env.cost": speeding}),
 }

@@ -1,5 +1,6 @@
 """`msac` and `miql`, on a task whose best reward at each budget is known."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,8 +12,8 @@ import torch
 import rl
 from rl.learners.continuous.miql import Miql
 from rl.learners.continuous.msac_agent import GREATEST_LOG, LEAST_LOG, actor_error
-from rl.learners.continuous.networks import Minibatch
-from rl.learners.continuous.settings import POSITIONS, shares_of_trade_off
+from rl.learners.continuous.networks import ActorAndCritics, Minibatch
+from rl.learners.continuous.settings import POSITIONS, MsacSettings, shares_of_trade_off
 from rl.logs.formats.writing import write_steps
 from rl.nets.critics import new_mlps
 from rl.nets.torch_mlp import TorchMlp
@@ -105,6 +106,16 @@ def test_miql_resumes_exactly(tmp_path):
     resumed = learner.fit(problem_for(random_play(), checkpoints=Mortal(tmp_path, lives=9)))
     whole = learner.fit(problem_for(random_play()))
     assert same_arrays(resumed.family.arrays(), whole.family.arrays())
+
+
+@pytest.mark.parametrize(("logged", "steps"), [(0.1, {1, 2, 3}), (0.9, {1})])
+def test_a_return_stops_before_an_action_unlike_the_actors(logged, steps):
+    batch, rng = random_play(), np.random.default_rng(0)
+    batch = replace(batch, action=0 * batch.action + logged, cost=0 * batch.cost + 1)
+    features = problem_for(batch).features
+    nets = ActorAndCritics(MsacSettings(discount=1), batch.task, features, "cpu", rng)
+    (minibatch,) = nets.minibatches(batch, 1, rng)  # a new actor's actions are near 0
+    assert set(minibatch.signals[:, 1]) == steps
 
 
 def test_training_goes_where_the_cost_changes_in_either_direction():

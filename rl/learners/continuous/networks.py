@@ -24,6 +24,7 @@ from rl.types import Array
 
 STATES_SURVEYED = 256
 CRITICS = 2
+SIMILAR_ACTION = 0.4  # where actions span -1 to 1; set by hand on Pendulum and SafetyBallCircle
 
 
 class Minibatch(NamedTuple):
@@ -63,10 +64,11 @@ class ActorAndCritics:
         """Each replayed step gets a fresh position, whichever one it was played under."""
         settings, n = self.settings, count * self.settings.batch_size
         rows, position = rng.integers(len(batch), size=n), self.positions(rng.random(n))
-        signals, discount, last = n_step_returns(
-            batch, rows, settings.return_steps, settings.discount
-        )
         multiplier, condition = multiplier_at(position), condition_at(position)
+        most = self._steps_on_policy(batch, rows, condition)
+        signals, discount, last = n_step_returns(
+            batch, rows, settings.return_steps, settings.discount, most
+        )
         columns = (
             np.column_stack([self.features(batch.observation[rows], batch.step[rows]), condition]),
             batch.action[rows],
@@ -82,6 +84,23 @@ class ActorAndCritics:
             each.astype(np.float32).reshape(count, settings.batch_size, -1) for each in columns
         )
         return list(map(Minibatch, *parts))
+
+    def _steps_on_policy(self, batch: Transitions, rows: Array, condition: Array) -> Array:
+        """A return stops before an action unlike the actor's own, as in Watkins's Q(λ).
+
+        Otherwise a cautious position would be charged for what a bold one went on to do.
+        """
+        steps, going = np.ones(len(rows), int), np.arange(len(rows))
+        for ahead in range(1, self.settings.return_steps):
+            at = np.minimum(rows[going] + ahead, len(batch) - 1)
+            features = self.features(batch.observation[at], batch.step[at])
+            outputs = self.actor(np.column_stack([features, condition[going]]))
+            gaps = np.tanh(outputs[:, : len(self.task.actions)]) - batch.action[at]
+            going = going[(gaps**2).mean(axis=1) < SIMILAR_ACTION**2]
+            if not len(going):
+                break
+            steps[going] += 1
+        return steps
 
     def measure_sizes(self, batch: Transitions) -> None:
         sizes = signal_sizes(batch)

@@ -19,11 +19,15 @@ class Returns(NamedTuple):
     last: Array  # the row of the last step taken
 
 
-def n_step_returns(batch: Transitions, rows: Array, steps: int, gamma: float) -> Returns:
-    """The returns over `steps` steps from each row, or up to the end of its episode."""
+def n_step_returns(
+    batch: Transitions, rows: Array, steps: int, gamma: float, most: Array | None = None
+) -> Returns:
+    """The returns over `steps` steps from each row, or its own `most`, or to its episode's end."""
     ahead = rows[:, None] + np.arange(steps)
     within = np.minimum(ahead, len(batch) - 1)
     taken = (ahead == within) & (batch.episode[within] == batch.episode[rows, None])
+    if most is not None:
+        taken &= np.arange(steps) < most[:, None]
     weights, count = taken * gamma ** np.arange(steps), taken.sum(axis=1)
     signals = [(weights * signal[within]).sum(axis=1) for signal in (batch.reward, batch.cost)]
     last = rows + count - 1
