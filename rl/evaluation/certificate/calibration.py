@@ -28,7 +28,7 @@ from rl.types import Array, Count, OpenProbability
 
 # By default: so many episodes per collected one, within a number of steps, by kind of simulator.
 BATCHED_ALLOWANCE, STEPPED_ALLOWANCE = (25, 990_000), (20, 600_000)
-FOR_EACH_FURTHER_COST = 3  # times as much again, since there are more corners to bound
+TIMES_BY_COSTS = {1: 1, 2: 3, 3: 7, 4: 10}  # with more costs there are more corners to bound
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Calibrate:
         if self.episodes:
             return Allowance(self.episodes, inf, max_steps)
         per_collected, steps = BATCHED_ALLOWANCE if batched else STEPPED_ALLOWANCE
-        times = 1 + FOR_EACH_FURTHER_COST * (costs - 1)
+        times = TIMES_BY_COSTS[costs]
         episodes = int(times * per_collected * collected)
         return Allowance(episodes, times * steps, max_steps, spend_all=False)
 
