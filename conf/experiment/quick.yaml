@@ -1,10 +1,10 @@
 # @package _global_
-# What `make run` runs: the default experiment, with less training. It suits a task as small as corridors.
+# What `make run` runs: two learners, with the little training that corridors needs.
 name: default
 collect:
   episodes: 3000
   rounds: 4
-learner: { updates: 2400 }
+learner: { updates: 3000 }
 autoencoder: { updates: 500 }
 sweep:
-  learner: bftq,mftq,ftq
+  learner: bftq,mftq
