@@ -120,7 +120,7 @@ def test_a_return_stops_before_an_action_unlike_the_actors(logged, steps):
 
 def test_training_goes_where_the_cost_changes_in_either_direction():
     cost = np.interp(POSITIONS, [0.25, 0.5, 0.75], [9, 0, 9])
-    shares = np.interp([0.25, 0.5, 0.75], POSITIONS, shares_of_trade_off(np.c_[cost, cost]))
+    shares = np.interp([0.25, 0.5, 0.75], POSITIONS, shares_of_trade_off(cost))
     assert shares == pytest.approx([0.1, 0.5, 0.9])
 
 

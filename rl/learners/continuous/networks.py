@@ -108,7 +108,7 @@ class ActorAndCritics:
         self.sizes = sizes
 
     def find_trade_off(self, batch: Transitions, rng: np.random.Generator) -> None:
-        """Ask the critics what each position earns and costs, from some states of the batch."""
+        """Ask the critics what each position costs, from some states of the batch."""
         rows = rng.integers(len(batch), size=STATES_SURVEYED)
         inputs = np.tile(
             self.features(batch.observation[rows], batch.step[rows]), (len(POSITIONS), 1)
@@ -116,8 +116,8 @@ class ActorAndCritics:
         condition = condition_at(POSITIONS).repeat(STATES_SURVEYED)
         state = np.column_stack([inputs, condition])
         action = np.tanh(self.actor(state)[:, : len(self.task.actions)])
-        values = self.critics.target(np.hstack([state, action]))
-        found = shares_of_trade_off(values.reshape(len(POSITIONS), -1, 2).mean(axis=1))
+        costs = self.critics.target(np.hstack([state, action]))[:, 1]
+        found = shares_of_trade_off(costs.reshape(len(POSITIONS), -1).mean(axis=1))
         self.shares = (self.shares + found) / 2
 
     def family(self) -> ConditionedFamily:

@@ -15,7 +15,8 @@ from rl.data.transitions import Transitions
 from rl.learners.base import LearnerSettings
 from rl.types import Array, Count, Discount, Positive, Width
 
-# All of these, and the defaults below, were set by hand on Pendulum and SafetyBallCircle.
+# All of these, and the defaults below, were set by hand on Pendulum and the two
+# Bullet-Safety-Gym circles.
 SMALL_MULTIPLIER, LARGEST_MULTIPLIER = 0.1, 60.0
 INPUT_RANGE = 6.0  # of the position as a network's input, where other inputs have a spread of 1
 POSITIONS = np.linspace(0, 1, 33)
@@ -23,7 +24,7 @@ POSITIONS = np.linspace(0, 1, 33)
 
 @dataclass(frozen=True)
 class ConditionedSettings(LearnerSettings):
-    hidden: Annotated[tuple[Width, ...], Len(1, 16)] = (96, 96)
+    hidden: Annotated[tuple[Width, ...], Len(1, 16)] = (128, 128)
     learning_rate: Positive = 1e-3
     batch_size: Annotated[int, Ge(2), Le(65_536)] = 256
     discount: Discount = 0.97  # its own, for learning; `gamma` sets what is reported
@@ -42,7 +43,7 @@ class ConditionedSettings(LearnerSettings):
 @dataclass(frozen=True)
 class MsacSettings(ConditionedSettings):
     steps: Annotated[Count, Ge(2)] = 150_000
-    updates_per_step: Annotated[Positive, Le(64)] = 0.25
+    updates_per_step: Annotated[Positive, Le(64)] = 0.33
     warmup: Count = 2000  # random steps, which also set the scale of the observations
     capacity: Count = 1_000_000
 
@@ -68,12 +69,13 @@ def signal_sizes(batch: Transitions) -> Array:
     return np.sqrt([each or 1.0 for each in squares])
 
 
-def shares_of_trade_off(values: Array) -> Array:
-    """From the (reward, cost) at each of `POSITIONS`, the share of training to spend below each.
+def shares_of_trade_off(costs: Array) -> Array:
+    """From the cost at each of `POSITIONS`, the share of training to spend below each.
 
-    Most goes to where either changes, in whichever direction, since neither need be monotone.
+    Most goes to where the cost changes, in either direction, since it need not be monotone. Where
+    only the reward falls, more caution serves no budget.
     """
-    changes = np.abs(np.diff(values, axis=0))
-    changes = (changes / np.maximum(changes.sum(axis=0), 1e-9)).mean(axis=1)
+    changes = np.abs(np.diff(costs))
+    changes /= max(changes.sum(), 1e-9)
     reached = np.append(0, np.cumsum(0.4 / len(changes) + 0.6 * changes))
     return reached / reached[-1]
