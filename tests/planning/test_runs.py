@@ -132,7 +132,8 @@ def test_a_missing_extra_is_named(monkeypatch):
     "path", sorted((ROOT / "conf").glob("experiment/*.yaml")), ids=lambda p: p.stem
 )
 def test_every_experiment_plans(path):
-    assert make_plan([f"experiment={path.stem}"]).analysis.folder == Path("results", path.stem)
+    name = "default" if path.stem == "quick" else path.stem  # where `make run` writes
+    assert make_plan([f"experiment={path.stem}"]).analysis.folder == Path("results", name)
 
 
 def test_planning_imports_nothing_heavy():
