@@ -94,13 +94,16 @@ class ActorAndCritics:
         for ahead in range(1, self.settings.return_steps):
             at = np.minimum(rows[going] + ahead, len(batch) - 1)
             features = self.features(batch.observation[at], batch.step[at])
-            outputs = self.actor(np.column_stack([features, condition[going]]))
-            gaps = np.tanh(outputs[:, : len(self.task.actions)]) - batch.action[at]
+            state = np.column_stack([features, condition[going]])
+            gaps = self._greedy_action(state) - batch.action[at]
             going = going[(gaps**2).mean(axis=1) < SIMILAR_ACTION**2]
             if not len(going):
                 break
             steps[going] += 1
         return steps
+
+    def _greedy_action(self, state: Array) -> Array:
+        return np.tanh(self.actor(state)[:, : len(self.task.actions)])
 
     def measure_sizes(self, batch: Transitions) -> None:
         sizes = signal_sizes(batch)
@@ -115,8 +118,7 @@ class ActorAndCritics:
         )
         condition = condition_at(POSITIONS).repeat(STATES_SURVEYED)
         state = np.column_stack([inputs, condition])
-        action = np.tanh(self.actor(state)[:, : len(self.task.actions)])
-        costs = self.critics.target(np.hstack([state, action]))[:, 1]
+        costs = self.critics.target(np.hstack([state, self._greedy_action(state)]))[:, 1]
         found = shares_of_trade_off(costs.reshape(len(POSITIONS), -1).mean(axis=1))
         self.shares = (self.shares + found) / 2
 
