@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from rl.data.migrations import current_fields
 from rl.errors import InputError
 from rl.types import Array
 
@@ -79,7 +80,7 @@ def check_version(version: int, path: Path) -> None:
 
 
 def from_json(kind: type[T], text: str | bytes, path: Path) -> T:
-    fields = json.loads(text)
+    fields = json.loads(text, object_hook=current_fields)
     check_version(fields["format_version"], path)
     return TypeAdapter(kind).validate_python(fields)
 

@@ -17,7 +17,6 @@ from typing import Any
 import cloudpickle
 
 from rl.errors import InputError, suggestion
-from rl.renamed import current_target
 
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 _OWN_FOLDER = str(Path(__file__).parents[1])
@@ -81,7 +80,7 @@ def import_module(source: str) -> ModuleType:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _SourceFinder)
     if not source.endswith(".py"):
         with user_errors(f"Importing {source}"):
-            return importlib.import_module(current_target(source))
+            return importlib.import_module(source)
     path = Path(source).expanduser().resolve()
     # A name of its own, so that a file called random.py or env.py shadows nothing.
     name = f"user_file{''.join(c if c.isalnum() else '_' for c in str(path))}"

@@ -33,7 +33,6 @@ from rl.policy.families import (  # noqa: F401  (registers their kinds)
 )
 from rl.policy.families.base import KINDS, Family
 from rl.policy.policy import Policy
-from rl.renamed import current_name
 
 FAMILY, WEIGHTS, CERTIFICATE = "family.json", "weights.safetensors", "certificate.json"
 HASHED = "certificate_holds_hash"
@@ -56,13 +55,13 @@ def save_family(folder: Path, family: Family) -> str:
 
 
 def _stored_hash(folder: Path) -> str:
-    about = json.dumps(read_record(folder / FAMILY, dict), sort_keys=True)
+    about = json.dumps(json.loads((folder / FAMILY).read_bytes()), sort_keys=True)
     return hashlib.sha256(about.encode() + (folder / WEIGHTS).read_bytes()).hexdigest()
 
 
 def load_family(folder: Path) -> Family:
     header, description = read_record(folder / FAMILY, _Header), read_record(folder / FAMILY, dict)
-    if (kind := KINDS.get(current_name(header.kind))) is None:
+    if (kind := KINDS.get(header.kind)) is None:
         raise InputError(
             f"{folder} holds a policy of the kind '{header.kind}', which no imported module "
             "defines. If it comes from a learner of your own, import that learner's file first. "

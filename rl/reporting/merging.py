@@ -10,7 +10,6 @@ import pandas as pd
 
 from rl.data.files import claim
 from rl.data.words import flattened, show
-from rl.renamed import current_target
 from rl.reporting.results import MEDIA, POLICIES, TABLES, Experiment, Results, RunRecord
 from rl.reporting.storing import placed, store
 
@@ -55,9 +54,7 @@ def _from(name: str, run: Any) -> Any:
 
 def _compared(runs: list[RunRecord]) -> list[RunRecord]:
     """Each with the settings in which it differs from another, and a task that tells them apart."""
-    flat = [
-        {k: current_target(show(v)) for k, v in flattened(run.settings).items()} for run in runs
-    ]
+    flat = [{k: show(v) for k, v in flattened(run.settings).items()} for run in runs]
     values: dict[tuple[str, str], set[str]] = {}
     for run, settings in zip(runs, flat, strict=True):
         for key, value in settings.items():

@@ -2,13 +2,13 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import rl
+from rl.data.migrations import current_fields
 from rl.data.transitions import read_transitions
 from rl.logs.source import Logs
 from rl.nets.autoencoder import load_autoencoder
@@ -116,31 +116,17 @@ def test_results_still_give_their_frontier(name, tmp_path):
 
 
 def test_every_class_that_a_release_named_still_resolves():
-    stored = (json.loads(path.read_text()) for path in VERSION_1.rglob("settings.json"))
-    sections = [
-        run["settings"][key]
-        for each in stored
-        for run in each["runs"]
-        for key in ("env", "learner")
-    ]
-    for section in sections:
-        assert type(build_choice(section, "")).__name__ == section["_target_"].rpartition(".")[2]
+    folders = (path.parent for path in VERSION_1.rglob("settings.json"))
+    for run in (run for each in folders for run in results.load(each).experiment.runs):
+        assert "variants" in run.settings
+        for section in run.settings["env"], run.settings["learner"]:
+            assert type(build_choice(section, "")).__name__ == section["_target_"].split(".")[-1]
     for target in (VERSION_1 / "targets.txt").read_text().split():
-        assert class_of({"_target_": target}, "").__name__ == target.rpartition(".")[2]
+        assert class_of(current_fields({"_target_": target}), "").__name__ == target.split(".")[-1]
 
 
-@pytest.mark.usefixtures("folder")
-def test_the_settings_of_variants_go_by_their_earlier_name_too():
-    Path("old.yaml").write_text(
-        "family: {grid: {noise: [0.1, 0.2]}, seed: 4}\nseed: ${family.seed}"
-    )
-    typed = "learner=mftq", "seed=4", "variants.seed=4"
-    old, new, filed = (
-        make_plan(overrides).analysis.settings["runs"][0]["jobs"]
-        for overrides in (
-            [*typed, "family.grid.noise=[0.1,0.2]"],
-            [*typed, "variants.grid.noise=[0.1,0.2]"],
-            ["learner=mftq", "experiment=old.yaml"],
-        )
-    )
-    assert old == new == filed
+def test_a_config_with_an_earlier_name_is_refused():
+    with pytest.raises(ValueError, match=r"or variants\.seed"):
+        make_plan(["family.seed=4"])
+    with pytest.raises(ValueError, match=r"rl\.envs\.corridors"):
+        make_plan(["env._target_=rl.envs.corridors.Corridors"])

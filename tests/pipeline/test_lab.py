@@ -111,7 +111,7 @@ def test_experiments_are_compared_by_what_differs(capsys):
 
 
 def test_clean_removes_only_what_no_result_uses_and_only_when_asked(capsys):
-    family = *GAMBLE, "learner=mftq", "family.sources=[{kwargs.reward:2}]", "env.horizon=1"
+    family = *GAMBLE, "learner=mftq", "variants.sources=[{kwargs.reward:2}]", "env.horizon=1"
     for updates in 30, 40:
         for job in make_plan(
             ["experiment=smoke", *family, f"learner.updates={updates}"]

@@ -149,7 +149,7 @@ def test_a_minigrid_policy_takes_minigrid_s_own_observations(observation):
         ("env=pendulum learner=td3 learner.train_freq=episode learner.envs=2", "learner.envs=1"),
         ("env=gym env.id=Taxi-v4 env.cost=none learner=a2c", "action masks"),
         ("env=minigrid env.id=MiniGrid-Emtpy-5x5-v0", "Did you mean MiniGrid-Empty-5x5-v0"),
-        ("learner=ppo family.grid.noise=[0,1]", "cannot transfer"),
+        ("learner=ppo variants.grid.noise=[0,1]", "cannot transfer"),
         ("learner=ppo learner.start_from=nowhere", "not a policy folder"),
     ],
 )

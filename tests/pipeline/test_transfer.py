@@ -16,7 +16,7 @@ from tests.support import play, run_pipeline
 
 pytestmark = pytest.mark.usefixtures("folder")
 
-FAMILY = "env.horizon=4", "env.kwargs.steps=4", "family.grid.kwargs.reward=[-1,1.2]"
+FAMILY = "env.horizon=4", "env.kwargs.steps=4", "variants.grid.kwargs.reward=[-1,1.2]"
 METHODS = "transfer.method=autoencoder,bellman,random,none"
 
 
@@ -46,7 +46,7 @@ def test_online_transfer_writes_its_tables_and_a_later_plain_run_clears_them():
 
 
 def test_a_transferred_policy_is_certified_on_the_target_and_not_on_its_source():
-    costlier = "family.targets=[{kwargs:{cost:5}}]", "budgets=[10]", "env.max_cost=20"
+    costlier = "variants.targets=[{kwargs:{cost:5}}]", "budgets=[10]", "env.max_cost=20"
     folder, frontier = run_pipeline(*GAMBLE, *FAMILY, *costlier, "learner=mftq,bftq")
     assert pd.read_csv(folder / "transfer.csv").source.tolist() == ["kwargs.reward=1.2"] * 2
     for place in frontier.policy:

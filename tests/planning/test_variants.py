@@ -9,7 +9,7 @@ from tests.support import TOYS
 
 pytestmark = pytest.mark.usefixtures("folder")
 
-POLES = "env=cartpole", "learner=dqn", "family.targets=[{length:1}]"
+POLES = "env=cartpole", "learner=dqn", "variants.targets=[{length:1}]"
 
 
 def jobs(*overrides):
@@ -28,7 +28,9 @@ def test_a_grid_and_draws_make_members_and_some_are_held_out():
 
 
 def test_adding_a_source_trains_only_that_one_and_the_target():
-    before, after = (jobs(*POLES, f"family.grid.length={g}") for g in ("[0.3,0.6]", "[0.3,0.6,2]"))
+    before, after = (
+        jobs(*POLES, f"variants.grid.length={g}") for g in ("[0.3,0.6]", "[0.3,0.6,2]")
+    )
     new = [job for key, job in after.items() if key not in before and job.stage.startswith("fit")]
     assert [(job.stage, "source=length=2" in job.label) for job in new] == [
         ("fit", True),
@@ -38,7 +40,7 @@ def test_adding_a_source_trains_only_that_one_and_the_target():
 
 
 def test_sources_are_ordinary_runs_and_only_targets_are_calibrated():
-    swept = jobs("learner=mftq", "family.grid.noise=[0.1,0.5]", "transfer.method=bellman,none")
+    swept = jobs("learner=mftq", "variants.grid.noise=[0.1,0.5]", "transfer.method=bellman,none")
     counts = Counter(job.stage for job in swept.values())
     assert [counts[stage] for stage in ("collect", "fit", "calibrate")] == [3, 4, 2]
     for plain in jobs("learner=mftq", "env.noise=0.5"), jobs("learner=mftq"):
@@ -48,16 +50,16 @@ def test_sources_are_ordinary_runs_and_only_targets_are_calibrated():
 @pytest.mark.parametrize(
     ("overrides", "words"),
     [
-        (["family.grid.nois=[1]"], "Did you mean env.noise"),
-        (["family.grid.noise=[-1]"], "env.noise=-1"),
-        (["family.grid.noise=1"], "must be a list"),
-        (["family.ranges.noise=[2,1]"], r"\[least, greatest\]"),
-        (["family.grid.noise=[1]", "family.targets=1"], "no source"),
-        (["env=cartpole", "family.grid.horizon=[9]"], "differ in their horizon"),
+        (["variants.grid.nois=[1]"], "Did you mean env.noise"),
+        (["variants.grid.noise=[-1]"], "env.noise=-1"),
+        (["variants.grid.noise=1"], "must be a list"),
+        (["variants.ranges.noise=[2,1]"], r"\[least, greatest\]"),
+        (["variants.grid.noise=[1]", "variants.targets=1"], "no source"),
+        (["env=cartpole", "variants.grid.horizon=[9]"], "differ in their horizon"),
         (["learner=dqn", "features=latent"], "features=raw"),
         (["learner=dqn", "learner.updates=5"], "no setting 'learner.updates'"),
         (["collect.learner=dqn"], "collect.learner"),
-        (["env=gym", f"env.id={TOYS}:Gamble", "family.grid.kwargs.stepz=[1]"], "stepz"),
+        (["env=gym", f"env.id={TOYS}:Gamble", "variants.grid.kwargs.stepz=[1]"], "stepz"),
     ],
 )
 def test_a_bad_family_or_pairing_is_named_before_any_job(overrides, words):

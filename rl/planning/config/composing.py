@@ -16,7 +16,6 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rl.errors import InputError, suggestion
 from rl.planning.locations import BUILT_IN_CONF
-from rl.renamed import current_name
 
 # From the key that a user types to Hydra's name for that config group.
 GROUPS = {
@@ -112,14 +111,10 @@ def apply(config: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
     """A copy of a composed config with values set and interpolations resolved."""
     try:
         node = OmegaConf.create(config)
-        renamed = [old for old in config if current_name(old) != old]
-        for old in renamed:
-            OmegaConf.update(node, current_name(old), config[old], merge=True)
-            node[old] = f"${{{current_name(old)}}}"  # for any interpolation that names it
         for key, value in values.items():
             OmegaConf.update(node, key, value, merge=True)
         resolved: Any = OmegaConf.to_container(node, resolve=True, throw_on_missing=True)
     except (OmegaConfBaseException, ValueError, TypeError) as error:
         key = getattr(error, "full_key", None) or "the settings"
         raise InputError(f"Cannot resolve {key}: {str(error).splitlines()[0]}.") from None
-    return {key: value for key, value in resolved.items() if key not in renamed}
+    return resolved

@@ -25,7 +25,6 @@ from rl.planning.config.overrides import MAX_RUNS, Axes, parse, values_of
 from rl.planning.config.settings import CHOICES, Settings
 from rl.planning.config.validation import TARGET, build, class_of, keys_of, unknown_key
 from rl.planning.locations import BUILT_IN_CONF
-from rl.renamed import current_name, current_target
 from rl.steps.allowances import VIDEOS_PER_BUDGET
 from rl.types import TASK_KEYS
 
@@ -168,7 +167,7 @@ def check_keys(axes: Axes, composer: Composer) -> None:
         _draft(composer, dict(zip(axes, each, strict=True)), {}) for each in product(*axes.values())
     ]
     known = _known(drafts)
-    for key in map(current_name, axes):
+    for key in axes:
         inside = any(key.startswith(f"{other}.") for other in known if "." in other)
         if key not in known and not inside:
             raise unknown_key(key, known)
@@ -256,7 +255,7 @@ def _resolved(
 
 def _draft(composer: Composer, point: dict[str, Any], swept: dict[str, str]) -> _Draft:
     config, files = composer.compose({key: v for key, v in point.items() if key in GROUPS})
-    values = {current_name(key): value for key, value in point.items() if key not in GROUPS}
+    values = {key: value for key, value in point.items() if key not in GROUPS}
     rest = apply({key: value for key, value in config.items() if key != "sweep"}, values)
     name = rest.get("name")
     rest["name"] = (files["experiment"] or "default") if name is None else show(name)
@@ -284,7 +283,7 @@ def _checked(draft: _Draft, known: list[str], spare: set[str]) -> Run:
             swept = {k: v for k, v in swept.items() if not f"{k}.".startswith(f"{key}.{name}.")}
         given = {name: value for name, value in section.items() if name in takes}
         choices[key] = build(draft.classes[key], given, key)
-    targets = {key: current_target(str(section[TARGET])) for key, section in draft.sections.items()}
+    targets = {key: str(section[TARGET]) for key, section in draft.sections.items()}
     return Run(build(Settings, draft.rest), choices, targets, draft.files, swept, draft.given)
 
 
