@@ -72,6 +72,6 @@ def write_csv(path: Path, env: Rules, batch: Transitions) -> None:
     names = ["x", "y"] if isinstance(env, Corridors) else [f"signal{i}" for i in range(width)]
     columns = {"episode": batch.episode, "step": batch.step}
     columns |= dict(zip(names, batch.observation.T, strict=True))
-    columns |= {"action": batch.action, "reward": batch.reward, "cost": batch.cost}
+    columns |= {"action": batch.action, "reward": batch.reward, "cost": batch.cost[:, 0]}
     path.parent.mkdir(parents=True, exist_ok=True)
     pd.DataFrame(columns).to_csv(path, index=False)

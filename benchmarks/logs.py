@@ -25,7 +25,7 @@ TRUE_EPISODES = 40_000
 
 def true_means(env: Rules, policy: Policy, budget: float) -> tuple[float, float]:
     # The CSV's columns sort into the simulator's own order, so its rows need no translation.
-    batch = logged(env, partial(on_dial, policy, budget), TRUE_EPISODES, seed=1)
+    batch = logged(env, partial(on_dial, policy, (budget,)), TRUE_EPISODES, seed=1)
     return batch.reward.sum() / TRUE_EPISODES, batch.cost.sum() / TRUE_EPISODES
 
 
@@ -43,7 +43,7 @@ def judge(task: str, log: int, overrides: list[str]) -> dict[str, float]:
     cost_inside = (rows.cost_low <= cost) & (cost <= rows.cost_high)
     assert best
     return {
-        "score": reward.sum() / np.interp(rows.budget, best.cost, best.reward).sum(),
+        "score": reward.sum() / np.interp(rows.budget, np.ravel(best.cost), best.reward).sum(),
         "overspend": (cost - rows.budget).max(),
         "reward inside": reward_inside.sum(),
         "cost inside": cost_inside.sum(),

@@ -22,8 +22,8 @@ from threadpoolctl import threadpool_limits
 import rl
 from benchmarks.outside_tasks import TASKS, Noisy
 from rl.data.model import FiniteModel
-from rl.evaluation.exact import Solver
-from rl.policy.families.base import Family
+from rl.evidence.exact import Solver
+from rl.policy.families.base import Family, Situation
 from rl.policy.policy import Policy
 from rl.supervision import INSIDE, place
 from rl.types import Array
@@ -45,7 +45,9 @@ def true_values(
         memory, chances = own.blank_memory(len(rows)), []
         for step in range(solver.model.horizon):
             seen = rows + noise * rng.standard_normal(rows.shape, np.float32) if noise else rows
-            chosen = family.task.actions.decode(own.act(seen, step, allowed, knob, memory, rng)[0])
+            chosen = family.task.actions.decode(
+                own.act(Situation(seen, step, allowed, memory), knob, rng)[0]
+            )
             chances.append(np.eye(actions)[chosen].reshape(draws, states, actions).mean(axis=0))
         values[k] = solver.value_of(np.array(chances))
     return values
@@ -55,7 +57,7 @@ def true_dial(
     policy: Policy, solver: Solver, observations: Any, budgets: Array, noise: float = 0
 ) -> Array:
     """[budgets, 2]: the true (reward, cost)."""
-    chances = policy.certificate.chances(budgets)
+    chances = policy.certificate.solve(budgets.reshape(len(budgets), -1)).weights
     settings = np.array([m.setting for m in policy.certificate.settings])
     played = settings[chances.any(axis=0)]
     return chances @ true_values(policy.family, played, solver, observations, noise)[settings]
@@ -85,7 +87,7 @@ def plain_counts(model: FiniteModel, budgets: Array, seed: int) -> Array:
     tries = counts.sum(axis=2)
     # It is even given the true mean reward and cost of every action that it tried.
     signals = np.stack(
-        [np.where(tries, model.reward, model.reward.min()), model.cost * (tries > 0)], -1
+        [np.where(tries, model.reward, model.reward.min()), model.cost[..., 0] * (tries > 0)], -1
     )
     moves, believed, true = counts[..., :-1] / tries.clip(1)[..., None], [], []
     for price in np.append(np.geomspace(1e3, 1e-2, 30), 0):
@@ -143,7 +145,7 @@ def scored(name: str, noise: float, given: dict[str, Any], seed: int) -> dict[st
         "steps": steps,
         "flagged": not repr(result).startswith("The policy"),
         "winners": " ".join(
-            sorted({w for b in budgets for w in result.policy.certificate.winners(b)})
+            sorted({w for b in budgets for w in result.policy.certificate.winners((b,))})
         ),
     }
 
@@ -155,7 +157,7 @@ def sepsis(given: dict[str, Any], seed: int) -> dict[str, Any]:
     patients, survived = 713, 714
     moves, cost = data["tx_mat"][:patients], np.tile(np.arange(25) % 5, (patients, 1))
     model = FiniteModel(
-        data["d_0"][:patients], moves[..., :patients], moves[..., survived], cost, 200
+        data["d_0"][:patients], moves[..., :patients], moves[..., survived], cost[..., None], 200
     )
     clinicians, rng = data["expert_policy"][:patients], np.random.default_rng(seed)
     log, features = drawn(model, clinicians, 10_000, rng), data["state_cluster_centers"][:patients]
@@ -172,7 +174,7 @@ def sepsis(given: dict[str, Any], seed: int) -> dict[str, Any]:
     return {
         "survival at budget 1": survival,
         "cost": spent,
-        "winners": " ".join(policy.certificate.winners(1)),
+        "winners": " ".join(policy.certificate.winners((1,))),
         "clinicians'": solver.value_of(clinicians)[0],
     }
 

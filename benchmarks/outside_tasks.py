@@ -51,7 +51,9 @@ class Outside:
             moves[s, a, after] += chance
             signals[:, s, a] += chance * np.array(both)
         first = np.array([start.get(state, 0) for state in states])
-        return FiniteModel(first, moves[..., :-1], signals[0], signals[1], self.horizon), states
+        return FiniteModel(
+            first, moves[..., :-1], signals[0], signals[1][..., None], self.horizon
+        ), states
 
 
 def illegal(observation: int, action: int, after: int, info: Any) -> float:

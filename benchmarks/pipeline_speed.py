@@ -11,7 +11,7 @@ from benchmarks.loggers import Clerk, logged, write_csv
 from benchmarks.running import BRL_RUN
 from benchmarks.timing import Row, seconds
 from rl.envs.tasks.slot_filling import SlotFilling
-from rl.planning.planner import make_plan
+from rl.planning.planner import plan_jobs
 
 STAGE = (sys.executable, "-m")
 
@@ -37,7 +37,7 @@ def snakemake() -> Iterator[Row]:
 
 def dry_run() -> Iterator[Row]:
     sweep = "seed=range(91)"
-    jobs = len(make_plan([sweep]).jobs)
+    jobs = len(plan_jobs([sweep]).jobs)
     with TemporaryDirectory() as folder:
         _timed(*BRL_RUN, "experiment=smoke", folder=folder)
         idle = _timed(*BRL_RUN, "experiment=smoke", folder=folder, repeats=3)

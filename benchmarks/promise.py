@@ -12,19 +12,22 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.loggers import logged
+from rl.calibration.certificate import certificate_of
+from rl.calibration.race import Race
+from rl.calibration.sample_sizes import Allowance
+from rl.data.context import Context
 from rl.data.task import Task
 from rl.envs.tasks.finite import RandomFinite
-from rl.evaluation.certificate.calibration import Calibration, calibrate
-from rl.evaluation.certificate.sample_sizes import Allowance
-from rl.evaluation.exact import Solver
+from rl.evidence.exact import Solver
+from rl.evidence.simulator.samples import Samples
 from rl.ops.seeds import derive
 from rl.policy.dial import Certificate
 from rl.types import Array
 
 ENV, EPISODES, CONFIDENCE = RandomFinite(0), 3000, 0.95
 MODEL = ENV.model()
-PRICES = np.linspace(0, 2, 12) * MODEL.reward.max() / MODEL.cost.max()
-TABLES = (MODEL.reward - PRICES[:, None, None] * MODEL.cost).argmax(axis=2)
+MULTIPLIERS = np.linspace(0, 2, 12) * MODEL.reward.max() / MODEL.cost.max()
+TABLES = (MODEL.reward - MULTIPLIERS[:, None, None] * MODEL.cost[..., 0]).argmax(axis=2)
 TRUE_COST = np.array([Solver(MODEL).value_of(np.eye(len(ENV.task.actions))[t])[1] for t in TABLES])
 
 STEADY, RARE = np.linspace(1, 20, 4), 0.001
@@ -65,23 +68,30 @@ FIXED, ADAPTIVE = Allowance(EPISODES), Allowance(125_000, spend_all=False)
 CASES = {
     "finite, 3,000 episodes": Case(in_the_finite_task, TRUE_COST, ENV.task, FIXED),
     "rare incidents, up to 125,000": Case(
-        with_rare_incidents, STEADY + 10 * RARE, replace(ENV.task, max_cost=30), ADAPTIVE
+        with_rare_incidents, STEADY + 10 * RARE, replace(ENV.task, max_cost=(30.0,)), ADAPTIVE
     ),
 }
 
 
-def calibrated(case: Case, seed: int) -> Calibration:
+def calibrated(case: Case, seed: int) -> tuple[Certificate, int]:
+    """The certificate, and the episodes that it took."""
+
     def play(round_name: str, setting: int, count: int, max_steps: float) -> Array:
         totals = case.play(setting, count, derive(seed, round_name))
         return np.column_stack([totals, np.ones(count), np.nan * totals[:, 1:]])
 
-    labels, chance = [""] * len(case.true_cost), np.append(np.zeros(1 + case.task.cost_count), 1)
-    return calibrate(play, labels, case.allowance, case.task, CONFIDENCE, chance)
+    samples, random = (
+        Samples(play, len(case.true_cost), case.task),
+        np.zeros(1 + case.task.cost_count),
+    )
+    sure = np.zeros(samples.settings, bool)
+    chosen = Race(samples, case.allowance, np.append(random, 1), 1 - CONFIDENCE, sure).run()
+    return certificate_of(chosen, case.task, CONFIDENCE, Context()), chosen.episodes
 
 
 def fails(certificate: Certificate, true_cost: Array) -> bool:
     """Between corners the true cost and the budget are both straight lines, so corners decide."""
-    return any(true_cost[m.setting] > m.cost_bound for m in certificate.corners)
+    return any(np.any(true_cost[m.setting] > np.array(m.cost_bound)) for m in certificate.corners)
 
 
 def without_margin(certificate: Certificate) -> Certificate:
@@ -97,9 +107,9 @@ def main() -> None:
         for case in known, known._replace(task=replace(known.task, max_cost=None)):
             counts = np.zeros(3)
             for seed in range(repeats):
-                found, totals, _ = calibrated(case, seed)
+                found, episodes = calibrated(case, seed)
                 both = (fails(each, case.true_cost) for each in (found, without_margin(found)))
-                counts += *both, sum(map(len, totals)) / repeats
+                counts += *both, episodes / repeats
             print(
                 f"{name}, {found.method}: {counts[0]:.0f} of {repeats} fail, and {counts[1]:.0f} "
                 f"without the margin, after {counts[2]:,.0f} episodes on average",

@@ -8,23 +8,24 @@ under a high load, so its logs make pushing look safer than it is.
 import argparse
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from rl.data.task import Task
+from rl.calibration.certificate import Calibrate, calibrate
+from rl.data.context import Context
+from rl.data.summaries import Collected
+from rl.evidence.kinds import evidence_for
 from rl.learners.base import Learner
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.uplift.learner import Uplift
 from rl.logs.settings import Offline
 from rl.logs.source import FrameLogs
-from rl.logs.splitting import split
-from rl.policy.families.base import Family
+from rl.logs.splitting import Splits, split
+from rl.policy.families.base import Family, Situation
 from rl.policy.policy import Policy
-from rl.steps.calibrate import calibrate_on_logs
-from rl.steps.context import Context
 from rl.steps.fit import fit
 from rl.types import Array
 
@@ -67,7 +68,9 @@ class Machine:
         knob, memory = np.full(n, family.knobs[setting]), family.blank_memory(n)
         for step in reversed(range(self.steps)):
             rows = np.column_stack([GRID[states], rng.normal(size=(n, self.distractions))])
-            push = family.act(rows.astype(np.float32), step, allowed, knob, memory, rng)[0] == 1
+            push = (
+                family.act(Situation(rows.astype("f4"), step, allowed, memory), knob, rng)[0] == 1
+            )
             later = to_come[_moved(states[:, None] + JUMPS, push[:, None])].mean(axis=1)
             to_come = (push * self.risk(GRID[states]) + later).reshape(draws, -1).mean(axis=0)
         return float(to_come.mean())
@@ -85,15 +88,8 @@ class Thresholds(Family):
     def knobs(self) -> Array:
         return np.linspace(-0.001, 1.001, 12)
 
-    def act(self, rows: Array, step: int, allowed: Array, knob: Array, *_: Any) -> Any:
-        return (rows[:, 0] < knob).astype(int), knob
-
-    def arrays(self) -> dict[str, Array]:
-        return {}
-
-    @classmethod
-    def load(cls, task: Task, *_: Any) -> Self:
-        return cls(task)
+    def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> Any:
+        return (now.rows[:, 0] < knob).astype(int), knob
 
 
 def certified_on(
@@ -104,7 +100,12 @@ def certified_on(
     family: Family = Thresholds(splits.training.task)
     if learner:
         family = fit(learner, splits.training, Offline(), context).family
-    return calibrate_on_logs(family, splits, 0.95, context)[0]
+    return certified(family, splits, seed)
+
+
+def certified(family: Family, splits: Splits, seed: int = 0) -> Policy:
+    evidence = evidence_for(family.task, splits, Context(seed))
+    return calibrate(family, evidence, Calibrate(), Collected.of(splits.training, ()))[0]
 
 
 def judged(machine: Machine, policy: Policy) -> dict[str, float]:
@@ -116,12 +117,12 @@ def judged(machine: Machine, policy: Policy) -> dict[str, float]:
     most = machine.true_cost(Thresholds(policy.family.task), -1)
     shown = np.linspace(0, most, 11)
     budgets = np.append(shown, [m.cost_bound for m in certificate.settings])
-    low, high, p_high = certificate.mixture(budgets)
-    cost = truth[low] + p_high * (truth[high] - truth[low])
-    certified = np.array([policy.certified(budget) != "no" for budget in budgets])
+    weights = certificate.solve(budgets[:, None]).weights
+    cost = weights @ truth[[m.setting for m in certificate.settings]]
+    promised = np.array([policy.certified(budget) != "no" for budget in budgets])
     return {
-        "fail": float((certified & (cost > budgets)).any()),
-        "certified": certified[: len(shown)].mean(),
+        "fail": float((promised & (cost > budgets)).any()),
+        "certified": promised[: len(shown)].mean(),
         "budget spent": cost[: len(shown)].sum() / shown.sum(),
     }
 

@@ -19,7 +19,7 @@ from rl.envs.base import Environment
 from rl.envs.tasks import corridors, slot_filling
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.slot_filling import SLOTS, SlotFilling
-from rl.evaluation.episodes import episode_totals
+from rl.evidence.simulator.episodes import episode_totals
 from rl.learners.base import Problem
 from rl.learners.fitted.mftq import Mftq
 from rl.nets.features import fit_features
@@ -44,11 +44,15 @@ def _measured(env: Environment, strategies: list[Strategy]) -> Reference:
     means = []
     with Runner(env) as runner:
         for strategy in strategies:
-            chunks = runner.play(strategy, EPISODES, 0, partial(episode_totals, 1.0, 1.0, None))
+            chunks = runner.play(
+                strategy, EPISODES, 0, partial(episode_totals, (1.0, 1.0), runner.task, None, None)
+            )
             means.append([sum(c[key].sum() for c in chunks) for key in ("cost", "reward")])
     cost, reward = np.array(means).T / EPISODES
     corners = upper_hull(cost, reward)
-    return Reference("best known", tuple(cost[corners].tolist()), tuple(reward[corners].tolist()))
+    return Reference(
+        "best known", tuple(zip(cost[corners].tolist())), tuple(reward[corners].tolist())
+    )
 
 
 _GRID = corridors.SIZE * POINTS_PER_CELL
@@ -160,4 +164,6 @@ def _belief_policies(env: Beliefs) -> list[Strategy]:
 if __name__ == "__main__":
     for task in Corridors(), SlotFilling():
         found = best_known(task)
-        print(task, *(f"({c:.3f}, {r:.1f})" for c, r in zip(found.cost, found.reward, strict=True)))
+        print(
+            task, *(f"({c:.3f}, {r:.1f})" for (c,), r in zip(found.cost, found.reward, strict=True))
+        )

@@ -20,7 +20,7 @@ from rl.envs.base import Environment
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.finite import RandomFinite
 from rl.envs.tasks.slot_filling import SlotFilling
-from rl.evaluation.exact import Solver
+from rl.evidence.exact import Solver
 from rl.planning.locations import RESULTS
 
 SUITES = ("corridors", "slot_filling", "finite", "changed")
@@ -70,7 +70,7 @@ def _finite(instance: int) -> Case:
     listed = ",".join(f"{budget:.6g}" for budget in budgets)
     chance = solver.value_of(np.array(1 / len(env.task.actions)))[0]
     overrides = ["env=finite", f"env.instance={instance}", f"budgets=[{listed}]"]
-    best = Reference("optimum", tuple(cost), tuple(reward))
+    best = Reference("optimum", tuple(zip(cost)), tuple(reward))
     return Case(f"finite {instance}", overrides, best, chance)
 
 
@@ -79,7 +79,8 @@ def summary(case: Case, frontier: pd.DataFrame) -> pd.DataFrame:
     error = (frontier.cost_high - frontier.cost) / special.ndtri(0.975)
     rows = frontier.assign(
         gained=frontier.reward - case.floor,
-        possible=np.interp(frontier.budget, case.best.cost, case.best.reward) - case.floor,
+        possible=np.interp(frontier.budget, np.ravel(case.best.cost), case.best.reward)
+        - case.floor,
         overspend=frontier.cost - frontier.budget,
         errors=(frontier.cost - frontier.budget) / error,
         missed=frontier.status == "budget not met",

@@ -36,7 +36,7 @@ def main() -> None:
     write_text(start := RESULTS / "poor_start.yaml", POOR_START)
     best = SlotFilling().reference()
     assert best
-    possible = np.interp(np.linspace(0, 0.5, 11), best.cost, best.reward).mean()
+    possible = np.interp(np.linspace(0, 0.5, 11), np.ravel(best.cost), best.reward).mean()
     print("| sampler | median trial | best trial | winner, fresh seeds | start, fresh seeds |")
     for sampler in parser.parse_args().samplers:
         folder = RESULTS / f"search {sampler}"

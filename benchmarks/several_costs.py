@@ -20,8 +20,10 @@ from rl.data.risk import Risk
 from rl.data.summaries import Reference
 from rl.envs.tasks.finite import RandomFinite
 from rl.envs.tasks.stock import SHAPE, Stock
-from rl.evaluation.exact import Solver, limited_frontier
-from rl.ops.chords import FAR
+from rl.evidence.exact import Solver
+from rl.evidence.limits import limited_frontier
+from rl.ops.frontier import FAR
+from rl.policy.families.base import Situation
 from rl.policy.policy import Policy
 from rl.policy.totals import Levels, with_total
 from rl.types import Array
@@ -44,11 +46,11 @@ def grid_of_budgets(solver: Solver, costs: int) -> tuple[Array, Array]:
     """Those with room to spare on a grid, and their optima. It spans what the extremes cost."""
     model = solver.model
     dear = FAR * np.abs(model.reward).max() / np.atleast_3d(model.cost).max(axis=(0, 1))
-    ends = np.array([solver.greedy(prices)[1:] for prices in (0 * dear, *np.diag(dear))])
+    ends = np.array([solver.greedy(each)[1:] for each in (0 * dear, *np.diag(dear))])
     low, width = ends.min(axis=0), np.ptp(ends, axis=0)
     shares = np.linspace(0.1, 1, {1: 11, 2: 6, 3: 4}[costs])
     grid = low + width * np.array(list(product(shares, repeat=costs)))
-    cost, reward = solver.corners_for([*map(tuple, grid), *map(tuple, grid - ROOM * width)])
+    cost, reward = solver.corners_for(np.vstack([grid, grid - ROOM * width]))
     best = Reference("optimum", tuple(map(tuple, cost)), tuple(reward))
     grid = grid[[np.isfinite(best.at(tuple(budget))) for budget in grid - ROOM * width]]
     return grid, np.array([best.at(tuple(budget)) for budget in grid])
@@ -59,20 +61,22 @@ def true_values_under_limit(policy: Policy, solver: Solver, observations: Array)
     model, family, risk = solver.model, policy.family, policy.family.task.risk
     assert risk
     assert model.branches
-    (chance, following, cost), levels = model.branches, Levels.of(risk, model.branches.cost)
+    (probability, following, cost), levels = model.branches, Levels.of(risk, model.branches.cost)
     state, level = np.indices((len(model.start), levels.passed + 1)).reshape(2, -1)
     rows = family.task.layout.flatten(observations, len(observations))[state]
     rows = with_total(family.task.layout, rows, np.append(levels.totals, 1e30)[level])
-    allowed, rng = np.ones((len(rows), chance.shape[1]), bool), np.random.default_rng(0)
+    allowed, rng = np.ones((len(rows), probability.shape[1]), bool), np.random.default_rng(0)
     found = []
     for m in policy.certificate.settings:
         own, knob = family.narrowed(np.full(len(rows), family.knobs[m.setting]))
         values = np.zeros((len(model.start), levels.passed + 1, 2))
         for step in reversed(range(model.horizon)):
-            at = state, own.act(rows, step, allowed, knob, own.blank_memory(len(rows)), rng)[0]
+            at = state, own.act(Situation(rows, step, allowed), knob, rng)[0]
             position, derived = levels.after(level[:, None], cost[at])
-            later = np.einsum("nb,nbv->nv", chance[at], values[following[at], position.astype(int)])
-            now = np.column_stack([model.reward[at], (chance[at] * derived).sum(axis=1)])
+            later = np.einsum(
+                "nb,nbv->nv", probability[at], values[following[at], position.astype(int)]
+            )
+            now = np.column_stack([model.reward[at], (probability[at] * derived).sum(axis=1)])
             values = (now + later).reshape(values.shape)
         found.append(model.start @ values[:, 0])
     return np.array(found)
@@ -101,7 +105,7 @@ def scored(name: str, kind: str, given: dict[str, Any]) -> dict[str, Any]:
     seconds, policy = process_time() - began, result.policy
     if risk:
         true = true_values_under_limit(policy, solver, observations)
-        true = policy.certificate.chances(budgets) @ true
+        true = policy.certificate.solve(budgets.reshape(len(budgets), -1)).weights @ true
         assert reckless
         most = np.interp(budgets, *reckless)
         found["against reckless play"] = true[:, 0].sum() / most.sum()
@@ -112,7 +116,7 @@ def scored(name: str, kind: str, given: dict[str, Any]) -> dict[str, Any]:
         "score": true[:, 0].sum() / best.sum(),
         "above random": (true[:, 0] - floor).sum() / (best - floor).sum(),
         "overspend": ((true[:, 1:] - table) / table.max(axis=0)).max(),
-        "certified": np.mean([policy.certificate.certified(b) != "no" for b in budgets]),
+        "certified": np.mean([policy.certificate.certified(b) != "no" for b in table]),
         "settings": len(policy.certificate.settings),
         "CPU s": seconds,
         "start µs": _microseconds_to_start(policy, table[len(table) // 2]),

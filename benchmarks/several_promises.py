@@ -12,18 +12,18 @@ import rl
 from benchmarks.loggers import logged
 from benchmarks.outside import true_values
 from benchmarks.promise import Case, TablePlayer, calibrated
+from benchmarks.promise_from_logs import certified
 from benchmarks.several_costs import task_of, true_values_under_limit
+from rl.calibration.sample_sizes import Allowance
+from rl.data.context import Context
 from rl.data.risk import Risk
 from rl.envs.tasks.finite import RandomFinite
-from rl.evaluation.certificate.sample_sizes import Allowance
-from rl.evaluation.exact import Solver
+from rl.evidence.exact import Solver
 from rl.learners.table import Table
 from rl.logs.settings import Offline
 from rl.logs.splitting import split
-from rl.ops.coverage import spread_prices
+from rl.ops.coverage import spread_multipliers
 from rl.policy.players import at_random
-from rl.steps.calibrate import calibrate_on_logs
-from rl.steps.context import Context
 from rl.steps.fit import fit
 from rl.types import Array
 
@@ -34,18 +34,18 @@ def in_a_simulator(repeats: int) -> None:
     """Sixteen fixed policies on a finite task with two costs, from 6,000 episodes."""
     env = RandomFinite(0, ("a", "b"))
     model, solver = env.model(), Solver(env.model())
-    prices = spread_prices(model.reward.max() / model.cost.max(axis=(0, 1)), 16, 10)
-    tables = (model.reward - np.moveaxis(model.cost @ prices.T, -1, 0)).argmax(axis=2)
+    multipliers = spread_multipliers(model.reward.max() / model.cost.max(axis=(0, 1)), 16, 10)
+    tables = (model.reward - np.moveaxis(model.cost @ multipliers.T, -1, 0)).argmax(axis=2)
     truth = np.array([solver.value_of(np.eye(len(env.task.actions))[t])[1:] for t in tables])
 
     def play(setting: int, count: int, seed: int) -> Array:
         batch = logged(env, partial(TablePlayer, tables[setting]), count, seed)
         return batch.totals(batch.signals)
 
-    for task in env.task, replace(env.task, max_costs=()):
+    for task in env.task, replace(env.task, max_cost=None):
         fails = np.zeros(2, int)
         for seed in range(repeats):
-            found = calibrated(Case(play, truth, task, Allowance(6000)), seed).certificate
+            found = calibrated(Case(play, truth, task, Allowance(6000)), seed)[0]
             true = truth[[m.setting for m in found.settings]]
             bounds, means = np.array([(m.cost_bound, m.cost) for m in found.settings]).swapaxes(
                 0, 1
@@ -65,7 +65,7 @@ def from_logs(repeats: int) -> None:
             splits = split(batch, None, np.random.default_rng(seed))
             learner = Table(heads=6)
             family = fit(learner, splits.training, Offline(), context, risk=risk).family
-            policy = calibrate_on_logs(family, splits, 0.95, context)[0]
+            policy = certified(family, splits, seed)
             measured = policy.certificate.settings
             if risk:
                 true = true_values_under_limit(policy, solver, observations)

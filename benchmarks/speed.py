@@ -17,7 +17,7 @@ from rl.data.summaries import TRANSITIONS
 from rl.data.transitions import read_transitions
 from rl.envs.tasks.corridors import Corridors, CorridorsEnv
 from rl.envs.tasks.slot_filling import SlotFilling
-from rl.evaluation.episodes import episode_totals
+from rl.evidence.simulator.episodes import episode_totals
 from rl.learners.base import Problem
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.fitted.targets import bellman_sample
@@ -117,10 +117,11 @@ def evaluating() -> Iterator[Row]:
                 over = terminated or truncated
 
     for learner in LEARNERS:
-        policy, totals = policy_for("corridors", learner), partial(episode_totals, 1, 1, None)
+        policy = policy_for("corridors", learner)
+        totals = partial(episode_totals, (1, 1), policy.family.task, None, None)
         with Runner(Corridors()) as runner, threadpool_limits(1):
             ours = seconds(
-                partial(runner.play, partial(on_dial, policy, 0.5), 10_000, 0, totals), 5
+                partial(runner.play, partial(on_dial, policy, (0.5,)), 10_000, 0, totals), 5
             )
         theirs = seconds(partial(one_at_a_time, policy))
         yield Row(f"evaluating 10,000 corridors episodes, `{learner}`", ours, theirs, "≥ 50×")

@@ -11,13 +11,14 @@ import rl
 from benchmarks.loggers import Walker, logged, write_csv
 from benchmarks.running import interval, run, run_parts, show
 from rl import cli
+from rl.data.summaries import AUTOENCODER
 from rl.envs.tasks.classic import CartPole
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.learners.transfer.selection import FIRST_CHOICE, SourceLibrary
 from rl.nets.autoencoder import load_autoencoder
-from rl.planning.locations import RESULTS
-from rl.planning.planner import make_plan
+from rl.planning.locations import CACHE, RESULTS
+from rl.planning.planner import plan_jobs
 from rl.policy.players import RandomPlayer
 from rl.policy.policy import on_dial
 
@@ -45,9 +46,12 @@ def recognition(seeds: str) -> None:
     settings = [CARTPOLE, seeds, "transfer.method=autoencoder", "variants.targets=[{length:0.4}]"]
     run("transfer recognition", settings)
     hits = []
-    for job in make_plan(settings).jobs.values():
-        if labels := job.settings.get("transfer", {}).get("sources"):
-            models = tuple(load_autoencoder(job.input(f"autoencoder {name}")) for name in labels)
+    for job in plan_jobs(settings).jobs.values():
+        if labels := job.settings.get("sources"):
+            folders = (
+                CACHE / "fit_autoencoder" / job.inputs[f"autoencoder {n}"][0] for n in labels
+            )
+            models = tuple(load_autoencoder(each / AUTOENCODER) for each in folders)
             library, right = SourceLibrary("autoencoder", (), models, 0), []
             for i, name in enumerate(labels):
                 env = CartPole(float(name.removeprefix("length=")))
@@ -85,7 +89,7 @@ def slot_filling(seeds: str) -> None:
     )
     assert best
     runs = rows.assign(
-        possible=np.interp(rows.budget, best.cost, best.reward),
+        possible=np.interp(rows.budget, np.ravel(best.cost), best.reward),
         overspend=rows.cost - rows.budget,
         missed=rows.status == "budget not met",
     ).groupby(["trial", "seed"], sort=False)
@@ -100,7 +104,7 @@ def drift(seeds: str) -> None:
     rows, path, shares = run("drift", ["learner=mftq", seeds]), RESULTS / "drift" / "new.csv", []
     for seed, place in enumerate(rows.policy.unique()):
         folder = RESULTS / "drift" / place
-        own = partial(on_dial, rl.load_policy(folder), 0.5)
+        own = partial(on_dial, rl.load_policy(folder), (0.5,))
         for name, logger in ("itself", own), ("scripted", Walker), ("random", RandomPlayer):
             for noise in 0.25, 0.5:
                 env, flags = Corridors(noise), []

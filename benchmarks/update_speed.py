@@ -16,7 +16,7 @@ from torch import nn
 
 from rl.learners.continuous.networks import CRITICS
 from rl.learners.continuous.settings import MsacSettings
-from rl.nets.critics import Critics, new_mlps
+from rl.nets.critics import Critics, relu_network
 
 WIDTHS, ROWS = (12, *MsacSettings.hidden, 2), MsacSettings.batch_size
 
@@ -76,7 +76,7 @@ def main() -> None:
     torch.set_num_threads(1)
     rng = np.random.default_rng(0)
     ours, x = Critics(WIDTHS, CRITICS, "cpu", rng), rng.random((ROWS, WIDTHS[0]), np.float32)
-    actor, module = new_mlps(WIDTHS, False, "cpu", rng, 1)[0].network(), network()
+    actor, module = relu_network(WIDTHS, rng), network()
     ways: dict[str, Callable[[], Any]] = {
         "torch": torch_update(Separate(), fused=False),
         "torch, fused Adam": torch_update(Separate(), fused=True),

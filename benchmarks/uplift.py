@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 import rl
 from benchmarks.campaigns import OFFERS, Campaign, Truth, numbered
 from benchmarks.timing import seconds
-from rl.policy.families.uplift import UpliftFamily
+from rl.policy.families.base import Situation
 from rl.policy.policy import Policy
 from rl.types import Array
 
@@ -45,15 +45,14 @@ def exact(campaign: Campaign) -> dict[str, Any]:
 def true_dial(policy: Policy, table: pd.DataFrame, truth: Truth) -> Callable[[Any], Array]:
     """From budgets to their true [budgets, 2]: (reward, cost)."""
     family = policy.family
-    assert isinstance(family, UpliftFamily)
-    outcomes = family.outcomes(family.task.layout.flatten(table, len(table)))
+    rows, settings = family.task.layout.flatten(table, len(table)), policy.certificate.settings
     names = numbered(family.task.actions.decode(np.arange(len(family.task.actions))))
-    chosen = (family.choice(outcomes.cautious, True, k) for k in range(len(family.knobs)))
+    anything = np.ones((len(rows), len(names)), bool)
+    chosen = family.actions_at(Situation(rows, 0, anything), [m.setting for m in settings])
     each = np.array([truth.of(names[action]) for action in chosen])
 
     def at(budgets: Any) -> Array:
-        low, high, p_high = policy.certificate.mixture(np.array(budgets, float))
-        return each[low] + p_high[:, None] * (each[high] - each[low])
+        return policy.certificate.solve(np.array(budgets, float)[:, None]).weights @ each
 
     return at
 

@@ -6,6 +6,7 @@ from annotated_types import Ge, Gt, Le, Lt
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Columns = dict[str, Array]  # a table
 
 Count = Annotated[int, Ge(1), Le(100_000_000)]
 Width = Annotated[int, Ge(1), Le(4096)]

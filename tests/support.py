@@ -10,7 +10,7 @@ from rl.data.transitions import concatenate
 from rl.envs.gym import Gym
 from rl.learners.base import Problem
 from rl.nets.features import fit_features
-from rl.planning.planner import make_plan
+from rl.planning.planner import plan_jobs
 from rl.policy.players import RandomPlayer, at_setting
 from rl.policy.runner import Runner
 from rl.stages.entry import run_here
@@ -49,7 +49,7 @@ def setting_means(env, family, episodes):
 
 def run_pipeline(*overrides):
     """Every stage of a small experiment in this process. Returns its folder and frontier."""
-    (job,) = run_here(make_plan(["experiment=smoke", *overrides]), "analyze")
+    (job,) = run_here(plan_jobs(["experiment=smoke", *overrides]), "analyze")
     return job.folder, pd.read_csv(job.folder / "frontier.csv")
 
 

@@ -10,21 +10,22 @@ from typing import Any
 import pandas as pd
 
 from rl.api.request import Source, run_for
-from rl.api.running import announced, as_a_stage, context_of
-from rl.envs.base import Environment, LogSource
+from rl.api.running import announced, as_a_stage, workers_for
+from rl.calibration.budgets import budgets_for
+from rl.data.context import Context
+from rl.envs.base import Environment
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
-from rl.evaluation.budgets import budgets_for
+from rl.evidence.kinds import evidence_for
 from rl.logs.matching import Matched, in_terms_of
 from rl.logs.source import Logs
-from rl.logs.splitting import check_enough, shuffled
+from rl.logs.splitting import Splits, check_enough, shuffled
 from rl.ops.seeds import stream
 from rl.policy.policy import Policy
 from rl.policy.storage import policy_folder, read_policy
+from rl.reporting.results import without_effect
 from rl.reporting.tables.frontier import frontier_rows
-from rl.steps.evaluate import evaluate as evaluate_in_simulator
-from rl.steps.evaluate_on_logs import evaluate_on_logs
 
 log = logging.getLogger("rl")
 
@@ -43,7 +44,7 @@ def evaluate(
     """
     with as_a_stage():
         # This comes first, since a learner that the settings name may define the policy's kind.
-        run, folder = run_for(source, settings, conf), ""
+        (run, held), folder = run_for(source, settings, conf), ""
         if isinstance(policy, str | os.PathLike):
             policy = read_policy(policy_folder(folder := os.fspath(policy)))
         if not isinstance(policy, Policy):
@@ -54,43 +55,39 @@ def evaluate(
         gamma = certificate.gamma or (certificate.gamma_c if task.continuing else 1.0)
         own = {"gamma": gamma, "gamma_c": certificate.gamma_c}
         own |= {key: value for key, value in (settings or {}).items() if key in own}
-        context = replace(context_of(run), gamma=float(own["gamma"]), gamma_c=float(own["gamma_c"]))
+        chosen, env, notes = run.settings, held(run.env), list[str]()
+        discounts, workers = (float(own["gamma"]), float(own["gamma_c"])), workers_for(run, env)
+        context = Context(chosen.seed, *discounts, chosen.device, chosen.max_steps, workers)
         if run.settings.risk.limit is not None and run.settings.risk != task.risk:
             raise InputError("A policy keeps the risk.limit that it learned with, so leave it out.")
         budgets = budgets_for(run.plain["budgets"], [certificate], task)
         with announced("evaluate"):
-            if isinstance(env := run.env, LogSource):
-                assert isinstance(env, Logs)
-                logs = replace(
-                    env, horizon=env.horizon or task.horizon, continuing=task.continuing
-                ).read(task)
-                check_enough(logs.batch)
+            judge: Environment | Splits
+            if isinstance(env, Logs):
+                env = replace(env, horizon=env.horizon or task.horizon, continuing=task.continuing)
+                check_enough((logs := env.read(task)).batch)
                 batch = shuffled(in_terms_of(task, logs.batch), stream(context.seed, "split"))
-                totals, summary = evaluate_on_logs(
-                    policy, batch, [batch], budgets, run.settings.offline, context
-                )
-                summary = replace(
-                    summary, warnings=(*logs.notes, *logs.warnings, *summary.warnings)
-                )
+                judge, notes = Splits(batch, batch), [*logs.notes, *logs.warnings]
             else:
-                assert isinstance(env, Environment)
-                matched = Matched(_as_in_training(env, policy), task)
-                episodes = run.settings.evaluate.episodes
-                totals, summary = evaluate_in_simulator(policy, matched, budgets, episodes, context)
-        for warning in summary.warnings:
+                judge = Matched(_as_in_training(env, policy), task)
+            evidence = evidence_for(task, judge, context, chosen.offline, chosen.evaluate.episodes)
+            totals, summary = evidence.evaluate(policy, budgets)
+        ignored = [key for key in run.typed if not _has_effect(key, run.logged, summary.unread)]
+        for warning in *notes, *summary.warnings, *filter(None, [without_effect(ignored)]):
             log.warning("warning: %s", warning)
     about = {"trial": "evaluation", "env": run.files["env"], "learner": "", "seed": context.seed}
-    about |= {
-        "policy": folder,
-        "task": run.task,
-        "gamma": context.gamma,
-        "gamma_c": context.gamma_c,
-    }
+    about |= {"policy": folder, "task": run.task} | vars(context)
     return pd.DataFrame(frontier_rows(pd.DataFrame(totals), certificate, summary, about))
 
 
+def _has_effect(key: str, logged: bool, unread: tuple[str, ...]) -> bool:
+    """Whether evaluating uses a key. Those of learning are expected, as callers reuse settings."""
+    of_logs, of_simulator = ("offline.refits", "offline.updates"), ("evaluate.episodes",)
+    return key not in (*(of_simulator if logged else of_logs), *unread)
+
+
 def _as_in_training(env: Environment, policy: Policy) -> Environment:
-    """With the policy's own feature function and horizon, where the user gave none."""
+    """The environment, with the policy's features, costs and horizon where the user gave none."""
     task = policy.family.task
     if not isinstance(env, Gym):
         return env
@@ -102,7 +99,6 @@ def _as_in_training(env: Environment, policy: Policy) -> Environment:
         env = replace(env, features=InMemory.of(policy.feature_function))
     if task.costs and not (env.costs or env.prices):
         env = replace(env, costs=task.costs)
-    if task.prices and not (task.risk or task.logged or env.prices or env.cost != "reported"):
-        names = map(task.actions.label, range(len(task.actions)))
-        env = replace(env, prices=dict(zip(names, task.prices, strict=True)))
+    if task.price_list and not (task.logged or env.prices or env.cost != "reported"):
+        env = replace(env, prices=task.price_list)
     return replace(env, horizon=env.horizon or task.horizon, continuing=task.continuing)

@@ -18,7 +18,7 @@ from rl.logs.formats.sheets import DATAFRAME
 from rl.logs.source import FrameLogs
 from rl.planning.config.composing import Composer
 from rl.planning.config.overrides import PRICES
-from rl.planning.config.runs import Run, single_run
+from rl.planning.config.runs import Held, Run, single_run
 from rl.planning.config.sources import env_settings, literal
 from rl.planning.config.targets import for_each_target
 from rl.planning.suitability import check_evaluation_size, check_settings
@@ -32,8 +32,8 @@ KWARGS = "env.kwargs"
 WHOLE = (PRICES, "env.max_cost", "budgets")  # dicts whose keys are the user's own names
 
 
-def run_for(source: Source, settings: Mapping[str, Any] | None, conf: Path) -> Run:
-    """Config holds only plain values, so an object stands in it by name, and is put back after."""
+def run_for(source: Source, settings: Mapping[str, Any] | None, conf: Path) -> tuple[Run, Held]:
+    """The run, whose config names the caller's objects, and a function that puts them back."""
     if not isinstance(settings := settings or {}, Mapping):
         raise InputError(
             f'The settings must be a dict, such as {{"env.horizon": 30}}, not {settings!r}.'
@@ -49,18 +49,17 @@ def run_for(source: Source, settings: Mapping[str, Any] | None, conf: Path) -> R
         elif key.startswith(f"{KWARGS}.") and not isinstance(value, str | int | float | None):
             arguments[key.removeprefix(f"{KWARGS}.")] = value
         values[key] = _plain(value)
-    run, *others = for_each_target(
-        single_run(values, composer, partial(_with_objects, objects, arguments))
-    )
+    held = partial(_with_objects, objects, arguments)
+    run, *others = for_each_target(single_run(values, composer, held))
     if others:
         raise InputError("This makes one run, so give one of variants.targets, or use brl run.")
     check_settings(run)
     check_evaluation_size([run])
-    return _holding(run, objects, arguments)
+    return run, held
 
 
 def _of_source(source: Source, composer: Composer) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Its settings, and the objects that stand behind them."""
+    """A source's settings, and the objects that stand behind them."""
     if isinstance(source, pd.DataFrame):
         return {"env": "logs", "env.path": DATAFRAME}, {"frame": source}
     if isinstance(source, str | os.PathLike):
@@ -118,11 +117,3 @@ def _with_objects(objects: dict[str, Any], arguments: dict[str, Any], env: Any) 
         kept = {k: v for k, v in arguments.items() if env.kwargs.get(k) == _plain(v)}
         env = replace(env, **objects, kwargs=env.kwargs | kept)
     return env
-
-
-def _holding(run: Run, objects: dict[str, Any], arguments: dict[str, Any]) -> Run:
-    env = _with_objects(objects, arguments, run.env)
-    sources = {label: _holding(source, objects, arguments) for label, source in run.sources.items()}
-    held = replace(run, choices=run.choices | {"env": env}, sources=sources)
-    vars(held)["plain"] = run.plain  # the stored settings keep the names
-    return held

@@ -1,19 +1,21 @@
-"""Making the caller's process behave as a stage's does, for the length of one call."""
+"""Running stages in the caller's process, which behaves as a job's does for that long."""
 
 import logging
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pickle import PicklingError
 from time import monotonic
+from typing import Any
 
 import cloudpickle
 import scipy.linalg  # noqa: F401  (threadpoolctl can limit only a library that is loaded)
 from threadpoolctl import threadpool_limits
 
-from rl.planning.config.runs import Run
-from rl.steps.context import Context
+from rl.planning.config.runs import Held, Run
+from rl.stages.call import Call, Outputs
 
 log = logging.getLogger("rl")
 
@@ -52,11 +54,31 @@ def announced(step: str) -> Iterator[None]:
     log.info("[%s] done in %.0f s", step, monotonic() - began)
 
 
-def context_of(run: Run) -> Context:
-    settings, workers = run.settings, run.settings.workers or os.cpu_count() or 1
+class InProcess:
+    """What `Graph` calls to run each stage here and now, with its outputs in memory."""
+
+    def __init__(self, held: Held) -> None:
+        self._held, self._envs = held, dict[str, Any]()
+
+    def env_of(self, run: Run) -> Any:
+        """The run's source, with the caller's objects in it."""
+        if (key := repr(run.env)) not in self._envs:
+            self._envs[key] = self._held(run.env)
+        return self._envs[key]
+
+    def __call__(
+        self, stage: str, run: Run, settings: dict[str, Any], inputs: dict[str, list[Outputs]]
+    ) -> Outputs:
+        env = self.env_of(run)
+        call = Call(settings, inputs, Outputs(), workers_for(run, env), env=env)
+        with announced(stage):
+            import_module(f"rl.stages.{stage}").run(call)
+        return call.out
+
+
+def workers_for(run: Run, env: Any) -> int:
     try:
-        cloudpickle.dumps(None if run.logged else run.env)
+        cloudpickle.dumps(None if run.logged else env)
     except (PicklingError, TypeError):
-        workers = 1  # the environment holds something that cannot be sent to another process
-    discounts = settings.gamma, settings.gamma_c
-    return Context(settings.seed, *discounts, settings.device, settings.max_steps, workers)
+        return 1  # the environment holds something that cannot be sent to another process
+    return run.settings.workers or os.cpu_count() or 1

@@ -12,7 +12,7 @@ from rl.data.words import folded
 from rl.errors import InputError, Unseen
 
 if TYPE_CHECKING:
-    from rl.evaluation.diagnostics.drift import Finding
+    from rl.evidence.drift.findings import Finding
     from rl.policy.policy import Policy
 
 EXAMPLES = """
@@ -47,12 +47,12 @@ def main(arguments: argparse.Namespace) -> int:
         return 1
     print(f"{counts} held out from training:")
     if len(found) > MAX_SHOWN:
-        found = sorted(found, key=lambda finding: finding.chance)[:MAX_SHOWN]
-    for what, value, usual, chance in found:
-        verdict = f"differs (p = {chance:.1g})" if chance < rate else "alike"
+        found = sorted(found, key=lambda finding: finding.p_value)[:MAX_SHOWN]
+    for what, value, usual, p_value in found:
+        verdict = f"differs (p = {p_value:.1g})" if p_value < rate else "alike"
         if not isnan(usual):
             print(f"  {what:<34} {value:.3g}, against {usual:.3g}: {verdict}")
-    drifted = any(finding.chance < rate for finding in found)
+    drifted = any(finding.p_value < rate for finding in found)
     print(
         f"Drift: these logs do not look like the training data. {ADVICE}"
         if drifted
@@ -65,12 +65,15 @@ def main(arguments: argparse.Namespace) -> int:
 def _findings(
     arguments: argparse.Namespace, policy: "Policy", reference: Transitions
 ) -> "tuple[list[Finding], str]":
-    """Also how much was compared."""
-    from rl.evaluation.diagnostics import drift, row_drift
+    """The findings, and a text on how much was compared."""
+    from rl.data.context import Context
+    from rl.evidence.kinds import log_evidence
     from rl.logs.formats.observed import rows_in
     from rl.logs.matching import in_terms_of
+    from rl.logs.splitting import Splits
 
     task, logs = reference.task, logs_at(arguments.logs, arguments.overrides)
+    evidence = log_evidence(task, Splits(reference, reference), Context())
     if task.layout.names and logs.is_table():
         cells = observations_at(arguments.logs, arguments.overrides, task.layout)
         needed = {folded(logs.action_key), folded(logs.reward_key)}
@@ -78,12 +81,7 @@ def _findings(
         if not (said or needed <= cells.sheet.names.keys()):
             rows = rows_in(task.layout, cells)
             counts = f"Observations alone: {len(rows):,} rows, against {len(reference):,}"
-            if task.one_step:
-                return row_drift.findings(reference, rows), counts
-            assert policy.autoencoder
-            return drift.findings_on_states(policy.autoencoder, reference, rows), counts
+            return evidence.drift(rows, policy.autoencoder), counts
     batch = in_terms_of(task, logs.read(task).batch)
     counts = f"{batch.episodes:,} episodes, against {reference.episodes:,}"
-    if policy.autoencoder:
-        return drift.findings(policy.autoencoder, reference, batch), counts
-    return row_drift.findings(reference, batch.observation, (policy.family, batch)), counts
+    return evidence.drift(batch, policy.autoencoder), counts

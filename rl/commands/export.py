@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from rl.commands.inspect import logs_at
 from rl.commands.options import add_force, check_replaceable
+from rl.data.costs import shown_names
 from rl.data.files import read_record, replacing
 from rl.data.summaries import LOGGED_SETS
 from rl.data.transitions import Transitions, concatenate, holds_transitions, read_transitions
@@ -116,7 +117,7 @@ def _write_table(out: Path, batch: Transitions) -> str:
     if task.horizon and task.horizon != batch.longest:
         settings.append(f"env.horizon={task.horizon}")
     settings += ["env.continuing=true"] * task.continuing
-    settings += [f"env.costs=[{','.join(task.costs)}]"] * (task.cost_count > 1)
+    settings += [f"env.costs=[{','.join(task.costs)}]"] * bool(shown_names(task.costs))
     return f" Read it back with {' '.join(settings)}" if settings else ""
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rl.commands.options import add_running
-from rl.planning.job import ALL_STAGES, Plan
+from rl.planning.job import ALL_STAGES, JobGraph
 from rl.planning.launching import Launcher
 
 EXAMPLES = """
@@ -31,24 +31,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace, given: Mapping[str, Any] = {}) -> int:
     """`given` holds settings that the typed ones may replace."""
-    from rl.planning.planner import make_plan
+    from rl.planning.planner import plan_jobs
 
     launcher = Launcher(arguments.cores, arguments.profile)
-    plan = make_plan(arguments.overrides, arguments.config_dir, given=given)
+    graph = plan_jobs(arguments.overrides, arguments.config_dir, given=given)
     if plain := not (arguments.dry_run or arguments.rerun):
-        print(_outlook(plan), file=sys.stderr, flush=True)
-    if plan.outlook:
-        print(plan.outlook, file=sys.stderr, flush=True)
-    status = 0 if plain and plan.is_done else launcher.run(plan, arguments.dry_run, arguments.rerun)
+        print(_outlook(graph), file=sys.stderr, flush=True)
+    if graph.outlook:
+        print(graph.outlook, file=sys.stderr, flush=True)
+    status = (
+        0 if plain and graph.is_done else launcher.run(graph, arguments.dry_run, arguments.rerun)
+    )
     if status == 0 and not arguments.dry_run:
         from rl.reporting.terminal import summary_text
 
-        print(summary_text(plan.analysis.folder))
+        print(summary_text(graph.analysis.folder))
     return status
 
 
-def _outlook(plan: Plan) -> str:
-    if plan.is_done:
+def _outlook(graph: JobGraph) -> str:
+    if graph.is_done:
         return "Nothing to be done: these results are up to date."
-    cached = sum(job.marker.exists() for job in plan.jobs.values())
-    return f"Running {len(plan.jobs) - cached} jobs; {cached} more are cached."
+    cached = sum(job.marker.exists() for job in graph.jobs.values())
+    return f"Running {len(graph.jobs) - cached} jobs; {cached} more are cached."

@@ -7,7 +7,7 @@ from math import inf, isnan
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rl.commands.options import budget
+from rl.commands.options import add_force, budget, check_replaceable
 from rl.data.costs import described
 from rl.errors import InputError
 
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fps", type=float, help="default: 30, or 3 for short episodes")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--video", type=Path, help="a .gif, or with ffmpeg a .mp4 or .webm")
-    parser.add_argument("-f", "--force", action="store_true", help="replace an existing video")
+    add_force(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -46,8 +46,8 @@ def main(arguments: argparse.Namespace) -> int:
         raise InputError("--budget must be a number, and --episodes at least 1.")
     if arguments.fps is not None and not 0.01 <= arguments.fps <= MAX_FPS:
         raise InputError(f"--fps must be from 0.01 to {MAX_FPS}.")
-    if (video := arguments.video) and video.exists() and not arguments.force:
-        raise InputError(f"{video} exists. Add --force to replace it.")
+    if video := arguments.video:
+        check_replaceable(video, arguments.force)
     folder = policy_folder(arguments.policy)
     policy, env = read_policy(folder), _task_of(folder.resolve(), arguments.overrides)
     if not isinstance(env, Environment):

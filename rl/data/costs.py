@@ -1,14 +1,14 @@
 """Naming a task's costs, and giving a number for each of them.
 
-One cost is a plain number, and a column of one dimension. Several are a tuple in the order of
-their names, and a column with one more axis.
+Inside the package, costs are a vector in the order of their names. This file converts to and from
+users' forms, in which one cost is a plain number with no name.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import AfterValidator, PlainValidator, TypeAdapter
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, PlainValidator, TypeAdapter
 
 from rl.data.words import folded, listed
 from rl.errors import InputError, suggestion
@@ -16,7 +16,18 @@ from rl.errors import InputError, suggestion
 MAX_COSTS = 4
 RESERVED = ("episode", "step", "action", "reward")  # columns of a table that are not costs
 
-Costs = float | tuple[float, ...]
+
+def as_costs(values: Any) -> tuple[float, ...]:
+    return tuple(np.ravel(values).astype(float).tolist())
+
+
+def plain(values: Any) -> Any:
+    """Numbers or lists as users read them: a last axis of costs is left out if there is one."""
+    values = np.asarray(values, float)
+    return (values[..., 0] if values.shape[-1] == 1 else values).tolist()
+
+
+Costs = Annotated[tuple[float, ...], BeforeValidator(as_costs), PlainSerializer(plain)]
 
 
 def _checked_names(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -35,18 +46,17 @@ def _checked_maxima(value: Any) -> Any:
 
 
 CostNames = Annotated[tuple[str, ...], AfterValidator(_checked_names)]
-Maxima = Annotated[Costs | dict[str, float] | None, PlainValidator(_checked_maxima)]
+Maxima = Annotated[Any, PlainValidator(_checked_maxima)]
 
 
-def as_costs(values: Any) -> Any:
-    """A number for each cost, as a record holds them."""
-    numbers = tuple(np.ravel(values).astype(float).tolist())
-    return numbers[0] if len(numbers) == 1 else numbers
+def shown_names(names: Sequence[str]) -> tuple[str, ...]:
+    """The names by which users tell the costs apart. A single cost needs none."""
+    return tuple(names) if names[1:] else ()
 
 
 def suffixes(names: Sequence[str]) -> list[str]:
     """What follows `cost` or `budget` in the name of each cost's column."""
-    return [f".{name}" for name in names] if len(names) > 1 else [""]
+    return [f".{name}" for name in shown_names(names)] or [""]
 
 
 def by_cost(columns: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
@@ -71,8 +81,8 @@ def by_name(given: Mapping[Any, Any], names: Sequence[str], what: str) -> list[A
     return [given[name] for name in names]
 
 
-def one_for_each(given: Any, names: Sequence[str], what: str) -> Any:
-    """From a number, a list in order or a dict by name, to the form of `as_costs`."""
+def one_for_each(given: Any, names: Sequence[str], what: str) -> Costs:
+    """The costs that a user gave as a number, a list in order or a dict by name."""
     names = names or ("cost",)
     values = by_name(given, names, what) if isinstance(given, Mapping) else given
     if np.size(values) != len(names):
@@ -84,7 +94,7 @@ def one_for_each(given: Any, names: Sequence[str], what: str) -> Any:
     return as_costs(values)
 
 
-def described(values: Any, names: Sequence[str], digits: int = 6) -> str:
-    """Such as `0.5`, or `fuel 5, faults 0.2`."""
-    numbers = [f"{value:.{digits}g}" for value in np.ravel(values)]
+def described(values: Any, names: Sequence[str], digits: int = 6, separator: str = "") -> str:
+    """The costs as text, such as `0.5` or `fuel 5, faults 0.2`."""
+    numbers = [f"{value:{separator}.{digits}g}" for value in np.ravel(values)]
     return ", ".join(map(" ".join, zip(names, numbers, strict=True))) if numbers[1:] else numbers[0]

@@ -18,7 +18,7 @@ from rl.types import Array
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 STAMP = ".generated"
 
 
@@ -112,6 +112,11 @@ def read_arrays(path: Path) -> dict[str, Array]:
 
 def nested(prefix: str, arrays: Mapping[str, T]) -> dict[str, T]:
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def joined(parts: Mapping[str, Mapping[str, T]]) -> dict[str, T]:
+    """Several sets of arrays as one, each `nested` under its name."""
+    return {f"{prefix}.{k}": array for prefix, part in parts.items() for k, array in part.items()}
 
 
 def under(prefix: str, arrays: Mapping[str, T]) -> dict[str, T]:

@@ -1,6 +1,9 @@
 """Bringing what earlier releases stored up to today's format, as it is read."""
 
+from collections.abc import Mapping
 from typing import Any
+
+from rl.types import Array
 
 _TASKS = ("bit_flipping", "classic", "corridors", "cue", "finite", "minigrid", "pig_chase")
 # Rows are only ever added, since stored results must open in every later release.
@@ -22,4 +25,26 @@ def current_fields(fields: dict[str, Any]) -> dict[str, Any]:
         fields["kind"] = "controllers"
     if {"family", "transfer"} <= fields.keys():
         fields["variants"] = fields.pop("family")
+    if fields.get("max_costs"):
+        fields["max_cost"] = fields.pop("max_costs")
+    if {"chance", "reference"} <= fields.keys():
+        fields["random_policy"] = fields.pop("chance")
+    if {"fallback", "settings"} <= fields.keys():  # a certificate; several costs had no fallback
+        every, several = fields["settings"], bool(fields.get("costs"))
+        trusted = [m for m in every if m.get("trusted", True)] or every
+        fallbacks = [m["setting"] for m in trusted] if several else [fields["fallback"]]
+        if fallbacks[0] not in [m["setting"] for m in every]:  # it then gets a row with no bound
+            unbounded = {"cost_bound": every[-1]["cost_bound"], "trusted": False, "episodes": 0}
+            every.append(every[0] | unbounded | {"setting": fallbacks[0], "label": "fallback"})
+        fields |= {"fallbacks": fallbacks, "draws_as_listed": several}
     return fields
+
+
+def current_arrays(arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """A stored family's arrays, in today's names and shapes."""
+    current = {}
+    for name, array in arrays.items():
+        without_costs = name.endswith("multipliers") and array.ndim == 1
+        name = name.replace("family.max_price", "family.max_multiplier")
+        current[name] = array[:, None] if without_costs else array
+    return current

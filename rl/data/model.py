@@ -9,16 +9,16 @@ from rl.types import Array
 class Branches(NamedTuple):
     """What may come of each state and action. Each field is [states, actions, branches]."""
 
-    chance: Array
+    probability: Array
     following: Array
     cost: Array
 
 
 @dataclass(frozen=True)
 class FiniteModel:
-    start: Array  # [states]: the chance of starting in each
+    start: Array  # [states]: the probability of starting in each
     transition: Array  # [states, actions, states]; what a row lacks of 1 ends the episode
     reward: Array  # [states, actions], expected
-    cost: Array  # [states, actions], expected; with several costs, [states, actions, costs]
+    cost: Array  # [states, actions, costs], expected
     horizon: int
     branches: Branches | None = None  # a limit on each episode needs more than the expected cost

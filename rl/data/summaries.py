@@ -24,12 +24,14 @@ PROGRESS, SELECTION = "progress.parquet", "selection.parquet"
 REFERENCE = "reference.parquet"  # held-out transitions, against which drift is judged
 STATES, LABELS = "states.safetensors", "labels.parquet"  # hidden states, and a row about each
 PROBE, PROJECTIONS = "probe.parquet", "projections.parquet"
-POLICY = "policy"
+# These are folders, and a family lies in its stage's own.
+FAMILY, MODELS, AUTOENCODER, POLICY = "", "outcome_models", "autoencoder", "policy"
+CERTIFIED = "certificate.json"  # the policy's, for stages that need no weights
 TRAINING = "training"  # a folder, from which an online learner can train on
 
 
-def mean_and_error(totals: Array) -> tuple[Any, Any]:
-    return as_costs(totals.mean(axis=0)), as_costs(totals.std(axis=0, ddof=1) / len(totals) ** 0.5)
+def mean_and_error(totals: Array) -> tuple[Array, Array]:
+    return totals.mean(axis=0), totals.std(axis=0, ddof=1) / len(totals) ** 0.5
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,14 @@ class Baseline:
 
     @classmethod
     def of(cls, name: str, reward: Array, cost: Array) -> Self:
-        """From the totals of two episodes or more."""
-        return cls(name, *mean_and_error(reward), *mean_and_error(cost))
+        """The summary of the totals of two episodes or more."""
+        return cls.with_errors(name, *mean_and_error(np.column_stack([reward, cost])))
+
+    @classmethod
+    def with_errors(cls, name: str, means: Array, errors: Array) -> Self:
+        """A baseline from the means of the reward and each cost, and their standard errors."""
+        rewards, costs = (float(means[0]), float(errors[0])), map(as_costs, (means[1:], errors[1:]))
+        return cls(name, *rewards, *costs)
 
     @property
     def means(self) -> Array:
@@ -77,7 +85,7 @@ class Collected:
     transitions: int
     warnings: tuple[str, ...]
     returns: tuple[float, ...] = ()  # the least and the greatest total reward
-    worst_cost: Costs = 0.0  # of an episode
+    worst_cost: Costs = (0.0,)  # of an episode
     steps: int | None = None  # all that training took in a simulator
     explorer: Baseline | None = None  # the last episodes of exploration, undiscounted
 
@@ -85,26 +93,20 @@ class Collected:
     def of(cls, batch: Transitions, warnings: Iterable[str]) -> "Collected":
         totals = batch.totals(batch.reward)
         ends = float(totals.min()), float(totals.max())
-        return cls(
-            batch.episodes,
-            len(batch),
-            tuple(warnings),
-            ends,
-            as_costs(batch.totals(batch.cost).max(axis=0)),
-        )
+        worst = as_costs(batch.totals(batch.cost).max(axis=0))
+        return cls(batch.episodes, len(batch), tuple(warnings), ends, worst)
 
     @staticmethod
     def joined(parts: Sequence["Collected"]) -> "Collected":
-        """That of an online learner's first multiplier, with the steps of them all."""
+        """The record of an online learner's first multiplier, with the steps of them all."""
         steps = [part.steps for part in parts if part.steps is not None]
         return replace(parts[0], steps=sum(steps) if steps else None)
 
 
 @dataclass(frozen=True)
 class Fitted:
-    chosen: dict[
-        str, float | list[float] | list[list[float]]
-    ]  # the settings that were taken from the data
+    chosen: dict[str, Any]  # the settings that were taken from the data
+    unread: tuple[str, ...] = ()  # the keys that it was handed, and that no learner in it took
 
 
 @dataclass(frozen=True)
@@ -126,9 +128,7 @@ class Reference:
     reward: tuple[float, ...]
 
     def at(self, budget: Costs) -> float:
-        """NaN where no policy keeps to the budget."""
-        if not np.ndim(budget):
-            return float(np.interp(budget, np.ravel(self.cost), self.reward, left=np.nan))
+        """The best reward within the budget, or NaN where no policy keeps to it."""
         best = best_within(np.column_stack([self.reward, np.array(self.cost)]), np.array(budget))
         return np.nan if best.excess.any() else float(best.weights @ self.reward)
 
@@ -144,6 +144,9 @@ class Logged:
     cost: Costs
     cost_error: Costs
     cost_quantiles: tuple[Costs, ...] = ()  # of an episode's undiscounted total, at even spaces
+
+    def named(self, name: str) -> Baseline:
+        return Baseline(name, self.reward, self.reward_error, self.cost, self.cost_error)
 
 
 @dataclass(frozen=True)
@@ -162,10 +165,10 @@ class Comparison:
     kind: Literal["logging", "constant", "random", "overall", "cheapest"]
     baseline: str
     reward: float  # the baseline's
-    cost: float
-    budget: float | None  # None for a mean over budgets
+    cost: Costs
+    budget: Costs | None  # None for a mean over budgets
     policy_reward: float
-    policy_cost: float
+    policy_cost: Costs
     gain: float  # in reward, with a paired 95% interval
     gain_low: float
     gain_high: float
@@ -176,7 +179,7 @@ class Evaluated:
     reference: Reference | None
     logged: Logged | None = None  # where the results are estimates from logs
     warnings: tuple[str, ...] = ()
-    chance: RandomPolicy | None = None
+    random_policy: RandomPolicy | None = None
     baselines: tuple[Baseline, ...] = ()  # the task's own scripted players
     max_cost: Costs | None = None  # the most that an episode can cost, where that is known
     comparisons: tuple[Comparison, ...] = ()
@@ -187,6 +190,8 @@ class Evaluated:
     costs: tuple[str, ...] = ()  # their names, where there are several
     # By setting, how often an episode takes each action, or would in the states that logs visit.
     action_counts: dict[int, dict[str, float]] = field(default_factory=dict)
+
+    unread: tuple[str, ...] = ()  # the keys that its kind of source has no use for
 
     def compared(self, kind: str) -> list[Comparison]:
         return [each for each in self.comparisons if each.kind == kind]

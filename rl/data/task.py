@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rl.data.costs import one_for_each
+from rl.data.costs import Costs, as_costs, one_for_each, shown_names
 from rl.data.observations import Layout
 from rl.data.risk import Risk
 from rl.types import Array
@@ -94,31 +94,30 @@ class Task:
     actions: Actions
     horizon: int | None  # None where only the environment knows when an episode ends
     continuing: bool = False  # the horizon only cuts an endless task, so time is no feature
-    max_cost: float | None = None  # the most that one episode can cost, where that is known
+    max_cost: Costs | None = None  # the most that one episode can cost, where that is known
     all_or_nothing: bool = False  # an episode costs either 0 or `max_cost`
     mask_key: str | None = None  # where the environment lists the allowed actions, if it does
     feature_function: str | None = None  # the user's function that makes the observations
     logged: bool = False  # there is no simulator, so only what the data tried can be trusted
     has_goals: bool = False  # the environment can say what another goal would have paid
     prices: tuple[float, ...] = ()  # each action's cost, where that is known beforehand
-    propensities: Literal["logged", "randomised"] | None = None  # how logs know their chances
+    propensities: Literal["logged", "randomised"] | None = None  # how logs know their probabilities
     costs: tuple[str, ...] = ()  # their names, if they were given any
-    max_costs: tuple[float, ...] = ()  # in place of `max_cost`, where there are several
     risk: Risk | None = None  # with a limit, the cost that a budget bounds is derived from it
 
     def with_costs(self, names: tuple[str, ...], max_cost: Any) -> "Task":
-        """From the settings `env.costs` and `env.max_cost`."""
+        """The task with the settings `env.costs` and `env.max_cost`."""
         maxima = None if max_cost is None else one_for_each(max_cost, names, "env.max_cost")
-        if len(names) > 1:
-            return replace(self, costs=names, max_cost=None, max_costs=maxima or ())
         return replace(self, costs=names, max_cost=maxima)
 
     def under(self, risk: Risk) -> "Task":
-        """The task whose cost is the one that `risk` derives."""
-        chance = risk.measure == "chance"
-        most = 1.0 if chance else None if self.max_cost is None else float(risk.of(self.max_cost))
+        """The task whose cost is the one that `risk` derives, if that sets a limit."""
+        if risk.limit is None:
+            return self
+        binary = risk.measure == "chance"
+        most = (1.0,) if binary else self.max_cost and as_costs(risk.of(np.array(self.max_cost)))
         prices = tuple(risk.of(np.array(self.prices)).tolist()) if self.one_step else ()
-        return replace(self, risk=risk, max_cost=most, all_or_nothing=chance, prices=prices)
+        return replace(self, risk=risk, max_cost=most, all_or_nothing=binary, prices=prices)
 
     @property
     def cost_count(self) -> int:
@@ -126,12 +125,23 @@ class Task:
 
     @property
     def cost_names(self) -> tuple[str, ...]:
-        return self.costs if self.costs[1:] else ("cost",)
+        return shown_names(self.costs) or ("cost",)
 
     @property
-    def maxima(self) -> tuple[float | None, ...]:
-        """The most that an episode can have of each cost, where that is known."""
-        return self.max_costs or (self.max_cost,) * self.cost_count
+    def maxima(self) -> Array:
+        """The most that an episode can have of each cost, or NaN where that is not known."""
+        return np.array(self.max_cost or [np.nan] * self.cost_count)
+
+    @property
+    def is_free(self) -> bool:
+        """Whether no episode can have a cost."""
+        return not self.maxima.any()
+
+    @property
+    def price_list(self) -> dict[str, float]:
+        """The setting `env.prices` that it was given. A limit's derived prices are not that."""
+        given = () if self.risk else self.prices
+        return {self.actions.label(action): price for action, price in enumerate(given)}
 
     @property
     def one_step(self) -> bool:

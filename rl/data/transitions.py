@@ -26,11 +26,11 @@ class Transitions:
     allowed: Array  # [n, actions]
     action: Array
     reward: Array
-    cost: Array  # [n], or [n, costs] where there are several
+    cost: Array  # [n, costs]
     next_observation: Array
     next_allowed: Array
     ended: Array  # a true end. An episode that stops without one was cut, and bootstraps.
-    propensity: Array | None = None  # the chance that the logged action had, where it is known
+    propensity: Array | None = None  # the probability that the logged action had, where it is known
 
     def __len__(self) -> int:
         return len(self.step)
@@ -49,14 +49,13 @@ class Transitions:
         return np.append(np.diff(self.episode) != 0, True)
 
     @property
-    def costs(self) -> Array:
-        """[n, costs], however many there are."""
-        return self.cost.reshape(len(self), self.task.cost_count)
-
-    @property
     def signals(self) -> Array:
         """[n, 1 + costs]: the reward, and then each cost."""
         return np.column_stack([self.reward, self.cost])
+
+    def penalised(self, multiplier: float) -> Array:
+        """The reward less so many times the cost."""
+        return self.reward - multiplier * self.cost.sum(axis=1)
 
     @property
     def nbytes(self) -> int:
@@ -119,13 +118,9 @@ def write_transitions(path: Path, batch: Transitions) -> None:
         for name, c in batch.columns().items()
     }
     table = pa.table(columns, metadata={"task": to_json(batch.task)})
+    group = max(1, 4 * VALUES_AT_ONCE // batch.observation.shape[1])
     with replacing(path) as partial:
-        pq.write_table(
-            table,
-            partial,
-            max(1, 4 * VALUES_AT_ONCE // batch.observation.shape[1]),
-            compression="zstd",
-        )
+        pq.write_table(table, partial, group, compression="zstd")
 
 
 def holds_transitions(path: Path) -> bool:
@@ -158,4 +153,4 @@ def read_transitions(path: Path) -> Transitions:
                 if not at:
                     columns[name] = np.empty((rows, *values.shape[1:]), values.dtype)
                 columns[name][at : (at := at + len(values))] = values
-        return Transitions(task, **columns)
+        return Transitions(task, **columns | {"cost": columns["cost"].reshape(rows, -1)})

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -23,7 +24,7 @@ class Step(NamedTuple):
     observation: Array
     allowed: Array
     reward: Array
-    cost: Array  # [n], or [n, costs] where there are several
+    cost: Array  # [n, costs]
     ended: Array  # a true end, the horizon included
     over: Array  # ended, or cut
 
@@ -127,6 +128,11 @@ class LogSource(Source, ABC):
 
     @abstractmethod
     def read(self) -> LoggedData: ...
+
+    @cached_property
+    def data(self) -> LoggedData:
+        """The logs, read once for the checks and for the run."""
+        return self.read()
 
     def size(self) -> int:
         """In bytes, as stored."""

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rl.data.costs import Costs, as_costs
+from rl.data.costs import Costs, plain
 from rl.envs.user_code import blamed, user_errors
 from rl.errors import InputError
 from rl.supervision import INSIDE, MAY_FAIL, SEED, STEP, WAY_ON, crashed, place, where
@@ -93,7 +93,7 @@ class Instance:
             except EpisodeFailure as failure:
                 self._fail(failure)
         assert self._options.max_cost is not None
-        return 0.0, as_costs(np.subtract(self._options.max_cost, self._spent).clip(0)), True, False
+        return 0.0, plain(np.subtract(self._options.max_cost, self._spent).clip(0)), True, False
 
     def failure(self, reason: object) -> EpisodeFailure:
         at = where(self._seed, self.time)

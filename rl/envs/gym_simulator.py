@@ -91,7 +91,7 @@ class GymSimulator(Simulator):
         ended, over = self._tick(terminated, truncated)
         rows, allowed = self._look(self._running, over)
         self._running = list(compress(self._running, ~over))
-        return Step(rows, allowed, reward, cost, ended, over)
+        return Step(rows, allowed, reward, cost.reshape(len(over), -1), ended, over)
 
     def step_one(self, action: Any) -> SoloStep:
         (decoded,) = self.task.actions.decode(np.array([action]))
@@ -141,10 +141,8 @@ class GymSimulator(Simulator):
     def _new(self) -> Instance:
         instance = Instance(self._make(), self._make, self._options)
         # It stands in for the first observation of an episode whose reset fails.
-        instance.observation, instance.info = (
-            self._instances[0].observation,
-            self._instances[0].info,
-        )
+        instance.observation = self._instances[0].observation
+        instance.info = self._instances[0].info
         return self._guard(instance)
 
     def _guard(self, instance: Instance) -> Instance:

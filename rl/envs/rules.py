@@ -73,7 +73,7 @@ class RulesSimulator(Simulator):
         self._time += 1
         ended = ended | (self._time == self.task.horizon)
         self._state, self._shown = state[~ended], state
-        return Step(*self._look(state), reward, cost, ended, ended)
+        return Step(*self._look(state), reward, cost.reshape(len(state), -1), ended, ended)
 
     def info(self) -> Mapping[str, Array]:
         return self._rules.info(self._state)
@@ -112,7 +112,7 @@ class RulesEnv(gym.Env[Any, Any]):
         self.history.append((int(action), self.state[0], reward[0], cost[0]))
         out_of_time = len(self.history) == self._horizon and not ended[0]
         observation = self.rules.observe(self.state)[0]
-        info = self._info() | {"cost": float(cost[0]) if cost.ndim == 1 else cost[0]}
+        info = self._info() | {"cost": cost.item() if cost.size == 1 else cost[0]}
         info |= zip(self.rules.task.costs, np.ravel(cost).tolist(), strict=False)
         return observation, float(reward[0]), bool(ended[0]), out_of_time, info
 

@@ -1,49 +1,87 @@
 """`learner=auto`: all the learners that suit the data, which then compete in one calibration."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, make_dataclass, replace
+from functools import reduce
+from operator import or_
+from typing import Any, get_type_hints
 
-from rl.data.task import Task
-from rl.learners.base import Learner, Problem
+from rl.learners.base import Fit, Learner, LearnerSettings, Problem
 from rl.learners.constant import Constant
 from rl.learners.continuous.miql import Miql
+from rl.learners.continuous.msac import Msac
+from rl.learners.declarations import Takes, needs_of, needs_where
 from rl.learners.fitted.mftq import Mftq
-from rl.learners.table import LEAST_TRIES_IN_LOGS, Table
+from rl.learners.table import Table
 from rl.learners.uplift.learner import Uplift
-from rl.types import Array
+
+POOLED: tuple[Learner, ...] = Mftq(), Table(cells="auto"), Uplift(), Miql()
+STAND_INS: tuple[LearnerSettings, ...] = Msac(), Miql()
+
+
+def _keys() -> list[tuple[str, Any, None]]:
+    """Every key of a pooled learner. None leaves each of them its own default."""
+    kinds: dict[str, Any] = {}
+    for member in POOLED:
+        hints = get_type_hints(type(member), include_extras=True)
+        kinds = {each.name: hints[each.name] for each in fields(member)} | kinds
+    return [(name, kind | None, None) for name, kind in kinds.items()]
 
 
 @dataclass(frozen=True)
-class Auto(Mftq):
-    """Its settings are those of its `mftq`."""
+class Auto(make_dataclass("_Keys", _keys(), frozen=True), Learner):  # type: ignore[misc]
+    """A pool of learners, each of which is handed the keys that it takes."""
 
-    # Whether `mftq` runs even where a table is known to be enough, as a source of transfer must.
-    always_mftq: bool = False
+    stand_ins = STAND_INS
+    takes = reduce(or_, (each.takes for each in (*POOLED, *STAND_INS)))
 
-    def unsuitable_because(self, task: Task, rows: Array) -> str | None:
-        return Miql().unsuitable_because(task, rows) if task.actions.continuous else None
+    always_mftq: bool = False  # whether `mftq` runs even where a table is known to be enough
 
-    def rivals(self, problem: Problem) -> list[Learner]:
-        task = problem.batch.task
-        if task.actions.continuous:
-            return [Miql(updates=Miql.updates if self.updates == Mftq.updates else self.updates)]
-        if task.logged and task.one_step and not task.layout.images:
-            return [Uplift()]  # the ends of its ranking already are the simple policies
-        table, states = Table(self.heads, self.multipliers, cells="auto"), problem.sufficient_states
+    def __post_init__(self) -> None:
+        self._members()  # each checks its own keys
+
+    @classmethod
+    def lacks(cls, needs: Takes) -> Takes:
+        return min((each.lacks(needs) for each in (*POOLED, *STAND_INS)), key=len)
+
+    def members(self, problem: Problem) -> list[Learner]:
+        task, (mftq, table, uplift, miql) = problem.batch.task, self._members()
+        needs = needs_of(task) | needs_where(LATENT=problem.features.encoder)
+        if task.logged and not uplift.lacks(needs):
+            return [uplift]  # the ends of its ranking already are the simple policies
         # A network could at best match such a table. With one step, `allocate` needs its model.
-        if (
-            states
-            and table.has_room(problem, len(states.cells))
-            and not (self.always_mftq or task.one_step)
-        ):
-            return [table, Constant()]
-        return [*[table] * suits_a_table(problem), self, Constant()]
+        enough = not table.lacks(needs) and table.is_enough(problem)
+        network = [mftq] * (self.always_mftq or task.one_step or not enough)
+        wanted = table, *network, miql, Constant()
+        suited = [each for each in wanted if not each.lacks(needs)]
+        return [each for each in suited if each is not table or Table.is_trusted(problem)]
 
+    def unread(self, members: Sequence[Learner]) -> list[str]:
+        taken = {each.name for member in members for each in fields(member)}
+        return [f"learner.{key}" for key in self._given() if key not in taken]
 
-def suits_a_table(problem: Problem) -> bool:
-    """A simulator judges a table fairly. Logs flatter one, so its counts must be well filled."""
-    if not problem.batch.task.logged:
-        return True
-    if not (states := problem.states):
-        return False
-    tries = problem.counted(states).counts
-    return bool(tries[tries >= LEAST_TRIES_IN_LOGS].sum() >= tries.sum() / 2)
+    def with_q_values(self) -> Learner:
+        return self._members()[0]
+
+    def fit(self, problem: Problem) -> Fit:
+        """The fit of `mftq` alone, which is what explores. A run fits each of `members`."""
+        return self.with_q_values().fit(problem)
+
+    def bytes_needed(self, actions: int) -> float:
+        return self.with_q_values().bytes_needed(actions)
+
+    def seconds_needed(self, actions: int) -> float:
+        return self.with_q_values().seconds_needed(actions)
+
+    def _given(self) -> dict[str, Any]:
+        return {
+            key: value
+            for key, value in vars(self).items()
+            if value is not None and key != "always_mftq"
+        }
+
+    def _members(self) -> list[Any]:
+        given = self._given()
+        return [
+            replace(each, **{k: given[k] for k in given.keys() & vars(each)}) for each in POOLED
+        ]

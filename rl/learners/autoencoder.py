@@ -7,14 +7,15 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from annotated_types import MaxLen
 
-from rl.data.checkpoints import Checkpoints
-from rl.data.files import nested, under
+from rl.data.context import Context
+from rl.data.files import joined, under
 from rl.data.transitions import Transitions
 from rl.errors import InputError
 from rl.nets.autoencoder import Autoencoder, action_inputs, outcomes
 from rl.nets.features import fit_scaler
 from rl.nets.network import Architecture, Network, forward, initial_weights
 from rl.nets.schedule import decay, minibatches
+from rl.nets.training import OptimizerSettings, trainer_for
 from rl.ops.seeds import stream
 from rl.progress import Progress
 from rl.types import Array, Count, OpenProbability, Positive, Width
@@ -38,13 +39,11 @@ class FitAutoencoder:
     updates: Count | None = None  # by default USUAL_UPDATES, or fewer for a large network
     false_alarm_rate: OpenProbability = 0.01
 
-    def fit(
-        self, batch: Transitions, seed: int, device: str, checkpoints: Checkpoints
-    ) -> tuple[Autoencoder, dict[str, Array]]:
+    def fit(self, batch: Transitions, context: Context) -> tuple[Autoencoder, dict[str, Array]]:
         """The model, and its training curve as the columns of a table."""
         held_out = batch.held_out()
         seen = batch.take(~held_out)
-        rng, scaler = stream(seed, "autoencoder"), fit_scaler(seen)
+        rng, scaler = stream(context.seed, "autoencoder"), fit_scaler(seen)
         inputs, actions = batch.task.layout.inputs, len(batch.task.actions)
         width = 2 * inputs + 1 + batch.task.cost_count
         per_action = self.form == "per_action" and not batch.task.actions.continuous
@@ -68,26 +67,15 @@ class FitAutoencoder:
         first, second = (
             Network(shape, initial_weights(shape, rng)) for shape in (encoder, decoder)
         )
-        model = Autoencoder(
-            scaler,
-            first,
-            second,
-            per_action,
-            scale,
-            np.ones(width),
-            np.inf,
-            self.false_alarm_rate,
-            np.inf,
-        )
+        model = Autoencoder(scaler, first, second, per_action, scale, np.ones(width))
         size = sum(array.size for network in (first, second) for array in network.weights.values())
         total = self.updates or min(USUAL_UPDATES, max(UPDATES_PER_ROUND, MAX_WORK // size))
-        model, losses = self._train(model, seen, total, seed, device, checkpoints)
+        model, losses = self._train(model, seen, total, context)
 
         unseen = sample(batch.take(held_out) if held_out.any() else batch)
         model = _with_standard_code(model, sample(seen))
-        model = replace(
-            model, usual_error=model.squared_errors(unseen).mean(axis=0) + LEAST_USUAL_ERROR
-        )
+        usual = model.squared_errors(unseen).mean(axis=0) + LEAST_USUAL_ERROR
+        model = replace(model, usual_error=usual, false_alarm_rate=self.false_alarm_rate)
         model = replace(
             model,
             threshold=self._threshold(model.errors(unseen)),
@@ -101,15 +89,9 @@ class FitAutoencoder:
         return 1.001 * float(np.quantile(errors, 1 - self.false_alarm_rate, method="higher"))
 
     def _train(
-        self,
-        model: Autoencoder,
-        seen: Transitions,
-        updates: int,
-        seed: int,
-        device: str,
-        checkpoints: Checkpoints,
+        self, model: Autoencoder, seen: Transitions, updates: int, context: Context
     ) -> tuple[Autoencoder, list[float]]:
-        from rl.nets.training import LOSSES, TORCH, Trainer, head_of
+        from rl.nets.torch_trainer import LOSSES, TORCH, head_of
 
         def loss(weights: Mapping[str, Any], state: Any, action: Any, wanted: Any) -> Any:
             code = forward(model.encoder.shape, under("encoder", weights), state, TORCH)
@@ -119,10 +101,9 @@ class FitAutoencoder:
                 rebuilt = head_of(rebuilt, action, len(seen.task.actions))
             return LOSSES["mse"](rebuilt, wanted)
 
-        weights = nested("encoder", model.encoder.weights) | nested(
-            "decoder", model.decoder.weights
-        )
-        trainer, losses = Trainer(weights, "adamw", 0.01, device), []
+        weights = joined({"encoder": model.encoder.weights, "decoder": model.decoder.weights})
+        trainer = trainer_for(weights, OptimizerSettings(weight_decay=0.01, device=context.device))
+        losses, checkpoints = [], context.checkpoints
         if saved := checkpoints.load("autoencoder"):
             trainer.restore(saved)
             losses = saved["losses"].tolist()
@@ -131,7 +112,7 @@ class FitAutoencoder:
         progress = Progress("updates", updates)
         progress.skip(len(losses) * UPDATES_PER_ROUND)
         for i in range(len(losses), len(rounds)):
-            rng = stream(seed, "autoencoder", i)
+            rng = stream(context.seed, "autoencoder", i)
             wanted = min(len(rounds[i]) * BATCH_SIZE, 4 * SAMPLE_FLOATS // len(model.outcome_scale))
             rows = seen.take(rng.integers(len(seen), size=wanted))
             data = (
@@ -147,9 +128,12 @@ class FitAutoencoder:
                 checkpoints.save("autoencoder", trainer.state() | {"losses": np.array(losses)})
             progress.advance(len(rounds[i]))
         weights = trainer.arrays()
-        encoder = Network(model.encoder.shape, under("encoder", weights))
-        decoder = Network(model.decoder.shape, under("decoder", weights))
-        return replace(model, encoder=encoder, decoder=decoder), losses
+        return _with_weights(model, under("encoder", weights), under("decoder", weights)), losses
+
+
+def _with_weights(model: Autoencoder, *weights: Mapping[str, Array]) -> Autoencoder:
+    encoder, decoder = map(Network, (model.encoder.shape, model.decoder.shape), weights)
+    return replace(model, encoder=encoder, decoder=decoder)
 
 
 def _with_standard_code(model: Autoencoder, batch: Transitions) -> Autoencoder:
@@ -163,8 +147,4 @@ def _with_standard_code(model: Autoencoder, batch: Transitions) -> Autoencoder:
     from_code, from_action = np.split(decoder["dense0.weight"], [len(centre)])
     decoder["dense0.bias"] = decoder["dense0.bias"] + centre @ from_code
     decoder["dense0.weight"] = np.vstack([from_code * size, from_action])
-    return replace(
-        model,
-        encoder=Network(model.encoder.shape, encoder),
-        decoder=Network(model.decoder.shape, decoder),
-    )
+    return _with_weights(model, encoder, decoder)

@@ -1,24 +1,25 @@
 """What every learner is given, and what it hands back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from rl.data.checkpoints import Checkpoints
+from rl.data.context import Device
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.learners.counting.counts import CountedModel, counts_suffice
 from rl.learners.counting.states import States
+from rl.learners.declarations import FROM_A_BATCH, Takes
 from rl.nets.features import Features
+from rl.nets.tabular.models import OutcomeModels
 from rl.policy.families.base import Family
 from rl.types import Array
-
-Device = Literal["cpu", "cuda", "auto"]
 
 MAX_SAMPLE_FLOATS = 2**26  # 256 MB
 MAX_STATE_STEPS = 2**22  # states times steps, beyond which planning in counts is slow
@@ -26,10 +27,10 @@ NEARLY_SURE = 0.9  # an end that is predicted this surely was not luck; set by h
 
 
 def resolved(device: Device) -> str:
-    """`cpu` or `cuda`. Without a GPU, `auto` becomes `cpu`, and so gives the same numbers."""
+    """The device, `cpu` or `cuda`. Without a GPU, `auto` gives the same numbers as `cpu`."""
     if device == "cpu":
         return device
-    from rl.nets.training import pick_device
+    from rl.nets.torch_trainer import pick_device
 
     return pick_device(device).type
 
@@ -49,9 +50,19 @@ class Problem:
     device: str = "cpu"  # "cpu" trains in compiled loops, and any other, "cpu:0" too, in torch
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     expected: Array | None = None  # a model's (reward, cost, end), to use in place of the data's
+    models: OutcomeModels | None = None  # of one-step logs, which their evidence has fitted
+
+    def wrapped(self, family: Family) -> Family:
+        """A family that was fitted to this problem, as a policy for the user's task."""
+        return family
+
+    @property
+    def most_cost(self) -> float:
+        """A limit on estimates of the cost, beyond what the data shows."""
+        return np.inf
 
     def outcomes(self, rows: Array | slice) -> Array:
-        """[n, 2 + costs]: the reward, each cost and the chance of an end, for the targets."""
+        """[n, 2 + costs]: the reward, each cost and the probability of an end, for the targets."""
         if self.expected is not None:
             return self.expected[rows]
         batch = self.batch
@@ -59,7 +70,7 @@ class Problem:
 
     @property
     def usable(self) -> Array:
-        """The rows that have a target. One that ended by chance shows nothing of what follows."""
+        """The rows that have a target. One that ended by luck shows nothing of what follows."""
         if self.expected is None:
             return np.ones(len(self.batch), bool)
         return ~self.batch.ended | (self.expected[:, -1] >= NEARLY_SURE)
@@ -92,7 +103,7 @@ class Problem:
 
     @property
     def discounts(self) -> Array:
-        """Of the reward, and then of each cost."""
+        """The discount of the reward, and then of each cost."""
         return np.array([self.gamma, *[self.gamma_c] * self.batch.task.cost_count])
 
     def most_rows(self, heads: int) -> int:
@@ -114,13 +125,19 @@ class Fit(NamedTuple):
 class LearnerSettings:
     """The settings under `learner.`. The `_target_` of a file in conf/learner names a subclass."""
 
-    transfers: ClassVar[bool] = False  # whether it can start from a variant of the task
-    several_costs: ClassVar[bool] = False  # whether it can learn a task that has them
+    name: ClassVar[str] = ""  # what a pool calls it
+    takes: ClassVar[Takes] = FROM_A_BATCH & ~(Takes.ONNX | Takes.SEVERAL_COSTS)
+    # In a simulator, the first of these that suits the task takes its place, and so its keys.
+    stand_ins: ClassVar[tuple["LearnerSettings", ...]] = ()
+    calibrates_briefly: ClassVar[bool] = False  # by default, within the steps that training took
+
+    @classmethod
+    def lacks(cls, needs: Takes) -> Takes:
+        """Which of a run's needs it does not take."""
+        return needs & ~cls.takes
 
     def unsuitable_because(self, task: Task, rows: Array) -> str | None:
-        """Why it cannot learn this task, as a phrase to follow its name. `rows` is a sample."""
-        if task.actions.continuous:
-            return "needs discrete actions, and this task's are continuous. Use auto"
+        """What these settings need that the task lacks, as a phrase. `rows` is a sample."""
         return None
 
     def files(self) -> list[Path]:
@@ -143,13 +160,20 @@ class LearnerSettings:
 class Learner(LearnerSettings, ABC):
     """A learner that trains on a fixed batch of transitions, from a simulator or from logs."""
 
-    name: ClassVar[str] = ""  # what a pool calls it
     # Whether it keeps to what logs have tried by itself, so that `offline.caution` is not applied.
     models_logging: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, problem: Problem) -> Fit: ...
 
-    def rivals(self, problem: Problem) -> list["Learner"]:
-        """The learners to fit in its place, if it pools several."""
+    def members(self, problem: Problem) -> list["Learner"]:
+        """The learners to fit. If they are others than itself, they are pooled."""
+        return [self]
+
+    def unread(self, members: Sequence["Learner"]) -> list[str]:
+        """The keys that it was given, and that none of these members takes."""
         return []
+
+    def with_q_values(self) -> "Learner":
+        """The learner that stands for it in transfer, which needs Q-values."""
+        return self

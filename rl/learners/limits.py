@@ -5,6 +5,7 @@ Past the limit only the safest policy's action is allowed, so values there are t
 """
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -12,26 +13,28 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from rl.data.checkpoints import Checkpoints
 from rl.data.risk import Risk
 from rl.data.transitions import Transitions, concatenate
-from rl.learners.auto import suits_a_table
 from rl.learners.base import MAX_STATE_STEPS, Learner, Problem
 from rl.learners.counting.counts import CountedModel, shows_what_follows
 from rl.learners.counting.states import FEW_STATES, States
-from rl.learners.fitted.iteration import FittedQ
+from rl.learners.declarations import Takes
 from rl.learners.fitted.mftq import Mftq
-from rl.learners.regression import usual_price
+from rl.learners.regression import usual_multiplier
 from rl.learners.table import Table
 from rl.nets.cells import Cells
 from rl.nets.features import fit_features
 from rl.ops.seeds import stream
 from rl.policy.families.base import Family
 from rl.policy.families.limited import LimitedFamily
+from rl.policy.players import actions_by_step
 from rl.policy.totals import (
     Levels,
     check_never_negative,
     layout_with_total,
     totals_before,
+    under_limit,
     with_total,
 )
 from rl.types import Array
@@ -40,26 +43,39 @@ log = logging.getLogger(__name__)
 
 # All were set by hand on the built-in tasks.
 MOST_ROWS, MOST_BYTES, MOST_COPIES = 1_000_000, 400e6, 12
-PROHIBITIVE, SAFEST_DECAY = 300, 0.04  # the first is in usual prices
+PROHIBITIVE, SAFEST_DECAY = 300, 0.04  # the first is in usual multipliers
 COST_BINS = 4  # for each level, where a step's cost takes many values
 
 
-def safest_learner(learner: Learner, problem: Problem) -> Learner:
-    """One that learns only the policy of least cost, for playing past the limit."""
-    multipliers = (PROHIBITIVE * usual_price(problem),)
+def limited(
+    problem: Problem, risk: Risk, learner: Learner, fit: Callable[[Problem, Learner], Family]
+) -> Problem:
+    """The problem under any limit that `risk` sets. `fit` learns the policy for past the limit."""
+    if risk.limit is None:
+        return problem
+    batch = problem.batch
+    if learner.members(problem)[0].lacks(Takes.SEVERAL_STEPS):  # no step has a total yet
+        return replace(problem, batch=under_limit(batch.task.under(risk), batch))
+    unsaved = replace(problem, checkpoints=Checkpoints())  # their names are the main fit's
+    return LimitedProblem.of(problem, risk, fit(unsaved, _safest_learner(learner, problem)))
+
+
+def _safest_learner(learner: Learner, problem: Problem) -> Learner:
+    """A learner of only the policy of least cost."""
+    multipliers = (PROHIBITIVE * usual_multiplier(problem).item(),)
     if isinstance(learner, Table):
         return replace(learner, multipliers=multipliers)
-    if problem.states and (suits_a_table(problem) if problem.batch.task.logged else True):
+    if problem.states and Table.is_trusted(problem):
         table = Table(multipliers=multipliers)
         if table.has_room(problem, len(problem.states.cells)):
             return table
-    updates = learner.updates if isinstance(learner, FittedQ) else Mftq.updates
+    updates = getattr(learner.with_q_values(), "updates", Mftq.updates)
     return Mftq(updates=max(1, updates // 2), weight_decay=SAFEST_DECAY, multipliers=multipliers)
 
 
 @dataclass(frozen=True)
 class LimitedProblem(Problem):
-    """Its batch is copies of the `plain` one. Only the first has the true totals."""
+    """A problem whose batch is copies of the `plain` one. Only the first has the true totals."""
 
     relabelled = True
 
@@ -74,6 +90,10 @@ class LimitedProblem(Problem):
         batch = _relabelled(plain.batch, levels, safest, stream(plain.seed, "totals"))
         given = plain.seed, plain.gamma, plain.gamma_c, plain.device, plain.checkpoints
         return cls(batch, fit_features(batch), *given, plain=plain, levels=levels, safest=safest)
+
+    @property
+    def most_cost(self) -> float:
+        return float(np.nan_to_num(self.batch.task.maxima[0], nan=np.inf))
 
     def wrapped(self, within: Family) -> LimitedFamily:
         task = self.plain.batch.task.under(self.levels.risk)
@@ -156,14 +176,14 @@ class LimitedProblem(Problem):
 def _distinct_steps(
     batch: Transitions, states: States, levels: Levels
 ) -> tuple[Array, Array, Array, Array]:
-    """Each one's pair, next state or -1, mean cost, and count."""
+    """Each distinct step's pair, next state or -1, mean cost, and count."""
     following = np.where(shows_what_follows(batch) & ~batch.ended, states.following, -1)
-    costs, bins = np.unique(batch.cost, return_inverse=True)
+    costs, bins = np.unique(paid := batch.cost[:, 0], return_inverse=True)
     if len(costs) > (most := COST_BINS * levels.passed):
-        bins = np.searchsorted(np.linspace(0, levels.risk.threshold, most), batch.cost)
+        bins = np.searchsorted(np.linspace(0, levels.risk.threshold, most), paid)
     key = (states.pairs(batch) * (len(states.cells) + 1) + following + 1) * (bins.max() + 1) + bins
     _, first, group, count = np.unique(key, True, True, True)
-    cost = batch.cost[first] + np.bincount(group, batch.cost - batch.cost[first][group]) / count
+    cost = paid[first] + np.bincount(group, paid - paid[first][group]) / count
     return states.pairs(batch)[first], following[first], cost, count
 
 
@@ -179,7 +199,7 @@ def _relabelled(
     reachable = np.ceil(levels.position(batch.step * batch.cost.max())).astype(int)
 
     def copy(level: Array) -> Transitions:
-        position, cost = levels.after(level, batch.cost)
+        position, cost = levels.after(level, batch.cost[:, 0])
         after = (position + rng.random(len(level))).astype(int)  # rounded without bias
         return replace(
             batch,
@@ -188,10 +208,10 @@ def _relabelled(
             next_observation=with_total(layout, batch.next_observation, levels.inputs[after]),
             allowed=np.where((level == levels.passed)[:, None], now, batch.allowed),
             next_allowed=np.where((after == levels.passed)[:, None], later, batch.next_allowed),
-            cost=cost,
+            cost=cost[:, None],
         )
 
-    first = copy(levels.position(totals_before(batch)).round().astype(int))
+    first = copy(levels.position(totals_before(batch)[:, 0]).round().astype(int))
     room = min(MOST_ROWS // len(batch), int(MOST_BYTES // first.nbytes), MOST_COPIES)
     others = (
         copy(rng.integers(reachable + 1)) for _ in range(max(1, min(room - 1, levels.passed)))
@@ -201,9 +221,5 @@ def _relabelled(
 
 def _only_safest(safest: Family, rows: Array, step: Array, allowed: Array) -> Array:
     """Masks that allow only the action that `safest` takes."""
-    action, rng = np.empty(len(rows), int), np.random.default_rng(0)
-    for time in np.unique(step).astype(int).tolist():
-        count = int((at := step == time).sum())
-        knob, memory = np.full(count, safest.knobs[0]), safest.blank_memory(count)
-        action[at] = safest.act(rows[at], time, allowed[at], knob, memory, rng)[0]
+    (action,) = actions_by_step(safest, rows, step, allowed, [0])
     return action[:, None] == np.arange(allowed.shape[1])

@@ -1,4 +1,4 @@
-"""The setting `learner.multipliers`, for one cost or for several."""
+"""The setting `learner.multipliers`, as a row of multipliers for each knob setting."""
 
 from collections.abc import Iterable
 from typing import Annotated, Any
@@ -7,7 +7,6 @@ import numpy as np
 from annotated_types import Len
 from pydantic import PlainValidator, TypeAdapter
 
-from rl.data.costs import Costs
 from rl.data.task import Task
 from rl.errors import InputError
 from rl.types import Array, NonNegative
@@ -18,12 +17,12 @@ def _checked(value: Any) -> Any:
     return TypeAdapter(kind).validate_python(value)
 
 
-Multipliers = Annotated[tuple[Annotated[Costs, PlainValidator(_checked)], ...], Len(1, 201)]
+Multipliers = Annotated[tuple[Annotated[Any, PlainValidator(_checked)], ...], Len(1, 201)]
 
 
 def distinct(multipliers: Iterable[Any], task: Task) -> Array:
-    """[settings], or [settings, costs], in order. A single number is the price of every cost."""
-    shape = (task.cost_count,) * (task.cost_count > 1)
+    """[settings, costs], in order. A single number is the multiplier of every cost."""
+    shape = (task.cost_count,)
     try:
         return np.unique([np.broadcast_to(each, shape) for each in multipliers], axis=0) * 1.0
     except ValueError:

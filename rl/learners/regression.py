@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl.data.transitions import Transitions
-from rl.errors import InputError
+from rl.errors import check_loss
 from rl.learners.base import Problem
 from rl.nets.features import blocks
-from rl.nets.network import Activation, Architecture, Network, initial_weights
+from rl.nets.network import Activation, Network, initial_weights
 from rl.nets.q_function import QFunction
-from rl.nets.q_training import OptimizerSettings, q_trainer
 from rl.nets.schedule import minibatches
+from rl.nets.training import OptimizerSettings, trainer_for
 from rl.types import Array
 
 ROWS_TO_RECENTRE = 4_000  # enough for a mean at each time step, and quick
@@ -50,17 +50,12 @@ class Regression:
         batch, features = problem.batch, problem.features
         self._training, self._actions = training, len(batch.task.actions)
         self.scale = signal_scales(problem).astype(np.float32)
-        self._shape = Architecture(
-            features.width,
-            training.hidden,
-            (self._actions + 1) * heads * len(self.scale),
-            training.activation,
-            features.images,
-        )
+        outputs = (self._actions + 1) * heads * len(self.scale)
+        self._shape = features.shape_for(training.hidden, outputs, training.activation)
         weights = initial_weights(self._shape, rng, last_gain=0.0)
         for part in ("weight", "bias"):
             weights[f"dense0.{part}"] *= training.sharpness
-        self._trainer = q_trainer(self._shape, self._actions, weights, training.descent)
+        self._trainer = trainer_for(weights, training.descent, self._shape, self._actions)
         self.baseline = np.zeros((features.steps, heads, len(self.scale)), np.float32)
         self._limits = _limits(problem, training.cost_clamp)
 
@@ -85,7 +80,7 @@ class Regression:
             whole = weights[name].reshape(*leading, self._actions, -1, q.signals) / self.scale
             shared = whole.mean(axis=-3, keepdims=True)
             weights[name] = np.concatenate([whole - shared, shared], axis=-3).reshape(*leading, -1)
-        self._trainer = q_trainer(self._shape, self._actions, weights, self._training.descent)
+        self._trainer = trainer_for(weights, self._training.descent, self._shape, self._actions)
         self.baseline = q.baseline.copy()
 
     def recentre(self, sample: Sample, share: float) -> None:
@@ -107,12 +102,10 @@ class Regression:
     def descend(
         self, inputs: Any, action: Any, wanted: Any, rates: Array, rng: np.random.Generator
     ) -> float:
-        """`wanted` is targets less the baseline, in units of `scale`: an array or a tensor."""
+        """Steps towards `wanted`, an array or tensor of targets less the baseline, over `scale`."""
         batches = minibatches(len(wanted), len(rates), self._training.batch_size, rng)
-        loss = self._trainer.fit((inputs, action, wanted.reshape(len(wanted), -1)), batches, rates)
-        if not np.isfinite(loss):
-            raise InputError("Training diverged. Lower learner.learning_rate.")
-        return loss
+        data = inputs, action, wanted.reshape(len(wanted), -1)
+        return check_loss(self._trainer.fit(data, batches, rates))
 
     def errors(self, sample: Sample) -> Array:
         """Each row's squared error."""
@@ -145,10 +138,10 @@ def signal_scales(problem: Problem) -> Array:
     return np.array([_spread(problem.batch, signal, discount) for signal, discount in each])
 
 
-def usual_price(problem: Problem) -> Any:
-    """The multiplier at which the reward and the cost vary alike. Several costs have an array."""
-    reward, *costs = signal_scales(problem)
-    return reward / np.array(costs) if costs[1:] else float(reward / costs[0])
+def usual_multiplier(problem: Problem) -> Array:
+    """For each cost, the multiplier at which it and the reward vary alike."""
+    scales = signal_scales(problem)
+    return scales[0] / scales[1:]
 
 
 def _spread(batch: Transitions, signal: Array, discount: float) -> float:
@@ -171,8 +164,7 @@ def _limits(problem: Problem, cost_clamp: tuple[float, float] | None) -> Array:
             for some in (signal, signal[~batch.ended])
         ]
         limits.append(np.array([1, steps - 1]) @ extremes)
-    if batch.task.risk and batch.task.max_cost is not None:
-        limits[1] = limits[1].clip(max=batch.task.max_cost)
+    limits[1:] = np.minimum(limits[1:], problem.most_cost)
     if cost_clamp:
         limits[1:] = [np.array(cost_clamp)] * batch.task.cost_count
     return np.array(limits, np.float32).T

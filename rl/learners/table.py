@@ -6,10 +6,12 @@ from typing import Annotated, Literal
 import numpy as np
 from annotated_types import Ge, Le
 
+from rl.data.costs import plain
 from rl.errors import InputError
 from rl.learners.base import Fit, Learner, Problem
-from rl.learners.counting.planning import IN_A_SIMULATOR, Plan, Planner
+from rl.learners.counting.planning import IN_A_SIMULATOR, Planner, TabularPolicy
 from rl.learners.counting.states import FEW_STATES, MAX_STATE_ACTIONS, States, most_predictive
+from rl.learners.declarations import FROM_A_BATCH
 from rl.learners.fitted.iteration import Heads, steps_to_plan
 from rl.learners.multipliers import Multipliers, distinct
 from rl.ops.seeds import stream
@@ -32,7 +34,7 @@ class TooManyStates(InputError):
 @dataclass(frozen=True)
 class Table(Learner):
     name = "table"
-    models_logging = several_costs = True
+    takes, models_logging = FROM_A_BATCH, True
 
     heads: Heads = 21  # the most multipliers to choose for each cost, where none are listed
     multipliers: Multipliers | None = None
@@ -51,11 +53,24 @@ class Table(Learner):
         listed = self.multipliers or planner.multipliers(self.heads * task.cost_count)
         multipliers = distinct(listed, task)
         family = _family(problem, planner, multipliers, list(map(planner.plan, multipliers)))
-        return Fit(family, {}, {"multipliers": multipliers.tolist(), "states": float(count)})
+        return Fit(family, {}, {"multipliers": plain(multipliers), "states": float(count)})
 
     def has_room(self, problem: Problem, states: int) -> bool:
         settings = len(self.multipliers or range(self.heads * problem.batch.task.cost_count))
         return settings * steps_to_plan(problem) * states <= MAX_ENTRIES
+
+    def is_enough(self, problem: Problem) -> bool:
+        """Whether counts hold all that can be learned, and their table fits."""
+        states = problem.sufficient_states
+        return bool(states and self.has_room(problem, len(states.cells)))
+
+    @staticmethod
+    def is_trusted(problem: Problem) -> bool:
+        """Whether a table is judged fairly. Logs flatter one, unless its counts are well filled."""
+        if not (problem.batch.task.logged and problem.states):
+            return not problem.batch.task.logged
+        tries = problem.counted(problem.states).counts
+        return bool(tries[tries >= LEAST_TRIES_IN_LOGS].sum() >= tries.sum() / 2)
 
     def explorers(self, problem: Problem, states: States, optimistic: bool = True) -> TableFamily:
         """Policies across the frontier. Optimistic ones are each drawn to other untried actions."""
@@ -100,17 +115,11 @@ class Table(Learner):
 
 
 def _family(
-    problem: Problem, planner: Planner, multipliers: Array, plans: list[Plan]
+    problem: Problem, planner: Planner, multipliers: Array, plans: list[TabularPolicy]
 ) -> TableFamily:
     """A plan that does not reach the horizon keeps to its first step."""
     steps, cells = problem.features.steps, planner.model.states
     kept = steps if planner.steps >= steps else 1
-    return TableFamily(
-        problem.batch.task,
-        cells.centres,
-        cells.spread,
-        multipliers,
-        np.array([plan.actions[:kept] for plan in plans]),
-        np.array([plan.values[:kept] for plan in plans]),
-        np.array([plan.advantages for plan in plans]),
-    )
+    each = ((plan.actions[:kept], plan.values[:kept], plan.advantages) for plan in plans)
+    planned = map(np.array, zip(*each, strict=True))
+    return TableFamily(problem.batch.task, cells.centres, cells.spread, multipliers, *planned)

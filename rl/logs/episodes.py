@@ -60,15 +60,15 @@ def logged_data(layout: Layout, actions: Actions, steps: Steps, options: ReadOpt
         raise InputError("Every episode is cut after one row, so no step has a known outcome.")
     task = Task(layout, actions, horizon, options.continuing, logged=True)
     task = task.with_costs(options.costs, options.max_cost)
-    cost = steps.cost if options.costs[1:] else steps.cost.ravel()
+    cost = steps.cost.reshape(len(step), -1)
     propensity, warnings = steps.propensity, tuple[str, ...]()
     if options.prices:
         prices, spare = prices_of(actions, options.prices)
         unused = f"The logs never take {listed(spare)}, which env.prices names, so no policy will."
         warnings = (unused,) * bool(spare)
-        task, cost = replace(task, prices=prices), np.array(prices)[steps.action]
+        task, cost = replace(task, prices=prices), np.array(prices)[steps.action, None]
         if task.one_step and options.max_cost is None:
-            task = replace(task, max_cost=max(prices))
+            task = replace(task, max_cost=(max(prices),))
     if actions.continuous:
         propensity = None
     elif options.propensity == "randomised":
@@ -77,20 +77,9 @@ def logged_data(layout: Layout, actions: Actions, steps: Steps, options: ReadOpt
     elif propensity is not None:
         task = replace(task, propensities="logged")
     allowed = np.broadcast_to(True, (len(step), len(actions)))
-    batch = Transitions(
-        replace(task, max_cost=0.0) if options.cost == "none" else task,
-        episode,
-        step,
-        steps.observation,
-        allowed,
-        steps.action,
-        steps.reward,
-        cost,
-        following,
-        allowed,
-        ended,
-        propensity,
-    )
+    task = replace(task, max_cost=(0.0,)) if options.cost == "none" else task
+    before = episode, step, steps.observation, allowed, steps.action
+    batch = Transitions(task, *before, steps.reward, cost, following, allowed, ended, propensity)
     return LoggedData(batch if kept.all() else batch.whole_episodes(kept), notes, warnings)
 
 

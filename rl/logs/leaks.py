@@ -19,10 +19,8 @@ def column_warnings(batch: Transitions) -> list[str]:
     layout = batch.task.layout
     if not layout.names:
         return []
-    rows, known = (
-        batch.take(np.s_[:: -(-len(batch) // ROWS_CHECKED)]),
-        set(map(folded, layout.names)),
-    )
+    rows = batch.take(np.s_[:: -(-len(batch) // ROWS_CHECKED)])
+    known = set(map(folded, layout.names))
     late, telling, identifying = [], [], []
     for part, values in layout.split(rows.observation).items():
         key = folded(name := str(part.path[0]))
@@ -58,7 +56,7 @@ def _follows_outcomes(part: Part, values: Array, rows: Transitions) -> bool:
     else:
         values = np.nan_to_num(values)
         is_set = values != 0
-    for signal in rows.reward, *[*rows.costs.T] * (not rows.task.prices):
+    for signal in rows.reward, *[*rows.cost.T] * (not rows.task.prices):
         if not np.ptp(signal) or not np.ptp(values) or len(values) < LEAST_ROWS:
             continue
         if not part.labels and abs(np.corrcoef(values, signal)[0, 1]) > 0.95:

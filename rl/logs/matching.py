@@ -29,7 +29,7 @@ def in_terms_of(task: Task, batch: Transitions) -> Transitions:
     action = _translated(batch.action, theirs.actions, task.actions)
     allowed = np.broadcast_to(True, (len(batch), len(task.actions)))
     columns = {"observation": now, "next_observation": following, "action": action}
-    prices = np.array(task.prices if theirs.prices and not task.risk else ())
+    prices = np.array(task.prices if theirs.prices and task.price_list else ())
     if len(prices):
         prices[_numbers(task.actions, theirs.actions)] = theirs.prices
     task = replace(task, horizon=theirs.horizon, propensities=theirs.propensities)

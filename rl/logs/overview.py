@@ -35,7 +35,7 @@ def overview(logs: LoggedData) -> str:
         f"reward        {_ranges(batch, batch.reward)}",
         *(
             f"{name:<13} {_ranges(batch, cost)}"
-            for name, cost in zip(task.cost_names, batch.costs.T, strict=True)
+            for name, cost in zip(task.cost_names, batch.cost.T, strict=True)
         ),
         f"actions       {_continuous(task.actions) or len(counts)}"
         + PROPENSITIES.get(task.propensities, "") * (task.one_step and not task.actions.continuous),

@@ -95,7 +95,7 @@ class Offline:
     """The defaults were set by hand on scripted logs of corridors and slot filling."""
 
     held_out: OpenProbability | None = None  # the share of episodes that are kept for the evidence
-    support: OpenProbability = 0.02  # an action's least chance, relative to the most usual one's
+    support: OpenProbability = 0.02  # an action's least probability, over the most usual one's
     caution: NonNegative = 0.15  # the penalty on rare actions; see learners/fitted/support.py
     refits: Annotated[int, Ge(2), Le(1000)] = 10
     updates: Count = 4000  # gradient steps per refit

@@ -66,9 +66,8 @@ class Logs(ReadOptions, LogSource):
         unsaid = (
             not self.prices and self.cost != "none" and self.cost_key == "cost" not in sheet.names
         )
-        if like and like.prices and not like.risk and unsaid:
-            names = map(like.actions.label, range(len(like.actions)))
-            options = replace(options, prices=dict(zip(names, like.prices, strict=True)))
+        if like and like.price_list and unsaid:
+            options = replace(options, prices=like.price_list)
         return read_steps(sheet, options, self.path, like)
 
     def files(self) -> list[Path]:

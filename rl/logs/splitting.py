@@ -1,6 +1,6 @@
 """Logs as two sets of episodes: one to learn and choose from, and one for the evidence."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,8 @@ ENOUGH_ROWS, LEAST_SHARE = 5000, 0.3  # set by hand on generated campaigns
 
 class Splits(NamedTuple):
     training: Transitions
-    held_out: Transitions
+    held_out: Transitions  # the same object, for logs that a policy never learned from
+    models: Any = None  # what the evidence has already learned from the training episodes
 
 
 def check_enough(batch: Transitions) -> None:

@@ -11,15 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rl.data.files import (
-    nested,
-    read_arrays,
-    read_record,
-    reading,
-    under,
-    write_arrays,
-    write_record,
-)
+from rl.data import files
 from rl.data.observations import Layout
 from rl.data.transitions import Transitions
 from rl.nets.features import Scaler, blocks
@@ -27,6 +19,8 @@ from rl.nets.network import Architecture, Network
 from rl.types import Array
 
 DESCRIPTION, WEIGHTS = "autoencoder.json", "autoencoder.safetensors"
+ARRAYS = "outcome_scale", "usual_error"
+NUMBERS = "per_action", "threshold", "false_alarm_rate", "state_threshold"
 
 
 @dataclass(frozen=True)
@@ -37,9 +31,9 @@ class Autoencoder:
     per_action: bool  # one decoder head per action; otherwise the action is an input
     outcome_scale: Array  # brings each column of `outcomes` to about unit size
     usual_error: Array  # each column's mean squared error on held-out episodes
-    threshold: float  # a transition with more error than this is unfamiliar
-    false_alarm_rate: float  # the share of held-out transitions above the threshold
-    state_threshold: float  # the same, for the state alone
+    threshold: float = np.inf  # a transition with more error than this is unfamiliar
+    false_alarm_rate: float = 0.0  # the share of held-out transitions above the threshold
+    state_threshold: float = np.inf  # the same, for the state alone
 
     def squared_errors(self, batch: Transitions) -> Array:
         rebuilt = self._rebuilt(self.scaler(batch.observation), batch.action)
@@ -121,33 +115,21 @@ class _Description:
 
 
 def save_autoencoder(folder: Path, model: Autoencoder) -> None:
-    arrays = nested("encoder", model.encoder.weights) | nested("decoder", model.decoder.weights)
-    arrays |= nested("scaler", model.scaler.arrays())
-    arrays |= {"outcome_scale": model.outcome_scale, "usual_error": model.usual_error}
-    write_arrays(folder / WEIGHTS, arrays)
-    description = _Description(
-        model.scaler.layout,
-        model.encoder.shape,
-        model.decoder.shape,
-        model.per_action,
-        model.threshold,
-        model.false_alarm_rate,
-        model.state_threshold,
-    )
-    write_record(folder / DESCRIPTION, description)
+    parts = {"encoder": model.encoder.weights, "decoder": model.decoder.weights}
+    arrays = files.joined(parts | {"scaler": model.scaler.arrays()})
+    files.write_arrays(folder / WEIGHTS, arrays | {name: getattr(model, name) for name in ARRAYS})
+    shapes = model.scaler.layout, model.encoder.shape, model.decoder.shape
+    about = _Description(*shapes, **{name: getattr(model, name) for name in NUMBERS})
+    files.write_record(folder / DESCRIPTION, about)
 
 
 def load_autoencoder(folder: Path) -> Autoencoder:
-    about, arrays = read_record(folder / DESCRIPTION, _Description), read_arrays(folder / WEIGHTS)
-    with reading(folder / WEIGHTS):
+    about = files.read_record(folder / DESCRIPTION, _Description)
+    arrays = files.read_arrays(folder / WEIGHTS)
+    with files.reading(folder / WEIGHTS):
         return Autoencoder(
-            Scaler(about.layout, **under("scaler", arrays)),
-            Network(about.encoder, under("encoder", arrays)),
-            Network(about.decoder, under("decoder", arrays)),
-            about.per_action,
-            arrays["outcome_scale"],
-            arrays["usual_error"],
-            about.threshold,
-            about.false_alarm_rate,
-            about.state_threshold,
+            Scaler(about.layout, **files.under("scaler", arrays)),
+            Network(about.encoder, files.under("encoder", arrays)),
+            Network(about.decoder, files.under("decoder", arrays)),
+            **{name: {**vars(about), **arrays}[name] for name in ARRAYS + NUMBERS},
         )

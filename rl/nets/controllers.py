@@ -9,7 +9,7 @@ import numpy as np
 
 from rl.data.files import nested, under
 from rl.data.task import Task
-from rl.nets.features import Features, Scaler
+from rl.nets.features import Features
 from rl.nets.network import Architecture, Network
 from rl.types import Array
 
@@ -73,7 +73,7 @@ class NetworkController:
         arrays |= nested("critic", self.critic.weights if self.critic else {})
         if self.normalisation is not None:
             arrays["normalisation"] = self.normalisation
-        return arrays | nested("scaler", self.features.scaler.arrays())
+        return arrays | self.features.arrays()
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class _NetworkDescription:
 
     def load(self, task: Task, arrays: Mapping[str, Array]) -> NetworkController:
         return NetworkController(
-            Features(Scaler(task.layout, **under("scaler", arrays)), self.steps),
+            Features.load(task, arrays, self.steps),
             Network(self.actor, under("actor", arrays)),
             self.output,
             self.limit,

@@ -4,34 +4,31 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rl.data.files import nested, under
-from rl.nets.mlp import Mlp
+from rl.data.files import joined, under
 from rl.nets.network import Architecture, Network, initial_weights
+from rl.nets.training import OptimizerSettings, Trainer, trainer_for
 from rl.types import Array
 
 LAST_GAIN = 0.05  # so that a new network's outputs are near 0
 
 
-def new_mlps(
-    widths: tuple[int, ...], normalised: bool, device: str, rng: np.random.Generator, copies: int
-) -> list[Mlp]:
-    """They all start with the same weights."""
+def relu_network(widths: tuple[int, ...], rng: np.random.Generator) -> Network:
     shape = Architecture(widths[0], widths[1:-1], widths[-1], "relu")
-    network = Network(shape, initial_weights(shape, rng, LAST_GAIN))
-    if device == "cpu":
-        return [Mlp(network, normalised) for _ in range(copies)]
-    from rl.nets.torch_mlp import TorchMlp  # torch is slow to import
+    return Network(shape, initial_weights(shape, rng, LAST_GAIN))
 
-    return [TorchMlp(network, normalised, device) for _ in range(copies)]
+
+def critic_trainer(network: Network, device: str) -> Trainer:
+    """A trainer that normalises hidden layers, so that untried actions' values do not run away."""
+    settings = OptimizerSettings(device=device, normalised=True)
+    return trainer_for(network.weights, settings, network.shape)
 
 
 class Critics:
-    """Hidden layers are normalised, which keeps values of untried actions from running away."""
-
     def __init__(
         self, widths: tuple[int, ...], count: int, device: str, rng: np.random.Generator
     ) -> None:
-        self._pairs = [new_mlps(widths, True, device, rng, copies=2) for _ in range(count)]
+        networks = [relu_network(widths, rng) for _ in range(count)]
+        self._pairs = [[critic_trainer(each, device) for _ in range(2)] for each in networks]
         self.first = self._pairs[0][0]
 
     def target(self, inputs: Array) -> Array:
@@ -54,12 +51,11 @@ class Critics:
             network.rescale(factors)
 
     def state(self) -> dict[str, Array]:
-        each = (nested(name, network.state()) for name, network in self._named().items())
-        return {name: array for state in each for name, array in state.items()}
+        return joined({name: network.state() for name, network in self._named().items()})
 
     def restore(self, state: Mapping[str, Array]) -> None:
         for name, network in self._named().items():
             network.restore(under(name, state))
 
-    def _named(self) -> dict[str, Mlp]:
+    def _named(self) -> dict[str, Trainer]:
         return {str(i): each for i, each in enumerate(n for pair in self._pairs for n in pair)}

@@ -1,15 +1,17 @@
 """From observation rows and the clock to a network's inputs, on a scale learned from the data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from rl.data.files import nested, under
 from rl.data.observations import Layout
 from rl.data.task import Task
 from rl.data.transitions import Transitions
-from rl.nets.network import Network, kernels
+from rl.nets.network import Activation, Architecture, Network, kernels
 from rl.types import Array
 
 CLOCK_INPUTS = 3
@@ -56,11 +58,8 @@ def fit_scaler(batch: Transitions) -> Scaler:
     spread[constant] = np.maximum(spread, np.abs(centre))[constant]
     spread[spread == 0] = 1
     one_hots = (0, layout.inputs - layout.measured)
-    return Scaler(
-        layout,
-        np.pad(centre, one_hots).astype(np.float32),
-        np.pad(spread, one_hots, constant_values=1).astype(np.float32),
-    )
+    centre, spread = np.pad(centre, one_hots), np.pad(spread, one_hots, constant_values=1)
+    return Scaler(layout, centre.astype(np.float32), spread.astype(np.float32))
 
 
 @dataclass(frozen=True)
@@ -77,6 +76,23 @@ class Features:
     @property
     def images(self) -> tuple[tuple[int, int], ...]:
         return () if self.encoder else self.scaler.layout.images
+
+    def shape_for(
+        self, hidden: tuple[int, ...], outputs: int, activation: Activation, memory: int = 0
+    ) -> Architecture:
+        """The shape of a network that takes these inputs."""
+        return Architecture(self.width, hidden, outputs, activation, self.images, memory)
+
+    def arrays(self) -> dict[str, Array]:
+        encoder = nested("encoder", self.encoder.weights if self.encoder else {})
+        return nested("scaler", self.scaler.arrays()) | encoder
+
+    @classmethod
+    def load(
+        cls, task: Task, arrays: Mapping[str, Array], steps: int, shape: Architecture | None = None
+    ) -> Self:
+        encoder = Network(shape, under("encoder", arrays)) if shape else None
+        return cls(Scaler(task.layout, **under("scaler", arrays)), steps, encoder)
 
     def time(self, step: Array) -> Array:
         return np.minimum(step, self.steps - 1)

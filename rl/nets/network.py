@@ -41,6 +41,11 @@ class Architecture:
         return shapes
 
     @property
+    def is_dense(self) -> bool:
+        """Whether the compiled loops can run it."""
+        return not (self.images or self.memory or self.activation == "tanh")
+
+    @property
     def last_layers(self) -> tuple[str, ...]:
         return f"dense{len(self.hidden)}", "recall"
 
@@ -81,11 +86,8 @@ def lstm_step(
     shape: Architecture, weights: Mapping[str, Any], x: Any, memory: Any, backend: Backend
 ) -> tuple[Any, Any]:
     """One step of a network with a memory: its outputs, and its next memory."""
-    seen, n, tanh = (
-        last_hidden(shape, weights, x, backend),
-        shape.memory,
-        backend.activations["tanh"],
-    )
+    seen, n = last_hidden(shape, weights, x, backend), shape.memory
+    tanh = backend.activations["tanh"]
     gates = _layer("gates", weights, backend.join([seen, memory[:, :n]]), backend)
     input_gate, forget_gate, output_gate = (
         0.5 + 0.5 * tanh(0.5 * gates[:, i * n : (i + 1) * n]) for i in (0, 1, 3)
@@ -150,17 +152,14 @@ class Network:
     def packed(self) -> tuple[Array, Array, bool] | None:
         """What the compiled loop takes, for the networks that it can run."""
         shape = self.shape
-        if shape.images or shape.memory or shape.activation == "tanh":
+        if not shape.is_dense:
             return None
         pieces = [
             self.weights[f"{n}.{part}"] for n in shape.layers() for part in ("weight", "bias")
         ]
         flat = np.concatenate(pieces, axis=None, dtype=np.float32)
-        return (
-            flat,
-            np.array([shape.inputs, *shape.hidden, shape.outputs]),
-            shape.activation == "relu",
-        )
+        widths = np.array([shape.inputs, *shape.hidden, shape.outputs])
+        return flat, widths, shape.activation == "relu"
 
     def combined(self, mixing: Array) -> "Network":
         """The network whose outputs are these outputs times a matrix."""

@@ -18,10 +18,9 @@ class Optimizer:
         self._steps = [torch.zeros((), device=w.device) for w in weights]
         # For each weight, under the names that the classes give them.
         self.state = [
-            {
-                "sgd": {"momentum_buffer": mean},
-                "rmsprop": {"square_avg": square, "step": step},
-            }.get(name, {"exp_avg": mean, "exp_avg_sq": square, "step": step})
+            {"sgd": {"momentum_buffer": mean}, "rmsprop": {"square_avg": square, "step": step}}.get(
+                name, {"exp_avg": mean, "exp_avg_sq": square, "step": step}
+            )
             for mean, square, step in zip(self._means, self._squares, self._steps, strict=True)
         ]
 

@@ -9,7 +9,7 @@ import torch
 from rl.data.transitions import Transitions
 from rl.nets.features import Features
 from rl.nets.network import Architecture, last_hidden, read_out
-from rl.nets.training import TORCH, Tensors
+from rl.nets.torch_trainer import TORCH, Tensors
 from rl.types import Array
 
 
@@ -29,10 +29,8 @@ def sequences(
     """The batch laid out for an LSTM. Its episodes may start at any step."""
     (last,), steps = batch.last.nonzero(), len(batch)
     rows = np.vstack([batch.observation, batch.next_observation[last]])
-    step, episode = (
-        np.append(batch.step, batch.step[last] + 1),
-        np.append(batch.episode, batch.episode[last]),
-    )
+    step = np.append(batch.step, batch.step[last] + 1)
+    episode = np.append(batch.episode, batch.episode[last])
     time = step - batch.step[np.append(0, last[:-1] + 1)][episode]
     following = np.arange(1, steps + 1)
     following[last] = steps + np.arange(len(last))

@@ -32,9 +32,9 @@ def weights_of(multipliers: Array) -> Array:
 def targets(
     reward: Any, cost: Any, ended: Any, next_values: Any, gamma: float, gamma_c: float
 ) -> Any:
-    """One step's signals, [n], plus the discounted next values. `ended` may be a chance."""
+    """One step's reward and costs, plus the discounted next values. `ended` may be fractional."""
     backed_up, goes_on = next_values * 1, 1 - ended * 1
-    for part, signal in enumerate([reward, *(cost.T if cost.ndim == 2 else [cost])]):
+    for part, signal in enumerate([reward, *cost.T]):
         backed_up[..., part] *= ((gamma_c if part else gamma) * goes_on)[:, None]
         backed_up[..., part] += signal[:, None]
     return backed_up
@@ -45,12 +45,12 @@ def penalised_values(q: Any, allowed: Any, multipliers: Array) -> Any:
     if not isinstance(q, np.ndarray):
         return portable.penalised_values(q, allowed, multipliers)
     values = np.empty((len(q), *q.shape[2:]), q.dtype)
-    by_cost = tuple(np.ascontiguousarray(multipliers.reshape(len(multipliers), -1).T, float))
+    by_cost = tuple(np.ascontiguousarray(multipliers.T, float))
     compiled().penalised_values(q, np.ascontiguousarray(allowed), values, by_cost)
     return values
 
 
-def gap_penalties(multipliers: Array, share: float, usual_price: Array | float) -> Array:
+def gap_penalties(multipliers: Array, share: float, usual_multiplier: Array) -> Array:
     """[heads, 2, 2]: what a target loses in advantage learning, as a matrix for each head.
 
     It is applied to the best action's (reward, cost) less this action's. The loss is `share` of
@@ -58,7 +58,7 @@ def gap_penalties(multipliers: Array, share: float, usual_price: Array | float) 
     little as it can for its scale, so that clamping them cannot put a worse action first.
     """
     gap = weights_of(multipliers)
-    loss = gap / np.append(1, usual_price) ** 2
+    loss = gap / np.append(1, usual_multiplier) ** 2
     loss *= share / (gap * loss).sum(axis=1, keepdims=True)
     return (gap[:, :, None] * loss[:, None, :]).astype(np.float32)
 
@@ -68,48 +68,25 @@ def gap_losses(best: Any, taken: Any, penalties: Any) -> Any:
     return ((best - taken).swapaxes(0, 1) @ penalties).swapaxes(0, 1)
 
 
-def points(q: Array, allowed: Array) -> tuple[Array, Array]:
-    """Every (action, head) as a point: cost and reward, each [n, actions * heads]."""
-    cost = np.where(allowed[:, :, None], q[..., COST], np.inf).reshape(len(q), -1)
-    return cost, np.ascontiguousarray(q[..., REWARD]).reshape(len(q), -1)
-
-
 def budgeted_choices(
-    q: Array, allowed: Array, budget: Array, max_price: float
+    q: Array, allowed: Array, budget: Array, max_multiplier: float
 ) -> tuple[Array, Array, Array]:
     """The greedy mixture of each row's points, as (low, high, p_high).
 
-    It never gives up more than `max_price` of reward to save a unit of cost.
+    It never gives up more than `max_multiplier` of reward to save a unit of cost.
 
     A budget of -inf asks for the least cost at every step, so it keeps to the first head.
     """
     chosen = np.empty(len(q), np.int64), np.empty(len(q), np.int64), np.empty(len(q))
     budget = np.ascontiguousarray(budget, np.float64)
-    compiled().budgeted_choices(q, np.ascontiguousarray(allowed), budget, *chosen, max_price)
+    compiled().budgeted_choices(q, np.ascontiguousarray(allowed), budget, *chosen, max_multiplier)
     return chosen
 
 
-def budgeted_values(q: Any, allowed: Any, budgets: Array, max_price: float) -> Any:
+def budgeted_values(q: Any, allowed: Any, budgets: Array, max_multiplier: float) -> Any:
     """The values of `budgeted_choices` at each row's rising `budgets`, [n, heads]."""
     if not isinstance(q, np.ndarray):
-        return portable.budgeted_values(q, allowed, budgets, max_price)
+        return portable.budgeted_values(q, allowed, budgets, max_multiplier)
     values = np.empty((*budgets.shape, 2), q.dtype)
-    compiled().budgeted_values(q, np.ascontiguousarray(allowed), budgets, values, max_price)
+    compiled().budgeted_values(q, np.ascontiguousarray(allowed), budgets, values, max_multiplier)
     return values
-
-
-def tree_backup(
-    q: Array,
-    choices: list[Array],
-    signals: Array,
-    discounts: Array,
-    next_action: Array,
-    out: Array,
-) -> None:
-    """Fill `out`, [n, heads, 2], backwards with targets for fixed policies.
-
-    `q`, [n, points, 2], and each head's (low, high, p_high) are for the next states. Where a head
-    chooses `next_action`, the one logged in row i + 1, that row's target stands in for `q`.
-    """
-    low, high, p_high = choices
-    compiled().tree_backup(q, low, high, p_high, signals, discounts, next_action, out)

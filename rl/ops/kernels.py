@@ -3,6 +3,8 @@
 They share a file because numba's cache does not notice when a loop in another one changes.
 """
 
+from typing import Any
+
 import numpy as np
 
 from rl.ops.jit import njit
@@ -65,13 +67,7 @@ def mixture(cost: Array, reward: Array, budget: float) -> tuple[int, int, float]
 
 @njit(nogil=True)
 def mixtures(
-    cost: Array,
-    reward: Array,
-    budget: Array,
-    low: Array,
-    high: Array,
-    p_high: Array,
-    finite: Array,
+    cost: Array, reward: Array, budget: Array, low: Array, high: Array, p_high: Array, finite: Array
 ) -> None:
     for i in range(len(cost)):
         c, r, usual = cost[i], reward[i], True
@@ -144,13 +140,6 @@ def _walk(corners: Array, count: int, budgets: Array, floor: float, values: Arra
         values[k, 0], values[k, 1] = r, c
 
 
-@njit(nogil=True)
-def mixture_values(cost: Array, reward: Array, budgets: Array, values: Array) -> None:
-    corners = np.empty((cost.shape[1], 2))
-    for i in range(len(cost)):
-        _walk(corners, _hull(cost[i], reward[i], corners), budgets[i], -np.inf, values[i])
-
-
 @njit(nogil=True, inline="always")
 def greedy_action(q: Array, allowed: Array, head: int, by_cost: tuple[Array, ...], k: int) -> int:
     """For one state: `q` is [actions, heads, 1 + costs]. Cost c's multiplier is `by_cost[c][k]`.
@@ -177,78 +166,80 @@ def penalised_values(q: Array, allowed: Array, values: Array, by_cost: tuple[Arr
 
 
 @njit(nogil=True)
-def _points(q: Array, allowed: Array, heads: int, max_price: float, out: Array) -> float:
+def _points(q: Array, allowed: Array, heads: int, max_multiplier: float, out: Array) -> float:
     """Write one state's costs and rewards into `out`, absent beyond `heads`. Returns the floor.
 
-    The floor is the cost below which a saving gives up over `max_price` reward per unit. In a
+    The floor is the cost below which a saving gives up over `max_multiplier` reward per unit. In a
     learned Q such savings are noise. Chasing them makes "the cheapest point" arbitrary, and a
     policy with no budget then gives up reward that is free.
     """
-    floor, greatest, price, j = np.inf, -np.inf, np.float32(max_price), 0
+    floor, greatest, steepest, j = np.inf, -np.inf, np.float32(max_multiplier), 0
     for a in range(q.shape[0]):
         present = heads if allowed[a] else 0
         for k in range(q.shape[1]):
             c, r = q[a, k, 1] if k < present else np.float32(np.inf), q[a, k, 0]
             out[0, j], out[1, j], j = c, r, j + 1
-            if r - price * c > greatest:
-                floor, greatest = float(c), r - price * c
+            if r - steepest * c > greatest:
+                floor, greatest = float(c), r - steepest * c
     return floor
 
 
 @njit(nogil=True)
 def budgeted_choices(
-    q: Array, allowed: Array, budget: Array, low: Array, high: Array, p_high: Array, price: float
+    q: Array, allowed: Array, budget: Array, low: Array, high: Array, p_high: Array, steepest: float
 ) -> None:
     points = np.empty((2, q.shape[1] * q.shape[2]), q.dtype)
     for i in range(len(q)):
-        floor = _points(q[i], allowed[i], 1 if budget[i] == -np.inf else q.shape[2], price, points)
+        floor = _points(
+            q[i], allowed[i], 1 if budget[i] == -np.inf else q.shape[2], steepest, points
+        )
         low[i], high[i], p_high[i] = mixture(points[0], points[1], max(budget[i], floor))
 
 
 @njit(nogil=True)
 def budgeted_draw(
-    q: Array, allowed: Array, budget: float, price: float, uniform: float
+    q: Array, allowed: Array, budget: float, steepest: float, uniform: float
 ) -> tuple[int, int]:
     """One state's action and head, drawn from its choice."""
     heads = q.shape[1]
     points = np.empty((2, len(q) * heads), q.dtype)
-    floor = _points(q, allowed, 1 if budget == -np.inf else heads, price, points)
+    floor = _points(q, allowed, 1 if budget == -np.inf else heads, steepest, points)
     low, high, p_high = mixture(points[0], points[1], max(budget, floor))
     return divmod(high if uniform < p_high else low, heads)
 
 
 @njit(nogil=True)
-def budgeted_values(q: Array, allowed: Array, budgets: Array, values: Array, price: float) -> None:
+def budgeted_values(
+    q: Array, allowed: Array, budgets: Array, values: Array, steepest: float
+) -> None:
     points = np.empty((2, q.shape[1] * q.shape[2]), q.dtype)
     corners = np.empty((points.shape[1], 2))
     for i in range(len(q)):
-        floor = _points(q[i], allowed[i], q.shape[2], price, points)
+        floor = _points(q[i], allowed[i], q.shape[2], steepest, points)
         _walk(corners, _hull(points[0], points[1], corners), budgets[i], floor, values[i])
         if budgets[i, 0] == -np.inf:
-            best = greedy_action(q[i], allowed[i], 0, (np.full(1, price),), 0)
+            best = greedy_action(q[i], allowed[i], 0, (np.full(1, steepest),), 0)
             values[i, 0, 0], values[i, 0, 1] = q[i, best, 0, 0], q[i, best, 0, 1]
 
 
 @njit(nogil=True)
 def tree_backup(
-    q: Array,
-    low: Array,
-    high: Array,
-    p_high: Array,
-    signals: Array,
-    discounts: Array,
-    next_action: Array,
-    targets: Array,
+    q: Array, choices: Any, signals: Array, discounts: Array, next_action: Array, targets: Array
 ) -> None:
-    heads = low.shape[1]
+    """Fill `targets`, [n, heads, 1 + costs], backwards, for fixed policies.
+
+    `q`, by point, and each head's (low, high, p_high) are for the next states. Where a head
+    chooses `next_action`, the one logged in row i + 1, that row's target stands in for `q`.
+    """
+    (low, high, p_high), heads = choices, targets.shape[1]
     for i in range(len(q) - 1, -1, -1):
         logged = next_action[i] * heads
         for k in range(heads):
             for v in range(signals.shape[1]):
                 value, p = 0.0, np.float64(p_high[i, k])
-                for point, chance in (low[i, k], 1 - p), (high[i, k], p):
+                for point, probability in (low[i, k], 1 - p), (high[i, k], p):
                     seen = logged <= point < logged + heads
-                    value += chance * (
+                    value += probability * (
                         targets[i + 1, point - logged, v] if seen else q[i, point, v]
                     )
                 targets[i, k, v] = signals[i, v] + discounts[i, v] * value

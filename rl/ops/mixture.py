@@ -31,38 +31,21 @@ def greedy_mixture(
         raise ValueError(f"budget must be [{len(costs)}], one per row, not {list(budgets.shape)}")
     if np.isnan(budgets).any():
         raise ValueError("budget holds NaN")
-    low, high, p_high, finite = _mixtures(costs, rewards, budgets)
+    from rl.ops import kernels
+
+    n = len(costs)
+    (low, high), p_high, finite = np.empty((2, n), np.int64), np.empty(n), np.empty(n, bool)
+    by_rows(
+        kernels.mixtures, costs, rewards, np.ascontiguousarray(budgets), low, high, p_high, finite
+    )
     if not finite.all():
         raise ValueError("cost and reward must be finite, but hold NaN or infinity")
     return low, high, p_high
 
 
-def best_mixture(cost: Array, reward: Array, budget: Array) -> tuple[Array, Array, Array]:
-    """`greedy_mixture` on trusted arrays, in which an infinite cost marks an absent point."""
-    return _mixtures(cost, reward, budget)[:3]
-
-
-def _mixtures(cost: Array, reward: Array, budget: Array) -> tuple[Array, Array, Array, Array]:
-    from rl.ops import kernels
-
-    n = len(cost)
-    found = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n), np.empty(n, bool)
-    by_rows(kernels.mixtures, cost, reward, np.ascontiguousarray(budget, np.float64), *found)
-    return found
-
-
-def mixture_values(cost: Array, reward: Array, budgets: Array) -> Array:
-    """The greedy mixture's (reward, cost), [n, k, 2], at each row's rising budgets, [n, k]."""
-    from rl.ops import kernels
-
-    values = np.empty((*budgets.shape, 2), cost.dtype)
-    by_rows(kernels.mixture_values, cost, reward, budgets, values)
-    return values
-
-
-def drawn(chances: Array, uniform: Array) -> Array:
-    """A column for each row of chances. One whose chance is 0 is never drawn."""
-    reached = chances.cumsum(axis=1)
+def drawn(probabilities: Array, uniform: Array) -> Array:
+    """A column for each row of probabilities. One whose probability is 0 is never drawn."""
+    reached = probabilities.cumsum(axis=1)
     return (reached <= uniform[:, None] * reached[:, -1:]).sum(axis=1)
 
 

@@ -22,9 +22,9 @@ def best(xp: Any, values: Any, among: Any) -> Any:
     return xp.argmax(xp.where(among, values, -inf), axis=1, keepdims=True)
 
 
-def least_budget(xp: Any, cost: Any, reward: Any, present: Any, max_price: float) -> Any:
-    """[n, 1]: the cost below which saving a unit gives up more than `max_price` of reward."""
-    return pick(xp, cost, best(xp, reward - max_price * cost, present))
+def least_budget(xp: Any, cost: Any, reward: Any, present: Any, max_multiplier: float) -> Any:
+    """[n, 1]: the cost below which saving a unit gives up more than `max_multiplier` of reward."""
+    return pick(xp, cost, best(xp, reward - max_multiplier * cost, present))
 
 
 def mixtures(
@@ -62,21 +62,21 @@ def mixtures(
 
 def penalised_values(q: Any, allowed: Any, multipliers: Array) -> Any:
     xp = _namespace(q)
-    prices = xp.asarray(multipliers.reshape(len(multipliers), -1), device=q.device)
-    values = q[..., 0] - xp.sum(prices * q[..., 1:], axis=-1)
+    penalties = xp.asarray(multipliers, device=q.device)
+    values = q[..., 0] - xp.sum(penalties * q[..., 1:], axis=-1)
     return pick(xp, q, best(xp, values, allowed[:, :, None])[..., None])[:, 0]
 
 
-def budgeted_values(q: Any, allowed: Any, budgets: Array, max_price: float) -> Any:
+def budgeted_values(q: Any, allowed: Any, budgets: Array, max_multiplier: float) -> Any:
     xp = _namespace(q)
     reward, cost = (xp.reshape(q[..., part], (q.shape[0], -1)) for part in (0, 1))
     present = xp.reshape(xp.broadcast_to(allowed[:, :, None], q.shape[:3]), cost.shape)
     limits = xp.asarray(budgets, dtype=q.dtype, device=q.device)
-    floor = least_budget(xp, cost, reward, present, max_price)
+    floor = least_budget(xp, cost, reward, present, max_multiplier)
     low, high, p_high = mixtures(xp, cost, reward, present, xp.maximum(limits, floor))
     ends = [(pick(xp, v, low), pick(xp, v, high)) for v in (reward, cost)]
     values = xp.stack([first + p_high * (second - first) for first, second in ends], axis=2)
-    safest = penalised_values(q[:, :, :1], allowed, np.array([max_price]))
+    safest = penalised_values(q[:, :, :1], allowed, np.array([max_multiplier]))
     values[:, :1] = xp.where(limits[:, :1, None] == -inf, safest, values[:, :1])
     return values
 

@@ -1,11 +1,15 @@
-"""The multiple-choice knapsack problem with a total for each of several costs.
+"""The multiple-choice knapsack problem with a total for each cost.
 
-Its linear relaxation gives a price for each cost, which settles nearly every row. An integer
+The best plan for one total alone is the answer if it keeps the others. Failing that, the linear
+relaxation gives a multiplier for each cost, which settles nearly every row. An integer
 program then decides the closest calls, which are known as the core (Balas and Zemel, 1980).
 """
 
+from math import fsum
+
 import numpy as np
 
+from rl.ops.knapsack import within_total
 from rl.ops.linear_program import generate_columns
 from rl.types import Array
 
@@ -19,16 +23,22 @@ def within_totals(values: Array, totals: Array) -> tuple[Array, Array]:
     `values` is [rows, actions, 1 + costs]. Earlier rows are the first to join the core.
     """
     rows = np.arange(len(values))
+    most = values[..., 1:].max(axis=1).sum(axis=0)
+    if (binding := totals < most).sum() <= 1:
+        c = int(binding.argmax())
+        action = within_total(values[..., 0], values[..., 1 + c], totals[c])
+        if fsum(values[rows, action, 1 + c]) <= totals[c]:
+            return action, np.zeros(len(totals))
 
-    def best_actions(prices: Array) -> Array:
-        return (values @ np.append(1, -prices)).argmax(axis=1)
+    def best_actions(multipliers: Array) -> Array:
+        return (values @ np.append(1, -multipliers)).argmax(axis=1)
 
-    def best_at(prices: Array) -> Array:
-        return values[rows, best_actions(prices)].sum(axis=0)
+    def best_at(multipliers: Array) -> Array:
+        return values[rows, best_actions(multipliers)].sum(axis=0)
 
-    totals = np.minimum(totals, values[..., 1:].max(axis=1).sum(axis=0))
+    totals = np.minimum(totals, most)
     dear = 1e6 * (np.ptp(values[..., 0]) or 1) / np.maximum(np.ptp(values[..., 1:], (0, 1)), 1e-300)
-    known = {tuple(prices): best_at(prices) for prices in (0 * dear, *np.diag(dear), dear)}
+    known = {tuple(each): best_at(each) for each in (0 * dear, *np.diag(dear), dear)}
     found = generate_columns(best_at, known, totals)
     plans = [best_actions(np.array(p)) for p, w in zip(known, found.weights, strict=True) if w]
     if found.excess.any():
@@ -39,7 +49,7 @@ def within_totals(values: Array, totals: Array) -> tuple[Array, Array]:
     shares = np.cumsum(found.weights[found.weights > 0])[:-1]
     action = np.array(plans)[np.searchsorted(shares, turn), rows]
     for margin in 0, 1e-5:  # the solver may pass a total by its own tolerance
-        action = _with_best_core(values, action, found.prices, totals, margin)
+        action = _with_best_core(values, action, found.shadow_prices, totals, margin)
         excess = (values[rows, action, 1:].sum(axis=0) - totals).clip(0)
         if not (excess := excess * (excess > 1e-12 * np.abs(totals))).any():
             break
@@ -47,12 +57,13 @@ def within_totals(values: Array, totals: Array) -> tuple[Array, Array]:
 
 
 def _with_best_core(
-    values: Array, action: Array, prices: Array, totals: Array, margin: float
+    values: Array, action: Array, multipliers: Array, totals: Array, margin: float
 ) -> Array:
     """The same actions, if the solver finds nothing."""
     from scipy import optimize, sparse
 
-    worth, unit = values @ np.append(1, -prices), np.maximum(np.abs(values).max((0, 1)), 1e-300)
+    worth = values @ np.append(1, -multipliers)
+    unit = np.maximum(np.abs(values).max((0, 1)), 1e-300)
     ranked = np.argsort(-worth, axis=1, kind="stable")[:, :CORE_ACTIONS]
     calls = np.ptp(np.take_along_axis(worth, ranked[:, :2], 1), axis=1) / unit[0]
     core = np.argsort(calls.round(7), kind="stable")[:CORE_ROWS]

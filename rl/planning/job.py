@@ -1,20 +1,15 @@
-"""A job: one stage with its settings and inputs. A plan is all the jobs of one command."""
+"""A job, which is one stage with its settings and inputs, and all the jobs of one command."""
 
 import json
 import sys
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypedDict
 
-from rl.data.checkpoints import Checkpoints
 from rl.data.files import write_text
-from rl.planning.config.validation import build, build_choice
 from rl.planning.freshness import Freshness
 from rl.planning.locations import CACHE, RESULTS, SNAKEMAKE_LOG
-from rl.steps.context import Context
-
-T = TypeVar("T")
 
 STAGES = ("collect", "fit_autoencoder", "fit", "calibrate", "evaluate", "render", "analyze")
 ALL_STAGES = (*STAGES, "probe")  # it runs only with `evaluate.label`
@@ -84,30 +79,6 @@ class Job:
         """Holds the message of the error that stopped the job."""
         return self.file.with_suffix(".error")
 
-    def input(self, role: str) -> Path:
-        (folder,) = self.all_inputs(role)
-        return folder
-
-    def all_inputs(self, role: str) -> list[Path]:
-        return [CACHE / self.upstream[key] / key for key in self.inputs[role]]
-
-    def section(self, key: str, kind: type[T]) -> T:
-        """The keys that this stage was not given have their defaults."""
-        return build(kind, self.settings.get(key, {}), key)
-
-    def context(self, workers: int) -> Context:
-        shared = "seed", "gamma", "gamma_c", "device", "max_steps"
-        given = {key: value for key, value in self.settings.items() if key in shared}
-        return Context(
-            **given,
-            workers=workers,
-            checkpoints=Checkpoints(self.scratch, check=self.freshness.check),
-        )
-
-    def choice(self, key: str) -> Any:
-        """A section that names its own class, such as `env` or `learner`."""
-        return build_choice(self.settings[key], key)
-
     def save(self) -> None:
         write_text(self.file, json.dumps(asdict(self), indent=1))
 
@@ -121,7 +92,7 @@ def load_job(path: Path) -> Job:
 
 
 @dataclass(frozen=True)
-class Plan:
+class JobGraph:
     jobs: dict[str, Job]  # by key, each after its inputs, and `analyze` last
     outlook: str = ""  # what the jobs that are not cached will ask of a simulator
 
@@ -158,5 +129,5 @@ class Plan:
         return json.dumps([asdict(job) for job in self.jobs.values()])
 
     @classmethod
-    def from_text(cls, text: str) -> "Plan":
+    def from_text(cls, text: str) -> "JobGraph":
         return cls({job["key"]: Job(**job) for job in json.loads(text)})

@@ -1,4 +1,4 @@
-"""Handing a plan to Snakemake."""
+"""Handing a graph of jobs to Snakemake."""
 
 import json
 import os
@@ -16,7 +16,7 @@ import psutil
 import yaml
 
 from rl.errors import InputError, require_extra
-from rl.planning.job import Job, Plan
+from rl.planning.job import Job, JobGraph
 from rl.planning.locations import CACHE, PIPELINE, SNAKEMAKE_LOG
 from rl.planning.time_left import ProgressLine
 from rl.progress import SHOWN_OVERALL
@@ -29,21 +29,21 @@ class Launcher:
         self._profile = profile and _profile(profile)
         self._cores = cores or (None if profile else "all")
 
-    def run(self, plan: Plan, dry_run: bool = False, rerun: str | None = None) -> int:
+    def run(self, graph: JobGraph, dry_run: bool = False, rerun: str | None = None) -> int:
         options = ["--dry-run"] * dry_run + (["--forcerun", rerun] if rerun else [])
-        status = self._call(plan, options, {})
+        status = self._call(graph, options, {})
         if status and not (dry_run or self._profile):
-            plan.report_failures()
+            graph.report_failures()
         return status
 
-    def attempt(self, plan: Plan, goals: Sequence[Job]) -> None:
+    def attempt(self, graph: JobGraph, goals: Sequence[Job]) -> None:
         """Make as many of these jobs as can be made, and leave any failures unannounced."""
         options = [*(str(job.marker) for job in goals), "--keep-going"]
-        status = self._call(plan, options, {"failures_are_expected": True})
+        status = self._call(graph, options, {"failures_are_expected": True})
         if status not in (0, 1):
             raise InputError("Snakemake was stopped. The same command goes on from here.")
 
-    def _call(self, plan: Plan, options: list[str], config: dict[str, Any]) -> int:
+    def _call(self, graph: JobGraph, options: list[str], config: dict[str, Any]) -> int:
         dry_run, profile = "--dry-run" in options, self._profile
         command = [sys.executable, "-P", "-m", "snakemake", *options, *_default_options()]
         command += ["--profile", str(profile)] if profile else []
@@ -52,18 +52,18 @@ class Launcher:
             CACHE.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=CACHE.resolve() if shared else None) as folder:
             # A file passes any text safely, which a command line does not.
-            file = Path(folder) / "plan.json"
-            file.write_text(json.dumps(config | {"plan": plan.to_text()}), encoding="utf-8")
+            file = Path(folder) / "jobs.json"
+            file.write_text(json.dumps(config | {"jobs": graph.to_text()}), encoding="utf-8")
             command += ["--configfile", str(file)]
             if dry_run or profile:
                 return _run(command, local=not profile)
-            return self._followed(command, plan)
+            return self._followed(command, graph)
 
-    def _followed(self, command: list[str], plan: Plan) -> int:
+    def _followed(self, command: list[str], graph: JobGraph) -> int:
         """Snakemake writes to stderr, which goes to a log. Its jobs write to stdout."""
         cores = os.cpu_count() or 1
         cores = min(cores, int(str(self._cores))) if str(self._cores).isdigit() else cores
-        progress = ProgressLine(list(plan.jobs.values()), max(1, cores))
+        progress = ProgressLine(list(graph.jobs.values()), max(1, cores))
         CACHE.mkdir(parents=True, exist_ok=True)
         with SNAKEMAKE_LOG.open("wb") as log, closing(progress):
             return _run(command, True, progress, stdout=STDERR, stderr=log)

@@ -11,15 +11,13 @@ import numpy as np
 import psutil
 
 from rl.data.task import Task
-from rl.data.transitions import Transitions
 from rl.envs.base import Environment, LogSource, Simulator, Source
 from rl.errors import InputError
-from rl.learners.continuous.msac import Msac
+from rl.evidence.simulator.allowances import Stage, steps_for
 from rl.logs.splitting import check_enough
 from rl.planning.config.runs import Run
 from rl.planning.job import Resources
 from rl.policy.checks import COPIES_IN_MEMORY as COPIES
-from rl.steps.allowances import Stage, steps_for
 from rl.types import Array
 
 TRIAL_SECONDS, TRIAL_EPISODES = 0.5, 64
@@ -51,19 +49,15 @@ class Sample:
     labels: frozenset[str] = frozenset()  # the keys of `info` that were seen
 
 
-def sample_of(env: Source) -> Sample:
-    """A brief trial, which also raises now what the first job would raise."""
+def sample_of(env: Source, whole: bool = False) -> Sample:
+    """A brief trial, which raises what the first job would. Large logs are read only if `whole`."""
     if isinstance(env, Environment):
         with closing(env.open()) as simulator:
             return _played(simulator, TRIAL_EPISODES if env.batched else 1)
     assert isinstance(env, LogSource)
-    if (size := env.size()) > MAX_TRIED_BYTES:
+    if not whole and (size := env.size()) > MAX_TRIED_BYTES:
         return Sample(size, 1, 1, episodes=1)
-    return sample_of_logs(env.read().batch)
-
-
-def sample_of_logs(batch: Transitions) -> Sample:
-    check_enough(batch)
+    check_enough(batch := env.data.batch if whole else env.read().batch)
     task, rows = batch.task, batch.observation[:ROWS_KEPT]
     return Sample(batch.nbytes, 1, 1, len(task.actions), episodes=1, task=task, rows=rows)
 
@@ -91,7 +85,7 @@ class PlannedSteps(NamedTuple):
 
 
 def planned_steps(run: Run, sample: Sample) -> PlannedSteps:
-    """If episodes last as long as the sample's, and calibration takes all that it may."""
+    """The steps, if episodes last as long as the sample's and calibration takes all it may."""
     settings, learner, length = run.settings, run.choices["learner"], sample.steps
     costs = max(1, len(run.costs))
     collected, training = settings.collect.episodes, settings.collect.episodes * length
@@ -100,9 +94,9 @@ def planned_steps(run: Run, sample: Sample) -> PlannedSteps:
     training *= not settings.collect.logs
     allowance = settings.calibrate.allowance(collected, run.env.batched, inf, costs)
     calibration = length / float(allowance.share(1, length))
-    if isinstance(learner, Msac) and not settings.calibrate.episodes:
+    if run.online and learner.calibrates_briefly and not settings.calibrate.episodes:
         calibration = min(calibration, learner.steps)
-    if sample.task and sample.task.max_cost == 0 and not settings.calibrate.episodes:
+    if sample.task and sample.task.is_free and not settings.calibrate.episodes:
         calibration = min(calibration, NO_COST_EPISODES * length)
     wanted: dict[Stage, float] = {
         "training": training,

@@ -3,23 +3,19 @@
 from math import prod
 from pathlib import Path
 
+from rl.calibration.budgets import Budgets, listed_budgets
+from rl.data.costs import shown_names
 from rl.data.task import Task
 from rl.data.words import listed
 from rl.errors import InputError, require_extra
-from rl.evaluation.budgets import Budgets, listed_budgets
+from rl.evidence.simulator.allowances import steps_for
 from rl.learners.base import Learner
-from rl.learners.continuous.settings import ConditionedSettings
-from rl.learners.fitted.bftq import Bftq
-from rl.planning.config.runs import Run
+from rl.learners.declarations import Takes, in_words, needs_of, needs_where
+from rl.planning.config.runs import Run, built_in_learners
 from rl.planning.config.targets import check_alike
 from rl.planning.sizes import Sample, online_steps
-from rl.steps.allowances import steps_for
 
 MAX_EVALUATED_EPISODES = 50_000_000
-NEED_DISCRETE_ACTIONS = (
-    "Several costs and risk.limit need discrete actions. With continuous ones, keep one cost and "
-    "leave out risk.limit."
-)
 
 
 class Unsuited(InputError):
@@ -27,7 +23,7 @@ class Unsuited(InputError):
 
 
 def check_settings(run: Run) -> None:
-    settings, learner, name = run.settings, run.choices["learner"], run.files["learner"]
+    settings = run.settings
     if not isinstance(run.choices["collect.learner"], Learner):
         raise InputError("collect.learner must learn from a batch, as bftq and mftq do.")
     if settings.tensorboard:
@@ -40,29 +36,45 @@ def check_settings(run: Run) -> None:
         raise InputError("evaluate.label is read from a simulator's info, and env=logs has none.")
     if run.logged and settings.collect.logs:
         raise InputError("collect.logs goes with a simulator, and the source here is logs already.")
-    if run.online and settings.collect.logs:
-        raise Unsuited(f"{name} learns by interacting, so it cannot use collect.logs. Use auto.")
-    if run.online and (run.logged or settings.features == "latent"):
-        need = "a simulator, not env=logs" if run.logged else "features=raw"
-        raise Unsuited(f"{name} learns by interacting, so it needs {need}.")
-    if run.sources and not learner.transfers:
-        raise Unsuited(f"{name} cannot transfer between variants. Use dqn or a fitted learner.")
     _check_costs(run, run.costs)
     if settings.risk.limit is not None:
         _check_limit(run)
+    only_continuous = run.choices["learner"].lacks(Takes.DISCRETE)
+    _check_takes(run, _needs(run) | needs_where(CONTINUOUS=only_continuous))
+
+
+def _needs(run: Run) -> Takes:
+    """What its learner must take, going by a run's settings."""
+    collect, limited = run.settings.collect, run.settings.risk.limit is not None
+    logs = run.logged or collect.logs
+    # Episodes that random actions or a saved policy played are as good as logs.
+    given = not (collect.refits or run.choices["learner"].lacks(Takes.LOGS))
+    return needs_where(
+        LOGS=logs,
+        SIMULATOR=not (logs or given),
+        SEVERAL_COSTS=shown_names(run.costs),
+        LIMIT=limited,
+        LIMIT_FROM_LOGS=limited and run.logged,
+        TRANSFER=run.sources,
+        LATENT=run.settings.features == "latent",
+    )
+
+
+def _check_takes(run: Run, needs: Takes) -> None:
+    if not (missing := run.choices["learner"].lacks(needs)):
+        return
+    if others := [name for name, kind in built_in_learners().items() if not kind.lacks(needs)]:
+        raise Unsuited(
+            f"{run.files['learner']} does not take {in_words(missing)}. Use {listed(others)}."
+        )
+    at_odds = needs & ~(Takes.SIMULATOR | Takes.SEVERAL_STEPS | Takes.DISCRETE)
+    raise Unsuited(f"No learner takes {in_words(at_odds, ' with ')}. Leave one of them out.")
 
 
 def _check_costs(run: Run, names: tuple[str, ...]) -> None:
-    if names[1:] and isinstance(run.choices["learner"], ConditionedSettings):
-        raise Unsuited(NEED_DISCRETE_ACTIONS)
-    if names[1:] and not run.choices["learner"].several_costs:
-        raise Unsuited(
-            f"{run.files['learner']} takes one cost, and this task has {listed(names)}. For "
-            "several, use mftq, ftq, table, uplift or auto."
-        )
-    if names[1:] and run.sources:
+    if shown_names(names) and run.sources:
         raise InputError("Transfer takes one cost. Leave out variants, or name one in env.costs.")
-    if names[1:] and run.settings.risk.limit is not None:
+    if shown_names(names) and run.settings.risk.limit is not None:
         raise InputError(
             f"risk.limit is for one cost, and this task has {listed(names)}. Keep one of them, as "
             f"in 'env.costs=[{names[0]}]'."
@@ -71,14 +83,6 @@ def _check_costs(run: Run, names: tuple[str, ...]) -> None:
 
 def _check_limit(run: Run) -> None:
     settings = run.settings
-    if isinstance(run.choices["learner"], ConditionedSettings):
-        raise Unsuited(NEED_DISCRETE_ACTIONS)
-    if run.online:
-        raise Unsuited(
-            f"{run.files['learner']} cannot keep to risk.limit. Use auto, table, mftq, ftq or bftq."
-        )
-    if run.logged and isinstance(run.choices["learner"], Bftq):
-        raise Unsuited("From logs, bftq cannot keep to risk.limit. Use auto, table, mftq or ftq.")
     clashes = {
         "gamma_c below 1": settings.gamma_c < 1,
         "env.continuing": run.plain["env"].get("continuing"),
@@ -102,20 +106,12 @@ def check_task(run: Run, stage: str, sample: Sample, sources: dict[str, Sample])
     if task is None or sample.rows is None:
         return
     _check_costs(run, task.costs)
-    if task.actions.continuous and (task.costs[1:] or run.settings.risk.limit is not None):
-        raise Unsuited(NEED_DISCRETE_ACTIONS)
-    explores = not (run.online or run.logged) and collect.refits
-    if explores and task.actions.continuous and not learner.unsuitable_because(task, sample.rows):
-        raise Unsuited(
-            f"{run.files['learner']} learns continuous actions from logs. Give collect.logs, or "
-            "use msac to learn in the simulator."
-        )
+    if stage != "collect" or collect.refits:
+        _check_takes(run, _needs(run) | needs_of(task))
+        if why := learner.unsuitable_because(task, sample.rows):
+            raise Unsuited(f"{run.files['learner']} {why}.")
     if run.settings.budgets:
         listed_budgets(run.settings.budgets, task.costs)
-    if (stage != "collect" or collect.refits) and (
-        why := learner.unsuitable_because(task, sample.rows)
-    ):
-        raise Unsuited(f"{run.files['learner']} {why}.")
     if label and label not in sample.labels:
         raise InputError(
             f"evaluate.label={label} is not a word or a number in this task's info, which has "

@@ -1,4 +1,4 @@
-"""One line of progress for a whole plan, worked out from its jobs' logs and markers."""
+"""One line of progress for all of a command's jobs, worked out from its jobs' logs and markers."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""What the Snakefile needs in Python: its plan, and what to do as a run starts and fails."""
+"""What the Snakefile needs in Python: its jobs, and what to do as a run starts and fails."""
 
 import os
 import shlex
@@ -11,28 +11,28 @@ from filelock import FileLock, Timeout
 
 from rl.data.files import write_text
 from rl.errors import InputError
-from rl.planning.job import Plan
+from rl.planning.job import JobGraph
 from rl.planning.locations import CACHE, INSTALLED, PIPELINE, RUN_LOCK
 
 # A cluster's nodes read the Snakefile again. They must not plan again, from text that a shell has
 # mangled or from files that have since changed.
-CURRENT_PLAN = CACHE / "plan.json"
+CURRENT_GRAPH = CACHE / "jobs.json"
 
 
-def plan_for(config: Mapping[str, Any], on_a_node: bool) -> Plan:
-    """The plan that `brl run` made, or else one for `--config overrides=...`."""
+def graph_for(config: Mapping[str, Any], on_a_node: bool) -> JobGraph:
+    """The jobs that `brl run` planned, or else those for `--config overrides=...`."""
     if on_a_node:
-        return Plan.from_text(CURRENT_PLAN.read_text(encoding="utf-8"))
-    if "plan" in config:
-        return Plan.from_text(config["plan"])
+        return JobGraph.from_text(CURRENT_GRAPH.read_text(encoding="utf-8"))
+    if "jobs" in config:
+        return JobGraph.from_text(config["jobs"])
     from rl.planning.config.overrides import split
-    from rl.planning.planner import make_plan
+    from rl.planning.planner import plan_jobs
 
     overrides = config.get("overrides") or []
     try:
         if stray := sorted(config.keys() - {"overrides"}):
             raise InputError(f'Settings go inside overrides: --config overrides="{stray[0]}=..."')
-        return make_plan(overrides if isinstance(overrides, list) else split(str(overrides)))
+        return plan_jobs(overrides if isinstance(overrides, list) else split(str(overrides)))
     except InputError as error:
         print(f"error: {error}", file=sys.stderr, flush=True)
         # Snakemake would dress any exception, SystemExit too, in a traceback.
@@ -47,15 +47,15 @@ def python_command() -> str:
     return f"{shlex.quote(sys.executable)} -P"
 
 
-def begin(plan: Plan) -> None:
+def begin(graph: JobGraph) -> None:
     """Wait for any other run in this folder, then give each job its settings as a file."""
     try:
         _lock().acquire(blocking=False)
     except Timeout:
         print("Waiting for another run in this folder to finish.", flush=True)
         _lock().acquire()
-    write_text(CURRENT_PLAN, plan.to_text())
-    for job in plan.jobs.values():
+    write_text(CURRENT_GRAPH, graph.to_text())
+    for job in graph.jobs.values():
         job.failure.unlink(missing_ok=True)
         job.save()
 

@@ -15,6 +15,7 @@ from rl.nets.autoencoder import Autoencoder
 from rl.policy.budgets import Budget, as_given, checked_budgets
 from rl.policy.dial import Dial
 from rl.policy.explanation import Decision, explain
+from rl.policy.families.base import Situation
 from rl.policy.players import FamilyPlayer
 from rl.types import Array
 
@@ -52,9 +53,8 @@ class Actor:
         if player.total is not None:
             player.total = player.total + self._last_cost(cost)
         numbers = player.choose(rows, allowed)
-        self._last = Decision(
-            player.seen(rows), allowed, player.step - 1, player.last_knob, numbers
-        )
+        seen = Situation(player.seen(rows), player.step - 1, allowed)
+        self._last = Decision(seen, player.last_knob, numbers)
         actions = self._task.actions.decode(numbers)
         if not self._single:
             return actions

@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl.data.costs import Costs, as_costs, described, suffixes
-from rl.data.task import Task
+from rl.data.costs import Costs, as_costs, by_cost, described, shown_names
 from rl.data.words import listed
 from rl.errors import InputError
-from rl.ops.bellman import COST, COSTS, REWARD
-from rl.ops.knapsack import cheapest, within_total
+from rl.ops.bellman import COSTS, REWARD
+from rl.ops.knapsack import cheapest
 from rl.ops.several_totals import within_totals
 from rl.policy.budgets import one_budget
-from rl.policy.families.base import Family, Outcomes
+from rl.policy.families.base import Family
 from rl.types import Array
 
 MAX_PREDICTIONS = 2**27  # rows times actions, which take about 8 GB
@@ -30,17 +29,15 @@ class Plan(NamedTuple):
 
     @property
     def columns(self) -> dict[str, Array]:
-        costs = self.cost.reshape(len(self.cost), -1).T
-        named = zip((f"expected_cost{each}" for each in suffixes(self.names)), costs, strict=True)
-        return {"action": self.action, "expected_gain": self.gain, **dict(named)}
+        expected = {"expected_gain": self.gain, "expected_cost": self.cost}
+        return {"action": self.action} | by_cost(expected, self.names)
 
     @property
     def summary(self) -> str:
         gain = f"The model expects a gain of {self.gain.sum():,.6g} over the cheapest actions."
         if self.is_certain:
-            return f"The plan costs {fsum(self.cost.tolist()):,.10g}. {gain}"
-        total = self.cost.sum(axis=0)
-        spent = described(total, self.names) if total.ndim else f"{total:,.6g}"
+            return f"The plan costs {fsum(self.cost.ravel().tolist()):,.10g}. {gain}"
+        spent = described(self.cost.sum(axis=0), self.names, separator=",")
         return (
             f"The plan's expected cost is {spent}. Costs are random, so the total "
             f"is expected, not guaranteed, and the real one may be higher. {gain}"
@@ -48,13 +45,13 @@ class Plan(NamedTuple):
 
 
 def check_can_plan(family: Family, rows: int, total: Any) -> Costs:
-    """It returns the total as a number for each cost."""
+    """Refuse what cannot be planned, and return the total as a number for each cost."""
     if not family.task.one_step:
         raise InputError(
             "allocate needs a policy for one decision per row, and this one's episodes have "
             "several steps. Use policy.start(budget) for those."
         )
-    if family.task.cost_count > 1 or isinstance(total, Mapping):
+    if shown_names(family.task.costs) or isinstance(total, Mapping):
         total = one_budget(total, family.task.costs)
     elif not isinstance(total, int | float | np.number) or isnan(total):
         raise InputError(f"The total must be a number, not {total!r}.")
@@ -68,39 +65,29 @@ def check_can_plan(family: Family, rows: int, total: Any) -> Costs:
 def plan_for(family: Family, rows: Array, total: Costs) -> Plan:
     if not (outcomes := family.outcomes(rows)):
         raise InputError("This policy has no model of each action's outcome. Use learner=uplift.")
-    if isinstance(total, tuple):
-        return _with_several_costs(family.task, rows, outcomes, total)
-    prices, every = family.task.prices, np.arange(len(rows))
-    reward, cost = outcomes.cautious[..., REWARD], outcomes.cautious[..., COST]
-    if prices or family.task.max_cost == 0:
-        cost = np.broadcast_to(prices or 0.0, reward.shape)
-    first = cheapest(reward, cost)
-    if (least := fsum(cost[every, first].tolist())) > total:
+    task, values, every = family.task, outcomes.cautious.copy(), np.arange(len(rows))
+    if known := bool(task.prices) or task.is_free:
+        values[..., COSTS] = np.array(task.prices or [0.0])[:, None]
+    costs, order = values[..., COSTS], _shuffled_by_content(rows)
+    least = [fsum(each.tolist()) for each in costs.min(axis=1).T]
+    if np.greater(least, total).any():
+        least_text, total_text = (described(each, task.costs, 10, ",") for each in (least, total))
+        short = listed(compress(shown_names(task.costs), np.greater(least, total)))
         raise InputError(
-            f"The cheapest plan for these {len(rows):,} rows costs {least:,.10g}, which is more "
-            f"than the total of {total:,.10g}. Raise the total, or leave some rows out."
+            f"The cheapest plan for these {len(rows):,} rows costs {least_text}, which is more "
+            f"than the total of {total_text}. Raise the total{short and f' for {short}'}, or leave "
+            "some rows out."
         )
-    action, order = np.empty(len(rows), int), _shuffled_by_content(rows)
-    action[order] = within_total(reward[order], cost[order], total)
-    predicted = outcomes.predicted[..., REWARD]
-    gain = predicted[every, action] - predicted[every, first]
-    known = bool(prices) or family.task.max_cost == 0
-    return Plan(family.task.actions.decode(action), gain, cost[every, action], known)
-
-
-def _with_several_costs(task: Task, rows: Array, outcomes: Outcomes, totals: Costs) -> Plan:
-    values, every, order = outcomes.cautious, np.arange(len(rows)), _shuffled_by_content(rows)
-    chosen, excess = within_totals(values[order], np.array(totals))
+    chosen, excess = within_totals(values[order], np.array(total))
     if excess.any():
         raise InputError(
-            f"No plan was found for these {len(rows):,} rows within {described(totals, task.costs)}"
+            f"No plan was found for these {len(rows):,} rows within {described(total, task.costs)}"
             f". Raise the total for {listed(compress(task.costs, excess))}, or leave some rows out."
         )
-    action, costs = chosen[np.argsort(order)], values[..., COSTS]
     in_all = costs @ (1 / np.maximum(np.abs(costs).mean(axis=(0, 1)), 1e-300))
-    predicted = outcomes.predicted[..., REWARD]
-    gain = predicted[every, action] - predicted[every, cheapest(predicted, in_all)]
-    return Plan(task.actions.decode(action), gain, costs[every, action], False, task.costs)
+    action, predicted = chosen[np.argsort(order)], outcomes.predicted[..., REWARD]
+    gain = predicted[every, action] - predicted[every, cheapest(values[..., REWARD], in_all)]
+    return Plan(task.actions.decode(action), gain, costs[every, action], known, task.costs)
 
 
 def _shuffled_by_content(rows: Array) -> Array:

@@ -14,7 +14,7 @@ Budget = ArrayLike | Mapping[str, ArrayLike]
 
 
 def checked_budgets(budget: Budget, names: Sequence[str]) -> tuple[Array, bool]:
-    """[episodes], or [episodes, costs] for several. Also whether it was for a single episode."""
+    """The budgets as [episodes, costs], and whether they were given for a single episode."""
     if hasattr(budget, "keys") and (names or isinstance(budget, Mapping)):
         named: Any = budget
         numbered = not names[1:] and not isinstance(budget, Mapping)  # a Series of budgets
@@ -29,8 +29,6 @@ def checked_budgets(budget: Budget, names: Sequence[str]) -> tuple[Array, bool]:
     columns = list(map(_numbers, given))
     if len(sizes := {column.size for column in columns if column.ndim}) > 1:
         raise InputError(f"Give each cost as many budgets as the others, not {sorted(sizes)}.")
-    if not names[1:]:
-        return columns[0].ravel(), not sizes
     budgets = np.empty((max(sizes, default=1), len(columns)))
     for i, column in enumerate(columns):
         budgets[:, i] = column
@@ -46,8 +44,8 @@ def one_budget(budget: Budget, names: Sequence[str]) -> Costs:
 
 def as_given(values: Any, names: Sequence[str]) -> Any:
     """Plain values in the form that `checked_budgets` takes."""
-    values = np.asarray(values, float)
-    return dict(zip(names, values.T.tolist(), strict=True)) if names[1:] else values.tolist()
+    by_cost = np.transpose(values).tolist()
+    return dict(zip(names, by_cost, strict=True)) if names[1:] else by_cost[0]
 
 
 def _numbers(budget: Any) -> Array:

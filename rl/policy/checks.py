@@ -5,6 +5,7 @@ import logging
 import numpy as np
 import psutil
 
+from rl.data.costs import shown_names
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.envs.base import Simulator
@@ -47,11 +48,11 @@ def check_horizon(batch: Transitions) -> None:
 
 
 def check_max_cost(task: Task, episode_costs: np.ndarray) -> None:
-    worst = np.atleast_1d(episode_costs.max(axis=0))
+    worst = episode_costs.max(axis=0)
     for name, cost, most in zip(task.cost_names, worst, task.maxima, strict=True):
-        if most is not None and cost > most + 1e-6 * abs(most):
+        if cost > most + 1e-6 * abs(most):
             raise InputError(
-                f"An episode cost {cost:.6g}{f' in {name}' * (len(worst) > 1)}, above "
+                f"An episode cost {cost:.6g}{f' in {name}' * bool(shown_names(task.costs))}, above "
                 f"env.max_cost={most:g}. The certificate rests on that limit: raise it, or leave "
                 "it unset."
             )

@@ -1,14 +1,15 @@
 """A player is a policy in the middle of a batch of episodes, which are all at the same step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
 import numpy as np
 
+from rl.data.costs import Costs
 from rl.data.task import Actions, random_actions
-from rl.policy.families.base import Family
-from rl.policy.families.q_values import ValueFamily
+from rl.policy.families.base import Family, Situation
 from rl.policy.totals import with_total
 from rl.types import Array
 
@@ -18,6 +19,7 @@ class Player(Protocol):
 
     def keep(self, running: Array, cost: Array) -> None:
         """Hear what each one's step cost, and forget the episodes that are over."""
+        return
 
 
 # Makes a player for so many episodes. Worker processes receive it, so it must be picklable.
@@ -39,24 +41,24 @@ class FamilyPlayer:
         return rows if self.total is None else with_total(self.family.task.layout, rows, self.total)
 
     def choose(self, rows: Array, allowed: Array) -> Array:
-        rows = self.seen(rows)
+        now = Situation(self.seen(rows), self.step, allowed, self.memory)
         if self.budget is not None and self.family.predicts_cost:
-            self.knob = self.family.knob_for(rows, self.step, allowed, self.budget, self.rng)
+            self.knob = self.family.knob_for(now, self.budget, self.rng)
         self.last_knob, self.budget = self.knob, None
-        actions, self.knob = self._act(rows, allowed)
+        actions, self.knob = self._act(now)
         self.step += 1
         return actions
 
     def keep(self, running: Array, cost: Array) -> None:
         self.knob, self.memory = self.knob[running], self.memory[running]
         if self.total is not None:
-            self.total = (self.total + cost)[running]
+            self.total = (self.total + cost[:, 0])[running]
 
-    def _act(self, rows: Array, allowed: Array) -> tuple[Array, Array]:
-        return self.family.act(rows, self.step, allowed, self.knob, self.memory, self.rng)
+    def _act(self, now: Situation) -> tuple[Array, Array]:
+        return self.family.act(now, self.knob, self.rng)
 
 
-class ScriptedPlayer:
+class ScriptedPlayer(Player):
     def __init__(
         self, script: Callable[[Array], Array], episodes: int, rng: np.random.Generator
     ) -> None:
@@ -65,11 +67,8 @@ class ScriptedPlayer:
     def choose(self, rows: Array, allowed: Array) -> Array:
         return self._script(rows)
 
-    def keep(self, running: Array, cost: Array) -> None:
-        pass
 
-
-class RandomPlayer:
+class RandomPlayer(Player):
     def __init__(
         self, episodes: int, rng: np.random.Generator, actions: Actions | None = None
     ) -> None:
@@ -79,32 +78,39 @@ class RandomPlayer:
     def choose(self, rows: Array, allowed: Array) -> Array:
         return self._draw(allowed, self._rng)
 
-    def keep(self, running: Array, cost: Array) -> None:
-        pass
 
-
+@dataclass
 class NoisyPlayer:
     """Another player, except that each action is a random one with probability ε."""
 
-    def __init__(
-        self,
-        strategy: Strategy,
-        actions: Actions,
-        epsilon: float,
-        episodes: int,
-        rng: np.random.Generator,
-    ) -> None:
-        self._player, self._rng = strategy(episodes, rng), rng
-        self._actions, self._epsilon = actions, epsilon
+    strategy: Strategy
+    actions: Actions
+    epsilon: float
+    episodes: int
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        self._player = self.strategy(self.episodes, self.rng)
 
     def choose(self, rows: Array, allowed: Array) -> Array:
         chosen = self._player.choose(rows, allowed)
-        if (explores := self._rng.random(len(rows)) < self._epsilon).any():
-            chosen[explores] = self._actions.at_random(allowed[explores], self._rng)
+        if (explores := self.rng.random(len(rows)) < self.epsilon).any():
+            chosen[explores] = self.actions.at_random(allowed[explores], self.rng)
         return chosen
 
     def keep(self, running: Array, cost: Array) -> None:
         self._player.keep(running, cost)
+
+
+def actions_by_step(
+    family: Family, rows: Array, step: Array, allowed: Array, settings: Sequence[int]
+) -> Array:
+    """[settings, rows]: each setting's action in rows that are at different steps."""
+    order = np.argsort(step, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(step[order])) + 1)
+    situations = (Situation(rows[at], int(step[at[0]]), allowed[at]) for at in groups)
+    each = [family.actions_at(now, settings) for now in situations]
+    return np.concatenate(each, axis=1)[:, np.argsort(order)]
 
 
 def with_noise(strategy: Strategy, actions: Actions, epsilon: float) -> Strategy:
@@ -124,8 +130,6 @@ def at_setting(family: Family, setting: int, episodes: int, rng: np.random.Gener
     return with_knobs(family, np.full(episodes, family.knobs[setting]), rng)
 
 
-def on_raw_dial(
-    family: ValueFamily, budget: float, episodes: int, rng: np.random.Generator
-) -> Player:
-    """Trusts the network's own cost estimate, as the published method does."""
-    return FamilyPlayer(family, rng, np.empty(episodes), np.full(episodes, budget))
+def on_raw_dial(family: Family, budget: Costs, episodes: int, rng: np.random.Generator) -> Player:
+    """A player that trusts the family's own cost estimate, as the published method does."""
+    return FamilyPlayer(family, rng, np.empty(episodes), np.tile(budget, (episodes, 1)))

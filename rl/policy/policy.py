@@ -68,5 +68,5 @@ class Policy(Dial):
 
 
 def on_dial(policy: Policy, budget: Costs, episodes: int, rng: np.random.Generator) -> Player:
-    budgets = np.full((episodes, *np.shape(budget)), budget)
+    budgets = np.tile(budget, (episodes, 1))
     return with_knobs(policy.family, policy.knobs_for(budgets, rng), rng)

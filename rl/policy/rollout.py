@@ -36,29 +36,17 @@ def roll_out(
     player = strategy(episodes, stream(seed, "player"))
     observation, allowed = simulator.reset(episodes, stream(seed, "simulator"))
     film()
-    running, steps = np.arange(episodes), list[dict[str, Array]]()
+    running, steps = np.arange(episodes), list[tuple[Array, ...]]()
     while len(running):
         check_length(len(steps))
         action = player.choose(observation, allowed)
         after = simulator.step(action)
         film()
-        steps.append(
-            {
-                "episode": running,
-                "step": np.full(len(running), len(steps)),
-                "observation": observation,
-                "allowed": allowed,
-                "action": action,
-                "reward": after.reward,
-                "cost": after.cost,
-                "next_observation": after.observation,
-                "next_allowed": after.allowed,
-                "ended": after.ended,
-            }
-        )
+        before = running, np.full(len(running), len(steps)), observation, allowed, action
+        outcome = after.reward, after.cost, after.observation, after.allowed, after.ended
+        steps.append(before + outcome)  # in the order of the fields of `Transitions`
         on = ~after.over
         running, observation, allowed = running[on], after.observation[on], after.allowed[on]
         player.keep(on, after.cost)
-    columns = {name: np.concatenate([step[name] for step in steps]) for name in steps[0]}
-    by_episode = np.argsort(columns["episode"], kind="stable")
-    return Transitions(simulator.task, **columns).take(by_episode)
+    batch = Transitions(simulator.task, *map(np.concatenate, zip(*steps, strict=True)))
+    return batch.take(np.argsort(batch.episode, kind="stable"))

@@ -10,13 +10,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from rl.data.files import (
-    read_arrays,
-    read_record,
-    reading,
-    write_arrays,
-    write_record,
-)
+from rl.data.files import read_arrays, read_record, reading, write_arrays, write_record
+from rl.data.migrations import current_arrays
 from rl.data.task import Task
 from rl.errors import InputError
 from rl.nets import autoencoder
@@ -27,6 +22,7 @@ from rl.policy.families import (  # noqa: F401  (registers their kinds)
     constant,
     controllers,
     limited,
+    multiplier,
     pool,
     table,
     uplift,
@@ -67,7 +63,7 @@ def load_family(folder: Path) -> Family:
             "defines. If it comes from a learner of your own, import that learner's file first. "
             "Otherwise upgrade budgeted-rl."
         )
-    arrays = read_arrays(folder / WEIGHTS)
+    arrays = current_arrays(read_arrays(folder / WEIGHTS))
     with reading(folder):
         return kind.load(header.task, description, arrays)
 

@@ -28,7 +28,7 @@ def layout_with_total(layout: Layout) -> Layout:
 
 def totals_before(batch: Transitions) -> Array:
     """What each row's episode had cost before that step."""
-    total, order = np.zeros(len(batch)), np.argsort(batch.step, kind="stable")
+    total, order = np.zeros(batch.cost.shape), np.argsort(batch.step, kind="stable")
     for rows in np.split(order, np.cumsum(np.bincount(batch.step))[:-1])[1:]:
         total[rows] = total[rows - 1] + batch.cost[rows - 1]
     return total
@@ -43,7 +43,7 @@ def check_never_negative(cost: Array) -> None:
 
 
 def under_limit(task: Task, batch: Transitions) -> Transitions:
-    """Logged steps with the cost that `task.risk` derives, if there is one."""
+    """The steps with the cost that `task.risk` derives, if there is one."""
     if not (risk := task.risk):
         return batch
     check_never_negative(batch.cost)

@@ -6,26 +6,13 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from rl.data.files import write_text
+from rl.reporting import results as names
 from rl.reporting.figures import plots
 from rl.reporting.figures.canvas import data_url, panels
 from rl.reporting.page.probing import inside, probe_table
-from rl.reporting.page.sections import (
-    learning_sections,
-    ranking_section,
-)
+from rl.reporting.page.sections import learning_sections, ranking_section
 from rl.reporting.page.views import task_view
-from rl.reporting.results import (
-    BASELINES,
-    CURVES,
-    FRONTIER,
-    MEDIA,
-    READABILITY,
-    REPORT,
-    RUNS,
-    TRANSFER,
-    TRIALS,
-    Results,
-)
+from rl.reporting.results import Results
 from rl.reporting.tables.baselines import every_baseline
 from rl.reporting.tables.frontier import across_seeds, frontier_table
 from rl.reporting.tables.learning import curves_table, transfer_table
@@ -42,14 +29,14 @@ SHOWN_TRIALS, SHOWN_FROM_A_SEARCH = 10, 3  # for each task
 def write_report(results: Results) -> None:
     frontier = frontier_table(results)
     curves, transfer = curves_table(results), transfer_table(results, frontier)
-    sheets = {FRONTIER: frontier, CURVES: curves, TRANSFER: transfer}
-    sheets[BASELINES] = every_baseline(results.experiment)
-    for name, rows in (sheets | {READABILITY: probe_table(results)}).items():
+    sheets = {names.FRONTIER: frontier, names.CURVES: curves, names.TRANSFER: transfer}
+    sheets[names.BASELINES] = every_baseline(results.experiment)
+    for name, rows in (sheets | {names.READABILITY: probe_table(results)}).items():
         if len(rows):
             write_sheet(results.folder / name, rows)
     ranking = rank(results, frontier)
-    write_sheet(results.folder / TRIALS, ranking.trials, ranking.varying)
-    write_sheet(results.folder / RUNS, ranking.runs, ranking.varying)
+    write_sheet(results.folder / names.TRIALS, ranking.trials, ranking.varying)
+    write_sheet(results.folder / names.RUNS, ranking.runs, ranking.varying)
 
     limit = SHOWN_FROM_A_SEARCH if results.experiment.search else SHOWN_TRIALS
     ranked = ranking.trials[ranking.trials.seeds > 0].groupby("task", sort=False).trial.agg(list)
@@ -68,6 +55,7 @@ def write_report(results: Results) -> None:
     templates = Environment(loader=folder, autoescape=True, undefined=StrictUndefined)
     templates.filters["number"], templates.filters["costs"] = figure, costs_text
     templates.filters["pretty"] = lambda value: json.dumps(value, indent=1, ensure_ascii=False)
+    media = results.folder / names.MEDIA
     shown_first = [view.trials[0].runs[0][0] for view in views]
     page = templates.get_template("report.html").render(
         experiment=results.experiment,
@@ -77,6 +65,6 @@ def write_report(results: Results) -> None:
         learning=learning_sections(results, curves[curves.trial.isin(shown)], transfer),
         inside=inside(results, [trial.name for task in views for trial in task.trials]),
         ranking=ranking_section(results.experiment, ranking),
-        media=lambda run, file: data_url((results.folder / MEDIA / run.place / file).read_bytes()),
+        media=lambda run, file: data_url((media / run.place / file).read_bytes()),
     )
-    write_text(results.folder / REPORT, page)
+    write_text(results.folder / names.REPORT, page)

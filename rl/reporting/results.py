@@ -25,19 +25,6 @@ PROBE, PROJECTIONS = "tables/probe.parquet", "tables/projections.parquet"
 CURVES, TRANSFER, READABILITY = "curves.csv", "transfer.csv", "probe.csv"
 TRIALS, RUNS, BASELINES = "trials.csv", "runs.csv", "baselines.csv"
 WINNER, FRESH = "winner.yaml", "fresh"  # a search's experiment file, and its run on fresh seeds
-# Not every experiment has these.
-OCCASIONAL = (
-    TRAINING,
-    AUTOENCODER,
-    PROGRESS,
-    SELECTION,
-    PROBE,
-    PROJECTIONS,
-    CURVES,
-    TRANSFER,
-    READABILITY,
-    BASELINES,
-)
 NO_ROWS: dict[str, dict[str, type]] = {
     TRAINING: {"network": str}
     | dict.fromkeys(("iteration", "updates", "loss", "start_reward", "start_cost"), float),
@@ -49,6 +36,7 @@ NO_ROWS: dict[str, dict[str, type]] = {
     PROJECTIONS: {"step": int, "label": str, "network": str, "method": str, "x": float, "y": float},
 }
 TABLES = (EPISODES, *NO_ROWS)
+OCCASIONAL = (*NO_ROWS, CURVES, TRANSFER, READABILITY, BASELINES)  # an experiment may lack these
 ABSENT = {PROGRESS: {"updates": float("nan"), "multiplier": 0.0}}  # columns that a table may lack
 
 
@@ -69,21 +57,17 @@ class RunRecord:
     rendered: Rendered | None  # only each trial's first seed is drawn
     target: str | None = None  # which variant of the task it learns
     swept: dict[str, str] = field(default_factory=dict)
+    ignored: tuple[str, ...] = ()  # the keys that the user set, and that changed nothing in it
 
     def __post_init__(self) -> None:
         check_inside(self.place)
 
     @property
     def simulator_steps(self) -> dict[str, int]:
-        """By stage. It is empty for logs, and for results that did not count them."""
-        training, evaluation = self.collected.steps, self.evaluated.steps
-        if training is None or evaluation is None:
-            return {}
-        return {
-            "training": training,
-            "calibration": self.calibrated.steps,
-            "evaluation": evaluation,
-        }
+        """The steps of each stage. There are none for logs, or in results that did not count."""
+        counts: Any = self.collected.steps, self.calibrated.steps, self.evaluated.steps
+        steps = dict(zip(("training", "calibration", "evaluation"), counts, strict=True))
+        return {} if None in steps.values() else steps
 
     @property
     def reward_name(self) -> str:
@@ -91,7 +75,7 @@ class RunRecord:
 
     @property
     def cost_name(self) -> str:
-        """That of a single cost."""
+        """The name of a single cost."""
         env = self.settings["env"]
         return str((env.get("costs") or [env.get("cost_key", "cost")])[0])
 
@@ -102,7 +86,7 @@ class RunRecord:
 
     @property
     def method(self) -> str | None:
-        """How it chose a source."""
+        """How the run chose a source to transfer from."""
         return self.settings["transfer"]["method"] if self.target else None
 
 
@@ -147,8 +131,14 @@ class Experiment:
         return self.runs[0].settings.get("objective", USUAL_OBJECTIVE)
 
     @property
+    def ignored_keys(self) -> list[str]:
+        """A warning, if no run had a use for some keys that the user set."""
+        keys = [key for key in self.runs[0].ignored if all(key in run.ignored for run in self.runs)]
+        return [without_effect(keys)] if keys else []
+
+    @property
     def warnings(self) -> list[str]:
-        """Each once, with the trials that it is about, unless that is all of them."""
+        """Each warning once, with the trials that it is about, unless that is all of them."""
         trials: dict[str, dict[str, None]] = {}
         for run in self.runs:
             for text in *run.collected.warnings, *run.evaluated.warnings:
@@ -156,10 +146,8 @@ class Experiment:
         count = len({run.trial for run in self.runs})
         skipped = (each for each in self.unfinished if each.status == "skipped")
         notes = [f"Skipped {each.trial}: {each.reason}" for each in skipped]
-        return list(self.search.notes if self.search else notes) + [
-            text if len(some) == count else f"{listed(some, 3)}: {text}"
-            for text, some in trials.items()
-        ]
+        some = (f"{listed(own, 3)}: " * (len(own) < count) + text for text, own in trials.items())
+        return [*(self.search.notes if self.search else notes), *self.ignored_keys, *some]
 
 
 @dataclass(frozen=True)
@@ -180,6 +168,11 @@ class Results:
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
         return {name: getattr(self, Path(name).stem) for name in TABLES}
+
+
+def without_effect(keys: list[str]) -> str:
+    reason = f"no learner or estimate that ran on this source takes {'them' if keys[1:] else 'it'}"
+    return f"Setting {listed(keys)} had no effect, since {reason}." * bool(keys)
 
 
 def load(folder: Path) -> Results:

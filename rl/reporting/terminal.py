@@ -23,12 +23,8 @@ def summary_text(folder: Path, experiment: Experiment | None = None) -> str:
     experiment = experiment or read_record(folder / SETTINGS, Experiment)
     trials = read_sheet(folder / TRIALS)
     best, *others = _frontiers(folder, experiment, trials.trial.tolist())
-    parts = [
-        *others,
-        *_baselines(experiment),
-        *_rankings(folder, experiment, trials),
-        *filter(None, ["\n".join(_steps(experiment))]),
-    ]
+    parts = [*others, *_baselines(experiment), *_rankings(folder, experiment, trials)]
+    parts += filter(None, ["\n".join(_steps(experiment))])
     if (folder / TRANSFER).exists():
         for task, rows in read_sheet(folder / TRANSFER).groupby("task", sort=False):
             parts.append(f"{task}: transfer\n{transfer_summary(rows).to_string(index=False)}")

@@ -45,10 +45,8 @@ class Dimension:
 def dimension(key: str, written: Any, when: dict[str, list[str]] | None = None) -> Dimension:
     """`written` is a text in Hydra's grammar or, from a file, a list or one value."""
     sweep = sweep_in(key, written) if isinstance(written, str) else None
-    tags, kind = (
-        sweep.tags if sweep else set(),
-        "range" if isinstance(sweep, RangeSweep) else "choice",
-    )
+    tags = sweep.tags if sweep else set()
+    kind = "range" if isinstance(sweep, RangeSweep) else "choice"
     values: list[Any]
     if isinstance(sweep, IntervalSweep):
         values, kind = [sweep.start, sweep.end], "interval"

@@ -13,7 +13,7 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 STEP = 0.12  # a mutation's standard deviation, as a share of the setting's range
-REDRAWN = 0.2  # the chance that a choice is drawn afresh
+REDRAWN = 0.2  # the probability that a choice is drawn afresh
 
 
 class EvolutionSampler(RandomSampler):

@@ -78,7 +78,7 @@ class Searcher:
     def _pin_budgets(self) -> None:
         """Give all trials the same budgets. Otherwise each would choose its own."""
         task = sample_of(self._start.env).task
-        if self._start.settings.budgets or (task and task.max_cost == 0):
+        if self._start.settings.budgets or (task and task.is_free):
             return
         _say("Running the starting point, to choose the budgets.")
         probe = self._trial("start", {}, self._request.seeds, self._request.start)
@@ -162,10 +162,10 @@ class Searcher:
         return asdict(Unfinished(task, trial.name, trial.status, trial.reason, env, learner, swept))
 
     def _publish(self, planned: list[Planned], **more: Any) -> Path:
-        plan = self._runner.planner.plan(planned, **more)
-        if not plan.analysis.marker.exists() and self._launcher.run(plan):
+        graph = self._runner.planner.plan(planned, **more)
+        if not graph.analysis.marker.exists() and self._launcher.run(graph):
             raise InputError("The report could not be written. The same command goes on from here.")
-        return plan.analysis.folder
+        return graph.analysis.folder
 
 
 def _say(text: str) -> None:

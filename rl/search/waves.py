@@ -4,10 +4,9 @@ from dataclasses import dataclass, field
 from math import nan
 from typing import Any
 
-import numpy as np
-
+from rl.data.costs import plain
 from rl.errors import PRUNED, InputError
-from rl.evaluation.metrics import pruning_bar
+from rl.ops.metrics import pruning_bar
 from rl.planning.config.runs import Run
 from rl.planning.fingerprints import digest
 from rl.planning.freshness import EDITED
@@ -60,11 +59,11 @@ class WaveRunner:
             self._lay_out(trial, prune)
         going = [trial for trial in wave if not trial.status]
         if missing := [job for t in going for job in t.goals if not job.marker.exists()]:
-            plan = self.planner.plan([each for trial in going for each in trial.planned])
-            self.journal.jobs[:] = {*self.journal.jobs, *plan.jobs}
+            graph = self.planner.plan([each for trial in going for each in trial.planned])
+            self.journal.jobs[:] = {*self.journal.jobs, *graph.jobs}
             self.journal.save()
-            due = [job for job in plan.jobs.values() if not job.marker.exists()]
-            self._launcher.attempt(plan, missing)
+            due = [job for job in graph.jobs.values() if not job.marker.exists()]
+            self._launcher.attempt(graph, missing)
             if not any(job.log.exists() for job in due):
                 raise InputError("Snakemake started no job. Its log is in .snakemake/log.")
         for trial in going:
@@ -87,20 +86,22 @@ class WaveRunner:
             jobs["fit"].watch["bar"] = pruning_bar(earlier) if len(earlier) >= LEAST_CURVES else []
 
     def _settle(self, trial: Trial, prune: bool) -> None:
-        plan = self.planner.plan(trial.planned)
+        graph = self.planner.plan(trial.planned)
         if not all(job.marker.exists() for job in trial.goals):
-            failed = (j for j in plan.jobs.values() if j.failure.exists() and not j.marker.exists())
+            failed = (
+                j for j in graph.jobs.values() if j.failure.exists() and not j.marker.exists()
+            )
             reason = next((job.failure.read_text(encoding="utf-8") for job in failed), UNEXPLAINED)
             # A job that was stopped from outside says nothing of its trial, which may run again.
             if reason != UNEXPLAINED and "SIGKILL" not in reason and EDITED not in reason:
                 self.journal.stopped[trial.key] = reason
             return trial.stop(reason)
-        results = gathered(plan.analysis.settings)
+        results = gathered(graph.analysis.settings)
         frontier = frontier_table(results)
         ranking = rank(results, frontier)
         trial.status, trial.objective = COMPLETE, float(ranking.trials.objective[0])
         trial.by_seed = ranking.runs.objective.tolist()
-        trial.budgets = np.array(budgets_in(frontier)).tolist()
+        trial.budgets = plain(budgets_in(frontier))
         for index, rows in results.progress.groupby("run") if prune else ():
             _, multiplier = peers = _peers(trial.planned[index][0])
             rows = rows[rows.multiplier == multiplier]

@@ -1,46 +1,43 @@
 """Gather every trial and seed into results/<name>/, and write the report from what is there."""
 
-import shutil
-from pathlib import Path
-
 from rl.data.files import claim, write_text
-from rl.data.summaries import POLICY, REFERENCE, TRAINING
-from rl.nets import autoencoder
-from rl.planning.job import Job
+from rl.data.summaries import AUTOENCODER, POLICY, REFERENCE, TRAINING
 from rl.reporting import results
 from rl.reporting.boards import write_tensorboard
 from rl.reporting.report import write_report
 from rl.reporting.storing import store
+from rl.stages.call import Call
 from rl.stages.entry import main
-from rl.stages.gathering import Entry, cached, each_cached, gathered
+from rl.stages.gathering import Stages, cached, each_of, gathered
 
 
-def run(job: Job, threads: int) -> None:
-    found = gathered(job.settings)
+def run(call: Call) -> None:
+    found = gathered(call.settings)
+    publish(found, list(map(cached, call.settings["runs"])), call.settings["tensorboard"])
+    if "winner" in call.settings:
+        write_text(found.folder / results.WINNER, call.settings["winner"])
+
+
+def publish(found: results.Results, runs: list[Stages], tensorboard: bool) -> None:
+    """Write a results folder, with the policies and pictures of each run's stages."""
     store(found)
-    for entry, record in zip(job.settings["runs"], found.experiment.runs, strict=True):
-        _copy_policy(entry, claim(job.folder / results.POLICIES / record.place))
+    for stages, record in zip(runs, found.experiment.runs, strict=True):
+        policy = claim(found.folder / results.POLICIES / record.place)
+        stages["calibrate"].copy(POLICY, policy)
+        for each in stages["calibrate"], *each_of(stages, "fit_autoencoder"):
+            each.copy(AUTOENCODER, policy)
+            each.copy(REFERENCE, policy / REFERENCE)
+        for i, fit in enumerate(each_of(stages, "fit")):
+            fit.copy(TRAINING, policy / TRAINING / str(i))
         if rendered := record.rendered:
-            media = claim(job.folder / results.MEDIA / record.place)
-            for exhibit in (*rendered.behaviour, *rendered.learning):
-                if exhibit.file:
-                    shutil.copy(cached(entry, "render") / exhibit.file, media)
-    if "winner" in job.settings:
-        write_text(job.folder / results.WINNER, job.settings["winner"])
-    stored = results.load(job.folder)
-    write_report(stored)
-    if job.settings["tensorboard"]:
+            media = claim(found.folder / results.MEDIA / record.place)
+            for name in filter(
+                None, (each.file for each in rendered.behaviour + rendered.learning)
+            ):
+                stages["render"].copy(name, media / name)
+    write_report(stored := results.load(found.folder))
+    if tensorboard:
         write_tensorboard(stored)
-
-
-def _copy_policy(entry: Entry, policy: Path) -> None:
-    shutil.copytree(cached(entry, "calibrate") / POLICY, policy, dirs_exist_ok=True)
-    if "fit_autoencoder" in entry["jobs"]:
-        for name in autoencoder.DESCRIPTION, autoencoder.WEIGHTS, REFERENCE:
-            shutil.copy(cached(entry, "fit_autoencoder") / name, policy)
-    for i, fit in enumerate(each_cached(entry, "fit")):
-        if (fit / TRAINING).exists():
-            shutil.copytree(fit / TRAINING, policy / TRAINING / str(i), dirs_exist_ok=True)
 
 
 if __name__ == "__main__":

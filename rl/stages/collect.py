@@ -1,26 +1,31 @@
 """Explore a simulator, or read logs, and store the transitions."""
 
 from rl.data.files import write_record
-from rl.data.summaries import COLLECTED, LOGGED_SETS, TRANSITIONS
+from rl.data.risk import Risk
+from rl.data.summaries import COLLECTED, LOGGED_SETS, MODELS, TRANSITIONS
 from rl.data.transitions import write_transitions
 from rl.envs.base import LogSource
 from rl.learners.exploration.rounds import Collect
-from rl.planning.job import Job
+from rl.logs.settings import Offline
+from rl.nets.tabular.models import save_models
+from rl.stages.call import Call
 from rl.stages.entry import main
 from rl.steps.collect import collect, split_logs
 
 
-def run(job: Job, threads: int) -> None:
-    env, context = job.choice("env"), job.context(threads)
-    if isinstance(env, LogSource):
-        splits, summary = split_logs(env.read(), job.settings["held_out"], context)
-        for name, batch in zip(LOGGED_SETS, splits, strict=True):
-            write_transitions(job.folder / name, batch)
+def run(call: Call) -> None:
+    if isinstance(env := call.choice("env"), LogSource):
+        share, risk = call.section("offline", Offline).held_out, call.section("risk", Risk)
+        splits, summary = split_logs(env.data, share, risk, call.context)
+        for name, batch in zip(LOGGED_SETS, splits, strict=False):
+            call.out.put(name, batch, write_transitions)
+        if splits.models:
+            call.out.put(MODELS, splits.models, save_models)
     else:
-        explorer = job.choice("explorer") if job.settings["explorer"] else None
-        batch, summary = collect(env, job.section("collect", Collect), explorer, context)
-        write_transitions(job.folder / TRANSITIONS, batch)
-    write_record(job.folder / COLLECTED, summary)
+        explorer = call.choice("explorer") if call.settings["explorer"] else None
+        batch, summary = collect(env, call.section("collect", Collect), explorer, call.context)
+        call.out.put(TRANSITIONS, batch, write_transitions)
+    call.out.put(COLLECTED, summary, write_record)
 
 
 if __name__ == "__main__":

@@ -13,19 +13,20 @@ from time import monotonic
 from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
+from rl.data.checkpoints import Checkpoints
 from rl.data.file_access import watching_opens
 from rl.data.files import write_text
 from rl.errors import InputError, Pruned
 from rl.ops.threads import ONE_THREAD
 from rl.planning.config.validation import TARGET, class_of
-from rl.planning.job import Job, Plan
-from rl.planning.locations import BUILT_IN_CONF
+from rl.planning.job import Job, JobGraph
+from rl.planning.locations import BUILT_IN_CONF, CACHE
 from rl.progress import CLEAR_LINE, SHOWN_OVERALL
+from rl.stages.call import Call, Outputs
 
 log = logging.getLogger("rl")
 
-# A stage takes its job and the number of cores that it may use.
-Stage = Callable[[Job, int], None]
+Stage = Callable[[Call], None]
 
 
 def main(stage: str) -> None:
@@ -56,7 +57,7 @@ def execute(job: Job, run: Stage, threads: int) -> None:
             for reference in job.imports:
                 class_of({TARGET: reference}, "learner")
             with watching_opens(job.freshness.note_open) if job.files else nullcontext():
-                run(job, threads)
+                run(_call(job, threads))
             job.freshness.check()
             shutil.rmtree(job.scratch, ignore_errors=True)
             write_text(job.marker, "")
@@ -74,21 +75,30 @@ def execute(job: Job, run: Stage, threads: int) -> None:
                 handler.close()
 
 
-def run_here(plan: Plan, stage: str) -> list[Job]:
+def run_here(graph: JobGraph, stage: str) -> list[Job]:
     """Run a stage's jobs afresh in this process, after any inputs that they lack."""
 
     def make(job: Job) -> None:
         if not job.marker.exists():
-            for needed in plan.needs(job.key):
+            for needed in graph.needs(job.key):
                 make(needed)
             threads = job.threads or os.cpu_count() or 1
             execute(job, import_module(f"rl.stages.{job.stage}").run, threads)
 
-    jobs = [job for job in plan.jobs.values() if job.stage == stage]
+    jobs = [job for job in graph.jobs.values() if job.stage == stage]
     for job in jobs:
         job.marker.unlink(missing_ok=True)
         make(job)
     return jobs
+
+
+def _call(job: Job, threads: int) -> Call:
+    inputs = {
+        role: [Outputs(CACHE / job.upstream[key] / key) for key in keys]
+        for role, keys in job.inputs.items()
+    }
+    checkpoints = Checkpoints(job.scratch, check=job.freshness.check)
+    return Call(job.settings, inputs, Outputs(job.folder), threads, checkpoints, watch=job.watch)
 
 
 def _by_hand(stage: str) -> None:
@@ -96,7 +106,7 @@ def _by_hand(stage: str) -> None:
     from hydra.core.hydra_config import HydraConfig
 
     from rl.planning.config.composing import GROUPS, prefer
-    from rl.planning.planner import make_plan
+    from rl.planning.planner import plan_jobs
 
     typed_as = {group: key for key, group in GROUPS.items()}
 
@@ -117,8 +127,8 @@ def _by_hand(stage: str) -> None:
     prefer(Path("conf"))
     sys.argv[1:] = map(for_hydra, sys.argv[1:])
     note_request()
-    for plan in [make_plan(overrides, last=stage) for overrides in requests]:
-        for job in run_here(plan, stage):
+    for graph in [plan_jobs(overrides, last=stage) for overrides in requests]:
+        for job in run_here(graph, stage):
             print(job.folder)
 
 

@@ -3,43 +3,29 @@
 from dataclasses import replace
 
 from rl.data.files import write_arrays, write_record
-from rl.data.summaries import EPISODES, LABELS, LOGGED_SETS, POLICY, STATES, SUMMARY
+from rl.data.summaries import AUTOENCODER, EPISODES, LABELS, STATES, SUMMARY
 from rl.data.tables import write_table
-from rl.data.transitions import read_transitions
-from rl.evaluation.episodes import Evaluate
-from rl.logs.settings import Offline
+from rl.evidence.simulator.episodes import Evaluate
 from rl.nets.autoencoder import load_autoencoder
-from rl.planning.job import Job
-from rl.policy.storage import read_policy
-from rl.stages.budgets import budgets_of
+from rl.stages.call import Call
 from rl.stages.entry import main
-from rl.steps.evaluate import evaluate
-from rl.steps.evaluate_on_logs import evaluate_on_logs
+from rl.stages.sources import evidence_of, policy_and_budgets
 from rl.steps.record import record
 
 
-def run(job: Job, threads: int) -> None:
-    policy = read_policy(job.input("calibrate") / POLICY)
-    budgets = budgets_of(job, policy.family.task)
-    if "fit_autoencoder" in job.inputs:
-        policy = replace(policy, autoencoder=load_autoencoder(job.input("fit_autoencoder")))
-    context = job.context(threads)
-    if "env" not in job.settings:
-        splits = [read_transitions(job.input("data") / name) for name in LOGGED_SETS]
-        offline = job.section("offline", Offline)
-        totals, summary = evaluate_on_logs(policy, splits[-1], splits, budgets, offline, context)
-    else:
-        env, settings = job.choice("env"), job.section("evaluate", Evaluate)
-        totals, summary = evaluate(policy, env, budgets, settings.episodes, context)
-        recording, summary = record(policy, env, settings, summary, context)
+def run(call: Call) -> None:
+    policy, budgets = policy_and_budgets(call)
+    for each in call.inputs.get("fit_autoencoder", []):
+        policy = replace(policy, autoencoder=each.get(AUTOENCODER, load_autoencoder))
+    totals, summary = evidence_of(call, policy.family.task).evaluate(policy, budgets)
+    if (settings := call.section("evaluate", Evaluate)).label:
+        recording, summary = record(policy, call.choice("env"), settings, summary, call.context)
         if recording:
-            write_table(
-                job.folder / LABELS,
-                {name: getattr(recording, name) for name in ("episode", "step", "label")},
-            )
-            write_arrays(job.folder / STATES, recording.states)
-    write_table(job.folder / EPISODES, totals)
-    write_record(job.folder / SUMMARY, summary)
+            labels = {name: getattr(recording, name) for name in ("episode", "step", "label")}
+            call.out.put(LABELS, labels, write_table)
+            call.out.put(STATES, recording.states, write_arrays)
+    call.out.put(EPISODES, totals, write_table)
+    call.out.put(SUMMARY, summary, write_record)
 
 
 if __name__ == "__main__":

@@ -1,56 +1,55 @@
 """Train one learner, and store its family and its curves."""
 
+from rl.data import summaries as names
 from rl.data.files import write_record
 from rl.data.risk import Risk
-from rl.data.summaries import COLLECTED, CURVES, PROGRESS, SELECTION, SUMMARY, TRAINING, TRANSITIONS
 from rl.data.tables import write_table
 from rl.data.transitions import read_transitions, write_transitions
 from rl.learners.online.base import OnlineLearner
 from rl.learners.transfer.selection import SourceLibrary, Transfer
 from rl.logs.settings import Offline
 from rl.nets.autoencoder import load_autoencoder
-from rl.planning.job import Job
+from rl.nets.tabular.models import load_models
 from rl.policy.storage import load_family, save_family
+from rl.stages.call import Call
 from rl.stages.entry import main
 from rl.stages.watching import Watcher
 from rl.steps.fit import fit, fit_online
 
 
-def run(job: Job, threads: int) -> None:
-    learner, context, sources = job.choice("learner"), job.context(threads), _sources(job)
+def run(call: Call) -> None:
+    learner, sources, out = call.choice("learner"), _sources(call), call.out
     if isinstance(learner, OnlineLearner):
+        watcher = Watcher(call.watch, learner)
         trained, experience = fit_online(
-            learner, job.choice("env"), context, sources, Watcher(job, learner)
+            learner, call.choice("env"), call.context, sources, watcher
         )
-        experience.saved.save(job.folder / TRAINING)
-        write_table(job.folder / PROGRESS, experience.progress)
-        write_transitions(job.folder / TRANSITIONS, experience.batch)
-        write_record(job.folder / COLLECTED, experience.collected)
+        out.put(names.TRAINING, experience.saved, lambda folder, saved: saved.save(folder))
+        out.put(names.PROGRESS, experience.progress, write_table)
+        out.put(names.TRANSITIONS, experience.batch, write_transitions)
+        out.put(names.COLLECTED, experience.collected, write_record)
     else:
-        batch = read_transitions(job.input("data") / TRANSITIONS)
-        latent = (
-            load_autoencoder(job.input("fit_autoencoder"))
-            if "fit_autoencoder" in job.inputs
-            else None
-        )
-        offline, risk = job.section("offline", Offline), job.section("risk", Risk)
-        trained = fit(learner, batch, offline, context, latent, sources, risk)
-    save_family(job.folder, trained.family)
-    write_record(job.folder / SUMMARY, trained.summary)
-    for name, table in (CURVES, trained.curves), (SELECTION, trained.selection):
+        data, encoders = call.input("data"), call.inputs.get("fit_autoencoder", [])
+        batch = data.get(names.TRANSITIONS, read_transitions)
+        latent = encoders[0].get(names.AUTOENCODER, load_autoencoder) if encoders else None
+        models = data.get(names.MODELS, load_models) if names.MODELS in data else None
+        offline, risk = call.section("offline", Offline), call.section("risk", Risk)
+        trained = fit(learner, batch, offline, call.context, latent, sources, risk, models)
+    out.put(names.FAMILY, trained.family, save_family)
+    out.put(names.SUMMARY, trained.summary, write_record)
+    for name, table in (names.CURVES, trained.curves), (names.SELECTION, trained.selection):
         if table:
-            write_table(job.folder / name, table)
+            out.put(name, table, write_table)
 
 
-def _sources(job: Job) -> SourceLibrary | None:
-    if "sources" not in job.settings:
+def _sources(call: Call) -> SourceLibrary | None:
+    if not (labels := call.settings.get("sources")):
         return None
-    labels = job.settings["sources"]
-    families = {label: load_family(job.input(f"source {label}")) for label in labels}
-    roles = (role for label in labels if (role := f"autoencoder {label}") in job.inputs)
-    autoencoders = [load_autoencoder(job.input(role)) for role in roles]
-    transfer = job.section("transfer", Transfer)
-    return transfer.library(families, autoencoders, job.settings["seed"], job.settings["target"])
+    families = {k: call.input(f"source {k}").get(names.FAMILY, load_family) for k in labels}
+    fitted = (each for label in labels for each in call.inputs.get(f"autoencoder {label}", []))
+    autoencoders = [each.get(names.AUTOENCODER, load_autoencoder) for each in fitted]
+    transfer = call.section("transfer", Transfer)
+    return transfer.library(families, autoencoders, call.settings["seed"], call.settings["target"])
 
 
 if __name__ == "__main__":

@@ -1,19 +1,21 @@
 """Fit the autoencoder to the collected transitions, and store it with a sample of them."""
 
-from rl.data.summaries import CURVES, TRANSITIONS
+from rl.data.summaries import AUTOENCODER, CURVES, REFERENCE, TRANSITIONS
 from rl.data.tables import write_table
-from rl.data.transitions import read_transitions
+from rl.data.transitions import read_transitions, reference_from, write_transitions
 from rl.learners.autoencoder import FitAutoencoder
-from rl.planning.job import Job
+from rl.nets.autoencoder import save_autoencoder
+from rl.stages.call import Call
 from rl.stages.entry import main
-from rl.steps.fit_autoencoder import fit_autoencoder
 
 
-def run(job: Job, threads: int) -> None:
-    batch = read_transitions(job.input("data") / TRANSITIONS)
-    model = fit_autoencoder(batch, job.section("autoencoder", FitAutoencoder), job.context(threads))
-    model.save(job.folder)
-    write_table(job.folder / CURVES, model.curve)
+def run(call: Call) -> None:
+    batch = call.input("data").get(TRANSITIONS, read_transitions)
+    model, curve = call.section("autoencoder", FitAutoencoder).fit(batch, call.context)
+    held_out = batch.whole_episodes(batch.held_out()) if batch.held_out().any() else batch
+    call.out.put(AUTOENCODER, model, save_autoencoder)
+    call.out.put(REFERENCE, reference_from(held_out), write_transitions)
+    call.out.put(CURVES, curve, write_table)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Runs' records and tables, read from the cache. An `entry` is what the planner says of a run."""
+"""Runs' records and tables, from their stages. An `entry` is what the planner says of a run."""
 
 from pathlib import Path
 from typing import Any
@@ -6,89 +6,80 @@ from typing import Any
 import pandas as pd
 from pydantic import TypeAdapter
 
-from rl.data.files import read_record
-from rl.data.summaries import (
-    COLLECTED,
-    CURVES,
-    EPISODES,
-    POLICY,
-    PROBE,
-    PROGRESS,
-    PROJECTIONS,
-    SELECTION,
-    SUMMARY,
-    Calibrated,
-    Collected,
-    Evaluated,
-    Fitted,
-    Rendered,
-)
+from rl.data import summaries as names
+from rl.data.summaries import Calibrated, Collected, Evaluated, Fitted, Rendered
 from rl.data.tables import read_table
 from rl.planning.locations import CACHE, RESULTS
 from rl.policy.dial import Certificate
-from rl.policy.storage import CERTIFICATE
 from rl.reporting import results
 from rl.reporting.storing import package_versions, placed
+from rl.stages.call import Outputs
 
 Entry = dict[str, Any]
+Stages = dict[str, Outputs]  # one run's, by name
 
 ORIGINS = {
-    results.EPISODES: ("evaluate", EPISODES),
-    results.TRAINING: ("fit", CURVES),
-    results.AUTOENCODER: ("fit_autoencoder", CURVES),
-    results.PROGRESS: ("fit", PROGRESS),
-    results.SELECTION: ("fit", SELECTION),
-    results.PROBE: ("probe", PROBE),
-    results.PROJECTIONS: ("probe", PROJECTIONS),
+    results.EPISODES: ("evaluate", names.EPISODES),
+    results.TRAINING: ("fit", names.CURVES),
+    results.AUTOENCODER: ("fit_autoencoder", names.CURVES),
+    results.PROGRESS: ("fit", names.PROGRESS),
+    results.SELECTION: ("fit", names.SELECTION),
+    results.PROBE: ("probe", names.PROBE),
+    results.PROJECTIONS: ("probe", names.PROJECTIONS),
 }
 
 
-def gathered(settings: dict[str, Any]) -> results.Results:
-    """From the settings of an `analyze` job. It writes nothing."""
-    entries = settings["runs"]
+def gathered(
+    settings: dict[str, Any], runs: list[Stages] | None = None, folder: Path | None = None
+) -> results.Results:
+    """The results that an `analyze` job's settings describe. By default, runs are in the cache."""
+    runs = runs or list(map(cached, settings["runs"]))
     experiment = results.Experiment(
         settings["name"],
         package_versions(),
-        placed(map(_record, entries)),
-        tuple(results.Unfinished(**each) for each in settings["unfinished"]),
+        placed(map(_record, settings["runs"], runs)),
+        tuple(results.Unfinished(**each) for each in settings.get("unfinished", ())),
         TypeAdapter(results.Searched | None).validate_python(settings.get("search")),
     )
-    certificates = tuple(
-        read_record(cached(entry, "calibrate") / POLICY / CERTIFICATE, Certificate)
-        for entry in entries
-    )
-    tables = (_table(entries, name) for name in results.TABLES)
-    return results.Results(RESULTS / settings["name"], experiment, certificates, *tables)
+    certificates = tuple(each["calibrate"].record(names.CERTIFIED, Certificate) for each in runs)
+    tables = (_table(runs, name) for name in results.TABLES)
+    return results.Results(folder or RESULTS / settings["name"], experiment, certificates, *tables)
 
 
-def each_cached(entry: Entry, stage: str) -> list[Path]:
-    """A stage's folders: `fit` has one for each of an online learner's multipliers."""
+def cached(entry: Entry) -> Stages:
     jobs = entry["jobs"].items()
-    return [CACHE / stage / key for role, key in jobs if role.partition(".")[0] == stage]
+    return {name: Outputs(CACHE / name.partition(".")[0] / key) for name, key in jobs}
 
 
-def cached(entry: Entry, stage: str) -> Path:
-    return each_cached(entry, stage)[0]
+def each_of(stages: Stages, stage: str) -> list[Outputs]:
+    """A stage's outputs. `fit` has them once for each of an online learner's multipliers."""
+    return [each for name, each in stages.items() if name.partition(".")[0] == stage]
 
 
-def _record(entry: Entry) -> results.RunRecord:
-    def summary(stage: str, kind: type[Any]) -> Any:
-        ran = stage in entry["jobs"]
-        return read_record(cached(entry, stage) / SUMMARY, kind) if ran else None
-
-    data = each_cached(entry, results.data_stage(entry["jobs"]))
+def _record(entry: Entry, stages: Stages) -> results.RunRecord:
+    kinds = {"fit": Fitted, "calibrate": Calibrated, "evaluate": Evaluated, "render": Rendered}
+    each: Any = (
+        stages[s].record(names.SUMMARY, k) if s in stages else None for s, k in kinds.items()
+    )
+    (fitted, calibrated, evaluated, rendered), about = each, dict(entry)
+    unread = fitted.unread + evaluated.unread
+    data = each_of(stages, results.data_stage(entry["jobs"]))
+    ignored = tuple(key for key, given in about.pop("keys").items() if not given or key in unread)
     return results.RunRecord(
-        **entry,
+        **about,
         place="",
-        collected=Collected.joined([read_record(each / COLLECTED, Collected) for each in data]),
-        fitted=summary("fit", Fitted),
-        calibrated=summary("calibrate", Calibrated),
-        evaluated=summary("evaluate", Evaluated),
-        rendered=summary("render", Rendered),
+        collected=Collected.joined([each.record(names.COLLECTED, Collected) for each in data]),
+        fitted=fitted,
+        calibrated=calibrated,
+        evaluated=evaluated,
+        rendered=rendered,
+        ignored=ignored,
     )
 
 
-def _table(entries: list[Entry], name: str) -> pd.DataFrame:
+def _table(runs: list[Stages], name: str) -> pd.DataFrame:
     stage, file = ORIGINS[name]
-    paths = [(i, f / file) for i, entry in enumerate(entries) for f in each_cached(entry, stage)]
-    return results.joined_table(name, ((i, read_table(path)) for i, path in paths if path.exists()))
+    made = [(i, each) for i, run in enumerate(runs) for each in each_of(run, stage) if file in each]
+    return results.joined_table(
+        name, ((i, pd.DataFrame(each.get(file, read_table))) for i, each in made)
+    )

@@ -1,28 +1,33 @@
-"""Probe the hidden states that `evaluate` recorded, and store the tables."""
+"""Project recorded hidden states onto a plane, and measure how well their label can be read."""
+
+import pandas as pd
 
 from rl.data.files import read_arrays
 from rl.data.summaries import LABELS, PROBE, PROJECTIONS, STATES
 from rl.data.tables import read_table, write_table
-from rl.evaluation.diagnostics.hidden_states import Recording
-from rl.planning.job import Job
+from rl.ops.seeds import derive
+from rl.probing.probes import projections, readability
+from rl.stages.call import Call
 from rl.stages.entry import main
-from rl.steps.probe import probe
 
 
-def run(job: Job, threads: int) -> None:
-    if not (job.input("evaluate") / STATES).exists():
+def run(call: Call) -> None:
+    if STATES not in (recorded := call.input("evaluate")):
         return  # the evaluation's warnings say why
-    rows, states = (
-        read_table(job.input("evaluate") / LABELS),
-        read_arrays(job.input("evaluate") / STATES),
-    )
-    recording = Recording(
-        rows.episode.to_numpy(), rows.step.to_numpy(), rows.label.to_numpy(), states
-    )
-    tables = probe(recording, job.settings["points"], job.context(threads))
-    for name, table in zip((PROBE, PROJECTIONS), tables, strict=True):
-        if len(table):
-            write_table(job.folder / name, table)
+    rows = pd.DataFrame(recorded.get(LABELS, read_table))[["step", "label"]]
+    seed, points = derive(call.context.seed, "probe"), call.settings["probe"]["points"]
+    shown, scores, planes = rows.sample(min(len(rows), points), random_state=seed % 2**32), [], []
+    for network, states in sorted(recorded.get(STATES, read_arrays).items()):
+        found = readability(states, rows.step.to_numpy(), rows.label.to_numpy())
+        scores += [{"network": network} | each for each in found]
+        for method, plane in projections(states[shown.index], seed).items():
+            planes.append(
+                shown.assign(network=network, method=method, x=plane[:, 0], y=plane[:, 1])
+            )
+    if scores:
+        call.out.put(PROBE, pd.DataFrame(scores), write_table)
+    if planes:
+        call.out.put(PROJECTIONS, pd.concat(planes), write_table)
 
 
 if __name__ == "__main__":

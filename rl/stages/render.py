@@ -1,28 +1,26 @@
 """Draw a policy's behaviour at each budget, its values, and the data that it learned from."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 from rl.data.files import write_record
-from rl.data.summaries import POLICY, PROGRESS, SUMMARY, TRANSITIONS
+from rl.data.summaries import PROGRESS, SUMMARY, TRANSITIONS
 from rl.data.transitions import read_transitions
-from rl.planning.job import Job
-from rl.policy.storage import read_policy
 from rl.reporting.behaviour.exhibits import render
-from rl.stages.budgets import budgets_of
+from rl.stages.call import Call
 from rl.stages.entry import main
+from rl.stages.sources import policy_and_budgets
 
 
-def run(job: Job, threads: int) -> None:
-    policy = read_policy(job.input("calibrate") / POLICY)
-    rendered = render(
-        job.folder,
-        policy,
-        job.choice("env"),
-        read_transitions(job.input("data") / TRANSITIONS),
-        budgets_of(job, policy.family.task),
-        job.settings["render"]["episodes"],
-        job.settings["seed"],
-        online=(job.input("data") / PROGRESS).exists(),
-    )
-    write_record(job.folder / SUMMARY, rendered)
+def run(call: Call) -> None:
+    (policy, budgets), data = policy_and_budgets(call), call.input("data")
+    batch, episodes = data.get(TRANSITIONS, read_transitions), call.settings["render"]["episodes"]
+    with TemporaryDirectory() as pictures:
+        shown = policy, call.choice("env"), batch, budgets, episodes, call.context.seed
+        rendered = render(Path(pictures), *shown, online=PROGRESS in data)
+        for picture in Path(pictures).iterdir():
+            call.out.put(picture.name, picture.read_bytes(), Path.write_bytes)
+    call.out.put(SUMMARY, rendered, write_record)
 
 
 if __name__ == "__main__":

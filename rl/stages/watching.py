@@ -1,19 +1,19 @@
 """Following an online fit while it runs: for TensorBoard, and to stop a search's hopeless trial."""
 
 from pathlib import Path
+from typing import Any
 
 from rl.data.boards import LIVE, Board
 from rl.errors import PRUNED, Pruned
-from rl.evaluation.metrics import falls_behind
 from rl.learners.online.base import OnlineLearner, Point
-from rl.planning.job import Job
+from rl.ops.metrics import falls_behind
 
 
 class Watcher:
-    def __init__(self, job: Job, learner: OnlineLearner) -> None:
-        self._learner, self._bar, self._board = learner, job.watch.get("bar"), None
-        if "tensorboard" in job.watch:
-            results, name = job.watch["tensorboard"]
+    def __init__(self, watch: dict[str, Any], learner: OnlineLearner) -> None:
+        self._learner, self._bar, self._board = learner, watch.get("bar"), None
+        if "tensorboard" in watch:
+            results, name = watch["tensorboard"]
             self._board = Board(Path(results), f"{LIVE}/{name}")
 
     def __call__(self, points: list[Point]) -> None:

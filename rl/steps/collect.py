@@ -5,10 +5,15 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import count, takewhile
 
+from rl.data.context import Context
+from rl.data.costs import shown_names
+from rl.data.risk import Risk
 from rl.data.summaries import Baseline, Collected
 from rl.data.task import Task
 from rl.data.transitions import FAIR_SAMPLE, Transitions, concatenate
 from rl.envs.base import Environment, LoggedData
+from rl.evidence.one_step.models import models_for
+from rl.evidence.simulator.allowances import steps_for
 from rl.learners.base import Learner
 from rl.learners.exploration.rounds import GREEDY_SHARE, Collect, explore
 from rl.logs.matching import in_terms_of
@@ -16,16 +21,8 @@ from rl.logs.overview import coverage_warnings
 from rl.logs.source import Logs
 from rl.logs.splitting import Splits, shuffled, split
 from rl.ops.seeds import stream
-from rl.policy.checks import (
-    check_horizon,
-    check_max_cost,
-    check_size,
-    precision_warnings,
-    seed_warnings,
-)
+from rl.policy import checks
 from rl.policy.runner import Runner
-from rl.steps.allowances import steps_for
-from rl.steps.context import Context
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +31,7 @@ def collect(
     env: Environment, settings: Collect, explorer: Learner | None, context: Context
 ) -> tuple[Transitions, Collected]:
     with closing(env.open()) as simulator:
-        warnings, task = seed_warnings(simulator), simulator.task
+        warnings, task = checks.seed_warnings(simulator), simulator.task
     if settings.logs:
         return _logs_for(task, settings.logs, warnings, context)
     with Runner(env, context.workers) as runner:
@@ -43,13 +40,13 @@ def collect(
             log.info("resuming after round %d", len(rounds))
         max_steps = steps_for("training", context.max_steps, runner.task)
         for batch in explore(settings, explorer, runner, context.seed, rounds, max_steps):
-            check_size(batch, settings.episodes)
-            check_max_cost(batch.task, batch.totals(batch.cost))
+            checks.check_size(batch, settings.episodes)
+            checks.check_max_cost(batch.task, batch.totals(batch.cost))
             rounds.append(batch)
             context.checkpoints.save(f"round{len(rounds)}", batch.columns())
     batch = concatenate(rounds)
-    check_horizon(batch)
-    summary = Collected.of(batch, (*warnings, *precision_warnings(batch)))
+    checks.check_horizon(batch)
+    summary = Collected.of(batch, (*warnings, *checks.precision_warnings(batch)))
     last = _last_episodes(rounds[-1]) if settings.refits and len(rounds) > 1 else None
     return batch, replace(summary, steps=len(batch), explorer=last)
 
@@ -58,14 +55,14 @@ def _logs_for(
     task: Task, path: str, warnings: tuple[str, ...], context: Context
 ) -> tuple[Transitions, Collected]:
     """Logs in a simulator's terms. None are held out, since the simulator gives the evidence."""
-    own = {"cost": "none"} if task.max_cost == 0 else {"costs": task.costs * (task.cost_count > 1)}
+    own = {"cost": "none"} if task.is_free else {"costs": shown_names(task.costs)}
     source = Logs(path, horizon=task.horizon, continuing=task.continuing, **own)
     logs = source.read(task)
     for note in logs.notes:
         log.info("%s", note)
     batch = in_terms_of(task, logs.batch)
     batch = replace(batch, task=replace(task, logged=True, propensities=batch.task.propensities))
-    check_max_cost(task, batch.totals(batch.cost))
+    checks.check_max_cost(task, batch.totals(batch.cost))
     batch = shuffled(batch, stream(context.seed, "split"))
     warnings = *warnings, *logs.warnings, *coverage_warnings(batch)
     return batch, replace(Collected.of(batch, warnings), steps=0)
@@ -79,11 +76,13 @@ def _last_episodes(batch: Transitions) -> Baseline | None:
 
 
 def split_logs(
-    logs: LoggedData, held_out: float | None, context: Context
+    logs: LoggedData, held_out: float | None, risk: Risk, context: Context
 ) -> tuple[Splits, Collected]:
     for note in logs.notes:
         log.info("%s", note)
-    check_max_cost(logs.batch.task, logs.batch.totals(logs.batch.cost))
+    checks.check_max_cost(logs.batch.task, logs.batch.totals(logs.batch.cost))
     splits = split(logs.batch, held_out, stream(context.seed, "split"))
     summary = Collected.of(splits.training, (*logs.warnings, *coverage_warnings(logs.batch)))
-    return splits, replace(summary, returns=Collected.of(logs.batch, ()).returns)
+    return splits._replace(models=models_for(splits.training, risk)), replace(
+        summary, returns=Collected.of(logs.batch, ()).returns
+    )

@@ -7,36 +7,34 @@ from functools import cache, partial
 
 import numpy as np
 
-from rl.data.checkpoints import Checkpoints
+from rl.data.context import Context
 from rl.data.risk import Risk
 from rl.data.summaries import Collected, Fitted
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment
+from rl.errors import InputError
 from rl.learners.base import Fit, Learner, Problem, resolved
-from rl.learners.fitted.iteration import FittedQ
+from rl.learners.constant import cheapest_constant
+from rl.learners.declarations import in_words, needs_of
 from rl.learners.fitted.support import cautious, fit_support
-from rl.learners.limits import LimitedProblem, safest_learner
+from rl.learners.limits import limited
 from rl.learners.online.base import OnlineLearner, OnlineProblem, Point
 from rl.learners.online.saved import SavedRun
 from rl.learners.online.training import train
 from rl.learners.table import TooManyStates
 from rl.learners.transfer.fine_tuning import fine_tune
 from rl.learners.transfer.selection import SourceLibrary, choice_points
-from rl.learners.uplift.learner import Uplift
 from rl.logs.settings import Offline
 from rl.nets.autoencoder import Autoencoder
-from rl.nets.features import Features, clock_steps, fit_features
+from rl.nets.features import fit_features
 from rl.nets.support import Support
+from rl.nets.tabular.models import OutcomeModels
 from rl.ops.seeds import derive
 from rl.policy.checks import check_horizon, seed_warnings
 from rl.policy.families.base import Family
 from rl.policy.families.pool import PooledFamily
 from rl.policy.families.q_values import with_q_values
-from rl.policy.totals import under_limit
-from rl.steps.context import Context
-from rl.types import Array
-
-Columns = dict[str, Array]
+from rl.types import Columns
 
 
 @dataclass(frozen=True)
@@ -47,8 +45,8 @@ class Trained:
     selection: Columns  # in transfer, each choice of a source
 
     @classmethod
-    def of(cls, fit: Fit, selection: Columns) -> "Trained":
-        return cls(fit.family, Fitted(dict(fit.chosen)), dict(fit.curves), selection)
+    def of(cls, fit: Fit, selection: Columns, unread: tuple[str, ...] = ()) -> "Trained":
+        return cls(fit.family, Fitted(dict(fit.chosen), unread), dict(fit.curves), selection)
 
 
 @dataclass(frozen=True)
@@ -69,60 +67,63 @@ def fit(
     autoencoder: Autoencoder | None = None,
     sources: SourceLibrary | None = None,
     risk: Risk | None = None,
+    models: OutcomeModels | None = None,
 ) -> Trained:
-    """With an `autoencoder`, the learner sees its code in place of the observation."""
-    features = (
-        Features(autoencoder.scaler, clock_steps(batch), autoencoder.encoder)
-        if autoencoder
-        else fit_features(batch)
-    )
+    """The fit to a batch. With an `autoencoder`, the learner sees its code for the observation."""
+    if missing := learner.lacks(needs_of(batch.task)):  # logs too large to check beforehand
+        raise InputError(f"This learner does not take {in_words(missing)}. Use learner=auto.")
+    features = fit_features(batch)
+    if autoencoder:
+        features = replace(features, scaler=autoencoder.scaler, encoder=autoencoder.encoder)
     seed, device = derive(context.seed, "fit"), resolved(context.device)
-    problem = Problem(
-        batch, features, seed, context.gamma, context.gamma_c, device, context.checkpoints
-    )
+    given = seed, *context.discounts, device, context.checkpoints
+    problem = Problem(batch, features, *given, models=models)
     if sources:
-        assert isinstance(learner, FittedQ)
         counts = choice_points(len(batch))
         errors = [sources.errors(batch.take(np.s_[:n]), context.gamma) for n in counts]
-        tuned = fine_tune(
-            learner, problem, sources.families[sources.choice(errors[-1])], sources.episodes
-        )
-        return Trained.of(tuned, sources.table(list(zip(counts, errors, strict=True))))
-    if risk and risk.limit is not None:
-        problem = _under_limit(learner, problem, offline, risk)
-    fitted = partial(_fitted, problem, cache(partial(_within_support, problem, offline)))
-    wrapped = problem.wrapped if isinstance(problem, LimitedProblem) else lambda family: family
-    if autoencoder or not (rivals := learner.rivals(problem)):
-        found = fitted(learner)
-        return Trained.of(found._replace(family=wrapped(found.family)), {})
-    fits = {}
-    for rival in rivals:
-        with suppress(TooManyStates):
-            found = fitted(rival)
-            fits[rival.name] = found._replace(family=wrapped(found.family))
-    return Trained.of(_pooled(fits), {})
+        source = sources.families[sources.choice(errors[-1])]
+        choices = zip(counts, errors, strict=True)
+        tuned = fine_tune(learner, problem, source, sources.episodes)
+        unread = learner.unread([learner.with_q_values()])
+        return Trained.of(tuned, sources.table(list(choices)), tuple(unread))
+
+    problem = limited(
+        problem, risk or Risk(), learner, lambda own, one: _fitter(own, offline)(one).family
+    )
+    members, fitted, fits = learner.members(problem), _fitter(problem, offline), {}
+    for member in members:
+        with suppress(*[TooManyStates] * (len(members) > 1)):
+            fits[member.name or type(member).__name__.lower()] = fitted(member)
+    if _lacks_a_certain_end(fits):
+        fits["cheapest"] = cheapest_constant(problem.batch)
+    unread = learner.unread(members)
+    if all(member.models_logging for member in members):
+        unread += "offline.support", "offline.caution"
+    alone = members == [learner] and len(fits) == 1
+    return Trained.of(next(iter(fits.values())) if alone else _pooled(fits), {}, tuple(unread))
 
 
-def _under_limit(learner: Learner, problem: Problem, offline: Offline, risk: Risk) -> Problem:
-    batch = problem.batch
-    if isinstance((learner.rivals(problem) or [learner])[0], Uplift):  # no step has a total yet
-        return replace(problem, batch=under_limit(batch.task.under(risk), batch))
-    unsaved = replace(problem, checkpoints=Checkpoints())  # their names are the main fit's
-    within_support = partial(_within_support, unsaved, offline)
-    safest = _fitted(unsaved, within_support, safest_learner(learner, problem)).family
-    return LimitedProblem.of(problem, risk, safest)
+def _fitter(problem: Problem, offline: Offline) -> Callable[[Learner], Fit]:
+    """A function that fits learners, and keeps them to what any logs have tried."""
+    within_support = cache(partial(_within_support, problem, offline))
+
+    def fitted(learner: Learner) -> Fit:
+        restricted = problem.batch.task.logged and not learner.models_logging
+        support, own = within_support() if restricted else (None, problem)
+        found = learner.fit(own)
+        if support and (family := with_q_values(found.family)):
+            found = found._replace(family=replace(family, support=support))
+        return found._replace(family=problem.wrapped(found.family))
+
+    return fitted
 
 
-def _fitted(
-    problem: Problem, within_support: Callable[[], tuple[Support, Problem]], learner: Learner
-) -> Fit:
-    if not problem.batch.task.logged or learner.models_logging:
-        return learner.fit(problem)
-    support, problem = within_support()
-    found = learner.fit(problem)
-    if family := with_q_values(found.family):
-        found = found._replace(family=replace(family, support=support))
-    return found
+def _lacks_a_certain_end(fits: dict[str, Fit]) -> bool:
+    """Whether one-step logs have prices, and yet no setting is known to spend the least."""
+    families = [each.family for each in fits.values()]
+    known = (f.takes_cheapest(k) or f.tracks_total for f in families for k in range(len(f.knobs)))
+    task = families[0].task
+    return task.logged and task.one_step and bool(task.prices) and not any(known)
 
 
 def _within_support(problem: Problem, offline: Offline) -> tuple[Support, Problem]:
@@ -146,19 +147,11 @@ def fit_online(
     sources: SourceLibrary | None = None,
     watcher: Callable[[list[Point]], None] | None = None,
 ) -> tuple[Trained, Experience]:
-    """For a learner with one multiplier. `watcher` sees the learning curve whenever it grows."""
+    """The fit of a learner with one multiplier. `watcher` sees the curve whenever it grows."""
     start = learner.starting_point()
-    problem = OnlineProblem(
-        env,
-        derive(context.seed, "fit"),
-        context.gamma,
-        context.gamma_c,
-        resolved(context.device),
-        context.checkpoints,
-        sources,
-        start.parameters if start else None,
-        watcher,
-    )
+    given = derive(context.seed, "fit"), *context.discounts, resolved(context.device)
+    known = sources, start.parameters if start else None
+    problem = OnlineProblem(env, *given, context.checkpoints, *known, watcher)
     with closing(problem):
         warnings = seed_warnings(problem.eval_simulator)
         found, batch, progress, selections, parameters, steps = train(learner, problem)

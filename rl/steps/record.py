@@ -4,14 +4,14 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
+from rl.data.context import Context
 from rl.data.summaries import Evaluated
 from rl.envs.base import Environment
-from rl.evaluation.diagnostics.hidden_states import Recorder, Recording, state_readers
-from rl.evaluation.episodes import Evaluate
+from rl.evidence.simulator.episodes import Evaluate
 from rl.ops.seeds import derive
 from rl.policy.players import at_setting
 from rl.policy.policy import Policy
-from rl.steps.context import Context
+from rl.probing.hidden_states import Recorder, Recording, state_readers
 
 MAX_EPISODES = 5000
 
@@ -26,13 +26,9 @@ def record(
             summary, warnings=(*summary.warnings, f"{reason}, so nothing was probed.")
         )
 
-    if not settings.label:
-        return None, summary
-    family, boldest, seed = (
-        policy.family,
-        policy.certificate.corners[-1].setting,
-        derive(context.seed, "record"),
-    )
+    assert settings.label
+    family, boldest = policy.family, policy.certificate.corners[-1].setting
+    seed = derive(context.seed, "record")
     if not (readers := state_readers(family, boldest, policy.autoencoder, seed)):
         return nothing("A table has no hidden states")
     with closing(env.open()) as simulator:

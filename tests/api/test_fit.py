@@ -141,7 +141,7 @@ def test_a_result_shows_itself_with_users_text_as_text(capsys):
         ("corridors", {"seed": [0, 1]}, r"seed=\[0, 1\] is not allowed"),
         ("corridors", {"env": "cue"}, "follows from the source"),
         ("corridors", ["seed=1"], "must be a dict"),
-        ("pendulum", {"learner": "mftq"}, "mftq needs discrete actions"),
+        ("pendulum", {"learner": "mftq"}, "mftq does not take continuous actions"),
         ("FrozenLake-v9", {}, "Did you mean FrozenLake-v1"),
         ("FrozenLake-v1", {}, "reports no cost"),
         (np.zeros(3), {}, "The source is a ndarray"),

@@ -7,8 +7,9 @@ import pytest
 import rl
 from rl.data.model import Branches, FiniteModel
 from rl.data.risk import Risk
-from rl.evaluation.exact import Solver, limited_frontier
-from rl.planning.planner import make_plan
+from rl.evidence.exact import Solver
+from rl.evidence.limits import limited_frontier
+from rl.planning.planner import plan_jobs
 from rl.policy.onnx.graph import to_onnx
 from rl.policy.totals import Levels
 
@@ -55,7 +56,7 @@ def limited():
 def test_the_exact_solver_agrees_with_a_case_worked_by_hand():
     """Pushing until the first cost earns 1 + 1/2 + 1/4 + 1/8, and until the second 3.25."""
     chance, cost = np.full((1, 2, 2), 0.5), np.array([[[0.0, 0], [0, 1]]])
-    signals = np.array([[0.0, 1]]), cost.mean(axis=2)
+    signals = np.array([[0.0, 1]]), cost.mean(axis=2)[..., None]
     branches = Branches(chance, np.zeros((1, 2, 2), int), cost)
     solver = Solver(FiniteModel(np.ones(1), np.ones((1, 2, 1)), *signals, STEPS, branches))
     risk, reward = limited_frontier(solver, Risk(1))
@@ -138,7 +139,7 @@ def test_totals_are_exact_where_they_are_few_and_otherwise_evenly_spaced():
 
 
 def test_a_new_limit_reuses_the_transitions(folder):
-    jobs = make_plan(["env=stock", "env.costs=[missed]", "learner=auto", "risk.limit=2,5"]).jobs
+    jobs = plan_jobs(["env=stock", "env.costs=[missed]", "learner=auto", "risk.limit=2,5"]).jobs
     stages = [job.stage for job in jobs.values()]
     assert (stages.count("collect"), stages.count("fit")) == (1, 2)
 
@@ -147,7 +148,7 @@ def test_a_new_limit_reuses_the_transitions(folder):
     ("settings", "words"),
     [
         ({"gamma_c": 0.9}, "gamma_c below 1"),
-        ({"learner": "dqn"}, "cannot keep to risk.limit"),
+        ({"learner": "dqn"}, "dqn does not take risk.limit"),
         ({"risk.limit": -1}, "risk.limit=-1"),
         ({"risk.limit": None, "risk.measure": "excess"}, "needs risk.limit"),
         ({"env.prices": {0: -1, 1: 1}}, "no cost may be negative"),

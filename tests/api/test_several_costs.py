@@ -10,8 +10,9 @@ import rl
 from rl.cli import main
 from rl.data.summaries import Reference
 from rl.envs.tasks.stock import SHAPE, Stock
-from rl.evaluation.exact import Solver
+from rl.evidence.exact import Solver
 from rl.policy.onnx.graph import to_onnx
+from tests.exact import optimum
 from tests.support import means, play, run_pipeline
 
 QUICK = {"collect.episodes": 600, "collect.exploration": "random", "calibrate.episodes": 6000}
@@ -74,7 +75,7 @@ def test_the_stock_tasks_model_is_what_its_simulator_plays():
     assert batch.totals(batch.signals).mean(axis=0) == pytest.approx(exact, rel=0.03, abs=0.5)
     cost, reward = solver.corners_for([(3.0, 5.0)])
     best = Reference("", tuple(map(tuple, cost)), tuple(reward))
-    assert best.at((3.0, 5.0)) == pytest.approx(solver.optimum((3.0, 5.0)))
+    assert best.at((3.0, 5.0)) == pytest.approx(optimum(solver, (3.0, 5.0)))
     assert means(play(Stock(("missed",)), 6000))[1] == pytest.approx(exact[2], rel=0.03)
 
 
@@ -109,7 +110,7 @@ def test_networks_learn_it_too(learner):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"learner": "bftq"}, "use mftq, ftq, table, uplift or auto"),
+        ({"learner": "bftq"}, "not take several costs. Use auto, ftq, mftq, table, uplift"),
         ({"env.costs": list("abcde")}, "the limit is 4"),
         ({"env.costs": ["fuel", "fault"]}, "reports no 'fault'"),
         ({"env.max_cost": 1}, "one number for each cost"),
@@ -168,7 +169,7 @@ def test_a_saved_policy_explains_restores_and_exports_alike(stock, folder):
 def test_a_table_goes_to_a_plan_within_both_totals(calls, folder, capsys):
     result = rl.fit(calls, COLUMNS | {"env.max_cost": {"money": 1, "minutes": 6}})
     assert (result.frontier["cost_low.money"] <= result.frontier["budget.money"]).all()
-    assert repr(result).startswith("The policy beats")
+    assert repr(result).startswith("Choosing for each row pays")
     plan = result.policy.allocate(calls[["x"]], {"money": 600, "minutes": 1500})
     assert plan["expected_cost.money"].sum() == 600
     assert 1490 < plan["expected_cost.minutes"].sum() <= 1500

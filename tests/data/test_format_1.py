@@ -13,7 +13,7 @@ from rl.data.transitions import read_transitions
 from rl.logs.source import Logs
 from rl.nets.autoencoder import load_autoencoder
 from rl.planning.config.validation import build_choice, class_of
-from rl.planning.planner import make_plan
+from rl.planning.planner import plan_jobs
 from rl.reporting import results
 from rl.reporting.report import write_report
 from tests import toys
@@ -127,6 +127,6 @@ def test_every_class_that_a_release_named_still_resolves():
 
 def test_a_config_with_an_earlier_name_is_refused():
     with pytest.raises(ValueError, match=r"or variants\.seed"):
-        make_plan(["family.seed=4"])
+        plan_jobs(["family.seed=4"])
     with pytest.raises(ValueError, match=r"rl\.envs\.corridors"):
-        make_plan(["env._target_=rl.envs.corridors.Corridors"])
+        plan_jobs(["env._target_=rl.envs.corridors.Corridors"])

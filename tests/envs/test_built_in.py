@@ -6,7 +6,7 @@ from gymnasium.utils.env_checker import check_env
 from rl.envs.tasks.corridors import Corridors, move
 from rl.envs.tasks.finite import RandomFinite
 from rl.envs.tasks.slot_filling import SlotFilling
-from rl.evaluation.exact import Solver
+from rl.evidence.exact import Solver
 from tests.support import means, play
 
 
@@ -55,7 +55,7 @@ def test_walls_block_and_edges_mirror():
 
 def test_stopping_pays_the_cell_and_ends():
     batch = play(Corridors(noise=0), 1, script(2, 2, 1, 0))
-    assert (batch.reward.tolist(), batch.cost.tolist()) == ([0, 0, 10, 10], [1 / 8] * 4)
+    assert (batch.reward.tolist(), batch.cost[:, 0].tolist()) == ([0, 0, 10, 10], [1 / 8] * 4)
     assert batch.ended.tolist() == [False, False, False, True]
 
 
@@ -82,7 +82,7 @@ def test_a_dialogue_has_the_documented_observations_and_words():
 
 def test_a_caller_can_hang_up_on_the_last_turn():
     batch = play(SlotFilling(hangup=1), 1, script(*[0] * 9, 4))
-    assert batch.cost.tolist() == [0] * 9 + [1]
+    assert batch.cost[:, 0].tolist() == [0] * 9 + [1]
 
 
 @pytest.mark.parametrize("instance", [100, 101])

@@ -26,7 +26,7 @@ from tests.support import TOYS, play, same_arrays, toy
 def test_cost_comes_from_wherever_the_user_keeps_it(env, per_action):
     batch = play(env, 20)
     assert batch.action.any()
-    np.testing.assert_array_equal(batch.cost, per_action * batch.action)
+    np.testing.assert_array_equal(batch.cost[:, 0], per_action * batch.action)
 
 
 @pytest.mark.parametrize(("horizon", "steps"), [(None, 15), (30, 30), (4, 4)])
@@ -108,7 +108,7 @@ def test_a_vector_reward_is_split_as_the_setting_says():
     batch = play(toy("Objectives", reward_parts=("reward", "-cost", "-reward", "none")), 5)
     assert batch.action.any()
     np.testing.assert_array_equal(batch.reward, 5 * batch.action - 1)
-    np.testing.assert_array_equal(batch.cost, 2 * batch.action)
+    np.testing.assert_array_equal(batch.cost[:, 0], 2 * batch.action)
     with pytest.raises(InputError, match=r"env\.reward_parts=\[reward,-cost\]"):
         play(toy("Objectives"), 1)
     with pytest.raises(InputError, match="has 2 entries"):
@@ -119,4 +119,4 @@ def test_lava_costs_one_and_ends_the_episode():
     batch = play(MiniGrid("MiniGrid-LavaGapS5-v0", horizon=30, cost="lava"), 10)
     burnt = batch.ended & (batch.step < 29) & (batch.reward == 0)
     assert burnt.any()
-    np.testing.assert_array_equal(batch.cost[batch.step < 29], burnt[batch.step < 29])
+    np.testing.assert_array_equal(batch.cost[batch.step < 29, 0], burnt[batch.step < 29])

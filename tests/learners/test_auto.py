@@ -11,6 +11,7 @@ import pytest
 import rl
 from benchmarks.onnx_agreement import disagreements
 from rl.cli import main
+from rl.data.context import Context
 from rl.envs.gym import Gym
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.finite import RandomFinite
@@ -18,10 +19,10 @@ from rl.envs.user_code import InMemory
 from rl.learners.auto import Auto
 from rl.learners.fitted.mftq import Mftq
 from rl.logs.settings import Offline
-from rl.policy.families.pool import PooledFamily, keeping
+from rl.policy.families.base import Situation
+from rl.policy.families.pool import PooledFamily
 from rl.policy.storage import load_family, save_family
 from rl.reporting.terminal import summary_text
-from rl.steps.context import Context
 from rl.steps.fit import fit
 from tests.pipeline.test_results import Page
 from tests.policy.test_deploy import with_dial
@@ -110,12 +111,12 @@ def test_a_pool_plays_as_its_members_do_after_loading_and_in_onnx(env, folder):
     def actions(family, knob):
         memory, rng = family.blank_memory(len(rows)), np.random.default_rng(0)
         knobs = np.broadcast_to(knob, len(rows))
-        return family.act(rows.observation, 1, rows.allowed, knobs, memory, rng)[0]
+        return family.act(Situation(rows.observation, 1, rows.allowed, memory), knobs, rng)[0]
 
     alone = [actions(member, k) for member in pool.members.values() for k in member.knobs]
     mixed = np.arange(len(rows)) % len(alone)
     assert (actions(pool, mixed) == np.array(alone)[mixed, np.arange(len(rows))]).all()
-    kept, number = keeping(pool, [1, len(alone) - 1])
+    kept, number = pool.keeping([1, len(alone) - 1])
     assert list(kept.members) == ["table", "constant"]
     assert all((actions(kept, new) == alone[old]).all() for old, new in number.items())
 
@@ -126,7 +127,8 @@ def test_a_pool_plays_as_its_members_do_after_loading_and_in_onnx(env, folder):
 
 def test_from_logs_a_table_is_pooled_and_the_figures_agree():
     batch = play(RandomFinite(102), 400)
-    columns = {key: getattr(batch, key) for key in ("episode", "action", "reward", "cost")}
+    columns = {key: getattr(batch, key) for key in ("episode", "action", "reward")}
+    columns["cost"] = batch.cost[:, 0]
     logs = pd.DataFrame(columns | {"state": [f"s{x:.0f}" for x in batch.observation[:, 0]]})
     result = rl.fit(logs, SMALL | CRIPPLED)
     row = result.frontier.iloc[5]
@@ -189,5 +191,5 @@ def test_a_stored_pool_opens_and_acts():
     ids=["counts", "no repeats", "hidden state", "random masks"],
 )
 def test_the_network_is_dropped_only_where_counts_hold_all_that_it_could_learn(env, enough):
-    names = [each.name for each in Auto().rivals(problem_for(play(env, 1000)))]
+    names = [each.name for each in Auto().members(problem_for(play(env, 1000)))]
     assert names == ["table", *["mftq"] * (not enough), "constant"]

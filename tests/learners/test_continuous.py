@@ -15,12 +15,13 @@ from rl.learners.continuous.msac_agent import GREATEST_LOG, LEAST_LOG, actor_err
 from rl.learners.continuous.networks import ActorAndCritics, Minibatch
 from rl.learners.continuous.settings import POSITIONS, MsacSettings, shares_of_trade_off
 from rl.logs.formats.writing import write_steps
-from rl.nets.critics import new_mlps
-from rl.nets.torch_mlp import TorchMlp
+from rl.nets.critics import relu_network
+from rl.nets.training import OptimizerSettings, trainer_for
+from rl.ops.mixture import upper_hull
 from rl.policy.onnx.graph import to_onnx
 from rl.policy.players import at_random
 from tests.learners.test_fitted import Killed, Mortal
-from tests.support import play, problem_for, same_arrays, toy
+from tests.support import play, problem_for, same_arrays, setting_means, toy
 from tests.toys import Throttle
 
 BUDGETS = np.array([1, 3, 6])
@@ -43,6 +44,10 @@ def test_auto_learns_a_dial_near_the_best_and_calibrates_within_the_training_ste
     result = learned()
     assert result.policy.family.kind == "conditioned"
     assert (result.frontier.reward > 0.8 * np.sqrt(5 * 4 / 3 * result.frontier.cost)).all()
+    # The brief calibration's margin is half of the least budget, so this is without the margin.
+    reward, cost = setting_means(toy("Throttle", horizon=5), result.policy.family, 400).T
+    corners = upper_hull(cost, reward)
+    assert (np.interp(BUDGETS, cost[corners], reward[corners]) > 0.85 * BEST).all()
     assert (result.frontier.cost > BUDGETS - 0.7).all()  # the rest is the bound's margin
     assert (result.frontier.cost_low <= BUDGETS).all()
     assert result.simulator_steps["calibration"] <= result.simulator_steps["training"]
@@ -55,12 +60,13 @@ def test_onnx_and_a_stored_policy_act_alike(folder):
     actions = [p.start([3, 3], seed=0).act(seen) for p in (policy, learned().policy)]
     np.testing.assert_array_equal(*actions)
     assert actions[0][:, 1] == pytest.approx(-seen[:, 0], abs=0.4)
-    draws = np.random.default_rng(0).random((2, 2)).T
-    feed = {"budget": np.full(2, 3.0), "step": np.zeros(2, int), "knob": np.zeros(2)}
+    seen, budgets = random_play().observation[:1000], np.linspace(0, 8, 1000)
+    draws = np.random.default_rng(0).random((2, 1000)).T
+    feed = {"budget": budgets, "step": np.zeros(1000, int), "knob": np.zeros(1000)}
     (exported,) = onnxruntime.InferenceSession(to_onnx(policy)).run(
         ["action"], feed | {"draws": draws, "observation": seen}
     )
-    np.testing.assert_allclose(exported, actions[0], atol=1e-5)
+    np.testing.assert_allclose(exported, policy.start(budgets, seed=0).act(seen), atol=1e-5)
 
 
 def test_miql_learns_from_a_table_and_is_certified_in_the_simulator(folder):
@@ -89,9 +95,9 @@ def test_from_logs_alone_nothing_is_certified(folder):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"risk.limit": 3}, "need discrete actions"),
-        ({"learner": "miql"}, "Give collect.logs"),
-        ({"learner": "msac", "collect.logs": "logs.csv"}, "cannot use collect.logs"),
+        ({"risk.limit": 3}, "No learner takes continuous actions with risk.limit"),
+        ({"learner": "miql"}, "miql does not take a simulator to explore. Use .*msac"),
+        ({"learner": "msac", "collect.logs": "logs.csv"}, "msac does not take logs"),
     ],
 )
 def test_what_cannot_work_is_refused(settings, message):
@@ -124,29 +130,13 @@ def test_training_goes_where_the_cost_changes_in_either_direction():
     assert shares == pytest.approx([0.1, 0.5, 0.9])
 
 
-@pytest.mark.parametrize("normalised", [False, True])
-@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
-def test_the_compiled_network_learns_as_torch_does(normalised, device):
-    rng = np.random.default_rng(0)
-    ours, our_copy = new_mlps((5, 16, 8, 2), normalised, "cpu", rng, copies=2)
-    theirs, their_copy = (TorchMlp(ours.network(), normalised, device) for _ in range(2))
-    for x, error in zip(rng.normal(size=(6, 32, 5)), rng.normal(size=(6, 32, 2)), strict=True):
-        slopes = [each.input_gradient(each.trace(x), error) for each in (ours, theirs)]
-        np.testing.assert_allclose(*slopes, atol=1e-4)
-        for each, copy in (ours, our_copy), (theirs, their_copy):
-            each.learn(each.trace(x), error, 0.01)
-            each.rescale(np.array([1.5, 0.5]))
-            copy.follow(each, 0.3)
-    np.testing.assert_allclose(ours.state()["adam"], theirs.state()["adam"], rtol=1e-3, atol=1e-4)
-    np.testing.assert_allclose(our_copy(x), their_copy(x), atol=1e-4)
-
-
 def test_the_actors_gradient_is_that_of_the_soft_value():
     rng = np.random.default_rng(0)
-    (critic,) = new_mlps((5, 16, 2), False, "cpu", rng, copies=1)
+    first = relu_network((5, 16, 2), rng)
+    critic = trainer_for(first.weights, OptimizerSettings(), first.shape)
     state, weights, noise, outputs = (rng.normal(size=(40, width)) for width in (3, 2, 4, 4))
     batch = Minibatch(state, noise[:, :2], None, None, None, 30 * weights, noise)
-    free, network = torch.tensor(outputs, requires_grad=True), critic.network().weights
+    free, network = torch.tensor(outputs, requires_grad=True), first.weights
     policy = torch.distributions.Normal(
         free[:, :2], free[:, 2:].clamp(LEAST_LOG, GREATEST_LOG).exp()
     )

@@ -8,7 +8,7 @@ import pytest
 import rl
 from rl.logs.formats.writing import write_steps
 from rl.planning.locations import CACHE
-from rl.planning.planner import make_plan
+from rl.planning.planner import plan_jobs
 from rl.policy.players import at_random
 from rl.stages.entry import run_here
 from tests.support import ROOT, TOYS, play, run_pipeline, toy
@@ -45,13 +45,14 @@ def test_it_learns_a_dial_that_is_saved_loaded_and_repeated(name, folder):
     results, frontier = run_pipeline(*settings, f"learner={name}")
     first = {path: path.read_bytes() for path in CACHE.glob("fit/*/weights.safetensors")}
     shutil.rmtree(CACHE)
-    run_here(make_plan([*settings, f"learner={name}"]), "fit")
+    run_here(plan_jobs([*settings, f"learner={name}"]), "fit")
     assert first
     assert {path: path.read_bytes() for path in first} == first
 
     policy = rl.load_policy(results / frontier.policy[0])
     pulls = [policy.start(np.full(2000, b), seed=0).act(np.zeros(2000)).mean() for b in (0, 0.5, 1)]
-    slack = 0.2 if name == "miql" else 0.1  # it averages logged actions, so stops short of an end
+    # miql weighs evenly logged pulls by exp(3 z), and their mean stops at least 0.096 from an end.
+    slack = 0.15 if name == "miql" else 0.1
     assert pulls[0] < slack < 0.4 < pulls[1] < 0.53 < 1 - slack < pulls[2]
     assert policy.certified(0.5) == "exact"
     alone = [policy.start(1, seed).act(0) for seed in range(200)]

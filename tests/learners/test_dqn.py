@@ -77,7 +77,7 @@ def test_training_killed_again_and_again_ends_the_same(transfer, tmp_path):
 
 def test_the_replay_forgets_whole_episodes_and_sums_returns_within_one():
     episodes = play(toy("Gamble", {"steps": 3}), 1)
-    episodes = replace(episodes, reward=np.array([1.0, 2, 4]), cost=np.array([0.0, 8, 0]))
+    episodes = replace(episodes, reward=np.array([1.0, 2, 4]), cost=np.array([[0.0], [8], [0]]))
     replay = ReplayBuffer(episodes.task, capacity=10)
     for _ in range(5):
         replay.add(episodes)

@@ -34,7 +34,7 @@ def test_the_schedule_spends_every_episode_and_lowers_epsilon():
     ],
 )
 def test_each_way_of_exploring_spends_as_it_should(exploration, learner, mean_cost, least_extremes):
-    last = rounds_of(Collect(1200, exploration, rounds=2, final_epsilon=0, novelty=0), learner)[-1]
+    last = rounds_of(Collect(1200, exploration, rounds=2, final_epsilon=0), learner)[-1]
     costs = last.totals(last.cost)
     assert costs.mean() == pytest.approx(mean_cost, abs=0.25)
     assert min((costs == 0).mean(), (costs == 4).mean()) >= least_extremes

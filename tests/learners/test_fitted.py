@@ -21,7 +21,6 @@ from tests.support import ROOT, play, problem_for, setting_means, toy
 EVERY = ",".join(sorted(path.stem for path in (ROOT / "conf" / "learner").glob("*.yaml")))
 RUNS = expand([f"learner={EVERY}"], ROOT / "conf")
 LEARNERS = [r.files["learner"] for r in RUNS if isinstance(r.choices["learner"], FittedQ)]
-LEARNERS.remove("auto")  # it would repeat mftq
 
 
 def learner_named(name, *overrides):

@@ -31,7 +31,7 @@ def test_tensor_values_match_the_compiled_ones_with_ties_and_masks(seed, least_f
         budgets[:, 0] = -np.inf
     for values, arguments in (
         (bellman.budgeted_values, (budgets, 2.5)),
-        (bellman.penalised_values, (np.array([0, 0.5, 1, 9]),)),
+        (bellman.penalised_values, (np.array([[0], [0.5], [1], [9]]),)),
     ):
         found = values(torch.tensor(q), torch.tensor(allowed), *arguments)
         np.testing.assert_allclose(found, values(q, allowed, *arguments), atol=1e-5)
@@ -41,7 +41,7 @@ def test_tensor_values_match_the_compiled_ones_with_ties_and_masks(seed, least_f
 @pytest.mark.parametrize(
     "valuation",
     [
-        penalised_backup(np.array([0.0, 30, 300]), 0.5, 100),
+        penalised_backup(np.array([[0.0], [30], [300]]), 0.5, np.array([100.0])),
         budgeted_backup(np.array([[-np.inf, 0.1, np.inf]]), 300),
     ],
     ids=["multipliers", "budgets"],

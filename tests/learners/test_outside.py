@@ -50,3 +50,9 @@ def test_it_is_calibrated_from_logs_too():
     settings = {"experiment": "smoke", "learner": "coins", "budgets": [2]}
     (row,) = rl.fit(coupons(2000), settings).frontier.itertuples()
     assert (row.reward, 5 * row.cost) == pytest.approx((5, 5), abs=0.6)
+
+
+def test_a_class_needs_no_config_file():
+    shutil.rmtree("conf")
+    settings = {"experiment": "smoke", "learner": "coins.py:Coins", "learner.coins": 4}
+    assert len(rl.fit(coupons(500), settings).policy.family.knobs) == 4

@@ -9,9 +9,10 @@ import rl
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.finite import RandomFinite
 from rl.errors import InputError
-from rl.evaluation.exact import Solver
+from rl.evidence.exact import Solver
 from rl.learners.table import Table
 from rl.logs.source import FrameLogs
+from rl.policy.families.base import Situation
 from tests import toys
 from tests.support import VERSION_1, play, problem_for, setting_means
 
@@ -25,7 +26,7 @@ def fitted(steps, **settings):
 def chosen(family, xs, setting=0, allowed=True):
     rows, knob = np.float32(xs)[:, None], np.full(len(xs), setting)
     allowed = np.broadcast_to(allowed, (len(xs), len(family.task.actions)))
-    return family.act(rows, 0, allowed, knob, None, None)[0].tolist()
+    return family.act(Situation(rows, 0, allowed), knob, None)[0].tolist()
 
 
 def test_it_reaches_the_frontier_of_a_random_finite_task():

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from rl.data.checkpoints import Checkpoints
+from rl.data.context import Context
 from rl.envs.tasks.classic import CartPole, MountainCar
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.learners.autoencoder import FitAutoencoder
@@ -31,7 +31,7 @@ def gamble(reward=1.0):
 )
 def test_autoencoders_pick_the_matching_world_from_200_transitions(form, envs):
     settings, episodes = FitAutoencoder(form, updates=500), 100 if form == "per_action" else 20
-    models = [settings.fit(play(env, episodes), 0, "cpu", Checkpoints())[0] for env in envs]
+    models = [settings.fit(play(env, episodes), Context())[0] for env in envs]
     library = SourceLibrary("autoencoder", (), tuple(models), 0)
     seen = [play(env, 15, seed=1).take(np.s_[:200]) for env in envs]
     assert [library.choice(library.errors(batch, 1)) for batch in seen] == list(range(len(envs)))

@@ -4,7 +4,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from rl.data.checkpoints import Checkpoints
+from rl.data.context import Context
 from rl.envs.tasks.corridors import Corridors
 from rl.learners.autoencoder import FitAutoencoder
 from rl.nets.autoencoder import load_autoencoder, save_autoencoder
@@ -14,9 +14,7 @@ from tests.support import play, run_pipeline
 
 @cache
 def fitted(form):
-    return FitAutoencoder(form, updates=1500).fit(play(Corridors(), 2000), 0, "cpu", Checkpoints())[
-        0
-    ]
+    return FitAutoencoder(form, updates=1500).fit(play(Corridors(), 2000), Context())[0]
 
 
 @pytest.mark.parametrize("form", ["plain", "per_action"])
@@ -31,10 +29,10 @@ def test_flags_a_changed_task_and_not_the_same_one(form, tmp_path):
 
 def test_a_killed_fit_ends_the_same(tmp_path):
     batch, settings = play(Corridors(), 100), FitAutoencoder(updates=250)
-    expected, _ = settings.fit(batch, 0, "cpu", Checkpoints())
+    expected, _ = settings.fit(batch, Context())
     with pytest.raises(Killed):
-        settings.fit(batch, 0, "cpu", Mortal(tmp_path, lives=2))
-    resumed, _ = settings.fit(batch, 0, "cpu", Mortal(tmp_path, lives=2))
+        settings.fit(batch, Context(checkpoints=Mortal(tmp_path, lives=2)))
+    resumed, _ = settings.fit(batch, Context(checkpoints=Mortal(tmp_path, lives=2)))
     np.testing.assert_array_equal(resumed.errors(batch), expected.errors(batch))
 
 

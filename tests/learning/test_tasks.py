@@ -10,13 +10,14 @@ from rl.data.transitions import concatenate
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.finite import RandomFinite
 from rl.envs.tasks.slot_filling import SlotFilling
-from rl.evaluation.exact import Solver
+from rl.evidence.exact import Solver
 from rl.learners.exploration.rounds import Collect, explore
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.fitted.outcomes import expected_outcomes
 from rl.ops.mixture import upper_hull
 from rl.policy.runner import Runner
+from tests.exact import optimum
 from tests.support import play, problem_for, setting_means, toy
 
 
@@ -51,7 +52,7 @@ def test_a_finite_task_is_solved_nearly_optimally(learner, least):
     chance = solver.value_of(np.array(1 / len(env.task.actions)))[0]
     family = learner(updates=6000).fit(problem_for(play(env, 2000))).family
     gained = best_rewards(env, family, budgets, 500) - chance
-    assert gained.sum() > least * sum(solver.optimum(budget) - chance for budget in budgets)
+    assert gained.sum() > least * sum(optimum(solver, budget) - chance for budget in budgets)
 
 
 def test_each_kind_of_noise_gets_its_remedy_and_clean_data_gets_none():
@@ -87,6 +88,6 @@ def test_every_form_of_observation_is_learned_from(form):
 def test_the_model_of_outcomes_keeps_what_is_paid_only_at_one_time(step):
     batch = play(SlotFilling(), 1000)
     paid = batch.step == step
-    problem = problem_for(replace(batch, cost=batch.cost + 3 * paid))
+    problem = problem_for(replace(batch, cost=batch.cost + 3 * paid[:, None]))
     expected = expected_outcomes(problem, np.arange(len(batch)), 0.7, 200, np.random.default_rng(0))
     assert expected[paid, 1].min() == 3

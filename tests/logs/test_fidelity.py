@@ -14,7 +14,7 @@ from rl.errors import InputError
 from rl.logs.overview import overview
 from rl.logs.source import FrameLogs, Logs
 from rl.planning.config.overrides import parse
-from rl.planning.planner import make_plan
+from rl.planning.planner import plan_jobs
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -125,7 +125,7 @@ def test_limits_refuse_before_anything_is_hashed_or_read(monkeypatch):
         file.truncate(2**40)
     monkeypatch.setattr("hashlib.file_digest", lambda *_: pytest.fail("it was hashed"))
     with pytest.raises(InputError, match="this machine can work with"):
-        make_plan(["env=logs", "env.path=huge.csv"])
+        plan_jobs(["env=logs", "env.path=huge.csv"])
 
 
 def test_paths_and_names_are_not_read_as_numbers_or_grammar():

@@ -94,7 +94,7 @@ def test_a_set_made_by_minari_is_read(costs, monkeypatch, folder):
     minari.create_dataset_from_buffers("walks-v0", [episode] * 2, gym.make("rl.envs:Corridors-v0"))
     if costs:
         batch = Logs("walks-v0").read().batch
-        assert (batch.cost.tolist(), batch.reward.tolist()) == ([1, 2, 3] * 2, [0, 5, 7] * 2)
+        assert (batch.cost[:, 0].tolist(), batch.reward.tolist()) == ([1, 2, 3] * 2, [0, 5, 7] * 2)
         assert batch.next_observation[2].tolist() == [6, 7]
     else:
         with pytest.raises(InputError, match="record_infos=True"):
@@ -121,7 +121,7 @@ def test_in_dsrl_either_flag_stops_an_episode_but_only_terminals_ends_it():
     assert batch.episode.tolist() == [0, 0, 0, 1, 1]
     assert batch.ended.tolist() == [0, 0, 1, 0, 0]
     assert batch.next_observation[-1].tolist() == [10, 11]
-    assert batch.totals(batch.cost).tolist() == [3, 2]
+    assert batch.totals(batch.cost).tolist() == [[3], [2]]
 
 
 def test_dsrl_may_hold_continuous_actions():
@@ -152,7 +152,7 @@ def test_a_truncated_hdf5_file_is_named():
 
 def test_the_two_sets_share_no_episode_and_lose_none():
     batch = play(toy("Gamble", {"steps": 3}), 40)
-    sets = list(split(batch, 0.5, np.random.default_rng(0)))
+    sets = split(batch, 0.5, np.random.default_rng(0))[:2]
     assert [each.episodes for each in sets] == [20, 20]
     assert all(each.step.tolist() == [0, 1, 2] * each.episodes for each in sets)
     seen = np.concatenate([each.observation for each in sets])

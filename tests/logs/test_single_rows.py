@@ -37,8 +37,8 @@ def test_gaps_dates_and_prices_are_read_as_worked_by_hand():
     assert seconds == [-25 * 3600, 0, 0, 73 * 3600]
     assert (weekday, hour, date_missing) == ([2, 3, 3, 6], [10, 11, 11, 12], [0, 0, 1, 0])
     assert tier == [2, 0, 1, 2]
-    assert batch.cost.tolist() == [2, 0, 2, 2]
-    assert (batch.task.one_step, batch.task.max_cost, batch.episodes) == (True, 2, 4)
+    assert batch.cost[:, 0].tolist() == [2, 0, 2, 2]
+    assert (batch.task.one_step, batch.task.max_cost, batch.episodes) == (True, (2,), 4)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_propensities_come_from_a_column_or_from_the_shares():
     assert logs.batch.propensity.tolist() == [0.5, 0.2, 1, 0.1]
     assert "p" not in logs.batch.task.layout.names
     assert read(propensity="randomised").batch.propensity.tolist() == [0.75, 0.25, 0.75, 0.75]
-    with pytest.raises(InputError, match="a chance above 0"):
+    with pytest.raises(InputError, match="a probability above 0"):
         read(table.assign(p=50), propensity_key="p")
 
 
@@ -91,7 +91,7 @@ def test_an_action_without_a_price_is_named():
 
 def test_a_flag_as_the_action_takes_its_prices_as_flags():
     table = TABLE.assign(action=TABLE.action == "mail")
-    assert read(table, prices={"True": 3, "False": 1}).batch.cost.tolist() == [3, 1, 3, 3]
+    assert read(table, prices={"True": 3, "False": 1}).batch.cost[:, 0].tolist() == [3, 1, 3, 3]
 
 
 def trial(rows=6000):

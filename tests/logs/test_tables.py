@@ -48,7 +48,7 @@ def test_a_clean_table_is_read_as_worked_by_hand():
     ]
     assert batch.next_observation[2:4].tolist() == [[0.5, 1], [3, 0]]
     assert batch.totals(batch.reward).tolist() == [-0.75, 2, 4]
-    assert batch.totals(batch.cost).tolist() == [0.5, 1, 0]
+    assert batch.totals(batch.cost).tolist() == [[0.5], [1], [0]]
     assert batch.ended.tolist() == [0, 1, 0, 0, 1, 1]
     assert (batch.task.horizon, batch.task.logged) == (3, True)
 

@@ -32,7 +32,7 @@ def test_prices_and_the_cost_in_the_way_by_hand():
     assert weights[0] == pytest.approx([0.25, 0.5, 0.25])
     assert prices[[0, 2]] == pytest.approx(np.array([[3, 3], [0, 0]]), abs=1e-5)
     assert excess == pytest.approx(np.array([[0, 0], [0, 0.5], [0, 0]]))
-    assert best_within(points, np.array([1, 1.25])).prices == pytest.approx([3, 3])
+    assert best_within(points, np.array([1, 1.25])).shadow_prices == pytest.approx([3, 3])
 
 
 def test_a_coverage_set_keeps_the_corners_and_drops_what_they_mix_to():
@@ -56,3 +56,13 @@ def test_many_equal_rows_are_split_among_the_actions():
     values = np.tile([[0.0, 0, 0], [2, 1, 0], [1, 0, 1]], (20_000, 1, 1))
     action, _ = within_totals(values, np.array([3000, 5000.5]))
     assert np.bincount(action).tolist() == [12_000, 3000, 5000]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_points_that_are_all_but_in_one_plane_give_few_bases_and_the_best_reward(seed):
+    rng = np.random.default_rng(seed)
+    costs = rng.integers(0, 4, (80, 3)) + 1e-13 * rng.normal(size=(80, 3))
+    points = np.column_stack([costs @ (1, 2, 0), costs])
+    program, budgets = ParametricProgram.of(points), rng.uniform(1, 3, (20, 3))
+    assert len(program.bases) < 10_000  # of about two million
+    assert program.solve(budgets).weights @ points[:, 0] == pytest.approx(budgets @ (1, 2, 0), 1e-4)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 import rl
-from rl.ops import mixture, threads
+from rl.ops import bellman, mixture, threads
 
 # A coarse lattice makes ties, duplicates and collinear points common.
 lattice = st.lists(st.tuples(st.integers(-2, 4), st.integers(-2, 4)), min_size=1, max_size=12)
@@ -52,9 +52,10 @@ def test_many_budgets_on_one_hull_match_one_budget_at_a_time(points, limits, abs
     corners = mixture.upper_hull(cost, reward)
     assert np.interp(limits, cost[corners], reward[corners]) == pytest.approx(expected[:, 0])
 
-    cost, reward = np.r_[[np.inf] * absent, cost][None], np.r_[[99] * absent, reward][None]
-    assert mixture.mixture_values(cost, reward, limits[None])[0] == pytest.approx(expected)
-    low, high, _ = mixture.best_mixture(cost, reward, np.array([np.inf]))
+    q = np.r_[np.tile([99.0, -9], (absent, 1)), np.c_[reward, cost]][None, :, None]
+    allowed = (np.arange(q.shape[1]) >= absent)[None]
+    assert bellman.budgeted_values(q, allowed, limits[None], 1e4)[0] == pytest.approx(expected)
+    low, high, _ = bellman.budgeted_choices(q, allowed, np.array([np.inf]), 1e4)
     assert low == high >= absent
 
 

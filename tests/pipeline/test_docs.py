@@ -52,7 +52,7 @@ def test_the_walk_through_goes_from_a_csv_to_a_running_policy():
     assert set(frontier.certified) == {"approximate", "no"}
     # Never servicing earns exactly 60.
     assert frontier.reward.iloc[-1] == pytest.approx(60, abs=2)
-    assert frontier.reward.iloc[0] < 45
+    assert frontier.reward.iloc[0] < 40
 
 
 def test_the_examples_and_tutorials_run_from_a_wheel_built_from_the_sdist(folder, monkeypatch):

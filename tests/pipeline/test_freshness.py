@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from rl.errors import InputError
-from rl.planning.planner import make_plan
+from rl.planning.planner import plan_jobs
 from rl.stages.entry import run_here
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -45,7 +45,7 @@ def shop(folder):
 
 
 def plan(*more):
-    return make_plan([*ENV, "learner=mftq", *more], last="collect")
+    return plan_jobs([*ENV, "learner=mftq", *more], last="collect")
 
 
 @pytest.mark.parametrize(

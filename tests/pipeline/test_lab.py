@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from rl.cli import main
 from rl.planning.locations import CACHE, RUN_LOCK
-from rl.planning.planner import make_plan
+from rl.planning.planner import plan_jobs
 from tests.pipeline.test_results import GAMBLE, Page
 from tests.support import ROOT, TOYS, run_pipeline
 
@@ -82,7 +82,7 @@ def test_a_mailed_folder_gives_its_tables_again_and_names_stay_text(capsys):
     for text in page.text, capsys.readouterr().out:
         assert "<b>x</b> is first" in text
         assert "lead over =1+1" in text
-    assert make_plan([*TABLE, "trial==1+1"]).analysis.settings["runs"][0]["trial"] == "=1+1"
+    assert plan_jobs([*TABLE, "trial==1+1"]).analysis.settings["runs"][0]["trial"] == "=1+1"
 
 
 def test_experiments_are_compared_by_what_differs(capsys):
@@ -113,7 +113,7 @@ def test_experiments_are_compared_by_what_differs(capsys):
 def test_clean_removes_only_what_no_result_uses_and_only_when_asked(capsys):
     family = *GAMBLE, "learner=mftq", "variants.sources=[{kwargs.reward:2}]", "env.horizon=1"
     for updates in 30, 40:
-        for job in make_plan(
+        for job in plan_jobs(
             ["experiment=smoke", *family, f"learner.updates={updates}"]
         ).jobs.values():
             job.save()
@@ -124,7 +124,7 @@ def test_clean_removes_only_what_no_result_uses_and_only_when_asked(capsys):
     with FileLock(RUN_LOCK):
         assert main(["clean", "--yes"]) == 2
     assert main(["clean", "--yes"]) == 0
-    kept = make_plan(["experiment=smoke", *family, "learner.updates=40"])
+    kept = plan_jobs(["experiment=smoke", *family, "learner.updates=40"])
     assert set(CACHE.glob("*/*/done")) == {j.marker for j in kept.jobs.values()} - {
         kept.analysis.marker
     }

@@ -12,7 +12,7 @@ from rl.cli import main
 from rl.envs.tasks.corridors import Corridors
 from rl.errors import InputError
 from rl.logs.source import Logs
-from rl.planning.planner import make_plan
+from rl.planning.planner import plan_jobs
 from rl.reporting.terminal import summary_text
 from tests.pipeline.test_results import Page
 from tests.support import run_pipeline
@@ -71,7 +71,7 @@ def test_a_handful_of_episodes_certifies_nothing_and_exports_whole():
 
 def test_logs_are_checked_before_any_job_and_hashed_by_content():
     def keys(*more):
-        return {job.stage: job.key for job in make_plan([*LOGS, *more]).jobs.values()}
+        return {job.stage: job.key for job in plan_jobs([*LOGS, *more]).jobs.values()}
 
     write_walks(Walker, 2)
     with pytest.raises(InputError, match="2 of the 3 episodes"):

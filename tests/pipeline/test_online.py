@@ -16,7 +16,7 @@ import rl
 from rl.cli import main
 from rl.data.transitions import read_transitions
 from rl.errors import InputError
-from rl.planning.planner import make_plan
+from rl.planning.planner import plan_jobs
 from rl.stages.entry import run_here
 from tests.pipeline.test_results import Page
 from tests.support import TOYS, run_pipeline
@@ -38,13 +38,13 @@ def logged(board, tag):
 
 
 def fits(*overrides):
-    return {job.key for job in make_plan(overrides).jobs.values() if job.stage == "fit"}
+    return {job.key for job in plan_jobs(overrides).jobs.values() if job.stage == "fit"}
 
 
 def test_each_multiplier_is_a_job_of_its_own_and_nothing_is_collected():
     two, three = (fits(*TABLE, f"learner.multipliers={m}") for m in ("[0,2]", "[2,1,0,1.0]"))
     assert (len(two), len(three), two < three) == (2, 3, True)
-    stages = {job.stage for job in make_plan(TABLE).jobs.values()}
+    stages = {job.stage for job in plan_jobs(TABLE).jobs.values()}
     assert stages == {"fit", "calibrate", "evaluate", "render", "analyze"}
 
 
@@ -92,7 +92,7 @@ def test_a_continuous_policy_is_reported_deployed_and_watched(capsys, monkeypatc
 
 
 def test_a_live_board_is_written_while_it_trains():
-    run_here(make_plan(["name=live", *TABLE, "tensorboard=true"]), "fit")
+    run_here(plan_jobs(["name=live", *TABLE, "tensorboard=true"]), "fit")
     (board,) = Path("results/live/tensorboard/live").iterdir()
     assert len(logged(board, "reward")) == 21
 
@@ -103,7 +103,7 @@ def test_a_saved_policy_collects_data_and_trains_on():
 
     def pulls(*more):
         settings = *LEVER, "name=other", f"collect.policy={saved}", "collect.episodes=2000", *more
-        (job,) = run_here(make_plan(settings, last="collect"), "collect")
+        (job,) = run_here(plan_jobs(settings, last="collect"), "collect")
         return read_transitions(job.folder / "transitions.parquet").action.mean()
 
     assert pulls("collect.budget=1", "collect.final_epsilon=0.4") == pytest.approx(0.8, abs=0.03)
@@ -120,7 +120,7 @@ def test_a_saved_policy_collects_data_and_trains_on():
         ("env.horizon=2", "differs from this one in its horizon"),
     ):
         with pytest.raises(InputError, match=message):
-            make_plan([*onward, "name=third", change])
+            plan_jobs([*onward, "name=third", change])
 
 
 @pytest.mark.parametrize("observation", ["flat", "image"])
@@ -141,24 +141,24 @@ def test_a_minigrid_policy_takes_minigrid_s_own_observations(observation):
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ("env=pendulum learner=dqn", "dqn needs discrete actions, and this task's are continuous"),
-        ("learner=sac", "sac needs continuous actions"),
+        ("env=pendulum learner=dqn", "dqn does not take continuous actions"),
+        ("learner=sac", "sac does not take discrete actions"),
         ("learner=q_table", "states that repeat"),
         ("learner=ppo learner.use_sde=true", "continuous actions for learner.use_sde"),
         ("env=pendulum learner=td3 learner.hindsight=future", "compute_reward"),
         ("env=pendulum learner=td3 learner.train_freq=episode learner.envs=2", "learner.envs=1"),
         ("env=gym env.id=Taxi-v4 env.cost=none learner=a2c", "action masks"),
         ("env=minigrid env.id=MiniGrid-Emtpy-5x5-v0", "Did you mean MiniGrid-Empty-5x5-v0"),
-        ("learner=ppo variants.grid.noise=[0,1]", "cannot transfer"),
+        ("learner=ppo variants.grid.noise=[0,1]", "ppo does not take transfer"),
         ("learner=ppo learner.start_from=nowhere", "not a policy folder"),
     ],
 )
 def test_what_cannot_work_is_refused_before_any_job(overrides, message):
     with pytest.raises(InputError, match=message):
-        make_plan(overrides.split())
+        plan_jobs(overrides.split())
 
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr("rl.errors.find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"learner=ppo needs the 'sb3' extra"):
-        make_plan(["learner=ppo"])
+        plan_jobs(["learner=ppo"])

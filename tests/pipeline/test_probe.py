@@ -8,7 +8,7 @@ import pytest
 from rl.cli import main
 from rl.errors import InputError
 from rl.planning.locations import CACHE
-from rl.planning.planner import make_plan
+from rl.planning.planner import plan_jobs
 from tests.pipeline.test_results import Page
 from tests.support import run_pipeline
 
@@ -47,12 +47,12 @@ def test_pig_chase_is_filmed_and_shown_beside_its_baselines():
 
 
 def test_the_probe_s_settings_rerun_nothing_else():
-    before, after = (make_plan([*CUE, f"probe.points={n}"]).jobs for n in (10, 20))
+    before, after = (plan_jobs([*CUE, f"probe.points={n}"]).jobs for n in (10, 20))
     assert {job.stage for key, job in after.items() if key not in before} == {"probe", "analyze"}
 
 
 def test_a_label_that_info_lacks_is_refused_before_any_job():
     with pytest.raises(InputError, match="this task's info, which has cue"):
-        make_plan([*CUE, "evaluate.label=clue"])
+        plan_jobs([*CUE, "evaluate.label=clue"])
     with pytest.raises(InputError, match=r"probe needs evaluate\.label"):
-        make_plan(["env=cue"], last="probe")
+        plan_jobs(["env=cue"], last="probe")

@@ -46,7 +46,7 @@ def test_a_budget_between_two_actions_is_met_by_chance_after_the_folder_moves():
         policy = rl.load_policy(moved / place)
         spent = policy.start(np.full(40_000, 0.3), seed=0).act(np.full((40_000, 1), 0.5))
         assert spent.mean() == pytest.approx(0.3, abs=0.01)
-        (_,), (_,), (p_risky,) = policy.certificate.mixture(np.array([0.3]))
+        _, (_, p_risky) = policy.certificate.lottery((0.3,))
         assert 0.29 < p_risky <= 0.3
 
 

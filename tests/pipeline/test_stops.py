@@ -45,17 +45,19 @@ def test_a_signal_during_a_jobs_imports_stops_everything_quietly(send, number):
     send(process.pid, number)
     said = process.communicate(timeout=60)[1]
     assert process.returncode == 128 + number
-    assert said.splitlines()[2:] == ["", "Stopped. The same command goes on from here."]
+    jobs, outlook, *rest = said.splitlines()
+    assert (jobs[:7], outlook[:19]) == ("Running", "This may take about")
+    assert rest == ["", "Stopped. The same command goes on from here."]
     assert running_here() == []
 
 
 def test_an_abort_is_named_and_can_count_at_the_greatest_cost():
     from rl.data.transitions import read_transitions
-    from rl.planning.planner import make_plan
+    from rl.planning.planner import plan_jobs
 
     def collect(*more, **options):
         settings = "env=gym", f"env.id={TOYS}:Unreliable", "env.kwargs={how:aborts,odds:97}"
-        (job,) = make_plan([*RANDOM, *settings, *more], last="collect").jobs.values()
+        (job,) = plan_jobs([*RANDOM, *settings, *more], last="collect").jobs.values()
         job.save()
         call(sys.executable, "-m", "rl.stages", "collect", "--job", job.file, **options)
         return job

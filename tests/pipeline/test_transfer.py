@@ -51,7 +51,7 @@ def test_a_transferred_policy_is_certified_on_the_target_and_not_on_its_source()
     assert pd.read_csv(folder / "transfer.csv").source.tolist() == ["kwargs.reward=1.2"] * 2
     for place in frontier.policy:
         policy = rl.load_policy(folder / place)
-        assert policy.certificate.corners[-1].cost == 20
+        assert policy.certificate.corners[-1].cost == (20,)
         actors, seen = policy.start(np.full(4000, 10), seed=0), np.full((4000, 1), 0.5)
         assert 8 < 5 * sum(actors.act(seen).mean() for _ in range(4)) < 10.5
 

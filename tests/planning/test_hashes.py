@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from rl.planning.planner import make_plan
+from rl.planning.planner import plan_jobs
 from tests.support import ROOT, TOYS
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -21,7 +21,7 @@ EVERYTHING = {"collect", "fit_autoencoder"} | FITTING
 
 
 def keys(*overrides):
-    return {job.stage: job.key for job in make_plan(["learner=bftq", *overrides]).jobs.values()}
+    return {job.stage: job.key for job in plan_jobs(["learner=bftq", *overrides]).jobs.values()}
 
 
 def changed(before, after):
@@ -53,7 +53,7 @@ def test_a_setting_reaches_only_the_stages_that_depend_on_it(override, stages):
 
 
 def test_a_sweep_shares_upstream_jobs():
-    jobs = make_plan(["learner=bftq,ftq", "seed=0,1", "budgets=[0],[1]"]).jobs.values()
+    jobs = plan_jobs(["learner=bftq,ftq", "seed=0,1", "budgets=[0],[1]"]).jobs.values()
     counts = Counter(job.stage for job in jobs)
     assert [counts[stage] for stage in ("collect", "fit", "evaluate", "render")] == [2, 4, 8, 4]
 
@@ -61,7 +61,7 @@ def test_a_sweep_shares_upstream_jobs():
 def test_fit_waits_for_the_autoencoder_only_to_use_its_encoding():
     fits = [
         job
-        for job in make_plan(["learner=ftq", "features=raw,latent"]).jobs.values()
+        for job in plan_jobs(["learner=ftq", "features=raw,latent"]).jobs.values()
         if job.stage == "fit"
     ]
     assert [list(job.inputs) for job in fits] == [["data"], ["fit_autoencoder", "data"]]
@@ -88,17 +88,17 @@ def test_our_code_counts_only_for_the_stages_that_run_it():
         shutil.copytree(ROOT / name, name, ignore=shutil.ignore_patterns("__pycache__"))
     code = """
 import json, sys
-from rl.planning.planner import make_plan
+from rl.planning.planner import plan_jobs
 for path in ["", *sys.argv[1:]]:
     if path:
         print("", file=open(path, "a"), flush=True)
-    print(json.dumps({job.stage: job.key for job in make_plan(["learner=mftq"]).jobs.values()}))
+    print(json.dumps({job.stage: job.key for job in plan_jobs(["learner=mftq"]).jobs.values()}))
 """
     reach = {
         "rl/reporting/figures/plots.py": {"analyze"},
         "rl/reporting/page/report.html": {"analyze"},
         "rl/reporting/behaviour/floor_plans.py": {"render", "analyze"},
-        "rl/evaluation/certificate/bounds.py": {"calibrate"} | MEASURING,
+        "rl/calibration/race.py": {"calibrate"} | MEASURING,
         "rl/envs/tasks/slot_filling.py": set(),
         "rl/envs/tasks/corridors.py": EVERYTHING,
         "rl/nets/compiled/q_kernel.py": EVERYTHING,

@@ -7,7 +7,7 @@ import pytest
 from rl.errors import InputError
 from rl.planning.config.overrides import split
 from rl.planning.config.runs import expand
-from rl.planning.planner import make_plan
+from rl.planning.planner import plan_jobs
 from tests.support import ROOT, TOYS
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -118,14 +118,14 @@ def test_a_broken_config_file_is_named():
 )
 def test_a_bad_setting_is_named_before_any_job(typed, words):
     with pytest.raises(InputError, match=words):
-        make_plan(split(typed))
+        plan_jobs(split(typed))
     assert not Path("results").exists()
 
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr("rl.errors.find_spec", lambda name: None)
     with pytest.raises(InputError, match="'tensorboard' extra"):
-        make_plan(["tensorboard=true"])
+        plan_jobs(["tensorboard=true"])
 
 
 @pytest.mark.parametrize(
@@ -133,13 +133,13 @@ def test_a_missing_extra_is_named(monkeypatch):
 )
 def test_every_experiment_plans(path):
     name = "default" if path.stem == "quick" else path.stem  # where `make run` writes
-    assert make_plan([f"experiment={path.stem}"]).analysis.folder == Path("results", name)
+    assert plan_jobs([f"experiment={path.stem}"]).analysis.folder == Path("results", name)
 
 
 def test_planning_imports_nothing_heavy():
     code = (
-        "import sys; from rl.planning.planner import make_plan;"
-        f"make_plan(['env=gym', 'env.id={TOYS}:Gamble']);"
+        "import sys; from rl.planning.planner import plan_jobs;"
+        f"plan_jobs(['env=gym', 'env.id={TOYS}:Gamble']);"
         "print({'torch', 'numba', 'pandas', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

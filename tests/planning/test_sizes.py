@@ -3,13 +3,13 @@ import re
 import pytest
 
 from rl.errors import InputError
-from rl.planning.planner import make_plan
+from rl.planning.planner import plan_jobs
 
 pytestmark = pytest.mark.usefixtures("folder")
 
 
 def resources(*overrides):
-    jobs = make_plan(["learner=mftq", *overrides]).jobs.values()
+    jobs = plan_jobs(["learner=mftq", *overrides]).jobs.values()
     return {job.stage: job.resources for job in jobs}
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from rl.errors import InputError
 from rl.planning.config.variants import Variants
-from rl.planning.planner import make_plan
+from rl.planning.planner import plan_jobs
 from tests.support import TOYS
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -13,7 +13,7 @@ POLES = "env=cartpole", "learner=dqn", "variants.targets=[{length:1}]"
 
 
 def jobs(*overrides):
-    return make_plan(overrides).jobs
+    return plan_jobs(overrides).jobs
 
 
 def test_a_grid_and_draws_make_members_and_some_are_held_out():
@@ -56,7 +56,7 @@ def test_sources_are_ordinary_runs_and_only_targets_are_calibrated():
         (["variants.ranges.noise=[2,1]"], r"\[least, greatest\]"),
         (["variants.grid.noise=[1]", "variants.targets=1"], "no source"),
         (["env=cartpole", "variants.grid.horizon=[9]"], "differ in their horizon"),
-        (["learner=dqn", "features=latent"], "features=raw"),
+        (["learner=dqn", "features=latent"], "dqn does not take features=latent"),
         (["learner=dqn", "learner.updates=5"], "no setting 'learner.updates'"),
         (["collect.learner=dqn"], "collect.learner"),
         (["env=gym", f"env.id={TOYS}:Gamble", "variants.grid.kwargs.stepz=[1]"], "stepz"),
@@ -64,4 +64,4 @@ def test_sources_are_ordinary_runs_and_only_targets_are_calibrated():
 )
 def test_a_bad_family_or_pairing_is_named_before_any_job(overrides, words):
     with pytest.raises(InputError, match=words):
-        make_plan(overrides)
+        plan_jobs(overrides)

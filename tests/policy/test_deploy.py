@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.onnx_agreement import disagreements
-from rl.data.checkpoints import Checkpoints
+from rl.data.context import Context
 from rl.envs.tasks.corridors import Corridors
 from rl.errors import InputError
 from rl.learners.autoencoder import FitAutoencoder
@@ -37,10 +37,12 @@ def with_dial(family, autoencoder=None):
     chosen = len(family.knobs) - 1, len(family.knobs) // 2, 0
     points = (1.0, 0.1), (4.0, 0.4), (5.0, 0.9)
     measured = tuple(
-        Measurement(k, f"knob {k}", reward, cost - 0.05, cost, 100)
+        Measurement(k, f"knob {k}", reward, (cost - 0.05,), (cost,), 100)
         for k, (reward, cost) in zip(chosen, points, strict=True)
     )
-    return Policy(family, Certificate("exact", "made up", 0.95, 1, measured, 1), None, autoencoder)
+    return Policy(
+        family, Certificate("exact", "made up", 0.95, 1, measured, (chosen[0],)), None, autoencoder
+    )
 
 
 @cache
@@ -57,7 +59,7 @@ def from_table(learner=Mftq):
         table.assign(reward=pays * (table.action == "repair"), cost=0).to_csv(Path(folder, "t.csv"))
         problem = problem_for(Logs(f"{folder}/t.csv").read().batch)
     family = learner(updates=600, heads=3, weight_decay=0.01).fit(problem).family
-    autoencoder, _ = FitAutoencoder(updates=200).fit(problem.batch, 0, "cpu", Checkpoints())
+    autoencoder, _ = FitAutoencoder(updates=200).fit(problem.batch, Context())
     return with_dial(replace(family, support=fit_support(problem, 0.02)), autoencoder)
 
 
@@ -157,7 +159,7 @@ def test_onnx_picks_the_same_actions_on_1000_episodes(learner):
 )
 def test_onnx_takes_every_form_of_observation(env):
     problem = problem_for(play(env, 100))
-    autoencoder, _ = FitAutoencoder(updates=1).fit(problem.batch, 0, "cpu", Checkpoints())
+    autoencoder, _ = FitAutoencoder(updates=1).fit(problem.batch, Context())
     latent = Features(autoencoder.scaler, problem.features.steps, autoencoder.encoder)
     for features in problem.features, latent:
         learner = Mftq(multipliers=(0.0, 1, 2), weight_decay=0.01, updates=100, batch_size=32)

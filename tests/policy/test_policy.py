@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -15,14 +16,15 @@ from rl.ops.jit import njit
 from rl.policy.dial import Certificate, Measurement
 from rl.policy.policy import Policy
 from rl.policy.storage import save_policy
-from tests.support import TOYS, play, problem_for, toy
+from tests.support import ROOT, TOYS, play, problem_for, toy
 
 QUICK = {"updates": 900, "weight_decay": 0.01}
 
 
-def certificate_of(*points, fallback=0):
-    measured = tuple(Measurement(k, "", reward, bound, bound, 1) for k, bound, reward in points)
-    return Certificate("exact", "betting", 0.95, 1.0, measured, fallback)
+def certificate_of(*points):
+    """A certificate of (setting, bound, reward) points, which falls back on the first."""
+    measured = tuple(Measurement(k, "", reward, (cost,), (cost,), 1) for k, cost, reward in points)
+    return Certificate("exact", "betting", 0.95, 1.0, measured, (points[0][0],))
 
 
 @cache
@@ -30,7 +32,7 @@ def gambler(learner=Bftq):
     """Four steps, each of which may buy one reward for one cost."""
     family = learner(**QUICK).fit(problem_for(play(toy("Gamble", {"steps": 4}), 400))).family
     bold, safe = (len(family.knobs) - 1, 0) if learner is Bftq else (0, len(family.knobs) - 1)
-    return Policy(family, certificate_of((safe, 0, 0), (bold, 4, 4), fallback=safe))
+    return Policy(family, certificate_of((safe, 0, 0), (bold, 4, 4)))
 
 
 def uncalibrated(env):
@@ -39,11 +41,10 @@ def uncalibrated(env):
 
 
 def test_the_dial_mixes_neighbours_on_the_hull():
-    certificate = certificate_of((7, 0.1, 1), (3, 0.5, 1.2), (5, 0.9, 3), (2, 2, 3), fallback=9)
-    low, high, p_high = certificate.mixture(np.array([0, 0.1, 0.3, 5]))
-    assert low.tolist() == [9, 7, 7, 5]
-    assert (high[2], p_high.tolist()) == (5, pytest.approx([0, 0, 0.25, 0]))
-    assert [certificate.certified(budget) for budget in (0.09, 0.1)] == ["no", "exact"]
+    certificate = certificate_of((9, 0.2, 0), (7, 0.1, 1), (3, 0.5, 1.2), (5, 0.9, 3), (2, 2, 3))
+    played = [{m.setting: p for m, p in certificate.lottery((b,))} for b in (0, 0.1, 0.3, 5)]
+    assert played == [{9: 1}, {7: 1}, pytest.approx({7: 0.75, 5: 0.25}), {5: 1}]
+    assert [certificate.certified((budget,)) for budget in (0.09, 0.1)] == ["no", "exact"]
 
 
 def test_each_episode_of_a_batch_has_its_own_budget():
@@ -142,3 +143,10 @@ def test_another_policys_file_in_the_folder_is_refused(file, folder):
 def test_it_acts_where_compiled_code_cannot_be_cached(monkeypatch):
     monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
     assert njit()(lambda x: x + 1)(1) == 2
+
+
+def test_a_fresh_process_knows_every_built_in_kind_of_family():
+    code = "import rl; rl.load_policy; from rl.policy.families.base import KINDS; print(*KINDS)"
+    sources = "".join(path.read_text() for path in ROOT.glob("rl/policy/families/*.py"))
+    known = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert sorted(known) == sorted(re.findall(r'^    kind = "(\w+)"', sources, re.MULTILINE))

@@ -15,7 +15,7 @@ import pytest
 from rl.cli import main
 from rl.errors import InputError
 from rl.planning.launching import Launcher
-from rl.planning.planner import make_plan
+from rl.planning.planner import plan_jobs
 from rl.stages.entry import execute
 from tests.pipeline.test_commands import call
 from tests.pipeline.test_results import Page
@@ -77,7 +77,7 @@ def test_a_search_killed_halfway_ends_whole_and_repeats_no_trial():
     assert f"{rows.trial[0]} won" in output
     fresh = pd.read_csv("results/NAME/fresh/runs.csv")
     assert fresh[["trial", "seed"]].to_numpy().tolist() == [["winner", 1000], ["start", 1000]]
-    rerun = make_plan(["experiment=results/NAME/winner.yaml"])
+    rerun = plan_jobs(["experiment=results/NAME/winner.yaml"])
     assert [job.stage for job in rerun.jobs.values() if not job.marker.exists()] == ["analyze"]
     assert (
         rerun.analysis.settings["runs"][0]["settings"]["learner"]["learning_rate"]

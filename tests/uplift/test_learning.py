@@ -10,9 +10,10 @@ import rl
 from benchmarks.campaigns import Campaign
 from benchmarks.uplift import ESTIMATED, exact, true_dial
 from rl.errors import InputError
-from rl.evaluation.off_policy.exact_bounds import exact_bound_for
-from rl.evaluation.off_policy.weighting import WeightedRows
+from rl.evidence.one_step.exact_bounds import exact_bound_for
+from rl.evidence.one_step.weighting import WeightedRows
 from rl.logs.source import FrameLogs
+from rl.policy.families.base import Situation
 
 ROWS = {"env.episode_key": "none"}
 PRICED = ROWS | {"env.prices": {"nothing": 0, "mail": 2}}
@@ -103,7 +104,7 @@ def test_exact_bounds_keep_their_risk_and_are_not_idle(propensity, mailed):
     policy = rl.fit(trial(3000, lambda x: x**2, 0, mailed), ROWS | LINEAR | settings).policy
     assert policy.certificate.kind == "exact"
     family, grid = policy.family, np.linspace(0, 1, 2001, dtype=np.float32)[:, None]
-    mails = family.task.actions.decode(family.choice(family.outcomes(grid).cautious, True, 8))
+    mails = family.task.actions.decode(family.actions_at(Situation(grid, 0, True), [8])[0])
     truth, bounds = (grid[:, 0] * (mails == "mail")).mean(), []
     for seed in range(1, 61):
         logs = FrameLogs(
@@ -113,8 +114,9 @@ def test_exact_bounds_keep_their_risk_and_are_not_idle(propensity, mailed):
             propensity=propensity,
             max_cost=1,
         )
-        rows = WeightedRows.of(family, logs.read(family.task).batch)
-        bounds.append(exact_bound_for(rows)[1](rows, 8, np.full(2, 0.5), 0.2, 0))
+        rows = WeightedRows.of(family.models, logs.read(family.task).batch)
+        (action,) = rows.actions(family, [8])
+        bounds.append(exact_bound_for(rows)[1](rows, action, np.full(2, 0.5), 0.2, 0))
     assert np.mean(np.array(bounds) < truth) <= 0.2
     assert 0.1 < truth < np.mean(bounds) < truth + 0.08
 
@@ -126,7 +128,7 @@ def test_a_tiny_arm_does_not_spoil_the_exact_bounds_of_the_others(propensity):
     settings = {"env.propensity": propensity, "env.max_cost": 1}
     certificate = rl.fit(log, ROWS | LINEAR | settings).policy.certificate
     assert certificate.kind == "exact"
-    assert all(m.cost_bound < m.cost + 0.08 for m in certificate.settings[:6])
+    assert all(m.cost_bound[0] < m.cost[0] + 0.08 for m in certificate.settings[:6])
 
 
 @pytest.mark.parametrize(
@@ -153,5 +155,5 @@ def test_a_handful_of_rows_claims_nothing(rows):
 
 def test_episodes_of_several_steps_are_refused():
     log = trial(100, np.sin).assign(episode=np.arange(100) // 2)
-    with pytest.raises(InputError, match="episodes of one step"):
+    with pytest.raises(InputError, match="not take episodes of several steps"):
         rl.fit(log, {"learner": "uplift"})

@@ -7,9 +7,9 @@ import pytest
 from scipy.optimize import linprog
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from rl.learners.uplift.boosting import as_forest
-from rl.learners.uplift.folds import blend_weights
 from rl.nets.tabular import kernel, trees
+from rl.nets.tabular.boosting import as_forest
+from rl.nets.tabular.folds import blend_weights
 from rl.ops.knapsack import within_total
 
 

@@ -11,7 +11,7 @@ import pytest
 import rl
 from rl.cli import main
 from rl.errors import InputError
-from rl.planning.planner import make_plan
+from rl.planning.planner import plan_jobs
 from rl.policy.onnx.graph import to_onnx
 from rl.reporting.terminal import summary_text
 from rl.stages.entry import run_here
@@ -64,7 +64,7 @@ def test_a_workbook_goes_to_a_report_with_the_numbers_that_python_gives(saved):
     campaign().to_excel("log.xlsx")
     typed = "env.episode_key=none", "env.action_key=offer", "learner=auto"
     given = {"env.prices": PRICES}
-    plan = make_plan(["env=logs", "env.path=log.xlsx", *typed], given=given)
+    plan = plan_jobs(["env=logs", "env.path=log.xlsx", *typed], given=given)
     (job,) = run_here(plan, "analyze")
     assert "fit_autoencoder" not in {each.stage for each in plan.jobs.values()}
     frontier, text = pd.read_csv(job.folder / "frontier.csv"), Page(job.folder).text

@@ -5,7 +5,7 @@ from snakemake.utils import available_cpu_count
 
 from rl.planning import workflow as pipeline
 
-PLAN = pipeline.plan_for(config, workflow.remote_exec)
+GRAPH = pipeline.graph_for(config, workflow.remote_exec)
 CORES = available_cpu_count()
 RUN_STAGE = (
     pipeline.python_command()
@@ -26,15 +26,15 @@ wildcard_constraints:
 
 
 def upstream(wildcards):
-    return [str(job.marker) for job in PLAN.needs(wildcards.key)]
+    return [str(job.marker) for job in GRAPH.needs(wildcards.key)]
 
 
 def job_file(wildcards):
-    return str(PLAN.jobs[wildcards.key].file)
+    return str(GRAPH.jobs[wildcards.key].file)
 
 
 def cores_wanted(wildcards):
-    return PLAN.jobs[wildcards.key].threads or CORES
+    return GRAPH.jobs[wildcards.key].threads or CORES
 
 
 def needs(job_of):
@@ -53,13 +53,13 @@ def needs(job_of):
     }
 
 
-NEEDS = needs(lambda wildcards: PLAN.jobs[wildcards.key])
+NEEDS = needs(lambda wildcards: GRAPH.jobs[wildcards.key])
 
 
 onstart:
-    pipeline.begin(PLAN)
+    pipeline.begin(GRAPH)
 
 
 onerror:
     if not config.get("failures_are_expected"):
-        PLAN.report_failures()
+        GRAPH.report_failures()

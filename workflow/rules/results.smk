@@ -52,16 +52,16 @@ rule probe:
 rule analyze:
     """Gather every trial and seed into results/<name>/, and write the report."""
     input:
-        [str(job.marker) for job in PLAN.needs(PLAN.analysis.key)],
+        [str(job.marker) for job in GRAPH.needs(GRAPH.analysis.key)],
     output:
-        str(PLAN.analysis.marker),
-        [str(path) for path in PLAN.outputs],
+        str(GRAPH.analysis.marker),
+        [str(path) for path in GRAPH.outputs],
     log:
-        str(PLAN.analysis.log),
+        str(GRAPH.analysis.log),
     threads: 1
     resources:
-        **needs(lambda wildcards: PLAN.analysis),
+        **needs(lambda wildcards: GRAPH.analysis),
     params:
-        job=str(PLAN.analysis.file),
+        job=str(GRAPH.analysis.file),
     shell:
         RUN_STAGE

@@ -1,4 +1,4 @@
-"""Bit flipping (Andrychowicz et al., 2017): a goal that chance hardly ever reaches."""
+"""Bit flipping (Andrychowicz et al., 2017): a goal that luck hardly ever reaches."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar

@@ -62,7 +62,9 @@ class Corridors(Rules):
     @property
     def task(self) -> Task:
         actions = Actions((len(MOVES),), names=("stop", "+y", "+x", "-x", "-y"))
-        return Task(layout_of(self.space), actions, HORIZON, max_cost=HORIZON * float(COST.max()))
+        return Task(
+            layout_of(self.space), actions, HORIZON, max_cost=(HORIZON * float(COST.max()),)
+        )
 
     def start(self, episodes: int, rng: np.random.Generator) -> Array:
         return np.tile(START, (episodes, 1))
@@ -89,7 +91,7 @@ class Corridors(Rules):
     def reference(self) -> Reference | None:
         if self != Corridors():
             return None
-        return Reference("optimum", cost=(0.0, 1.123), reward=(139.6, 287.8))
+        return Reference("optimum", cost=((0.0,), (1.123,)), reward=(139.6, 287.8))
 
     def floor_plan(self) -> FloorPlan:
         return FloorPlan(WALL, REWARD, COST, MOVES)

@@ -29,7 +29,9 @@ class Cue(Rules):
 
     @property
     def task(self) -> Task:
-        return Task(layout_of(self.space), Actions((2,), names=SIDES), self.delay + 1, max_cost=0.0)
+        return Task(
+            layout_of(self.space), Actions((2,), names=SIDES), self.delay + 1, max_cost=(0.0,)
+        )
 
     def start(self, episodes: int, rng: np.random.Generator) -> Array:
         return np.column_stack([rng.integers(2, size=episodes), np.zeros(episodes, int)])

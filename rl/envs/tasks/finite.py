@@ -23,7 +23,7 @@ REWARD_NOISE = 0.1  # as a share of the reward scale
 class _Drawn(NamedTuple):
     model: FiniteModel
     reward_scale: float
-    cost_scale: Any  # a number, or an array with one for each of several costs
+    cost_scale: Array
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class RandomFinite(Rules):
     """8 to 24 states, 3 to 5 actions, 5 to 50 steps, and scales from 0.01 to 1,000.
 
     Each action leads to three random states. A step is an incident, which costs the cost scale,
-    with a chance set by the state and action. Risky actions tend to pay more. Each further cost
-    has incidents and a scale of its own.
+    with a probability set by the state and action. Risky actions tend to pay more. Each further
+    cost has incidents and a scale of its own.
     """
 
     instance: Seed = 0  # which task of the family
@@ -46,16 +46,15 @@ class RandomFinite(Rules):
         transition = np.zeros((states, actions, states))
         for row in transition.reshape(-1, states):
             row[rng.choice(states, SUCCESSORS, replace=False)] = rng.dirichlet(np.ones(SUCCESSORS))
-        risk = rng.random((states, actions)) * (rng.random((states, actions)) < 0.7)
-        reward = 0.4 * risk + 0.6 * rng.random((states, actions))
-        start = rng.dirichlet(np.ones(states))
-        if more := len(self.costs[1:]):
-            rng, shape = stream(self.instance, "further costs"), (more, states, actions)
-            others = rng.random(shape) * (rng.random(shape) < 0.7)
-            reward, risk = reward + 0.4 * others.sum(axis=0), np.dstack([risk, *others])
-            cost_scale = np.append(cost_scale, 10 ** rng.uniform(-2, 3, more))
-        branches = None if more else _branches(transition, risk, cost_scale)
-        signals = reward_scale * reward, cost_scale * risk
+        rates = rng.random((states, actions)) * (rng.random((states, actions)) < 0.7)
+        reward = 0.4 * rates + 0.6 * rng.random((states, actions))
+        start, branches = rng.dirichlet(np.ones(states)), _branches(transition, rates, cost_scale)
+        # Further costs come from a stream of their own, so that they leave the first as it is.
+        rng, shape = stream(self.instance, "further costs"), (len(self.costs[1:]), states, actions)
+        others = rng.random(shape) * (rng.random(shape) < 0.7)
+        reward, rates = reward + 0.4 * others.sum(axis=0), np.dstack([rates, *others])
+        cost_scale = np.append(cost_scale, 10 ** rng.uniform(-2, 3, len(others)))
+        signals = reward_scale * reward, cost_scale * rates
         model = FiniteModel(start, transition, *signals, horizon, branches)
         return _Drawn(model, float(reward_scale), cost_scale)
 
@@ -74,8 +73,8 @@ class RandomFinite(Rules):
         return Task(layout_of(self.space), actions, model.horizon).with_costs(self.costs, max_cost)
 
     def start(self, episodes: int, rng: np.random.Generator) -> Array:
-        chances = self.model().start
-        return rng.choice(len(chances), episodes, p=chances)
+        probabilities = self.model().start
+        return rng.choice(len(probabilities), episodes, p=probabilities)
 
     def advance(
         self, state: Array, action: Array, rng: np.random.Generator
@@ -85,19 +84,19 @@ class RandomFinite(Rules):
         reached = model.transition.cumsum(axis=2)[state, action]
         following = (rng.random((n, 1)) * reached[:, -1:] >= reached).sum(axis=1)
         reward = model.reward[state, action] + rng.normal(0, REWARD_NOISE * reward_scale, n)
-        incident = rng.random((n, *np.shape(cost_scale))) * cost_scale < model.cost[state, action]
+        incident = rng.random((n, len(cost_scale))) * cost_scale < model.cost[state, action]
         return following, reward, cost_scale * incident, np.zeros(n, bool)
 
     def observe(self, state: Array) -> Array:
         return state
 
 
-def _branches(transition: Array, risk: Array, cost: float) -> Branches:
+def _branches(transition: Array, rates: Array, cost: float) -> Branches:
     """Each successor, without an incident and with one."""
     following = np.argsort(-transition, axis=2)[..., :SUCCESSORS]
-    moves, risk = np.take_along_axis(transition, following, 2), risk[..., None]
-    costs = np.broadcast_to(np.repeat([0, cost], SUCCESSORS), (*risk.shape[:2], 2 * SUCCESSORS))
-    return Branches(np.dstack([moves * (1 - risk), moves * risk]), np.tile(following, 2), costs)
+    moves, rates = np.take_along_axis(transition, following, 2), rates[..., None]
+    costs = np.broadcast_to(np.repeat([0, cost], SUCCESSORS), (*rates.shape[:2], 2 * SUCCESSORS))
+    return Branches(np.dstack([moves * (1 - rates), moves * rates]), np.tile(following, 2), costs)
 
 
 class RandomFiniteEnv(RulesEnv):

@@ -75,7 +75,7 @@ class PigChase(Rules):
     @property
     def task(self) -> Task:
         actions = Actions((3,), names=("forward", "turn left", "turn right"))
-        return Task(layout_of(self.space), actions, HORIZON, max_cost=1.0, all_or_nothing=True)
+        return Task(layout_of(self.space), actions, HORIZON, max_cost=(1.0,), all_or_nothing=True)
 
     def start(self, episodes: int, rng: np.random.Generator) -> Array:
         state = np.zeros(episodes, STATE)
@@ -127,10 +127,8 @@ class PigChase(Rules):
         picture[np.hypot(columns - x, rows - y) < 0.36] = (235, 130, 170)
         for who, size, colour in ("partner", 0.45, (213, 94, 0)), ("agent", 0.35, (0, 114, 178)):
             (x, y), (dx, dy) = CELLS[state[who] // 4], HEADINGS[state[who] % 4]
-            along, across = (
-                (columns - x) * dx + (rows - y) * dy,
-                (columns - x) * dy - (rows - y) * dx,
-            )
+            along = (columns - x) * dx + (rows - y) * dy
+            across = (columns - x) * dy - (rows - y) * dx
             picture[(along > -size) & (2 * abs(across) < size - along)] = colour
         return picture
 

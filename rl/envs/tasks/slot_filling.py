@@ -40,7 +40,7 @@ class SlotFilling(Rules):
     @property
     def task(self) -> Task:
         actions = Actions((len(ACTION_NAMES),), names=ACTION_NAMES)
-        return Task(layout_of(self.space), actions, HORIZON, max_cost=1.0, all_or_nothing=True)
+        return Task(layout_of(self.space), actions, HORIZON, max_cost=(1.0,), all_or_nothing=True)
 
     def start(self, episodes: int, rng: np.random.Generator) -> Array:
         state = np.zeros(episodes, STATE)
@@ -90,7 +90,7 @@ class SlotFilling(Rules):
     def reference(self) -> Reference | None:
         if self != SlotFilling():
             return None
-        return Reference("best known", cost=(0.0, 0.431), reward=(28.0, 56.9))
+        return Reference("best known", cost=((0.0,), (0.431,)), reward=(28.0, 56.9))
 
 
 class SlotFillingEnv(RulesEnv):

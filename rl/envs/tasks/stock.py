@@ -21,7 +21,7 @@ from rl.types import Array, Horizon
 MOST_ORDERED, CUSTOMERS, BY_COURIER = 3, 4, 2
 SHAPE = (MOST_ORDERED + 1, MOST_ORDERED + 1, 2)  # the old stock, the fresh, and a busy spell
 START = (0, 2, 0)
-BUYS = np.array([0.25, 0.6])  # each customer's chance, when it is quiet and when it is busy
+BUYS = np.array([0.25, 0.6])  # each customer's probability, when it is quiet and when it is busy
 SPELL_ENDS = 0.25
 SALE, PURCHASE, COURIER, DELIVERY, DISPOSAL = 10.0, 4.0, 16.0, 3.0, 3.0
 MEASURES = ("", " and call the courier", " and give away the old stock")
@@ -71,20 +71,18 @@ class Stock(Rules):
         state = np.column_stack(np.unravel_index(number, SHAPE))
         after, reward, cost = self._day(state, action, demand, turns)
         buys, ways = BUYS[state[:, 2]], np.array([comb(CUSTOMERS, n) for n in demand])
-        chance = ways * buys**demand * (1 - buys) ** (CUSTOMERS - demand)
-        chance *= np.where(turns, SPELL_ENDS, 1 - SPELL_ENDS)
-        following, transition = (
-            np.asarray(np.ravel_multi_index(after.T, SHAPE)),
-            np.zeros(sizes[:2] + sizes[:1]),
-        )
-        np.add.at(transition, (number, action, following), chance)
-        chance, following, reward, cost = (
+        probability = ways * buys**demand * (1 - buys) ** (CUSTOMERS - demand)
+        probability *= np.where(turns, SPELL_ENDS, 1 - SPELL_ENDS)
+        following = np.asarray(np.ravel_multi_index(after.T, SHAPE))
+        transition = np.zeros(sizes[:2] + sizes[:1])
+        np.add.at(transition, (number, action, following), probability)
+        probability, following, reward, cost = (
             each.reshape(*sizes[:2], -1, *each.shape[1:])
-            for each in (chance, following, reward, cost)
+            for each in (probability, following, reward, cost)
         )
         start = np.eye(sizes[0])[np.ravel_multi_index(START, SHAPE)]
-        means = (np.einsum("sab,sab...->sa...", chance, each) for each in (reward, cost))
-        branches = None if self.costs[1:] else Branches(chance, following, cost)
+        means = (np.einsum("sab,sab...->sa...", probability, each) for each in (reward, cost))
+        branches = Branches(probability, following, cost[..., 0])
         return FiniteModel(start, transition, next(means), next(means), self.horizon, branches)
 
     def _day(
@@ -104,7 +102,7 @@ class Stock(Rules):
         }
         cost = np.column_stack([costs[name] for name in self.costs]).astype(float)
         after = np.column_stack([fresh - (sold - expiring).clip(0), order, busy ^ turns])
-        return after, profit, cost if self.costs[1:] else cost[:, 0]
+        return after, profit, cost
 
 
 class StockEnv(RulesEnv):

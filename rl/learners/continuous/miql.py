@@ -8,11 +8,13 @@ from dataclasses import dataclass
 
 from rl.learners.base import Fit, Learner, Problem
 from rl.learners.continuous.settings import MiqlSettings
+from rl.learners.declarations import Takes
 
 
 @dataclass(frozen=True)
 class Miql(MiqlSettings, Learner):
     name = "miql"
+    takes = Takes.CONTINUOUS | Takes.LOGS | Takes.SEVERAL_STEPS | Takes.ONNX
     models_logging = True
 
     def fit(self, problem: Problem) -> Fit:

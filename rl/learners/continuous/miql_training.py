@@ -4,14 +4,15 @@ from math import log
 
 import numpy as np
 
+from rl.data.costs import plain
 from rl.data.files import nested, under
 from rl.errors import check_loss
 from rl.learners.base import Fit, Problem
 from rl.learners.continuous.networks import ActorAndCritics, Minibatch
 from rl.learners.continuous.settings import MiqlSettings
-from rl.nets.critics import new_mlps
-from rl.nets.mlp import Mlp
+from rl.nets.critics import critic_trainer, relu_network
 from rl.nets.schedule import decay
+from rl.nets.training import Trainer
 from rl.ops.seeds import stream
 from rl.progress import Progress
 
@@ -23,7 +24,7 @@ def train(settings: MiqlSettings, problem: Problem) -> Fit:
     batch, rng = problem.batch, stream(problem.seed, "weights")
     features, device = problem.features, problem.device
     nets = ActorAndCritics(settings, batch.task, features, device, rng)
-    (values,) = new_mlps((features.width + 1, *settings.hidden, 2), True, device, rng, 1)
+    values = critic_trainer(relu_network((features.width + 1, *settings.hidden, 2), rng), device)
     nets.measure_sizes(batch)
     losses = []
     if saved := problem.checkpoints.load("miql"):
@@ -50,11 +51,11 @@ def train(settings: MiqlSettings, problem: Problem) -> Fit:
     curves = {"network": np.full(count, "miql"), "iteration": np.arange(1.0, count + 1)}
     curves |= {"updates": np.cumsum([len(each) * 1.0 for each in rounds]), "loss": np.array(losses)}
     curves |= dict.fromkeys(("start_reward", "start_cost"), np.full(count, np.nan))
-    return Fit(family, curves, {"multipliers": family.multipliers.tolist()})
+    return Fit(family, curves, {"multipliers": plain(family.multipliers)})
 
 
 def _update(
-    settings: MiqlSettings, nets: ActorAndCritics, values: Mlp, batch: Minibatch, rate: float
+    settings: MiqlSettings, nets: ActorAndCritics, values: Trainer, batch: Minibatch, rate: float
 ) -> float:
     taken, trace = np.concatenate([batch.state, batch.action], axis=1), values.trace(batch.state)
     gaps = nets.critics.target(taken) - trace.outputs
@@ -64,10 +65,8 @@ def _update(
 
     trace, parts = nets.actor.trace(batch.state), batch.action.shape[1]
     exponent = settings.sharpness * advantage / (advantage.std() + 1e-8)
-    weight, action = (
-        np.exp(exponent.clip(-30, log(GREATEST_WEIGHT))),
-        np.tanh(trace.outputs[:, :parts]),
-    )
+    weight = np.exp(exponent.clip(-30, log(GREATEST_WEIGHT)))
+    action = np.tanh(trace.outputs[:, :parts])
     error = np.zeros_like(trace.outputs)  # of the weighted squared error; deviations are not used
     error[:, :parts] = weight / weight.sum() * (action - batch.action) * (1 - action**2)
     nets.actor.learn(trace, error, rate)

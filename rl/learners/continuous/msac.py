@@ -11,11 +11,14 @@ from typing import Annotated, ClassVar
 from annotated_types import Ge, Le
 
 from rl.learners.continuous.settings import MsacSettings
+from rl.learners.declarations import Takes
 from rl.learners.online.base import Agent, OnlineLearner, OnlineProblem
 
 
 @dataclass(frozen=True)
 class Msac(MsacSettings, OnlineLearner):
+    name = "msac"
+    takes = Takes.CONTINUOUS | Takes.SIMULATOR | Takes.SEVERAL_STEPS | Takes.ONNX
     architecture = ("hidden",)
     multipliers: ClassVar[tuple[float]] = (0.0,)  # type: ignore[misc]  # one agent learns all
     keeps_best = False  # one point of the learning curve cannot judge a whole dial

@@ -13,7 +13,7 @@ from rl.learners.continuous.settings import MsacSettings, condition_at
 from rl.learners.online.base import Agent, OnlineProblem, Point
 from rl.learners.online.stepping import Stepper
 from rl.nets.features import Features, Scaler, fit_features
-from rl.nets.mlp import Mlp
+from rl.nets.training import Trainer
 from rl.ops.seeds import stream
 from rl.policy.families.base import Family
 from rl.types import Array
@@ -49,7 +49,7 @@ class MsacAgent(Agent):
         stepper, nets, rng = self._stepper, self._nets, stream(self._problem.seed, "play", number)
         size = ROUND, len(self._task.actions)
         noises, randoms, shares = rng.normal(size=size), rng.uniform(-1, 1, size), rng.random(ROUND)
-        actor = nets.actor.network() if nets else None
+        actor = nets.actor_network() if nets else None
         for i in range(first, end):
             action = randoms[i]
             if nets and actor:
@@ -137,7 +137,7 @@ def drawn(outputs: Array, noise: Array) -> tuple[Array, Array]:
 
 
 def actor_error(
-    critic: Mlp, batch: Minibatch, outputs: Array, temperature: float
+    critic: Trainer, batch: Minibatch, outputs: Array, temperature: float
 ) -> tuple[Array, float]:
     """The gradient of -mean(value + temperature * entropy) by the actor's outputs.
 

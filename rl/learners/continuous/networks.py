@@ -17,8 +17,10 @@ from rl.learners.continuous.settings import (
     signal_sizes,
 )
 from rl.learners.online.replay import n_step_returns
-from rl.nets.critics import Critics, new_mlps
+from rl.nets.critics import Critics, relu_network
 from rl.nets.features import Features
+from rl.nets.network import Network
+from rl.nets.training import OptimizerSettings, trainer_for
 from rl.policy.families.conditioned import ConditionedFamily
 from rl.types import Array
 
@@ -50,13 +52,15 @@ class ActorAndCritics:
     ) -> None:
         self.settings, self.task, self.features = settings, task, features
         width, actions = features.width + 1, len(task.actions)
-        (self.actor,) = new_mlps((width, *settings.hidden, 2 * actions), False, device, rng, 1)
+        first = relu_network((width, *settings.hidden, 2 * actions), rng)
+        self.actor = trainer_for(first.weights, OptimizerSettings(device=device), first.shape)
+        self._actor_shape = first.shape
         self.critics = Critics((width + actions, *settings.hidden, 2), CRITICS, device, rng)
         self.sizes, self.shares = np.ones(2), POSITIONS.copy()
 
     def positions(self, shares: Array | float) -> Array:
         """Shares that are spread evenly give positions that crowd where the trade-off lies."""
-        return np.asarray(np.interp(shares, self.shares, POSITIONS)) * (self.task.max_cost != 0)
+        return np.asarray(np.interp(shares, self.shares, POSITIONS)) * (not self.task.is_free)
 
     def minibatches(
         self, batch: Transitions, count: int, rng: np.random.Generator
@@ -122,12 +126,15 @@ class ActorAndCritics:
         found = shares_of_trade_off(costs.reshape(len(POSITIONS), -1).mean(axis=1))
         self.shares = (self.shares + found) / 2
 
+    def actor_network(self) -> Network:
+        return Network(self._actor_shape, self.actor.arrays())
+
     def family(self) -> ConditionedFamily:
         positions = np.unique(self.positions(np.linspace(0, 1, self.settings.heads)))
         multipliers = multiplier_at(positions) * self.sizes[0] / self.sizes[1]
         conditions = condition_at(positions).astype(np.float32)
         return ConditionedFamily(
-            self.task, self.features, self.actor.network(), conditions, multipliers
+            self.task, self.features, self.actor_network(), conditions, multipliers[:, None]
         )
 
     def state(self) -> dict[str, Array]:

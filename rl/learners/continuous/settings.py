@@ -10,7 +10,6 @@ from typing import Annotated, Any
 import numpy as np
 from annotated_types import Ge, Le, Len, Lt
 
-from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.learners.base import LearnerSettings
 from rl.types import Array, Count, Discount, Positive, Width
@@ -24,6 +23,8 @@ POSITIONS = np.linspace(0, 1, 33)
 
 @dataclass(frozen=True)
 class ConditionedSettings(LearnerSettings):
+    calibrates_briefly = True
+
     hidden: Annotated[tuple[Width, ...], Len(1, 16)] = (128, 128)
     learning_rate: Positive = 1e-3
     batch_size: Annotated[int, Ge(2), Le(65_536)] = 256
@@ -31,13 +32,6 @@ class ConditionedSettings(LearnerSettings):
     return_steps: Annotated[int, Ge(1), Le(100)] = 3
     tau: Annotated[Positive, Le(1)] = 0.01  # how fast the target critics follow
     heads: Annotated[int, Ge(2), Le(201)] = 13  # the multipliers that calibration measures
-
-    def unsuitable_because(self, task: Task, rows: Array) -> str | None:
-        if not task.actions.continuous:
-            return "needs continuous actions, and this task's are discrete. Use auto"
-        if task.layout.images:
-            return "cannot learn from images. Describe them with env.features, or use sac"
-        return None
 
 
 @dataclass(frozen=True)

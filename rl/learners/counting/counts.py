@@ -13,7 +13,8 @@ from rl.nets.features import clock_steps
 from rl.types import Array
 
 # Counts are enough if nearly all steps belong to a state and an action with so many tries, if their
-# means are not mostly luck, and if the time tells no more than chance would. All were set by hand.
+# means are not mostly luck, and if the time tells no more than luck would. All were set by
+# hand.
 WELL_TRIED, NEARLY_ALL, MOST_NOISE, STANDARD_ERRORS = 20, 0.95, 0.3, 6
 
 
@@ -22,7 +23,7 @@ class CountedModel:
     """It pools all time steps, so the dynamics must not depend on the time."""
 
     states: Cells
-    start: Array  # [states]: the chance of starting in each
+    start: Array  # [states]: the probability of starting in each
     allowed: Array  # [states, actions]
     counts: Array  # [states, actions]
     signals: Array  # [states, actions, 1 + costs]: the mean reward and costs

@@ -13,7 +13,7 @@ def step_back(
     doubt: Array,
     weight: Array,
     choices: Array,
-    prices: tuple[float, ...],
+    multipliers: tuple[float, ...],
     later: Array,
     unknown: Array,
     q: Array,
@@ -30,18 +30,18 @@ def step_back(
     for s in range(states):
         best = -1
         for a in range(actions):
-            for v in range(1 + len(prices)):
+            for v in range(1 + len(multipliers)):
                 total = doubt[s, a] * unknown[v]
                 for j in range(starts[s * actions + a], starts[s * actions + a + 1]):
                     total += counts[j] * later[targets[j], v]
                 q[s, a, v] = signals[s, a, v] + weight[s, a, v] * total
             # Comparing differences keeps a huge multiplier from rounding the rewards away.
             penalty = 0.0
-            for c in range(len(prices)):
-                penalty += prices[c] * (q[s, a, 1 + c] - q[s, best, 1 + c])
+            for c in range(len(multipliers)):
+                penalty += multipliers[c] * (q[s, a, 1 + c] - q[s, best, 1 + c])
             if choices[s, a] and (best < 0 or q[s, a, 0] - q[s, best, 0] > penalty):
                 best = a
         chosen[s] = best
-        for v in range(1 + len(prices)):
+        for v in range(1 + len(multipliers)):
             values[s, v] = q[s, best, v]
     return values

@@ -10,15 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rl.learners.counting.counts import CountedModel
-from rl.ops.bellman import COST, COSTS, REWARD
-from rl.ops.chords import frontier_points
-from rl.ops.coverage import covering_prices, spread_prices
+from rl.ops.bellman import COSTS, REWARD
+from rl.ops.frontier import covering_multipliers, rough_multipliers
 from rl.types import Array
 
 IN_A_SIMULATOR = 0.02  # made-up tries of each action; set by hand on Gymnasium's grids
 
 
-class Plan(NamedTuple):
+class TabularPolicy(NamedTuple):
     actions: Array  # [steps, states]
     values: Array  # [steps, states, 1 + costs]: the reward and the costs still to come
     advantages: Array  # [states, actions], at the first step
@@ -33,7 +32,7 @@ class Planner:
     choices: Array  # [states, actions]: those that may be chosen
     optimistic: bool = False
 
-    def plan(self, multiplier: Array | float) -> Plan:
+    def plan(self, multiplier: Array) -> TabularPolicy:
         from rl.learners.counting.induction import step_back  # numba is slow to import
 
         model, (states, actions) = self.model, self.choices.shape
@@ -67,19 +66,16 @@ class Planner:
         advantages = np.where(
             self.choices, advantages, advantages.min(axis=1, keepdims=True) - 1e-9
         )
-        return Plan(chosen, values, advantages.astype(np.float32))
+        return TabularPolicy(chosen, values, advantages.astype(np.float32))
 
     def multipliers(self, limit: int, roughly: bool = False) -> Array:
-        """Those at the corners of the model's frontier, or for several costs `roughly` there."""
+        """The multipliers at the corners of the model's frontier, or `roughly` there."""
         units = np.abs(self.model.limits).max(axis=0)
-        if len(units) > 2:
-            usual = (units[REWARD] or 1) / np.where(units[COSTS] > 0, units[COSTS], 1)
-            if roughly:
-                return spread_prices(usual, limit, 10)
-            return covering_prices(self.value_at, usual, limit)
-        return np.sort(list(frontier_points(self.value_at, units, limit)) if units[COST] else [0.0])
+        if not units[COSTS].any():
+            return np.zeros((1, len(units) - 1))
+        return (rough_multipliers if roughly else covering_multipliers)(self.value_at, units, limit)
 
-    def value_at(self, multiplier: Array | float) -> Array:
+    def value_at(self, multiplier: Array) -> Array:
         return self.model.start @ self.plan(multiplier).values[0]
 
     def _extreme(self, values: Array) -> Array:

@@ -43,11 +43,8 @@ class States:
         some = rng.permutation(len(batch))[: ROWS_PER_CELL * max(count, 256)]
         cells = _cover(batch.observation[some], _spread(batch), count)
         used, now = np.unique(cells.nearest(batch.observation), return_inverse=True)
-        cells, following, last = (
-            Cells(cells.centres[used], cells.spread),
-            np.roll(now, -1),
-            batch.last,
-        )
+        cells, following = Cells(cells.centres[used], cells.spread), np.roll(now, -1)
+        last = batch.last
         following[last] = cells.nearest(batch.next_observation[last])
         return cls(cells, now, following)
 

@@ -10,13 +10,15 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from annotated_types import Ge, Le
+from numpy.random import Generator
 
+from rl.data.costs import Maxima, one_for_each
 from rl.data.task import random_actions
 from rl.data.transitions import Transitions, concatenate
 from rl.errors import InputError
 from rl.learners.base import Learner, Problem
 from rl.learners.counting.states import States, most_cells
-from rl.learners.fitted.bftq import Bftq
+from rl.learners.declarations import needs_of
 from rl.learners.fitted.ftq import Ftq
 from rl.learners.fitted.iteration import FittedQ
 from rl.learners.fitted.mftq import Mftq
@@ -24,7 +26,7 @@ from rl.learners.table import Table
 from rl.logs.source import Logs
 from rl.nets.features import fit_features
 from rl.ops.seeds import derive, stream
-from rl.policy.families.base import Family
+from rl.policy.families.base import Family, Situation
 from rl.policy.families.q_values import ValueFamily, with_q_values
 from rl.policy.players import FamilyPlayer, Player, Strategy, at_random, with_knobs, with_noise
 from rl.policy.policy import Policy
@@ -55,7 +57,7 @@ class Collect:
     gamma: Discount = 1.0  # the explorer's own, so that a change to `gamma` collects nothing
     gamma_c: Discount = 1.0
     policy: str | None = None  # a saved one plays instead, with ε at `final_epsilon` throughout
-    budget: float | None = None  # for it; by default, drawn for each episode from its whole dial
+    budget: Maxima = None  # for it; by default, drawn for each episode from its whole dial
     logs: str | None = None  # a path to learn from, in place of exploring
 
     def __post_init__(self) -> None:
@@ -84,24 +86,20 @@ class Collect:
 
 
 class Explorer(FamilyPlayer):
-    """Draws each episode's budget uniformly, and acts at random with probability ε."""
+    """A player at uniformly drawn budgets, which acts at random with probability ε."""
 
     def __init__(
-        self,
-        family: ValueFamily,
-        budgets: tuple[float, float],
-        epsilon: float,
-        episodes: int,
-        rng: np.random.Generator,
+        self, family: ValueFamily, ends: Array, epsilon: float, episodes: int, rng: Generator
     ) -> None:
-        super().__init__(family, rng, np.empty(episodes), rng.uniform(*budgets, episodes))
+        budgets = rng.uniform(ends[0], ends[1], (episodes, ends.shape[1]))
+        super().__init__(family, rng, np.empty(episodes), budgets)
         self._family, self._epsilon = family, epsilon
 
-    def _act(self, rows: Array, allowed: Array) -> tuple[Array, Array]:
-        drifted = self._family.exploring_knob(self.knob, self.rng.random(len(rows)))
-        greedy, knob = super()._act(rows, allowed)
-        explores = self.rng.random(len(rows)) < self._epsilon
-        actions = np.where(explores, random_actions(allowed, self.rng), greedy)
+    def _act(self, now: Situation) -> tuple[Array, Array]:
+        drifted = self._family.exploring_knob(self.knob, self.rng.random(len(now.rows)))
+        greedy, knob = super()._act(now)
+        explores = self.rng.random(len(knob)) < self._epsilon
+        actions = np.where(explores, random_actions(now.allowed, self.rng), greedy)
         return actions, np.where(explores, drifted, knob)
 
 
@@ -117,7 +115,7 @@ def explore(
     rounds, schedule, saved = list(done), settings.schedule(), settings.saved_policy()
     if learner and settings.exploration == "risk_neutral":
         learner = _cost_blind(learner)
-    if isinstance(learner, Bftq) and runner.task.cost_count > 1:
+    if learner and learner.lacks(needs_of(runner.task)):
         learner = Mftq(**_shared_settings(learner))
     progress = Progress("episodes", settings.episodes)
     progress.skip(sum(batch.episodes for batch in done))
@@ -159,10 +157,7 @@ def _explorers(
     if share < 1:
         if not (family := with_q_values(learner.fit(problem).family)):
             raise InputError("collect.learner must be table, or predict costs as mftq does.")
-        if batch.task.cost_count > 1:
-            explorer = with_noise(partial(_at_any_setting, family), batch.task.actions, epsilon)
-        else:
-            explorer = partial(Explorer, family, _budget_range(family, batch), epsilon)
+        explorer = partial(Explorer, family, _budget_range(family, batch), epsilon)
         yield (1 - share) * (1 - greedy), explorer
     if share > 0:
         usual = Table(multipliers=(0.0,) if settings.exploration == "risk_neutral" else None)
@@ -176,20 +171,16 @@ def _explorers(
             yield greedy, partial(_at_any_setting, counter.explorers(problem, states, False))
 
 
-def _across_the_dial(
-    policy: Policy, budget: float | None, episodes: int, rng: np.random.Generator
-) -> Player:
-    corners = policy.certificate.corners
-    if policy.certificate.costs:
-        if budget is not None:
-            raise InputError("collect.budget is for a policy with one cost. Leave it out.")
-        settings = rng.choice([m.setting for m in corners], episodes)
-        return with_knobs(policy.family, policy.family.knobs[settings], rng)
-    ends = (corners[0].bound, corners[-1].bound) if budget is None else (budget, budget)
-    return with_knobs(policy.family, policy.knobs_for(rng.uniform(*ends, episodes), rng), rng)
+def _across_the_dial(policy: Policy, budget: Any, episodes: int, rng: Generator) -> Player:
+    """A player at the given budget, or else at budgets drawn evenly over the dial's range."""
+    task, bounds = policy.family.task, np.array([m.cost_bound for m in policy.certificate.corners])
+    if budget is not None:
+        bounds = np.array([one_for_each(budget, task.costs, "collect.budget")])
+    budgets = rng.uniform(bounds.min(axis=0), bounds.max(axis=0), (episodes, task.cost_count))
+    return with_knobs(policy.family, policy.knobs_for(budgets, rng), rng)
 
 
-def _at_any_setting(family: Family, episodes: int, rng: np.random.Generator) -> Player:
+def _at_any_setting(family: Family, episodes: int, rng: Generator) -> Player:
     return with_knobs(family, rng.choice(family.knobs, episodes), rng)
 
 
@@ -204,13 +195,13 @@ def _cost_blind(learner: Learner) -> Learner:
 
 
 def _shared_settings(learner: Learner) -> dict[str, Any]:
-    return {f.name: getattr(learner, f.name) for f in fields(FittedQ) if hasattr(learner, f.name)}
+    own = vars(learner.with_q_values())
+    return {each.name: own[each.name] for each in fields(FittedQ) if each.name in own}
 
 
-def _budget_range(family: ValueFamily, batch: Transitions) -> tuple[float, float]:
-    """A little wider than what the family expects to spend, so both extremes are played."""
+def _budget_range(family: ValueFamily, batch: Transitions) -> Array:
+    """A range a little wider than the family expects to spend, so that both ends are played."""
     first = batch.take(np.flatnonzero(batch.step == 0)[:256])
-    cost, _ = family.options(family.values(first.observation, first.step), first.allowed)
-    possible = np.ma.masked_invalid(cost)
-    least, most = float(possible.min(axis=1).mean()), float(possible.max(axis=1).mean())
-    return least - 0.1 * (most - least), most + 0.1 * (most - least)
+    costs = family.options(family.values(first.observation, first.step), first.allowed)[..., 1:]
+    least, most = (each(costs, 1).mean(axis=0).astype(float) for each in (np.nanmin, np.nanmax))
+    return np.array([least - 0.1 * (most - least), most + 0.1 * (most - least)])

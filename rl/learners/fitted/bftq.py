@@ -16,6 +16,7 @@ import numpy as np
 from annotated_types import Len
 
 from rl.learners.base import Fit, Problem
+from rl.learners.declarations import Takes
 from rl.learners.fitted.iteration import FittedQ, iterate_each
 from rl.learners.fitted.pilot import pilot_fit
 from rl.learners.fitted.targets import Backup
@@ -26,12 +27,13 @@ from rl.types import Array
 START_BUDGETS = 25  # the knob values that calibration measures, besides the two extremes
 # A saving in cost that gives up this many times the highest useful multiplier in reward is taken
 # for noise in Q. Set by hand on corridors and slot filling.
-PRICE_MARGIN = 4.0
+MULTIPLIER_MARGIN = 4.0
 
 
 @dataclass(frozen=True)
 class Bftq(FittedQ):
     name = "bftq"
+    takes = FittedQ.takes & ~(Takes.SEVERAL_COSTS | Takes.LIMIT_FROM_LOGS)
 
     # The budgets that have a head. By default they span the cost still to come at each step.
     budget_grid: Annotated[tuple[float, ...], Len(2, 201)] | None = None
@@ -39,7 +41,9 @@ class Bftq(FittedQ):
     def fit(self, problem: Problem) -> Fit:
         # A short first fit finds the range of costs and how to regularise.
         pilot = pilot_fit(self, problem)
-        regularisation, max_price = pilot.regularisation, PRICE_MARGIN * pilot.high_price
+        regularisation = pilot.survey.regularisation
+        # Any higher, and noise in the predicted costs makes the least budget give up all reward.
+        max_multiplier = MULTIPLIER_MARGIN * min(pilot.high, pilot.enough) * pilot.usual.item()
         problem = regularisation.applied(problem, self)
 
         # grid[t, k] is the budget that head k has on reaching step t.
@@ -51,37 +55,30 @@ class Bftq(FittedQ):
             start_budgets = np.linspace(least, most, START_BUDGETS)
             grid = spanning_grid(pilot.cost_ranges, self.heads)
 
-        backup = budgeted_backup(grid, max_price)
+        backup = budgeted_backup(grid, max_multiplier)
         networks, curves = iterate_each(
             self, problem, [backup], grid.shape[1], regularisation.weight_decay
         )
 
         next_budgets = grid[problem.features.time(np.arange(len(grid)) + 1)]
-        family = BudgetFamily(
-            problem.batch.task,
-            problem.features,
-            networks,
-            next_budgets,
-            start_budgets,
-            np.array([max_price]),
-        )
-        return Fit(
-            family, curves, regularisation.chosen() | {"start_budgets": start_budgets.tolist()}
-        )
+        budgets = next_budgets, start_budgets, np.array([max_multiplier])
+        family = BudgetFamily(problem.batch.task, problem.features, networks, *budgets)
+        chosen = regularisation.chosen() | {"start_budgets": start_budgets.tolist()}
+        return Fit(family, curves, chosen)
 
     def backups(self, family: BudgetFamily, problem: Problem) -> list[Backup]:
         # The family holds the next step's budgets. No step leads to step 0, so its row is unused.
-        return [budgeted_backup(np.roll(family.grid, 1, axis=0), family.max_price.item())]
+        return [budgeted_backup(np.roll(family.grid, 1, axis=0), family.max_multiplier.item())]
 
 
-def budgeted_backup(grid: Array, max_price: float) -> Backup:
+def budgeted_backup(grid: Array, max_multiplier: float) -> Backup:
     """Head k's value of a state at step t is that of the best mixture within `grid[t, k]`.
 
     A mixture needs the true values of several actions, so there is no advantage learning.
     """
     return Backup(
         lambda q, allowed, step: budgeted_values(
-            q, allowed, grid[np.minimum(step, len(grid) - 1)], max_price
+            q, allowed, grid[np.minimum(step, len(grid) - 1)], max_multiplier
         )
     )
 

@@ -21,10 +21,7 @@ AT_ANOTHER_TIME = 0.5  # the share of the rows that get a random time; set by ha
 class ExpectedTargets:
     def __init__(self, problem: Problem, states: States, backup: Backup) -> None:
         self._problem, self._backup = problem, backup
-        self._model, self._pair = (
-            problem.counted(states),
-            states.pairs(problem.batch),
-        )
+        self._model, self._pair = problem.counted(states), states.pairs(problem.batch)
 
     def sample(self, q: QFunction, rows: Array, rng: np.random.Generator) -> Sample:
         problem, batch, features = self._problem, self._problem.batch, self._problem.features
@@ -52,8 +49,8 @@ class ExpectedTargets:
         state, step = np.divmod(wanted, width)
         rows, allowed = model.states.centres[state], model.allowed[state]
         values = values_at(self._problem, q, self._backup, rows, allowed, step)
-        chances = (arrivals.data / moves[arrivals.row]).astype(np.float32)
-        mixing = sparse.csr_array((chances, (arrivals.row, column)), (len(pair), len(wanted)))
+        probabilities = (arrivals.data / moves[arrivals.row]).astype(np.float32)
+        mixing = sparse.csr_array((probabilities, (arrivals.row, column)), (len(pair), len(wanted)))
         known = (mixing @ values.reshape(len(wanted), -1)).reshape(len(pair), -1, q.signals)
         worst = np.column_stack([values[..., REWARD].min(axis=0), values[..., COSTS].max(axis=0)])
         unknown = np.where(moves > 0, model.lost.ravel()[pair] / moves.clip(1), 1)

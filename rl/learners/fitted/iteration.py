@@ -16,7 +16,7 @@ the best one. sampling.py and expected_targets.py do more where observations rep
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from math import ceil, log
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -25,14 +25,15 @@ from annotated_types import Ge, Le, MaxLen
 
 from rl.data.files import nested, under
 from rl.learners.base import Learner, Problem
+from rl.learners.declarations import FROM_A_BATCH, Takes
 from rl.learners.fitted.expected_targets import ExpectedTargets
 from rl.learners.fitted.sampling import row_sampler
 from rl.learners.fitted.targets import Backup, bellman_sample, start_values
 from rl.learners.regression import Regression, RegressionSettings
 from rl.nets.network import Activation
 from rl.nets.q_function import QFunction
-from rl.nets.q_training import OptimizerSettings
 from rl.nets.schedule import decay
+from rl.nets.training import OptimizerSettings
 from rl.ops.seeds import stream
 from rl.progress import Progress
 from rl.types import Array, Count, NonNegative, Positive, Width
@@ -50,12 +51,12 @@ Heads = Annotated[int, Ge(3), Le(201)]
 
 @dataclass(frozen=True)
 class FittedQ(Learner):
-    """The settings that the three share. Those left at None are chosen from the data.
+    """The settings that `bftq`, `mftq` and `ftq` share. Any left at None come from the data.
 
     The defaults were set by hand on corridors, slot filling and the random finite tasks.
     """
 
-    transfers = True
+    takes = FROM_A_BATCH | Takes.TRANSFER | Takes.LATENT
 
     hidden: Annotated[tuple[Width, ...], MaxLen(16)] = (64, 64, 64)
     activation: Activation = "silu"
@@ -144,12 +145,14 @@ def iterate_each(
     starts: Sequence[QFunction] = (),
 ) -> tuple[tuple[QFunction, ...], dict[str, Array]]:
     """A network of `heads` heads for each backup, and all their training curves as a table."""
-    fits = {}
-    for k, backup in enumerate(backups):
-        name = settings.network_name(k, len(backups))
-        start = starts[k] if starts else None
-        fits[name] = iterate(name, settings, problem, heads, backup, weight_decay, start)
-    return tuple(fit.q for fit in fits.values()), _curve_table(fits)
+    names = [settings.network_name(k, len(backups)) for k in range(len(backups))]
+    fits = [
+        iterate(name, settings, problem, heads, backup, weight_decay, start)
+        for name, backup, start in zip_longest(names, backups, starts)
+    ]
+    networks, curves = zip(*fits, strict=True)
+    table = dict(zip(CURVES, np.concatenate(curves).T, strict=True))
+    return networks, {"network": np.repeat(names, list(map(len, curves)))} | table
 
 
 def iterate(
@@ -167,12 +170,8 @@ def iterate(
     iterations = settings.iterations or steps + 5 + min(steps // 2, 50)
     updates = max(MIN_UPDATES_PER_ITERATION, settings.updates // iterations)
     rates = settings.learning_rate * decay(iterations * updates).reshape(iterations, updates)
-    model = Regression(
-        problem,
-        heads,
-        settings.regression(weight_decay, problem.device),
-        stream(problem.seed, name),
-    )
+    training = settings.regression(weight_decay, problem.device)
+    model = Regression(problem, heads, training, stream(problem.seed, name))
     if start:
         model.start_from(start)
     curves = []
@@ -216,9 +215,3 @@ def _iteration(problem: Problem, backup: Backup) -> Callable[..., float]:
     from rl.learners.fitted.on_device import OnDevice
 
     return OnDevice(problem, backup).iteration
-
-
-def _curve_table(networks: dict[str, Iterated]) -> dict[str, Array]:
-    stacked = np.concatenate([fit.curves for fit in networks.values()])
-    names = np.repeat(list(networks), [len(fit.curves) for fit in networks.values()])
-    return {"network": names} | dict(zip(CURVES, stacked.T, strict=True))

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from rl.data.costs import plain
 from rl.learners.base import Fit, Problem
 from rl.learners.fitted.iteration import FittedQ, iterate_each
-from rl.learners.fitted.pilot import pilot_multipliers
+from rl.learners.fitted.pilot import pilot_fit
 from rl.learners.fitted.regularisation import Regularisation
 from rl.learners.fitted.targets import Backup, penalised_backup
 from rl.learners.multipliers import Multipliers, distinct
-from rl.learners.regression import usual_price
+from rl.learners.regression import usual_multiplier
 from rl.policy.families.multiplier import MultiplierFamily
 from rl.types import Array
 
@@ -23,7 +24,6 @@ from rl.types import Array
 @dataclass(frozen=True)
 class Mftq(FittedQ):
     name = "mftq"
-    several_costs = True
 
     # The values of λ. By default, `heads` of them cover the range in which the cost responds.
     multipliers: Multipliers | None = None
@@ -34,8 +34,9 @@ class Mftq(FittedQ):
             regularisation = Regularisation(self.weight_decay)
         else:
             # A short first fit finds the useful range of λ and how to regularise.
-            found, regularisation = pilot_multipliers(self, problem)
-            listed = listed or found
+            pilot = pilot_fit(self, problem)
+            listed = listed or pilot.multipliers(self.heads)
+            regularisation = pilot.survey.regularisation
         multipliers = distinct(listed, problem.batch.task)
         problem, gap_share = regularisation.applied(problem, self), self.gap_share_for(problem)
 
@@ -47,7 +48,7 @@ class Mftq(FittedQ):
         task, features = problem.batch.task, problem.features
         family = MultiplierFamily(task, features, networks, multipliers, np.array([gap_share]))
         chosen = regularisation.chosen() | {"gap_share": gap_share}
-        return Fit(family, curves, chosen | {"multipliers": multipliers.tolist()})
+        return Fit(family, curves, chosen | {"multipliers": plain(multipliers)})
 
     def by_network(self, multipliers: Array) -> list[Array]:
         """The multipliers that each network has heads for."""
@@ -57,5 +58,5 @@ class Mftq(FittedQ):
         return self._backups(family.multipliers, family.widening, problem)
 
     def _backups(self, multipliers: Array, gap_share: float, problem: Problem) -> list[Backup]:
-        usual = usual_price(problem)
+        usual = usual_multiplier(problem)
         return [penalised_backup(each, gap_share, usual) for each in self.by_network(multipliers)]

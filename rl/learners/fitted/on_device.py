@@ -11,7 +11,7 @@ from rl.learners.regression import Regression, thinning
 from rl.nets.features import blocks
 from rl.nets.network import forward
 from rl.nets.q_function import QFunction
-from rl.nets.training import TORCH, pick_device
+from rl.nets.torch_trainer import TORCH, pick_device
 from rl.ops import bellman
 from rl.types import Array
 

@@ -1,6 +1,6 @@
-"""A model of each step's reward, cost and end, for tasks whose episodes end by chance.
+"""A model of each step's reward, cost and end, for tasks whose episodes end by luck.
 
-A chance end wipes out all that was still to come, which makes it the loudest noise in a Bellman
+An end by luck wipes out all that was still to come, which makes it the loudest noise in a Bellman
 target. Its probability is far easier to learn than a value, since it does not depend on the clock
 or the policy. So a small model predicts each step's reward, cost and end, and targets use those.
 """
@@ -10,8 +10,8 @@ import numpy as np
 from rl.learners.base import Problem
 from rl.nets.features import CLOCK_INPUTS, blocks
 from rl.nets.network import Architecture, Network, initial_weights
-from rl.nets.q_training import OptimizerSettings, q_trainer
 from rl.nets.schedule import decay, minibatches
+from rl.nets.training import OptimizerSettings, trainer_for
 from rl.types import Array
 
 HIDDEN, BATCH_SIZE, LEARNING_RATE = (32, 32), 256, 5e-3  # set by hand on slot filling
@@ -40,7 +40,7 @@ def expected_outcomes(
         features.width - CLOCK_INPUTS, HIDDEN, count * (actions + 1), "silu", features.images
     )
     descent = OptimizerSettings("adamw", weight_decay, "mse", problem.device)
-    trainer = q_trainer(shape, actions, initial_weights(shape, rng, last_gain=0.0), descent)
+    trainer = trainer_for(initial_weights(shape, rng, last_gain=0.0), descent, shape, actions)
     targets = ((seen - centre) / np.where(spread > 0, spread, 1)).astype(np.float32)
     batches = minibatches(len(rows), updates, BATCH_SIZE, rng)
     trainer.fit(
@@ -69,6 +69,5 @@ def _at_odd_times(errors: Array, time: Array) -> Array:
     """The rows of the time steps at which the errors are far from a mean of zero."""
     counts = np.maximum(np.bincount(time), 1)
     means = np.array([np.bincount(time, column) for column in errors.T]) / counts
-    return (np.abs(means) > ODD * errors.std(axis=0)[:, None] / counts**0.5 + 1e-9).any(axis=0)[
-        time
-    ]
+    is_odd = np.abs(means) > ODD * errors.std(axis=0)[:, None] / counts**0.5 + 1e-9
+    return is_odd.any(axis=0)[time]

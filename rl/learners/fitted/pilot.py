@@ -1,5 +1,6 @@
 """A short first fit that finds where a task's trade-off lies, so that users need not say."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,142 +12,124 @@ from rl.learners.counting.states import States
 from rl.learners.fitted.iteration import FittedQ, iterate, steps_to_plan
 from rl.learners.fitted.regularisation import WEIGHT_DECAYS, Regularisation, choose_regularisation
 from rl.learners.fitted.targets import penalised_backup, start_values, values_at
-from rl.learners.regression import signal_scales, usual_price
-from rl.ops.bellman import COST
-from rl.ops.coverage import coverage_set, prices_between, spread_prices
+from rl.learners.regression import signal_scales, usual_multiplier
+from rl.ops.bellman import COST, COSTS, REWARD
+from rl.ops.coverage import coverage_set, multipliers_between, spread_multipliers
 from rl.types import Array
 
 # These, and the shares in `pilot_fit`, were set by hand on the built-in tasks.
 PILOT_WEIGHT_DECAY = 0.1  # near the middle of those that regularisation.py chooses among
 REACH = 100  # multipliers run this far to each side of the reward's spread over the cost's
-PRICES_FITTED, PRICES_PLANNED = 15, 43
+FITTED, PLANNED = 15, 43
 STATES_SAMPLED = 50_000
+
+
+class _Survey(NamedTuple):
+    starts: Array  # [multipliers, 1 + costs]: the totals that each expects of an episode
+    to_come: Array  # [states, multipliers]: the first cost that each expects from some states
+    regularisation: Regularisation
+    doubt: float  # each multiplier beyond the useful range reaches about this many times further
+    elsewhere: Callable[[int], Array]  # so many multipliers that weigh the costs differently
 
 
 @dataclass(frozen=True)
 class PilotFit:
-    low_price: float  # a multiplier below this saves hardly any cost
-    high_price: float  # and one above this saves hardly any more
-    doubt: float  # each multiplier beyond that one reaches about this many times further
-    prices: Array  # those that were tried, other than 0
+    """Where reward is traded for cost, along the multiples of the `usual` multipliers."""
+
+    usual: Array
+    low: float  # a multiple below this saves hardly any cost
+    high: float  # and one above this saves hardly any more
+    enough: float  # this one saves all the cost that can be saved, to within the noise
+    tried: Array  # the multiples that were tried, other than 0
     passed: Array  # the share of the trade-off that lies below each of them
     cost_ranges: Array  # [steps, 2]: the cost still to come, for the safest and boldest policies
-    regularisation: Regularisation
+    survey: _Survey
 
-    def multipliers(self, count: int) -> Array:
+    def multipliers(self, heads: int) -> Array:
+        """So many for each cost. Further costs leave fewer of them for multiples of the usual."""
+        count = max(3, heads // len(self.usual) ** 2)
+        rest = heads * len(self.usual) - count
+        along = self._multiples(count)[:, None] * self.usual
+        return np.vstack([along, self.survey.elsewhere(rest)]) if rest else along
+
+    def _multiples(self, count: int) -> Array:
         """Zero, then close together where reward is traded for cost, and a few far beyond."""
         beyond = count // 6
         # Half of them are spread evenly over the range, on a log scale, in case the pilot is off.
-        logs = np.linspace(np.log(self.low_price), np.log(self.high_price), 100)
-        place = np.linspace(0, 1, 100) + np.interp(logs, np.log(self.prices), self.passed)
+        logs = np.linspace(np.log(self.low), np.log(self.high), 100)
+        place = np.linspace(0, 1, 100) + np.interp(logs, np.log(self.tried), self.passed)
         marks = np.linspace(place[-1], place[0], count - 1 - beyond)[::-1]
         inner = np.exp(np.interp(marks, place, logs))
         far = np.linspace(0, 1, beyond + 1)[1:]
-        return np.concatenate([[0], inner, self.high_price * self.doubt ** (beyond * far**1.6)])
-
-
-class _Survey(NamedTuple):
-    prices: Array
-    starts: Array  # [prices, 2]: the (reward, cost) that each expects of an episode
-    to_come: Array  # [states, prices]: the cost that each expects from some of the batch's states
-    regularisation: Regularisation
-    doubt: float
-
-
-def pilot_multipliers(settings: FittedQ, problem: Problem) -> tuple[Array, Regularisation]:
-    """About `settings.heads` multipliers for each cost, where reward is traded for the costs."""
-    if (costs := problem.batch.task.cost_count) == 1:
-        pilot = pilot_fit(settings, problem)
-        return pilot.multipliers(settings.heads), pilot.regularisation
-    count = settings.heads * costs
-    if states := problem.sufficient_states:
-        return _planner(problem, states).multipliers(count), _for_counts(settings)
-    tried = spread_prices(usual_price(problem), PRICES_FITTED * costs, REACH**0.75)
-    survey = _by_network(settings, problem, tried, np.zeros(1, int))
-    corners = tried[coverage_set(survey.starts, count // 3)]
-    ends = np.vstack([tried[: costs + 2], corners])
-    between = prices_between(survey.starts, max(1, count - len(ends)))
-    return np.vstack([ends, between, tried])[:count], survey.regularisation
+        return np.concatenate([[0], inner, self.high * self.survey.doubt ** (beyond * far**1.6)])
 
 
 def pilot_fit(settings: FittedQ, problem: Problem) -> PilotFit:
-    """For one cost: try multipliers over four decades, and see where reward is traded for it."""
-    batch, cost_scale, states = (
-        problem.batch,
-        signal_scales(problem)[COST],
-        problem.sufficient_states,
-    )
+    """Try multipliers over four decades, and see where reward is traded for cost."""
+    batch, usual, states = problem.batch, usual_multiplier(problem), problem.sufficient_states
     rows = np.arange(0, len(batch), -(-len(batch) // STATES_SAMPLED))
-    count = PRICES_PLANNED if states else PRICES_FITTED
-    tried = np.append(0, usual_price(problem) * np.geomspace(1 / REACH, REACH, count))
+    tried = np.append(0, np.geomspace(1 / REACH, REACH, PLANNED if states else FITTED))
     if states:
-        survey = _by_planning(settings, problem, states, tried, rows)
+        survey = _by_planning(settings, problem, states, tried[:, None] * usual, rows)
     else:
-        survey = _by_network(settings, problem, tried, rows)
+        others = spread_multipliers(usual, FITTED * (len(usual) - 1), REACH**0.75)
+        survey = _by_network(settings, problem, np.vstack([tried[:, None] * usual, others]), rows)
 
-    prices, (reward, cost) = survey.prices, survey.starts.T
+    reward, cost = survey.starts[: len(tried), REWARD], survey.starts[: len(tried), COSTS] @ usual
     saved = -np.diff(np.minimum.accumulate(cost))
     # A saving that gives up no reward, such as that of not dawdling, is no part of the trade-off.
     traded = np.sqrt(saved * -np.diff(np.maximum.accumulate(reward[::-1])[::-1]))
-    if saved.sum() > 0.01 * cost_scale and traded.sum() > 0:
+    if saved.sum() > 0.01 * signal_scales(problem)[REWARD] and traded.sum() > 0:
         passed = np.append(0, np.cumsum(traded)) / traded.sum()
-        low = prices[max(1, int(np.argmax(passed > 0.03)) - 1)]
-        high = prices[np.argmax(passed >= 0.95)]
+        low = tried[max(1, int(np.argmax(passed > 0.03)) - 1)]
+        high = tried[np.argmax(passed >= 0.95)]
+        enough = tried[1 + np.argmax(np.cumsum(saved) >= 0.97 * saved.sum())]
     else:
-        low, high, passed = prices[1], prices[-1], np.zeros(len(prices))
-    # Where the whole trade-off sits at one price, its estimate needs room on both sides.
+        low, high, enough, passed = tried[1], tried[-1], tried[-1], np.zeros(len(tried))
+    # Where the whole trade-off sits at one multiplier, its estimate needs room on both sides.
     room = max(1, (16 * low / high) ** 0.5)
     time = problem.features.time(batch.step[rows])
     ranges = _ranges_by_time(survey.to_come, time, problem.features.steps)
-    return PilotFit(
-        float(low / room),
-        float(high * room),
-        survey.doubt,
-        prices[1:],
-        passed[1:],
-        ranges,
-        survey.regularisation,
-    )
+    marks = float(low / room), float(high * room), float(enough)
+    return PilotFit(usual, *marks, tried[1:], passed[1:], ranges, survey)
 
 
-def _by_network(settings: FittedQ, problem: Problem, prices: Array, rows: Array) -> _Survey:
-    """It takes a third of the updates, and leaves out the episodes that choose the decay."""
+def _by_network(settings: FittedQ, problem: Problem, tried: Array, rows: Array) -> _Survey:
+    """A survey with a third of the updates, and without the episodes that choose the decay."""
     brief = replace(settings, updates=settings.updates // 3)
     decay = PILOT_WEIGHT_DECAY if settings.weight_decay is None else settings.weight_decay
     seen = replace(problem, batch=problem.batch.whole_episodes(~problem.batch.held_out()))
-    backup = penalised_backup(prices, settings.gap_share_for(problem), usual_price(problem))
-    q = iterate("survey", brief, seen, len(prices), backup, decay).q
-    some = problem.batch.take(rows)
+    backup = penalised_backup(tried, settings.gap_share_for(problem), usual_multiplier(problem))
+    q = iterate("survey", brief, seen, len(tried), backup, decay).q
+    some, starts = problem.batch.take(rows), start_values(problem, q, backup)
     to_come = values_at(problem, q, backup, some.observation, some.allowed, some.step)
-    regularisation = (
-        choose_regularisation(settings, problem, q, backup)
-        if settings.weight_decay is None
-        else Regularisation(decay)
-    )
-    return _Survey(prices, start_values(problem, q, backup), to_come[..., COST], regularisation, 3)
+    regularisation = Regularisation(decay)
+    if settings.weight_decay is None:
+        regularisation = choose_regularisation(settings, problem, q, backup)
+
+    def elsewhere(count: int) -> Array:
+        extremes = tried[FITTED : FITTED + 1 + tried.shape[1]]
+        ends = np.vstack([extremes, tried[coverage_set(starts, max(1, count // 3))]])
+        between = multipliers_between(starts, max(1, count - len(ends)))
+        return np.vstack([ends, between, tried[::-1]])[:count]
+
+    return _Survey(starts, to_come[..., COST], regularisation, 3, elsewhere)
 
 
 def _by_planning(
-    settings: FittedQ, problem: Problem, states: States, prices: Array, rows: Array
+    settings: FittedQ, problem: Problem, states: States, tried: Array, rows: Array
 ) -> _Survey:
-    planner = _planner(problem, states)
+    model, steps = problem.counted(states), steps_to_plan(problem)
+    planner = Planner(model, steps, problem.discounts, IN_A_SIMULATOR, model.well_tried())
     time, starts, to_come = problem.features.time(problem.batch.step[rows]), [], []
-    for price in prices:
-        values = planner.plan(price).values
+    for multipliers in tried:
+        values = planner.plan(multipliers).values
         starts.append(planner.model.start @ values[0])
         to_come.append(values[time, states.now[rows], COST])
-    return _Survey(prices, np.array(starts), np.transpose(to_come), _for_counts(settings), 1.8)
-
-
-def _planner(problem: Problem, states: States) -> Planner:
-    model, steps = problem.counted(states), steps_to_plan(problem)
-    return Planner(model, steps, problem.discounts, IN_A_SIMULATOR, model.well_tried())
-
-
-def _for_counts(settings: FittedQ) -> Regularisation:
-    """Targets will be means over the counts, which hold little noise."""
-    decay = settings.weight_decay
-    return Regularisation(WEIGHT_DECAYS[0] if decay is None else decay)
+    # Targets that are means over counts hold little noise, and so need little decay.
+    decay = WEIGHT_DECAYS[0] if settings.weight_decay is None else settings.weight_decay
+    found = np.array(starts), np.transpose(to_come)
+    return _Survey(*found, Regularisation(decay), 1.8, planner.multipliers)
 
 
 def _ranges_by_time(cost: Array, time: Array, steps: int) -> Array:

@@ -113,7 +113,7 @@ class _Trials:
 def _outcome_model(settings: FittedQ, problem: Problem) -> tuple[float, Problem] | None:
     """A model of outcomes: its weight decay, and the problem with its predictions in it.
 
-    None unless episodes end largely by chance.
+    None unless episodes end largely by luck.
     """
     if problem.sufficient_states:
         return None

@@ -9,9 +9,10 @@ import numpy as np
 
 from rl.learners.base import Problem
 from rl.nets.features import blocks
-from rl.nets.network import Architecture, Network, forward, initial_weights
+from rl.nets.network import Network, forward, initial_weights
 from rl.nets.schedule import decay, minibatches
 from rl.nets.support import Support
+from rl.nets.training import OptimizerSettings, trainer_for
 from rl.ops.seeds import stream
 from rl.types import Array
 
@@ -22,24 +23,21 @@ HIDDEN, UPDATES, BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY = (64, 64), 3000, 256, 
 def fit_support(problem: Problem, least_ratio: float) -> Support:
     """An action is supported where it is at least `least_ratio` as likely as the most usual."""
     batch, features = problem.batch, problem.features
-    shape = Architecture(features.width, HIDDEN, len(batch.task.actions), "silu", features.images)
+    shape = features.shape_for(HIDDEN, len(batch.task.actions), "silu")
 
     def train() -> dict[str, Array]:
-        from rl.nets.training import LOSSES, TORCH, Trainer
+        from rl.nets.torch_trainer import LOSSES, TORCH
 
         def loss(weights: Mapping[str, Any], inputs: Any, action: Any) -> Any:
             return LOSSES["cross_entropy"](forward(shape, weights, inputs, TORCH), action)
 
         rng = stream(problem.seed, "support")
         rows = batch.take(problem.draw(np.arange(len(batch)), UPDATES * BATCH_SIZE, 0, rng))
-        trainer = Trainer(initial_weights(shape, rng), "adamw", WEIGHT_DECAY, problem.device)
-        updates = min(UPDATES, len(rows))
-        trainer.descend(
-            loss,
-            (features(rows.observation, rows.step), rows.action),
-            minibatches(len(rows), updates, BATCH_SIZE, rng),
-            LEARNING_RATE * decay(updates),
-        )
+        descent = OptimizerSettings(weight_decay=WEIGHT_DECAY, device=problem.device)
+        trainer = trainer_for(initial_weights(shape, rng), descent)
+        batches = minibatches(len(rows), min(UPDATES, len(rows)), BATCH_SIZE, rng)
+        data = features(rows.observation, rows.step), rows.action
+        trainer.descend(loss, data, batches, LEARNING_RATE * decay(len(batches)))
         return trainer.arrays()
 
     return Support(Network(shape, problem.checkpoints.once("support", train)), -log(least_ratio))

@@ -1,8 +1,7 @@
 """Bellman targets from a Q-function, for the fitted learners."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +14,7 @@ from rl.ops.threads import each
 from rl.types import Array
 
 
-@dataclass(frozen=True)
-class Backup:
+class Backup(NamedTuple):
     """How each head chooses among the actions of a state."""
 
     # From (q, allowed, step) to each head's (reward, cost): [n, heads, 2].
@@ -27,14 +25,10 @@ class Backup:
         return self.values(q, allowed, step)
 
 
-def penalised_backup(
-    multipliers: Array, gap_share: float = 0.0, usual_price: Array | float = 1.0
-) -> Backup:
+def penalised_backup(multipliers: Array, gap_share: float, usual: Array) -> Backup:
     """Head k values a state by its action of greatest reward - multipliers[k] * cost."""
-    penalties = bellman.gap_penalties(multipliers, gap_share, usual_price) if gap_share else None
-    return Backup(
-        lambda q, allowed, _: bellman.penalised_values(q, allowed, multipliers), penalties
-    )
+    penalties = bellman.gap_penalties(multipliers, gap_share, usual) if gap_share else None
+    return Backup(lambda q, mask, _: bellman.penalised_values(q, mask, multipliers), penalties)
 
 
 def bellman_sample(problem: Problem, q: QFunction, backup: Backup, rows: Array) -> Sample:
@@ -66,12 +60,7 @@ def widened(sample: Sample, q: QFunction, backup: Backup, allowed: Array) -> Sam
 
 
 def values_at(
-    problem: Problem,
-    q: QFunction,
-    backup: Backup,
-    rows: Array,
-    allowed: Array,
-    step: Array,
+    problem: Problem, q: QFunction, backup: Backup, rows: Array, allowed: Array, step: Array
 ) -> Array:
     """[n, heads, 2]: the backed-up values of these states."""
     features = problem.features

@@ -13,6 +13,7 @@ from rl.data.checkpoints import Checkpoints
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment, Simulator
 from rl.learners.base import Fit, LearnerSettings
+from rl.learners.declarations import USUAL, Takes
 from rl.learners.online.saved import ABOUT, PARAMETERS, Identity, SavedRun, find_run, load_run
 from rl.learners.transfer.selection import SourceLibrary
 from rl.policy.families.base import Family
@@ -106,6 +107,7 @@ class OnlineFit(NamedTuple):
 class OnlineLearner(LearnerSettings, ABC):
     """A learner that trains by interacting with a simulator. Its `agent` does the training."""
 
+    takes: ClassVar[Takes] = USUAL | Takes.DISCRETE
     architecture: ClassVar[tuple[str, ...]] = ()  # the settings that `start_from` must match
     keeps_best: ClassVar[bool] = True  # of the learning curve's points, or else the last
 

@@ -20,6 +20,7 @@ from annotated_types import Ge, Le, MaxLen
 from rl.data.files import nested, under
 from rl.data.transitions import Transitions
 from rl.learners.base import Problem
+from rl.learners.declarations import Takes
 from rl.learners.online.base import Agent, OnlineLearner, OnlineProblem, Point
 from rl.learners.online.replay import ReplayBuffer, n_step_returns
 from rl.learners.regression import Regression, RegressionSettings
@@ -29,8 +30,8 @@ from rl.nets.features import Features, Scaler, fit_features
 from rl.nets.joining import mixed
 from rl.nets.network import Activation, Network
 from rl.nets.q_function import QFunction
-from rl.nets.q_training import OptimizerSettings
 from rl.nets.schedule import falling
+from rl.nets.training import OptimizerSettings
 from rl.ops.bellman import COST, REWARD
 from rl.ops.seeds import derive, stream
 from rl.policy.families.base import Family
@@ -51,7 +52,7 @@ UpdateRate = Annotated[float, Ge(0.001), Le(100)]
 class Dqn(OnlineLearner):
     """The defaults were set by hand on CartPole."""
 
-    transfers = True
+    takes = OnlineLearner.takes | Takes.TRANSFER
     architecture: ClassVar[tuple[str, ...]] = ("hidden", "activation")
 
     hidden: Annotated[tuple[Width, ...], MaxLen(16)] = (64, 64)
@@ -167,14 +168,10 @@ class DqnAgent(ReplayAgent):
         settings, seed = self._settings, derive(self._problem.seed, "weights")
         self._features = features = features or fit_features(batch)
         optimizer = OptimizerSettings("adamw", 0.0, "mse", self._problem.device)
-        self._model = Regression(
-            Problem(batch, features, seed, settings.discount, settings.discount),
-            1,
-            RegressionSettings(
-                settings.hidden, settings.activation, optimizer, settings.batch_size, None
-            ),
-            np.random.default_rng(seed),
-        )
+        problem = Problem(batch, features, seed, settings.discount, settings.discount)
+        network = settings.hidden, settings.activation
+        training = RegressionSettings(*network, optimizer, settings.batch_size, None)
+        self._model = Regression(problem, 1, training, np.random.default_rng(seed))
         self._online = self._target = self._model.q_function().network
         return features
 
@@ -188,10 +185,8 @@ class DqnAgent(ReplayAgent):
         return self._epsilon_greedy(self._greedy_family(source_weight=0), exploration), episodes
 
     def _learn(self, updates: int, rate: float, rng: np.random.Generator) -> None:
-        features, every = (
-            self._features or self._build(self._replay.batch),
-            self._settings.target_every,
-        )
+        features = self._features or self._build(self._replay.batch)
+        every = self._settings.target_every
         while self._updates < updates:
             count = min(updates - self._updates, every - self._updates % every)
             self._update(features, np.full(count, rate), rng)
@@ -228,7 +223,7 @@ class DqnAgent(ReplayAgent):
         if not (transfer := self._transfer):
             return
         if whole:
-            signal = played.reward - self._settings.multiplier * played.cost
+            signal = played.penalised(self._settings.multiplier)
             total = float(played.totals(signal, self._problem.gamma)[0])
             transfer.gate.record(
                 transfer.sources_turn(self._steps - len(played)), total, len(played)
@@ -247,18 +242,15 @@ class DqnAgent(ReplayAgent):
         network = self._online
         if self._source and source_weight:
             network = mixed(network, self._source, source_weight)
-        q, multipliers = (
-            QFunction(network, self._model.baseline, UNLIMITED),
-            self._settings.multipliers,
-        )
-        return MultiplierFamily(self._task, self._features, (q,), np.array(multipliers))
+        q = QFunction(network, self._model.baseline, UNLIMITED)
+        multipliers = self._settings.multipliers
+        return MultiplierFamily(self._task, self._features, (q,), np.array([multipliers]))
 
     # What follows is for reports and checkpoints.
 
     def training_metrics(self) -> Point:
-        return super().training_metrics() | {
-            "gate": self._source_weight if self._transfer else np.nan
-        }
+        gate = self._source_weight if self._transfer else np.nan
+        return super().training_metrics() | {"gate": gate}
 
     def selections(self) -> list[tuple[int, Array]]:
         return self._transfer.selections() if self._transfer else []
@@ -271,13 +263,11 @@ class DqnAgent(ReplayAgent):
         arrays = nested("agent", networks | {"scale": self._model.scale, "numbers": numbers})
         choices = len(self._transfer.errors) if self._transfer else 0
         counts = {"clock": np.array(self._features.steps), "choices": np.array(choices)}
-        return arrays | nested("scaler", self._features.scaler.arrays()) | counts
+        return arrays | self._features.arrays() | counts
 
     def load_parameters(self, parameters: Mapping[str, Array]) -> None:
-        scaler, own = (
-            Scaler(self._task.layout, **under("scaler", parameters)),
-            under("agent", parameters),
-        )
+        scaler = Scaler(self._task.layout, **under("scaler", parameters))
+        own = under("agent", parameters)
         # Any episode will do, since the scales that it suggests are replaced.
         sample = roll_out(self._problem.eval_simulator, RandomPlayer, 1, 0)
         self._build(sample, Features(scaler, int(parameters["clock"])))

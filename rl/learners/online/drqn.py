@@ -5,7 +5,7 @@ double Q over several steps, the head is duelling, and a priority leans to the l
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
@@ -14,14 +14,16 @@ from annotated_types import Ge, Le
 from rl.data.files import nested, under
 from rl.data.transitions import Transitions
 from rl.errors import check_loss
+from rl.learners.declarations import Takes
 from rl.learners.online.base import Agent, OnlineProblem
 from rl.learners.online.dqn import Dqn, ReplayAgent, UpdateRate
 from rl.learners.online.priorities import Priorities
 from rl.learners.online.replay import n_step_returns
 from rl.learners.online.scales import Scales
 from rl.nets.controllers import NetworkController, greedy
-from rl.nets.network import Architecture, Network, initial_weights
+from rl.nets.network import Network, initial_weights
 from rl.nets.schedule import falling
+from rl.nets.training import OptimizerSettings, trainer_for
 from rl.ops.seeds import stream
 from rl.policy.families.controllers import ControllerFamily
 from rl.policy.players import RandomPlayer, Strategy
@@ -32,7 +34,7 @@ from rl.types import Array, Positive, Probability, Width
 class Drqn(Dqn):
     """The defaults were set by hand on the cue task and Pig Chase."""
 
-    transfers = False
+    takes = Dqn.takes & ~Takes.TRANSFER
     architecture = (*Dqn.architecture, "memory")
 
     memory: Width = 32  # LSTM cells
@@ -116,15 +118,11 @@ class DrqnAgent(ReplayAgent):
         return taken - tensor(targets.astype(np.float32))
 
     def _build(self, scales: Scales) -> Scales:
-        from rl.nets.training import Trainer  # planning reads the settings, and must not load torch
-
         settings, features, self._scales = self._settings, scales.features, scales
-        shape = Architecture(
-            features.width, settings.hidden, len(self._duel), settings.activation, features.images
-        )
-        self._shape = replace(shape, memory=settings.memory)
+        layers = settings.hidden, len(self._duel), settings.activation, settings.memory
+        self._shape = features.shape_for(*layers)
         weights = initial_weights(self._shape, stream(self._problem.seed, "weights"), 0.1)
-        self._trainer = Trainer(weights, "adam", 0.0, self._problem.device)
+        self._trainer = trainer_for(weights, OptimizerSettings("adam", device=self._problem.device))
         self._target = {name: self._trainer.tensor(array) for name, array in weights.items()}
         return scales
 
@@ -133,7 +131,7 @@ class DrqnAgent(ReplayAgent):
             return None
         q = Network(self._shape, self._trainer.arrays()).combined(self._duel * scales.scale)
         controller = NetworkController(scales.features, q)
-        return ControllerFamily(self._task, np.array(self._settings.multipliers), (controller,))
+        return ControllerFamily(self._task, np.array([self._settings.multipliers]), (controller,))
 
     def parameters(self) -> dict[str, Array]:
         if not self._scales:

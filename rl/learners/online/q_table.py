@@ -11,6 +11,7 @@ from rl.data.files import nested, under
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.errors import InputError
+from rl.learners.declarations import Takes
 from rl.learners.online.base import Agent, OnlineLearner, OnlineProblem, Point
 from rl.learners.online.stepping import Stepper
 from rl.nets.controllers import TableController
@@ -25,6 +26,8 @@ MAX_ENTRIES = 2**26
 
 @dataclass(frozen=True)
 class QTable(OnlineLearner):
+    takes = OnlineLearner.takes & ~Takes.ONNX
+
     architecture = ("clock",)
 
     # An entry's first updates average its targets. Later ones take this share, which falls to 0.
@@ -41,7 +44,7 @@ class QTable(OnlineLearner):
                 "needs states that repeat, and this task's are continuous. Round them with "
                 "env.features=file.py:function, or use dqn"
             )
-        return super().unsuitable_because(task, rows)
+        return None
 
     def seconds_needed(self, actions: int) -> float:
         return self.steps * 1e-4
@@ -113,7 +116,7 @@ class QTableAgent(Agent):
     def family(self) -> ControllerFamily:
         known = self.parameters()
         table = TableController(known["states"], known["q"].copy(), self._horizon)
-        return ControllerFamily(self._task, np.array(self._settings.multipliers), (table,))
+        return ControllerFamily(self._task, np.array([self._settings.multipliers]), (table,))
 
     def training_metrics(self) -> Point:
         return {"updates": self._steps, "loss": self._loss}

@@ -14,7 +14,7 @@ KEPT_WHEN_FULL = 0.9  # moving rows is slow, so make room for many episodes at o
 
 
 class Returns(NamedTuple):
-    signals: Array  # [n, 2]: the discounted (reward, cost) of the steps taken
+    signals: Array  # [n, 1 + costs]: the discounted reward and costs of the steps taken
     discount: Array  # on what follows them; 0 after an end
     last: Array  # the row of the last step taken
 
@@ -29,7 +29,7 @@ def n_step_returns(
     if most is not None:
         taken &= np.arange(steps) < most[:, None]
     weights, count = taken * gamma ** np.arange(steps), taken.sum(axis=1)
-    signals = [(weights * signal[within]).sum(axis=1) for signal in (batch.reward, batch.cost)]
+    signals = [(weights * signal[within]).sum(axis=1) for signal in (batch.reward, *batch.cost.T)]
     last = rows + count - 1
     return Returns(np.column_stack(signals), gamma**count * ~batch.ended[last], last)
 

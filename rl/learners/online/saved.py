@@ -42,9 +42,8 @@ class SavedRun(NamedTuple):
 
 
 def load_run(folder: Path) -> SavedRun:
-    about = read_record(folder / ABOUT, _About)
-    identity = Identity(about.learner, about.multiplier, about.settings)
-    return SavedRun(identity, about.task, read_arrays(folder / PARAMETERS))
+    *identity, task = vars(read_record(folder / ABOUT, _About)).values()
+    return SavedRun(Identity(*identity), task, read_arrays(folder / PARAMETERS))
 
 
 def find_run(start_from: str, identity: Identity) -> Path:

@@ -6,11 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from rl.data.files import nested, under
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.learners.online.base import OnlineLearner
-from rl.nets.features import Features, Scaler, fit_features
+from rl.nets.features import Features, fit_features
 from rl.types import Array
 
 
@@ -21,16 +20,15 @@ class Scales:
 
     @classmethod
     def of(cls, batch: Transitions, learner: OnlineLearner) -> Self:
-        totals = batch.totals(batch.reward - learner.multiplier * batch.cost, learner.discount)
+        totals = batch.totals(batch.penalised(learner.multiplier), learner.discount)
         # Where few episodes pay at all, the size of a payment is what matters.
         scale = np.sqrt(np.mean(totals[totals != 0] ** 2)) if totals.any() else 1.0
         return cls(fit_features(batch), float(scale))
 
     @classmethod
     def stored(cls, task: Task, arrays: Mapping[str, Array]) -> Self:
-        scaler = Scaler(task.layout, **under("scaler", arrays))
-        return cls(Features(scaler, int(arrays["clock"])), float(arrays["scale"]))
+        return cls(Features.load(task, arrays, int(arrays["clock"])), float(arrays["scale"]))
 
     def arrays(self) -> dict[str, Array]:
         numbers = {"clock": np.array(self.features.steps), "scale": np.array(self.scale)}
-        return nested("scaler", self.features.scaler.arrays()) | numbers
+        return self.features.arrays() | numbers

@@ -80,7 +80,7 @@ class Stepper:
             allowed=masks[:-1],
             action=np.array(self._actions[first:]),
             reward=np.array(reward, float),
-            cost=np.array(cost, float),
+            cost=np.array(cost, float)[:, None],
             next_observation=seen[1:],
             next_allowed=masks[1:],
             ended=np.array(ended),

@@ -11,7 +11,7 @@ from rl.data.transitions import Transitions, concatenate
 from rl.learners.base import Fit
 from rl.learners.online.base import Agent, OnlineFit, OnlineLearner, OnlineProblem, Point
 from rl.ops.seeds import derive
-from rl.policy.families.base import Family
+from rl.policy.families.base import Family, Situation
 from rl.policy.players import at_random, at_setting
 from rl.policy.rollout import roll_out
 from rl.progress import Progress
@@ -121,6 +121,6 @@ class LearningCurve:
 
 def _expected(family: Family, first: Transitions) -> Point:
     """The agent's own prediction for these first states."""
-    knob = np.full(len(first), family.knobs[0])
-    reward, cost = family.expected(first.observation, 0, first.allowed, knob).mean(axis=0)
+    now, knob = Situation(first.observation, 0, first.allowed), np.full(len(first), family.knobs[0])
+    reward, cost = family.expected(now, knob).mean(axis=0)
     return {"start_reward": reward, "start_cost": cost}

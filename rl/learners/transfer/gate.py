@@ -23,7 +23,7 @@ class Gate:
 
     @property
     def weight(self) -> float:
-        """The chance that the source earns more, going by each one's recent episodes."""
+        """The probability that the source earns more, going by each one's recent episodes."""
         own, source = self._returns.values()
         if min(len(own), len(source)) < FIRST_TRIALS:
             return 1.0

@@ -12,14 +12,12 @@ import numpy as np
 
 from rl.data.transitions import Transitions
 from rl.learners.base import Problem
-from rl.learners.regression import usual_price
+from rl.learners.regression import usual_multiplier
 from rl.nets.autoencoder import Autoencoder, raw_outcomes
 from rl.nets.features import blocks
 from rl.ops import bellman
 from rl.ops.seeds import stream
 from rl.policy.families.base import Family
-from rl.policy.families.multiplier import MultiplierFamily
-from rl.policy.families.pool import members_of
 from rl.policy.families.q_values import ValueFamily, with_q_values
 from rl.types import Array, Count
 
@@ -80,17 +78,11 @@ class Transfer:
         target: str,
     ) -> SourceLibrary:
         """From each source's family, by its label. The learners that transfer all have Q-values."""
-        members = (member for family in families.values() for member in members_of(family))
+        members = (member for family in families.values() for member in family.parts)
         with_values = tuple(filter(None, map(with_q_values, members)))
         drawn = int(stream(seed, "source", target).integers(len(families)))
-        return SourceLibrary(
-            self.method,
-            with_values,
-            tuple(autoencoders),
-            drawn,
-            tuple(families),
-            self.source_episodes,
-        )
+        known = with_values, tuple(autoencoders)
+        return SourceLibrary(self.method, *known, drawn, tuple(families), self.source_episodes)
 
 
 def choice_points(transitions: int) -> list[int]:
@@ -116,10 +108,8 @@ def autoencoder_error(model: Autoencoder, batch: Transitions) -> float:
 
 def bellman_error(family: ValueFamily, batch: Transitions, gamma: float) -> float:
     """The mean squared error of the reward's Bellman equation, over the heads."""
-    total, penalties = 0.0, None
-    if isinstance(family, MultiplierFamily) and family.widening:
-        usual = usual_price(Problem(batch, family.features, 0, gamma))
-        penalties = bellman.gap_penalties(family.multipliers, family.widening, usual)
+    total = 0.0
+    penalties = family.gap_penalties(usual_multiplier(Problem(batch, family.features, 0, gamma)))
     for at in blocks(len(batch), 8 * len(batch.task.actions) * family.heads):
         own = batch.take(at)
         now = family.values(own.observation, own.step)

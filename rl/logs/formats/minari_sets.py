@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from pydantic import TypeAdapter
 
+from rl.data.costs import plain, shown_names
 from rl.data.files import reading
 from rl.data.observations import Layout, Part
 from rl.data.task import Actions, Task
@@ -43,7 +44,7 @@ def read_minari(folder: Path, options: ReadOptions) -> LoggedData:
         own = TypeAdapter(Task).validate_python(about[OWN_KEY]) if OWN_KEY in about else None
         if own:
             options = replace(options, horizon=options.horizon or own.horizon)
-            options = replace(options, costs=options.costs or own.costs * (own.cost_count > 1))
+            options = replace(options, costs=options.costs or shown_names(own.costs))
             layout = replace(own.layout, names=()) if own.layout.names else layout
         elif len(dataset):
             first = dataset[0]
@@ -125,10 +126,8 @@ def write_minari(folder: Path, batch: Transitions, destination: Path) -> None:
     )
     storage.update_episodes(_buffers(batch))
     # Beneath Minari's own folder, the folders on the way are the data set's namespace.
-    root, place = (
-        Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser().resolve(),
-        destination.resolve(),
-    )
+    root = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser().resolve()
+    place = destination.resolve()
     name = place.relative_to(root).as_posix() if place.is_relative_to(root) else place.name
     stem = re.sub(r"[^-\w/]+", "-", re.sub(r"-v\d+$", "", name), flags=re.ASCII)
     version = re.search(r"-v\d+$", name)
@@ -149,7 +148,7 @@ def _buffers(batch: Transitions) -> Iterator[Any]:
     for rows in np.split(np.arange(len(batch)), np.flatnonzero(batch.last)[:-1] + 1):
         own = batch.take(rows)
         seen = task.layout.split(np.concatenate([own.observation, own.next_observation[-1:]]))
-        infos = {"cost": np.insert(own.cost, 0, 0.0, axis=0)}
+        infos = {"cost": np.array(plain(np.insert(own.cost, 0, 0.0, axis=0)))}
         if task.mask_key:
             infos[task.mask_key] = np.concatenate([own.allowed, own.next_allowed[-1:]])
         yield EpisodeBuffer(

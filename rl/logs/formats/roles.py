@@ -74,10 +74,8 @@ def _suggested(sheet: Sheet, options: ReadOptions, path: str) -> str:
         prices = f"'env.prices': {prices}"
     else:
         words = (f"env.{key}={_typed(value)}" for key, value in settings.items())
-        call, prices = (
-            shlex.join(["brl", "fit", path, *words]),
-            shlex.quote(f"env.prices={_typed(prices)}"),
-        )
+        call = shlex.join(["brl", "fit", path, *words])
+        prices = shlex.quote(f"env.prices={_typed(prices)}")
     priced = f"\nIf the actions have known costs, replace the setting of env.cost by them: {prices}"
     priced *= settings.get("cost") == "none" and len(actions) <= 12
     return f"\nGoing by the columns, this would work. Check each name:\n  {call}{priced}"
@@ -137,13 +135,13 @@ def _guessed(cells: Cells, options: ReadOptions) -> tuple[dict[str, Any], list[s
     for role in options.roles.keys() - found.keys() - USUAL_NAMES.keys():
         settings.pop(f"{role}_key", None)
     free = [key for key in names if key not in found.values()]
-    chances = [key for key in free if re.search(PROPENSITY_NAMES, key) and numeric(key)]
+    probabilities = [key for key in free if re.search(PROPENSITY_NAMES, key) and numeric(key)]
     if (
-        chances
+        probabilities
         and "propensity" not in found
-        and 0 < np.nanmax(cells.numbers(chances[0], True)) <= 1
+        and 0 < np.nanmax(cells.numbers(probabilities[0], True)) <= 1
     ):
-        settings["propensity_key"] = names[chances[0]]
+        settings["propensity_key"] = names[probabilities[0]]
     if (late := [names[key] for key in free if key in OUTCOME_NAMES]) and not options.observations:
         settings.setdefault("ignore", late)
     if any(cells.gaps(found[role]).any() for role in ("reward", "cost") if role in found):

@@ -74,10 +74,8 @@ def sheet_of_frame(frame: Any, name: str) -> Sheet:
         raise InputError(f"{name} has no rows.")
     check_width(name, frame.shape[1])
     named = [level for level in frame.index.names if level is not None and level not in frame]
-    rows, frame = (
-        frame.index.to_flat_index().to_numpy(),
-        frame.reset_index(named) if named else frame,
-    )
+    rows = frame.index.to_flat_index().to_numpy()
+    frame = frame.reset_index(named) if named else frame
 
     def cells(column: Any) -> Any:
         try:

@@ -34,7 +34,7 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
     if options.incomplete == "drop":
         cells = _complete_episodes(cells, roles)
     if len(cells.sheet.rows) < len(sheet.rows):
-        # The logged chances are no longer those of the rows that remain.
+        # The logged probabilities are no longer those of the rows that remain.
         options = replace(options, propensity="estimated")
     categories = {column_named(sheet, name, "env.categories") for name in options.categories}
     order, last = _ordered(cells, roles)
@@ -115,14 +115,19 @@ def _propensities(cells: Cells, roles: dict[str, str], options: ReadOptions) -> 
         return None
     fix = "If the column is something else, set env.propensity_key=none."
     try:
-        chances = cells.numbers(key, gaps=True)
-        cells.require((chances > 0) & (chances <= 1), key, "a chance above 0 and up to 1", fix)
+        probabilities = cells.numbers(key, gaps=True)
+        cells.require(
+            (probabilities > 0) & (probabilities <= 1),
+            key,
+            "a probability above 0 and up to 1",
+            fix,
+        )
     except InputError:
         if meant:
             raise
         del roles["propensity"]
         return None
-    return chances
+    return probabilities
 
 
 def _observed(sheet: Sheet, roles: dict[str, str], options: ReadOptions) -> list[str]:

@@ -33,7 +33,7 @@ def write_steps(path: Path, batch: Transitions) -> None:
         | _action_columns(task.actions.decode(batch.action))
         | {
             "reward": batch.reward,
-            **dict(zip(task.cost_names, batch.costs.T, strict=True)),
+            **dict(zip(task.cost_names, batch.cost.T, strict=True)),
             "terminated": batch.ended,
             "truncated": batch.last & ~batch.ended,
         }

@@ -14,6 +14,7 @@ from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from rl.data.words import flattened
 from rl.errors import InputError, suggestion
 from rl.planning.locations import BUILT_IN_CONF
 
@@ -24,7 +25,8 @@ GROUPS = {
     "learner": "learner",
     "collect.learner": "learner@collect.learner",
 }
-BY_PATH = "file_by_path"  # Hydra's name for an experiment that lies outside the config folders
+BY_PATH = "file_by_path"  # Hydra's name for a choice that lies outside the config folders
+SUFFIXES = (".yaml", ".yml")
 
 
 class UserFolderFirst(SearchPathPlugin):
@@ -53,8 +55,9 @@ class Composer:
         if asked not in self._composed:
             overrides = [f"{GROUPS[key]}='{self._option(key, name)}'" for key, name in asked]
             config, chosen = _compose(overrides, self._folders[0])
-            if chosen["experiment"] == BY_PATH:
-                chosen["experiment"] = Path(choices["experiment"]).stem
+            for key in (key for key, name in chosen.items() if str(name).startswith(BY_PATH)):
+                is_class, name = key != "experiment", choices[key]
+                chosen[key] = name if is_class else Path(name).stem
             self._composed[asked] = config, chosen
         return self._composed[asked]
 
@@ -71,10 +74,22 @@ class Composer:
             )
         return options[name]
 
+    def users_keys(self, experiment: str) -> list[str]:
+        """The keys that an experiment changes, if its file is the user's own."""
+        by_path = experiment.endswith(SUFFIXES)
+        path = Path(experiment) if by_path else self.file("experiment", experiment)
+        if path.resolve().is_relative_to(BUILT_IN_CONF):
+            return []
+        usual = flattened(self.compose({})[0])
+        return [key for key, value in flattened(read_yaml(path)).items() if value != usual.get(key)]
+
     def _option(self, key: str, name: str) -> str:
-        if key == "experiment" and name.endswith((".yaml", ".yml")):
+        if key == "experiment" and name.endswith(SUFFIXES):
             ConfigStore.instance().store(BY_PATH, read_yaml(Path(name)), key, "_global_")
             return BY_PATH
+        if key.endswith("learner") and ":" in name:  # a class, which then needs no file
+            ConfigStore.instance().store(BY_PATH + key, {"_target_": name}, "learner")
+            return BY_PATH + key
         return self.file(key.rpartition(".")[2], name).stem
 
 

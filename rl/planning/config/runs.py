@@ -16,7 +16,9 @@ import yaml
 from rl.data.words import show
 from rl.envs.base import Environment, LogSource, Source
 from rl.errors import InputError
-from rl.learners.auto import Auto
+from rl.evidence.simulator.allowances import VIDEOS_PER_BUDGET
+from rl.learners.base import LearnerSettings
+from rl.learners.declarations import Takes, needs_of
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.online.base import OnlineLearner
 from rl.learners.table import Table
@@ -25,7 +27,6 @@ from rl.planning.config.overrides import MAX_RUNS, Axes, parse, values_of
 from rl.planning.config.settings import CHOICES, Settings
 from rl.planning.config.validation import TARGET, build, class_of, keys_of, unknown_key
 from rl.planning.locations import BUILT_IN_CONF
-from rl.steps.allowances import VIDEOS_PER_BUDGET
 from rl.types import TASK_KEYS
 
 # It puts a Python caller's objects back into an environment's settings, which only name them.
@@ -43,6 +44,7 @@ class Run:
     searched: bool = False  # its swept keys then name neither its trial nor its task
     target: str | None = None  # which variant of the task it learns
     sources: dict[str, "Run"] = field(default_factory=dict)  # those it may transfer from
+    typed: tuple[str, ...] = ()  # the keys that the user set, which must not be lost in silence
 
     @property
     def env(self) -> Source:
@@ -58,17 +60,17 @@ class Run:
 
     @property
     def costs(self) -> tuple[str, ...]:
-        """Their names, where the settings give any."""
+        """The names of the costs, where the settings give any."""
         return getattr(self.env, "costs", ())
 
     @property
     def has_autoencoder(self) -> bool:
-        """A row that is a whole episode leads nowhere, so there is no dynamics to model."""
+        """Whether there are dynamics to model. A row that is a whole episode leads nowhere."""
         return not (self.online or getattr(self.env, "single_rows", False))
 
     @property
     def videos(self) -> int:
-        """For each budget shown. A cap on steps sets aside room for only a few."""
+        """The videos for each budget shown. A cap on steps sets aside room for only a few."""
         wanted = self.settings.render.episodes
         return min(wanted, VIDEOS_PER_BUDGET) if self.settings.max_steps else wanted
 
@@ -133,14 +135,13 @@ class _Draft(NamedTuple):
     files: dict[str, str]
     swept: dict[str, str]
     given: dict[str, Any]
+    own_keys: list[str]  # those in the user's own experiment
 
 
 def expand(overrides: Sequence[str], conf: Path, given: Mapping[str, Any] = {}) -> list[Run]:
     """`given` holds single values, which the overrides may replace."""
-    typed, composer = (
-        {key: [value] for key, value in given.items()} | parse(overrides),
-        Composer(conf),
-    )
+    typed = {key: [value] for key, value in given.items()} | parse(overrides)
+    composer = Composer(conf)
     if "search" in {key.partition(".")[0] for key in typed}:
         raise InputError("The search settings belong to brl search.")
     return _runs(list(_drafts(typed, composer)), typed)
@@ -187,7 +188,7 @@ def _runs(drafts: list[_Draft], typed: Collection[str]) -> list[Run]:
     spare = {key for key in _learner_keys() if key not in typed}
     runs: dict[str, Run] = {}
     for draft in drafts:
-        run = _checked(draft, known, spare)
+        run = replace(_checked(draft, known, spare), typed=(*draft.own_keys, *typed))
         runs.setdefault(json.dumps(run.plain, sort_keys=True), run)
     if len({run.settings.name for run in runs.values()}) > 1:
         raise InputError("The runs of one command share a folder, so give them one name=.")
@@ -197,13 +198,16 @@ def _runs(drafts: list[_Draft], typed: Collection[str]) -> list[Run]:
 
 
 @cache
+def built_in_learners() -> dict[str, type[LearnerSettings]]:
+    files = sorted((BUILT_IN_CONF / "learner").glob("*.yaml"))
+    sections = {file.stem: yaml.safe_load(file.read_bytes()) for file in files}
+    return {name: class_of(each.get("learner", each), "learner") for name, each in sections.items()}
+
+
+@cache
 def _learner_keys() -> list[str]:
-    keys: list[str] = []
-    for file in (BUILT_IN_CONF / "learner").glob("*.yaml"):
-        section = yaml.safe_load(file.read_bytes())
-        kind = class_of(section.get("learner", section), "learner")
-        keys += *keys_of(kind, "learner."), *keys_of(kind, "collect.learner.")
-    return keys
+    prefixes = product(built_in_learners().values(), ("learner.", "collect.learner."))
+    return [key for kind, prefix in prefixes for key in keys_of(kind, prefix)]
 
 
 def sweep_of(experiment: Any, composer: Composer) -> dict[str, Any]:
@@ -238,19 +242,19 @@ def _drafts(typed: Axes, composer: Composer) -> Iterator[_Draft]:
 def _resolved(
     composer: Composer, point: dict[str, Any], swept: dict[str, str], held: Held = lambda env: env
 ) -> _Draft:
-    """In a simulator with continuous actions, `auto` stands for `msac`, and so takes its keys."""
+    """The draft, for any learner that stands in for the named one in this simulator."""
     draft = _draft(composer, point, swept)
+    learner, kind = draft.classes["learner"], draft.classes["env"]
     collect = draft.rest.get("collect") or {}
-    explores = not (collect.get("logs") or collect.get("policy"))
-    if draft.classes["learner"] is not Auto or not explores:
-        return draft
-    if not issubclass(kind := draft.classes["env"], Environment) or kind.batched:
+    if not (getattr(learner, "stand_ins", ()) and issubclass(kind, Environment)) or kind.batched:
         return draft
     given = {key: value for key, value in draft.sections["env"].items() if key in keys_of(kind)}
     with closing(held(build(kind, given, "env")).open()) as simulator:
-        if not simulator.task.actions.continuous:
-            return draft
-    return _draft(composer, point | {"learner": "msac"}, swept)._replace(files=draft.files)
+        needs = needs_of(simulator.task)
+    needs |= Takes.LOGS if collect.get("logs") or collect.get("policy") else Takes.SIMULATOR
+    if not (name := next((each.name for each in learner.stand_ins if not each.lacks(needs)), None)):
+        return draft
+    return _draft(composer, point | {"learner": name}, swept)._replace(files=draft.files)
 
 
 def _draft(composer: Composer, point: dict[str, Any], swept: dict[str, str]) -> _Draft:
@@ -266,7 +270,8 @@ def _draft(composer: Composer, point: dict[str, Any], swept: dict[str, str]) -> 
         parent, leaf = _parent(rest, key)
         sections[key] = parent.pop(leaf, None)
     classes = {key: class_of(section, key) for key, section in sections.items()}
-    return _Draft(rest, sections, classes, files, swept, given)
+    own_keys = composer.users_keys(str(point["experiment"])) if "experiment" in point else []
+    return _Draft(rest, sections, classes, files, swept, given, own_keys)
 
 
 def _checked(draft: _Draft, known: list[str], spare: set[str]) -> Run:

@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Le, Len
 
+from rl.calibration.budgets import Budgets
+from rl.calibration.certificate import Calibrate
+from rl.data.context import Device
 from rl.data.risk import Risk
-from rl.evaluation.budgets import Budgets
-from rl.evaluation.certificate.calibration import Calibrate
-from rl.evaluation.episodes import Evaluate
+from rl.evidence.simulator.episodes import Evaluate
 from rl.learners.autoencoder import FitAutoencoder
-from rl.learners.base import Device
 from rl.learners.exploration.rounds import Collect
 from rl.learners.transfer.selection import Transfer
 from rl.logs.settings import Offline

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from annotated_types import Ge, Le
 
-from rl.data.words import show
+from rl.data import words
 from rl.ops.seeds import derive, stream
 from rl.types import Seed
 
@@ -64,12 +64,8 @@ class Variants:
 
 
 def label(variant: Variant) -> str:
-    return " ".join(f"{key}={show(value)}" for key, value in variant.items()) or "unchanged"
+    return " ".join(f"{key}={words.show(value)}" for key, value in variant.items()) or "unchanged"
 
 
-def flattened(values: Mapping[str, Any], prefix: str = "") -> Variant:
-    flat: Variant = {}
-    for key, value in values.items():
-        nested = isinstance(value, Mapping)
-        flat |= flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
-    return {key.removeprefix("env."): value for key, value in flat.items()}
+def flattened(values: Mapping[str, Any]) -> Variant:
+    return {key.removeprefix("env."): value for key, value in words.flattened(values).items()}

@@ -1,37 +1,60 @@
 """What every learner returns: a family of policies, in which a knob selects one.
 
 Calibration measures each of a family's `knobs`, and maps budgets to mixtures of them. A family
-needs only `kind`, `knobs`, `act`, `arrays` and `load`. The other methods have defaults.
-
-Arrays have a row for each episode: `rows` are flattened observations, `allowed` is
-[episodes, actions], and `knob` is [episodes]. All the episodes are at the same `step`. Where a task
-has several costs, each pair of (reward, cost) below has one more entry for each further cost.
+whose fields are arrays needs only `kind`, `knobs` and `act`. The other methods have defaults.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from rl.data.task import Task
+from rl.nets.controllers import Controller
 from rl.nets.network import Network
-from rl.ops.linear_program import best_within
-from rl.ops.mixture import best_mixture, drawn
+from rl.ops.linear_program import best_mixtures
+from rl.ops.mixture import drawn
 from rl.types import Array
 
 # Every class that names a `kind` is entered here, which is how a stored family finds its class.
 KINDS: dict[str, type["Family"]] = {}
 
 
-def multiplier_label(multiplier: Array) -> str:
-    each = ", ".join(f"{price:.3g}" for price in np.ravel(multiplier))
-    return f"λ = ({each})" if np.size(multiplier) > 1 else f"λ = {each}"
+class Situation(NamedTuple):
+    """What a policy sees of some episodes, which are all at the same step. Each has a row."""
+
+    rows: Array  # flattened observations
+    step: int
+    allowed: Array  # [episodes, actions]
+    memory: Array | None = None  # a recurrent policy's, which acting updates; by default, blank
+
+    @property
+    def steps(self) -> Array:
+        return np.full(len(self.rows), self.step)
+
+    def take(self, episodes: Array) -> "Situation":
+        memory = None if self.memory is None else self.memory[episodes]
+        return Situation(self.rows[episodes], self.step, self.allowed[episodes], memory)
+
+
+class ByMultiplier:
+    """The knobs of a family whose setting k maximises reward - multipliers[k] @ costs."""
+
+    multipliers: Array
+
+    @property
+    def knobs(self) -> Array:
+        return np.arange(len(self.multipliers))
+
+    def label(self, setting: int) -> str:
+        each = ", ".join(f"{value:.3g}" for value in np.ravel(self.multipliers[setting]))
+        return f"λ = ({each})" if ", " in each else f"λ = {each}"
 
 
 class Outcomes(NamedTuple):
-    """Each action's (reward, cost) in a task of one step. Both are [rows, actions, 2]."""
+    """Each action's reward and costs in a task of one step, as [rows, actions, 1 + costs]."""
 
     predicted: Array
     cautious: Array  # the same, but an action that the data hardly tries there looks its worst
@@ -40,6 +63,7 @@ class Outcomes(NamedTuple):
 @dataclass(frozen=True)
 class Family(ABC):
     kind: ClassVar[str]  # its name in family.json
+    has_q_values: ClassVar[bool] = False  # see `with_q_values`
 
     task: Task
 
@@ -56,25 +80,17 @@ class Family(ABC):
         """The knob values that calibration measures. A `setting` is an index into them."""
 
     @abstractmethod
-    def act(
-        self,
-        rows: Array,
-        step: int,
-        allowed: Array,
-        knob: Array,
-        memory: Array,
-        rng: np.random.Generator,
-    ) -> tuple[Array, Array]:
-        """Each episode's action, and its knob for the next step. It may update `memory`."""
+    def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Each episode's action, and its knob for the next step."""
 
-    @abstractmethod
     def arrays(self) -> dict[str, Array]:
-        """What is stored in weights.safetensors."""
+        """What is stored in weights.safetensors. By default, every field but the task."""
+        return {each.name: getattr(self, each.name) for each in fields(self)[1:]}
 
     @classmethod
-    @abstractmethod
     def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
         """The family whose `description` and `arrays` were stored."""
+        return cls(task, **arrays)
 
     def description(self) -> dict[str, Any]:
         """What is stored in family.json, beside the kind and the task."""
@@ -91,30 +107,31 @@ class Family(ABC):
         """A recurrent policy's state before the first step."""
         return np.zeros((episodes, 0), np.float32)
 
-    def expected(self, rows: Array, step: int, allowed: Array, knob: Array) -> Array:
-        """[episodes, 2]: the (reward, cost) that it predicts from here on, or NaN for either."""
-        return np.full((len(rows), 1 + self.task.cost_count), np.nan)
+    def expected(self, now: Situation, knob: Array) -> Array:
+        """[episodes, 1 + costs]: the reward and costs predicted from here on, or else NaN."""
+        return np.full((len(knob), 1 + self.task.cost_count), np.nan)
 
     @property
     def predicts_cost(self) -> bool:
         """Whether `expected` gives both totals. Only then can it plan within a new budget."""
         return False
 
-    def knob_for(
-        self, rows: Array, step: int, allowed: Array, budget: Array, rng: np.random.Generator
-    ) -> Array:
-        """A knob that keeps to `budget` from here on, by its own estimate."""
-        each = [self.expected(rows, step, allowed, np.full(len(rows), k)) for k in self.knobs]
-        if self.task.cost_count > 1:
-            chances = np.zeros((len(rows), len(each)))
-            for row, points, limits in zip(chances, np.swapaxes(each, 0, 1), budget, strict=True):
-                known = np.isfinite(points).all(axis=1)
-                row[known] = best_within(points[known], limits).weights
-            return self.knobs[drawn(chances, rng.random(len(rows)))]
-        reward, cost = np.transpose(each).copy()
-        cost[np.isnan(reward + cost)] = np.inf
-        low, high, p_high = best_mixture(cost, np.where(cost < np.inf, reward, 0), budget)
-        return self.knobs[np.where(rng.random(len(rows)) < p_high, high, low)]
+    def outlook(self, now: Situation) -> Array:
+        """[episodes, settings, 1 + costs]: what `expected` gives for every setting."""
+        return np.stack([self.expected(now, np.full(len(now.rows), k)) for k in self.knobs], axis=1)
+
+    def knob_for(self, now: Situation, budget: Array, rng: np.random.Generator) -> Array:
+        """A knob that keeps to `budget` from here on, by the family's own estimate."""
+        points, each = self.outlook(now), np.arange(len(budget))
+        richest_first = np.argsort(-points[..., 0], axis=1)
+        weights = best_mixtures(points, budget).weights[each[:, None], richest_first]
+        return self.knobs[richest_first[each, drawn(weights, rng.random(len(each)))]]
+
+    def actions_at(self, now: Situation, settings: Sequence[int]) -> Array:
+        """[settings, episodes]: one draw of each setting's action, as if it had just begun."""
+        each = (self.narrowed(np.full(len(now.rows), self.knobs[k])) for k in settings)
+        rng = np.random.default_rng(now.step)
+        return np.array([own.act(now, knob, rng)[0] for own, knob in each])
 
     @property
     def tracks_total(self) -> bool:
@@ -125,8 +142,29 @@ class Family(ABC):
         """Whether the setting is sure to cost nothing, so that it needs no evidence for that."""
         return False
 
+    def takes_cheapest(self, setting: int) -> bool:
+        """Whether the setting takes a cheapest allowed action by construction, given prices."""
+        return False
+
+    @property
+    def parts(self) -> list["Family"]:
+        """The families whose settings, in turn, make up this one's."""
+        return [self]
+
+    def learner_of(self, setting: int) -> str | None:
+        """The name of the learner behind a setting, where several were pooled."""
+        return None
+
+    def keeping(self, settings: Iterable[int]) -> tuple["Family", dict[int, int]]:
+        """The family less the parts that own none of these settings, and their new numbers."""
+        return self, {k: k for k in settings}
+
+    def as_controllers(self) -> list[tuple[Array, Controller]]:
+        """Each multiplier with a controller of its own, if an online learner can join them."""
+        return []
+
     def outcomes(self, rows: Array) -> Outcomes | None:
-        """For a task of one step, if the family has a model of it. `allocate` plans by these."""
+        """Each action's outcome in a task of one step, if it is modelled. `allocate` needs it."""
         return None
 
     def network(self, setting: int) -> tuple[Network, Callable[[Array, Array], Array]] | None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from rl.nets.network import kernels
 from rl.ops import bellman
+from rl.policy.families.base import Situation
 from rl.policy.families.q_values import Choice, ValueFamily
 from rl.types import Array
 
@@ -21,7 +22,7 @@ class BudgetFamily(ValueFamily):
 
     grid: Array  # [steps, heads]
     start_budgets: Array
-    max_price: Array  # one number: the most reward that saving a unit of cost may give up
+    max_multiplier: Array  # one number: the most reward that saving a unit of cost may give up
 
     @property
     def knobs(self) -> Array:
@@ -35,16 +36,16 @@ class BudgetFamily(ValueFamily):
         return not np.isnan(knob).any()
 
     def choice(self, q: Array, allowed: Array, knob: Array) -> Choice:
-        return Choice(*bellman.budgeted_choices(q, allowed, knob, self.max_price.item()))
+        return Choice(*bellman.budgeted_choices(q, allowed, knob, self.max_multiplier.item()))
 
     def next_knob(self, head: Array, step: Array | int) -> Array:
         return self.grid[np.minimum(step, len(self.grid) - 1), head]
 
-    def options(self, q: Array, allowed: Array) -> tuple[Array, Array]:
-        return bellman.points(q, allowed)
+    def options(self, q: Array, allowed: Array) -> Array:
+        return np.where(allowed[..., None, None], q, np.nan).reshape(len(q), -1, q.shape[-1])
 
-    def knobs_within(self, q: Array, allowed: Array, budget: Array) -> tuple[Array, Array, Array]:
-        return budget, budget, np.zeros(len(budget))
+    def knob_for(self, now: Situation, budget: Array, rng: np.random.Generator) -> Array:
+        return budget[:, 0].copy()
 
     def exploring_knob(self, knob: Array, uniform: Array) -> Array:
         """Uniform on the widest useful range around the budget, so its mean is the budget."""
@@ -55,6 +56,6 @@ class BudgetFamily(ValueFamily):
         self, inputs: Array, time: int, allowed: Array, knob: Array, uniform: float
     ) -> tuple[int, Array]:
         q = kernels().values_of_one(inputs, time, *self.q_functions[0].packed)
-        price = self.max_price.item()
-        action, head = bellman.compiled().budgeted_draw(q, allowed, knob.item(), price, uniform)
+        most = self.max_multiplier.item()
+        action, head = bellman.compiled().budgeted_draw(q, allowed, knob.item(), most, uniform)
         return action, self.grid[time, head : head + 1].copy()

@@ -9,14 +9,14 @@ from pydantic import TypeAdapter
 
 from rl.data.files import nested, under
 from rl.data.task import Task
-from rl.nets.features import Features, Scaler
+from rl.nets.features import Features
 from rl.nets.network import Architecture, Network
-from rl.policy.families.base import Family, multiplier_label
+from rl.policy.families.base import ByMultiplier, Family, Situation
 from rl.types import Array
 
 
 @dataclass(frozen=True)
-class ConditionedFamily(Family):
+class ConditionedFamily(ByMultiplier, Family):
     """One actor for continuous actions. Setting k gives it `conditions[k]` as a last input."""
 
     kind = "conditioned"
@@ -26,40 +26,20 @@ class ConditionedFamily(Family):
     conditions: Array
     multipliers: Array  # what each condition stands for, in the task's own units
 
-    @property
-    def knobs(self) -> Array:
-        return np.arange(len(self.conditions))
-
-    def label(self, setting: int) -> str:
-        return multiplier_label(self.multipliers[setting])
-
-    def act(
-        self,
-        rows: Array,
-        step: int,
-        allowed: Array,
-        knob: Array,
-        memory: Array,
-        rng: np.random.Generator,
-    ) -> tuple[Array, Array]:
-        return self.actions(self.features(rows, np.full(len(rows), step)), knob), knob
-
-    def actions(self, inputs: Array, knob: Array) -> Array:
-        outputs = self.actor(np.column_stack([inputs, self.conditions[knob]]))
-        return np.tanh(outputs[:, : len(self.task.actions)])
+    def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        inputs = np.column_stack([self.features(now.rows, now.steps), self.conditions[knob]])
+        return np.tanh(self.actor(inputs)[:, : len(self.task.actions)]), knob
 
     def description(self) -> dict[str, Any]:
         return {"steps": self.features.steps, "actor": self.actor.shape}
 
     def arrays(self) -> dict[str, Array]:
-        arrays = nested("actor", self.actor.weights) | nested(
-            "scaler", self.features.scaler.arrays()
-        )
+        arrays = nested("actor", self.actor.weights) | self.features.arrays()
         return arrays | {"conditions": self.conditions, "multipliers": self.multipliers}
 
     @classmethod
     def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        features = Features(Scaler(task.layout, **under("scaler", arrays)), description["steps"])
+        features = Features.load(task, arrays, description["steps"])
         shape = TypeAdapter(Architecture).validate_python(description["actor"])
         actor = Network(shape, under("actor", arrays))
         return cls(task, features, actor, arrays["conditions"], arrays["multipliers"])

@@ -1,13 +1,10 @@
 """The simplest policies, which take one action at every step."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 
-from rl.data.task import Task
-from rl.policy.families.base import Family
+from rl.policy.families.base import Family, Situation
 from rl.types import Array
 
 
@@ -26,21 +23,10 @@ class ConstantFamily(Family):
     def label(self, setting: int) -> str:
         return f"always {self.task.actions.label(int(self.actions[setting]))}"
 
-    def act(
-        self,
-        rows: Array,
-        step: int,
-        allowed: Array,
-        knob: Array,
-        memory: Array,
-        rng: np.random.Generator,
-    ) -> tuple[Array, Array]:
-        action = self.actions[knob]
-        return np.where(allowed[np.arange(len(rows)), action], action, allowed.argmax(axis=1)), knob
+    def takes_cheapest(self, setting: int) -> bool:
+        prices = self.task.prices
+        return bool(prices) and prices[self.actions[setting]] == min(prices)
 
-    def arrays(self) -> dict[str, Array]:
-        return {"actions": self.actions}
-
-    @classmethod
-    def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        return cls(task, arrays["actions"])
+    def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        action, allowed = self.actions[knob], now.allowed
+        return np.where(allowed[np.arange(len(knob)), action], action, allowed.argmax(axis=1)), knob

@@ -9,7 +9,7 @@ import numpy as np
 
 from rl.data.files import nested, under
 from rl.data.task import Task
-from rl.policy.families.base import KINDS, Family
+from rl.policy.families.base import KINDS, Family, Situation
 from rl.policy.totals import Levels, layout_with_total, with_total
 from rl.types import Array
 
@@ -60,36 +60,25 @@ class LimitedFamily(Family):
     def accepts(self, knob: Array) -> bool:
         return self.within.accepts(knob[~np.isin(knob, self.knobs)])
 
-    def act(
-        self,
-        rows: Array,
-        step: int,
-        allowed: Array,
-        knob: Array,
-        memory: Array,
-        rng: np.random.Generator,
-    ) -> tuple[Array, Array]:
-        rows, total = self._split(rows)
-        passed, action, following = self._passed(total), np.empty(len(rows), int), knob.copy()
+    def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        now, total = self._split(now)
+        passed, action, following = self._passed(total), np.empty(len(knob), int), knob.copy()
         if (at := ~passed).any():
-            seen, own, mask = self._for_within(rows[at], total[at], step, allowed[at], knob[at])
-            action[at], after = self.within.act(seen, step, mask, own, memory[at], rng)
+            seen, own = self._for_within(now.take(at), total[at], knob[at])
+            action[at], after = self.within.act(seen, own, rng)
             following[at] = np.where(self._is_capped(knob[at]), knob[at], after)
         if (at := passed).any():
-            only = np.full(at.sum(), self.safest.knobs[0])
-            action[at] = self.safest.act(rows[at], step, allowed[at], only, memory[at], rng)[0]
+            action[at] = self.safest.act(now.take(at), self.safest.knobs[[0] * at.sum()], rng)[0]
         return action, following
 
-    def expected(self, rows: Array, step: int, allowed: Array, knob: Array) -> Array:
-        rows, total = self._split(rows)
-        seen, own, mask = self._for_within(rows, total, step, allowed, knob)
+    def expected(self, now: Situation, knob: Array) -> Array:
+        now, total = self._split(now)
+        seen, own = self._for_within(now, total, knob)
         if (at := self._passed(total)).any():
-            n, rng = int(at.sum()), np.random.default_rng(0)
-            only, memory = np.full(n, self.safest.knobs[0]), self.blank_memory(n)
-            action = self.safest.act(rows[at], step, allowed[at], only, memory, rng)[0]
-            mask = mask.copy()
-            mask[at] = action[:, None] == np.arange(mask.shape[1])
-        values = self.within.expected(seen, step, mask, own)
+            (action,) = self.safest.actions_at(now.take(at), [0])
+            seen = seen._replace(allowed=seen.allowed.copy())
+            seen.allowed[at] = action[:, None] == np.arange(now.allowed.shape[1])
+        values = self.within.expected(seen, own)
         # What was learned without the cap says nothing of the reward under it.
         return np.where((self._is_capped(knob) & ~at)[:, None], (np.nan, 0), values)
 
@@ -105,17 +94,16 @@ class LimitedFamily(Family):
     def _is_capped(self, knob: Array) -> Array:
         return (knob <= CAPPED) & (knob > 2 * CAPPED)
 
-    def _split(self, rows: Array) -> tuple[Array, Array]:
-        """The observations and the totals. Rows without a total are at an episode's start."""
-        layout = self.task.layout
-        if rows.shape[1] == layout.measured + len(layout.counts):
-            return rows, np.zeros(len(rows))
-        return np.delete(rows, layout.measured, 1).astype(np.float32), rows[:, layout.measured]
+    def _split(self, now: Situation) -> tuple[Situation, Array]:
+        """The plain situation and the totals. Rows without a total are at an episode's start."""
+        at, rows = self.task.layout.measured, now.rows
+        if rows.shape[1] == at + len(self.task.layout.counts):
+            return now, np.zeros(len(rows))
+        return now._replace(rows=np.delete(rows, at, 1).astype(np.float32)), rows[:, at]
 
-    def _for_within(
-        self, rows: Array, total: Array, step: int, allowed: Array, knob: Array
-    ) -> tuple[Array, Array, Array]:
-        """Its rows, its knobs and its allowed actions."""
+    def _for_within(self, now: Situation, total: Array, knob: Array) -> tuple[Situation, Array]:
+        """The situation and the knobs that `within` is given."""
+        rows, step, allowed, _ = now
         level = self.levels.position(total).round().astype(int)
         if (capped := self._is_capped(knob)).any():
             later = max(0, (self.task.horizon or 0) - step - 1) * self.prices.min()
@@ -123,7 +111,8 @@ class LimitedFamily(Family):
             allowed = np.where((capped & fits.any(axis=1))[:, None], fits, allowed)
             own = self.within.knobs[np.where(capped, CAPPED - knob, 0).astype(int)]
             knob = np.where(capped, own, knob)
-        return with_total(self.task.layout, rows, self.levels.inputs[level]), knob, allowed
+        rows = with_total(self.task.layout, rows, self.levels.inputs[level])
+        return now._replace(rows=rows, allowed=allowed), knob
 
     def description(self) -> dict[str, Any]:
         parts = {"within": self.within, "safest": self.safest}

@@ -5,22 +5,22 @@ from functools import cached_property
 
 import numpy as np
 
+from rl.nets.controllers import Controller, NetworkController
 from rl.nets.network import kernels
 from rl.ops import bellman
 from rl.ops.bellman import COST, REWARD
-from rl.ops.mixture import best_mixture
-from rl.policy.families.base import multiplier_label
+from rl.policy.families.base import ByMultiplier, Situation
 from rl.policy.families.q_values import Choice, ValueFamily
 from rl.types import Array
 
 
 @dataclass(frozen=True)
-class MultiplierFamily(ValueFamily):
+class MultiplierFamily(ByMultiplier, ValueFamily):
     """Head k is greedy for reward - multipliers[k] * cost. The knob is the head's number."""
 
     kind = "multiplier"
 
-    multipliers: Array  # [heads], or [heads, costs]
+    multipliers: Array  # [heads, costs]
     gap_share: Array = field(default_factory=lambda: np.zeros(1))  # of advantage learning
 
     @property
@@ -29,14 +29,7 @@ class MultiplierFamily(ValueFamily):
 
     @cached_property
     def by_cost(self) -> tuple[Array, ...]:
-        return tuple(self.multipliers.reshape(len(self.multipliers), -1).T.astype(float, "C"))
-
-    @property
-    def knobs(self) -> Array:
-        return np.arange(len(self.multipliers))
-
-    def label(self, setting: int) -> str:
-        return multiplier_label(self.multipliers[setting])
+        return tuple(self.multipliers.T.astype(float, "C"))
 
     def choice(self, q: Array, allowed: Array, knob: Array) -> Choice:
         own = q[np.arange(len(q)), :, knob]
@@ -49,12 +42,20 @@ class MultiplierFamily(ValueFamily):
     def next_knob(self, head: Array, step: Array | int) -> Array:
         return head
 
-    def options(self, q: Array, allowed: Array) -> tuple[Array, Array]:
-        values = bellman.penalised_values(q, allowed, self.multipliers)
-        return np.ascontiguousarray(values[..., COST]), np.ascontiguousarray(values[..., REWARD])
+    def options(self, q: Array, allowed: Array) -> Array:
+        return bellman.penalised_values(q, allowed, self.multipliers)
 
-    def knobs_within(self, q: Array, allowed: Array, budget: Array) -> tuple[Array, Array, Array]:
-        return best_mixture(*self.options(q, allowed), budget)
+    def outlook(self, now: Situation) -> Array:
+        return self.options(*self.values_and_mask(now.rows, now.steps, now.allowed))
+
+    def gap_penalties(self, usual_multiplier: Array) -> Array | None:
+        share = self.widening
+        return bellman.gap_penalties(self.multipliers, share, usual_multiplier) if share else None
+
+    def as_controllers(self) -> list[tuple[Array, Controller]]:
+        (q,), (multiplier,) = self.q_functions, self.multipliers
+        mixing = np.kron(np.eye(len(self.task.actions)), np.append(1, -multiplier)[:, None])
+        return [(multiplier, NetworkController(self.features, q.network.combined(mixing)))]
 
     def narrowed(self, knob: Array) -> tuple[ValueFamily, Array]:
         heads, knob = np.unique(knob, return_inverse=True)

@@ -1,23 +1,22 @@
 """Several learners' families as one, so that they compete in one calibration."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from rl.data.files import nested, under
+from rl.data.files import joined, under
 from rl.data.task import Task
 from rl.nets.network import Network
-from rl.policy.families.base import KINDS, Family, Outcomes
-from rl.policy.families.q_values import with_q_values
+from rl.policy.families.base import KINDS, Family, Outcomes, Situation
 from rl.types import Array
 
 
 @dataclass(frozen=True)
 class PooledFamily(Family):
-    """The knob runs through each member's settings in turn.
+    """A family whose knob runs through each member's settings in turn.
 
     A member must have no memory, and must keep its knob for a whole episode.
     """
@@ -47,6 +46,40 @@ class PooledFamily(Family):
         name, own = self.owner(setting)
         return self.members[name].never_costs(own)
 
+    def takes_cheapest(self, setting: int) -> bool:
+        name, own = self.owner(setting)
+        return self.members[name].takes_cheapest(own)
+
+    @property
+    def parts(self) -> list[Family]:
+        return list(self.members.values())
+
+    def learner_of(self, setting: int) -> str:
+        return self.owner(setting)[0]
+
+    def keeping(self, settings: Iterable[int]) -> tuple[Family, dict[int, int]]:
+        """The pool without its idle members. A single one that is left stands for itself."""
+        owners = {k: self.owner(k) for k in settings}
+        needed = {name for name, _ in owners.values()}
+        # `allocate` plans by a network's predictions, whichever member plays.
+        members = {
+            name: member
+            for name, member in self.members.items()
+            if name in needed or (self.task.one_step and member.has_q_values)
+        }
+        pool = PooledFamily(self.task, members)
+        firsts = dict(zip(members, pool.firsts, strict=False))
+        numbers = {k: firsts[name] + own for k, (name, own) in owners.items()}
+        return (pool if len(members) > 1 else pool.parts[0]), numbers
+
+    def actions_at(self, now: Situation, settings: Sequence[int]) -> Array:
+        owners, actions = list(map(self.owner, settings)), dict[tuple[str, int], Array]()
+        for name, member in self.members.items():
+            if own := [each for each in owners if each[0] == name]:
+                found = member.actions_at(now, [k for _, k in own])
+                actions |= zip(own, found, strict=True)
+        return np.array([actions[each] for each in owners])
+
     def owner(self, setting: int) -> tuple[str, int]:
         """The member's name, and its own number for the setting."""
         index = int(np.searchsorted(self.firsts, setting, "right")) - 1
@@ -56,24 +89,16 @@ class PooledFamily(Family):
         name, own = self.owner(setting)
         return f"{name}, {self.members[name].label(own)}"
 
-    def act(
-        self,
-        rows: Array,
-        step: int,
-        allowed: Array,
-        knob: Array,
-        memory: Array,
-        rng: np.random.Generator,
-    ) -> tuple[Array, Array]:
-        action = np.empty(len(rows), int)
+    def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        action = np.empty(len(knob), int)
         for member, at, own in self._shares(knob):
-            action[at] = member.act(rows[at], step, allowed[at], own, memory[at], rng)[0]
+            action[at] = member.act(now.take(at), own, rng)[0]
         return action, knob
 
-    def expected(self, rows: Array, step: int, allowed: Array, knob: Array) -> Array:
-        values = np.empty((len(rows), 1 + self.task.cost_count))
+    def expected(self, now: Situation, knob: Array) -> Array:
+        values = np.empty((len(knob), 1 + self.task.cost_count))
         for member, at, own in self._shares(knob):
-            values[at] = member.expected(rows[at], step, allowed[at], own)
+            values[at] = member.expected(now.take(at), own)
         return values
 
     def outcomes(self, rows: Array) -> Outcomes | None:
@@ -98,8 +123,7 @@ class PooledFamily(Family):
         return {"members": [{"name": n, "kind": m.kind} | m.description() for n, m in members]}
 
     def arrays(self) -> dict[str, Array]:
-        each = (nested(name, member.arrays()) for name, member in self.members.items())
-        return {name: array for arrays in each for name, array in arrays.items()}
+        return joined({name: member.arrays() for name, member in self.members.items()})
 
     @classmethod
     def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
@@ -108,28 +132,3 @@ class PooledFamily(Family):
             for about in description["members"]
         }
         return cls(task, members)
-
-
-def members_of(family: Family) -> list[Family]:
-    return list(family.members.values()) if isinstance(family, PooledFamily) else [family]
-
-
-def keeping(family: Family, settings: Iterable[int]) -> tuple[Family, dict[int, int]]:
-    """A pool without the members that own none of these settings, and the settings' new numbers.
-
-    A single member that is left stands for itself.
-    """
-    if not isinstance(family, PooledFamily):
-        return family, {k: k for k in settings}
-    owners = {k: family.owner(k) for k in settings}
-    needed = {name for name, _ in owners.values()}
-    # `allocate` plans by a network's predictions, whichever member plays.
-    members = {
-        name: member
-        for name, member in family.members.items()
-        if name in needed or (family.task.one_step and with_q_values(member))
-    }
-    pool = PooledFamily(family.task, members)
-    firsts = dict(zip(members, pool.firsts, strict=False))
-    numbers = {k: firsts[name] + own for k, (name, own) in owners.items()}
-    return (pool if len(members) > 1 else members_of(pool)[0]), numbers

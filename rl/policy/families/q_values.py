@@ -1,25 +1,25 @@
 """Families that act on Q-values with a reward part and a cost part.
 
-`q` is [episodes, actions, heads, 2]: the (reward, cost) from here to the end of the episode.
+`q` is [episodes, actions, heads, 1 + costs]: the reward and costs from here to the episode's end.
 """
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from pydantic import TypeAdapter
 
 from rl.data.files import nested, under
 from rl.data.task import Task
-from rl.nets.features import Features, Scaler
+from rl.nets.features import Features
 from rl.nets.network import Architecture, Network, kernels
 from rl.nets.q_function import QFunction
 from rl.nets.support import Support
 from rl.ops.bellman import COSTS, REWARD
-from rl.policy.families.base import Family, Outcomes
+from rl.policy.families.base import Family, Outcomes, Situation
 from rl.types import Array
 
 
@@ -31,10 +31,10 @@ class Choice(NamedTuple):
     p_high: Array
 
     def expected(self, q: Array) -> Array:
-        """Its (reward, cost), [n, 2], according to `q`."""
+        """The reward and costs of each mixture, according to `q`. A state may have several."""
         flat, rows = q.reshape(len(q), -1, q.shape[-1]), np.arange(len(q))
-        low, high = flat[rows, self.low], flat[rows, self.high]
-        return low + self.p_high[:, None] * (high - low)
+        low, high = (flat[rows, points.T].swapaxes(0, -2) for points in (self.low, self.high))
+        return low + self.p_high[..., None] * (high - low)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,9 @@ class _Description:
 
 @dataclass(frozen=True)
 class ValueFamily(Family):
-    """A subclass says how to choose from `q`. Any fields that it adds are arrays."""
+    """Networks of Q-values. A subclass says how to choose, and any fields it adds are arrays."""
+
+    has_q_values = True
 
     features: Features
     q_functions: tuple[QFunction, ...]
@@ -61,12 +63,8 @@ class ValueFamily(Family):
         """The knob for the next step, once a point of this head is drawn."""
 
     @abstractmethod
-    def options(self, q: Array, allowed: Array) -> tuple[Array, Array]:
-        """The cost and reward, each [n, m], of the points that a budget chooses among."""
-
-    @abstractmethod
-    def knobs_within(self, q: Array, allowed: Array, budget: Array) -> tuple[Array, Array, Array]:
-        """Two knobs, and the chance of the second, whose mixture `q` predicts to keep `budget`."""
+    def options(self, q: Array, allowed: Array) -> Array:
+        """[n, m, 1 + costs]: the points that a budget chooses among. An absent one is NaN."""
 
     @abstractmethod
     def _act_alone(
@@ -86,6 +84,10 @@ class ValueFamily(Family):
     def widening(self) -> float:
         """Each action's gap to the best one is 1 / (1 - this) times its true size."""
         return 0.0
+
+    def gap_penalties(self, usual_multiplier: Array) -> Array | None:
+        """What the Bellman targets lost to widen those gaps."""
+        return None
 
     @property
     def heads(self) -> int:
@@ -109,36 +111,20 @@ class ValueFamily(Family):
         q, allowed = self.values_and_mask(rows, step, allowed)
         return [self.choice(q, allowed, knob) for knob in knobs]
 
-    def knob_for(
-        self, rows: Array, step: int, allowed: Array, budget: Array, rng: np.random.Generator
-    ) -> Array:
-        if self.task.cost_count > 1:
-            return super().knob_for(rows, step, allowed, budget, rng)
-        q, allowed = self.values_and_mask(rows, np.full(len(rows), step), allowed)
-        low, high, p_high = self.knobs_within(q, allowed, budget)
-        return np.where(rng.random(len(rows)) < p_high, high, low)
-
-    def act(
-        self,
-        rows: Array,
-        step: int,
-        allowed: Array,
-        knob: Array,
-        memory: Array,
-        rng: np.random.Generator,
-    ) -> tuple[Array, Array]:
+    def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        rows, step, allowed, _ = now
         if len(rows) == 1 and self._is_compiled:
             time = min(step, self.features.steps - 1)
             inputs = kernels().scaled(rows, *self.features.packed, np.array((time,)))
             allowed = self.support(inputs, allowed) if self.support else allowed
             only, knob = self._act_alone(inputs, time, allowed[0], knob, rng.random())
             return np.array((only,)), knob
-        ((low, high, p_high),) = self.choices(rows, np.full(len(rows), step), allowed, [knob])
+        ((low, high, p_high),) = self.choices(rows, now.steps, allowed, [knob])
         action, head = np.divmod(np.where(rng.random(len(rows)) < p_high, high, low), self.heads)
         return action, self.next_knob(head, step)
 
-    def expected(self, rows: Array, step: int, allowed: Array, knob: Array) -> Array:
-        q, allowed = self.values_and_mask(rows, np.full(len(rows), step), allowed)
+    def expected(self, now: Situation, knob: Array) -> Array:
+        q, allowed = self.values_and_mask(now.rows, now.steps, now.allowed)
         return self.choice(q, allowed, knob).expected(q)
 
     def outcomes(self, rows: Array) -> Outcomes:
@@ -171,9 +157,7 @@ class ValueFamily(Family):
     def arrays(self) -> dict[str, Array]:
         own = fields(self)[len(fields(ValueFamily)) :]
         arrays = nested("family", {each.name: getattr(self, each.name) for each in own})
-        arrays |= nested("scaler", self.features.scaler.arrays())
-        if self.features.encoder:
-            arrays |= nested("encoder", self.features.encoder.weights)
+        arrays |= self.features.arrays()
         if self.support:
             arrays |= nested("support", self.support.network.weights)
         for i, q in enumerate(self.q_functions):
@@ -184,8 +168,7 @@ class ValueFamily(Family):
     @classmethod
     def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
         about = TypeAdapter(_Description).validate_python(description)
-        encoder = Network(about.encoder, under("encoder", arrays)) if about.encoder else None
-        features = Features(Scaler(task.layout, **under("scaler", arrays)), about.steps, encoder)
+        features = Features.load(task, arrays, about.steps, about.encoder)
         q_functions = tuple(
             QFunction(Network(shape, under(f"network{i}", arrays)), **under(f"q{i}", arrays))
             for i, shape in enumerate(about.networks)
@@ -197,5 +180,5 @@ class ValueFamily(Family):
 
 
 def with_q_values(family: Family) -> ValueFamily | None:
-    """The family, if it is networks that predict each action's reward and cost."""
-    return family if isinstance(family, ValueFamily) else None
+    """The family, if it declares that it predicts each action's reward and costs."""
+    return cast(ValueFamily, family) if family.has_q_values else None

@@ -1,22 +1,19 @@
 """The policies that `table` learns."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
 
-from rl.data.task import Task
 from rl.nets.cells import Cells
-from rl.policy.families.base import Family, multiplier_label
+from rl.policy.families.base import ByMultiplier, Family, Situation
 from rl.types import Array
 
 TIE = 1e-5  # squared distances that differ by less are equal but for rounding
 
 
 @dataclass(frozen=True)
-class TableFamily(Family):
+class TableFamily(ByMultiplier, Family):
     """Setting k looks up the action that was planned for reward - multipliers[k] * cost.
 
     An observation that is not in the table counts as the nearest state that is. If several are
@@ -29,12 +26,8 @@ class TableFamily(Family):
     spread: Array  # the unit of each quantity, for distances
     multipliers: Array
     actions: Array  # [settings, steps, states]
-    values: Array  # [settings, steps, states, 2]: the (reward, cost) still to come
+    values: Array  # [settings, steps, states, 1 + costs]: the reward and costs still to come
     advantages: Array  # [settings, states, actions]: what each loses against the state's best
-
-    @property
-    def knobs(self) -> Array:
-        return np.arange(len(self.multipliers))
 
     @property
     def predicts_cost(self) -> bool:
@@ -44,30 +37,19 @@ class TableFamily(Family):
     def cells(self) -> Cells:
         return Cells(self.states, self.spread)
 
-    def label(self, setting: int) -> str:
-        return multiplier_label(self.multipliers[setting])
-
-    def act(
-        self,
-        rows: Array,
-        step: int,
-        allowed: Array,
-        knob: Array,
-        memory: Array,
-        rng: np.random.Generator,
-    ) -> tuple[Array, Array]:
-        state, ties = self._states_of(rows)
-        action = self.actions[knob, min(step, self.actions.shape[1] - 1), state].astype(int)
+    def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        (state, ties), allowed = self._states_of(now.rows), now.allowed
+        action = self.actions[knob, min(now.step, self.actions.shape[1] - 1), state].astype(int)
         if not ties and allowed.all():
             return action, knob
-        barred = np.flatnonzero(~allowed[np.arange(len(rows)), action]).tolist()
+        barred = np.flatnonzero(~allowed[np.arange(len(knob)), action]).tolist()
         for i, nearest in ({i: state[i : i + 1] for i in barred} | ties).items():
             advantages = self.advantages[knob[i], nearest].mean(axis=0)
             action[i] = np.where(allowed[i], advantages, -np.inf).argmax()
         return action, knob
 
-    def expected(self, rows: Array, step: int, allowed: Array, knob: Array) -> Array:
-        time, state = min(step, self.values.shape[1] - 1), self._states_of(rows)[0]
+    def expected(self, now: Situation, knob: Array) -> Array:
+        time, state = min(now.step, self.values.shape[1] - 1), self._states_of(now.rows)[0]
         return self.values[knob, time, state].astype(float)
 
     def _states_of(self, rows: Array) -> tuple[Array, dict[int, Array]]:
@@ -82,10 +64,3 @@ class TableFamily(Family):
                     tied = np.flatnonzero(near.sum(axis=1) > 1)
                     ties |= {int(some[j]): np.flatnonzero(near[j]) for j in tied}
         return state, ties
-
-    def arrays(self) -> dict[str, Array]:
-        return {each.name: getattr(self, each.name) for each in fields(self)[1:]}
-
-    @classmethod
-    def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        return cls(task, **arrays)

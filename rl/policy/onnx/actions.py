@@ -54,10 +54,8 @@ def _of_controllers(family: ControllerFamily, state: State) -> dict[str, Any]:
     for k, controller in enumerate(family.controllers):
         if not isinstance(controller, NetworkController):
             raise InputError(NO_ONNX_FORM)
-        x, own = (
-            network_inputs(controller.features, state.observation.expanded(), state.step),
-            state.knob[:, None] == k,
-        )
+        x = network_inputs(controller.features, state.observation.expanded(), state.step)
+        own = state.knob[:, None] == k
         if controller.normalisation is not None:
             mean, deviation = (ndx.asarray(row) for row in controller.normalisation)
             x = ndx.clip((x - mean) / deviation, -INPUT_CLIP, INPUT_CLIP).astype(ndx.float32)
@@ -76,7 +74,7 @@ def _of_controllers(family: ControllerFamily, state: State) -> dict[str, Any]:
     else:
         best = portable.best(ndx, outputs, state.allowed)[:, 0]
         action = lookup(actions.decode(np.arange(len(actions))), best)
-    found = {"action": action, "next_knob": state.knob + 0}
+    found = _keeping_the_knob(action, state)
     return found if memory is None else found | {"next_memory": memory}
 
 
@@ -85,10 +83,7 @@ def _of_conditioned(family: ConditionedFamily, state: State) -> dict[str, Any]:
     inputs = network_inputs(family.features, state.observation.expanded(), state.step)
     condition = lookup(family.conditions[:, None], state.knob.astype(ndx.int64))
     outputs = run(family.actor, ONNX.join([inputs, condition]))[:, : len(family.task.actions)]
-    return {
-        "action": _continuous(family.task.actions, ndx.tanh(outputs)),
-        "next_knob": state.knob + 0,
-    }
+    return _keeping_the_knob(_continuous(family.task.actions, ndx.tanh(outputs)), state)
 
 
 def _continuous(actions: Actions, outputs: Any) -> Any:
@@ -102,7 +97,7 @@ def _of_budgets(family: BudgetFamily, state: State) -> dict[str, Any]:
     ((reward, cost), present), budget = _points(family, state), state.knob[:, None]
     action_of, head_of = _numbering(family)
     present = present & ((budget > -inf) | ndx.asarray(head_of == 0))
-    floor = portable.least_budget(ndx, cost, reward, present, family.max_price.item())
+    floor = portable.least_budget(ndx, cost, reward, present, family.max_multiplier.item())
     cost, reward, floor = (value.astype(ndx.float64) for value in (cost, reward, floor))
     low, high, p_high = portable.mixtures(
         ndx, cost, reward, present, ndx.maximum(budget, floor), HULL_ROUNDS
@@ -119,27 +114,28 @@ def _of_multipliers(family: MultiplierFamily, state: State) -> dict[str, Any]:
     for multipliers, cost in zip(family.by_cost, costs, strict=True):
         penalised = penalised - ndx.asarray(multipliers[head_of]) * cost
     among = present & (state.knob[:, None] == ndx.asarray(head_of.astype(float)))
-    action = lookup(
-        family.task.actions.decode(action_of), portable.best(ndx, penalised, among)[:, 0]
-    )
-    return {"action": action, "next_knob": state.knob + 0}
+    best = portable.best(ndx, penalised, among)[:, 0]
+    return _keeping_the_knob(lookup(family.task.actions.decode(action_of), best), state)
 
 
 @outputs_of.register
 def _of_uplift(family: UpliftFamily, state: State) -> dict[str, Any]:
-    inputs = tabular.encoded(family.encoding, state.observation)
-    *signals, chances = (
+    models = family.models
+    inputs = tabular.encoded(models.encoding, state.observation)
+    *signals, probabilities = (
         tabular.predicted(ensemble, inputs)
-        for ensemble in (family.rewards, *family.costs, family.logging.chances)
+        for ensemble in (models.rewards, *models.costs, models.logging.probabilities)
     )
-    supported = ndx.asarray(family.tried) & (chances >= ndx.asarray(family.logging.least))
+    supported = ndx.asarray(models.tried) & (probabilities >= ndx.asarray(models.logging.least))
     penalised, *costs = (
         ndx.where(supported, values, ndx.asarray(worst.copy()))
-        for values, worst in zip(signals, family.worst.T, strict=True)
+        for values, worst in zip(signals, models.worst(bool(family.task.prices)).T, strict=True)
     )
-    prices = lookup(family.multipliers.reshape(-1, len(costs)), state.knob.astype(ndx.int64))
+    multipliers = lookup(family.multipliers, state.knob.astype(ndx.int64))
     for i, cost in enumerate(costs):
-        penalised = penalised - prices[:, i : i + 1] * (cost - ndx.min(cost, axis=1, keepdims=True))
+        penalised = penalised - multipliers[:, i : i + 1] * (
+            cost - ndx.min(cost, axis=1, keepdims=True)
+        )
     return _most_liked(family, penalised, state)
 
 
@@ -179,7 +175,7 @@ def _of_pool(family: PooledFamily, state: State) -> dict[str, Any]:
         chosen = outputs_of(member, state._replace(knob=own))["action"]
         plays = ndx.reshape(state.knob >= first, (-1, *[1] * len(family.task.actions.shape)))
         action = chosen if action is None else ndx.where(plays, chosen, action)
-    return {"action": action, "next_knob": state.knob + 0}
+    return _keeping_the_knob(action, state)
 
 
 @outputs_of.register
@@ -212,11 +208,15 @@ def _of_limited(family: LimitedFamily, state: State) -> dict[str, Any]:
     }
 
 
+def _keeping_the_knob(action: Any, state: State) -> dict[str, Any]:
+    return {"action": action, "next_knob": state.knob + 0}  # an output cannot be an input itself
+
+
 def _most_liked(family: Family, liking: Any, state: State) -> dict[str, Any]:
     """The outputs of a family that keeps its knob, from a score for each action."""
     best = portable.best(ndx, liking * state.observation.checked, state.allowed)[:, 0]
     action = lookup(family.task.actions.decode(np.arange(len(family.task.actions))), best)
-    return {"action": action, "next_knob": state.knob + 0}
+    return _keeping_the_knob(action, state)
 
 
 def _numbering(family: ValueFamily) -> tuple[Any, Any]:
@@ -230,10 +230,8 @@ def _time(family: ValueFamily, state: State) -> Any:
 
 def _points(family: ValueFamily, state: State) -> tuple[list[Any], Any]:
     """Each (action, head) point's reward and costs, and whether it may be chosen."""
-    inputs, allowed = (
-        network_inputs(family.features, state.observation.expanded(), state.step),
-        state.allowed,
-    )
+    inputs = network_inputs(family.features, state.observation.expanded(), state.step)
+    allowed = state.allowed
     if family.support:
         odds = run(family.support.network, inputs)
         usual, odds = ndx.max(odds, axis=1, keepdims=True), ndx.where(allowed, odds, -inf)

@@ -35,8 +35,7 @@ def to_onnx(policy: Policy) -> bytes:
     if size := family.blank_memory(1).size:
         arguments["memory"] = ndx.argument(shape=("n", size), dtype=ndx.float32)
         memory = ndx.where(step[:, None] == 0, 0.0, arguments["memory"])
-    dial = _dial_of_several if task.cost_count > 1 else _dial
-    knob = ndx.where(step == 0, dial(policy, budget, draws[:, 0]), knob)
+    knob = ndx.where(step == 0, _dial(policy, budget, draws[:, 0]), knob)
     state = State(observation, step, allowed, knob, draws[:, 1:], memory, total)
     outputs = outputs_of(family, state)
     model = ndx.build(arguments, outputs)
@@ -51,32 +50,24 @@ def _numbers() -> Any:
 
 
 def _dial(policy: Policy, budget: Any, draw: Any) -> Any:
-    """The first knob. Below the first corner is the fallback, and past the last nothing changes."""
-    certificate, budget = policy.certificate, budget[:, 0]
-    corners = certificate.corners
-    bounds = np.array([m.bound for m in corners])
-    knobs = policy.family.knobs[[certificate.fallback, *(m.setting for m in corners)]].astype(float)
-    passed = ndx.sum((budget[:, None] >= ndx.asarray(bounds)).astype(ndx.int64), axis=1)
-    rise = np.concatenate([[0], 1 / np.diff(bounds), [0]])
-    p_high = ndx.clip(budget, bounds[0], bounds[-1]) - lookup(np.append(0, bounds), passed)
-    return lookup(knobs, passed + (draw < p_high * lookup(rise, passed)).astype(ndx.int64))
-
-
-def _dial_of_several(policy: Policy, budget: Any, draw: Any) -> Any:
-    """As `Certificate.draw` does it."""
-    certificate = policy.certificate
-    on_bounds, on_means = certificate.programs
-    margin, least = map(ndx.asarray, certificate.fallback_budgets)
-    weights, missed = _solved(on_bounds, budget)
-    weights = ndx.where(missed, _solved(on_means, ndx.maximum(budget - margin, least))[0], weights)
-    adding = np.triu(np.ones((len(certificate.settings),) * 2))
-    reached = weights @ ndx.asarray(certificate.corners_among_settings @ adding)
+    """The first knob, as `Certificate.draw` chooses it."""
+    programs, (order, settings) = policy.certificate.programs, policy.certificate.draw_order
+    weights, missed = _solved(programs.trusted, budget)
+    if len(programs.beyond.corners) > 1:
+        is_beyond = ndx.all(budget > ndx.asarray(programs.richest), axis=1, keepdims=True)
+        weights = ndx.where(is_beyond, _solved(programs.beyond, budget)[0], weights)
+    eased = ndx.maximum(budget - ndx.asarray(programs.margin), ndx.asarray(programs.least))
+    only, *others = programs.fallback.corners
+    safest = _solved(programs.fallback, eased)[0] if others else np.eye(len(order))[[only]]
+    weights = ndx.where(missed, ndx.asarray(safest), weights)
+    reached = weights @ ndx.asarray(np.eye(len(order))[:, order].cumsum(axis=1))
     drawn = ndx.sum((reached <= draw[:, None] * reached[:, -1:]).astype(ndx.int64), axis=1)
-    return lookup(policy.family.knobs[[m.setting for m in certificate.settings]] * 1.0, drawn)
+    # A later step's budget is not read, and may be NaN.
+    return lookup(policy.family.knobs[settings] * 1.0, ndx.minimum(drawn, len(order) - 1))
 
 
 def _solved(program: ParametricProgram, budget: Any) -> tuple[Any, Any]:
-    """As `ParametricProgram.solve` does it: the weights, and whether they miss the budget."""
+    """The weights that `ParametricProgram.solve` gives, and whether they miss the budget."""
     clipped = ndx.minimum(ndx.maximum(budget, ndx.asarray(program.low)), ndx.asarray(program.high))
     variables = clipped @ ndx.asarray(program.maps[:-1].reshape(len(program.low), -1))
     variables = ndx.reshape(variables, (-1, *program.maps.shape[1:])) + ndx.asarray(

@@ -12,9 +12,9 @@ from rl.data.summaries import Exhibit, Rendered, Rule
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment, Source
 from rl.errors import InputError
+from rl.evidence.one_step.models import is_tabular
 from rl.ops.seeds import derive
 from rl.policy.families.q_values import with_q_values
-from rl.policy.families.uplift import UpliftFamily
 from rl.policy.policy import Policy, on_dial
 from rl.policy.rollout import roll_out
 from rl.reporting.behaviour import choices, floor_plans, portraits, recordings, values
@@ -37,11 +37,11 @@ def render(
 ) -> Rendered:
     """Write the pictures into `folder`. `batch` is the data that the policy learned from."""
     seed = derive(seed, "render")
-    plan, behaviour = env.floor_plan(), []
+    floor, behaviour = env.floor_plan(), []
     if not isinstance(env, Environment) and not batch.task.actions.continuous:
         spread = _spread(budgets, MAX_ANIMATED_BUDGETS // batch.task.cost_count)
         behaviour = [choices.action_shares(folder, policy, batch, spread)]
-    elif isinstance(env, Environment) and episodes and plan:
+    elif isinstance(env, Environment) and episodes and floor:
         with closing(env.open()) as simulator:
             paths = {
                 budget: roll_out(
@@ -51,9 +51,9 @@ def render(
             }
         shown = {budget: paths[budget] for budget in _spread(list(paths), 3)}
         behaviour = [
-            floor_plans.paths(folder, plan, shown),
-            floor_plans.policy_map(folder, plan, policy, shown),
-            floor_plans.animation(folder, plan, paths),
+            floor_plans.paths(folder, floor, shown),
+            floor_plans.policy_map(folder, floor, policy, shown),
+            floor_plans.animation(folder, floor, paths),
         ]
     elif isinstance(env, Environment) and episodes:
         try:
@@ -61,17 +61,19 @@ def render(
         except InputError as error:
             # A missing display library should not cost the user a finished policy's report.
             behaviour = [Exhibit("No recordings, since rendering failed.", text=str(error))]
-    if not plan and (plane := portraits.plane_of(batch)):
+    if not floor and (plane := portraits.plane_of(batch)):
         behaviour.append(portraits.portraits(folder, policy, plane))
     learning = []
-    if family := with_q_values(policy.family):
-        learning += [values.start_hull(folder, family, batch)] if batch.task.cost_count == 1 else []
+    if family := next(filter(None, map(with_q_values, policy.family.parts)), None):
+        learning += (
+            [values.start_hull(folder, family, batch)] if not policy.certificate.costs else []
+        )
         learning.append(values.q_histograms(folder, family, batch))
     if online:
         learning.append(values.replay_rewards(folder, batch))
-    learning.append(values.explored_states(folder, batch, plan))
+    learning.append(values.explored_states(folder, batch, floor))
     rules: tuple[Rule, ...] = ()
-    if isinstance(policy.family, UpliftFamily):
+    if batch.task.logged and is_tabular(batch.task):
         rules = tuple(rules_for(policy, batch, _spread(budgets[1:-1] or budgets, 3)))
     return Rendered(tuple(behaviour), tuple(learning), rules)
 

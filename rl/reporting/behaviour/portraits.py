@@ -11,7 +11,7 @@ from matplotlib.colors import ListedColormap
 from rl.data.summaries import Exhibit
 from rl.data.transitions import Transitions
 from rl.ops.bellman import REWARD
-from rl.policy.families.base import Family
+from rl.policy.families.base import Family, Situation
 from rl.policy.policy import Policy
 from rl.reporting.figures.canvas import COLOURS, panels
 from rl.types import Array
@@ -88,11 +88,6 @@ def _on_the_circle(points: Array) -> Array:
 
 
 def _action_and_value(family: Family, setting: int, rows: Array) -> tuple[Array, Array]:
-    knob, allowed = (
-        np.full(len(rows), family.knobs[setting]),
-        np.ones((len(rows), len(family.task.actions)), bool),
-    )
-    action, _ = family.act(
-        rows, 0, allowed, knob, family.blank_memory(len(rows)), np.random.default_rng(0)
-    )
-    return action, family.expected(rows, 0, allowed, knob)[:, REWARD]
+    knob = np.full(len(rows), family.knobs[setting])
+    now = Situation(rows, 0, np.ones((len(rows), len(family.task.actions)), bool))
+    return family.act(now, knob, np.random.default_rng(0))[0], family.expected(now, knob)[:, REWARD]

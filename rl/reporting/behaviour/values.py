@@ -61,13 +61,13 @@ def replay_rewards(folder: Path, batch: Transitions) -> Exhibit:
     return Exhibit(f"The last {len(batch):,} steps of training.", "replay.png")
 
 
-def explored_states(folder: Path, batch: Transitions, plan: FloorPlan | None) -> Exhibit:
+def explored_states(folder: Path, batch: Transitions, floor: FloorPlan | None) -> Exhibit:
     layout = batch.task.layout
     rows = _sample(batch, layout.inputs)
-    costly = batch.totals(batch.costs).max(axis=1)[rows.episode] > 0
+    costly = batch.totals(batch.cost).max(axis=1)[rows.episode] > 0
     with panels(folder / "explored.png") as (axes,):
-        if plan:
-            draw_plan(axes, plan, rewards=False)
+        if floor:
+            draw_plan(axes, floor, rewards=False)
             points = rows.next_observation
         elif len(layout.names) == len(layout.parts) == layout.measured == 2 and not layout.counts:
             points = rows.observation

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from rl.data.summaries import Baseline, Evaluated
+from rl.data.summaries import Evaluated
+from rl.ops.mixture import upper_hull
 from rl.policy.dial import Certificate
 from rl.reporting.figures.canvas import FAINT, INK, colour, shortened
 from rl.reporting.results import RunRecord
@@ -23,10 +24,11 @@ def frontier(axes: Axes, table: pd.DataFrame, known: Evaluated, index: int = 0) 
     end = cost_suffixes(table)[index]
     others = [name for name in budget_columns(table) if name != f"budget{end}"]
     if (reference := known.reference) and not others:
-        corners = np.ravel(reference.cost)
+        every = np.ravel(reference.cost), np.array(reference.reward)
+        corners, best = (each[upper_hull(*every)] for each in every)
         reach = max(table.cost.max(), corners[0])
         costs = [*corners[corners < reach], reach]
-        rewards = np.interp(costs, corners, reference.reward)
+        rewards = np.interp(costs, corners, best)
         axes.plot(costs, rewards, "--", color=INK, lw=1.2, label=reference.label, zorder=3)
     by_budget = len(others) == table.trial.nunique() == 1  # then each line has its own colour
     for i, (trial, own) in enumerate(table.groupby("trial", sort=False)):
@@ -39,23 +41,17 @@ def frontier(axes: Axes, table: pd.DataFrame, known: Evaluated, index: int = 0) 
                 for name, e in (("cost", end), ("reward", ""))
             )
             label = f"{others[0][7:]} budget {limits[0]:g}" if by_budget else None if j else trial
-            style: Any = {
-                "color": colour(j if by_budget else i),
-                "marker": MARKERS[i % len(MARKERS)],
-            }
-            style |= {"ms": 4, "lw": 1.3, "elinewidth": 0.8, "label": label}
+            style: Any = {"ms": 4, "lw": 1.3, "elinewidth": 0.8, "label": label}
+            style |= {"color": colour(j if by_budget else i), "marker": MARKERS[i % len(MARKERS)]}
             axes.errorbar(rows[f"cost{end}"], rows.reward, up, across, **style)
     seeds = table.seeds.max()
     over = f"across {seeds} seeds" if seeds > 1 else "over episodes"
     marked = list(zip(known.baselines, cycle("X*P"), strict=False))
     if logged := known.logged:
-        moments = logged.reward, logged.reward_error, logged.cost, logged.cost_error
-        over, marked = "from logs", [(Baseline("logging policy", *moments), "*")]
+        over, marked = "from logs", [(logged.named("logging policy"), "*")]
     for each, marker in marked:
-        (reward, cost), (up, across) = (
-            each.means[[0, 1 + index]],
-            1.96 * each.errors[[0, 1 + index]],
-        )
+        (reward, cost) = each.means[[0, 1 + index]]
+        (up, across) = 1.96 * each.errors[[0, 1 + index]]
         axes.errorbar(cost, reward, up, across, fmt=marker, ms=9, color=INK, label=each.name)
     intervals = f", with 95% intervals {over}" * bool(table.reward_low.notna().any())
     axes.set(xlabel=_named(table, "cost", end) + intervals)
@@ -70,11 +66,12 @@ def frontier(axes: Axes, table: pd.DataFrame, known: Evaluated, index: int = 0) 
 
 def qini(axes: Axes, evaluated: Evaluated) -> None:
     """The reward gained over the cheapest action, against what is spent."""
-    curve = pd.DataFrame(map(vars, evaluated.compared("cheapest"))).sort_values("policy_cost")
+    curve = pd.DataFrame(map(vars, evaluated.compared("cheapest"))).explode("policy_cost")
+    curve = curve.astype({"policy_cost": float}).sort_values("policy_cost")
     axes.plot(curve.policy_cost, curve.gain, "o-", ms=4, color=colour(0), label="the policy")
     axes.fill_between(curve.policy_cost, curve.gain_low, curve.gain_high, alpha=0.15, lw=0)
     level, random = curve.reward.iloc[0], evaluated.compared("random")
-    cost, reward = np.array([(each.cost, each.reward - level) for each in random]).T
+    cost, reward = np.array([(*each.cost, each.reward - level) for each in random]).T
     axes.plot(cost, reward, "--", color=colour(1), label=random[0].baseline)
     (logging,) = evaluated.compared("logging")
     axes.plot(logging.cost, logging.reward - level, "*", ms=11, color=INK, label=logging.baseline)
@@ -94,7 +91,7 @@ def cost_against_budget(axes: Axes, table: pd.DataFrame, end: str) -> None:
                 budget, rows.cost_low, rows.cost_high, color=colour(i), alpha=0.2, lw=0
             )
             axes.plot(budget, rows.raw_cost, ":", color=colour(i))
-    if table.raw_cost.notna().any():
+    if not several and table.raw_cost.notna().any():
         axes.plot([], [], ":", color=FAINT, label="raw dial, before calibration")
     axes.set(xlabel="budget", ylabel=_named(table, "cost", end), title="Is the budget kept?")
     axes.locator_params(axis="x", nbins=6)  # small budgets have long labels
@@ -106,9 +103,9 @@ def calibration(axes: Axes, run: RunRecord, certificate: Certificate, index: int
     tried = np.array(run.calibrated.cost).reshape(len(run.calibrated.reward), -1)[:, index]
     axes.plot(tried, run.calibrated.reward, "o", color=FAINT, ms=3, label=label)
     for m in certificate.settings:
-        ends = [np.ravel(each)[index] for each in (m.cost, m.cost_bound)]
+        ends = [m.cost[index], m.cost_bound[index]]
         axes.plot(ends, [m.reward] * 2, color=colour(1))
-    points = np.array([(np.ravel(m.cost_bound)[index], m.reward) for m in certificate.corners])
+    points = np.array([(m.cost_bound[index], m.reward) for m in certificate.corners])
     label = "the dial" + f", on {certificate.kind} bounds" * (certificate.kind != "no")
     axes.plot(*points.T, "s" if certificate.costs else "s-", ms=4, color=colour(0), label=label)
     name = certificate.costs[index] if certificate.costs else "cost"

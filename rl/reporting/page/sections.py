@@ -43,7 +43,7 @@ def worth_section(run: RunRecord, has_cost: bool) -> WorthSection:
         table = baselines_table(evaluated).set_index("baseline").map(figure, digits=3)
         table = table.rename(columns=lambda name: name.removeprefix("cost."))
         return WorthSection(table.iloc[:, : None if has_cost else 1].reset_index(), None, rules)
-    if has_cost:
+    if has_cost and not evaluated.costs:  # the curve has one cost on its axis
         with panels(picture := BytesIO(), size=(6.4, 4)) as (axes,):
             plots.qini(axes, evaluated)
         qini = data_url(picture.getvalue())

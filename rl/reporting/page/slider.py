@@ -18,8 +18,9 @@ from rl.reporting.tables.wording import cost_title, costs_text, figure, formatte
 from rl.types import Array
 
 MAX_BUDGETS, BINS, MAX_ACTIONS = 101, 24, 6
-# A lottery is worth a warning if two policies with such chances differ by this share of the dial.
-LEAST_CHANCE, VERY_DIFFERENT = 0.05, 0.3
+# A lottery is worth a warning if two policies with such probabilities differ by this share of the
+# dial.
+LEAST_PROBABILITY, VERY_DIFFERENT = 0.05, 0.3
 LEAST_GAP = 0.1  # as a share of their reward, below which the warning is milder
 
 
@@ -69,16 +70,13 @@ def sliders_and_choices(
     places = np.column_stack([m.searchsorted(rows[c]) for m, c in zip(marks, columns, strict=True)])
     played = episodes[episodes.dial == "calibrated"]
     by_budget, choices = played.groupby(columns).indices, []
-    totals = played[
-        ["total_cost"]
-        if certificate.risk and not run.evaluated.logged
-        else [f"cost{end}" for end in ends]
-    ].to_numpy()
+    is_total = certificate.risk and not run.evaluated.logged
+    totals = played[["total_cost"] if is_total else [f"cost{end}" for end in ends]].to_numpy()
     if logged := run.evaluated.logged:
         totals = np.array(logged.cost_quantiles).reshape(-1, len(ends))
     for place, (_, row) in zip(places, rows.iterrows(), strict=True):
         budget = as_costs(row[columns])
-        own = totals if logged else totals[by_budget[budget]]
+        own = totals if logged else totals[by_budget[budget if budget[1:] else budget[0]]]
         choices.append(
             Choice(
                 ",".join(map(str, place)),
@@ -109,9 +107,9 @@ def _figures(
 
     yield figure_of(run.reward_name, "reward", "")
     for end in suffixes(certificate.costs):
-        price, note = row.get(f"shadow_price{end}", np.nan), ""
-        if price >= 0:
-            note = f"One more unit buys {figure(price, 2) if price else 'nothing'}."
+        slope, note = row.get(f"shadow_price{end}", np.nan), ""
+        if slope >= 0:
+            note = f"One more unit buys {figure(slope, 2) if slope else 'nothing'}."
         yield figure_of(cost_title(rows, end, run.cost_name), "cost", end, note)
 
 
@@ -131,7 +129,7 @@ def _certificate(certificate: Certificate, budget: Costs, missed: bool) -> str:
 
 
 def _lottery(certificate: Certificate, budget: Costs, unit: str) -> str:
-    played = [(m, chance) for m, chance in certificate.lottery(budget) if chance >= LEAST_CHANCE]
+    played = [(m, p) for m, p in certificate.lottery(budget) if p >= LEAST_PROBABILITY]
     own, every = (
         np.array([np.append(m.reward, m.cost) for m in some])
         for some in ([m for m, _ in played], certificate.corners)
@@ -140,9 +138,9 @@ def _lottery(certificate: Certificate, budget: Costs, unit: str) -> str:
         return ""
     very = "very " * bool(np.ptp(own[:, 0]) > LEAST_GAP * np.abs(own[:, 0]).max())
     parts = (
-        f"{chance:.0%} get one that earns {figure(m.reward, 3)} at a cost of "
+        f"{probability:.0%} get one that earns {figure(m.reward, 3)} at a cost of "
         f"{costs_text(m.cost, certificate.costs, 2)}"
-        for m, chance in played
+        for m, probability in played
     )
     return (
         f"This budget is met by drawing lots between {very}different policies, once for each "
@@ -154,7 +152,7 @@ def _spreads(
     run: RunRecord, certificate: Certificate, own: Array, every: Array, budget: Costs
 ) -> Iterator[Spread]:
     """Every budget's histogram has the same axis."""
-    limits = np.ravel(certificate.risk.limit or 0 if certificate.risk else budget)
+    limits = (certificate.risk.limit or 0,) if certificate.risk else budget
     names = certificate.costs or (run.cost_name,)
     for name, costs, axis, limit in zip(names, own.T, every.T, limits, strict=True):
         if not len(costs):
@@ -171,9 +169,9 @@ def _spreads(
 
 def _actions(run: RunRecord, certificate: Certificate, budget: Costs) -> list[tuple[str, float]]:
     counts: Counter[str] = Counter()
-    for m, chance in certificate.lottery(budget):
+    for m, probability in certificate.lottery(budget):
         own = run.evaluated.action_counts.get(m.setting, {})
-        counts.update({name: chance * count for name, count in own.items()})
+        counts.update({name: probability * count for name, count in own.items()})
     shares = [(name, count / counts.total()) for name, count in counts.most_common()]
     if len(shares) > MAX_ACTIONS:
         rest = shares[MAX_ACTIONS - 1 :]

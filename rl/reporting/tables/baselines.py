@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rl.data.costs import Costs, suffixes
+from rl.data.costs import Costs, by_cost, suffixes
 from rl.data.summaries import Comparison, Evaluated
 from rl.reporting.results import Experiment
 from rl.reporting.tables.wording import costs_text, figure
@@ -22,8 +22,11 @@ class Verdict(NamedTuple):
 
 def baselines_table(evaluated: Evaluated) -> pd.DataFrame:
     """The mean totals of the policies that a result is compared with."""
-    if paired := [vars(each) for each in evaluated.comparisons if each.kind != "cheapest"]:
-        table = pd.DataFrame([*paired[1:], paired[0]]).astype({"budget": float})
+    if paired := [each for each in evaluated.comparisons if each.kind != "cheapest"]:
+        unset, ordered = (np.nan,) * len(paired[0].cost), [*paired[1:], paired[0]]
+        each = [vars(one) | {"budget": one.budget or unset} for one in ordered]
+        fields = {key: np.array([one[key] for one in each]) for key in each[0]}
+        table = pd.DataFrame(by_cost(fields, evaluated.costs))
         table.loc[table.kind == "overall", "baseline"] += ", over all budgets"
         return table.drop(columns="kind")
     columns = ["baseline", "reward", *(f"cost{end}" for end in suffixes(evaluated.costs))]
@@ -32,14 +35,14 @@ def baselines_table(evaluated: Evaluated) -> pd.DataFrame:
 
 
 def _baselines(evaluated: Evaluated) -> list[tuple[str, float, Costs]]:
-    """Each one's name, reward and cost."""
+    """Each baseline's name, reward and cost."""
     rows = [
         (each.name, each.reward, each.cost) for each in (*evaluated.simple, *evaluated.baselines)
     ]
     if logged := evaluated.logged:
         rows.insert(0, ("logging policy", logged.reward, logged.cost))
-    if not evaluated.simple and (chance := evaluated.chance) and chance.cost is not None:
-        rows.insert(0, ("random actions", chance.mean, chance.cost))
+    if not evaluated.simple and (random := evaluated.random_policy) and random.cost is not None:
+        rows.insert(0, ("random actions", random.mean, random.cost))
     return rows
 
 
@@ -53,7 +56,7 @@ def every_baseline(experiment: Experiment) -> pd.DataFrame:
 
 
 def baseline_sentences(evaluated: Evaluated, has_cost: bool = True) -> list[str]:
-    """Of the constant actions, only the best is named."""
+    """A sentence for each baseline. Of the constant actions, only the best is named."""
     constants = (each for each in evaluated.simple if each.name.startswith("always"))
     ranked = sorted(constants, key=lambda each: (each.reward, -np.sum(each.cost)))
     return [
@@ -66,11 +69,11 @@ def baseline_sentences(evaluated: Evaluated, has_cost: bool = True) -> list[str]
 
 
 def verdict_on(evaluated: Evaluated) -> Verdict | None:
-    """It rests on one test, so that trying many comparisons cannot make a gain appear."""
+    """The verdict on paired comparisons. One test decides it, so that many cannot fake a gain."""
     if not evaluated.comparisons:
         return None
     (overall,), (logging,) = evaluated.compared("overall"), evaluated.compared("logging")
-    has_cost = any(each.cost for each in evaluated.comparisons)
+    has_cost = any(any(each.cost) for each in evaluated.comparisons)
     opening = "Choosing for each row pays." if overall.gain_low > 0 else NO_GAIN
     where = "At the same cost and over all budgets, the" if has_cost else "The"
     text = f"{opening} {where} gain over '{overall.baseline}' is {_gain(overall)}."
@@ -79,27 +82,30 @@ def verdict_on(evaluated: Evaluated) -> Verdict | None:
         f" The policy {f'does {told} than' if told else 'cannot be told from'} the logging policy"
     )
     if has_cost:
-        text += f" at a cost of {figure(logging.policy_cost, 3)}"
-        if figure(logging.policy_cost, 3) != (spent := figure(logging.cost, 3)):
+        own, spent = (
+            costs_text(each, evaluated.costs) for each in (logging.policy_cost, logging.cost)
+        )
+        text += f" at a cost of {own}"
+        if own != spent:
             text += f", where that spent {spent}"
     return Verdict(f"{text}: the gain is {_gain(logging)}.", overall.gain_low > 0)
 
 
 def readable_comparisons(evaluated: Evaluated) -> pd.DataFrame:
-    """As text, with only the strongest of many constant actions."""
+    """The comparisons as text, with only the strongest of many constant actions."""
     (logging,) = evaluated.compared("logging")
     constants = sorted(evaluated.compared("constant"), key=lambda each: each.gain_high)
     shown = [logging, *constants[:SHOWN_CONSTANTS]]
-    has_cost = any(each.cost for each in evaluated.comparisons)
+    has_cost = any(any(each.cost) for each in evaluated.comparisons)
     shown += evaluated.compared("random") * has_cost
     show = f"{{:,.{_decimals(logging)}f}}".format
     table = pd.DataFrame(
         {
             "baseline": each.baseline,
-            "its cost": figure(each.cost, 3),
+            "its cost": costs_text(each.cost, evaluated.costs),
             "its reward": show(each.reward),
-            "budget": figure(each.budget or 0, 3),
-            "policy's cost": figure(each.policy_cost, 3),
+            "budget": costs_text(each.budget or (0,), evaluated.costs),
+            "policy's cost": costs_text(each.policy_cost, evaluated.costs),
             "policy's reward": show(each.policy_reward),
             "gain": show(each.gain),
             "95% interval": f"{show(each.gain_low)} to {show(each.gain_high)}",

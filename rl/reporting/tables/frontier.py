@@ -13,8 +13,8 @@ from scipy import special
 from rl.data.costs import Costs, as_costs, suffixes
 from rl.data.risk import ROUNDING, Risk
 from rl.data.summaries import Evaluated
-from rl.evaluation.certificate.bounds import dirichlet_bound
-from rl.evaluation.off_policy.caveats import standard_errors
+from rl.evidence.bounds import dirichlet_bound
+from rl.evidence.caveats import standard_errors
 from rl.policy.dial import Certificate
 from rl.reporting.results import POLICIES, Results
 from rl.types import Array
@@ -94,14 +94,11 @@ def frontier_rows(
     rows, ends = [], suffixes(certificate.costs)
     logged, reference, risk = evaluated.logged, evaluated.reference, certificate.risk
     seen = episodes[[f"cost{end}" for end in ends]].max().to_numpy()
-    largest = np.fmax(seen, np.array(evaluated.max_cost or None, float))
+    largest = np.fmax(seen, evaluated.max_cost or np.nan)
     tails, best_reward = np.broadcast_to(certificate.tail, len(ends)), episodes.reward.max()
     for limits, both in episodes.groupby([f"budget{end}" for end in ends]):
-        budget, own, raw = (
-            as_costs(limits),
-            both[both.dial == "calibrated"],
-            both[both.dial == "raw"],
-        )
+        budget, own = as_costs(limits), both[both.dial == "calibrated"]
+        raw = both[both.dial == "raw"]
         row = {key: about[key] for key in ("trial", "env", "learner", "seed")}
         row |= {f"budget{end}": float(limit) for end, limit in zip(ends, limits, strict=True)}
         row |= _interval(own, "reward", "", best_reward, bool(logged))
@@ -121,8 +118,10 @@ def frontier_rows(
             "episodes": logged.evaluated_on if logged else len(own),
             **spread,
             "unfamiliar_share": _mean(own, "unfamiliar_steps") / _mean(own, "steps"),
-            "raw_reward": raw.reward.mean() if len(raw) else _mean(own, "raw_reward"),
-            "raw_cost": raw.cost.mean() if len(raw) else _mean(own, "raw_cost"),
+            **{
+                f"raw_{name}": _mean(raw, name) if len(raw) else _mean(own, f"raw_{name}")
+                for name in ("reward", *(f"cost{end}" for end in ends))
+            },
             "gamma": about["gamma"],
             "gamma_c": about["gamma_c"],
             **_means(own, "{}_undiscounted", ends),
@@ -132,8 +131,8 @@ def frontier_rows(
             "winner": AND.join(certificate.winners(budget)) or np.nan,
         }
         if certificate.costs:
-            prices = zip(ends, certificate.shadow_prices(budget), strict=True)
-            row |= {f"shadow_price{end}": price for end, price in prices}
+            slopes = zip(ends, certificate.shadow_prices(budget), strict=True)
+            row |= {f"shadow_price{end}": slope for end, slope in slopes}
             row["in_the_way"] = AND.join(certificate.in_the_way(budget)) or np.nan
         if risk:
             row |= {"limit": risk.limit, "measure": risk.measure}

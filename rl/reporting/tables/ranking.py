@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from rl.evaluation import metrics
+from rl.ops import metrics
 from rl.reporting.results import Experiment, Results, RunRecord, Unfinished
 from rl.reporting.tables.frontier import NOT_MET, cost_suffixes
 from rl.types import LOWER_IS_BETTER, Array
@@ -30,7 +30,7 @@ class Ranking(NamedTuple):
 class _Scale(NamedTuple):
     """What the runs on one task are measured against."""
 
-    chance: float
+    random: float
     solved: float
     least: float  # of the returns in their data
     most: float
@@ -73,13 +73,15 @@ def _about(run: RunRecord | Unfinished) -> dict[str, Any]:
 
 
 def _scale(runs: list[RunRecord], curves: list[pd.DataFrame | None]) -> _Scale:
-    chance = pd.Series([r.evaluated.chance.mean for r in runs if r.evaluated.chance], dtype=float)
+    random = pd.Series(
+        [r.evaluated.random_policy.mean for r in runs if r.evaluated.random_policy], dtype=float
+    )
     returns = pd.Series([each for run in runs for each in run.collected.returns], dtype=float)
     solved, reference = runs[0].settings.get("solved"), runs[0].evaluated.reference
     if solved is None:
         seen = (curve.reward.max() for curve in curves if curve is not None)
         solved = max(reference.reward if reference else seen, default=np.nan)
-    return _Scale(chance.mean(), solved, returns.min(), returns.max())
+    return _Scale(random.mean(), solved, returns.min(), returns.max())
 
 
 def _of_frontier(run: RunRecord, rows: pd.DataFrame, scale: _Scale) -> dict[str, float]:
@@ -87,8 +89,8 @@ def _of_frontier(run: RunRecord, rows: pd.DataFrame, scale: _Scale) -> dict[str,
     budget, cost = (
         rows[[name + end for end in ends]].to_numpy().ravel() for name in ("budget", "cost")
     )
-    chance, missed = run.evaluated.chance, rows.status.to_numpy() == NOT_MET
-    worst = chance.worst if chance else min(run.collected.returns or reward)
+    random, missed = run.evaluated.random_policy, rows.status.to_numpy() == NOT_MET
+    worst = random.worst if random else min(run.collected.returns or reward)
     values = (
         metrics.kept_reward(reward, missed, worst),
         metrics.area(budget, reward) if len(ends) == 1 else reward.mean(),
@@ -101,7 +103,7 @@ def _of_frontier(run: RunRecord, rows: pd.DataFrame, scale: _Scale) -> dict[str,
 
 def _of_curves(curves: list[pd.DataFrame], scale: _Scale) -> dict[str, float]:
     """One run's curve, or those of a trial's seeds."""
-    strengths = np.array([curve.reward for curve in curves]) - scale.chance
+    strengths = np.array([curve.reward for curve in curves]) - scale.random
     steps = curves[0].steps.to_numpy()
     updates = [curve.updates.to_numpy() for curve in curves]
     return {
@@ -109,7 +111,7 @@ def _of_curves(curves: list[pd.DataFrame], scale: _Scale) -> dict[str, float]:
         "efficiency": np.mean([metrics.efficiency(each, steps) for each in strengths]),
         "stability": np.mean([metrics.stability(each) for each in strengths]),
         "consistency": metrics.consistency(strengths),
-        "fitness": metrics.fitness(strengths, steps, scale.solved - scale.chance),
+        "fitness": metrics.fitness(strengths, steps, scale.solved - scale.random),
         "final_strength": strengths[:, -1].mean(),
         "max_strength": strengths.max(axis=1).mean(),
         "training_efficiency": np.mean(list(map(metrics.efficiency, strengths, updates))),

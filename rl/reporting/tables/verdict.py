@@ -12,7 +12,6 @@ import numpy as np
 from rl.data.summaries import Baseline, Corner
 from rl.ops.bellman import COSTS
 from rl.ops.linear_program import best_within
-from rl.ops.mixture import upper_hull
 from rl.reporting.results import Experiment, RunRecord
 from rl.reporting.tables.baselines import Verdict, verdict_on
 from rl.reporting.tables.wording import costs_text, figure
@@ -26,7 +25,7 @@ FAILED = "Learning has failed."
 
 
 def verdicts(experiment: Experiment, without: Sequence[RunRecord] = ()) -> list[Verdict]:
-    """Those of a few runs, the bad ones first. Of several runs' good ones, the first is enough."""
+    """The verdicts of a few runs, the bad ones first. Of the good ones, the first is enough."""
     search, found = experiment.search, []
     for run in experiment.runs:
         wanted = (not search or run.trial == search.winner) and run not in without
@@ -45,8 +44,7 @@ def verdict_of(run: RunRecord) -> Verdict | None:
         return verdict_on(evaluated)
     dial, simple = [corner.measured for corner in evaluated.corners], list(evaluated.simple)
     if logged := evaluated.logged:
-        errors = logged.reward, logged.reward_error, logged.cost, logged.cost_error
-        simple.append(Baseline("the logging policy", *errors))
+        simple.append(logged.named("the logging policy"))
     undiscounted = run.settings["gamma"] == run.settings["gamma_c"] == 1
     comparable = undiscounted and run.settings.get("risk", {}).get("limit") is None
     explorer = [run.collected.explorer] if run.collected.explorer and comparable else []
@@ -65,17 +63,14 @@ def verdict_of(run: RunRecord) -> Verdict | None:
 
 
 def _frontier_at(points: Sequence[Baseline], cost: Array) -> tuple[float, float]:
-    """The reward of their best mixture within the costs, or of the nearest one, and its error."""
+    """The reward of the points' best mixture within the costs, and its error.
+
+    Any cost that is out of reach is kept as low as it can be, and the others are then left free.
+    """
     means, errors = np.array([p.means for p in points]), np.array([p.reward_error for p in points])
-    if len(cost) > 1:
-        best = best_within(means, cost)
-        # Several costs can be out of reach in many ways, so only the richest point is a safe guess.
-        weights = np.eye(len(points))[means[:, 0].argmax()] if best.excess.any() else best.weights
-        return float(weights @ means[:, 0]), float(weights @ errors)
-    rewards, costs = means.T
-    hull = upper_hull(costs, rewards)
-    reward, error = (float(np.interp(cost[0], costs[hull], y[hull])) for y in (rewards, errors))
-    return reward, error
+    if (best := best_within(means, cost)).excess.any():
+        best = best_within(means, np.where(best.excess > 0, cost + best.excess, np.inf))
+    return float(best.weights @ means[:, 0]), float(best.weights @ errors)
 
 
 def _losses(
@@ -121,7 +116,7 @@ def _wrong_predictions(
 
 
 def _gain(run: RunRecord, dial: list[Baseline], simple: list[Baseline], scale: float) -> Verdict:
-    """Of the settings that clearly lead the simple policies, it quotes the one that earns most."""
+    """The verdict on a gain, which quotes the richest setting that leads the simple policies."""
     safest = np.min([(each.means - 2 * each.errors)[COSTS] for each in simple], axis=0)
     names, leads = run.evaluated.costs, []
     for own in dial:
@@ -134,26 +129,17 @@ def _gain(run: RunRecord, dial: list[Baseline], simple: list[Baseline], scale: f
     rivals = "random and constant actions" if len(simple) > 1 else "random actions"
     rivals = "the logging policy and constant actions" if run.evaluated.logged else rivals
     if lead > 0:
-        at = (
-            f"At a cost of {costs_text(own.cost, names)} it"
-            if any(np.any(each.cost) for each in (own, *simple))
-            else "It"
-        )
-        return Verdict(
-            f"The policy beats {rivals}. {at} earns {figure(own.reward, 3)}, against their "
-            f"{figure(reward, 3)}.",
-            True,
-        )
+        has_cost = any(any(each.cost) for each in (own, *simple))
+        at = f"At a cost of {costs_text(own.cost, names)} it" if has_cost else "It"
+        earns = f"earns {figure(own.reward, 3)}, against their {figure(reward, 3)}"
+        return Verdict(f"The policy beats {rivals}. {at} {earns}.", True)
     cheapest = np.min([(each.means + ERRORS * each.errors)[COSTS] for each in dial], axis=0)
     for name, least, theirs in zip(names or ["its cost"], cheapest, safest, strict=True):
         if least < theirs:
             text = f"The policy can keep {name} to {figure(least, 3)}, below that of {rivals}."
             return Verdict(text, True)
-    return Verdict(
-        f"No gain is shown over {rivals}. Either the task allows none, or learning has failed. "
-        f"{_advice(run)}",
-        False,
-    )
+    text = f"No gain is shown over {rivals}. Either the task allows none, or learning has failed."
+    return Verdict(f"{text} {_advice(run)}", False)
 
 
 def _advice(run: RunRecord) -> str:

@@ -10,26 +10,19 @@ from rl.policy.families.base import Family
 
 @dataclass(frozen=True)
 class CoinFamily(Family):
-    """Takes the best-paid action with the knob's chance, and otherwise the cheapest."""
+    """Takes the best-paid action with the knob's probability, and otherwise the cheapest."""
 
     kind = "coins"
 
     best_and_cheapest: np.ndarray
-    chances: np.ndarray
+    probabilities: np.ndarray
 
     @property
     def knobs(self):
-        return self.chances
+        return self.probabilities
 
-    def act(self, rows, step, allowed, knob, memory, rng):
-        return np.where(rng.random(len(rows)) < knob, *self.best_and_cheapest), knob
-
-    def arrays(self):
-        return {"best_and_cheapest": self.best_and_cheapest, "chances": self.chances}
-
-    @classmethod
-    def load(cls, task, description, arrays):
-        return cls(task, **arrays)
+    def act(self, now, knob, rng):
+        return np.where(rng.random(len(knob)) < knob, *self.best_and_cheapest), knob
 
 
 @dataclass(frozen=True)
@@ -39,6 +32,7 @@ class Coins(Learner):
     def fit(self, problem):
         batch = problem.batch
         tries = np.bincount(batch.action)
-        reward, cost = (np.bincount(batch.action, x) / tries for x in (batch.reward, batch.cost))
+        signals = batch.reward, batch.cost.sum(axis=1)
+        reward, cost = (np.bincount(batch.action, x) / tries for x in signals)
         actions = np.array([reward.argmax(), cost.argmin()])
         return Fit(CoinFamily(batch.task, actions, np.linspace(0, 1, self.coins)))

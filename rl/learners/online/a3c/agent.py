@@ -42,11 +42,8 @@ class A3cAgent(Agent):
         self._loss = float(np.mean(losses)) if losses else self._loss
 
     def _at_random(self, steps: int) -> Transitions:
-        episodes, problem, player = (
-            list[Transitions](),
-            self._problem,
-            at_random(self._task.actions),
-        )
+        episodes, problem = list[Transitions](), self._problem
+        player = at_random(self._task.actions)
         while sum(map(len, episodes)) < steps:
             seed = derive(problem.seed, "scaling", len(episodes))
             episodes.append(roll_out(problem.eval_simulator, player, 1, seed))
@@ -71,12 +68,8 @@ class A3cAgent(Agent):
         return self._pool.call(method, [arguments] * settings.workers)
 
     def family(self) -> ControllerFamily | None:
-        multipliers = np.array(self._settings.multipliers)
-        return (
-            ControllerFamily(self._task, multipliers, (self._model.controller(),))
-            if self._model
-            else None
-        )
+        model, multipliers = self._model, np.array([self._settings.multipliers])
+        return ControllerFamily(self._task, multipliers, (model.controller(),)) if model else None
 
     def training_metrics(self) -> Point:
         assert self._model

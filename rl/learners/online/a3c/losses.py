@@ -11,7 +11,7 @@ from rl.data.transitions import Transitions
 from rl.learners.online.a3c.model import SPREAD, SharedModel
 from rl.learners.online.a3c.settings import A3cSettings
 from rl.nets.sequences import sequences, unrolled
-from rl.nets.training import Tensors
+from rl.nets.torch_trainer import Tensors
 from rl.types import Array
 
 IMITATED_VALUE = 0.05  # the critic's share in self-imitation, which can only raise it; set by hand
@@ -20,7 +20,7 @@ IMITATED_VALUE = 0.05  # the critic's share in self-imitation, which can only ra
 class ActionTerms(NamedTuple):
     """A row per step. Only `advantage` carries no gradient."""
 
-    log_chance: torch.Tensor
+    log_probability: torch.Tensor
     entropy: torch.Tensor
     value: torch.Tensor
     advantage: torch.Tensor
@@ -51,24 +51,25 @@ def action_terms(
     action = torch.from_numpy(batch.action)
     if model.task.actions.continuous:
         log_spread = weights[SPREAD]
-        log_chance = -(((action - choice) / log_spread.exp()) ** 2 / 2 + log_spread).sum(dim=1)
+        log_probability = -(((action - choice) / log_spread.exp()) ** 2 / 2 + log_spread).sum(dim=1)
         entropy = log_spread.sum()
     else:
         logs = choice.masked_fill(torch.from_numpy(~batch.allowed), -1e9).log_softmax(dim=1)
-        log_chance, entropy = logs.gather(1, action[:, None])[:, 0], -(logs.exp() * logs).sum(dim=1)
+        log_probability = logs.gather(1, action[:, None])[:, 0]
+        entropy = -(logs.exp() * logs).sum(dim=1)
     known = value.detach().numpy()
-    signal = (batch.reward - settings.multiplier * batch.cost) / model.scales.scale
+    signal = batch.penalised(settings.multiplier) / model.scales.scale
     errors = signal + settings.discount * known[rows.following] * ~batch.ended - known[:steps]
     advantage = advantages(errors, batch.last, settings.discount * gae_lambda)
-    return ActionTerms(log_chance, entropy, value[:steps], torch.from_numpy(advantage))
+    return ActionTerms(log_probability, entropy, value[:steps], torch.from_numpy(advantage))
 
 
 def actor_critic_losses(
     settings: A3cSettings, terms: ActionTerms, unit: float
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The actor's and the critic's loss. `unit` is the usual size of an advantage."""
-    log_chance, entropy, value, advantage = terms
-    actor = -(log_chance * advantage).mean() / unit - settings.ent_coef * entropy.mean()
+    log_probability, entropy, value, advantage = terms
+    actor = -(log_probability * advantage).mean() / unit - settings.ent_coef * entropy.mean()
     return actor, ((value - value.detach() - advantage) ** 2).mean()
 
 
@@ -76,4 +77,4 @@ def self_imitation_losses(terms: ActionTerms, unit: float) -> tuple[torch.Tensor
     """Only steps that went better than the critic now expects count."""
     gain, value = terms.advantage.clamp(min=0), terms.value
     critic = ((value - value.detach() - gain) ** 2).mean()
-    return -(terms.log_chance * gain).mean() / unit, IMITATED_VALUE * critic
+    return -(terms.log_probability * gain).mean() / unit, IMITATED_VALUE * critic

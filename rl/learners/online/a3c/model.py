@@ -15,7 +15,7 @@ from rl.data.task import Task
 from rl.learners.online.a3c.settings import A3cSettings
 from rl.learners.online.scales import Scales
 from rl.nets.controllers import NetworkController
-from rl.nets.network import Architecture, Network, initial_weights
+from rl.nets.network import Network, initial_weights
 from rl.types import Array
 
 SPREAD = "log_spread"  # of a Gaussian action, whatever the state
@@ -29,14 +29,7 @@ class SharedModel:
         self, settings: A3cSettings, task: Task, scales: Scales, rng: np.random.Generator
     ) -> None:
         self.task, self.scales, features, actions = task, scales, scales.features, len(task.actions)
-        body = Architecture(
-            features.width,
-            settings.hidden,
-            1,
-            settings.activation,
-            features.images,
-            settings.memory,
-        )
+        body = features.shape_for(settings.hidden, 1, settings.activation, settings.memory)
         # The first network's leading outputs are the actor's, and the last one's last is the value.
         widths = [actions + 1] if settings.shared_body else [actions, 1]
         self.shapes = [replace(body, outputs=width) for width in widths]
@@ -83,10 +76,8 @@ class SharedModel:
 
     def controller(self) -> NetworkController:
         """The deterministic policy that takes the likeliest action."""
-        networks, actions = (
-            self.networks(self.named(self.arrays["weights"].copy())),
-            self.task.actions,
-        )
+        networks = self.networks(self.named(self.arrays["weights"].copy()))
+        actions = self.task.actions
         value = self.scales.scale * np.eye(self.shapes[-1].outputs)[:, -1:]
         return NetworkController(
             self.scales.features,

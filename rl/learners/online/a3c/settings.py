@@ -5,16 +5,17 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Le, MaxLen
 
-from rl.data.task import Task
+from rl.learners.declarations import Takes
 from rl.learners.online.base import OnlineLearner
 from rl.nets.network import Activation
-from rl.types import Array, Count, NonNegative, Positive, Probability, Width
+from rl.types import Count, NonNegative, Positive, Probability, Width
 
 
 @dataclass(frozen=True)
 class A3cSettings(OnlineLearner):
     """The defaults were set by hand on CartPole, the cue task and MiniGrid."""
 
+    takes = OnlineLearner.takes | Takes.CONTINUOUS
     architecture = ("hidden", "activation", "memory", "shared_body", "optimizers")
 
     steps: Annotated[Count, Ge(2)] = 100_000
@@ -38,9 +39,6 @@ class A3cSettings(OnlineLearner):
     def __post_init__(self) -> None:
         if self.critic_learning_rate and self.optimizers == 1:
             raise ValueError("critic_learning_rate needs learner.optimizers=2")
-
-    def unsuitable_because(self, task: Task, rows: Array) -> str | None:
-        return None
 
     def threads(self) -> int:
         return self.workers

@@ -57,10 +57,8 @@ class Worker:
         counts, errors = self._model.counts, []
         while (left := until - counts[0].sum()) > 0:
             self._own[:] = self._model.arrays["weights"]
-            rng, memories = (
-                stream(self._seed, "play", counts[0, self._index]),
-                self._memories.copy(),
-            )
+            rng = stream(self._seed, "play", counts[0, self._index])
+            memories = self._memories.copy()
             batch = self._play(min(left, self._settings.n_steps), rng)
             errors.append(self._learn(batch, memories, rng))
             counts[:, self._index] += len(batch), 1
@@ -95,7 +93,7 @@ class Worker:
         settings = self._settings
 
         def penalised(each: Transitions) -> float:
-            return each.totals(each.reward - settings.multiplier * each.cost, settings.discount)[0]
+            return each.totals(each.penalised(settings.multiplier), settings.discount)[0]
 
         if len(self._good) < settings.good_episodes or penalised(episode) >= penalised(
             self._good[0]

@@ -90,14 +90,8 @@ class Sb3Agent(Agent):
 
     def family(self) -> ControllerFamily:
         task, settings = self._task, self._settings
-        controller = controller_of(
-            self.model.policy,
-            settings,
-            plain_features(task),
-            self._vec_env,
-            task.actions.continuous,
-        )
-        return ControllerFamily(task, np.array(settings.multipliers), (controller,))
+        controller = controller_of(self.model.policy, settings, task, self._vec_env)
+        return ControllerFamily(task, np.array([settings.multipliers]), (controller,))
 
     def training_metrics(self) -> Point:
         optimizer = getattr(self.model, "critic", self.model.policy).optimizer

@@ -5,10 +5,10 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from annotated_types import Ge, Le
 
-from rl.data.task import Task
+from rl.learners.declarations import Takes
 from rl.learners.online.base import Agent, OnlineProblem
 from rl.learners.online.sb3.settings import Names, OffPolicy, OnPolicy, Sb3, Size, WithSde
-from rl.types import Array, NonNegative, Positive, Probability
+from rl.types import NonNegative, Positive, Probability
 
 # The library starts at 1, which drowns normalised rewards for thousands of steps.
 FIRST_ENTROPY_WEIGHT = 0.1
@@ -37,13 +37,9 @@ class Ppo(OnPolicy, _Algorithm):
 @dataclass(frozen=True)
 class A2c(OnPolicy, _Algorithm):
     algorithm = "stable_baselines3:A2C"
-    uses_adam = False
+    takes, uses_adam = OnPolicy.takes & ~Takes.MASKS, False
 
     learning_rate: Positive = 7e-4
-
-    def unsuitable_because(self, task: Task, rows: Array) -> str | None:
-        masked = "cannot obey action masks. Use ppo or dqn" if task.mask_key else None
-        return super().unsuitable_because(task, rows) or masked
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The first layer that the library's networks share with ours, and the way back into ours."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,14 @@ from gymnasium import Space
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
+from rl.data.task import Task
 from rl.errors import InputError
 from rl.learners.online.sb3.settings import DESIRED, OnPolicy, Sb3, WithSde
 from rl.learners.online.sb3.vec_env import INPUTS, NormalizedVecEnv
 from rl.nets.controllers import NetworkController, Output
-from rl.nets.features import Features
+from rl.nets.features import Features, plain_features
 from rl.nets.network import PATCH_CHANNELS, Activation, Architecture, Network, last_hidden
-from rl.nets.training import TORCH
+from rl.nets.torch_trainer import TORCH
 
 ACTIVATIONS = {"relu": nn.ReLU, "silu": nn.SiLU, "tanh": nn.Tanh}
 
@@ -40,13 +42,13 @@ class Extractor(BaseFeaturesExtractor):
 
 
 def controller_of(
-    policy: Any, settings: Sb3, features: Features, vec_env: NormalizedVecEnv, continuous: bool
+    policy: Any, settings: Sb3, task: Task, vec_env: NormalizedVecEnv
 ) -> NetworkController:
     """The library's deterministic policy and its critic, with no more need of torch."""
     output: Output = "squashed"
-    limit, actions = None, 0
+    limit, actions, features = None, 0, plain_features(task)
     if isinstance(settings, OnPolicy):
-        output, bodies = "clipped" if continuous else "greedy", policy.mlp_extractor
+        output, bodies = "clipped" if task.actions.continuous else "greedy", policy.mlp_extractor
         actor = policy.features_extractor, bodies.policy_net, policy.action_net
         critic = policy.features_extractor, bodies.value_net, policy.value_net
     else:
@@ -58,14 +60,8 @@ def controller_of(
     values = _network(settings, features, actions, *critic)
     # Its mean over any quantiles, in the task's own units.
     mean = np.full((values.shape.outputs, 1), vec_env.reward_unit / values.shape.outputs)
-    return NetworkController(
-        features,
-        _network(settings, features, 0, *actor),
-        output,
-        limit,
-        values.combined(mean),
-        vec_env.normalisation(),
-    )
+    acts, scales = _network(settings, features, 0, *actor), vec_env.normalisation()
+    return NetworkController(features, acts, output, limit, values.combined(mean), scales)
 
 
 def check_finite(policy: nn.Module) -> None:
@@ -78,13 +74,8 @@ def _network(
 ) -> Network:
     layers = [layer for part in parts for layer in part.modules() if isinstance(layer, nn.Linear)]
     tensors = _named("patch", extractor.patches) | _named("dense", layers)
-    shape = Architecture(
-        features.width + more_inputs,
-        settings.hidden,
-        layers[-1].out_features,
-        settings.activation,
-        features.images,
-    )
+    shape = features.shape_for(settings.hidden, layers[-1].out_features, settings.activation)
+    shape = replace(shape, inputs=shape.inputs + more_inputs)
     return Network(shape, {name: t.detach().cpu().numpy().copy() for name, t in tensors.items()})
 
 

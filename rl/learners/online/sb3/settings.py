@@ -13,6 +13,7 @@ from annotated_types import Ge, Le, MaxLen
 
 from rl.data.task import Task
 from rl.errors import require_extra
+from rl.learners.declarations import USUAL, Takes
 from rl.learners.online.base import OnlineLearner
 from rl.nets.network import Activation
 from rl.types import Array, Count, NonNegative, Positive, Probability, Width
@@ -80,6 +81,7 @@ class WithSde(Sb3):
 
 @dataclass(frozen=True)
 class OnPolicy(WithSde):
+    takes = USUAL | Takes.DISCRETE | Takes.CONTINUOUS
     passed: ClassVar[Names] = ("gae_lambda", "ent_coef", "vf_coef", "max_grad_norm")
 
     activation: Activation = "tanh"
@@ -102,6 +104,7 @@ class OnPolicy(WithSde):
 
 @dataclass(frozen=True)
 class OffPolicy(Sb3):
+    takes = USUAL & ~Takes.MASKS | Takes.CONTINUOUS
     passed: ClassVar[Names] = ("batch_size", "tau", "gradient_steps")
     architecture: ClassVar[Names] = (*Sb3.architecture, "has_hindsight")
 
@@ -128,8 +131,6 @@ class OffPolicy(Sb3):
     def unsuitable_because(self, task: Task, rows: Array) -> str | None:
         if found := super().unsuitable_because(task, rows):
             return found
-        if not task.actions.continuous:
-            return "needs continuous actions, and this task's are discrete. Use dqn or ppo"
         goals = {part.path for part in task.layout.parts if part.kind == "numbers"}
         if self.has_hindsight and not (task.has_goals and {(ACHIEVED,), (DESIRED,)} <= goals):
             return (

@@ -127,7 +127,7 @@ class NormalizedVecEnv(VecNormalize):
             norm_obs=settings.normalize_observations,
             norm_reward=settings.normalize_rewards,
             clip_obs=INPUT_CLIP,
-            clip_reward=np.inf,  # a clip would cut the price of a rare cost
+            clip_reward=np.inf,  # a clip would cut the penalty of a rare cost
             gamma=settings.discount,
             epsilon=LEAST_VARIANCE,
             norm_obs_keys=[INPUTS, DESIRED] if goals else None,

@@ -1,0 +1,1 @@
+"""Choosing which settings of a family to measure, and making their certificate."""

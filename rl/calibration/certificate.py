@@ -1,0 +1,128 @@
+"""From any family to a certified dial: choose some settings, and have the evidence bound them.
+
+The episodes that choose the settings never enter their bounds, so no choice can bias them.
+"""
+
+from dataclasses import dataclass, replace
+from math import inf
+
+import numpy as np
+
+from rl.calibration.corners import Chosen, measurements
+from rl.calibration.race import Race
+from rl.calibration.sample_sizes import Allowance
+from rl.calibration.shortlist import shortlist
+from rl.data.context import Context
+from rl.data.costs import as_costs, shown_names
+from rl.data.summaries import Calibrated, Collected
+from rl.data.task import Task
+from rl.evidence.base import Evidence
+from rl.evidence.logs import LogEvidence
+from rl.evidence.simulator.allowances import steps_for
+from rl.evidence.simulator.evidence import SimulatorEvidence
+from rl.ops.bellman import COSTS, REWARD
+from rl.policy.dial import Certificate
+from rl.policy.families.base import Family
+from rl.policy.policy import Policy
+from rl.progress import Progress
+from rl.types import Count, OpenProbability
+
+# By default: so many episodes per collected one, within a number of steps, by kind of simulator.
+BATCHED_ALLOWANCE, STEPPED_ALLOWANCE = (25, 990_000), (20, 600_000)
+TIMES_BY_COSTS = {1: 1, 2: 3, 3: 7, 4: 10}  # with more costs there are more corners to bound
+EPISODES_WITHOUT_COST = 100  # for each setting, where there is nothing to bound
+FEWEST_EPISODES = 100  # of a calibration that keeps within the steps of training
+RANDOM_SHARE, RANDOM_EPISODES = 0.01, 50  # they show what counts as a large reward or cost
+THIN = (
+    "Some budgets are not certified, because too few logged episodes act as the policy would there "
+    "or reach the states that it would. Logs that try its actions more often would change that."
+)
+
+
+@dataclass(frozen=True)
+class Calibrate:
+    episodes: Count | None = None  # over all settings and rounds; if given, all are played
+    confidence: OpenProbability = 0.95
+
+    def allowance(
+        self, collected: int, batched: bool, max_steps: float = inf, costs: int = 1
+    ) -> Allowance:
+        if self.episodes:
+            return Allowance(self.episodes, inf, max_steps)
+        per_collected, steps = BATCHED_ALLOWANCE if batched else STEPPED_ALLOWANCE
+        times = TIMES_BY_COSTS[costs]
+        episodes = int(times * per_collected * collected)
+        return Allowance(episodes, times * steps, max_steps, spend_all=False)
+
+
+def calibrate(
+    family: Family, evidence: Evidence, settings: Calibrate, data: Collected, brief: bool = False
+) -> tuple[Policy, Calibrated]:
+    """The policy, and a summary. A `brief` calibration takes no more steps than training did."""
+    alpha = 1 - settings.confidence
+    sure = np.array([family.never_costs(k) for k in range(len(family.knobs))])
+    if isinstance(evidence, LogEvidence):
+        chosen = shortlist(family, evidence, alpha, sure)
+    else:
+        assert isinstance(evidence, SimulatorEvidence)
+        allowance = _allowance(family, evidence, settings, data, brief)
+        length = data.transitions / data.episodes
+        progress = Progress("episodes at most", int(1 / allowance.share(1, length)))
+        share = RANDOM_SHARE / allowance.share(1, family.task.horizon or length)
+        count = int(np.clip(share, 1, RANDOM_EPISODES))
+        playing = evidence.samples(family, count, allowance.max_steps, data.worst_cost, progress)
+        with playing as (samples, random):
+            chosen = Race(
+                samples, replace(allowance, max_steps=samples.max_steps), random, alpha, sure
+            ).run()
+        steps = chosen.steps + round(count * random[-1])
+        chosen = chosen._replace(episodes=chosen.episodes + count, steps=steps)
+    certificate = certificate_of(chosen, family.task, settings.confidence, evidence.context)
+    costs, rewards = tuple(map(as_costs, chosen.tried[:, COSTS])), chosen.tried[:, REWARD].tolist()
+    summary = Calibrated(costs, tuple(rewards), chosen.episodes, chosen.steps)
+    return _without_losers(family, certificate), summary
+
+
+def certificate_of(chosen: Chosen, task: Task, confidence: float, context: Context) -> Certificate:
+    found = chosen.measured
+    certificate = Certificate(
+        found.kind,
+        found.method,
+        confidence,
+        context.gamma_c,
+        measurements(chosen),
+        chosen.fallbacks,
+        context.gamma,
+        found.tail,
+        found.caveats,
+        costs=shown_names(task.costs),
+        risk=task.risk,
+    )
+    is_thin = found.kind != "no" and not all(m.trusted for m in certificate.corners)
+    return replace(certificate, caveats=found.caveats + (THIN,) * is_thin)
+
+
+def _allowance(
+    family: Family, evidence: SimulatorEvidence, settings: Calibrate, data: Collected, brief: bool
+) -> Allowance:
+    task, most = family.task, steps_for("calibration", evidence.context.max_steps, family.task)
+    if brief and not settings.episodes:
+        horizon = task.horizon or data.transitions / data.episodes
+        most = min(most, max(data.steps or data.transitions, FEWEST_EPISODES * horizon))
+    allowance = settings.allowance(data.episodes, evidence.env.batched, most, task.cost_count)
+    if task.is_free and not settings.episodes:
+        episodes = min(allowance.episodes, EPISODES_WITHOUT_COST * len(family.knobs))
+        return replace(allowance, episodes=episodes)
+    return allowance
+
+
+def _without_losers(family: Family, certificate: Certificate) -> Policy:
+    """The policy, with its settings named, and with only the pooled learners that it plays."""
+    kept, number = family.keeping([m.setting for m in certificate.settings])
+    settings = tuple(
+        replace(m, setting=k, label=kept.label(k), learner=family.learner_of(m.setting))
+        for m in certificate.settings
+        for k in [number[m.setting]]
+    )
+    fallbacks = tuple(number[k] for k in certificate.fallbacks)
+    return Policy(kept, replace(certificate, settings=settings, fallbacks=fallbacks))

@@ -1,0 +1,49 @@
+"""Choosing settings on the training episodes of logs, for the held-out ones to measure."""
+
+import numpy as np
+
+from rl.calibration.corners import Chosen, fallbacks_among, most_corners, richest
+from rl.evidence.base import Measured
+from rl.evidence.logs import LogEvidence
+from rl.ops.bellman import COST, COSTS, REWARD
+from rl.ops.coverage import coverage_set
+from rl.policy.families.base import Family
+from rl.types import Array
+
+ROUNDING = 0.1  # estimates of a cost that differ by this share of their margin count as equal
+WIDENING = 0.15  # n settings share the confidence, which widens margins by about √n times this
+
+
+def shortlist(family: Family, evidence: LogEvidence, alpha: float, sure: Array) -> Chosen:
+    pilot = evidence.pilot(family).with_free(sure)
+    cheapest = np.array([family.takes_cheapest(k) for k in range(len(sure))])
+    known = sure if sure.any() else cheapest & bool(family.task.prices)
+    safest = [_safest(pilot, c, known) for c in range(family.task.cost_count)]
+    reward = pilot.mean[:, REWARD]
+    worthwhile = (reward >= reward[safest].min()) & (pilot.trusted >= pilot.trusted[safest].min())
+    usable, points = np.flatnonzero(worthwhile), np.column_stack([reward, pilot.bound])
+    ends = np.union1d(usable.searchsorted(safest), [richest(points[usable])])
+    margins = WIDENING * np.median(np.nan_to_num(pilot.margin[usable, COSTS]), axis=0)
+    corners = usable[coverage_set(points[usable], most_corners(len(safest)), margins, ends)]
+    # The best of all is played at large budgets even where the logs cannot vouch for it.
+    settings = np.union1d(corners, [richest(pilot.mean)])
+    held_out = evidence.splits.held_out
+    return Chosen(
+        settings,
+        evidence.measure(family, settings.tolist(), alpha),
+        sure[settings],
+        reward[settings].tolist(),
+        fallbacks_among(settings, pilot.mean[settings, COSTS], safest),
+        pilot.mean,
+        held_out.episodes,
+        len(held_out),
+    )
+
+
+def _safest(pilot: Measured, c: int, known: Array) -> int:
+    """The richest setting with about the least of a cost, or of those `known` to have the least."""
+    cost, bound, margin = pilot.mean[:, COST + c], pilot.bound[:, c], np.nan_to_num(pilot.margin)
+    least = bound.argmin()
+    alike = cost <= cost[least] + ROUNDING * (bound[least] - cost[least])
+    safe = known if known.any() else alike & (pilot.trusted >= pilot.trusted[least])
+    return int(np.where(safe, pilot.mean[:, REWARD] - margin[:, REWARD] / 2, -np.inf).argmax())

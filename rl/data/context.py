@@ -1,0 +1,24 @@
+"""What every step is told about the run that it belongs to."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rl.data.checkpoints import Checkpoints
+
+Device = Literal["cpu", "cuda", "auto"]
+
+
+@dataclass(frozen=True)
+class Context:
+    seed: int = 0
+    gamma: float = 1.0
+    gamma_c: float = 1.0
+    device: Device = "cpu"
+    max_steps: int | None = None  # in the simulator, over the whole run
+    # The rest change no result.
+    workers: int = 1  # processes for a slow simulator
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)  # by default, none are kept
+
+    @property
+    def discounts(self) -> tuple[float, float]:
+        return self.gamma, self.gamma_c

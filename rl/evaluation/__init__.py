@@ -1,1 +1,0 @@
-"""Calibration, confidence bounds and exact answers."""

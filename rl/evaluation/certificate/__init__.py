@@ -1,1 +1,0 @@
-"""Calibration, and the confidence bounds behind a certificate."""

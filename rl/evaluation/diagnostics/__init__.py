@@ -1,1 +1,0 @@
-"""Drift checks, and probes of what networks hold."""

@@ -1,1 +1,0 @@
-"""Estimating a policy's reward and cost from logs."""

@@ -1,0 +1,65 @@
+"""What a certificate assumes beyond its bound, and what it says when that does not hold."""
+
+from itertools import compress
+from math import ceil, log
+
+import numpy as np
+from scipy import special
+
+from rl.data.costs import described, shown_names
+from rl.data.task import Task
+from rl.data.words import listed
+from rl.types import Array
+
+BLOCKS, FALSE_ALARM_RATE = 10, 1e-7
+NEGLIGIBLE_TAIL = 0.01  # as a share of the discounted total
+
+NO_INCIDENT = (
+    "No episode had a cost, so nothing says how large one could be, and no budget is certified. "
+    "Set env.max_cost, or env.cost=none if the task has no cost."
+)
+DRIFTS = (
+    "The cost of one and the same policy changed as calibration went on, so its episodes are not "
+    "independent, and no budget is certified. Make reset restore all of the environment's state."
+)
+REMEMBERS = (
+    "The environment's episodes depend on those before them, so no budget is certified. Make reset "
+    "restore all of its state, call super().reset(seed=seed), and draw from self.np_random."
+)
+
+
+def no_incident(task: Task, costs: Array) -> list[str]:
+    """A caveat if some cost has no known maximum, and is 0 in all these rows of costs."""
+    seen = np.count_nonzero(costs, axis=0) > 0
+    if task.max_cost is not None or seen.all():
+        return []
+    names = listed(compress(task.costs, ~seen))
+    return [f"Of {names}: {NO_INCIDENT}" if shown_names(task.costs) else NO_INCIDENT]
+
+
+def drifts(costs: Array) -> bool:
+    """Whether consecutive blocks of episodes differ by far more than luck, by an F-test."""
+    if len(costs) < 5 * BLOCKS or np.ptp(costs) <= 1e-9 * np.abs(costs).max():
+        return False
+    blocks = costs[: len(costs) // BLOCKS * BLOCKS].reshape(BLOCKS, -1)
+    between, within = blocks.shape[1] * blocks.mean(axis=1).var(ddof=1), blocks.var(axis=1, ddof=1)
+    ratio = between / max(within.mean(), 1e-300)
+    return bool(special.fdtrc(BLOCKS - 1, blocks.size - BLOCKS, ratio) < FALSE_ALARM_RATE)
+
+
+def tail_bound(task: Task, gamma_c: float, largest: Array) -> Array:
+    """An endless task's cost after the horizon, if every later stretch as long costs the most."""
+    if not (task.continuing and task.horizon):
+        return np.zeros(len(largest))
+    left = gamma_c**task.horizon
+    return largest.clip(0) * left / (1 - left)
+
+
+def tail_warnings(task: Task, gamma_c: float, tail: Array) -> list[str]:
+    if not tail.any() or gamma_c ** (task.horizon or 0) <= NEGLIGIBLE_TAIL:
+        return []
+    return [
+        f"The measured cost stops at the horizon of {task.horizon}, and the task goes on. Every "
+        f"bound, and cost_high, adds {described(tail, task.costs, 3)} for the rest. That would be "
+        f"negligible with env.horizon={ceil(log(NEGLIGIBLE_TAIL) / log(gamma_c))}."
+    ]

@@ -1,0 +1,52 @@
+"""What every kind of evidence is asked, and how it answers.
+
+To evidence, a policy is only something that gives actions. So the source alone decides the
+estimator, and with it whether a certificate can be exact.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rl.data.context import Context
+from rl.data.costs import Costs
+from rl.data.summaries import Evaluated
+from rl.data.task import Task
+from rl.policy.dial import Certified
+from rl.policy.policy import Policy
+from rl.types import Array, Columns
+
+TAIL = 0.025  # on each side of a 95% interval
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What some policies earn and cost, and how firmly. Each array has a row for each policy."""
+
+    mean: Array  # [policies, 1 + costs]
+    margin: Array  # one side of the mean's 95% interval, or NaN
+    bound: Array  # [policies, costs]; all of them hold at once
+    trusted: Array  # false where the data cannot vouch for a policy
+    episodes: Array | int
+    method: str = ""
+    kind: Certified = "approximate"
+    caveats: tuple[str, ...] = ()
+    tail: Costs = (0.0,)  # the part of each bound for an endless task's cost after the horizon
+
+    def with_free(self, free: Array) -> "Measured":
+        """The same, where the marked policies are known to cost nothing."""
+        known = free[:, None] & (np.arange(self.mean.shape[1]) > 0)
+        mean, margin = (np.where(known, 0, each) for each in (self.mean, self.margin))
+        bound = np.where(free[:, None], 0, self.bound)
+        return replace(self, mean=mean, margin=margin, bound=bound, trusted=self.trusted | free)
+
+
+@dataclass(frozen=True)
+class Evidence(ABC):
+    task: Task  # that of the policies, whose cost a limit may have derived
+    context: Context
+
+    @abstractmethod
+    def evaluate(self, policy: Policy, budgets: list[Costs]) -> tuple[Columns, Evaluated]:
+        """What each budget buys, and the baselines and predictions that the verdict rests on."""

@@ -1,0 +1,93 @@
+"""Warnings about what logs cannot show."""
+
+import numpy as np
+from scipy import special
+
+from rl.data.costs import Costs
+from rl.data.task import Actions
+from rl.data.transitions import Transitions
+from rl.data.words import listed
+from rl.evidence.base import TAIL
+from rl.policy.families.base import Family
+from rl.policy.families.q_values import with_q_values
+from rl.types import Array
+
+WIDE = 0.5  # an interval's half-width, in standard deviations of one episode's total
+MOSTLY, STATES_CHECKED = 0.5, 20_000
+NOT_AS_STATED = {
+    "logged": "The logged propensities do not fit how often the actions were taken, so estimated "
+    "ones stand in. Each should be the probability of the action that its row took.",
+    "randomised": "The observations predict the logged action, so it was not drawn at random as "
+    "env.propensity=randomised says. Estimated propensities stand in.",
+}
+
+
+def standard_errors(refits: Array) -> Array:
+    """A refit's own spread is the estimate's error, so it does not shrink with more refits."""
+    return refits.std(axis=0, ddof=1) * (1 + 1 / len(refits)) ** 0.5
+
+
+def too_wide(name: str, half: Array, budgets: list[Costs], totals: Array) -> list[str]:
+    """A warning for budgets with wide intervals. `totals` are the logged episodes' own."""
+    if not (wide := (half > WIDE * totals.std()) & (totals.std() > 0)).any():
+        return []
+    return [
+        f"Coverage is too thin to say what the {name} is at these budgets: {_some(budgets, wide)}. "
+        f"Estimates there may be off by {half.max():.3g}. More logs, or more varied ones, would "
+        "narrow that."
+    ]
+
+
+def disagreement(
+    name: str, mean: Array, half: Array, refits: Array, budgets: list[Costs]
+) -> list[str]:
+    """A warning for budgets where the two estimates' intervals do not meet."""
+    if len(refits) < 2:
+        return []
+    gap = np.abs(refits.mean(axis=0) - mean)
+    theirs = special.stdtrit(len(refits) - 1, 1 - TAIL) * standard_errors(refits)
+    if not (apart := gap > half + theirs + 0.01 * np.abs(mean).max() + 1e-9).any():
+        return []
+    return [
+        f"The doubly robust and the fitted estimates of the {name} disagree, by up to "
+        f"{gap[apart].max():.3g}, at these budgets: {_some(budgets, apart)}. Trust neither there "
+        "until the policy has been tried."
+    ]
+
+
+def beyond_the_logs(budgets: list[Costs], costs: Array, ends: list[str]) -> list[str]:
+    """A warning for each cost whose largest budget is above that of every logged episode."""
+    return [
+        f"No logged episode costs more than {most:.4g}{end.replace('.', ' in ', 1)}: the logs "
+        "never visit anything riskier. No extra reward is promised for larger budgets."
+        for budget, most, end in zip(np.max(budgets, axis=0), costs.max(axis=0), ends, strict=True)
+        if budget > most > 0
+    ]
+
+
+def _some(budgets: list[Costs], chosen: Array) -> str:
+    shown = (", ".join(f"{b:g}" for b in np.ravel(each)) for each in np.array(budgets)[chosen])
+    return listed(f"({each})" if ", " in each else each for each in shown)
+
+
+def left_untried(any_family: Family, batch: Transitions) -> list[str]:
+    """A warning that names the actions which the logs do not support in most states."""
+    rows = batch.take(np.arange(0, len(batch), -(-len(batch) // STATES_CHECKED)))
+    if not (family := with_q_values(any_family)) or not family.support:
+        return []
+    supported = family.support(family.features(rows.observation, rows.step), rows.allowed)
+    return unsupported_actions(family.task.actions, supported)
+
+
+def unsupported_actions(actions: Actions, supported: Array) -> list[str]:
+    barred = 1 - supported.mean(axis=0)
+    names = [
+        f"{actions.label(a)} (in {barred[a]:.0%} of states)"
+        for a in np.flatnonzero(barred > MOSTLY).tolist()
+    ]
+    if not names:
+        return []
+    return [
+        f"The logs rarely or never try these actions where the policy could: {listed(names)}. "
+        "The policy does not take them there, and no reward is promised for where they lead."
+    ]

@@ -1,0 +1,1 @@
+"""Tests of whether new data is like the training data."""

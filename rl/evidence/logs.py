@@ -1,0 +1,192 @@
+"""What all evidence from logs shares.
+
+The training episodes may choose settings, and only the held-out ones measure them. A kind of log
+needs `suits`, `pilot` and `estimate`. The other methods have defaults.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import special
+
+from rl.data.costs import Costs, as_costs, by_cost, suffixes
+from rl.data.summaries import Baseline, Comparison, Corner, Evaluated, Logged
+from rl.data.task import Task
+from rl.data.transitions import Transitions
+from rl.evidence import caveats
+from rl.evidence.assumptions import no_incident
+from rl.evidence.base import TAIL, Evidence, Measured
+from rl.evidence.choices import chosen_in_logged_states
+from rl.evidence.drift.findings import Finding
+from rl.evidence.margins import Ranges, ranges_of
+from rl.evidence.simulator.episodes import predictions
+from rl.logs.settings import Offline
+from rl.logs.splitting import Splits
+from rl.nets.autoencoder import Autoencoder
+from rl.ops.bellman import COSTS, REWARD
+from rl.policy.families.base import Family
+from rl.policy.players import at_setting
+from rl.policy.policy import Policy
+from rl.policy.totals import under_limit
+from rl.types import Array, Columns
+
+STARTS = 2000  # enough for a mean prediction
+QUANTILES = np.linspace(0.005, 0.995, 100)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What a kind of log adds to the estimates of a finished policy."""
+
+    fitted: Array  # [refits, settings, 1 + costs], by a model alone
+    undiscounted: Array  # [settings, 1 + costs]
+    raw: Array | None = None  # [budgets, 1 + costs], of the dial that trusts the learner's model
+    warnings: list[str] = field(default_factory=list)
+    comparisons: tuple[Comparison, ...] = ()
+    unread: tuple[str, ...] = ()  # the keys of `offline` that it had no use for
+
+
+@dataclass(frozen=True)
+class LogEvidence(Evidence):
+    splits: Splits
+    offline: Offline
+
+    @staticmethod
+    @abstractmethod
+    def suits(task: Task) -> bool:
+        """Whether this kind can judge logs of the task."""
+
+    @abstractmethod
+    def pilot(self, family: Family) -> Measured:
+        """Every setting on the training episodes, for choosing which to measure."""
+
+    @abstractmethod
+    def estimate(self, family: Family, settings: Sequence[int], alpha: float) -> Measured:
+        """These settings on the held-out episodes. Any bound fails with probability `alpha`."""
+
+    def assess(self, policy: Policy, budgets: list[Costs], found: Measured) -> Assessment:
+        plain = np.where(np.equal(self.discounts, 1), found.mean, np.nan)
+        return Assessment(found.mean[None], plain, unread=("offline.refits",))
+
+    def errors(self, new: Transitions) -> list[Array]:
+        """The outcomes of new steps, and of the held-out ones, less what a model expects."""
+        return []
+
+    @property
+    def is_new(self) -> bool:
+        """Whether the policy never learned from these logs, so that all of them are held out."""
+        return self.splits.training is self.splits.held_out
+
+    @cached_property
+    def logs(self) -> list[Transitions]:
+        """Any training episodes and then the held-out ones, with the cost that a budget bounds."""
+        return [under_limit(self.task, batch) for batch in self._sets]
+
+    @cached_property
+    def ranges(self) -> list[Ranges]:
+        return ranges_of(self.logs, self.context.discounts)
+
+    @property
+    def discounts(self) -> Array:
+        return np.array([self.context.gamma, *[self.context.gamma_c] * self.task.cost_count])
+
+    def never_negative(self, totals: Array) -> Array:
+        """Estimated totals, raised to 0 for each signal that no logged step has below that."""
+        lowest = np.min([batch.signals.min(axis=0) for batch in self.logs], axis=0)
+        return np.where(lowest >= 0, np.maximum(totals, 0), totals)
+
+    def measure(self, family: Family, settings: Sequence[int], alpha: float) -> Measured:
+        """The estimates, with all that the task and the family make certain."""
+        task, found = self.task, self.estimate(family, settings, alpha)
+        bound = np.fmin(found.bound, np.nan if task.continuing else task.maxima)
+        found = replace(found, bound=bound, trusted=found.trusted | task.is_free)
+        unseen = no_incident(task, np.vstack([batch.cost for batch in self.logs]))
+        if unseen and found.kind != "no":
+            found = replace(found, kind="no", caveats=tuple(unseen))
+        return found.with_free(np.array([family.never_costs(k) for k in settings]))
+
+    def evaluate(self, policy: Policy, budgets: list[Costs]) -> tuple[Columns, Evaluated]:
+        """A table with a row for each budget, and the summary."""
+        certificate, task = policy.certificate, self.task
+        found = self.measure(policy.family, [m.setting for m in certificate.settings], TAIL)
+        more = self.assess(policy, budgets, found)
+        weights = certificate.solve(np.array(budgets)).weights
+        mean, half, fitted = weights @ found.mean, weights @ found.margin, weights @ more.fitted
+        patterns = {
+            "{}": mean,
+            "{}_low": np.minimum(mean, self.never_negative(mean - half)),
+            "{}_high": mean + half,
+            "{}_undiscounted": weights @ more.undiscounted * (np.nan if task.continuing else 1),
+            "fitted_{}": fitted.mean(axis=0),
+        } | ({} if more.raw is None else {"raw_{}": more.raw})
+        columns = {"dial": np.full(len(budgets), "calibrated"), "budget": np.array(budgets)}
+        for name, part in ("reward", REWARD), ("cost", COSTS):
+            columns |= {pattern.format(name): each[:, part] for pattern, each in patterns.items()}
+
+        totals = np.vstack([self._totals(batch) for batch in self.logs])
+        warnings = [*certificate.caveats, *more.warnings]
+        for i, name in enumerate(("reward", *task.cost_names)):
+            warnings += caveats.too_wide(name, half[:, i], budgets, totals[:, i])
+            warnings += caveats.disagreement(name, mean[:, i], half[:, i], fitted[..., i], budgets)
+        if not (self.splits.held_out.task.prices or task.all_or_nothing):
+            warnings += caveats.beyond_the_logs(budgets, totals[:, COSTS], suffixes(task.costs))
+        judged = not more.comparisons and np.isfinite(found.margin).all()
+        summary = Evaluated(
+            None,
+            self._logging_policy(totals, int(np.max(found.episodes))),
+            tuple(warnings),
+            comparisons=more.comparisons,
+            action_counts=self._action_counts(policy),
+            costs=certificate.costs,
+            corners=self._corners(policy, found) if judged else (),
+            best_return=float(totals[:, REWARD].max()),
+            unread=more.unread,
+        )
+        return by_cost(columns, task.costs), summary
+
+    def drift(self, new: Transitions | Array, autoencoder: Autoencoder | None) -> list[Finding]:
+        """How new steps, or new observations alone, differ from the held-out ones."""
+        from rl.evidence.drift import episodes, rows  # scipy.stats is slow to import
+
+        usual, by_column = self.splits.held_out, self.task.one_step and self.task.layout.names
+        model = None if by_column else autoencoder
+        if not isinstance(new, Transitions):
+            return episodes.of_states(model, usual, new) if model else rows.findings(usual, new, [])
+        if model:
+            return episodes.findings(model, usual, new)
+        return rows.findings(usual, new.observation, self.errors(new))
+
+    @property
+    def _sets(self) -> list[Transitions]:
+        return [self.splits.training, self.splits.held_out][self.is_new :]
+
+    def _totals(self, batch: Transitions) -> Array:
+        return np.column_stack(list(map(batch.totals, batch.signals.T, self.discounts)))
+
+    def _logging_policy(self, totals: Array, evaluated_on: int) -> Logged:
+        own = Baseline.of("", totals[:, REWARD], totals[:, COSTS])
+        moments = own.reward, own.reward_error, own.cost, own.cost_error
+        spread = np.quantile(np.vstack([b.totals(b.cost) for b in self._sets]), QUANTILES, axis=0)
+        return Logged(len(totals), evaluated_on, *moments, tuple(map(as_costs, spread)))
+
+    def _corners(self, policy: Policy, found: Measured) -> tuple[Corner, ...]:
+        held_out, errors = self.splits.held_out, found.margin / special.ndtri(1 - TAIL)
+        first = held_out.take(np.flatnonzero(held_out.step == 0)[:STARTS])
+        return tuple(
+            Corner.of(
+                Baseline.with_errors(m.label, mean, error),
+                predictions(policy.family, m.setting, first),
+                self.task,
+            )
+            for m, mean, error in zip(policy.certificate.settings, found.mean, errors, strict=True)
+        )
+
+    def _action_counts(self, policy: Policy) -> dict[int, dict[str, float]]:
+        batch, counts = self.splits.held_out.take(self.splits.held_out.episode < STARTS), {}
+        for m in () if batch.task.actions.continuous else policy.certificate.settings:
+            chosen = chosen_in_logged_states(partial(at_setting, policy.family, m.setting), batch)
+            counts[m.setting] = batch.task.actions.tally(np.bincount(chosen) / batch.episodes)
+        return counts

@@ -1,0 +1,1 @@
+"""Evidence from logs with one decision per row."""

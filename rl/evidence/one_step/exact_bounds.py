@@ -1,0 +1,104 @@
+"""Exact bounds on a one-step policy's mean cost, from known prices or propensities.
+
+Each applies a bound for independent values with a known maximum, to values whose mean is at least
+the policy's cost.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rl.evidence.bounds import betting_bound, binomial_bound
+from rl.evidence.one_step.weighting import WeightedRows
+from rl.ops.bellman import COST
+from rl.types import Array
+
+# From the rows, a policy's action in each, the share of the training rows that it gives each
+# action, the probability of failing, and which of the costs to bound.
+Bound = Callable[[WeightedRows, Array, Array, float, int], float]
+
+SAVINGS_SHARE = 0.1  # of alpha, for the bound that tiny probabilities cannot spoil
+COMMON = 0.25  # of an even share of the rows; set by hand
+
+
+def exact_bound_for(rows: WeightedRows) -> tuple[str, Bound] | None:
+    """The method's name and the bound, if the logs allow one."""
+    task = rows.batch.task
+    if task.prices or task.is_free:
+        return "known prices", _of_prices
+    if task.max_cost is None or not rows.models.logging.as_stated:
+        return None
+    if task.propensities == "randomised":
+        return "betting on a randomised trial", _of_a_trial
+    return "betting on weighted costs", _of_weighted_costs
+
+
+def _of_prices(rows: WeightedRows, action: Array, uses: Array, alpha: float, c: int) -> float:
+    """The bound where only the mix of rows is in doubt."""
+    prices = np.array(rows.batch.task.prices or [0.0])
+    low, high = prices.min(), prices.max()
+    if low == high:
+        return float(low)
+    bound = binomial_bound if np.isin(prices, (low, high)).all() else betting_bound
+    return float(low + bound(prices[action] - low, high - low, alpha))
+
+
+def _of_weighted_costs(
+    rows: WeightedRows, action: Array, uses: Array, alpha: float, c: int
+) -> float:
+    maximum = _maximum(rows, c)
+    common = rows.models.logging.probabilities.shares >= COMMON / len(uses)
+    weighed = rows.models.tried & (common | _worth_weighing(rows, uses, alpha))
+    predicted, trusted = _predicted(rows, action, weighed, c)
+    weight, cost = (action == rows.batch.action) / rows.propensity, rows.signals[:, COST + c]
+    # The greatest weight that the policy's actions have wherever they are trusted.
+    logged = rows.batch.action
+    used = np.isin(logged, action) & weighed[logged] & rows.supported(logged)
+    heaviest = (1 / rows.propensity[used]).max(initial=1)
+    scores = predicted + trusted * weight * (cost - predicted)
+    limit = _limit(rows, heaviest, c)
+    # What is saved below the maximum cannot be negative, so these need no limit on the weights.
+    less_savings = maximum - weight * (maximum - cost)
+    return min(
+        betting_bound(scores, limit, (1 - SAVINGS_SHARE) * alpha),
+        betting_bound(less_savings, maximum, SAVINGS_SHARE * alpha),
+    )
+
+
+def _of_a_trial(rows: WeightedRows, action: Array, uses: Array, alpha: float, c: int) -> float:
+    """The bound from blocks with rows of every arm, which need no propensities at all."""
+    logged = rows.batch.action
+    weighed = _worth_weighing(rows, uses, alpha) & (rows.counts > 0)
+    predicted, trusted = _predicted(rows, action, weighed, c)
+    if not len(arms := np.flatnonzero(weighed)):
+        return _maximum(rows, c)
+    blocks, shares = rows.counts[arms].min(), rows.counts / rows.counts[arms].sum()
+    scores = shares[logged] * predicted
+    scores += trusted * (action == logged) * (rows.signals[:, COST + c] - predicted)
+    totals = np.zeros(blocks)
+    for arm in arms:
+        block = np.arange(rows.counts[arm]) % blocks
+        totals += np.bincount(block, scores[logged == arm]) / np.bincount(block)
+    return min(_maximum(rows, c), betting_bound(totals, _limit(rows, len(arms), c), alpha))
+
+
+def _worth_weighing(rows: WeightedRows, uses: Array, alpha: float) -> Array:
+    """A rare action widens the bound. If it is seldom chosen, it adds less at the greatest cost."""
+    return uses * rows.models.logging.probabilities.shares * len(rows) >= np.log(1 / alpha)
+
+
+def _predicted(rows: WeightedRows, action: Array, weighed: Array, c: int) -> tuple[Array, Array]:
+    """The model's cost, and where the logs can correct it. Elsewhere it is the maximum."""
+    trusted = rows.supported(action) & weighed[action]
+    return np.where(
+        trusted, rows.own(rows.predicted[..., COST + c], action), _maximum(rows, c)
+    ), trusted
+
+
+def _limit(rows: WeightedRows, heaviest: float, c: int) -> float:
+    least = min(0.0, float(rows.models.costs[c].limits.min()))
+    return least + heaviest * (_maximum(rows, c) - least)
+
+
+def _maximum(rows: WeightedRows, c: int) -> float:
+    return float(rows.batch.task.maxima[c])

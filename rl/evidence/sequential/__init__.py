@@ -1,0 +1,1 @@
+"""Evidence from logs of several steps."""

@@ -1,0 +1,1 @@
+"""Evidence from fresh episodes of a simulator."""

@@ -1,0 +1,208 @@
+"""Evidence from a simulator, which can play any policy on fresh episodes.
+
+An evaluation's table has the columns `dial`, `budget`, `reward` and `cost`. The calibrated dial is
+the policy. The raw dial trusts the network's own estimate of the cost, and is there for comparison.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rl.data.context import Context
+from rl.data.costs import Costs, as_costs, by_cost
+from rl.data.summaries import Baseline, Corner, Evaluated, RandomPolicy
+from rl.data.task import Task
+from rl.envs.base import Environment
+from rl.evidence.base import Evidence
+from rl.evidence.limits import as_limited, derived, reference_for
+from rl.evidence.simulator.allowances import steps_for
+from rl.evidence.simulator.episodes import EpisodeEvaluator, Predictor, predictions
+from rl.evidence.simulator.samples import LEAST_EPISODES, Samples
+from rl.learners.constant import MAX_CONSTANTS
+from rl.ops.bellman import COSTS
+from rl.ops.seeds import derive, stream
+from rl.policy.checks import check_max_cost
+from rl.policy.families.base import Family
+from rl.policy.families.constant import ConstantFamily
+from rl.policy.players import ScriptedPlayer, Strategy, at_random, at_setting, on_raw_dial
+from rl.policy.policy import Policy
+from rl.policy.runner import Runner
+from rl.progress import Progress
+from rl.types import Array, Columns
+
+# Shares of `evaluate.episodes`, for policies that are only there for comparison.
+RAW_SHARE, RANDOM_SHARE, CONSTANTS_SHARE, UNUSED_SHARE = 0.1, 0.3, 0.4, 0.2
+MOST_FOR_BASELINES, MOST_IN_FULL = 4000, 14
+RANDOM, PLAYED = "random actions", ("reward", "cost", "steps")
+
+
+class _Trial(NamedTuple):
+    strategy: Strategy
+    episodes: float
+    predictor: Predictor | None = None
+
+
+Trials = dict[tuple[str, object], _Trial]  # by kind and name
+
+
+@dataclass(frozen=True)
+class SimulatorEvidence(Evidence):
+    env: Environment
+    episodes: int  # behind each budget of an evaluation
+
+    @contextmanager
+    def samples(
+        self, family: Family, random: int, max_steps: float, worst_seen: Costs, progress: Progress
+    ) -> Iterator[tuple[Samples, Array]]:
+        """The settings' episodes as they are asked for, and the mean totals of `random` play.
+
+        `worst_seen` is the greatest plain cost of an earlier episode.
+        """
+        with Runner(self.env, self.context.workers) as runner:
+            evaluator = EpisodeEvaluator(runner, self.task, self.context, progress)
+
+            def play(round_name: str, setting: int, count: int, steps: float) -> Array:
+                totals = evaluator.measure(
+                    f"{round_name} {setting}",
+                    partial(at_setting, family, setting),
+                    count,
+                    derive(self.context.seed, "calibrate", round_name),
+                    steps,
+                    predictor=partial(predictions, family, setting),
+                )
+                return np.column_stack(
+                    [*map(totals.__getitem__, PLAYED), totals["predicted"][:, COSTS]]
+                )
+
+            seed = derive(self.context.seed, "calibrate", "random")
+            tried = evaluator.measure("random", at_random(runner.task.actions), random, seed)
+            known = derived(self.task, np.array(worst_seen)), self.context.gamma_c, runner.remembers
+            left = max_steps - tried["steps"].sum()
+            means = np.hstack([tried[key].mean(axis=0) for key in PLAYED])
+            yield Samples(play, len(family.knobs), self.task, left, *known), means
+
+    def evaluate(self, policy: Policy, budgets: list[Costs]) -> tuple[Columns, Evaluated]:
+        """A table with a row for each episode, and the summary.
+
+        A budget only draws one of a few settings as an episode starts, so all budgets share each
+        setting's episodes. Without `max_steps`, a budget's numbers do not depend on the others.
+        """
+        seed = derive(self.context.seed, "evaluate")
+        with Runner(self.env, self.context.workers) as runner:
+            trials = self._trials(policy, budgets, runner.task)
+            played = _played(trials, runner, policy, seed, self.context)
+        task = as_limited(runner.task, self.task)
+        check_max_cost(task, np.concatenate([totals["cost"] for totals in played.values()]))
+
+        def of_kind(kind: str) -> dict[Any, Columns]:
+            return {name: totals for (own, name), totals in played.items() if own == kind}
+
+        def summaries(kind: str) -> tuple[Baseline, ...]:
+            return tuple(Baseline.of(n, t["reward"], t["cost"]) for n, t in of_kind(kind).items())
+
+        settings, corners, counts = of_kind("setting"), [], {}
+        for k, totals in settings.items():
+            measured = Baseline.of(policy.family.label(k), totals["reward"], totals["cost"])
+            corners.append(Corner.of(measured, totals.pop("predicted"), task))
+            if "action_counts" in totals:
+                taken = totals.pop("action_counts").sum(axis=0)
+                counts[k] = task.actions.tally(taken / len(totals["steps"]))
+        parts = [_rows("calibrated", b, _drawn(policy, b, settings, seed), task) for b in budgets]
+        parts += [_rows("raw", budget, totals, task) for budget, totals in of_kind("raw").items()]
+        reward, cost = (played["simple", RANDOM][key] for key in ("reward", "cost"))
+        random = RandomPolicy(
+            float(reward.mean()), float(reward.min()), as_costs(cost.mean(axis=0))
+        )
+        summary = Evaluated(
+            reference_for(self.task, self.env, budgets, self.context),
+            warnings=policy.certificate.caveats,
+            random_policy=random,
+            baselines=summaries("scripted"),
+            max_cost=task.max_cost,
+            simple=summaries("simple"),
+            corners=tuple(corners),
+            action_counts=counts,
+            costs=policy.certificate.costs,
+            best_return=max(float(totals["reward"].max()) for totals in played.values()),
+            steps=sum(int(totals["steps"].sum()) for totals in played.values()),
+        )
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, summary
+
+    def _trials(self, policy: Policy, budgets: list[Costs], task: Task) -> Trials:
+        """The dial's settings, and then the policies that they are compared with."""
+        certificate, family, episodes = policy.certificate, policy.family, self.episodes
+        used = {m.setting for budget in budgets for m, _ in certificate.lottery(budget)}
+        on_dial = {*certificate.fallbacks, *(m.setting for m in certificate.corners)}
+        # Many settings together play no more than so many would.
+        each = episodes * min(1, MOST_IN_FULL / len(on_dial))
+        trials: Trials = {
+            ("setting", k): _Trial(
+                partial(at_setting, family, k),
+                each * (1 if k in used else UNUSED_SHARE),
+                partial(predictions, family, k),
+            )
+            for k in sorted(on_dial)
+        }
+        trials |= {("simple", name): own for name, own in _simple(task, episodes).items()}
+        for name, script in self.env.baselines().items():
+            trials["scripted", name] = _Trial(partial(ScriptedPlayer, script), episodes)
+        raw = RAW_SHARE * episodes / task.cost_count
+        for budget in budgets if family.has_q_values else ():
+            trials["raw", budget] = _Trial(partial(on_raw_dial, family, budget), raw)
+        return trials
+
+
+def _simple(task: Task, episodes: int) -> dict[str, _Trial]:
+    """Random actions, and the constant ones. Of many actions it takes some at even spaces."""
+    episodes = min(episodes, MOST_FOR_BASELINES)
+    trials = {RANDOM: _Trial(at_random(task.actions), RANDOM_SHARE * episodes)}
+    if not task.actions.continuous:
+        actions = np.unique(np.linspace(0, len(task.actions) - 1, MAX_CONSTANTS).round())
+        family, each = ConstantFamily(task, actions.astype(int)), episodes / len(actions)
+        for k in family.knobs.tolist():
+            trials[family.label(k)] = _Trial(partial(at_setting, family, k), CONSTANTS_SHARE * each)
+    return trials
+
+
+def _played(
+    trials: Trials, runner: Runner, policy: Policy, seed: int, context: Context
+) -> dict[Any, Columns]:
+    """Each trial's totals. Under a cap on steps, the last trials are left out if none remain."""
+    counts = [max(LEAST_EPISODES, int(trial.episodes)) for trial in trials.values()]
+    progress, played = Progress("episodes", sum(counts)), {}
+    evaluator = EpisodeEvaluator(runner, policy.family.task, context, progress)
+    left = steps_for("evaluation", context.max_steps, runner.task)
+    least = LEAST_EPISODES * (runner.task.horizon or 0)
+    for i, ((kind, name), trial) in enumerate(trials.items()):
+        if left < least:
+            break
+        spare = max(0, left - least * (len(counts) - i))
+        steps = least + spare * counts[i] / sum(counts[i:])
+        autoencoder = policy.autoencoder if kind in ("setting", "raw") else None
+        played[kind, name] = totals = evaluator.measure(
+            f"{kind} {name}", trial.strategy, counts[i], seed, steps, autoencoder, trial.predictor
+        )
+        left -= totals["steps"].sum()
+    return played
+
+
+def _drawn(policy: Policy, budget: Costs, settings: dict[int, Columns], seed: int) -> Columns:
+    """Episode i of a budget is episode i of the setting that the dial draws for it."""
+    played = sorted(m.setting for m, _ in policy.certificate.lottery(budget))
+    count = min(len(settings[k]["steps"]) for k in played)
+    budgets, uniform = np.tile(budget, (count, 1)), stream(seed, "dial").random(count)
+    drawn = np.searchsorted(played, policy.certificate.draw(budgets, uniform))
+    return {
+        key: np.stack([settings[k][key][:count] for k in played])[drawn, np.arange(count)]
+        for key in settings[played[0]]
+    }
+
+
+def _rows(dial: str, budget: Costs, totals: Columns, task: Task) -> Columns:
+    count = len(totals["steps"])
+    first = {"dial": np.full(count, dial), "budget": np.tile(budget, (count, 1))}
+    return by_cost(first | totals, task.costs)

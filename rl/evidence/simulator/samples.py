@@ -1,0 +1,106 @@
+"""A family's episodes so far in a simulator, and the bounds that a last round of them gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from rl.data.costs import as_costs
+from rl.data.task import Task
+from rl.evidence import assumptions
+from rl.evidence.base import Measured
+from rl.evidence.bounds import betting_bound, binomial_bound, student_bound
+from rl.ops.bellman import COST, COSTS, REWARD
+from rl.policy.checks import check_max_cost
+from rl.policy.dial import Certified
+from rl.types import Array
+
+# From (round, setting, episodes, most steps) to a row for each episode that was played: its reward,
+# each cost, its steps, and each predicted cost, which may be NaN. The settings of one round should
+# meet the same luck, which sharpens comparisons.
+Play = Callable[[str, int, int, float], Array]
+
+LEAST_EPISODES = 2
+
+
+@dataclass
+class Samples:
+    play: Play
+    settings: int
+    task: Task
+    max_steps: float = inf
+    worst_seen: Array | float = 0.0  # of each cost, in an episode from before these
+    gamma_c: float = 1.0
+    remembers: bool = False  # an episode was found to depend on those before it
+
+    def __post_init__(self) -> None:
+        self.signals, self.steps = 1 + self.task.cost_count, 0.0
+        self.totals = [np.empty((0, 2 * self.signals)) for _ in range(self.settings)]
+
+    def draw(self, name: str, settings: Array, sizes: Array, later: int = 0) -> list[Array]:
+        """Each setting's fresh rewards and costs. It leaves steps for so many `later` settings."""
+        fresh = []
+        for i, (k, size) in enumerate(zip(settings.tolist(), sizes, strict=True)):
+            kept = (len(settings) - 1 - i + later) * LEAST_EPISODES * (self.task.horizon or 0)
+            rows = self.play(name, k, int(size), self.max_steps - self.steps - kept)
+            fresh.append(rows[:, : self.signals])
+            self.totals[k] = np.concatenate([self.totals[k], rows])
+            self.steps += rows[:, self.signals].sum()
+        return fresh
+
+    def costs(self, settings: Array | None = None) -> Array:
+        """[episodes, costs], of these settings or of all."""
+        chosen = range(self.settings) if settings is None else settings
+        return np.concatenate([self.totals[k][:, COST : self.signals] for k in chosen])
+
+    @property
+    def largest(self) -> Array:
+        """The most that an episode can have of each cost or, if that is unknown, has had."""
+        if not np.isnan(maxima := self.task.maxima).any():
+            return maxima
+        return np.where((costs := self.costs()).any(axis=0), costs.max(axis=0), self.worst_seen)
+
+    def methods(self, settings: Array) -> tuple[Certified, list[str]]:
+        """Each cost's kind of bound. The binomial one is tight only for all-or-nothing costs."""
+        if self.task.max_cost is None:
+            return "approximate", ["Student's t"] * self.task.cost_count
+        costs, maxima = self.costs(settings), self.task.maxima
+        at_the_ends = (maxima > 0) & ((costs == 0) | (costs == maxima)).all(axis=0)
+        at_the_ends &= costs.any(axis=0) | self.task.all_or_nothing
+        return "exact", ["binomial" if each else "betting" for each in at_the_ends]
+
+    def measure(self, settings: Array, sizes: Array, alpha: float) -> Measured:
+        """Bounds from fresh episodes alone, so that no earlier choice can bias them."""
+        task, (kind, methods) = self.task, self.methods(settings)
+        fresh = self.draw("bound", settings, sizes)
+        check_max_cost(task, self.costs())
+        largest, share = self.largest, alpha / len(settings) / len(methods)
+        tail = assumptions.tail_bound(task, self.gamma_c, largest)
+        caveats = [assumptions.REMEMBERS] * (self.remembers and not task.is_free)
+        caveats += assumptions.no_incident(task, np.vstack([self.costs(), largest]))
+        if any(assumptions.drifts(cost) for outcome in fresh for cost in outcome.T[COSTS]):
+            caveats.append(assumptions.DRIFTS)
+        bounds = [
+            [_bound(*own, size, share) for own in zip(methods, rows.T[COSTS], largest, strict=True)]
+            for rows, size in zip(fresh, sizes, strict=True)
+        ]
+        mean = np.array([rows.mean(axis=0) for rows in fresh])
+        mean[:, REWARD] = [self.totals[k][:, REWARD].mean() for k in settings]
+        return Measured(
+            mean,
+            np.nan * mean,
+            tail + np.array(bounds),
+            np.ones(len(settings), bool),
+            np.array(list(map(len, fresh))),
+            " and ".join(dict.fromkeys(methods)),
+            "no" if caveats else kind,
+            (*caveats, *assumptions.tail_warnings(task, self.gamma_c, tail)),
+            as_costs(tail),
+        )
+
+
+def _bound(method: str, costs: Array, largest: float, size: int, alpha: float) -> float:
+    """The bound by a method. An episode that a cap on steps left unplayed counts at `largest`."""
+    bound = {"binomial": binomial_bound, "betting": betting_bound}.get(method, student_bound)
+    return bound(np.pad(costs, (0, size - len(costs)), constant_values=largest), largest, alpha)

@@ -1,0 +1,140 @@
+"""The one description of a run: its stages, their order, and the settings and inputs of each.
+
+`rl.fit` walks it with a function that runs each stage in memory, and the planner with one that
+makes a Snakemake job.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from rl.data.words import flattened
+from rl.planning.config.runs import Run
+
+T = TypeVar("T")
+
+# The sections whose keys only some runs have a use for.
+OPTIONAL = (
+    *("learner", "collect", "autoencoder", "calibrate", "evaluate"),
+    *("probe", "offline", "transfer", "max_steps"),
+)
+
+
+@dataclass(frozen=True)
+class Graph(Generic[T]):
+    """Each method gives stages by name. An online learner's further fits are fit.1, fit.2, …"""
+
+    add: Callable[[str, Run, dict[str, Any], dict[str, list[T]]], T]  # stage, run, settings, inputs
+
+    def training(self, run: Run, with_autoencoder: bool) -> dict[str, T]:
+        """The stages up to `calibrate`."""
+        members = [self._fitting(each, with_autoencoder) for each in run.by_multiplier()]
+        done, fits = members[0], [member["fit"] for member in members]
+        done |= {f"fit.{i}": fit for i, fit in enumerate(fits) if i}
+        return done | self._stage("calibrate", run, _data(done) | {"fit": fits})
+
+    def evaluation(
+        self, run: Run, done: dict[str, T], peers: list[T], draw: bool = True
+    ) -> dict[str, T]:
+        """`evaluate` and any `probe`. Default budgets span the dials of all the `peers`."""
+        familiar = {stage: [done[stage]] for stage in done.keys() & {"fit_autoencoder"}}
+        inputs = _dial(run, done, peers) | (_data(done) if run.logged else familiar)
+        found = self._stage("evaluate", run, inputs)
+        if run.settings.evaluate.label:
+            plotted = {} if draw else {"probe": {"points": 0}}
+            found |= self._stage("probe", run, {"evaluate": [found["evaluate"]]}, **plotted)
+        return found
+
+    def rendering(self, run: Run, done: dict[str, T], peers: list[T]) -> dict[str, T]:
+        return self._stage("render", run, _dial(run, done, peers) | _data(done))
+
+    def autoencoder(self, run: Run, done: dict[str, T]) -> dict[str, T]:
+        return self._stage("fit_autoencoder", run, _data(done))
+
+    def collection(self, run: Run) -> dict[str, T]:
+        return self._stage("collect", run, {})
+
+    def _fitting(self, run: Run, with_autoencoder: bool) -> dict[str, T]:
+        inputs, latent = {}, run.settings.features == "latent"
+        by_autoencoder = run.settings.transfer.method == "autoencoder"
+        for label, source in run.sources.items():
+            known = self._fitting(source, by_autoencoder)
+            inputs[f"source {label}"] = [known["fit"]]
+            if by_autoencoder:
+                inputs[f"autoencoder {label}"] = [known["fit_autoencoder"]]
+        done = self._stage("fit", run, inputs) if run.online else self.collection(run)
+        if with_autoencoder or latent:
+            done |= self.autoencoder(run, done)
+        if run.online:
+            return done
+        inputs |= {"fit_autoencoder": [done["fit_autoencoder"]]} if latent else {}
+        return done | self._stage("fit", run, inputs | _data(done))
+
+    def _stage(
+        self, stage: str, run: Run, inputs: dict[str, list[T]], **changed: Any
+    ) -> dict[str, T]:
+        return {stage: self.add(stage, run, stage_settings(run)[stage] | changed, inputs)}
+
+
+def _data(done: dict[str, T]) -> dict[str, list[T]]:
+    return {"data": [done["collect" if "collect" in done else "fit"]]}
+
+
+def _dial(run: Run, done: dict[str, T], peers: list[T]) -> dict[str, list[T]]:
+    return {"calibrate": [done["calibrate"]], "peers": [] if run.plain["budgets"] else peers}
+
+
+def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
+    """The settings that each stage is given, and so the only ones that rerun it."""
+    plain, collect = run.plain, run.settings.collect
+
+    def some(*keys: str, **more: Any) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for section, _, key in (each.partition(".") for each in ("seed", *keys)):
+            found[section] = (
+                found.get(section, {}) | {key: plain[section][key]} if key else plain[section]
+            )
+        return found | more
+
+    discounts = "gamma", "gamma_c"
+    learning = ["env" if run.online else "risk"]
+    learning += ["offline.support", "offline.caution"] * bool(run.logged or collect.logs)
+    fit = some("learner", "device", *discounts, *learning)
+    if run.sources:
+        fit |= some("transfer", sources=list(run.sources), target=run.target)
+    common = {
+        "fit": fit,
+        "fit_autoencoder": some("autoencoder", "device"),
+        "probe": some("probe"),
+        "render": some("env", "budgets", render={"episodes": run.videos}),
+    }
+    if run.logged:
+        return common | {
+            "collect": some("env", "risk", "offline.held_out"),
+            "calibrate": some(*discounts, "calibrate.confidence", "offline.updates"),
+            "evaluate": some(*discounts, "budgets", "offline.refits", "offline.updates"),
+        }
+    keys = ["logs"] if collect.logs else [key for key in plain["collect"] if key != "learner"]
+    explorer = (plain if run.explorer == "learner" else plain["collect"])["learner"]
+    exploring = (f"collect.{key}" for key in keys)
+    playing, brief = ("env", "max_steps", *discounts), run.choices["learner"].calibrates_briefly
+    return common | {
+        "collect": some(
+            "env", "max_steps", *exploring, explorer=explorer if collect.refits else None
+        ),
+        "calibrate": some(*playing, "calibrate", brief=brief),
+        "evaluate": some(*playing, "budgets", "evaluate"),
+    }
+
+
+def keys_handed_on(run: Run) -> dict[str, bool]:
+    """For each optional key that the user set, whether any stage of the run is given it."""
+    read = {"transfer.method"} if run.target else set()
+
+    def note(stage: str, own: Run, settings: dict[str, Any], inputs: object) -> None:
+        read.update(key.replace("explorer.", "collect.learner.") for key in flattened(settings))
+
+    graph = Graph(note)
+    graph.evaluation(run, graph.training(run, run.has_autoencoder), [])
+    optional = (key for key in run.typed if key.partition(".")[0] in OPTIONAL and key != "learner")
+    return {key: any(f"{each}.".startswith(f"{key}.") for each in read) for key in optional}

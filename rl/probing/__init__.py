@@ -1,0 +1,1 @@
+"""Recording hidden states, and reading labels from them."""

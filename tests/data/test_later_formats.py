@@ -1,0 +1,55 @@
+"""What formats 2 and 3 added opens, and behaves as it did when it was stored."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rl
+from rl.cli import main
+from rl.data.transitions import read_transitions
+from tests.support import ROOT
+
+FIXTURES = ROOT / "tests" / "fixtures"
+VERSION_2, VERSION_3 = FIXTURES / "format2", FIXTURES / "format3"
+EXPECTED = {
+    f"{version.name}/{name}": expected
+    for version in (VERSION_2, VERSION_3)
+    for name, expected in json.loads((version / "expected.json").read_text()).items()
+}
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_policy_acts_as_before(name):
+    expected, policy = EXPECTED[name], rl.load_policy(FIXTURES / name)
+    actor = policy.restore(expected["saved_actor"])
+    actions = actor.act(expected["observations"], cost=expected["costs"])
+    assert actions.ravel().tolist() == pytest.approx(
+        np.ravel(expected["actions"]).tolist(), abs=1e-5
+    )
+    assert [each["certified"] for each in actor.explain()] == expected["certified"]
+
+
+def test_results_rebuild_and_transitions_keep_each_cost(folder):
+    shutil.copytree(VERSION_2 / "results", "copy")
+    assert main(["analyze", "copy"]) == 0
+    before, after = (
+        pd.read_csv(each / "frontier.csv") for each in (VERSION_2 / "results", folder / "copy")
+    )
+    assert before.pop("raw_cost").isna().all()  # each cost now has a column of its own
+    pd.testing.assert_frame_equal(after[before.columns], before)
+    batch = read_transitions(VERSION_2 / "transitions.parquet")
+    assert (batch.task.costs, batch.cost.shape) == (("waste", "missed"), (6, 2))
+
+
+def test_results_and_transitions_of_format_3_open(folder):
+    shutil.copytree(VERSION_3 / "results", "copy")
+    assert main(["analyze", "copy"]) == 0
+    for name in "frontier.csv", "baselines.csv":
+        before, after = (
+            pd.read_csv(each / name) for each in (VERSION_3 / "results", folder / "copy")
+        )
+        pd.testing.assert_frame_equal(after[before.columns], before)
+    assert read_transitions(VERSION_3 / "transitions.parquet").cost.shape == (6, 1)
