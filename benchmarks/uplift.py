@@ -129,7 +129,7 @@ def mistakes(seed: int, rows: int, effect: float) -> dict[str, float]:
     for name, true in zip(("reward", "cost"), dial(frontier.budget).T, strict=True):
         low, high = frontier[f"{name}_low"], frontier[f"{name}_high"]
         found[f"{name} covered"] = ((low <= true) & (true <= high)).mean()
-    bounds = [m.cost_bound for m in result.policy.certificate.corners]
+    bounds = [m.cost_bound[0] for m in result.policy.certificate.corners]
     certified = np.array([result.policy.certified(bound) != "no" for bound in bounds])
     found["certificate fails"] = (certified & (dial(bounds)[:, 1] > bounds)).any()
 

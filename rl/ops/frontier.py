@@ -44,7 +44,7 @@ def frontier_points(value_at: ValueAt, units: Array, limit: float = inf) -> Corn
 
 def rough_multipliers(value_at: ValueAt, units: Array, limit: int) -> Array:
     """The multipliers of the first corners, and for each further cost some that weigh it anew."""
-    corners = limit // (len(units) - 1) ** 2
+    corners = limit // (len(units) - 1) ** 3
     found = list(frontier_points(value_at, units, corners))
     return np.vstack([found, spread_multipliers(_usual(units), limit - corners, 10)])
 

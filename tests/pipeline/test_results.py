@@ -136,3 +136,8 @@ def test_a_new_analysis_replaces_the_old_and_spares_the_users_files():
     assert sorted(path.name for path in (folder / "policies").iterdir()) == ["bftq", "notes.txt"]
     events = EventAccumulator(str(folder / "tensorboard" / "bftq" / "seed0")).Reload()
     assert {"bftq/loss", "autoencoder/loss"} <= set(events.Tags()["tensors"])
+
+
+def test_the_page_calls_each_trial_by_its_name():
+    folder, _ = run_pipeline("learner=mftq,ftq")
+    assert "best of 2 trials, learner=" in " ".join(Page(folder).text.split()).replace(" ,", ",")

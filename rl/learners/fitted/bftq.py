@@ -27,7 +27,7 @@ from rl.types import Array
 START_BUDGETS = 25  # the knob values that calibration measures, besides the two extremes
 # A saving in cost that gives up this many times the highest useful multiplier in reward is taken
 # for noise in Q. Set by hand on corridors and slot filling.
-MULTIPLIER_MARGIN = 4.0
+MULTIPLIER_MARGIN, SAVINGS_MARGIN = 4.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ class Bftq(FittedQ):
         pilot = pilot_fit(self, problem)
         regularisation = pilot.survey.regularisation
         # Any higher, and noise in the predicted costs makes the least budget give up all reward.
-        max_multiplier = MULTIPLIER_MARGIN * min(pilot.high, pilot.enough) * pilot.usual.item()
+        useful = min(pilot.high, SAVINGS_MARGIN * pilot.enough)
+        max_multiplier = MULTIPLIER_MARGIN * useful * pilot.usual.item()
         problem = regularisation.applied(problem, self)
 
         # grid[t, k] is the budget that head k has on reaching step t.

@@ -121,9 +121,9 @@ def _trial(results: Results, rows: pd.DataFrame, detailed: bool, has_cost: bool)
     if rows.unfamiliar_share.notna().all():
         more["unfamiliar steps"] = rows.unfamiliar_share.map("{:.1%}".format)
     if rows.raw_reward.notna().all() and has_cost:
-        for name, end in ("reward", ""), *(("cost", end) for end in ends):
-            shown = rows[f"raw_{name}{end}"].map(formatter(rows, name, end))
-            more[f"raw dial's {end[1:] or name}"] = shown
+        for signal, end in ("reward", ""), *(("cost", end) for end in ends):
+            shown = rows[f"raw_{signal}{end}"].map(formatter(rows, signal, end))
+            more[f"raw dial's {end[1:] or signal}"] = shown
     more = table.iloc[:, : len(ends)].join(more) if len(more.columns) and has_cost else more[:0]
     if not has_cost:
         table = table.loc[:, [title.startswith(run.reward_name) for title in table]]
