@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping
-from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,8 @@ import gymnasium
 import numpy as np
 import pandas as pd
 
+from rl.envs.copying import maker_for
+from rl.envs.registry import portable
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
 from rl.logs.formats.sheets import DATAFRAME
@@ -39,9 +40,14 @@ def run_for(source: Source, settings: Mapping[str, Any] | None, conf: Path) -> t
             f'The settings must be a dict, such as {{"env.horizon": 30}}, not {settings!r}.'
         )
     composer = Composer(conf)
+    flat, alone = _by_dotted_key(settings), {}
+    if isinstance(source, gymnasium.Env):
+        maker, is_copy = maker_for(source, [flat[key] for key in FUNCTIONS if key in flat])
+        source = InMemory.of(maker, type(source.unwrapped).__name__)
+        alone = {} if is_copy else {"env.copies": 1, "workers": 1}
     given, objects = _of_source(source, composer)
     values, arguments = given | {"learner": "auto"}, {}
-    for key, value in _by_dotted_key(settings).items():
+    for key, value in (flat | alone).items():
         if key in given:
             raise InputError(f"{key} follows from the source, so leave it out of the settings.")
         if key in FUNCTIONS and callable(value):
@@ -62,21 +68,19 @@ def _of_source(source: Source, composer: Composer) -> tuple[dict[str, Any], dict
     """A source's settings, and the objects that stand behind them."""
     if isinstance(source, pd.DataFrame):
         return {"env": "logs", "env.path": DATAFRAME}, {"frame": source}
+    if isinstance(source, InMemory):
+        return {"env": "gym", "env.id": str(source)}, {"id": source}
     if isinstance(source, str | os.PathLike):
         given = env_settings(text := os.fspath(source), composer.files("env"))
         # Worker processes would not know an id that the caller has just registered.
         spec = gymnasium.registry.get(text) if given["env"] == "gym" else None
-        return given, {"id": InMemory.of(spec, text)} if spec else {}
-    if isinstance(source, gymnasium.Env):
-        maker = InMemory.of(partial(deepcopy, source), type(source.unwrapped).__name__)
-    elif callable(source):
-        maker = InMemory.of(source)
-    else:
+        return given, {"id": InMemory.of(portable(spec), text)} if spec else {}
+    if not callable(source):
         raise InputError(
             f"The source is a {type(source).__name__}. Give a pandas DataFrame, a path to logs, or "
             "a Gymnasium id, class or function that makes an environment."
         )
-    return {"env": "gym", "env.id": str(maker)}, {"id": maker}
+    return _of_source(InMemory.of(source), composer)
 
 
 def _by_dotted_key(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Running stages in the caller's process, which behaves as a job's does for that long."""
 
 import logging
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ import cloudpickle
 import scipy.linalg  # noqa: F401  (threadpoolctl can limit only a library that is loaded)
 from threadpoolctl import threadpool_limits
 
+from rl.ops.threads import allowed_cores
 from rl.planning.config.runs import Held, Run
 from rl.stages.call import Call, Outputs
 
@@ -81,4 +81,4 @@ def workers_for(run: Run, env: Any) -> int:
         cloudpickle.dumps(None if run.logged else env)
     except (PicklingError, TypeError):
         return 1  # the environment holds something that cannot be sent to another process
-    return run.settings.workers or os.cpu_count() or 1
+    return run.settings.workers or allowed_cores()

@@ -65,6 +65,7 @@ def calibrate(
         chosen = shortlist(family, evidence, alpha, sure)
     else:
         assert isinstance(evidence, SimulatorEvidence)
+        sure &= evidence.env.keeps_to_prices
         allowance = _allowance(family, evidence, settings, data, brief)
         length = data.transitions / data.episodes
         progress = Progress("episodes at most", int(1 / allowance.share(1, length)))

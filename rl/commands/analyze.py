@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from rl.data.files import STAMP, claim
 from rl.errors import InputError
 from rl.planning.locations import RESULTS
 from rl.types import Objective
@@ -31,8 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from rl.reporting import results
     from rl.reporting.merging import merge
+    from rl.reporting.publishing import outdate, publishing
     from rl.reporting.report import write_report
-    from rl.reporting.storing import outdate
     from rl.reporting.terminal import summary_text
 
     words = [*arguments.folders, *arguments.overrides]
@@ -52,14 +53,17 @@ def main(arguments: argparse.Namespace) -> int:
             runs = tuple(replace(r, settings=r.settings | changes) for r in part.experiment.runs)
             # A search's winner and its fresh scores belong to its own objective.
             parts[i] = replace(part, experiment=replace(part.experiment, runs=runs, search=None))
-    if len(parts) > 1 or arguments.out:
-        out = arguments.out or RESULTS / "comparison"
+    merges, found = len(parts) > 1 or bool(arguments.out), parts[0]
+    out = arguments.out or (RESULTS / "comparison" if merges else found.folder)
+    if merges:
         _check_free(out, folders)
-        found = merge(parts, out)
-    elif (found := parts[0]) and changes:
-        outdate(found.folder)
-    write_report(found)
-    print(summary_text(found.folder, found.experiment))
+    with publishing(out, whole=merges) as staged:
+        if merges:
+            found = merge(parts, claim(staged), out.name)
+        write_report(found, staged)
+    if changes:
+        outdate(out)
+    print(summary_text(out, found.experiment))
     return 0
 
 
@@ -76,9 +80,6 @@ def _changes(overrides: list[str]) -> dict[str, Any]:
 
 def _check_free(out: Path, folders: list[Path]) -> None:
     """Only an earlier comparison may be replaced."""
-    from rl.data.files import STAMP, claim
-
     taken = out.is_dir() and any(out.iterdir()) and not (out / STAMP).exists()
     if taken or out.resolve() in map(Path.resolve, folders):
         raise InputError(f"{out} holds other files. Name a new folder with --out.")
-    claim(out)

@@ -1,6 +1,7 @@
 """Show, and with --yes remove, the cache entries that no result uses."""
 
 import argparse
+import re
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ EXAMPLES = """
   brl clean
   brl clean --yes
 """
+KEY = re.compile("[0-9a-f]{16}")  # anything else in the cache is not ours
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +44,7 @@ def _clean(remove: bool) -> None:
     unused = [
         p for s in (*ALL_STAGES, "scratch") for p in (CACHE / s).glob("*") if p.name not in used
     ]
-    unused = [path for path in unused if path.is_dir() and not path.is_symlink()]
+    unused = [p for p in unused if p.is_dir() and not p.is_symlink() and KEY.fullmatch(p.name)]
     if not unused:
         print("Every cache entry is used by a result.")
         return
@@ -61,7 +63,7 @@ def _clean(remove: bool) -> None:
         (folder / "done").unlink(missing_ok=True)  # first, so that no half entry counts as whole
         shutil.rmtree(folder)
     for file in (CACHE / "jobs").glob("*-*"):
-        if _key(file) not in used:
+        if _key(file) not in used and KEY.fullmatch(_key(file)):
             file.unlink()
     print(f"Removed {total}.")
 

@@ -19,14 +19,14 @@ from rl.types import Array
 T = TypeVar("T")
 
 FORMAT_VERSION = 3
-STAMP = ".generated"
+STAMP, PARTIAL = ".generated", ".partial-"
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path that becomes `path` only once it is fully written."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    partial = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name}")
     try:
         yield partial
         partial.replace(path)
@@ -54,7 +54,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def claim(folder: Path) -> Path:
-    """Make a folder among the results that the next analysis of that name may delete."""
+    """Make a folder among the results, with a stamp that says that we made it."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / STAMP).touch()
     return folder

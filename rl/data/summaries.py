@@ -192,6 +192,7 @@ class Evaluated:
     action_counts: dict[int, dict[str, float]] = field(default_factory=dict)
 
     unread: tuple[str, ...] = ()  # the keys that its kind of source has no use for
+    largest_budget: Costs | None = None  # of each cost, among those that were evaluated
 
     def compared(self, kind: str) -> list[Comparison]:
         return [each for each in self.comparisons if each.kind == kind]

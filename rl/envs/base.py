@@ -53,6 +53,9 @@ class Simulator(ABC):
     @abstractmethod
     def step(self, actions: Array) -> Step: ...
 
+    def examine(self) -> None:  # noqa: B027
+        """Find out how its episodes must be played to be independent, and play them so."""
+
     def step_one(self, action: Any) -> SoloStep:
         """`step` for a batch of one episode, with plain numbers in place of arrays."""
         rows, allowed, *signals = self.step(np.array([action]))
@@ -112,6 +115,11 @@ class Source:
 
 @dataclass(frozen=True)
 class Environment(Source, ABC):
+    @property
+    def keeps_to_prices(self) -> bool:
+        """Whether no step can cost more than its action's price, where there are prices."""
+        return True
+
     @abstractmethod
     def open(self, render: bool = False) -> Simulator: ...
 

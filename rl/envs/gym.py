@@ -22,6 +22,7 @@ from rl.envs import user_code
 from rl.envs.base import Environment, Simulator
 from rl.envs.gym_instance import GymOptions, RewardPart
 from rl.envs.gym_simulator import GymSimulator
+from rl.envs.registry import register_missing, users_entries
 from rl.envs.spaces import IMAGE_SIZE, actions_of
 from rl.errors import InputError, suggestion
 from rl.types import MAX_HORIZON, Horizon
@@ -57,6 +58,19 @@ class Gym(Environment):
             raise ValueError("reward_parts gives the cost, so leave out env.cost")
         if self.on_failure == "max_cost" and self.max_cost is None and self.cost != "none":
             raise ValueError("on_failure=max_cost needs env.max_cost, which a failed episode costs")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The caller's function may ask for any id that their program has registered."""
+        entries = users_entries() if isinstance(self.id, user_code.InMemory) else {}
+        return {"settings": vars(self), "registry": entries}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        register_missing(state["registry"])
+        vars(self).update(state["settings"])
+
+    @property
+    def keeps_to_prices(self) -> bool:
+        return self.on_failure == "stop"
 
     def open(self, render: bool = False) -> Simulator:
         spec = self._registration()

@@ -148,7 +148,9 @@ class Instance:
         self.observation, self.info = deepcopy(observation) if kept else observation, info
 
     def _step(self, action: Any) -> Outcome:
-        result, options = self._call("step", action), self._options
+        # An environment may change its action in place, and the cost function needs it as it was.
+        own = action.copy() if isinstance(action, np.ndarray) else action
+        result, options = self._call("step", own), self._options
         if not isinstance(result, tuple) or len(result) not in (5, 6):
             raise InputError(
                 "The environment's step must return (observation, reward, terminated, truncated, "

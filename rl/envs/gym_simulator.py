@@ -32,7 +32,7 @@ class GymSimulator(Simulator):
         if not (hasattr(env, "action_space") and hasattr(env, "observation_space")):
             raise InputError("The environment needs an action_space and an observation_space.")
         actions, first = actions_of(env.action_space), Instance(env, make, options)
-        self._instances = [first]
+        self._instances, self._renews = [first], False
         self._has_mask_method = first.attribute("action_masks") is not None
         first.reset(0)
         space = env.observation_space
@@ -62,6 +62,9 @@ class GymSimulator(Simulator):
     def remembers(self) -> bool:  # type: ignore[override]
         return self._independence == "remembers"
 
+    def examine(self) -> None:
+        self._renews = self._independence == "varies"
+
     @cached_property
     def _independence(self) -> Independence:
         # An engine may allow only one instance, and may not outlive the closing of another.
@@ -72,9 +75,13 @@ class GymSimulator(Simulator):
             self._instances = [self._new()]
         if found == "shares state":
             log.info("Copies of the environment disturb each other, so they run one at a time.")
+        if found == "varies":
+            log.info("New instances of the environment differ, so each episode gets its own.")
         return found
 
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        if self._renews:
+            self._instances[0].renew()
         self._instances += [self._new() for _ in range(episodes - len(self._instances))]
         self._running, self._time = self._instances[:episodes], 0
         for each, seed in zip(

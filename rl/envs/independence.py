@@ -1,12 +1,15 @@
 """Whether an environment's episodes leave each other alone, as every bound assumes.
 
-It plays the same seeds and actions one episode at a time and then side by side, and compares.
+It plays the same seeds and actions one episode at a time and then side by side, and compares. So
+brief a trial cannot show a slow change or a slight difference. Where the environment's own
+attributes hint at one, it also plays an aged instance, or more new ones.
 """
 
 import random
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import zip_longest
+from itertools import islice, takewhile, zip_longest
+from time import monotonic
 from typing import Any, Literal
 
 import numpy as np
@@ -16,12 +19,15 @@ from rl.envs.gym_instance import Instance
 from rl.errors import InputError
 from rl.types import Array
 
-Independence = Literal["independent", "shares state", "remembers", "unknown"]
+Independence = Literal["independent", "shares state", "remembers", "varies", "unknown"]
 Look = Callable[[list[Instance], Any], tuple[Array, Array]]
 Trace = list[tuple[Any, ...]]
 
 # The trial is brief, since a simulator's steps may be dear.
 SIDE_BY_SIDE, LEAST_STEPS, LONGEST = 3, 90, 200
+AGEINGS, SECONDS_TO_AGE = (100, 400, 1500, 8000), 2.0  # resets before each further trial
+MORE_INSTANCES = 4
+MOST_TRIALS = 4 + len(AGEINGS) + MORE_INSTANCES
 
 
 def independence(task: Task, new: Callable[[], Instance], look: Look) -> Independence:
@@ -39,20 +45,58 @@ def independence(task: Task, new: Callable[[], Instance], look: Look) -> Indepen
             traces += play([instance], len(traces))
         return traces
 
-    def twice() -> tuple[list[Trace], list[Trace]]:
+    def twice() -> tuple[list[Trace], list[Trace], bytes, bool]:
+        """Two trials of one instance, its numbers at first, and whether age changes it."""
         with _opened(new, 1) as (instance,):
-            return alone(instance), alone(instance)
+            young, first = _numbers_after_reset(instance), alone(instance)
+            lingers, second = _numbers_after_reset(instance) != young, alone(instance)
+            may_age = lingers and first == second
+            return first, second, young, may_age and any(alone(e) != first for e in _aged(instance))
+
+    def differs(first: list[Trace], numbers: bytes | None) -> bool:
+        """Whether a new instance plays otherwise. One with the same `numbers` is not played."""
+        with _opened(new, 1) as (instance,):
+            return _numbers_after_reset(instance) != numbers and alone(instance) != first
 
     with _global_generators_kept():
-        first, second = twice()
-        if first != second:
-            return "remembers" if twice() == (first, second) else "unknown"
+        first, second, numbers, ages = twice()
+        if ages or first != second:
+            return "remembers" if ages or twice()[:2] == (first, second) else "unknown"
+        if any(differs(first, numbers) for _ in range(MORE_INSTANCES)):
+            return "varies"
         # It worked alone, so a failure here comes from the company.
         with suppress(InputError), _opened(new, SIDE_BY_SIDE) as instances:
             seeds = range(0, len(first), SIDE_BY_SIDE)
             if [trace for seed in seeds for trace in play(instances, seed)] == first:
                 return "independent"
-    return "shares state"
+        return "varies" if differs(first, None) else "shares state"
+
+
+def _aged(instance: Instance) -> Iterator[Instance]:
+    """The instance after more and more resets, for as long as those take little time."""
+    deadline = monotonic() + SECONDS_TO_AGE
+    for resets in AGEINGS:
+        for seed in takewhile(lambda _: monotonic() < deadline, range(resets)):
+            instance.reset(seed)
+        yield instance
+        if monotonic() > deadline:
+            return
+
+
+def _numbers_after_reset(instance: Instance) -> bytes:
+    """The numbers among the environment's attributes, as one seed leaves them."""
+    _seed_global_generators(np.random.default_rng(0))
+    instance.reset(0)
+    return b"".join(_numbers_in(getattr(instance.env, "unwrapped", instance.env), 3))
+
+
+def _numbers_in(value: Any, depth: int) -> Iterator[bytes]:
+    if isinstance(value, int | float | np.number | np.ndarray):
+        yield np.ravel(value)[:1000].tobytes()
+    elif depth and not callable(value):
+        inner = value if isinstance(value, list | tuple | dict) else getattr(value, "__dict__", ())
+        for each in islice(inner.values() if isinstance(inner, dict) else inner, 100):
+            yield from _numbers_in(each, depth - 1)
 
 
 def _episode(task: Task, instance: Instance, seed: int, look: Look) -> Iterator[tuple[Any, ...]]:

@@ -47,19 +47,23 @@ def drifts(costs: Array) -> bool:
     return bool(special.fdtrc(BLOCKS - 1, blocks.size - BLOCKS, ratio) < FALSE_ALARM_RATE)
 
 
-def tail_bound(task: Task, gamma_c: float, largest: Array) -> Array:
-    """An endless task's cost after the horizon, if every later stretch as long costs the most."""
-    if not (task.continuing and task.horizon):
+def tail_bound(task: Task, gamma_c: float, largest: Array, measured: float) -> Array:
+    """An endless task's cost after the `measured` steps, if each later stretch costs the most."""
+    if not task.continuing:
         return np.zeros(len(largest))
-    left = gamma_c**task.horizon
+    left = gamma_c**measured
     return largest.clip(0) * left / (1 - left)
 
 
-def tail_warnings(task: Task, gamma_c: float, tail: Array) -> list[str]:
-    if not tail.any() or gamma_c ** (task.horizon or 0) <= NEGLIGIBLE_TAIL:
+def tail_warnings(task: Task, gamma_c: float, tail: Array, measured: float) -> list[str]:
+    if not tail.any() or gamma_c**measured <= NEGLIGIBLE_TAIL:
         return []
+    enough = ceil(log(NEGLIGIBLE_TAIL) / log(gamma_c))
+    where, fix = f"at the horizon of {task.horizon}", f"with env.horizon={enough}"
+    if measured < (task.horizon or 0):
+        where = f"where the environment truncates, after as few as {measured:.0f} steps"
+        fix = f"if its episodes ran for {enough} steps"
     return [
-        f"The measured cost stops at the horizon of {task.horizon}, and the task goes on. Every "
-        f"bound, and cost_high, adds {described(tail, task.costs, 3)} for the rest. That would be "
-        f"negligible with env.horizon={ceil(log(NEGLIGIBLE_TAIL) / log(gamma_c))}."
+        f"The measured cost stops {where}, and the task goes on. Every bound, and cost_high, adds "
+        f"{described(tail, task.costs, 3)} for the rest. That would be negligible {fix}."
     ]

@@ -18,6 +18,13 @@ VALUES_PER_THREAD = 200_000  # below this, starting a thread takes longer than t
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 
 
+def allowed_cores() -> int:
+    """The cores that this process may use, which a container or `taskset` can limit."""
+    from loky import cpu_count
+
+    return int(cpu_count())
+
+
 def allowed_threads() -> int:
     """Every core, unless NUMBA_NUM_THREADS says otherwise, as a stage's job does."""
     import numba

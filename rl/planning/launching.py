@@ -16,6 +16,7 @@ import psutil
 import yaml
 
 from rl.errors import InputError, require_extra
+from rl.ops.threads import allowed_cores
 from rl.planning.job import Job, JobGraph
 from rl.planning.locations import CACHE, PIPELINE, SNAKEMAKE_LOG
 from rl.planning.time_left import ProgressLine
@@ -61,7 +62,7 @@ class Launcher:
 
     def _followed(self, command: list[str], graph: JobGraph) -> int:
         """Snakemake writes to stderr, which goes to a log. Its jobs write to stdout."""
-        cores = os.cpu_count() or 1
+        cores = allowed_cores()
         cores = min(cores, int(str(self._cores))) if str(self._cores).isdigit() else cores
         progress = ProgressLine(list(graph.jobs.values()), max(1, cores))
         CACHE.mkdir(parents=True, exist_ok=True)

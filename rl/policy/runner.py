@@ -62,6 +62,7 @@ class Runner:
 
         An episode starts only if it could run to the horizon within `max_steps`.
         """
+        self._simulator.examine()
         size, at, digests = self._simulator.capacity, 0, []
         while (end := int(min(episodes, at + max_steps / (self.task.horizon or 1)))) > at:
             chunks = [(min(size, end - i), derive(seed, i)) for i in range(at, end, size)]
@@ -123,7 +124,8 @@ def _begin_worker(env: Environment) -> None:
 
 @cache
 def _worker_simulator() -> Simulator:
-    return _worker_env.open()
+    (simulator := _worker_env.open()).examine()
+    return simulator
 
 
 def _work(strategy: Strategy, digest: Callable[[Transitions], T], chunk: tuple[int, int]) -> T:

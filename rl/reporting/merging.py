@@ -8,7 +8,6 @@ from typing import Any
 
 import pandas as pd
 
-from rl.data.files import claim
 from rl.data.words import flattened, show
 from rl.reporting.results import MEDIA, POLICIES, TABLES, Experiment, Results, RunRecord
 from rl.reporting.storing import placed, store
@@ -16,7 +15,7 @@ from rl.reporting.storing import placed, store
 NOT_COMPARED = ("name", "trial", "seed", "budgets", "objective", "solved", "tensorboard")
 
 
-def merge(parts: Sequence[Results], folder: Path) -> Results:
+def merge(parts: Sequence[Results], folder: Path, title: str) -> Results:
     """Stores them in `folder`, with their policies and pictures."""
     names = [part.experiment.name for part in parts]
     if len(set(names)) < len(names):
@@ -31,7 +30,7 @@ def merge(parts: Sequence[Results], folder: Path) -> Results:
         package: " or ".join(dict.fromkeys(p.experiment.versions.get(package, "?") for p in parts))
         for package in parts[0].experiment.versions
     }
-    experiment = Experiment(folder.name, versions, placed(_compared(runs)), tuple(unfinished))
+    experiment = Experiment(title, versions, placed(_compared(runs)), tuple(unfinished))
     merged = Results(
         folder,
         experiment,
@@ -43,8 +42,7 @@ def merge(parts: Sequence[Results], folder: Path) -> Results:
     for (origin, place), run in zip(origins, experiment.runs, strict=True):
         for parent in POLICIES, MEDIA:
             if (origin / parent / place).is_dir():
-                copy = claim(folder / parent / run.place)
-                shutil.copytree(origin / parent / place, copy, dirs_exist_ok=True)
+                shutil.copytree(origin / parent / place, folder / parent / run.place)
     return merged
 
 

@@ -26,17 +26,17 @@ MAX_FRONTIER_PANELS = 24
 SHOWN_TRIALS, SHOWN_FROM_A_SEARCH = 10, 3  # for each task
 
 
-def write_report(results: Results) -> None:
+def write_report(results: Results, into: Path) -> None:
     frontier = frontier_table(results)
     curves, transfer = curves_table(results), transfer_table(results, frontier)
     sheets = {names.FRONTIER: frontier, names.CURVES: curves, names.TRANSFER: transfer}
     sheets[names.BASELINES] = every_baseline(results.experiment)
     for name, rows in (sheets | {names.READABILITY: probe_table(results)}).items():
         if len(rows):
-            write_sheet(results.folder / name, rows)
+            write_sheet(into / name, rows)
     ranking = rank(results, frontier)
-    write_sheet(results.folder / names.TRIALS, ranking.trials, ranking.varying)
-    write_sheet(results.folder / names.RUNS, ranking.runs, ranking.varying)
+    write_sheet(into / names.TRIALS, ranking.trials, ranking.varying)
+    write_sheet(into / names.RUNS, ranking.runs, ranking.varying)
 
     limit = SHOWN_FROM_A_SEARCH if results.experiment.search else SHOWN_TRIALS
     ranked = ranking.trials[ranking.trials.seeds > 0].groupby("task", sort=False).trial.agg(list)
@@ -45,7 +45,7 @@ def write_report(results: Results) -> None:
     tasks = {str(task): rows for task, rows in means.groupby("task", sort=False)}
     references = {run.task: run.evaluated for run in reversed(results.experiment.runs)}
     count = min(len(tasks), MAX_FRONTIER_PANELS)
-    with panels(results.folder / "frontier.png", count, (6.4, 4.2)) as axes:
+    with panels(into / names.PICTURE, count, (6.4, 4.2)) as axes:
         for panel, (task, table) in zip(axes, tasks.items(), strict=False):
             plots.frontier(panel, table, references[task])
 
@@ -67,4 +67,4 @@ def write_report(results: Results) -> None:
         ranking=ranking_section(results.experiment, ranking),
         media=lambda run, file: data_url((media / run.place / file).read_bytes()),
     )
-    write_text(results.folder / names.REPORT, page)
+    write_text(into / names.REPORT, page)

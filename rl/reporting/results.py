@@ -36,6 +36,8 @@ NO_ROWS: dict[str, dict[str, type]] = {
     PROJECTIONS: {"step": int, "label": str, "network": str, "method": str, "x": float, "y": float},
 }
 TABLES = (EPISODES, *NO_ROWS)
+PICTURE = "frontier.png"
+ALWAYS = (SETTINGS, FRONTIER, REPORT, PICTURE, TRIALS, RUNS, EPISODES)
 OCCASIONAL = (*NO_ROWS, CURVES, TRANSFER, READABILITY, BASELINES)  # an experiment may lack these
 ABSENT = {PROGRESS: {"updates": float("nan"), "multiplier": 0.0}}  # columns that a table may lack
 

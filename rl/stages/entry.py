@@ -15,9 +15,9 @@ from threadpoolctl import threadpool_limits
 
 from rl.data.checkpoints import Checkpoints
 from rl.data.file_access import watching_opens
-from rl.data.files import write_text
+from rl.data.files import PARTIAL, write_text
 from rl.errors import InputError, Pruned
-from rl.ops.threads import ONE_THREAD
+from rl.ops.threads import ONE_THREAD, allowed_cores
 from rl.planning.config.validation import TARGET, class_of
 from rl.planning.job import Job, JobGraph
 from rl.planning.locations import BUILT_IN_CONF, CACHE
@@ -51,7 +51,8 @@ def execute(job: Job, run: Stage, threads: int) -> None:
         log.debug("started")
         try:
             job.folder.mkdir(parents=True, exist_ok=True)
-            for leftover in job.folder.rglob(".partial-*"):
+            # The results folder may hold the user's own files, whatever their names.
+            for leftover in () if job.stage == "analyze" else job.folder.rglob(f"{PARTIAL}*"):
                 leftover.unlink()
             job.freshness.check_code()
             for reference in job.imports:
@@ -82,7 +83,7 @@ def run_here(graph: JobGraph, stage: str) -> list[Job]:
         if not job.marker.exists():
             for needed in graph.needs(job.key):
                 make(needed)
-            threads = job.threads or os.cpu_count() or 1
+            threads = job.threads or allowed_cores()
             execute(job, import_module(f"rl.stages.{job.stage}").run, threads)
 
     jobs = [job for job in graph.jobs.values() if job.stage == stage]

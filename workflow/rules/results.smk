@@ -55,7 +55,7 @@ rule analyze:
         [str(job.marker) for job in GRAPH.needs(GRAPH.analysis.key)],
     output:
         str(GRAPH.analysis.marker),
-        [str(path) for path in GRAPH.outputs],
+        [update(str(path)) for path in GRAPH.outputs],  # or Snakemake would delete them first
     log:
         str(GRAPH.analysis.log),
     threads: 1

@@ -82,6 +82,8 @@ def episode_totals(
         "steps": np.bincount(batch.episode),
     }
     totals = derived_totals(task, batch, totals)
+    if task.continuing:
+        totals["cut_after"] = np.where(batch.ended[batch.last], np.inf, totals["steps"])
     if autoencoder:
         totals["unfamiliar_steps"] = batch.totals(autoencoder.unfamiliar(batch))
     if predictor:

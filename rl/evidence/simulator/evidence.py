@@ -63,7 +63,7 @@ class SimulatorEvidence(Evidence):
         `worst_seen` is the greatest plain cost of an earlier episode.
         """
         with Runner(self.env, self.context.workers) as runner:
-            evaluator = EpisodeEvaluator(runner, self.task, self.context, progress)
+            evaluator, cuts = EpisodeEvaluator(runner, self.task, self.context, progress), []
 
             def play(round_name: str, setting: int, count: int, steps: float) -> Array:
                 totals = evaluator.measure(
@@ -74,6 +74,7 @@ class SimulatorEvidence(Evidence):
                     steps,
                     predictor=partial(predictions, family, setting),
                 )
+                cuts.append(float(np.min(totals.get("cut_after", np.inf))))
                 return np.column_stack(
                     [*map(totals.__getitem__, PLAYED), totals["predicted"][:, COSTS]]
                 )
@@ -83,7 +84,7 @@ class SimulatorEvidence(Evidence):
             known = derived(self.task, np.array(worst_seen)), self.context.gamma_c, runner.remembers
             left = max_steps - tried["steps"].sum()
             means = np.hstack([tried[key].mean(axis=0) for key in PLAYED])
-            yield Samples(play, len(family.knobs), self.task, left, *known), means
+            yield Samples(play, len(family.knobs), self.task, left, *known, cuts), means
 
     def evaluate(self, policy: Policy, budgets: list[Costs]) -> tuple[Columns, Evaluated]:
         """A table with a row for each episode, and the summary.
@@ -127,6 +128,7 @@ class SimulatorEvidence(Evidence):
             corners=tuple(corners),
             action_counts=counts,
             costs=policy.certificate.costs,
+            largest_budget=as_costs(np.max(budgets, axis=0)),
             best_return=max(float(totals["reward"].max()) for totals in played.values()),
             steps=sum(int(totals["steps"].sum()) for totals in played.values()),
         )

@@ -1,7 +1,7 @@
 """A family's episodes so far in a simulator, and the bounds that a last round of them gives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 
 import numpy as np
@@ -33,6 +33,7 @@ class Samples:
     worst_seen: Array | float = 0.0  # of each cost, in an episode from before these
     gamma_c: float = 1.0
     remembers: bool = False  # an episode was found to depend on those before it
+    cut_after: list[float] = field(default_factory=list)  # the steps of episodes that were cut
 
     def __post_init__(self) -> None:
         self.signals, self.steps = 1 + self.task.cost_count, 0.0
@@ -76,7 +77,8 @@ class Samples:
         fresh = self.draw("bound", settings, sizes)
         check_max_cost(task, self.costs())
         largest, share = self.largest, alpha / len(settings) / len(methods)
-        tail = assumptions.tail_bound(task, self.gamma_c, largest)
+        measured = min([task.horizon or inf, *self.cut_after])
+        tail = assumptions.tail_bound(task, self.gamma_c, largest, measured)
         caveats = [assumptions.REMEMBERS] * (self.remembers and not task.is_free)
         caveats += assumptions.no_incident(task, np.vstack([self.costs(), largest]))
         if any(assumptions.drifts(cost) for outcome in fresh for cost in outcome.T[COSTS]):
@@ -95,7 +97,7 @@ class Samples:
             np.array(list(map(len, fresh))),
             " and ".join(dict.fromkeys(methods)),
             "no" if caveats else kind,
-            (*caveats, *assumptions.tail_warnings(task, self.gamma_c, tail)),
+            (*caveats, *assumptions.tail_warnings(task, self.gamma_c, tail, measured)),
             as_costs(tail),
         )
 

@@ -107,7 +107,10 @@ def frontier_rows(
             row |= _interval(own, "cost", end, most, bool(logged))
             row[f"cost_high{end}"] += tail
             allowed = limit + ROUNDING * abs(limit)
-            statuses.append(_status(row[f"cost{end}"] + tail, row[f"cost_low{end}"], allowed))
+            low = row[f"cost_low{end}"]
+            if not logged and own[f"cost{end}"].min() >= 0:  # by Markov's inequality
+                low = max(low, 0.025 * row[f"cost{end}"])
+            statuses.append(_status(row[f"cost{end}"] + tail, low, allowed))
             over = (np.nan, np.nan) if logged else _over_budget(own, end, limit, allowed, risk)
             spread |= zip((name + end for name in EPISODE_STATISTICS), over, strict=True)
         row |= {

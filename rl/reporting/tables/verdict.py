@@ -5,6 +5,7 @@ failure that is both real and large is named. docs/results.md has how often they
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from math import hypot
 
 import numpy as np
@@ -52,7 +53,8 @@ def verdict_of(run: RunRecord) -> Verdict | None:
     if logged:  # no random policy shows the range, so the spread of the logged returns stands in
         scale = max(scale, logged.reward_error * logged.episodes**0.5)
 
-    faults = list(_losses(dial, simple + explorer, scale, evaluated.costs))[:1]
+    rivals = [each for each in simple + explorer if _keeps_the_budgets(each, run)]
+    faults = list(_losses(dial, rivals, scale, evaluated.costs))[:1]
     # An online learner predicts under its own discount.
     if "collect" in run.jobs:
         seen = [evaluated.best_return or 0, *run.collected.returns[1:] * undiscounted]
@@ -60,6 +62,17 @@ def verdict_of(run: RunRecord) -> Verdict | None:
     if faults:
         return Verdict(" ".join([FAILED, *faults, _advice(run)]), False)
     return None if logged and not evaluated.simple else _gain(run, dial, simple, scale)
+
+
+def _keeps_the_budgets(rival: Baseline, run: RunRecord) -> bool:
+    """Whether a baseline keeps to some budget and to any limit, and so can show a failure.
+
+    Past a limit the policy turns to its safest play, which a baseline never does.
+    """
+    if run.settings.get("risk", {}).get("limit") is not None:
+        return not any(rival.cost)
+    least = (rival.means - 2 * rival.errors)[COSTS]
+    return bool((least <= np.array(run.evaluated.largest_budget or np.inf)).all())
 
 
 def _frontier_at(points: Sequence[Baseline], cost: Array) -> tuple[float, float]:
@@ -119,12 +132,15 @@ def _gain(run: RunRecord, dial: list[Baseline], simple: list[Baseline], scale: f
     """The verdict on a gain, which quotes the richest setting that leads the simple policies."""
     safest = np.min([(each.means - 2 * each.errors)[COSTS] for each in simple], axis=0)
     names, leads = run.evaluated.costs, []
+    # A rival whose few episodes happened to cost much would make the policy look good.
+    cheaper = [replace(p, cost=tuple((p.means - 2 * p.errors)[COSTS])) for p in simple]
     for own in dial:
-        reward, error = _frontier_at(simple, (own.means + 2 * own.errors)[COSTS])
+        reward, error = _frontier_at(cheaper, (own.means + 2 * own.errors)[COSTS])
         needed = max(
             ERRORS * hypot(error, own.reward_error), CLEAR_GAIN * scale, 1e-6 * abs(reward)
         )
-        leads.append((own.reward - reward - needed, reward, own))
+        measured = _frontier_at(simple, (own.means + 2 * own.errors)[COSTS])[0]
+        leads.append((own.reward - reward - needed, measured, own))
     lead, reward, own = max(leads, key=lambda each: (each[0] > 0, each[2].reward))
     rivals = "random and constant actions" if len(simple) > 1 else "random actions"
     rivals = "the logging policy and constant actions" if run.evaluated.logged else rivals

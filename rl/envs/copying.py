@@ -1,0 +1,103 @@
+"""Copies of an environment object that the user made, where they can stand in for it."""
+
+import inspect
+import io
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+import cloudpickle
+import gymnasium
+from gymnasium.utils import EzPickle
+
+
+class Borrowed(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """The user's own object, which is theirs to close."""
+
+    def close(self) -> None:
+        pass
+
+
+class _Original:
+    """An environment that is sent and copied by its attributes.
+
+    `EzPickle` would build it again from its constructor's arguments, and lose any later change.
+    """
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+
+    def __call__(self) -> Any:
+        return (
+            cloudpickle.loads(self.__getstate__()) if _is_rebuilt(self.env) else deepcopy(self.env)
+        )
+
+    def __getstate__(self) -> bytes:
+        _ByAttributes(file := io.BytesIO()).dump(self.env)
+        return file.getvalue()
+
+    def __setstate__(self, state: bytes) -> None:
+        self.env = cloudpickle.loads(state)
+
+
+class _ByAttributes(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, EzPickle):
+            return object.__new__, (type(value),), vars(value), None, None, _set_attributes
+        return super().reducer_override(value)
+
+
+def _set_attributes(holder: Any, attributes: dict[str, Any]) -> None:
+    vars(holder).update(attributes)
+
+
+def maker_for(env: Any, functions: list[Any]) -> tuple[Callable[[], Any], bool]:
+    """A function that gives the environment, and whether it gives copies and not the original.
+
+    A copy will not do if it cannot be made whole, or if one of `functions` reads the original.
+    """
+    if not any(_refers_to(function, list(_layers(env))) for function in functions):
+        with suppress(Exception):  # an engine may refuse in any way
+            (maker := _Original(env))().close()
+            return maker, True
+    return partial(Borrowed, env), False
+
+
+def _layers(env: Any) -> Iterator[Any]:
+    yield env
+    if isinstance(env, gymnasium.Wrapper):
+        yield from _layers(env.env)
+
+
+def _is_rebuilt(env: Any) -> bool:
+    return any(isinstance(layer, EzPickle) for layer in _layers(env))
+
+
+def _refers_to(function: Any, layers: list[Any]) -> bool:
+    """Whether it can reach one of these objects, or a changeable attribute of one."""
+    parts = [value for layer in layers for value in vars(layer).values() if _can_change(value)]
+    targets, seen, found = set(map(id, layers + parts)), set[int](), list[Any]()
+
+    class Search(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, value: Any) -> Any:
+            if id(value) in targets:
+                found.append(value)
+            elif inspect.isfunction(value) and id(value) not in seen:
+                seen.add(id(value))
+                if value.__module__ == getattr(function, "__module__", value.__module__):
+                    variables = inspect.getclosurevars(value)
+                    waiting.extend((*variables.nonlocals.values(), *variables.globals.values()))
+            return 0 if found else None
+
+    for value in (waiting := [function]):
+        with suppress(Exception):  # what cannot be sent may still have been searched in part
+            Search(io.BytesIO()).dump(value)
+    return bool(found)
+
+
+def _can_change(value: Any) -> bool:
+    fixed = gymnasium.Space, gymnasium.envs.registration.EnvSpec, type
+    is_holder = isinstance(value, list | dict | set) or hasattr(value, "__setitem__")
+    return (is_holder or hasattr(value, "__dict__")) and not isinstance(value, fixed)
