@@ -7,7 +7,9 @@ import numpy as np
 
 from rl.commands.inspect import observations_at
 from rl.commands.options import add_force, budget, check_replaceable
+from rl.data.words import folded
 from rl.errors import InputError
+from rl.types import Array
 
 EXAMPLES = """
   brl allocate results/mail/policies/auto/seed0 customers.csv --total 3000 --out plan.csv
@@ -27,9 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from rl.logs.formats.observed import rows_in
+    from rl.logs.formats.observed import require_columns, rows_in
     from rl.logs.formats.writing import TABLES, write_sheet_with
-    from rl.policy.allocation import check_can_plan, making_room, plan_for
+    from rl.policy.allocation import check_can_plan, making_room, plan_for, with_new_names
     from rl.policy.storage import load_policy
 
     if (out := arguments.out).suffix.lower() not in TABLES:
@@ -41,7 +43,14 @@ def main(arguments: argparse.Namespace) -> int:
     check_can_plan(family, 0, arguments.total)
     cells = observations_at(arguments.table, arguments.overrides, family.task.layout)
     total = check_can_plan(family, len(cells.sheet.rows), arguments.total)
-    plan = plan_for(family, rows_in(family.task.layout, cells), total)
+    require_columns(family.task.layout, arguments.table, list(cells.sheet.names.values()))
+
+    def column(name: str) -> Array:
+        codes, words = cells.words(folded(name))
+        return np.array(words, object)[codes]
+
+    layout, notes = with_new_names(family.task.layout, column)
+    plan = plan_for(family, rows_in(layout, cells), total)._replace(notes=notes)
     write_sheet_with(out, cells, making_room(list(cells.sheet.names.values()), plan), plan.columns)
 
     actions, counts = np.unique(plan.action, return_counts=True)

@@ -41,11 +41,12 @@ def logs_at(path: str, overrides: Sequence[str]) -> Logs:
 
 def observations_at(path: str, overrides: Sequence[str], layout: Layout) -> "Cells":
     """A table that need hold no more than a policy's observation columns."""
-    from rl.logs.formats.cells import Cells
+    from rl.logs.formats.cells import Cells, without_sums
 
     logs = logs_at(path, overrides)
     if not (layout.names and logs.is_table()):
         raise InputError(
             "This takes a CSV, Parquet, Excel or Stata table, and a policy that learned from one."
         )
-    return Cells(replace(logs, observations=layout.names).sheet(), logs.decimal)
+    sheet = replace(logs, observations=layout.names).sheet()
+    return Cells(without_sums(sheet, logs.decimal), logs.decimal)

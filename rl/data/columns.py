@@ -1,6 +1,8 @@
 """Observations for a policy that learned from a table, in the forms that programs hold them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -29,14 +31,16 @@ def named_columns(observations: Any, names: Sequence[str], n: int) -> dict[str, 
     return dict(zip(names, arrays, strict=True))
 
 
-def numbers_in(cells: Array, name: str, dates: str | None = None) -> Array:
+def numbers_in(cells: Array, name: str, dates: str | None, zone: str | None) -> Array:
     """NaN for a missing value. With a format for `dates`, a date becomes seconds."""
     if _is_numeric(cells):
         return cells
     if dates:
-        seconds = seconds_of(cells, dates)
+        seconds = seconds_of(cells, dates, zone)
         unread = np.isnan(seconds)
-        seconds[unread] = numbers_in(cells[unread].astype(object), f"{name} is a date, or else it")
+        seconds[unread] = numbers_in(
+            cells[unread].astype(object), f"{name} is a date, or else it", None, None
+        )
         return seconds
     try:
         return np.array([_number(cell) for cell in cells], float)
@@ -47,6 +51,10 @@ def numbers_in(cells: Array, name: str, dates: str | None = None) -> Array:
 def _number(cell: Any) -> Any:
     if isinstance(cell, float | int):
         return cell
+    if isinstance(cell, timedelta):
+        return cell.total_seconds()
+    if isinstance(cell, np.timedelta64):
+        return cell / np.timedelta64(1, "s")
     return np.nan if (word := folded(cell)) in MISSING else FLAGS.get(word, cell)
 
 
@@ -56,7 +64,7 @@ def _is_numeric(cells: Any) -> bool:
 
 def _cells(values: Any) -> Array:
     """Anything but plain numbers stays as it is, since NumPy would turn a mixture into text."""
-    typed = _is_numeric(values) or (isinstance(values, np.ndarray) and values.dtype.kind == "M")
+    typed = _is_numeric(values) or (isinstance(values, np.ndarray) and values.dtype.kind in "mM")
     return np.asarray(values, dtype=None if typed else object)
 
 
@@ -70,11 +78,22 @@ def _with_names(row: Any) -> Any:
 
 def _pick(holder: Any, names: Sequence[str]) -> list[Any]:
     """Other keys are ignored, so that a whole row of the logs will do."""
-    keys = {folded(key): key for key in holder.keys()}  # noqa: SIM118
+    keys = defaultdict[str, list[Any]](list)
+    for key in holder.keys():  # noqa: SIM118
+        keys[folded(key)].append(key)
+    index = holder.index.names if hasattr(holder, "set_index") else ()
+    levels, columns = {folded(level): level for level in index if level is not None}, []
     for name in names:
-        if folded(name) not in keys:
+        alike = keys.get(folded(name), [])
+        if len(found := [key for key in alike if key == name] or alike) > 1:
+            raise InputError(f"Two columns are named '{name}'. Rename or remove one.")
+        if found:
+            columns.append(holder[found[0]])
+        elif folded(name) in levels:
+            columns.append(holder.index.get_level_values(levels[folded(name)]))
+        else:
             raise InputError(
                 f"The observation has no '{name}'.{suggestion(folded(name), keys)} "
                 f"This policy needs: {listed(names)}."
             )
-    return [holder[keys[folded(name)]] for name in names]
+    return columns

@@ -1,5 +1,6 @@
-"""Dates and times as seconds since 1970, in UTC where they name a zone."""
+"""Dates and times as seconds since 1970, as a clock shows them."""
 
+import re
 from contextlib import suppress
 from datetime import datetime
 from itertools import product
@@ -17,6 +18,7 @@ _DAYS = (
     *("%m-%d-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "%d-%b-%y"),
 )
 _TIMES = "", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"
+_OFFSET = re.compile(r"\d:\d\d(?:\.\d+)?(\s?(?:Z|UTC|[-+]\d\d(?::?\d\d)?))\s*$")
 
 
 def formats_of(text: str) -> list[str]:
@@ -31,11 +33,35 @@ def formats_of(text: str) -> list[str]:
     return found
 
 
-def seconds_of(cells: Any, form: str) -> Array:
-    """NaN where a cell is not a date in this format or in ISO's."""
+def zone_of(text: str) -> str | None:
+    """UTC if it says so. Any other offset may change with the season, so it names no zone."""
+    offset = _OFFSET.search(text)
+    return "UTC" if offset and not offset[1].strip(" ZUTC+:0") else None
+
+
+def seconds_of(cells: Any, form: str, zone: str | None) -> Array:
+    """NaN where a cell is not a date in this format or in ISO's.
+
+    A time that names a zone is moved to the clock of `zone` or, without one, keeps its own.
+    """
     import pandas as pd
 
+    def on_the_clock(cell: Any) -> Any:
+        if isinstance(cell, pd.Period):
+            return cell.to_timestamp()
+        if isinstance(cell, str) and zone != "UTC" and (offset := _OFFSET.search(cell)):
+            if not zone:
+                return cell[: offset.start(1)]
+            cell = pd.to_datetime(cell, format=ISO, errors="coerce")
+        if getattr(cell, "tzinfo", None):
+            return (pd.Timestamp(cell).tz_convert(zone) if zone else cell).replace(tzinfo=None)
+        return cell
+
     cells, seconds = pd.Series(cells), np.full(len(cells), np.nan)
+    if isinstance(cells.dtype, pd.DatetimeTZDtype):
+        cells = (cells.dt.tz_convert(zone) if zone else cells).dt.tz_localize(None)
+    elif cells.dtype.kind != "M":
+        cells = cells.astype(object).map(on_the_clock)
     for each in dict.fromkeys([form, ISO]):
         unread = np.isnan(seconds)
         moments = pd.to_datetime(cells[unread], format=each, utc=True, errors="coerce")

@@ -5,7 +5,8 @@ A row is compact: a category is one number, and an image is shrunk and cut into 
 """
 
 import warnings
-from dataclasses import dataclass, replace
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil, prod
 from typing import Any, Literal
@@ -14,7 +15,7 @@ import numpy as np
 
 from rl.data.columns import named_columns, numbers_in
 from rl.data.dates import weekday_and_hour
-from rl.data.words import MISSING, folded, listed
+from rl.data.words import MISSING, as_whole_number, folded, listed
 from rl.errors import InputError, Unseen
 from rl.types import Array
 
@@ -41,6 +42,8 @@ class Part:
     has_gaps: bool = False  # the logs had some, so a column of numbers gains one that flags them
     other: int | None = None  # the position that rare and new names share
     dates: str | None = None  # their format. The weekday and the hour are two more columns.
+    zone: str | None = "UTC"  # whose clock a date is read on; None for the date's own
+    spellings: tuple[str, ...] = field(default=(), compare=False)  # of labels, as logs had them
 
     def centred_on(self, values: Array) -> "Part":
         """With offsets, where these values are so far from zero that float32 would blur them."""
@@ -77,7 +80,7 @@ class Part:
     def coded(self, cells: Array) -> Array:
         """A table's column, as a program holds it, in the form that `rows` takes."""
         if not self.labels:
-            return numbers_in(cells, self.name, self.dates)
+            return numbers_in(cells, self.name, self.dates, self.zone)
         words = cells.tolist()
         try:
             positions = {word: self._position(word) for word in dict.fromkeys(words)}
@@ -89,6 +92,13 @@ class Part:
     def _positions(self) -> dict[str, int]:
         return {folded(label): i for i, label in enumerate(self.labels)}
 
+    @cached_property
+    def _numbered(self) -> dict[int | None, int]:
+        """The labels that are codes, by their number, unless two share it as 010 and 10 do."""
+        numbers = list(map(as_whole_number, map(folded, self.labels)))
+        uses = Counter(numbers)
+        return {each: i for i, each in enumerate(numbers) if each is not None and uses[each] == 1}
+
     def _position(self, cell: Any) -> int:
         known, word = self._positions, folded(cell)
         if not isinstance(cell, str) and word in MISSING:
@@ -97,6 +107,8 @@ class Part:
         for spelling in word, word.removesuffix(".0"), f"{word}.0":
             if spelling in known:
                 return known[spelling]
+        if (number := as_whole_number(word)) in self._numbered:
+            return self._numbered[number]
         if word in MISSING and (alike := sorted(MISSING & known.keys())):
             return known[alike[0]]
         if word in MISSING and self.fill is not None:

@@ -28,7 +28,7 @@ class Actions:
     starts: tuple[int, ...] = (0,)
     shape: tuple[int, ...] = ()  # of one action; empty for a plain Discrete space
     names: tuple[str, ...] = ()  # for people to read
-    values: tuple[int | float | str, ...] = ()  # from a table: each action as it was logged
+    values: tuple[bool | int | float | str, ...] = ()  # from a table: each action as it was logged
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
     dtype: Literal["float32", "float64"] = "float32"

@@ -31,6 +31,7 @@ class Transitions:
     next_allowed: Array
     ended: Array  # a true end. An episode that stops without one was cut, and bootstraps.
     propensity: Array | None = None  # the probability that the logged action had, where it is known
+    unit: Array | None = None  # the customer or shop, where one has many one-step episodes
 
     def __len__(self) -> int:
         return len(self.step)
@@ -47,6 +48,13 @@ class Transitions:
     def last(self) -> Array:
         """Which rows close an episode, by an end or a cut."""
         return np.append(np.diff(self.episode) != 0, True)
+
+    @property
+    def is_stratified(self) -> bool:
+        """Whether it is a trial in which an action's probability differs between its parts."""
+        if self.task.propensities != "randomised" or self.propensity is None:
+            return False
+        return len(np.unique(self.action + 0.5 * self.propensity)) > len(np.unique(self.action))
 
     @property
     def signals(self) -> Array:

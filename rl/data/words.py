@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 from unicodedata import normalize
@@ -20,6 +21,12 @@ def folded(word: object) -> str:
     if isinstance(word, float) and word.is_integer():
         word = int(word)
     return " ".join(normalize("NFKC", str(word)).split()).casefold()
+
+
+def as_whole_number(word: str) -> int | None:
+    """The number that a code becomes when a program reads it as one: 01034, 1034.0, 1.034e+3."""
+    is_code = re.fullmatch(r"[0-9]{1,40}(\.0*)?|[0-9](\.[0-9]{1,17})?e\+[0-9]{1,2}", word)
+    return int(Decimal(word)) if is_code else None
 
 
 def natural(word: str) -> list[str | int]:

@@ -44,6 +44,25 @@ def betting_bound(costs: Array, maximum: float, alpha: float) -> float:
     return maximum - low
 
 
+def clustered_bound(costs: Array, unit: Array, maximum: float, alpha: float) -> float:
+    """The bound by betting on the mean of rows, where only whole units are independent.
+
+    At the true mean, a unit's costs exceed it by 0 on average. No unit is taken to be larger than
+    the largest here. The rows of a unit must be together, and the units in random order.
+    """
+    from scipy.optimize import brentq
+
+    firsts = np.flatnonzero(np.diff(unit, prepend=-1))
+    sums, sizes = np.add.reduceat(costs, firsts), np.diff(firsts, append=len(unit))
+
+    def excess(mean: float) -> float:
+        return betting_bound(sums - mean * sizes, sizes.max() * (maximum - mean), alpha)
+
+    if (seen := min(float(costs.mean()), maximum)) == maximum or excess(seen) <= 0:
+        return seen
+    return float(brentq(excess, seen, maximum, xtol=1e-6 * (maximum - seen)))
+
+
 def student_bound(costs: Array, worst_seen: float, alpha: float) -> float:
     """Student's t, for costs with no known maximum. Approximate.
 

@@ -30,6 +30,8 @@ class Steps(NamedTuple):
     cost: Array  # it may have a column for each cost
     next_observation: Array | None = None  # without it, the next row's
     propensity: Array | None = None
+    unit: Array | None = None
+    stratum: Array | None = None  # the part of a trial within which actions were drawn alike
 
 
 def logged_data(layout: Layout, actions: Actions, steps: Steps, options: ReadOptions) -> LoggedData:
@@ -72,7 +74,9 @@ def logged_data(layout: Layout, actions: Actions, steps: Steps, options: ReadOpt
     if actions.continuous:
         propensity = None
     elif options.propensity == "randomised":
-        propensity = (np.bincount(steps.action) / len(step))[steps.action]
+        stratum = 0 * step if steps.stratum is None else steps.stratum
+        arm = stratum * len(actions) + steps.action
+        propensity = np.bincount(arm)[arm] / np.bincount(stratum)[stratum]
         task = replace(task, propensities="randomised")
     elif propensity is not None:
         task = replace(task, propensities="logged")
@@ -80,6 +84,7 @@ def logged_data(layout: Layout, actions: Actions, steps: Steps, options: ReadOpt
     task = replace(task, max_cost=(0.0,)) if options.cost == "none" else task
     before = episode, step, steps.observation, allowed, steps.action
     batch = Transitions(task, *before, steps.reward, cost, following, allowed, ended, propensity)
+    batch = replace(batch, unit=steps.unit)
     return LoggedData(batch if kept.all() else batch.whole_episodes(kept), notes, warnings)
 
 

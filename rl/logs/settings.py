@@ -27,6 +27,8 @@ OUTCOME_NAMES = {
 class ReadOptions:
     episode_key: str = "episode"
     step_key: str = "step"
+    time_key: str | None = None  # orders an episode's rows where there is no step column
+    unit_key: str | None = None  # names the customer or shop, where one has many rows
     action_key: str = "action"
     actions: tuple[str, ...] = ()  # in its place, the columns of a continuous action
     reward_key: str = "reward"
@@ -52,6 +54,11 @@ class ReadOptions:
         check_one_source(self.prices, self.cost, self.costs)
         if self.max_cost and np.min(one_for_each(self.max_cost, self.costs, "max_cost")) < 0:
             raise ValueError("max_cost must be at least 0")
+        if (self.unit_key or NO_COLUMN).lower() != NO_COLUMN and not self.single_rows:
+            raise ValueError(
+                "unit_key needs env.episode_key=none. In logs of several steps, make all the rows "
+                "of a unit one episode, or keep one episode of each"
+            )
         if self.single_rows and (self.continuing or (self.horizon or 1) > 1):
             raise ValueError(
                 "with episode_key=none each row is a whole episode, so leave out env.horizon and "

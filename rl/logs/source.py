@@ -17,7 +17,14 @@ if TYPE_CHECKING:
     from rl.logs.formats.sheets import Sheet
 
 HDF5 = (".h5", ".hdf5", ".hdf")
-NOT_READ = (".numbers", ".json", ".jsonl", ".pkl")
+NOT_READ = {
+    **dict.fromkeys((".rds", ".rda", ".rdata"), "an R data file"),
+    **dict.fromkeys((".json", ".jsonl"), "a JSON file"),
+    **dict.fromkeys((".sas7bdat", ".xpt"), "a SAS file"),
+    ".sav": "an SPSS file",
+    ".numbers": "a Numbers file",
+    ".pkl": "a pickle",
+}
 MINARI_METADATA = "metadata.json"
 COPIES_IN_MEMORY = 4
 
@@ -76,8 +83,10 @@ class Logs(ReadOptions, LogSource):
         if not path.exists():
             beside = [file.name for file in path.parent.glob("*")]
             raise InputError(f"There is no file or folder {path}.{suggestion(path.name, beside)}")
-        if path.is_file() and path.suffix.lower() in NOT_READ:
-            raise InputError(f"{path} cannot be read as logs. Save it as CSV or Parquet.")
+        if path.is_file() and (kind := NOT_READ.get(path.suffix.lower())):
+            raise InputError(
+                f"{path} is {kind}, which cannot be read as logs. Save it as CSV or Parquet."
+            )
         if (size := self.size()) > (limit := psutil.virtual_memory().total / COPIES_IN_MEMORY):
             raise InputError(
                 f"{self.path} is {size / 1e9:.1f} GB, and this machine can work with "

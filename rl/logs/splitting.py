@@ -43,11 +43,16 @@ def split(batch: Transitions, held_out: float | None, rng: np.random.Generator) 
     each = int(np.clip(round(held_out * batch.episodes / 2), 1, (batch.episodes - 1) // 2))
     batch = shuffled(batch, rng)
     ends = np.searchsorted(batch.episode, [batch.episodes - 2 * each])
+    if batch.unit is not None:
+        firsts = np.flatnonzero(np.diff(batch.unit)) + 1
+        ends = firsts[[np.clip(round((1 - held_out) * len(firsts)), 0, len(firsts) - 2)]]
     return Splits(*map(batch.whole_episodes, np.split(np.arange(len(batch)), ends)))
 
 
 def shuffled(batch: Transitions, rng: np.random.Generator) -> Transitions:
-    """The same episodes in random order."""
-    return batch.whole_episodes(
-        np.argsort(rng.permutation(batch.episodes)[batch.episode], kind="stable")
-    )
+    """The same episodes in random order, with those of a unit together."""
+    order = np.argsort(rng.permutation(batch.episodes)[batch.episode], kind="stable")
+    if batch.unit is not None:
+        places = rng.permutation(batch.unit.max() + 1)[batch.unit[order]]
+        order = order[np.argsort(places, kind="stable")]
+    return batch.whole_episodes(order)

@@ -17,11 +17,45 @@ CORE_ROWS, CORE_ACTIONS, MAX_NODES = 400, 8, 200
 GOLDEN = (5**0.5 - 1) / 2  # its multiples fill the range from 0 to 1 evenly, in any stretch
 
 
-def within_totals(values: Array, totals: Array) -> tuple[Array, Array]:
+def within_totals(
+    values: Array, totals: Array, allowed: Array | None = None
+) -> tuple[Array, Array]:
     """Each row's action, and by how much the plan passes each total if none was found within them.
 
     `values` is [rows, actions, 1 + costs]. Earlier rows are the first to join the core.
     """
+    rows, costs = np.arange(len(values)), values[..., 1:]
+    allowed = np.ones(values.shape[:2], bool) if allowed is None else allowed
+    least = costs.min(axis=1, where=allowed[..., None], initial=np.inf, keepdims=True)
+    spare = np.maximum(totals - least.sum(axis=0), 0) * (1 + 1e-9) + 1e-12 * np.abs(totals)
+    # An action that no plan can afford would only make the others' costs look like rounding.
+    usable = allowed & (costs - least <= spare).all(axis=2)
+    usable = np.where(usable.any(axis=1, keepdims=True), usable, allowed)
+    strain = ((costs - least) / np.maximum(spare, 1e-100)).sum(axis=2)
+    safest = np.where(usable, strain, np.inf).argmin(axis=1)
+    if not usable.all():
+        worse = values[rows, safest] - np.ptp(values[..., 0]) * np.eye(values.shape[2])[0]
+        values = np.where(usable[..., None], values, worse[:, None])
+    action, excess = _solved(values, totals)
+    action = np.where(usable[rows, action], action, safest)
+    return _cut_back(values, totals, action, safest) if excess.any() else (action, excess)
+
+
+def _cut_back(values: Array, totals: Array, action: Array, safest: Array) -> tuple[Array, Array]:
+    """The plan with enough rows moved to their safest action, those that lose least first."""
+    rows = np.arange(len(values))
+    saved = values[rows, action] - values[rows, safest]
+    excess = values[rows, action, 1:].sum(axis=0) - totals
+    helps = saved[:, 1:] @ np.divide(1, excess, out=np.zeros(len(excess)), where=excess > 0)
+    order = np.argsort(np.where(helps > 0, saved[:, 0] / helps.clip(1e-100), np.inf), kind="stable")
+    enough = (saved[order, 1:].cumsum(axis=0) >= excess).all(axis=1)
+    back = order[: enough.argmax() + 1] if enough.any() else order
+    action[back] = safest[back]
+    excess = values[rows, action, 1:].sum(axis=0) - totals
+    return action, np.where(excess > 1e-12 * np.abs(totals), excess, 0)
+
+
+def _solved(values: Array, totals: Array) -> tuple[Array, Array]:
     rows = np.arange(len(values))
     most = values[..., 1:].max(axis=1).sum(axis=0)
     if (binding := totals < most).sum() <= 1:

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rl.data.columns import named_columns
 from rl.data.costs import Costs
+from rl.data.sums import ends_in_sums
 from rl.errors import InputError
 from rl.nets.autoencoder import Autoencoder
 from rl.policy.actor import Actor
-from rl.policy.allocation import check_can_plan, making_room, plan_for
+from rl.policy.allocation import check_can_plan, making_room, plan_for, with_new_names
 from rl.policy.budgets import Budget
 from rl.policy.dial import Dial
 from rl.policy.players import Player, with_knobs
@@ -38,10 +40,11 @@ class Policy(Dial):
             self, budget, np.random.default_rng(seed), self.feature_function, self.autoencoder
         )
 
-    def allocate(self, table: Any, total: Budget) -> "pd.DataFrame":
+    def allocate(self, table: Any, total: Budget, mask: ArrayLike | None = None) -> "pd.DataFrame":
         """A plan for one decision per row, which spends at most `total` on the whole table.
 
         It is the table with the columns `action`, `expected_gain` and `expected_cost` added.
+        `mask` marks the allowed actions of each row, for a task that restricts them.
         """
         import pandas as pd  # acting needs no pandas, which is slow to import
 
@@ -52,13 +55,25 @@ class Policy(Dial):
         if not len(frame):
             raise InputError("The table has no rows.")
         named = layout.names and not isinstance(table, np.ndarray)
-        observations = frame if named else frame.to_numpy()
+        numbers = (
+            c.to_numpy(float, na_value=np.nan) for _, c in frame.items() if c.dtype.kind in "iuf"
+        )
+        sums = ends_in_sums([frame.index[-1], *frame.iloc[-1]], numbers)
+        rows, notes = frame.iloc[: len(frame) - sums], tuple[str, ...]()
+        observations = rows if named else rows.to_numpy()
         if self.feature_function:
             observations = [self.feature_function(row) for row in observations]
-        plan = plan_for(self.family, layout.flatten(observations, len(frame)), totals)
-        if not plan.is_certain:
+        if layout.names:
+            columns = named_columns(observations, layout.names, len(rows))
+            layout, notes = with_new_names(layout, columns.__getitem__)
+        notes += ("The last row is a Total of the others, and gets no action.",) * sums
+        plan = plan_for(self.family, layout.flatten(observations, len(rows)), totals, mask)
+        plan = plan._replace(notes=notes)
+        if notes or not plan.is_certain:
             logging.getLogger("rl").warning("%s", plan.summary)
-        planned = frame.rename(columns=making_room(list(frame), plan)).assign(**plan.columns)
+        added = pd.DataFrame(plan.columns).reindex(range(len(frame)))
+        planned = frame.rename(columns=making_room(list(frame), plan))
+        planned = planned.assign(**{name: each.array for name, each in added.items()})
         planned.attrs["summary"] = plan.summary
         return planned
 

@@ -65,4 +65,13 @@ def test_points_that_are_all_but_in_one_plane_give_few_bases_and_the_best_reward
     points = np.column_stack([costs @ (1, 2, 0), costs])
     program, budgets = ParametricProgram.of(points), rng.uniform(1, 3, (20, 3))
     assert len(program.bases) < 10_000  # of about two million
-    assert program.solve(budgets).weights @ points[:, 0] == pytest.approx(budgets @ (1, 2, 0), 1e-4)
+    best = [-linprog(-points[:, 0], costs.T, each, np.ones((1, 80)), [1]).fun for each in budgets]
+    assert program.solve(budgets).weights @ points[:, 0] == pytest.approx(best, 1e-4)
+
+
+@pytest.mark.parametrize(("money", "texts"), [(0, 0), (2.005, 200), (50, 1000)])
+def test_small_totals_are_met_beside_a_very_dear_action(money, texts):
+    values = np.tile([[0, 0, 0], [0.2, 0.01, 0], [0.4, 400, 90]], (1000, 1, 1))
+    action, excess = within_totals(values, np.array([money, 600.0]))
+    assert not excess.any()
+    assert np.bincount(action, minlength=3).tolist() == [1000 - texts, texts, 0]

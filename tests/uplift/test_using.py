@@ -183,3 +183,38 @@ def test_a_stored_uplift_policy_opens_and_plans_as_it_did():
     expected = pd.read_csv(VERSION_1 / "uplift" / "plan.csv")
     plan = rl.load_policy(VERSION_1 / "uplift").allocate(expected.iloc[:, :-3], total=4)
     pd.testing.assert_frame_equal(plan, expected, check_dtype=False)
+
+
+def test_odd_rows_do_not_block_a_plan(saved):
+    table = customers(100, 5).set_index("customer")
+    table.iloc[0, 1] = "silver"
+    table.loc["Total", "age"] = table.age.sum()
+    plan = saved[0].policy.allocate(table, total=10)
+    assert plan.action.isna().tolist() == [False] * 100 + [True]
+    assert "In 1 of the rows 'tier'" in plan.attrs["summary"]
+
+
+def test_a_plan_keeps_to_a_mask_and_spreads_over_rows_that_look_alike(saved):
+    table = customers(1, 5).assign(tier="gold", age=20).loc[[0] * 400]
+    assert 25 < (saved[0].policy.allocate(table, 100).action[:200] == "+call").sum() < 75
+    actions = saved[0].policy.family.task.actions.values
+    mask = (np.arange(400) % 2 == 0)[:, None] | (np.array(actions) != "+call")
+    called = (saved[0].policy.allocate(table, 100, mask).action == "+call").to_numpy()
+    assert called[::2].sum() > 50
+    assert not called[1::2].any()
+
+
+def test_a_policy_with_a_limit_makes_no_plan():
+    policy = rl.fit(campaign(600), SETTINGS | {"risk.limit": 0.5}).policy
+    with pytest.raises(InputError, match=r"risk\.limit"):
+        policy.allocate(customers(10, 5), 1)
+
+
+def test_the_graph_knows_every_spelling_of_the_log():
+    log = campaign(900)[["tier", "offer", "reward"]].fillna("none")
+    log.loc[::3, "tier"] = log.tier.str.upper()
+    policy = rl.fit(log, SETTINGS).policy
+    session = onnxruntime.InferenceSession(to_onnx(policy))
+    inputs = {"observation.tier": np.array(["gold", "GOLD"], object), "budget": np.ones(2)}
+    inputs |= {"knob": np.zeros(2), "step": np.zeros(2, np.int64), "draws": np.zeros((2, 2)) + 0.5}
+    assert session.run(["action"], inputs)[0].tolist() == ["+call", "+call"]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rl.evidence.bounds import betting_bound, binomial_bound
+from rl.evidence.bounds import betting_bound, binomial_bound, clustered_bound
 from rl.evidence.one_step.weighting import WeightedRows
 from rl.ops.bellman import COST
 from rl.types import Array
@@ -29,7 +29,9 @@ def exact_bound_for(rows: WeightedRows) -> tuple[str, Bound] | None:
     if task.max_cost is None or not rows.models.logging.as_stated:
         return None
     if task.propensities == "randomised":
-        return "betting on a randomised trial", _of_a_trial
+        # Blocks of one row from each arm are alike only if all rows were drawn in one way.
+        plain = rows.batch.unit is None and not rows.batch.is_stratified
+        return ("betting on a randomised trial", _of_a_trial) if plain else None
     return "betting on weighted costs", _of_weighted_costs
 
 
@@ -39,8 +41,15 @@ def _of_prices(rows: WeightedRows, action: Array, uses: Array, alpha: float, c: 
     low, high = prices.min(), prices.max()
     if low == high:
         return float(low)
-    bound = binomial_bound if np.isin(prices, (low, high)).all() else betting_bound
-    return float(low + bound(prices[action] - low, high - low, alpha))
+    if rows.batch.unit is None and np.isin(prices, (low, high)).all():
+        return float(low + binomial_bound(prices[action] - low, high - low, alpha))
+    return float(low + _by_betting(rows, prices[action] - low, high - low, alpha))
+
+
+def _by_betting(rows: WeightedRows, values: Array, maximum: float, alpha: float) -> float:
+    if rows.batch.unit is None:
+        return betting_bound(values, maximum, alpha)
+    return clustered_bound(values, rows.batch.unit, maximum, alpha)
 
 
 def _of_weighted_costs(
@@ -56,12 +65,14 @@ def _of_weighted_costs(
     used = np.isin(logged, action) & weighed[logged] & rows.supported(logged)
     heaviest = (1 / rows.propensity[used]).max(initial=1)
     scores = predicted + trusted * weight * (cost - predicted)
+    # Where the logged action was all but certain, no row could show what another would cost.
+    scores[(action != logged) & (1 - rows.propensity < 0.5 / heaviest)] = maximum
     limit = _limit(rows, heaviest, c)
     # What is saved below the maximum cannot be negative, so these need no limit on the weights.
     less_savings = maximum - weight * (maximum - cost)
     return min(
-        betting_bound(scores, limit, (1 - SAVINGS_SHARE) * alpha),
-        betting_bound(less_savings, maximum, SAVINGS_SHARE * alpha),
+        _by_betting(rows, scores, limit, (1 - SAVINGS_SHARE) * alpha),
+        _by_betting(rows, less_savings, maximum, SAVINGS_SHARE * alpha),
     )
 
 

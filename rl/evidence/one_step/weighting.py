@@ -30,13 +30,28 @@ class Scores(NamedTuple):
     values: Array  # [rows, 1 + costs]: the reward, and each cost
     leverage: Array  # [rows]: what a row's own outcome counts for, if it has the policy's action
     uncovered: Array  # [rows]: where the logs hardly try the policy's action
+    unit: Array | None = None  # [rows]: where some are not independent
 
     @classmethod
     def sum_of(cls, *terms: tuple[float, "Scores"]) -> "Scores":
-        values, leverage, uncovered = zip(*(each for factor, each in terms if factor), strict=True)
+        values, leverage, uncovered, units = zip(*(s for factor, s in terms if factor), strict=True)
         factors = np.array([factor for factor, _ in terms if factor])
         parts = (factors, values), (np.abs(factors), leverage), (factors, uncovered)
-        return cls(*(np.tensordot(weights, np.array(each), 1) for weights, each in parts))
+        total, weight, lacking = (np.tensordot(w, np.array(each), 1) for w, each in parts)
+        return cls(total, weight, lacking, units[0])
+
+    @property
+    def independent(self) -> float:
+        """How many independent rows these are worth, if all those of a unit are alike."""
+        n = len(self.leverage)
+        return n if self.unit is None else n**2 / float((np.bincount(self.unit) ** 2).sum())
+
+    def error(self, values: Array) -> float:
+        """The standard error of the mean of a value for each row, with units as clusters."""
+        if self.unit is None:
+            return float(values.std(ddof=1) / len(values) ** 0.5)
+        sums, count = np.bincount(self.unit, values - values.mean()), max(self.independent, 2)
+        return float((sums @ sums * count / (count - 1)) ** 0.5 / len(values))
 
     @property
     def mean(self) -> Array:
@@ -45,7 +60,7 @@ class Scores(NamedTuple):
     @property
     def weight(self) -> float:
         """What the rows that matter most each count for in the mean."""
-        return float((self.leverage**2).sum() / self.leverage.sum() / len(self.leverage))
+        return float((self.leverage**2).sum() / self.leverage.sum() / self.independent)
 
 
 @dataclass(frozen=True)
@@ -125,10 +140,13 @@ class WeightedRows:
             values[:, COST] = predicted[:, COST]
         # A row counts even where the log did otherwise, so that rare actions widen the margins.
         leverage = 1 / np.where(taken, self.propensity, self._probability_of(action))
-        return Scores(values, leverage, 1.0 * ~self.supported(action))
+        uncovered = ~self.supported(action)
+        if self.batch.propensity is not None:
+            uncovered |= ~taken & (self.batch.propensity == 1)
+        return Scores(values, leverage, 1.0 * uncovered, self.batch.unit)
 
     def as_logged(self) -> Scores:
-        return Scores(self.signals, np.ones(len(self)), np.zeros(len(self)))
+        return Scores(self.signals, np.ones(len(self)), np.zeros(len(self)), self.batch.unit)
 
     def _probability_of(self, action: Array) -> Array:
         return np.maximum(self.own(self.probabilities, action), self.models.logging.least[action])
@@ -138,7 +156,7 @@ def estimate_of(policies: list[Scores], signal: int) -> Estimate:
     columns = [
         (
             each.mean[signal],
-            _error(each.values[:, signal]),
+            each.error(each.values[:, signal]),
             each.weight,
             0,
             each.uncovered.mean(),
@@ -164,10 +182,6 @@ class Spread(NamedTuple):
     def half_width(self, values: Array, scores: Scores, tail: float) -> float:
         """Half the interval for the mean of `values`, with two unseen events as in Wilson's."""
         unseen = 2**0.5 * scores.weight * self.surprise
-        quantile = special.stdtrit(len(values) - 1, 1 - tail)
+        quantile = special.stdtrit(max(scores.independent - 1, 1), 1 - tail)
         doubt = self.range * np.abs(scores.uncovered).mean()
-        return float(quantile * np.hypot(_error(values), unseen) + doubt)
-
-
-def _error(values: Array) -> float:
-    return float(values.std(ddof=1) / len(values) ** 0.5)
+        return float(quantile * np.hypot(scores.error(values), unseen) + doubt)

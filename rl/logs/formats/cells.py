@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rl.data.dates import ISO, formats_of, seconds_of
+from rl.data.dates import ISO, formats_of, seconds_of, zone_of
+from rl.data.sums import ends_in_sums
 from rl.data.words import FLAGS, MISSING, folded, from_text, listed, natural
 from rl.errors import InputError
 from rl.logs.formats.sheets import Sheet, blank
@@ -66,17 +68,35 @@ class Cells:
         words = pc.utf8_lower(pc.fill_null(self._text(key), ""))
         return np.asarray(pc.is_in(words, pa.array(sorted(MISSING))))
 
-    def dates_or_none(self, key: str, known: str | None = None) -> tuple[Array, str] | None:
+    def is_plain(self, key: str) -> bool:
+        """Whether it holds single values, and not lists, records or bytes."""
+        kind = self.sheet.columns[key].type
+        return not (pa.types.is_nested(kind) or pa.types.is_binary(kind))
+
+    def zone(self, key: str) -> str | None:
+        """The time zone that a column of dates is kept in, if it names one."""
+        if pa.types.is_string(kind := self.sheet.columns[key].type):
+            return zone_of(self.shown(key, int(self.gaps(key).argmin())))
+        return getattr(kind, "tz", None)
+
+    def spellings(self, key: str) -> list[str]:
+        """Each distinct text, with any spaces around it."""
+        cells = self.sheet.columns[key]
+        return cells.drop_null().unique().to_pylist() if pa.types.is_string(cells.type) else []
+
+    def dates_or_none(
+        self, key: str, known: str | None = None, zone: str | None = None
+    ) -> tuple[Array, str] | None:
         """Seconds, with NaN for a gap, and their format. `known` is the one to try first."""
         cells = self.sheet.columns[key]
         if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
-            return seconds_of(cells.to_pandas(), ISO), ISO
+            return seconds_of(cells.to_pandas(), ISO, zone), ISO
         if not pa.types.is_string(cells.type) or (gaps := self.gaps(key)).all():
             return None
         if not (forms := formats_of(self.shown(key, int(gaps.argmin())))):
             return None
         codes, words = self.words(key)
-        read = {form: seconds_of(words, form)[codes] for form in forms}
+        read = {form: seconds_of(words, form, zone)[codes] for form in forms}
         best = max(read, key=lambda form: (np.isfinite(read[form]).sum(), form == known))
         if not known and np.isfinite(read[best]).sum() <= (~gaps).sum() / 2:
             return None
@@ -188,8 +208,11 @@ class Cells:
         )
 
     def _text(self, key: str) -> Any:
+        if pa.types.is_floating((cells := self.sheet.columns[key]).type):
+            with suppress(pa.ArrowException):  # a gap makes pandas hold whole codes as floats
+                cells = pc.if_else(blank(cells), None, cells).cast(pa.int64())
         try:
-            return pc.utf8_trim_whitespace(self.sheet.columns[key].cast(pa.string()))
+            return pc.utf8_trim_whitespace(cells.cast(pa.string()))
         except pa.ArrowException:
             raise InputError(
                 f"Column '{self.sheet.names[key]}' holds {self.sheet.columns[key].type}, not "
@@ -251,6 +274,23 @@ class Cells:
             if votes:
                 return votes.most_common(1)[0][0]
         return None
+
+
+def without_sums(sheet: Sheet, decimal: str | None) -> Sheet:
+    """The table without a last row that only adds up the others."""
+
+    def numbers() -> Iterator[Array]:
+        for key in sheet.columns:
+            with suppress(InputError):
+                yield Cells(sheet, decimal).numbers(key, gaps=True)
+
+    columns = [each for each in (sheet.row_labels, *sheet.columns.values()) if each is not None]
+    if not ends_in_sums([sheet.rows[-1], *(each[-1].as_py() for each in columns)], numbers()):
+        return sheet
+    last = len(sheet.rows) - 1
+    warning = f"{sheet.place(last)} is a Total of the other rows, and is left out."
+    kept = sheet.filtered(np.arange(last + 1) < last)
+    return replace(kept, warnings=(*sheet.warnings, warning))
 
 
 def _with_flags(values: Array, words: Any) -> Array:

@@ -52,7 +52,7 @@ def rows_in(layout: Layout, cells: Cells) -> Array:
         if part.labels:
             codes, words = cells.words(key)
             values = part.coded(np.array(words, object))[codes]
-        elif part.dates and (dates := cells.dates_or_none(key, part.dates)):
+        elif part.dates and (dates := cells.dates_or_none(key, part.dates, part.zone)):
             values = dates[0]
             cells.require(np.isfinite(values) | (part.fill is not None), key, "a date")
         else:
@@ -75,17 +75,18 @@ def _column(cells: Cells, key: str, named: bool, single_rows: bool) -> tuple[Par
     """Its part and its rows, or else what is wrong with it."""
     name = cells.sheet.names[key].partition("' or '")[0]
     fix = f"If these are names, say env.categories=[{name}]. {LEAVE_OUT}"
-    dates = None if named else cells.dates_or_none(key)
+    zone = cells.zone(key)
+    dates = None if named else cells.dates_or_none(key, zone=zone)
     values = dates[0] if dates else None if named else cells.numbers_or_none(key, fix)
     if values is None or (not dates and cells.collide(key, values)):
-        return _of_names(name, *cells.labels(key), single_rows)
+        return _of_names(name, *cells.labels(key), cells.spellings(key), single_rows)
     if not len(present := _within_range(cells, key, values)[~np.isnan(values)]):
         return "is empty"
     has_gaps, usual = len(present) < len(values), float(np.median(present))
     part = Part("numbers", (), (name,), has_gaps=has_gaps).centred_on(present)
     part = replace(part, fill=usual) if has_gaps or single_rows else part
     if dates:
-        part = replace(part, dates=dates[1], offsets=(float(round(usual)),))
+        part = replace(part, dates=dates[1], zone=zone, offsets=(float(round(usual)),))
     return part, part.rows(values).astype(np.float32)
 
 
@@ -95,7 +96,7 @@ def _within_range(cells: Cells, key: str, values: Array) -> Array:
 
 
 def _of_names(
-    name: str, codes: Array, labels: tuple[str, ...], single_rows: bool
+    name: str, codes: Array, labels: tuple[str, ...], written: list[str], single_rows: bool
 ) -> tuple[Part, Array] | str:
     counts, other = np.bincount(codes), None
     if len(labels) > max(FEW_LABELS, len(codes) / 2) and np.sum(counts == 1) > 0.9 * len(labels):
@@ -114,4 +115,8 @@ def _of_names(
         codes, labels = position[codes], (*(labels[i] for i in kept), OTHER)
     fill = float(np.bincount(codes).argmax()) if single_rows else None
     part = Part("categories", (), (name,), (0,), (len(labels),), labels=labels, fill=fill)
-    return replace(part, other=other, has_gaps="" in labels), codes.astype(np.float32)[:, None]
+    known = set(map(folded, labels))
+    spellings = tuple(sorted(word for word in set(written) - set(labels) if folded(word) in known))
+    return replace(part, other=other, spellings=spellings, has_gaps="" in labels), codes.astype(
+        np.float32
+    )[:, None]

@@ -1,5 +1,6 @@
 """Which column of a table plays which role, and a command to try when one is missing."""
 
+import os
 import re
 import shlex
 from dataclasses import asdict
@@ -66,6 +67,12 @@ def _suggested(sheet: Sheet, options: ReadOptions, path: str) -> str:
         settings, actions = _guessed(Cells(sheet, options.decimal), options)
     except InputError:
         return ""
+    if unknown := [f"env.{key}" for key, value in settings.items() if value is None]:
+        rest = (f"env.{key}={_typed(value)}" for key, value in settings.items() if value)
+        return (
+            f"\nNo column's name tells what to give as {' and '.join(unknown)}, so set that too. "
+            f"Going by the columns, the rest would be: {' '.join(rest)}"
+        )
     if not actions:
         return ""
     prices: Any = dict.fromkeys(actions, 1)
@@ -74,11 +81,18 @@ def _suggested(sheet: Sheet, options: ReadOptions, path: str) -> str:
         prices = f"'env.prices': {prices}"
     else:
         words = (f"env.{key}={_typed(value)}" for key, value in settings.items())
-        call = shlex.join(["brl", "fit", path, *words])
-        prices = shlex.quote(f"env.prices={_typed(prices)}")
+        call = " ".join(map(_quoted, ["brl", "fit", path, *words]))
+        prices = _quoted(f"env.prices={_typed(prices)}")
     priced = f"\nIf the actions have known costs, replace the setting of env.cost by them: {prices}"
     priced *= settings.get("cost") == "none" and len(actions) <= 12
     return f"\nGoing by the columns, this would work. Check each name:\n  {call}{priced}"
+
+
+def _quoted(word: str) -> str:
+    """For the shell of this system."""
+    if os.name != "nt":
+        return shlex.quote(word)
+    return word if re.fullmatch(r"[\w.:=/\\-]+", word) else '"' + word.replace('"', "'") + '"'
 
 
 def _typed(value: Any) -> str:
@@ -123,13 +137,15 @@ def _guessed(cells: Cells, options: ReadOptions) -> tuple[dict[str, Any], list[s
         free = [key for key in names if key not in found.values()]
         patterns = [rf"{word}s?([ _]?id)?" for word in words.split()]
         patterns += [rf"(.*[\W_])?{word}([\W_].*)?" for word in words.split()] * (role != "episode")
-        patterns += [".*"] * (role in ("action", "reward"))
         named = (key for pattern in patterns for key in free[::-1] if re.fullmatch(pattern, key))
         settings.pop(f"{role}_key", None)
-        if key := next(filter(suits[role], named), None):
+        needed, key = role in ("action", "reward"), next(filter(suits[role], named), None)
+        if needed and not key and len(only := list(filter(suits[role], free))) == 1:
+            key = only[0]
+        if key:
             found[role], settings[f"{role}_key"] = key, names[key]
-        elif role in ("action", "reward"):
-            return {}, []
+        elif needed:
+            settings[f"{role}_key"] = None
         else:
             settings["cost" if role == "cost" else "episode_key"] = NO_COLUMN
     for role in options.roles.keys() - found.keys() - USUAL_NAMES.keys():
@@ -146,4 +162,6 @@ def _guessed(cells: Cells, options: ReadOptions) -> tuple[dict[str, Any], list[s
         settings.setdefault("ignore", late)
     if any(cells.gaps(found[role]).any() for role in ("reward", "cost") if role in found):
         settings["incomplete"] = "drop"
+    if "action" not in found:
+        return settings, []
     return settings, [label for label in cells.labels(found["action"])[1] if label]

@@ -1,6 +1,7 @@
 """One table of cells, which knows the file and row that each cell came from."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,8 @@ class Sheet:
     def filtered(self, kept: Array) -> "Sheet":
         columns = {key: cells.filter(kept) for key, cells in self.columns.items()}
         files = [(path, int(kept[:end].sum())) for path, end in self.files]
-        return replace(self, columns=columns, rows=self.rows[kept], files=files, row_labels=None)
+        labels = None if self.row_labels is None else self.row_labels.filter(kept)
+        return replace(self, columns=columns, rows=self.rows[kept], files=files, row_labels=labels)
 
     def stacked(self, below: dict[str, str]) -> "Sheet":
         """Some columns, each with another below it, so that both are read in one way."""
@@ -76,15 +78,29 @@ def sheet_of_frame(frame: Any, name: str) -> Sheet:
     named = [level for level in frame.index.names if level is not None and level not in frame]
     rows = frame.index.to_flat_index().to_numpy()
     frame = frame.reset_index(named) if named else frame
-
-    def cells(column: Any) -> Any:
-        try:
-            return pa.array(column, from_pandas=True)
-        except (pa.ArrowException, OverflowError):  # numbers and words in one column
-            return pa.array(column.map(str, na_action="ignore"), pa.string(), from_pandas=True)
-
-    table = pa.table([cells(column) for _, column in frame.items()], names=list(map(str, frame)))
+    table = pa.table([_cells_of(each) for _, each in frame.items()], names=list(map(str, frame)))
     return sheet_of_columns(name, *_plain_columns(table), rows, ",")
+
+
+def _cells_of(column: Any) -> Any:
+    """A pandas column in a plain type: a duration as seconds, and a period as its start."""
+    import pandas as pd
+
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        if isinstance(kind := column.cat.categories.dtype, pd.IntervalDtype):
+            column = column.cat.rename_categories(str)
+        elif isinstance(kind, pd.PeriodDtype) or kind.kind == "m":
+            column = column.astype(kind)
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    if not isinstance(column.dtype, pd.IntervalDtype):
+        with suppress(pa.ArrowException, OverflowError):  # numbers and words in one column
+            return pa.array(column, from_pandas=True)
+    return pa.array(column.map(str, na_action="ignore"), pa.string(), from_pandas=True)
 
 
 def blank(cells: Any) -> Array:
@@ -143,6 +159,8 @@ def _plain_columns(table: Any) -> tuple[list[str], list[Any]]:
     """Parquet's richer types as plain ones. A column of equally long lists becomes several."""
     header, columns = [], []
     for name, cells in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_duration(cells.type) or isinstance(cells.type, pa.ExtensionType):
+            cells = pa.chunked_array([_cells_of(cells.to_pandas())])
         kind = cells.type
         if pa.types.is_dictionary(kind):
             cells = cells.cast(kind := kind.value_type)

@@ -116,7 +116,7 @@ def _read(file: TableFile, options: ReadOptions) -> Sheet:
             sheets.check_width(file.name, len(parquet.schema_arrow.names))
             sheet = sheets.sheet_of_table(parquet.read(), file.name)
     elif file.suffix == STATA:
-        sheet = read_stata(file.name, file.opened().read())
+        sheet = read_stata(file.name, file.opened().read(), options)
     elif file.suffix in WORKBOOKS:
         sheet = read_workbook(file.name, file.opened().read(), options)
     else:

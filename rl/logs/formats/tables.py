@@ -13,11 +13,14 @@ from rl.data.words import MISSING, folded
 from rl.envs.base import LoggedData
 from rl.errors import InputError
 from rl.logs.episodes import Steps, logged_data, numbered_actions
-from rl.logs.formats.cells import Cells
+from rl.logs.formats import units
+from rl.logs.formats.cells import Cells, without_sums
 from rl.logs.formats.observed import read_observations, rows_in
+from rl.logs.formats.ordering import ordered
 from rl.logs.formats.roles import column_named, roles_in
 from rl.logs.formats.sheets import Sheet, blank
-from rl.logs.settings import NEXT, ReadOptions
+from rl.logs.formats.strata import strata_in
+from rl.logs.settings import NEXT, NO_COLUMN, ReadOptions
 from rl.types import Array
 
 MAX_NAMED_ACTIONS = 1_000
@@ -28,6 +31,7 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
     if not options.actions and options.action_key == "action" not in sheet.names:
         numbered = takewhile(sheet.names.__contains__, (f"action_{i}" for i in count()))
         options = replace(options, actions=tuple(numbered))  # as `brl export` names them
+    sheet = without_sums(sheet, options.decimal)
     roles = roles_in(sheet, options, path)
     outcomes = _outcome_columns(sheet, roles, options)
     cells = Cells(sheet, options.decimal, outcomes)
@@ -37,7 +41,7 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
         # The logged probabilities are no longer those of the rows that remain.
         options = replace(options, propensity="estimated")
     categories = {column_named(sheet, name, "env.categories") for name in options.categories}
-    order, last = _ordered(cells, roles)
+    order, last = ordered(cells, roles, options.time_key)
     if options.actions:
         logged = np.column_stack([cells.numbers(roles[role]) for role in options.action_roles])
         action = (actions := Actions.spanning(logged)).encode(logged)
@@ -48,16 +52,67 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
         cost = np.column_stack([cells.numbers(key) for key in costs])[order]
     propensity = _propensities(cells, roles, options)
     terminated = _terminated(cells, roles, order, last, options.continuing)
+    signals = np.column_stack([reward, cost])
+    unit, options = _named_units(cells, roles, categories, options, action, signals)
     layout, rows = _observations(cells, roles, categories, options, like)
     observation, *following = (each[order] for each in rows)
     steps = Steps(last, terminated, observation, action[order], reward, cost, *following)
     if propensity is not None and options.propensity == "reported":
         steps = steps._replace(propensity=propensity[order])
+    if options.single_rows and not actions.continuous:
+        if unit is None and not options.unit_key:
+            unit = _units_of_repeats(cells, layout, observation, action, signals)
+        steps = steps._replace(unit=unit)
+        if options.propensity == "randomised" and unit is None:
+            used = {*roles.values(), *map(folded, layout.names)}
+            unseen = [key for key in sheet.names if key not in used and cells.is_plain(key)]
+            steps = steps._replace(stratum=strata_in(cells, unseen, action, signals))
     logs = logged_data(layout, actions, steps, options)
     logs.notes.extend(cells.notes)
-    if "step" not in roles and not last.all():
-        logs.notes.append("There is no step column, so an episode's rows count in file order.")
     return logs._replace(warnings=(*sheet.warnings, *cells.warnings, *logs.warnings))
+
+
+def _named_units(
+    cells: Cells,
+    roles: dict[str, str],
+    categories: set[str],
+    options: ReadOptions,
+    action: Array,
+    signals: Array,
+) -> tuple[Array | None, ReadOptions]:
+    """Each row's unit if a column names it, and options under which that column is no input."""
+    names, stated = cells.sheet.names, options.unit_key
+    if not options.single_rows or action.ndim > 1 or (stated or "").lower() == NO_COLUMN:
+        return None, options
+    if stated:
+        key: str | None = column_named(cells.sheet, stated, "env.unit_key")
+    else:
+        inputs = {*categories, *map(folded, options.observations or ())}
+        free = [key for key in names if key not in {*roles.values(), *inputs}]
+        key = units.unit_column(cells, free, action, signals) if free[1:] or inputs else None
+    if not key:
+        return None, options
+    if not stated:
+        cells.warnings.append(
+            f"Rows with the same '{names[key]}' are not independent, so they count as one unit, "
+            "and the column is no input. If it is a category, list it in env.categories."
+        )
+    return units.stated_units(cells, key), replace(options, ignore=(*options.ignore, key))
+
+
+def _units_of_repeats(
+    cells: Cells, layout: Layout, rows: Array, action: Array, signals: Array
+) -> Array | None:
+    numbers = [v for part, v in layout.split(rows).items() if not (part.labels or part.dates)]
+    if len(numbers) < 2:
+        return None
+    unit = units.repeated_rows(np.nan_to_num(np.column_stack(numbers)), action, signals)
+    if unit is not None:
+        cells.warnings.append(
+            f"The rows repeat the measurements of {unit.max() + 1:,} units, so those of each count "
+            "as one. To say otherwise, set env.unit_key to a column, or to none."
+        )
+    return unit
 
 
 def _outcome_columns(sheet: Sheet, roles: dict[str, str], options: ReadOptions) -> list[str]:
@@ -91,6 +146,9 @@ def _complete_episodes(cells: Cells, roles: dict[str, str]) -> Cells:
 def _actions(cells: Cells, key: str, named: bool) -> tuple[Array, Actions]:
     column = cells.sheet.names[key]
     cells.require(~blank(cells.sheet.columns[key]), key, "filled")
+    if not named and cells.sheet.columns[key].type == "bool":
+        values, action = np.unique(cells.flags(key), return_inverse=True)
+        return action, Actions((len(values),), values=tuple(values.tolist()))
     if not named and not cells.are_codes(key):
         fix = f"If actions are names, say env.categories=[{column}]."
         if (logged := cells.numbers_or_none(key, fix, observed=False)) is not None:
@@ -152,49 +210,6 @@ def _observed(sheet: Sheet, roles: dict[str, str], options: ReadOptions) -> list
             "or a constant column if nothing was."
         )
     return list(dict.fromkeys(keys))
-
-
-def _ordered(cells: Cells, roles: dict[str, str]) -> tuple[Array, Array]:
-    """The rows by episode and step, and which of them close an episode."""
-    if "episode" not in roles:
-        return np.arange(len(cells.sheet.rows)), np.ones(len(cells.sheet.rows), bool)
-    sheet, episode = cells.sheet, cells.identities(roles["episode"])
-    step = cells.numbers(roles["step"]) if "step" in roles else np.arange(len(episode))
-    order = np.lexsort((step, episode))
-    episode, step = episode[order], step[order]
-    within = episode[1:] == episode[:-1]
-
-    def refuse(wrong: Array, reason: str) -> None:
-        if wrong.any():
-            before, row = order[wrong.argmax() :][:2]
-            name = cells.shown(roles["episode"], row)
-            raise InputError(
-                f"{sheet.place(row)}: episode {name} {reason.format(sheet.place(before))}"
-            )
-
-    if "step" not in roles:
-        refuse(
-            within & (np.diff(sheet.file_of(order)) != 0),
-            "is also at {}. Add a step column, or give each file's episodes ids of their own.",
-        )
-    elif within.any():
-        gaps = np.diff(step)
-        refuse(
-            within & (gaps == 0),
-            "has the same step at {}. Remove the duplicate, or give each episode its own id.",
-        )
-        refuse(
-            within & (gaps > 1.5 * gaps[within].min()),
-            "skips steps after {}. Restore the missing rows, or number the steps 0, 1, 2, ...",
-        )
-        late = step[1:] > step.min()
-        if np.count_nonzero(late & ~within) < np.count_nonzero(~within) / 2:
-            refuse(
-                ~within & late,
-                f"starts after step {step.min():g}, unlike most. Restore its first rows, or "
-                "remove it.",
-            )
-    return order, np.append(~within, True)
 
 
 def _terminated(

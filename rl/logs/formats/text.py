@@ -94,7 +94,9 @@ def _find_header(
         raise UnicodeError
     known = {folded(name) for name in options.names}
     best, found = (0, 0), None
-    for delimiter in DELIMITERS:
+    for delimiter in f"{DELIMITERS} ":
+        if delimiter == " " and best != (0, 1):
+            break  # spaces separate only where nothing else does
         reader, lines = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), 0
         for row in islice(reader, MAX_TITLE_ROWS + 1):
             score = header_score(row, known)

@@ -14,13 +14,19 @@ from rl.logs.settings import ReadOptions
 WORKBOOKS, STATA = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), ".dta"
 
 
-def read_stata(name: str, content: bytes) -> Sheet:
+def read_stata(name: str, content: bytes, options: ReadOptions) -> Sheet:
+    """A column is read by its labels if every value has one, unless it is an outcome."""
     import pandas as pd
 
     try:
         frame = pd.read_stata(BytesIO(content))
+        numbers = pd.read_stata(BytesIO(content), convert_categoricals=False)
     except (ValueError, struct.error, EOFError, KeyError) as error:
         raise InputError(f"{name} cannot be read as a Stata file ({error}).") from None
+    outcomes = set(map(folded, (options.reward_key, *options.cost_roles.values())))
+    for key, column in frame.select_dtypes("category").items():
+        if folded(key) in outcomes or not all(isinstance(c, str) for c in column.cat.categories):
+            frame[key] = numbers[key]
     # pandas saves its row labels as a column of this name.
     unnamed = frame.rename(columns={"index": ""}) if frame.columns[0] == "index" else frame
     return sheet_of_frame(unnamed.set_axis(frame.index + 1), name)

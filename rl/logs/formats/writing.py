@@ -55,7 +55,7 @@ def write_sheet_with(
     own |= {renamed.get(name, name): sheet.columns[key] for key, name in sheet.names.items()}
     table = pd.DataFrame({name: pd.arrays.ArrowExtensionArray(each) for name, each in own.items()})
     decimal = "," if sheet.delimiter == ";" and cells.mark != "." else "."
-    _write(path, table.assign(**added), sheet.delimiter.replace("\t", ","), decimal)
+    _write(path, table.assign(**added), sheet.delimiter.strip() or ",", decimal)
 
 
 def _write(path: Path, table: pd.DataFrame, separator: str = ",", decimal: str = ".") -> None:

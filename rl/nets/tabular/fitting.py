@@ -29,8 +29,10 @@ def fit_models(batch: Transitions, trees: bool = True, support: float = SUPPORT)
     task = batch.task
     batch = batch.take(np.s_[: MAX_PREDICTIONS // len(task.actions)])
     encoding = Encoding.fitted(task.layout, batch.observation)
-    rows = Rows(task.layout, encoding(batch.observation), batch.action, len(task.actions))
-    logging, probabilities = fit_logging_policy(rows, task, batch.propensity, support)
+    rows = Rows(
+        task.layout, encoding(batch.observation), batch.action, len(task.actions), batch.unit
+    )
+    logging, probabilities = fit_logging_policy(rows, batch, support)
     propensity = batch.propensity if logging.as_stated else rows.own(probabilities)
     assert propensity is not None
     each = [fit_rewards(rows, batch.reward.astype(float), probabilities, propensity, trees)]

@@ -32,13 +32,15 @@ class Rows:
     inputs: Inputs
     action: Array
     actions: int
+    unit: Array | None = None
 
     def __len__(self) -> int:
         return len(self.action)
 
     def take(self, at: Array) -> "Rows":
         inputs = Inputs(*(each[at] for each in self.inputs))
-        return Rows(self.layout, inputs, self.action[at], self.actions)
+        unit = None if self.unit is None else self.unit[at]
+        return Rows(self.layout, inputs, self.action[at], self.actions, unit)
 
     def own(self, values: Array) -> Array:
         """From [n, actions], the value of the action that each row took."""
@@ -55,6 +57,9 @@ class Rows:
     @cached_property
     def fold(self) -> Array:
         """Each action's rows are dealt out in turn, so that a rare one is in every fold."""
+        # A model must not be judged on a unit that it has seen.
+        if self.unit is not None and len(units := np.unique(self.unit)) >= FOLDS:
+            return np.searchsorted(units, self.unit) % FOLDS
         return np.argsort(np.argsort(self.action, kind="stable")) % FOLDS
 
     def cross_fitted(self, fit: Callable[[Array, Array], Model]) -> Candidate:

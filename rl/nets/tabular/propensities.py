@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rl.data.task import Task
+from rl.data.transitions import Transitions
 from rl.nets.tabular import boosting, linear
 from rl.nets.tabular.ensemble import Ensemble, Model
 from rl.nets.tabular.folds import Candidate, Rows
@@ -15,9 +15,10 @@ TOLERANCE = 0.02  # for probabilities that were rounded
 
 
 def fit_logging_policy(
-    rows: Rows, task: Task, stated: Array | None, support: float
+    rows: Rows, batch: Transitions, support: float
 ) -> tuple[LoggingPolicy, Array]:
     """The model, and its out-of-fold probabilities of every action."""
+    task, stated = batch.task, batch.propensity
     shares = (rows.counts + 0.5) / (rows.counts + 0.5).sum()
     even = Model.constant(np.log(shares), "softmax")
     candidates = [Candidate(even, np.broadcast_to(shares, (len(rows), rows.actions)))]
@@ -43,7 +44,10 @@ def fit_logging_policy(
     probabilities = ensemble.blended([candidates[i].out_of_fold for i in used])
     if task.propensities == "logged":
         assert stated is not None
-        holds = _weights_balance(rows, 1 / stated, probabilities >= support * shares)
+        possible = (stated < 1)[:, None] | (rows.action[:, None] == np.arange(rows.actions))
+        holds = _weights_balance(rows, 1 / stated, possible & (probabilities >= support * shares))
+    elif stated is not None and batch.is_stratified:
+        holds = np.log(likelihoods @ weights / stated).sum() <= 0
     else:
         holds = task.propensities == "randomised" and not targeted
     return LoggingPolicy(ensemble, support, bool(holds)), probabilities

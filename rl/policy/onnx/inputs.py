@@ -103,6 +103,7 @@ def _codes(part: Part, given: Any) -> list[Any]:
     """A value that the policy cannot take becomes -1."""
     if part.labels:
         known = {label: i for i, label in enumerate(part.labels)}
+        known |= {word: int(part.coded(np.array([word], object))[0]) for word in part.spellings}
         known |= {"": int(part.fill)} if part.fill is not None and "" not in known else {}
         return [static_map(given, known, -1 if part.other is None else part.other)]
     flat = ndx.reshape(given, (-1, part.columns))
