@@ -53,8 +53,12 @@ class Simulator(ABC):
     @abstractmethod
     def step(self, actions: Array) -> Step: ...
 
-    def examine(self) -> None:  # noqa: B027
-        """Find out how its episodes must be played to be independent, and play them so."""
+    def examine(self, brief: bool, varies: bool | None = None) -> bool:
+        """Whether instances differ, so that from now on each episode gets a new one.
+
+        A `brief` trial takes few steps. There is none if `varies` is already known.
+        """
+        return False
 
     def step_one(self, action: Any) -> SoloStep:
         """`step` for a batch of one episode, with plain numbers in place of arrays."""

@@ -32,7 +32,7 @@ class GymSimulator(Simulator):
         if not (hasattr(env, "action_space") and hasattr(env, "observation_space")):
             raise InputError("The environment needs an action_space and an observation_space.")
         actions, first = actions_of(env.action_space), Instance(env, make, options)
-        self._instances, self._renews = [first], False
+        self._instances, self._renews, self._brief = [first], False, True
         self._has_mask_method = first.attribute("action_masks") is not None
         first.reset(0)
         space = env.observation_space
@@ -62,15 +62,17 @@ class GymSimulator(Simulator):
     def remembers(self) -> bool:  # type: ignore[override]
         return self._independence == "remembers"
 
-    def examine(self) -> None:
-        self._renews = self._independence == "varies"
+    def examine(self, brief: bool, varies: bool | None = None) -> bool:
+        self._brief = brief
+        self._renews = self._independence == "varies" if varies is None else varies
+        return self._renews
 
     @cached_property
     def _independence(self) -> Independence:
         # An engine may allow only one instance, and may not outlive the closing of another.
         self.close()
         try:
-            found = independence(self.task, self._new, self._look)
+            found = independence(self.task, self._new, self._look, self._brief)
         finally:
             self._instances = [self._new()]
         if found == "shares state":

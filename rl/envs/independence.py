@@ -8,7 +8,7 @@ attributes hint at one, it also plays an aged instance, or more new ones.
 import random
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import islice, takewhile, zip_longest
+from itertools import count, islice, takewhile, zip_longest
 from time import monotonic
 from typing import Any, Literal
 
@@ -27,10 +27,11 @@ Trace = list[tuple[Any, ...]]
 SIDE_BY_SIDE, LEAST_STEPS, LONGEST = 3, 90, 200
 AGEINGS, SECONDS_TO_AGE = (100, 400, 1500, 8000), 2.0  # resets before each further trial
 MORE_INSTANCES = 4
-MOST_TRIALS = 4 + len(AGEINGS) + MORE_INSTANCES
 
 
-def independence(task: Task, new: Callable[[], Instance], look: Look) -> Independence:
+def independence(task: Task, new: Callable[[], Instance], look: Look, brief: bool) -> Independence:
+    """If `brief`, all the further trials share the steps of one, so that four is the most."""
+
     def play(instances: list[Instance], first: int) -> list[Trace]:
         episodes = [_episode(task, each, first + i, look) for i, each in enumerate(instances)]
         traces: list[Trace] = [[] for _ in episodes]
@@ -45,18 +46,34 @@ def independence(task: Task, new: Callable[[], Instance], look: Look) -> Indepen
             traces += play([instance], len(traces))
         return traces
 
+    def repeats(instance: Instance, first: list[Trace]) -> bool:
+        if not brief:
+            return alone(instance) == first
+        steps = LEAST_STEPS + SIDE_BY_SIDE * min(task.horizon or LONGEST, LONGEST)
+        again = (_episode(task, instance, seed, look) for seed in count())
+        pairs = zip(
+            *((s for e in each for s in islice(e, 1, None)) for each in (first, again)),
+            strict=False,
+        )
+        return all(a == b for a, b in islice(pairs, steps // (len(AGEINGS) + MORE_INSTANCES + 1)))
+
     def twice() -> tuple[list[Trace], list[Trace], bytes, bool]:
         """Two trials of one instance, its numbers at first, and whether age changes it."""
         with _opened(new, 1) as (instance,):
             young, first = _numbers_after_reset(instance), alone(instance)
             lingers, second = _numbers_after_reset(instance) != young, alone(instance)
             may_age = lingers and first == second
-            return first, second, young, may_age and any(alone(e) != first for e in _aged(instance))
+            return (
+                first,
+                second,
+                young,
+                may_age and not all(repeats(e, first) for e in _aged(instance)),
+            )
 
     def differs(first: list[Trace], numbers: bytes | None) -> bool:
         """Whether a new instance plays otherwise. One with the same `numbers` is not played."""
         with _opened(new, 1) as (instance,):
-            return _numbers_after_reset(instance) != numbers and alone(instance) != first
+            return _numbers_after_reset(instance) != numbers and not repeats(instance, first)
 
     with _global_generators_kept():
         first, second, numbers, ages = twice()
@@ -132,6 +149,6 @@ def _global_generators_kept() -> Iterator[None]:
 
 
 @contextmanager
-def _opened(new: Callable[[], Instance], count: int) -> Iterator[list[Instance]]:
+def _opened(new: Callable[[], Instance], copies: int) -> Iterator[list[Instance]]:
     with ExitStack() as stack:
-        yield [stack.enter_context(closing(new())) for _ in range(count)]
+        yield [stack.enter_context(closing(new())) for _ in range(copies)]

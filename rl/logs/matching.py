@@ -83,7 +83,7 @@ class Matched(Environment):
 
 class _MatchedSimulator(Simulator):
     def __init__(self, inner: Simulator, task: Task) -> None:
-        self._inner, self.capacity = inner, inner.capacity
+        self._inner = inner
         self.task = replace(inner.task, layout=task.layout, actions=task.actions)
         # Logs may have left some of a simulator's actions untried.
         fewer = len(task.actions) < len(inner.task.actions) and not task.logged
@@ -99,6 +99,17 @@ class _MatchedSimulator(Simulator):
             raise InputError(
                 f"The policy has the action {name}, which this simulator does not take."
             )
+
+    @property
+    def capacity(self) -> int:  # type: ignore[override]
+        return self._inner.capacity
+
+    @property
+    def remembers(self) -> bool:  # type: ignore[override]
+        return self._inner.remembers
+
+    def examine(self, brief: bool, varies: bool | None = None) -> bool:
+        return self._inner.examine(brief, varies)
 
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
         return self._translated(*self._inner.reset(episodes, rng))

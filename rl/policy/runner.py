@@ -30,10 +30,11 @@ SECONDS_BEFORE_WORKERS = 2.0  # they take about this long to start
 
 
 class Runner:
-    def __init__(self, env: Environment, workers: int = 1) -> None:
+    def __init__(self, env: Environment, workers: int = 1, max_steps: float | None = None) -> None:
         self._env, self._workers = env, 1 if env.batched else workers
         self._simulator = env.open()
         self.task = self._simulator.task
+        self._varies = self._simulator.examine(brief=max_steps is not None)
         self._pool: ProcessPoolExecutor | None = None
         self._seconds_spent = 0.0
 
@@ -62,7 +63,6 @@ class Runner:
 
         An episode starts only if it could run to the horizon within `max_steps`.
         """
-        self._simulator.examine()
         size, at, digests = self._simulator.capacity, 0, []
         while (end := int(min(episodes, at + max_steps / (self.task.horizon or 1)))) > at:
             chunks = [(min(size, end - i), derive(seed, i)) for i in range(at, end, size)]
@@ -89,7 +89,10 @@ class Runner:
             # loky, unlike multiprocessing, can send a class from a notebook cell, and does not
             # run the user's script again in each worker.
             self._pool = ProcessPoolExecutor(
-                self._workers, initializer=_begin_worker, initargs=(self._env,), env=ONE_THREAD
+                self._workers,
+                initializer=_begin_worker,
+                initargs=(self._env, self._varies),
+                env=ONE_THREAD,
             )
         done = 0
         try:
@@ -113,18 +116,19 @@ def _counted(digest: Callable[[Transitions], T], batch: Transitions) -> tuple[in
 
 
 _worker_env: Environment
+_worker_varies: bool
 
 
-def _begin_worker(env: Environment) -> None:
-    global _worker_env
-    _worker_env = env
+def _begin_worker(env: Environment, varies: bool) -> None:
+    global _worker_env, _worker_varies
+    _worker_env, _worker_varies = env, varies
     end_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears it too, and ends us
 
 
 @cache
 def _worker_simulator() -> Simulator:
-    (simulator := _worker_env.open()).examine()
+    (simulator := _worker_env.open()).examine(True, _worker_varies)
     return simulator
 
 

@@ -34,7 +34,7 @@ def collect(
         warnings, task = checks.seed_warnings(simulator), simulator.task
     if settings.logs:
         return _logs_for(task, settings.logs, warnings, context)
-    with Runner(env, context.workers) as runner:
+    with Runner(env, context.workers, context.max_steps) as runner:
         saved = takewhile(bool, (context.checkpoints.load(f"round{i}") for i in count(1)))
         if rounds := [Transitions(runner.task, **columns) for columns in saved if columns]:
             log.info("resuming after round %d", len(rounds))

@@ -62,13 +62,14 @@ def test_the_original_is_used_where_a_cost_function_reads_it():
     assert maker().unwrapped is env
 
 
-def test_instances_that_differ_are_certified_for_their_mean():
+@pytest.mark.parametrize("more", [{}, {"max_steps": 20_000}])
+def test_instances_that_differ_are_certified_for_their_mean(more):
     made = count()
 
     def draw():
         return Toll(float(np.random.default_rng(next(made)).random() ** 2))
 
-    bound = richest_bound(draw, {"env.horizon": 1, "env.max_cost": 1, "env.copies": 1})
+    bound = richest_bound(draw, {"env.horizon": 1, "env.max_cost": 1, "env.copies": 1} | more)
     assert 1 / 3 <= bound < 0.42
 
 

@@ -32,7 +32,5 @@ def steps_for(stage: Stage, max_steps: float | None, task: Task) -> float:
 def steps_set_aside(horizon: int) -> int:
     """The most that the videos, and the checks that open each stage, can take."""
     longest = min(horizon, independence.LONGEST)
-    one_check = independence.MOST_TRIALS * (
-        independence.LEAST_STEPS + independence.SIDE_BY_SIDE * longest
-    )
+    one_check = 4 * (independence.LEAST_STEPS + independence.SIDE_BY_SIDE * longest)
     return 4 * one_check + (1 + 2 * TRIAL_EPISODES + VIDEOS_PER_BUDGET * VIDEO_BUDGETS) * horizon

@@ -62,7 +62,7 @@ class SimulatorEvidence(Evidence):
 
         `worst_seen` is the greatest plain cost of an earlier episode.
         """
-        with Runner(self.env, self.context.workers) as runner:
+        with Runner(self.env, self.context.workers, self.context.max_steps) as runner:
             evaluator, cuts = EpisodeEvaluator(runner, self.task, self.context, progress), []
 
             def play(round_name: str, setting: int, count: int, steps: float) -> Array:
@@ -93,7 +93,7 @@ class SimulatorEvidence(Evidence):
         setting's episodes. Without `max_steps`, a budget's numbers do not depend on the others.
         """
         seed = derive(self.context.seed, "evaluate")
-        with Runner(self.env, self.context.workers) as runner:
+        with Runner(self.env, self.context.workers, self.context.max_steps) as runner:
             trials = self._trials(policy, budgets, runner.task)
             played = _played(trials, runner, policy, seed, self.context)
         task = as_limited(runner.task, self.task)
