@@ -41,7 +41,8 @@ def logs_at(path: str, overrides: Sequence[str]) -> Logs:
 
 def observations_at(path: str, overrides: Sequence[str], layout: Layout) -> "Cells":
     """A table that need hold no more than a policy's observation columns."""
-    from rl.logs.formats.cells import Cells, without_sums
+    from rl.logs.formats.cells import Cells
+    from rl.logs.formats.total_row import without_sums
 
     logs = logs_at(path, overrides)
     if not (layout.names and logs.is_table()):

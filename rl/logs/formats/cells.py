@@ -2,9 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rl.data.dates import ISO, formats_of, seconds_of, zone_of
-from rl.data.sums import ends_in_sums
 from rl.data.words import FLAGS, MISSING, folded, from_text, listed, natural
 from rl.errors import InputError
 from rl.logs.formats.sheets import Sheet, blank
@@ -274,23 +272,6 @@ class Cells:
             if votes:
                 return votes.most_common(1)[0][0]
         return None
-
-
-def without_sums(sheet: Sheet, decimal: str | None) -> Sheet:
-    """The table without a last row that only adds up the others."""
-
-    def numbers() -> Iterator[Array]:
-        for key in sheet.columns:
-            with suppress(InputError):
-                yield Cells(sheet, decimal).numbers(key, gaps=True)
-
-    columns = [each for each in (sheet.row_labels, *sheet.columns.values()) if each is not None]
-    if not ends_in_sums([sheet.rows[-1], *(each[-1].as_py() for each in columns)], numbers()):
-        return sheet
-    last = len(sheet.rows) - 1
-    warning = f"{sheet.place(last)} is a Total of the other rows, and is left out."
-    kept = sheet.filtered(np.arange(last + 1) < last)
-    return replace(kept, warnings=(*sheet.warnings, warning))
 
 
 def _with_flags(values: Array, words: Any) -> Array:

@@ -13,14 +13,15 @@ from rl.data.words import MISSING, folded
 from rl.envs.base import LoggedData
 from rl.errors import InputError
 from rl.logs.episodes import Steps, logged_data, numbered_actions
-from rl.logs.formats import units
-from rl.logs.formats.cells import Cells, without_sums
+from rl.logs.formats.cells import Cells
 from rl.logs.formats.observed import read_observations, rows_in
 from rl.logs.formats.ordering import ordered
 from rl.logs.formats.roles import column_named, roles_in
 from rl.logs.formats.sheets import Sheet, blank
 from rl.logs.formats.strata import strata_in
-from rl.logs.settings import NEXT, NO_COLUMN, ReadOptions
+from rl.logs.formats.total_row import without_sums
+from rl.logs.formats.units import named_units, units_of_repeats
+from rl.logs.settings import NEXT, ReadOptions
 from rl.types import Array
 
 MAX_NAMED_ACTIONS = 1_000
@@ -53,7 +54,7 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
     propensity = _propensities(cells, roles, options)
     terminated = _terminated(cells, roles, order, last, options.continuing)
     signals = np.column_stack([reward, cost])
-    unit, options = _named_units(cells, roles, categories, options, action, signals)
+    unit, options = named_units(cells, roles, categories, options, action, signals)
     layout, rows = _observations(cells, roles, categories, options, like)
     observation, *following = (each[order] for each in rows)
     steps = Steps(last, terminated, observation, action[order], reward, cost, *following)
@@ -61,7 +62,7 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
         steps = steps._replace(propensity=propensity[order])
     if options.single_rows and not actions.continuous:
         if unit is None and not options.unit_key:
-            unit = _units_of_repeats(cells, layout, observation, action, signals)
+            unit = units_of_repeats(cells, layout, observation, action, signals)
         steps = steps._replace(unit=unit)
         if options.propensity == "randomised" and unit is None:
             used = {*roles.values(), *map(folded, layout.names)}
@@ -70,49 +71,6 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
     logs = logged_data(layout, actions, steps, options)
     logs.notes.extend(cells.notes)
     return logs._replace(warnings=(*sheet.warnings, *cells.warnings, *logs.warnings))
-
-
-def _named_units(
-    cells: Cells,
-    roles: dict[str, str],
-    categories: set[str],
-    options: ReadOptions,
-    action: Array,
-    signals: Array,
-) -> tuple[Array | None, ReadOptions]:
-    """Each row's unit if a column names it, and options under which that column is no input."""
-    names, stated = cells.sheet.names, options.unit_key
-    if not options.single_rows or action.ndim > 1 or (stated or "").lower() == NO_COLUMN:
-        return None, options
-    if stated:
-        key: str | None = column_named(cells.sheet, stated, "env.unit_key")
-    else:
-        inputs = {*categories, *map(folded, options.observations or ())}
-        free = [key for key in names if key not in {*roles.values(), *inputs}]
-        key = units.unit_column(cells, free, action, signals) if free[1:] or inputs else None
-    if not key:
-        return None, options
-    if not stated:
-        cells.warnings.append(
-            f"Rows with the same '{names[key]}' are not independent, so they count as one unit, "
-            "and the column is no input. If it is a category, list it in env.categories."
-        )
-    return units.stated_units(cells, key), replace(options, ignore=(*options.ignore, key))
-
-
-def _units_of_repeats(
-    cells: Cells, layout: Layout, rows: Array, action: Array, signals: Array
-) -> Array | None:
-    numbers = [v for part, v in layout.split(rows).items() if not (part.labels or part.dates)]
-    if len(numbers) < 2:
-        return None
-    unit = units.repeated_rows(np.nan_to_num(np.column_stack(numbers)), action, signals)
-    if unit is not None:
-        cells.warnings.append(
-            f"The rows repeat the measurements of {unit.max() + 1:,} units, so those of each count "
-            "as one. To say otherwise, set env.unit_key to a column, or to none."
-        )
-    return unit
 
 
 def _outcome_columns(sheet: Sheet, roles: dict[str, str], options: ReadOptions) -> list[str]:

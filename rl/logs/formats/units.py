@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
 
-from rl.data.words import listed
+from rl.data.observations import Layout
+from rl.data.words import folded, listed
 from rl.errors import InputError
 from rl.logs.formats.cells import Cells
+from rl.logs.formats.roles import column_named
+from rl.logs.settings import NO_COLUMN, ReadOptions
 from rl.types import Array
 
 UNIT_NAMES = (
@@ -22,15 +26,58 @@ FALSE_ALARM_RATE, COMMON_VALUE = 1e-3, 0.02
 ROWS_SEARCHED = 200_000
 
 
-def units_in(cells: Cells, key: str) -> Array:
+def named_units(
+    cells: Cells,
+    roles: dict[str, str],
+    categories: set[str],
+    options: ReadOptions,
+    action: Array,
+    signals: Array,
+) -> tuple[Array | None, ReadOptions]:
+    """Each row's unit if a column names it, and options under which that column is no input."""
+    names, stated = cells.sheet.names, options.unit_key
+    if not options.single_rows or action.ndim > 1 or (stated or "").lower() == NO_COLUMN:
+        return None, options
+    if stated:
+        key: str | None = column_named(cells.sheet, stated, "env.unit_key")
+    else:
+        inputs = {*categories, *map(folded, options.observations or ())}
+        free = [key for key in names if key not in {*roles.values(), *inputs}]
+        key = _unit_column(cells, free, action, signals) if free[1:] or inputs else None
+    if not key:
+        return None, options
+    if not stated:
+        cells.warnings.append(
+            f"Rows with the same '{names[key]}' are not independent, so they count as one unit, "
+            "and the column is no input. If it is a category, list it in env.categories."
+        )
+    return _stated_units(cells, key), replace(options, ignore=(*options.ignore, key))
+
+
+def units_of_repeats(
+    cells: Cells, layout: Layout, rows: Array, action: Array, signals: Array
+) -> Array | None:
+    numbers = [v for part, v in layout.split(rows).items() if not (part.labels or part.dates)]
+    if len(numbers) < 2:
+        return None
+    unit = _repeated_rows(np.nan_to_num(np.column_stack(numbers)), action, signals)
+    if unit is not None:
+        cells.warnings.append(
+            f"The rows repeat the measurements of {unit.max() + 1:,} units, so those of each count "
+            "as one. To say otherwise, set env.unit_key to a column, or to none."
+        )
+    return unit
+
+
+def _units_in(cells: Cells, key: str) -> Array:
     """Each row's unit, numbered from 0. A row with an empty cell is a unit of its own."""
     codes, words = cells.words(key)
     ranks = np.argsort(np.argsort(words))[codes]
     return _numbered(np.where(cells.gaps(key), len(words) + np.arange(len(codes)), ranks))
 
 
-def stated_units(cells: Cells, key: str) -> Array:
-    if (count := (unit := units_in(cells, key)).max() + 1) < LEAST_UNITS:
+def _stated_units(cells: Cells, key: str) -> Array:
+    if (count := (unit := _units_in(cells, key)).max() + 1) < LEAST_UNITS:
         raise InputError(
             f"Column '{cells.sheet.names[key]}' names {count} units, and at least {LEAST_UNITS} "
             "are needed to learn from some and judge by others. Check env.unit_key."
@@ -38,9 +85,9 @@ def stated_units(cells: Cells, key: str) -> Array:
     return unit
 
 
-def unit_column(cells: Cells, keys: Sequence[str], action: Array, outcomes: Array) -> str | None:
+def _unit_column(cells: Cells, keys: Sequence[str], action: Array, outcomes: Array) -> str | None:
     """The identifier whose rows move together. Of nested ones, that of the larger groups."""
-    named = {key: units_in(cells, key) for key in keys if re.fullmatch(UNIT_NAMES, key)}
+    named = {key: _units_in(cells, key) for key in keys if re.fullmatch(UNIT_NAMES, key)}
     found = {key: unit for key, unit in named.items() if _are_dependent(unit, action, outcomes)}
     if not found:
         return None
@@ -53,7 +100,7 @@ def unit_column(cells: Cells, keys: Sequence[str], action: Array, outcomes: Arra
     return widest
 
 
-def repeated_rows(numbers: Array, action: Array, outcomes: Array) -> Array | None:
+def _repeated_rows(numbers: Array, action: Array, outcomes: Array) -> Array | None:
     """Units from two unrelated, finely measured columns whose values recur together."""
     some, fine = numbers[:ROWS_SEARCHED], []
     for i, column in enumerate(some.T):

@@ -33,7 +33,7 @@ def fit_logging_policy(
     likelihoods = np.column_stack([rows.own(each.out_of_fold) for each in candidates]) + 1e-12
     weights = _mixture_weights(likelihoods)
     gains = np.log(likelihoods @ weights / likelihoods[:, 0])
-    targeted = gains.sum() > SURE * gains.std() * len(gains) ** 0.5 + 1e-6 * len(gains)
+    targeted = gains.sum() > SURE * _error_of_sum(gains, rows.unit) + 1e-6 * len(gains)
     # A model that is no better than the shares only adds noise, and the shares bar no action.
     if gains.sum() < 1 or (task.propensities and not targeted):
         weights = np.eye(len(weights))[0]
@@ -53,6 +53,11 @@ def fit_logging_policy(
     return LoggingPolicy(ensemble, support, bool(holds)), probabilities
 
 
+def _error_of_sum(values: Array, unit: Array | None) -> float:
+    deviations = values - values.mean()
+    return float(np.linalg.norm(deviations if unit is None else np.bincount(unit, deviations)))
+
+
 def _mixture_weights(likelihoods: Array) -> Array:
     """Those of greatest likelihood, by expectation-maximisation. Slight ones become 0."""
     likelihoods, weights = likelihoods[:MAX_ROWS], np.ones(likelihoods.shape[1])
@@ -67,7 +72,8 @@ def _weights_balance(rows: Rows, weight: Array, supported: Array) -> bool:
     for action, where in enumerate(supported.T):
         if len(own := (weight * (rows.action == action))[where]):
             # One more row of the greatest weight could easily have been drawn.
-            error = np.hypot(own.std() * len(own) ** 0.5, weight.max()) / len(own)
+            unit = None if rows.unit is None else rows.unit[where]
+            error = np.hypot(_error_of_sum(own, unit), weight.max()) / len(own)
             if abs(own.mean() - 1) > SURE * error + TOLERANCE:
                 return False
     return True
