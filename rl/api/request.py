@@ -18,8 +18,9 @@ from rl.errors import InputError
 from rl.logs.formats.sheets import DATAFRAME
 from rl.logs.source import FrameLogs
 from rl.planning.config.composing import Composer
+from rl.planning.config.expanding import single_run
 from rl.planning.config.overrides import PRICES
-from rl.planning.config.runs import Held, Run, single_run
+from rl.planning.config.runs import Held, Run
 from rl.planning.config.sources import env_settings, literal
 from rl.planning.config.targets import for_each_target
 from rl.planning.suitability import check_evaluation_size, check_settings

@@ -83,8 +83,8 @@ def main(arguments: argparse.Namespace) -> int:
 def _task_of(policy: Path, overrides: list[str]) -> "Source":
     """The one that the overrides name, or else the policy's own with their changes."""
     from rl.planning.config.composing import apply
+    from rl.planning.config.expanding import expand
     from rl.planning.config.overrides import parse
-    from rl.planning.config.runs import expand
     from rl.planning.config.validation import build_choice
     from rl.reporting.results import run_behind
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from rl.data.words import slug
 from rl.planning import sizes, suitability
-from rl.planning.config.runs import Run, expand
+from rl.planning.config.expanding import expand
+from rl.planning.config.runs import Run
 from rl.planning.config.targets import for_each_target
 from rl.planning.fingerprints import Fingerprints, digest
 from rl.planning.graph import Graph, keys_handed_on

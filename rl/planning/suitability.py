@@ -11,7 +11,8 @@ from rl.errors import InputError, require_extra
 from rl.evidence.simulator.allowances import steps_for
 from rl.learners.base import Learner
 from rl.learners.declarations import Takes, in_words, needs_of, needs_where
-from rl.planning.config.runs import Run, built_in_learners
+from rl.planning.config.expanding import built_in_learners
+from rl.planning.config.runs import Run
 from rl.planning.config.targets import check_alike
 from rl.planning.sizes import Sample, online_steps
 

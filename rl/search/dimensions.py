@@ -9,8 +9,8 @@ from optuna import Trial
 
 from rl.data.words import show
 from rl.errors import InputError
+from rl.planning.config.expanding import listed_values
 from rl.planning.config.overrides import sweep_in
-from rl.planning.config.runs import listed_values
 
 DIGITS = 3  # finer differences mean nothing, and make a value hard to read
 

@@ -10,8 +10,8 @@ from annotated_types import Ge, Le
 from rl.data.words import show
 from rl.errors import InputError
 from rl.planning.config.composing import GROUPS, Composer, read_yaml
+from rl.planning.config.expanding import check_keys, listed_values, sweep_of
 from rl.planning.config.overrides import key_and_text, values_of
-from rl.planning.config.runs import check_keys, listed_values, sweep_of
 from rl.planning.config.validation import build
 from rl.search.dimensions import Dimension, dimension
 from rl.types import TASK_KEYS, Seed

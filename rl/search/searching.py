@@ -11,7 +11,7 @@ from typing import Any
 from rl.data.words import show
 from rl.errors import InputError
 from rl.planning.config.composing import Composer
-from rl.planning.config.runs import runs_at
+from rl.planning.config.expanding import runs_at
 from rl.planning.launching import Launcher
 from rl.planning.planner import Planned, unfinished_entry
 from rl.planning.sizes import sample_of

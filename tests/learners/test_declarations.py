@@ -14,8 +14,8 @@ from rl.errors import InputError
 from rl.learners.declarations import NOTHING, Takes
 from rl.logs.formats.writing import write_steps
 from rl.planning.config.composing import Composer
+from rl.planning.config.expanding import built_in_learners, single_run
 from rl.planning.config.overrides import single_values
-from rl.planning.config.runs import built_in_learners, single_run
 from rl.planning.planner import Planner
 from rl.policy.onnx.graph import to_onnx
 from rl.policy.players import at_random

@@ -14,7 +14,7 @@ from rl.learners.fitted.bftq import Bftq
 from rl.learners.fitted.iteration import FittedQ
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.fitted.sampling import row_sampler
-from rl.planning.config.runs import expand
+from rl.planning.config.expanding import expand
 from rl.policy.storage import WEIGHTS, load_family, save_family
 from tests.support import ROOT, play, problem_for, setting_means, toy
 

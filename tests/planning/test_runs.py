@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from rl.errors import InputError
+from rl.planning.config.expanding import expand
 from rl.planning.config.overrides import split
-from rl.planning.config.runs import expand
 from rl.planning.planner import plan_jobs
 from tests.support import ROOT, TOYS
 

@@ -7,7 +7,7 @@ import pytest
 
 from rl.errors import InputError
 from rl.planning.config.composing import Composer
-from rl.planning.config.runs import runs_at
+from rl.planning.config.expanding import runs_at
 from rl.search.proposals import Proposer
 from rl.search.request import read_request
 

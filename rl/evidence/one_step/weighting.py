@@ -18,6 +18,7 @@ from rl.data.transitions import Transitions
 from rl.evidence.margins import Estimate
 from rl.nets.tabular.models import OutcomeModels
 from rl.ops.bellman import COST
+from rl.ops.clusters import error_of_sum
 from rl.policy.families.base import Family, Situation
 from rl.types import Array
 
@@ -48,10 +49,8 @@ class Scores(NamedTuple):
 
     def error(self, values: Array) -> float:
         """The standard error of the mean of a value for each row, with units as clusters."""
-        if self.unit is None:
-            return float(values.std(ddof=1) / len(values) ** 0.5)
-        sums, count = np.bincount(self.unit, values - values.mean()), max(self.independent, 2)
-        return float((sums @ sums * count / (count - 1)) ** 0.5 / len(values))
+        count = max(self.independent, 2)
+        return float(error_of_sum(values, self.unit) * (count / (count - 1)) ** 0.5 / len(values))
 
     @property
     def mean(self) -> Array:

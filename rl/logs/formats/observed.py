@@ -117,6 +117,5 @@ def _of_names(
     part = Part("categories", (), (name,), (0,), (len(labels),), labels=labels, fill=fill)
     known = set(map(folded, labels))
     spellings = tuple(sorted(word for word in set(written) - set(labels) if folded(word) in known))
-    return replace(part, other=other, spellings=spellings, has_gaps="" in labels), codes.astype(
-        np.float32
-    )[:, None]
+    part = replace(part, other=other, spellings=spellings, has_gaps="" in labels)
+    return part, codes.astype(np.float32)[:, None]

@@ -17,6 +17,7 @@ GROUPS = (
     r"(.*[\W_])?(wave|phase|batch|cohort|block|stratum|strata|region|country|state|city|site"
     r"|market|branch|clinic|centre|center|hospital|school|store|shop|campaign)([\W_]?(id|name))?"
 )
+ROW_ORDER = "the order of the rows"
 BINS, FALSE_ALARM_RATE, LEAST_ROWS = 2000, 1e-7, 20
 
 
@@ -33,7 +34,7 @@ def strata_in(cells: Cells, unseen: Sequence[str], action: Array, outcomes: Arra
             else:
                 others.append(codes)
     if not any(map(_is_sorted_by, others)):
-        times["the order of the rows"] = np.arange(len(action))
+        times[ROW_ORDER] = np.arange(len(action))
     strata = np.zeros(len(action), int)
     for name, values in (groups | times).items():
         finer = np.zeros(len(action), int)
@@ -41,7 +42,7 @@ def strata_in(cells: Cells, unseen: Sequence[str], action: Array, outcomes: Arra
             finer[rows] = (_groups if name in groups else _waves)(values[rows], action[rows])
         finer = np.unique(strata * len(action) + finer, return_inverse=True)[1]
         # A file that is sorted by arm has stretches that lack some arm.
-        sorted_by_arm = name.startswith("the") and not _counts(finer, action).all()
+        sorted_by_arm = name == ROW_ORDER and not _counts(finer, action).all()
         if finer.max() > strata.max() and not sorted_by_arm:
             strata = finer
             cells.warnings.append(

@@ -7,6 +7,7 @@ from rl.nets.tabular import boosting, linear
 from rl.nets.tabular.ensemble import Ensemble, Model
 from rl.nets.tabular.folds import Candidate, Rows
 from rl.nets.tabular.models import LoggingPolicy
+from rl.ops.clusters import error_of_sum
 from rl.types import Array
 
 MAX_TREE_ACTIONS, LEAST_TREE_ROWS, MAX_ROWS = 12, 300, 100_000
@@ -33,7 +34,7 @@ def fit_logging_policy(
     likelihoods = np.column_stack([rows.own(each.out_of_fold) for each in candidates]) + 1e-12
     weights = _mixture_weights(likelihoods)
     gains = np.log(likelihoods @ weights / likelihoods[:, 0])
-    targeted = gains.sum() > SURE * _error_of_sum(gains, rows.unit) + 1e-6 * len(gains)
+    targeted = gains.sum() > SURE * error_of_sum(gains, rows.unit) + 1e-6 * len(gains)
     # A model that is no better than the shares only adds noise, and the shares bar no action.
     if gains.sum() < 1 or (task.propensities and not targeted):
         weights = np.eye(len(weights))[0]
@@ -53,11 +54,6 @@ def fit_logging_policy(
     return LoggingPolicy(ensemble, support, bool(holds)), probabilities
 
 
-def _error_of_sum(values: Array, unit: Array | None) -> float:
-    deviations = values - values.mean()
-    return float(np.linalg.norm(deviations if unit is None else np.bincount(unit, deviations)))
-
-
 def _mixture_weights(likelihoods: Array) -> Array:
     """Those of greatest likelihood, by expectation-maximisation. Slight ones become 0."""
     likelihoods, weights = likelihoods[:MAX_ROWS], np.ones(likelihoods.shape[1])
@@ -73,7 +69,7 @@ def _weights_balance(rows: Rows, weight: Array, supported: Array) -> bool:
         if len(own := (weight * (rows.action == action))[where]):
             # One more row of the greatest weight could easily have been drawn.
             unit = None if rows.unit is None else rows.unit[where]
-            error = np.hypot(_error_of_sum(own, unit), weight.max()) / len(own)
+            error = np.hypot(error_of_sum(own, unit), weight.max()) / len(own)
             if abs(own.mean() - 1) > SURE * error + TOLERANCE:
                 return False
     return True

@@ -1,32 +1,19 @@
-"""From overrides to checked runs. A run is one trial at one seed."""
+"""A run: one trial at one seed, with all its settings."""
 
-import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import closing
-from copy import deepcopy
-from dataclasses import asdict, dataclass, field, fields, replace
-from functools import cache, cached_property
-from itertools import product
-from math import prod
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import yaml
-
-from rl.data.words import show
-from rl.envs.base import Environment, LogSource, Source
+from rl.envs.base import LogSource, Source
 from rl.errors import InputError
 from rl.evidence.simulator.allowances import VIDEOS_PER_BUDGET
-from rl.learners.base import LearnerSettings
-from rl.learners.declarations import Takes, needs_of
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.online.base import OnlineLearner
 from rl.learners.table import Table
-from rl.planning.config.composing import GROUPS, Composer, apply
-from rl.planning.config.overrides import MAX_RUNS, Axes, parse, values_of
-from rl.planning.config.settings import CHOICES, Settings
-from rl.planning.config.validation import TARGET, build, class_of, keys_of, unknown_key
-from rl.planning.locations import BUILT_IN_CONF
+from rl.planning.config.settings import Settings
+from rl.planning.config.validation import TARGET
 from rl.types import TASK_KEYS
 
 # It puts a Python caller's objects back into an environment's settings, which only name them.
@@ -103,7 +90,7 @@ class Run:
         if isinstance(budgets := self.settings.budgets, tuple) and isinstance(budgets[0], float):
             plain["budgets"] = sorted({b + 0.0 for b in budgets})
         for key, section in self.choices.items():
-            parent, name = _parent(plain, key)
+            parent, name = section_of(plain, key)
             parent[name] = {TARGET: self.targets[key], **asdict(section)}
         return plain
 
@@ -128,178 +115,7 @@ class Run:
         return " ".join([name, *(f"{key}={self.swept[key]}" for key in keys)])
 
 
-class _Draft(NamedTuple):
-    rest: dict[str, Any]
-    sections: dict[str, dict[str, Any]]
-    classes: dict[str, type[Any]]
-    files: dict[str, str]
-    swept: dict[str, str]
-    given: dict[str, Any]
-    own_keys: list[str]  # those in the user's own experiment
-
-
-def expand(overrides: Sequence[str], conf: Path, given: Mapping[str, Any] = {}) -> list[Run]:
-    """`given` holds single values, which the overrides may replace."""
-    typed = {key: [value] for key, value in given.items()} | parse(overrides)
-    composer = Composer(conf)
-    if "search" in {key.partition(".")[0] for key in typed}:
-        raise InputError("The search settings belong to brl search.")
-    return _runs(list(_drafts(typed, composer)), typed)
-
-
-def single_run(values: dict[str, Any], composer: Composer, held: Held = lambda env: env) -> Run:
-    """The run with these values, whatever its experiment would sweep."""
-    (run,) = _runs([_resolved(composer, values, {}, held)], values)
-    return run
-
-
-def runs_at(
-    point: dict[str, Any], seeds: Sequence[int], composer: Composer, searched: Collection[str] = ()
-) -> list[Run]:
-    """One trial of a search. A key that only other learners take is left out."""
-    shown = {key: show(point[key]) for key in searched}
-    drafts = [_resolved(composer, point | {"seed": seed}, shown) for seed in seeds]
-    return [replace(run, searched=True) for run in _runs(drafts, ())]
-
-
-def check_keys(axes: Axes, composer: Composer) -> None:
-    """Raise for a key that none of these runs takes, whatever is wrong with their values."""
-    drafts = [
-        _draft(composer, dict(zip(axes, each, strict=True)), {}) for each in product(*axes.values())
-    ]
-    known = _known(drafts)
-    for key in axes:
-        inside = any(key.startswith(f"{other}.") for other in known if "." in other)
-        if key not in known and not inside:
-            raise unknown_key(key, known)
-
-
-def _known(drafts: list[_Draft]) -> list[str]:
-    known = list(keys_of(Settings))
-    for key in CHOICES:
-        for kind in dict.fromkeys(draft.classes[key] for draft in drafts):
-            known += [f"{key}.{name}" for name in (TARGET, *keys_of(kind))]
-    return list(dict.fromkeys([*known, *GROUPS]))
-
-
-def _runs(drafts: list[_Draft], typed: Collection[str]) -> list[Run]:
-    known = _known(drafts)
-    # An experiment may hold keys for learners other than the one that is run.
-    spare = {key for key in _learner_keys() if key not in typed}
-    runs: dict[str, Run] = {}
-    for draft in drafts:
-        run = replace(_checked(draft, known, spare), typed=(*draft.own_keys, *typed))
-        runs.setdefault(json.dumps(run.plain, sort_keys=True), run)
-    if len({run.settings.name for run in runs.values()}) > 1:
-        raise InputError("The runs of one command share a folder, so give them one name=.")
-    if len({run.settings.objective for run in runs.values()}) > 1:
-        raise InputError("The trials of one command are ranked together, so give one objective=.")
-    return list(runs.values())
-
-
-@cache
-def built_in_learners() -> dict[str, type[LearnerSettings]]:
-    files = sorted((BUILT_IN_CONF / "learner").glob("*.yaml"))
-    sections = {file.stem: yaml.safe_load(file.read_bytes()) for file in files}
-    return {name: class_of(each.get("learner", each), "learner") for name, each in sections.items()}
-
-
-@cache
-def _learner_keys() -> list[str]:
-    prefixes = product(built_in_learners().values(), ("learner.", "collect.learner."))
-    return [key for kind, prefix in prefixes for key in keys_of(kind, prefix)]
-
-
-def sweep_of(experiment: Any, composer: Composer) -> dict[str, Any]:
-    """An experiment's own sweep: for each key, a text in Hydra's grammar, a list or one value."""
-    config, _ = composer.compose({"experiment": experiment} if experiment else {})
-    sweep = config.get("sweep") or {}
-    if not isinstance(sweep, dict):
-        raise InputError("An experiment's sweep must map keys to values, such as seed: 0,1,2.")
-    return sweep
-
-
-def listed_values(key: str, written: Any) -> list[Any]:
-    if isinstance(written, str):
-        return values_of(key, written)
-    return written if isinstance(written, list) else [written]
-
-
-def _drafts(typed: Axes, composer: Composer) -> Iterator[_Draft]:
-    for experiment in typed.get("experiment", [None]):
-        own = sweep_of(experiment, composer).items()
-        axes = {key: listed_values(key, each) for key, each in own if key not in typed} | typed
-        swept = [key for key, values in axes.items() if len(values) > 1]
-        if experiment:
-            axes["experiment"] = [experiment]
-        if not 0 < (count := prod(map(len, axes.values()))) <= MAX_RUNS:
-            raise InputError(f"This sweep has {count:,} runs; it must have from 1 to {MAX_RUNS:,}.")
-        for combination in product(*axes.values()):
-            point = dict(zip(axes, combination, strict=True))
-            yield _resolved(composer, point, {key: show(point[key]) for key in swept})
-
-
-def _resolved(
-    composer: Composer, point: dict[str, Any], swept: dict[str, str], held: Held = lambda env: env
-) -> _Draft:
-    """The draft, for any learner that stands in for the named one in this simulator."""
-    draft = _draft(composer, point, swept)
-    learner, kind = draft.classes["learner"], draft.classes["env"]
-    collect = draft.rest.get("collect") or {}
-    if not (getattr(learner, "stand_ins", ()) and issubclass(kind, Environment)) or kind.batched:
-        return draft
-    given = {key: value for key, value in draft.sections["env"].items() if key in keys_of(kind)}
-    with closing(held(build(kind, given, "env")).open()) as simulator:
-        needs = needs_of(simulator.task)
-    needs |= Takes.LOGS if collect.get("logs") or collect.get("policy") else Takes.SIMULATOR
-    if not (name := next((each.name for each in learner.stand_ins if not each.lacks(needs)), None)):
-        return draft
-    return _draft(composer, point | {"learner": name}, swept)._replace(files=draft.files)
-
-
-def _draft(composer: Composer, point: dict[str, Any], swept: dict[str, str]) -> _Draft:
-    config, files = composer.compose({key: v for key, v in point.items() if key in GROUPS})
-    values = {key: value for key, value in point.items() if key not in GROUPS}
-    rest = apply({key: value for key, value in config.items() if key != "sweep"}, values)
-    name = rest.get("name")
-    rest["name"] = (files["experiment"] or "default") if name is None else show(name)
-    if rest.get("trial") is not None:
-        rest["trial"] = show(rest["trial"])
-    sections, given = {}, deepcopy(rest)
-    for key in CHOICES:
-        parent, leaf = _parent(rest, key)
-        sections[key] = parent.pop(leaf, None)
-    classes = {key: class_of(section, key) for key, section in sections.items()}
-    own_keys = composer.users_keys(str(point["experiment"])) if "experiment" in point else []
-    return _Draft(rest, sections, classes, files, swept, given, own_keys)
-
-
-def _checked(draft: _Draft, known: list[str], spare: set[str]) -> Run:
-    """Build a run's settings. In a sweep, a key that only some learners take applies to those."""
-    for key in draft.rest:
-        if key not in known:
-            raise unknown_key(_first_leaf(key, draft.rest[key]), known)
-    choices, swept = {}, dict(draft.swept)
-    for key, section in draft.sections.items():
-        takes = {each.name for each in fields(draft.classes[key])}
-        for name in sorted(section.keys() - takes):
-            if f"{key}.{name}" not in (*known, *spare):
-                raise unknown_key(f"{key}.{name}", known)
-            swept = {k: v for k, v in swept.items() if not f"{k}.".startswith(f"{key}.{name}.")}
-        given = {name: value for name, value in section.items() if name in takes}
-        choices[key] = build(draft.classes[key], given, key)
-    targets = {key: str(section[TARGET]) for key, section in draft.sections.items()}
-    return Run(build(Settings, draft.rest), choices, targets, draft.files, swept, draft.given)
-
-
-def _first_leaf(key: str, value: Any) -> str:
-    if isinstance(value, dict) and value:
-        name, inner = next(iter(value.items()))
-        return _first_leaf(f"{key}.{name}", inner)
-    return key
-
-
-def _parent(config: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:
+def section_of(config: dict[str, Any], key: str) -> tuple[dict[str, Any], str]:
     section, _, leaf = key.rpartition(".")
     parent = config.get(section, {}) if section else config
     if not isinstance(parent, dict):
