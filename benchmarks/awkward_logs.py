@@ -3,16 +3,14 @@
 Even seeds allow no gain from targeting. The true cost is worked out on new rows.
 """
 
-import argparse
 import logging
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from loky import ProcessPoolExecutor
 
 import rl
-from rl.ops.threads import ONE_THREAD, allowed_cores
+from benchmarks.running import count_outcomes
 
 KINDS = "plain", "named units", "repeated rows", "ramp", "regions", "never treated"
 ROWS, NEW_ROWS, UNITS = 6000, 20_000, 400
@@ -60,8 +58,6 @@ def trial(kind: str, seed: int) -> dict[str, Any]:
     shares = [policy.start(np.full(NEW_ROWS, b), seed=seed).act(new).mean() for b in certified]
     claimed = bool(result.baselines.gain_low.iloc[-1] > 0)
     return {
-        "kind": kind,
-        "logs": 1,
         "certified": bool(certified),
         "exact": policy.certified(BUDGETS[-1]) == "exact",
         "false certificate": bool((true_cost * np.array(shares) > np.add(certified, noise)).any()),
@@ -70,16 +66,5 @@ def trial(kind: str, seed: int) -> dict[str, Any]:
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--logs", type=int, default=40, help="of each kind")
-    parser.add_argument("--first-seed", type=int, default=100)
-    given = parser.parse_args()
-    runs = [(kind, given.first_seed + i) for kind in KINDS for i in range(given.logs)]
-    with ProcessPoolExecutor(allowed_cores(), env=ONE_THREAD) as pool:
-        table = pd.DataFrame(pool.map(trial, *zip(*runs, strict=True)))
-    print(table.groupby("kind", sort=False).sum().to_string())
-
-
 if __name__ == "__main__":
-    main()
+    count_outcomes(__doc__, trial, KINDS, 40)

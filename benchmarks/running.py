@@ -3,11 +3,14 @@
 import argparse
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import pandas as pd
+from loky import ProcessPoolExecutor
 from scipy import stats
 
+from rl.ops.threads import ONE_THREAD, allowed_cores
 from rl.planning.locations import RESULTS
 
 BRL_RUN = (sys.executable, "-m", "rl.cli", "run")
@@ -38,3 +41,17 @@ def run_parts(description: str, seeds: str, *parts: Callable[[str], None]) -> No
     for name in options.only:
         print(f"\n{name}", flush=True)
         named[name](f"seed={options.seeds}")
+
+
+def count_outcomes(
+    description: str, trial: Callable[[str, int], dict[str, Any]], kinds: Sequence[str], runs: int
+) -> None:
+    """A command line that sums what `trial` finds, over seeds of each kind of case."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--runs", type=int, default=runs, help="of each kind")
+    parser.add_argument("--first-seed", type=int, default=200, help="develop on others than these")
+    given = parser.parse_args()
+    cases = [(kind, given.first_seed + i) for kind in kinds for i in range(given.runs)]
+    with ProcessPoolExecutor(allowed_cores(), env=ONE_THREAD) as pool:
+        table = pd.DataFrame(pool.map(trial, *zip(*cases, strict=True))).assign(runs=1)
+    print(table.groupby(pd.Series([kind for kind, _ in cases]), sort=False).sum().to_string())

@@ -18,6 +18,7 @@ from rl.data.summaries import Calibrated, Collected
 from rl.data.task import Task
 from rl.evidence.base import Evidence
 from rl.evidence.logs import LogEvidence
+from rl.evidence.simulator import audit
 from rl.evidence.simulator.allowances import steps_for
 from rl.evidence.simulator.evidence import SimulatorEvidence
 from rl.ops.bellman import COSTS, REWARD
@@ -33,6 +34,8 @@ TIMES_BY_COSTS = {1: 1, 2: 3, 3: 7, 4: 10}  # with more costs there are more cor
 EPISODES_WITHOUT_COST = 100  # for each setting, where there is nothing to bound
 FEWEST_EPISODES = 100  # of a calibration that keeps within the steps of training
 RANDOM_SHARE, RANDOM_EPISODES = 0.01, 50  # they show what counts as a large reward or cost
+# An actor's steps take several times as long as those of a batch.
+AUDIT_SHARE, MOST_AUDIT_STEPS = 0.03, 10_000
 THIN = (
     "Some budgets are not certified, because too few logged episodes act as the policy would there "
     "or reach the states that it would. Logs that try its actions more often would change that."
@@ -63,6 +66,7 @@ def calibrate(
     sure = np.array([family.never_costs(k) for k in range(len(family.knobs))])
     if isinstance(evidence, LogEvidence):
         chosen = shortlist(family, evidence, alpha, sure)
+        certificate = certificate_of(chosen, family.task, settings.confidence, evidence.context)
     else:
         assert isinstance(evidence, SimulatorEvidence)
         sure &= evidence.env.keeps_to_prices
@@ -77,8 +81,14 @@ def calibrate(
                 samples, replace(allowance, max_steps=samples.max_steps), random, alpha, sure
             ).run()
         steps = chosen.steps + round(count * random[-1])
+        certificate = certificate_of(chosen, family.task, settings.confidence, evidence.context)
+        if not (evidence.env.batched or family.task.is_free or certificate.kind == "no"):
+            more = int(min(AUDIT_SHARE * steps, MOST_AUDIT_STEPS, allowance.max_steps - steps))
+            policy, steps = Policy(family, certificate), steps + more
+            if not audit.passes_audit(policy, evidence.env, more, samples, evidence.context):
+                caveats = *certificate.caveats, audit.FAILED
+                certificate = replace(certificate, kind="no", caveats=caveats)
         chosen = chosen._replace(episodes=chosen.episodes + count, steps=steps)
-    certificate = certificate_of(chosen, family.task, settings.confidence, evidence.context)
     costs, rewards = tuple(map(as_costs, chosen.tried[:, COSTS])), chosen.tried[:, REWARD].tolist()
     summary = Calibrated(costs, tuple(rewards), chosen.episodes, chosen.steps)
     return _without_losers(family, certificate), summary

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rl.data.dates import seconds_of
+from rl.data.numerals import number_from
 from rl.data.words import FLAGS, MISSING, folded, listed
 from rl.errors import InputError, suggestion
 from rl.types import Array
@@ -31,7 +32,9 @@ def named_columns(observations: Any, names: Sequence[str], n: int) -> dict[str, 
     return dict(zip(names, arrays, strict=True))
 
 
-def numbers_in(cells: Array, name: str, dates: str | None, zone: str | None) -> Array:
+def numbers_in(
+    cells: Array, name: str, dates: str | None, zone: str | None, mark: str | None = None
+) -> Array:
     """NaN for a missing value. With a format for `dates`, a date becomes seconds."""
     if _is_numeric(cells):
         return cells
@@ -43,19 +46,21 @@ def numbers_in(cells: Array, name: str, dates: str | None, zone: str | None) -> 
         )
         return seconds
     try:
-        return np.array([_number(cell) for cell in cells], float)
+        return np.array([_number(cell, mark) for cell in cells], float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a number ({error}).") from None
 
 
-def _number(cell: Any) -> Any:
+def _number(cell: Any, mark: str | None) -> Any:
     if isinstance(cell, float | int):
         return cell
     if isinstance(cell, timedelta):
         return cell.total_seconds()
     if isinstance(cell, np.timedelta64):
         return cell / np.timedelta64(1, "s")
-    return np.nan if (word := folded(cell)) in MISSING else FLAGS.get(word, cell)
+    if (word := folded(cell)) in MISSING or word in FLAGS:
+        return FLAGS.get(word, np.nan)
+    return number_from(word, mark) if isinstance(cell, str) else cell
 
 
 def _is_numeric(cells: Any) -> bool:

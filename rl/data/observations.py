@@ -44,6 +44,7 @@ class Part:
     dates: str | None = None  # their format. The weekday and the hour are two more columns.
     zone: str | None = "UTC"  # whose clock a date is read on; None for the date's own
     spellings: tuple[str, ...] = field(default=(), compare=False)  # of labels, as logs had them
+    decimal: str | None = field(default=None, compare=False)  # the mark of numbers that were text
 
     def centred_on(self, values: Array) -> "Part":
         """With offsets, where these values are so far from zero that float32 would blur them."""
@@ -80,7 +81,7 @@ class Part:
     def coded(self, cells: Array) -> Array:
         """A table's column, as a program holds it, in the form that `rows` takes."""
         if not self.labels:
-            return numbers_in(cells, self.name, self.dates, self.zone)
+            return numbers_in(cells, self.name, self.dates, self.zone, self.decimal)
         words = cells.tolist()
         try:
             positions = {word: self._position(word) for word in dict.fromkeys(words)}

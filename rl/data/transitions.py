@@ -31,7 +31,7 @@ class Transitions:
     next_allowed: Array
     ended: Array  # a true end. An episode that stops without one was cut, and bootstraps.
     propensity: Array | None = None  # the probability that the logged action had, where it is known
-    unit: Array | None = None  # the customer or shop, where one has many one-step episodes
+    unit: Array | None = None  # the customer or shop, where one has many episodes
 
     def __len__(self) -> int:
         return len(self.step)

@@ -60,6 +60,13 @@ class Simulator(ABC):
         """
         return False
 
+    def seed_only_once(self) -> None:  # noqa: B027
+        """From now on, only the first episode of each instance is given a seed."""
+
+    def observation(self) -> Any:
+        """The first running episode's, as an actor is given it, where the task is not `batched`."""
+        raise NotImplementedError
+
     def step_one(self, action: Any) -> SoloStep:
         """`step` for a batch of one episode, with plain numbers in place of arrays."""
         rows, allowed, *signals = self.step(np.array([action]))

@@ -3,14 +3,18 @@
 import inspect
 import io
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from copy import deepcopy
 from functools import partial
 from typing import Any
 
 import cloudpickle
 import gymnasium
+import numpy as np
 from gymnasium.utils import EzPickle
+from gymnasium.utils.env_checker import data_equivalence
+
+TRIAL_STEPS = 60
 
 
 class Borrowed(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -56,13 +60,36 @@ def _set_attributes(holder: Any, attributes: dict[str, Any]) -> None:
 def maker_for(env: Any, functions: list[Any]) -> tuple[Callable[[], Any], bool]:
     """A function that gives the environment, and whether it gives copies and not the original.
 
-    A copy will not do if it cannot be made whole, or if one of `functions` reads the original.
+    A copy will not do if it cannot be made whole, if it plays otherwise than the original, or if
+    one of `functions` reads the original.
     """
     if not any(_refers_to(function, list(_layers(env))) for function in functions):
         with suppress(Exception):  # an engine may refuse in any way
-            (maker := _Original(env))().close()
-            return maker, True
+            maker = _Original(_Original(env)())  # as it is now, before the trial plays it
+            with closing(maker()) as first, closing(maker()) as second:
+                # Where two copies differ as well, the seed does not decide an episode.
+                usual, again, own = map(_trace, (first, second, env))
+                if data_equivalence(usual, own) or not data_equivalence(usual, again):
+                    return maker, True
     return partial(Borrowed, env), False
+
+
+def _trace(env: Any) -> tuple[Any, ...]:
+    """What it returns for a few random actions, until any that it refuses."""
+    (actions := deepcopy(env.action_space)).seed(0)
+    results, over = list[Any](), True
+    with suppress(Exception):
+        for seed in range(TRIAL_STEPS):
+            results.append(deepcopy(env.reset(seed=seed) if over else env.step(actions.sample())))
+            over = not over and any(results[-1][-3:-1])
+    return tuple(map(_without_objects, results))
+
+
+def _without_objects(value: Any) -> Any:
+    """Its numbers, since other objects are equal only to themselves."""
+    if isinstance(value, dict | tuple | list):
+        return tuple(map(_without_objects, value.values() if isinstance(value, dict) else value))
+    return value if isinstance(value, int | float | np.generic | np.ndarray) else 0
 
 
 def _layers(env: Any) -> Iterator[Any]:

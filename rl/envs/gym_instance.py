@@ -6,7 +6,7 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
-from math import isfinite
+from math import inf, isfinite
 from operator import mul
 from typing import Any, Literal
 
@@ -70,13 +70,14 @@ class Instance:
         self._seed = self.time = 0
         self._spent: Any = 0.0
         self._failed = False
+        self.seeds_left = inf  # later resets are given none
 
     def reset(self, seed: int) -> None:
         if self._failed:
             self.renew()
         self._seed, self.time, self._spent = seed, 0, 0.0
         try:
-            result = self._call("reset", seed=seed)
+            result = self._reset(seed)
             if not (
                 isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)
             ):
@@ -111,11 +112,18 @@ class Instance:
     def renew(self) -> None:
         with suppress(InputError):
             self.close()
-        self.env, self._failed = self._make(), False
+        self.env, self._failed, self.seeds_left = self._make(), False, max(1, self.seeds_left)
 
     def close(self) -> None:
         with user_errors("The environment's close"):
             getattr(self.env, "close", lambda: None)()
+
+    def _reset(self, seed: int) -> Any:
+        self.seeds_left -= 1
+        if self.seeds_left < 0:
+            with suppress(EpisodeFailure):  # one that needs a seed gets one from its user too
+                return self._call("reset")
+        return self._call("reset", seed=seed)
 
     def _call(self, method: str, *arguments: Any, **named: Any) -> Any:
         if crashed and (self._seed, self.time) in crashed:

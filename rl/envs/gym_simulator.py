@@ -102,6 +102,13 @@ class GymSimulator(Simulator):
         self._running = list(compress(self._running, ~over))
         return Step(rows, allowed, reward, cost.reshape(len(over), -1), ended, over)
 
+    def seed_only_once(self) -> None:
+        self._instances[0].seeds_left = 1
+
+    def observation(self) -> Any:
+        own = self._running[0].observation
+        return self._describe(own) if self._options.features else own
+
     def step_one(self, action: Any) -> SoloStep:
         (decoded,) = self.task.actions.decode(np.array([action]))
         reward, cost, *flags = self._running[0].step(decoded if decoded.ndim else decoded.item())

@@ -8,7 +8,7 @@ attributes hint at one, it also plays an aged instance, or more new ones.
 import random
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import count, islice, takewhile, zip_longest
+from itertools import chain, count, islice, zip_longest
 from time import monotonic
 from typing import Any, Literal
 
@@ -26,7 +26,7 @@ Trace = list[tuple[Any, ...]]
 # The trial is brief, since a simulator's steps may be dear.
 SIDE_BY_SIDE, LEAST_STEPS, LONGEST = 3, 90, 200
 AGEINGS, SECONDS_TO_AGE = (100, 400, 1500, 8000), 2.0  # resets before each further trial
-MORE_INSTANCES = 4
+MORE_INSTANCES, STEPS_TO_AGE = 4, 2500  # the steps are played before each further trial too
 
 
 def independence(task: Task, new: Callable[[], Instance], look: Look, brief: bool) -> Independence:
@@ -57,6 +57,10 @@ def independence(task: Task, new: Callable[[], Instance], look: Look, brief: boo
         )
         return all(a == b for a, b in islice(pairs, steps // (len(AGEINGS) + MORE_INSTANCES + 1)))
 
+    def use(instance: Instance) -> Iterator[object]:
+        steps = (step for seed in count() for step in _episode(task, instance, seed, look))
+        return islice(steps, 0 if brief else STEPS_TO_AGE)
+
     def twice() -> tuple[list[Trace], list[Trace], bytes, bool]:
         """Two trials of one instance, its numbers at first, and whether age changes it."""
         with _opened(new, 1) as (instance,):
@@ -67,7 +71,7 @@ def independence(task: Task, new: Callable[[], Instance], look: Look, brief: boo
                 first,
                 second,
                 young,
-                may_age and not all(repeats(e, first) for e in _aged(instance)),
+                may_age and not all(repeats(e, first) for e in _aged(instance, use)),
             )
 
     def differs(first: list[Trace], numbers: bytes | None) -> bool:
@@ -89,12 +93,13 @@ def independence(task: Task, new: Callable[[], Instance], look: Look, brief: boo
         return "varies" if differs(first, None) else "shares state"
 
 
-def _aged(instance: Instance) -> Iterator[Instance]:
-    """The instance after more and more resets, for as long as those take little time."""
+def _aged(instance: Instance, use: Callable[[Instance], Iterator[object]]) -> Iterator[Instance]:
+    """The instance after more and more use and resets, for as long as those take little time."""
     deadline = monotonic() + SECONDS_TO_AGE
     for resets in AGEINGS:
-        for seed in takewhile(lambda _: monotonic() < deadline, range(resets)):
-            instance.reset(seed)
+        for _ in chain(use(instance), map(instance.reset, range(resets))):
+            if monotonic() > deadline:
+                break
         yield instance
         if monotonic() > deadline:
             return

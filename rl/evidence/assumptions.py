@@ -4,11 +4,11 @@ from itertools import compress
 from math import ceil, log
 
 import numpy as np
-from scipy import special
 
 from rl.data.costs import described, shown_names
 from rl.data.task import Task
 from rl.data.words import listed
+from rl.ops.clusters import p_value_of_groups
 from rl.types import Array
 
 BLOCKS, FALSE_ALARM_RATE = 10, 1e-7
@@ -41,10 +41,8 @@ def drifts(costs: Array) -> bool:
     """Whether consecutive blocks of episodes differ by far more than luck, by an F-test."""
     if len(costs) < 5 * BLOCKS or np.ptp(costs) <= 1e-9 * np.abs(costs).max():
         return False
-    blocks = costs[: len(costs) // BLOCKS * BLOCKS].reshape(BLOCKS, -1)
-    between, within = blocks.shape[1] * blocks.mean(axis=1).var(ddof=1), blocks.var(axis=1, ddof=1)
-    ratio = between / max(within.mean(), 1e-300)
-    return bool(special.fdtrc(BLOCKS - 1, blocks.size - BLOCKS, ratio) < FALSE_ALARM_RATE)
+    block = np.arange(len(costs)) * BLOCKS // len(costs)
+    return p_value_of_groups(block, costs) < FALSE_ALARM_RATE
 
 
 def tail_bound(task: Task, gamma_c: float, largest: Array, measured: float) -> Array:

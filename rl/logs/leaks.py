@@ -8,11 +8,15 @@ from rl.data.observations import Part
 from rl.data.transitions import Transitions
 from rl.data.words import folded, listed
 from rl.logs.settings import NEXT, OUTCOME_NAMES, PROPENSITY_NAMES
+from rl.ops.clusters import is_constant_within, p_value_of_groups
 from rl.types import Array
 
 ROWS_CHECKED, LEAST_ROWS = 20_000, 30
 BY_CHANCE = 15  # a coincidence must be as unlikely as e to the minus this
-IDENTIFIER_NAMES = r"(.*[\W_])?(id|uuid|guid|index)"
+IDENTIFIER_NAMES = (
+    r"(.*[\W_])?(p?id(num|nr|no)?|uuid|guid|index)"
+    r"|(patient|subject|case|record)[\W_]?(num(ber)?|nr|no)"
+)
 
 
 def column_warnings(batch: Transitions) -> list[str]:
@@ -21,7 +25,7 @@ def column_warnings(batch: Transitions) -> list[str]:
         return []
     rows = batch.take(np.s_[:: -(-len(batch) // ROWS_CHECKED)])
     known = set(map(folded, layout.names))
-    late, telling, identifying = [], [], []
+    late, telling, unbalanced, identifying = [], [], [], []
     for part, values in layout.split(rows.observation).items():
         key = folded(name := str(part.path[0]))
         named = key in OUTCOME_NAMES or (key.startswith(NEXT) and key.removeprefix(NEXT) in known)
@@ -31,6 +35,8 @@ def column_warnings(batch: Transitions) -> list[str]:
             late.append(name)
         elif re.search(PROPENSITY_NAMES, key) or _gives_the_action_away(values, rows.action):
             telling.append(name)
+        elif _differs_between_arms(part, values, rows):
+            unbalanced.append(name)
         elif _is_identifier(part, values):
             identifying.append(name)
     warnings = {
@@ -39,6 +45,8 @@ def column_warnings(batch: Transitions) -> list[str]:
         "give the logged action away: {}. If one was recorded with the decision, as a propensity "
         "is, name it in env.propensity_key or env.ignore. If the decision followed from it, the "
         "logs cannot show what another would do.": telling,
+        "differ between the arms of the trial: {}. If one was measured after the decision, a "
+        "policy must not see it, so list it in env.ignore.": unbalanced,
         "look like identifiers: {}. Their size means nothing, so list them in env.ignore, or in "
         "env.categories if the same ones recur.": identifying,
     }
@@ -72,13 +80,27 @@ def _follows_outcomes(part: Part, values: Array, rows: Transitions) -> bool:
 
 
 def _gives_the_action_away(values: Array, action: Array) -> bool:
-    """A row's action is predicted by that of its neighbour in the column's order."""
+    """It follows from the action, or a row's action from its neighbour's in the column's order."""
     if action.ndim > 1:
         return False
+    common = np.bincount(action).min(initial=len(action), where=np.bincount(action) > 0)
+    if common >= LEAST_ROWS and np.ptp(values) and is_constant_within(action, values):
+        return True
     guessed_wrong = len(action) - np.bincount(action).max()
     order = np.lexsort((np.random.default_rng(0).random(len(action)), values))
     wrong = np.count_nonzero(np.diff(action[order])) - len(set(action.tolist())) + 1
     return bool(guessed_wrong >= LEAST_ROWS and wrong < 0.05 * guessed_wrong)
+
+
+def _differs_between_arms(part: Part, values: Array, rows: Transitions) -> bool:
+    """What was known before a random decision is alike in all its arms."""
+    task = rows.task
+    if task.propensities != "randomised" or rows.is_stratified or rows.unit is not None:
+        return False
+    if not task.one_step or part.dates or len(values) < LEAST_ROWS:
+        return False
+    values = values == np.bincount(values).argmax() if part.labels else np.nan_to_num(values)
+    return p_value_of_groups(rows.action, values) * len(task.layout.names) < 1e-3
 
 
 def _is_identifier(part: Part, values: Array) -> bool:
@@ -90,4 +112,7 @@ def _is_identifier(part: Part, values: Array) -> bool:
         ("Id", "ID")
     ):
         return distinct > LEAST_ROWS
-    return distinct == len(values) and np.ptp(values) * 2 * BY_CHANCE < len(values) ** 2
+    # Measurements would be equal half as often as they are one apart.
+    neighbours = np.count_nonzero(np.diff(np.sort(values)) == 1)
+    close = np.ptp(values) * 2 * BY_CHANCE < len(values) ** 2 or neighbours > 2 * BY_CHANCE
+    return distinct == len(values) and bool(close)

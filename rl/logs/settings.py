@@ -54,11 +54,6 @@ class ReadOptions:
         check_one_source(self.prices, self.cost, self.costs)
         if self.max_cost and np.min(one_for_each(self.max_cost, self.costs, "max_cost")) < 0:
             raise ValueError("max_cost must be at least 0")
-        if (self.unit_key or NO_COLUMN).lower() != NO_COLUMN and not self.single_rows:
-            raise ValueError(
-                "unit_key needs env.episode_key=none. In logs of several steps, make all the rows "
-                "of a unit one episode, or keep one episode of each"
-            )
         if self.single_rows and (self.continuing or (self.horizon or 1) > 1):
             raise ValueError(
                 "with episode_key=none each row is a whole episode, so leave out env.horizon and "

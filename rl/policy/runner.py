@@ -34,7 +34,7 @@ class Runner:
         self._env, self._workers = env, 1 if env.batched else workers
         self._simulator = env.open()
         self.task = self._simulator.task
-        self._varies = self._simulator.examine(brief=max_steps is not None)
+        self.varies = self._simulator.examine(brief=max_steps is not None)
         self._pool: ProcessPoolExecutor | None = None
         self._seconds_spent = 0.0
 
@@ -91,7 +91,7 @@ class Runner:
             self._pool = ProcessPoolExecutor(
                 self._workers,
                 initializer=_begin_worker,
-                initargs=(self._env, self._varies),
+                initargs=(self._env, self.varies),
                 env=ONE_THREAD,
             )
         done = 0

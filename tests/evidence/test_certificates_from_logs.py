@@ -129,3 +129,27 @@ def test_explain_and_the_frontier_agree_at_every_budget(episodes):
             (row.reward, row.cost)
         )
         assert row.certified == "no" or row.cost_high <= row.budget + 1e-9
+
+
+def worn(episodes, wear):
+    """Action 1 earns 1, less `wear` for each earlier use, which the observation does not show."""
+    rng = np.random.default_rng(0)
+    action = 1 * (rng.random((episodes, 4)) < 0.4)
+    reward = action * (1 - wear * (action.cumsum(axis=1) - 1)) + rng.normal(0, 0.1, action.shape)
+    table = one_step(action.ravel(), action.ravel())
+    return table.assign(episode=np.arange(action.size) // 4, reward=reward.ravel())
+
+
+@pytest.mark.parametrize(("wear", "widest"), [(0, 0.02), (0.2, 0.8)])
+def test_a_past_that_the_observation_forgets_is_allowed_for(wear, widest):
+    """Going by the observation alone, always using it would earn 4 - 2.4 * wear."""
+    reward, _ = estimates(batch_of(worn(3000, wear)), [ALWAYS])
+    assert reward.mean == pytest.approx(4 - 6 * wear, abs=0.06)
+    assert reward.error < widest
+
+
+def test_the_doubt_counts_customers_and_not_their_episodes():
+    table, customer = worn(3000, 0), np.arange(12_000) // 80
+    table = table.assign(reward=table.reward + np.sin(customer), customer_id=customer)
+    reward, _ = estimates(batch_of(table), [ALWAYS])
+    assert reward.error == pytest.approx(4 * (0.5 / 150) ** 0.5, rel=0.15)

@@ -86,3 +86,11 @@ def test_a_covariate_is_not_suggested_as_the_outcome():
     table = pd.DataFrame({"age": LEVELS, "cd4": 2 * LEVELS, "arms": [0, 1, 1, 0]})
     with pytest.raises(InputError, match=r"give as env\.reward_key.*action_key=arms"):
         FrameLogs("DataFrame", table).read()
+
+
+def test_a_program_and_a_table_read_the_same_numerals():
+    written = ["1.234,5", "(2,5)", "3,25-", "\uff14,5", "−7"]
+    table = pd.DataFrame({"x": written, "action": [0, 1, 0, 1, 0], "reward": 1.0})
+    batch = FrameLogs("DataFrame", table, episode_key="none", cost="none").read().batch
+    for rows in batch.observation, batch.task.layout.flatten(table, 5):
+        assert rows.ravel().tolist() == [1234.5, -2.5, -3.25, 4.5, -7]

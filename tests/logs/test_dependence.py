@@ -8,6 +8,7 @@ import rl
 from rl.errors import InputError
 from rl.evidence.bounds import betting_bound, clustered_bound
 from rl.evidence.one_step.weighting import Scores, Spread
+from rl.logs.leaks import column_warnings
 from rl.logs.source import FrameLogs
 from rl.logs.splitting import split
 
@@ -138,3 +139,22 @@ def test_an_episode_is_ordered_by_time(name, order, settings, rewards):
 def test_dates_that_may_not_be_the_time_of_a_step_are_asked_about():
     with pytest.raises(InputError, match=r"order of due.*env\.time_key"):
         read(contacts("due").iloc[[1, 5, 0, 3, 2, 4]], episode_key="episode")
+
+
+def test_the_episodes_of_one_customer_are_one_unit():
+    table = households().assign(episode=np.arange(2400) // 2).drop(columns="week")
+    batch = read(table.sample(frac=1, random_state=0), episode_key="episode", time_key="none")
+    assert np.bincount(batch.unit).tolist() == [8] * 300
+    training, held_out, _ = split(batch, None, np.random.default_rng(0))
+    assert not set(training.observation[:, 0]) & set(held_out.observation[:, 0])
+
+
+def test_what_does_not_belong_among_a_trials_columns_is_named():
+    rng = np.random.default_rng(0)
+    arm = rng.integers(4, size=2000)
+    table = pd.DataFrame({"action": arm, "treat": 1 * (arm > 0), "age": rng.normal(40, 9, 2000)})
+    table["count_at_20_weeks"] = rng.normal(350, 120, 2000) + 50 * (arm > 0)
+    table["enrolment"] = 10_000 * np.sort(rng.integers(99, size=2000)) + np.arange(2000)
+    batch = read(table.assign(reward=rng.normal(size=2000)), propensity="randomised")
+    named = [each.partition(": ")[2].partition(".")[0] for each in column_warnings(batch)]
+    assert named == ["treat", "count_at_20_weeks", "enrolment"]

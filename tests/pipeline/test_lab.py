@@ -123,7 +123,8 @@ def test_clean_removes_only_what_no_result_uses_and_only_when_asked(capsys):
     assert "these 5 entries" in capsys.readouterr().out
     with FileLock(RUN_LOCK):
         assert main(["clean", "--yes"]) == 2
-    assert main(["clean", "--yes"]) == 0
+    (mine := CACHE / "fit" / "my notes").mkdir()
+    assert (main(["clean", "--yes"]), mine.is_dir()) == (0, True)
     kept = plan_jobs(["experiment=smoke", *family, "learner.updates=40"])
     assert set(CACHE.glob("*/*/done")) == {j.marker for j in kept.jobs.values()} - {
         kept.analysis.marker

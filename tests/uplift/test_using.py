@@ -1,6 +1,7 @@
 """From a table as it comes to a report, a plan, an ONNX graph and a check for drift."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -199,6 +200,10 @@ def test_a_plan_keeps_to_a_mask_and_spreads_over_rows_that_look_alike(saved):
     assert 25 < (saved[0].policy.allocate(table, 100).action[:200] == "+call").sum() < 75
     actions = saved[0].policy.family.task.actions.values
     mask = (np.arange(400) % 2 == 0)[:, None] | (np.array(actions) != "+call")
+    family = saved[0].policy.family
+    masked = replace(family, task=replace(family.task, mask_key="action_mask"))
+    with pytest.raises(InputError, match="mask"):
+        replace(saved[0].policy, family=masked).allocate(table, 100)
     called = (saved[0].policy.allocate(table, 100, mask).action == "+call").to_numpy()
     assert called[::2].sum() > 50
     assert not called[1::2].any()

@@ -6,7 +6,8 @@ that correction matching blurs, and with it the estimate flatters a policy that 
 same Q-values. So the estimate lies halfway, and half the gap counts as doubt.
 
 The estimate is a weighted sum of logged outcomes. Its doubt follows from those weights, and so from
-the episodes that act as the policy would.
+the episodes that act as the policy would. Where earlier steps predict those outcomes, the weights
+are balanced to the policy's own past, and the whole of what that changes counts as doubt too.
 """
 
 from itertools import pairwise
@@ -20,8 +21,10 @@ from rl.data.transitions import Transitions
 from rl.evidence.choices import LoggedChoices
 from rl.evidence.margins import Estimate
 from rl.evidence.sequential.coordinates import Coordinates
+from rl.evidence.sequential.history import DECAYS, History
 from rl.evidence.sequential.neighbours import Groups, Points
 from rl.nets.features import blocks
+from rl.ops.clusters import error_of_sum
 from rl.policy.families.q_values import Choice
 from rl.types import Array
 
@@ -64,7 +67,8 @@ class MatchedModel:
         self._q, steps, _ = self._look(batch.observation, batch.step, self._state, own)
         self._spread = np.maximum(steps.place.std(axis=0), 1e-12)
         self._spread[: self._coordinates.width] = 1  # only the networks' outputs need scaling
-        self._groups = groups = Groups(self._scaled(steps), bool(self._critic))
+        self._groups = groups = Groups(steps := self._scaled(steps), bool(self._critic))
+        self._history = History(batch, groups, steps.place)
         self._averaging = groups.averaging
 
         self._on = on = np.flatnonzero(~batch.ended)
@@ -87,10 +91,10 @@ class MatchedModel:
             solve = _Solver(self._chain * discount, self._order(-1))
             each = [self._totals(i, signal, discount, entering, solve, trust) for trust in (0, 1)]
             totals, errors = (np.mean(both, axis=0) for both in zip(*each, strict=True))
-            error, *doubts = self._doubts(entering, totals, self._noise(errors), discount)
+            shift, error, *doubts = self._doubts(entering, totals, self._noise(errors), discount)
             half_gap = (totals - each[0][0]).mean(axis=0)
-            mean = totals.mean(axis=0).clip(0 if signal.min() >= 0 else -np.inf)
-            found.append(Estimate(mean, np.hypot(error, half_gap), *doubts))
+            mean = (totals.mean(axis=0) + shift).clip(0 if signal.min() >= 0 else -np.inf)
+            found.append(Estimate(mean, np.linalg.norm([error, half_gap, shift], axis=0), *doubts))
         return found
 
     def _totals(
@@ -111,16 +115,31 @@ class MatchedModel:
         return (errors - (self._averaging @ errors)[own]) * unbiased[own, None]
 
     def _doubts(self, entering: _Link, totals: Array, noise: Array, discount: float) -> Array:
-        """The fields of an `Estimate` after its mean."""
+        """What the policy's own past adds to its mean, and the other fields of an `Estimate`."""
         batch, (episodes, count), found = self.choices.batch, totals.shape, []
-        visits = _Solver((self._chain.T * discount).tocsr(), self._order(1))
+        decays = DECAYS if self._history.predicts(noise) else ()
+        visits, *decaying = (
+            _Solver((self._chain.T * (discount * decay)).tocsr(), self._order(1))
+            for decay in (1, *decays)
+        )
         dead_ends = 1 - self._onward.corrections.sum(axis=1)
+        unit, first_units = (
+            batch.episode if batch.unit is None else batch.unit,
+            self.choices.first.unit,
+        )
+        # An incident that was not seen may befall all the episodes of a unit.
+        together = 1 if first_units is None else np.bincount(first_units)[first_units].mean()
         for k in range(count):
             first = (np.arange(totals.size) % count == k) / episodes
             start = first @ entering.corrections
             weights = self._averaging.T @ visits(start).reshape(-1, self._heads)
-            influence = np.bincount(batch.episode, (weights * noise).sum(axis=1))
-            error = (np.square(influence).sum() + totals[:, k].var() / episodes) ** 0.5
+            change = np.zeros_like(weights)
+            if decaying:
+                change = self._history.balancing(weights, discount * self._past(weights, decaying))
+            influence = np.bincount(unit, ((weights + change) * noise).sum(axis=1))
+            error = np.hypot(
+                np.linalg.norm(influence), error_of_sum(totals[:, k], first_units) / episodes
+            )
             each = weights.sum(axis=1)
             weight = (each**3).sum() / (each**2).sum() if each.any() else 1.0
             later = discount * weights[self._on].ravel()
@@ -129,8 +148,19 @@ class MatchedModel:
                 1 + later.sum()
             )
             surprise = np.abs(noise[weights > 1e-3 * weight]).max(initial=0)
-            found.append((error, weight, surprise, np.clip(lost, 0, 1).round(6), imbalance))
+            shift, uncovered = (change * noise).sum(), np.clip(lost, 0, 1).round(6)
+            found.append((shift, error, together * weight, surprise, uncovered, imbalance))
         return np.array(found).T
+
+    def _past(self, weights: Array, decaying: list["_Solver"]) -> Array:
+        """[actions, heads, sums]: the running sums along the policy's own way, over its visits."""
+        (used,) = np.nonzero(onward := weights[self._on].ravel())
+        terms = onward[used, None] * self._history.terms[self._on[used // self._heads]]
+        arriving = self._onward.corrections[used].T @ terms
+        carried = np.column_stack([solve(each) for solve in decaying for each in arriving.T])
+        sums = np.zeros((self._actions, self._heads, carried.shape[1]))
+        np.add.at(sums, self._groups.stratum % self._actions, carried.reshape(-1, *sums.shape[1:]))
+        return sums
 
     def _order(self, direction: int) -> list[slice] | None:
         return None if self._endless else self._times[::direction]

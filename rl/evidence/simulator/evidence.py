@@ -84,7 +84,10 @@ class SimulatorEvidence(Evidence):
             known = derived(self.task, np.array(worst_seen)), self.context.gamma_c, runner.remembers
             left = max_steps - tried["steps"].sum()
             means = np.hstack([tried[key].mean(axis=0) for key in PLAYED])
-            yield Samples(play, len(family.knobs), self.task, left, *known, cuts), means
+            yield (
+                Samples(play, len(family.knobs), self.task, left, *known, runner.varies, cuts),
+                means,
+            )
 
     def evaluate(self, policy: Policy, budgets: list[Costs]) -> tuple[Columns, Evaluated]:
         """A table with a row for each episode, and the summary.

@@ -33,6 +33,7 @@ class Samples:
     worst_seen: Array | float = 0.0  # of each cost, in an episode from before these
     gamma_c: float = 1.0
     remembers: bool = False  # an episode was found to depend on those before it
+    varies: bool = False  # instances differ, so each episode has its own
     cut_after: list[float] = field(default_factory=list)  # the steps of episodes that were cut
 
     def __post_init__(self) -> None:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rl.data.dates import ISO, formats_of, seconds_of, zone_of
+from rl.data.numerals import AS_NEGATIVE, NEGATIVE, group_marks, number_pattern
 from rl.data.words import FLAGS, MISSING, folded, from_text, listed, natural
 from rl.errors import InputError
 from rl.logs.formats.sheets import Sheet, blank
@@ -28,13 +29,11 @@ _FORMATTED = re.compile(
 )
 
 
-def _number_pattern(mark: str) -> str:
-    grouped = rf"[1-9]\d{{0,2}}([{_group_marks(mark)}]\d{{3}})+"
-    return rf"^[-+−]?(({grouped}|\d+)([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
-
-
-def _group_marks(mark: str) -> str:
-    return ",."[mark == ","] + " '\u00a0\u202f\u2019"
+def _as_usually_written(words: Any) -> Any:
+    """With ASCII digits, and any minus sign in front."""
+    if not pc.all(pc.string_is_ascii(words)).as_py():
+        words = pc.utf8_normalize(words, "NFKC")
+    return pc.replace_substring_regex(words, NEGATIVE, AS_NEGATIVE)
 
 
 def _matches(cells: Any, pattern: str) -> Array:
@@ -48,6 +47,7 @@ class Cells:
         """`outcomes` are the columns without which an episode is incomplete."""
         self.sheet, self.decimal, self.outcomes = sheet, decimal, outcomes
         self.notes, self.warnings = list[str](), list[str]()
+        self.marks: dict[str, str | None] = {}  # by column, where it took a decimal mark to read it
 
     def numbers(self, key: str, gaps: bool = False) -> Array:
         """With `gaps`, a missing value is NaN."""
@@ -240,8 +240,8 @@ class Cells:
         return (_with_flags(values, encoded.dictionary) if flags else values)[codes]
 
     def _from_words(self, words: Any, key: str, codes: Array | None) -> Array:
-        mark = self.mark or "."
-        valid = _matches(words, _number_pattern(mark))
+        mark, words, self.marks[key] = self.mark or ".", _as_usually_written(words), self.mark
+        valid = _matches(words, number_pattern(mark))
         unclear = ",." if self.sheet.delimiter == ";" else ","
         if not self.mark and (either := valid & _matches(words, f"[{unclear}]")).any():
             first = int((either if codes is None else either[codes]).argmax())
@@ -250,8 +250,8 @@ class Cells:
                 "thousands, and no other cell tells. Set env.decimal=comma or env.decimal=point."
             )
         digits = words.filter(valid)
-        if _matches(digits, f"[{_group_marks(mark)}+−]").any():
-            digits = pc.replace_substring_regex(digits, f"[{_group_marks(mark)}+]", "")
+        if _matches(digits, f"[{group_marks(mark)}+−]").any():
+            digits = pc.replace_substring_regex(digits, f"[{group_marks(mark)}+]", "")
             digits = pc.replace_substring(digits, "−", "-")
         values = np.full(len(words), np.nan)
         values[valid] = np.asarray(pc.replace_substring(digits, ",", ".").cast(pa.float64()))
@@ -266,8 +266,8 @@ class Cells:
         for rows in 1000, None:
             votes: Counter[str] = Counter()
             for cells in texts:
-                some = pc.utf8_trim_whitespace(cells.slice(0, rows))
-                point, comma = (_matches(some, _number_pattern(mark)) for mark in ".,")
+                some = _as_usually_written(pc.utf8_trim_whitespace(cells.slice(0, rows)))
+                point, comma = (_matches(some, number_pattern(mark)) for mark in ".,")
                 votes += Counter({".": (point & ~comma).sum(), ",": (comma & ~point).sum()})
             if votes:
                 return votes.most_common(1)[0][0]

@@ -83,7 +83,9 @@ def _column(cells: Cells, key: str, named: bool, single_rows: bool) -> tuple[Par
     if not len(present := _within_range(cells, key, values)[~np.isnan(values)]):
         return "is empty"
     has_gaps, usual = len(present) < len(values), float(np.median(present))
-    part = Part("numbers", (), (name,), has_gaps=has_gaps).centred_on(present)
+    part = Part("numbers", (), (name,), has_gaps=has_gaps, decimal=cells.marks.get(key)).centred_on(
+        present
+    )
     part = replace(part, fill=usual) if has_gaps or single_rows else part
     if dates:
         part = replace(part, dates=dates[1], zone=zone, offsets=(float(round(usual)),))

@@ -20,7 +20,7 @@ from rl.logs.formats.roles import column_named, roles_in
 from rl.logs.formats.sheets import Sheet, blank
 from rl.logs.formats.strata import strata_in
 from rl.logs.formats.total_row import without_sums
-from rl.logs.formats.units import named_units, units_of_repeats
+from rl.logs.formats.units import Episodes, named_units, units_of_repeats
 from rl.logs.settings import NEXT, ReadOptions
 from rl.types import Array
 
@@ -54,17 +54,20 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
     propensity = _propensities(cells, roles, options)
     terminated = _terminated(cells, roles, order, last, options.continuing)
     signals = np.column_stack([reward, cost])
-    unit, options = named_units(cells, roles, categories, options, action, signals)
+    firsts = np.flatnonzero(np.append(True, last[:-1]))
+    episodes = Episodes(order[firsts], action[order[firsts]], np.add.reduceat(signals, firsts))
+    unit, options = named_units(cells, roles, categories, options, episodes)
     layout, rows = _observations(cells, roles, categories, options, like)
     observation, *following = (each[order] for each in rows)
     steps = Steps(last, terminated, observation, action[order], reward, cost, *following)
     if propensity is not None and options.propensity == "reported":
         steps = steps._replace(propensity=propensity[order])
-    if options.single_rows and not actions.continuous:
+    if not actions.continuous:
         if unit is None and not options.unit_key:
-            unit = units_of_repeats(cells, layout, observation, action, signals)
-        steps = steps._replace(unit=unit)
-        if options.propensity == "randomised" and unit is None:
+            unit = units_of_repeats(cells, layout, observation[firsts], episodes)
+        if unit is not None:
+            steps = steps._replace(unit=unit[np.cumsum(last) - last])
+        elif options.single_rows and options.propensity == "randomised":
             used = {*roles.values(), *map(folded, layout.names)}
             unseen = [key for key in sheet.names if key not in used and cells.is_plain(key)]
             steps = steps._replace(stratum=strata_in(cells, unseen, action, signals))
