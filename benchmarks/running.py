@@ -50,8 +50,9 @@ def count_outcomes(
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--runs", type=int, default=runs, help="of each kind")
     parser.add_argument("--first-seed", type=int, default=200, help="develop on others than these")
+    parser.add_argument("--kinds", nargs="+", choices=kinds, default=kinds)
     given = parser.parse_args()
-    cases = [(kind, given.first_seed + i) for kind in kinds for i in range(given.runs)]
+    cases = [(kind, given.first_seed + i) for kind in given.kinds for i in range(given.runs)]
     with ProcessPoolExecutor(allowed_cores(), env=ONE_THREAD) as pool:
         table = pd.DataFrame(pool.map(trial, *zip(*cases, strict=True))).assign(runs=1)
     print(table.groupby(pd.Series([kind for kind, _ in cases]), sort=False).sum().to_string())

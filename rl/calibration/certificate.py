@@ -16,10 +16,11 @@ from rl.data.context import Context
 from rl.data.costs import as_costs, shown_names
 from rl.data.summaries import Calibrated, Collected
 from rl.data.task import Task
+from rl.evidence.assumptions import FAILED_AUDIT
 from rl.evidence.base import Evidence
 from rl.evidence.logs import LogEvidence
-from rl.evidence.simulator import audit
 from rl.evidence.simulator.allowances import steps_for
+from rl.evidence.simulator.audit import passes_audit
 from rl.evidence.simulator.evidence import SimulatorEvidence
 from rl.ops.bellman import COSTS, REWARD
 from rl.policy.dial import Certificate
@@ -85,8 +86,8 @@ def calibrate(
         if not (evidence.env.batched or family.task.is_free or certificate.kind == "no"):
             more = int(min(AUDIT_SHARE * steps, MOST_AUDIT_STEPS, allowance.max_steps - steps))
             policy, steps = Policy(family, certificate), steps + more
-            if not audit.passes_audit(policy, evidence.env, more, samples, evidence.context):
-                caveats = *certificate.caveats, audit.FAILED
+            if not passes_audit(policy, evidence.env, more, samples, evidence.context):
+                caveats = *certificate.caveats, FAILED_AUDIT
                 certificate = replace(certificate, kind="no", caveats=caveats)
         chosen = chosen._replace(episodes=chosen.episodes + count, steps=steps)
     costs, rewards = tuple(map(as_costs, chosen.tried[:, COSTS])), chosen.tried[:, REWARD].tolist()

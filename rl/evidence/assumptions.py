@@ -26,6 +26,12 @@ REMEMBERS = (
     "The environment's episodes depend on those before them, so no budget is certified. Make reset "
     "restore all of its state, call super().reset(seed=seed), and draw from self.np_random."
 )
+FAILED_AUDIT = (
+    "Played episode after episode on one instance that was seeded only once, the policy cost more "
+    "than in calibration, so no budget is certified. Make reset restore all of the environment's "
+    "state, call super().reset(seed=seed), and draw from self.np_random."
+)
+DEPENDENT_EPISODES = {DRIFTS, REMEMBERS, FAILED_AUDIT}
 
 
 def no_incident(task: Task, costs: Array) -> list[str]:

@@ -87,6 +87,10 @@ def test_a_change_with_age_is_noticed_though_the_start_is_uniform(kind):
     assert simulator.remembers
 
 
+def test_no_gain_is_claimed_where_episodes_depend_on_each_other():
+    assert str(rl.fit(WearsOut, SMALL | {"env.horizon": 1})).startswith("No gain can be shown")
+
+
 def test_the_tail_of_an_endless_task_counts_from_where_it_was_cut():
     endless = {"env.continuing": True, "gamma": 0.8, "gamma_c": 0.8, "env.horizon": 40}
     assert richest_bound(lambda: Toll(1.0, cut=True), endless) >= 1 / (1 - 0.8) - 1e-6

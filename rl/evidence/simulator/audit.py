@@ -22,11 +22,6 @@ from rl.policy.rollout import roll_out
 from rl.types import Array
 
 FALSE_ALARM_RATE, LEAST_EPISODES = 1e-4, 4
-FAILED = (
-    "Played episode after episode on one instance that was seeded only once, the policy cost more "
-    "than in calibration, so no budget is certified. Make reset restore all of the environment's "
-    "state, call super().reset(seed=seed), and draw from self.np_random."
-)
 
 
 class _OutOfSteps(Exception):

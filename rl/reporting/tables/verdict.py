@@ -11,6 +11,7 @@ from math import hypot
 import numpy as np
 
 from rl.data.summaries import Baseline, Corner
+from rl.evidence.assumptions import DEPENDENT_EPISODES
 from rl.ops.bellman import COSTS
 from rl.ops.linear_program import best_within
 from rl.reporting.results import Experiment, RunRecord
@@ -23,6 +24,10 @@ ERRORS = 3.0
 CLEAR_LOSS, CLEAR_GAIN, FAR_OFF = 0.05, 0.02, 0.25
 MAX_SHOWN = 6
 FAILED = "Learning has failed."
+INCOMPARABLE = (
+    "No gain can be shown, since the environment's episodes depend on those before them. Each "
+    "policy met it in another state."
+)
 
 
 def verdicts(experiment: Experiment, without: Sequence[RunRecord] = ()) -> list[Verdict]:
@@ -43,6 +48,8 @@ def verdict_of(run: RunRecord) -> Verdict | None:
     evaluated = run.evaluated
     if evaluated.comparisons or not evaluated.corners:
         return verdict_on(evaluated)
+    if DEPENDENT_EPISODES.intersection(evaluated.warnings):
+        return Verdict(INCOMPARABLE, False)
     dial, simple = [corner.measured for corner in evaluated.corners], list(evaluated.simple)
     if logged := evaluated.logged:
         simple.append(logged.named("the logging policy"))
