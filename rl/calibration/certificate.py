@@ -36,7 +36,7 @@ EPISODES_WITHOUT_COST = 100  # for each setting, where there is nothing to bound
 FEWEST_EPISODES = 100  # of a calibration that keeps within the steps of training
 RANDOM_SHARE, RANDOM_EPISODES = 0.01, 50  # they show what counts as a large reward or cost
 # An actor's steps take several times as long as those of a batch.
-AUDIT_SHARE, MOST_AUDIT_STEPS = 0.03, 10_000
+AUDIT_SHARE, MOST_AUDIT_STEPS = 0.03, 6000
 THIN = (
     "Some budgets are not certified, because too few logged episodes act as the policy would there "
     "or reach the states that it would. Logs that try its actions more often would change that."

@@ -56,6 +56,9 @@ def test_a_clean_table_is_read_as_worked_by_hand():
 SAVED = {
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "thousands too": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+    "dashes under the header": CLEAN.replace(
+        "\n", "\n" + "-," * CLEAN.split()[0].count(",") + "\n", 1
+    ),
     "quoted thousands": CLEAN.replace("1200.75", '"1,200.75"'),
     "quoted decimal commas": re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', CLEAN),
     "tabs": CLEAN.replace(",", "\t"),

@@ -28,6 +28,9 @@ from rl.ops.clusters import error_of_sum
 from rl.policy.families.q_values import Choice
 from rl.types import Array
 
+# A cost's doubt takes reward from the dial, so the past moves it only beyond so many errors.
+COST_THRESHOLD = 2.0
+
 
 class _Link(NamedTuple):
     """From states, each with several alternatives, to the logged steps that stand in for them."""
@@ -51,7 +54,9 @@ class MatchedModel:
     Its unknowns are the mean errors of the Q-values in each group of steps, for each head.
     """
 
-    def __init__(self, choices: LoggedChoices, training: Transitions) -> None:
+    def __init__(
+        self, choices: LoggedChoices, training: Transitions, with_history: bool = True
+    ) -> None:
         """The `training` episodes say which states are alike."""
         batch, self._critic = choices.batch, choices.critic
         self.choices, self._heads = choices, choices.heads
@@ -68,7 +73,7 @@ class MatchedModel:
         self._spread = np.maximum(steps.place.std(axis=0), 1e-12)
         self._spread[: self._coordinates.width] = 1  # only the networks' outputs need scaling
         self._groups = groups = Groups(steps := self._scaled(steps), bool(self._critic))
-        self._history = History(batch, groups, steps.place)
+        self._history = History(batch, groups, steps.place) if with_history else None
         self._averaging = groups.averaging
 
         self._on = on = np.flatnonzero(~batch.ended)
@@ -91,7 +96,9 @@ class MatchedModel:
             solve = _Solver(self._chain * discount, self._order(-1))
             each = [self._totals(i, signal, discount, entering, solve, trust) for trust in (0, 1)]
             totals, errors = (np.mean(both, axis=0) for both in zip(*each, strict=True))
-            shift, error, *doubts = self._doubts(entering, totals, self._noise(errors), discount)
+            shift, error, *doubts = self._doubts(
+                entering, totals, self._noise(errors), discount, COST_THRESHOLD * bool(i)
+            )
             half_gap = (totals - each[0][0]).mean(axis=0)
             mean = (totals.mean(axis=0) + shift).clip(0 if signal.min() >= 0 else -np.inf)
             found.append(Estimate(mean, np.linalg.norm([error, half_gap, shift], axis=0), *doubts))
@@ -114,13 +121,15 @@ class MatchedModel:
         unbiased = np.sqrt(sizes / np.maximum(sizes - 1, 1))
         return (errors - (self._averaging @ errors)[own]) * unbiased[own, None]
 
-    def _doubts(self, entering: _Link, totals: Array, noise: Array, discount: float) -> Array:
+    def _doubts(
+        self, entering: _Link, totals: Array, noise: Array, discount: float, threshold: float
+    ) -> Array:
         """What the policy's own past adds to its mean, and the other fields of an `Estimate`."""
         batch, (episodes, count), found = self.choices.batch, totals.shape, []
-        decays = DECAYS if self._history.predicts(noise) else ()
+        history = self._history if self._history and self._history.predicts(noise) else None
         visits, *decaying = (
             _Solver((self._chain.T * (discount * decay)).tocsr(), self._order(1))
-            for decay in (1, *decays)
+            for decay in (1, *DECAYS * bool(history))
         )
         dead_ends = 1 - self._onward.corrections.sum(axis=1)
         unit, first_units = (
@@ -134,8 +143,12 @@ class MatchedModel:
             start = first @ entering.corrections
             weights = self._averaging.T @ visits(start).reshape(-1, self._heads)
             change = np.zeros_like(weights)
-            if decaying:
-                change = self._history.balancing(weights, discount * self._past(weights, decaying))
+            if history:
+                change = history.balancing(
+                    weights, discount * self._past(weights, history, decaying)
+                )
+                moves = np.bincount(unit, (change * noise).sum(axis=1))
+                change *= max(0, 1 - threshold**2 * (moves @ moves) / max(moves.sum() ** 2, 1e-300))
             influence = np.bincount(unit, ((weights + change) * noise).sum(axis=1))
             error = np.hypot(
                 np.linalg.norm(influence), error_of_sum(totals[:, k], first_units) / episodes
@@ -152,10 +165,10 @@ class MatchedModel:
             found.append((shift, error, together * weight, surprise, uncovered, imbalance))
         return np.array(found).T
 
-    def _past(self, weights: Array, decaying: list["_Solver"]) -> Array:
+    def _past(self, weights: Array, history: History, decaying: list["_Solver"]) -> Array:
         """[actions, heads, sums]: the running sums along the policy's own way, over its visits."""
         (used,) = np.nonzero(onward := weights[self._on].ravel())
-        terms = onward[used, None] * self._history.terms[self._on[used // self._heads]]
+        terms = onward[used, None] * history.terms[self._on[used // self._heads]]
         arriving = self._onward.corrections[used].T @ terms
         carried = np.column_stack([solve(each) for solve in decaying for each in arriving.T])
         sums = np.zeros((self._actions, self._heads, carried.shape[1]))

@@ -39,7 +39,9 @@ class SequentialEvidence(LogEvidence):
         for part in family.parts:
             choices = choices_of(part, training, settings := range(len(part.knobs)))
             starts = choices.setting_starts(settings)
-            each.append(MatchedModel(choices, training).estimates(starts, *self.context.discounts))
+            # Allowing for the past adds noise, which harms a ranking more than a shared bias does.
+            model = MatchedModel(choices, training, with_history=False)
+            each.append(model.estimates(starts, *self.context.discounts))
         signals = list(map(_side_by_side, zip(*each, strict=True)))
         found = measured_from(signals, self.ranges, TAIL, training.episodes, METHOD)
         # A setting must not pass for safe just because its own estimate is vague.
