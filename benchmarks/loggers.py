@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rl.data.task import random_actions
+from rl.data.actions import random_actions
 from rl.data.transitions import Transitions, concatenate
 from rl.envs.base import Environment
 from rl.envs.rules import Rules

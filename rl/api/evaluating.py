@@ -70,7 +70,7 @@ def evaluate(
                 judge, notes = Splits(batch, batch), [*logs.notes, *logs.warnings]
             else:
                 judge = Matched(_as_in_training(env, policy), task)
-            evidence = evidence_for(task, judge, context, chosen.offline, chosen.evaluate.episodes)
+            evidence = evidence_for(task, judge, context, chosen.offline, chosen.evaluate)
             totals, summary = evidence.evaluate(policy, budgets)
         ignored = [key for key in run.typed if not _has_effect(key, run.logged, summary.unread)]
         for warning in *notes, *summary.warnings, *filter(None, [without_effect(ignored)]):

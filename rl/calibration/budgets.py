@@ -13,9 +13,11 @@ from rl.data.costs import Costs, by_name, one_for_each, shown_names
 from rl.data.task import Task
 from rl.errors import InputError
 from rl.policy.dial import Certificate
+from rl.types import Array
 
 COUNT, MAX_BUDGETS = 11, 1001
 GRID_SIDES = {2: 5, 3: 4, 4: 3}  # by the number of costs
+STEEP = 0.25  # a share of the dial's rise
 NEGLIGIBLE_RISE = 0.005  # a last stretch that adds this share of the dial's rise is left out
 
 
@@ -64,7 +66,10 @@ def _grid(certificates: Sequence[Certificate]) -> list[Costs]:
 
 
 def spanning_budgets(certificates: Sequence[Certificate]) -> list[float]:
-    """Round numbers from the safest policy's cost to where more budget stops buying reward."""
+    """Round numbers from the safest policy's cost to where more budget stops buying reward.
+
+    They are evenly spaced, unless one step would then buy much of the reward.
+    """
     safest = float(np.min([m.cost for certificate in certificates for m in certificate.settings]))
     least = min(certificate.smallest_budgets[0] for certificate in certificates)
     high = max(map(_end_of_the_rise, certificates))
@@ -76,7 +81,23 @@ def spanning_budgets(certificates: Sequence[Certificate]) -> list[float]:
     digits = 1 - floor(log10((high - low) / (COUNT - 1)))
     first = _rounded_up(low, digits)
     step = _rounded_up((high - first) / (COUNT - 1), digits)
-    return [round(first + i * step, digits) for i in range(COUNT)]
+    even = np.round(first + step * np.arange(COUNT), digits)
+    places = np.unique([*even, *(m.cost_bound[0] for c in certificates for m in c.corners)])
+    places = places[(places >= first) & (places <= even[-1])]
+    reward = np.sum([_rewards_at(each, places) for each in certificates], axis=0)
+    risen = (reward - reward[0]) / (np.ptp(reward) or 1)
+    if np.diff(np.interp(even, places, risen)).max() <= STEEP:
+        return list(even.tolist())
+    progress = (places - first) / (even[-1] - first) + 2 * risen
+    inner = np.interp(np.linspace(0, progress[-1], COUNT), progress, places)
+    gaps = np.diff(inner)
+    shown = zip(inner[1:-1], np.minimum(gaps[1:], gaps[:-1]), strict=True)
+    return [first, *(round(float(b), 1 - floor(log10(gap))) for b, gap in shown), float(even[-1])]
+
+
+def _rewards_at(certificate: Certificate, budgets: Array) -> Array:
+    points = [(m.cost_bound[0], m.dial_reward) for m in certificate.corners]
+    return np.interp(budgets, *np.transpose(points))
 
 
 def _end_of_the_rise(certificate: Certificate) -> float:

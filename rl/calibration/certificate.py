@@ -3,6 +3,7 @@
 The episodes that choose the settings never enter their bounds, so no choice can bias them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import inf
 
@@ -13,7 +14,7 @@ from rl.calibration.race import Race
 from rl.calibration.sample_sizes import Allowance
 from rl.calibration.shortlist import shortlist
 from rl.data.context import Context
-from rl.data.costs import as_costs, shown_names
+from rl.data.costs import Costs, as_costs, shown_names
 from rl.data.summaries import Calibrated, Collected
 from rl.data.task import Task
 from rl.evidence.assumptions import FAILED_AUDIT
@@ -31,6 +32,7 @@ from rl.types import Count, OpenProbability
 
 # By default: so many episodes per collected one, within a number of steps, by kind of simulator.
 BATCHED_ALLOWANCE, STEPPED_ALLOWANCE = (25, 990_000), (20, 600_000)
+LEAST_EPISODES_ALLOWED, MOST_STEPS = 5000, 1_500_000  # long episodes get more steps, up to these
 TIMES_BY_COSTS = {1: 1, 2: 3, 3: 7, 4: 10}  # with more costs there are more corners to bound
 EPISODES_WITHOUT_COST = 100  # for each setting, where there is nothing to bound
 FEWEST_EPISODES = 100  # of a calibration that keeps within the steps of training
@@ -49,18 +51,29 @@ class Calibrate:
     confidence: OpenProbability = 0.95
 
     def allowance(
-        self, collected: int, batched: bool, max_steps: float = inf, costs: int = 1
+        self,
+        collected: int,
+        batched: bool,
+        max_steps: float = inf,
+        costs: int = 1,
+        length: float = 1,
     ) -> Allowance:
         if self.episodes:
             return Allowance(self.episodes, inf, max_steps)
         per_collected, steps = BATCHED_ALLOWANCE if batched else STEPPED_ALLOWANCE
+        steps = max(steps, int(min(LEAST_EPISODES_ALLOWED * length, MOST_STEPS)))
         times = TIMES_BY_COSTS[costs]
         episodes = int(times * per_collected * collected)
         return Allowance(episodes, times * steps, max_steps, spend_all=False)
 
 
 def calibrate(
-    family: Family, evidence: Evidence, settings: Calibrate, data: Collected, brief: bool = False
+    family: Family,
+    evidence: Evidence,
+    settings: Calibrate,
+    data: Collected,
+    brief: bool = False,
+    budgets: Sequence[Costs] = (),
 ) -> tuple[Policy, Calibrated]:
     """The policy, and a summary. A `brief` calibration takes no more steps than training did."""
     alpha = 1 - settings.confidence
@@ -79,7 +92,12 @@ def calibrate(
         playing = evidence.samples(family, count, allowance.max_steps, data.worst_cost, progress)
         with playing as (samples, random):
             chosen = Race(
-                samples, replace(allowance, max_steps=samples.max_steps), random, alpha, sure
+                samples,
+                replace(allowance, max_steps=samples.max_steps),
+                random,
+                alpha,
+                sure,
+                budgets,
             ).run()
         steps = chosen.steps + round(count * random[-1])
         certificate = certificate_of(chosen, family.task, settings.confidence, evidence.context)
@@ -121,7 +139,8 @@ def _allowance(
     if brief and not settings.episodes:
         horizon = task.horizon or data.transitions / data.episodes
         most = min(most, max(data.steps or data.transitions, FEWEST_EPISODES * horizon))
-    allowance = settings.allowance(data.episodes, evidence.env.batched, most, task.cost_count)
+    length, batched = data.transitions / data.episodes, evidence.env.batched
+    allowance = settings.allowance(data.episodes, batched, most, task.cost_count, length)
     if task.is_free and not settings.episodes:
         episodes = min(allowance.episodes, EPISODES_WITHOUT_COST * len(family.knobs))
         return replace(allowance, episodes=episodes)

@@ -4,6 +4,7 @@ Each round doubles the episodes of those that could still lie on the frontier. T
 the size of the last one, which alone gives the bounds.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple
@@ -13,6 +14,7 @@ import numpy as np
 from rl.calibration import corners as choosing
 from rl.calibration.corners import Chosen
 from rl.calibration.sample_sizes import LITTLE, Allowance, Margins, final_sizes
+from rl.data.costs import Costs
 from rl.evidence.base import Measured
 from rl.evidence.simulator.samples import LEAST_EPISODES, Samples
 from rl.ops.bellman import COST, COSTS, REWARD
@@ -43,6 +45,7 @@ class Race:
     random: Array  # random play's mean reward, costs and steps
     alpha: float
     sure: Array  # which settings are known to cost nothing
+    budgets: Sequence[Costs] = ()  # those that the user named, where the episodes should go
 
     def __post_init__(self) -> None:
         self._costs = self.samples.task.cost_count
@@ -84,7 +87,7 @@ class Race:
             self.samples.draw(f"pilot {i}", racing, sizes, max(self._limit, choosing.MOST_CORNERS))
             means, errors, predicted, episodes = standing = self._standing(settings)
             safest = [self._safest_of(safe, c) for c in range(self._costs)]
-            ends, survey = settings.searchsorted(safest), Survey.of(means)
+            ends, survey = settings.searchsorted(safest), self._survey(means)
             if (best := choosing.richest(means)) not in ends:
                 ends = np.append(ends, choosing.boldest(means, best, predicted.sum(axis=1)))
             corners = survey.covering(self._limit, self._least_margins(settings, standing), ends)
@@ -103,6 +106,9 @@ class Race:
             if i and settled and self._spent >= LEAST_PILOT * planned:
                 break
         return settings[corners], sizes, safest
+
+    def _survey(self, means: Array) -> Survey:
+        return Survey.of(means, named=np.array(self.budgets))
 
     def _safest_of(self, settings: Array, c: int) -> int:
         means, errors, predicted, episodes = self._standing(settings)
@@ -183,9 +189,14 @@ class Race:
     def _sizes(self, corners: Array, scales: Array) -> Array:
         samples, means = self.samples, self._standing(corners).means
         spread = np.array([samples.costs(each).std(axis=0) for each in corners[:, None]])
-        (kind, methods), headroom = samples.methods(corners), samples.largest - means[:, COSTS]
+        (kind, methods), headroom = (
+            samples.methods(corners),
+            samples.largest_for(corners) - means[:, COSTS],
+        )
         margins = Margins(
             spread, headroom, self.alpha / spread.size, np.array(methods) == "betting"
         )
         least = None if self.allowance.spend_all else LEAST_FOR_A_BOUND[kind]
-        return final_sizes(means, margins, scales, self._shares(corners), 1 - self._spent, least)
+        return final_sizes(
+            self._survey(means), margins, scales, self._shares(corners), 1 - self._spent, least
+        )

@@ -52,30 +52,35 @@ class Margins:
 
 
 def final_sizes(
-    means: Array, margins: Margins, scales: Array, each_takes: Array, left: float, least: int | None
+    survey: Survey,
+    margins: Margins,
+    scales: Array,
+    each_takes: Array,
+    left: float,
+    least: int | None,
 ) -> Array:
-    """The episodes for each corner. `means` are their reward and costs.
+    """The episodes for each corner. The `survey` is of their mean rewards and costs.
 
     `scales` are a reward and costs that count as large. `each_takes` is an episode's share of the
     allowance, of which `left` remains. With `least`, it may stop early, at so many for each.
     """
     typical = np.maximum(left / each_takes.sum(), LEAST_EPISODES)
-    harm = _harm(means, margins.at(typical).mean(axis=0), scales)
+    harm = _harm(survey, margins.at(typical).mean(axis=0), scales)
     need = ((harm * margins.at(typical)).sum(axis=1) / each_takes) ** (2 / 3) * each_takes
     shares = 0.3 / len(need) + 0.7 * (need / need.sum() if need.any() else 1 / len(need))
     most = np.maximum(left * shares / each_takes, LEAST_EPISODES)
     if least is None:
         return most.astype(int)
     for k, scale in enumerate(scales[COSTS]):
-        harm[means[:, COST + k].argmin(), k] += REACH / (scale or inf)
+        harm[survey.points[:, COST + k].argmin(), k] += REACH / (scale or inf)
     sizes = np.clip(most * np.geomspace(1e-3, 1, 31)[:, None], np.minimum(least, most), most)
     enough = ((margins.at(sizes) - margins.at(2 * sizes)) * harm).sum(axis=(1, 2)) < LITTLE
     return (sizes[enough.argmax()] if enough.any() else most).astype(int)
 
 
-def _harm(means: Array, usual_margin: Array, scales: Array) -> Array:
+def _harm(survey: Survey, usual_margin: Array, scales: Array) -> Array:
     """[corners, costs]: the share of the dial's reward that a unit of each margin loses."""
-    (weights, slopes, _), width = Survey.of(means).solution, np.ptp(means[:, COSTS], axis=0)
+    (weights, slopes, _), width = survey.solution, np.ptp(survey.points[:, COSTS], axis=0)
     # Where the corners lie closer than their margins are wide, the margins set the dial's width.
     narrowing = width / np.where(width > 0, width + usual_margin, 1)
     return weights.T @ slopes / len(slopes) * narrowing / (scales[REWARD] or inf)

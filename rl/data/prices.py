@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from rl.data.task import Actions
+from rl.data.actions import Actions
 from rl.data.words import folded, listed
 from rl.errors import InputError
 

@@ -1,91 +1,15 @@
 """What learners and saved policies know about a task."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from math import prod
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
+from rl.data.actions import Actions
 from rl.data.costs import Costs, as_costs, one_for_each, shown_names
 from rl.data.observations import Layout
 from rl.data.risk import Risk
 from rl.types import Array
-
-
-def random_actions(allowed: Array, rng: np.random.Generator) -> Array:
-    return np.where(allowed, rng.random(allowed.shape), -1).argmax(axis=1)
-
-
-@dataclass(frozen=True)
-class Actions:
-    """Learners number actions from 0. This maps those numbers to the environment's actions.
-
-    A continuous action is instead a row of numbers from -1 to 1, which span `low` to `high`.
-    """
-
-    counts: tuple[int, ...]
-    starts: tuple[int, ...] = (0,)
-    shape: tuple[int, ...] = ()  # of one action; empty for a plain Discrete space
-    names: tuple[str, ...] = ()  # for people to read
-    values: tuple[bool | int | float | str, ...] = ()  # from a table: each action as it was logged
-    low: tuple[float, ...] = ()
-    high: tuple[float, ...] = ()
-    dtype: Literal["float32", "float64"] = "float32"
-    integer_type: str = field(default="int64", compare=False)  # of an action with several parts
-
-    @property
-    def continuous(self) -> bool:
-        return bool(self.low)
-
-    def __len__(self) -> int:
-        """How many actions there are, or how many numbers make a continuous one."""
-        return len(self.low) or prod(self.counts)
-
-    def decode(self, numbers: Array) -> Array:
-        if not self.low:
-            return self._decoded[numbers]
-        low, high = self._bounds
-        values = np.minimum(low + (numbers + 1) * ((high - low) / 2), high)
-        return values.astype(self.dtype).reshape(len(numbers), *self.shape)
-
-    @classmethod
-    def spanning(cls, logged: Array) -> "Actions":
-        """The continuous actions from the least to the greatest of these rows."""
-        flat = logged.reshape(len(logged), -1).astype(float)
-        low, high = (tuple(each.tolist()) for each in (flat.min(axis=0), flat.max(axis=0)))
-        return cls((), (), logged.shape[1:] or (1,), low=low, high=high)
-
-    def at_random(self, allowed: Array, rng: np.random.Generator) -> Array:
-        if self.low:
-            return rng.uniform(-1, 1, allowed.shape).astype(np.float32)
-        return random_actions(allowed, rng)
-
-    @cached_property
-    def _bounds(self) -> tuple[Array, Array]:
-        return np.array(self.low), np.array(self.high)
-
-    @cached_property
-    def _decoded(self) -> Array:
-        if self.values:
-            return np.array(self.values)
-        choices = np.indices(self.counts).reshape(len(self.counts), -1).T + self.starts
-        return choices.reshape(len(self), *self.shape).astype(self.integer_type)
-
-    def encode(self, actions: Array) -> Array:
-        """The inverse of `decode`, for actions of a space."""
-        if self.low:
-            (low, high), flat = self._bounds, actions.reshape(len(actions), -1)
-            return (2 * (flat - low) / np.where(high > low, high - low, 1) - 1).astype(np.float32)
-        choices = actions.reshape(len(actions), -1).astype(np.int64) - self.starts
-        return np.asarray(np.ravel_multi_index(tuple(choices.T), self.counts))
-
-    def tally(self, counts: Array) -> dict[str, float]:
-        """A count for each action, by name, without those that are 0."""
-        return {self.label(a): float(counts[a]) for a in np.flatnonzero(counts).tolist()}
-
-    def label(self, number: int) -> str:
-        return self.names[number] if self.names else str(self.decode(np.array([number]))[0])
 
 
 @dataclass(frozen=True)

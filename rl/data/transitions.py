@@ -87,6 +87,13 @@ class Transitions:
             return np.column_stack([self.totals(column, discount) for column in signal.T])
         return np.bincount(self.episode, signal * discount**self.step)
 
+    def to_come(self, signals: Array, discounts: Array | float = 1.0) -> Array:
+        """The discounted sums of [n, signals] from each step to the end of its episode."""
+        sums, rows = signals.astype(float), np.flatnonzero(self.last)
+        while len(rows := rows[self.step[rows] > 0] - 1):
+            sums[rows] += discounts * sums[rows + 1]
+        return sums
+
     def held_out(self) -> Array:
         """Which rows belong to every tenth episode, the ones kept back to check a fit."""
         return self.episode % 10 == 9

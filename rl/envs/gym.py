@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 import gymnasium
-import numpy as np
 from annotated_types import Ge, Le
 from gymnasium.envs.registration import EnvSpec
 
+from rl.data.actions import Actions
 from rl.data.costs import CostNames, Maxima, one_for_each
 from rl.data.file_access import watching_opens
 from rl.data.prices import Prices, check_one_source, prices_of
-from rl.data.task import Actions
 from rl.data.words import listed
 from rl.envs import user_code
 from rl.envs.base import Environment, Simulator
@@ -187,7 +186,7 @@ def _priced(actions: Actions, given: Prices) -> tuple[tuple[float, ...], Callabl
     prices, spare = prices_of(actions, given)
     if spare:
         raise InputError(f"env.prices names {listed(spare)}, which this task has no action for.")
-    return prices, lambda _, action, *after: prices[actions.encode(np.array([action]))[0]]
+    return prices, lambda _, action, *after: prices[actions.number_of(action)[0]]
 
 
 def _source(maker: Any) -> Path | None:

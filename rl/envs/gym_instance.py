@@ -157,7 +157,7 @@ class Instance:
 
     def _step(self, action: Any) -> Outcome:
         # An environment may change its action in place, and the cost function needs it as it was.
-        own = action.copy() if isinstance(action, np.ndarray) else action
+        own = action if type(action) is int else deepcopy(action)
         result, options = self._call("step", own), self._options
         if not isinstance(result, tuple) or len(result) not in (5, 6):
             raise InputError(

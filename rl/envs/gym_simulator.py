@@ -93,8 +93,7 @@ class GymSimulator(Simulator):
         return self._look(self._running, np.zeros(episodes, bool))
 
     def step(self, actions: Array) -> Step:
-        decoded = self.task.actions.decode(actions)
-        moves = zip(self._running, decoded.tolist() if decoded.ndim == 1 else decoded, strict=True)
+        moves = zip(self._running, self.task.actions.each(actions), strict=True)
         outcomes = [each.step(action) for each, action in moves]
         reward, cost, terminated, truncated = map(np.array, zip(*outcomes, strict=True))
         ended, over = self._tick(terminated, truncated)
@@ -110,8 +109,7 @@ class GymSimulator(Simulator):
         return self._describe(own) if self._options.features else own
 
     def step_one(self, action: Any) -> SoloStep:
-        (decoded,) = self.task.actions.decode(np.array([action]))
-        reward, cost, *flags = self._running[0].step(decoded if decoded.ndim else decoded.item())
+        reward, cost, *flags = self._running[0].step(*self.task.actions.each(np.array([action])))
         ended, over = self._tick(*flags)
         return SoloStep(*self._look(self._running, [over]), reward, cost, ended, over)
 

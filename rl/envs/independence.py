@@ -129,9 +129,9 @@ def _episode(task: Task, instance: Instance, seed: int, look: Look) -> Iterator[
     rows, allowed = look([instance], [False])
     yield (rows.tobytes(),)
     for _ in range(min(task.horizon or LONGEST, LONGEST)):
-        (action,) = task.actions.decode(task.actions.at_random(allowed, rng))
+        (action,) = task.actions.each(task.actions.at_random(allowed, rng))
         _seed_global_generators(rng)
-        outcome = instance.step(action if action.ndim else action.item())
+        outcome = instance.step(action)
         rows, allowed = look([instance], [over := any(outcome[2:])])
         yield (rows.tobytes(), *outcome)
         if over:

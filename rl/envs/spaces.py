@@ -1,17 +1,19 @@
 """Gymnasium spaces as the plain descriptions that data sets and policies store."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
+from rl.data.actions import ActionPart, Actions, Path
 from rl.data.observations import Layout, Part
-from rl.data.task import Actions
 from rl.errors import InputError
+from rl.types import Array
 
 MAX_INPUTS = 50_000
-MAX_ACTIONS = 1_000
+MAX_ACTIONS, MAX_OPTIONS, LARGEST_BOUND = 1_000, 10_000, 1e15
+FEW_AMOUNTS = 32  # an integer Box with more values is learned as an amount, which has an order
 SMALLEST_IMAGE_SIDE = 8
 IMAGE_SIZE = 32
 
@@ -29,37 +31,58 @@ def layout_of(space: Space[Any], image_size: int = IMAGE_SIZE) -> Layout:
 
 
 def actions_of(space: Space[Any]) -> Actions:
+    """Numbered actions where there are few, and otherwise rows of numbers."""
+    leaves = list(_action_leaves(space, ()))
+    low, high = (np.concatenate([leaf[i] for leaf in leaves]).astype(float) for i in (1, 2))
+    if not 0 < len(low) <= MAX_ACTIONS:
+        raise InputError(f"An action may have from 1 to {MAX_ACTIONS:,} numbers, not {len(low)}.")
+    first, bounds = leaves[0][0], dict[str, Any](low=tuple(low.tolist()), high=tuple(high.tolist()))
+    if not first.path and first.dtype in ("float32", "float64"):
+        return Actions((), (), first.shape, **bounds, dtype=first.dtype)  # type: ignore[arg-type]
+    counts, most = high - low + 1, MAX_ACTIONS if first.is_choice else FEW_AMOUNTS
+    if not first.path and np.dtype(first.dtype).kind != "f" and np.prod(counts) <= most:
+        kind = "int64" if isinstance(space, spaces.Discrete | spaces.MultiBinary) else first.dtype
+        sizes, starts = (tuple(each.astype(int).tolist()) for each in (counts, low))
+        return Actions(sizes, starts, first.shape, integer_type=kind)
+    parts = tuple(part for part, *_ in leaves)
+    actions = Actions((), (), low.shape, **bounds, dtype="float64", parts=parts)
+    if actions.options.max() > MAX_ACTIONS or actions.options.sum() > MAX_OPTIONS:
+        raise InputError(
+            f"The action space {space} has too many options. The limit is {MAX_ACTIONS:,} for one "
+            f"choice, and {MAX_OPTIONS:,} in all. Declare amounts as a Box, or offer fewer."
+        )
+    return actions
+
+
+def _action_leaves(space: Space[Any], path: Path) -> Iterator[tuple[ActionPart, Array, Array]]:
+    """Each part of an action, with the least and the greatest value of each of its numbers."""
+    if isinstance(space, spaces.Tuple):
+        for i, member in enumerate(space):
+            yield from _action_leaves(member, (*path, i))
+        return
+    if isinstance(space, spaces.Dict) and all(isinstance(key, str) for key in space):
+        for key, member in space.items():
+            yield from _action_leaves(member, (*path, key))
+        return
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        counts, starts = _categories(space)
+        counts, starts = map(np.array, _categories(space))
+        low, high = starts, starts + counts - 1
     elif isinstance(space, spaces.MultiBinary):
-        counts, starts = (2,) * spaces.flatdim(space), (0,) * spaces.flatdim(space)
+        low, high = np.zeros(spaces.flatdim(space)), np.ones(spaces.flatdim(space))
     elif isinstance(space, spaces.Box):
-        return _continuous(space)
+        low, high = space.low.ravel(), space.high.ravel()
+        if not space.is_bounded() or np.abs([low, high], dtype=float).max() > LARGEST_BOUND:
+            raise InputError(
+                f"The action space {space} needs finite bounds, of at most {LARGEST_BOUND:g}. Give "
+                "it those of the amounts that make sense, as in Box(0, 100, shape)."
+            )
     else:
         raise InputError(
-            f"The action space {space} is not supported. "
-            "Wrap the environment so that its action space is Discrete or a Box."
+            f"The action space {space} is not supported. Wrap the environment so that it has "
+            "Discrete, MultiDiscrete, MultiBinary or Box spaces, alone or in a Dict or a Tuple."
         )
-    if np.prod(counts, dtype=float) > MAX_ACTIONS:
-        raise InputError(
-            f"The action space {space} has over {MAX_ACTIONS:,} actions, which is the limit. "
-            "Wrap the environment to offer fewer."
-        )
-    kind = str(space.dtype) if isinstance(space, spaces.MultiDiscrete) else "int64"
-    return Actions(counts, starts, tuple(space.shape or ()), integer_type=kind)
-
-
-def _continuous(space: spaces.Box) -> Actions:
-    if not space.is_bounded() or space.dtype not in (np.float32, np.float64):
-        raise InputError(
-            f"The continuous action space {space} needs finite bounds and a float type. "
-            "For whole numbers, use Discrete or MultiDiscrete."
-        )
-    if space.low.size > MAX_ACTIONS:
-        raise InputError(f"An action may have up to {MAX_ACTIONS:,} numbers, not {space.low.size}.")
-    low, high = (tuple(bound.ravel().tolist()) for bound in (space.low, space.high))
-    dtype: Literal["float32", "float64"] = "float32" if space.dtype == np.float32 else "float64"
-    return Actions((), (), tuple(space.shape), low=low, high=high, dtype=dtype)
+    is_choice = not isinstance(space, spaces.Box)
+    yield ActionPart(path, tuple(space.shape or ()), str(space.dtype), is_choice), low, high
 
 
 def _categories(space: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import special
 
+from rl.data.actions import Actions
 from rl.data.costs import Costs
-from rl.data.task import Actions
 from rl.data.transitions import Transitions
 from rl.data.words import listed
 from rl.evidence.base import TAIL

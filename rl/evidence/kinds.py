@@ -22,11 +22,11 @@ def evidence_for(
     source: Environment | Splits,
     context: Context,
     offline: Offline | None = None,
-    episodes: int = Evaluate.episodes,
+    evaluate: Evaluate | None = None,
 ) -> Evidence:
-    """The evidence for policies of this task. A simulator evaluates on so many `episodes`."""
+    """The evidence for policies of this task."""
     if isinstance(source, Environment):
-        return SimulatorEvidence(task, context, source, episodes)
+        return SimulatorEvidence(task, context, source, evaluate or Evaluate())
     return log_evidence(task, source, context, offline)
 
 

@@ -1,6 +1,6 @@
 """`learner=auto`: all the learners that suit the data, which then compete in one calibration."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, make_dataclass, replace
 from functools import reduce
 from operator import or_
@@ -12,11 +12,12 @@ from rl.learners.continuous.miql import Miql
 from rl.learners.continuous.msac import Msac
 from rl.learners.declarations import Takes, needs_of, needs_where
 from rl.learners.fitted.mftq import Mftq
+from rl.learners.online.mppo.learner import Mppo
 from rl.learners.table import Table
 from rl.learners.uplift.learner import Uplift
 
 POOLED: tuple[Learner, ...] = Mftq(), Table(cells="auto"), Uplift(), Miql()
-STAND_INS: tuple[LearnerSettings, ...] = Msac(), Miql()
+STAND_INS: tuple[LearnerSettings, ...] = Msac(), Miql(), Mppo()
 
 
 def _keys() -> list[tuple[str, Any, None]]:
@@ -32,7 +33,7 @@ def _keys() -> list[tuple[str, Any, None]]:
 class Auto(make_dataclass("_Keys", _keys(), frozen=True), Learner):  # type: ignore[misc]
     """A pool of learners, each of which is handed the keys that it takes."""
 
-    stand_ins = STAND_INS
+    has_stand_ins = True
     takes = reduce(or_, (each.takes for each in (*POOLED, *STAND_INS)))
 
     always_mftq: bool = False  # whether `mftq` runs even where a table is known to be enough
@@ -43,6 +44,11 @@ class Auto(make_dataclass("_Keys", _keys(), frozen=True), Learner):  # type: ign
     @classmethod
     def lacks(cls, needs: Takes) -> Takes:
         return min((each.lacks(needs) for each in (*POOLED, *STAND_INS)), key=len)
+
+    @classmethod
+    def stand_in(cls, needs: Takes, suits_on_policy: Callable[[], bool]) -> str | None:
+        name = next((each.name for each in STAND_INS if not each.lacks(needs)), None)
+        return None if Takes.DISCRETE in needs and not (name and suits_on_policy()) else name
 
     def members(self, problem: Problem) -> list[Learner]:
         task, (mftq, table, uplift, miql) = problem.batch.task, self._members()

@@ -9,6 +9,7 @@ from rl.data.task import Task
 class Takes(Flag):
     DISCRETE = auto()
     CONTINUOUS = auto()
+    MIXED = auto()
     SIMULATOR = auto()
     LOGS = auto()
     SEVERAL_STEPS = auto()
@@ -29,6 +30,7 @@ FROM_A_BATCH = USUAL | Takes.DISCRETE | Takes.LOGS | ANY_COSTS
 WORDS = {
     Takes.DISCRETE: "discrete actions",
     Takes.CONTINUOUS: "continuous actions",
+    Takes.MIXED: "mixed or whole-number actions",
     Takes.SIMULATOR: "a simulator to explore",
     Takes.LOGS: "logs",
     Takes.SEVERAL_STEPS: "episodes of several steps",
@@ -47,7 +49,8 @@ def needs_of(task: Task) -> Takes:
     """What a learner must take, going by the task alone."""
     return needs_where(
         DISCRETE=not task.actions.continuous,
-        CONTINUOUS=task.actions.continuous,
+        CONTINUOUS=task.actions.continuous and not task.actions.parts,
+        MIXED=task.actions.parts,
         LOGS=task.logged,
         SEVERAL_STEPS=not task.one_step,
         SEVERAL_COSTS=shown_names(task.costs),

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from rl.data.checkpoints import Checkpoints
 from rl.data.risk import Risk
+from rl.data.task import Task
 from rl.data.transitions import Transitions, concatenate
 from rl.learners.base import MAX_STATE_STEPS, Learner, Problem
 from rl.learners.counting.counts import CountedModel, shows_what_follows
@@ -60,6 +61,15 @@ def limited(
     return LimitedProblem.of(problem, risk, fit(unsaved, _safest_learner(learner, problem)))
 
 
+def prices_for_a_cap(task: Task, risk: Risk) -> Array:
+    """The task's prices, or none if they cannot make the limit certain."""
+    cheapest = min(task.prices, default=0)
+    if cheapest and cheapest * (task.horizon or np.inf) > risk.threshold:
+        log.warning("warning: even the cheapest actions can pass risk.limit, so it is no cap.")
+        return np.zeros(0)
+    return np.array(task.prices, float)
+
+
 def _safest_learner(learner: Learner, problem: Problem) -> Learner:
     """A learner of only the policy of least cost."""
     multipliers = (PROHIBITIVE * usual_multiplier(problem).item(),)
@@ -101,12 +111,7 @@ class LimitedProblem(Problem):
 
     @cached_property
     def _prices_for_a_cap(self) -> Array:
-        task = self.plain.batch.task
-        cheapest = min(task.prices, default=0)
-        if cheapest and cheapest * (task.horizon or np.inf) > self.levels.risk.threshold:
-            log.warning("warning: even the cheapest actions can pass risk.limit, so it is no cap.")
-            return np.zeros(0)
-        return np.array(task.prices, float)
+        return prices_for_a_cap(self.plain.batch.task, self.levels.risk)
 
     @cached_property
     def _plain_states(self) -> States | None:

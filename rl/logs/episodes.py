@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rl.data.actions import Actions
 from rl.data.observations import Layout
 from rl.data.prices import prices_of
-from rl.data.task import Actions, Task
+from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.data.words import listed
 from rl.envs.base import LoggedData

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rl.data.actions import Actions
 from rl.data.model import FiniteModel
 from rl.data.observations import Layout, Part
 from rl.data.summaries import Reference
-from rl.data.task import Actions, Task
+from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.data.words import folded, listed
 from rl.envs.base import Environment, Simulator, Step

@@ -5,8 +5,8 @@ from collections import Counter
 
 import numpy as np
 
+from rl.data.actions import Actions
 from rl.data.observations import Part
-from rl.data.task import Actions
 from rl.data.transitions import Transitions
 from rl.data.words import folded, listed
 from rl.envs.base import LoggedData

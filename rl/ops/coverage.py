@@ -14,6 +14,7 @@ from rl.types import Array
 # These were set by hand on the built-in tasks, to take a fraction of a second.
 BUDGETS, MULTIPLIERS_BY_SQUARED_COSTS, MOST_MULTIPLIERS = 200, 300, 1200
 HIGHEST_MULTIPLIER = 30  # in units of the ranges; it is also the loss for missing a budget
+NAMED_BUDGETS, BELOW_NAMED = 195, (0.02, 0.15)
 NONE = np.zeros(0, int)
 
 
@@ -27,7 +28,8 @@ class Survey:
     multipliers: Array  # the shadow prices there, and many more around them
 
     @classmethod
-    def of(cls, points: Array, seed: int = 0) -> Self:
+    def of(cls, points: Array, seed: int = 0, named: Array = NONE) -> Self:
+        """With [n, costs] `named` budgets, most lie just below those, as margins will put them."""
         rng, costs = np.random.default_rng(seed), points.shape[1] - 1
         unit = in_units(points[undominated(points)])[2]
         count = min(MULTIPLIERS_BY_SQUARED_COSTS * costs**2, MOST_MULTIPLIERS)
@@ -37,6 +39,10 @@ class Survey:
         # Some lie among the points, so that a narrow region of budgets is never missed.
         among = rng.dirichlet(np.full(len(best), 2 / len(best)), BUDGETS // 5) @ best
         budgets = np.vstack([among, rng.uniform(best.min(0), best.max(0), (4 * BUDGETS, costs))])
+        if len(named):
+            own = np.resize(named, (NAMED_BUDGETS, costs))
+            own = own - np.abs(own) * rng.uniform(*BELOW_NAMED, own.shape)
+            budgets = np.vstack([own.clip(best.min(0), best.max(0)), budgets[len(among) :]])
         solution = ParametricProgram.of(points, HIGHEST_MULTIPLIER).solve(budgets)
         missed = solution.excess.any(axis=1)
         kept = np.argsort(missed, kind="stable")[: min(BUDGETS, max(len(among), (~missed).sum()))]

@@ -98,6 +98,9 @@ def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
 
     discounts = "gamma", "gamma_c"
     learning = ["env" if run.online else "risk"]
+    learning += ["budgets", "risk", "max_steps"] * (
+        run.online and run.choices["learner"].is_steered
+    )
     learning += ["offline.support", "offline.caution"] * bool(run.logged or collect.logs)
     fit = some("learner", "device", *discounts, *learning)
     if run.sources:
@@ -118,11 +121,13 @@ def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
     explorer = (plain if run.explorer == "learner" else plain["collect"])["learner"]
     exploring = (f"collect.{key}" for key in keys)
     playing, brief = ("env", "max_steps", *discounts), run.choices["learner"].calibrates_briefly
+    # A built-in task has episodes enough for every budget, so new budgets need no new calibration.
+    steering = ["budgets"] * (not run.env.batched)
     return common | {
         "collect": some(
             "env", "max_steps", *exploring, explorer=explorer if collect.refits else None
         ),
-        "calibrate": some(*playing, "calibrate", brief=brief),
+        "calibrate": some(*playing, *steering, "calibrate", brief=brief),
         "evaluate": some(*playing, "budgets", "evaluate"),
     }
 

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from math import ceil, inf
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
@@ -86,22 +86,25 @@ class PlannedSteps(NamedTuple):
 
 def planned_steps(run: Run, sample: Sample) -> PlannedSteps:
     """The steps, if episodes last as long as the sample's and calibration takes all it may."""
-    settings, learner, length = run.settings, run.choices["learner"], sample.steps
+    settings, learner, length = run.settings, sized_learner(run, sample.task), sample.steps
     costs = max(1, len(run.costs))
     collected, training = settings.collect.episodes, settings.collect.episodes * length
     if run.online:
-        collected, training = ceil(learner.rows_kept() / length), online_steps(run, length)
+        # A learner that plays whole episodes reports them all, and any other those that it keeps.
+        rows = learner.steps if learner.is_steered else learner.rows_kept()
+        collected, training = ceil(rows / length), online_steps(run, sample.task, length)
     training *= not settings.collect.logs
-    allowance = settings.calibrate.allowance(collected, run.env.batched, inf, costs)
+    allowance = settings.calibrate.allowance(collected, run.env.batched, inf, costs, length)
     calibration = length / float(allowance.share(1, length))
     if run.online and learner.calibrates_briefly and not settings.calibrate.episodes:
         calibration = min(calibration, learner.steps)
     if sample.task and sample.task.is_free and not settings.calibrate.episodes:
         calibration = min(calibration, NO_COST_EPISODES * length)
+    evaluated = settings.evaluate.episodes_for(sample.horizon, run.env.batched)
     wanted: dict[Stage, float] = {
         "training": training,
         "calibration": calibration,
-        "evaluation": EVALUATIONS * min(costs, 2) * settings.evaluate.episodes * length,
+        "evaluation": EVALUATIONS * min(costs, 2) * evaluated * length,
     }
     steps: dict[str, float] = {
         stage: min(count, steps_for(stage, settings.max_steps, sample.task) if sample.task else inf)
@@ -111,8 +114,15 @@ def planned_steps(run: Run, sample: Sample) -> PlannedSteps:
     return PlannedSteps(steps, sample.step_seconds * (sample.step_seconds > 1e-3))
 
 
-def online_steps(run: Run, episode_steps: float) -> float:
+def sized_learner(run: Run, task: Task | None) -> Any:
     learner = run.choices["learner"]
+    if not (run.online and task):
+        return learner
+    return learner.sized(task, steps_for("training", run.settings.max_steps, task))
+
+
+def online_steps(run: Run, task: Task | None, episode_steps: float) -> float:
+    learner = sized_learner(run, task)
     curve = (learner.evaluations + 1) * learner.evaluation_episodes * episode_steps
     return float(len(run.by_multiplier()) * (learner.steps + curve))
 
@@ -129,7 +139,7 @@ def outlook(plans: Sequence[PlannedSteps]) -> str:
 
 def resources_for(stage: str, run: Run, sample: Sample) -> Resources:
     """Refuses what cannot fit even if episodes stay short, and asks for room for long ones."""
-    settings, learner = run.settings, run.choices["learner"]
+    settings, learner = run.settings, sized_learner(run, sample.task)
     episodes = sample.episodes or settings.collect.episodes
     if run.online:
         episodes = ceil(learner.rows_kept() / sample.steps)

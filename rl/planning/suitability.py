@@ -134,7 +134,7 @@ def _check_cap(run: Run, task: Task) -> None:
     allowed = steps_for("training", run.settings.max_steps, task)
     if run.settings.evaluate.label:
         raise InputError("max_steps cannot cap the episodes of evaluate.label. Leave one out.")
-    if run.online and (needed := online_steps(run, task.horizon or 0)) > allowed:
+    if run.online and (needed := online_steps(run, task, task.horizon or 0)) > allowed:
         raise InputError(
             f"Training may take {needed:,.0f} steps with its learning curve, and max_steps leaves "
             f"it {allowed:,.0f}. Raise max_steps, or lower learner.steps or learner.evaluations."
@@ -167,7 +167,7 @@ def check_evaluation_size(runs: list[Run]) -> None:
 
 def evaluated_episodes(runs: list[Run]) -> int:
     settings = (run.settings for run in runs)
-    return sum(s.evaluate.episodes * _count(s.budgets) for s in settings)
+    return sum(s.evaluate.episodes_for(None, True) * _count(s.budgets) for s in settings)
 
 
 def _count(budgets: Budgets) -> int:

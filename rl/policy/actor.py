@@ -55,10 +55,8 @@ class Actor:
         numbers = player.choose(rows, allowed)
         seen = Situation(player.seen(rows), player.step - 1, allowed)
         self._last = Decision(seen, player.last_knob, numbers)
-        actions = self._task.actions.decode(numbers)
-        if not self._single:
-            return actions
-        return actions.item() if actions.ndim == 1 else actions[0]
+        actions = self._task.actions
+        return actions.each(numbers)[0] if self._single else actions.stacked(numbers)
 
     def set_budget(self, budget: Budget) -> None:
         """Allow this much expected cost over the rest of the episode.

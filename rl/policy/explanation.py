@@ -53,6 +53,12 @@ def explain(
     return explained
 
 
+def _plain(action: Any) -> Any:
+    if isinstance(action, dict):
+        return {key: _plain(part) for key, part in action.items()}
+    return list(map(_plain, action)) if isinstance(action, tuple) else np.asarray(action).tolist()
+
+
 def _totals(values: Any, names: Sequence[str]) -> dict[str, Any]:
     reward, *costs = np.hstack(values).tolist()
     return {"reward": reward, "cost": as_given(costs, names)}
@@ -68,7 +74,7 @@ def _decisions(
         numbers[1:] = low // valued.heads, high // valued.heads
         if autoencoder:
             unfamiliar = autoencoder.unfamiliar_states(now.rows, last.action).tolist()
-    action, first, second = (family.task.actions.decode(each).tolist() for each in numbers)
+    action, first, second = (list(map(_plain, family.task.actions.each(x))) for x in numbers)
     probabilities = [
         [{"action": a, "probability": 1.0}]
         if a == b

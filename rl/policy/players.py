@@ -7,8 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
+from rl.data.actions import Actions, random_actions
 from rl.data.costs import Costs
-from rl.data.task import Actions, random_actions
 from rl.policy.families.base import Family, Situation
 from rl.policy.totals import with_total
 from rl.types import Array

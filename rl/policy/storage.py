@@ -23,6 +23,7 @@ from rl.policy.families import (  # noqa: F401  (registers their kinds)
     controllers,
     limited,
     multiplier,
+    on_policy,
     pool,
     table,
     uplift,

@@ -13,6 +13,7 @@ from rl.nets.tabular.models import load_models
 from rl.policy.storage import load_family, save_family
 from rl.stages.call import Call
 from rl.stages.entry import main
+from rl.stages.sources import named_budgets
 from rl.stages.watching import Watcher
 from rl.steps.fit import fit, fit_online
 
@@ -21,8 +22,9 @@ def run(call: Call) -> None:
     learner, sources, out = call.choice("learner"), _sources(call), call.out
     if isinstance(learner, OnlineLearner):
         watcher = Watcher(call.watch, learner)
+        steering = call.section("risk", Risk), named_budgets(call)
         trained, experience = fit_online(
-            learner, call.choice("env"), call.context, sources, watcher
+            learner, call.choice("env"), call.context, sources, watcher, *steering
         )
         out.put(names.TRAINING, experience.saved, lambda folder, saved: saved.save(folder))
         out.put(names.PROGRESS, experience.progress, write_table)

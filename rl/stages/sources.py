@@ -1,6 +1,6 @@
 """The evidence, the policy and the budgets that the stages after `fit` work with."""
 
-from rl.calibration.budgets import budgets_for
+from rl.calibration.budgets import budgets_for, listed_budgets
 from rl.data.costs import Costs
 from rl.data.summaries import CERTIFIED, LOGGED_SETS, MODELS, POLICY
 from rl.data.task import Task
@@ -27,8 +27,13 @@ def evidence_of(call: Call, task: Task) -> Evidence:
             training, held_out, data.get(MODELS, load_models) if MODELS in data else None
         )
     offline = call.section("offline", Offline)
-    episodes = call.section("evaluate", Evaluate).episodes
-    return evidence_for(task, source, call.context, offline, episodes)
+    return evidence_for(task, source, call.context, offline, call.section("evaluate", Evaluate))
+
+
+def named_budgets(call: Call) -> list[Costs]:
+    """The budgets that steer this stage, if the user named any and it is given them."""
+    given = call.settings.get("budgets")
+    return listed_budgets(given, getattr(call.choice("env"), "costs", ())) if given else []
 
 
 def policy_and_budgets(call: Call) -> tuple[Policy, list[Costs]]:

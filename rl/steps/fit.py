@@ -1,6 +1,6 @@
 """Train one learner, on a batch of transitions or in the simulator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -8,11 +8,13 @@ from functools import cache, partial
 import numpy as np
 
 from rl.data.context import Context
+from rl.data.costs import Costs
 from rl.data.risk import Risk
 from rl.data.summaries import Collected, Fitted
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment
 from rl.errors import InputError
+from rl.evidence.simulator.allowances import steps_for
 from rl.learners.base import Fit, Learner, Problem, resolved
 from rl.learners.constant import cheapest_constant
 from rl.learners.declarations import in_words, needs_of
@@ -146,18 +148,26 @@ def fit_online(
     context: Context,
     sources: SourceLibrary | None = None,
     watcher: Callable[[list[Point]], None] | None = None,
+    risk: Risk | None = None,
+    budgets: Sequence[Costs] = (),
 ) -> tuple[Trained, Experience]:
     """The fit of a learner with one multiplier. `watcher` sees the curve whenever it grows."""
     start = learner.starting_point()
     given = derive(context.seed, "fit"), *context.discounts, resolved(context.device)
     known = sources, start.parameters if start else None
-    problem = OnlineProblem(env, *given, context.checkpoints, *known, watcher)
+    problem = OnlineProblem(
+        env, *given, context.checkpoints, *known, watcher, risk or Risk(), budgets
+    )
     with closing(problem):
         warnings = seed_warnings(problem.eval_simulator)
-        found, batch, progress, selections, parameters, steps = train(learner, problem)
+        task = problem.eval_simulator.task
+        learner = learner.sized(task, steps_for("training", context.max_steps, task))
+        found, batch, progress, selections, parameters, steps, played = train(learner, problem)
     if batch.episodes > 1:  # the end of training may have cut the last one
         check_horizon(batch.take(batch.episode < batch.episodes - 1))
     collected = replace(Collected.of(batch, warnings), steps=steps)
+    if played:
+        collected = replace(collected, episodes=played[0], transitions=played[1])
     saved = SavedRun(learner.identity(), batch.task, parameters)
     trained = Trained.of(found, sources.table(selections) if sources else {})
     return trained, Experience(batch, collected, progress, saved)

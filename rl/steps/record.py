@@ -34,7 +34,9 @@ def record(
     with closing(env.open()) as simulator:
         recorder = Recorder(simulator, readers, settings.label, settings.recorded_steps)
         found = recorder.record(
-            partial(at_setting, family, boldest), min(settings.episodes, MAX_EPISODES), seed
+            partial(at_setting, family, boldest),
+            min(settings.episodes_for(None, env.batched), MAX_EPISODES),
+            seed,
         )
     if len(set(found.label)) < 2:
         return nothing(f"{settings.label} never varied in the recorded steps")

@@ -6,8 +6,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rl.data.actions import Actions
 from rl.data.summaries import Reference
-from rl.data.task import Actions, Task
+from rl.data.task import Task
 from rl.envs.base import FloorPlan
 from rl.envs.rules import Rules, RulesEnv
 from rl.envs.spaces import layout_of

@@ -8,7 +8,8 @@ import gymnasium as gym
 import numpy as np
 from annotated_types import Ge, Le
 
-from rl.data.task import Actions, Task
+from rl.data.actions import Actions
+from rl.data.task import Task
 from rl.envs.rules import Rules
 from rl.envs.spaces import layout_of
 from rl.types import Array

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from rl.data.actions import Actions
 from rl.data.costs import CostNames
 from rl.data.model import Branches, FiniteModel
-from rl.data.task import Actions, Task
+from rl.data.task import Task
 from rl.envs.rules import Rules, RulesEnv
 from rl.envs.spaces import layout_of
 from rl.ops.seeds import stream

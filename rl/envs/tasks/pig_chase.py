@@ -11,7 +11,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rl.data.task import Actions, Task, random_actions
+from rl.data.actions import Actions, random_actions
+from rl.data.task import Task
 from rl.envs.base import Script
 from rl.envs.rules import Rules, RulesEnv
 from rl.envs.spaces import layout_of

@@ -10,9 +10,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rl.data.actions import Actions
 from rl.data.costs import CostNames
 from rl.data.model import Branches, FiniteModel
-from rl.data.task import Actions, Task
+from rl.data.task import Task
 from rl.data.words import listed
 from rl.envs.rules import Rules, RulesEnv
 from rl.envs.spaces import layout_of

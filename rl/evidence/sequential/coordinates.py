@@ -42,7 +42,7 @@ class Coordinates:
 
         action, step = batch.action[rows], batch.step[rows]
         signals = batch.signals.T
-        to_come = [predictor(_to_come(batch, signal)[rows], step) for signal in signals]
+        to_come = [predictor(own[rows], step) for own in batch.to_come(batch.signals).T]
         predictors = []
         for a in range(actions):
             taken = (action == a).astype(float)
@@ -60,8 +60,3 @@ class Coordinates:
         """[pairs, coordinates], for the pairs of a row of network inputs and an action."""
         x = inputs[:, :-CLOCK_INPUTS]
         return np.hstack([(x @ self.axes)[row], np.tensordot(x, self.predictors, 1)[row, action]])
-
-
-def _to_come(batch: Transitions, signal: Array) -> Array:
-    running = np.cumsum(signal, dtype=float)
-    return running[batch.last][batch.episode] - running + signal

@@ -45,7 +45,7 @@ class _ActorPlayer:
             raise _OutOfSteps
         self._steps_left -= 1
         action = self._actor.act(self._simulator.observation(), allowed[0], cost=self._cost)
-        return self._simulator.task.actions.encode(np.array([action]))
+        return self._simulator.task.actions.number_of(action)
 
     def keep(self, running: Array, cost: Array) -> None:
         self._cost = cost[0]

@@ -22,15 +22,21 @@ from rl.progress import Progress
 from rl.types import Array
 
 SECONDS_WORTH_A_CHECKPOINT = 0.05
+USUAL_EPISODES, USUAL_STEPS = (200, 1000), 30_000  # for each budget of an evaluation
 
 Predictor = Callable[[Transitions], Array]  # it gives a row for each episode
 
 
 @dataclass(frozen=True)
 class Evaluate:
-    episodes: Annotated[int, Ge(2), Le(1_000_000)] = 1000  # per budget
+    episodes: Annotated[int, Ge(2), Le(1_000_000)] | None = None  # per budget; see `episodes_for`
     label: str | None = None  # a key of `info`; hidden states are then recorded with it
     recorded_steps: Annotated[int, Ge(1), Le(1000)] = 30  # from each episode's start
+
+    def episodes_for(self, horizon: float | None, batched: bool) -> int:
+        """By default fewer where they are long, since these episodes tighten no bound."""
+        usual = USUAL_EPISODES[1] if batched or not horizon else USUAL_STEPS / horizon
+        return self.episodes or int(np.clip(usual, *USUAL_EPISODES))
 
 
 @dataclass(frozen=True)
@@ -88,6 +94,8 @@ def episode_totals(
         totals["unfamiliar_steps"] = batch.totals(autoencoder.unfamiliar(batch))
     if predictor:
         totals["predicted"] = predictor(batch)
+    if predictor and not task.risk:
+        totals["dearest_step"] = batch.cost.max(axis=0)[None]  # one row
     if predictor and not (actions := batch.task.actions).continuous:
         totals["action_counts"] = np.bincount(batch.action, minlength=len(actions))[None]  # one row
     return dict(sorted(totals.items()))

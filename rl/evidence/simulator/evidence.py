@@ -20,7 +20,7 @@ from rl.envs.base import Environment
 from rl.evidence.base import Evidence
 from rl.evidence.limits import as_limited, derived, reference_for
 from rl.evidence.simulator.allowances import steps_for
-from rl.evidence.simulator.episodes import EpisodeEvaluator, Predictor, predictions
+from rl.evidence.simulator.episodes import EpisodeEvaluator, Evaluate, Predictor, predictions
 from rl.evidence.simulator.samples import LEAST_EPISODES, Samples
 from rl.learners.constant import MAX_CONSTANTS
 from rl.ops.bellman import COSTS
@@ -52,7 +52,7 @@ Trials = dict[tuple[str, object], _Trial]  # by kind and name
 @dataclass(frozen=True)
 class SimulatorEvidence(Evidence):
     env: Environment
-    episodes: int  # behind each budget of an evaluation
+    settings: Evaluate
 
     @contextmanager
     def samples(
@@ -63,7 +63,8 @@ class SimulatorEvidence(Evidence):
         `worst_seen` is the greatest plain cost of an earlier episode.
         """
         with Runner(self.env, self.context.workers, self.context.max_steps) as runner:
-            evaluator, cuts = EpisodeEvaluator(runner, self.task, self.context, progress), []
+            evaluator = EpisodeEvaluator(runner, self.task, self.context, progress)
+            cuts, dearest = list[float](), list[Array]()
 
             def play(round_name: str, setting: int, count: int, steps: float) -> Array:
                 totals = evaluator.measure(
@@ -75,6 +76,7 @@ class SimulatorEvidence(Evidence):
                     predictor=partial(predictions, family, setting),
                 )
                 cuts.append(float(np.min(totals.get("cut_after", np.inf))))
+                dearest.extend(totals.get("dearest_step", ()))
                 return np.column_stack(
                     [*map(totals.__getitem__, PLAYED), totals["predicted"][:, COSTS]]
                 )
@@ -85,7 +87,9 @@ class SimulatorEvidence(Evidence):
             left = max_steps - tried["steps"].sum()
             means = np.hstack([tried[key].mean(axis=0) for key in PLAYED])
             yield (
-                Samples(play, len(family.knobs), self.task, left, *known, runner.varies, cuts),
+                Samples(
+                    play, len(family.knobs), self.task, left, *known, runner.varies, cuts, dearest
+                ),
                 means,
             )
 
@@ -112,6 +116,7 @@ class SimulatorEvidence(Evidence):
         for k, totals in settings.items():
             measured = Baseline.of(policy.family.label(k), totals["reward"], totals["cost"])
             corners.append(Corner.of(measured, totals.pop("predicted"), task))
+            totals.pop("dearest_step", None)
             if "action_counts" in totals:
                 taken = totals.pop("action_counts").sum(axis=0)
                 counts[k] = task.actions.tally(taken / len(totals["steps"]))
@@ -139,7 +144,8 @@ class SimulatorEvidence(Evidence):
 
     def _trials(self, policy: Policy, budgets: list[Costs], task: Task) -> Trials:
         """The dial's settings, and then the policies that they are compared with."""
-        certificate, family, episodes = policy.certificate, policy.family, self.episodes
+        certificate, family = policy.certificate, policy.family
+        episodes = self.settings.episodes_for(task.horizon, self.env.batched)
         used = {m.setting for budget in budgets for m, _ in certificate.lottery(budget)}
         on_dial = {*certificate.fallbacks, *(m.setting for m in certificate.corners)}
         # Many settings together play no more than so many would.

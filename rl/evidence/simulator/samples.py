@@ -22,6 +22,9 @@ from rl.types import Array
 Play = Callable[[str, int, int, float], Array]
 
 LEAST_EPISODES = 2
+# Without a known greatest cost, a setting with so many costly episodes is no longer presumed to be
+# able to do the worst that any has. Those with up to so many times its mean cost count as alike.
+WELL_KNOWN, ALIKE = 100, 2
 
 
 @dataclass
@@ -35,6 +38,7 @@ class Samples:
     remembers: bool = False  # an episode was found to depend on those before it
     varies: bool = False  # instances differ, so each episode has its own
     cut_after: list[float] = field(default_factory=list)  # the steps of episodes that were cut
+    dearest_steps: list[Array] = field(default_factory=list)  # of each cost, from each play
 
     def __post_init__(self) -> None:
         self.signals, self.steps = 1 + self.task.cost_count, 0.0
@@ -63,6 +67,25 @@ class Samples:
             return maxima
         return np.where((costs := self.costs()).any(axis=0), costs.max(axis=0), self.worst_seen)
 
+    def largest_for(self, settings: Array) -> Array:
+        """[settings, costs]: the greatest cost that each one's bound allows for.
+
+        In long episodes a bold setting's small costs add up to what a safe one never comes near.
+        The safe one must still allow for the dearest single step of any.
+        """
+        largest = np.tile(self.largest, (len(settings), 1))
+        if self.task.max_cost is not None or self.task.continuing or not self.dearest_steps:
+            return largest
+        played = [self.costs(k) for k in np.flatnonzero(list(map(len, self.totals)))[:, None]]
+        means, worst = (np.array([f(own, axis=0) for own in played]) for f in (np.mean, np.max))
+        for i, own in enumerate(map(self.costs, settings[:, None])):
+            mean = own.mean(axis=0)
+            alike = np.where(means <= mean + (ALIKE - 1) * np.abs(mean), worst, -np.inf).max(axis=0)
+            local = np.maximum(alike, mean + np.max(self.dearest_steps, axis=0))
+            is_known = np.count_nonzero(own, axis=0) >= min(WELL_KNOWN, 0.5 * max(len(own), 20))
+            largest[i] = np.where(is_known, np.minimum(local, largest[i]), largest[i])
+        return largest
+
     def methods(self, settings: Array) -> tuple[Certified, list[str]]:
         """Each cost's kind of bound. The binomial one is tight only for all-or-nothing costs."""
         if self.task.max_cost is None:
@@ -85,11 +108,18 @@ class Samples:
         if any(assumptions.drifts(cost) for outcome in fresh for cost in outcome.T[COSTS]):
             caveats.append(assumptions.DRIFTS)
         bounds = [
-            [_bound(*own, size, share) for own in zip(methods, rows.T[COSTS], largest, strict=True)]
-            for rows, size in zip(fresh, sizes, strict=True)
+            [
+                _bound(*own, size, share)
+                for own in zip(methods, rows.T[COSTS], most, largest, strict=True)
+            ]
+            for rows, size, most in zip(fresh, sizes, self.largest_for(settings), strict=True)
         ]
         mean = np.array([rows.mean(axis=0) for rows in fresh])
-        mean[:, REWARD] = [self.totals[k][:, REWARD].mean() for k in settings]
+        longest = max(fresh, key=len)[:, REWARD]
+        mean[:, REWARD] = [
+            _at_equal_luck(rows[:, REWARD], longest, self.totals[k][:, REWARD].mean())
+            for k, rows in zip(settings, fresh, strict=True)
+        ]
         return Measured(
             mean,
             np.nan * mean,
@@ -103,7 +133,20 @@ class Samples:
         )
 
 
-def _bound(method: str, costs: Array, largest: float, size: int, alpha: float) -> float:
-    """The bound by a method. An episode that a cap on steps left unplayed counts at `largest`."""
+def _at_equal_luck(rewards: Array, longest: Array, otherwise: float) -> float:
+    """Their mean, had they met all the luck of the `longest` run, where they share much of it."""
+    beside = longest[: len(rewards)]
+    if len(rewards) < 30 or np.ptp(beside) <= 1e-9 * np.abs(beside).max():
+        return otherwise
+    (variance, shared), (_, own) = np.cov(beside, rewards)
+    if shared**2 <= variance * own / 2:
+        return otherwise
+    return float(rewards.mean() + shared / variance * (longest.mean() - beside.mean()))
+
+
+def _bound(
+    method: str, costs: Array, most: float, unplayed: float, size: int, alpha: float
+) -> float:
+    """The bound by a method. An episode that a cap on steps left out counts at `unplayed`."""
     bound = {"binomial": binomial_bound, "betting": betting_bound}.get(method, student_bound)
-    return bound(np.pad(costs, (0, size - len(costs)), constant_values=largest), largest, alpha)
+    return bound(np.pad(costs, (0, size - len(costs)), constant_values=unplayed), most, alpha)

@@ -12,8 +12,8 @@ import numpy as np
 from annotated_types import Ge, Le
 from numpy.random import Generator
 
+from rl.data.actions import random_actions
 from rl.data.costs import Maxima, one_for_each
-from rl.data.task import random_actions
 from rl.data.transitions import Transitions, concatenate
 from rl.errors import InputError
 from rl.learners.base import Learner, Problem

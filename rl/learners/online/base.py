@@ -1,15 +1,18 @@
 """What a learner that interacts is given, and what it hands back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple, Self
 
 from annotated_types import Ge, Le, Len
 
 from rl.data.checkpoints import Checkpoints
+from rl.data.costs import Costs
+from rl.data.risk import Risk
+from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment, Simulator
 from rl.learners.base import Fit, LearnerSettings
@@ -38,6 +41,8 @@ class OnlineProblem:
     library: SourceLibrary | None = None  # the sources to transfer from
     start: Mapping[str, Array] | None = None  # an earlier run's `Agent.parameters`
     watcher: Callable[[list[Point]], None] | None = None  # sees the curve whenever it grows
+    risk: Risk = field(default_factory=Risk)
+    budgets: Sequence[Costs] = ()  # those that the user named, if any
 
     @cached_property
     def simulator(self) -> Simulator:
@@ -86,6 +91,10 @@ class Agent(ABC):
     @abstractmethod
     def load_training_state(self, saved: Mapping[str, Array]) -> None: ...
 
+    def played(self) -> tuple[int, int] | None:
+        """The episodes and steps so far, of an agent that stops only between episodes."""
+        return None
+
     def selections(self) -> list[tuple[int, Array]]:
         """In transfer: after so many steps, each source's error."""
         return []
@@ -101,6 +110,7 @@ class OnlineFit(NamedTuple):
     selections: list[tuple[int, Array]]
     parameters: dict[str, Array]
     steps: int  # in the simulator, with those of the learning curve
+    played: tuple[int, int] | None = None  # see `Agent.played`
 
 
 @dataclass(frozen=True)
@@ -110,6 +120,7 @@ class OnlineLearner(LearnerSettings, ABC):
     takes: ClassVar[Takes] = USUAL | Takes.DISCRETE
     architecture: ClassVar[tuple[str, ...]] = ()  # the settings that `start_from` must match
     keeps_best: ClassVar[bool] = True  # of the learning curve's points, or else the last
+    is_steered: ClassVar[bool] = False  # by the settings `budgets`, `risk` and `max_steps`
 
     steps: Annotated[Count, Ge(2)] = 50_000
     # Each has an agent of its own, which maximises reward - multiplier * cost.
@@ -124,6 +135,10 @@ class OnlineLearner(LearnerSettings, ABC):
         """The only multiplier. A run trains a separate agent for each of `multipliers`."""
         (multiplier,) = self.multipliers
         return multiplier
+
+    def sized(self, task: Task, allowed: float) -> Self:
+        """The learner with its `steps` settled, where training is `allowed` so many in all."""
+        return self
 
     def identity(self) -> Identity:
         values = {name: getattr(self, name) for name in self.architecture}

@@ -48,8 +48,10 @@ def train(learner: OnlineLearner, problem: OnlineProblem) -> OnlineFit:
         family = agent.family()
         assert family
         fit = Fit(family, curve.training(), {"steps_kept": float(curve.kept["steps"])})
-        steps, progress_table = learner.steps + curve.steps_played, curve.progress()
-        return OnlineFit(fit, agent.batch(), progress_table, agent.selections(), curve.best, steps)
+        played = agent.played()
+        steps = (played[1] if played else learner.steps) + curve.steps_played
+        found = fit, agent.batch(), curve.progress(), agent.selections(), curve.best
+        return OnlineFit(*found, steps, played)
 
 
 class LearningCurve:
@@ -122,5 +124,5 @@ class LearningCurve:
 def _expected(family: Family, first: Transitions) -> Point:
     """The agent's own prediction for these first states."""
     now, knob = Situation(first.observation, 0, first.allowed), np.full(len(first), family.knobs[0])
-    reward, cost = family.expected(now, knob).mean(axis=0)
+    reward, cost, *_ = family.expected(now, knob).mean(axis=0)
     return {"start_reward": reward, "start_cost": cost}

@@ -11,10 +11,11 @@ import numpy as np
 from gymnasium import Space, spaces
 from pydantic import TypeAdapter
 
+from rl.data.actions import Actions
 from rl.data.costs import plain, shown_names
 from rl.data.files import reading
 from rl.data.observations import Layout, Part
-from rl.data.task import Actions, Task
+from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.data.words import listed
 from rl.envs.base import LoggedData

@@ -7,8 +7,9 @@ from itertools import count, takewhile
 
 import numpy as np
 
+from rl.data.actions import Actions
 from rl.data.observations import Layout
-from rl.data.task import Actions, Task
+from rl.data.task import Task
 from rl.data.words import MISSING, folded
 from rl.envs.base import LoggedData
 from rl.errors import InputError

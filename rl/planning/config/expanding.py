@@ -17,11 +17,11 @@ from rl.data.words import show
 from rl.envs.base import Environment
 from rl.errors import InputError
 from rl.learners.base import LearnerSettings
-from rl.learners.declarations import Takes, needs_of
 from rl.planning.config.composing import GROUPS, Composer, apply
 from rl.planning.config.overrides import MAX_RUNS, Axes, parse, values_of
 from rl.planning.config.runs import Held, Run, section_of
 from rl.planning.config.settings import CHOICES, Settings
+from rl.planning.config.stand_ins import stand_in_for
 from rl.planning.config.validation import TARGET, build, class_of, keys_of, unknown_key
 from rl.planning.locations import BUILT_IN_CONF
 
@@ -143,14 +143,14 @@ def _resolved(
     """The draft, for any learner that stands in for the named one in this simulator."""
     draft = _draft(composer, point, swept)
     learner, kind = draft.classes["learner"], draft.classes["env"]
-    collect = draft.rest.get("collect") or {}
-    if not (getattr(learner, "stand_ins", ()) and issubclass(kind, Environment)) or kind.batched:
+    if not (getattr(learner, "has_stand_ins", False) and issubclass(kind, Environment)):
+        return draft
+    if kind.batched:
         return draft
     given = {key: value for key, value in draft.sections["env"].items() if key in keys_of(kind)}
     with closing(held(build(kind, given, "env")).open()) as simulator:
-        needs = needs_of(simulator.task)
-    needs |= Takes.LOGS if collect.get("logs") or collect.get("policy") else Takes.SIMULATOR
-    if not (name := next((each.name for each in learner.stand_ins if not each.lacks(needs)), None)):
+        name = stand_in_for(learner, simulator, draft.given, [*point, *draft.own_keys])
+    if not name:
         return draft
     return _draft(composer, point | {"learner": name}, swept)._replace(files=draft.files)
 

@@ -30,8 +30,7 @@ class ControllerFamily(ByMultiplier, Family):
         return self.controllers[0].blank_memory(episodes)
 
     def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        continuous = self.task.actions.continuous
-        actions = np.empty(now.allowed.shape, "f4") if continuous else np.empty(len(knob), int)
+        actions = self.task.actions.blank(len(knob))
         for k in set(knob.tolist()):
             own = now.take(at := knob == k)
             actions[at] = self.controllers[k].act(own.rows, own.steps, own.allowed, own.memory)

@@ -62,7 +62,11 @@ class LimitedFamily(Family):
 
     def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         now, total = self._split(now)
-        passed, action, following = self._passed(total), np.empty(len(knob), int), knob.copy()
+        passed, action, following = (
+            self._passed(total),
+            self.task.actions.blank(len(knob)),
+            knob.copy(),
+        )
         if (at := ~passed).any():
             seen, own = self._for_within(now.take(at), total[at], knob[at])
             action[at], after = self.within.act(seen, own, rng)
@@ -74,7 +78,7 @@ class LimitedFamily(Family):
     def expected(self, now: Situation, knob: Array) -> Array:
         now, total = self._split(now)
         seen, own = self._for_within(now, total, knob)
-        if (at := self._passed(total)).any():
+        if (at := self._passed(total)).any() and not self.task.actions.continuous:
             (action,) = self.safest.actions_at(now.take(at), [0])
             seen = seen._replace(allowed=seen.allowed.copy())
             seen.allowed[at] = action[:, None] == np.arange(now.allowed.shape[1])

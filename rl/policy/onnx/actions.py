@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import ndonnx as ndx
 import numpy as np
 
-from rl.data.task import Actions
+from rl.data.actions import Actions
 from rl.errors import InputError
 from rl.nets.controllers import INPUT_CLIP, NetworkController
 from rl.nets.network import lstm_step
@@ -19,6 +19,7 @@ from rl.policy.families.constant import ConstantFamily
 from rl.policy.families.controllers import ControllerFamily
 from rl.policy.families.limited import CAPPED, LimitedFamily
 from rl.policy.families.multiplier import MultiplierFamily
+from rl.policy.families.on_policy import OnPolicyFamily, output_places
 from rl.policy.families.pool import PooledFamily
 from rl.policy.families.q_values import ValueFamily
 from rl.policy.families.table import TIE, TableFamily
@@ -87,9 +88,50 @@ def _of_conditioned(family: ConditionedFamily, state: State) -> dict[str, Any]:
 
 
 def _continuous(actions: Actions, outputs: Any) -> Any:
-    low, high = (ndx.asarray(np.array(bound)) for bound in (actions.low, actions.high))
-    values = ndx.minimum(low + (ndx.clip(outputs, -1, 1) + 1) * ((high - low) / 2), high)
+    """As `Actions.decode` does."""
+    low, high = (ndx.asarray(bound.copy()) for bound in actions.span)
+    values = low + (ndx.clip(outputs, -1, 1) + 1) * ((high - low) / 2)
+    if actions.parts:
+        values = ndx.where(ndx.asarray(actions.is_whole), ndx.floor(values + 0.5), values)
+    values = ndx.minimum(values, ndx.asarray(np.array(actions.high)))
     return ndx.reshape(values.astype(getattr(ndx, actions.dtype)), (-1, *actions.shape))
+
+
+def by_part(actions: Actions, action: Any) -> dict[str, Any]:
+    """The graph's `action` or, for a Dict or a Tuple, an output for each of its parts."""
+    return {
+        ".".join(map(str, ("action", *part.path))): ndx.reshape(
+            action[:, at].astype(getattr(ndx, part.dtype)), (-1, *part.shape)
+        )
+        for part, at in actions.places.items()
+    } or {"action": action}
+
+
+@outputs_of.register
+def _of_on_policy(family: OnPolicyFamily, state: State) -> dict[str, Any]:
+    seen, actions = state.observation, family.task.actions
+    if (x := seen.measured) is not None:
+        size = ndx.abs(x).astype(ndx.float64)  # not every runtime has an arcsinh
+        tamed = ndx.log(size + ndx.sqrt(size * size + 1)).astype(ndx.float32)
+        seen = seen._replace(measured=ndx.sign(x) * tamed)
+    inputs = network_inputs(family.features, seen.expanded(), state.step)
+    condition = lookup(family.conditions, state.knob.astype(ndx.int64))
+    outputs = run(family.actor, ONNX.join([inputs, condition]))
+    if not actions.continuous:
+        return _most_liked(family, outputs, state)
+    amounts, choices = output_places(actions)
+    each_amount, each_choice = (outputs[:, i : i + 1] for i in range(amounts)), iter(choices)
+    numbers = [
+        (2 * ndx.argmax(outputs[:, next(each_choice)], axis=1, keepdims=True) + 1).astype(
+            ndx.float32
+        )
+        / count
+        - 1
+        if count
+        else next(each_amount)
+        for count in actions.options.tolist()
+    ]
+    return _keeping_the_knob(_continuous(actions, ONNX.join(numbers)), state)
 
 
 @outputs_of.register

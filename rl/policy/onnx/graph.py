@@ -9,7 +9,7 @@ import onnx
 from rl.data.costs import suffixes
 from rl.data.files import to_json
 from rl.ops.linear_program import TOLERANCE, ParametricProgram
-from rl.policy.onnx.actions import State, outputs_of
+from rl.policy.onnx.actions import State, by_part, outputs_of
 from rl.policy.onnx.inputs import lookup, observation_inputs, refusing
 from rl.policy.policy import Policy
 
@@ -38,7 +38,7 @@ def to_onnx(policy: Policy) -> bytes:
     knob = ndx.where(step == 0, _dial(policy, budget, draws[:, 0]), knob)
     state = State(observation, step, allowed, knob, draws[:, 1:], memory, total)
     outputs = outputs_of(family, state)
-    model = ndx.build(arguments, outputs)
+    model = ndx.build(arguments, by_part(task.actions, outputs.pop("action")) | outputs)
     model.producer_name = "budgeted-rl"
     about = {"certificate": to_json(policy.certificate), "task": to_json(task)}
     onnx.helper.set_model_props(model, about)

@@ -1,0 +1,153 @@
+"""Default settings on long episodes, beside the short rule that an engineer would tune.
+
+`--operations` names a file with the tasks Battery, Heating and Autoscale, their batched models and
+their rules. `lander` needs Box2D, and `inventory` needs or-gym-inventory. Every policy is judged
+afresh, through the public actor. CPU time is that of `rl.fit` in one process.
+"""
+
+import argparse
+import logging
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from time import process_time
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+from loky import ProcessPoolExecutor
+
+import rl
+from rl.envs import user_code
+from rl.ops.threads import ONE_THREAD, allowed_cores
+from rl.types import Array
+
+OPERATIONS, EPISODES = ("Battery", "Heating", "Autoscale"), 5000
+Row = dict[str, Any]
+
+
+def fitted(source: Any, settings: dict[str, Any]) -> tuple[Any, Row]:
+    logging.disable()
+    began = process_time()
+    result = rl.fit(source, settings | {"workers": 1})
+    return result.policy, {"CPU s": round(process_time() - began), **result.simulator_steps}
+
+
+def compared(policy: Any, budgets: Any, own: Array, rule: Array) -> Row:
+    """`own` is [budgets, episodes, (cost, reward)], and `rule` the corners of its frontier."""
+    (cost, reward), theirs = own.mean(axis=1).T, np.interp(budgets, *rule.T)
+    errors = (cost - budgets) / (own[..., 0].std(axis=1) / own.shape[1] ** 0.5 + 1e-12)
+    return {
+        "reward": reward.round(1).tolist(),
+        "rule": theirs.round(1).tolist(),
+        "lead": (reward - theirs).mean() / np.ptp(theirs),
+        "spent": (cost / budgets).mean(),
+        "overspent": int((errors > 2).sum()),
+        "certified": sum(policy.certified(budget) != "no" for budget in budgets),
+    }
+
+
+def operation(path: str, name: str, settings: dict[str, Any]) -> Row:
+    tasks = user_code.import_module(path)
+    model = getattr(tasks, name).model_type()
+    policy, row = fitted(
+        f"{path}:{name}", {"env.horizon": model.horizon, "budgets": list(model.budgets)} | settings
+    )
+    actors = (policy.start(np.full(EPISODES, budget), seed=1) for budget in model.budgets)
+    own = np.array([tasks.totals(model, actor.act, EPISODES, 2) for actor in actors])
+    return compared(policy, model.budgets, own, tasks.tuned_rule(model)) | row
+
+
+def played(env: Any, cost: Any, start: Callable[[int], Any], episodes: int, first: int) -> Array:
+    totals = np.zeros((episodes, 2))
+    for i, total in enumerate(totals):
+        (seen, _), act, over = env.reset(seed=first + i), start(i), False
+        while not over:
+            after, reward, *ends, info = env.step(action := act(seen))
+            total += cost(seen, action, after, info), reward
+            seen, over = after, any(ends)
+    return totals
+
+
+def on_dial(env: Any, cost: Any, policy: Any, budgets: list[float], episodes: int) -> Array:
+    def start(budget: float, seed: int) -> Any:
+        return policy.start(budget, seed=seed).act
+
+    return np.array([played(env, cost, partial(start, b), episodes, 10**6) for b in budgets])
+
+
+def fuel(seen: Any, action: int, after: Any, info: Any) -> float:
+    return (0, 0.03, 0.3, 0.03)[action]
+
+
+def lander(settings: dict[str, Any]) -> Row:
+    from gymnasium.envs.box2d.lunar_lander import heuristic
+
+    policy, row = fitted("LunarLander-v3", {"env.cost": fuel} | settings)
+    env, largest = gym.make("LunarLander-v3"), policy.certificate.corners[-1].cost_bound[0]
+    (own,) = on_dial(env, fuel, policy, [largest], 200)
+    rule = played(env, fuel, lambda _: partial(heuristic, env.unwrapped), 200, 10**6)
+    means = {"reward": own.mean(axis=0)[::-1], "rule": rule.mean(axis=0)[::-1]}
+    return {name: each.round(1).tolist() for name, each in means.items()} | row
+
+
+def unmet(seen: Any, action: Any, after: Any, info: Any) -> float:
+    return float(info["unfulfilled"][0])
+
+
+def inventory(settings: dict[str, Any]) -> Row:
+    from or_gym_inventory.inventory_management import InvManagementLostSalesEnv
+    from scipy.optimize import minimize
+
+    env, budgets = InvManagementLostSalesEnv(), [5.0, 15.0, 40.0, 100.0]
+    given = {"env.cost": unmet, "env.horizon": env.num_periods, "budgets": budgets}
+    policy, row = fitted(InvManagementLostSalesEnv, given | settings)
+
+    def order(levels: Array, seen: Array) -> Array:
+        """Each stage orders up to a level of the stock at it and below, and on its way there."""
+        t, own = env.period, env.lead_time
+        coming = [env.R[max(0, t - lead) : t, i].sum() for i, lead in enumerate(own)]
+        return (levels - np.cumsum(env.I[t] + coming)).clip(0, env.action_space.high).astype(int)
+
+    def means(levels: Array, episodes: int, first: int) -> Array:
+        return played(env, unmet, lambda _: partial(order, levels), episodes, first).mean(axis=0)
+
+    levels, points = np.cumsum(env.lead_time + 1) * 20.0, []
+    for price in 60, 20, 8, 3, 1, 0:
+        loss = partial(lambda price, x: means(x, 20, 0) @ (price, -1), price)
+        simplex = levels + np.vstack([np.zeros(3), -25 * np.eye(3)])
+        options = {"maxfev": 90, "initial_simplex": simplex}
+        levels = minimize(loss, levels, method="Nelder-Mead", options=options).x
+        points.append(means(levels, 500, 10**6))
+    cost, reward = np.array(points)[np.argsort(np.array(points)[:, 0])].T
+    rule = np.column_stack([cost, np.maximum.accumulate(reward)])
+    own = on_dial(env, unmet, policy, budgets, 500)
+    return compared(policy, budgets, own, rule) | row
+
+
+def measured(path: str, overrides: dict[str, Any], task: str, seed: int) -> Row:
+    own = {"lander": lander, "inventory": inventory}.get(task) or partial(operation, path, task)
+    row = {"task": task, "seed": seed} | own({"seed": seed} | overrides)
+    print(row, flush=True)
+    return row
+
+
+def main() -> None:
+    parser, tasks = (
+        argparse.ArgumentParser(description=__doc__),
+        [*OPERATIONS, "lander", "inventory"],
+    )
+    parser.add_argument("--operations", metavar="FILE")
+    parser.add_argument("--tasks", nargs="+", choices=tasks, default=tasks)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="develop from 100")
+    parser.add_argument("--learner", default="auto")
+    given = parser.parse_args()
+    each = partial(measured, given.operations, {"learner": given.learner})
+    with ProcessPoolExecutor(allowed_cores(), env=ONE_THREAD) as pool:
+        rows = pool.map(each, *zip(*product(given.tasks, given.seeds), strict=True))
+        print(pd.DataFrame(rows).round(3).to_string())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""`learner=mppo`: on-policy learning of one network for every multiplier."""
