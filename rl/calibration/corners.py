@@ -17,6 +17,7 @@ from rl.types import Array
 MOST_CORNERS, MORE_FOR_EACH_COST = 13, 20
 # A predicted cost counts beyond this share of its range, at so many times its usual multiplier.
 PREDICTION_NOISE, HIDDEN_COST_WEIGHT = 0.003, 6
+BUDGETS_IN_A_RANGE = 10  # a wider range must not make a named budget look negligible
 
 
 class Chosen(NamedTuple):
@@ -62,20 +63,26 @@ def hull_candidates(survey: Survey, errors: Array) -> Array:
     return np.union1d(values.argmax(axis=0), np.flatnonzero(near))
 
 
-def negligible_cost(means: Array) -> float:
+def negligible_cost(means: Array, least_budget: float) -> float:
     """The saving in one cost that is not worth a fallback which gives up reward, often all."""
     costs = means[upper_hull(means[:, COST], means[:, REWARD]), COST]
-    return float(NEGLIGIBLE_COST * np.ptp(costs) + 1e-9 * abs(costs[0]))
+    scale = min(np.ptp(costs), BUDGETS_IN_A_RANGE * least_budget)
+    return float(NEGLIGIBLE_COST * scale + 1e-9 * abs(costs[0]))
 
 
-def safest(means: Array, errors: Array, unseen: Array, predicted_cost: Array) -> int:
+def safest(
+    means: Array, errors: Array, unseen: Array, predicted_cost: Array, least_budget: float = np.inf
+) -> int:
     """The setting with the least of one cost. Several often show none, and a rare one may hide.
 
     Among those, reward is weighed against the learners' predictions of the cost, which may be NaN.
     `unseen` is the mean cost that each setting's episodes could have missed.
     """
     cost, reward = means[:, COST], means[:, REWARD]
-    tied, worth = cost <= cost.min() + negligible_cost(means), reward - errors[:, REWARD]
+    tied, worth = (
+        cost <= cost.min() + negligible_cost(means, least_budget),
+        reward - errors[:, REWARD],
+    )
     if (known := np.isfinite(predicted_cost) & tied).any():
         width = np.nanmax(predicted_cost) - np.nanmin(predicted_cost)
         excess = predicted_cost - predicted_cost[known].min() - PREDICTION_NOISE * width

@@ -110,11 +110,14 @@ class Race:
     def _survey(self, means: Array) -> Survey:
         return Survey.of(means, named=np.array(self.budgets))
 
+    def _least_budget(self, c: int) -> float:
+        return min((each[c] for each in self.budgets if each[c] > 0), default=np.inf)
+
     def _safest_of(self, settings: Array, c: int) -> int:
         means, errors, predicted, episodes = self._standing(settings)
         unseen = 3 * self.samples.largest[c] / episodes  # the rule of three
         own = means[:, [REWARD, COST + c]], errors[:, [REWARD, COST + c]]
-        return int(settings[choosing.safest(*own, unseen, predicted[:, c])])
+        return int(settings[choosing.safest(*own, unseen, predicted[:, c], self._least_budget(c))])
 
     def _fallback(
         self, corners: Array, found: Measured, favourite: int, c: int
@@ -124,7 +127,7 @@ class Race:
         If that one is no corner, its fresh episodes come with it.
         """
         reward, cost = (means := found.mean[:, [REWARD, COST + c]]).T
-        negligible = choosing.negligible_cost(means)
+        negligible = choosing.negligible_cost(means, self._least_budget(c))
         tied = np.flatnonzero(cost <= cost.min() + negligible)
         best = max(tied, key=lambda i: (corners[i] == favourite, reward[i]))
         others, samples = np.setdiff1d(self._played, corners), self.samples

@@ -76,6 +76,14 @@ class Problem:
         return ~self.batch.ended | (self.expected[:, -1] >= NEARLY_SURE)
 
     @cached_property
+    def usual_step_costs(self) -> Array:
+        """The mean of each cost over the steps that may have one, or 0 if it can be negative."""
+        costs = self.outcomes(np.s_[:])[:, 1:-1]
+        return (
+            costs.sum(axis=0) / np.count_nonzero(costs, axis=0).clip(1) * (costs.min(axis=0) >= 0)
+        )
+
+    @cached_property
     def first_rows(self) -> Array:
         """The rows at which the first few episodes start."""
         return np.searchsorted(self.batch.episode, np.arange(min(self.batch.episodes, 256)))

@@ -24,7 +24,7 @@ from rl.types import Array
 
 # All of these were set by hand on corridors, slot filling and the random finite tasks.
 WEIGHT_DECAYS = (0.01, 0.04, 0.15, 0.35)
-OUTCOME_DECAYS = (0.03, 0.2, 0.7)
+OUTCOME_DECAYS, LEAST_SMOOTH_DECAY = (0.03, 0.2, 0.7), 0.15
 # A trial regression has fewer updates than a fit, and makes up for it with a higher rate.
 TRIAL_SHORTER_BY, TRIAL_RATE_FACTOR = 8, 4
 # A choice is refused if it adds this many standard errors, or this share, to the held-out error.
@@ -57,7 +57,10 @@ def choose_regularisation(
     if found := _outcome_model(settings, problem):
         outcome_decay, smoothed = found
         smooth = _Trials("smooth", settings, smoothed, q, backup)
-        rival = Regularisation(smooth.weight_decay(SMOOTHING_ERRORS), outcome_decay)
+        # These targets lack the luck of the ends, so they make the data look cleaner than it is.
+        rival = Regularisation(
+            max(smooth.weight_decay(SMOOTHING_ERRORS), LEAST_SMOOTH_DECAY), outcome_decay
+        )
         # Both are judged on what really happened.
         errors = [plain.errors(plain.model(choice[0])), plain.errors(smooth.model(rival[0]))]
         return (choice, rival)[_strongest_tolerable(np.array(errors), SMOOTHING_ERRORS)]

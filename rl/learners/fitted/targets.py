@@ -10,8 +10,11 @@ from rl.learners.regression import Sample
 from rl.nets.features import blocks
 from rl.nets.q_function import QFunction
 from rl.ops import bellman
+from rl.ops.bellman import COST
 from rl.ops.threads import each
 from rl.types import Array
+
+BELOW_ZERO = 0.04  # as a share of a costly step's usual cost; set by hand on slot filling
 
 
 class Backup(NamedTuple):
@@ -45,7 +48,14 @@ def bellman_sample(problem: Problem, q: QFunction, backup: Backup, rows: Array) 
 def backed_up(problem: Problem, outcomes: Any, following: Any) -> Any:
     """Targets from `Problem.outcomes` and the next states' values, as arrays or as tensors."""
     reward, costs, ended = outcomes[:, 0], outcomes[:, 1:-1], outcomes[:, -1]
-    return bellman.targets(reward, costs, ended, following, problem.gamma, problem.gamma_c)
+    targets = bellman.targets(reward, costs, ended, following, problem.gamma, problem.gamma_c)
+    if problem.expected is not None:
+        # A network never gives exactly 0, and a large multiplier makes much of its noise. So what
+        # is free aims below 0, where the clamp takes the noise away.
+        for c, margin in enumerate((BELOW_ZERO * problem.usual_step_costs).tolist()):
+            own = targets[..., COST + c]
+            own[(costs[:, c, None] == 0) & (own < margin / 2) & (own >= 0)] = -margin
+    return targets
 
 
 def widened(sample: Sample, q: QFunction, backup: Backup, allowed: Array) -> Sample:
