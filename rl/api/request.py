@@ -26,7 +26,12 @@ from rl.planning.config.targets import for_each_target
 from rl.planning.suitability import check_evaluation_size, check_settings
 
 Source: TypeAlias = (
-    pd.DataFrame | str | os.PathLike[str] | Callable[..., Any] | gymnasium.Env[Any, Any]
+    pd.DataFrame
+    | str
+    | os.PathLike[str]
+    | Callable[..., Any]
+    | gymnasium.Env[Any, Any]
+    | gymnasium.vector.VectorEnv[Any, Any, Any]
 )
 
 FUNCTIONS = ("env.cost", "env.features")  # the settings that may be functions
@@ -42,7 +47,7 @@ def run_for(source: Source, settings: Mapping[str, Any] | None, conf: Path) -> t
         )
     composer = Composer(conf)
     flat, alone = _by_dotted_key(settings), {}
-    if isinstance(source, gymnasium.Env):
+    if isinstance(source, gymnasium.Env | gymnasium.vector.VectorEnv):
         maker, is_copy = maker_for(source, [flat[key] for key in FUNCTIONS if key in flat])
         source = InMemory.of(maker, type(source.unwrapped).__name__)
         alone = {} if is_copy else {"env.copies": 1, "workers": 1}

@@ -44,6 +44,7 @@ class Simulator(ABC):
     task: Task
     capacity: int  # how many episodes to run at once
     shares_state: bool = False  # two of them in one process may disturb each other
+    steps_idle_copies: bool = False  # those that play no episode, whose steps nothing counts
     remembers: bool = False  # an episode depends on those before it
 
     @abstractmethod

@@ -24,6 +24,13 @@ class Borrowed(gymnasium.Wrapper[Any, Any, Any, Any]):
         pass
 
 
+class BorrowedVector(gymnasium.vector.VectorWrapper):
+    """The same for a `VectorEnv`, which may hold processes, and so is never copied."""
+
+    def close(self, **_: Any) -> None:
+        pass
+
+
 class _Original:
     """An environment that is sent and copied by its attributes.
 
@@ -63,6 +70,8 @@ def maker_for(env: Any, functions: list[Any]) -> tuple[Callable[[], Any], bool]:
     A copy will not do if it cannot be made whole, if it plays otherwise than the original, or if
     one of `functions` reads the original.
     """
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        return partial(BorrowedVector, env), False
     if not any(_refers_to(function, list(_layers(env))) for function in functions):
         with suppress(Exception):  # an engine may refuse in any way
             maker = _Original(_Original(env)())  # as it is now, before the trial plays it

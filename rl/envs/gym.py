@@ -21,6 +21,7 @@ from rl.envs import user_code
 from rl.envs.base import Environment, Simulator
 from rl.envs.gym_instance import GymOptions, RewardPart
 from rl.envs.gym_simulator import GymSimulator
+from rl.envs.gym_vector import VectorSimulator
 from rl.envs.registry import register_missing, users_entries
 from rl.envs.spaces import IMAGE_SIZE, actions_of
 from rl.errors import InputError, suggestion
@@ -93,8 +94,9 @@ class Gym(Environment):
         cost = self.cost if self.cost in ("reported", "none") else user_code.load(self.cost)
         most: Any = 0.0 if self.cost == "none" else self.max_cost
         prices: tuple[float, ...] = ()
-        if self.prices and hasattr(first, "action_space"):
-            prices, cost = _priced(actions_of(first.action_space), self.prices)
+        space = getattr(first, "single_action_space", getattr(first, "action_space", None))
+        if self.prices and space is not None:
+            prices, cost = _priced(actions_of(space), self.prices)
             most = horizon * max(0, *prices) if most is None and horizon else most
         options = GymOptions(
             cost=cost,
@@ -111,6 +113,8 @@ class Gym(Environment):
             may_fail=self.on_failure == "max_cost",
             reward_parts=self.reward_parts,
         )
+        if isinstance(first, gymnasium.vector.VectorEnv):
+            return VectorSimulator(first, options)
         return GymSimulator(first, lambda: self._make(spec, kwargs), options, self.copies, render)
 
     def files(self) -> list[Path]:
@@ -124,7 +128,7 @@ class Gym(Environment):
             names = self.id, self.cost, self.features or ""
             sources = [user_code.file_of(name) for name in names]
             if spec := self._registration():
-                made = spec.entry_point
+                made = spec.entry_point or spec.vector_entry_point
                 sources.append(user_code.file_of(made) if isinstance(made, str) else _source(made))
             if any(source and not user_code.is_library(source) for source in sources):
                 self.open().close()
@@ -161,6 +165,10 @@ class Gym(Environment):
         with user_code.user_errors(f"Making {self.id}"):
             if spec is None:
                 return user_code.load(self.id)(**kwargs)
+            if spec.entry_point is None:
+                limit = spec.max_episode_steps and (self.horizon or spec.max_episode_steps)
+                given: dict[str, Any] = {"num_envs": self.copies} | kwargs
+                return gymnasium.make_vec(replace(spec, max_episode_steps=limit), **given)
             # We keep the time ourselves. Gymnasium's limit and checker refuse six-value steps.
             unlimited = replace(spec, max_episode_steps=None)
             return gymnasium.make(unlimited, **kwargs | {LIMIT: None, "disable_env_checker": True})

@@ -9,9 +9,10 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 def portable(spec: EnvSpec) -> EnvSpec:
     """The same entry, with the class itself in place of a name in the caller's script."""
-    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-        creator: Any = load_env_creator(spec.entry_point)
-        return replace(spec, entry_point=creator)
+    for key in "entry_point", "vector_entry_point":
+        if isinstance(name := getattr(spec, key), str) and name.startswith("__main__:"):
+            creator: Any = load_env_creator(name)
+            spec = replace(spec, **{key: creator})
     return spec
 
 

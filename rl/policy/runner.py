@@ -34,6 +34,11 @@ class Runner:
         self._env, self._workers = env, 1 if env.batched else workers
         self._simulator = env.open()
         self.task = self._simulator.task
+        if max_steps and self._simulator.steps_idle_copies:
+            raise InputError(
+                "max_steps cannot cap a VectorEnv, which steps all its copies when only some are "
+                "needed. Leave it out, or give a single environment."
+            )
         self.varies = self._simulator.examine(brief=max_steps is not None)
         self._pool: ProcessPoolExecutor | None = None
         self._seconds_spent = 0.0
