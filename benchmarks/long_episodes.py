@@ -20,6 +20,7 @@ from loky import ProcessPoolExecutor
 
 import rl
 from rl.envs import user_code
+from rl.ops.mixture import upper_hull
 from rl.ops.threads import ONE_THREAD, allowed_cores
 from rl.types import Array
 
@@ -41,8 +42,8 @@ def compared(policy: Any, budgets: Any, own: Array, rule: Array) -> Row:
     return {
         "reward": reward.round(1).tolist(),
         "rule": theirs.round(1).tolist(),
-        "lead": (reward - theirs).mean() / np.ptp(theirs),
-        "spent": (cost / budgets).mean(),
+        "lead": float((reward - theirs).mean() / np.ptp(theirs)),
+        "spent": float((cost / budgets).mean()),
         "overspent": int((errors > 2).sum()),
         "certified": sum(policy.certified(budget) != "no" for budget in budgets),
     }
@@ -100,28 +101,27 @@ def inventory(settings: dict[str, Any]) -> Row:
     from or_gym_inventory.inventory_management import InvManagementLostSalesEnv
     from scipy.optimize import minimize
 
-    env, budgets = InvManagementLostSalesEnv(), [5.0, 15.0, 40.0, 100.0]
+    env, budgets = InvManagementLostSalesEnv(), [2.0, 5.0, 15.0, 40.0]
     given = {"env.cost": unmet, "env.horizon": env.num_periods, "budgets": budgets}
     policy, row = fitted(InvManagementLostSalesEnv, given | settings)
 
     def order(levels: Array, seen: Array) -> Array:
-        """Each stage orders up to a level of the stock at it and below, and on its way there."""
-        t, own = env.period, env.lead_time
-        coming = [env.R[max(0, t - lead) : t, i].sum() for i, lead in enumerate(own)]
-        return (levels - np.cumsum(env.I[t] + coming)).clip(0, env.action_space.high).astype(int)
+        """Each stage orders up to a level of all that has entered it and is not yet sold."""
+        held = np.cumsum(env.init_inv) + env.R[: env.period].sum(0) - env.S[: env.period, 0].sum()
+        return (levels - held).clip(0, env.action_space.high).astype(int)
 
     def means(levels: Array, episodes: int, first: int) -> Array:
         return played(env, unmet, lambda _: partial(order, levels), episodes, first).mean(axis=0)
 
-    levels, points = np.cumsum(env.lead_time + 1) * 20.0, []
-    for price in 60, 20, 8, 3, 1, 0:
-        loss = partial(lambda price, x: means(x, 20, 0) @ (price, -1), price)
+    levels, points = np.array([100.0, 220.0, 350.0]), []
+    for price in 20, 6, 2, 0.7, 0:
+        loss = partial(lambda price, x: means(x, 30, 0) @ (price, -1), price)
         simplex = levels + np.vstack([np.zeros(3), -25 * np.eye(3)])
         options = {"maxfev": 90, "initial_simplex": simplex}
         levels = minimize(loss, levels, method="Nelder-Mead", options=options).x
         points.append(means(levels, 500, 10**6))
-    cost, reward = np.array(points)[np.argsort(np.array(points)[:, 0])].T
-    rule = np.column_stack([cost, np.maximum.accumulate(reward)])
+    corners = np.array(points)
+    rule = corners[upper_hull(*corners.T)]
     own = on_dial(env, unmet, policy, budgets, 500)
     return compared(policy, budgets, own, rule) | row
 

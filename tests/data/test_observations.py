@@ -55,5 +55,5 @@ def test_every_combined_action_has_one_number():
 def test_spaces_past_the_limits_are_refused():
     with pytest.raises(InputError, match="50,000"):
         layout_of(spaces.Discrete(10**6))
-    with pytest.raises(InputError, match="1,000 actions"):
-        actions_of(spaces.MultiDiscrete([10] * 30))
+    with pytest.raises(InputError, match="10,000 in all"):
+        actions_of(spaces.MultiDiscrete([400] * 30))

@@ -69,10 +69,10 @@ class Positions:
         for c, density in enumerate(self.density):
             cost = _smoothed(np.square(GRID[:, None] - self.played[:, c]), self.costs[:, c])
             cost = isotonic_regression(cost, weights=density, increasing=False).x
-            if np.ptp(cost) <= 1e-9 * np.abs(cost).max():
-                continue
-            wanted = np.abs(np.gradient(_importance(cost, [each[c] for each in budgets])))
-            wanted = _smoothed(np.square(GRID[:, None] - GRID), wanted)
+            wanted = np.ones(len(GRID))  # until the cost responds somewhere
+            if np.ptp(cost) > 1e-9 * np.abs(cost).max():
+                change = np.abs(np.gradient(_importance(cost, [each[c] for each in budgets])))
+                wanted = _smoothed(np.square(GRID[:, None] - GRID), change)
             wanted = (1 - ANYWHERE) * wanted / wanted.sum() + ANYWHERE / len(GRID)
             density += min(0.5, RENEWALS * share_of_run) * (wanted - density)
 
