@@ -20,6 +20,9 @@ from loky import ProcessPoolExecutor
 
 import rl
 from rl.envs import user_code
+from rl.envs.gym import Gym
+from rl.learners.online.base import OnlineProblem
+from rl.learners.online.mppo.learner import Mppo
 from rl.ops.mixture import upper_hull
 from rl.ops.threads import ONE_THREAD, allowed_cores
 from rl.types import Array
@@ -97,37 +100,81 @@ def unmet(seen: Any, action: Any, after: Any, info: Any) -> float:
     return float(info["unfulfilled"][0])
 
 
+def order_up_to() -> Array:
+    """The frontier of order-up-to levels: a random search, and then rounds near its best points."""
+    from or_gym_inventory.inventory_management import InvManagementLostSalesEnv
+
+    env, rng = InvManagementLostSalesEnv(), np.random.default_rng(0)
+
+    def order(by_echelon: bool, levels: Array, seen: Array) -> Array:
+        """A stage counts all that has entered it and is not sold, or only its own stock."""
+        t, ordered = env.period, env.R[: env.period]
+        if by_echelon:
+            held = np.cumsum(env.init_inv) + ordered.sum(0) - env.S[:t, 0].sum()
+        else:
+            held = env.I[t] + [ordered[-lead:, i].sum() for i, lead in enumerate(env.lead_time)]
+        return (levels - held).clip(0, env.action_space.high).astype(int)
+
+    def means(by_echelon: bool, each: Array, episodes: int, first: int) -> Array:
+        rules = (partial(order, by_echelon, levels) for levels in each)
+        return np.array(
+            [
+                played(env, unmet, lambda _, rule=rule: rule, episodes, first).mean(0)
+                for rule in rules
+            ]
+        )
+
+    points = []
+    for by_echelon in True, False:
+        levels = rng.uniform([40, 0, 0], [160, 300, 450], (400, 3))
+        for spread, episodes in (25, 4), (12, 10), (5, 20), (0, 50):
+            best = levels[upper_hull(*means(by_echelon, levels, episodes, 0).T)]
+            near = rng.choice(best, 6 * spread) + rng.normal(0, spread, (6 * spread, 3))
+            levels = np.vstack([best, near])
+        points += list(means(by_echelon, levels, 500, 10**6))
+    return np.array(points)[upper_hull(*np.transpose(points))]
+
+
 def inventory(settings: dict[str, Any]) -> Row:
     from or_gym_inventory.inventory_management import InvManagementLostSalesEnv
-    from scipy.optimize import minimize
 
     env, budgets = InvManagementLostSalesEnv(), [2.0, 5.0, 15.0, 40.0]
     given = {"env.cost": unmet, "env.horizon": env.num_periods, "budgets": budgets}
     policy, row = fitted(InvManagementLostSalesEnv, given | settings)
+    return compared(policy, budgets, on_dial(env, unmet, policy, budgets, 500), order_up_to()) | row
 
-    def order(levels: Array, seen: Array) -> Array:
-        """Each stage orders up to a level of all that has entered it and is not yet sold."""
-        held = np.cumsum(env.init_inv) + env.R[: env.period].sum(0) - env.S[: env.period, 0].sum()
-        return (levels - held).clip(0, env.action_space.high).astype(int)
 
-    def means(levels: Array, episodes: int, first: int) -> Array:
-        return played(env, unmet, lambda _: partial(order, levels), episodes, first).mean(axis=0)
+def sweep(path: str, settings: dict[str, Any]) -> Row:
+    """Five `ppo` agents on Heating, which share mppo's steps. The multipliers suit the budgets."""
+    own = {"learner.multipliers": [0.35, 0.6, 1, 2, 4], "learner.steps": 150_000}
+    return operation(
+        path, "Heating", settings | own | {"learner": "ppo", "calibrate.episodes": 6300}
+    )
 
-    levels, points = np.array([100.0, 220.0, 350.0]), []
-    for price in 20, 6, 2, 0.7, 0:
-        loss = partial(lambda price, x: means(x, 30, 0) @ (price, -1), price)
-        simplex = levels + np.vstack([np.zeros(3), -25 * np.eye(3)])
-        options = {"maxfev": 90, "initial_simplex": simplex}
-        levels = minimize(loss, levels, method="Nelder-Mead", options=options).x
-        points.append(means(levels, 500, 10**6))
-    corners = np.array(points)
-    rule = corners[upper_hull(*corners.T)]
-    own = on_dial(env, unmet, policy, budgets, 500)
-    return compared(policy, budgets, own, rule) | row
+
+def speed(path: str, settings: dict[str, Any]) -> Row:
+    """Steps of training in a CPU second on Heating, with PPO's defaults in one environment or 8."""
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.env_util import make_vec_env
+
+    def rate(train: Callable[[], object], steps: int) -> int:
+        began = process_time()
+        train()
+        return round(steps / (process_time() - began))
+
+    kind, env = user_code.load(f"{path}:Heating"), Gym(f"{path}:Heating", horizon=96)
+    agent = Mppo(steps=250_000).agent(OnlineProblem(env, settings["seed"]))
+    row = {"mppo": rate(partial(agent.train_until, 250_000), 250_000)}
+    for count in 1, 8:
+        theirs = PPO("MlpPolicy", make_vec_env(kind, count), device="cpu")
+        row[f"PPO in {count}"] = rate(partial(theirs.learn, 32_768), 32_768)
+    return row
 
 
 def measured(path: str, overrides: dict[str, Any], task: str, seed: int) -> Row:
-    own = {"lander": lander, "inventory": inventory}.get(task) or partial(operation, path, task)
+    others = {"lander": lander, "inventory": inventory}
+    others |= {"sweep": partial(sweep, path), "speed": partial(speed, path)}
+    own = others.get(task) or partial(operation, path, task)
     row = {"task": task, "seed": seed} | own({"seed": seed} | overrides)
     print(row, flush=True)
     return row
@@ -136,7 +183,7 @@ def measured(path: str, overrides: dict[str, Any], task: str, seed: int) -> Row:
 def main() -> None:
     parser, tasks = (
         argparse.ArgumentParser(description=__doc__),
-        [*OPERATIONS, "lander", "inventory"],
+        [*OPERATIONS, "lander", "inventory", "sweep", "speed"],
     )
     parser.add_argument("--operations", metavar="FILE")
     parser.add_argument("--tasks", nargs="+", choices=tasks, default=tasks)

@@ -14,7 +14,7 @@ from rl.types import Array
 # These were set by hand on the built-in tasks, to take a fraction of a second.
 BUDGETS, MULTIPLIERS_BY_SQUARED_COSTS, MOST_MULTIPLIERS = 200, 300, 1200
 HIGHEST_MULTIPLIER = 30  # in units of the ranges; it is also the loss for missing a budget
-NAMED_BUDGETS, BELOW_NAMED = 195, (0.02, 0.15)
+NAMED_BUDGETS, BELOW_NAMED = 195, (0.02, 0.08)  # the least share below, and the mean of the rest
 NONE = np.zeros(0, int)
 
 
@@ -41,7 +41,7 @@ class Survey:
         budgets = np.vstack([among, rng.uniform(best.min(0), best.max(0), (4 * BUDGETS, costs))])
         if len(named):
             own = np.resize(named, (NAMED_BUDGETS, costs))
-            own = own - np.abs(own) * rng.uniform(*BELOW_NAMED, own.shape)
+            own = own - np.abs(own) * (BELOW_NAMED[0] + rng.exponential(BELOW_NAMED[1], own.shape))
             budgets = np.vstack([own.clip(best.min(0), best.max(0)), budgets[len(among) :]])
         solution = ParametricProgram.of(points, HIGHEST_MULTIPLIER).solve(budgets)
         missed = solution.excess.any(axis=1)

@@ -9,10 +9,12 @@ from rl.calibration.certificate import certificate_of
 from rl.calibration.race import Race
 from rl.calibration.sample_sizes import Allowance
 from rl.data.context import Context
+from rl.envs.tasks.finite import RandomFinite
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.errors import InputError
 from rl.evidence.simulator import samples
 from rl.evidence.simulator.samples import Samples
+from rl.ops.coverage import Survey
 
 # Twelve settings whose expected costs are known exactly, on a concave frontier.
 TRUE_COST = np.linspace(0.02, 0.6, 12)
@@ -206,3 +208,25 @@ def test_a_fallback_without_a_bound_takes_no_certified_budget_however_much_it_ea
     certificate = raced(draw, 2, 3000, BINARY, asked=(asked := []))
     assert [(m.reward, m.trusted) for m in certificate.settings] == [(1, True), (9, False)]
     assert [certificate.certified((budget,)) for budget in (0.3, 0.9, 5)] == ["exact"] * 3
+
+
+@pytest.mark.parametrize(("dearest", "expected"), [(1, [6, 6, 280]), (50, [53, 53, 280])])
+def test_a_safe_setting_allows_for_any_dear_step_and_not_for_a_bold_ones_total(dearest, expected):
+    costs = [[0] * 39 + [1], [0, 6] * 20, [200, 280] * 20]
+
+    def play(name, setting, count, steps):
+        return np.column_stack([np.zeros(40), costs[setting], np.ones(40), np.zeros(40)])
+
+    task = replace(RandomFinite(0).task, max_cost=None)
+    samples = Samples(play, 3, task, dearest_steps=[np.array([dearest])])
+    samples.draw("pilot", np.arange(3), np.full(3, 40))
+    assert samples.largest_for(np.arange(3)).ravel().tolist() == expected
+
+
+def test_named_budgets_draw_the_corners_to_just_below_them():
+    cost = np.geomspace(1, 300, 41)
+    points = np.column_stack([np.log(cost), cost])
+    chosen = cost[
+        Survey.of(points, named=np.array([[3.0], [6.0]])).covering(5, 0, np.array([0, 40]))
+    ]
+    assert all(((0.7 * budget < chosen) & (chosen < 1.05 * budget)).any() for budget in (3, 6))

@@ -22,8 +22,8 @@ from rl.types import Array
 Play = Callable[[str, int, int, float], Array]
 
 LEAST_EPISODES = 2
-# Without a known greatest cost, a setting with so many costly episodes is no longer presumed to be
-# able to do the worst that any has. Those with up to so many times its mean cost count as alike.
+# A setting's costs are well known from so many costly episodes, or from half of all its episodes.
+# Settings with up to so many times its mean cost count as alike.
 WELL_KNOWN, ALIKE = 100, 2
 
 
@@ -78,13 +78,17 @@ class Samples:
             return largest
         played = [self.costs(k) for k in np.flatnonzero(list(map(len, self.totals)))[:, None]]
         means, worst = (np.array([f(own, axis=0) for own in played]) for f in (np.mean, np.max))
+        is_known = [
+            np.count_nonzero(own, axis=0) >= min(WELL_KNOWN, max(len(own), 20) / 2)
+            for own in played
+        ]
+        # A setting whose costs are too rare to tell is judged as the safest well-known one is.
+        least_known = np.where(is_known, means, np.inf).min(axis=0)
         for i, own in enumerate(map(self.costs, settings[:, None])):
-            mean = own.mean(axis=0)
+            mean = np.maximum(own.mean(axis=0), least_known)
             alike = np.where(means <= mean + (ALIKE - 1) * np.abs(mean), worst, -np.inf).max(axis=0)
-            local = np.maximum(alike, mean + np.max(self.dearest_steps, axis=0))
-            is_known = np.count_nonzero(own, axis=0) >= min(WELL_KNOWN, 0.5 * max(len(own), 20))
-            largest[i] = np.where(is_known, np.minimum(local, largest[i]), largest[i])
-        return largest
+            largest[i] = np.maximum(alike, mean + np.max(self.dearest_steps, axis=0))
+        return np.minimum(largest, self.largest)
 
     def methods(self, settings: Array) -> tuple[Certified, list[str]]:
         """Each cost's kind of bound. The binomial one is tight only for all-or-nothing costs."""
