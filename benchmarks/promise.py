@@ -30,7 +30,7 @@ MULTIPLIERS = np.linspace(0, 2, 12) * MODEL.reward.max() / MODEL.cost.max()
 TABLES = (MODEL.reward - MULTIPLIERS[:, None, None] * MODEL.cost[..., 0]).argmax(axis=2)
 TRUE_COST = np.array([Solver(MODEL).value_of(np.eye(len(ENV.task.actions))[t])[1] for t in TABLES])
 
-STEADY, RARE = np.linspace(1, 20, 4), 0.001
+STEADY, RARE, BURSTS = np.linspace(1, 20, 4), 0.001, np.geomspace(0.01, 40, 12)
 
 
 class TablePlayer:
@@ -49,6 +49,7 @@ class Case(NamedTuple):
     true_cost: Array
     task: Task
     allowance: Allowance
+    dearest_step: float | None = None  # where it is known, an approximate bound is eased by it
 
 
 def in_the_finite_task(setting: int, count: int, seed: int) -> Array:
@@ -64,12 +65,21 @@ def with_rare_incidents(setting: int, count: int, seed: int) -> Array:
     )
 
 
+def with_bursts(setting: int, count: int, seed: int) -> Array:
+    """Long episodes, in which overloads come in bursts of 5 steps on average, and each costs 1."""
+    rng = np.random.default_rng(seed)
+    bursts = rng.poisson(BURSTS[setting], count)
+    cost = bursts + rng.negative_binomial(bursts.clip(1), 0.2) * (bursts > 0)
+    return np.column_stack([np.full(count, np.log(BURSTS[setting])), cost])
+
+
 FIXED, ADAPTIVE = Allowance(EPISODES), Allowance(125_000, spend_all=False)
 CASES = {
     "finite, 3,000 episodes": Case(in_the_finite_task, TRUE_COST, ENV.task, FIXED),
     "rare incidents, up to 125,000": Case(
         with_rare_incidents, STEADY + 10 * RARE, replace(ENV.task, max_cost=(30.0,)), ADAPTIVE
     ),
+    "bursts": Case(with_bursts, 5 * BURSTS, replace(ENV.task, max_cost=(1000.0,)), FIXED, 1.0),
 }
 
 
@@ -84,6 +94,7 @@ def calibrated(case: Case, seed: int) -> tuple[Certificate, int]:
         Samples(play, len(case.true_cost), case.task),
         np.zeros(1 + case.task.cost_count),
     )
+    samples.dearest_steps += [np.array([case.dearest_step])] if case.dearest_step else []
     sure = np.zeros(samples.settings, bool)
     chosen = Race(samples, case.allowance, np.append(random, 1), 1 - CONFIDENCE, sure).run()
     return certificate_of(chosen, case.task, CONFIDENCE, Context()), chosen.episodes
@@ -102,8 +113,10 @@ def without_margin(certificate: Certificate) -> Certificate:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=500)
-    repeats = parser.parse_args().repeats
-    for name, known in CASES.items():
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    given = parser.parse_args()
+    repeats = given.repeats
+    for name, known in ((name, CASES[name]) for name in given.cases):
         for case in known, known._replace(task=replace(known.task, max_cost=None)):
             counts = np.zeros(3)
             for seed in range(repeats):
