@@ -17,6 +17,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 from loky import ProcessPoolExecutor
+from scipy.optimize import minimize
 
 import rl
 from rl.envs import user_code
@@ -101,7 +102,7 @@ def unmet(seen: Any, action: Any, after: Any, info: Any) -> float:
 
 
 def order_up_to() -> Array:
-    """The frontier of order-up-to levels: a random search, and then rounds near its best points."""
+    """The frontier of order-up-to levels: by a random search in rounds, and by Nelder-Mead."""
     from or_gym_inventory.inventory_management import InvManagementLostSalesEnv
 
     env, rng = InvManagementLostSalesEnv(), np.random.default_rng(0)
@@ -132,6 +133,12 @@ def order_up_to() -> Array:
             near = rng.choice(best, 6 * spread) + rng.normal(0, spread, (6 * spread, 3))
             levels = np.vstack([best, near])
         points += list(means(by_echelon, levels, 500, 10**6))
+    start = np.array([100.0, 220.0, 350.0])
+    for price in 20, 6, 2, 0.7, 0:
+        loss = partial(lambda price, x: means(True, x[None], 30, 0)[0] @ (price, -1), price)
+        options = {"maxfev": 90, "initial_simplex": start - 25 * np.eye(4, 3, -1)}
+        start = minimize(loss, start, method="Nelder-Mead", options=options).x
+        points += list(means(True, start[None], 500, 10**6))
     return np.array(points)[upper_hull(*np.transpose(points))]
 
 
