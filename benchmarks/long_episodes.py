@@ -29,6 +29,7 @@ from rl.ops.threads import ONE_THREAD, allowed_cores
 from rl.types import Array
 
 OPERATIONS, EPISODES = ("Battery", "Heating", "Autoscale"), 5000
+INVENTORY = "or_gym_inventory.inventory_management:InvManagementLostSalesEnv"
 Row = dict[str, Any]
 
 
@@ -103,9 +104,7 @@ def unmet(seen: Any, action: Any, after: Any, info: Any) -> float:
 
 def order_up_to() -> Array:
     """The frontier of order-up-to levels: by a random search in rounds, and by Nelder-Mead."""
-    from or_gym_inventory.inventory_management import InvManagementLostSalesEnv
-
-    env, rng = InvManagementLostSalesEnv(), np.random.default_rng(0)
+    env, rng = user_code.load(INVENTORY)(), np.random.default_rng(0)
 
     def order(by_echelon: bool, levels: Array, seen: Array) -> Array:
         """A stage counts all that has entered it and is not sold, or only its own stock."""
@@ -117,13 +116,11 @@ def order_up_to() -> Array:
         return (levels - held).clip(0, env.action_space.high).astype(int)
 
     def means(by_echelon: bool, each: Array, episodes: int, first: int) -> Array:
-        rules = (partial(order, by_echelon, levels) for levels in each)
-        return np.array(
-            [
-                played(env, unmet, lambda _, rule=rule: rule, episodes, first).mean(0)
-                for rule in rules
-            ]
-        )
+        def start(levels: Array, seed: int) -> Any:
+            return partial(order, by_echelon, levels)
+
+        totals = (played(env, unmet, partial(start, levels), episodes, first) for levels in each)
+        return np.array([own.mean(axis=0) for own in totals])
 
     points = []
     for by_echelon in True, False:
@@ -143,11 +140,9 @@ def order_up_to() -> Array:
 
 
 def inventory(settings: dict[str, Any]) -> Row:
-    from or_gym_inventory.inventory_management import InvManagementLostSalesEnv
-
-    env, budgets = InvManagementLostSalesEnv(), [2.0, 5.0, 15.0, 40.0]
+    env, budgets = user_code.load(INVENTORY)(), [2.0, 5.0, 15.0, 40.0]
     given = {"env.cost": unmet, "env.horizon": env.num_periods, "budgets": budgets}
-    policy, row = fitted(InvManagementLostSalesEnv, given | settings)
+    policy, row = fitted(type(env), given | settings)
     return compared(policy, budgets, on_dial(env, unmet, policy, budgets, 500), order_up_to()) | row
 
 
