@@ -18,7 +18,7 @@ from rl.types import Array
 GRID = np.linspace(-7, 7, 57)
 FIRST_CENTRE, FIRST_SPREAD, BANDWIDTH, EPISODES_KEPT = -1.0, 1.7, 0.5, 400
 ANYWHERE, BEYOND_THE_BUDGETS, MARGIN = 0.08, 0.05, 1.5
-NEGLIGIBLE_COST = 0.01  # as a share of the range
+NEGLIGIBLE_COST, CLEAR_RESPONSE = 0.01, 0.25  # as shares of the range, and of the greatest cost
 RENEWALS = 12  # how many times over a run the density is replaced
 
 
@@ -73,7 +73,10 @@ class Positions:
             if np.ptp(cost) > 1e-9 * np.abs(cost).max():
                 change = np.abs(np.gradient(_importance(cost, [each[c] for each in budgets])))
                 wanted = _smoothed(np.square(GRID[:, None] - GRID), change)
-            wanted = (1 - ANYWHERE) * wanted / wanted.sum() + ANYWHERE / len(GRID)
+            # A slight response may be luck, and following it would starve the safe end.
+            response = np.ptp(cost) / (CLEAR_RESPONSE * np.abs(cost).max() or 1)
+            trust = (1 - ANYWHERE) * min(1, response) ** 2
+            wanted = trust * wanted / wanted.sum() + (1 - trust) / len(GRID)
             density += min(0.5, RENEWALS * share_of_run) * (wanted - density)
 
 
