@@ -102,7 +102,9 @@ def calibrate(
         steps = chosen.steps + round(count * random[-1])
         certificate = certificate_of(chosen, family.task, settings.confidence, evidence.context)
         if not (evidence.env.batched or family.task.is_free or certificate.kind == "no"):
-            more = int(min(AUDIT_SHARE * steps, MOST_AUDIT_STEPS, allowance.max_steps - steps))
+            # Episodes with no known horizon may already have passed the allowance.
+            left = max(0, allowance.max_steps - steps)
+            more = int(min(AUDIT_SHARE * steps, MOST_AUDIT_STEPS, left))
             policy, steps = Policy(family, certificate), steps + more
             if not passes_audit(policy, evidence.env, more, samples, evidence.context):
                 caveats = *certificate.caveats, FAILED_AUDIT
