@@ -138,7 +138,7 @@ def _outcome_model(settings: FittedQ, problem: Problem) -> tuple[float, Problem]
 
 
 def _smoothed(settings: FittedQ, problem: Problem, rows: Array, weight_decay: float) -> Problem:
-    updates = max(MIN_UPDATES_PER_ITERATION, settings.updates // 4)
+    updates = max(MIN_UPDATES_PER_ITERATION, settings.updates // TRIAL_SHORTER_BY)
     rng = stream(problem.seed, "outcomes")
     return replace(problem, expected=expected_outcomes(problem, rows, weight_decay, updates, rng))
 
