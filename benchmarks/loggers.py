@@ -11,14 +11,14 @@ from rl.envs.base import Environment
 from rl.envs.rules import Rules
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.slot_filling import SLOTS, SUMMARISE
-from rl.policy.players import Strategy
+from rl.policy.players import Player, Strategy
 from rl.policy.runner import Runner
 from rl.types import Array
 
 UP, RIGHT, LEFT = 1, 2, 3
 
 
-class Sloppy:
+class Sloppy(Player):
     """Each episode has its own taste for risk, and its own share of random actions."""
 
     def __init__(self, episodes: int, rng: np.random.Generator) -> None:

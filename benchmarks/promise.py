@@ -22,6 +22,7 @@ from rl.evidence.exact import Solver
 from rl.evidence.simulator.samples import Samples
 from rl.ops.seeds import derive
 from rl.policy.dial import Certificate
+from rl.policy.players import Player
 from rl.types import Array
 
 ENV, EPISODES, CONFIDENCE = RandomFinite(0), 3000, 0.95
@@ -33,7 +34,7 @@ TRUE_COST = np.array([Solver(MODEL).value_of(np.eye(len(ENV.task.actions))[t])[1
 STEADY, RARE, BURSTS = np.linspace(1, 20, 4), 0.001, np.geomspace(0.01, 40, 12)
 
 
-class TablePlayer:
+class TablePlayer(Player):
     def __init__(self, table: Array, episodes: int, rng: np.random.Generator) -> None:
         self._table = table
 

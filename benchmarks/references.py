@@ -24,7 +24,7 @@ from rl.learners.base import Problem
 from rl.learners.fitted.mftq import Mftq
 from rl.nets.features import fit_features
 from rl.ops.mixture import upper_hull
-from rl.policy.players import RandomPlayer, Strategy, at_setting
+from rl.policy.players import Player, RandomPlayer, Strategy, at_setting
 from rl.policy.runner import Runner
 from rl.types import Array
 
@@ -63,7 +63,7 @@ def _grid_index(position: Array) -> Array:
     return x * _GRID[1] + y
 
 
-class _TablePlayer:
+class _TablePlayer(Player):
     def __init__(self, table: Array, episodes: int, rng: np.random.Generator) -> None:
         self._by_step = iter(table)
 

@@ -1,18 +1,22 @@
-"""`rl.evaluate`: a finished policy's frontier, on new logs or in a simulator."""
+"""`rl.evaluate`: the frontier of a finished policy or of a rule, on new logs or in a simulator."""
 
 import logging
 import os
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from rl.api.request import Source, run_for
+from rl.api.request import RULE, Source, by_dotted_key, run_for
+from rl.api.rules import certified, check_reads_alike
 from rl.api.running import announced, as_a_stage, workers_for
 from rl.calibration.budgets import budgets_for
 from rl.data.context import Context
+from rl.data.task import Task
+from rl.data.transitions import Transitions
 from rl.envs.base import Environment
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
@@ -22,16 +26,21 @@ from rl.logs.matching import Matched, in_terms_of
 from rl.logs.source import Logs
 from rl.logs.splitting import Splits, check_enough, shuffled
 from rl.ops.seeds import stream
+from rl.planning.config.runs import Run
+from rl.policy.families.rule import RuleFamily
 from rl.policy.policy import Policy
+from rl.policy.rules.calling import is_agent
 from rl.policy.storage import policy_folder, read_policy
 from rl.reporting.results import without_effect
 from rl.reporting.tables.frontier import frontier_rows
+from rl.reporting.tables.rules import verdict_on_rule
+from rl.steps.tune import as_given
 
 log = logging.getLogger("rl")
 
 
 def evaluate(
-    policy: Policy | str | os.PathLike[str],
+    policy: Any,
     source: Source,
     settings: Mapping[str, Any] | None = None,
     *,
@@ -39,45 +48,108 @@ def evaluate(
 ) -> pd.DataFrame:
     """What each budget buys, as the rows of frontier.csv. It learns nothing and writes nothing.
 
-    `policy` is a policy or its folder. `source` and `settings` are as in `rl.fit`. The horizon and
-    the discounts are the policy's own, unless the settings say otherwise.
+    `policy` is a policy, its folder, or a rule. `source` and `settings` are as in `rl.fit`. The
+    horizon and the discounts are the policy's own, unless the settings say otherwise. With
+    `rule.function`, the rows have the gain over that rule, and `attrs["verdict"]` sums it up.
     """
     with as_a_stage():
+        is_rule = _is_rule(policy)
+        given = by_dotted_key(settings) if isinstance(settings, Mapping) else settings
+        compares = isinstance(given, dict) and given.get(RULE) not in (None, policy)
+        if is_rule and not compares and isinstance(given, dict | None):
+            given = (given or {}) | {RULE: policy}
         # This comes first, since a learner that the settings name may define the policy's kind.
-        (run, held), folder = run_for(source, settings, conf), ""
-        if isinstance(policy, str | os.PathLike):
-            policy = read_policy(policy_folder(folder := os.fspath(policy)))
-        if not isinstance(policy, Policy):
-            raise InputError(
-                f"The policy is a {type(policy).__name__}. Give result.policy or a policy folder."
-            )
-        certificate, task = policy.certificate, policy.family.task
-        gamma = certificate.gamma or (certificate.gamma_c if task.continuing else 1.0)
-        own = {"gamma": gamma, "gamma_c": certificate.gamma_c}
-        own |= {key: value for key, value in (settings or {}).items() if key in own}
-        chosen, env, notes = run.settings, held(run.env), list[str]()
-        discounts, workers = (float(own["gamma"]), float(own["gamma_c"])), workers_for(run, env)
-        context = Context(chosen.seed, *discounts, chosen.device, chosen.max_steps, workers)
-        if run.settings.risk.limit is not None and run.settings.risk != task.risk:
-            raise InputError("A policy keeps the risk.limit that it learned with, so leave it out.")
-        budgets = budgets_for(run.plain["budgets"], [certificate], task)
+        (run, held), folder = run_for(source, given, conf), ""
+        env, chosen = held(run.env), run.settings
+        discounts, notes, like = (chosen.gamma, chosen.gamma_c), list[str](), None
+        if not is_rule:
+            if not isinstance(policy, Policy):
+                policy = read_policy(policy_folder(folder := os.fspath(policy)))
+            policy, like = _with_its_rule(policy, run), policy.family.task
+            discounts = _discounts(policy, given or {})
+            if chosen.risk.limit is not None and chosen.risk != like.risk:
+                raise InputError(
+                    "A policy keeps the risk.limit that it learned with, so leave it out."
+                )
+        context = Context(
+            chosen.seed, *discounts, chosen.device, chosen.max_steps, workers_for(run, env)
+        )
         with announced("evaluate"):
             judge: Environment | Splits
             if isinstance(env, Logs):
-                env = replace(env, horizon=env.horizon or task.horizon, continuing=task.continuing)
-                check_enough((logs := env.read(task)).batch)
-                batch = shuffled(in_terms_of(task, logs.batch), stream(context.seed, "split"))
-                judge, notes = Splits(batch, batch), [*logs.notes, *logs.warnings]
+                logs, notes = _logs_like(env, like, context.seed)
+                judge, task = Splits(logs, logs), like or logs.task.under(chosen.risk)
+            elif like:
+                logs, judge, task = None, Matched(_as_in_training(env, policy), like), like
             else:
-                judge = Matched(_as_in_training(env, policy), task)
+                with closing(env.open()) as simulator:
+                    logs, judge, task = None, env, simulator.task.under(chosen.risk)
             evidence = evidence_for(task, judge, context, chosen.offline, chosen.evaluate)
-            totals, summary = evidence.evaluate(policy, budgets)
+            rival = None
+            if compares:
+                check_reads_alike(run.rule, env, task)
+                rival = as_given(run.rule, task, logs)
+            if is_rule:
+                own = (
+                    run_for(source, _without_rule(given) | {RULE: policy}, conf)[0]
+                    if compares
+                    else run
+                )
+                check_reads_alike(own.rule, env, task)
+                policy = certified(as_given(own.rule, task, logs), evidence, chosen)
+            certificate = policy.certificate
+            budgets = budgets_for(run.plain["budgets"], [certificate], task)
+            if is_rule and not chosen.budgets:
+                budgets = [certificate.settings[0].cost_bound]
+            totals, summary = evidence.evaluate(policy, budgets, rival)
         ignored = [key for key in run.typed if not _has_effect(key, run.logged, summary.unread)]
         for warning in *notes, *summary.warnings, *filter(None, [without_effect(ignored)]):
             log.warning("warning: %s", warning)
     about = {"trial": "evaluation", "env": run.files["env"], "learner": "", "seed": context.seed}
     about |= {"policy": folder, "task": run.task} | vars(context)
-    return pd.DataFrame(frontier_rows(pd.DataFrame(totals), certificate, summary, about))
+    frontier = pd.DataFrame(frontier_rows(pd.DataFrame(totals), certificate, summary, about))
+    if verdict := verdict_on_rule(summary):
+        frontier.attrs["verdict"] = verdict.text
+    return frontier
+
+
+def _is_rule(policy: Any) -> bool:
+    if isinstance(policy, str):
+        return ":" in policy and not os.path.exists(policy)
+    if isinstance(policy, Policy | os.PathLike):
+        return False
+    if not (callable(policy) or is_agent(policy)):
+        raise InputError(
+            f"The policy is a {type(policy).__name__}. Give result.policy, its folder or a rule."
+        )
+    return True
+
+
+def _with_its_rule(policy: Policy, run: Run) -> Policy:
+    """A policy that has its rule already may well be compared with another."""
+    has_it = all(
+        part.rule is not None for part in policy.family.parts if isinstance(part, RuleFamily)
+    )
+    return policy if has_it else policy.with_rule(run.rule.load())
+
+
+def _without_rule(settings: Any) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if not key.startswith("rule.")}
+
+
+def _discounts(policy: Policy, settings: Mapping[str, Any]) -> tuple[float, float]:
+    certificate = policy.certificate
+    gamma = certificate.gamma or (certificate.gamma_c if policy.family.task.continuing else 1.0)
+    return float(settings.get("gamma", gamma)), float(settings.get("gamma_c", certificate.gamma_c))
+
+
+def _logs_like(env: Logs, task: Task | None, seed: int) -> tuple[Transitions, list[str]]:
+    """The logs in the terms of any policy's task, and what their reader had to say."""
+    if task:
+        env = replace(env, horizon=env.horizon or task.horizon, continuing=task.continuing)
+    check_enough((logs := env.read(task)).batch)
+    batch = in_terms_of(task, logs.batch) if task else logs.batch
+    return shuffled(batch, stream(seed, "split")), [*logs.notes, *logs.warnings]
 
 
 def _has_effect(key: str, logged: bool, unread: tuple[str, ...]) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from rl.api.request import Source, run_for
 from rl.api.result import Result
+from rl.api.rules import check_reads_alike
 from rl.api.running import InProcess, as_a_stage
 from rl.data.summaries import AUTOENCODER, POLICY
 from rl.envs import user_code
@@ -34,11 +35,12 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
         sample = sample_of(env := stages.env_of(run), whole=True)
         others = {name: sample_of(stages.env_of(each)) for name, each in run.sources.items()}
         check_task(run, "analyze", sample, others)
+        check_reads_alike(run.rule, env, sample.task)
         resources_for("fit", run, sample)
         if not run.logged:
             log.info("%s", outlook([planned_steps(run, sample)]))
 
-        graph, probed = Graph(stages), bool(run.settings.evaluate.label) and not run.online
+        graph, probed = Graph(stages), bool(run.settings.evaluate.label) and run.collects
         done = graph.training(run, with_autoencoder=probed)
         done |= graph.evaluation(run, done, [done["calibrate"]])
 

@@ -35,7 +35,7 @@ Source: TypeAlias = (
 )
 
 FUNCTIONS = ("env.cost", "env.features")  # the settings that may be functions
-KWARGS = "env.kwargs"
+KWARGS, RULE = "env.kwargs", "rule.function"
 WHOLE = (PRICES, "env.max_cost", "budgets")  # dicts whose keys are the user's own names
 
 
@@ -46,28 +46,36 @@ def run_for(source: Source, settings: Mapping[str, Any] | None, conf: Path) -> t
             f'The settings must be a dict, such as {{"env.horizon": 30}}, not {settings!r}.'
         )
     composer = Composer(conf)
-    flat, alone = _by_dotted_key(settings), {}
+    flat, alone = by_dotted_key(settings), {}
     if isinstance(source, gymnasium.Env | gymnasium.vector.VectorEnv):
         maker, is_copy = maker_for(source, [flat[key] for key in FUNCTIONS if key in flat])
         source = InMemory.of(maker, type(source.unwrapped).__name__)
         alone = {} if is_copy else {"env.copies": 1, "workers": 1}
     given, objects = _of_source(source, composer)
-    values, arguments = given | {"learner": "auto"}, {}
+    values, arguments, held_rule = given | {"learner": "auto"}, {}, None
     for key, value in (flat | alone).items():
         if key in given:
             raise InputError(f"{key} follows from the source, so leave it out of the settings.")
         if key in FUNCTIONS and callable(value):
             objects[key.removeprefix("env.")] = value = InMemory.of(value)
+        elif key == RULE and not isinstance(value, str | os.PathLike | None):
+            held_rule = value = InMemory.of(value, _name_of(value))
         elif key.startswith(f"{KWARGS}.") and not isinstance(value, str | int | float | None):
             arguments[key.removeprefix(f"{KWARGS}.")] = value
         values[key] = _plain(value)
     held = partial(_with_objects, objects, arguments)
-    run, *others = for_each_target(single_run(values, composer, held))
+    run, *others = for_each_target(replace(single_run(values, composer, held), held_rule=held_rule))
     if others:
         raise InputError("This makes one run, so give one of variants.targets, or use brl run.")
     check_settings(run)
     check_evaluation_size([run])
     return run, held
+
+
+def _name_of(rule: Any) -> str:
+    if isinstance(rule, partial):
+        return _name_of(rule.func)
+    return str(getattr(rule, "__name__", type(rule).__name__)).strip("<>")
 
 
 def _of_source(source: Source, composer: Composer) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -89,7 +97,7 @@ def _of_source(source: Source, composer: Composer) -> tuple[dict[str, Any], dict
     return _of_source(InMemory.of(source), composer)
 
 
-def _by_dotted_key(settings: Mapping[str, Any]) -> dict[str, Any]:
+def by_dotted_key(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Sections may be nested dicts. An argument of the environment stays whole, even as a dict."""
     flat: dict[str, Any] = {}
     for key, value in settings.items():
@@ -98,7 +106,7 @@ def _by_dotted_key(settings: Mapping[str, Any]) -> dict[str, Any]:
             and key not in WHOLE
             and not str(key).startswith(f"{KWARGS}.")
         ):
-            flat |= _by_dotted_key({f"{key}.{name}": inner for name, inner in value.items()})
+            flat |= by_dotted_key({f"{key}.{name}": inner for name, inner in value.items()})
         else:
             flat[str(key)] = value
     return flat

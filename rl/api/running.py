@@ -70,7 +70,9 @@ class InProcess:
         self, stage: str, run: Run, settings: dict[str, Any], inputs: dict[str, list[Outputs]]
     ) -> Outputs:
         env = self.env_of(run)
-        call = Call(settings, inputs, Outputs(), workers_for(run, env), env=env)
+        call = Call(
+            settings, inputs, Outputs(), workers_for(run, env), env=env, held_rule=run.held_rule
+        )
         with announced(stage):
             import_module(f"rl.stages.{stage}").run(call)
         return call.out
@@ -78,7 +80,9 @@ class InProcess:
 
 def workers_for(run: Run, env: Any) -> int:
     try:
-        cloudpickle.dumps(None if run.logged else env)
+        cloudpickle.dumps(None if run.logged else (env, run.rule.load()))
     except (PicklingError, TypeError):
-        return 1  # the environment holds something that cannot be sent to another process
+        return (
+            1  # the environment or the rule holds something that cannot be sent to another process
+        )
     return run.settings.workers or allowed_cores()

@@ -98,6 +98,7 @@ def calibrate(
                 alpha,
                 sure,
                 budgets,
+                family.own_setting,
             ).run()
         steps = chosen.steps + round(count * random[-1])
         certificate = certificate_of(chosen, family.task, settings.confidence, evidence.context)
@@ -153,7 +154,13 @@ def _without_losers(family: Family, certificate: Certificate) -> Policy:
     """The policy, with its settings named, and with only the pooled learners that it plays."""
     kept, number = family.keeping([m.setting for m in certificate.settings])
     settings = tuple(
-        replace(m, setting=k, label=kept.label(k), learner=family.learner_of(m.setting))
+        replace(
+            m,
+            setting=k,
+            label=kept.label(k),
+            learner=family.learner_of(m.setting),
+            parameters=kept.parameters_of(k),
+        )
         for m in certificate.settings
         for k in [number[m.setting]]
     )

@@ -46,13 +46,16 @@ class Race:
     alpha: float
     sure: Array  # which settings are known to cost nothing
     budgets: Sequence[Costs] = ()  # those that the user named, where the episodes should go
+    own: int | None = None  # the user's rule as it is, which the dial should never fall below
 
     def __post_init__(self) -> None:
         self._costs = self.samples.task.cost_count
         episodes = 1 / self.allowance.share(1, self.random[-1])
         # A small allowance cannot bound many corners well.
         most = choosing.most_corners(self._costs)
-        self._limit = int(np.clip(episodes**0.5 / 6, self._costs + 2, most))
+        self._limit = int(
+            np.clip(episodes**0.5 / 6, self._costs + 2 + (self.own is not None), most)
+        )
         self._pilot_share = PILOT_SHARE / self._costs  # more costs have a larger allowance
 
     def run(self) -> Chosen:
@@ -90,12 +93,12 @@ class Race:
             ends, survey = settings.searchsorted(safest), self._survey(means)
             if (best := choosing.richest(means)) not in ends:
                 ends = np.append(ends, choosing.boldest(means, best, predicted.sum(axis=1)))
+            candidates = choosing.hull_candidates(survey, errors)
+            ends = np.append(ends, candidates[settings[candidates] == self.own])
             corners = survey.covering(self._limit, self._least_margins(settings, standing), ends)
             scales = self._scales(means[corners])
             sizes = self._sizes(settings[corners], scales)
-            racing = settings[
-                np.union1d(choosing.hull_candidates(survey, errors), ends[: self._costs])
-            ]
+            racing = settings[np.union1d(candidates, ends[: self._costs])]
             size = min(size * 2, (self._pilot_share - self._spent) / self._shares(racing).sum())
             tried, planned = episodes[corners].min(), sizes @ self._shares(settings[corners])
             if size < max(LEAST_EPISODES, tried / 8):

@@ -66,7 +66,7 @@ class Actions:
 
     def stacked(self, numbers: Array) -> Any:
         """A batch of actions in the form that a vector environment takes."""
-        return _nested(self._leaves(numbers)) if self.parts else self.decode(numbers)
+        return nested_by_path(self._leaves(numbers)) if self.parts else self.decode(numbers)
 
     def each(self, numbers: Array) -> list[Any]:
         """The actions one by one, each in the form that the environment takes."""
@@ -74,7 +74,7 @@ class Actions:
             return _rows(self.decode(numbers))
         leaves = self._leaves(numbers)
         rows = zip(*map(_rows, leaves.values()), strict=True)
-        return [_nested(dict(zip(leaves, row, strict=True))) for row in rows]
+        return [nested_by_path(dict(zip(leaves, row, strict=True))) for row in rows]
 
     def number_of(self, action: Any) -> Array:
         """The inverse of `each`, for one action: a batch of one."""
@@ -157,12 +157,12 @@ def _rows(values: Array) -> list[Any]:
     return list(values.tolist() if values.ndim == 1 else values)
 
 
-def _nested(leaves: Mapping[Path, Any]) -> Any:
+def nested_by_path(leaves: Mapping[Path, Any]) -> Any:
     """The dicts and tuples that hold these values at their paths."""
     if () in leaves:
         return leaves[()]
     members = {
-        key: _nested({path[1:]: value for path, value in leaves.items() if path[0] == key})
+        key: nested_by_path({path[1:]: value for path, value in leaves.items() if path[0] == key})
         for key in dict.fromkeys(path[0] for path in leaves)
     }
     return tuple(members.values()) if 0 in members else members

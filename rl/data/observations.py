@@ -44,6 +44,7 @@ class Part:
     dates: str | None = None  # their format. The weekday and the hour are two more columns.
     zone: str | None = "UTC"  # whose clock a date is read on; None for the date's own
     spellings: tuple[str, ...] = field(default=(), compare=False)  # of labels, as logs had them
+    flags: tuple[str, ...] = field(default=(), compare=False)  # the words that were read as 0 and 1
     decimal: str | None = field(default=None, compare=False)  # the mark of numbers that were text
 
     def centred_on(self, values: Array) -> "Part":

@@ -175,6 +175,30 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class Interval:
+    """An estimate with its 95% interval. An end that is not known is None."""
+
+    mean: float
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class Gain:
+    """The policy beside a rule or the logging policy, as a budget plays it or at equal cost."""
+
+    kind: Literal["budget", "equal cost"]
+    baseline: str
+    budget: Costs | None  # None for the rule as it is, and for a mean over budgets
+    reward: float  # the baseline's
+    cost: Costs
+    policy_reward: float
+    policy_cost: Costs
+    gain: Interval | None
+    saved: Interval | None  # in cost, at equal reward; None where the policy earns less at any cost
+
+
+@dataclass(frozen=True)
 class Evaluated:
     reference: Reference | None
     logged: Logged | None = None  # where the results are estimates from logs
@@ -193,6 +217,7 @@ class Evaluated:
 
     unread: tuple[str, ...] = ()  # the keys that its kind of source has no use for
     largest_budget: Costs | None = None  # of each cost, among those that were evaluated
+    gains: tuple[Gain, ...] = ()
 
     def compared(self, kind: str) -> list[Comparison]:
         return [each for each in self.comparisons if each.kind == kind]

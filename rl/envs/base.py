@@ -64,9 +64,9 @@ class Simulator(ABC):
     def seed_only_once(self) -> None:  # noqa: B027
         """From now on, only the first episode of each instance is given a seed."""
 
-    def observation(self) -> Any:
-        """The first running episode's, as an actor is given it, where the task is not `batched`."""
-        raise NotImplementedError
+    def observations(self) -> list[Any] | None:
+        """The running episodes', as a user's environment gave them. None where rows hold all."""
+        return None
 
     def step_one(self, action: Any) -> SoloStep:
         """`step` for a batch of one episode, with plain numbers in place of arrays."""

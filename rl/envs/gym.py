@@ -2,7 +2,6 @@
 
 import inspect
 import os
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,7 +13,6 @@ from gymnasium.envs.registration import EnvSpec
 
 from rl.data.actions import Actions
 from rl.data.costs import CostNames, Maxima, one_for_each
-from rl.data.file_access import watching_opens
 from rl.data.prices import Prices, check_one_source, prices_of
 from rl.data.words import listed
 from rl.envs import user_code
@@ -28,8 +26,6 @@ from rl.errors import InputError, suggestion
 from rl.types import MAX_HORIZON, Horizon
 
 LIMIT = "max_episode_steps"
-# By environment, the files that it has opened, and whether to write. A module reads only once.
-_OPENED: defaultdict[tuple[Path, str], dict[Path, bool]] = defaultdict(dict)
 
 
 @dataclass(frozen=True)
@@ -119,12 +115,8 @@ class Gym(Environment):
 
     def files(self) -> list[Path]:
         """Its code, what `kwargs` names, and what it reads nearby while it starts."""
-        opened = _OPENED[Path.cwd(), self.id]
 
-        def note(path: Path, writes: bool) -> None:
-            opened[path] = writes or opened.get(path, False)
-
-        with watching_opens(note):
+        def started() -> list[Path | None]:
             names = self.id, self.cost, self.features or ""
             sources = [user_code.file_of(name) for name in names]
             if spec := self._registration():
@@ -132,13 +124,9 @@ class Gym(Environment):
                 sources.append(user_code.file_of(made) if isinstance(made, str) else _source(made))
             if any(source and not user_code.is_library(source) for source in sources):
                 self.open().close()
-        code = [source for source in sources if source]
-        read = [
-            path
-            for path, writes in sorted(opened.items())
-            if not writes and _is_input(path, [Path.cwd(), *(file.parent for file in code)])
-        ]
-        return code + read + _files_named_in(self.kwargs)
+            return sources
+
+        return user_code.code_and_inputs(self.id, started) + _files_named_in(self.kwargs)
 
     def _registration(self) -> EnvSpec | None:
         """The id's entry in Gymnasium's registry, or None where it names a class."""
@@ -211,11 +199,3 @@ def _files_named_in(value: Any) -> list[Path]:
         return []
     path = os.path.expanduser(value)
     return [Path(path)] if os.path.isfile(path) or os.path.isdir(path) else []
-
-
-def _is_input(path: Path, homes: list[Path]) -> bool:
-    near = (
-        path.relative_to(home) for home in map(Path.resolve, homes) if path.is_relative_to(home)
-    )
-    plain = any(not any(p.startswith((".", "__pycache__")) for p in each.parts) for each in near)
-    return plain and path.is_file() and not (user_code.is_library(path) or user_code.is_ours(path))

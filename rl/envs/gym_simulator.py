@@ -104,9 +104,8 @@ class GymSimulator(Simulator):
     def seed_only_once(self) -> None:
         self._instances[0].seeds_left = 1
 
-    def observation(self) -> Any:
-        own = self._running[0].observation
-        return self._describe(own) if self._options.features else own
+    def observations(self) -> list[Any]:
+        return [each.observation for each in self._running]
 
     def step_one(self, action: Any) -> SoloStep:
         reward, cost, *flags = self._running[0].step(*self.task.actions.each(np.array([action])))

@@ -6,7 +6,8 @@ import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -16,10 +17,15 @@ from typing import Any
 
 import cloudpickle
 
+from rl.data.file_access import watching_opens
 from rl.errors import InputError, suggestion
 
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 _OWN_FOLDER = str(Path(__file__).parents[1])
+
+
+# By reference, the files that it has opened, and whether to write. A module reads only once.
+_OPENED: defaultdict[tuple[Path, str], dict[Path, bool]] = defaultdict(dict)
 
 
 class InMemory(str):
@@ -123,6 +129,27 @@ def file_of(reference: str) -> Path | None:
     source = reference.rpartition(":")[0]
     file = getattr(import_module(source), "__file__", None) if source else None
     return Path(file) if file else None
+
+
+def code_and_inputs(reference: str, start: Callable[[], list[Path | None]]) -> list[Path]:
+    """The source files that `start` returns, and the files nearby that are read while it runs."""
+    opened = _OPENED[Path.cwd(), reference]
+
+    def note(path: Path, writes: bool) -> None:
+        opened[path] = writes or opened.get(path, False)
+
+    with watching_opens(note):
+        code = list(filter(None, start()))
+    homes = [Path.cwd(), *(file.parent for file in code)]
+    return code + [p for p, writes in sorted(opened.items()) if not writes and _is_input(p, homes)]
+
+
+def _is_input(path: Path, homes: list[Path]) -> bool:
+    near = (
+        path.relative_to(home) for home in map(Path.resolve, homes) if path.is_relative_to(home)
+    )
+    plain = any(not any(p.startswith((".", "__pycache__")) for p in each.parts) for each in near)
+    return plain and path.is_file() and not (is_library(path) or is_ours(path))
 
 
 def is_library(path: Path) -> bool:

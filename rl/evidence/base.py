@@ -14,6 +14,7 @@ from rl.data.costs import Costs
 from rl.data.summaries import Evaluated
 from rl.data.task import Task
 from rl.policy.dial import Certified
+from rl.policy.families.rule import RuleFamily
 from rl.policy.policy import Policy
 from rl.types import Array, Columns
 
@@ -48,5 +49,7 @@ class Evidence(ABC):
     context: Context
 
     @abstractmethod
-    def evaluate(self, policy: Policy, budgets: list[Costs]) -> tuple[Columns, Evaluated]:
+    def evaluate(
+        self, policy: Policy, budgets: list[Costs], rule: RuleFamily | None = None
+    ) -> tuple[Columns, Evaluated]:
         """What each budget buys, and the baselines and predictions that the verdict rests on."""

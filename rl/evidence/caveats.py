@@ -8,6 +8,7 @@ from rl.data.costs import Costs
 from rl.data.transitions import Transitions
 from rl.data.words import listed
 from rl.evidence.base import TAIL
+from rl.evidence.margins import MOST_UNCOVERED
 from rl.policy.families.base import Family
 from rl.policy.families.q_values import with_q_values
 from rl.types import Array
@@ -91,3 +92,12 @@ def unsupported_actions(actions: Actions, supported: Array) -> list[str]:
         f"The logs rarely or never try these actions where the policy could: {listed(names)}. "
         "The policy does not take them there, and no reward is promised for where they lead."
     ]
+
+
+def cannot_vouch(rule: str, untried_share: float) -> list[str]:
+    text = (
+        f"The logs cannot vouch for the rule {rule}: too few logged episodes act as it would, or "
+        "reach the states that it would, so its figures rest on a model. Logs that try its actions "
+        "more often, or a simulator, would change that."
+    )
+    return [text] * (untried_share > MOST_UNCOVERED)

@@ -17,7 +17,9 @@ from rl.policy.players import Strategy
 from rl.types import Array
 
 MAX_ROW_HEADS = 2**22  # bounds the memory of an estimate at about 1 GB
-HAS_MEMORY = "A policy with a memory cannot be judged from logs. Use a simulator."
+HAS_MEMORY = (
+    "Logs of several steps cannot vouch for a policy or a rule with a memory. Use a simulator."
+)
 
 
 @dataclass(frozen=True)

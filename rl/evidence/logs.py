@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from rl.data.costs import Costs, as_costs, by_cost, suffixes
-from rl.data.summaries import Baseline, Comparison, Corner, Evaluated, Logged
+from rl.data.summaries import Baseline, Comparison, Corner, Evaluated, Gain, Logged, mean_and_error
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.evidence import caveats
@@ -21,6 +21,7 @@ from rl.evidence.assumptions import no_incident
 from rl.evidence.base import TAIL, Evidence, Measured
 from rl.evidence.choices import chosen_in_logged_states
 from rl.evidence.drift.findings import Finding
+from rl.evidence.gains import LOGGING, Joint, gains_by_budget, gains_over_rule
 from rl.evidence.margins import Ranges, ranges_of
 from rl.evidence.simulator.episodes import predictions
 from rl.logs.settings import Offline
@@ -28,6 +29,7 @@ from rl.logs.splitting import Splits
 from rl.nets.autoencoder import Autoencoder
 from rl.ops.bellman import COSTS, REWARD
 from rl.policy.families.base import Family
+from rl.policy.families.rule import RuleFamily
 from rl.policy.players import at_setting
 from rl.policy.policy import Policy
 from rl.policy.totals import under_limit
@@ -71,6 +73,14 @@ class LogEvidence(Evidence):
         plain = np.where(np.equal(self.discounts, 1), found.mean, np.nan)
         return Assessment(found.mean[None], plain, unread=("offline.refits",))
 
+    def shared_luck(self, policies: Sequence[tuple[Family, int]]) -> Array | None:
+        """The covariance of these settings' means and then the logging policy's, if it is known."""
+        return None
+
+    def untried_share(self, family: Family) -> float:
+        """How much of the first setting's play the logs do not show, or NaN if that is unknown."""
+        return np.nan
+
     def errors(self, new: Transitions) -> list[Array]:
         """The outcomes of new steps, and of the held-out ones, less what a model expects."""
         return []
@@ -108,7 +118,9 @@ class LogEvidence(Evidence):
             found = replace(found, kind="no", caveats=tuple(unseen))
         return found.with_free(np.array([family.never_costs(k) for k in settings]))
 
-    def evaluate(self, policy: Policy, budgets: list[Costs]) -> tuple[Columns, Evaluated]:
+    def evaluate(
+        self, policy: Policy, budgets: list[Costs], rule: RuleFamily | None = None
+    ) -> tuple[Columns, Evaluated]:
         """A table with a row for each budget, and the summary."""
         certificate, task = policy.certificate, self.task
         found = self.measure(policy.family, [m.setting for m in certificate.settings], TAIL)
@@ -133,17 +145,22 @@ class LogEvidence(Evidence):
             warnings += caveats.disagreement(name, mean[:, i], half[:, i], fitted[..., i], budgets)
         if not (self.splits.held_out.task.prices or task.all_or_nothing):
             warnings += caveats.beyond_the_logs(budgets, totals[:, COSTS], suffixes(task.costs))
+        gains = self._gains(policy, budgets, found, rule) if rule or self.is_new else []
+        for own in policy.family, rule:
+            if isinstance(own, RuleFamily) and own.has_own:
+                warnings += caveats.cannot_vouch(own.label(0), self.untried_share(own))
         judged = not more.comparisons and np.isfinite(found.margin).all()
         summary = Evaluated(
             None,
             self._logging_policy(totals, int(np.max(found.episodes))),
-            tuple(warnings),
+            tuple(dict.fromkeys(warnings)),
             comparisons=more.comparisons,
             action_counts=self._action_counts(policy),
             costs=certificate.costs,
             corners=self._corners(policy, found) if judged else (),
             best_return=float(totals[:, REWARD].max()),
             unread=more.unread,
+            gains=tuple(gains),
         )
         return by_cost(columns, task.costs), summary
 
@@ -162,6 +179,28 @@ class LogEvidence(Evidence):
     @property
     def _sets(self) -> list[Transitions]:
         return [self.splits.training, self.splits.held_out][self.is_new :]
+
+    def _gains(
+        self, policy: Policy, budgets: list[Costs], found: Measured, rule: RuleFamily | None
+    ) -> list[Gain]:
+        """Over the rule or, without one, over the logging policy."""
+        certificate, z = policy.certificate, special.ndtri(1 - TAIL)
+        policies = [(policy.family, m.setting) for m in certificate.settings]
+        policies += [(rule, k) for k in rule.knobs.tolist()] if rule else []
+        each = [found, self.measure(rule, rule.knobs.tolist(), TAIL)] if rule else [found]
+        logged, error = mean_and_error(self._totals(self.logs[-1]))
+        means = np.vstack([*(own.mean for own in each), logged])
+        variances = np.square(np.vstack([*(own.margin / z for own in each), error])).ravel()
+        draws = means[None]
+        if np.isfinite(variances).all():
+            shared = self.shared_luck(policies)
+            shared = np.zeros((means.size, means.size)) if shared is None else shared
+            # What a margin allows for beyond the luck that was seen is each policy's own.
+            draws = Joint.of(means, shared + np.diag((variances - shared.diagonal()).clip(0))).draws
+        own, rival, logging = np.split(draws, [len(certificate.settings), -1], axis=1)
+        if rule:
+            return gains_over_rule(certificate, budgets, own, rival, rule)
+        return gains_by_budget(certificate, budgets, own, logging, LOGGING)
 
     def _totals(self, batch: Transitions) -> Array:
         return np.column_stack(list(map(batch.totals, batch.signals.T, self.discounts)))

@@ -1,6 +1,6 @@
 """`learner=auto`: all the learners that suit the data, which then compete in one calibration."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, make_dataclass, replace
 from functools import reduce
 from operator import or_
@@ -33,7 +33,6 @@ def _keys() -> list[tuple[str, Any, None]]:
 class Auto(make_dataclass("_Keys", _keys(), frozen=True), Learner):  # type: ignore[misc]
     """A pool of learners, each of which is handed the keys that it takes."""
 
-    has_stand_ins = True
     takes = reduce(or_, (each.takes for each in (*POOLED, *STAND_INS)))
 
     always_mftq: bool = False  # whether `mftq` runs even where a table is known to be enough
@@ -44,11 +43,6 @@ class Auto(make_dataclass("_Keys", _keys(), frozen=True), Learner):  # type: ign
     @classmethod
     def lacks(cls, needs: Takes) -> Takes:
         return min((each.lacks(needs) for each in (*POOLED, *STAND_INS)), key=len)
-
-    @classmethod
-    def stand_in(cls, needs: Takes, suits_on_policy: Callable[[], bool]) -> str | None:
-        name = next((each.name for each in STAND_INS if not each.lacks(needs)), None)
-        return None if Takes.DISCRETE in needs and not (name and suits_on_policy()) else name
 
     def members(self, problem: Problem) -> list[Learner]:
         task, (mftq, table, uplift, miql) = problem.batch.task, self._members()

@@ -1,7 +1,7 @@
 """What every learner is given, and what it hands back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -135,18 +135,12 @@ class LearnerSettings:
 
     name: ClassVar[str] = ""  # what a pool calls it
     takes: ClassVar[Takes] = FROM_A_BATCH & ~(Takes.ONNX | Takes.SEVERAL_COSTS)
-    has_stand_ins: ClassVar[bool] = False
     calibrates_briefly: ClassVar[bool] = False  # by default, within the steps that training took
 
     @classmethod
     def lacks(cls, needs: Takes) -> Takes:
         """Which of a run's needs it does not take."""
         return needs & ~cls.takes
-
-    @classmethod
-    def stand_in(cls, needs: Takes, suits_on_policy: Callable[[], bool]) -> str | None:
-        """The learner that takes its place in a user's simulator, and so its keys, if any does."""
-        return None
 
     def unsuitable_because(self, task: Task, rows: Array) -> str | None:
         """What these settings need that the task lacks, as a phrase. `rows` is a sample."""

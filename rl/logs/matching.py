@@ -5,6 +5,7 @@ The two may order their columns differently, and number their actions and catego
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -122,6 +123,9 @@ class _MatchedSimulator(Simulator):
             theirs = self._actions[actions]
         rows, allowed, *signals = self._inner.step(theirs)
         return Step(*self._translated(rows, allowed), *signals)
+
+    def observations(self) -> list[Any] | None:
+        return self._inner.observations()
 
     def close(self) -> None:
         self._inner.close()

@@ -22,16 +22,27 @@ OPTIONAL = (
 
 @dataclass(frozen=True)
 class Graph(Generic[T]):
-    """Each method gives stages by name. An online learner's further fits are fit.1, fit.2, …"""
+    """Each method gives stages by name.
+    An online learner's further fits are fit.1, fit.2, … A rule beside a learner is tuned in
+    fit.rule, and the learner that `auto` passed over has its trial in fit.challenger.
+    """
 
     add: Callable[[str, Run, dict[str, Any], dict[str, list[T]]], T]  # stage, run, settings, inputs
 
     def training(self, run: Run, with_autoencoder: bool) -> dict[str, T]:
         """The stages up to `calibrate`."""
-        members = [self._fitting(each, with_autoencoder) for each in run.by_multiplier()]
-        done, fits = members[0], [member["fit"] for member in members]
-        done |= {f"fit.{i}": fit for i, fit in enumerate(fits) if i}
-        return done | self._stage("calibrate", run, _data(done) | {"fit": fits})
+        tuned = self._tuning(run)
+        members = [self._fitting(each, with_autoencoder, tuned) for each in run.by_multiplier()]
+        done, inputs = members[0], {"fit": [member["fit"] for member in members]}
+        done |= {f"fit.{i}": fit for i, fit in enumerate(inputs["fit"]) if i}
+        if run.challenger:
+            settings = stage_settings(run)["challenge"]
+            done["fit.challenger"] = self.add("fit", run, settings, {"favourite": [done["fit"]]})
+            inputs["challenger"] = [done["fit.challenger"]]
+        done |= {f"fit.{role}": job for role, (job,) in tuned.items()}
+        inputs |= tuned if run.is_auto else {}
+        named = {"favourite": run.choices["learner"].name or "auto"} if len(inputs) > 1 else {}
+        return done | self._stage("calibrate", run, _data(done) | inputs, **named)
 
     def evaluation(
         self, run: Run, done: dict[str, T], peers: list[T], draw: bool = True
@@ -39,6 +50,8 @@ class Graph(Generic[T]):
         """`evaluate` and any `probe`. Default budgets span the dials of all the `peers`."""
         familiar = {stage: [done[stage]] for stage in done.keys() & {"fit_autoencoder"}}
         inputs = _dial(run, done, peers) | (_data(done) if run.logged else familiar)
+        if run.rule.function:
+            inputs["rule"] = [done.get("fit.rule") or done["fit"]]
         found = self._stage("evaluate", run, inputs)
         if run.settings.evaluate.label:
             plotted = {} if draw else {"probe": {"points": 0}}
@@ -52,20 +65,29 @@ class Graph(Generic[T]):
         return self._stage("fit_autoencoder", run, _data(done))
 
     def collection(self, run: Run) -> dict[str, T]:
-        return self._stage("collect", run, {})
+        return self._stage("collect", run, {} if run.logged else self._tuning(run))
 
-    def _fitting(self, run: Run, with_autoencoder: bool) -> dict[str, T]:
+    def _tuning(self, run: Run) -> dict[str, list[T]]:
+        """The input `rule`, where the run has one beside a learner."""
+        if run.only_tunes or not run.rule.function:
+            return {}
+        inputs = _data(self.collection(run)) if run.logged else {}
+        return {"rule": [self._stage("fit", run.tuning(), inputs, alone=False)["fit"]]}
+
+    def _fitting(self, run: Run, with_autoencoder: bool, tuned: dict[str, list[T]]) -> dict[str, T]:
         inputs, latent = {}, run.settings.features == "latent"
         by_autoencoder = run.settings.transfer.method == "autoencoder"
         for label, source in run.sources.items():
-            known = self._fitting(source, by_autoencoder)
+            known = self._fitting(source, by_autoencoder, {})
             inputs[f"source {label}"] = [known["fit"]]
             if by_autoencoder:
                 inputs[f"autoencoder {label}"] = [known["fit_autoencoder"]]
-        done = self._stage("fit", run, inputs) if run.online else self.collection(run)
+        if run.online and run.choices["learner"].is_steered:
+            inputs |= tuned
+        done = self.collection(run) if run.collects else self._stage("fit", run, inputs)
         if with_autoencoder or latent:
             done |= self.autoencoder(run, done)
-        if run.online:
+        if not run.collects:
             return done
         inputs |= {"fit_autoencoder": [done["fit_autoencoder"]]} if latent else {}
         return done | self._stage("fit", run, inputs | _data(done))
@@ -97,11 +119,12 @@ def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
         return found | more
 
     discounts = "gamma", "gamma_c"
-    learning = ["env" if run.online else "risk"]
-    learning += ["budgets", "risk", "max_steps"] * (
-        run.online and run.choices["learner"].is_steered
-    )
-    learning += ["offline.support", "offline.caution"] * bool(run.logged or collect.logs)
+    rule = ["rule"] * bool(run.rule.function)
+    learning = ["risk" if run.collects else "env"]
+    if run.only_tunes or (run.online and run.choices["learner"].is_steered):
+        learning += ["budgets", "risk", *rule, "offline.updates" if run.logged else "max_steps"]
+    elif run.logged or collect.logs:
+        learning += ["offline.support", "offline.caution"]
     fit = some("learner", "device", *discounts, *learning)
     if run.sources:
         fit |= some("transfer", sources=list(run.sources), target=run.target)
@@ -109,23 +132,35 @@ def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
         "fit": fit,
         "fit_autoencoder": some("autoencoder", "device"),
         "probe": some("probe"),
-        "render": some("env", "budgets", render={"episodes": run.videos}),
+        "render": some("env", "budgets", *rule, render={"episodes": run.videos}),
     }
     if run.logged:
         return common | {
             "collect": some("env", "risk", "offline.held_out"),
-            "calibrate": some(*discounts, "calibrate.confidence", "offline.updates"),
-            "evaluate": some(*discounts, "budgets", "offline.refits", "offline.updates"),
+            "calibrate": some(*discounts, *rule, "calibrate.confidence", "offline.updates"),
+            "evaluate": some(*discounts, *rule, "budgets", "offline.refits", "offline.updates"),
         }
     keys = ["logs"] if collect.logs else [key for key in plain["collect"] if key != "learner"]
     explorer = (plain if run.explorer == "learner" else plain["collect"])["learner"]
     exploring = (f"collect.{key}" for key in keys)
-    playing, brief = ("env", "max_steps", *discounts), run.choices["learner"].calibrates_briefly
+    playing, brief = (
+        ("env", "max_steps", *rule, *discounts),
+        run.choices["learner"].calibrates_briefly,
+    )
     # A built-in task has episodes enough for every budget, so new budgets need no new calibration.
     steering = ["budgets"] * (not run.env.batched)
     return common | {
         "collect": some(
-            "env", "max_steps", *exploring, explorer=explorer if collect.refits else None
+            "env", "max_steps", *rule, *exploring, explorer=explorer if collect.refits else None
+        ),
+        "challenge": some(
+            "env",
+            "device",
+            *discounts,
+            "budgets",
+            "risk",
+            challenger=run.challenger,
+            explorer=explorer,
         ),
         "calibrate": some(*playing, *steering, "calibrate", brief=brief),
         "evaluate": some(*playing, "budgets", "evaluate"),

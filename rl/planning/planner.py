@@ -72,7 +72,7 @@ class Planner:
     def collection(self, runs: list[Run]) -> JobGraph:
         for run in chain.from_iterable(map(for_each_target, runs)):
             check_settings(run)
-            for each in (*run.sources.values(), run) if not run.online else ():
+            for each in (*run.sources.values(), run) if run.collects else ():
                 self._graph.collection(each)
         return JobGraph(self._jobs)
 
@@ -135,7 +135,10 @@ class Planner:
             for path in self._files_of(run.choices[key])
         ]
         files += run.settings.collect.files() if "collect" in settings else []
+        files += run.rule.files() if "rule" in settings else []
         label = run.task if stage in ("collect", "fit_autoencoder") else run.trial
+        is_main = "alone" not in settings and "challenger" not in settings
+        label += "" if is_main else f" {settings.get('challenger', 'rule')}"
         if stage == "fit" and run.online and learner.multiplier:
             label += f" λ={learner.multiplier:g}"
         threads = run.settings.workers if "env" in settings and not run.env.batched else 1
@@ -143,7 +146,7 @@ class Planner:
         job = self._job(
             stage, f"{label} seed={run.settings.seed}", settings, inputs, files, threads
         )
-        if stage == "fit" and run.online and run.settings.tensorboard:
+        if stage == "fit" and is_main and run.online and run.settings.tensorboard:
             live = f"seed{run.settings.seed}-{slug(job.label)}-{job.key[:4]}"
             job.watch["tensorboard"] = str(RESULTS / run.settings.name), live
         if not run.targets["learner"].startswith("rl."):
@@ -152,7 +155,8 @@ class Planner:
             sources = {name: self._sample(source) for name, source in run.sources.items()}
             check_task(run, self._last, self._sample(run), sources)
             job.resources.update(sizes.resources_for(stage, run, self._sample(run)))
-            part = "training" if run.online and stage == "fit" else sizes.STAGES.get(stage)
+            plays = stage == "fit" and is_main and not run.collects
+            part = "training" if plays else sizes.STAGES.get(stage)
             if part and not run.logged:
                 whole = sizes.planned_steps(run, self._sample(run))
                 self._steps[job.key] = whole._replace(steps={part: whole.steps[part]})

@@ -13,11 +13,13 @@ import psutil
 from rl.data.task import Task
 from rl.envs.base import Environment, LogSource, Simulator, Source
 from rl.errors import InputError
-from rl.evidence.simulator.allowances import Stage, steps_for
+from rl.evidence.simulator.allowances import Stage, steps_for, steps_to_learn
+from rl.learners.online.mppo.settings import usual_steps
 from rl.logs.splitting import check_enough
 from rl.planning.config.runs import Run
 from rl.planning.job import Resources
 from rl.policy.checks import COPIES_IN_MEMORY as COPIES
+from rl.steps.challenge import STEPS_COMPARED, TRIAL_SHARE
 from rl.types import Array
 
 TRIAL_SECONDS, TRIAL_EPISODES = 0.5, 64
@@ -93,7 +95,12 @@ def planned_steps(run: Run, sample: Sample) -> PlannedSteps:
         # A learner that plays whole episodes reports them all, and any other those that it keeps.
         rows = learner.steps if learner.is_steered else learner.rows_kept()
         collected, training = ceil(rows / length), online_steps(run, sample.task, length)
-    training *= not settings.collect.logs
+    training *= not (settings.collect.logs or run.only_tunes)
+    if sample.task and run.rule.function:
+        tuning = run.rule.steps_to_tune(sample.task, run.only_tunes, inf)
+        training += tuning * bool(run.rule.ranges or run.rule.grid)
+    if sample.task and run.challenger:
+        training += TRIAL_SHARE * usual_steps(sample.task) + STEPS_COMPARED
     allowance = settings.calibrate.allowance(collected, run.env.batched, inf, costs, length)
     calibration = length / float(allowance.share(1, length))
     if run.online and learner.calibrates_briefly and not settings.calibrate.episodes:
@@ -118,7 +125,9 @@ def sized_learner(run: Run, task: Task | None) -> Any:
     learner = run.choices["learner"]
     if not (run.online and task):
         return learner
-    return learner.sized(task, steps_for("training", run.settings.max_steps, task))
+    return learner.sized(
+        task, steps_to_learn(run.settings.max_steps, task, bool(run.rule.function))
+    )
 
 
 def online_steps(run: Run, task: Task | None, episode_steps: float) -> float:

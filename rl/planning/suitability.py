@@ -8,9 +8,10 @@ from rl.data.costs import shown_names
 from rl.data.task import Task
 from rl.data.words import listed
 from rl.errors import InputError, require_extra
-from rl.evidence.simulator.allowances import steps_for
+from rl.evidence.simulator.allowances import steps_to_learn
 from rl.learners.base import Learner
 from rl.learners.declarations import Takes, in_words, needs_of, needs_where
+from rl.learners.rule.space import Space
 from rl.planning.config.expanding import built_in_learners
 from rl.planning.config.runs import Run
 from rl.planning.config.targets import check_alike
@@ -37,6 +38,10 @@ def check_settings(run: Run) -> None:
         raise InputError("evaluate.label is read from a simulator's info, and env=logs has none.")
     if run.logged and settings.collect.logs:
         raise InputError("collect.logs goes with a simulator, and the source here is logs already.")
+    if run.rule.function:
+        Space.of(run.rule)
+    elif run.only_tunes:
+        raise Unsuited("learner=rule needs your rule, as in rule.function=file.py:name.")
     _check_costs(run, run.costs)
     if settings.risk.limit is not None:
         _check_limit(run)
@@ -64,7 +69,11 @@ def _needs(run: Run) -> Takes:
 def _check_takes(run: Run, needs: Takes) -> None:
     if not (missing := run.choices["learner"].lacks(needs)):
         return
-    if others := [name for name, kind in built_in_learners().items() if not kind.lacks(needs)]:
+    if others := [
+        name
+        for name, kind in built_in_learners().items()
+        if not kind.lacks(needs) and name != "rule"
+    ]:
         raise Unsuited(
             f"{run.files['learner']} does not take {in_words(missing)}. Use {listed(others)}."
         )
@@ -131,7 +140,7 @@ def check_task(run: Run, stage: str, sample: Sample, sources: dict[str, Sample])
 
 
 def _check_cap(run: Run, task: Task) -> None:
-    allowed = steps_for("training", run.settings.max_steps, task)
+    allowed = steps_to_learn(run.settings.max_steps, task, bool(run.rule.function))
     if run.settings.evaluate.label:
         raise InputError("max_steps cannot cap the episodes of evaluate.label. Leave one out.")
     if run.online and (needed := online_steps(run, task, task.horizon or 0)) > allowed:

@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,7 @@ class Actor:
         """
         observations = [observation] if self._single else observation
         allowed = self._allowed(observation, mask)
+        self._player.watch(partial(_one_by_one, observations))
         if describe := self._features:
             observations = [describe(one) for one in _one_by_one(observations)]
         player, rows = self._player, self._task.layout.flatten(observations, len(self._budget))
@@ -96,7 +98,7 @@ class Actor:
             "random": player.rng.bit_generator.state,
         }
         if player.memory.size:
-            state["memory"] = player.memory.tolist()
+            state["memory"] = player.family.memory_as_plain(player.memory)
         if player.total is not None:
             state["total"] = player.total.tolist()
         return json.dumps(state, separators=(",", ":"))
@@ -120,12 +122,12 @@ class Actor:
             player, actor._on_dial = actor._player, bool(state["on_dial"])
             player.rng.bit_generator.state, player.step = state["random"], int(state["step"])
             player.knob[:] = state["knob"]
-            if player.memory.size:
-                player.memory[:] = np.reshape(state["memory"], player.memory.shape)
             if player.total is not None:
                 player.total[:] = state["total"]
             if player.step < 0 or not dial.family.accepts(player.knob):
                 raise ValueError("its step or knob is out of range")
+            if player.memory.size:
+                player.memory = dial.family.memory_from_plain(state["memory"], player.knob)
             player.budget = actor._budget if state["budget_is_new"] else None
         except InputError:
             raise

@@ -40,6 +40,7 @@ class Measurement:
     trusted: bool = True  # false where too few logged episodes act as this setting would
     learner: str | None = field(default=None, repr=False)  # where several were pooled
     sure: bool = field(default=False, repr=False)  # it cannot have a cost, whatever was measured
+    parameters: dict[str, Any] | None = field(default=None, repr=False, compare=False)  # a rule's
 
     @property
     def dial_reward(self) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,8 +13,15 @@ from rl.policy.families.base import Family, Situation
 from rl.policy.totals import with_total
 from rl.types import Array
 
+# It gives the running episodes' observations as the user has them, or None where rows are all.
+Observer = Callable[[], Sequence[Any] | None]
+
 
 class Player(Protocol):
+    def watch(self, observer: Observer) -> None:
+        """Be told, before the first step, where a rule would find its observations."""
+        return
+
     def choose(self, rows: Array, allowed: Array) -> Array: ...
 
     def keep(self, running: Array, cost: Array) -> None:
@@ -26,7 +33,7 @@ class Player(Protocol):
 Strategy = Callable[[int, np.random.Generator], Player]
 
 
-class FamilyPlayer:
+class FamilyPlayer(Player):
     """Plays each episode under its knob. A pending `budget` becomes a knob at the next step."""
 
     def __init__(
@@ -35,13 +42,18 @@ class FamilyPlayer:
         self.family, self.rng, self.knob, self.budget = family, rng, knob, budget
         self.step, self.last_knob, self.memory = 0, knob, family.blank_memory(len(knob))
         self.total = np.zeros(len(knob)) if family.tracks_total else None  # of the cost so far
+        self._observer: Observer = lambda: None
+
+    def watch(self, observer: Observer) -> None:
+        if self.family.rule_name:
+            self._observer = observer
 
     def seen(self, rows: Array) -> Array:
         """The rows as the family takes them."""
         return rows if self.total is None else with_total(self.family.task.layout, rows, self.total)
 
     def choose(self, rows: Array, allowed: Array) -> Array:
-        now = Situation(self.seen(rows), self.step, allowed, self.memory)
+        now = Situation(self.seen(rows), self.step, allowed, self.memory, self._observer())
         if self.budget is not None and self.family.predicts_cost:
             self.knob = self.family.knob_for(now, self.budget, self.rng)
         self.last_knob, self.budget = self.knob, None
@@ -80,7 +92,7 @@ class RandomPlayer(Player):
 
 
 @dataclass
-class NoisyPlayer:
+class NoisyPlayer(Player):
     """Another player, except that each action is a random one with probability ε."""
 
     strategy: Strategy
@@ -91,6 +103,9 @@ class NoisyPlayer:
 
     def __post_init__(self) -> None:
         self._player = self.strategy(self.episodes, self.rng)
+
+    def watch(self, observer: Observer) -> None:
+        self._player.watch(observer)
 
     def choose(self, rows: Array, allowed: Array) -> Array:
         chosen = self._player.choose(rows, allowed)

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from rl.policy.actor import Actor
 from rl.policy.allocation import check_can_plan, making_room, plan_for, with_new_names
 from rl.policy.budgets import Budget
 from rl.policy.dial import Dial
+from rl.policy.families.rule import needs_rule
 from rl.policy.players import Player, with_knobs
 
 if TYPE_CHECKING:
@@ -76,6 +77,14 @@ class Policy(Dial):
         planned = planned.assign(**{name: each.array for name, each in added.items()})
         planned.attrs["summary"] = plan.summary
         return planned
+
+    def with_rule(self, rule: Any) -> "Policy":
+        """The policy with the code of any rule that it plays. It refuses another rule."""
+        if not (name := self.family.rule_name):
+            return self
+        if rule is None:
+            raise InputError(needs_rule(name))
+        return replace(self, family=self.family.with_rule(rule))
 
     def restore(self, state: str) -> Actor:
         """The actor whose `save()` gave this text, ready for its next step."""

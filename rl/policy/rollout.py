@@ -34,6 +34,7 @@ def roll_out(
             show(frame)
 
     player = strategy(episodes, stream(seed, "player"))
+    player.watch(simulator.observations)
     observation, allowed = simulator.reset(episodes, stream(seed, "simulator"))
     film()
     running, steps = np.arange(episodes), list[tuple[Array, ...]]()

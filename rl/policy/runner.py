@@ -3,8 +3,9 @@
 import logging
 import re
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from itertools import chain
 from math import inf
 from time import monotonic
 from typing import Self, TypeVar
@@ -12,7 +13,7 @@ from typing import Self, TypeVar
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from rl import supervision
-from rl.data.transitions import Transitions
+from rl.data.transitions import Transitions, concatenate
 from rl.data.words import listed
 from rl.envs.base import Environment, Simulator
 from rl.errors import InputError
@@ -25,6 +26,7 @@ from rl.progress import Progress
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Chunk = tuple[Strategy, int, int]  # with its episodes and its seed
 
 SECONDS_BEFORE_WORKERS = 2.0  # they take about this long to start
 
@@ -68,24 +70,43 @@ class Runner:
 
         An episode starts only if it could run to the horizon within `max_steps`.
         """
-        size, at, digests = self._simulator.capacity, 0, []
+        at, digests = 0, []
         while (end := int(min(episodes, at + max_steps / (self.task.horizon or 1)))) > at:
-            chunks = [(min(size, end - i), derive(seed, i)) for i in range(at, end, size)]
-            found = self._digests(strategy, partial(_counted, digest), chunks)
-            for (count, _), (steps, one) in zip(chunks, found, strict=True):
+            chunks = self._chunks(strategy, at, end, seed)
+            found = self._digests(partial(_counted, digest), chunks)
+            for (_, count, _), (steps, one) in zip(chunks, found, strict=True):
                 digests.append(one)
                 at, max_steps = at + count, max_steps - steps
                 if progress:
                     progress.advance(count)
         return digests
 
-    def _digests(
-        self, strategy: Strategy, digest: Callable[[Transitions], T], chunks: list[tuple[int, int]]
-    ) -> Iterator[T]:
+    def play_each(
+        self,
+        strategies: Sequence[Strategy],
+        episodes: int,
+        seed: int,
+        digest: Callable[[Transitions], T],
+    ) -> list[list[T]]:
+        """`play` for several strategies with the same seed, which workers can share out."""
+        each = [self._chunks(strategy, 0, episodes, seed) for strategy in strategies]
+        found = iter(list(self._digests(digest, list(chain.from_iterable(each)))))
+        return [[next(found) for _ in chunks] for chunks in each]
+
+    def play_here(self, strategy: Strategy, episodes: int, seed: int) -> Transitions:
+        """A few episodes in this process, for a player that keeps notes."""
+        chunks = self._chunks(strategy, 0, episodes, seed)
+        return concatenate([roll_out(self._simulator, *each) for each in chunks])
+
+    def _chunks(self, strategy: Strategy, first: int, end: int, seed: int) -> list[Chunk]:
+        size = self._simulator.capacity
+        return [(strategy, min(size, end - i), derive(seed, i)) for i in range(first, end, size)]
+
+    def _digests(self, digest: Callable[[Transitions], T], chunks: list[Chunk]) -> Iterator[T]:
         left = list(chunks)
         while left and (self._workers == 1 or self._seconds_spent < SECONDS_BEFORE_WORKERS):
             began = monotonic()
-            yield digest(roll_out(self._simulator, strategy, *left.pop(0)))
+            yield digest(roll_out(self._simulator, *left.pop(0)))
             self._seconds_spent += monotonic() - began
         if not left:
             return
@@ -101,7 +122,7 @@ class Runner:
             )
         done = 0
         try:
-            for one in self._pool.map(partial(_work, strategy, digest), left):
+            for one in self._pool.map(partial(_work, digest), left):
                 yield one
                 done += 1
         except BrokenProcessPool as error:
@@ -113,7 +134,7 @@ class Runner:
                 ) from None
             # The supervisor can name the seed and the step only of a crash in this process.
             self._workers = 1
-            yield from self._digests(strategy, digest, left[done:])
+            yield from self._digests(digest, left[done:])
 
 
 def _counted(digest: Callable[[Transitions], T], batch: Transitions) -> tuple[int, T]:
@@ -137,5 +158,5 @@ def _worker_simulator() -> Simulator:
     return simulator
 
 
-def _work(strategy: Strategy, digest: Callable[[Transitions], T], chunk: tuple[int, int]) -> T:
-    return digest(roll_out(_worker_simulator(), strategy, *chunk))
+def _work(digest: Callable[[Transitions], T], chunk: Chunk) -> T:
+    return digest(roll_out(_worker_simulator(), *chunk))

@@ -108,11 +108,15 @@ def policy_folder(path: str | os.PathLike[str]) -> Path:
 
 
 def load_policy(
-    path: str | os.PathLike[str], features: Callable[[Any], ArrayLike] | None = None
+    path: str | os.PathLike[str],
+    features: Callable[[Any], ArrayLike] | None = None,
+    *,
+    rule: Any = None,
 ) -> Policy:
     """Open a policy folder, such as one named in the `policy` column of frontier.csv.
 
-    A policy that learned through `env.features` needs the same function as `features`.
+    A policy that learned through `env.features` needs the same function as `features`, and one
+    that plays a rule needs the same `rule`.
     """
     policy = read_policy(policy_folder(path), features)
     needed = policy.family.task.feature_function
@@ -123,4 +127,4 @@ def load_policy(
         )
     if features and not needed:
         raise InputError("This policy learned without env.features, so leave `features` out.")
-    return policy
+    return policy.with_rule(rule)

@@ -13,7 +13,7 @@ from rl.nets.autoencoder import Autoencoder
 from rl.nets.network import NUMPY, Network, initial_weights, last_hidden
 from rl.ops.seeds import derive, stream
 from rl.policy.families.base import Family
-from rl.policy.players import Player, Strategy
+from rl.policy.players import Observer, Player, Strategy
 from rl.policy.rollout import roll_out
 from rl.types import Array
 
@@ -103,6 +103,9 @@ class _RecordingPlayer:
         self._memories = {
             k: reader.network.blank_memory(episodes) for k, reader in recorder.readers.items()
         }
+
+    def watch(self, observer: Observer) -> None:
+        self._player.watch(observer)
 
     def choose(self, rows: Array, allowed: Array) -> Array:
         recorder, step = self._recorder, np.full(len(rows), self._step)

@@ -2,18 +2,28 @@
 
 from rl.calibration.certificate import Calibrate, calibrate
 from rl.data.files import write_record
-from rl.data.summaries import CERTIFIED, COLLECTED, FAMILY, POLICY, REFERENCE, SUMMARY, Collected
+from rl.data.summaries import (
+    CERTIFIED,
+    COLLECTED,
+    POLICY,
+    REFERENCE,
+    SUMMARY,
+    Collected,
+    Fitted,
+)
 from rl.data.transitions import reference_from, write_transitions
 from rl.evidence.logs import LogEvidence
+from rl.policy.families.base import Family
 from rl.policy.families.controllers import joined
-from rl.policy.storage import load_family, save_policy
+from rl.policy.families.pool import PooledFamily
+from rl.policy.storage import save_policy
 from rl.stages.call import Call
 from rl.stages.entry import main
-from rl.stages.sources import evidence_of, named_budgets
+from rl.stages.sources import evidence_of, family_in, named_budgets, tuned_rule
 
 
 def run(call: Call) -> None:
-    family = joined([each.get(FAMILY, load_family) for each in call.inputs["fit"]])
+    family = _pooled(call, joined([family_in(call, each) for each in call.inputs["fit"]]))
     evidence, data = evidence_of(call, family.task), call.input("data").record(COLLECTED, Collected)
     settings, brief = call.section("calibrate", Calibrate), call.settings.get("brief", False)
     policy, summary = calibrate(family, evidence, settings, data, brief, named_budgets(call))
@@ -22,6 +32,17 @@ def run(call: Call) -> None:
     call.out.put(POLICY, policy, save_policy)
     call.out.put(CERTIFIED, policy.certificate, write_record)
     call.out.put(SUMMARY, summary, write_record)
+
+
+def _pooled(call: Call, family: Family) -> Family:
+    """The family, with any challenger that was not dropped, and any rule that may play."""
+    others: dict[str, Family] = {}
+    for each in call.inputs.get("challenger", ()):
+        if name := each.record(SUMMARY, Fitted).chosen["learner"]:
+            others[name] = family_in(call, each)
+    if rule := tuned_rule(call):
+        others["rule"] = rule
+    return PooledFamily.of({call.settings["favourite"]: family} | others) if others else family
 
 
 if __name__ == "__main__":

@@ -2,13 +2,14 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from rl.data.checkpoints import Checkpoints
 from rl.data.context import Context
 from rl.data.files import read_record
+from rl.learners.rule.settings import RuleSettings
 from rl.planning.config.validation import build, build_choice
 
 T = TypeVar("T")
@@ -57,6 +58,7 @@ class Call:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     env: Any = None  # the source, where it holds a Python caller's objects
     watch: dict[str, Any] = field(default_factory=dict)  # who follows an online fit
+    held_rule: str | None = None  # a Python caller's, which the settings only name
 
     def input(self, role: str) -> Outputs:
         (only,) = self.inputs[role]
@@ -69,6 +71,11 @@ class Call:
     def choice(self, key: str) -> Any:
         """A section that names its own class, such as `env` or `learner`."""
         return self.env if key == "env" and self.env else build_choice(self.settings[key], key)
+
+    @property
+    def rule(self) -> RuleSettings:
+        own = self.section("rule", RuleSettings)
+        return replace(own, function=own.function and (self.held_rule or own.function))
 
     @property
     def context(self) -> Context:

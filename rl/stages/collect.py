@@ -10,6 +10,7 @@ from rl.logs.settings import Offline
 from rl.nets.tabular.models import save_models
 from rl.stages.call import Call
 from rl.stages.entry import main
+from rl.stages.sources import tuned_rule
 from rl.steps.collect import collect, split_logs
 
 
@@ -23,7 +24,8 @@ def run(call: Call) -> None:
             call.out.put(MODELS, splits.models, save_models)
     else:
         explorer = call.choice("explorer") if call.settings["explorer"] else None
-        batch, summary = collect(env, call.section("collect", Collect), explorer, call.context)
+        exploring = call.section("collect", Collect), explorer
+        batch, summary = collect(env, *exploring, call.context, tuned_rule(call))
         call.out.put(TRANSITIONS, batch, write_transitions)
     call.out.put(COLLECTED, summary, write_record)
 

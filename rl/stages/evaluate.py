@@ -9,7 +9,7 @@ from rl.evidence.simulator.episodes import Evaluate
 from rl.nets.autoencoder import load_autoencoder
 from rl.stages.call import Call
 from rl.stages.entry import main
-from rl.stages.sources import evidence_of, policy_and_budgets
+from rl.stages.sources import evidence_of, policy_and_budgets, tuned_rule
 from rl.steps.record import record
 
 
@@ -17,7 +17,9 @@ def run(call: Call) -> None:
     policy, budgets = policy_and_budgets(call)
     for each in call.inputs.get("fit_autoencoder", []):
         policy = replace(policy, autoencoder=each.get(AUTOENCODER, load_autoencoder))
-    totals, summary = evidence_of(call, policy.family.task).evaluate(policy, budgets)
+    totals, summary = evidence_of(call, policy.family.task).evaluate(
+        policy, budgets, tuned_rule(call)
+    )
     if (settings := call.section("evaluate", Evaluate)).label:
         recording, summary = record(policy, call.choice("env"), settings, summary, call.context)
         if recording:

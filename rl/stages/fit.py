@@ -3,26 +3,37 @@
 from rl.data import summaries as names
 from rl.data.files import write_record
 from rl.data.risk import Risk
+from rl.data.summaries import Fitted
 from rl.data.tables import write_table
 from rl.data.transitions import read_transitions, write_transitions
+from rl.evidence.logs import LogEvidence
+from rl.learners.base import Fit
 from rl.learners.online.base import OnlineLearner
+from rl.learners.rule.settings import RuleLearner
 from rl.learners.transfer.selection import SourceLibrary, Transfer
 from rl.logs.settings import Offline
 from rl.nets.autoencoder import load_autoencoder
 from rl.nets.tabular.models import load_models
+from rl.policy.families.base import Family
 from rl.policy.storage import load_family, save_family
 from rl.stages.call import Call
 from rl.stages.entry import main
-from rl.stages.sources import named_budgets
+from rl.stages.sources import evidence_of, named_budgets, tuned_rule
 from rl.stages.watching import Watcher
-from rl.steps.fit import fit, fit_online
+from rl.steps.challenge import challenge
+from rl.steps.fit import Trained, fit, fit_online
+from rl.steps.tune import tune, tune_on_logs
 
 
 def run(call: Call) -> None:
+    if "challenger" in call.settings:
+        return _challenge(call)
     learner, sources, out = call.choice("learner"), _sources(call), call.out
-    if isinstance(learner, OnlineLearner):
+    if isinstance(learner, RuleLearner):
+        trained = Trained.of(Fit(_tuned(call)), {})
+    elif isinstance(learner, OnlineLearner):
         watcher = Watcher(call.watch, learner)
-        steering = call.section("risk", Risk), named_budgets(call)
+        steering = call.section("risk", Risk), named_budgets(call), tuned_rule(call)
         trained, experience = fit_online(
             learner, call.choice("env"), call.context, sources, watcher, *steering
         )
@@ -42,6 +53,33 @@ def run(call: Call) -> None:
     for name, table in (names.CURVES, trained.curves), (names.SELECTION, trained.selection):
         if table:
             out.put(name, table, write_table)
+
+
+def _tuned(call: Call) -> Family:
+    risk = call.section("risk", Risk)
+    if "env" not in call.settings:
+        task = call.input("data").get(names.TRANSITIONS, read_transitions).task.under(risk)
+        evidence = evidence_of(call, task)
+        assert isinstance(evidence, LogEvidence)
+        return tune_on_logs(call.rule, evidence, named_budgets(call, task))
+    given = call.context, risk, named_budgets(call), call.settings.get("alone", True)
+    family, batch, collected = tune(call.rule, call.choice("env"), *given)
+    call.out.put(names.TRANSITIONS, batch, write_transitions)
+    call.out.put(names.COLLECTED, collected, write_record)
+    return family
+
+
+def _challenge(call: Call) -> None:
+    name, favourite = (
+        call.settings["challenger"],
+        call.input("favourite").get(names.FAMILY, load_family),
+    )
+    given = call.choice("env"), call.context, call.section("risk", Risk), named_budgets(call)
+    family, collected = challenge(favourite, name, call.choice("explorer"), *given)
+    call.out.put(names.SUMMARY, Fitted({"learner": name if family else None}), write_record)
+    call.out.put(names.COLLECTED, collected, write_record)
+    if family:
+        call.out.put(names.FAMILY, family, save_family)
 
 
 def _sources(call: Call) -> SourceLibrary | None:

@@ -63,7 +63,12 @@ def _record(entry: Entry, stages: Stages) -> results.RunRecord:
     )
     (fitted, calibrated, evaluated, rendered), about = each, dict(entry)
     unread = fitted.unread + evaluated.unread
-    data = each_of(stages, results.data_stage(entry["jobs"]))
+    # The first is what the learner itself played, and any others add their steps.
+    data = [
+        each
+        for each in each_of(stages, "collect") + each_of(stages, "fit")
+        if names.COLLECTED in each
+    ]
     ignored = tuple(key for key, given in about.pop("keys").items() if not given or key in unread)
     return results.RunRecord(
         **about,

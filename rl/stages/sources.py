@@ -1,8 +1,10 @@
 """The evidence, the policy and the budgets that the stages after `fit` work with."""
 
+from typing import cast
+
 from rl.calibration.budgets import budgets_for, listed_budgets
 from rl.data.costs import Costs
-from rl.data.summaries import CERTIFIED, LOGGED_SETS, MODELS, POLICY
+from rl.data.summaries import CERTIFIED, FAMILY, LOGGED_SETS, MODELS, POLICY
 from rl.data.task import Task
 from rl.data.transitions import read_transitions
 from rl.evidence.base import Evidence
@@ -12,9 +14,11 @@ from rl.logs.settings import Offline
 from rl.logs.splitting import Splits
 from rl.nets.tabular.models import load_models
 from rl.policy.dial import Certificate
+from rl.policy.families.base import Family
+from rl.policy.families.rule import RuleFamily
 from rl.policy.policy import Policy
-from rl.policy.storage import read_policy
-from rl.stages.call import Call
+from rl.policy.storage import load_family, read_policy
+from rl.stages.call import Call, Outputs
 
 
 def evidence_of(call: Call, task: Task) -> Evidence:
@@ -30,13 +34,24 @@ def evidence_of(call: Call, task: Task) -> Evidence:
     return evidence_for(task, source, call.context, offline, call.section("evaluate", Evaluate))
 
 
-def named_budgets(call: Call) -> list[Costs]:
+def named_budgets(call: Call, task: Task | None = None) -> list[Costs]:
     """The budgets that steer this stage, if the user named any and it is given them."""
     given = call.settings.get("budgets")
-    return listed_budgets(given, getattr(call.choice("env"), "costs", ())) if given else []
+    if not given:
+        return []
+    return listed_budgets(given, task.costs if task else getattr(call.choice("env"), "costs", ()))
+
+
+def family_in(call: Call, made: Outputs) -> Family:
+    return made.get(FAMILY, load_family).with_rule(call.rule.load())
+
+
+def tuned_rule(call: Call) -> RuleFamily | None:
+    tuned = call.inputs.get("rule")
+    return cast(RuleFamily, family_in(call, *tuned)) if tuned else None
 
 
 def policy_and_budgets(call: Call) -> tuple[Policy, list[Costs]]:
-    policy = call.input("calibrate").get(POLICY, read_policy)
+    policy = call.input("calibrate").get(POLICY, read_policy).with_rule(call.rule.load())
     peers = [each.record(CERTIFIED, Certificate) for each in call.inputs["peers"]]
     return policy, budgets_for(call.settings["budgets"], peers, policy.family.task)

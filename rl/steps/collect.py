@@ -13,7 +13,7 @@ from rl.data.task import Task
 from rl.data.transitions import FAIR_SAMPLE, Transitions, concatenate
 from rl.envs.base import Environment, LoggedData
 from rl.evidence.one_step.models import models_for
-from rl.evidence.simulator.allowances import steps_for
+from rl.evidence.simulator.allowances import steps_to_learn
 from rl.learners.base import Learner
 from rl.learners.exploration.rounds import GREEDY_SHARE, Collect, explore
 from rl.logs.matching import in_terms_of
@@ -22,13 +22,18 @@ from rl.logs.source import Logs
 from rl.logs.splitting import Splits, shuffled, split
 from rl.ops.seeds import stream
 from rl.policy import checks
+from rl.policy.families.base import Family
 from rl.policy.runner import Runner
 
 log = logging.getLogger(__name__)
 
 
 def collect(
-    env: Environment, settings: Collect, explorer: Learner | None, context: Context
+    env: Environment,
+    settings: Collect,
+    explorer: Learner | None,
+    context: Context,
+    rule: Family | None = None,
 ) -> tuple[Transitions, Collected]:
     with closing(env.open()) as simulator:
         warnings, task = checks.seed_warnings(simulator), simulator.task
@@ -38,8 +43,8 @@ def collect(
         saved = takewhile(bool, (context.checkpoints.load(f"round{i}") for i in count(1)))
         if rounds := [Transitions(runner.task, **columns) for columns in saved if columns]:
             log.info("resuming after round %d", len(rounds))
-        max_steps = steps_for("training", context.max_steps, runner.task)
-        for batch in explore(settings, explorer, runner, context.seed, rounds, max_steps):
+        max_steps = steps_to_learn(context.max_steps, runner.task, bool(rule))
+        for batch in explore(settings, explorer, runner, context.seed, rounds, max_steps, rule):
             checks.check_size(batch, settings.episodes)
             checks.check_max_cost(batch.task, batch.totals(batch.cost))
             rounds.append(batch)
@@ -47,7 +52,7 @@ def collect(
     batch = concatenate(rounds)
     checks.check_horizon(batch)
     summary = Collected.of(batch, (*warnings, *checks.precision_warnings(batch)))
-    last = _last_episodes(rounds[-1]) if settings.refits and len(rounds) > 1 else None
+    last = _last_episodes(rounds[-1]) if settings.refits and len(rounds) > 1 and not rule else None
     return batch, replace(summary, steps=len(batch), explorer=last)
 
 

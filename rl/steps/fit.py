@@ -14,7 +14,7 @@ from rl.data.summaries import Collected, Fitted
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment
 from rl.errors import InputError
-from rl.evidence.simulator.allowances import steps_for
+from rl.evidence.simulator.allowances import steps_to_learn
 from rl.learners.base import Fit, Learner, Problem, resolved
 from rl.learners.constant import cheapest_constant
 from rl.learners.declarations import in_words, needs_of
@@ -36,6 +36,7 @@ from rl.policy.checks import check_horizon, seed_warnings
 from rl.policy.families.base import Family
 from rl.policy.families.pool import PooledFamily
 from rl.policy.families.q_values import with_q_values
+from rl.policy.families.rule import RuleFamily
 from rl.types import Columns
 
 
@@ -139,7 +140,7 @@ def _pooled(fits: dict[str, Fit]) -> Fit:
         f"{name}.{key}": value for name, each in fits.items() for key, value in each.chosen.items()
     }
     curves = next((each.curves for each in fits.values() if each.curves), {})
-    return Fit(PooledFamily(next(iter(members.values())).task, members), curves, chosen)
+    return Fit(PooledFamily.of(members), curves, chosen)
 
 
 def fit_online(
@@ -150,18 +151,19 @@ def fit_online(
     watcher: Callable[[list[Point]], None] | None = None,
     risk: Risk | None = None,
     budgets: Sequence[Costs] = (),
+    rule: RuleFamily | None = None,
 ) -> tuple[Trained, Experience]:
     """The fit of a learner with one multiplier. `watcher` sees the curve whenever it grows."""
     start = learner.starting_point()
     given = derive(context.seed, "fit"), *context.discounts, resolved(context.device)
     known = sources, start.parameters if start else None
     problem = OnlineProblem(
-        env, *given, context.checkpoints, *known, watcher, risk or Risk(), budgets
+        env, *given, context.checkpoints, *known, watcher, risk or Risk(), budgets, rule
     )
     with closing(problem):
         warnings = seed_warnings(problem.eval_simulator)
         task = problem.eval_simulator.task
-        learner = learner.sized(task, steps_for("training", context.max_steps, task))
+        learner = learner.sized(task, steps_to_learn(context.max_steps, task, bool(rule)))
         found, batch, progress, selections, parameters, steps, played = train(learner, problem)
     if batch.episodes > 1:  # the end of training may have cut the last one
         check_horizon(batch.take(batch.episode < batch.episodes - 1))

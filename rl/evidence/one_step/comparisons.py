@@ -14,13 +14,14 @@ from rl.data.costs import Costs, as_costs
 from rl.data.summaries import Comparison
 from rl.data.words import listed
 from rl.evidence.base import TAIL
+from rl.evidence.gains import LOGGING
 from rl.evidence.one_step.weighting import Scores, Spread, WeightedRows
 from rl.ops.bellman import COSTS, REWARD
 from rl.ops.linear_program import ParametricProgram
 from rl.policy.policy import Policy
 from rl.types import Array
 
-LOGGING, AT_RANDOM = "logging policy", "best action at random"
+AT_RANDOM = "best action at random"
 LEVELS = 10  # evenly spaced costs, over which the overall gain is a mean
 
 

@@ -93,6 +93,17 @@ class OneStepEvidence(LogEvidence):
         unread = "offline.refits", "offline.updates"
         return Assessment(fitted, found.mean, raw, warnings, paired, unread)
 
+    def shared_luck(self, policies: Sequence[tuple[Family, int]]) -> Array:
+        rows = self.rows
+        scores = [rows.scores(*rows.actions(family, [k])) for family, k in policies]
+        values = np.hstack([each.values - each.mean for each in (*scores, rows.as_logged())])
+        if (unit := rows.batch.unit) is not None:
+            values = np.column_stack([np.bincount(unit, column) for column in values.T])
+        return values.T @ values / len(rows) ** 2
+
+    def untried_share(self, family: Family) -> float:
+        return float(self.rows.scores(*self.rows.actions(family, [0])).uncovered.mean())
+
     def errors(self, new: Transitions) -> list[Array]:
         both = WeightedRows.of(self.rows.models, new), self.rows
         return [rows.signals - rows.own(rows.predicted, rows.batch.action) for rows in both]

@@ -71,6 +71,12 @@ class SequentialEvidence(LogEvidence):
         refits = fitted.estimates(starts, discounts, self.offline.refits, seed, context.checkpoints)
         return Assessment(refits, plain, raw, warnings)
 
+    def untried_share(self, family: Family) -> float:
+        choices = choices_of(family, self.splits.held_out, [0])
+        model = MatchedModel(choices, self.splits.training, with_history=False)
+        found, *_ = model.estimates(choices.setting_starts([0]), *self.context.discounts)
+        return float(found.uncovered[0]) if found.trusted[0] else 1.0
+
 
 def _means(signals: Sequence[Estimate]) -> Array:
     return np.column_stack([signal.mean for signal in signals])

@@ -5,18 +5,21 @@ instance through the public actor, and may seed it only once.
 """
 
 from contextlib import closing, suppress
+from dataclasses import replace
 from itertools import count, cycle
 
 import numpy as np
 from scipy import special
 
 from rl.data.context import Context
+from rl.envs import user_code
 from rl.envs.base import Environment, Simulator
 from rl.evidence.assumptions import drifts
 from rl.evidence.simulator.episodes import episode_totals
 from rl.evidence.simulator.samples import Samples
 from rl.ops.seeds import derive
 from rl.policy.budgets import Budget, as_given
+from rl.policy.players import Player
 from rl.policy.policy import Policy
 from rl.policy.rollout import roll_out
 from rl.types import Array
@@ -28,7 +31,7 @@ class _OutOfSteps(Exception):
     pass
 
 
-class _ActorPlayer:
+class _ActorPlayer(Player):
     """A player of one episode at a time, which hands the environment's observations to an actor."""
 
     def __init__(self, policy: Policy, simulator: Simulator, steps: int) -> None:
@@ -44,7 +47,8 @@ class _ActorPlayer:
         if not self._steps_left:
             raise _OutOfSteps
         self._steps_left -= 1
-        action = self._actor.act(self._simulator.observation(), allowed[0], cost=self._cost)
+        (observation,) = self._simulator.observations() or rows
+        action = self._actor.act(observation, allowed[0], cost=self._cost)
         return self._simulator.task.actions.number_of(action)
 
     def keep(self, running: Array, cost: Array) -> None:
@@ -61,6 +65,8 @@ def passes_audit(
     with closing(env.open()) as simulator, suppress(_OutOfSteps):
         simulator.examine(True, samples.varies)
         simulator.seed_only_once()
+        if features := getattr(env, "features", None):
+            policy = replace(policy, feature_function=user_code.load(features))
         player = _ActorPlayer(policy, simulator, steps)
         for i, end in zip(count(), cycle(ends), strict=False):
             player.budget = as_given(np.array(end.cost_bound), task.costs)

@@ -16,7 +16,7 @@ from rl.data.transitions import Transitions
 from rl.evidence.limits import derived_totals
 from rl.nets.autoencoder import Autoencoder
 from rl.policy.families.base import Family, Situation
-from rl.policy.players import Strategy
+from rl.policy.players import Strategy, at_setting
 from rl.policy.runner import Runner
 from rl.progress import Progress
 from rl.types import Array
@@ -24,6 +24,7 @@ from rl.types import Array
 SECONDS_WORTH_A_CHECKPOINT = 0.05
 USUAL_EPISODES, USUAL_STEPS = (200, 1000), 30_000  # for each budget of an evaluation
 
+PLAYED = "reward", "cost", "steps"
 Predictor = Callable[[Transitions], Array]  # it gives a row for each episode
 
 
@@ -99,6 +100,20 @@ def episode_totals(
     if predictor and not (actions := batch.task.actions).continuous:
         totals["action_counts"] = np.bincount(batch.action, minlength=len(actions))[None]  # one row
     return dict(sorted(totals.items()))
+
+
+def mean_totals(
+    runner: Runner, family: Family, settings: Array, episodes: int, seed: int, context: Context
+) -> Array:
+    """[settings, 2 + costs]: each one's mean reward, costs and steps, all with the same luck."""
+    strategies = [partial(at_setting, family, k) for k in settings.tolist()]
+    digest = partial(episode_totals, context.discounts, family.task, None, None)
+    return np.array(
+        [
+            np.vstack([np.column_stack([each[key] for key in PLAYED]) for each in chunks]).mean(0)
+            for chunks in runner.play_each(strategies, episodes, seed, digest)
+        ]
+    )
 
 
 def predictions(family: Family, setting: int, batch: Transitions) -> Array:

@@ -14,20 +14,29 @@ import numpy as np
 
 from rl.data.context import Context
 from rl.data.costs import Costs, as_costs, by_cost
-from rl.data.summaries import Baseline, Corner, Evaluated, RandomPolicy
+from rl.data.summaries import Baseline, Corner, Evaluated, Gain, RandomPolicy
 from rl.data.task import Task
 from rl.envs.base import Environment
 from rl.evidence.base import Evidence
+from rl.evidence.gains import Joint, gains_over_rule
 from rl.evidence.limits import as_limited, derived, reference_for
 from rl.evidence.simulator.allowances import steps_for
-from rl.evidence.simulator.episodes import EpisodeEvaluator, Evaluate, Predictor, predictions
+from rl.evidence.simulator.episodes import (
+    PLAYED,
+    EpisodeEvaluator,
+    Evaluate,
+    Predictor,
+    predictions,
+)
 from rl.evidence.simulator.samples import LEAST_EPISODES, Samples
 from rl.learners.constant import MAX_CONSTANTS
 from rl.ops.bellman import COSTS
+from rl.ops.coverage import Survey
 from rl.ops.seeds import derive, stream
 from rl.policy.checks import check_max_cost
 from rl.policy.families.base import Family
 from rl.policy.families.constant import ConstantFamily
+from rl.policy.families.rule import RuleFamily
 from rl.policy.players import ScriptedPlayer, Strategy, at_random, at_setting, on_raw_dial
 from rl.policy.policy import Policy
 from rl.policy.runner import Runner
@@ -36,8 +45,8 @@ from rl.types import Array, Columns
 
 # Shares of `evaluate.episodes`, for policies that are only there for comparison.
 RAW_SHARE, RANDOM_SHARE, CONSTANTS_SHARE, UNUSED_SHARE = 0.1, 0.3, 0.4, 0.2
-MOST_FOR_BASELINES, MOST_IN_FULL = 4000, 14
-RANDOM, PLAYED = "random actions", ("reward", "cost", "steps")
+MOST_FOR_BASELINES, MOST_IN_FULL, RULE_SETTINGS = 4000, 14, 7
+RANDOM = "random actions"
 
 
 class _Trial(NamedTuple):
@@ -93,7 +102,9 @@ class SimulatorEvidence(Evidence):
                 means,
             )
 
-    def evaluate(self, policy: Policy, budgets: list[Costs]) -> tuple[Columns, Evaluated]:
+    def evaluate(
+        self, policy: Policy, budgets: list[Costs], rule: RuleFamily | None = None
+    ) -> tuple[Columns, Evaluated]:
         """A table with a row for each episode, and the summary.
 
         A budget only draws one of a few settings as an episode starts, so all budgets share each
@@ -101,7 +112,7 @@ class SimulatorEvidence(Evidence):
         """
         seed = derive(self.context.seed, "evaluate")
         with Runner(self.env, self.context.workers, self.context.max_steps) as runner:
-            trials = self._trials(policy, budgets, runner.task)
+            trials = self._trials(policy, budgets, runner.task, rule)
             played = _played(trials, runner, policy, seed, self.context)
         task = as_limited(runner.task, self.task)
         check_max_cost(task, np.concatenate([totals["cost"] for totals in played.values()]))
@@ -139,15 +150,22 @@ class SimulatorEvidence(Evidence):
             largest_budget=as_costs(np.max(budgets, axis=0)),
             best_return=max(float(totals["reward"].max()) for totals in played.values()),
             steps=sum(int(totals["steps"].sum()) for totals in played.values()),
+            gains=_gains(policy, budgets, rule, played) if rule else (),
         )
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, summary
 
-    def _trials(self, policy: Policy, budgets: list[Costs], task: Task) -> Trials:
+    def _trials(
+        self, policy: Policy, budgets: list[Costs], task: Task, rule: RuleFamily | None
+    ) -> Trials:
         """The dial's settings, and then the policies that they are compared with."""
         certificate, family = policy.certificate, policy.family
         episodes = self.settings.episodes_for(task.horizon, self.env.batched)
         used = {m.setting for budget in budgets for m, _ in certificate.lottery(budget)}
         on_dial = {*certificate.fallbacks, *(m.setting for m in certificate.corners)}
+        if rule and rule.has_own:  # it is compared with the settings that cost as much
+            near = rule.means[:1, COSTS] * [[0.95], [1.1]] if rule.means.size else ()
+            used |= {m.setting for cost in near for m, _ in certificate.lottery(as_costs(cost))}
+            used |= set() if len(near) else on_dial
         # Many settings together play no more than so many would.
         each = episodes * min(1, MOST_IN_FULL / len(on_dial))
         trials: Trials = {
@@ -158,6 +176,8 @@ class SimulatorEvidence(Evidence):
             )
             for k in sorted(on_dial)
         }
+        if rule:
+            trials |= _of_rule(rule, policy, budgets, trials, episodes)
         trials |= {("simple", name): own for name, own in _simple(task, episodes).items()}
         for name, script in self.env.baselines().items():
             trials["scripted", name] = _Trial(partial(ScriptedPlayer, script), episodes)
@@ -165,6 +185,48 @@ class SimulatorEvidence(Evidence):
         for budget in budgets if family.has_q_values else ():
             trials["raw", budget] = _Trial(partial(on_raw_dial, family, budget), raw)
         return trials
+
+
+def _of_rule(
+    rule: RuleFamily, policy: Policy, budgets: list[Costs], own: Trials, episodes: int
+) -> Trials:
+    """The rule as it is, and its best settings by tuning, less those that the dial plays anyway."""
+    wanted, on_dial = [0] * rule.has_own, _on_dial(rule, policy)
+    if rule.means.size and policy.family.kind != rule.kind:
+        survey = Survey.of(rule.means, named=np.array(budgets))
+        wanted += survey.covering(RULE_SETTINGS * policy.family.task.cost_count).tolist()
+    return {
+        ("rule", k): _Trial(partial(at_setting, rule, k), episodes)
+        for k in wanted
+        if ("setting", on_dial.get(k)) not in own or (k == 0 and rule.has_own)
+    }
+
+
+def _on_dial(rule: RuleFamily, policy: Policy) -> dict[int, int]:
+    """The policy's number for each of the rule's settings that it has too."""
+    own = policy.certificate.settings
+    is_same = policy.family.rule_name == rule.name and rule.means.size
+    return {
+        rule.parameters.index(m.parameters): m.setting
+        for m in own
+        if is_same and m.parameters is not None
+    }
+
+
+def _gains(
+    policy: Policy, budgets: list[Costs], rule: RuleFamily, played: dict[Any, Columns]
+) -> tuple[Gain, ...]:
+    """There are none if a cap on steps left no room for the rule."""
+    on_dial, settings = _on_dial(rule, policy), policy.certificate.settings
+    found = (played.get(("rule", k)) or played.get(("setting", on_dial.get(k))) for k in rule.knobs)
+    theirs = list(found)
+    if not any(theirs) or (rule.has_own and not theirs[0]):
+        return ()
+    # A setting that no budget plays has no episodes, and no weight, so any will stand in for it.
+    ours = [played.get(("setting", m.setting)) or next(iter(played.values())) for m in settings]
+    every = [np.column_stack([t["reward"], t["cost"]]) for t in filter(None, ours + theirs)]
+    own, rival = np.split(Joint.of_episodes(every).draws, [len(ours)], axis=1)
+    return tuple(gains_over_rule(policy.certificate, budgets, own, rival, rule))
 
 
 def _simple(task: Task, episodes: int) -> dict[str, _Trial]:

@@ -43,6 +43,7 @@ FEW_NUMBERS, NOVELTY_WITH_FEW, NOVELTY_WITH_MANY = 8, 0.5, 0.1
 COARSER = 3  # with as many cells as a learner takes, something untried would always lie near
 # So much of the last round follows the counts' best plans, which a learner then has to match.
 GREEDY_SHARE = 0.4
+RULE_SHARE = 0.15  # of each round, where the user has a rule
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,7 @@ def explore(
     seed: int,
     done: Sequence[Transitions] = (),
     max_steps: float = inf,
+    rule: Family | None = None,
 ) -> Iterator[Transitions]:
     """Yield each round after those already `done`. A round depends only on the ones before it."""
     rounds, schedule, saved = list(done), settings.schedule(), settings.saved_policy()
@@ -130,6 +132,9 @@ def explore(
             batch, discounts = concatenate(rounds), (settings.gamma, settings.gamma_c)
             problem = Problem(batch, fit_features(batch), derive(seed, "refit", i), *discounts)
             shares = list(_explorers(settings, learner, problem, epsilon, i == len(schedule) - 1))
+        if rule and not saved:
+            own_way = with_noise(partial(_at_any_setting, rule), actions, settings.final_epsilon)
+            shares = [(RULE_SHARE, own_way), *((s * (1 - RULE_SHARE), each) for s, each in shares)]
         # What a round leaves of its share of the steps goes to the later ones.
         left, chunks = max_steps - sum(map(len, rounds)), list[Transitions]()
         steps, horizon = left / (len(schedule) - i), runner.task.horizon or 0

@@ -51,9 +51,8 @@ def expected_outcomes(
     # The model has no clock, so it would erase what is paid only at some time step.
     expected[~early, -1] = happened[~early, -1]
     timed = _at_odd_times(errors := happened - expected, problem.features.time(batch.step))
-    if (np.square(errors[~early]).sum(axis=0) > 1.5 * usual_squares[~early].sum(axis=0)).any():
-        timed |= ~early
-    expected[timed] = happened[timed]
+    paid_last = np.square(errors[~early]).sum(axis=0) > 1.5 * usual_squares[~early].sum(axis=0)
+    np.copyto(expected, happened, where=timed[:, None] | (~early[:, None] & paid_last))
     return expected
 
 

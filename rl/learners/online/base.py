@@ -20,6 +20,7 @@ from rl.learners.declarations import USUAL, Takes
 from rl.learners.online.saved import ABOUT, PARAMETERS, Identity, SavedRun, find_run, load_run
 from rl.learners.transfer.selection import SourceLibrary
 from rl.policy.families.base import Family
+from rl.policy.families.rule import RuleFamily
 from rl.types import Array, Count, Discount, NonNegative
 
 # A row of the learning curve, by column.
@@ -43,6 +44,7 @@ class OnlineProblem:
     watcher: Callable[[list[Point]], None] | None = None  # sees the curve whenever it grows
     risk: Risk = field(default_factory=Risk)
     budgets: Sequence[Costs] = ()  # those that the user named, if any
+    rule: RuleFamily | None = None  # the user's, tuned
 
     @cached_property
     def simulator(self) -> Simulator:
@@ -120,7 +122,7 @@ class OnlineLearner(LearnerSettings, ABC):
     takes: ClassVar[Takes] = USUAL | Takes.DISCRETE
     architecture: ClassVar[tuple[str, ...]] = ()  # the settings that `start_from` must match
     keeps_best: ClassVar[bool] = True  # of the learning curve's points, or else the last
-    is_steered: ClassVar[bool] = False  # by the settings `budgets`, `risk` and `max_steps`
+    is_steered: ClassVar[bool] = False  # by the settings `budgets`, `risk`, `rule` and `max_steps`
 
     steps: Annotated[Count, Ge(2)] = 50_000
     # Each has an agent of its own, which maximises reward - multiplier * cost.

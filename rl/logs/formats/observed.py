@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rl.data.observations import LARGEST, Layout, Part
-from rl.data.words import folded, listed, natural
+from rl.data.words import FLAGS, folded, listed, natural
 from rl.envs.spaces import MAX_INPUTS
 from rl.errors import InputError, suggestion
 from rl.logs.formats.cells import Cells
@@ -87,9 +87,17 @@ def _column(cells: Cells, key: str, named: bool, single_rows: bool) -> tuple[Par
         present
     )
     part = replace(part, fill=usual) if has_gaps or single_rows else part
+    if not dates and np.isin(present, (0, 1)).all():
+        part = replace(part, flags=_words_for_flags(*cells.words(key), values))
     if dates:
         part = replace(part, dates=dates[1], zone=zone, offsets=(float(round(usual)),))
     return part, part.rows(values).astype(np.float32)
+
+
+def _words_for_flags(codes: Array, words: list[str], values: Array) -> tuple[str, ...]:
+    """A column's usual words for no and yes, unless Python reads them as those numbers too."""
+    usual = tuple(words[np.bincount(codes[values == x], minlength=1).argmax()] for x in (0, 1))
+    return usual if {*map(folded, usual)} <= FLAGS.keys() - {"true", "false"} else ()
 
 
 def _within_range(cells: Cells, key: str, values: Array) -> Array:

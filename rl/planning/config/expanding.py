@@ -16,12 +16,13 @@ import yaml
 from rl.data.words import show
 from rl.envs.base import Environment
 from rl.errors import InputError
+from rl.learners.auto import Auto
 from rl.learners.base import LearnerSettings
 from rl.planning.config.composing import GROUPS, Composer, apply
 from rl.planning.config.overrides import MAX_RUNS, Axes, parse, values_of
 from rl.planning.config.runs import Held, Run, section_of
 from rl.planning.config.settings import CHOICES, Settings
-from rl.planning.config.stand_ins import stand_in_for
+from rl.planning.config.stand_ins import choice_for
 from rl.planning.config.validation import TARGET, build, class_of, keys_of, unknown_key
 from rl.planning.locations import BUILT_IN_CONF
 
@@ -34,6 +35,8 @@ class _Draft(NamedTuple):
     swept: dict[str, str]
     given: dict[str, Any]
     own_keys: list[str]  # those in the user's own experiment
+    is_auto: bool = False
+    challenger: str | None = None
 
 
 def expand(overrides: Sequence[str], conf: Path, given: Mapping[str, Any] = {}) -> list[Run]:
@@ -87,7 +90,7 @@ def _runs(drafts: list[_Draft], typed: Collection[str]) -> list[Run]:
     runs: dict[str, Run] = {}
     for draft in drafts:
         run = replace(_checked(draft, known, spare), typed=(*draft.own_keys, *typed))
-        runs.setdefault(json.dumps(run.plain, sort_keys=True), run)
+        runs.setdefault(json.dumps([run.plain, run.is_auto], sort_keys=True), run)
     if len({run.settings.name for run in runs.values()}) > 1:
         raise InputError("The runs of one command share a folder, so give them one name=.")
     if len({run.settings.objective for run in runs.values()}) > 1:
@@ -143,16 +146,14 @@ def _resolved(
     """The draft, for any learner that stands in for the named one in this simulator."""
     draft = _draft(composer, point, swept)
     learner, kind = draft.classes["learner"], draft.classes["env"]
-    if not (getattr(learner, "has_stand_ins", False) and issubclass(kind, Environment)):
-        return draft
-    if kind.batched:
-        return draft
+    is_auto = issubclass(learner, Auto)
+    if not (is_auto and issubclass(kind, Environment)) or kind.batched:
+        return draft._replace(is_auto=is_auto)
     given = {key: value for key, value in draft.sections["env"].items() if key in keys_of(kind)}
     with closing(held(build(kind, given, "env")).open()) as simulator:
-        name = stand_in_for(learner, simulator, draft.given, [*point, *draft.own_keys])
-    if not name:
-        return draft
-    return _draft(composer, point | {"learner": name}, swept)._replace(files=draft.files)
+        name, challenger = choice_for(simulator, draft.given, [*point, *draft.own_keys])
+    chosen = _draft(composer, point | {"learner": name}, swept) if name else draft
+    return chosen._replace(files=draft.files, is_auto=True, challenger=challenger)
 
 
 def _draft(composer: Composer, point: dict[str, Any], swept: dict[str, str]) -> _Draft:
@@ -187,7 +188,8 @@ def _checked(draft: _Draft, known: list[str], spare: set[str]) -> Run:
         given = {name: value for name, value in section.items() if name in takes}
         choices[key] = build(draft.classes[key], given, key)
     targets = {key: str(section[TARGET]) for key, section in draft.sections.items()}
-    return Run(build(Settings, draft.rest), choices, targets, draft.files, swept, draft.given)
+    run = Run(build(Settings, draft.rest), choices, targets, draft.files, swept, draft.given)
+    return replace(run, is_auto=draft.is_auto, challenger=draft.challenger)
 
 
 def _first_leaf(key: str, value: Any) -> str:

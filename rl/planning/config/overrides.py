@@ -16,7 +16,7 @@ from rl.errors import InputError
 
 MAX_RUNS = 10_000
 PRICES = "env.prices"
-TEXT_KEYS = r"name|env\.path|env\.\w+_key|collect\.(policy|logs)|learner\.start_from"
+TEXT_KEYS = r"name|env\.path|env\.\w+_key|collect\.(policy|logs)|learner\.start_from|rule\.function"
 NO_GRAMMAR = r"""[^][{}(),'"]+"""
 
 # From a key to the values it takes; a sweep has several.

@@ -11,6 +11,7 @@ from rl.errors import InputError
 from rl.evidence.simulator.allowances import VIDEOS_PER_BUDGET
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.online.base import OnlineLearner
+from rl.learners.rule.settings import RuleLearner, RuleSettings
 from rl.learners.table import Table
 from rl.planning.config.settings import Settings
 from rl.planning.config.validation import TARGET
@@ -32,6 +33,9 @@ class Run:
     target: str | None = None  # which variant of the task it learns
     sources: dict[str, "Run"] = field(default_factory=dict)  # those it may transfer from
     typed: tuple[str, ...] = ()  # the keys that the user set, which must not be lost in silence
+    is_auto: bool = False  # the learner is `auto`, or stands in for it, so any rule joins its pool
+    challenger: str | None = None  # the learner that `auto` passed over, and gives a short trial
+    held_rule: str | None = None  # a Python caller's, which the settings only name
 
     @property
     def env(self) -> Source:
@@ -46,6 +50,25 @@ class Run:
         return isinstance(self.choices["learner"], OnlineLearner)
 
     @property
+    def only_tunes(self) -> bool:
+        return isinstance(self.choices["learner"], RuleLearner)
+
+    @property
+    def collects(self) -> bool:
+        """Whether it has a `collect` stage. Otherwise `fit` plays the simulator itself."""
+        return self.logged or not (self.online or self.only_tunes)
+
+    @property
+    def rule(self) -> RuleSettings:
+        return replace(self.settings.rule, function=self.held_rule or self.settings.rule.function)
+
+    def tuning(self) -> "Run":
+        """The part of it that tunes its rule."""
+        targets = self.targets | {"learner": f"{RuleLearner.__module__}.{RuleLearner.__name__}"}
+        choices = self.choices | {"learner": RuleLearner()}
+        return replace(self, choices=choices, targets=targets, sources={})
+
+    @property
     def costs(self) -> tuple[str, ...]:
         """The names of the costs, where the settings give any."""
         return getattr(self.env, "costs", ())
@@ -53,7 +76,7 @@ class Run:
     @property
     def has_autoencoder(self) -> bool:
         """Whether there are dynamics to model. A row that is a whole episode leads nowhere."""
-        return not (self.online or getattr(self.env, "single_rows", False))
+        return self.collects and not getattr(self.env, "single_rows", False)
 
     @property
     def videos(self) -> int:

@@ -13,6 +13,7 @@ from rl.data.risk import Risk
 from rl.evidence.simulator.episodes import Evaluate
 from rl.learners.autoencoder import FitAutoencoder
 from rl.learners.exploration.rounds import Collect
+from rl.learners.rule.settings import RuleSettings
 from rl.learners.transfer.selection import Transfer
 from rl.logs.settings import Offline
 from rl.planning.config.variants import Variants
@@ -50,6 +51,7 @@ class Settings:
     max_steps: Annotated[int, Ge(1)] | None = None  # in the simulator, over all of a run's stages
     tensorboard: bool = False
     risk: Risk = field(default_factory=Risk)
+    rule: RuleSettings = field(default_factory=RuleSettings)
     collect: Collect = field(default_factory=Collect)
     autoencoder: FitAutoencoder = field(default_factory=FitAutoencoder)
     calibrate: Calibrate = field(default_factory=Calibrate)

@@ -1,7 +1,8 @@
 """Whether a user's simulator calls for a learner that interacts, in place of `auto`'s pool.
 
 The pool explores and then learns from a batch, which needs few steps, and finds rare rewards. Its
-fitted values blur over long episodes, where `mppo` does better if steps are cheap.
+fitted values blur over long episodes, where `mppo` does better if steps are cheap. Where either
+might be best, the one that is passed over gets a short trial, in steps/challenge.py.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,27 +13,28 @@ import numpy as np
 
 from rl.data.transitions import Transitions
 from rl.envs.base import Simulator
-from rl.learners.base import LearnerSettings
-from rl.learners.declarations import needs_of, needs_where
+from rl.learners.auto import STAND_INS
+from rl.learners.declarations import Takes, needs_of, needs_where
+from rl.learners.fitted.mftq import Mftq
 from rl.learners.online.mppo.learner import Mppo
 from rl.planning.config.validation import keys_of
 from rl.policy.players import at_random
 from rl.policy.rollout import roll_out
 
 # These were set by hand on the tasks of benchmarks/long_episodes.py and on Gymnasium's own.
-LONG_EPISODE, TRIAL_EPISODES, LEAST_MAX_STEPS = 64, 6, 1_000_000
+SHORT_EPISODE, LONG_EPISODE, TRIAL_EPISODES, LEAST_MAX_STEPS = 32, 64, 6, 1_000_000
 SLOW_STEP = 1e-3  # seconds, at which a million steps take a quarter of an hour
 SELDOM_REPEAT = 0.8  # the share of the trial's observations that are distinct
 
 
-def stand_in_for(
-    learner: type[LearnerSettings],
-    simulator: Simulator,
-    config: Mapping[str, Any],
-    keys: Sequence[str],
-) -> str | None:
-    """`keys` are those that the user set. One that only the pool takes keeps the pool."""
-    collect, risk = (config.get(name) or {} for name in ("collect", "risk"))
+def choice_for(
+    simulator: Simulator, config: Mapping[str, Any], keys: Sequence[str]
+) -> tuple[str | None, str | None]:
+    """The learner that stands in for the pool, if any does, and any challenger.
+
+    `keys` are those that the user set. One that only the pool takes keeps the pool.
+    """
+    collect, risk, rule = (config.get(name) or {} for name in ("collect", "risk", "rule"))
     logs = collect.get("logs") or collect.get("policy")
     limit = isinstance(risk, Mapping) and risk.get("limit") is not None
     needs = needs_of(simulator.task) | needs_where(LOGS=logs, SIMULATOR=not logs, LIMIT=limit)
@@ -41,22 +43,37 @@ def stand_in_for(
     is_kept = any(key.partition(".")[0] in of_the_pool and key not in own for key in keys)
     cap = config.get("max_steps")
     is_kept |= isinstance(cap, int | float) and cap < LEAST_MAX_STEPS
-    return learner.stand_in(needs, lambda: not is_kept and _suits_on_policy(simulator))
+    name = next((each.name for each in STAND_INS if not each.lacks(needs)), None)
+    may_change = not (is_kept or Mppo.lacks(needs))
+    if Takes.DISCRETE not in needs:
+        imitates = isinstance(rule, Mapping) and rule.get("function") and may_change
+        return Mppo.name if imitates and _quick_trials(simulator) else name, None
+    if not (may_change and (trials := _varied_trials(simulator))):
+        return None, None
+    is_long = sum(map(len, trials)) >= LONG_EPISODE * TRIAL_EPISODES
+    may_challenge = cap is None and not any(key.startswith("learner.") for key in keys)
+    if is_long and len({each.reward.sum() for each in trials}) > TRIAL_EPISODES / 2:
+        return Mppo.name, Mftq.name if may_challenge else None
+    return None, Mppo.name if may_challenge else None
 
 
-def _suits_on_policy(simulator: Simulator) -> bool:
-    """Whether random episodes are long and quick, seldom repeat a state, and differ in reward."""
-    task, trials = simulator.task, list[Transitions]()
-    if not task.layout.measured or (task.horizon or LONG_EPISODE) < LONG_EPISODE:
-        return False
+def _varied_trials(simulator: Simulator) -> list[Transitions]:
+    """Random episodes, unless they are short or slow, or often repeat a state."""
+    task = simulator.task
+    if not task.layout.measured or (task.horizon or SHORT_EPISODE) < SHORT_EPISODE:
+        return []
+    if sum(map(len, trials := _quick_trials(simulator))) < SHORT_EPISODE * TRIAL_EPISODES:
+        return []
+    rows = np.vstack([each.observation for each in trials])
+    return trials if len(np.unique(rows, axis=0)) >= SELDOM_REPEAT * len(rows) else []
+
+
+def _quick_trials(simulator: Simulator) -> list[Transitions]:
+    """Random episodes, unless the simulator is slow."""
+    trials = list[Transitions]()
     for seed in range(TRIAL_EPISODES):
         began = monotonic()
-        trials.append(roll_out(simulator, at_random(task.actions), 1, seed))
+        trials.append(roll_out(simulator, at_random(simulator.task.actions), 1, seed))
         if seed and monotonic() - began > SLOW_STEP * len(trials[-1]) + 0.05:
-            return False
-    rows = np.vstack([each.observation for each in trials])
-    is_long = len(rows) >= LONG_EPISODE * TRIAL_EPISODES
-    is_varied = len(np.unique(rows, axis=0)) >= SELDOM_REPEAT * len(rows)
-    return (
-        is_long and is_varied and len({each.reward.sum() for each in trials}) > TRIAL_EPISODES / 2
-    )
+            return []
+    return trials

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from rl.data.task import Task
 from rl.errors import InputError
+from rl.learners.rule.settings import RuleSettings
 from rl.planning.config.runs import Run
 from rl.planning.config.validation import build
 from rl.planning.config.variants import Variant, Variants, label
@@ -37,12 +38,12 @@ def _source(run: Run, variant: Variant) -> Run:
     source = _varied(run, variant)
     if run.online and transfer.source_steps:
         source.choices["learner"] = replace(run.choices["learner"], steps=transfer.source_steps)
-    if not run.online and (own := run.choices["learner"].with_q_values()) != run.choices["learner"]:
+    if run.collects and (own := run.choices["learner"].with_q_values()) != run.choices["learner"]:
         source.choices["learner"] = own
         named = {"learner": f"{type(own).__module__}.{type(own).__name__}"}
         source = replace(source, targets=run.targets | named)
-    settings = replace(settings, collect=collect, variants=Variants())
-    return replace(source, settings=settings, swept={"source": label(variant)})
+    settings = replace(settings, collect=collect, variants=Variants(), rule=RuleSettings())
+    return replace(source, settings=settings, swept={"source": label(variant)}, held_rule=None)
 
 
 def _varied(run: Run, variant: Variant) -> Run:

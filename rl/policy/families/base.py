@@ -29,6 +29,7 @@ class Situation(NamedTuple):
     step: int
     allowed: Array  # [episodes, actions]
     memory: Array | None = None  # a recurrent policy's, which acting updates; by default, blank
+    observations: Sequence[Any] | None = None  # as the user has them, where a rule may play
 
     @property
     def steps(self) -> Array:
@@ -36,7 +37,9 @@ class Situation(NamedTuple):
 
     def take(self, episodes: Array) -> "Situation":
         memory = None if self.memory is None else self.memory[episodes]
-        return Situation(self.rows[episodes], self.step, self.allowed[episodes], memory)
+        own = self.observations
+        own = own and [own[i] for i in np.arange(len(own))[episodes].tolist()]
+        return Situation(self.rows[episodes], self.step, self.allowed[episodes], memory, own)
 
 
 class ByMultiplier:
@@ -107,6 +110,31 @@ class Family(ABC):
         """A recurrent policy's state before the first step."""
         return np.zeros((episodes, 0), np.float32)
 
+    def memory_as_plain(self, memory: Array) -> list[Any]:
+        """For the JSON of a saved actor."""
+        return list(memory.tolist())
+
+    def memory_from_plain(self, plain: list[Any], knob: Array) -> Array:
+        return np.array(plain, np.float32).reshape(self.blank_memory(len(knob)).shape)
+
+    @property
+    def rule_name(self) -> str | None:
+        """The user's rule that some of its settings play, if any do."""
+        return None
+
+    @property
+    def own_setting(self) -> int | None:
+        """The one that plays that rule as the user has it."""
+        return None
+
+    def with_rule(self, rule: Any) -> "Family":
+        """The family with the code of that rule, which is never stored."""
+        return self
+
+    def parameters_of(self, setting: int) -> dict[str, Any] | None:
+        """The rule's parameters, for a setting that plays it."""
+        return None
+
     def expected(self, now: Situation, knob: Array) -> Array:
         """[episodes, 1 + costs]: the reward and costs predicted from here on, or else NaN."""
         return np.full((len(knob), 1 + self.task.cost_count), np.nan)
@@ -162,6 +190,11 @@ class Family(ABC):
     def as_controllers(self) -> list[tuple[Array, Controller]]:
         """Each multiplier with a controller of its own, if an online learner can join them."""
         return []
+
+    @property
+    def has_outcomes(self) -> bool:
+        """Whether it gives `outcomes`."""
+        return self.has_q_values
 
     def outcomes(self, rows: Array) -> Outcomes | None:
         """Each action's outcome in a task of one step, if it is modelled. `allocate` needs it."""

@@ -107,7 +107,7 @@ class LimitedFamily(Family):
 
     def _for_within(self, now: Situation, total: Array, knob: Array) -> tuple[Situation, Array]:
         """The situation and the knobs that `within` is given."""
-        rows, step, allowed, _ = now
+        rows, step, allowed = now[:3]
         level = self.levels.position(total).round().astype(int)
         if (capped := self._is_capped(knob)).any():
             later = max(0, (self.task.horizon or 0) - step - 1) * self.prices.min()

@@ -18,12 +18,20 @@ from rl.types import Array
 class PooledFamily(Family):
     """A family whose knob runs through each member's settings in turn.
 
-    A member must have no memory, and must keep its knob for a whole episode.
+    A member must keep its knob for a whole episode, and only a rule may have a memory.
     """
 
     kind = "pool"
 
     members: dict[str, Family]  # by the learner's name
+
+    @classmethod
+    def of(cls, named: Mapping[str, Family]) -> "PooledFamily":
+        """The pool of these families, and of the members of any that are pools."""
+        members: dict[str, Family] = {}
+        for name, each in named.items():
+            members |= each.members if isinstance(each, PooledFamily) else {name: each}
+        return cls(next(iter(members.values())).task, members)
 
     @cached_property
     def firsts(self) -> list[int]:
@@ -41,6 +49,36 @@ class PooledFamily(Family):
     @property
     def tracks_total(self) -> bool:
         return any(each.tracks_total for each in self.members.values())
+
+    @property
+    def rule_name(self) -> str | None:
+        return self._rule[0].rule_name
+
+    @cached_property
+    def _rule(self) -> tuple[Family, int]:
+        """The member that is a rule, or else the first, and where its settings begin."""
+        return max(zip(self.parts, self.firsts, strict=False), key=lambda e: bool(e[0].rule_name))
+
+    @property
+    def own_setting(self) -> int | None:
+        member, first = self._rule
+        return None if member.own_setting is None else first + member.own_setting
+
+    def with_rule(self, rule: Any) -> Family:
+        return PooledFamily(self.task, {k: m.with_rule(rule) for k, m in self.members.items()})
+
+    def parameters_of(self, setting: int) -> dict[str, Any] | None:
+        name, own = self.owner(setting)
+        return self.members[name].parameters_of(own)
+
+    def blank_memory(self, episodes: int) -> Array:
+        return self._rule[0].blank_memory(episodes)
+
+    def memory_as_plain(self, memory: Array) -> list[Any]:
+        return self._rule[0].memory_as_plain(memory)
+
+    def memory_from_plain(self, plain: list[Any], knob: Array) -> Array:
+        return self._rule[0].memory_from_plain(plain, knob - self._rule[1])
 
     def never_costs(self, setting: int) -> bool:
         name, own = self.owner(setting)
@@ -61,11 +99,11 @@ class PooledFamily(Family):
         """The pool without its idle members. A single one that is left stands for itself."""
         owners = {k: self.owner(k) for k in settings}
         needed = {name for name, _ in owners.values()}
-        # `allocate` plans by a network's predictions, whichever member plays.
+        # `allocate` plans by a model's predictions, whichever member plays.
         members = {
             name: member
             for name, member in self.members.items()
-            if name in needed or (self.task.one_step and member.has_q_values)
+            if name in needed or (self.task.one_step and member.has_outcomes)
         }
         pool = PooledFamily(self.task, members)
         firsts = dict(zip(members, pool.firsts, strict=False))
@@ -90,7 +128,7 @@ class PooledFamily(Family):
         return f"{name}, {self.members[name].label(own)}"
 
     def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        action = np.empty(len(knob), int)
+        action = self.task.actions.blank(len(knob))
         for member, at, own in self._shares(knob):
             action[at] = member.act(now.take(at), own, rng)[0]
         return action, knob

@@ -112,7 +112,7 @@ class ValueFamily(Family):
         return [self.choice(q, allowed, knob) for knob in knobs]
 
     def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        rows, step, allowed, _ = now
+        rows, step, allowed = now[:3]
         if len(rows) == 1 and self._is_compiled:
             time = min(step, self.features.steps - 1)
             inputs = kernels().scaled(rows, *self.features.packed, np.array((time,)))

@@ -39,6 +39,10 @@ class UpliftFamily(ByMultiplier, Family):
         least = np.array([min(each, default=1) for each in gaps])
         return 1e3 * (np.ptp(self.models.rewards.limits) or 1) / least
 
+    @property
+    def has_outcomes(self) -> bool:
+        return True
+
     def outcomes(self, rows: Array) -> Outcomes:
         predicted, probabilities = self.models.predicted(rows)
         cautious = self.models.cautious(predicted, probabilities, bool(self.task.prices))

@@ -8,6 +8,7 @@ import onnx
 
 from rl.data.costs import suffixes
 from rl.data.files import to_json
+from rl.errors import InputError
 from rl.ops.linear_program import TOLERANCE, ParametricProgram
 from rl.policy.onnx.actions import State, by_part, outputs_of
 from rl.policy.onnx.inputs import lookup, observation_inputs, refusing
@@ -16,6 +17,12 @@ from rl.policy.policy import Policy
 
 def to_onnx(policy: Policy) -> bytes:
     family, task = policy.family, policy.family.task
+    if family.rule_name:
+        raise InputError(
+            f"This policy plays the rule {family.rule_name}, which is Python code, and ONNX holds "
+            "only networks and tables. Fit again with a named learner, such as learner=mppo, or "
+            "mftq or uplift for logs. It is still compared with the rule, but never plays it."
+        )
     budgets = {f"budget{each}": _numbers() for each in suffixes(task.costs)}
     budget, knob = ndx.stack(list(budgets.values()), axis=1), _numbers()
     step = ndx.argument(shape=("n",), dtype=ndx.int64)

@@ -61,7 +61,8 @@ def render(
         except InputError as error:
             # A missing display library should not cost the user a finished policy's report.
             behaviour = [Exhibit("No recordings, since rendering failed.", text=str(error))]
-    if not floor and (plane := portraits.plane_of(batch)):
+    # A rule may fail in made-up states, and its user knows what it does.
+    if not (floor or policy.family.rule_name) and (plane := portraits.plane_of(batch)):
         behaviour.append(portraits.portraits(folder, policy, plane))
     learning = []
     if family := next(filter(None, map(with_q_values, policy.family.parts)), None):

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from rl.data.summaries import Evaluated
+from rl.evidence.gains import RULE, TUNED_RULE
 from rl.ops.mixture import upper_hull
 from rl.policy.dial import Certificate
 from rl.reporting.figures.canvas import FAINT, INK, colour, shortened
@@ -53,6 +54,11 @@ def frontier(axes: Axes, table: pd.DataFrame, known: Evaluated, index: int = 0) 
         (reward, cost) = each.means[[0, 1 + index]]
         (up, across) = 1.96 * each.errors[[0, 1 + index]]
         axes.errorbar(cost, reward, up, across, fmt=marker, ms=9, color=INK, label=each.name)
+    for name, style in (TUNED_RULE, "s:"), (RULE, "D"):
+        own = [g for g in known.gains if (g.kind, g.baseline) == ("equal cost", name)]
+        if points := [(g.cost[index], g.reward) for g in own if g.budget or name == RULE]:
+            style = style[0] if others else style
+            axes.plot(*zip(*sorted(points), strict=True), style, ms=5, lw=1, color=INK, label=name)
     intervals = f", with 95% intervals {over}" * bool(table.reward_low.notna().any())
     axes.set(xlabel=_named(table, "cost", end) + intervals)
     axes.set(ylabel=_named(table, "reward"), title=table.task.iloc[0])

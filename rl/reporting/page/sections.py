@@ -10,7 +10,7 @@ from rl.data.summaries import Rule
 from rl.reporting.figures import importances, learning, plots
 from rl.reporting.figures.canvas import data_url, panels
 from rl.reporting.results import Experiment, Results, RunRecord
-from rl.reporting.tables.baselines import baselines_table, readable_comparisons
+from rl.reporting.tables.baselines import readable_comparisons, readable_gains, simple_baselines
 from rl.reporting.tables.leaderboard import (
     across_tasks,
     competing_trials,
@@ -33,6 +33,7 @@ class WorthSection:
     table: pd.DataFrame
     qini: str | None  # a picture
     rules: dict[str, list[Rule]]  # by budget
+    against_rule: pd.DataFrame
 
 
 def worth_section(run: RunRecord, has_cost: bool) -> WorthSection:
@@ -40,14 +41,19 @@ def worth_section(run: RunRecord, has_cost: bool) -> WorthSection:
     for rule in run.rendered.rules if run.rendered else ():
         rules.setdefault(described(rule.budget, evaluated.costs), []).append(rule)
     if not evaluated.comparisons:
-        table = baselines_table(evaluated).set_index("baseline").map(figure, digits=3)
+        table = simple_baselines(evaluated).set_index("baseline").map(figure, digits=3)
         table = table.rename(columns=lambda name: name.removeprefix("cost."))
-        return WorthSection(table.iloc[:, : None if has_cost else 1].reset_index(), None, rules)
+        return WorthSection(
+            table.iloc[:, : None if has_cost else 1].reset_index(),
+            None,
+            rules,
+            readable_gains(evaluated),
+        )
     if has_cost and not evaluated.costs:  # the curve has one cost on its axis
         with panels(picture := BytesIO(), size=(6.4, 4)) as (axes,):
             plots.qini(axes, evaluated)
         qini = data_url(picture.getvalue())
-    return WorthSection(readable_comparisons(evaluated), qini, rules)
+    return WorthSection(readable_comparisons(evaluated), qini, rules, readable_gains(evaluated))
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from rl.policy.budgets import as_given
 from rl.policy.dial import Certificate
 from rl.reporting.results import POLICIES, RunRecord
 from rl.reporting.tables.frontier import NOT_MET, budget_columns
+from rl.reporting.tables.rules import parameters_text
 from rl.reporting.tables.wording import cost_title, costs_text, figure, formatter
 from rl.types import Array
 
@@ -49,6 +50,7 @@ class Choice:
     certificate: str
     is_kept: bool
     lottery: str
+    parameters: str  # of any rule that it plays
     spreads: list[Spread]
     actions: list[tuple[str, float]]  # the most common, with their shares of the steps
     code: str
@@ -85,6 +87,7 @@ def sliders_and_choices(
                 _certificate(certificate, budget, row.status == NOT_MET),
                 row.status != NOT_MET and row.certified != "no",
                 _lottery(certificate, budget, run.unit),
+                parameters_text(certificate, budget),
                 list(_spreads(run, certificate, own, totals, budget)),
                 _actions(run, certificate, budget),
                 _code(run, certificate, budget),
@@ -181,6 +184,7 @@ def _actions(run: RunRecord, certificate: Certificate, budget: Costs) -> list[tu
 
 def _code(run: RunRecord, certificate: Certificate, budget: Costs) -> str:
     features = ", features=your_function" * bool(run.settings["env"].get("features"))
+    features += ", rule=your_rule" * any(m.parameters is not None for m in certificate.settings)
     lines = [
         "import rl",
         f'policy = rl.load_policy("{POLICIES}/{run.place}"{features})',

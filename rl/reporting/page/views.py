@@ -11,8 +11,9 @@ from rl.reporting.figures.canvas import data_url, panels
 from rl.reporting.page.sections import WorthSection, worth_section
 from rl.reporting.page.slider import Choice, Slider, sliders_and_choices
 from rl.reporting.results import Results, RunRecord
-from rl.reporting.tables.baselines import Verdict, baseline_sentences
+from rl.reporting.tables.baselines import baseline_sentences
 from rl.reporting.tables.frontier import NOT_MET, across_seeds, budgets_in, cost_suffixes
+from rl.reporting.tables.rules import Verdict
 from rl.reporting.tables.verdict import verdict_of
 from rl.reporting.tables.wording import costs_text, formatter, readable
 

@@ -1,7 +1,6 @@
 """The policies that a result is compared with, and the verdict on whether it is worth having."""
 
 from math import floor, log10
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,19 +8,24 @@ import pandas as pd
 from rl.data.costs import Costs, by_cost, suffixes
 from rl.data.summaries import Comparison, Evaluated
 from rl.reporting.results import Experiment
+from rl.reporting.tables.rules import Verdict, interval_text, name_of, rule_rows
 from rl.reporting.tables.wording import costs_text, figure
 
 SHOWN_CONSTANTS = 8
 NO_GAIN = "No gain is shown from choosing for each row."
 
 
-class Verdict(NamedTuple):
-    text: str
-    good: bool
-
-
 def baselines_table(evaluated: Evaluated) -> pd.DataFrame:
-    """The mean totals of the policies that a result is compared with."""
+    """The mean totals of the policies that a result is compared with. Any rule comes first."""
+    rules, others = rule_rows(evaluated), simple_baselines(evaluated)
+    return (
+        pd.concat([rules, others][: 1 + bool(len(others))], ignore_index=True)
+        if len(rules)
+        else others
+    )
+
+
+def simple_baselines(evaluated: Evaluated) -> pd.DataFrame:
     if paired := [each for each in evaluated.comparisons if each.kind != "cheapest"]:
         unset, ordered = (np.nan,) * len(paired[0].cost), [*paired[1:], paired[0]]
         each = [vars(one) | {"budget": one.budget or unset} for one in ordered]
@@ -124,3 +128,21 @@ def _decimals(each: Comparison) -> int:
     """Two digits of the interval's half-width."""
     half = each.gain_high - each.gain
     return max(0, 1 - floor(log10(half))) if half > 0 else 3
+
+
+def readable_gains(evaluated: Evaluated) -> pd.DataFrame:
+    """The comparisons with a rule, as text."""
+    table = pd.DataFrame(
+        {
+            "baseline": name_of(each),
+            "budget": costs_text(each.budget, evaluated.costs, 6) if each.budget else "",
+            "its cost": costs_text(each.cost, evaluated.costs),
+            "its reward": figure(each.reward),
+            "policy's reward": figure(each.policy_reward),
+            "gain": interval_text(each.gain),
+            "cost saved": interval_text(each.saved),
+        }
+        for each in evaluated.gains
+        if each.kind == "equal cost"
+    )
+    return table.loc[:, (table != "").any()]

@@ -17,6 +17,7 @@ from rl.evidence.bounds import dirichlet_bound
 from rl.evidence.caveats import standard_errors
 from rl.policy.dial import Certificate
 from rl.reporting.results import POLICIES, Results
+from rl.reporting.tables.rules import interval_columns, parameter_columns
 from rl.types import Array
 
 KEPT, WITHIN_ERROR, NOT_MET = "kept", "kept within error", "budget not met"
@@ -28,7 +29,12 @@ BEST_TO_WORST = {
     "evidence": [SIMULATION, ESTIMATE],
 }
 AND = " + "  # between the names of learners that share a budget, or of costs
-NAMES = ("winner", "in_the_way", "measure")  # columns of such names, which may be empty or absent
+NAMES = (
+    "winner",
+    "in_the_way",
+    "measure",
+    "against",
+)  # columns of such names, which may be empty or absent
 FEW_EPISODES = 30  # the largest of so few totals says little about the largest possible
 
 
@@ -140,7 +146,10 @@ def frontier_rows(
         if risk:
             row |= {"limit": risk.limit, "measure": risk.measure}
             row["total_cost"] = _mean(own, "total_cost")
-        rows.append(row)
+        for each in evaluated.gains:
+            if (each.kind, each.budget) == ("budget", budget):
+                row |= {"against": each.baseline} | interval_columns("gain", each.gain)
+        rows.append(row | parameter_columns(certificate, budget))
     return rows
 
 
@@ -200,6 +209,12 @@ def across_seeds(frontier: pd.DataFrame) -> pd.DataFrame:
         table[name] = groups[name].agg(
             lambda each: AND.join(sorted(set(AND.join(each).split(AND)) - {""}))
         )
+    # These belong to one run, and have no mean over seeds.
+    alone = table.seeds == 1
+    table["parameters"] = (
+        groups.parameters.first().where(alone, "").fillna("") if "parameters" in frontier else ""
+    )
+    table["against"] = table.against.where(alone, "")
     samples = table.seeds.where(table.evidence == SIMULATION, 1)  # seeds share one set of logs
     for name, end in ("reward", ""), *(("cost", end) for end in cost_suffixes(frontier)):
         mean, low = table[name + end], f"{name}_low{end}"

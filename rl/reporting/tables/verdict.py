@@ -15,13 +15,14 @@ from rl.evidence.assumptions import DEPENDENT_EPISODES
 from rl.ops.bellman import COSTS
 from rl.ops.linear_program import best_within
 from rl.reporting.results import Experiment, RunRecord
-from rl.reporting.tables.baselines import Verdict, verdict_on
+from rl.reporting.tables.baselines import verdict_on
+from rl.reporting.tables.rules import CLEAR_LOSS, Verdict, verdict_on_rule
 from rl.reporting.tables.wording import costs_text, figure
 from rl.types import Array
 
 ERRORS = 3.0
 # Shares of the reward's range, set by hand on Gymnasium's grids and the built-in tasks.
-CLEAR_LOSS, CLEAR_GAIN, FAR_OFF = 0.05, 0.02, 0.25
+CLEAR_GAIN, FAR_OFF = 0.02, 0.25
 MAX_SHOWN = 6
 FAILED = "Learning has failed."
 INCOMPARABLE = (
@@ -46,6 +47,10 @@ def verdicts(experiment: Experiment, without: Sequence[RunRecord] = ()) -> list[
 
 def verdict_of(run: RunRecord) -> Verdict | None:
     evaluated = run.evaluated
+    if DEPENDENT_EPISODES.isdisjoint(evaluated.warnings) and (
+        found := verdict_on_rule(evaluated, run.learner == "rule")
+    ):
+        return found
     if evaluated.comparisons or not evaluated.corners:
         return verdict_on(evaluated)
     if DEPENDENT_EPISODES.intersection(evaluated.warnings):
@@ -167,6 +172,8 @@ def _gain(run: RunRecord, dial: list[Baseline], simple: list[Baseline], scale: f
 
 def _advice(run: RunRecord) -> str:
     returns, learner = run.collected.returns, run.settings["learner"]
+    if run.learner == "rule":
+        return "Try wider rule.ranges, or learner=auto."
     if "collect" not in run.jobs:
         return "Try more learner.steps, or another learner."
     if run.evaluated.logged:

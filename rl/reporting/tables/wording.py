@@ -60,8 +60,13 @@ def readable(rows: pd.DataFrame, reward: str = "reward", cost: str = "cost") -> 
             table[f"{title} 95% interval"] = low + " to " + high
         if factor < 1 and (plain := rows[f"{name}_undiscounted{end}"]).notna().all():
             table[f"{title}, undiscounted"] = plain.map("{:,.4g}".format)
+    if against := rows.against.iloc[0]:
+        show = formatter(rows, "gain")
+        table[f"gain over the {against}"] = rows.gain.map(show)
+        if rows.gain_low.notna().all():
+            table["gain 95% interval"] = rows.gain_low.map(show) + " to " + rows.gain_high.map(show)
     table = table.assign(status=rows.status, certified=rows.certified)
-    for name in "in_the_way", "winner":
+    for name in "in_the_way", "winner", "parameters":
         if (rows[name] != "").any():
             table[name.replace("_", " ")] = rows[name]
     return table

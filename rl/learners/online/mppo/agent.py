@@ -7,11 +7,11 @@
 
 The discount rises as training goes on. The critic also learns the plain totals to come, which is
 what the policy predicts. Past a limit on each episode, the actor learns to spend the least.
+Given a rule, the actor first imitates it, more and more in the states of its own play (DAgger).
 """
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -21,13 +21,14 @@ from rl.data.transitions import Transitions, concatenate
 from rl.errors import check_loss
 from rl.learners.base import Problem
 from rl.learners.online.base import Agent, OnlineProblem, Point
-from rl.learners.online.mppo.playing import Actor, Round, View, play_round, random_round
+from rl.learners.online.mppo.imitation import Teacher
+from rl.learners.online.mppo.objective import Minibatch, Objective
+from rl.learners.online.mppo.playing import Actor, Lesson, Round, View, play_round, random_round
 from rl.learners.online.mppo.positions import Positions
 from rl.learners.online.mppo.settings import MppoSettings
 from rl.learners.regression import usual_multiplier
 from rl.nets.features import Scaler, clock_steps, fit_scaler
-from rl.nets.network import Architecture, Network, forward, initial_weights
-from rl.nets.torch_trainer import TORCH, Tensors
+from rl.nets.network import Architecture, Network, initial_weights
 from rl.nets.training import OptimizerSettings, trainer_for
 from rl.ops.seeds import derive, stream
 from rl.policy.families.base import Family
@@ -38,9 +39,10 @@ from rl.types import Array
 LEAST_ROUNDS, EPISODES_IN_A_ROUND = 60, (4, 400)
 FIRST_REACH, LEAST_REACH = 40, 100  # the reach is 1 / (1 - discount)
 SCALING_ENDS, SCALING_RATE = 0.3, 0.1  # the inputs' scales follow the data for this share of a run
-FIRST_LOG_DEVIATION, TOTALS_WEIGHT, MAX_NORM = -0.7, 0.1, 1.0
+FIRST_LOG_DEVIATION, MAX_NORM = -0.7, 1.0
 WARM_UP, RANGE_FROM = 0.06, 0.08  # shares of a run: the actor waits for the critic, then the range
-BARRIER = 0.3  # unlike the entropy, the mean log-probability revives an action that has died out
+IMITATION_STEPS, IMITATION_SHARE = 80_000, 0.25  # whichever is less
+IMITATION_EPOCHS = 3  # times the usual passes
 POSITION_UNIT = 2.0  # as an input, where the others have a spread of 1
 
 
@@ -63,12 +65,22 @@ class MppoAgent(Agent):
             simulator, seed = self._problem.simulator, derive(self._problem.seed, self._rounds)
             if self._known:
                 positions = self._positions.drawn(episodes, rng)
-                played = play_round(simulator, self._actor(), positions / POSITION_UNIT, seed)
+                lesson = self._lesson(positions)
+                played = play_round(
+                    simulator, self._actor(), positions / POSITION_UNIT, seed, lesson
+                )
                 self._learn(played, positions, rng)
                 batch = played.batch
             else:
                 self._begin(batch := random_round(simulator, episodes, seed), rng)
             self._count(batch)
+
+    def _lesson(self, positions: Array) -> Lesson | None:
+        steps = min(IMITATION_STEPS, IMITATION_SHARE * self._total)
+        rule, left = self._problem.rule, 1 - self._steps / steps
+        if not rule or self._problem.start or (left <= 0 and self._updates):
+            return None
+        return Lesson(rule, Teacher(rule, self._known["usual"]).settings(positions), left**2)
 
     def _round_size(self) -> int:
         """Only episodes that could run to the horizon within the steps are begun."""
@@ -95,12 +107,14 @@ class MppoAgent(Agent):
         columns = played.inputs, logits_off, played.outputs, advantage - advantage.mean(), targets
         data = [self._trainer.tensor(np.asarray(each, np.float32)) for each in columns]
         with torch.no_grad():
-            data.append(self._likelihood(self._trainer.weights, *data[:3])[0])
-        bonus = settings.entropy_bonus * (1 - done)
-        for _ in range(settings.n_epochs):
+            data.append(self._objective.likelihood(self._trainer.weights, Minibatch(*data))[0])
+        bonus, epochs = settings.entropy_bonus * (1 - done), settings.n_epochs
+        loss_on = self._objective.imitating if played.is_lesson else self._objective.improving
+        for _ in range(epochs * (IMITATION_EPOCHS if played.is_lesson else 1)):
             order = self._trainer.tensor(rng.permutation(len(batch)))
             for rows in order.tensor_split(max(1, round(len(batch) / settings.batch_size))):
-                loss = self._objective(bonus, *(each.index_select(0, rows) for each in data))
+                minibatch = Minibatch(*(each.index_select(0, rows) for each in data))
+                loss = loss_on(self._trainer.weights, minibatch, bonus)
                 self._trainer.step(loss, settings.learning_rate * (1 - done), MAX_NORM)
                 self._updates += 1
         self._loss = check_loss(loss.item())
@@ -109,36 +123,6 @@ class MppoAgent(Agent):
         if done < SCALING_ENDS and not self._problem.start:
             for name, new in self._scaler_for(batch).arrays().items():
                 self._known[name] = self._known[name] + SCALING_RATE * (new - self._known[name])
-
-    def _objective(self, bonus: float, *minibatch: Any) -> Any:
-        inputs, logits_off, drawn, advantage, targets, before = minibatch
-        weights, reach = self._trainer.weights, self._settings.clip_range
-        now, entropy, overshoot = self._likelihood(weights, inputs, logits_off, drawn)
-        ratio = (now - before).clamp(max=5).exp()
-        gain = torch.minimum(ratio * advantage, ratio.clamp(1 - reach, 1 + reach) * advantage)
-        values = forward(self._shapes["critic"], under("critic", weights), inputs, TORCH)
-        errors = (values - targets).square().mean(0)
-        discounted, plain = errors[: -len(self._view.plain)], errors[-len(self._view.plain) :]
-        of_critic = discounted.sum() / 2 + TOTALS_WEIGHT * plain.sum()
-        return of_critic + overshoot - gain.mean() - bonus * entropy
-
-    def _likelihood(self, weights: Tensors, inputs: Any, logits_off: Any, drawn: Any) -> Any:
-        """The drawn actions' log-probabilities, the entropy, and how far means lie out of range."""
-        outputs = forward(self._shapes["actor"], under("actor", weights), inputs, TORCH)
-        likelihood: Any = 0.0
-        entropy = overshoot = likelihood
-        if count := self._amounts:
-            mean, log_deviation = outputs[:, :count], weights["log_deviation"]
-            standard = (drawn[:, :count] - mean) / log_deviation.exp()
-            likelihood = -(standard.square() / 2 + log_deviation).sum(1)
-            entropy, overshoot = log_deviation.mean() / 4, (mean.abs() - 1.2).relu().square().mean()
-        for at in self._choices:
-            logs = (outputs[:, at] + logits_off[:, at]).log_softmax(1)
-            chosen = (drawn[:, at] + logits_off[:, at]).argmax(1, keepdim=True)
-            likelihood = likelihood + logs.gather(1, chosen)[:, 0]
-            barrier = BARRIER * (logs * (logits_off[:, at] == 0)).mean()
-            entropy = entropy - (logs.exp() * logs).sum(1).mean() + barrier
-        return likelihood, entropy, overshoot
 
     def _signals(self, batch: Transitions, positions: Array) -> tuple[Array, Array]:
         """[steps, signals]: what the critic learns, and the weight of each in the advantage.
@@ -211,6 +195,8 @@ class MppoAgent(Agent):
             "scale": scale,
         }
         self._build(rng)
+        if rule := self._problem.rule:
+            self._positions.start_from(Teacher(rule, usual).costs, self._problem.budgets, rng)
 
     def _build(self, rng: np.random.Generator) -> None:
         inputs, hidden = self._features.width + self._task.cost_count, self._settings.hidden
@@ -219,6 +205,13 @@ class MppoAgent(Agent):
         self._shapes = {
             n: Architecture(inputs, hidden, size, "silu") for n, size in outputs.items()
         }
+        self._objective = Objective(
+            self._shapes,
+            self._amounts,
+            self._choices,
+            len(self._view.plain),
+            self._settings.clip_range,
+        )
         weights = {"log_deviation": np.full(self._amounts, FIRST_LOG_DEVIATION, np.float32)}
         for name, shape in self._shapes.items():
             weights |= nested(name, initial_weights(shape, rng, last_gain=0.01))

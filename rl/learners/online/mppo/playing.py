@@ -13,13 +13,14 @@ from rl.envs.base import Simulator
 from rl.errors import InputError
 from rl.learners.limits import prices_for_a_cap
 from rl.learners.online.base import OnlineProblem
+from rl.learners.online.mppo.imitation import outputs_for
 from rl.nets.features import Features
 from rl.nets.network import Network
 from rl.ops.seeds import derive
 from rl.policy.families.base import Family
 from rl.policy.families.limited import LimitedFamily
 from rl.policy.families.on_policy import OnPolicyFamily, best_actions
-from rl.policy.players import at_random
+from rl.policy.players import FamilyPlayer, Observer, Player, at_random
 from rl.policy.rollout import roll_out
 from rl.policy.totals import Levels, layout_with_total, totals_before, under_limit, with_total
 from rl.types import Array
@@ -118,19 +119,31 @@ class Round(NamedTuple):
     inputs: Array
     following: Array  # the inputs after the step
     outputs: Array  # the actor's, with the noise that chose the action
+    is_lesson: bool  # `outputs` then stand for what the rule would do
 
 
-class _Sampler:
+class Lesson(NamedTuple):
+    rule: Family
+    settings: Array  # for each episode
+    share: float  # of the steps, at which the rule's action is the one that is played
+
+
+class _Sampler(Player):
     """A player that draws its actions, and keeps what it drew."""
 
-    def __init__(self, actor: Actor, conditions: Array) -> None:
-        self._actor, self._conditions = actor, conditions
+    def __init__(self, actor: Actor, conditions: Array, lesson: Lesson | None) -> None:
+        self._actor, self._conditions, self._lesson = actor, conditions, lesson
         self._running, self._total = np.arange(len(conditions)), np.zeros(len(conditions))
         self._drawn: list[tuple[Array, Array]] = []
 
     def begin(self, episodes: int, rng: np.random.Generator) -> "_Sampler":
-        self._rng = rng
+        self._rng, lesson = rng, self._lesson
+        self._teacher = lesson and FamilyPlayer(lesson.rule, rng, lesson.settings)
         return self
+
+    def watch(self, observer: Observer) -> None:
+        if self._teacher:
+            self._teacher.watch(observer)
 
     def choose(self, rows: Array, allowed: Array) -> Array:
         (view, features, network, deviation), step = (
@@ -141,12 +154,19 @@ class _Sampler:
         amounts, logits = outputs[:, : len(deviation)], outputs[:, len(deviation) :]
         amounts += deviation * self._rng.standard_normal(amounts.shape)
         logits += self._rng.gumbel(size=logits.shape)
+        actions = best_actions(view.task.actions, outputs, allowed)
+        if self._lesson and self._teacher:
+            outputs = outputs_for(view.task.actions, theirs := self._teacher.choose(rows, allowed))
+            follows = self._rng.random(len(rows)) < self._lesson.share
+            actions[follows] = theirs[follows]
         self._drawn.append((self._running, outputs))
-        return best_actions(view.task.actions, outputs, allowed)
+        return actions
 
     def keep(self, running: Array, cost: Array) -> None:
         self._running, self._conditions = self._running[running], self._conditions[running]
         self._total = (self._total + cost[:, 0])[running]
+        if self._teacher:
+            self._teacher.keep(running, cost)
 
     def outputs(self) -> Array:
         episode, outputs = map(np.concatenate, zip(*self._drawn, strict=True))
@@ -164,11 +184,14 @@ def random_round(simulator: Simulator, episodes: int, seed: int) -> Transitions:
     )
 
 
-def play_round(simulator: Simulator, actor: Actor, conditions: Array, seed: int) -> Round:
+def play_round(
+    simulator: Simulator, actor: Actor, conditions: Array, seed: int, lesson: Lesson | None
+) -> Round:
     """An episode under each row of `conditions`."""
     batches, outputs = [], []
     for i, at in enumerate(_groups(simulator, len(conditions))):
-        sampler = _Sampler(actor, conditions[at])
+        own = lesson and lesson._replace(settings=lesson.settings[at])
+        sampler = _Sampler(actor, conditions[at], own)
         batches.append(roll_out(simulator, sampler.begin, len(at), derive(seed, i)))
         outputs.append(sampler.outputs())
     batch = concatenate(batches)
@@ -180,4 +203,4 @@ def play_round(simulator: Simulator, actor: Actor, conditions: Array, seed: int)
             (batch.next_observation, batch.step + 1, before + batch.cost[:, 0]),
         )
     )
-    return Round(batch, inputs, following, np.concatenate(outputs))
+    return Round(batch, inputs, following, np.concatenate(outputs), bool(lesson))

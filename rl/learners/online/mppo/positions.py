@@ -4,7 +4,7 @@ A position is the logarithm of a multiplier over the usual one. Episodes draw th
 where the cost responds, going by the latest ones, and most of all from near any named budgets.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,6 +59,16 @@ class Positions:
     def note(self, played: Array, costs: Array, squares: Array) -> None:
         for name, new in ("played", played), ("costs", costs), ("squares", squares):
             setattr(self, name, np.concatenate([getattr(self, name), new])[-EPISODES_KEPT:])
+
+    def start_from(
+        self, costs_at: Callable[[Array], Array], budgets: Sequence[Costs], rng: np.random.Generator
+    ) -> None:
+        """Begin where a rule's costs respond, as if it had been played at every position."""
+        played = rng.uniform(GRID[0], GRID[-1], (EPISODES_KEPT, len(self.density)))
+        # It shares the density, which it changes in place, and keeps its episodes to itself.
+        imagined = Positions(self.density, played, costs_at(played), self.squares)
+        for _ in range(2):
+            imagined.adapt(1, budgets)
 
     def usual_advantage(self, positions: Array) -> Array:
         """Its size near each of these. Otherwise large multipliers would drown the small ones."""

@@ -14,6 +14,11 @@ STEPS_PER_ROOT_OF_HORIZON, USUAL_STEPS = 76_000, (250_000, 2_800_000)
 USUAL_HORIZON = 200  # where a task states none
 
 
+def usual_steps(task: Task) -> float:
+    horizon = task.horizon or USUAL_HORIZON
+    return float(np.clip(STEPS_PER_ROOT_OF_HORIZON * horizon**0.5, *USUAL_STEPS))
+
+
 @dataclass(frozen=True)
 class MppoSettings(OnlineLearner):
     """The defaults were set by hand on the tasks of benchmarks/long_episodes.py."""
@@ -33,8 +38,7 @@ class MppoSettings(OnlineLearner):
     heads: Annotated[int, Ge(2), Le(201)] = 21  # for each cost, the settings to calibrate
 
     def sized(self, task: Task, allowed: float) -> Self:
-        horizon = task.horizon or USUAL_HORIZON
-        usual = np.clip(STEPS_PER_ROOT_OF_HORIZON * horizon**0.5, *USUAL_STEPS)
+        horizon, usual = task.horizon or USUAL_HORIZON, usual_steps(task)
         curve = (self.evaluations + 1) * self.evaluation_episodes * horizon
         return replace(self, steps=self.steps or max(2, int(min(usual, allowed - curve))))
 

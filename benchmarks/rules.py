@@ -1,0 +1,145 @@
+"""A user's rule: tuned alone, beside `auto`, and in the verdict.
+
+`--operations` names the file that benchmarks/long_episodes.py takes, and policies are judged as
+there. A rule's ranges run over its grid in that file. `lander` needs Box2D.
+"""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import optuna
+import pandas as pd
+from loky import ProcessPoolExecutor
+
+from benchmarks.long_episodes import OPERATIONS, Row, fitted, fuel, on_dial, operation, played
+from rl.envs import user_code
+from rl.learners.online.mppo.settings import STEPS_PER_ROOT_OF_HORIZON
+from rl.learners.rule.search import Candidates, search
+from rl.learners.rule.settings import RuleSettings
+from rl.learners.rule.space import Space
+from rl.ops.mixture import upper_hull
+from rl.ops.threads import ONE_THREAD, allowed_cores
+from rl.steps.tune import IN_A_SIMULATOR
+from rl.types import Array
+
+FUEL_BUDGETS = [3.0, 6.0, 9.0, 12.0, 16.0, 24.0]
+FEW_STEPS = 500_000
+
+
+def rule_of(path: str, name: str) -> dict[str, Any]:
+    model = getattr(user_code.import_module(path), name).model_type
+    ranges = {key: [float(min(each)), float(max(each))] for key, each in model.grid.items()}
+    return {"rule.function": model.rule, "rule.ranges": ranges}
+
+
+def tuned(path: str, name: str, seed: int) -> Row:
+    return operation(path, name, rule_of(path, name) | {"seed": seed, "learner": "rule"})
+
+
+def beside(path: str, name: str, seed: int) -> Row:
+    return operation(path, name, rule_of(path, name) | {"seed": seed})
+
+
+def few_steps(path: str, name: str, seed: int) -> Row:
+    """Tuning's steps count as training's."""
+    shares = {"rule.steps": FEW_STEPS * 2 // 5, "learner.steps": FEW_STEPS * 3 // 5}
+    return operation(path, name, rule_of(path, name) | shares | {"seed": seed})
+
+
+def twice_without(path: str, name: str, seed: int) -> Row:
+    return operation(path, name, {"learner.steps": 2 * FEW_STEPS, "seed": seed})
+
+
+def lander(path: str, name: str, seed: int) -> Row:
+    """Below the heuristic's own fuel, the rule is its mixture with never firing."""
+    from gymnasium.envs.box2d.lunar_lander import heuristic
+
+    env = gym.make("LunarLander-v3")
+    rule = partial(heuristic, argparse.Namespace(unwrapped=argparse.Namespace(continuous=False)))
+    settings = {"env.cost": fuel, "rule.function": rule, "budgets": FUEL_BUDGETS, "seed": seed}
+    policy, row = fitted("LunarLander-v3", settings)
+    own = on_dial(env, fuel, policy, FUEL_BUDGETS, 150)
+    ends = [played(env, fuel, partial(lambda f, _: f, f), 300, 10**6) for f in (lambda _: 0, rule)]
+    cost, reward = np.mean(ends, axis=1).T
+    found = {"reward": own[..., 1].mean(1), "error": own[..., 1].std(1) / 150**0.5}
+    found |= {"spent": own[..., 0].mean(1), "rule": np.interp(FUEL_BUDGETS, cost, reward)}
+    return {key: each.round(1).tolist() for key, each in found.items()} | row
+
+
+def searches(path: str, name: str, seed: int) -> Row:
+    """The lead of our search and of Optuna's two, with equal episodes in the batched model."""
+    tasks, settings = user_code.import_module(path), rule_of(path, name)
+    model, ranges = getattr(tasks, name).model_type(), settings["rule.ranges"]
+    episodes = STEPS_PER_ROOT_OF_HORIZON / model.horizon**0.5
+
+    def means(candidates: Candidates, count: float, luck: int) -> Array:
+        rules = (partial(model.rule, **each) for each in candidates)
+        return np.array(
+            [tasks.totals(model, r, int(count), 1000 * seed + luck).mean(0) for r in rules]
+        )
+
+    def measure(candidates: Candidates, i: int) -> Array:
+        return means(candidates, episodes / len(IN_A_SIMULATOR) / len(candidates), i)[:, ::-1]
+
+    def by_optuna(sampler: Any, trials: int) -> Candidates:
+        def objective(trial: optuna.Trial) -> Any:
+            one = {key: trial.suggest_float(key, *ends) for key, ends in ranges.items()}
+            return tuple(means([one], episodes / trials, 0)[0])
+
+        study = optuna.create_study(directions=["minimize", "maximize"], sampler=sampler)
+        study.optimize(objective, trials)
+        return [each.params for each in study.best_trials]
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    space = Space.of(RuleSettings(user_code.InMemory.of(model.rule), ranges))
+    budgets, rng = [(b,) for b in model.budgets], np.random.default_rng(seed)
+    found = {"ours": search(space, measure, IN_A_SIMULATOR, budgets, rng)[0]}
+    for trials in 100, 300:
+        found[f"TPE {trials}"] = by_optuna(optuna.samplers.TPESampler(seed=seed), trials)
+    found["NSGA-II 300"] = by_optuna(optuna.samplers.NSGAIISampler(seed=seed), 300)
+    theirs, leads = np.interp(model.budgets, *tasks.tuned_rule(model).T), {}
+    for key, candidates in found.items():
+        kept = upper_hull(*means(candidates, 300, 98).T)
+        points = means([candidates[k] for k in kept], 2000, 99)
+        own = np.interp(
+            model.budgets, *points[upper_hull(*points.T)].T, left=theirs[0] - np.ptp(theirs)
+        )
+        leads[key] = round(float((own - theirs).mean() / np.ptp(theirs)), 3)
+    return leads
+
+
+Part = Callable[[str, str, int], Row]
+PARTS: dict[str, tuple[Part, tuple[str, ...]]] = {
+    each.__name__: (each, OPERATIONS) for each in (tuned, beside, searches)
+}
+PARTS |= {each.__name__: (each, ("Autoscale",)) for each in (few_steps, twice_without)}
+PARTS["lander"] = lander, ("LunarLander",)
+
+
+def measured(path: str, part: str, name: str, seed: int) -> Row:
+    row = {"part": part, "task": name, "seed": seed} | PARTS[part][0](path, name, seed)
+    print(row, flush=True)
+    return row
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--operations", metavar="FILE")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--tasks", nargs="+", default=[*OPERATIONS, "LunarLander"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[6, 7, 8], help="develop from 100")
+    given = parser.parse_args()
+    every = product(given.parts, given.tasks, given.seeds)
+    cases = [(part, name, seed) for part, name, seed in every if name in PARTS[part][1]]
+    with ProcessPoolExecutor(allowed_cores(), env=ONE_THREAD) as pool:
+        rows = pool.map(partial(measured, given.operations), *zip(*cases, strict=True))
+        print(pd.DataFrame(rows).round(3).to_string())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""`learner=rule`: tuning the parameters of a user's rule."""

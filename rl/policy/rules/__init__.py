@@ -1,0 +1,1 @@
+"""Calling a user's rule: what it sees, what it may return, and what is stored of it."""
