@@ -54,5 +54,9 @@ def count_outcomes(
     given = parser.parse_args()
     cases = [(kind, given.first_seed + i) for kind in given.kinds for i in range(given.runs)]
     with ProcessPoolExecutor(allowed_cores(), env=ONE_THREAD) as pool:
-        table = pd.DataFrame(pool.map(trial, *zip(*cases, strict=True))).assign(runs=1)
-    print(table.groupby(pd.Series([kind for kind, _ in cases]), sort=False).sum().to_string())
+        table = pd.DataFrame(pool.map(trial, *zip(*cases, strict=True)), dtype=float).assign(runs=1)
+    print(
+        table.groupby(pd.Series([kind for kind, _ in cases]), sort=False)
+        .sum(min_count=1)
+        .to_string(float_format="{:g}".format, na_rep="")
+    )

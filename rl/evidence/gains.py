@@ -160,11 +160,11 @@ def _interval(draws: Array, size: float) -> Interval | None:
     draws = np.where(np.abs(draws) < 1e-5 * size, 0, draws)
     if not np.isfinite(draws[0]):
         return None
-    ends = (
-        np.quantile(draws, [TAIL, 1 - TAIL], method="nearest") if draws[1:].size else [np.nan] * 2
-    )
-    low, high = (
-        float(end) if np.isfinite(end) else None
-        for end in (np.minimum(ends[0], draws[0]), np.maximum(ends[1], draws[0]))
-    )
+    ends = np.full(2, np.nan)
+    if draws[1:].size:
+        ends = np.quantile(draws, [TAIL, 1 - TAIL], method="nearest")
+        # Choosing the best in hindsight skews the draws, so the interval holds their mirror too.
+        mirrored = np.where(np.isfinite(ends), 2 * draws[0] - ends, draws[0])
+        ends = np.array([min(*ends, *mirrored), max(*ends, *mirrored)])
+    low, high = (float(end) if np.isfinite(end) else None for end in ends)
     return Interval(float(draws[0]), low, high)

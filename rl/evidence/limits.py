@@ -60,7 +60,7 @@ def reference_for(
 
 def choices_of(family: Family, batch: Transitions, settings: Sequence[int]) -> LoggedChoices:
     """The family's choices in logs with the plain cost. Only these `settings` will be asked for."""
-    if family.tracks_total and (risk := family.task.risk):
+    if risk := family.task.risk:
         levels = Levels.of(risk, batch.cost)
         return LimitedChoices(family, batch, tuple(settings), levels).within_memory()
     return LoggedChoices(family, batch).within_memory()

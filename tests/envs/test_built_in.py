@@ -7,11 +7,12 @@ from rl.envs.tasks.corridors import Corridors, move
 from rl.envs.tasks.finite import RandomFinite
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.evidence.exact import Solver
+from rl.policy.players import Player
 from tests.support import means, play
 
 
 def script(*actions):
-    class Scripted:
+    class Scripted(Player):
         def __init__(self, episodes, rng):
             self.left = iter(actions)
 

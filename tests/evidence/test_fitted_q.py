@@ -15,6 +15,7 @@ from rl.learners.fitted.bftq import Bftq
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.fitted.support import cautious, fit_support
 from rl.ops.kernels import tree_backup
+from rl.policy.players import Player
 from tests.support import play, problem_for, setting_means, toy
 
 
@@ -53,7 +54,7 @@ def test_stretches_are_distinct_rows_in_order():
 
 
 def test_a_policy_keeps_to_actions_that_the_logs_tried_in_such_states():
-    class NeverRightAtHome:
+    class NeverRightAtHome(Player):
         def __init__(self, episodes, rng):
             self.rng = rng
 

@@ -42,6 +42,9 @@ def test_it_learns_a_dial_that_is_saved_loaded_and_repeated(name, folder):
         lever = toy("Lever", {"continuous": True}, horizon=1)
         write_steps(folder / "logs.csv", play(lever, 300, at_random(lever.open().task.actions)))
         settings += ("collect.logs=logs.csv",)
+    if name == "rule":
+        (folder / "rule.py").write_text("def pull(observation, how=0): return how")
+        settings += "rule.function=rule.py:pull", "rule.grid.how=[0,1]", "rule.steps=300"
     results, frontier = run_pipeline(*settings, f"learner={name}")
     first = {path: path.read_bytes() for path in CACHE.glob("fit/*/weights.safetensors")}
     shutil.rmtree(CACHE)
@@ -49,7 +52,7 @@ def test_it_learns_a_dial_that_is_saved_loaded_and_repeated(name, folder):
     assert first
     assert {path: path.read_bytes() for path in first} == first
 
-    policy = rl.load_policy(results / frontier.policy[0])
+    policy = rl.load_policy(results / frontier.policy[0], rule=lambda observation, how: how)
     pulls = [policy.start(np.full(2000, b), seed=0).act(np.zeros(2000)).mean() for b in (0, 0.5, 1)]
     # miql weighs evenly logged pulls by exp(3 z), and their mean stops at least 0.096 from an end.
     slack = 0.15 if name == "miql" else 0.1

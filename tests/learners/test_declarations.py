@@ -8,7 +8,6 @@ import onnxruntime
 import pytest
 from gymnasium import spaces
 
-import rl
 from rl.envs.gym import Gym
 from rl.errors import InputError
 from rl.learners.declarations import NOTHING, Takes
@@ -19,6 +18,7 @@ from rl.planning.config.overrides import single_values
 from rl.planning.planner import Planner
 from rl.policy.onnx.graph import to_onnx
 from rl.policy.players import at_random
+from rl.policy.storage import read_policy
 from rl.stages.entry import run_here
 from tests.support import ROOT, play
 
@@ -83,6 +83,14 @@ class Pedal(gym.Env):
         return self.observe(), self.pay * press, False, False, {"cost": press, "wear": 1 - press}
 
 
+def half(observation):
+    return 0.5
+
+
+def never(observation):
+    return 0
+
+
 def overrides_for(action, source, extra, folder):
     continuous, horizon = action is Takes.CONTINUOUS, 1 + (extra is Takes.SEVERAL_STEPS)
     if source is Takes.SIMULATOR:
@@ -103,6 +111,10 @@ def test_what_is_declared_runs_and_the_rest_is_refused_before_any_job(name, fold
 
     def jobs_for(*case):
         given = ["experiment=tiny", f"learner={name}", *overrides_for(*case, folder)]
+        if name == "rule":
+            given += [
+                f"rule.function={__file__}:{'half' if case[0] is Takes.CONTINUOUS else 'never'}"
+            ]
         planner = Planner("calibrate")
         return planner.plan(planner.lay_out([single_run(single_values(given), composer)]))
 
@@ -115,7 +127,7 @@ def test_what_is_declared_runs_and_the_rest_is_refused_before_any_job(name, fold
                 jobs_for(action, source, extra)
             continue
         (job,) = run_here(jobs_for(action, source, extra), "calibrate")
-        policy = policies[needs] = rl.load_policy(job.folder / "policy")
+        policy = policies[needs] = read_policy(job.folder / "policy")
         task = policy.family.task
         assert task.actions.continuous == (action is Takes.CONTINUOUS)
         assert task.cost_count == 1 + (extra is Takes.SEVERAL_COSTS)

@@ -108,6 +108,16 @@ def test_the_python_page_runs(capsys):
     assert Path("results/lake/report.html").exists()
 
 
+def test_the_tutorial_on_rules_reaches_its_verdict():
+    (_, task), (_, code) = blocks("rules.md")
+    Path("shop.py").write_text(task)
+    brief = '"learner": "table", "collect.episodes": 1000, "rule.steps": 5000, "budgets"'
+    brief = f'"calibrate.episodes": 1000, "evaluate.episodes": 100, {brief}'
+    verdict = "The policy beats your rule, even when that is tuned."
+    assert verdict in execute("python", code.replace('"budgets"', brief))
+    assert verdict in page("rules.md")
+
+
 def test_every_setting_is_documented():
     keys = set(keys_of(Settings))
     keys -= {key.partition(".")[0] for key in keys if "." in key}

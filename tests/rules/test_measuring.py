@@ -103,6 +103,12 @@ def test_a_rule_is_measured_on_logs_of_several_steps_unless_it_has_a_memory():
         rl.evaluate(Alternating, table, settings)
 
 
+def test_under_a_limit_logs_give_a_rule_s_chance_of_passing_it():
+    frontier = rl.evaluate(threshold, steps_of_offers(1500), {"risk.limit": 2})
+    assert within(frontier.iloc[0], 1.5, 5 / 16)
+    assert frontier.cost_high[0] < 0.45
+
+
 @pytest.mark.parametrize(
     "settings", [CAMPAIGN | {"env.ignore": ["episode"]}, {"offline.updates": 50}]
 )

@@ -24,7 +24,7 @@ from rl.types import Array
 
 # All of these were set by hand on corridors, slot filling and the random finite tasks.
 WEIGHT_DECAYS = (0.01, 0.04, 0.15, 0.35)
-OUTCOME_DECAYS, LEAST_SMOOTH_DECAY = (0.03, 0.2, 0.7), 0.15
+OUTCOME_DECAYS, LEAST_SMOOTH_DECAY = (0.03, 0.2), 0.1
 # A trial regression has fewer updates than a fit, and makes up for it with a higher rate.
 TRIAL_SHORTER_BY, TRIAL_RATE_FACTOR = 8, 4
 # A choice is refused if it adds this many standard errors, or this share, to the held-out error.

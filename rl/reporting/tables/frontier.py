@@ -147,7 +147,7 @@ def frontier_rows(
             row |= {"limit": risk.limit, "measure": risk.measure}
             row["total_cost"] = _mean(own, "total_cost")
         for each in evaluated.gains:
-            if (each.kind, each.budget) == ("budget", budget):
+            if (each.kind, each.budget) == ("budget", budget) and about["learner"] != "rule":
                 row |= {"against": each.baseline} | interval_columns("gain", each.gain)
         rows.append(row | parameter_columns(certificate, budget))
     return rows

@@ -20,7 +20,8 @@ KEEP, KEEP_BETTER = "Keep your rule.", "Keep your rule, which does better."
 UNKNOWN = "These logs cannot compare the policy with your rule."
 
 
-CLEAR_LOSS = 0.05  # a share of the dial's range. Mixing a few settings loses a little on its own.
+# Shares of the reward's range, set by hand. Mixing only a few settings alone moves it a little.
+CLEAR_LOSS, CLEAR_GAIN = 0.05, 0.02
 
 
 class Verdict(NamedTuple):
@@ -42,31 +43,38 @@ def verdict_on_rule(evaluated: Evaluated, is_the_rule: bool = False) -> Verdict 
         return None
     if not strongest.gain or strongest.gain.low is None:
         return Verdict(UNKNOWN, False)
-    if _is_gain(strongest):
+    rewards = [each.measured.reward for each in evaluated.corners]
+    span = np.ptp(rewards + [x for g in evaluated.gains for x in (g.reward, g.policy_reward)])
+    if _is_gain(strongest, span):
         opening = BEATS_TUNED if tuned else TUNING_PAYS if is_the_rule else BEATS
-    elif tuned and own and _is_gain(own):
+    elif tuned and own and _is_gain(own, span):
         opening = KEEP_TUNED
     else:
-        span = np.ptp([strongest.reward, *(each.measured.reward for each in evaluated.corners)])
         opening = KEEP_BETTER if (strongest.gain.high or 0) < -CLEAR_LOSS * span else KEEP
     sentences = [opening]
     sentences += (
         [_sentence("Against the tuned rule, as a mean over the budgets,", tuned)] if tuned else []
     )
     sentences += [_sentence("Against the rule as it is,", own)] if own else []
+    if is_the_rule and at_equal_cost(evaluated, TUNED_RULE):
+        sentences.append("The frontier has its parameters for each budget.")
     if opening == KEEP_TUNED:
         sentences.append("learner=rule certifies its parameters for each budget.")
     return Verdict(" ".join(sentences), opening in (BEATS_TUNED, BEATS, TUNING_PAYS))
 
 
-def _is_gain(each: Gain) -> bool:
-    return bool(each.gain and (each.gain.low or 0) > 0)
+def _is_gain(each: Gain, span: float) -> bool:
+    return bool(each.gain and (each.gain.low or 0) > 0 and each.gain.mean > CLEAR_GAIN * span)
 
 
 def _sentence(opening: str, each: Gain) -> str:
     has_cost = any((*each.cost, *each.policy_cost))
-    if np.greater(each.policy_cost, np.add(each.cost, 1e-6 * np.abs(each.cost))).any():
-        opening += " the policy cannot always keep its cost as low, and"
+    if np.greater(each.policy_cost, np.add(each.cost, 1e-3 * np.abs(each.cost))).any():
+        ours, theirs = (", ".join(f"{x:.3g}" for x in c) for c in (each.policy_cost, each.cost))
+        return (
+            f"{opening} the policy cannot keep the cost as low. It earns {each.policy_reward:.4g} "
+            f"at a cost of {ours}, and the rule {each.reward:.4g} at {theirs}."
+        )
     text = f"{opening} the gain{' at equal cost' * has_cost} is {interval_text(each.gain)}."
     if not has_cost or each.cost[1:]:
         return text

@@ -16,13 +16,13 @@ from rl.ops.bellman import COSTS
 from rl.ops.linear_program import best_within
 from rl.reporting.results import Experiment, RunRecord
 from rl.reporting.tables.baselines import verdict_on
-from rl.reporting.tables.rules import CLEAR_LOSS, Verdict, verdict_on_rule
+from rl.reporting.tables.rules import CLEAR_GAIN, CLEAR_LOSS, Verdict, verdict_on_rule
 from rl.reporting.tables.wording import costs_text, figure
 from rl.types import Array
 
 ERRORS = 3.0
-# Shares of the reward's range, set by hand on Gymnasium's grids and the built-in tasks.
-CLEAR_GAIN, FAR_OFF = 0.02, 0.25
+# A share of the reward's range, set by hand on Gymnasium's grids and the built-in tasks.
+FAR_OFF = 0.25
 MAX_SHOWN = 6
 FAILED = "Learning has failed."
 INCOMPARABLE = (
