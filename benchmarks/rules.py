@@ -28,7 +28,7 @@ from rl.steps.tune import IN_A_SIMULATOR
 from rl.types import Array
 
 FUEL_BUDGETS = [3.0, 6.0, 9.0, 12.0, 16.0, 24.0]
-FEW_STEPS = 500_000
+FEW_STEPS = {"rule.steps": 200_000, "learner.steps": 440_000}  # half of what mppo takes alone
 
 
 def rule_of(path: str, name: str) -> dict[str, Any]:
@@ -47,12 +47,11 @@ def beside(path: str, name: str, seed: int) -> Row:
 
 def few_steps(path: str, name: str, seed: int) -> Row:
     """Tuning's steps count as training's."""
-    shares = {"rule.steps": FEW_STEPS * 2 // 5, "learner.steps": FEW_STEPS * 3 // 5}
-    return operation(path, name, rule_of(path, name) | shares | {"seed": seed})
+    return operation(path, name, rule_of(path, name) | FEW_STEPS | {"seed": seed})
 
 
-def twice_without(path: str, name: str, seed: int) -> Row:
-    return operation(path, name, {"learner.steps": 2 * FEW_STEPS, "seed": seed})
+def fewer_without(path: str, name: str, seed: int) -> Row:
+    return operation(path, name, {"learner.steps": 1_000_000, "seed": seed})
 
 
 def lander(path: str, name: str, seed: int) -> Row:
@@ -117,7 +116,7 @@ Part = Callable[[str, str, int], Row]
 PARTS: dict[str, tuple[Part, tuple[str, ...]]] = {
     each.__name__: (each, OPERATIONS) for each in (tuned, beside, searches)
 }
-PARTS |= {each.__name__: (each, ("Autoscale",)) for each in (few_steps, twice_without)}
+PARTS |= {each.__name__: (each, ("Autoscale",)) for each in (few_steps, fewer_without)}
 PARTS["lander"] = lander, ("LunarLander",)
 
 

@@ -43,6 +43,7 @@ REUSE = 2  # a target costs more than a gradient step on it, so each is used at 
 # Rough figures for one laptop core. The choice of weight decay holds eight models at once.
 BYTES_PER_WEIGHT, FLOPS = 200, 2e10
 SHORT_HORIZON, MOST_GAP_SHARE = 10, 0.88  # set by hand on Taxi and FrozenLake
+MIDDLE_HORIZON = 24  # set by hand on battery trading
 SMOOTH_DECAY, MOST_SHARPNESS = 0.035, 3.2  # set by hand on resource gathering
 CURVES = ("iteration", "updates", "loss", "start_reward", "start_cost")
 
@@ -85,7 +86,11 @@ class FittedQ(Learner):
         steps = effective_horizon(problem)
         if self.gap_share is not None and steps > 1:
             return self.gap_share
-        return float(np.clip(1.1 * (1 - SHORT_HORIZON / steps), 0, MOST_GAP_SHARE))
+        share = float(np.clip(1.1 * (1 - SHORT_HORIZON / steps), 0, MOST_GAP_SHARE))
+        if problem.batch.task.logged or problem.states:
+            return share
+        # Where states do not repeat, wide gaps leave large multipliers stuck on doing nothing.
+        return min(share, max(0.5, 1 - MIDDLE_HORIZON / steps))
 
     def network_name(self, index: int, count: int) -> str:
         """It labels a network's curve and checkpoint, and seeds its training."""
