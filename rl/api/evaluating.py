@@ -29,7 +29,7 @@ from rl.ops.seeds import stream
 from rl.planning.config.runs import Run
 from rl.policy.families.rule import RuleFamily
 from rl.policy.policy import Policy
-from rl.policy.rules.calling import is_agent
+from rl.policy.rules.calling import arguments_of, is_agent
 from rl.policy.storage import policy_folder, read_policy
 from rl.reporting.results import without_effect
 from rl.reporting.tables.frontier import frontier_rows
@@ -66,6 +66,8 @@ def evaluate(
             if not isinstance(policy, Policy):
                 policy = read_policy(policy_folder(folder := os.fspath(policy)))
             policy, like = _with_its_rule(policy, run), policy.family.task
+            # A rule with no parameters of its own is there only for the policy to play.
+            compares = compares and not (policy.family.rule_name and _lacks_values(run))
             discounts = _discounts(policy, given or {})
             if chosen.risk.limit is not None and chosen.risk != like.risk:
                 raise InputError(
@@ -131,6 +133,15 @@ def _with_its_rule(policy: Policy, run: Run) -> Policy:
         part.rule is not None for part in policy.family.parts if isinstance(part, RuleFamily)
     )
     return policy if has_it else policy.with_rule(run.rule.load())
+
+
+def _lacks_values(run: Run) -> bool:
+    unset = (
+        p.name
+        for p in arguments_of(run.rule.load())
+        if p.default is p.empty and p.kind != p.VAR_KEYWORD
+    )
+    return any(len(run.rule.grid.get(name, ())) != 1 for name in unset)
 
 
 def _without_rule(settings: Any) -> dict[str, Any]:

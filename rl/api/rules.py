@@ -19,6 +19,8 @@ from rl.planning.config.settings import Settings
 from rl.policy.families.rule import FAILED, RuleFamily, same_luck
 from rl.policy.policy import Policy
 from rl.policy.rules.observations import Row, observations_from
+from rl.policy.runner import Runner
+from rl.steps.tune import first_episode
 
 TIMES_EVALUATED, ROWS_CHECKED = 3, 300
 
@@ -26,9 +28,11 @@ TIMES_EVALUATED, ROWS_CHECKED = 3, 300
 def certified(rule: RuleFamily, evidence: Evidence, settings: Settings) -> Policy:
     """A rule of one setting, with a bound on its cost."""
     own, length = settings.calibrate, rule.task.horizon or 1
-    if isinstance(evidence, SimulatorEvidence) and not own.episodes:
+    if isinstance(evidence, SimulatorEvidence):
+        with Runner(evidence.env, max_steps=settings.max_steps) as runner:
+            first_episode(rule, runner, settings.seed)
         usual = settings.evaluate.episodes_for(rule.task.horizon, evidence.env.batched)
-        own = replace(own, episodes=TIMES_EVALUATED * usual)
+        own = replace(own, episodes=own.episodes or TIMES_EVALUATED * usual)
     data = Collected(1, length, (), worst_cost=(0.0,) * rule.task.cost_count)
     return calibrate(rule, evidence, own, data)[0]
 

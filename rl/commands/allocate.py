@@ -32,14 +32,17 @@ def main(arguments: argparse.Namespace) -> int:
     from rl.logs.formats.observed import require_columns, rows_in
     from rl.logs.formats.writing import TABLES, write_sheet_with
     from rl.policy.allocation import check_can_plan, making_room, plan_for, with_new_names
-    from rl.policy.storage import load_policy
+    from rl.policy.storage import policy_folder, read_policy
 
     if (out := arguments.out).suffix.lower() not in TABLES:
         raise InputError(f"Cannot write {out}. Name a {', '.join(TABLES)} file.")
     if out.resolve() == Path(arguments.table).expanduser().resolve():
         raise InputError(f"{out} is the table itself. Name another file for the plan.")
     check_replaceable(out, arguments.force)
-    family = load_policy(arguments.policy).family
+    # A plan goes by the model of outcomes, and so never needs the code of a rule.
+    family = read_policy(policy_folder(arguments.policy)).family
+    if function := family.task.feature_function:
+        raise InputError(f"This policy sees rows through {function}, so plan from Python.")
     check_can_plan(family, 0, arguments.total)
     cells = observations_at(arguments.table, arguments.overrides, family.task.layout)
     total = check_can_plan(family, len(cells.sheet.rows), arguments.total)

@@ -23,6 +23,9 @@ EXAMPLES = """
 MAX_FPS = 1000
 
 
+RULE = "rule.function="
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("policy", type=Path, help="a policy folder")
     parser.add_argument("-b", "--budget", type=budget, help="default: no limit")
@@ -34,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from rl.envs import user_code
     from rl.envs.base import Environment
     from rl.ops.seeds import derive
     from rl.policy.budgets import one_budget
@@ -49,7 +53,10 @@ def main(arguments: argparse.Namespace) -> int:
     if video := arguments.video:
         check_replaceable(video, arguments.force)
     folder = policy_folder(arguments.policy)
-    policy, env = read_policy(folder), _task_of(folder.resolve(), arguments.overrides)
+    rules = [each for each in arguments.overrides if each.startswith(RULE)]
+    env = _task_of(folder.resolve(), [each for each in arguments.overrides if each not in rules])
+    rule = user_code.load(rules[-1].removeprefix(RULE)) if rules else None
+    policy = read_policy(folder).with_rule(rule)
     if not isinstance(env, Environment):
         raise InputError("This policy learned from logs. Name a simulator for it, with env=.")
     names = policy.family.task.costs

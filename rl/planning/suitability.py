@@ -38,9 +38,7 @@ def check_settings(run: Run) -> None:
         raise InputError("evaluate.label is read from a simulator's info, and env=logs has none.")
     if run.logged and settings.collect.logs:
         raise InputError("collect.logs goes with a simulator, and the source here is logs already.")
-    if run.rule.function:
-        Space.of(run.rule)
-    elif run.only_tunes:
+    if run.only_tunes and not run.rule.function:
         raise Unsuited("learner=rule needs your rule, as in rule.function=file.py:name.")
     _check_costs(run, run.costs)
     if settings.risk.limit is not None:
@@ -113,6 +111,8 @@ def check_task(run: Run, stage: str, sample: Sample, sources: dict[str, Sample])
     label = run.settings.evaluate.label
     if stage == "probe" and not label:
         raise InputError("probe needs evaluate.label, the key of info that it tries to read.")
+    if run.rule.function:
+        Space.of(run.rule)
     if task is None or sample.rows is None:
         return
     _check_costs(run, task.costs)

@@ -91,7 +91,7 @@ def tune(
         allowed = steps_for("training", context.max_steps, task)
         steps = settings.steps_to_tune(task, is_alone, allowed)
         # With no horizon known, a first episode shows about how long they are.
-        first, _ = _watched(_family(settings, task, [space.usual]), runner, 1, seed)
+        first = first_episode(_family(settings, task, [space.usual]), runner, seed)
         length = task.horizon or len(first)
         shown = int(np.clip(SHOWN_STEPS / length, 2, max(2, min(EXAMPLES, steps / length / 10))))
         episodes = (steps / length - shown - 1) / len(IN_A_SIMULATOR)
@@ -129,6 +129,13 @@ def tune(
     return family.with_examples(examples), batch, collected
 
 
+def first_episode(family: RuleFamily, runner: Runner, seed: int) -> Transitions:
+    """It shows most faults of a rule at once."""
+    batch, (seen,) = _watched(family, runner, 1, seed)
+    family.check_shares_no_state(seen[:EXAMPLES])
+    return batch
+
+
 def _family(
     settings: RuleSettings, task: Task, candidates: Candidates, logs: Transitions | None = None
 ) -> RuleFamily:
@@ -137,6 +144,8 @@ def _family(
     family = RuleFamily(
         task, name, tuple(candidates), has_own, remembers and not task.one_step, rule=rule
     )
+    if logs and not task.feature_function:
+        family.check_shares_no_state(observations_from(task.layout, logs.observation[:EXAMPLES]))
     if logs and family.has_memory and not _remembers(family, thinned(logs, MEMORY_TRIAL_STEPS)):
         return replace(family, has_memory=False)
     return family

@@ -1,15 +1,22 @@
 import gymnasium as gym
 import numpy as np
+import onnxruntime
 import pytest
 
+import rl
 from rl.data.context import Context
 from rl.data.risk import Risk
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
 from rl.learners.fitted.mftq import Mftq
 from rl.planning.config.stand_ins import choice_for
+from rl.policy.families.base import Family
 from rl.policy.families.constant import ConstantFamily
+from rl.policy.families.pool import PooledFamily
+from rl.policy.onnx.graph import to_onnx
+from rl.reporting.results import load
 from rl.steps import challenge as step
+from tests.support import run_pipeline
 
 
 class Coins(gym.Env):
@@ -54,6 +61,19 @@ def test_a_challenger_trains_in_full_only_if_its_trial_leads(name, monkeypatch):
     (family, taken), (dropped, spared) = found
     assert (family is None, dropped is None) == (False, True)
     assert taken.steps - spared.steps == pytest.approx(3000, abs=50)
+
+
+def test_a_challenger_that_leads_joins_the_pool_and_its_steps_are_counted(folder, monkeypatch):
+    monkeypatch.setattr(step, "usual_steps", lambda task: 3000)
+    monkeypatch.setattr(step, "leads", lambda *_: True)
+    monkeypatch.setattr(PooledFamily, "keeping", Family.keeping)
+    given = "env=gym", f"env.id={__file__}:Coins", "env.horizon=32", "learner=auto"
+    results, frontier = run_pipeline(*given, "render.episodes=0")
+    policy = rl.load_policy(results / frontier.policy[0])
+    assert {"mftq", "mppo"} <= policy.family.members.keys()
+    assert onnxruntime.InferenceSession(to_onnx(policy))
+    (run,) = load(results).experiment.runs
+    assert run.simulator_steps["training"] > run.collected.transitions + 3000
 
 
 def test_a_budget_that_is_not_met_earns_no_lead():

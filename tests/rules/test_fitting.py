@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import rl
+from rl.cli import main
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
@@ -78,6 +79,8 @@ def test_a_policy_that_plays_a_rule_loads_only_with_that_rule(tuned, tmp_path):
     frontier = rl.evaluate(folder, Offers, QUICK | {"rule.function": blurred})
     assert frontier.attrs["verdict"].startswith("The policy beats your rule.")
     assert frontier.gain_low[1] > 0
+    bare = {"rule.function": lambda seen, least, blur: blurred(seen, least, blur)}
+    assert rl.evaluate(folder, Offers, QUICK | bare).reward.tolist() == frontier.reward.tolist()
 
 
 def test_an_actor_carries_a_rule_s_state_through_a_save(tmp_path):
@@ -128,7 +131,7 @@ def test_mppo_starts_from_the_rule_and_never_plays_it():
     assert rl.fit(Offers, settings).policy.family.rule_name is None
 
 
-def test_a_rule_is_tuned_on_logs_and_a_plan_still_has_its_model():
+def test_a_rule_is_tuned_on_logs_and_a_plan_still_has_its_model(tmp_path):
     settings = LEAST | {"env.episode_key": "none", "rule.function": mail, "budgets": [0.1, 0.3]}
     alone = rl.fit(table := campaign(8000, 1), settings | {"learner": "rule"})
     assert alone.frontier["rule.least"][0] >= 0.7
@@ -136,6 +139,11 @@ def test_a_rule_is_tuned_on_logs_and_a_plan_still_has_its_model():
     pooled = rl.fit(table, settings)
     assert verdict(pooled).startswith("Keep your rule")
     assert (pooled.policy.allocate(table[["score", "member"]], 100).action == "letter").sum() > 50
+    save_policy(tmp_path / "policy", pooled.policy)
+    table[["score", "member"]].to_csv(rows := tmp_path / "rows.csv", index=False)
+    given = tmp_path / "policy", rows, "--total", 100, "--out", tmp_path / "plan.csv"
+    assert pooled.policy.family.rule_name
+    assert main(["allocate", *map(str, given)]) == 0
 
 
 @pytest.mark.parametrize("more", [{"risk.limit": 2, "budgets": [0.2]}, {"max_steps": 30_000}])

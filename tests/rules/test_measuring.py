@@ -145,6 +145,18 @@ def test_a_faulty_rule_gets_an_error_that_says_where(rule, message):
         rl.evaluate(rule, Offers, QUICK)
 
 
+def test_a_function_with_a_state_outside_itself_is_refused():
+    calls, instance = [0], FirstFew(6)
+
+    def alternating(observation):
+        calls[0] += 1
+        return 5 + (calls[0] % 4 > 2)
+
+    for rule, name in (alternating, "calls"), (lambda seen: instance(seen), "instance"):
+        with pytest.raises(InputError, match=f"keeps a state in '{name}'"):
+            rl.evaluate(rule, Offers, QUICK)
+
+
 def test_a_rule_that_breaks_a_mask_is_stopped():
     with pytest.raises(InputError, match=r"where the mask allows only \[.*step \d"):
         rl.evaluate(

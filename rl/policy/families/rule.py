@@ -22,6 +22,7 @@ from rl.policy.rules import calling
 from rl.policy.rules.answers import reader_for, space_in_words
 from rl.policy.rules.observations import Row, observations_from
 from rl.policy.rules.plain import from_plain, to_plain
+from rl.policy.rules.shared_state import variables_of
 from rl.types import Array
 
 SHORT = reprlib.Repr()
@@ -151,6 +152,18 @@ class RuleFamily(Family):
                 vars(calling.holder_of_state(own)).update(from_plain(state))
         return memory
 
+    def check_shares_no_state(self, observations: Sequence[Any]) -> None:
+        """Refuse a function whose actions depend on its earlier calls, through some variable."""
+        if calling.may_remember(self.rule):
+            return
+        before, forward = variables_of(self.rule), self.decisions_in(0, observations)
+        changed = [k for k, value in variables_of(self.rule).items() if value != before.get(k)]
+        if changed and (forward != self.decisions_in(0, observations[::-1])[::-1]).any():
+            raise InputError(
+                f"The rule keeps a state in '{changed[0]}', which episodes that run side by side "
+                "would share. Give a class instead, with that state in each instance."
+            )
+
     def with_examples(self, episodes: Sequence[Sequence[Any]]) -> Self:
         """The family with these to know its rule by. A rule that does not repeat keeps none."""
         with suppress(TypeError):
@@ -209,7 +222,7 @@ DESCRIBED = "name", "parameters", "has_own", "has_memory", "examples"
 def needs_rule(name: str) -> str:
     return (
         f"This policy plays the rule {name}, and loading a policy runs no code. Import the rule, "
-        "and call rl.load_policy(path, rule=that_rule). To evaluate it, set rule.function."
+        "and call rl.load_policy(path, rule=that_rule). For a command, set rule.function."
     )
 
 
