@@ -105,9 +105,8 @@ def searches(path: str, name: str, seed: int) -> Row:
     for key, candidates in found.items():
         kept = upper_hull(*means(candidates, 300, 98).T)
         points = means([candidates[k] for k in kept], 2000, 99)
-        own = np.interp(
-            model.budgets, *points[upper_hull(*points.T)].T, left=theirs[0] - np.ptp(theirs)
-        )
+        cost, reward = points[upper_hull(*points.T)].T
+        own = np.interp(model.budgets, cost, reward, left=theirs[0] - np.ptp(theirs))
         leads[key] = round(float((own - theirs).mean() / np.ptp(theirs)), 3)
     return leads
 

@@ -10,6 +10,8 @@ import pytest
 import rl
 from rl.cli import main
 from rl.data.transitions import read_transitions
+from rl.errors import InputError
+from tests.rules.offers import blind, threshold
 from tests.support import ROOT
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -53,3 +55,11 @@ def test_results_and_transitions_of_format_3_open(folder):
         )
         pd.testing.assert_frame_equal(after[before.columns], before)
     assert read_transitions(VERSION_3 / "transitions.parquet").cost.shape == (6, 1)
+
+
+def test_a_stored_rule_is_known_again_and_acts_as_before():
+    policy = rl.load_policy(VERSION_3 / "rule", rule=threshold)
+    offers = [{"worth": np.array(worth), "noise": np.zeros(2)} for worth in (0.4, 0.6)]
+    assert policy.start([4, 4], 0).act(offers).tolist() == [5, 6]
+    with pytest.raises(InputError, match="rule"):
+        rl.load_policy(VERSION_3 / "rule", rule=blind)
