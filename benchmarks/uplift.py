@@ -3,7 +3,7 @@
 gain       the share of the best possible gain, beside a T-learner and EconML, if installed
 coverage   how often intervals and certificates are wrong
 no_effect  the same where all actions earn alike, and how often a gain is claimed there
-scale      time and memory up to a million rows
+scale      time and memory at 60,000 rows and at ten times as many
 """
 
 import argparse
@@ -22,7 +22,6 @@ from threadpoolctl import threadpool_limits
 
 import rl
 from benchmarks.campaigns import OFFERS, Campaign, Truth, numbered
-from benchmarks.timing import seconds
 from rl.policy.families.base import Situation
 from rl.policy.policy import Policy
 from rl.types import Array
@@ -93,11 +92,16 @@ def shares_of_gain(campaign: Campaign, rows: int) -> dict[str, float]:
         dial = true_dial(policy, table, truth)
         found[name] = (dial(budgets)[:, 0] - nothing).sum() / best
         found["overspend"] = max(found.get("overspend", -1), (dial(budgets)[:, 1] - budgets).max())
+        found[f"{name}: share spent"] = (dial(budgets)[:, 1] / budgets).mean()
         found.setdefault("equal cost", at_equal_cost(dial(np.linspace(0, 2 * costs[-1], 400))))
-    plans = [policy.allocate(table, budget * len(table)) for budget in budgets[[1, 4]]]
-    real = np.sum([truth.of(numbered(plan.action)) for plan in plans], axis=0)
+    plans = [policy.allocate(table, budget * len(table)) for budget in (*budgets, np.inf)]
+    each = [truth.of(numbered(plan.action)) for plan in plans]
+    found["plans at equal cost"] = at_equal_cost(np.array([(nothing, 0), *each]))
+    real = np.sum(each, axis=0)
     found["plans: true / expected cost"] = real[1] / sum(p.expected_cost.mean() for p in plans)
-    found["and gain"] = (real[0] - 2 * nothing) / sum(p.expected_gain.mean() for p in plans)
+    found["and gain"] = (real[0] - len(plans) * nothing) / sum(
+        p.expected_gain.mean() for p in plans
+    )
     for name, (reward, cost) in rivals(log, table):
         cost = np.maximum(cost, 0.01 * np.sign(np.arange(cost.shape[1])))
         prices = np.append(np.geomspace(1e4, 1e-2, 60), 0)
@@ -160,19 +164,21 @@ def no_effect(first: int, count: int | None, rows: int | None) -> None:
 def scale(first: int, count: int | None, most: int | None) -> None:
     campaign, rng = Campaign(first), np.random.default_rng(first)
     rl.fit(campaign.log(1000, rng), ESTIMATED)  # so that imports do not count
-    for rows in ((most or 1_000_000) // part for part in (16, 4, 1)):
-        log, began = campaign.log(rows, rng), process_time()
-        tracemalloc.start()
-        policy = rl.fit(log, ESTIMATED).policy
-        spent, peak = process_time() - began, tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        acting = seconds(lambda: policy.start(np.full(len(log), 0.3)).act(log), 2)  # noqa: B023
-        planning = seconds(partial(policy.allocate, log, 0.3 * rows), 2)
-        print(
-            f"{rows:>9,} rows: fit {spent:.0f} CPU s, {peak / 1e6:,.0f} MB; "
-            f"act {acting:.2f} s, allocate {planning:.2f} s",
-            flush=True,
-        )
+    for rows in ((most or 600_000) // part for part in (10, 1)):
+        log = campaign.log(rows, rng)
+        result, fitting = _measured(partial(rl.fit, log, ESTIMATED))
+        _, planning = _measured(partial(result.policy.allocate, log, 0.3 * rows))
+        print(f"{rows:>9,} rows: fit {fitting}; allocate {planning}", flush=True)
+
+
+def _measured(work: Callable[[], Any]) -> tuple[Any, str]:
+    """It runs twice, since tracing its memory slows it."""
+    began, found, spent = process_time(), work(), process_time()
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return found, f"{spent - began:.2f} CPU s, {peak / 1e6:,.0f} MB"
 
 
 def main() -> None:

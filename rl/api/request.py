@@ -19,7 +19,7 @@ from rl.logs.formats.sheets import DATAFRAME
 from rl.logs.source import FrameLogs
 from rl.planning.config.composing import Composer
 from rl.planning.config.expanding import single_run
-from rl.planning.config.overrides import PRICES
+from rl.planning.config.overrides import BY_ACTION
 from rl.planning.config.runs import Held, Run
 from rl.planning.config.sources import env_settings, literal
 from rl.planning.config.targets import for_each_target
@@ -36,7 +36,7 @@ Source: TypeAlias = (
 
 FUNCTIONS = ("env.cost", "env.features")  # the settings that may be functions
 KWARGS, RULE = "env.kwargs", "rule.function"
-WHOLE = (PRICES, "env.max_cost", "budgets")  # dicts whose keys are the user's own names
+WHOLE = (*BY_ACTION, "env.max_cost", "budgets")  # dicts whose keys are the user's own names
 
 
 def run_for(source: Source, settings: Mapping[str, Any] | None, conf: Path) -> tuple[Run, Held]:

@@ -14,6 +14,7 @@ from rl.planning.planner import entry_of
 from rl.policy.policy import Policy
 from rl.reporting.results import Results
 from rl.reporting.tables.baselines import baseline_sentences, baselines_table
+from rl.reporting.tables.campaigns import Profit, most_profitable, profit_sentences, segments_table
 from rl.reporting.tables.frontier import across_seeds, frontier_table
 from rl.reporting.tables.verdict import verdict_of
 from rl.reporting.tables.wording import readable, steps_sentence, title_of
@@ -27,8 +28,8 @@ class Result:
     """A policy, with the evidence about it.
 
     `policy` is what `rl.load_policy` returns, `frontier` has the rows of frontier.csv,
-    `baselines` has the mean reward and cost of the policies that it is compared with, and
-    `simulator_steps` has each stage's count.
+    `baselines` has the mean reward and cost of the policies that it is compared with, `segments`
+    says who gains in a campaign, and `simulator_steps` has each stage's count.
     """
 
     def __init__(self, policy: Policy, run: Run, graph: Graph[Outputs], done: Stages) -> None:
@@ -38,11 +39,16 @@ class Result:
         self.policy = policy
         self.frontier = frontier_table(found)
         self.baselines = baselines_table(self._record.evaluated)
+        self.segments = segments_table(self._record.evaluated)
         self.simulator_steps = self._record.simulator_steps
         if (verdict := verdict_of(self._record)) and not verdict.good:
             log.warning("%s", verdict.text)
         for text in self._experiment.ignored_keys:
             log.warning("warning: %s", text)
+
+    def most_profitable(self, value: float) -> Profit:
+        """The budget of most profit if a unit of reward is worth `value`, with a 95% interval."""
+        return most_profitable(self._record.evaluated, value)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the usual results folder in place of any earlier results there, and return it."""
@@ -86,6 +92,7 @@ class Result:
 
     def _notes(self) -> list[str]:
         return [
+            *profit_sentences(self._record),
             *baseline_sentences(self._record.evaluated),
             *([steps_sentence(self.simulator_steps)] if self.simulator_steps else []),
             *(f"warning: {text}" for text in self._experiment.warnings),

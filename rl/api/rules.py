@@ -62,7 +62,7 @@ def check_reads_alike(settings: RuleSettings, source: Any, task: Task | None) ->
     with same_luck():
         repeats = np.array_equal(ours, family.decisions_in(0, both[1]))
     for raw, read, first, second in zip(*both, theirs, ours, strict=True):
-        changed = [k for k in raw if raw[k] != read[k] and raw[k] == raw[k]]
+        changed = [k for k in read if raw[k] != read[k] and raw[k] == raw[k]]
         if repeats and changed and FAILED not in first and not np.allclose(first, second, 0, 1e-3):
             cells = ", ".join(f"{name}={raw[name]!r} as {read[name]!r}" for name in changed[:4])
             raise InputError(

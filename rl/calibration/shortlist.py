@@ -17,7 +17,7 @@ WIDENING = 0.15  # n settings share the confidence, which widens margins by abou
 def shortlist(family: Family, evidence: LogEvidence, alpha: float, sure: Array) -> Chosen:
     pilot = evidence.pilot(family).with_free(sure)
     cheapest = np.array([family.takes_cheapest(k) for k in range(len(sure))])
-    known = sure if sure.any() else cheapest & bool(family.task.prices)
+    known = sure if sure.any() else cheapest & family.task.is_priced
     safest = [_safest(pilot, c, known) for c in range(family.task.cost_count)]
     reward = pilot.mean[:, REWARD]
     worthwhile = (reward >= reward[safest].min()) & (pilot.trusted >= pilot.trusted[safest].min())

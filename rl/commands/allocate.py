@@ -1,6 +1,7 @@
 """Give each row of a table an action, within a total cost."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,13 @@ MAX_LISTED = 12
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("policy", metavar="POLICY", help="a policy folder")
     parser.add_argument("table", metavar="TABLE", help="a row for each decision to make")
-    parser.add_argument("--total", type=budget, required=True, help="the most to spend on all rows")
+    parser.add_argument("--total", type=budget, help="the most to spend on all rows")
+    parser.add_argument(
+        "--value", type=float, help="of a unit of reward; stop where an action costs more"
+    )
+    parser.add_argument(
+        "--pay-once", action="store_true", help="a unit's rows share the cost of one action"
+    )
     parser.add_argument(
         "-o", "--out", type=Path, default=Path("plan.csv"), help="default: plan.csv"
     )
@@ -30,8 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from rl.logs.formats.observed import require_columns, rows_in
+    from rl.logs.formats.units import units_in
     from rl.logs.formats.writing import TABLES, write_sheet_with
-    from rl.policy.allocation import check_can_plan, making_room, plan_for, with_new_names
+    from rl.policy.allocation import Table, check_can_plan, making_room, plan_for, with_new_names
     from rl.policy.storage import policy_folder, read_policy
 
     if (out := arguments.out).suffix.lower() not in TABLES:
@@ -43,9 +51,10 @@ def main(arguments: argparse.Namespace) -> int:
     family = read_policy(policy_folder(arguments.policy)).family
     if function := family.task.feature_function:
         raise InputError(f"This policy sees rows through {function}, so plan from Python.")
-    check_can_plan(family, 0, arguments.total)
+    asked = arguments.total, arguments.value, arguments.pay_once
+    check_can_plan(family, 0, *asked)
     cells = observations_at(arguments.table, arguments.overrides, family.task.layout)
-    total = check_can_plan(family, len(cells.sheet.rows), arguments.total)
+    terms = check_can_plan(family, len(cells.sheet.rows), *asked)
     require_columns(family.task.layout, arguments.table, list(cells.sheet.names.values()))
 
     def column(name: str) -> Array:
@@ -53,7 +62,12 @@ def main(arguments: argparse.Namespace) -> int:
         return np.array(words, object)[codes]
 
     layout, notes = with_new_names(family.task.layout, column)
-    plan = plan_for(family, rows_in(layout, cells), total)._replace(notes=notes)
+    key, every = folded(family.task.unit_key or ""), np.arange(len(cells.sheet.rows))
+    unit = units_in(cells, key, every) if key in cells.sheet.names else None
+    observed, place = partial(rows_in, layout, cells), cells.sheet.place
+    table = Table.of(family.task, observed, lambda name: cells.numbers(folded(name)), place, unit)
+    plan = plan_for(family, table, terms)
+    plan = plan._replace(notes=(*plan.notes, *notes))
     write_sheet_with(out, cells, making_room(list(cells.sheet.names.values()), plan), plan.columns)
 
     actions, counts = np.unique(plan.action, return_counts=True)

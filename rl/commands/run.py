@@ -39,9 +39,14 @@ def main(arguments: argparse.Namespace, given: Mapping[str, Any] = {}) -> int:
         print(_outlook(graph), file=sys.stderr, flush=True)
     if graph.outlook:
         print(graph.outlook, file=sys.stderr, flush=True)
-    status = (
-        0 if plain and graph.is_done else launcher.run(graph, arguments.dry_run, arguments.rerun)
-    )
+    if plain and graph.is_done:
+        status = 0
+    elif plain and graph.is_brief and not arguments.profile:
+        from rl.stages.entry import run_in_turn
+
+        status = run_in_turn(graph)
+    else:
+        status = launcher.run(graph, arguments.dry_run, arguments.rerun)
     if status == 0 and not arguments.dry_run:
         from rl.reporting.terminal import summary_text
 

@@ -1,5 +1,6 @@
 """Observations for a policy that learned from a table, in the forms that programs hold them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
@@ -88,12 +89,17 @@ def _pick(holder: Any, names: Sequence[str]) -> list[Any]:
         keys[folded(key)].append(key)
     index = holder.index.names if hasattr(holder, "set_index") else ()
     levels, columns = {folded(level): level for level in index if level is not None}, []
+    vectors: dict[str, Array] = {}  # a column of lists was read as a column for each element
     for name in names:
         alike = keys.get(folded(name), [])
         if len(found := [key for key in alike if key == name] or alike) > 1:
             raise InputError(f"Two columns are named '{name}'. Rename or remove one.")
         if found:
             columns.append(holder[found[0]])
+        elif (element := re.fullmatch(r"(.+)_(\d+)", folded(name))) and element[1] in keys:
+            if element[1] not in vectors:
+                vectors[element[1]] = _vectors(holder[keys[element[1]][0]], element[1])
+            columns.append(_element(vectors[element[1]], element[1], int(element[2])))
         elif folded(name) in levels:
             columns.append(holder.index.get_level_values(levels[folded(name)]))
         else:
@@ -102,3 +108,28 @@ def _pick(holder: Any, names: Sequence[str]) -> list[Any]:
                 f"This policy needs: {listed(names)}."
             )
     return columns
+
+
+def _vectors(cells: Any, name: str) -> Array:
+    """One row's list of numbers, or a column of such lists. Each may be written out as text."""
+    try:
+        if isinstance(cells, str):
+            return np.array(numbers_listed(cells))
+        return np.array([numbers_listed(c) if is_list(c) else c for c in cells], float)
+    except (TypeError, ValueError):
+        raise InputError(f"'{name}' must hold lists of numbers that are equally long.") from None
+
+
+def _element(vectors: Array, name: str, index: int) -> Array:
+    if index >= vectors.shape[-1]:
+        raise InputError(f"'{name}' holds lists of {vectors.shape[-1]} numbers, which is too few.")
+    return vectors[..., index]
+
+
+def is_list(cell: Any) -> bool:
+    """Whether it is a list of numbers as pandas or NumPy writes one to a text file."""
+    return isinstance(cell, str) and bool(re.fullmatch(r"\[\s*[-+.\d][-+.\deE,\s]*\]", cell))
+
+
+def numbers_listed(cell: str) -> list[float]:
+    return list(map(float, cell.strip("[]").replace(",", " ").split()))

@@ -15,6 +15,7 @@ import numpy as np
 
 from rl.data.columns import named_columns, numbers_in
 from rl.data.dates import weekday_and_hour
+from rl.data.texts import numbered_words
 from rl.data.words import MISSING, as_whole_number, folded, listed
 from rl.errors import InputError, Unseen
 from rl.types import Array
@@ -27,7 +28,7 @@ LARGEST = np.float64(np.finfo(np.float32).max)
 class Part:
     """One leaf of an observation."""
 
-    kind: Literal["image", "numbers", "categories"]
+    kind: Literal["image", "numbers", "categories", "words"]
     shape: tuple[int, ...]
     path: tuple[str | int, ...] = ()  # keys from the whole observation down to this leaf
     starts: tuple[int, ...] = ()  # categories: the first value of each
@@ -46,6 +47,8 @@ class Part:
     spellings: tuple[str, ...] = field(default=(), compare=False)  # of labels, as logs had them
     flags: tuple[str, ...] = field(default=(), compare=False)  # the words that were read as 0 and 1
     decimal: str | None = field(default=None, compare=False)  # the mark of numbers that were text
+
+    vocabulary: tuple[str, ...] = ()  # words: a text is the numbers of its own, from 1, and then 0s
 
     def centred_on(self, values: Array) -> "Part":
         """With offsets, where these values are so far from zero that float32 would blur them."""
@@ -81,6 +84,8 @@ class Part:
 
     def coded(self, cells: Array) -> Array:
         """A table's column, as a program holds it, in the form that `rows` takes."""
+        if self.kind == "words":
+            return numbered_words(cells.tolist(), self._word_numbers, self.columns)
         if not self.labels:
             return numbers_in(cells, self.name, self.dates, self.zone, self.decimal)
         words = cells.tolist()
@@ -89,6 +94,10 @@ class Part:
         except TypeError:
             raise InputError(f"{self.name} must be a name, and not a list or a dict.") from None
         return np.array([positions[word] for word in words])
+
+    @cached_property
+    def _word_numbers(self) -> dict[str, int]:
+        return {word: i for i, word in enumerate(self.vocabulary, 1)}
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -185,7 +194,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Layout:
-    """The parts of an observation in column order: images, then numbers, then categories."""
+    """The parts of an observation in column order: images, numbers, categories and texts."""
 
     parts: tuple[Part, ...]
     names: tuple[str, ...] = ()  # a table's columns, in the table's order
@@ -197,11 +206,39 @@ class Layout:
     @cached_property
     def measured(self) -> int:
         """How many leading columns are quantities rather than categories."""
-        return sum(part.columns for part in self.parts if part.kind != "categories")
+        return sum(part.columns for part in self.parts if part.kind in ("image", "numbers"))
 
     @cached_property
     def counts(self) -> tuple[int, ...]:
         return tuple(count for part in self.parts for count in part.counts)
+
+    @cached_property
+    def texts(self) -> tuple[Part, ...]:
+        return tuple(part for part in self.parts if part.kind == "words")
+
+    @property
+    def width(self) -> int:
+        return sum(part.columns for part in self.parts)
+
+    def place_of(self, name: str) -> tuple[int, float]:
+        """Where a table's column of plain numbers lies in a row, and its offset."""
+        at = [folded(part.path[0]) for part in self.parts].index(folded(name))
+        return sum(part.columns for part in self.parts[:at]), sum(self.parts[at].offsets)
+
+    def column(self, rows: Array, name: str) -> Array:
+        at, offset = self.place_of(name)
+        return rows[:, at].astype(float) + offset
+
+    def pieces(self, rows: Array) -> dict[Part, Array]:
+        """Each part's columns."""
+        ends = np.cumsum([part.columns for part in self.parts])[:-1]
+        return dict(zip(self.parts, np.split(rows, ends, axis=1), strict=True))
+
+    @classmethod
+    def joined(cls, pieces: dict[Part, Array], names: tuple[str, ...]) -> tuple["Layout", Array]:
+        """The layout of a table's parts, and its rows."""
+        parts = sorted(pieces, key=lambda part: ("numbers", "categories", "words").index(part.kind))
+        return cls(tuple(parts), names), np.hstack([pieces[part] for part in parts])
 
     @cached_property
     def _dtype(self) -> type:
@@ -225,8 +262,7 @@ class Layout:
 
     def split(self, rows: Array) -> dict[Part, Array]:
         """Each part's values."""
-        pieces = np.split(rows, np.cumsum([part.columns for part in self.parts])[:-1], axis=1)
-        return {part: part.values(piece) for part, piece in zip(self.parts, pieces, strict=True)}
+        return {part: part.values(piece) for part, piece in self.pieces(rows).items()}
 
     def expand(self, rows: Array) -> Array:
         """Rows as float inputs, with each category one-hot."""
@@ -234,7 +270,8 @@ class Layout:
         inputs[:, : self.measured] = rows[:, : self.measured]
         if self.counts:
             firsts = self.measured + np.cumsum((0, *self.counts[:-1]))
-            np.put_along_axis(inputs, firsts + rows[:, self.measured :].astype(int), 1, axis=1)
+            codes = rows[:, self.measured : self.measured + len(self.counts)].astype(int)
+            np.put_along_axis(inputs, firsts + codes, 1, axis=1)
         return inputs
 
 

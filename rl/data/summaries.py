@@ -10,6 +10,7 @@ from rl.data.costs import Costs, as_costs
 from rl.data.files import check_inside
 from rl.data.task import Task
 from rl.data.transitions import Transitions
+from rl.ops.clusters import Sampling
 from rl.ops.linear_program import best_within
 from rl.types import Array
 
@@ -30,7 +31,10 @@ CERTIFIED = "certificate.json"  # the policy's, for stages that need no weights
 TRAINING = "training"  # a folder, from which an online learner can train on
 
 
-def mean_and_error(totals: Array) -> tuple[Array, Array]:
+def mean_and_error(totals: Array, weight: Array | None = None) -> tuple[Array, Array]:
+    if weight is not None:
+        sampling = Sampling(weight=weight)
+        return sampling.mean(totals), sampling.covariance(totals).diagonal() ** 0.5
     return totals.mean(axis=0), totals.std(axis=0, ddof=1) / len(totals) ** 0.5
 
 
@@ -199,6 +203,40 @@ class Gain:
 
 
 @dataclass(frozen=True)
+class Segment:
+    """Some rows, and what an action gains on each of them over the cheapest one."""
+
+    condition: str
+    share: float  # of all rows
+    action: str
+    instead_of: str
+    gain: Interval
+    cost: Costs  # likewise over the cheapest
+
+
+@dataclass(frozen=True)
+class PlanPoint:
+    """The plan that takes every upgrade whose gain per unit of cost is above `multiplier`."""
+
+    multiplier: float
+    budget: float  # its mean cost
+    gain: float  # this and the next are over the cheapest actions
+    cost: float
+    # The half-width of the interval on gain - k * cost is the root of a - 2 * k * b + k² * c.
+    a: float
+    b: float
+    c: float
+
+
+@dataclass(frozen=True)
+class RowsNeeded:
+    """How many rows would show a gain of a useful size, four times in five."""
+
+    gain: float
+    rows: int
+
+
+@dataclass(frozen=True)
 class Evaluated:
     reference: Reference | None
     logged: Logged | None = None  # where the results are estimates from logs
@@ -218,6 +256,9 @@ class Evaluated:
     unread: tuple[str, ...] = ()  # the keys that its kind of source has no use for
     largest_budget: Costs | None = None  # of each cost, among those that were evaluated
     gains: tuple[Gain, ...] = ()
+    segments: tuple[Segment, ...] = ()
+    plans: tuple[PlanPoint, ...] = ()  # by rising budget
+    rows_needed: RowsNeeded | None = None
 
     def compared(self, kind: str) -> list[Comparison]:
         return [each for each in self.comparisons if each.kind == kind]

@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from rl.data.files import from_json, reading, replacing, to_json
-from rl.data.task import Task
+from rl.data.observations import Layout
+from rl.data.task import NO_COLUMNS, Task
+from rl.ops.clusters import Sampling
 from rl.types import Array
 
 VALUES_AT_ONCE = 2**20
@@ -32,6 +34,12 @@ class Transitions:
     ended: Array  # a true end. An episode that stops without one was cut, and bootstraps.
     propensity: Array | None = None  # the probability that the logged action had, where it is known
     unit: Array | None = None  # the customer or shop, where one has many episodes
+
+    # The rest are for one decision per row.
+    weight: Array | None = None  # how many members of the population each row stands for
+    dose: Array | None = None  # where the logged amount lies among the actions, as a fraction
+    outcomes: Array | None = None  # [n, actions]: every action's reward, where all are known
+    adjustment: Array | None = None  # rows of `task.adjustment`, which no policy sees
 
     def __len__(self) -> int:
         return len(self.step)
@@ -60,6 +68,28 @@ class Transitions:
     def signals(self) -> Array:
         """[n, 1 + costs]: the reward, and then each cost."""
         return np.column_stack([self.reward, self.cost])
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self.unit, self.weight)
+
+    def adjusted(self) -> "Transitions":
+        """The rows as the estimates see them, with any columns for adjustment as observations."""
+        if self.adjustment is None:
+            return self
+        own, more = self.task.layout, self.task.adjustment
+        pieces = own.pieces(self.observation) | more.pieces(self.adjustment)
+        layout, rows = Layout.joined(pieces, own.names + more.names)
+        task = replace(self.task, layout=layout, adjustment=NO_COLUMNS)
+        return replace(self, task=task, observation=rows, next_observation=rows, adjustment=None)
+
+    def representative(self, count: int) -> "Transitions":
+        """The first rows of a shuffled batch or, if it has weights, so many drawn by those."""
+        if self.weight is None:
+            return self.take(np.s_[:count])
+        count, ends = min(count, len(self)), np.cumsum(self.weight)
+        drawn = self.take(np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1]))
+        return replace(drawn, episode=np.arange(count), weight=None)
 
     def penalised(self, multiplier: float) -> Array:
         """The reward less so many times the cost."""
@@ -119,6 +149,7 @@ def thinned(batch: Transitions, steps: int) -> Transitions:
 
 def reference_from(held_out: Transitions) -> Transitions:
     """The sample that is stored with a policy, against which drift is judged."""
+    held_out = replace(held_out.representative(len(held_out)), adjustment=None)
     return thinned(
         held_out, min(REFERENCE_STEPS, REFERENCE_VALUES // held_out.observation.shape[1])
     )

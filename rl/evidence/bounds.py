@@ -44,21 +44,25 @@ def betting_bound(costs: Array, maximum: float, alpha: float) -> float:
     return maximum - low
 
 
-def clustered_bound(costs: Array, unit: Array, maximum: float, alpha: float) -> float:
+def clustered_bound(
+    costs: Array, unit: Array, maximum: float, alpha: float, weight: Array | None = None
+) -> float:
     """The bound by betting on the mean of rows, where only whole units are independent.
 
     At the true mean, a unit's costs exceed it by 0 on average. No unit is taken to be larger than
-    the largest here. The rows of a unit must be together, and the units in random order.
+    the largest here, by any `weight` of its rows. The rows of a unit must be together, and the
+    units in random order.
     """
     from scipy.optimize import brentq
 
     firsts = np.flatnonzero(np.diff(unit, prepend=-1))
-    sums, sizes = np.add.reduceat(costs, firsts), np.diff(firsts, append=len(unit))
+    weight = np.ones(len(costs)) if weight is None else weight
+    sums, sizes = np.add.reduceat(weight * costs, firsts), np.add.reduceat(weight, firsts)
 
     def excess(mean: float) -> float:
         return betting_bound(sums - mean * sizes, sizes.max() * (maximum - mean), alpha)
 
-    if (seen := min(float(costs.mean()), maximum)) == maximum or excess(seen) <= 0:
+    if (seen := min(float(sums.sum() / sizes.sum()), maximum)) == maximum or excess(seen) <= 0:
         return seen
     return float(brentq(excess, seen, maximum, xtol=1e-6 * (maximum - seen)))
 

@@ -14,6 +14,7 @@ from scipy import special
 
 from rl.data.costs import Costs, as_costs
 from rl.data.summaries import Gain, Interval
+from rl.data.task import Task
 from rl.evidence.base import TAIL
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.linear_program import ParametricProgram, best_mixtures
@@ -168,3 +169,8 @@ def _interval(draws: Array, size: float) -> Interval | None:
         ends = np.array([min(*ends, *mirrored), max(*ends, *mirrored)])
     low, high = (float(end) if np.isfinite(end) else None for end in ends)
     return Interval(float(draws[0]), low, high)
+
+
+def logger_of(task: Task) -> str:
+    """What took the logged actions. Where all outcomes are known, a random one stands in."""
+    return "random actions" if task.outcome_keys else LOGGING

@@ -8,12 +8,13 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from rl.data.costs import Costs, as_costs, by_cost, suffixes
-from rl.data.summaries import Baseline, Comparison, Corner, Evaluated, Gain, Logged, mean_and_error
+from rl.data.summaries import Baseline, Corner, Evaluated, Gain, Logged, mean_and_error
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.evidence import caveats
@@ -21,7 +22,7 @@ from rl.evidence.assumptions import no_incident
 from rl.evidence.base import TAIL, Evidence, Measured
 from rl.evidence.choices import chosen_in_logged_states
 from rl.evidence.drift.findings import Finding
-from rl.evidence.gains import LOGGING, Joint, gains_by_budget, gains_over_rule
+from rl.evidence.gains import Joint, gains_by_budget, gains_over_rule, logger_of
 from rl.evidence.margins import Ranges, ranges_of
 from rl.evidence.simulator.episodes import predictions
 from rl.logs.settings import Offline
@@ -47,7 +48,7 @@ class Assessment:
     undiscounted: Array  # [settings, 1 + costs]
     raw: Array | None = None  # [budgets, 1 + costs], of the dial that trusts the learner's model
     warnings: list[str] = field(default_factory=list)
-    comparisons: tuple[Comparison, ...] = ()
+    answers: dict[str, Any] = field(default_factory=dict)  # more fields of `Evaluated`
     unread: tuple[str, ...] = ()  # the keys of `offline` that it had no use for
 
 
@@ -143,24 +144,24 @@ class LogEvidence(Evidence):
         for i, name in enumerate(("reward", *task.cost_names)):
             warnings += caveats.too_wide(name, half[:, i], budgets, totals[:, i])
             warnings += caveats.disagreement(name, mean[:, i], half[:, i], fitted[..., i], budgets)
-        if not (self.splits.held_out.task.prices or task.all_or_nothing):
+        if not (self.splits.held_out.task.is_priced or task.all_or_nothing):
             warnings += caveats.beyond_the_logs(budgets, totals[:, COSTS], suffixes(task.costs))
         gains = self._gains(policy, budgets, found, rule) if rule or self.is_new else []
         for own in policy.family, rule:
             if isinstance(own, RuleFamily) and own.has_own:
                 warnings += caveats.cannot_vouch(own.label(0), self.untried_share(own))
-        judged = not more.comparisons and np.isfinite(found.margin).all()
+        judged = not more.answers and np.isfinite(found.margin).all()
         summary = Evaluated(
             None,
             self._logging_policy(totals, int(np.max(found.episodes))),
             tuple(dict.fromkeys(warnings)),
-            comparisons=more.comparisons,
             action_counts=self._action_counts(policy),
             costs=certificate.costs,
             corners=self._corners(policy, found) if judged else (),
             best_return=float(totals[:, REWARD].max()),
             unread=more.unread,
             gains=tuple(gains),
+            **more.answers,
         )
         return by_cost(columns, task.costs), summary
 
@@ -188,7 +189,7 @@ class LogEvidence(Evidence):
         policies = [(policy.family, m.setting) for m in certificate.settings]
         policies += [(rule, k) for k in rule.knobs.tolist()] if rule else []
         each = [found, self.measure(rule, rule.knobs.tolist(), TAIL)] if rule else [found]
-        logged, error = mean_and_error(self._totals(self.logs[-1]))
+        logged, error = mean_and_error(self._totals(self.logs[-1]), self.logs[-1].weight)
         means = np.vstack([*(own.mean for own in each), logged])
         variances = np.square(np.vstack([*(own.margin / z for own in each), error])).ravel()
         draws = means[None]
@@ -200,15 +201,19 @@ class LogEvidence(Evidence):
         own, rival, logging = np.split(draws, [len(certificate.settings), -1], axis=1)
         if rule:
             return gains_over_rule(certificate, budgets, own, rival, rule)
-        return gains_by_budget(certificate, budgets, own, logging, LOGGING)
+        return gains_by_budget(certificate, budgets, own, logging, logger_of(self.logs[-1].task))
 
     def _totals(self, batch: Transitions) -> Array:
         return np.column_stack(list(map(batch.totals, batch.signals.T, self.discounts)))
 
     def _logging_policy(self, totals: Array, evaluated_on: int) -> Logged:
-        own = Baseline.of("", totals[:, REWARD], totals[:, COSTS])
+        weights = [batch.weight for batch in self.logs if batch.weight is not None]
+        own = Baseline.with_errors(
+            "", *mean_and_error(totals, np.hstack(weights) if weights else None)
+        )
+        sets = (batch.representative(len(batch)) for batch in self._sets)
         moments = own.reward, own.reward_error, own.cost, own.cost_error
-        spread = np.quantile(np.vstack([b.totals(b.cost) for b in self._sets]), QUANTILES, axis=0)
+        spread = np.quantile(np.vstack([b.totals(b.cost) for b in sets]), QUANTILES, axis=0)
         return Logged(len(totals), evaluated_on, *moments, tuple(map(as_costs, spread)))
 
     def _corners(self, policy: Policy, found: Measured) -> tuple[Corner, ...]:
@@ -224,7 +229,8 @@ class LogEvidence(Evidence):
         )
 
     def _action_counts(self, policy: Policy) -> dict[int, dict[str, float]]:
-        batch, counts = self.splits.held_out.take(self.splits.held_out.episode < STARTS), {}
+        batch, counts = self.splits.held_out, {}
+        batch = batch.representative(int(np.searchsorted(batch.episode, STARTS)))
         for m in () if batch.task.actions.continuous else policy.certificate.settings:
             chosen = chosen_in_logged_states(partial(at_setting, policy.family, m.setting), batch)
             counts[m.setting] = batch.task.actions.tally(np.bincount(chosen) / batch.episodes)

@@ -35,6 +35,8 @@ class Auto(make_dataclass("_Keys", _keys(), frozen=True), Learner):  # type: ign
 
     takes = reduce(or_, (each.takes for each in (*POOLED, *STAND_INS)))
 
+    takes_weights = True  # only `uplift` is ever given weighted rows
+
     always_mftq: bool = False  # whether `mftq` runs even where a table is known to be enough
 
     def __post_init__(self) -> None:

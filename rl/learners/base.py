@@ -17,7 +17,7 @@ from rl.learners.counting.counts import CountedModel, counts_suffice
 from rl.learners.counting.states import States
 from rl.learners.declarations import FROM_A_BATCH, Takes
 from rl.nets.features import Features
-from rl.nets.tabular.models import OutcomeModels
+from rl.nets.tabular.models import LogModels
 from rl.policy.families.base import Family
 from rl.types import Array
 
@@ -50,7 +50,7 @@ class Problem:
     device: str = "cpu"  # "cpu" trains in compiled loops, and any other, "cpu:0" too, in torch
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     expected: Array | None = None  # a model's (reward, cost, end), to use in place of the data's
-    models: OutcomeModels | None = None  # of one-step logs, which their evidence has fitted
+    models: LogModels | None = None  # of one-step logs, which their evidence has fitted
 
     def wrapped(self, family: Family) -> Family:
         """A family that was fitted to this problem, as a policy for the user's task."""
@@ -168,6 +168,7 @@ class Learner(LearnerSettings, ABC):
 
     # Whether it keeps to what logs have tried by itself, so that `offline.caution` is not applied.
     models_logging: ClassVar[bool] = False
+    takes_weights: ClassVar[bool] = False  # or else it is given rows drawn by their weights
 
     @abstractmethod
     def fit(self, problem: Problem) -> Fit: ...

@@ -18,6 +18,7 @@ class Takes(Flag):
     LIMIT_FROM_LOGS = auto()
     TRANSFER = auto()
     IMAGES = auto()
+    TEXT = auto()
     MASKS = auto()
     LATENT = auto()
     ONNX = auto()
@@ -39,6 +40,7 @@ WORDS = {
     Takes.LIMIT_FROM_LOGS: "risk.limit from logs",
     Takes.TRANSFER: "transfer between variants",
     Takes.IMAGES: "images",
+    Takes.TEXT: "free text",
     Takes.MASKS: "action masks",
     Takes.LATENT: "features=latent",
     Takes.ONNX: "ONNX",
@@ -55,7 +57,8 @@ def needs_of(task: Task) -> Takes:
         SEVERAL_STEPS=not task.one_step,
         SEVERAL_COSTS=shown_names(task.costs),
         IMAGES=task.layout.images,
-        MASKS=task.mask_key,
+        TEXT=task.layout.texts,
+        MASKS=task.mask_key or task.eligibility,
     )
 
 

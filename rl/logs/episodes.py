@@ -1,7 +1,7 @@
 """From logged steps, whatever file held them, to transitions."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,9 +33,17 @@ class Steps(NamedTuple):
     propensity: Array | None = None
     unit: Array | None = None
     stratum: Array | None = None  # the part of a trial within which actions were drawn alike
+    allowed: Array | None = None
+    weight: Array | None = None  # this and the rest are as in `Transitions`
+    dose: Array | None = None
+    outcomes: Array | None = None
+    adjustment: Array | None = None
 
 
-def logged_data(layout: Layout, actions: Actions, steps: Steps, options: ReadOptions) -> LoggedData:
+def logged_data(
+    layout: Layout, actions: Actions, steps: Steps, options: ReadOptions, **columns: Any
+) -> LoggedData:
+    """`columns` are the fields of the task that only a table has, with any prices."""
     firsts = np.flatnonzero(np.append(True, steps.last[:-1]))
     episode = np.cumsum(steps.last) - steps.last
     step = np.arange(len(episode)) - firsts[episode]
@@ -61,32 +69,47 @@ def logged_data(layout: Layout, actions: Actions, steps: Steps, options: ReadOpt
             )
     if not kept.any():
         raise InputError("Every episode is cut after one row, so no step has a known outcome.")
-    task = Task(layout, actions, horizon, options.continuing, logged=True)
+    task = Task(layout, actions, horizon, options.continuing, logged=True, **columns)
     task = task.with_costs(options.costs, options.max_cost)
     cost = steps.cost.reshape(len(step), -1)
     propensity, warnings = steps.propensity, tuple[str, ...]()
-    if options.prices:
-        prices, spare = prices_of(actions, options.prices)
-        unused = f"The logs never take {listed(spare)}, which env.prices names, so no policy will."
-        warnings = (unused,) * bool(spare)
+    if options.prices and not task.is_priced:
+        prices, warnings = given_prices(actions, options)
+        if any(isinstance(price, str) for price in prices):
+            raise InputError("env.prices may name columns only in a table. Give numbers.")
         task, cost = replace(task, prices=prices), np.array(prices)[steps.action, None]
-        if task.one_step and options.max_cost is None:
-            task = replace(task, max_cost=(max(prices),))
+    if task.prices and task.one_step and options.max_cost is None:
+        task = replace(task, max_cost=(max(*task.prices, float(cost.max())),))
+    if not task.one_step:  # a step's price then depends on where the policy has led
+        task = replace(task, row_prices=())
+    allowed = (
+        np.broadcast_to(True, (len(step), len(actions))) if steps.allowed is None else steps.allowed
+    )
     if actions.continuous:
         propensity = None
-    elif options.propensity == "randomised":
+    elif options.propensity == "randomised" or options.outcomes:
         stratum = 0 * step if steps.stratum is None else steps.stratum
-        arm = stratum * len(actions) + steps.action
-        propensity = np.bincount(arm)[arm] / np.bincount(stratum)[stratum]
+        if task.eligibility:  # a trial draws among the actions that a row may get
+            stratum = np.unique(np.column_stack([stratum, allowed]), axis=0, return_inverse=True)[1]
+        arm, weight = stratum * len(actions) + steps.action, steps.weight
+        propensity = np.bincount(arm, weight)[arm] / np.bincount(stratum, weight)[stratum]
         task = replace(task, propensities="randomised")
     elif propensity is not None:
         task = replace(task, propensities="logged")
-    allowed = np.broadcast_to(True, (len(step), len(actions)))
     task = replace(task, max_cost=(0.0,)) if options.cost == "none" else task
     before = episode, step, steps.observation, allowed, steps.action
-    batch = Transitions(task, *before, steps.reward, cost, following, allowed, ended, propensity)
-    batch = replace(batch, unit=steps.unit)
+    later = task.allowed_in(following) if task.eligibility else allowed
+    batch = Transitions(task, *before, steps.reward, cost, following, later, ended, propensity)
+    batch = replace(batch, unit=steps.unit, weight=steps.weight, dose=steps.dose)
+    batch = replace(batch, outcomes=steps.outcomes, adjustment=steps.adjustment)
     return LoggedData(batch if kept.all() else batch.whole_episodes(kept), notes, warnings)
+
+
+def given_prices(actions: Actions, options: ReadOptions) -> tuple[tuple[Any, ...], tuple[str, ...]]:
+    """Each action's price or column, and any warning."""
+    prices, spare = prices_of(actions, options.prices or {})
+    unused = f"The logs never take {listed(spare)}, which env.prices names, so no policy will."
+    return prices, (unused,) * bool(spare)
 
 
 def numbered_actions(logged: Array, where: str) -> tuple[Array, Actions]:

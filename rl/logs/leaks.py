@@ -25,9 +25,11 @@ def column_warnings(batch: Transitions) -> list[str]:
         return []
     rows = batch.take(np.s_[:: -(-len(batch) // ROWS_CHECKED)])
     known = set(map(folded, layout.names))
+    needed = set(map(folded, batch.task.eligibility))
     late, telling, unbalanced, identifying = [], [], [], []
     for part, values in layout.split(rows.observation).items():
-        key = folded(name := str(part.path[0]))
+        if (key := folded(name := str(part.path[0]))) in needed or part.kind == "words":
+            continue
         named = key in OUTCOME_NAMES or (key.startswith(NEXT) and key.removeprefix(NEXT) in known)
         if named or (
             batch.task.one_step and not part.dates and _follows_outcomes(part, values, rows)
@@ -64,7 +66,7 @@ def _follows_outcomes(part: Part, values: Array, rows: Transitions) -> bool:
     else:
         values = np.nan_to_num(values)
         is_set = values != 0
-    for signal in rows.reward, *[*rows.cost.T] * (not rows.task.prices):
+    for signal in rows.reward, *[*rows.cost.T] * (not rows.task.is_priced):
         if not np.ptp(signal) or not np.ptp(values) or len(values) < LEAST_ROWS:
             continue
         if not part.labels and abs(np.corrcoef(values, signal)[0, 1]) > 0.95:
@@ -97,7 +99,8 @@ def _differs_between_arms(part: Part, values: Array, rows: Transitions) -> bool:
     task = rows.task
     if task.propensities != "randomised" or rows.is_stratified or rows.unit is not None:
         return False
-    if not task.one_step or part.dates or len(values) < LEAST_ROWS:
+
+    if not task.one_step or rows.weight is not None or part.dates or len(values) < LEAST_ROWS:
         return False
     values = values == np.bincount(values).argmax() if part.labels else np.nan_to_num(values)
     return p_value_of_groups(rows.action, values) * len(task.layout.names) < 1e-3

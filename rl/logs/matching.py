@@ -29,14 +29,23 @@ def in_terms_of(task: Task, batch: Transitions) -> Transitions:
         for rows in (batch.observation, batch.next_observation)
     )
     action = _translated(batch.action, theirs.actions, task.actions)
-    allowed = np.broadcast_to(True, (len(batch), len(task.actions)))
+    allowed, later = (
+        np.broadcast_to(task.allowed_in(rows), (len(batch), len(task.actions)))
+        for rows in (now, following)
+    )
     columns = {"observation": now, "next_observation": following, "action": action}
+    if batch.outcomes is not None:
+        if len(theirs.actions) < len(task.actions):
+            raise InputError("env.outcomes needs a column for each of the policy's actions.")
+        columns["outcomes"] = batch.outcomes[:, _numbers(theirs.actions, task.actions)]
     prices = np.array(task.prices if theirs.prices and task.price_list else ())
     if len(prices):
         prices[_numbers(task.actions, theirs.actions)] = theirs.prices
+    by_row = task.row_prices if theirs.price_list.items() <= task.price_list.items() else ()
     task = replace(task, horizon=theirs.horizon, propensities=theirs.propensities)
-    task = replace(task, prices=tuple(prices.tolist()))
-    return replace(batch, task=task, allowed=allowed, next_allowed=allowed, **columns)
+    task = replace(task, prices=tuple(prices.tolist()), adjustment=theirs.adjustment)
+    task = replace(task, row_prices=by_row * theirs.is_priced, outcome_keys=theirs.outcome_keys)
+    return replace(batch, task=task, allowed=allowed, next_allowed=later, **columns)
 
 
 def _translated(action: Array, theirs: Actions, ours: Actions) -> Array:

@@ -38,8 +38,14 @@ def overview(logs: LoggedData) -> str:
             for name, cost in zip(task.cost_names, batch.cost.T, strict=True)
         ),
         f"actions       {_continuous(task.actions) or len(counts)}"
-        + PROPENSITIES.get(task.propensities, "") * (task.one_step and not task.actions.continuous),
+        + (
+            ", whose outcomes are all known"
+            if task.outcome_keys
+            else PROPENSITIES[task.propensities] * (task.one_step and not task.actions.continuous)
+        ),
     ]
+    lines += [f"{name:<13} {text}" for name, text in _special_columns(batch).items() if text]
+    counts = counts[:0] if task.outcome_keys else counts
     shown = np.sort(np.argsort(counts, kind="stable")[:MAX_LISTED]).tolist()
     width = max((len(task.actions.label(a)) for a in shown), default=0)
     lines += [
@@ -52,6 +58,23 @@ def overview(logs: LoggedData) -> str:
     return "\n".join(
         lines + [f"warning: {text}" for text in (*logs.warnings, *coverage_warnings(batch))]
     )
+
+
+def _special_columns(batch: Transitions) -> dict[str, str]:
+    task, weight = batch.task, batch.weight
+    limited = enumerate(zip(task.eligibility, batch.allowed.mean(axis=0), strict=False))
+    return {
+        "dose": "an amount, taken at these levels" * task.is_dose,
+        "weights": ""
+        if weight is None
+        else f"{task.weight_key}, {weight.min():g} to {weight.max():g}",
+        "adjusted for": listed(task.adjustment.names),
+        "allowed": listed(
+            f"{task.actions.label(a)} in {share:.0%} of rows"
+            for a, (column, share) in limited
+            if column
+        ),
+    }
 
 
 def coverage_warnings(batch: Transitions) -> list[str]:
@@ -68,7 +91,7 @@ def coverage_warnings(batch: Transitions) -> list[str]:
             f"{task.actions.label(a)} ({counts[a]} steps)" for a in np.flatnonzero(thin).tolist()
         )
         found.append(f"These actions are barely covered, so cannot be judged: {listed(names)}.")
-    if skipped := _skipped_numbers(task.actions.values):
+    if not task.is_dose and (skipped := _skipped_numbers(task.actions.values)):
         found.append(f"The logs never take action {listed(skipped)}, so the policy never will.")
     for labels in task.actions.values, *(part.labels for part in task.layout.parts):
         if twins := _near_twins(labels):
@@ -111,6 +134,8 @@ def _described(part: Part) -> str:
     name = ".".join(map(str, part.path)) or "observation"
     if part.labels:
         return f"{name} ({listed((w or 'missing' for w in part.labels), 5).replace(', ', ' | ')})"
+    if part.kind == "words":
+        return f"{name} (text, with {len(part.vocabulary):,} words)"
     if traits := ["dates"] * bool(part.dates) + ["with gaps"] * part.has_gaps:
         return f"{name} ({' '.join(traits)})"
     return f"{name} {list(part.shape)}" if part.shape else name

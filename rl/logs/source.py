@@ -11,7 +11,7 @@ from rl.data.task import Task
 from rl.data.transitions import holds_transitions, read_transitions
 from rl.envs.base import LoggedData, LogSource
 from rl.errors import InputError, suggestion
-from rl.logs.settings import NO_COLUMN, ReadOptions
+from rl.logs.settings import ReadOptions
 
 if TYPE_CHECKING:
     from rl.logs.formats.sheets import Sheet
@@ -61,20 +61,11 @@ class Logs(ReadOptions, LogSource):
         return read_tables(self.files()[0], self)
 
     def _steps(self, like: Task | None) -> LoggedData:
+        from rl.logs.formats.decision_columns import as_for
         from rl.logs.formats.tables import read_steps
 
-        sheet, options = self.sheet(), self
-        # What the policy knows of its own task need not be said again.
-        if like and like.one_step and self.episode_key == "episode" not in sheet.names:
-            options = replace(options, episode_key=NO_COLUMN)
-        named = like.costs if like and not (self.costs or self.prices or like.prices) else ()
-        if named[1:] or (named and self.cost_key not in sheet.names):
-            options = replace(options, costs=named)
-        unsaid = (
-            not self.prices and self.cost != "none" and self.cost_key == "cost" not in sheet.names
-        )
-        if like and like.price_list and unsaid:
-            options = replace(options, prices=like.price_list)
+        sheet = self.sheet()
+        options = as_for(like, self, set(sheet.names)) if like else self
         return read_steps(sheet, options, self.path, like)
 
     def files(self) -> list[Path]:

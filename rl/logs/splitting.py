@@ -9,7 +9,8 @@ from rl.errors import InputError
 
 LEAST_EPISODES = 3
 SHARE_WITHOUT_A_BOUND = 0.2  # continuous actions get only a rough estimate from logs
-ENOUGH_ROWS, LEAST_SHARE = 5000, 0.3  # set by hand on generated campaigns
+# These were set by hand on generated campaigns.
+ENOUGH_ROWS, LEAST_SHARE, LEAST_WITH_RANDOM_COSTS = 5000, 0.3, 0.4
 
 
 class Splits(NamedTuple):
@@ -31,9 +32,8 @@ def usual_share(batch: Transitions) -> float:
     """Half, but a single step is a far less noisy test than a whole episode, so fewer will do."""
     if batch.task.actions.continuous:
         return SHARE_WITHOUT_A_BOUND
-    return (
-        float(np.clip(ENOUGH_ROWS / len(batch), LEAST_SHARE, 0.5)) if batch.task.one_step else 0.5
-    )
+    least = LEAST_SHARE if batch.task.is_priced or batch.task.is_free else LEAST_WITH_RANDOM_COSTS
+    return float(np.clip(ENOUGH_ROWS / len(batch), least, 0.5)) if batch.task.one_step else 0.5
 
 
 def split(batch: Transitions, held_out: float | None, rng: np.random.Generator) -> Splits:

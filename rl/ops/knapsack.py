@@ -4,6 +4,7 @@ Taking upgrades by falling gain per unit of cost is optimal but for the last one
 fit (Sinha and Zoltners, 1979). `reward` and `cost` are [rows, actions].
 """
 
+from collections.abc import Callable
 from math import fsum
 from typing import NamedTuple
 
@@ -27,6 +28,19 @@ class Upgrades(NamedTuple):
 
 def cheapest(reward: Array, cost: Array) -> Array:
     return np.where(cost == cost.min(axis=1, keepdims=True), reward, -np.inf).argmax(axis=1)
+
+
+def chooser(outcomes: Array, allowed: Array) -> Callable[[Array], Array]:
+    """From multipliers to each row's action of greatest reward - multipliers @ costs.
+
+    `outcomes` are [rows, actions, 1 + costs]. The multipliers may differ by row.
+    """
+    reward, costs = np.where(allowed, outcomes[..., 0], -np.inf), outcomes[..., 1:]
+    # Counting from the least cost keeps a huge multiplier from rounding the rewards away.
+    costs = costs - np.where(np.asarray(allowed)[..., None], costs, np.inf).min(1, keepdims=True)
+    return lambda multipliers: (reward - np.einsum("...ac,...c->...a", costs, multipliers)).argmax(
+        1
+    )
 
 
 def upgrades(reward: Array, cost: Array) -> Upgrades:

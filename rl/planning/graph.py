@@ -126,6 +126,8 @@ def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
     elif run.logged or collect.logs:
         learning += ["offline.support", "offline.caution"]
     fit = some("learner", "device", *discounts, *learning)
+    if run.logged and rule:
+        fit["beside_a_rule"] = True
     if run.sources:
         fit |= some("transfer", sources=list(run.sources), target=run.target)
     common = {

@@ -3,7 +3,8 @@
 import os
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -58,6 +59,15 @@ def begin(graph: JobGraph) -> None:
     for job in graph.jobs.values():
         job.failure.unlink(missing_ok=True)
         job.save()
+
+
+@contextmanager
+def begun(graph: JobGraph) -> Iterator[None]:
+    begin(graph)
+    try:
+        yield
+    finally:
+        _lock().release()
 
 
 @cache

@@ -52,6 +52,13 @@ class Actor:
         if describe := self._features:
             observations = [describe(one) for one in _one_by_one(observations)]
         player, rows = self._player, self._task.layout.flatten(observations, len(self._budget))
+        if (
+            self._task.eligibility
+            and not (allowed := allowed & self._task.allowed_in(rows)).any(1).all()
+        ):
+            raise InputError(
+                "The mask allows none of the actions that the observation's columns do."
+            )
         if player.total is not None:
             player.total = player.total + self._last_cost(cost)
         numbers = player.choose(rows, allowed)

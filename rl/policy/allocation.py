@@ -1,18 +1,22 @@
 """A plan for a whole table: an action for each row, within a total cost."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
-from math import fsum, isnan
+from math import fsum, inf, isnan
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rl.data.costs import Costs, as_costs, by_cost, described, shown_names
+from rl.data.eligibility import Numbers, Place
 from rl.data.observations import Layout
+from rl.data.task import Task
 from rl.data.words import listed
 from rl.errors import InputError
-from rl.ops.bellman import COSTS, REWARD
+from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.knapsack import cheapest
 from rl.ops.several_totals import within_totals
 from rl.policy.budgets import one_budget
@@ -20,6 +24,49 @@ from rl.policy.families.base import Family
 from rl.types import Array
 
 MAX_PREDICTIONS = 2**27  # rows times actions, which take about 8 GB
+
+
+class Table(NamedTuple):
+    """The rows to plan for."""
+
+    rows: Array  # as the policy observes them
+    allowed: Array  # this and the next are [actions], where all rows are alike
+    prices: Array
+    unit: Array | None  # numbered from 0, where the rows of each must get one action
+
+    @classmethod
+    def of(
+        cls,
+        task: Task,
+        observed: Callable[[], Array],
+        numbers: Numbers,
+        place: Place,
+        unit: Array | None,
+    ) -> "Table":
+        """Eligibility and prices are read first, in full precision, so that errors name rows."""
+        allowed, prices = task.allowed_in(numbers, place), task.prices_in(numbers, place)
+        if unit is not None and task.eligibility:
+            stuck = _by_unit(unit, ~allowed).min(axis=1)[unit] > 0
+            if stuck.any():
+                raise InputError(
+                    f"{place(int(stuck.argmax()))}: no action is allowed for all the rows with its "
+                    f"'{task.unit_key}', and they must share one. Allow them one."
+                )
+        return cls(observed(), allowed, prices, unit)
+
+
+def _by_unit(unit: Array, values: Array) -> Array:
+    sums = np.zeros((unit.max() + 1, *values.shape[1:]))
+    np.add.at(sums, unit, values)
+    return sums
+
+
+class Terms(NamedTuple):
+    """What a plan is asked for."""
+
+    total: Costs
+    value: float | None  # of a unit of reward. The plan stops where an action costs more.
+    pay_once: bool  # a unit's rows share the cost of one action
 
 
 class Plan(NamedTuple):
@@ -48,8 +95,8 @@ class Plan(NamedTuple):
         )
 
 
-def check_can_plan(family: Family, rows: int, total: Any) -> Costs:
-    """Refuse what cannot be planned, and return the total as a number for each cost."""
+def check_can_plan(family: Family, rows: int, total: Any, value: Any, pay_once: bool) -> Terms:
+    """Refuse what cannot be planned."""
     if not family.task.one_step:
         raise InputError(
             "allocate needs a policy for one decision per row, and this one's episodes have "
@@ -60,7 +107,15 @@ def check_can_plan(family: Family, rows: int, total: Any) -> Costs:
             "This policy's budget is about risk.limit, and not the cost itself, so it cannot plan "
             "within a total. Fit one without risk.limit."
         )
-    if shown_names(family.task.costs) or isinstance(total, Mapping):
+    if total is None and value is None:
+        raise InputError("Give a total to spend, or the value of a unit of reward, or both.")
+    if value is not None:
+        check_value(value, family.task.cost_count)
+    if pay_once and not family.task.unit_key:
+        raise InputError("Paying once for each unit needs a policy that learned with env.unit_key.")
+    if total is None:
+        total = inf
+    elif shown_names(family.task.costs) or isinstance(total, Mapping):
         total = one_budget(total, family.task.costs)
     elif not isinstance(total, int | float | np.number) or isnan(total):
         raise InputError(f"The total must be a number, not {total!r}.")
@@ -68,7 +123,14 @@ def check_can_plan(family: Family, rows: int, total: Any) -> Costs:
         raise InputError(
             f"The table has {rows:,} rows, and a plan takes up to {limit:,}. Split it."
         )
-    return as_costs(total)
+    return Terms(as_costs(total), value, pay_once)
+
+
+def check_value(value: Any, costs: int) -> None:
+    if isinstance(value, bool) or not (isinstance(value, Real) and 0 < float(value) < inf):
+        raise InputError(f"The value of a unit of reward must be a number above 0, not {value!r}.")
+    if costs > 1:
+        raise InputError("A value of reward is set against one cost, and this policy has several.")
 
 
 def with_new_names(
@@ -104,13 +166,56 @@ def _allowed(family: Family, rows: int, mask: Any) -> Array:
     return allowed
 
 
-def plan_for(family: Family, rows: Array, total: Costs, mask: Any = None) -> Plan:
-    allowed = _allowed(family, len(rows), mask)
+def plan_for(family: Family, table: Table, terms: Terms, mask: Any = None) -> Plan:
+    task, rows, every = family.task, table.rows, np.arange(len(table.rows))
+    if not (allowed := _allowed(family, len(rows), mask) & table.allowed).any(axis=1).all():
+        raise InputError("The mask allows some row none of the actions that its columns do.")
     if not (outcomes := family.outcomes(rows)):
         raise InputError("This policy has no model of each action's outcome. Use learner=uplift.")
-    task, values, every = family.task, outcomes.cautious.copy(), np.arange(len(rows))
-    if known := bool(task.prices) or task.is_free:
-        values[..., COSTS] = np.array(task.prices or [0.0])[:, None]
+    values, unit = outcomes.cautious.copy(), table.unit
+    if known := task.is_priced or task.is_free:
+        values[..., COST] = table.prices
+    if unit is not None and terms.pay_once:
+        values[..., COSTS] /= np.bincount(unit)[unit, None, None]
+    costs = values[..., COSTS]
+    in_all = costs @ (1 / np.maximum(np.abs(costs).mean(axis=(0, 1)), 1e-300))
+    least = cheapest(values[..., REWARD], np.where(allowed, in_all, np.inf))
+    if terms.value:
+        values[..., REWARD] -= values[..., COST] / terms.value
+    choices = rows, values, allowed
+    if unit is not None:
+        choices = _by_unit(unit, rows), _by_unit(unit, values), _by_unit(unit, ~allowed) == 0
+    action = _chosen(task, *choices, terms.total)[every if unit is None else unit]
+    paid = costs[every, action].T
+    is_close = np.greater(
+        list(map(fsum, paid)), terms.total - 1e-13 * np.abs(np.nan_to_num(terms.total))
+    )
+    if (unit is not None or task.row_prices) and (is_close & (paid * 2**20 % 1).any(axis=1)).any():
+        # Uneven amounts may pass the total when they are added up in another order.
+        with suppress(InputError):
+            within = as_costs(terms.total - 1e-12 * np.abs(terms.total))
+            action = _chosen(task, *choices, within)[every if unit is None else unit]
+    predicted, notes = outcomes.predicted[..., REWARD], _about_units(task, unit, terms)
+    gain, spent = predicted[every, action] - predicted[every, least], costs[every, action]
+    if terms.value:
+        profit = terms.value * gain.sum() - (spent - costs[every, least]).sum()
+        notes.append(f"At a value of {terms.value:g}, that is a profit of {profit:,.6g}.")
+    return Plan(task.actions.decode(action), gain, spent, known, task.costs, tuple(notes[::-1]))
+
+
+def _about_units(task: Task, unit: Array | None, terms: Terms) -> list[str]:
+    if unit is None:
+        missing = f"The table has no column '{task.unit_key}', so each row is planned on its own."
+        return [missing] * bool(task.unit_key)
+    if unit.max() + 1 == len(unit):
+        return []
+    paid = "once" if terms.pay_once else "on each of its rows; pay_once changes that"
+    return [
+        f"Each of the {unit.max() + 1:,} values of '{task.unit_key}' gets one action, paid {paid}."
+    ]
+
+
+def _chosen(task: Task, rows: Array, values: Array, allowed: Array, total: Costs) -> Array:
     costs, order = values[..., COSTS], _shuffled_by_content(rows)
     lowest = costs.min(axis=1, where=allowed[..., None], initial=np.inf)
     least = [fsum(each.tolist()) for each in lowest.T]
@@ -128,11 +233,7 @@ def plan_for(family: Family, rows: Array, total: Costs, mask: Any = None) -> Pla
             f"No plan was found for these {len(rows):,} rows within {described(total, task.costs)}"
             f". Raise the total for {listed(compress(task.costs, excess))}, or leave some rows out."
         )
-    in_all = costs @ (1 / np.maximum(np.abs(costs).mean(axis=(0, 1)), 1e-300))
-    in_all[~allowed] = np.inf
-    action, predicted = chosen[np.argsort(order)], outcomes.predicted[..., REWARD]
-    gain = predicted[every, action] - predicted[every, cheapest(values[..., REWARD], in_all)]
-    return Plan(task.actions.decode(action), gain, costs[every, action], known, task.costs)
+    return chosen[np.argsort(order)]
 
 
 def _shuffled_by_content(rows: Array) -> Array:

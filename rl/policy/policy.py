@@ -4,22 +4,25 @@ import logging
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rl.data.columns import named_columns
+from rl.data.columns import named_columns, numbers_in
 from rl.data.costs import Costs
 from rl.data.sums import ends_in_sums
+from rl.data.words import folded
 from rl.errors import InputError
 from rl.nets.autoencoder import Autoencoder
 from rl.policy.actor import Actor
-from rl.policy.allocation import check_can_plan, making_room, plan_for, with_new_names
+from rl.policy.allocation import Table, check_can_plan, making_room, plan_for, with_new_names
 from rl.policy.budgets import Budget
 from rl.policy.dial import Dial
 from rl.policy.families.rule import needs_rule
 from rl.policy.players import Player, with_knobs
+from rl.types import Array
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,18 +44,28 @@ class Policy(Dial):
             self, budget, np.random.default_rng(seed), self.feature_function, self.autoencoder
         )
 
-    def allocate(self, table: Any, total: Budget, mask: ArrayLike | None = None) -> "pd.DataFrame":
+    def allocate(
+        self,
+        table: Any,
+        total: Budget | None = None,
+        mask: ArrayLike | None = None,
+        *,
+        value: float | None = None,
+        pay_once: bool = False,
+    ) -> "pd.DataFrame":
         """A plan for one decision per row, which spends at most `total` on the whole table.
 
         It is the table with the columns `action`, `expected_gain` and `expected_cost` added.
-        `mask` marks the allowed actions of each row, for a task that restricts them.
+        `mask` marks the allowed actions of each row, for a task that restricts them. With the
+        `value` of a unit of reward, the plan stops where an action costs more than it gains. With
+        `pay_once`, the rows of a unit share the cost of their one action.
         """
         import pandas as pd  # acting needs no pandas, which is slow to import
 
         if isinstance(table, str | os.PathLike):
             raise InputError("allocate takes a DataFrame. For a file, use brl allocate.")
-        frame, layout = pd.DataFrame(table), self.family.task.layout
-        totals = check_can_plan(self.family, len(frame), total)
+        frame, task = pd.DataFrame(table), self.family.task
+        layout, terms = task.layout, check_can_plan(self.family, len(frame), total, value, pay_once)
         if not len(frame):
             raise InputError("The table has no rows.")
         named = layout.names and not isinstance(table, np.ndarray)
@@ -68,8 +81,18 @@ class Policy(Dial):
             columns = named_columns(observations, layout.names, len(rows))
             layout, notes = with_new_names(layout, columns.__getitem__)
         notes += ("The last row is a Total of the others, and gets no action.",) * sums
-        plan = plan_for(self.family, layout.flatten(observations, len(rows)), totals, mask)
-        plan = plan._replace(notes=notes)
+
+        def numbers_of(name: str) -> Array:
+            (cells,) = named_columns(columns, [name], len(rows)).values()
+            return numbers_in(cells, f"Column '{name}'", None, None)
+
+        observed, unit = (
+            partial(layout.flatten, observations, len(rows)),
+            _units_in(rows, task.unit_key),
+        )
+        read = Table.of(task, observed, numbers_of, lambda i: f"Row {rows.index[i]}", unit)
+        plan = plan_for(self.family, read, terms, mask)
+        plan = plan._replace(notes=(*plan.notes, *notes))
         if notes or not plan.is_certain:
             logging.getLogger("rl").warning("%s", plan.summary)
         added = pd.DataFrame(plan.columns).reindex(range(len(frame)))
@@ -89,6 +112,17 @@ class Policy(Dial):
     def restore(self, state: str) -> Actor:
         """The actor whose `save()` gave this text, ready for its next step."""
         return Actor.restored(self, state, self.feature_function, self.autoencoder)
+
+
+def _units_in(frame: "pd.DataFrame", key: str | None) -> Array | None:
+    """Each row's unit, if the table has that column. An empty cell is a unit of its own."""
+    import pandas as pd
+
+    if not key or folded(key) not in map(folded, (*frame, *frame.index.names)):
+        return None
+    (cells,) = named_columns(frame, [key], len(frame)).values()
+    codes = pd.factorize(pd.Series(cells).replace("", None), sort=False)[0]
+    return np.unique(np.where(codes < 0, -1 - np.arange(len(codes)), codes), return_inverse=True)[1]
 
 
 def on_dial(policy: Policy, budget: Costs, episodes: int, rng: np.random.Generator) -> Player:

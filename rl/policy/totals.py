@@ -22,7 +22,7 @@ def with_total(layout: Layout, rows: Array, total: Array) -> Array:
 
 
 def layout_with_total(layout: Layout) -> Layout:
-    at = sum(part.kind != "categories" for part in layout.parts)
+    at = sum(part.kind in ("image", "numbers") for part in layout.parts)
     return Layout((*layout.parts[:at], TOTAL, *layout.parts[at:]))
 
 
@@ -47,7 +47,8 @@ def under_limit(task: Task, batch: Transitions) -> Transitions:
     if not (risk := task.risk):
         return batch
     check_never_negative(batch.cost)
-    before, task = totals_before(batch), replace(task, propensities=batch.task.propensities)
+    before, own = totals_before(batch), batch.task
+    task = replace(task, propensities=own.propensities, adjustment=own.adjustment)
     return replace(batch, task=task, cost=risk.of(before + batch.cost) - risk.of(before))
 
 

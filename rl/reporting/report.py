@@ -14,6 +14,7 @@ from rl.reporting.page.sections import learning_sections, ranking_section
 from rl.reporting.page.views import task_view
 from rl.reporting.results import Results
 from rl.reporting.tables.baselines import every_baseline
+from rl.reporting.tables.campaigns import every_segment
 from rl.reporting.tables.frontier import across_seeds, frontier_table
 from rl.reporting.tables.learning import curves_table, transfer_table
 from rl.reporting.tables.ranking import rank
@@ -31,6 +32,7 @@ def write_report(results: Results, into: Path) -> None:
     curves, transfer = curves_table(results), transfer_table(results, frontier)
     sheets = {names.FRONTIER: frontier, names.CURVES: curves, names.TRANSFER: transfer}
     sheets[names.BASELINES] = every_baseline(results.experiment)
+    sheets[names.SEGMENTS] = every_segment(results.experiment)
     for name, rows in (sheets | {names.READABILITY: probe_table(results)}).items():
         if len(rows):
             write_sheet(into / name, rows)

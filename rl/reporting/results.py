@@ -24,6 +24,7 @@ PROGRESS, SELECTION = "tables/progress.parquet", "tables/selection.parquet"
 PROBE, PROJECTIONS = "tables/probe.parquet", "tables/projections.parquet"
 CURVES, TRANSFER, READABILITY = "curves.csv", "transfer.csv", "probe.csv"
 TRIALS, RUNS, BASELINES = "trials.csv", "runs.csv", "baselines.csv"
+SEGMENTS = "segments.csv"
 WINNER, FRESH = "winner.yaml", "fresh"  # a search's experiment file, and its run on fresh seeds
 NO_ROWS: dict[str, dict[str, type]] = {
     TRAINING: {"network": str}
@@ -38,7 +39,7 @@ NO_ROWS: dict[str, dict[str, type]] = {
 TABLES = (EPISODES, *NO_ROWS)
 PICTURE = "frontier.png"
 ALWAYS = (SETTINGS, FRONTIER, REPORT, PICTURE, TRIALS, RUNS, EPISODES)
-OCCASIONAL = (*NO_ROWS, CURVES, TRANSFER, READABILITY, BASELINES)  # an experiment may lack these
+OCCASIONAL = (*NO_ROWS, CURVES, TRANSFER, READABILITY, BASELINES, SEGMENTS)  # these may be absent
 ABSENT = {PROGRESS: {"updates": float("nan"), "multiplier": 0.0}}  # columns that a table may lack
 
 

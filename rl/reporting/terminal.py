@@ -8,6 +8,7 @@ import pandas as pd
 
 from rl.data.files import read_record
 from rl.reporting.results import FRONTIER, REPORT, SETTINGS, TRANSFER, TRIALS, WINNER, Experiment
+from rl.reporting.tables.campaigns import profit_sentences
 from rl.reporting.tables.frontier import across_seeds
 from rl.reporting.tables.leaderboard import competing_trials, confirmation, leaderboard, verdict
 from rl.reporting.tables.learning import transfer_summary
@@ -33,6 +34,8 @@ def summary_text(folder: Path, experiment: Experiment | None = None) -> str:
         parts += confirmation(experiment.search, experiment.objective)
         parts.append(f"The winner, as an experiment= for brl run: {folder / WINNER}")
     ranked = sorted(experiment.runs, key=lambda run: run.trial != trials.trial[0])
+
+    parts += profit_sentences(ranked[0])
     parts += [found.text for found in verdicts(replace(experiment, runs=tuple(ranked)))]
     return "\n" + "\n\n".join([*parts, best, f"Report: {(folder / REPORT).resolve()}"])
 

@@ -18,6 +18,7 @@ from rl.data.file_access import watching_opens
 from rl.data.files import PARTIAL, write_text
 from rl.errors import InputError, Pruned
 from rl.ops.threads import ONE_THREAD, allowed_cores
+from rl.planning import workflow
 from rl.planning.config.validation import TARGET, class_of
 from rl.planning.job import Job, JobGraph
 from rl.planning.locations import BUILT_IN_CONF, CACHE
@@ -91,6 +92,20 @@ def run_here(graph: JobGraph, stage: str) -> list[Job]:
         job.marker.unlink(missing_ok=True)
         make(job)
     return jobs
+
+
+def run_in_turn(graph: JobGraph) -> int:
+    """Do in this process what Snakemake would, and return the exit status."""
+    with workflow.begun(graph):
+        if not graph.is_done:
+            graph.analysis.marker.unlink(missing_ok=True)
+        try:
+            for job in graph.jobs.values():
+                execute(job, import_module(f"rl.stages.{job.stage}").run, 1)
+        except InputError:
+            graph.report_failures()
+            return 1
+    return 0
 
 
 def _call(job: Job, threads: int) -> Call:

@@ -7,6 +7,7 @@ from rl.data.summaries import Fitted
 from rl.data.tables import write_table
 from rl.data.transitions import read_transitions, write_transitions
 from rl.evidence.logs import LogEvidence
+from rl.evidence.one_step.models import for_the_dial
 from rl.learners.base import Fit
 from rl.learners.online.base import OnlineLearner
 from rl.learners.rule.settings import RuleLearner
@@ -47,6 +48,8 @@ def run(call: Call) -> None:
         latent = encoders[0].get(names.AUTOENCODER, load_autoencoder) if encoders else None
         models = data.get(names.MODELS, load_models) if names.MODELS in data else None
         offline, risk = call.section("offline", Offline), call.section("risk", Risk)
+        if models and risk.limit is None:
+            models = for_the_dial(models, batch, call.settings.get("beside_a_rule", False))
         trained = fit(learner, batch, offline, call.context, latent, sources, risk, models)
     out.put(names.FAMILY, trained.family, save_family)
     out.put(names.SUMMARY, trained.summary, write_record)

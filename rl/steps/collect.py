@@ -88,6 +88,6 @@ def split_logs(
     checks.check_max_cost(logs.batch.task, logs.batch.totals(logs.batch.cost))
     splits = split(logs.batch, held_out, stream(context.seed, "split"))
     summary = Collected.of(splits.training, (*logs.warnings, *coverage_warnings(logs.batch)))
-    return splits._replace(models=models_for(splits.training, risk)), replace(
+    return splits._replace(models=models_for(splits, risk)), replace(
         summary, returns=Collected.of(logs.batch, ()).returns
     )

@@ -30,7 +30,7 @@ from rl.logs.settings import Offline
 from rl.nets.autoencoder import Autoencoder
 from rl.nets.features import fit_features
 from rl.nets.support import Support
-from rl.nets.tabular.models import OutcomeModels
+from rl.nets.tabular.models import LogModels
 from rl.ops.seeds import derive
 from rl.policy.checks import check_horizon, seed_warnings
 from rl.policy.families.base import Family
@@ -70,11 +70,13 @@ def fit(
     autoencoder: Autoencoder | None = None,
     sources: SourceLibrary | None = None,
     risk: Risk | None = None,
-    models: OutcomeModels | None = None,
+    models: LogModels | None = None,
 ) -> Trained:
     """The fit to a batch. With an `autoencoder`, the learner sees its code for the observation."""
     if missing := learner.lacks(needs_of(batch.task)):  # logs too large to check beforehand
         raise InputError(f"This learner does not take {in_words(missing)}. Use learner=auto.")
+    if batch.weight is not None and not learner.takes_weights:
+        batch = batch.representative(len(batch))
     features = fit_features(batch)
     if autoencoder:
         features = replace(features, scaler=autoencoder.scaler, encoder=autoencoder.encoder)

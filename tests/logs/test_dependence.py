@@ -11,6 +11,7 @@ from rl.evidence.one_step.weighting import Scores, Spread
 from rl.logs.leaks import column_warnings
 from rl.logs.source import FrameLogs
 from rl.logs.splitting import split
+from rl.ops.clusters import Sampling
 
 ROWS = {"episode_key": "none", "cost": "none"}
 
@@ -69,7 +70,7 @@ def test_bounds_and_intervals_by_unit_hold_where_those_by_row_fail():
         sizes = rng.choice([1, 9], 150)
         unit = np.repeat(np.arange(150), sizes)
         costs = 1.0 * (rng.random(150) < np.where(sizes == 9, 0.4, 0.1))[unit]
-        scores = Scores(costs, np.ones(len(unit)), np.zeros(len(unit)), unit)
+        scores = Scores(costs, np.ones(len(unit)), np.zeros(len(unit)), Sampling(unit), 0 * costs)
         half = Spread.of(costs).half_width(costs, scores, 0.025)
         bounds = clustered_bound(costs, unit, 1, 0.05), betting_bound(costs, 1, 0.05)
         misses.append([*np.less(bounds, truth), abs(costs.mean() - truth) > half, bounds[0]])

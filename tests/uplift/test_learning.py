@@ -116,7 +116,9 @@ def test_exact_bounds_keep_their_risk_and_are_not_idle(propensity, mailed):
         )
         rows = WeightedRows.of(family.models, logs.read(family.task).batch)
         (action,) = rows.actions(family, [8])
-        bounds.append(exact_bound_for(rows)[1](rows, action, np.full(2, 0.5), 0.2, 0))
+        bounds.append(
+            exact_bound_for(rows.batch, rows.models)[1](rows, action, np.full(2, 0.5), 0.2, 0)
+        )
     assert np.mean(np.array(bounds) < truth) <= 0.2
     assert 0.1 < truth < np.mean(bounds) < truth + 0.08
 

@@ -3,25 +3,50 @@
 from math import fsum
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import linprog
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.tree import DecisionTreeRegressor
 
-from rl.nets.tabular import kernel, trees
-from rl.nets.tabular.boosting import as_forest
+from rl.logs.source import FrameLogs
+from rl.nets.tabular import inputs, kernel, trees
+from rl.nets.tabular.fitting import fit_models
 from rl.nets.tabular.folds import blend_weights
 from rl.ops.knapsack import within_total
 
 
-def test_a_stored_forest_predicts_as_the_model_that_it_came_from():
+def test_a_tree_splits_as_scikit_learn_does():
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(2000, 4)).round(2).astype(np.float32)
-    y = np.sin(2 * x[:, 0]) + x[:, 1] * (x[:, 2] > 0)
-    model = HistGradientBoostingRegressor(max_depth=trees.DEPTH, max_iter=20).fit(x, y)
-    bias, forest = as_forest(model, 20)
-    forest.add_to(sums := np.tile(bias, (len(x), 1)), x)
-    assert sums[:, 0] == pytest.approx(model.predict(x), abs=1e-9)
-    assert (kernel.DEPTH, kernel.SPLITS) == (trees.DEPTH, trees.SPLITS)
+    x = rng.integers(40, size=(3000, 4)).astype(np.uint8)
+    y = np.sin(x[:, 0] / 5) + x[:, 1] / 20 * (x[:, 2] > 15) + rng.normal(size=3000)
+    split_on, cut, leaf = kernel.grown(x, np.full(4, 40), y, np.ones(3000), 30.0, 1e-12)
+    forest = trees.Forest(
+        split_on[None], cut[None].astype(np.float32), leaf[None], np.zeros(1, np.int32)
+    )
+    forest.add_to(sums := np.zeros((3000, 1)), x.astype(np.float32))
+    theirs = DecisionTreeRegressor(max_depth=trees.DEPTH, min_samples_leaf=30).fit(x, y)
+    assert sums[:, 0] == pytest.approx(theirs.predict(x), abs=1e-4)
+    assert (kernel.SPLITS, kernel.BINS) == (trees.SPLITS, inputs.BINS)
+
+
+def test_boosting_is_as_good_as_scikit_learn_s():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(12_000, 4)), columns=list("abcd"))
+    action = rng.integers(2, size=len(table))
+    truth = np.sin(2 * table.a) + table.b * (table.c > 0) * action
+    log = table.assign(action=action, reward=rng.normal(truth))
+    batch = FrameLogs("", log, episode_key="none", cost="none").read().batch
+    ours = fit_models(batch.take(np.s_[:9000])).models.predicted(batch.observation[9000:])[0]
+    x = log.drop(columns="reward")
+    theirs = HistGradientBoostingRegressor(max_depth=4, random_state=0).fit(
+        x[:9000], log.reward[:9000]
+    )
+    errors = [
+        each - truth[9000:]
+        for each in (ours[np.arange(3000), action[9000:], 0], theirs.predict(x[9000:]))
+    ]
+    assert np.mean(errors[0] ** 2) < 1.1 * np.mean(errors[1] ** 2)
 
 
 def test_a_blend_finds_the_weights_that_made_its_target():

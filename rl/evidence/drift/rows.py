@@ -47,6 +47,8 @@ def _tests(part: Part, new: Array, usual: Array) -> Iterator[tuple[str, Test]]:
     if part.labels:
         yield _of_names(name, part, new, usual)
         return
+    if part.kind == "words":
+        name, new, usual = f"{name}'s known words", (new > 0).sum(axis=1), (usual > 0).sum(axis=1)
     gaps = [np.isnan(each) for each in (new, usual)]
     if part.has_gaps:
         table = [[each.sum(), (~each).sum()] for each in gaps]

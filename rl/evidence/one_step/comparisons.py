@@ -4,17 +4,18 @@ Where costs are random, the two sides' costs are equal only as estimated. That d
 reward at the rate at which the two trade there (the delta method), and so enters the interval.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from rl.data.costs import Costs, as_costs
-from rl.data.summaries import Comparison
+from rl.data.summaries import Comparison, RowsNeeded
 from rl.data.words import listed
 from rl.evidence.base import TAIL
-from rl.evidence.gains import LOGGING
+from rl.evidence.gains import logger_of
+from rl.evidence.one_step.plans import Plans
 from rl.evidence.one_step.weighting import Scores, Spread, WeightedRows
 from rl.ops.bellman import COSTS, REWARD
 from rl.ops.linear_program import ParametricProgram
@@ -22,6 +23,8 @@ from rl.policy.policy import Policy
 from rl.types import Array
 
 AT_RANDOM = "best action at random"
+# A useful gain is a share of what the best action adds on average, or of the reward's deviation.
+USEFUL_SHARE, USEFUL_DEVIATIONS, POWER = 0.1, 0.01, 0.8
 LEVELS = 10  # evenly spaced costs, over which the overall gain is a mean
 
 
@@ -55,64 +58,111 @@ class _Lottery:
         return _Point(self.mixed(weights), slopes * (weights.max() < 1) * (not excess.any()))
 
 
+def _compared(
+    kind: Any,
+    name: str,
+    budget: Costs | None,
+    pairs: Sequence[tuple[_Point, _Point]],
+    spread: Spread,
+) -> Comparison:
+    """The mean over pairs of the policy's point and the baseline's."""
+    own, baseline = (
+        Scores.sum_of(*((1 / len(pairs), pair[side].scores) for pair in pairs)) for side in (0, 1)
+    )
+    influence = np.zeros(len(own.values))
+    for ours, theirs in pairs:
+        gaps = (ours.scores.values - theirs.scores.values) / len(pairs)
+        influence += gaps[:, REWARD] - ((ours.slopes + theirs.slopes) * gaps[:, COSTS]).sum(1)
+    gap = Scores.gap(own, baseline)
+    half = spread.half_width(influence, gap, TAIL) if gap.values.any() else 0.0
+    gain, (reward, *cost) = float(gap.mean[REWARD]), baseline.mean.tolist()
+    (own_reward, *own_cost) = own.mean.tolist()
+    both = reward, tuple(cost), budget, own_reward, tuple(own_cost)
+    return Comparison(kind, name, *both, gain, gain - half, gain + half)
+
+
+def _constants(rows: WeightedRows, seen: WeightedRows) -> _Lottery:
+    best = seen.best_constants()
+    members = [rows.scores(rows.always(action)) for action in best]
+    return _Lottery(members, seen.constant_means[best], np.ones(len(best), bool))
+
+
+def _at_random(dial: _Lottery, constants: _Lottery, weights: Array) -> tuple[_Point, _Point]:
+    scores = dial.mixed(weights)
+    return _Point(scores), constants.costing(scores.mean[COSTS])
+
+
+def _overall(dial: _Lottery, rows: WeightedRows, seen: WeightedRows, spread: Spread) -> Comparison:
+    """Against the best action at random, as a mean over costs."""
+    ends = (dial.members[i].mean[COSTS] for i in dial.corners[[0, -1]])
+    each = list(map(dial.weights, np.linspace(next(ends), next(ends), LEVELS + 1)[1:]))
+    constants = _constants(rows, seen)
+    best, label = seen.best_constants(), rows.batch.task.actions.label
+    names = listed(map(label, best[1:] or best), 4)
+    name = f"{names} at random" if best[1:] else f"always {names}"
+    pairs = [_at_random(dial, constants, weights) for weights in each]
+    return _compared("overall", name, None, pairs, spread)
+
+
+def of_plans(plans: Plans, multipliers: Array, seen: WeightedRows, spread: Spread) -> Comparison:
+    """The overall comparison on every row, for the plans at these multipliers."""
+
+    predicted = np.array(list(map(plans.expected, multipliers)))
+    dial = _Lottery(list(map(plans.at, multipliers)), predicted, np.ones(len(predicted), bool))
+    return _overall(dial, plans.rows, seen, spread)
+
+
+def rows_needed(overall: Comparison, rows: int, seen: WeightedRows) -> RowsNeeded | None:
+    """From the comparison on so many `rows`, if it shows no gain."""
+    rewards = seen.constant_means[seen.models.tried, REWARD]
+    useful = max(
+        USEFUL_SHARE * np.ptp(rewards), USEFUL_DEVIATIONS * seen.batch.reward.std(), overall.gain
+    )
+    if overall.gain_low > 0 or not useful or not (half := overall.gain_high - overall.gain):
+        return None
+    errors = (special.ndtri(1 - TAIL) + special.ndtri(POWER)) / special.ndtri(1 - TAIL)
+    return RowsNeeded(float(useful), int(float(f"{rows * (errors * half / useful) ** 2:.2g}")))
+
+
 def comparisons(
-    policy: Policy, rows: WeightedRows, seen: WeightedRows, spread: Spread, budgets: list[Costs]
+    policy: Policy,
+    scores: list[Scores],
+    rows: WeightedRows,
+    seen: WeightedRows,
+    spread: Spread,
+    budgets: list[Costs],
+    overall: Comparison | None,
 ) -> Iterator[Comparison]:
-    """The comparisons on held-out `rows`. The `seen` ones say which constant actions are best."""
-    certificate, label = policy.certificate, policy.family.task.actions.label
+    """The comparisons of its settings' `scores`. The `seen` rows say which constants are best."""
+    certificate, task = policy.certificate, rows.batch.task
     settings, numbers = certificate.settings, [m.setting for m in certificate.settings]
     bounds = np.array([m.cost_bound for m in settings])
     on_seen = [
         seen.own(seen.predicted, each).mean(0) for each in seen.actions(policy.family, numbers)
     ]
     dial = _Lottery(
-        list(map(rows.scores, rows.actions(policy.family, numbers))),
+        scores,
         np.column_stack([[m.dial_reward for m in settings], np.array(on_seen)[:, COSTS]]),
         np.array([m in certificate.corners for m in settings]),
     )
-    means = seen.predicted.mean(axis=0)
-    best = ParametricProgram.of(means, among=rows.models.tried).corners.tolist()
-    constants = _Lottery(list(map(rows.scores, best)), means[best], np.ones(len(best), bool))
+    constants = _constants(rows, seen)
 
-    def compared(kind: Any, name: str, budget: Any, *pairs: tuple[_Point, _Point]) -> Comparison:
-        """The mean over pairs of the policy's point and the baseline's."""
-        own, baseline = (
-            Scores.sum_of(*((1 / len(pairs), pair[side].scores) for pair in pairs))
-            for side in (0, 1)
-        )
-        influence = np.zeros(len(rows))
-        for ours, theirs in pairs:
-            gaps = (ours.scores.values - theirs.scores.values) / len(pairs)
-            influence += gaps[:, REWARD] - ((ours.slopes + theirs.slopes) * gaps[:, COSTS]).sum(1)
-        gap = Scores.sum_of((1, own), (-1, baseline))
-        # Each side's rows count as much as on its own, and the two are rarely the same rows.
-        gap = gap._replace(leverage=np.maximum(own.leverage, baseline.leverage))
-        half = spread.half_width(influence, gap, TAIL) if gap.values.any() else 0.0
-        gain, (reward, *cost) = float(gap.mean[REWARD]), baseline.mean.tolist()
-        (own_reward, *own_cost) = own.mean.tolist()
-        both = reward, tuple(cost), budget, own_reward, tuple(own_cost)
-        return Comparison(kind, name, *both, gain, gain - half, gain + half)
+    def always(action: int) -> str:
+        where = " where allowed" * (not rows.batch.allowed[:, action].all())
+        return f"always {task.actions.label(action)}{where}"
 
     def against(kind: str, name: str, baseline: Scores) -> Comparison:
         cost = baseline.mean[COSTS]
         budget = as_costs(dial.weights(cost) @ bounds)
-        return compared(kind, name, budget, (dial.costing(cost), _Point(baseline)))
+        return _compared(kind, name, budget, [(dial.costing(cost), _Point(baseline))], spread)
 
-    def at_random(weights: Array) -> tuple[_Point, _Point]:
-        scores = dial.mixed(weights)
-        return _Point(scores), constants.costing(scores.mean[COSTS])
-
-    ends = (dial.members[i].mean[COSTS] for i in dial.corners[[0, -1]])
-    levels = np.linspace(next(ends), next(ends), LEVELS + 1)[1:]
-    overall = compared("overall", "", None, *(at_random(dial.weights(cost)) for cost in levels))
-    names = listed(map(label, best[1:] or best), 4)
-    yield replace(overall, baseline=f"{names} at random" if best[1:] else f"always {names}")
-    yield against("logging", LOGGING, rows.as_logged())
-    for action in range(len(means)):
-        yield against("constant", f"always {label(action)}", rows.scores(action))
+    yield overall or _overall(dial, rows, seen, spread)
+    yield against("logging", logger_of(task), rows.as_logged())
+    for action in range(len(task.actions)):
+        yield against("constant", always(action), rows.scores(rows.always(action)))
     for budget, weights in zip(budgets, certificate.solve(np.array(budgets)).weights, strict=True):
-        yield compared("random", AT_RANDOM, budget, at_random(weights))
-    cheapest, name = _Point(constants.members[0]), f"always {label(best[0])}"
+        yield _compared("random", AT_RANDOM, budget, [_at_random(dial, constants, weights)], spread)
+    cheapest, name = _Point(constants.members[0]), always(seen.best_constants()[0])
     for m in certificate.corners:
-        scores = dial.members[settings.index(m)]
-        yield compared("cheapest", name, m.cost_bound, (_Point(scores), cheapest))
+        own = _Point(scores[settings.index(m)])
+        yield _compared("cheapest", name, m.cost_bound, [(own, cheapest)], spread)

@@ -1,27 +1,34 @@
 """Evidence from logs with one decision per row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from rl.data.costs import Costs
-from rl.data.transitions import Transitions
+from rl.data.transitions import Transitions, concatenate
 from rl.evidence import caveats
 from rl.evidence.base import TAIL, Measured
 from rl.evidence.logs import Assessment, LogEvidence
 from rl.evidence.margins import measured_from
-from rl.evidence.one_step.comparisons import comparisons
+from rl.evidence.one_step.comparisons import comparisons, of_plans, rows_needed
 from rl.evidence.one_step.exact_bounds import exact_bound_for
 from rl.evidence.one_step.models import is_tabular
-from rl.evidence.one_step.weighting import Spread, WeightedRows, estimate_of
+from rl.evidence.one_step.plans import Plans
+from rl.evidence.one_step.segments import segments_of
+from rl.evidence.one_step.weighting import Scores, Spread, WeightedRows, estimate_of
+from rl.nets.tabular.models import with_prices
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.seeds import stream
-from rl.policy.families.base import Family
+from rl.policy.dial import Certified
+from rl.policy.families.base import ByMultiplier, Family
 from rl.policy.players import on_raw_dial
 from rl.policy.policy import Policy
 from rl.types import Array
+
+ROWS_SEEN = 10_000
 
 
 @dataclass(frozen=True)
@@ -30,11 +37,13 @@ class OneStepEvidence(LogEvidence):
 
     suits = staticmethod(is_tabular)
 
+    _known: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
+
     @cached_property
     def rows(self) -> WeightedRows:
         """The held-out rows. New logs have no others, so their models are cross-fitted."""
         if self.splits.models:
-            return WeightedRows.of(self.splits.models, self.logs[-1])
+            return WeightedRows.of(self.splits.models.evidence, self.logs[-1])
         if self.is_new:
             return WeightedRows.cross_fitted(self.logs[-1])
         return WeightedRows.of(WeightedRows.cross_fitted(self.logs[0]).models, self.logs[-1])
@@ -42,7 +51,7 @@ class OneStepEvidence(LogEvidence):
     @cached_property
     def seen(self) -> WeightedRows:
         """Enough training rows for the models' mean predictions."""
-        return WeightedRows.of(self.rows.models, self.logs[0].take(np.s_[: caveats.STATES_CHECKED]))
+        return WeightedRows.of(self.rows.models, self.logs[0].representative(ROWS_SEEN))
 
     @cached_property
     def reward_spread(self) -> Spread:
@@ -52,63 +61,124 @@ class OneStepEvidence(LogEvidence):
         """The models' own predictions, since noisy estimates would throw their ranking away."""
         seen = self.seen
         actions = seen.actions(family, range(len(family.knobs)))
-        mean = np.array([seen.own(seen.cautious, each).mean(axis=0) for each in actions])
+        outcomes = seen.cautious
+        if family.has_seen_all_rows and (own := family.outcomes(seen.batch.observation)):
+            outcomes = own.cautious
+        mean = np.array([seen.own(outcomes, each).mean(axis=0) for each in actions])
         return Measured(mean, 0 * mean, mean[:, COSTS], np.ones(len(mean), bool), len(seen))
 
     def estimate(self, family: Family, settings: Sequence[int], alpha: float) -> Measured:
-        rows, actions = self.rows, self.rows.actions(family, settings)
-        scores = list(map(rows.scores, actions))
+        rows, scores = self._scores(family, settings)
         signals = [estimate_of(scores, i) for i in range(len(self.ranges))]
         raised = self.never_negative(np.array([each.mean for each in scores]))
         signals[COSTS] = (replace(signals[i], mean=raised[:, i]) for i in range(COST, len(signals)))
         found = measured_from(signals, self.ranges, alpha, len(rows), "doubly robust weighting")
-        spread, prices = self.reward_spread, rows.batch.task.prices
+        spread, task = self.reward_spread, rows.batch.task
         found.margin[:, REWARD] = [spread.half_width(s.values[:, REWARD], s, TAIL) for s in scores]
-        if not (exact := exact_bound_for(rows)):
+        if family.has_seen_all_rows and not self.is_new:
+            return replace(found, method="cross-fitted doubly robust weighting")
+        if not (exact := exact_bound_for(rows.batch, rows.models)):
             return found
+        actions = rows.actions(family, settings)
         (method, bound), share = exact, alpha / found.bound.size
         for i, trained_on in enumerate(self.seen.actions(family, settings)):
             uses = np.bincount(trained_on, minlength=len(rows.counts)) / len(trained_on)
             found.bound[i] = [
                 bound(rows, actions[i], uses, share, c) for c in range(len(signals) - 1)
             ]
-            if prices and family.takes_cheapest(settings[i]) and rows.batch.allowed.all():
-                found.bound[i], found.margin[i, COST] = min(prices), 0
-            elif prices:
-                known, costs = Spread(*[float(np.ptp(prices))] * 2), scores[i].values[:, COST]
-                found.margin[i, COST] = known.half_width(costs, rows.as_logged(), TAIL)
-        return replace(found, trusted=np.ones(len(scores), bool), method=method, kind="exact")
+            least = task.least_price if family.takes_cheapest(settings[i]) else None
+            if least is not None and (task.eligibility or rows.batch.allowed.all()):
+                found.bound[i] = min(found.bound[i, 0], least)
+            if task.is_priced:
+                known, costs = (
+                    Spread(*[float(np.ptp(rows.predicted[..., COST]))] * 2),
+                    scores[i].values[:, COST],
+                )
+                is_sure = least is not None and (costs == found.bound[i]).all()
+                found.margin[i, COST] = (
+                    0 if is_sure else known.half_width(costs, rows.as_logged(), TAIL)
+                )
+        # The bound on prices that differ by row needs a largest one, and the logs' may not be it.
+        kind: Certified = "approximate" if task.row_prices and not task.max_cost else "exact"
+        return replace(found, trusted=np.ones(len(scores), bool), method=method, kind=kind)
 
     def assess(self, policy: Policy, budgets: list[Costs], found: Measured) -> Assessment:
-        rows, family, task = self.rows, policy.family, self.rows.batch.task
-        actions = rows.actions(family, [m.setting for m in policy.certificate.settings])
-        fitted = np.array([[rows.own(rows.predicted, each).mean(axis=0) for each in actions]])
+        family, numbers = policy.family, [m.setting for m in policy.certificate.settings]
+        rows, scores = self._scores(family, numbers)
+        task, some = (
+            rows.batch.task,
+            self.seen if family.has_seen_all_rows and not self.is_new else rows,
+        )
+        predicted = (some.own(some.predicted, each) for each in some.actions(family, numbers))
+        fitted = np.array([list(map(some.batch.sampling.mean, predicted))])
         supported = rows.models.tried & (rows.probabilities >= rows.models.logging.least)
+        supported |= ~rows.batch.allowed
         warnings = [] if self.is_new else caveats.unsupported_actions(task.actions, supported)
         if task.propensities and not rows.models.logging.as_stated:
             warnings.append(caveats.NOT_AS_STATED[task.propensities])
         valued = [part for part in family.parts if part.has_q_values]
         raw = np.array([self._raw(valued[0], budget) for budget in budgets]) if valued else None
-        paired = tuple(comparisons(policy, rows, self.seen, self.reward_spread, budgets))
+        plans, spread, overall = self._plans(family), self.reward_spread, None
+        if plans and family.plans_from_all_rows:
+            overall = of_plans(plans, _multipliers(family), self.seen, spread)
+        paired = tuple(comparisons(policy, scores, rows, self.seen, spread, budgets, overall))
+        answers: dict[str, Any] = {"comparisons": paired}
+        if not self.is_new:
+            answers["segments"] = tuple(segments_of(self.rows, self.seen, spread))
+            answers["rows_needed"] = rows_needed(paired[0], sum(map(len, self.logs)), self.seen)
+        if plans and task.cost_count == 1 and not task.risk:
+            answers["plans"] = tuple(plans.curve(spread))
         unread = "offline.refits", "offline.updates"
-        return Assessment(fitted, found.mean, raw, warnings, paired, unread)
+        return Assessment(fitted, found.mean, raw, warnings, answers, unread)
+
+    def _scores(self, family: Family, settings: Sequence[int]) -> tuple[WeightedRows, list[Scores]]:
+        """The rows that judge these settings, and each one's scores on them."""
+        if not (family.has_seen_all_rows and (plans := self._plans(family))):
+            return self.rows, list(map(self.rows.scores, self.rows.actions(family, settings)))
+        if (key := (id(family), *settings)) not in self._known:
+            self._known[key] = [plans.standing_in(_multipliers(family)[k]) for k in settings]
+        return plans.rows, self._known[key]
+
+    def _plans(self, family: Family) -> Plans | None:
+        if self.is_new or not family.outcomes(self.logs[-1].observation[:1]):
+            return None
+        if id(family) not in self._known:
+            self._known[id(family)] = family, self._planned_by(family)
+        return self._known[id(family)][1]
+
+    def _planned_by(self, family: Family) -> Plans:
+        models, unseen = self.splits.models, None
+        if models and family.plans_from_all_rows:
+            outcomes, probabilities, unseen = (each.astype(float) for each in models.out_of_fold)
+            batch = concatenate(self.logs).take(np.s_[: len(outcomes)])
+            rows = WeightedRows(models.evidence, batch, outcomes, probabilities)
+            unseen = with_prices(unseen, batch.task, batch.observation)
+        else:
+            rows = self.rows
+        final = family.outcomes(rows.batch.observation)
+        assert final
+        own = with_prices(final.cautious, rows.batch.task, rows.batch.observation)
+        return Plans(rows, own if unseen is None else unseen, own)
 
     def shared_luck(self, policies: Sequence[tuple[Family, int]]) -> Array:
         rows = self.rows
         scores = [rows.scores(*rows.actions(family, [k])) for family, k in policies]
-        values = np.hstack([each.values - each.mean for each in (*scores, rows.as_logged())])
-        if (unit := rows.batch.unit) is not None:
-            values = np.column_stack([np.bincount(unit, column) for column in values.T])
-        return values.T @ values / len(rows) ** 2
+        return rows.batch.sampling.covariance(
+            np.hstack([each.values for each in (*scores, rows.as_logged())])
+        )
 
     def untried_share(self, family: Family) -> float:
-        return float(self.rows.scores(*self.rows.actions(family, [0])).uncovered.mean())
+        return self.rows.scores(*self.rows.actions(family, [0])).untried
 
     def errors(self, new: Transitions) -> list[Array]:
-        both = WeightedRows.of(self.rows.models, new), self.rows
-        return [rows.signals - rows.own(rows.predicted, rows.batch.action) for rows in both]
+        new = replace(new.representative(len(new)), adjustment=None)
+        return [WeightedRows.of(self.rows.models, new).errors, self.rows.errors]
 
     def _raw(self, family: Family, budget: Costs) -> Array:
         batch = self.rows.batch
         player = on_raw_dial(family, budget, len(batch), stream(self.context.seed, "raw"))
         return self.rows.scores(player.choose(batch.observation, batch.allowed)).mean
+
+
+def _multipliers(family: Family) -> Array:
+    return next(part.multipliers for part in family.parts if isinstance(part, ByMultiplier))

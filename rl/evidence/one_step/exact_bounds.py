@@ -8,8 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from rl.data.transitions import Transitions
 from rl.evidence.bounds import betting_bound, binomial_bound, clustered_bound
 from rl.evidence.one_step.weighting import WeightedRows
+from rl.nets.tabular.models import OutcomeModels
 from rl.ops.bellman import COST
 from rl.types import Array
 
@@ -21,35 +23,43 @@ SAVINGS_SHARE = 0.1  # of alpha, for the bound that tiny probabilities cannot sp
 COMMON = 0.25  # of an even share of the rows; set by hand
 
 
-def exact_bound_for(rows: WeightedRows) -> tuple[str, Bound] | None:
+def exact_bound_for(batch: Transitions, models: OutcomeModels) -> tuple[str, Bound] | None:
     """The method's name and the bound, if the logs allow one."""
-    task = rows.batch.task
-    if task.prices or task.is_free:
+    task = batch.task
+    if task.is_priced or task.is_free:
         return "known prices", _of_prices
-    if task.max_cost is None or not rows.models.logging.as_stated:
+    if task.max_cost is None or task.is_dose or not models.logging.as_stated:
         return None
     if task.propensities == "randomised":
         # Blocks of one row from each arm are alike only if all rows were drawn in one way.
-        plain = rows.batch.unit is None and not rows.batch.is_stratified
+        plain = _is_plain(batch) and not batch.is_stratified
         return ("betting on a randomised trial", _of_a_trial) if plain else None
     return "betting on weighted costs", _of_weighted_costs
 
 
 def _of_prices(rows: WeightedRows, action: Array, uses: Array, alpha: float, c: int) -> float:
     """The bound where only the mix of rows is in doubt."""
-    prices = np.array(rows.batch.task.prices or [0.0])
+    task, prices = rows.batch.task, rows.batch.task.prices_in(rows.batch.observation)
     low, high = prices.min(), prices.max()
+    if task.row_prices:
+        low, high = min(low, 0), np.fmax(high, task.maxima[0])
     if low == high:
         return float(low)
-    if rows.batch.unit is None and np.isin(prices, (low, high)).all():
-        return float(low + binomial_bound(prices[action] - low, high - low, alpha))
-    return float(low + _by_betting(rows, prices[action] - low, high - low, alpha))
+    paid = rows.own(np.broadcast_to(prices, rows.probabilities.shape), action) - low
+    if _is_plain(rows.batch) and not task.row_prices and np.isin(prices, (low, high)).all():
+        return float(low + binomial_bound(paid, high - low, alpha))
+    return float(low + _by_betting(rows, paid, high - low, alpha))
+
+
+def _is_plain(batch: Transitions) -> bool:
+    return batch.unit is None and batch.weight is None
 
 
 def _by_betting(rows: WeightedRows, values: Array, maximum: float, alpha: float) -> float:
-    if rows.batch.unit is None:
+    if _is_plain(rows.batch):
         return betting_bound(values, maximum, alpha)
-    return clustered_bound(values, rows.batch.unit, maximum, alpha)
+    unit = np.arange(len(rows)) if rows.batch.unit is None else rows.batch.unit
+    return clustered_bound(values, unit, maximum, alpha, rows.batch.weight)
 
 
 def _of_weighted_costs(

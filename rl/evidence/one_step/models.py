@@ -3,7 +3,9 @@
 from rl.data.risk import Risk
 from rl.data.task import Task
 from rl.data.transitions import Transitions
-from rl.nets.tabular.models import OutcomeModels
+from rl.evidence.one_step.exact_bounds import exact_bound_for
+from rl.logs.splitting import Splits
+from rl.nets.tabular.models import LogModels
 from rl.policy.totals import under_limit
 
 
@@ -12,9 +14,18 @@ def is_tabular(task: Task) -> bool:
     return task.one_step and not (task.actions.continuous or task.layout.images)
 
 
-def models_for(training: Transitions, risk: Risk) -> OutcomeModels | None:
-    if not is_tabular(training.task):
+def models_for(splits: Splits, risk: Risk) -> LogModels | None:
+    if not is_tabular(task := splits.training.task):
         return None
-    from rl.nets.tabular.fitting import fit_models
+    from rl.nets.tabular.fitting import fit_for_logs
 
-    return fit_models(under_limit(training.task.under(risk), training)).models
+    return fit_for_logs(*(under_limit(task.under(risk), batch) for batch in splits[:2]))
+
+
+def for_the_dial(models: LogModels, training: Transitions, beside_a_rule: bool) -> LogModels:
+    """Only an exact bound needs a dial that is kept from the held-out rows.
+
+    So does a comparison with a rule, which is tuned on the others.
+    """
+    is_apart = beside_a_rule or exact_bound_for(training, models.evidence)
+    return models if is_apart else models._replace(dial=None)

@@ -14,15 +14,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from rl.data.doses import at_positions
 from rl.data.transitions import Transitions
 from rl.evidence.margins import Estimate
-from rl.nets.tabular.models import OutcomeModels
-from rl.ops.bellman import COST
-from rl.ops.clusters import error_of_sum
+from rl.nets.tabular.models import MAX_PREDICTIONS, OutcomeModels, with_prices
+from rl.ops.bellman import COST, COSTS, REWARD
+from rl.ops.clusters import Sampling
+from rl.ops.linear_program import ParametricProgram
 from rl.policy.families.base import Family, Situation
 from rl.types import Array
 
-MAX_PREDICTIONS = 2**23  # rows times actions, which bounds the memory
+INSTABILITY = 2.0  # see plans.py
+LEAST_LEVELS_SMOOTHED = 8
 
 
 class Scores(NamedTuple):
@@ -31,30 +34,44 @@ class Scores(NamedTuple):
     values: Array  # [rows, 1 + costs]: the reward, and each cost
     leverage: Array  # [rows]: what a row's own outcome counts for, if it has the policy's action
     uncovered: Array  # [rows]: where the logs hardly try the policy's action
-    unit: Array | None = None  # [rows]: where some are not independent
+    sampling: Sampling
+    moved: Array  # [rows]: where folds stand in for a policy, how far their reward is from its own
 
     @classmethod
     def sum_of(cls, *terms: tuple[float, "Scores"]) -> "Scores":
-        values, leverage, uncovered, units = zip(*(s for factor, s in terms if factor), strict=True)
+        values, leverage, uncovered, drawn, moved = zip(*(s for f, s in terms if f), strict=True)
         factors = np.array([factor for factor, _ in terms if factor])
-        parts = (factors, values), (np.abs(factors), leverage), (factors, uncovered)
-        total, weight, lacking = (np.tensordot(w, np.array(each), 1) for w, each in parts)
-        return cls(total, weight, lacking, units[0])
+        parts = (
+            (factors, values),
+            (np.abs(factors), leverage),
+            (factors, uncovered),
+            (factors, moved),
+        )
+        total, weight, lacking, shift = (np.tensordot(w, np.array(each), 1) for w, each in parts)
+        return cls(total, weight, lacking, drawn[0], shift)
+
+    @classmethod
+    def gap(cls, own: "Scores", other: "Scores") -> "Scores":
+        # Each side's rows count as much as on its own, and the two are rarely the same rows.
+        leverage, uncovered = (
+            np.maximum(own.leverage, other.leverage),
+            own.uncovered - other.uncovered,
+        )
+        return cls(
+            own.values - other.values, leverage, uncovered, own.sampling, own.moved - other.moved
+        )
 
     @property
     def independent(self) -> float:
-        """How many independent rows these are worth, if all those of a unit are alike."""
-        n = len(self.leverage)
-        return n if self.unit is None else n**2 / float((np.bincount(self.unit) ** 2).sum())
-
-    def error(self, values: Array) -> float:
-        """The standard error of the mean of a value for each row, with units as clusters."""
-        count = max(self.independent, 2)
-        return float(error_of_sum(values, self.unit) * (count / (count - 1)) ** 0.5 / len(values))
+        return self.sampling.independent(len(self.leverage))
 
     @property
     def mean(self) -> Array:
-        return self.values.mean(axis=0)
+        return self.sampling.mean(self.values)
+
+    @property
+    def untried(self) -> float:
+        return float(self.sampling.mean(np.abs(self.uncovered)))
 
     @property
     def weight(self) -> float:
@@ -73,14 +90,13 @@ class WeightedRows:
     _actions: dict[int, tuple[Family, dict[int, Array]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.batch.task.prices:
-            self.predicted[..., COST] = self.batch.task.prices
+        with_prices(self.predicted, self.batch.task, self.batch.observation)
 
     @classmethod
     def of(cls, models: OutcomeModels, batch: Transitions) -> "WeightedRows":
         """The first rows of a batch, as many as fit in memory."""
         batch = batch.take(np.s_[: MAX_PREDICTIONS // len(models.tried)])
-        return cls(models, batch, *models.predicted(batch.observation))
+        return cls(models, batch, *models.predicted(batch.adjusted().observation))
 
     @classmethod
     def cross_fitted(cls, batch: Transitions) -> "WeightedRows":
@@ -88,13 +104,43 @@ class WeightedRows:
         from rl.nets.tabular.fitting import fit_models  # scikit-learn is slow to import
 
         batch = batch.take(np.s_[: MAX_PREDICTIONS // len(batch.task.actions)])
-        models, predicted, probabilities = fit_models(batch)
+        models, predicted, probabilities, _ = fit_models(batch.adjusted())
         return cls(models, batch, predicted, probabilities)
+
+    def take(self, at: Array | slice) -> "WeightedRows":
+        return WeightedRows(
+            self.models, self.batch.take(at), self.predicted[at], self.probabilities[at]
+        )
 
     @cached_property
     def cautious(self) -> Array:
-        return self.models.cautious(
-            self.predicted, self.probabilities, bool(self.batch.task.prices)
+        task = self.batch.task
+        found = self.models.cautious(self.predicted, self.probabilities, task.is_priced)
+        return with_prices(found, task, self.batch.observation)
+
+    @cached_property
+    def errors(self) -> Array:
+        """[rows, 1 + costs]: each logged outcome, less the prediction of it."""
+        logged = self.batch.action if self.batch.dose is None else self.batch.dose
+        return self.signals - at_positions(self.predicted, logged)
+
+    def always(self, action: int) -> Array:
+        """That action wherever it is allowed, and elsewhere the cheapest that is."""
+        if (allowed := self.batch.allowed)[:, action].all():
+            return np.full(len(self), action)
+        costs = np.where(allowed, self.predicted[..., COSTS].sum(axis=2), np.inf)
+        return np.where(allowed[:, action], action, costs.argmin(axis=1))
+
+    @cached_property
+    def constant_means(self) -> Array:
+        """[actions, 1 + costs]: what the models expect of `always` taking each action."""
+        each = (self.own(self.predicted, self.always(a)) for a in range(len(self.models.tried)))
+        return np.array(list(map(self.batch.sampling.mean, each)))
+
+    def best_constants(self) -> list[int]:
+        """The constant actions that are best at some cost, from the cheapest up."""
+        return list(
+            ParametricProgram.of(self.constant_means, among=self.models.tried).corners.tolist()
         )
 
     def __len__(self) -> int:
@@ -130,22 +176,30 @@ class WeightedRows:
         common = self.own(self.probabilities, action) >= self.models.logging.least[action]
         return common & (self.counts[action] > 0)
 
-    def scores(self, action: Array | int) -> Scores:
+    def scores(self, action: Array) -> Scores:
         """The scores of the policy that takes these actions."""
-        action = np.broadcast_to(action, len(self))
         predicted, taken = self.own(self.predicted, action), action == self.batch.action
-        values = predicted + (taken / self.propensity)[:, None] * (self.signals - predicted)
-        if self.batch.task.prices:
+        share, top = 1.0 * taken, len(self.models.tried) - 1
+        if self.batch.task.is_dose and top >= LEAST_LEVELS_SMOOTHED:
+            # A model's error is smooth in the dose too, so the levels on each side help to show it.
+            near = (2 - np.abs(action - self.batch.action)).clip(0) / 4
+            share = np.where((action > 0) & (action < top), near, share)
+        values = predicted + (share / self.propensity)[:, None] * self.errors
+        if self.batch.task.is_priced:
             values[:, COST] = predicted[:, COST]
+        if self.batch.outcomes is not None:
+            values[:, REWARD] = self.own(self.batch.outcomes, action)
+            return self.as_logged()._replace(values=values)
         # A row counts even where the log did otherwise, so that rare actions widen the margins.
         leverage = 1 / np.where(taken, self.propensity, self._probability_of(action))
         uncovered = ~self.supported(action)
         if self.batch.propensity is not None:
             uncovered |= ~taken & (self.batch.propensity == 1)
-        return Scores(values, leverage, 1.0 * uncovered, self.batch.unit)
+        return Scores(values, leverage, 1.0 * uncovered, self.batch.sampling, np.zeros(len(self)))
 
     def as_logged(self) -> Scores:
-        return Scores(self.signals, np.ones(len(self)), np.zeros(len(self)), self.batch.unit)
+        nothing = np.zeros(len(self))
+        return Scores(self.signals, nothing + 1, nothing, self.batch.sampling, nothing)
 
     def _probability_of(self, action: Array) -> Array:
         return np.maximum(self.own(self.probabilities, action), self.models.logging.least[action])
@@ -155,10 +209,10 @@ def estimate_of(policies: list[Scores], signal: int) -> Estimate:
     columns = [
         (
             each.mean[signal],
-            each.error(each.values[:, signal]),
+            each.sampling.error(each.values[:, signal]),
             each.weight,
             0,
-            each.uncovered.mean(),
+            each.untried,
             0,
         )
         for each in policies
@@ -180,7 +234,8 @@ class Spread(NamedTuple):
 
     def half_width(self, values: Array, scores: Scores, tail: float) -> float:
         """Half the interval for the mean of `values`, with two unseen events as in Wilson's."""
-        unseen = 2**0.5 * scores.weight * self.surprise
+        variance = scores.sampling.error(values) ** 2 + 2 * (scores.weight * self.surprise) ** 2
+        if scores.moved.any():
+            variance += INSTABILITY * scores.sampling.error(scores.moved) ** 2
         quantile = special.stdtrit(max(scores.independent - 1, 1), 1 - tail)
-        doubt = self.range * np.abs(scores.uncovered).mean()
-        return float(quantile * np.hypot(scores.error(values), unseen) + doubt)
+        return float(quantile * variance**0.5 + self.range * scores.untried)

@@ -14,15 +14,15 @@ import numpy as np
 from rl.data.costs import plain
 from rl.learners.base import Fit, Learner, Problem
 from rl.learners.declarations import FROM_A_BATCH, Takes
-from rl.nets.tabular.models import SUPPORT, OutcomeModels
+from rl.nets.tabular.models import SUPPORT
 from rl.ops.bellman import COSTS, REWARD
 from rl.ops.frontier import covering_multipliers
-from rl.ops.knapsack import upgrades
+from rl.ops.knapsack import chooser, upgrades
 from rl.ops.seeds import stream
 from rl.policy.families.uplift import UpliftFamily
 from rl.types import Array, OpenProbability
 
-ROWS_RANKED, ROWS_COVERED = 100_000, 20_000
+ROWS_RANKED = 10_000
 # Each setting takes a share of the certificate's confidence. They crowd where the best rows are.
 SETTINGS, MORE_FOR_EACH_COST, CROWDING = 12, 24, 1.4
 
@@ -30,15 +30,16 @@ SETTINGS, MORE_FOR_EACH_COST, CROWDING = 12, 24, 1.4
 @dataclass(frozen=True)
 class Uplift(Learner):
     name = "uplift"
-    takes, models_logging = FROM_A_BATCH & ~(Takes.SEVERAL_STEPS | Takes.IMAGES), True
+    takes = FROM_A_BATCH & ~(Takes.SEVERAL_STEPS | Takes.IMAGES) | Takes.TEXT
+    models_logging = takes_weights = True
 
     trees: bool = True  # false keeps to linear models
     support: OpenProbability = SUPPORT
 
     def fit(self, problem: Problem) -> Fit:
-        task, sample = problem.batch.task, problem.batch.take(np.s_[:ROWS_RANKED])
-        family = UpliftFamily(task, self._models(problem), np.zeros((1, task.cost_count)))
-        outcomes = family.outcomes(sample.observation).cautious
+        task, sample = problem.batch.task, problem.batch.representative(ROWS_RANKED)
+        family = self._with_models(problem)
+        _, outcomes = family.models.outcomes(task, sample.observation)
         units = np.ptp(outcomes, axis=1).mean(axis=0)
         weights = 1 / np.where(units[COSTS] > 0, units[COSTS], 1)  # of each cost in their sum
         slopes = _slopes(
@@ -52,19 +53,25 @@ class Uplift(Learner):
             task.is_free :
         ]
         if more := MORE_FOR_EACH_COST * (task.cost_count - 1):  # they weigh the costs differently
-            best_at = partial(_best_at, outcomes[:ROWS_COVERED], sample.allowed[:ROWS_COVERED])
-            multipliers = np.vstack([multipliers, covering_multipliers(best_at, units, more)])
+            means_at = partial(_means_at, outcomes, sample.allowed)
+            multipliers = np.vstack([multipliers, covering_multipliers(means_at, units, more)])
         return Fit(
             replace(family, multipliers=multipliers), {}, {"multipliers": plain(multipliers)}
         )
 
-    def _models(self, problem: Problem) -> OutcomeModels:
-        if problem.models and self == Uplift():  # the evidence has fitted these very models
-            return problem.models
-        from rl.nets.tabular.fitting import fit_models  # scikit-learn is slow to import
+    def _with_models(self, problem: Problem) -> UpliftFamily:
+        """The family, as yet with no multipliers."""
+        task, given = problem.batch.task, problem.models
+        unset = np.zeros((1, task.cost_count))
+        if given and self == Uplift():  # the evidence has fitted these very models
+            return UpliftFamily(
+                task, given.dial or given.plan, unset, given.dial and given.plan, not given.dial
+            )
+        from rl.nets.tabular.fitting import fit_for_a_policy  # scikit-learn is slow to import
 
         order = stream(problem.seed, "uplift").permutation(len(problem.batch))
-        return fit_models(problem.batch.take(order), self.trees, self.support).models
+        _, fitted = fit_for_a_policy(problem.batch.take(order), self.trees, self.support)
+        return UpliftFamily(task, fitted.models, unset)
 
 
 def _slopes(reward: Array, cost: Array, allowed: Array, settings: int) -> Array:
@@ -82,6 +89,5 @@ def _slopes(reward: Array, cost: Array, allowed: Array, settings: int) -> Array:
     return np.append(slope[0], (slope[at] + slope[at + 1]) / 2)
 
 
-def _best_at(outcomes: Array, allowed: Array, multipliers: Array) -> Array:
-    worth = np.where(allowed, outcomes @ np.append(1, -multipliers), -np.inf)
-    return outcomes[np.arange(len(worth)), worth.argmax(axis=1)].mean(axis=0)
+def _means_at(outcomes: Array, allowed: Array, multipliers: Array) -> Array:
+    return outcomes[np.arange(len(outcomes)), chooser(outcomes, allowed)(multipliers)].mean(axis=0)

@@ -1,10 +1,13 @@
 """A table's observation columns as rows: numbers, dates and names, any of which may have gaps."""
 
+from collections.abc import Collection
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from rl.data.observations import LARGEST, Layout, Part
+from rl.data.texts import vocabulary_of, words_of
 from rl.data.words import FLAGS, folded, listed, natural
 from rl.envs.spaces import MAX_INPUTS
 from rl.errors import InputError, suggestion
@@ -16,10 +19,19 @@ LEAVE_OUT = "To leave a column out, list it in env.ignore=[...]."
 MAX_LABELS, MAX_LABELS_OF_SINGLE_ROWS = 1_000, 10_000
 FEW_LABELS = 50
 OTHER = "(other)"
+LEAST_WORDS, TEXTS_CHECKED = 3, 500
+
+
+class Kinds(NamedTuple):
+    """The columns whose kind the settings give."""
+
+    categories: Collection[str]
+    texts: Collection[str] = ()
+    complete: Collection[str] = ()  # numbers for which nothing may stand in
 
 
 def read_observations(
-    cells: Cells, keys: list[str], categories: set[str], chosen: bool, single_rows: bool
+    cells: Cells, keys: list[str], kinds: Kinds, chosen: bool, single_rows: bool
 ) -> tuple[Layout, Array]:
     """Columns go by kind and name, so their order in the file changes nothing.
 
@@ -27,7 +39,7 @@ def read_observations(
     """
     found: dict[str, tuple[Part, Array]] = {}
     for key in sorted(keys, key=natural):
-        column = _column(cells, key, key in categories, single_rows)
+        column = _column(cells, key, kinds, single_rows)
         if not isinstance(column, str):
             found[key] = column
         elif chosen or len(keys) == 1:
@@ -36,11 +48,11 @@ def read_observations(
             cells.warnings.append(f"Column '{cells.sheet.names[key]}' {column}, and is left out.")
     if not found:
         raise InputError(" ".join([*cells.warnings, "Add what was known at each decision."]))
-    parts, rows = zip(*sorted(found.values(), key=lambda each: bool(each[0].labels)), strict=True)
-    layout = Layout(parts, tuple(str(found[key][0].path[0]) for key in keys if key in found))
+    names = tuple(str(found[key][0].path[0]) for key in keys if key in found)
+    layout, rows = Layout.joined(dict(found.values()), names)
     if layout.inputs > MAX_INPUTS:
         raise InputError(f"The columns make over {MAX_INPUTS:,} network inputs. {LEAVE_OUT}")
-    return layout, np.hstack(rows)
+    return layout, rows
 
 
 def rows_in(layout: Layout, cells: Cells) -> Array:
@@ -49,7 +61,7 @@ def rows_in(layout: Layout, cells: Cells) -> Array:
     rows = []
     for part in layout.parts:
         key = folded(part.path[0])
-        if part.labels:
+        if part.kind != "numbers":
             codes, words = cells.words(key)
             values = part.coded(np.array(words, object))[codes]
         elif part.dates and (dates := cells.dates_or_none(key, part.dates, part.zone)):
@@ -71,13 +83,22 @@ def require_columns(layout: Layout, table: object, columns: list[str]) -> None:
             )
 
 
-def _column(cells: Cells, key: str, named: bool, single_rows: bool) -> tuple[Part, Array] | str:
+def _column(cells: Cells, key: str, kinds: Kinds, single_rows: bool) -> tuple[Part, Array] | str:
     """Its part and its rows, or else what is wrong with it."""
     name = cells.sheet.names[key].partition("' or '")[0]
     fix = f"If these are names, say env.categories=[{name}]. {LEAVE_OUT}"
-    zone = cells.zone(key)
+    if key in kinds.texts:
+        return _of_text(name, *cells.words(key))
+    zone, named = cells.zone(key), key in kinds.categories
     dates = None if named else cells.dates_or_none(key, zone=zone)
     values = dates[0] if dates else None if named else cells.numbers_or_none(key, fix)
+    if values is None and not named and _is_text(*cells.words(key)):
+        if single_rows:
+            cells.notes.append(f"Column '{name}' is read as free text.")
+            return _of_text(name, *cells.words(key))
+        cells.warnings.append(
+            f"Column '{name}' is free text, whose words count only with one decision per row."
+        )
     if values is None or (not dates and cells.collide(key, values)):
         return _of_names(name, *cells.labels(key), cells.spellings(key), single_rows)
     if not len(present := _within_range(cells, key, values)[~np.isnan(values)]):
@@ -86,12 +107,38 @@ def _column(cells: Cells, key: str, named: bool, single_rows: bool) -> tuple[Par
     part = Part("numbers", (), (name,), has_gaps=has_gaps, decimal=cells.marks.get(key)).centred_on(
         present
     )
-    part = replace(part, fill=usual) if has_gaps or single_rows else part
+    part = (
+        replace(part, fill=usual)
+        if has_gaps or (single_rows and key not in kinds.complete)
+        else part
+    )
     if not dates and np.isin(present, (0, 1)).all():
         part = replace(part, flags=_words_for_flags(*cells.words(key), values))
     if dates:
         part = replace(part, dates=dates[1], zone=zone, offsets=(float(round(usual)),))
     return part, part.rows(values).astype(np.float32)
+
+
+def _is_text(codes: Array, texts: list[str]) -> bool:
+    """Whether its cells are sentences, and not names, addresses or a few stock phrases."""
+    some = [text for text in texts[:: -(-len(texts) // TEXTS_CHECKED)] if text]
+    if len(texts) <= FEW_LABELS:
+        return False
+    # Codes such as a1-b2-c3 have no spaces, and some scripts need none.
+    words = np.mean([len(text.split() if text.isascii() else words_of(text)) for text in some])
+    capitals = np.mean(
+        [word[0].isupper() and word[1:].islower() for t in some for word in t.split()]
+    )
+    varied = len(texts) > len(codes) / 20 and capitals < 0.5
+    return bool(words >= (LEAST_WORDS if varied else 2 * LEAST_WORDS + 1))
+
+
+def _of_text(name: str, codes: Array, texts: list[str]) -> tuple[Part, Array] | str:
+    vocabulary, places = vocabulary_of(np.array(texts, object)[codes].tolist())
+    if not vocabulary:
+        return "is text in which no word recurs"
+    part = Part("words", (places,), (name,), vocabulary=vocabulary)
+    return part, part.coded(np.array(texts, object))[codes]
 
 
 def _words_for_flags(codes: Array, words: list[str], values: Array) -> tuple[str, ...]:

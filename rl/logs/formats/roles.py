@@ -32,7 +32,7 @@ def column_named(sheet: Sheet, name: str | int, setting: str) -> str:
 
 def roles_in(sheet: Sheet, options: ReadOptions, path: str) -> dict[str, str]:
     """The column of each role that the table has."""
-    required = {"episode", "reward", *options.action_roles}
+    required = {"episode", "weight", *options.reward_roles, *options.action_roles}
     required |= set(options.cost_roles) if options.cost != "none" and not options.prices else set()
     roles, ignored = {}, set(map(folded, options.ignore))
     for role, name in options.roles.items():
@@ -45,6 +45,8 @@ def roles_in(sheet: Sheet, options: ReadOptions, path: str) -> dict[str, str]:
                 for key in "costs", "actions":
                     if name in getattr(options, key):
                         raise InputError(_no_column(sheet, name, f"env.{key} to those columns"))
+                if role.startswith("reward."):
+                    raise InputError(_no_column(sheet, name, "env.outcomes to those columns"))
                 instead = {
                     "episode": ", or to none if each row is a whole decision",
                     "cost": ", or env.prices, or env.cost=none if the task has no cost",
@@ -73,7 +75,7 @@ def _suggested(sheet: Sheet, options: ReadOptions, path: str) -> str:
             f"\nNo column's name tells what to give as {' and '.join(unknown)}, so set that too. "
             f"Going by the columns, the rest would be: {' '.join(rest)}"
         )
-    if not actions:
+    if not actions or options.outcomes:
         return ""
     prices: Any = dict.fromkeys(actions, 1)
     if path == DATAFRAME:
@@ -100,7 +102,7 @@ def _typed(value: Any) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(_typed, value))}]"
     if isinstance(value, dict):
-        return f"{{{', '.join(f'{_typed(key)}: {item}' for key, item in value.items())}}}"
+        return f"{{{', '.join(f'{_typed(key)}: {_typed(item)}' for key, item in value.items())}}}"
     plain = not isinstance(value, str) or re.fullmatch(r"[A-Za-z_][\w .-]*", value, re.ASCII)
     return show(value) if plain else '"' + value.replace('"', '\\"') + '"'
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from rl.data.columns import is_list, numbers_listed
 from rl.data.words import folded, from_text, listed
 from rl.errors import InputError
 from rl.logs.settings import MAX_COLUMNS
@@ -139,6 +140,8 @@ def sheet_of_columns(
         rows = rows[filled]
         for i, cells in enumerate(columns):
             columns[i] = cells.take(filled)
+    header, columns = _with_lists_apart(header, columns)
+    check_width(path, len(header))
     sheet = Sheet({}, {}, rows, [(path, len(rows))], delimiter)
     for number, (name, cells) in enumerate(zip(header, columns, strict=True), 1):
         name = from_text(" ".join(name.split()))
@@ -156,9 +159,9 @@ def sheet_of_columns(
 
 
 def _plain_columns(table: Any) -> tuple[list[str], list[Any]]:
-    """Parquet's richer types as plain ones. A column of equally long lists becomes several."""
-    header, columns = [], []
-    for name, cells in zip(table.column_names, table.columns, strict=True):
+    """Parquet's richer types as plain ones."""
+    columns = []
+    for cells in table.columns:
         if pa.types.is_duration(cells.type) or isinstance(cells.type, pa.ExtensionType):
             cells = pa.chunked_array([_cells_of(cells.to_pandas())])
         kind = cells.type
@@ -170,11 +173,23 @@ def _plain_columns(table: Any) -> tuple[list[str], list[Any]]:
             or pa.types.is_null(kind)
         ):
             cells = cells.cast(pa.string())
-        if hasattr(kind, "value_field") and not cells.null_count:
-            lengths = pc.list_value_length(cells).unique().to_pylist()
+        columns.append(cells)
+    return table.column_names, columns
+
+
+def _with_lists_apart(names: list[str], given: list[Any]) -> tuple[list[str], list[Any]]:
+    """A column of equally long lists, such as an embedding, becomes one for each element."""
+    header, columns = [], []
+    for name, cells in zip(names, given, strict=True):
+        lists = cells
+        if pa.types.is_string(cells.type) and len(cells) and is_list(cells[0].as_py()):
+            with suppress(ValueError, AttributeError):
+                lists = pa.chunked_array([list(map(numbers_listed, cells.to_pylist()))])
+        if hasattr(lists.type, "value_field") and not lists.null_count:
+            lengths = pc.list_value_length(lists).unique().to_pylist()
             if len(lengths) == 1 and 0 < lengths[0] <= MAX_COLUMNS:
                 header += [f"{name}_{i}" for i in range(lengths[0])]
-                columns += [pc.list_element(cells, i) for i in range(lengths[0])]
+                columns += [pc.list_element(lists, i) for i in range(lengths[0])]
                 continue
         header.append(name)
         columns.append(cells)

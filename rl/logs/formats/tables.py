@@ -4,18 +4,28 @@ import re
 from copy import copy
 from dataclasses import replace
 from itertools import count, takewhile
+from typing import Any
 
 import numpy as np
 
-from rl.data.actions import Actions
+from rl.data.actions import random_actions
 from rl.data.observations import Layout
 from rl.data.task import Task
-from rl.data.words import MISSING, folded
+from rl.data.words import MISSING, folded, listed
 from rl.envs.base import LoggedData
 from rl.errors import InputError
-from rl.logs.episodes import Steps, logged_data, numbered_actions
+from rl.logs.episodes import Steps, logged_data
 from rl.logs.formats.cells import Cells
-from rl.logs.formats.observed import read_observations, rows_in
+from rl.logs.formats.decision_columns import (
+    ask_about_weights,
+    needed_by_the_policy,
+    read_eligibility,
+    read_outcomes,
+    read_prices,
+    without_weightless,
+)
+from rl.logs.formats.logged_actions import LoggedActions, read_actions
+from rl.logs.formats.observed import Kinds, read_observations, rows_in
 from rl.logs.formats.ordering import ordered
 from rl.logs.formats.roles import column_named, roles_in
 from rl.logs.formats.sheets import Sheet, blank
@@ -25,45 +35,47 @@ from rl.logs.formats.units import Episodes, named_units, units_of_repeats
 from rl.logs.settings import NEXT, ReadOptions
 from rl.types import Array
 
-MAX_NAMED_ACTIONS = 1_000
-
 
 def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None) -> LoggedData:
     """With a task that the table is `like`, its observations are read in that task's terms."""
-    if not options.actions and options.action_key == "action" not in sheet.names:
+    if (
+        not (options.actions or options.outcomes)
+        and options.action_key == "action" not in sheet.names
+    ):
         numbered = takewhile(sheet.names.__contains__, (f"action_{i}" for i in count()))
         options = replace(options, actions=tuple(numbered))  # as `brl export` names them
     sheet = without_sums(sheet, options.decimal)
     roles = roles_in(sheet, options, path)
-    outcomes = _outcome_columns(sheet, roles, options)
-    cells = Cells(sheet, options.decimal, outcomes)
+    cells = Cells(sheet, options.decimal, _outcome_columns(roles, options))
     if options.incomplete == "drop":
         cells = _complete_episodes(cells, roles)
-    if len(cells.sheet.rows) < len(sheet.rows):
+    if len(cells.sheet.rows) < len(sheet.rows) and not options.outcomes:
         # The logged probabilities are no longer those of the rows that remain.
         options = replace(options, propensity="estimated")
+    if options.weights:
+        cells = without_weightless(cells, roles["weight"])
     categories = {column_named(sheet, name, "env.categories") for name in options.categories}
     order, last = ordered(cells, roles, options.time_key)
-    if options.actions:
-        logged = np.column_stack([cells.numbers(roles[role]) for role in options.action_roles])
-        action = (actions := Actions.spanning(logged)).encode(logged)
-    else:
-        action, actions = _actions(cells, roles["action"], roles["action"] in categories)
-    reward, cost = cells.numbers(roles["reward"])[order], np.zeros(len(order))
-    if costs := outcomes[1 + len(options.action_roles) :]:
-        cost = np.column_stack([cells.numbers(key) for key in costs])[order]
-    propensity = _propensities(cells, roles, options)
+    logged = read_actions(cells, roles, categories, options, like)
+    decisions, columns = _decisions(cells, roles, logged, options, like)
+    if not like:
+        ask_about_weights(cells, roles, options, decisions["reward"])
+    decisions = {name: each[order] for name, each in decisions.items() if each is not None}
     terminated = _terminated(cells, roles, order, last, options.continuing)
-    signals = np.column_stack([reward, cost])
+    action, signals = decisions["action"], np.column_stack([decisions["reward"], decisions["cost"]])
     firsts = np.flatnonzero(np.append(True, last[:-1]))
-    episodes = Episodes(order[firsts], action[order[firsts]], np.add.reduceat(signals, firsts))
-    unit, options = named_units(cells, roles, categories, options, episodes)
+    episodes = Episodes(order[firsts], action[firsts], np.add.reduceat(signals, firsts))
+    unit, columns["unit_key"], options = named_units(cells, roles, categories, options, episodes)
     layout, rows = _observations(cells, roles, categories, options, like)
+    if keys := [column_named(sheet, name, "env.adjust") for name in options.adjust]:
+        kinds = Kinds(categories, _texts(sheet, options))
+        columns["adjustment"], more = read_observations(cells, keys, kinds, True, True)
+        decisions["adjustment"] = more[order]
     observation, *following = (each[order] for each in rows)
-    steps = Steps(last, terminated, observation, action[order], reward, cost, *following)
-    if propensity is not None and options.propensity == "reported":
-        steps = steps._replace(propensity=propensity[order])
-    if not actions.continuous:
+    steps = Steps(
+        last, terminated, observation, next_observation=next(iter(following), None), **decisions
+    )
+    if not logged.actions.continuous:
         if unit is None and not options.unit_key:
             unit = units_of_repeats(cells, layout, observation[firsts], episodes)
         if unit is not None:
@@ -72,16 +84,63 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
             used = {*roles.values(), *map(folded, layout.names)}
             unseen = [key for key in sheet.names if key not in used and cells.is_plain(key)]
             steps = steps._replace(stratum=strata_in(cells, unseen, action, signals))
-    logs = logged_data(layout, actions, steps, options)
+    logs = logged_data(layout, logged.actions, steps, options, **columns)
     logs.notes.extend(cells.notes)
     return logs._replace(warnings=(*sheet.warnings, *cells.warnings, *logs.warnings))
 
 
-def _outcome_columns(sheet: Sheet, roles: dict[str, str], options: ReadOptions) -> list[str]:
-    costed = options.cost != "none" and not options.prices
-    return [
-        roles[role] for role in (*options.action_roles, "reward", *[*options.cost_roles] * costed)
-    ]
+def _decisions(
+    cells: Cells,
+    roles: dict[str, str],
+    logged: LoggedActions,
+    options: ReadOptions,
+    like: Task | None,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What each row's decision was, earned and cost, and the task's fields that describe that."""
+    needed_by_the_policy(cells, options)
+    eligibility, allowed = read_eligibility(cells, logged.actions, options, like)
+    rows, outcomes = np.arange(len(allowed)), None
+    if options.outcomes:
+        # A learner that needs one logged action gets a random one, as in a trial.
+        logged = logged._replace(action=random_actions(allowed, np.random.default_rng(0)))
+        outcomes = read_outcomes(cells, options, allowed)
+    elif eligibility and (barred := ~allowed[rows, logged.action]).any():
+        cells.warnings.append(
+            f"{barred.sum():,} rows took an action that env.allowed bars, such as "
+            f"{cells.sheet.place(int(barred.argmax()))}. They are learned from, and no policy will."
+        )
+    prices, cost = read_prices(cells, logged, options)
+    if not options.prices and options.cost != "none":
+        cost = np.column_stack([cells.numbers(roles[role]) for role in options.cost_roles])
+    propensity = _propensities(cells, roles, options) if logged.dose is None else None
+    weight = cells.numbers(roles["weight"]) if options.weights else None
+    decisions = {
+        "action": logged.action,
+        "reward": cells.numbers(roles["reward"])
+        if outcomes is None
+        else outcomes[rows, logged.action],
+        "cost": cost,
+        "propensity": propensity if options.propensity == "reported" else None,
+        "allowed": allowed if eligibility else None,
+        "weight": weight if weight is not None and np.ptp(weight) else None,
+        "dose": logged.dose,
+        "outcomes": outcomes,
+    }
+    return decisions, prices | {
+        "eligibility": eligibility,
+        "is_dose": logged.dose is not None,
+        "weight_key": options.weights,
+        "outcome_keys": tuple(name for _, name in sorted((options.outcomes or {}).items())),
+    }
+
+
+def _outcome_columns(roles: dict[str, str], options: ReadOptions) -> list[str]:
+    costs = [*options.cost_roles] * (options.cost != "none" and not options.prices)
+    return [roles[role] for role in (*options.action_roles, *options.reward_roles, *costs)]
+
+
+def _texts(sheet: Sheet, options: ReadOptions) -> set[str]:
+    return {column_named(sheet, name, "env.text") for name in options.text}
 
 
 def _complete_episodes(cells: Cells, roles: dict[str, str]) -> Cells:
@@ -103,27 +162,6 @@ def _complete_episodes(cells: Cells, roles: dict[str, str]) -> Cells:
         "missing depends on how an episode went, they are biased."
     )
     return kept
-
-
-def _actions(cells: Cells, key: str, named: bool) -> tuple[Array, Actions]:
-    column = cells.sheet.names[key]
-    cells.require(~blank(cells.sheet.columns[key]), key, "filled")
-    if not named and cells.sheet.columns[key].type == "bool":
-        values, action = np.unique(cells.flags(key), return_inverse=True)
-        return action, Actions((len(values),), values=tuple(values.tolist()))
-    if not named and not cells.are_codes(key):
-        fix = f"If actions are names, say env.categories=[{column}]."
-        if (logged := cells.numbers_or_none(key, fix, observed=False)) is not None:
-            return numbered_actions(logged, f"Column '{column}'")
-    action, names = cells.labels(key)
-    if len(names) > min(MAX_NAMED_ACTIONS, max(50, len(action) / 2)):
-        raise InputError(
-            f"Column '{column}' holds {len(names):,} different names in {len(action):,} rows, such "
-            f"as {names[0]!r}: too many to learn from. The learners need discrete actions."
-        )
-    if not named and all(re.fullmatch(r"0|[1-9]\d*", name) and int(name) < 2**63 for name in names):
-        return action, Actions((len(names),), values=tuple(map(int, names)))
-    return action, Actions((len(names),), values=names)
 
 
 def _propensities(cells: Cells, roles: dict[str, str], options: ReadOptions) -> Array | None:
@@ -150,8 +188,11 @@ def _propensities(cells: Cells, roles: dict[str, str], options: ReadOptions) -> 
     return probabilities
 
 
-def _observed(sheet: Sheet, roles: dict[str, str], options: ReadOptions) -> list[str]:
+def _observed(
+    sheet: Sheet, roles: dict[str, str], options: ReadOptions, needed: list[str]
+) -> list[str]:
     ignored = {column_named(sheet, name, "env.ignore") for name in options.ignore}
+    ignored |= {column_named(sheet, name, "env.adjust") for name in options.adjust}
     if options.observations is None:
         keys = [key for key in sheet.names if key not in {*roles.values(), *ignored}]
         following = {NEXT + key for key in (*keys, *ignored)} & set(keys)
@@ -161,8 +202,9 @@ def _observed(sheet: Sheet, roles: dict[str, str], options: ReadOptions) -> list
     else:
         keys = [column_named(sheet, name, "env.observations") for name in options.observations]
         keys = [key for key in keys if key not in ignored]
-    for role in *options.action_roles, "reward", *options.cost_roles:
-        if roles.get(role) in keys:
+    keys += needed
+    for role in *options.action_roles, *options.reward_roles, *options.cost_roles:
+        if roles.get(role) in keys and roles[role] not in needed:
             raise InputError(
                 f"env.observations lists the {role} column, which is known only after a decision."
             )
@@ -199,8 +241,14 @@ def _observations(
     """The rows, and those after each step if the table has them."""
     sheet, layout = cells.sheet, like.layout if like else Layout(())
     keys = [folded(name) for name in layout.names]
+    needed = needed_by_the_policy(cells, options)
     if not (known := bool(keys) and set(keys) <= sheet.names.keys()):
-        keys = _observed(sheet, roles, options)
+        keys = _observed(sheet, roles, options, needed)
+    elif unseen := [sheet.names[key] for key in needed if key not in keys]:
+        raise InputError(
+            f"The policy never sees {listed(unseen)}, so it cannot keep to them. Fit it again "
+            "with the same env.allowed and env.prices."
+        )
     reader = copy(cells)  # it shares the lists of notes and warnings
     if paired := all(NEXT + key in sheet.names and NEXT + key not in keys for key in keys):
         reader.sheet = sheet.stacked({key: NEXT + key for key in keys})
@@ -208,5 +256,6 @@ def _observations(
         rows = rows_in(layout, reader)
     else:
         chosen = options.observations is not None
-        layout, rows = read_observations(reader, keys, categories, chosen, options.single_rows)
+        kinds = Kinds(categories, _texts(sheet, options), needed)
+        layout, rows = read_observations(reader, keys, kinds, chosen, options.single_rows)
     return layout, np.split(rows, 1 + paired)

@@ -41,29 +41,36 @@ def named_units(
     categories: set[str],
     options: ReadOptions,
     episodes: Episodes,
-) -> tuple[Array | None, ReadOptions]:
-    """Each episode's unit if a column names it, and options under which that is no input."""
+) -> tuple[Array | None, str | None, ReadOptions]:
+    """Each episode's unit if a column names it, and options under which that is no input.
+
+    The second is the column, if a plan should give each unit one action.
+    """
     names, stated = cells.sheet.names, options.unit_key
     if episodes.action.ndim > 1 or (stated or "").lower() == NO_COLUMN:
-        return None, options
+        return None, None, options
     if stated:
         key: str | None = column_named(cells.sheet, stated, "env.unit_key")
     else:
-        inputs = {*categories, *map(folded, options.observations or ())}
+        inputs = {*categories, *map(folded, (*(options.observations or ()), *options.adjust))}
         free = [key for key in names if key not in {*roles.values(), *inputs}]
         key = _unit_column(cells, free, episodes) if free[1:] or inputs else None
     if not key:
-        return None, options
+        return None, None, options
     if not stated:
         cells.warnings.append(
             f"Rows with the same '{names[key]}' are not independent, so they count as one unit, "
             "and the column is no input. If it is a category, list it in env.categories."
         )
-    return _stated_units(cells, key, episodes.row), replace(options, ignore=(*options.ignore, key))
+    unit = _stated_units(cells, key, episodes.row)
+    together = options.single_rows and (stated or is_constant_within(unit, episodes.action))
+    return unit, names[key] if together else None, replace(options, ignore=(*options.ignore, key))
 
 
 def units_of_repeats(cells: Cells, layout: Layout, rows: Array, episodes: Episodes) -> Array | None:
-    numbers = [v for part, v in layout.split(rows).items() if not (part.labels or part.dates)]
+    numbers = [
+        v for part, v in layout.split(rows).items() if part.kind == "numbers" and not part.dates
+    ]
     if len(numbers) < 2:
         return None
     unit = _repeated_rows(np.nan_to_num(np.column_stack(numbers)), episodes.action, episodes.totals)
@@ -75,7 +82,7 @@ def units_of_repeats(cells: Cells, layout: Layout, rows: Array, episodes: Episod
     return unit
 
 
-def _units_in(cells: Cells, key: str, rows: Array) -> Array:
+def units_in(cells: Cells, key: str, rows: Array) -> Array:
     """The units of these rows, numbered from 0. An empty cell is a unit of its own."""
     codes, words = cells.words(key)
     ranks = np.argsort(np.argsort(words))[codes]
@@ -83,7 +90,7 @@ def _units_in(cells: Cells, key: str, rows: Array) -> Array:
 
 
 def _stated_units(cells: Cells, key: str, rows: Array) -> Array:
-    if (count := (unit := _units_in(cells, key, rows)).max() + 1) < LEAST_UNITS:
+    if (count := (unit := units_in(cells, key, rows)).max() + 1) < LEAST_UNITS:
         raise InputError(
             f"Column '{cells.sheet.names[key]}' names {count} units, and at least {LEAST_UNITS} "
             "are needed to learn from some and judge by others. Check env.unit_key."
@@ -94,7 +101,7 @@ def _stated_units(cells: Cells, key: str, rows: Array) -> Array:
 def _unit_column(cells: Cells, keys: Sequence[str], episodes: Episodes) -> str | None:
     """The identifier whose rows move together. Of nested ones, that of the larger groups."""
     rows, action, outcomes = episodes
-    named = {key: _units_in(cells, key, rows) for key in keys if re.fullmatch(UNIT_NAMES, key)}
+    named = {key: units_in(cells, key, rows) for key in keys if re.fullmatch(UNIT_NAMES, key)}
     found = {key: unit for key, unit in named.items() if _are_dependent(unit, action, outcomes)}
     if not found:
         return None

@@ -47,13 +47,19 @@ class Model:
         )
 
     def __call__(self, inputs: Inputs) -> Array:
+        return through(self.link, self.scores(inputs))
+
+    def scores(self, inputs: Inputs) -> Array:
+        """[n, actions], before the link."""
         scores = np.tile(self.bias, (len(inputs.scaled), 1))
         if len(self.weights):
             scores += inputs.scaled @ self.weights[: inputs.scaled.shape[1]]
             for positions in inputs.positions.T:
                 scores += self.weights[positions]
+            for words, tf_idf in zip(inputs.words.T, inputs.tf_idf.T, strict=True):
+                scores += self.weights[words] * tf_idf[:, None]
         self.forest.add_to(scores, inputs.for_trees)
-        return through(self.link, scores)
+        return scores
 
 
 @dataclass(frozen=True)

@@ -9,41 +9,115 @@ from rl.types import Array
 
 TAIL = 0.002  # a linear model sees numbers clipped at these quantiles, so outliers cannot sway it
 NAMES_FOR_TREES, MAX_FLAGS = 32, 512  # a category's commonest, and in all
+MAX_CODES = 12  # a column with no more whole numbers than this may well be a category
+BINS, ROWS_SAMPLED = 64, 20_000
 
 
 class Inputs(NamedTuple):
     scaled: Array  # [n, numbers]
-    positions: Array  # [n, categories]: where each name is among the one-hot inputs
+    positions: Array  # [n, categories + codes]: where each name is among the one-hot inputs
     for_trees: Array  # [n, numbers + flags]
+    words: Array  # [n, places]: likewise, where each word of a text is
+    tf_idf: Array  # [n, places]: and what it counts for
 
 
 class Encoding(NamedTuple):
     scale: Array  # [4, numbers]: the least, the greatest, the centre and the spread
-    starts: Array  # [categories]: where each begins among the one-hot inputs
+    starts: Array  # [categories + codes]: where each begins among the one-hot inputs
     flags: Array  # [2, flags]: the category and the value that each input of the trees marks
+    coded: Array = np.zeros(0, np.int64)  # the numbers that also count as categories
+    cuts: Array = np.zeros((0, MAX_CODES - 1))  # [codes, cuts]: between their values
+    rarity: Array = np.zeros(0)  # each word's inverse document frequency, with 0 for no word
+    texts: Array = np.zeros(0, np.int64)  # [places]: where each one's vocabulary begins
 
     @classmethod
     def fitted(cls, layout: Layout, rows: Array) -> "Encoding":
-        numbers, measured = rows[:, : layout.measured].astype(float), layout.measured
+        numbers, codes, words = np.split(rows, np.cumsum([layout.measured, len(layout.counts)]), 1)
+        numbers = numbers[: 5 * ROWS_SAMPLED].astype(float)
         low, high = np.quantile(numbers, [TAIL, 1 - TAIL], axis=0).reshape(2, -1)
         low, high = np.where(low < high, [low, high], [numbers.min(axis=0), numbers.max(axis=0)])
         clipped = numbers.clip(low, high)
         # A rare flag would become huge if it were scaled by its own spread.
         spread = np.maximum(clipped.std(axis=0), (high - low) / 8)
         scale = np.array([low, high, clipped.mean(axis=0), np.where(spread > 0, spread, 1)])
-        flags = []
-        for category, codes in enumerate(rows[:, measured:].T.astype(int)):
-            counts = np.bincount(codes)
-            common = np.argsort(-counts, kind="stable")[
-                : 1 if len(counts) == 2 else NAMES_FOR_TREES
-            ]
-            flags += [(-counts[value], category, value) for value in common]
-        kept = np.array(sorted(flags)[:MAX_FLAGS], np.int64).reshape(-1, 3)[:, 1:].T
-        return cls(scale, measured + np.cumsum((0, *layout.counts))[:-1], kept)
+        coded, cuts = _codes_among(numbers)
+        sizes = *layout.counts, *(np.isfinite(cuts).sum(axis=1) + 1)
+        starts = layout.measured + np.cumsum((0, *sizes))[:-1]
+        return cls(scale, starts, _flags(codes), coded, cuts, *_of_words(layout, words))
 
     def __call__(self, rows: Array) -> Inputs:
         low, high, centre, spread = self.scale
-        numbers, codes = rows[:, : len(low)], rows[:, len(low) :].astype(np.int64)
+        numbers, codes, words = np.split(rows, [len(low), rows.shape[1] - len(self.texts)], axis=1)
+        codes, words = codes.astype(np.int64), (words + self.texts).astype(np.int32)
         flags = codes[:, self.flags[0]] == self.flags[1]
-        for_trees = np.ascontiguousarray(np.hstack([numbers, flags], dtype=np.float32))
-        return Inputs((numbers.clip(low, high) - centre) / spread, codes + self.starts, for_trees)
+        more = (numbers[:, self.coded, None] > self.cuts).sum(axis=2)
+        tf_idf = self.rarity[words].astype(np.float32)
+        tf_idf /= np.linalg.norm(tf_idf, axis=1, keepdims=True).clip(1e-9)
+        return Inputs(
+            (numbers.clip(low, high) - centre) / spread,
+            np.hstack([codes, more]) + self.starts,
+            np.ascontiguousarray(np.hstack([numbers, flags], dtype=np.float32)),
+            words - len(self.rarity),  # they are the last of a model's inputs
+            tf_idf,
+        )
+
+
+def _flags(codes: Array) -> Array:
+    flags = []
+    for category, own in enumerate(codes.T.astype(int)):
+        counts = np.bincount(own)
+        common = np.argsort(-counts, kind="stable")[: 1 if len(counts) == 2 else NAMES_FOR_TREES]
+        flags += [(-counts[value], category, value) for value in common]
+    return np.array(sorted(flags)[:MAX_FLAGS], np.int64).reshape(-1, 3)[:, 1:].T
+
+
+def _codes_among(numbers: Array) -> tuple[Array, Array]:
+    whole = np.flatnonzero((numbers % 1 == 0).all(axis=0))
+    values = {column: np.unique(numbers[:, column]) for column in whole.tolist()}
+    coded = [column for column, own in values.items() if 2 < len(own) <= MAX_CODES]
+    cuts = np.full((len(coded), MAX_CODES - 1), np.inf)
+    for row, own in zip(cuts, map(values.__getitem__, coded), strict=True):
+        row[: len(own) - 1] = (own[1:] + own[:-1]) / 2
+    return np.array(coded, np.int64), cuts
+
+
+def _of_words(layout: Layout, words: Array) -> tuple[Array, Array]:
+    sizes = [len(part.vocabulary) + 1 for part in layout.texts]
+    firsts = np.cumsum([0, *sizes])[:-1]
+    texts = np.repeat(firsts, [part.columns for part in layout.texts]).astype(np.int64)
+    counts = np.bincount((words + texts).astype(np.int64).ravel(), minlength=sum(sizes))
+    rarity = np.log((1 + len(words)) / (1 + counts)) + 1
+    rarity[firsts] = 0
+    return rarity, texts
+
+
+class Binned(NamedTuple):
+    """Inputs of trees as small whole numbers. A value's bin counts the cuts below it."""
+
+    values: Array  # [n, inputs]
+    cuts: Array  # [inputs, BINS], ending in infinities
+    columns: Array  # [inputs]: which of the original columns each is
+
+    @classmethod
+    def of(cls, inputs: Array, columns: Array | None = None) -> "Binned":
+        columns = np.arange(inputs.shape[1]) if columns is None else columns
+        values = np.empty((len(inputs), len(columns)), np.uint8)
+        cuts = np.full((len(columns), BINS), np.inf, np.float32)
+        for i, column in enumerate(columns):
+            sample = np.sort(inputs[:ROWS_SAMPLED, column])
+            distinct = lows = np.unique(sample)
+            if len(distinct) > BINS:
+                lows = np.unique(sample[np.arange(1, BINS) * len(sample) // BINS])
+            lows = lows[lows < distinct[-1]]
+            middles = lows / 2 + distinct[np.searchsorted(distinct, lows, "right")] / 2
+            cuts[i, : len(lows)] = middles
+            values[:, i] = np.searchsorted(middles, inputs[:, column])
+        return cls(values, cuts, columns)
+
+    @property
+    def bins(self) -> Array:
+        return np.isfinite(self.cuts).sum(axis=1) + 1
+
+    def beside(self, other: "Binned") -> "Binned":
+        values, cuts = np.hstack([self.values, other.values]), np.vstack([self.cuts, other.cuts])
+        return Binned(values, cuts, np.append(self.columns, other.columns))

@@ -3,17 +3,34 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rl.data.files import nested, read_arrays, read_record, under, write_arrays, write_record
+from rl.data.files import (
+    joined,
+    nested,
+    read_arrays,
+    read_record,
+    under,
+    write_arrays,
+    write_record,
+)
+from rl.data.task import Task
 from rl.nets.features import blocks
 from rl.nets.tabular.ensemble import Ensemble
 from rl.nets.tabular.inputs import Encoding
 from rl.types import Array
 
+MAX_PREDICTIONS = 2**23  # rows times actions, which bounds the memory; more rows are not used
 SUPPORT = 0.04  # an action's least probability, relative to its share of the rows; set by hand
+
+
+def with_prices(outcomes: Array, task: Task, rows: Array) -> Array:
+    """[rows, actions, 1 + costs] outcomes, with the task's known prices written into them."""
+    if task.is_priced:
+        outcomes[..., 1] = task.prices_in(rows)
+    return outcomes
 
 
 @dataclass(frozen=True)
@@ -46,6 +63,12 @@ class OutcomeModels:
                 outcomes[at, :, signal] = ensemble(inputs)
             probabilities[at] = self.logging.probabilities(inputs)
         return outcomes, probabilities
+
+    def outcomes(self, task: Task, rows: Array) -> tuple[Array, Array]:
+        """The predicted outcomes and the cautious ones, each with any known prices."""
+        predicted, probabilities = self.predicted(rows)
+        cautious = self.cautious(predicted, probabilities, task.is_priced)
+        return with_prices(predicted, task, rows), with_prices(cautious, task, rows)
 
     def worst(self, priced: bool) -> Array:
         """[actions, 1 + costs]: the outcomes that stand for an action that is not supported."""
@@ -86,11 +109,39 @@ class OutcomeModels:
         return cls(encoding, each["rewards"], costs, logging, arrays["tried"])
 
 
-def save_models(folder: Path, models: OutcomeModels) -> None:
-    write_arrays(folder / "models.safetensors", models.arrays())
-    write_record(folder / "models.json", models.description())
+class OutOfFold(NamedTuple):
+    """For each logged row, what models that did not learn from it predict."""
+
+    outcomes: Array  # [rows, actions, 1 + costs], for the estimates
+    probabilities: Array  # the logging policy's
+    cautious: Array  # the outcomes again, as a plan would see them
 
 
-def load_models(folder: Path) -> OutcomeModels:
-    description = read_record(folder / "models.json", dict)
-    return OutcomeModels.load(description, read_arrays(folder / "models.safetensors"))
+class LogModels(NamedTuple):
+    """All the models of one log. The first two learn from the training rows alone."""
+
+    evidence: OutcomeModels  # they also see the columns for adjustment
+    dial: OutcomeModels | None  # None where the plan's may serve, as no exact bound is to be had
+    plan: OutcomeModels  # they learn from every row
+    out_of_fold: OutOfFold  # for the training rows, and then the held-out ones
+
+
+ROLES = LogModels._fields[:3]
+
+
+def save_models(folder: Path, models: LogModels) -> None:
+    each: dict[str, OutcomeModels] = {role: getattr(models, role) for role in ROLES}
+    arrays = {role: own.arrays() for role, own in each.items()}
+    write_arrays(
+        folder / "models.safetensors", joined(arrays | {"rows": models.out_of_fold._asdict()})
+    )
+    write_record(folder / "models.json", {role: own.description() for role, own in each.items()})
+
+
+def load_models(folder: Path) -> LogModels:
+    about, arrays = (
+        read_record(folder / "models.json", dict),
+        read_arrays(folder / "models.safetensors"),
+    )
+    evidence, dial, plan = (OutcomeModels.load(about[role], under(role, arrays)) for role in ROLES)
+    return LogModels(evidence, dial, plan, OutOfFold(**under("rows", arrays)))

@@ -36,4 +36,5 @@ class Forest(NamedTuple):
         if len(self.leaf):
             from rl.nets.tabular.kernel import add_leaves  # numba is slow to import
 
-            add_leaves(sums, inputs, *self)
+            add_leaves(by_output := sums.T.copy(), inputs.T.copy(), *self)
+            sums[:] = by_output.T

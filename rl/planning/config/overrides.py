@@ -15,7 +15,7 @@ from hydra.errors import HydraException
 from rl.errors import InputError
 
 MAX_RUNS = 10_000
-PRICES = "env.prices"
+BY_ACTION = "env.prices", "env.allowed", "env.outcomes"
 TEXT_KEYS = r"name|env\.path|env\.\w+_key|collect\.(policy|logs)|learner\.start_from|rule\.function"
 NO_GRAMMAR = r"""[^][{}(),'"]+"""
 
@@ -72,7 +72,7 @@ def key_and_text(override: str) -> tuple[str, str]:
 
 def sweep_in(key: str, text: str) -> Sweep | None:
     """The choice, range or interval that a text stands for, with its tags."""
-    if _is_plain_text(key, text) or key == PRICES:
+    if _is_plain_text(key, text) or key in BY_ACTION:
         return None
     with _reading(key, text):
         value = _parser().parse_override(f"key={text}").value()
@@ -112,10 +112,11 @@ def _reading(key: str, text: str) -> Iterator[None]:
 
 
 def values_of(key: str, text: str) -> list[Any]:
+    if key in BY_ACTION and re.fullmatch(r"\{[^{}]*\}", text):
+        return [_by_action(key, text)]
     if _is_plain_text(key, text):
         return [text]
-    if key == PRICES and re.fullmatch(r"\{[^{}]*\}", text):
-        return [_prices(text)]
+
     if all(_is_plain_text(key, each.strip()) for each in text.split(",")) and key != "trial":
         return [each.strip() for each in text.split(",")]
     with _reading(key, text):
@@ -135,12 +136,14 @@ def values_of(key: str, text: str) -> list[Any]:
     return values
 
 
-def _prices(text: str) -> dict[str, str]:
+def _by_action(key: str, text: str) -> dict[str, str]:
     """Hydra's grammar takes no quoted keys, and would turn an action called 007 into 7."""
-    entry = r"""\s*(?:"([^"]*)"|'([^']*)'|([^,"':][^,:]*?))\s*:\s*([^,:\s]+)\s*(?:,|$)"""
+    word = r"""\s*(?:"([^"]*)"|'([^']*)'|([^,"':\s][^,:]*?))\s*"""
+    entry = rf"{word}:{word}(?:,|$)"
     if not re.fullmatch(f"(?:{entry})+", text[1:-1]):
-        raise InputError(f"Cannot read {PRICES}={text}. Write it as '{PRICES}={{mail:1,none:0}}'.")
-    return {"".join(name).strip(): price for *name, price in re.findall(entry, text[1:-1])}
+        example = "{mail:1,none:0}" if key == BY_ACTION[0] else "{action:column,other:column}"
+        raise InputError(f"Cannot read {key}={text}. Write it as '{key}={example}'.")
+    return {"".join(each[:3]).strip(): "".join(each[3:]) for each in re.findall(entry, text[1:-1])}
 
 
 def _plain(value: Any) -> Any:

@@ -40,6 +40,7 @@ class Settings:
     trial: Annotated[str, Len(1, 200)] | None = None  # a name for it in tables and figures
     objective: Objective = USUAL_OBJECTIVE
     solved: float | None = None  # the return of a known solution, which scales `fitness`
+    reward_value: Positive | None = None  # what a unit of reward is worth, in units of the cost
     seed: Seed = 0
     budgets: Budgets = None
     gamma: Discount = 1.0

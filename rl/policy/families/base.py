@@ -196,6 +196,16 @@ class Family(ABC):
         """Whether it gives `outcomes`."""
         return self.has_q_values
 
+    @property
+    def plans_from_all_rows(self) -> bool:
+        """Whether `outcomes` come from the evidence's own models of the whole log."""
+        return False
+
+    @property
+    def has_seen_all_rows(self) -> bool:
+        """Whether it also acts by those, so that on the log their folds must stand in for it."""
+        return False
+
     def outcomes(self, rows: Array) -> Outcomes | None:
         """Each action's outcome in a task of one step, if it is modelled. `allocate` needs it."""
         return None

@@ -139,6 +139,14 @@ class PooledFamily(Family):
             values[at] = member.expected(now.take(at), own)
         return values
 
+    @property
+    def plans_from_all_rows(self) -> bool:
+        return any(each.plans_from_all_rows for each in self.members.values())
+
+    @property
+    def has_seen_all_rows(self) -> bool:
+        return any(each.has_seen_all_rows for each in self.members.values())
+
     def outcomes(self, rows: Array) -> Outcomes | None:
         return next(filter(None, (each.outcomes(rows) for each in self.members.values())), None)
 

@@ -11,10 +11,12 @@ from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from inspect import isroutine
+from numbers import Real
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from rl.data.doses import nearest_level
 from rl.data.task import Task
 from rl.errors import InputError
 from rl.policy.families.base import Family, Situation
@@ -85,7 +87,7 @@ class RuleFamily(Family):
                 "The rule sees observations before env.features, and logs hold only the features. "
                 "Measure it in the simulator."
             )
-        if rows.shape[1] > layout.measured + len(layout.counts):  # a limit has added the total
+        if rows.shape[1] > layout.width:  # a limit has added the total
             rows = np.delete(rows, layout.measured, 1)
         return observations_from(layout, rows)
 
@@ -114,6 +116,8 @@ class RuleFamily(Family):
                 from rl.envs.user_code import blamed  # acting alone must not import Gymnasium
 
                 self._fail(blamed("The rule", error), observation, k, now.step, error)
+            if self.task.is_dose and isinstance(action, Real):
+                action = nearest_level(actions.values, float(action))
             if (number := read(action)) is None:
                 self._fail(self._outside(action), observation, k, now.step)
             chosen[i] = number

@@ -7,11 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from rl.data.files import nested, under
 from rl.data.task import Task
 from rl.nets.tabular.models import OutcomeModels
-from rl.ops.bellman import COSTS, REWARD
+from rl.ops.knapsack import chooser
 from rl.policy.families.base import ByMultiplier, Family, Outcomes, Situation
 from rl.types import Array
+
+PLAN = "plan"
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class UpliftFamily(ByMultiplier, Family):
 
     models: OutcomeModels
     multipliers: Array
+    of_all_rows: OutcomeModels | None = None  # for plans. The certificate is about `models`.
+    cross_fitted: bool = False  # `models` themselves have learned from all rows
 
     def label(self, setting: int) -> str:
         return "the cheapest action" if self.takes_cheapest(setting) else super().label(setting)
@@ -37,40 +42,54 @@ class UpliftFamily(ByMultiplier, Family):
         """The multipliers at which no reward makes up for a higher cost."""
         gaps = (np.diff(np.unique(each.limits)) for each in self.models.costs)
         least = np.array([min(each, default=1) for each in gaps])
+        least = least * (1e-9 if self.task.row_prices else 1)  # a row's prices may lie close
         return 1e3 * (np.ptp(self.models.rewards.limits) or 1) / least
 
     @property
     def has_outcomes(self) -> bool:
         return True
 
-    def outcomes(self, rows: Array) -> Outcomes:
-        predicted, probabilities = self.models.predicted(rows)
-        cautious = self.models.cautious(predicted, probabilities, bool(self.task.prices))
-        return Outcomes(predicted, cautious)
+    @property
+    def plans_from_all_rows(self) -> bool:
+        return self.cross_fitted or self.of_all_rows is not None
 
-    def _choice(self, outcomes: Array, allowed: Array, knob: Array | int) -> Array:
-        # Counting from the least cost keeps a huge multiplier from rounding the rewards away.
-        costs = outcomes[..., COSTS] - outcomes[..., COSTS].min(axis=1, keepdims=True)
-        penalties = (self.multipliers[knob][..., None, :] * costs).sum(axis=2)
-        return np.where(allowed, outcomes[..., REWARD] - penalties, -np.inf).argmax(axis=1)
+    @property
+    def has_seen_all_rows(self) -> bool:
+        return self.cross_fitted
+
+    def outcomes(self, rows: Array) -> Outcomes:
+        return Outcomes(*(self.of_all_rows or self.models).outcomes(self.task, rows))
 
     def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        return self._choice(self.outcomes(now.rows).cautious, now.allowed, knob), knob
+        _, cautious = self.models.outcomes(self.task, now.rows)
+        return chooser(cautious, now.allowed)(self.multipliers[knob]), knob
 
     def actions_at(self, now: Situation, settings: Sequence[int]) -> Array:
-        cautious = self.outcomes(now.rows).cautious
-        return np.array([self._choice(cautious, now.allowed, k) for k in settings])
+        _, cautious = self.models.outcomes(self.task, now.rows)
+        return np.array(list(map(chooser(cautious, now.allowed), self.multipliers[list(settings)])))
 
     def expected(self, now: Situation, knob: Array) -> Array:
-        predicted, cautious = self.outcomes(now.rows)
-        return predicted[np.arange(len(knob)), self._choice(cautious, now.allowed, knob)]
+        predicted, cautious = self.models.outcomes(self.task, now.rows)
+        return predicted[
+            np.arange(len(knob)), chooser(cautious, now.allowed)(self.multipliers[knob])
+        ]
 
     def description(self) -> dict[str, Any]:
-        return self.models.description()
+        more = {PLAN: self.of_all_rows.description()} if self.of_all_rows else {}
+        return self.models.description() | more | {"cross_fitted": self.cross_fitted}
 
     def arrays(self) -> dict[str, Array]:
-        return self.models.arrays() | {"multipliers": self.multipliers}
+        more = nested(PLAN, self.of_all_rows.arrays()) if self.of_all_rows else {}
+        return self.models.arrays() | {"multipliers": self.multipliers} | more
 
     @classmethod
     def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        return cls(task, OutcomeModels.load(description, arrays), arrays["multipliers"])
+        more = (
+            OutcomeModels.load(description[PLAN], under(PLAN, arrays))
+            if PLAN in description
+            else None
+        )
+        models = OutcomeModels.load(description, arrays)
+        return cls(
+            task, models, arrays["multipliers"], more, description.get("cross_fitted", False)
+        )

@@ -25,7 +25,7 @@ from rl.policy.families.q_values import ValueFamily
 from rl.policy.families.table import TIE, TableFamily
 from rl.policy.families.uplift import UpliftFamily
 from rl.policy.onnx import tabular
-from rl.policy.onnx.inputs import ONNX, Observation, lookup, network_inputs, run
+from rl.policy.onnx.inputs import ONNX, Observation, by_action, lookup, network_inputs, run
 
 HULL_ROUNDS = 16  # a round about halves the corners left, so this is several times enough
 NO_ONNX_FORM = "This kind of policy has no ONNX form. Run it with rl.load_policy."
@@ -171,13 +171,15 @@ def _of_uplift(family: UpliftFamily, state: State) -> dict[str, Any]:
     supported = ndx.asarray(models.tried) & (probabilities >= ndx.asarray(models.logging.least))
     penalised, *costs = (
         ndx.where(supported, values, ndx.asarray(worst.copy()))
-        for values, worst in zip(signals, models.worst(bool(family.task.prices)).T, strict=True)
+        for values, worst in zip(signals, models.worst(family.task.is_priced).T, strict=True)
     )
+    if (task := family.task).row_prices:
+        amounts = ndx.asarray(np.array(task.actions.values if task.is_dose else [1], float))
+        costs = [by_action(task.layout, state.observation, task.row_prices) * amounts]
     multipliers = lookup(family.multipliers, state.knob.astype(ndx.int64))
     for i, cost in enumerate(costs):
-        penalised = penalised - multipliers[:, i : i + 1] * (
-            cost - ndx.min(cost, axis=1, keepdims=True)
-        )
+        least = ndx.min(ndx.where(state.allowed, cost, inf), axis=1, keepdims=True)
+        penalised = penalised - multipliers[:, i : i + 1] * (cost - least)
     return _most_liked(family, penalised, state)
 
 

@@ -11,7 +11,7 @@ from rl.data.files import to_json
 from rl.errors import InputError
 from rl.ops.linear_program import TOLERANCE, ParametricProgram
 from rl.policy.onnx.actions import State, by_part, outputs_of
-from rl.policy.onnx.inputs import lookup, observation_inputs, refusing
+from rl.policy.onnx.inputs import by_action, lookup, observation_inputs, refusing
 from rl.policy.policy import Policy
 
 
@@ -22,6 +22,11 @@ def to_onnx(policy: Policy) -> bytes:
             f"This policy plays the rule {family.rule_name}, which is Python code, and ONNX holds "
             "only networks and tables. Fit again with a named learner, such as learner=mppo, or "
             "mftq or uplift for logs. It is still compared with the rule, but never plays it."
+        )
+    if task.layout.texts:
+        raise InputError(
+            "This policy reads free text, which has no ONNX form. Run it with rl.load_policy, or "
+            "fit again with the text in env.ignore, or as columns of an embedding."
         )
     budgets = {f"budget{each}": _numbers() for each in suffixes(task.costs)}
     budget, knob = ndx.stack(list(budgets.values()), axis=1), _numbers()
@@ -38,6 +43,13 @@ def to_onnx(policy: Policy) -> bytes:
     allowed = lookup(np.ones((1, len(task.actions)), bool), step * 0)
     if task.mask_key:
         allowed = arguments["mask"] = ndx.argument(shape=("n", len(task.actions)), dtype=ndx.bool)
+    if task.eligibility:
+        flags = by_action(task.layout, observation, [name or 1.0 for name in task.eligibility])
+        allowed = flags == 1
+        unclear = ndx.any((flags != 0) & ~allowed, axis=1) | ~ndx.any(allowed, axis=1)
+        observation = observation._replace(
+            checked=observation.checked * refusing(unclear.astype(ndx.int64))
+        )
     memory = None
     if size := family.blank_memory(1).size:
         arguments["memory"] = ndx.argument(shape=("n", size), dtype=ndx.float32)

@@ -1,5 +1,6 @@
 """From observations to a network's inputs, as part of an ONNX graph."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import ndonnx as ndx
@@ -84,6 +85,15 @@ def _numbers(part: Part, given: Any) -> list[Any]:
         ndx.reshape(values, (-1, part.columns - len(derived))),
         *(each.astype(ndx.float32)[:, None] for each in derived),
     ]
+
+
+def by_action(layout: Layout, observation: Observation, sources: Sequence[float | str]) -> Any:
+    """[n, actions], from a number or a table's column for each action."""
+    numbers, columns = observation.measured.astype(ndx.float64), []
+    for source in sources:
+        at, offset = layout.place_of(source) if isinstance(source, str) else (0, source)
+        columns.append(numbers[:, at : at + 1] * float(isinstance(source, str)) + float(offset))
+    return ONNX.join(columns)
 
 
 def refusing(flaws: Any) -> Any:

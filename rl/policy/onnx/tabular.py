@@ -23,13 +23,16 @@ def encoded(encoding: Encoding, observation: Observation) -> Inputs:
         ) / spread
         columns.append(numbers)
     if encoding.flags.size:
-        codes = ndx.take(
+        flagged = ndx.take(
             ndx.stack(observation.codes, axis=1), ndx.asarray(encoding.flags[0].copy()), axis=1
         )
-        columns.append((codes == ndx.asarray(encoding.flags[1].copy())).astype(ndx.float32))
-    starts = encoding.starts.tolist()
-    positions: Any = [code + start for code, start in zip(observation.codes, starts, strict=True)]
-    return Inputs(scaled, positions, ONNX.join(columns))
+        columns.append((flagged == ndx.asarray(encoding.flags[1].copy())).astype(ndx.float32))
+    starts, codes = encoding.starts.tolist(), list(observation.codes)
+    for column, cuts in zip(encoding.coded.tolist(), encoding.cuts, strict=True):
+        above = numbers[:, column : column + 1].astype(ndx.float64) > ndx.asarray(cuts.copy())
+        codes.append(ndx.sum(above.astype(ndx.int64), axis=1))
+    positions: Any = [code + start for code, start in zip(codes, starts, strict=True)]
+    return Inputs(scaled, positions, ONNX.join(columns), *np.zeros((2, 0, 0)))
 
 
 def predicted(ensemble: Ensemble, inputs: Inputs) -> Any:

@@ -24,7 +24,9 @@ class Row(dict[str, Any]):
         for name, value in self.items():
             if folded(name) == folded(key):
                 return value
-        raise KeyError(f"{key}. A rule sees only the columns that a policy does: {listed(self)}")
+        raise KeyError(
+            f"{key}. A rule sees only the columns that a policy does, and no text: {listed(self)}"
+        )
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -41,9 +43,12 @@ class Row(dict[str, Any]):
 def observations_from(layout: Layout, rows: Array) -> Sequence[Any]:
     parts = layout.split(rows)
     if layout.names:
-        columns = {str(part.path[0]): _cells(part, values) for part, values in parts.items()}
-        cells = zip(*map(columns.__getitem__, layout.names), strict=True)
-        return [Row(zip(layout.names, each, strict=True)) for each in cells]
+        # Of a text only the words are kept, and a rule would misread those as the text.
+        columns = {
+            str(p.path[0]): _cells(p, each) for p, each in parts.items() if p.kind != "words"
+        }
+        names = [name for name in layout.names if name in columns]
+        return [Row({name: columns[name][i] for name in names}) for i in range(len(rows))]
     ordered = sorted(parts, key=lambda part: part.path)
     leaves = (parts[part] if part.shape else parts[part].tolist() for part in ordered)
     paths = [part.path for part in ordered]

@@ -11,6 +11,7 @@ from rl.reporting.figures import importances, learning, plots
 from rl.reporting.figures.canvas import data_url, panels
 from rl.reporting.results import Experiment, Results, RunRecord
 from rl.reporting.tables.baselines import readable_comparisons, readable_gains, simple_baselines
+from rl.reporting.tables.campaigns import readable_segments
 from rl.reporting.tables.leaderboard import (
     across_tasks,
     competing_trials,
@@ -34,6 +35,7 @@ class WorthSection:
     qini: str | None  # a picture
     rules: dict[str, list[Rule]]  # by budget
     against_rule: pd.DataFrame
+    segments: pd.DataFrame
 
 
 def worth_section(run: RunRecord, has_cost: bool) -> WorthSection:
@@ -48,12 +50,19 @@ def worth_section(run: RunRecord, has_cost: bool) -> WorthSection:
             None,
             rules,
             readable_gains(evaluated),
+            pd.DataFrame(),
         )
     if has_cost and not evaluated.costs:  # the curve has one cost on its axis
         with panels(picture := BytesIO(), size=(6.4, 4)) as (axes,):
             plots.qini(axes, evaluated)
         qini = data_url(picture.getvalue())
-    return WorthSection(readable_comparisons(evaluated), qini, rules, readable_gains(evaluated))
+    return WorthSection(
+        readable_comparisons(evaluated),
+        qini,
+        rules,
+        readable_gains(evaluated),
+        readable_segments(run),
+    )
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from rl.data.costs import Costs, by_cost, suffixes
 from rl.data.summaries import Comparison, Evaluated
+from rl.evidence.gains import LOGGING
 from rl.reporting.results import Experiment
 from rl.reporting.tables.rules import Verdict, interval_text, name_of, rule_rows
 from rl.reporting.tables.wording import costs_text, figure
@@ -82,9 +83,8 @@ def verdict_on(evaluated: Evaluated) -> Verdict | None:
     where = "At the same cost and over all budgets, the" if has_cost else "The"
     text = f"{opening} {where} gain over '{overall.baseline}' is {_gain(overall)}."
     told = "better" if logging.gain_low > 0 else "worse" if logging.gain_high < 0 else None
-    text += (
-        f" The policy {f'does {told} than' if told else 'cannot be told from'} the logging policy"
-    )
+    name = "the " * (logging.baseline == LOGGING) + logging.baseline
+    text += f" The policy {f'does {told} than' if told else 'cannot be told from'} {name}"
     if has_cost:
         own, spent = (
             costs_text(each, evaluated.costs) for each in (logging.policy_cost, logging.cost)
@@ -92,7 +92,23 @@ def verdict_on(evaluated: Evaluated) -> Verdict | None:
         text += f" at a cost of {own}"
         if own != spent:
             text += f", where that spent {spent}"
-    return Verdict(f"{text}: the gain is {_gain(logging)}.", overall.gain_low > 0)
+    text += f": the gain is {_gain(logging)}."
+    return Verdict(" ".join([text, *rows_sentences(evaluated)]), overall.gain_low > 0)
+
+
+def rows_sentences(evaluated: Evaluated) -> list[str]:
+    """What would settle it, where no gain is shown."""
+    if not (needed := evaluated.rows_needed) or not evaluated.logged:
+        return []
+    gain, rows = figure(needed.gain, 2), evaluated.logged.episodes
+    if needed.rows <= rows:
+        return [
+            f"These {rows:,} rows would most likely have shown a gain of {gain} a row, so try "
+            "columns that say more about who responds."
+        ]
+    return [
+        f"About {needed.rows:,} rows, against these {rows:,}, would show a gain of {gain} a row."
+    ]
 
 
 def readable_comparisons(evaluated: Evaluated) -> pd.DataFrame:
