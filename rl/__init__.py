@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rl.api.evaluating import evaluate
     from rl.api.fitting import fit
+    from rl.ledger.books import open_ledger
     from rl.ops.mixture import greedy_mixture
     from rl.policy.storage import load_policy
 
-__all__ = ["evaluate", "fit", "greedy_mixture", "load_policy"]
+__all__ = ["evaluate", "fit", "greedy_mixture", "load_policy", "open_ledger"]
 
 # Every job imports this package, so each export loads on first use.
 _HOMES = {
@@ -17,6 +18,7 @@ _HOMES = {
     "fit": "rl.api.fitting",
     "greedy_mixture": "rl.ops.mixture",
     "load_policy": "rl.policy.storage",
+    "open_ledger": "rl.ledger.books",
 }
 
 

@@ -12,7 +12,7 @@ from rl.errors import InputError
 from rl.supervision import STOPS, Crash, supervised
 
 COMMANDS = (
-    *("fit", "evaluate", "allocate", "run", "search", "analyze", "list", "clean"),
+    *("fit", "evaluate", "allocate", "ledger", "run", "search", "analyze", "list", "clean"),
     *("inspect", "export", "drift", "watch"),
 )
 

@@ -16,6 +16,7 @@ from rl.envs.registry import portable
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
 from rl.logs.formats.sheets import DATAFRAME
+from rl.logs.settings import SETTINGS_OF_A_FRAME
 from rl.logs.source import FrameLogs
 from rl.planning.config.composing import Composer
 from rl.planning.config.expanding import single_run
@@ -47,6 +48,8 @@ def run_for(source: Source, settings: Mapping[str, Any] | None, conf: Path) -> t
         )
     composer = Composer(conf)
     flat, alone = by_dotted_key(settings), {}
+    if isinstance(source, pd.DataFrame):
+        flat = source.attrs.get(SETTINGS_OF_A_FRAME, {}) | flat
     if isinstance(source, gymnasium.Env | gymnasium.vector.VectorEnv):
         maker, is_copy = maker_for(source, [flat[key] for key in FUNCTIONS if key in flat])
         source = InMemory.of(maker, type(source.unwrapped).__name__)

@@ -14,6 +14,8 @@ from rl.ops.clusters import Sampling
 from rl.ops.linear_program import best_within
 from rl.types import Array
 
+LEAST_TRIES = 100  # of an action with no cost, before it is taken to be free
+
 TRANSITIONS = "transitions.parquet"
 # Logs are split by episode. The first set is learned from, and the second is held out.
 LOGGED_SETS = (TRANSITIONS, "calibration.parquet")
@@ -83,6 +85,17 @@ class Corner:
         return cls(measured, reward if np.isfinite(reward) and not task.continuing else None)
 
 
+def _free_actions(batch: Transitions) -> tuple[int, ...]:
+    if batch.task.actions.continuous:
+        return ()
+    counts, costly, rewards = (
+        np.bincount(batch.action, each)
+        for each in (None, (batch.cost > 0).any(axis=1), batch.reward)
+    )
+    free = np.flatnonzero((counts >= LEAST_TRIES) & (costly == 0))
+    return tuple(free[np.argsort(-rewards[free] / counts[free], kind="stable")].tolist())
+
+
 @dataclass(frozen=True)
 class Collected:
     episodes: int
@@ -92,13 +105,21 @@ class Collected:
     worst_cost: Costs = (0.0,)  # of an episode
     steps: int | None = None  # all that training took in a simulator
     explorer: Baseline | None = None  # the last episodes of exploration, undiscounted
+    free_actions: tuple[int, ...] = ()  # as in a certificate
 
     @classmethod
     def of(cls, batch: Transitions, warnings: Iterable[str]) -> "Collected":
         totals = batch.totals(batch.reward)
         ends = float(totals.min()), float(totals.max())
         worst = as_costs(batch.totals(batch.cost).max(axis=0))
-        return cls(batch.episodes, len(batch), tuple(warnings), ends, worst)
+        return cls(
+            batch.episodes,
+            len(batch),
+            tuple(warnings),
+            ends,
+            worst,
+            free_actions=_free_actions(batch),
+        )
 
     @staticmethod
     def joined(parts: Sequence["Collected"]) -> "Collected":

@@ -165,9 +165,9 @@ def _rows(ours: Layout, theirs: Layout, rows: Array) -> Array:
         ] and (ours.measured, ours.counts) == (theirs.measured, theirs.counts):
             return rows
         raise InputError("The policy's observations are of another shape, so this is not its task.")
-    in_order = _columns(theirs, rows)
+    in_order = columns_by_name(theirs, rows)
     given = {folded(name): values for name, values in in_order.items()}
-    wanted = list(_columns(ours, np.zeros((1, sum(part.columns for part in ours.parts)))))
+    wanted = list(columns_by_name(ours, np.zeros((1, sum(part.columns for part in ours.parts)))))
     given |= {name.removeprefix("obs_"): values for name, values in given.items()}
     missing = [name for name in wanted if folded(name) not in given]
     if missing or not _has_names(theirs):
@@ -195,7 +195,7 @@ def _names(part: Part) -> list[str]:
     return ["_".join([*stem, str(i)]) for i in range(part.columns)]
 
 
-def _columns(layout: Layout, rows: Array) -> dict[str, Array]:
+def columns_by_name(layout: Layout, rows: Array) -> dict[str, Array]:
     """Each number or category by name, in the order of the table or of the observation."""
     columns: dict[str, Array] = {}
     for part, values in sorted(layout.split(rows).items(), key=lambda item: item[0].path):

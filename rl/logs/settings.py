@@ -15,6 +15,7 @@ from rl.types import Count, Horizon, NonNegative, OpenProbability
 
 NEXT = "next_"  # marks a column of the state after the step
 NO_COLUMN = "none"
+SETTINGS_OF_A_FRAME = "budgeted-rl"  # the key of a DataFrame's `attrs` that says how to read it
 MAX_COLUMNS = 5_000
 PROPENSITY_NAMES = (
     r"propensit|^p_?scores?$|(action|logging|behaviou?r).?(log_?)?prob|^(log_?)?prob$"

@@ -67,6 +67,10 @@ class Actor:
         actions = self._task.actions
         return actions.each(numbers)[0] if self._single else actions.stacked(numbers)
 
+    @property
+    def last_decision(self) -> Decision | None:
+        return self._last
+
     def set_budget(self, budget: Budget) -> None:
         """Allow this much expected cost over the rest of the episode.
 

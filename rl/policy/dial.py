@@ -78,6 +78,7 @@ class Certificate:
     costs: tuple[str, ...] = ()  # the names that users see
     risk: Risk | None = None  # with a limit on each episode, the cost here is derived from it
     draws_as_listed: bool = False  # and not richest first, so that an older policy's seeds repeat
+    free_actions: tuple[int, ...] = ()  # those that never had a cost in training, the best first
 
     def certified(self, budget: Costs) -> Certified:
         if self.in_the_way(budget):

@@ -2,9 +2,11 @@
 
 import logging
 import os
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -100,6 +102,30 @@ class Policy(Dial):
         planned = planned.assign(**{name: each.array for name, each in added.items()})
         planned.attrs["summary"] = plan.summary
         return planned
+
+    def ledger(
+        self,
+        store: Any,
+        total: Budget | None = None,
+        episodes: int | None = None,
+        *,
+        until: Any = None,
+        hard: bool | None = None,
+        risk: float | None = None,
+        explore: float = 0.0,
+        free_action: Any = None,
+        name: str = "default",
+        seed: int | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> Any:
+        """Make or reopen a ledger, which keeps `total` over so many `episodes`, or `until` a time.
+
+        `store` is a path, or a PostgreSQL URL. docs/ledger.md has the other arguments.
+        """
+        terms = {"total": total, "episodes": episodes, "until": until, "hard": hard, "risk": risk}
+        # A ledger is built on a policy, and SQLAlchemy is slow to import, so it loads by name.
+        kind = import_module("rl.ledger.ledger").Ledger
+        return kind(self, store, name, terms, explore, free_action, seed, clock)
 
     def with_rule(self, rule: Any) -> "Policy":
         """The policy with the code of any rule that it plays. It refuses another rule."""

@@ -1,9 +1,6 @@
 """The CSV tables, frontier.png and the self-contained report.html."""
 
-import json
 from pathlib import Path
-
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from rl.data.files import write_text
 from rl.reporting import results as names
@@ -11,6 +8,7 @@ from rl.reporting.figures import plots
 from rl.reporting.figures.canvas import data_url, panels
 from rl.reporting.page.probing import inside, probe_table
 from rl.reporting.page.sections import learning_sections, ranking_section
+from rl.reporting.page.templates import templates
 from rl.reporting.page.views import task_view
 from rl.reporting.results import Results
 from rl.reporting.tables.baselines import every_baseline
@@ -20,7 +18,7 @@ from rl.reporting.tables.learning import curves_table, transfer_table
 from rl.reporting.tables.ranking import rank
 from rl.reporting.tables.sheets import write_sheet
 from rl.reporting.tables.verdict import verdicts
-from rl.reporting.tables.wording import costs_text, figure, steps_sentence
+from rl.reporting.tables.wording import steps_sentence
 
 MAX_DETAILED_TRIALS = 24
 MAX_FRONTIER_PANELS = 24
@@ -53,20 +51,20 @@ def write_report(results: Results, into: Path) -> None:
 
     detailed = max(1, MAX_DETAILED_TRIALS // len(tasks))
     views = [task_view(results, frontier, rows, ranked[t], detailed) for t, rows in tasks.items()]
-    folder = FileSystemLoader(Path(__file__).parent / "page")
-    templates = Environment(loader=folder, autoescape=True, undefined=StrictUndefined)
-    templates.filters["number"], templates.filters["costs"] = figure, costs_text
-    templates.filters["pretty"] = lambda value: json.dumps(value, indent=1, ensure_ascii=False)
     media = results.folder / names.MEDIA
     shown_first = [view.trials[0].runs[0][0] for view in views]
-    page = templates.get_template("report.html").render(
-        experiment=results.experiment,
-        tasks=views,
-        failures=[each for each in verdicts(results.experiment, shown_first) if not each.good],
-        steps_sentence=steps_sentence,
-        learning=learning_sections(results, curves[curves.trial.isin(shown)], transfer),
-        inside=inside(results, [trial.name for task in views for trial in task.trials]),
-        ranking=ranking_section(results.experiment, ranking),
-        media=lambda run, file: data_url((media / run.place / file).read_bytes()),
+    page = (
+        templates()
+        .get_template("report.html")
+        .render(
+            experiment=results.experiment,
+            tasks=views,
+            failures=[each for each in verdicts(results.experiment, shown_first) if not each.good],
+            steps_sentence=steps_sentence,
+            learning=learning_sections(results, curves[curves.trial.isin(shown)], transfer),
+            inside=inside(results, [trial.name for task in views for trial in task.trials]),
+            ranking=ranking_section(results.experiment, ranking),
+            media=lambda run, file: data_url((media / run.place / file).read_bytes()),
+        )
     )
     write_text(into / names.REPORT, page)

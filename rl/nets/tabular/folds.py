@@ -18,6 +18,7 @@ from rl.nets.tabular.inputs import Binned, Encoding, Inputs
 from rl.types import Array
 
 FOLDS = 3
+LEAST_FLEXIBLE = 0.2  # luck alone gives the flexible models up to about this weight in a blend
 WIDE_BLOCK = 64  # trees make little of an embedding with more numbers, and take long over it
 ORDERED_ACTIONS = range(4, 22)  # so many numbers may be amounts, and more are likely codes
 SMOOTH_PRIORS = 1.0, 0.5, 0.2, 0.1  # of the terms of each degree, in a response to an amount
@@ -170,4 +171,6 @@ def blend_weights(
     doubts = np.where(np.arange(count) < simple, 1e-3, FLEXIBLE_SPREAD**-2)
     factor = np.linalg.cholesky(products / noise + away.T @ away + np.diag(doubts)).T
     weights = nnls(np.vstack([factor, np.ones(count)]), np.append(np.zeros(count), 1))[0]
+    if weights[simple:].sum() < LEAST_FLEXIBLE * weights.sum():
+        weights[simple:] = 0
     return weights / weights.sum()

@@ -17,7 +17,7 @@ PRIORS = Prior(1, 0), Prior(1, 0.2)  # one effect for all, and each row's own
 SPARSE = Prior(1, 0.015)  # with more for the columns that earn it
 SIMPLE = len(PRIORS) + 1  # so many of the candidates share a blend's weight until the data speaks
 FOR_MANY_NAMES, FOR_MANY_ACTIONS = Prior(1, 0.02, 0.3), Prior(0.05, 0)
-EFFECT_PRIOR, KNOWN_PRIORS = 0.02, (0.03, 0.1, 0.3)
+KNOWN_PRIORS = 0.03, 0.1, 0.3  # where every action's outcome is known
 MAX_TREE_ACTIONS, MAX_EFFECT_ACTIONS, LEAST_TREE_ROWS = 50, 12, 300
 LEAST_PROBABILITY = 0.1  # of an action's share of the rows; it caps the weight of one row
 STRETCH_SPREAD, STRETCHES = 0.3, (-0.5, 0.5)  # the prior and the limits of a change of scale
@@ -40,7 +40,7 @@ def fit_rewards(
     first = np.tensordot(level, [each.out_of_fold for each in candidates], 1)
     if (1 < rows.actions <= MAX_EFFECT_ACTIONS or rows.is_dose) and np.ptp(reward):
         scores = doubly_robust(rows, first, reward, propensity)
-        candidates += _effect_models(rows, scores, (EFFECT_PRIOR,), trees)
+        candidates += _effect_models(rows, scores, (), trees)
 
     def beyond_usual(predicted: Array) -> Array:
         return rows.own(predicted) - (probabilities * predicted).sum(axis=1)

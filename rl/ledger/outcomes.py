@@ -1,0 +1,58 @@
+"""Costs and rewards as users record them: a total or a list by step, by name for several costs."""
+
+from collections.abc import Mapping, Sequence
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from rl.data.costs import by_name
+from rl.errors import InputError
+
+Signal = float | list[float]  # a total, or a value for each step
+
+
+def checked_signal(value: Any, what: str) -> Signal:
+    if type(value) is float and isfinite(value):
+        return value
+    try:
+        numbers = np.array(value, float)
+    except (TypeError, ValueError):
+        numbers = np.array(np.nan)
+    if numbers.ndim > 1 or not numbers.size or not (np.abs(numbers) < 1e100).all():
+        raise InputError(
+            f"The {what} must be a finite number, or a list of them by step, not {value!r:.80}."
+        )
+    signal: Signal = numbers.tolist()
+    return signal
+
+
+def checked_costs(cost: Any, names: Sequence[str], own_name: Sequence[str]) -> list[Signal]:
+    """`names` are those of several costs. A single one may be given under its `own_name`."""
+    if isinstance(cost, list | tuple) and cost and all(isinstance(c, Mapping) for c in cost):
+        cost = {name: [step.get(name) for step in cost] for name in cost[0]}
+    if isinstance(cost, Mapping):
+        keys = names or own_name or ("cost",)
+        return [checked_signal(each, "cost") for each in by_name(cost, keys, "The cost")]
+    if names:
+        example = ", ".join(f"{name!r}: 1" for name in names)
+        raise InputError(f"This ledger has several costs, so name each, as in {{{example}}}.")
+    return [checked_signal(cost, "cost")]
+
+
+def total_of(signal: Signal) -> float:
+    return sum(signal) if isinstance(signal, list) else signal
+
+
+def check_steps(signals: list[Signal], steps: int, episode: str) -> None:
+    for each in signals:
+        if isinstance(each, list) and steps and len(each) != steps:
+            raise InputError(
+                f"Episode {episode!r} took {steps} steps, and a list has {len(each)} values. Give "
+                "one for each step, or the total."
+            )
+
+
+def are_alike(first: list[Signal], second: list[Signal]) -> bool:
+    totals = zip(map(total_of, first), map(total_of, second), strict=True)
+    return all(abs(a - b) <= 1e-9 * max(abs(a), abs(b)) for a, b in totals)

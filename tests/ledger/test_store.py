@@ -1,0 +1,176 @@
+"""A ledger loses nothing and leaks nothing, in SQLite and in a real PostgreSQL server."""
+
+import json
+import pickle
+import sqlite3
+import subprocess
+import sys
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pytest
+import sqlalchemy as sa
+
+import rl
+from benchmarks.ledger_store import PASSWORD, killed_at_random
+from rl.cli import main
+from rl.errors import InputError
+from rl.policy.storage import save_policy
+from tests.support import ROOT
+
+pytestmark = pytest.mark.usefixtures("folder")
+ROW = {"score": 2.0, "member": 1}
+
+
+@pytest.fixture(params=["SQLite", "PostgreSQL"])
+def store(request):
+    return "spend.db" if request.param == "SQLite" else request.getfixturevalue("server").url
+
+
+def test_processes_that_are_killed_lose_no_record_and_count_none_twice(campaign, store):
+    acknowledged, *faults = killed_at_random(campaign, store, kills=25).values()
+    assert acknowledged > 20
+    assert faults == [0, 0, 0]
+
+
+def test_threads_that_all_open_a_new_ledger_share_it_and_keep_its_total(priced, store):
+    def spend(_):
+        with priced.ledger(store, 10, 80, name="threads") as ledger:
+            return sum(ledger.start().act(ROW | {"postage": 1}) == "coupon" for _ in range(30))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(spend, range(4))) == 10
+    assert rl.open_ledger(store, "threads").status()["episodes"] == 120
+
+
+def test_costs_come_late_apart_and_twice_and_users_text_stays_text(campaign, store):
+    name, key = "x'; DROP TABLE brl_ledgers; --", "%(id)s :id ' \\ é"
+    ledger = campaign.ledger(store, 100, 10, name=name)
+    first, second = ledger.start(key), ledger.start()
+    action = first.act(ROW)
+    assert ledger.start(key).act(ROW) == ledger.resume(key).act(ROW) == action
+    books = pickle.loads(pickle.dumps(rl.open_ledger(store, name)))
+    assert [books.record(second.id, 1), books.record(key, reward=3), books.record(key, [2])] == [
+        True
+    ] * 3
+    assert not books.record(key, 2, 3)
+    before = ledger.status()
+    assert (before["spent"], before["pending"], before["episodes_left"]) == (3, 0, 8)
+    for call, message in [
+        (lambda: books.record(key, 5), "replace=True"),
+        (lambda: books.record("nobody", 1), "no episode 'nobody'"),
+        (lambda: books.record(key, np.nan), "finite number"),
+        (lambda: books.record(key, 2, [1, 2]), "took 1 steps"),
+        (lambda: books.record(None, 1), "id"),
+        (lambda: ledger.start("a\0b"), "id"),
+        (lambda: first.act(ROW | {"score": 0}), "is over"),
+        (lambda: campaign.ledger(store, 200, 10, name=name), "total=100.0, and not 200"),
+        (lambda: campaign.ledger(store, hard=True, name=name), "hard=False"),
+        (lambda: rl.open_ledger(store, "other"), "no ledger named"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            call()
+    assert ledger.status() == before
+    assert books.record(key, 1.5, replace=True)
+    assert campaign.ledger(store, name=name).status()["spent"] == 2.5
+    assert books.log()[["episode", "cost", "reward"]].to_numpy().tolist() == [[key, 1.5, 3]]
+
+
+def test_a_server_that_is_down_gives_an_error_and_the_same_call_works_later(campaign, server):
+    ledger = campaign.ledger(server.url, 100, 10, name="down")
+    actor = ledger.start()
+    server.control("-m", "immediate", "stop")
+    try:
+        for call in lambda: actor.act(ROW), lambda: ledger.record(actor.id, 1):
+            with pytest.raises(InputError, match="cannot be used"):
+                call()
+    finally:
+        server.control("start")
+    assert actor.act(ROW) in ("coupon", "none")
+    assert ledger.record(actor.id, 1)
+    assert ledger.status()["spent"] == 1
+    assert PASSWORD not in repr(ledger)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda url: url.replace("app:", "nobody:"),
+        lambda url: url.replace(PASSWORD, f"a@{PASSWORD}"),
+        lambda url: url.replace("://", ":/"),
+        lambda url: url.replace("postgresql", "mysql"),
+        lambda url: url.replace(f"app:{PASSWORD}@", "") + f"?user=nobody&password={PASSWORD}",
+    ],
+)
+def test_no_error_shows_a_password(campaign, server, change, capsys, folder):
+    url = change(server.url)
+    with pytest.raises(InputError) as caught:
+        campaign.ledger(url, 1, 1)
+    assert main(["ledger", url]) == 2
+    assert PASSWORD not in "".join(
+        [*traceback.format_exception(caught.value), *capsys.readouterr()]
+    )
+    assert not list(folder.iterdir())
+
+
+def test_a_full_disk_changes_nothing(campaign):
+    ledger = campaign.ledger("spend.db", 100, 1000)
+    with ledger.store.transaction(writes=False) as work:
+        work.cursor.execute("PRAGMA max_page_count=12")
+    ids = []
+
+    def fill():
+        while True:
+            ids.append(ledger.start().id)
+
+    with pytest.raises(InputError, match="disk is full"):
+        fill()
+    assert ledger.status()["episodes"] == len(ids) > 0
+    assert ledger.record(ids[-1], 1)
+
+
+def test_what_is_no_ledger_is_left_alone(campaign, folder):
+    (folder / "notes.txt").write_text(text := "my notes, " * 100)
+    for call, message in [
+        (lambda: campaign.ledger("notes.txt", 1, 1), "not a database"),
+        (lambda: campaign.ledger("no/such.db", 1, 1), "none can be made"),
+        (lambda: campaign.ledger("new.db"), "no ledger at"),
+        (lambda: campaign.ledger("new.db", 1), "episodes or until"),
+        (lambda: campaign.ledger("new.db", -1, 1), "at least 0"),
+        (lambda: campaign.ledger("new.db", 1, 0.5), "whole number"),
+        (lambda: campaign.ledger("new.db", 1, until="soon"), "must be a time"),
+        (lambda: campaign.ledger("new.db", 1, until="2001-01-01"), "has passed"),
+        (lambda: campaign.ledger("new.db", 1, 1, explore=2), "from 0 to 1"),
+        (lambda: campaign.ledger("new.db", 1, 1, free_action="nap"), "coupon, none"),
+        (lambda: campaign.ledger(sa.make_url("sqlite://"), 1, 1), "in a file"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            call()
+    assert [path.read_text() for path in folder.iterdir()] == [text]
+
+
+def test_a_stored_ledger_opens_and_goes_on_and_a_later_version_is_refused():
+    with closing(sqlite3.connect("spend.db")) as connection:
+        connection.executescript((ROOT / "tests/fixtures/ledger1/ledger.sql").read_text())
+    ledger = rl.load_policy(ROOT / "tests/fixtures/format1/uplift").ledger("spend.db")
+    with open(ROOT / "tests/fixtures/ledger1/status.json") as file:
+        assert ledger.status().items() >= json.load(file).items()
+    assert ledger.log().episode.tolist() == ["first", "second"]
+    assert ledger.record("open", 0, 1)
+    assert ledger.start().id.endswith("4")
+    with closing(sqlite3.connect("spend.db")) as connection, connection:
+        connection.execute("UPDATE brl_ledgers SET version = 2")
+    with pytest.raises(InputError, match="Upgrade"):
+        rl.open_ledger("spend.db")
+
+
+def test_acting_through_a_ledger_imports_nothing_heavy(campaign, folder):
+    save_policy(folder / "policy", campaign)
+    code = (
+        "import rl, sys; ledger = rl.load_policy('policy').ledger('l.db', 1, 9, explore=0.5)\n"
+        f"actor = ledger.start(); actor.act({ROW}); ledger.record(actor.id, 0); ledger.status()\n"
+        "print({'torch', 'hydra', 'snakemake', 'pandas', 'sklearn'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
