@@ -192,7 +192,8 @@ def main() -> None:
     logging.getLogger("rl").setLevel(logging.ERROR)
     seeds = range(options.first_seed, options.first_seed + options.repeats)
     cases = {
-        "pacing": [(world, late) for world in WORLDS for late in (0, LATEST)],
+        "pacing": [(world, 0) for world in list(WORLDS)[:2]]
+        + [(world, LATEST) for world in WORLDS],
         **{kind: [("unchanged", LATEST)] for kind in ("hard", "clock")},
     }
     for task in options.tasks:

@@ -16,7 +16,7 @@ import pandas as pd
 import rl
 from benchmarks.running import count_outcomes
 from rl.evidence.gains import RULE
-from rl.reporting.tables.rules import BEATS, BEATS_TUNED, KEEP_TUNED
+from rl.reporting.verdicts.rules import BEATS, BEATS_TUNED, KEEP_TUNED
 
 STEPS, NOISE = 4, 0.5
 

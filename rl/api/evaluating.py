@@ -31,9 +31,10 @@ from rl.policy.families.rule import RuleFamily
 from rl.policy.policy import Policy
 from rl.policy.rules.calling import arguments_of, is_agent
 from rl.policy.storage import policy_folder, read_policy
-from rl.reporting.results import without_effect
-from rl.reporting.tables.frontier import frontier_rows
-from rl.reporting.tables.rules import verdict_on_rule
+from rl.reporting.results import NamedRun, without_effect
+from rl.reporting.tables.frontier import across_seeds, frontier_rows
+from rl.reporting.tables.phrases import Phrases
+from rl.reporting.verdicts.rules import verdict_on_rule
 from rl.steps.tune import as_given
 
 log = logging.getLogger("rl")
@@ -110,7 +111,8 @@ def evaluate(
     about = {"trial": "evaluation", "env": run.files["env"], "learner": "", "seed": context.seed}
     about |= {"policy": folder, "task": run.task} | vars(context)
     frontier = pd.DataFrame(frontier_rows(pd.DataFrame(totals), certificate, summary, about))
-    if verdict := verdict_on_rule(summary):
+    named = NamedRun(summary, run.plain)
+    if verdict := verdict_on_rule(Phrases(named, across_seeds(frontier))):
         frontier.attrs["verdict"] = verdict.text
     return frontier
 

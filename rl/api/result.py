@@ -6,17 +6,20 @@ from html import escape
 from io import BytesIO
 from pathlib import Path
 
+import pandas as pd
+
 from rl.api.running import announced, as_a_stage
 from rl.errors import InputError
 from rl.planning.config.runs import Run
 from rl.planning.graph import Graph
 from rl.planning.planner import entry_of
 from rl.policy.policy import Policy
+from rl.reporting.description import describe
 from rl.reporting.results import Results
-from rl.reporting.tables.baselines import baseline_sentences, baselines_table
-from rl.reporting.tables.campaigns import Profit, most_profitable, profit_sentences, segments_table
+from rl.reporting.tables.baselines import baselines_table
+from rl.reporting.tables.campaigns import Profit, most_profitable, segments_table
 from rl.reporting.tables.frontier import across_seeds, frontier_table
-from rl.reporting.tables.verdict import verdict_of
+from rl.reporting.tables.phrases import Phrases
 from rl.reporting.tables.wording import readable, steps_sentence, title_of
 from rl.stages.call import Outputs
 from rl.stages.gathering import Stages, gathered
@@ -41,8 +44,11 @@ class Result:
         self.baselines = baselines_table(self._record.evaluated)
         self.segments = segments_table(self._record.evaluated)
         self.simulator_steps = self._record.simulator_steps
-        if (verdict := verdict_of(self._record)) and not verdict.good:
-            log.warning("%s", verdict.text)
+        self._rows = across_seeds(self.frontier)
+        self._said = describe(Phrases(self._record, self._rows), found.certificates, self._rows)
+        self.verdict = self._said.verdict
+        if self.verdict and not self.verdict.good:
+            log.warning("%s", self.verdict.text)
         for text in self._experiment.ignored_keys:
             log.warning("warning: %s", text)
 
@@ -68,32 +74,34 @@ class Result:
         return folder
 
     def __repr__(self) -> str:
-        rows = across_seeds(self.frontier)
-        table = readable(rows).to_string(index=False)
+        rows, table = self._rows, self._table().to_string(index=False)
         return "\n".join([*self._verdict(), title_of(rows), table, *self._notes()])
 
     def _repr_html_(self) -> str:
         from rl.reporting.figures import plots
         from rl.reporting.figures.canvas import data_url, panels
 
-        rows = across_seeds(self.frontier)
+        rows = self._rows
         with panels(picture := BytesIO(), size=(6, 3.6), dpi=100) as (axes,):
             plots.frontier(axes, rows, self._record.evaluated)
         image = f'<img src="{data_url(picture.getvalue())}" alt="Mean reward against mean cost">'
         notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
-        table = readable(rows).to_html(index=False, border=0)
+        table = self._table().to_html(index=False, border=0)
         top = "".join(
             f"<p><b>{escape(text)}</b></p>" for text in (*self._verdict(), title_of(rows))
         )
         return f"<div>{top}{image}{table}{notes}</div>"
 
     def _verdict(self) -> list[str]:
-        return [found.text] if (found := verdict_of(self._record)) else []
+        return [self.verdict.text] if self.verdict else []
+
+    def _table(self) -> pd.DataFrame:
+        return readable(self._rows, self._record.reward_name, self._record.cost_name)
 
     def _notes(self) -> list[str]:
         return [
-            *profit_sentences(self._record),
-            *baseline_sentences(self._record.evaluated),
+            *self._said.notes,
+            " ".join(self._said.trust),
             *([steps_sentence(self.simulator_steps)] if self.simulator_steps else []),
             *(f"warning: {text}" for text in self._experiment.warnings),
         ]

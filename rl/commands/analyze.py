@@ -60,7 +60,7 @@ def main(arguments: argparse.Namespace) -> int:
     with publishing(out, whole=merges) as staged:
         if merges:
             found = merge(parts, claim(staged), out.name)
-        write_report(found, staged)
+        write_report(found, staged, out)
     if changes:
         outdate(out)
     print(summary_text(out, found.experiment))

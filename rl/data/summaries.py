@@ -247,6 +247,7 @@ class PlanPoint:
     a: float
     b: float
     c: float
+    shares: dict[str, float]  # of the rows that get each action
 
 
 @dataclass(frozen=True)
@@ -309,7 +310,19 @@ class Rule:
 
 
 @dataclass(frozen=True)
+class Trace:
+    """A typical episode of one setting. Its series are by title, and the first is of the steps."""
+
+    setting: int
+    series: dict[str, tuple[float, ...]]
+    of_rule: dict[str, tuple[float, ...]]  # the user's rule on the same seed, if there is one
+    actions: dict[int, str]  # their names
+
+
+@dataclass(frozen=True)
 class Rendered:
     behaviour: tuple[Exhibit, ...]
     learning: tuple[Exhibit, ...]
     rules: tuple[Rule, ...] = ()
+    traces: tuple[Trace, ...] = ()
+    example: str | None = None  # an observation, as Python

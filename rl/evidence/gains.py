@@ -77,6 +77,10 @@ def gains_by_budget(
     return found
 
 
+def gain_at_equal_cost(certificate: Certificate, own: Array, rival: Array, name: str) -> Gain:
+    return _gain("equal cost", name, None, *_at_equal_cost(certificate, own, rival))
+
+
 def gains_over_rule(
     certificate: Certificate, budgets: Sequence[Costs], own: Array, rule: Array, family: RuleFamily
 ) -> list[Gain]:
@@ -84,7 +88,7 @@ def gains_over_rule(
     is_tuned = len(family.knobs) > 1 or not family.has_own
     found = gains_by_budget(certificate, budgets, own, rule, TUNED_RULE if is_tuned else RULE)
     if family.has_own:
-        found.append(_gain("equal cost", RULE, None, *_at_equal_cost(certificate, own, rule[:, 0])))
+        found.append(gain_at_equal_cost(certificate, own, rule[:, 0], RULE))
     if is_tuned:
         some = [
             budgets[i]

@@ -22,7 +22,7 @@ from rl.evidence.assumptions import no_incident
 from rl.evidence.base import TAIL, Evidence, Measured
 from rl.evidence.choices import chosen_in_logged_states
 from rl.evidence.drift.findings import Finding
-from rl.evidence.gains import Joint, gains_by_budget, gains_over_rule, logger_of
+from rl.evidence.gains import Joint, gain_at_equal_cost, gains_by_budget, gains_over_rule, logger_of
 from rl.evidence.margins import Ranges, ranges_of
 from rl.evidence.simulator.episodes import predictions
 from rl.logs.settings import Offline
@@ -146,7 +146,11 @@ class LogEvidence(Evidence):
             warnings += caveats.disagreement(name, mean[:, i], half[:, i], fitted[..., i], budgets)
         if not (self.splits.held_out.task.is_priced or task.all_or_nothing):
             warnings += caveats.beyond_the_logs(budgets, totals[:, COSTS], suffixes(task.costs))
-        gains = self._gains(policy, budgets, found, rule) if rule or self.is_new else []
+        gains = (
+            self._gains(policy, budgets, found, rule)
+            if rule or self.is_new or not more.answers
+            else []
+        )
         for own in policy.family, rule:
             if isinstance(own, RuleFamily) and own.has_own:
                 warnings += caveats.cannot_vouch(own.label(0), self.untried_share(own))
@@ -201,7 +205,11 @@ class LogEvidence(Evidence):
         own, rival, logging = np.split(draws, [len(certificate.settings), -1], axis=1)
         if rule:
             return gains_over_rule(certificate, budgets, own, rival, rule)
-        return gains_by_budget(certificate, budgets, own, logging, logger_of(self.logs[-1].task))
+        name = logger_of(self.logs[-1].task)
+        each_budget = (
+            gains_by_budget(certificate, budgets, own, logging, name) if self.is_new else []
+        )
+        return [*each_budget, gain_at_equal_cost(certificate, own, logging[:, 0], name)]
 
     def _totals(self, batch: Transitions) -> Array:
         return np.column_stack(list(map(batch.totals, batch.signals.T, self.discounts)))

@@ -30,7 +30,7 @@ class Arrivals:
 
     def expected(self, now: float, until: float) -> float | None:
         """None until there is a rate to go by. While counts are few it errs high, to spend less."""
-        if now >= until:
+        if (now := max(now, self.last or now)) >= until:
             return 0.0
         if not (watched := sum(self.watched)):
             return None

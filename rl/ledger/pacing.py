@@ -19,7 +19,8 @@ from rl.ops.linear_program import ParametricProgram
 from rl.policy.dial import Certificate
 
 STEP = 0.004  # aims that are closer than this share get one solution of the dial
-CHANCES = 10  # that the end of a period has, in effect, to pass the total; set by hand
+CHANCES = 60  # that the end of a period has, in effect, to pass the total; set by hand
+BEYOND_THE_LARGEST = 1.2  # the next cost may be a new record
 EASING = 0.2  # of the open episodes, over which the last of the slack is spread
 MOST_FOR_EXPLORING = 0.5  # as a share of an episode's expected cost
 UNKNOWN_HORIZON = 100  # the steps in which an episode may explore, if it has no horizon
@@ -195,5 +196,6 @@ def _reserve(record: Record, largest: float, unknown: float, risk: float) -> flo
     of_the_ratio = unknown / max(2 * record.real, dispersion, 1e-300)
     skew = dispersion * (1 + 2 * min(of_the_ratio, 1)) * (z**2 - 1) / 6
     return max(
-        largest, z * (dispersion * unknown * (1 + of_the_ratio)) ** 0.5 + skew * (unknown > 0)
+        BEYOND_THE_LARGEST * largest,
+        z * (dispersion * unknown * (1 + of_the_ratio)) ** 0.5 + skew * (unknown > 0),
     )

@@ -1,6 +1,7 @@
 """Warnings about columns that count as observations, but that a policy should not see."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -17,6 +18,19 @@ IDENTIFIER_NAMES = (
     r"(.*[\W_])?(p?id(num|nr|no)?|uuid|guid|index)"
     r"|(patient|subject|case|record)[\W_]?(num(ber)?|nr|no)"
 )
+
+
+OPENING = "These columns count as observations, but"
+OUTCOMES, UNBALANCED = "look like outcomes: ", "differ between the arms of the trial: "
+
+
+def suspects_in(warnings: Iterable[str]) -> list[str]:
+    """The lists of columns that these warnings suspect of following the decision."""
+    found = (
+        re.match(rf"{OPENING} (?:{OUTCOMES}|{UNBALANCED})(.*)\. (?:A policy|If one)", w)
+        for w in warnings
+    )
+    return [match[1] for match in found if match]
 
 
 def column_warnings(batch: Transitions) -> list[str]:
@@ -42,21 +56,17 @@ def column_warnings(batch: Transitions) -> list[str]:
         elif _is_identifier(part, values):
             identifying.append(name)
     warnings = {
-        "look like outcomes: {}. A policy must not see what follows its decision. List them in "
+        OUTCOMES + "{}. A policy must not see what follows its decision. List them in "
         "env.ignore, or name an end flag with env.terminated_key.": late,
         "give the logged action away: {}. If one was recorded with the decision, as a propensity "
         "is, name it in env.propensity_key or env.ignore. If the decision followed from it, the "
         "logs cannot show what another would do.": telling,
-        "differ between the arms of the trial: {}. If one was measured after the decision, a "
+        UNBALANCED + "{}. If one was measured after the decision, a "
         "policy must not see it, so list it in env.ignore.": unbalanced,
         "look like identifiers: {}. Their size means nothing, so list them in env.ignore, or in "
         "env.categories if the same ones recur.": identifying,
     }
-    return [
-        f"These columns count as observations, but {text.format(listed(names))}"
-        for text, names in warnings.items()
-        if names
-    ]
+    return [f"{OPENING} {text.format(listed(names))}" for text, names in warnings.items() if names]
 
 
 def _follows_outcomes(part: Part, values: Array, rows: Transitions) -> bool:

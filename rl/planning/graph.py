@@ -50,16 +50,14 @@ class Graph(Generic[T]):
         """`evaluate` and any `probe`. Default budgets span the dials of all the `peers`."""
         familiar = {stage: [done[stage]] for stage in done.keys() & {"fit_autoencoder"}}
         inputs = _dial(run, done, peers) | (_data(done) if run.logged else familiar)
-        if run.rule.function:
-            inputs["rule"] = [done.get("fit.rule") or done["fit"]]
-        found = self._stage("evaluate", run, inputs)
+        found = self._stage("evaluate", run, inputs | _rule(run, done))
         if run.settings.evaluate.label:
             plotted = {} if draw else {"probe": {"points": 0}}
             found |= self._stage("probe", run, {"evaluate": [found["evaluate"]]}, **plotted)
         return found
 
     def rendering(self, run: Run, done: dict[str, T], peers: list[T]) -> dict[str, T]:
-        return self._stage("render", run, _dial(run, done, peers) | _data(done))
+        return self._stage("render", run, _dial(run, done, peers) | _data(done) | _rule(run, done))
 
     def autoencoder(self, run: Run, done: dict[str, T]) -> dict[str, T]:
         return self._stage("fit_autoencoder", run, _data(done))
@@ -102,6 +100,10 @@ def _data(done: dict[str, T]) -> dict[str, list[T]]:
     return {"data": [done["collect" if "collect" in done else "fit"]]}
 
 
+def _rule(run: Run, done: dict[str, T]) -> dict[str, list[T]]:
+    return {"rule": [done.get("fit.rule") or done["fit"]]} if run.rule.function else {}
+
+
 def _dial(run: Run, done: dict[str, T], peers: list[T]) -> dict[str, list[T]]:
     return {"calibrate": [done["calibrate"]], "peers": [] if run.plain["budgets"] else peers}
 
@@ -134,7 +136,12 @@ def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
         "fit": fit,
         "fit_autoencoder": some("autoencoder", "device"),
         "probe": some("probe"),
-        "render": some("env", "budgets", *rule, render={"episodes": run.videos}),
+        "render": some(
+            "env",
+            "budgets",
+            *rule,
+            render={"episodes": run.videos, "is_capped": bool(plain["max_steps"])},
+        ),
     }
     if run.logged:
         return common | {

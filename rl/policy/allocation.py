@@ -107,7 +107,7 @@ def check_can_plan(family: Family, rows: int, total: Any, value: Any, pay_once: 
             "This policy's budget is about risk.limit, and not the cost itself, so it cannot plan "
             "within a total. Fit one without risk.limit."
         )
-    if total is None and value is None:
+    if total is None and value is None and not family.task.is_free:
         raise InputError("Give a total to spend, or the value of a unit of reward, or both.")
     if value is not None:
         check_value(value, family.task.cost_count)

@@ -37,11 +37,15 @@ class Policy(Dial):
     feature_function: Callable[[Any], ArrayLike] | None = field(default=None, repr=False)
     autoencoder: Autoencoder | None = field(default=None, repr=False)
 
-    def start(self, budget: Budget, seed: int | None = None) -> Actor:
+    def start(self, budget: Budget | None = None, seed: int | None = None) -> Actor:
         """Begin one episode or, given an array of budgets, that many episodes in step.
 
-        With several costs, the budget is a dict with a number or an array for each.
+        With several costs, the budget is a dict with a number or an array for each. A task
+        with no cost needs none.
         """
+        if budget is None and any(any(m.cost) for m in self.certificate.settings):
+            raise InputError("This policy has a cost, so start it with a budget.")
+        budget = 0.0 if budget is None else budget
         return Actor(
             self, budget, np.random.default_rng(seed), self.feature_function, self.autoencoder
         )

@@ -17,15 +17,16 @@ from rl.reporting.tables.frontier import across_seeds, frontier_table
 from rl.reporting.tables.learning import curves_table, transfer_table
 from rl.reporting.tables.ranking import rank
 from rl.reporting.tables.sheets import write_sheet
-from rl.reporting.tables.verdict import verdicts
 from rl.reporting.tables.wording import steps_sentence
+from rl.reporting.verdicts.runs import verdicts
 
 MAX_DETAILED_TRIALS = 24
 MAX_FRONTIER_PANELS = 24
 SHOWN_TRIALS, SHOWN_FROM_A_SEARCH = 10, 3  # for each task
 
 
-def write_report(results: Results, into: Path) -> None:
+def write_report(results: Results, into: Path, home: Path) -> None:
+    """`home` is where the results will lie, once `into` has taken its place."""
     frontier = frontier_table(results)
     curves, transfer = curves_table(results), transfer_table(results, frontier)
     sheets = {names.FRONTIER: frontier, names.CURVES: curves, names.TRANSFER: transfer}
@@ -50,7 +51,9 @@ def write_report(results: Results, into: Path) -> None:
             plots.frontier(panel, table, references[task])
 
     detailed = max(1, MAX_DETAILED_TRIALS // len(tasks))
-    views = [task_view(results, frontier, rows, ranked[t], detailed) for t, rows in tasks.items()]
+    views = [
+        task_view(results, frontier, rows, ranked[t], detailed, home) for t, rows in tasks.items()
+    ]
     media = results.folder / names.MEDIA
     shown_first = [view.trials[0].runs[0][0] for view in views]
     page = (
@@ -59,7 +62,11 @@ def write_report(results: Results, into: Path) -> None:
         .render(
             experiment=results.experiment,
             tasks=views,
-            failures=[each for each in verdicts(results.experiment, shown_first) if not each.good],
+            failures=[
+                each
+                for each in verdicts(results.experiment, frontier, shown_first)
+                if not each.good
+            ],
             steps_sentence=steps_sentence,
             learning=learning_sections(results, curves[curves.trial.isin(shown)], transfer),
             inside=inside(results, [trial.name for task in views for trial in task.trials]),

@@ -44,33 +44,11 @@ ABSENT = {PROGRESS: {"updates": float("nan"), "multiplier": 0.0}}  # columns tha
 
 
 @dataclass(frozen=True)
-class RunRecord:
-    trial: str
-    task: str
-    env: str
-    learner: str
-    seed: int
-    place: str  # its folder under policies/ and media/
-    jobs: dict[str, str]  # each stage's hash in the cache, which is empty if it ran from Python
-    settings: dict[str, Any]
-    collected: Collected
-    fitted: Fitted
-    calibrated: Calibrated
+class NamedRun:
+    """What was found of a policy, and the settings that hold the user's names for things."""
+
     evaluated: Evaluated
-    rendered: Rendered | None  # only each trial's first seed is drawn
-    target: str | None = None  # which variant of the task it learns
-    swept: dict[str, str] = field(default_factory=dict)
-    ignored: tuple[str, ...] = ()  # the keys that the user set, and that changed nothing in it
-
-    def __post_init__(self) -> None:
-        check_inside(self.place)
-
-    @property
-    def simulator_steps(self) -> dict[str, int]:
-        """The steps of each stage. There are none for logs, or in results that did not count."""
-        counts: Any = self.collected.steps, self.calibrated.steps, self.evaluated.steps
-        steps = dict(zip(("training", "calibration", "evaluation"), counts, strict=True))
-        return {} if None in steps.values() else steps
+    settings: dict[str, Any]
 
     @property
     def reward_name(self) -> str:
@@ -86,6 +64,34 @@ class RunRecord:
     def unit(self) -> str:
         """What the user would call an episode."""
         return "row" if self.settings["env"].get("episode_key") == "none" else "episode"
+
+
+@dataclass(frozen=True)
+class RunRecord(NamedRun):
+    trial: str
+    task: str
+    env: str
+    learner: str
+    seed: int
+    place: str  # its folder under policies/ and media/
+    jobs: dict[str, str]  # each stage's hash in the cache, which is empty if it ran from Python
+    collected: Collected
+    fitted: Fitted
+    calibrated: Calibrated
+    rendered: Rendered | None  # only each trial's first seed is drawn
+    target: str | None = None  # which variant of the task it learns
+    swept: dict[str, str] = field(default_factory=dict)
+    ignored: tuple[str, ...] = ()  # the keys that the user set, and that changed nothing in it
+
+    def __post_init__(self) -> None:
+        check_inside(self.place)
+
+    @property
+    def simulator_steps(self) -> dict[str, int]:
+        """The steps of each stage. There are none for logs, or in results that did not count."""
+        counts: Any = self.collected.steps, self.calibrated.steps, self.evaluated.steps
+        steps = dict(zip(("training", "calibration", "evaluation"), counts, strict=True))
+        return {} if None in steps.values() else steps
 
     @property
     def method(self) -> str | None:

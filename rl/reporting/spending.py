@@ -30,7 +30,7 @@ def headline(status: dict[str, Any]) -> list[str]:
         first, *others = status["messages"]
         advice = "The ledger has slowed to match. Refit the policy from ledger.log()."
         return [f"Alarm. {first} {advice}", *others]
-    return list(status["messages"]) or ["On track. Real costs agree with the certificate."]
+    return list(status["messages"]) or ["On track. Real costs do not contradict the certificate."]
 
 
 def details(ledger: Books, status: dict[str, Any]) -> list[str]:
@@ -86,6 +86,8 @@ def write_page(path: Path, ledger: Books, status: dict[str, Any]) -> None:
 
 
 def _pictures(ledger: Books) -> list[str]:
+    from matplotlib.dates import ConciseDateFormatter  # matplotlib is slow to import
+
     from rl.reporting.figures.canvas import COLOURS, FAINT, INK, data_url, panels
 
     with ledger.store.transaction(writes=False) as work:
@@ -108,6 +110,9 @@ def _pictures(ledger: Books) -> list[str]:
                 title = f"Spending of {name}" if is_sum else f"Each episode's budget of {name}"
                 axes.set(title=title, xlabel="" if terms.until else "episode", ylim=(0, None))
                 axes.set_xlim(ends[0], max(ends[1], x[-1]))
-                axes.tick_params("x", labelrotation=30 * bool(terms.until))
+                if terms.until:
+                    axes.xaxis.set_major_formatter(
+                        ConciseDateFormatter(axes.xaxis.get_major_locator())
+                    )
             pictures.append(data_url(picture.getvalue()))
     return pictures

@@ -29,7 +29,7 @@ def publish(
         store(replace(found, folder=staged))
         for stages, record in zip(runs, found.experiment.runs, strict=True):
             _copy_outputs(stages, record, staged)
-        write_report(stored := results.load(staged), staged)
+        write_report(stored := results.load(staged), staged, found.folder)
         if tensorboard:
             write_tensorboard(stored)
         if winner:

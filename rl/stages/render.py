@@ -9,7 +9,7 @@ from rl.data.transitions import read_transitions
 from rl.reporting.behaviour.exhibits import render
 from rl.stages.call import Call
 from rl.stages.entry import main
-from rl.stages.sources import policy_and_budgets
+from rl.stages.sources import policy_and_budgets, tuned_rule
 
 
 def run(call: Call) -> None:
@@ -17,7 +17,8 @@ def run(call: Call) -> None:
     batch, episodes = data.get(TRANSITIONS, read_transitions), call.settings["render"]["episodes"]
     with TemporaryDirectory() as pictures:
         shown = policy, call.choice("env"), batch, budgets, episodes, call.context.seed
-        rendered = render(Path(pictures), *shown, online=PROGRESS in data)
+        is_capped = call.settings["render"]["is_capped"]
+        rendered = render(Path(pictures), *shown, PROGRESS in data, tuned_rule(call), is_capped)
         for picture in Path(pictures).iterdir():
             call.out.put(picture.name, picture.read_bytes(), Path.write_bytes)
     call.out.put(SUMMARY, rendered, write_record)

@@ -79,7 +79,11 @@ def groups_by(
     tree = model.fit(values, target).tree_
 
     def below(node: int, sides: dict[tuple[int, bool], Condition]) -> list[Group]:
-        whole = [Group(tuple(each for _, each in sorted(sides.items(), key=lambda s: s[0])))]
+        whole = [
+            Group(
+                tuple(each for _, each in sorted(sides.items(), key=lambda s: (s[0][0], -s[0][1])))
+            )
+        ]
         if (i := int(tree.feature[node])) < 0:
             return whole
         threshold = _rounded(columns[i], values[:, i], float(tree.threshold[node]))
@@ -140,6 +144,9 @@ def _of_words(name: str, part: Part, places: slice) -> Iterator[Column]:
 
 def _of_names(name: str, part: Part, i: int, codes: Array, place: int) -> Iterator[Column]:
     for code in np.argsort(-np.bincount(codes.astype(int)), kind="stable")[:MAX_NAMES].tolist():
+        if len(part.labels) == 2 and part.other is None and all(part.labels):
+            yield Column(name, _at(place), (f"is {part.labels[0]}", f"is {part.labels[1]}"))
+            return
         if code != part.other:
             label = (part.labels[code] or "missing") if part.labels else code + part.starts[i]
             yield Column(

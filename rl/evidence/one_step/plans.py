@@ -75,6 +75,10 @@ class Plans:
         action = self._choosers[1](multipliers)
         return self.rows.batch.sampling.mean(self.rows.own(self.final, action))
 
+    def _shares(self, action: Array) -> dict[str, float]:
+        counts = np.bincount(action, self.rows.batch.weight)
+        return self.rows.batch.task.actions.tally(counts / counts.sum())
+
     def curve(self, spread: Spread) -> list[PlanPoint]:
         """For one cost: the plans that stop at falling gains per unit of it, over the cheapest."""
         reward = np.where(self._allowed, self.final[..., REWARD], -np.inf)
@@ -86,7 +90,14 @@ class Plans:
         least, steepest = self.rows.scores(cheapest(lost, cost)), marks[-1] * (1 + 1e-6)
         points = [
             PlanPoint(
-                steepest, float(self.rows.batch.sampling.mean(cost.min(axis=1))), 0, 0, 0, 0, 0
+                steepest,
+                float(self.rows.batch.sampling.mean(cost.min(axis=1))),
+                0,
+                0,
+                0,
+                0,
+                0,
+                self._shares(cheapest(reward, cost)),
             )
         ]
         sampling, squared = self.rows.batch.sampling, special.ndtri(1 - TAIL) ** 2
@@ -96,6 +107,8 @@ class Plans:
             half = spread.half_width(gap.values[:, REWARD], gap, TAIL)
             half *= bool(gap.values.any())
             budget = float(self.expected(np.array([mark]))[COST])
-            moments = half**2, squared * shared, squared * of_cost
-            points.append(PlanPoint(mark, budget, *gap.mean.tolist(), *map(float, moments)))
+            shares = self._shares(self._choosers[1](np.array([mark])))
+            a, b, c = map(float, (half**2, squared * shared, squared * of_cost))
+            gain, spent = gap.mean.tolist()
+            points.append(PlanPoint(mark, budget, gain, spent, a, b, c, shares))
         return points

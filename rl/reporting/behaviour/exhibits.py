@@ -8,17 +8,20 @@ from typing import Any
 import numpy as np
 
 from rl.data.costs import Costs
-from rl.data.summaries import Exhibit, Rendered, Rule
+from rl.data.summaries import Exhibit, Rendered, Rule, Trace
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment, Source
 from rl.errors import InputError
 from rl.evidence.one_step.models import is_tabular
 from rl.ops.seeds import derive
+from rl.policy.families.base import Family
 from rl.policy.families.q_values import with_q_values
 from rl.policy.policy import Policy, on_dial
 from rl.policy.rollout import roll_out
 from rl.reporting.behaviour import choices, floor_plans, portraits, recordings, values
+from rl.reporting.behaviour.examples import example_of
 from rl.reporting.behaviour.rules import rules_for
+from rl.reporting.behaviour.traces import traces
 from rl.types import Array
 
 PATHS_PER_BUDGET = 60
@@ -34,8 +37,13 @@ def render(
     episodes: int,
     seed: int,
     online: bool,
+    rule: Family | None,
+    is_capped: bool,
 ) -> Rendered:
-    """Write the pictures into `folder`. `batch` is the data that the policy learned from."""
+    """Write the pictures into `folder`. `batch` is the data that the policy learned from.
+
+    A run whose steps are capped has no room for typical episodes.
+    """
     seed = derive(seed, "render")
     floor, behaviour = env.floor_plan(), []
     if not isinstance(env, Environment) and not batch.task.actions.continuous:
@@ -76,7 +84,11 @@ def render(
     rules: tuple[Rule, ...] = ()
     if batch.task.logged and is_tabular(batch.task):
         rules = tuple(rules_for(policy, batch, _spread(budgets[1:-1] or budgets, 3)))
-    return Rendered(tuple(behaviour), tuple(learning), rules)
+    typical: tuple[Trace, ...] = ()
+    if isinstance(env, Environment) and episodes and not is_capped:
+        with closing(env.open()) as simulator:
+            typical = tuple(traces(simulator, policy, rule, budgets, seed))
+    return Rendered(tuple(behaviour), tuple(learning), rules, typical, example_of(batch))
 
 
 def _recordings(

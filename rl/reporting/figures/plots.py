@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from rl.data.summaries import Evaluated
-from rl.evidence.gains import RULE, TUNED_RULE
+from rl.evidence.gains import LOGGING, RULE, TUNED_RULE
 from rl.ops.mixture import upper_hull
 from rl.policy.dial import Certificate
 from rl.reporting.figures.canvas import FAINT, INK, colour, shortened
@@ -20,7 +20,9 @@ MAX_LEGEND_ENTRIES = 12
 MARKERS = "osD^vP*X"
 
 
-def frontier(axes: Axes, table: pd.DataFrame, known: Evaluated, index: int = 0) -> None:
+def frontier(
+    axes: Axes, table: pd.DataFrame, known: Evaluated, index: int = 0, cost_name: str = "cost"
+) -> None:
     """The reward against the cost of that `index`. A line joins budgets that differ only in it."""
     end = cost_suffixes(table)[index]
     others = [name for name in budget_columns(table) if name != f"budget{end}"]
@@ -49,7 +51,10 @@ def frontier(axes: Axes, table: pd.DataFrame, known: Evaluated, index: int = 0) 
     over = f"across {seeds} seeds" if seeds > 1 else "over episodes"
     marked = list(zip(known.baselines, cycle("X*P"), strict=False))
     if logged := known.logged:
-        over, marked = "from logs", [(logged.named("logging policy"), "*")]
+        over, marked = (
+            "from logs",
+            [(logged.named(next((c.baseline for c in known.compared("logging")), LOGGING)), "*")],
+        )
     for each, marker in marked:
         (reward, cost) = each.means[[0, 1 + index]]
         (up, across) = 1.96 * each.errors[[0, 1 + index]]
@@ -60,7 +65,7 @@ def frontier(axes: Axes, table: pd.DataFrame, known: Evaluated, index: int = 0) 
             style = style[0] if others else style
             axes.plot(*zip(*sorted(points), strict=True), style, ms=5, lw=1, color=INK, label=name)
     intervals = f", with 95% intervals {over}" * bool(table.reward_low.notna().any())
-    axes.set(xlabel=_named(table, "cost", end) + intervals)
+    axes.set(xlabel=_named(table, "cost", end, cost_name) + intervals)
     axes.set(ylabel=_named(table, "reward"), title=table.task.iloc[0])
     if others:  # these lines fill the picture
         legend(axes, loc="center left", bbox_to_anchor=(1, 0.5))
@@ -143,9 +148,9 @@ def training(
         axes[-1].set(xlabel="gradient step", title="Autoencoder error")
 
 
-def _named(table: pd.DataFrame, signal: str, end: str = "") -> str:
+def _named(table: pd.DataFrame, signal: str, end: str = "", cost_name: str = "cost") -> str:
     key, first = "gamma" if signal == "reward" else "gamma_c", table.iloc[0]
-    name = signal if signal == "reward" else cost_title(table, end)
+    name = signal if signal == "reward" else cost_title(table, end, cost_name)
     if signal == "cost" and first.measure:
         return name
     mean = "estimated" if first.evidence == ESTIMATE else "mean"

@@ -5,12 +5,14 @@ from io import BytesIO
 
 import pandas as pd
 
-from rl.data.costs import described
 from rl.data.summaries import Rule
 from rl.reporting.figures import importances, learning, plots
 from rl.reporting.figures.canvas import data_url, panels
 from rl.reporting.results import Experiment, Results, RunRecord
-from rl.reporting.tables.baselines import readable_comparisons, readable_gains, simple_baselines
+from rl.reporting.tables.baselines import (
+    readable_baselines,
+    readable_gains,
+)
 from rl.reporting.tables.campaigns import readable_segments
 from rl.reporting.tables.leaderboard import (
     across_tasks,
@@ -20,8 +22,8 @@ from rl.reporting.tables.leaderboard import (
     verdict,
 )
 from rl.reporting.tables.learning import choices, transfer_summary
+from rl.reporting.tables.phrases import Phrases
 from rl.reporting.tables.ranking import COMPLETE, Ranking
-from rl.reporting.tables.wording import figure
 
 MAX_PANELS = 12
 MAX_ROWS = 50
@@ -33,36 +35,35 @@ class WorthSection:
 
     table: pd.DataFrame
     qini: str | None  # a picture
-    rules: dict[str, list[Rule]]  # by budget
-    against_rule: pd.DataFrame
+    rules: list[tuple[str, str, pd.DataFrame]]  # each budget, their agreement there, and the rules
+    gains: pd.DataFrame  # over a rule or the logging policy
     segments: pd.DataFrame
 
 
-def worth_section(run: RunRecord, has_cost: bool) -> WorthSection:
-    evaluated, qini, rules = run.evaluated, None, dict[str, list[Rule]]()
+def worth_section(phrases: Phrases[RunRecord]) -> WorthSection:
+    run, qini, by_budget = phrases.run, None, dict[str, list[Rule]]()
     for rule in run.rendered.rules if run.rendered else ():
-        rules.setdefault(described(rule.budget, evaluated.costs), []).append(rule)
-    if not evaluated.comparisons:
-        table = simple_baselines(evaluated).set_index("baseline").map(figure, digits=3)
-        table = table.rename(columns=lambda name: name.removeprefix("cost."))
-        return WorthSection(
-            table.iloc[:, : None if has_cost else 1].reset_index(),
-            None,
-            rules,
-            readable_gains(evaluated),
-            pd.DataFrame(),
-        )
-    if has_cost and not evaluated.costs:  # the curve has one cost on its axis
+        by_budget.setdefault(phrases.budget(rule.budget), []).append(rule)
+    rules = [
+        (budget, f"{sum(r.share * r.agreement for r in own):.0%}", pd.DataFrame(map(_cells, own)))
+        for budget, own in by_budget.items()
+    ]
+    if run.evaluated.comparisons and phrases.has_cost and not run.evaluated.costs:
         with panels(picture := BytesIO(), size=(6.4, 4)) as (axes,):
-            plots.qini(axes, evaluated)
+            plots.qini(axes, run.evaluated)
         qini = data_url(picture.getvalue())
     return WorthSection(
-        readable_comparisons(evaluated),
+        readable_baselines(phrases),
         qini,
         rules,
-        readable_gains(evaluated),
-        readable_segments(run),
+        readable_gains(phrases),
+        readable_segments(phrases),
     )
+
+
+def _cells(rule: Rule) -> dict[str, str]:
+    shares = {"share of rows": f"{rule.share:.0%}", "mostly get": rule.action}
+    return {"rows with": rule.condition} | shares | {"share that gets it": f"{rule.agreement:.0%}"}
 
 
 @dataclass(frozen=True)

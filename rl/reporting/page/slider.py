@@ -1,28 +1,33 @@
 """What the report shows of one policy at each budget, as the reader moves the sliders."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import compress
+from math import prod
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from rl.data.costs import Costs, as_costs, suffixes
+from rl.data.costs import Costs, as_costs
 from rl.data.risk import ROUNDING
-from rl.policy.budgets import as_given
 from rl.policy.dial import Certificate
-from rl.reporting.results import POLICIES, RunRecord
+from rl.reporting.page.deploying import Code, code_for
+from rl.reporting.results import RunRecord
+from rl.reporting.tables.campaigns import plan_sentence
 from rl.reporting.tables.frontier import NOT_MET, budget_columns
+from rl.reporting.tables.phrases import Phrases
 from rl.reporting.tables.rules import parameters_text
-from rl.reporting.tables.wording import cost_title, costs_text, figure, formatter
+from rl.reporting.tables.wording import costs_text, figure
 from rl.types import Array
 
-MAX_BUDGETS, BINS, MAX_ACTIONS = 101, 24, 6
+BINS, MAX_ACTIONS, MAX_POSITIONS = 24, 6, 20_000
 # A lottery is worth a warning if two policies with such probabilities differ by this share of the
 # dial.
 LEAST_PROBABILITY, VERY_DIFFERENT = 0.05, 0.3
-LEAST_GAP = 0.1  # as a share of their reward, below which the warning is milder
+NOT_EVALUATED = "This combination of budgets was not evaluated."
 
 
 class Figure(NamedTuple):
@@ -45,15 +50,15 @@ class Spread(NamedTuple):
 @dataclass(frozen=True)
 class Choice:
     position: str  # each slider's, such as "2,0"
-    budget: str
+    setting: int  # the likeliest
+    plan: str  # for a campaign, in totals
     figures: list[Figure]
-    certificate: str
+    sentences: str
     is_kept: bool
-    lottery: str
     parameters: str  # of any rule that it plays
     spreads: list[Spread]
     actions: list[tuple[str, float]]  # the most common, with their shares of the steps
-    code: str
+    code: Code
 
 
 class Slider(NamedTuple):
@@ -62,58 +67,104 @@ class Slider(NamedTuple):
     start: int
 
 
-def sliders_and_choices(
-    run: RunRecord, certificate: Certificate, rows: pd.DataFrame, episodes: pd.DataFrame
-) -> tuple[list[Slider], list[Choice], Choice]:
-    """From one run's rows of `across_seeds`, and its episodes. The last is the one shown first."""
-    rows = rows.iloc[np.unique(np.linspace(0, len(rows) - 1, MAX_BUDGETS).round().astype(int))]
-    columns, ends = budget_columns(rows), suffixes(certificate.costs)
+class DialView(NamedTuple):
+    sliders: list[Slider]
+    choices: list[Choice]
+    first: Choice
+    gaps: dict[str, list[str]]
+
+
+def dial_view(
+    phrases: Phrases[RunRecord], certificate: Certificate, episodes: pd.DataFrame, folder: Path
+) -> DialView:
+    run, rows = phrases.run, phrases.rows[: None if phrases.has_cost else 1]
+    columns = budget_columns(rows)
     marks = [np.unique(rows[column]) for column in columns]
     places = np.column_stack([m.searchsorted(rows[c]) for m, c in zip(marks, columns, strict=True)])
     played = episodes[episodes.dial == "calibrated"]
     by_budget, choices = played.groupby(columns).indices, []
-    is_total = certificate.risk and not run.evaluated.logged
-    totals = played[["total_cost"] if is_total else [f"cost{end}" for end in ends]].to_numpy()
-    if logged := run.evaluated.logged:
-        totals = np.array(logged.cost_quantiles).reshape(-1, len(ends))
+    # Logs show how their own episodes' costs are spread, and not how the policy's would be.
+    is_played = phrases.has_cost and not run.evaluated.logged
+    totals = played[
+        ["total_cost"] if certificate.risk and is_played else [f"cost{end}" for end in phrases.ends]
+    ].to_numpy()
     for place, (_, row) in zip(places, rows.iterrows(), strict=True):
         budget = as_costs(row[columns])
-        own = totals if logged else totals[by_budget[budget if budget[1:] else budget[0]]]
+        own = totals[by_budget[budget if budget[1:] else budget[0]]] if is_played else totals[:0]
+        said = _meaning(phrases, budget), _certificate(certificate, budget, row.status == NOT_MET)
+        plan = plan_sentence(phrases, budget)
         choices.append(
             Choice(
                 ",".join(map(str, place)),
-                costs_text(budget, certificate.costs, 6),
-                list(_figures(run, certificate, rows, row, budget)),
-                _certificate(certificate, budget, row.status == NOT_MET),
+                max(certificate.lottery(budget), key=lambda each: each[1])[0].setting,
+                plan or "",
+                list(_figures(phrases, row)),
+                " ".join([*said, _lottery(phrases, certificate, budget)]).strip(),
                 row.status != NOT_MET and row.certified != "no",
-                _lottery(certificate, budget, run.unit),
                 parameters_text(certificate, budget),
                 list(_spreads(run, certificate, own, totals, budget)),
-                _actions(run, certificate, budget),
-                _code(run, certificate, budget),
+                [] if plan else _actions(run, certificate, budget),
+                code_for(phrases, certificate, budget, folder),
             )
         )
     first = int(np.abs(places - places.mean(axis=0)).sum(axis=1).argmin())
-    names = [f"Budget for {end[1:]}" if end else "Budget" for end in ends]
+    names = [
+        f"Budget for {end[1:]}" if end else f"Budget{' a row' * (run.unit == 'row')}"
+        for end in phrases.ends
+    ]
+    names = [f"The {phrases.cost_titles[0]}"] if phrases.has_limit else names
     each = zip(names, marks, places[first].tolist(), strict=True)
-    sliders = [Slider(name, [f"{mark:g}" for mark in own], start) for name, own, start in each]
-    return sliders, choices, choices[first]
+    sliders = [Slider(name, [figure(mark, 6) for mark in own], start) for name, own, start in each]
+    return DialView(sliders, choices, choices[first], _gaps(certificate, marks, choices))
 
 
-def _figures(
-    run: RunRecord, certificate: Certificate, rows: pd.DataFrame, row: pd.Series, budget: Costs
-) -> Iterator[Figure]:
-    def figure_of(title: str, name: str, end: str, note: str = "") -> Figure:
-        sides = (row[f"{name}{side}{end}"] for side in ("", "_low", "_high"))
-        mean, low, high = map(formatter(rows, name, end), sides)
-        return Figure(title, mean, f"{low} to {high}" * (low != "nan"), note)
+def _gaps(
+    certificate: Certificate, marks: list[Array], choices: list[Choice]
+) -> dict[str, list[str]]:
+    """By sentence, the sliders' positions that were not evaluated."""
+    gaps, known = {NOT_EVALUATED: ["other"]}, {choice.position for choice in choices}
+    if prod(map(len, marks)) > MAX_POSITIONS or not certificate.costs:
+        return gaps if certificate.costs else {}
+    places = np.array(list(np.ndindex(*map(len, marks))))
+    budgets = np.column_stack([own[at] for own, at in zip(marks, places.T, strict=True)])
+    for place, excess in zip(places, certificate.solve(budgets).excess, strict=True):
+        if excess.any() and (position := ",".join(map(str, place))) not in known:
+            names = " and ".join(compress(certificate.costs, excess))
+            text = (
+                f"No policy can be certified to meet these together. Raise the budget for {names}."
+            )
+            gaps.setdefault(text, []).append(position)
+    return gaps
 
-    yield figure_of(run.reward_name, "reward", "")
-    for end in suffixes(certificate.costs):
+
+def _figures(phrases: Phrases[RunRecord], row: pd.Series) -> Iterator[Figure]:
+    each = " a row" * (phrases.run.unit == "row" and not phrases.has_limit)
+
+    def figure_of(
+        title: str, name: str, end: str, show: Callable[[float], str], note: str = ""
+    ) -> Figure:
+        mean, low, high = (show(row[f"{name}{side}{end}"]) for side in ("", "_low", "_high"))
+        return Figure(title + each, mean, f"{low} to {high}" * (low != "nan"), note)
+
+    yield figure_of(phrases.run.reward_name, "reward", "", phrases.reward)
+    costs = zip(phrases.ends, phrases.cost_titles, phrases.cost_formats, strict=True)
+    for end, title, show in costs if phrases.has_cost else ():
         slope, note = row.get(f"shadow_price{end}", np.nan), ""
         if slope >= 0:
-            note = f"One more unit buys {figure(slope, 2) if slope else 'nothing'}."
-        yield figure_of(cost_title(rows, end, run.cost_name), "cost", end, note)
+            note = (
+                f"One more unit may buy about {figure(slope, 2)}."
+                if slope
+                else "More seems to buy nothing."
+            )
+        yield figure_of(title, "cost", end, show, note)
+
+
+def _meaning(phrases: Phrases[RunRecord], budget: Costs) -> str:
+    if phrases.has_limit:
+        return f"Here the {phrases.cost_titles[0]} may be up to {phrases.budget(budget)}."
+    if phrases.run.unit == "row":
+        return f"These means are for rows taken singly, at a budget of {phrases.budget(budget)}."
+    return f"This is a budget of {phrases.budget(budget)}."
 
 
 def _certificate(certificate: Certificate, budget: Costs, missed: bool) -> str:
@@ -131,7 +182,7 @@ def _certificate(certificate: Certificate, budget: Costs, missed: bool) -> str:
     return f"{opening}It is not certified.{safest}"
 
 
-def _lottery(certificate: Certificate, budget: Costs, unit: str) -> str:
+def _lottery(phrases: Phrases[RunRecord], certificate: Certificate, budget: Costs) -> str:
     played = [(m, p) for m, p in certificate.lottery(budget) if p >= LEAST_PROBABILITY]
     own, every = (
         np.array([np.append(m.reward, m.cost) for m in some])
@@ -139,15 +190,13 @@ def _lottery(certificate: Certificate, budget: Costs, unit: str) -> str:
     )
     if not (np.ptp(own, axis=0) > VERY_DIFFERENT * np.ptp(every, axis=0))[1:].any():
         return ""
-    very = "very " * bool(np.ptp(own[:, 0]) > LEAST_GAP * np.abs(own[:, 0]).max())
     parts = (
-        f"{probability:.0%} get one that earns {figure(m.reward, 3)} at a cost of "
-        f"{costs_text(m.cost, certificate.costs, 2)}"
-        for m, probability in played
+        f"{p:.0%} get one that costs about {costs_text(m.cost, certificate.costs, 2)}"
+        for m, p in played
     )
     return (
-        f"This budget is met by drawing lots between {very}different policies, once for each "
-        f"{unit}: {'; '.join(parts)}."
+        f"It is met by drawing lots between policies, once for each {phrases.run.unit}: "
+        f"{'; '.join(parts)}."
     )
 
 
@@ -166,8 +215,8 @@ def _spreads(
         bars = list(
             zip((counts / counts.max()).tolist(), (costly > counts / 2).tolist(), strict=True)
         )
-        share = f"{over.mean():.{0 if run.evaluated.logged or over.mean() > 0.1 else 1}%}"
-        yield Spread(name, bars, (figure(low, 3), figure(high, 3)), share, f"{limit:g}")
+        share = f"{over.mean():.1%}"
+        yield Spread(name, bars, (figure(low, 3), figure(high, 3)), share, figure(limit, 6))
 
 
 def _actions(run: RunRecord, certificate: Certificate, budget: Costs) -> list[tuple[str, float]]:
@@ -180,17 +229,3 @@ def _actions(run: RunRecord, certificate: Certificate, budget: Costs) -> list[tu
         rest = shares[MAX_ACTIONS - 1 :]
         shares[MAX_ACTIONS - 1 :] = [(f"{len(rest)} others", sum(share for _, share in rest))]
     return [(name, share) for name, share in shares if share >= 0.005]
-
-
-def _code(run: RunRecord, certificate: Certificate, budget: Costs) -> str:
-    features = ", features=your_function" * bool(run.settings["env"].get("features"))
-    features += ", rule=your_rule" * any(m.parameters is not None for m in certificate.settings)
-    lines = [
-        "import rl",
-        f'policy = rl.load_policy("{POLICIES}/{run.place}"{features})',
-        f"actor = policy.start(budget={as_given(budget, certificate.costs)!r})",
-        "action = actor.act(observation)",
-    ]
-    if certificate.risk and run.unit != "row":
-        lines.append("action = actor.act(next_observation, cost=last_cost)")
-    return "\n".join(lines)

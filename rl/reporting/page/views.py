@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass
 from io import BytesIO
+from pathlib import Path
 
 import pandas as pd
 
 from rl.policy.dial import Certificate
+from rl.reporting.description import Description, describe
 from rl.reporting.figures import plots
 from rl.reporting.figures.canvas import data_url, panels
+from rl.reporting.page.episodes import Chart, charts_of
 from rl.reporting.page.sections import WorthSection, worth_section
-from rl.reporting.page.slider import Choice, Slider, sliders_and_choices
+from rl.reporting.page.slider import Choice, Slider, dial_view
 from rl.reporting.results import Results, RunRecord
-from rl.reporting.tables.baselines import baseline_sentences
-from rl.reporting.tables.frontier import NOT_MET, across_seeds, budgets_in, cost_suffixes
-from rl.reporting.tables.rules import Verdict
-from rl.reporting.tables.verdict import verdict_of
-from rl.reporting.tables.wording import costs_text, formatter, readable
-
-MAX_LISTED = 6
+from rl.reporting.tables import wording
+from rl.reporting.tables.frontier import cost_suffixes
+from rl.reporting.tables.phrases import Phrases
+from rl.reporting.tables.wording import costs_text, figure, formatter, readable
 
 
 @dataclass(frozen=True)
@@ -31,22 +31,21 @@ class TrialView:
     training: str | None
 
     @property
-    def missed(self) -> str:
-        return self._listed(self.rows[self.rows.status == NOT_MET])
-
-    @property
-    def uncertified(self) -> str:
-        return self._listed(self.rows[self.rows.certified == "no"])
-
-    @property
-    def certified_share(self) -> float:
-        return float((self.rows.certified != "no").mean())
-
-    def _listed(self, rows: pd.DataFrame) -> str:
-        names = self.runs[0][1].costs
-        each = [costs_text(budget, names, 6) for budget in budgets_in(rows)] if len(rows) else []
-        more = [f"and {len(each) - MAX_LISTED} more"] * (len(each) > MAX_LISTED)
-        return ("; " if names else ", ").join(each[:MAX_LISTED] + more)
+    def settings(self) -> pd.DataFrame:
+        """The first seed's certificate."""
+        certificate = self.runs[0][1]
+        below = () if certificate.costs else certificate.fallbacks
+        cost = "cost" + f", discounted (gamma_c={certificate.gamma_c})" * (certificate.gamma_c < 1)
+        return pd.DataFrame(
+            {
+                "setting": m.label + " (also below every bound)" * (m.setting in below),
+                "reward": figure(m.reward),
+                cost: costs_text(m.cost, certificate.costs, 4),
+                "bound": costs_text(m.cost_bound, certificate.costs, 4),
+                "episodes": f"{m.episodes:,}",
+            }
+            for m in sorted(certificate.settings, key=lambda m: m.cost)
+        )
 
 
 @dataclass(frozen=True)
@@ -57,13 +56,14 @@ class TaskView:
     has_cost: bool
     trials: list[TrialView]  # best first
     left_out: int
-    verdict: Verdict | None
-    comparisons: list[str]
+    description: Description
     worth: WorthSection
     pictures: list[str]  # the frontier against each cost
+    episodes: list[tuple[list[str], tuple[list[Chart], int]]]  # with the positions that show each
     sliders: list[Slider]
     choices: list[Choice]
     first_choice: Choice
+    gaps: dict[str, list[str]]  # what is said at the positions that were not evaluated
 
     @property
     def rewards(self) -> pd.DataFrame:
@@ -73,14 +73,15 @@ class TaskView:
 
 
 def task_view(
-    results: Results, frontier: pd.DataFrame, table: pd.DataFrame, ranked: list[str], detailed: int
+    results: Results,
+    frontier: pd.DataFrame,
+    table: pd.DataFrame,
+    ranked: list[str],
+    detailed: int,
+    folder: Path,
 ) -> TaskView:
     """`table` has the task's rows of `across_seeds`, for the first few of its `ranked` trials."""
-    ends = cost_suffixes(table)
-    has_cost = any(
-        table[name + end].any() for name in ("cost", "cost_high", "budget") for end in ends
-    )
-    has_cost |= bool(table.measure.iloc[0])
+    ends, has_cost = cost_suffixes(table), wording.has_cost(table)
     trials = [
         _trial(results, table[table.trial == trial], i < detailed, has_cost)
         for i, trial in enumerate(ranked[: table.trial.nunique()])
@@ -88,22 +89,25 @@ def task_view(
     (run, certificate), pictures = trials[0].runs[0], []
     for index in range(len(ends) * has_cost):
         with panels(picture := BytesIO(), size=(5.2, 3.5 if len(ends) == 1 else 2.7)) as (axes,):
-            plots.frontier(axes, table, run.evaluated, index)
+            plots.frontier(axes, table, run.evaluated, index, run.cost_name)
             axes.set(title="", ylabel=axes.get_ylabel().replace("reward", run.reward_name))
-            axes.set(xlabel=axes.get_xlabel().replace(" cost", f" {run.cost_name}", not ends[0]))
+
         pictures.append(data_url(picture.getvalue()))
-    own = across_seeds(frontier[(frontier.trial == run.trial) & (frontier.seed == run.seed)])
+    phrases, certificates = Phrases.of(run, frontier), [each for _, each in trials[0].runs]
     episodes = results.episodes[results.episodes.run == results.experiment.runs.index(run)]
+    dial = dial_view(phrases, certificate, episodes, folder)
+    traces = run.rendered.traces if run.rendered else ()
+    places = ([c.position for c in dial.choices if c.setting == trace.setting] for trace in traces)
     return TaskView(
         run.task,
         has_cost,
         trials,
         len(ranked) - len(trials),
-        verdict_of(run),
-        baseline_sentences(run.evaluated, has_cost),
-        worth_section(run, has_cost),
+        describe(phrases, certificates, trials[0].rows),
+        worth_section(phrases),
         pictures,
-        *sliders_and_choices(run, certificate, own, episodes),
+        list(zip(places, map(charts_of, traces), strict=True)),
+        *dial,
     )
 
 
@@ -115,7 +119,7 @@ def _trial(results: Results, rows: pd.DataFrame, detailed: bool, has_cost: bool)
     table, more = readable(rows, run.reward_name, run.cost_name), pd.DataFrame(index=rows.index)
     if "winner" in table:
         more["winner"] = table.pop("winner")
-    for end in ends if not run.evaluated.logged else ():
+    for end in ends if has_cost and not run.evaluated.logged else ():
         over = f"over the {end[1:] + ' ' if end else ''}{'limit' if certificate.risk else 'budget'}"
         table[f"episodes {over}"] = rows[f"over_budget_share{end}"].map("{:.1%}".format)
         more[f"mean excess of those {over}"] = rows[f"over_budget_by{end}"].map("{:,.3g}".format)
@@ -126,8 +130,6 @@ def _trial(results: Results, rows: pd.DataFrame, detailed: bool, has_cost: bool)
             shown = rows[f"raw_{signal}{end}"].map(formatter(rows, signal, end))
             more[f"raw dial's {end[1:] or signal}"] = shown
     more = table.iloc[:, : len(ends)].join(more) if len(more.columns) and has_cost else more[:0]
-    if not has_cost:
-        table = table.loc[:, [title.startswith(run.reward_name) for title in table]]
     if not detailed:
         return TrialView(name, rows, table, more, runs, None, None)
     curves, autoencoder = (

@@ -1,24 +1,21 @@
-"""The policies that a result is compared with, and the verdict on whether it is worth having."""
-
-from math import floor, log10
+"""The policies that a result is compared with."""
 
 import numpy as np
 import pandas as pd
 
 from rl.data.costs import Costs, by_cost, suffixes
-from rl.data.summaries import Comparison, Evaluated
-from rl.evidence.gains import LOGGING
-from rl.reporting.results import Experiment
-from rl.reporting.tables.rules import Verdict, interval_text, name_of, rule_rows
-from rl.reporting.tables.wording import costs_text, figure
+from rl.data.summaries import Comparison, Evaluated, Gain, Interval
+from rl.reporting.results import Experiment, RunRecord
+from rl.reporting.tables.phrases import Phrases
+from rl.reporting.tables.rules import at_equal_cost, interval_text, name_of, rule_rows
 
 SHOWN_CONSTANTS = 8
-NO_GAIN = "No gain is shown from choosing for each row."
 
 
 def baselines_table(evaluated: Evaluated) -> pd.DataFrame:
     """The mean totals of the policies that a result is compared with. Any rule comes first."""
     rules, others = rule_rows(evaluated), simple_baselines(evaluated)
+    others = others[~others.baseline.isin(rules.get("baseline", ()))]
     return (
         pd.concat([rules, others][: 1 + bool(len(others))], ignore_index=True)
         if len(rules)
@@ -60,105 +57,70 @@ def every_baseline(experiment: Experiment) -> pd.DataFrame:
     return pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
 
 
-def baseline_sentences(evaluated: Evaluated, has_cost: bool = True) -> list[str]:
-    """A sentence for each baseline. Of the constant actions, only the best is named."""
-    constants = (each for each in evaluated.simple if each.name.startswith("always"))
-    ranked = sorted(constants, key=lambda each: (each.reward, -np.sum(each.cost)))
+def baseline_sentences(phrases: Phrases[RunRecord]) -> list[str]:
+    """For the task's own scripted players, and for any baseline that no verdict is about."""
+    evaluated = phrases.run.evaluated
+    left_out = [each.name for each in evaluated.simple]
     return [
-        f"For comparison, {name}: a reward of {figure(reward, 3)}"
-        + f" at a cost of {costs_text(cost, evaluated.costs)}" * has_cost
-        + "."
+        f"For comparison, {name}: a reward of {phrases.earns(reward)}{phrases.at(cost)}."
         for name, reward, cost in _baselines(evaluated)
-        if not evaluated.comparisons and name not in [each.name for each in ranked[:-1]]
+        if not (evaluated.comparisons or at_equal_cost(evaluated, name) or name in left_out)
     ]
 
 
-def verdict_on(evaluated: Evaluated) -> Verdict | None:
-    """The verdict on paired comparisons. One test decides it, so that many cannot fake a gain."""
+def readable_baselines(phrases: Phrases[RunRecord]) -> pd.DataFrame:
+    """The baselines as text. Of many constant actions in logs, it has only the strongest."""
+    evaluated = phrases.run.evaluated
     if not evaluated.comparisons:
-        return None
-    (overall,), (logging,) = evaluated.compared("overall"), evaluated.compared("logging")
-    has_cost = any(any(each.cost) for each in evaluated.comparisons)
-    opening = "Choosing for each row pays." if overall.gain_low > 0 else NO_GAIN
-    where = "At the same cost and over all budgets, the" if has_cost else "The"
-    text = f"{opening} {where} gain over '{overall.baseline}' is {_gain(overall)}."
-    told = "better" if logging.gain_low > 0 else "worse" if logging.gain_high < 0 else None
-    name = "the " * (logging.baseline == LOGGING) + logging.baseline
-    text += f" The policy {f'does {told} than' if told else 'cannot be told from'} {name}"
-    if has_cost:
-        own, spent = (
-            costs_text(each, evaluated.costs) for each in (logging.policy_cost, logging.cost)
-        )
-        text += f" at a cost of {own}"
-        if own != spent:
-            text += f", where that spent {spent}"
-    text += f": the gain is {_gain(logging)}."
-    return Verdict(" ".join([text, *rows_sentences(evaluated)]), overall.gain_low > 0)
-
-
-def rows_sentences(evaluated: Evaluated) -> list[str]:
-    """What would settle it, where no gain is shown."""
-    if not (needed := evaluated.rows_needed) or not evaluated.logged:
-        return []
-    gain, rows = figure(needed.gain, 2), evaluated.logged.episodes
-    if needed.rows <= rows:
-        return [
-            f"These {rows:,} rows would most likely have shown a gain of {gain} a row, so try "
-            "columns that say more about who responds."
-        ]
-    return [
-        f"About {needed.rows:,} rows, against these {rows:,}, would show a gain of {gain} a row."
-    ]
-
-
-def readable_comparisons(evaluated: Evaluated) -> pd.DataFrame:
-    """The comparisons as text, with only the strongest of many constant actions."""
-    (logging,) = evaluated.compared("logging")
+        return _readable(phrases, [_cells(phrases, *each) for each in _baselines(evaluated)])
     constants = sorted(evaluated.compared("constant"), key=lambda each: each.gain_high)
-    shown = [logging, *constants[:SHOWN_CONSTANTS]]
-    has_cost = any(any(each.cost) for each in evaluated.comparisons)
-    shown += evaluated.compared("random") * has_cost
-    show = f"{{:,.{_decimals(logging)}f}}".format
-    table = pd.DataFrame(
-        {
-            "baseline": each.baseline,
-            "its cost": costs_text(each.cost, evaluated.costs),
-            "its reward": show(each.reward),
-            "budget": costs_text(each.budget or (0,), evaluated.costs),
-            "policy's cost": costs_text(each.policy_cost, evaluated.costs),
-            "policy's reward": show(each.policy_reward),
-            "gain": show(each.gain),
-            "95% interval": f"{show(each.gain_low)} to {show(each.gain_high)}",
-        }
-        for each in shown
-    )
-    return table if has_cost else table.drop(columns=["its cost", "budget", "policy's cost"])
+    shown = [
+        *evaluated.compared("overall"),
+        *evaluated.compared("logging"),
+        *constants[:SHOWN_CONSTANTS],
+    ]
+    rows = [
+        _compared(
+            phrases,
+            each.baseline + ", over all budgets" * (each.kind == "overall" and phrases.has_cost),
+            each,
+        )
+        | {"gain": interval_text(Interval(each.gain, each.gain_low, each.gain_high))}
+        for each in shown + evaluated.compared("random") * phrases.has_cost
+    ]
+    return _readable(phrases, rows)
 
 
-def _gain(each: Comparison) -> str:
-    show = f"{{:+,.{_decimals(each)}f}}".format
-    return f"{show(each.gain)} a row (95% interval {show(each.gain_low)} to {show(each.gain_high)})"
-
-
-def _decimals(each: Comparison) -> int:
-    """Two digits of the interval's half-width."""
-    half = each.gain_high - each.gain
-    return max(0, 1 - floor(log10(half))) if half > 0 else 3
-
-
-def readable_gains(evaluated: Evaluated) -> pd.DataFrame:
-    """The comparisons with a rule, as text."""
-    table = pd.DataFrame(
-        {
-            "baseline": name_of(each),
-            "budget": costs_text(each.budget, evaluated.costs, 6) if each.budget else "",
-            "its cost": costs_text(each.cost, evaluated.costs),
-            "its reward": figure(each.reward),
-            "policy's reward": figure(each.policy_reward),
-            "gain": interval_text(each.gain),
-            "cost saved": interval_text(each.saved),
-        }
-        for each in evaluated.gains
+def readable_gains(phrases: Phrases[RunRecord]) -> pd.DataFrame:
+    """The comparisons at equal cost, with a rule or the logging policy, as text."""
+    rows = [
+        _compared(phrases, name_of(each), each)
+        | {"gain": interval_text(each.gain), "cost saved": interval_text(each.saved)}
+        for each in phrases.run.evaluated.gains
         if each.kind == "equal cost"
-    )
+    ]
+    return _readable(phrases, rows)
+
+
+def _cells(phrases: Phrases[RunRecord], name: str, reward: float, cost: Costs) -> dict[str, str]:
+    title = phrases.cost_titles[0] if len(phrases.ends) == 1 else "costs"
+    costs = {title: phrases.cost(cost)} if phrases.has_cost else {}
+    return {"baseline": name} | {
+        f"its {k}": v
+        for k, v in ({phrases.run.reward_name: phrases.reward(reward)} | costs).items()
+    }
+
+
+def _compared(phrases: Phrases[RunRecord], name: str, each: Comparison | Gain) -> dict[str, str]:
+    _, *own = _cells(phrases, "", each.policy_reward, each.policy_cost).items()
+    # A budget that only matches a baseline's cost has no round value.
+    show = phrases.cost if each.kind in ("logging", "constant") else phrases.budget
+    budget = {"budget": show(each.budget) if each.budget and phrases.has_cost else ""}
+    ours = {title.replace("its", "policy's", 1): cell for title, cell in own}
+    return _cells(phrases, name, each.reward, each.cost) | budget | ours
+
+
+def _readable(phrases: Phrases[RunRecord], rows: list[dict[str, str]]) -> pd.DataFrame:
+    table = pd.DataFrame(rows)
+    table = table if phrases.has_cost else table.drop(columns="cost saved", errors="ignore")
     return table.loc[:, (table != "").any()]

@@ -5,13 +5,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rl.data.costs import by_cost
+from rl.data.costs import Costs, by_cost
 from rl.data.summaries import Evaluated, Interval
 from rl.errors import InputError
 from rl.policy.allocation import check_value
 from rl.reporting.results import Experiment, RunRecord
+from rl.reporting.tables.phrases import Phrases
 from rl.reporting.tables.rules import interval_columns, interval_text
-from rl.reporting.tables.wording import costs_text, figure
+from rl.reporting.tables.wording import figure
+
+MAX_ACTIONS = 4  # that a sentence names
 
 
 class Profit(NamedTuple):
@@ -31,7 +34,7 @@ def most_profitable(evaluated: Evaluated, value: float) -> Profit:
             "The most profitable budget needs logs with one decision per row, one cost and no "
             "risk.limit, in which some action costs more than another and may gain."
         )
-    rising = pd.DataFrame(evaluated.plans[::-1])
+    rising = pd.DataFrame(evaluated.plans[::-1]).drop(columns="shares")
     at = rising.apply(lambda column: np.interp(1 / value, rising.multiplier, column))
     profit, half = (
         value * at.gain - at.cost,
@@ -40,17 +43,52 @@ def most_profitable(evaluated: Evaluated, value: float) -> Profit:
     return Profit(*map(float, (at.budget, profit, profit - half, profit + half)))
 
 
-def profit_sentences(run: RunRecord) -> list[str]:
+def profit_of(phrases: Phrases[RunRecord]) -> tuple[list[str], tuple[tuple[str, str], ...]]:
+    """A sentence, if the run has a `reward_value`, and its figures by name."""
+    run = phrases.run
     if not (value := run.settings.get("reward_value")):
-        return []
+        return [], ()
     if not run.evaluated.plans:
-        return ["reward_value needs one decision per row, and one cost that some action adds to."]
+        return [
+            "reward_value needs one decision per row, and one cost that some action adds to."
+        ], ()
     best = most_profitable(run.evaluated, value)
-    return [
+    budget, profit = figure(best.budget, 3), interval_text(Interval(*best[1:]))
+    text = (
         f"At a value of {figure(value)} for each unit of {run.reward_name}, the most profitable "
-        f"budget is {figure(best.budget, 3)} a row. Over the cheapest actions, the profit there is "
-        f"{interval_text(Interval(*best[1:]))} a row."
+        f"budget is {budget} a row. Over the cheapest actions, a row's profit there is {profit}."
+    )
+    return [text], (("the most profitable budget", budget), ("a row's profit there", profit))
+
+
+def plan_sentence(phrases: Phrases[RunRecord], budget: Costs) -> str | None:
+    """What a plan for as many rows as the log has would do at this budget, in totals."""
+    evaluated = phrases.run.evaluated
+    if not (evaluated.plans and evaluated.logged):
+        return None
+    points, rows = pd.DataFrame(evaluated.plans), evaluated.logged.episodes
+    opening = f"For {rows:,} rows and {figure(rows * budget[0], 6)} to spend"
+    if budget[0] < points.budget[0] * (1 - 1e-9):
+        return (
+            f"{opening}, there is no plan: the cheapest costs {figure(rows * points.budget[0], 3)}."
+        )
+    shares = pd.DataFrame(list(points.shares)).fillna(0)
+    counts = shares.apply(lambda own: rows * np.interp(budget[0], points.budget, own)).round()
+    counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
+    given = [
+        f"'{name}' to about {figure(count, 2 + (len(counts) == 1) * 9)}"
+        for name, count in counts[:MAX_ACTIONS].items()
     ]
+    given += [f"other actions to about {figure(counts[MAX_ACTIONS:].sum(), 2)}"] * (
+        len(counts) > MAX_ACTIONS
+    )
+    # The gains are those of the folds' plans, and so go by what those spent.
+    spent = np.maximum.accumulate(points.cost + points.budget[0])
+    gain, half = (rows * np.interp(budget[0], spent, each) for each in (points.gain, points.a**0.5))
+    said = interval_text(Interval(gain, gain - half, gain + half), phrases.in_reward)
+    return (
+        f"{opening}, a plan gives {' and '.join(given)}. That gains {said} over the cheapest plan."
+    )
 
 
 def segments_table(evaluated: Evaluated) -> pd.DataFrame:
@@ -74,16 +112,16 @@ def every_segment(experiment: Experiment) -> pd.DataFrame:
     return pd.concat(list(tables) or [pd.DataFrame()], ignore_index=True)
 
 
-def readable_segments(run: RunRecord) -> pd.DataFrame:
+def readable_segments(phrases: Phrases[RunRecord]) -> pd.DataFrame:
+    run = phrases.run
     table = pd.DataFrame(
         {
             "rows with": each.condition,
             "share of rows": f"{each.share:.0%}",
             "action": each.action,
             f"gain in {run.reward_name} over '{each.instead_of}'": interval_text(each.gain),
-            "added cost": costs_text(each.cost, run.evaluated.costs),
+            "added cost": phrases.cost(each.cost),
         }
         for each in run.evaluated.segments
     )
-    has_cost = any(any(each.cost) for each in run.evaluated.segments)
-    return table if has_cost else table.drop(columns="added cost", errors="ignore")
+    return table if phrases.has_cost else table.drop(columns="added cost", errors="ignore")

@@ -12,7 +12,7 @@ from rl.reporting.tables.frontier import ESTIMATE, cost_suffixes
 
 def figure(value: float, digits: int = 4) -> str:
     """A number as text, with no exponent at any usual scale. NaN gives an empty text."""
-    return "" if np.isnan(value) else f"{float(f'{value:.{digits}g}'):,.12g}"
+    return "" if np.isnan(value) else f"{float(f'{value:.{digits}g}'):z,.12g}"
 
 
 def plus_or_minus(margin: float) -> str:
@@ -31,22 +31,35 @@ def formatter(rows: pd.DataFrame, name: str, end: str = "") -> Callable[[float],
     largest = np.abs(np.fmax(mean, high)).max()
     half = np.median(np.where(np.isnan(high), largest / 10, (high - low) / 2))
     unit = max(half / 3 or largest / 1000, largest / 10_000)
-    return f"{{:,.{max(0, -floor(log10(unit * 1.001))) if unit > 0 else 0}f}}".format
+    return f"{{:z,.{max(0, -floor(log10(unit * 1.001))) if unit > 0 else 0}f}}".format
 
 
 def cost_title(rows: pd.DataFrame, end: str, own_name: str = "cost") -> str:
     first = rows.iloc[0]
     if first.measure:
-        what = "chance of passing" if first.measure == "chance" else "mean excess over"
-        return f"{what} {first.limit:g}"
+        what = "chance of more than" if first.measure == "chance" else "mean excess over"
+        return f"{what} {figure(first.limit, 6)} {'in cost' if own_name == 'cost' else own_name}"
     return end[1:] or own_name
+
+
+def has_cost(rows: pd.DataFrame) -> bool:
+    """For rows of `across_seeds`."""
+    columns = [
+        name + end for name in ("cost", "cost_high", "budget") for end in cost_suffixes(rows)
+    ]
+    return bool(rows[columns].any(axis=None) or rows.measure.iloc[0])
 
 
 def readable(rows: pd.DataFrame, reward: str = "reward", cost: str = "cost") -> pd.DataFrame:
     """One trial's rows of `across_seeds`, as text, with these names for the reward and the cost."""
-    ends, table = cost_suffixes(rows), pd.DataFrame(index=rows.index)
+    ends, table = cost_suffixes(rows) * has_cost(rows), pd.DataFrame(index=rows.index)
     for end in ends:
-        table[f"{end[1:]} budget".strip()] = rows[f"budget{end}"].map("{:g}".format)
+        title = (
+            f"allowed {cost_title(rows, end, cost)}"
+            if rows.measure.iloc[0]
+            else f"{end[1:]} budget"
+        )
+        table[title.strip()] = rows[f"budget{end}"].map(lambda budget: figure(budget, 6))
     signals = [("reward", "", reward, "gamma")]
     signals += [("cost", end, cost_title(rows, end, cost), "gamma_c") for end in ends]
     for name, end, title, discount in signals:
@@ -59,13 +72,13 @@ def readable(rows: pd.DataFrame, reward: str = "reward", cost: str = "cost") -> 
         if rows[f"{name}_low{end}"].notna().all():
             table[f"{title} 95% interval"] = low + " to " + high
         if factor < 1 and (plain := rows[f"{name}_undiscounted{end}"]).notna().all():
-            table[f"{title}, undiscounted"] = plain.map("{:,.4g}".format)
+            table[f"{title}, undiscounted"] = plain.map(figure)
     if against := rows.against.iloc[0]:
         show = formatter(rows, "gain")
         table[f"gain over the {against}"] = rows.gain.map(show)
         if rows.gain_low.notna().all():
             table["gain 95% interval"] = rows.gain_low.map(show) + " to " + rows.gain_high.map(show)
-    table = table.assign(status=rows.status, certified=rows.certified)
+    table = table.assign(status=rows.status, certified=rows.certified) if ends else table
     for name in "in_the_way", "winner", "parameters":
         if (rows[name] != "").any():
             table[name.replace("_", " ")] = rows[name]

@@ -1,4 +1,4 @@
-"""The verdict on learning: whether the measurements show that it failed, and what to try.
+"""The verdict on a run: better, no different or worse than the strongest thing that the user has.
 
 Each check allows for three standard errors, and for a share of the reward's range, so that only a
 failure that is both real and large is named. docs/results.md has how often they are right.
@@ -9,15 +9,18 @@ from dataclasses import replace
 from math import hypot
 
 import numpy as np
+import pandas as pd
 
 from rl.data.summaries import Baseline, Corner
 from rl.evidence.assumptions import DEPENDENT_EPISODES
+from rl.logs.leaks import suspects_in
 from rl.ops.bellman import COSTS
 from rl.ops.linear_program import best_within
 from rl.reporting.results import Experiment, RunRecord
-from rl.reporting.tables.baselines import verdict_on
-from rl.reporting.tables.rules import CLEAR_GAIN, CLEAR_LOSS, Verdict, verdict_on_rule
-from rl.reporting.tables.wording import costs_text, figure
+from rl.reporting.tables.phrases import Phrases, Verdict
+from rl.reporting.tables.wording import figure
+from rl.reporting.verdicts.logs import verdict_on_episodes, verdict_on_rows
+from rl.reporting.verdicts.rules import CLEAR_GAIN, CLEAR_LOSS, verdict_on_rule
 from rl.types import Array
 
 ERRORS = 3.0
@@ -31,30 +34,48 @@ INCOMPARABLE = (
 )
 
 
-def verdicts(experiment: Experiment, without: Sequence[RunRecord] = ()) -> list[Verdict]:
+def verdicts(
+    experiment: Experiment, frontier: pd.DataFrame, without: Sequence[RunRecord] = ()
+) -> list[Verdict]:
     """The verdicts of a few runs, the bad ones first. Of the good ones, the first is enough."""
     search, found = experiment.search, []
     for run in experiment.runs:
         wanted = (not search or run.trial == search.winner) and run not in without
-        if wanted and (own := verdict_of(run)):
+        if wanted and (own := verdict_of(Phrases.of(run, frontier))):
             about = f" ({run.trial}, seed {run.seed})" * (len(experiment.runs) > 1)
             found.append(own._replace(text=own.text + about))
     bad = [each for each in found if not each.good]
     if len(bad) > MAX_SHOWN:
-        bad[MAX_SHOWN:] = [Verdict(f"{len(bad) - MAX_SHOWN} more runs have a bad verdict.", False)]
+        bad[MAX_SHOWN:] = [
+            Verdict(f"{len(bad) - MAX_SHOWN} more runs have a bad verdict.", "unknown")
+        ]
     return bad + [each for each in found if each.good][:1]
 
 
-def verdict_of(run: RunRecord) -> Verdict | None:
-    evaluated = run.evaluated
-    if DEPENDENT_EPISODES.isdisjoint(evaluated.warnings) and (
-        found := verdict_on_rule(evaluated, run.learner == "rule")
-    ):
+def verdict_of(phrases: Phrases[RunRecord]) -> Verdict | None:
+    run, found = phrases.run, _on_the_figures(phrases)
+    suspects = suspects_in(run.collected.warnings)
+    if not (found and found.good and suspects) or run.settings["env"].get("observations"):
         return found
-    if evaluated.comparisons or not evaluated.corners:
-        return verdict_on(evaluated)
+    text = (
+        f"This result may rest on a leak. These columns may not be known before the decision: "
+        f"{', '.join(suspects)}. List them in env.ignore or, if they are known, list every input "
+        f"in env.observations. As the table stands: {found.text.partition('. ')[2]}"
+    )
+    return Verdict(text, "unknown", found.figures)
+
+
+def _on_the_figures(phrases: Phrases[RunRecord]) -> Verdict | None:
+    run, evaluated = phrases.run, phrases.run.evaluated
     if DEPENDENT_EPISODES.intersection(evaluated.warnings):
-        return Verdict(INCOMPARABLE, False)
+        return Verdict(INCOMPARABLE, "unknown")
+    if found := verdict_on_rule(phrases, run.learner == "rule"):
+        return found
+    if evaluated.comparisons:
+        return verdict_on_rows(phrases)
+    on_logs = verdict_on_episodes(phrases) if evaluated.logged else None
+    if not evaluated.corners or (on_logs and on_logs.standing == "worse"):
+        return on_logs
     dial, simple = [corner.measured for corner in evaluated.corners], list(evaluated.simple)
     if logged := evaluated.logged:
         simple.append(logged.named("the logging policy"))
@@ -66,14 +87,15 @@ def verdict_of(run: RunRecord) -> Verdict | None:
         scale = max(scale, logged.reward_error * logged.episodes**0.5)
 
     rivals = [each for each in simple + explorer if _keeps_the_budgets(each, run)]
-    faults = list(_losses(dial, rivals, scale, evaluated.costs))[:1]
+    faults = list(_losses(dial, rivals, scale, phrases))[:1]
     # An online learner predicts under its own discount.
     if "collect" in run.jobs:
         seen = [evaluated.best_return or 0, *run.collected.returns[1:] * undiscounted]
-        faults += _wrong_predictions(evaluated.corners, max(seen), scale, bool(logged))
+        faults += _wrong_predictions(evaluated.corners, max(seen), scale, phrases)
     if faults:
-        return Verdict(" ".join([FAILED, *faults, _advice(run)]), False)
-    return None if logged and not evaluated.simple else _gain(run, dial, simple, scale)
+        text = " ".join([FAILED, *(each.text for each in faults), _advice(run)])
+        return Verdict(text, faults[0].standing, tuple(f for each in faults for f in each.figures))
+    return on_logs or _gain(phrases, dial, simple, scale)
 
 
 def _keeps_the_budgets(rival: Baseline, run: RunRecord) -> bool:
@@ -99,8 +121,8 @@ def _frontier_at(points: Sequence[Baseline], cost: Array) -> tuple[float, float]
 
 
 def _losses(
-    dial: list[Baseline], rivals: list[Baseline], scale: float, names: Sequence[str]
-) -> Iterator[str]:
+    dial: list[Baseline], rivals: list[Baseline], scale: float, phrases: Phrases[RunRecord]
+) -> Iterator[Verdict]:
     """The rivals that beat the dial at their own cost, the clearest first."""
     cost_error, gaps = np.max([each.errors[COSTS] for each in dial], axis=0), []
     for rival in rivals:
@@ -110,15 +132,17 @@ def _losses(
         if (gap := rival.reward - reward) > max(noise, CLEAR_LOSS * scale, 1e-6 * abs(reward)):
             gaps.append((gap, reward, rival))
     for _, reward, rival in sorted(gaps, key=lambda each: -each[0]):
-        yield (
-            f"The policy earns at most {figure(reward, 3)} at a cost of "
-            f"{costs_text(rival.cost, names)}, against {figure(rival.reward, 3)} for {rival.name}."
-        )
+        ours, theirs = phrases.reward(reward), phrases.reward(rival.reward)
+        text = f"The policy earns at most {ours}{phrases.at(rival.cost)}"
+        text += f", against {theirs} for {rival.name}."
+        figures = (f"the reward of {rival.name}", theirs), ("its cost", phrases.cost(rival.cost))
+        yield Verdict(text, "worse", (*figures, ("the policy's reward at that cost", ours)))
 
 
 def _wrong_predictions(
-    corners: Sequence[Corner], best_seen: float, scale: float, logged: bool
-) -> Iterator[str]:
+    corners: Sequence[Corner], best_seen: float, scale: float, phrases: Phrases[RunRecord]
+) -> Iterator[Verdict]:
+    logged = phrases.run.evaluated.logged
     rows = [(c.predicted, c.measured.reward, c.measured.reward_error) for c in corners]
     if not (known := [row for row in rows if row[0] is not None]):
         return
@@ -128,20 +152,21 @@ def _wrong_predictions(
     scale = max(scale, 0.05 * np.abs(realised).max()) or np.inf
     worst, highest = misses.argmax(), predicted.max()
     if highest > best_seen + FAR_OFF * scale:
-        yield (
-            f"It predicts a reward of {figure(highest, 3)}, though no episode has earned more than "
-            f"{figure(best_seen, 3)}."
-        )
+        said, seen = map(phrases.reward, (highest, best_seen))
+        text = f"It predicts a reward of {said}, though no episode has earned more than {seen}."
+        yield Verdict(text, "unknown", (("the reward predicted", said), ("the best seen", seen)))
     elif (misses - ERRORS * error).mean() > FAR_OFF * scale:
+        said, seen = map(phrases.reward, (predicted[worst], realised[worst]))
         found = "held-out logs give" if logged else "it earns"
-        yield (
-            f"It predicts a reward of {figure(predicted[worst], 3)} where {found} "
-            f"{figure(realised[worst], 3)}."
-        )
+        text = f"It predicts a reward of {said} where {found} {seen}."
+        yield Verdict(text, "unknown", (("the reward predicted", said), ("the one measured", seen)))
 
 
-def _gain(run: RunRecord, dial: list[Baseline], simple: list[Baseline], scale: float) -> Verdict:
-    """The verdict on a gain, which quotes the richest setting that leads the simple policies."""
+def _gain(
+    phrases: Phrases[RunRecord], dial: list[Baseline], simple: list[Baseline], scale: float
+) -> Verdict:
+    """The verdict against the best mixture of the simple policies, in a simulator."""
+    run = phrases.run
     safest = np.min([(each.means - 2 * each.errors)[COSTS] for each in simple], axis=0)
     names, leads = run.evaluated.costs, []
     # A rival whose few episodes happened to cost much would make the policy look good.
@@ -151,23 +176,40 @@ def _gain(run: RunRecord, dial: list[Baseline], simple: list[Baseline], scale: f
         needed = max(
             ERRORS * hypot(error, own.reward_error), CLEAR_GAIN * scale, 1e-6 * abs(reward)
         )
-        measured = _frontier_at(simple, (own.means + 2 * own.errors)[COSTS])[0]
-        leads.append((own.reward - reward - needed, measured, own))
-    lead, reward, own = max(leads, key=lambda each: (each[0] > 0, each[2].reward))
+        leads.append(own.reward - reward - needed)
     rivals = "random and constant actions" if len(simple) > 1 else "random actions"
-    rivals = "the logging policy and constant actions" if run.evaluated.logged else rivals
-    if lead > 0:
-        has_cost = any(any(each.cost) for each in (own, *simple))
-        at = f"At a cost of {costs_text(own.cost, names)} it" if has_cost else "It"
-        earns = f"earns {figure(own.reward, 3)}, against their {figure(reward, 3)}"
-        return Verdict(f"The policy beats {rivals}. {at} {earns}.", True)
+    if max(leads) > 0:
+        return Verdict(f"The policy beats {rivals}. {_for_example(phrases, simple)}", "better")
     cheapest = np.min([(each.means + ERRORS * each.errors)[COSTS] for each in dial], axis=0)
     for name, least, theirs in zip(names or ["its cost"], cheapest, safest, strict=True):
         if least < theirs:
             text = f"The policy can keep {name} to {figure(least, 3)}, below that of {rivals}."
-            return Verdict(text, True)
+            return Verdict(text, "better", ((f"the least of {name}", figure(least, 3)),))
     text = f"No gain is shown over {rivals}. Either the task allows none, or learning has failed."
-    return Verdict(f"{text} {_advice(run)}", False)
+    return Verdict(f"{text} {_advice(run)}", "no different")
+
+
+def _for_example(phrases: Phrases[RunRecord], simple: list[Baseline]) -> str:
+    """The budget with the widest lead, beside the best single baseline that costs no more."""
+    rows = phrases.rows
+    costs, budgets = (
+        rows[[name + end for end in phrases.ends]].to_numpy() for name in ("cost", "budget")
+    )
+    at = int(np.argmax(rows.reward.to_numpy() - [_frontier_at(simple, each)[0] for each in costs]))
+    within = [
+        each for each in simple if (each.means[COSTS] <= np.maximum(costs[at], budgets[at])).all()
+    ]
+    rival = (
+        max(within, key=lambda each: each.reward)
+        if within
+        else min(simple, key=lambda each: each.cost)
+    )
+    which = f"The {'best' if within else 'cheapest'} of those"
+    which += " within its budget" * bool(within and phrases.has_cost)
+    return (
+        f"It earns {phrases.earns(rows.reward.iloc[at])}{phrases.at(costs[at])}. {which}, "
+        f"'{rival.name}', earns {phrases.reward(rival.reward)}{phrases.at(rival.cost)}."
+    )
 
 
 def _advice(run: RunRecord) -> str:

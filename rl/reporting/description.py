@@ -1,0 +1,124 @@
+"""What is said of a result. The terminal, `print(result)` and the page all take it from here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from rl.policy.dial import Certificate
+from rl.reporting.results import RunRecord
+from rl.reporting.tables.baselines import baseline_sentences
+from rl.reporting.tables.campaigns import profit_of
+from rl.reporting.tables.frontier import NOT_MET, budgets_in
+from rl.reporting.tables.phrases import Phrases, Verdict
+from rl.reporting.verdicts.runs import verdict_of
+
+MAX_LISTED = 6
+
+
+@dataclass(frozen=True)
+class Description:
+    verdict: Verdict | None  # results from an earlier release may hold too little for one
+    notes: list[str]  # the profit, and the baselines
+    trust: list[str]  # whether the budgets are kept, and on what evidence
+    is_kept: bool
+    figures: tuple[tuple[str, str], ...]  # the numbers of these sentences that no other table has
+
+
+def describe(
+    phrases: Phrases[RunRecord], certificates: Sequence[Certificate], rows: pd.DataFrame
+) -> Description:
+    """`phrases` are of a trial's first run. The other two are of all its seeds."""
+    verdict, (profit, figures) = verdict_of(phrases), profit_of(phrases)
+    is_kept = not (rows.status == NOT_MET).any()
+    trust = _of_the_budgets(phrases, certificates, rows) if phrases.has_cost else [NO_COST]
+    figures = (*(verdict.figures if verdict else ()), *figures)
+    notes = [*profit, *baseline_sentences(phrases)]
+    return Description(verdict, notes, trust + _of_the_evidence(phrases, rows), is_kept, figures)
+
+
+NO_COST = "Nothing here had a cost, so there is no budget to keep."
+
+
+def _of_the_budgets(
+    phrases: Phrases[RunRecord], certificates: Sequence[Certificate], rows: pd.DataFrame
+) -> list[str]:
+    run, certificate, said = phrases.run, certificates[0], []
+    if missed := _listed(phrases, rows[rows.status == NOT_MET]):
+        blocked = " and ".join(sorted(set(rows.in_the_way[rows.status == NOT_MET]) - {""}))
+        said.append(f"Budget not met at {missed}." + f" In the way: {blocked}." * bool(blocked))
+    if any(each.kind == "no" for each in certificates) or not (
+        share := (rows.certified != "no").mean()
+    ):
+        said.append(
+            f"None of these budgets is certified{' in every seed' * (len(certificates) > 1)}."
+        )
+    else:
+        why = (
+            "which rests on estimates" if run.evaluated.logged else "since env.max_cost is unknown"
+        )
+        bound = "an exact bound" if certificate.kind == "exact" else f"an approximate bound, {why}"
+        what = "every expected cost" if certificate.costs else "the expected cost"
+        what = f"the {phrases.cost_titles[0]}" if certificate.risk else what
+        said.append(
+            f"{'All' if share == 1 else 'Most' if share > 0.5 else 'Some'} of these budgets are "
+            f"certified by {bound}: with {100 * certificate.confidence:g}% confidence, {what} is "
+            "within all the certified budgets at once."
+        )
+        if share < 1:
+            said.append(
+                f"There is no certificate at {_listed(phrases, rows[rows.certified == 'no'])}."
+            )
+    if not missed and rows.reward_low.notna().all():
+        kept = (
+            "By the estimates every budget is"
+            if run.evaluated.logged
+            else "On fresh episodes every budget was"
+        )
+        said.append(f"{kept} kept, to within sampling error.")
+    if certificate.gamma_c < 1:
+        said.append(f"Here a budget bounds the discounted cost (gamma_c={certificate.gamma_c}).")
+    return said + _of_single_episodes(phrases, certificate)
+
+
+def _of_single_episodes(phrases: Phrases[RunRecord], certificate: Certificate) -> list[str]:
+    """The advice to set a limit is given only where a run would take one."""
+    run, env = phrases.run, phrases.run.settings["env"]
+    if certificate.risk:
+        return []
+    said = f"A budget bounds a mean, and a ledger keeps a total over many {run.unit}s."
+    is_plain = certificate.gamma_c == 1 and not (
+        certificate.costs or env.get("continuing") or run.target
+    )
+    takes_it = (
+        run.learner in ("auto", "mftq", "table", "mppo") and run.settings["features"] == "raw"
+    )
+    if run.unit == "row" or not (is_plain and takes_it and run.evaluated.action_counts):
+        return [said]
+    limit = phrases.rows.budget.iloc[-1]
+    return [
+        said,
+        f"To keep 95% of single episodes within {limit:g}, add risk.limit={limit:g} "
+        "'budgets=[0.05]'.",
+    ]
+
+
+def _of_the_evidence(phrases: Phrases[RunRecord], rows: pd.DataFrame) -> list[str]:
+    if not (logged := phrases.run.evaluated.logged):
+        measured = f"The reward was measured on {rows.episodes.iloc[0]:,.0f} fresh episodes."
+        return [measured] * (not phrases.has_cost)
+    limits = (
+        "The intervals allow for the luck of the logs, but not for anything that swayed the logged "
+        "decisions and is missing from the columns."
+    )
+    return [
+        f"These are estimates, not measurements. They come from {logged.evaluated_on:,} logged "
+        f"{phrases.run.unit}s, each judged by a policy that did not learn from it.",
+        *[limits] * bool(rows.reward_low.notna().all()),
+    ]
+
+
+def _listed(phrases: Phrases[RunRecord], rows: pd.DataFrame) -> str:
+    each = list(map(phrases.budget, budgets_in(rows))) if len(rows) else []
+    more = [f"and {len(each) - MAX_LISTED} more"] * (len(each) > MAX_LISTED)
+    return "; ".join(each[:MAX_LISTED] + more)

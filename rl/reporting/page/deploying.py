@@ -1,0 +1,72 @@
+"""The lines that put one choice of budget to work. They run as they are pasted."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rl.data.costs import Costs
+from rl.policy.budgets import as_given
+from rl.policy.dial import Certificate
+from rl.reporting.results import POLICIES, RunRecord
+from rl.reporting.tables.phrases import Phrases
+
+EPISODES = 1000  # of the example's ledger
+
+
+class Code(NamedTuple):
+    """The page's script puts the folder's place of the day between the first and the last."""
+
+    before: str
+    place: str  # the policy's, within the results
+    path: str  # where that was when the page was written, as a Python string
+    after: str
+
+
+def code_for(
+    phrases: Phrases[RunRecord], certificate: Certificate, budget: Costs, folder: Path
+) -> Code:
+    run, names = phrases.run, certificate.costs
+    needs = {"features": run.settings["env"].get("features")}
+    if any(m.parameters is not None for m in certificate.settings):
+        needs["rule"] = run.settings["rule"]["function"]
+    given = {key: str(each).rpartition(":")[2] for key, each in needs.items() if each}
+    given = {key: name if name.isidentifier() else f"your_{key}" for key, name in given.items()}
+    arguments = "".join(f", {key}={name}" for key, name in given.items())
+    lines = [
+        f"{arguments})" + f"  # first import your {' and '.join(given.values())}" * bool(given)
+    ]
+    if run.rendered and run.rendered.example:
+        lines.append(f"observation = {run.rendered.example}  # an example")
+    else:
+        lines.append(
+            "# `observation` is one of your own, in the form that the policy learned from."
+        )
+    count = (
+        run.evaluated.logged.episodes if run.unit == "row" and run.evaluated.logged else EPISODES
+    )
+
+    def times(factor: int) -> Any:
+        return as_given([float(f"{factor * each:.10g}") for each in np.ravel(budget)], names)
+
+    if run.unit == "row" and run.evaluated.comparisons and not certificate.risk:
+        total = f", total={times(count)!r}" * phrases.has_cost
+        lines.append(f"plan = policy.allocate([observation] * {count}{total})  # or your DataFrame")
+    else:
+        lines.append(
+            f"action = policy.start({f'budget={times(1)!r}' * phrases.has_cost}).act(observation)"
+        )
+    if phrases.has_cost and min(budget) >= 0:
+        file = f"spend-{'-'.join(f'{each:g}' for each in budget)}.db"
+        later = "  # later steps also take cost=" * bool(certificate.risk and run.unit != "row")
+        lines += [
+            "# Or keep a total as the costs come in, and record each outcome once you know it.",
+            f'ledger = policy.ledger("{file}", total={times(count)!r}, episodes={count})',
+            "actor = ledger.start()",
+            f"action = actor.act(observation){later}",
+            f"ledger.record(actor.id, cost={as_given([0] * len(budget), names)!r}, reward=0)",
+        ]
+    place = f"{POLICIES}/{run.place}"
+    path = json.dumps((folder.absolute() / place).as_posix(), ensure_ascii=False)
+    return Code("import rl\npolicy = rl.load_policy(", place, path, "\n".join(lines))

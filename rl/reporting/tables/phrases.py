@@ -1,0 +1,87 @@
+"""One run's numbers in words, with the user's names and in the formats of its table of budgets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from rl.data.costs import Costs
+from rl.reporting.results import NamedRun, RunRecord
+from rl.reporting.tables.frontier import across_seeds, cost_suffixes
+from rl.reporting.tables.wording import cost_title, costs_text, formatter, has_cost
+
+R = TypeVar("R", bound=NamedRun, covariant=True)
+Standing = Literal["better", "no different", "worse", "unknown"]
+
+
+class Verdict(NamedTuple):
+    text: str
+    standing: Standing  # against the strongest thing that the user has
+    figures: tuple[tuple[str, str], ...] = ()  # those of its numbers that no other table has
+
+    @property
+    def good(self) -> bool:
+        return self.standing == "better"
+
+
+@dataclass(frozen=True)
+class Phrases(Generic[R]):
+    run: R
+    rows: pd.DataFrame  # its own, of `across_seeds`
+
+    @staticmethod
+    def of(run: RunRecord, frontier: pd.DataFrame) -> "Phrases[RunRecord]":
+        own = (frontier.trial == run.trial) & (frontier.seed == run.seed)
+        return Phrases(run, across_seeds(frontier[own & (frontier.task == run.task)]))
+
+    @cached_property
+    def has_cost(self) -> bool:
+        return has_cost(self.rows)
+
+    @cached_property
+    def ends(self) -> list[str]:
+        return cost_suffixes(self.rows)
+
+    @cached_property
+    def reward(self) -> Callable[[float], str]:
+        return formatter(self.rows, "reward")
+
+    @cached_property
+    def cost_formats(self) -> list[Callable[[float], str]]:
+        return [formatter(self.rows, "cost", end) for end in self.ends]
+
+    @cached_property
+    def cost_titles(self) -> list[str]:
+        return [cost_title(self.rows, end, self.run.cost_name) for end in self.ends]
+
+    @property
+    def has_limit(self) -> bool:
+        return bool(self.rows.measure.iloc[0])
+
+    @property
+    def in_reward(self) -> str:
+        """What follows an amount of reward."""
+        return f" in {self.run.reward_name}" * (self.run.reward_name != "reward")
+
+    def cost(self, values: Costs) -> str:
+        """Such as `0.50`, or `5.0 in fuel and 0.20 in faults`."""
+        each = [show(x) for show, x in zip(self.cost_formats, np.ravel(values), strict=True)]
+        named = map(" in ".join, zip(each, self.cost_titles, strict=True))
+        return " and ".join(named) if each[1:] else each[0]
+
+    def budget(self, values: Costs) -> str:
+        return costs_text(values, self.run.evaluated.costs, 6)
+
+    def earns(self, reward: float) -> str:
+        return self.reward(reward) + self.in_reward
+
+    def at(self, cost: Costs) -> str:
+        """Such as ` at a cost of 0.50`, and nothing for a task with no cost."""
+        title = self.cost_titles[0]
+        if self.has_limit:
+            return f" where the {title} is {self.cost(cost)}"
+        name = f" in {title}" * (len(self.ends) == 1 and title != "cost")
+        return f" at a cost of {self.cost(cost)}{name}" * self.has_cost
