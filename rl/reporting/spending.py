@@ -86,8 +86,6 @@ def write_page(path: Path, ledger: Books, status: dict[str, Any]) -> None:
 
 
 def _pictures(ledger: Books) -> list[str]:
-    from matplotlib.dates import ConciseDateFormatter  # matplotlib is slow to import
-
     from rl.reporting.figures.canvas import COLOURS, FAINT, INK, data_url, panels
 
     with ledger.store.transaction(writes=False) as work:
@@ -110,9 +108,5 @@ def _pictures(ledger: Books) -> list[str]:
                 title = f"Spending of {name}" if is_sum else f"Each episode's budget of {name}"
                 axes.set(title=title, xlabel="" if terms.until else "episode", ylim=(0, None))
                 axes.set_xlim(ends[0], max(ends[1], x[-1]))
-                if terms.until:
-                    axes.xaxis.set_major_formatter(
-                        ConciseDateFormatter(axes.xaxis.get_major_locator())
-                    )
             pictures.append(data_url(picture.getvalue()))
     return pictures

@@ -78,7 +78,9 @@ def test_the_examples_and_tutorials_run_from_a_wheel_built_from_the_sdist(folder
     printed = execute("python", code.replace("40_000", "600"))
     readme, campaign, costs, control = printed.split("PAGE")
     assert re.findall(r"\d\d +(mail|none)", readme) == ["mail", "none", "mail"]
+    assert "The policy beats your rule." in readme
     assert Path("results/lake/report.html").exists()
+    assert Path("spend.db").exists()
     assert "Choosing for each row pays" in campaign
     assert [line.split()[3] for line in campaign.splitlines()[-3:]] == ["mail", "none", "mail"]
     assert "['waste']" in costs

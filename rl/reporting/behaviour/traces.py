@@ -23,7 +23,7 @@ MAX_POINTS, MAX_OBSERVED, MAX_AMOUNTS = 150, 4, 3
 def traces(
     simulator: Simulator, policy: Policy, rule: Family | None, budgets: list[Costs], seed: int
 ) -> Iterator[Trace]:
-    """For each budget's likeliest setting, the episode of the median reward among a few."""
+    """For each budget's likeliest setting, the one of a few episodes that is nearest their mean."""
     likeliest = (max(policy.certificate.lottery(b), key=lambda each: each[1])[0] for b in budgets)
     count = int(
         np.clip(
@@ -39,7 +39,8 @@ def traces(
     theirs = played(rule, rule.own_setting) if rule and rule.own_setting is not None else None
     for setting in sorted({m.setting for m in likeliest}):
         batch = played(policy.family, setting)
-        typical = np.argsort(batch.totals(batch.reward), kind="stable")[count // 2]
+        totals = batch.totals(batch.signals)
+        typical = (np.abs(totals - totals.mean(0)) / totals.std(0).clip(1e-9)).sum(axis=1).argmin()
         both = [each.take(each.episode == typical) for each in (batch, theirs) if each]
         own, *other = _series(both)
         yield Trace(setting, own, other[0] if other else {}, _action_names(batch))

@@ -23,6 +23,7 @@ STYLE: dict[Any, Any] = {
     "axes.titlesize": 11,
     "axes.grid": True,
     "axes.axisbelow": True,
+    "date.converter": "concise",
     "grid.color": "#ececec",
     "legend.frameon": False,
     "legend.fontsize": 9,
