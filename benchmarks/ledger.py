@@ -158,26 +158,25 @@ def periods(arguments: tuple[Any, ...], seeds: range) -> dict[str, float]:
 
 
 def refit(task: str, seed: int) -> dict[str, float]:
-    """The mean reward in the changed world, at the ledger's mean budget."""
-    policy, rng, found = policy_for(task), np.random.default_rng(seed), dict[str, float]()
-    budget = SHARE * policy.certificate.corners[-1].cost[0]
-    with (
-        TemporaryDirectory() as folder,
-        policy.ledger(
-            f"{folder}/l.db", budget * EPISODES, EPISODES, explore=0.2, seed=seed
-        ) as ledger,
-    ):
-        for _ in range(EPISODES):
-            reward, cost = play(task, actor := ledger.start(), rng, flipped=True)
-            ledger.record(actor.id, cost, reward)
-        refitted = rl.fit(ledger.log()).policy
-    for name, own in ("old", policy), ("refitted", refitted):
-        rng = np.random.default_rng(99)
-        played = [play(task, own.start(budget, i), rng, flipped=True) for i in range(3000)]
-        found[f"{name} reward"], found[f"{name} cost"] = (
-            np.reshape(played, (3000, 2, -1)).sum(2).mean(0)
-        )
-    return found | {"budget": budget}
+    """After a period that explores the changed world, each policy runs one with the same total."""
+    policy = policy_for(task)
+    total = SHARE * EPISODES * policy.certificate.corners[-1].cost[0]
+
+    def run(own: Policy, explore: float) -> pd.DataFrame:
+        rng = np.random.default_rng([seed, bool(explore)])
+        with TemporaryDirectory() as folder:
+            ledger = own.ledger(f"{folder}/l.db", total, EPISODES, explore=explore, seed=seed)
+            with ledger:
+                for _ in range(EPISODES):
+                    reward, cost = play(task, actor := ledger.start(), rng, flipped=True)
+                    ledger.record(actor.id, cost, reward)
+                return ledger.log()
+
+    both = {"old": policy, "refitted": rl.fit(run(policy, 0.2)).policy}
+    sums = {name: run(own, 0)[["reward", "cost"]].sum() for name, own in both.items()}
+    return {f"{name} {key}": x for name, own in sums.items() for key, x in own.items()} | {
+        "total": total
+    }
 
 
 def main() -> None:

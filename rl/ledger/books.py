@@ -166,7 +166,7 @@ class Books:
             accounts = Accounts.from_text(work.rows("accounts")[0].accounts)
             pacers = {key: self.pacer(work, key) for key in accounts.records}
             episodes, steps = work.rows("episodes"), work.rows("steps")
-        return log_of(pacers, accounts, episodes, steps)
+        return log_of(pacers, accounts, episodes, steps, self.terms.hard)
 
     def to_come(self, accounts: Accounts, now: float) -> float | None:
         if self.terms.until is None or not accounts.arrivals:

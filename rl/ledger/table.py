@@ -26,7 +26,11 @@ SHARED_OUT = (
 
 
 def log_of(
-    pacers: Mapping[str, Pacer], accounts: Accounts, episodes: Sequence[Any], steps: Sequence[Any]
+    pacers: Mapping[str, Pacer],
+    accounts: Accounts,
+    episodes: Sequence[Any],
+    steps: Sequence[Any],
+    hard: bool,
 ) -> pd.DataFrame:
     current, by_id = pacers[accounts.policy], defaultdict[str, list[Any]](list)
     task = current.task
@@ -67,7 +71,7 @@ def log_of(
     ours = ours.rename(columns=clashing)
     log = pd.concat([ours.iloc[:, :2], seen, ours.iloc[:, 2:]], axis=1)
     keys = {f"env.{name}_key": new for name, new in clashing.items() if name not in task.costs}
-    log.attrs[SETTINGS_OF_A_FRAME] = keys | _settings(current, accounts, log, clashing)
+    log.attrs[SETTINGS_OF_A_FRAME] = keys | _settings(current, accounts, log, clashing, hard)
     return log
 
 
@@ -133,7 +137,7 @@ def _inputs(seen: pd.DataFrame, taken: pd.DataFrame, step: Array) -> Array:
 
 
 def _settings(
-    pacer: Pacer, accounts: Accounts, log: pd.DataFrame, renamed: dict[str, str]
+    pacer: Pacer, accounts: Accounts, log: pd.DataFrame, renamed: dict[str, str], hard: bool
 ) -> dict[str, Any]:
     task, certificate = pacer.task, pacer.certificate
     episode, step, action = (renamed.get(name, name) for name in ("episode", "step", "action"))
@@ -143,6 +147,8 @@ def _settings(
     is_within = all(
         a.largest <= most for a, most in zip(accounts.by_cost, task.maxima, strict=True)
     )
+    # A largest cost makes the bound exact, which the small propensities of exploring make wide.
+    is_within = is_within and (hard or task.is_free or not task.one_step or bool(task.row_prices))
     found = {
         "env.costs": [renamed.get(name, name) for name in task.costs],
         "env.prices": task.price_list if held else None,

@@ -80,4 +80,18 @@ def within_total(reward: Array, cost: Array, total: float) -> Array:
         if max(spent.sum(), fsum(spent.tolist())) <= total:
             break
         action[steps.row[step]] = steps.before[step]
+    left = total * (1 - 1e-9 * np.sign(total)) - cost[rows, action].sum()
+    return _topped_up(reward, cost, action, left)
+
+
+def _topped_up(reward: Array, cost: Array, action: Array, left: float) -> Array:
+    """What is left may still buy an action that lies below its row's hull."""
+    rows = np.arange(len(cost))
+    for _ in range(REFILLS if left > 0 else 0):
+        extra = cost - cost[rows, action, None]
+        gain = np.where(extra <= left, reward - reward[rows, action, None], 0)
+        row, better = np.unravel_index(gain.argmax(), gain.shape)
+        if gain[row, better] <= 0:
+            break
+        action[row], left = better, left - extra[row, better]
     return action

@@ -189,7 +189,9 @@ class Actor:
 
 
 def _one_by_one(observations: Any) -> list[Any]:
-    """A batch as single observations, whether it is a list or stacked by key."""
+    """A batch as single observations, whether it is a list, a table or stacked by key."""
+    if hasattr(observations, "to_dict") and hasattr(observations, "columns"):
+        return list(observations.to_dict("records"))
     if isinstance(observations, Mapping):
         columns = zip(*map(_one_by_one, observations.values()), strict=True)
         return [dict(zip(observations, values, strict=True)) for values in columns]

@@ -44,7 +44,7 @@ class Policy(Dial):
         with no cost needs none.
         """
         if budget is None and any(any(m.cost) for m in self.certificate.settings):
-            raise InputError("This policy has a cost, so start it with a budget.")
+            raise InputError("A budget is a number, and this policy has a cost, so give it one.")
         budget = 0.0 if budget is None else budget
         return Actor(
             self, budget, np.random.default_rng(seed), self.feature_function, self.autoencoder

@@ -131,7 +131,7 @@ def test_a_result_shows_itself_with_users_text_as_text(capsys):
     assert capsys.readouterr().err == ""
     page = result._repr_html_()
     assert ("&lt;b&gt;x" in page, "<b>x" in page, "<img" in page) == (True, False, True)
-    assert all(words in repr(result) for words in ("<b>x</b>", "certified", "random actions"))
+    assert all(words in repr(result) for words in ("<b>x</b>", "certified", "over random and"))
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,7 @@ def test_results_still_give_their_frontier(name, tmp_path):
     copy = shutil.copytree(
         VERSION_1 / name, tmp_path / "moved", ignore=shutil.ignore_patterns("*.csv")
     )
-    write_report(results.load(copy), copy)
+    write_report(results.load(copy), copy, copy)
     for table in (VERSION_1 / name).glob("*.csv"):
         stored, rebuilt = pd.read_csv(table), pd.read_csv(copy / table.name)
         pd.testing.assert_frame_equal(rebuilt[stored.columns], stored)

@@ -1,5 +1,7 @@
 """`table` against exact optima, and on tasks where counting could go wrong."""
 
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -10,6 +12,9 @@ from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.finite import RandomFinite
 from rl.errors import InputError
 from rl.evidence.exact import Solver
+from rl.learners.counting.counts import CountedModel
+from rl.learners.counting.planning import Planner
+from rl.learners.counting.states import States
 from rl.learners.table import Table
 from rl.logs.source import FrameLogs
 from rl.policy.families.base import Situation
@@ -76,6 +81,19 @@ def test_optimism_finds_a_reward_that_random_play_does_not():
     at_random = rl.fit(Lock, LOCK | {"collect.exploration": "random"})
     assert at_random.frontier.reward.tolist() == [0]
     assert "Every training episode earned 0" in repr(at_random).splitlines()[0]
+
+
+def test_an_untried_last_action_may_earn_more_than_any_so_far():
+    steps = pd.DataFrame({"episode": range(50), "x": 0, "action": 0, "reward": 1.0, "cost": 0})
+    steps.loc[0, ["x", "action", "reward"]] = 1, 1, 0.0
+    batch = FrameLogs("", steps).read().batch
+    model = CountedModel.of(batch, States.repeating(batch, 10))
+    planner = Planner(model, 1, np.ones(2), 0.5, np.ones((2, 2), bool))
+    common = model.start.argmax()
+    assert planner.plan(np.zeros(1)).actions[0, common] == 0
+    hopeful = replace(planner, optimistic=True).plan(np.zeros(1))
+    assert hopeful.actions[0, common] == 1
+    assert hopeful.values[0, common, 0] > 1.2
 
 
 def test_a_network_gets_the_same_exploration():

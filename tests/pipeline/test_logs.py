@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import rl
@@ -41,7 +42,9 @@ def test_a_policy_from_logs_beats_the_logger_and_its_estimates_are_near_the_trut
     assert frontier[["evidence", "certified"]].drop_duplicates().to_numpy().tolist() == [
         ["estimate", "approximate"]
     ]
-    assert f"logging policy earned {batch.totals(batch.reward).mean():.4g}" in Page(folder).text
+    logged = pd.read_csv(folder / "baselines.csv").set_index("baseline").loc["logging policy"]
+    assert logged.reward == pytest.approx(batch.totals(batch.reward).mean(), rel=0.05)
+    assert "the logging policy." in Page(folder).text
     assert "estimated from logs" in summary_text(folder)
 
 

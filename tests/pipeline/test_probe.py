@@ -41,7 +41,7 @@ def test_pig_chase_is_filmed_and_shown_beside_its_baselines():
     brief = "learner=drqn", "learner.steps=300", "learner.evaluations=1", "render.episodes=1"
     folder, frontier = run_pipeline("env=pig_chase", "budgets=[1]", *FEW[:2], *brief)
     assert frontier.certified.tolist() == ["exact"]
-    assert "shortest-path player earns -1" in Page(folder).text
+    assert "shortest-path player: a reward of -1" in Page(folder).text
     assert list(folder.glob("media/*/seed0/*.gif"))
     assert not (folder / "probe.csv").exists()
 

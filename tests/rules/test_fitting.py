@@ -131,7 +131,7 @@ def test_mppo_starts_from_the_rule_and_never_plays_it():
     assert rl.fit(Offers, settings).policy.family.rule_name is None
 
 
-def test_a_rule_is_tuned_on_logs_and_a_plan_still_has_its_model(tmp_path):
+def test_a_rule_is_tuned_on_logs_and_a_plan_still_has_its_model():
     settings = LEAST | {"env.episode_key": "none", "rule.function": mail, "budgets": [0.1, 0.3]}
     alone = rl.fit(table := campaign(8000, 1), settings | {"learner": "rule"})
     assert alone.frontier["rule.least"][0] >= 0.7
@@ -139,11 +139,29 @@ def test_a_rule_is_tuned_on_logs_and_a_plan_still_has_its_model(tmp_path):
     pooled = rl.fit(table, settings)
     assert verdict(pooled).startswith("Keep your rule")
     assert (pooled.policy.allocate(table[["score", "member"]], 100).action == "letter").sum() > 50
-    save_policy(tmp_path / "policy", pooled.policy)
-    table[["score", "member"]].to_csv(rows := tmp_path / "rows.csv", index=False)
+
+
+def test_a_rule_that_knows_what_no_model_learns_is_played_and_a_plan_needs_no_rule(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.random(6000), "action": rng.choice(["a", "b"], 6000)})
+    table["reward"] = rng.random(6000) < 0.2 + 0.3 * (table.action == "b") * (table.x % 1e-3 < 3e-4)
+    settings = {"env.episode_key": "none", "env.prices": {"a": 0, "b": 1}, "budgets": [0.35]}
+    result = rl.fit(table, settings | {"rule.function": lambda row: "ab"[int(row.x % 1e-3 < 3e-4)]})
+    assert verdict(result).startswith("Keep your rule.")
+    assert "rule" in result.frontier.winner[0]
+    offered = result.policy.start(np.full(6000, 0.35), seed=0).act(table[["x"]]) == "b"
+    assert offered[table.x % 1e-3 < 3e-4].mean() > 0.95
+    save_policy(tmp_path / "policy", result.policy)
+    table[["x"]].to_csv(rows := tmp_path / "rows.csv", index=False)
     given = tmp_path / "policy", rows, "--total", 100, "--out", tmp_path / "plan.csv"
-    assert pooled.policy.family.rule_name
     assert main(["allocate", *map(str, given)]) == 0
+
+
+def test_a_rule_that_spends_past_all_gain_is_not_simply_kept():
+    settings = {"env.episode_key": "none", "env.prices": {"letter": 1, "nothing": 0}}
+    table = campaign(8000, 2).drop(columns="cost")
+    result = rl.fit(table, settings | {"rule.function": lambda row: "letter"})
+    assert verdict(result).startswith("Your rule may cost more than it needs to. At a budget of 0.")
 
 
 @pytest.mark.parametrize("more", [{"risk.limit": 2, "budgets": [0.2]}, {"max_steps": 30_000}])

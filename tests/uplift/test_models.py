@@ -67,6 +67,11 @@ def test_a_plan_is_within_one_upgrade_of_the_linear_program(seed):
     assert best - 0.15 * np.ptp(reward) <= reward[chosen].sum() <= best + 1e-9
 
 
+def test_what_is_left_buys_an_action_below_the_hull():
+    reward, cost = np.array([[0, 1, 10.0]] * 2), np.array([[0, 1, 3.0]] * 2)
+    assert within_total(reward, cost, 4.5).tolist() == [2, 1]
+
+
 @pytest.mark.parametrize(("price", "total", "count"), [(0.25, 5, 20), (0.1, 0.3, 2), (0.07, 7, 99)])
 def test_rounding_never_takes_a_plan_past_its_total(price, total, count):
     reward = np.column_stack([np.zeros(200), np.linspace(2, 1, 200)])

@@ -29,6 +29,7 @@ from rl.policy.policy import Policy
 from rl.types import Array
 
 ROWS_SEEN = 10_000
+CLEAR = 2.5  # standard errors, past which a model's error on a rule's actions is more than luck
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,20 @@ class OneStepEvidence(LogEvidence):
         if family.has_seen_all_rows and (own := family.outcomes(seen.batch.observation)):
             outcomes = own.cautious
         mean = np.array([seen.own(outcomes, each).mean(axis=0) for each in actions])
+        is_rule = [bool(part.rule_name) for part in family.parts for _ in part.knobs]
+        for k in np.flatnonzero(is_rule):
+            mean[k, REWARD] += self._missed_by_the_model(actions[k])
         return Measured(mean, 0 * mean, mean[:, COSTS], np.ones(len(mean), bool), len(seen))
+
+    def _missed_by_the_model(self, action: Array) -> float:
+        """A rule may know what no model has learned, and by the models it would then always lose.
+
+        This is their mean error on its actions, shrunk by the garrote (Breiman, 1995).
+        """
+        seen, sampling = self.seen, self.seen.batch.sampling
+        errors = seen.scores(action).values - seen.own(seen.predicted, action) - seen.errors
+        mean, luck = sampling.mean(errors[:, REWARD]), CLEAR * sampling.error(errors[:, REWARD])
+        return float(mean - luck**2 / mean) if abs(mean) > luck else 0.0
 
     def estimate(self, family: Family, settings: Sequence[int], alpha: float) -> Measured:
         rows, scores = self._scores(family, settings)

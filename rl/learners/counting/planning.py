@@ -47,9 +47,9 @@ class Planner:
         bonus[REWARD] = self.optimistic * (np.ptp(model.limits[:, REWARD]) or 1)
         sparse = model.arrivals
         arrivals = sparse.indptr.astype(int), sparse.indices.astype(int), sparse.data
+        # Nothing follows the last step, so there the unknown action's own reward has the bonus.
+        last = signals + guessed[..., None] * bonus
         given = (
-            arrivals,
-            signals,
             model.lost + self.made_up,
             weight,
             self.choices,
@@ -59,8 +59,9 @@ class Planner:
         chosen = np.empty((self.steps, states), np.min_scalar_type(actions))
         values = np.empty((self.steps, states, count), np.float32)
         for step in reversed(range(self.steps)):
-            unknown = self._extreme(later) + bonus * (step < self.steps - 1)
-            values[step] = later = step_back(*given, later, unknown, q, best)
+            own, hope = (last, 0) if step == self.steps - 1 else (signals, bonus)
+            unknown = self._extreme(later) + hope
+            values[step] = later = step_back(arrivals, own, *given, later, unknown, q, best)
             chosen[step] = best
         advantages = np.minimum((q - later[:, None]) @ np.append(1, -multiplier), 0)
         advantages = np.where(

@@ -14,11 +14,13 @@ BEATS_TUNED, BEATS = (
 )
 TUNING_PAYS, KEEP_TUNED = "Tuning your rule pays.", "Keep your rule, but tune it."
 KEEP, KEEP_BETTER = "Keep your rule.", "Keep your rule, which does better."
+FOR_LESS = "Your rule may cost more than it needs to."
 UNKNOWN = "These logs cannot compare the policy with your rule."
 
 
 # Shares of the reward's range, set by hand. Mixing only a few settings alone moves it a little.
 CLEAR_LOSS, CLEAR_GAIN = 0.05, 0.02
+CLEAR_SAVING = 0.3  # of a rule's cost
 
 
 def verdict_on_rule(phrases: Phrases[NamedRun], is_the_rule: bool = False) -> Verdict | None:
@@ -36,6 +38,8 @@ def verdict_on_rule(phrases: Phrases[NamedRun], is_the_rule: bool = False) -> Ve
         opening = BEATS_TUNED if tuned else TUNING_PAYS if is_the_rule else BEATS
     elif tuned and own and standing_of(own, evaluated) == "better":
         opening = KEEP_TUNED
+    elif standing == "no different" and (cheaper := _as_good_for_less(phrases)):
+        opening = f"{FOR_LESS} {cheaper}"
     else:
         opening = KEEP_BETTER if standing == "worse" else KEEP
     rivals = ("the tuned rule, as a mean over the budgets", tuned), ("the rule as it is", own)
@@ -50,12 +54,38 @@ def verdict_on_rule(phrases: Phrases[NamedRun], is_the_rule: bool = False) -> Ve
     return Verdict(" ".join(sentences), standing)
 
 
+def _as_good_for_less(phrases: Phrases[NamedRun]) -> str | None:
+    """Past the point where spending stops paying, no policy gains at the rule's own cost."""
+    evaluated = phrases.run.evaluated
+    for each in evaluated.gains:
+        if (each.kind, each.baseline) != ("budget", RULE) or not (each.gain and each.budget):
+            continue
+        mean, low, high = each.gain.mean, each.gain.low, each.gain.high
+        saves = np.subtract(each.cost, each.policy_cost) > CLEAR_SAVING * np.abs(each.cost)
+        if low is None or high is None or not saves.all():
+            continue
+        if high >= 0 and mean >= -CLEAR_LOSS * _span(evaluated):
+            return (
+                f"At a budget of {phrases.budget(each.budget)} the policy costs "
+                f"{phrases.cost(each.policy_cost)}, against the rule's {phrases.cost(each.cost)}, "
+                f"and its gain is {phrases.earns(mean)} (95% interval {phrases.reward(low)} to "
+                f"{phrases.reward(high)})."
+            )
+    return None
+
+
+def _span(evaluated: Evaluated) -> float:
+    rewards = [corner.measured.reward for corner in evaluated.corners]
+    return float(
+        np.ptp(rewards + [x for g in evaluated.gains for x in (g.reward, g.policy_reward)])
+    )
+
+
 def standing_of(each: Gain, evaluated: Evaluated) -> Standing:
     """A difference counts if it is both beyond luck and more than slight."""
     if not each.gain or each.gain.low is None:
         return "unknown"
-    rewards = [corner.measured.reward for corner in evaluated.corners]
-    span = np.ptp(rewards + [x for g in evaluated.gains for x in (g.reward, g.policy_reward)])
+    span = _span(evaluated)
     if each.gain.low > 0 and each.gain.mean > CLEAR_GAIN * span:
         return "better"
     return "worse" if (each.gain.high or 0) < -CLEAR_LOSS * span else "no different"
@@ -73,7 +103,7 @@ def gain_sentence(opening: str, each: Gain, phrases: Phrases[NamedRun]) -> str:
     if not phrases.has_cost or each.cost[1:]:
         return text
     if not each.saved or each.saved.low is None:
-        return f"{text} The policy does not always reach its reward."
+        return f"{text} No saving at equal reward can be estimated."
     saved = (
         f"fall in the {phrases.cost_titles[0]}"
         if phrases.has_limit
