@@ -216,7 +216,8 @@ def main() -> None:
                     ],
                 )
             )
-        print(task, pd.DataFrame(found, pd.Index(rows)).round(3).to_string(), sep="\n", flush=True)
+        table = pd.DataFrame(found, pd.Index(rows)).round(3).to_string() if rows else ""
+        print(task, table, sep="\n", flush=True)
         if "refit" in options.only and not priced:
             print(
                 pd.DataFrame([refit(task, seed) for seed in seeds[:3]]).round(3).to_string(),

@@ -104,6 +104,24 @@ def boldest(means: Array, best: int, predicted_cost: Array) -> int:
     return int(alike[predicted_cost[alike].argmax()]) if len(alike) else best
 
 
+def perhaps_richer(means: Array, errors: Array, best: int, predicted_cost: Array) -> Array:
+    """Two settings that are predicted to spend far more than the `best`, and may well earn more.
+
+    In a noisy pilot a cheap setting can look richest by luck, and the dial would end there.
+    """
+    reward = means[:, REWARD]
+    tied = np.isfinite(predicted_cost) & (reward + 2 * errors[:, REWARD] > reward[best])
+    if not tied[best]:
+        return np.zeros(0, int)
+    own, (among,) = predicted_cost[best], np.nonzero(tied)
+    more = predicted_cost[among].max() - own
+    if more <= own - np.nanmin(predicted_cost):
+        return np.zeros(0, int)
+    return among[
+        [np.abs(predicted_cost[among] - own - share * more).argmin() for share in (0.3, 1)]
+    ]
+
+
 def fallbacks_among(
     settings: Array, costs: Array, safest_by_cost: Sequence[int]
 ) -> tuple[int, ...]:

@@ -93,6 +93,9 @@ class Race:
             ends, survey = settings.searchsorted(safest), self._survey(means)
             if (best := choosing.richest(means)) not in ends:
                 ends = np.append(ends, choosing.boldest(means, best, predicted.sum(axis=1)))
+            if self._limit > 2 * len(ends):
+                bolder = choosing.perhaps_richer(means, errors, best, predicted.sum(axis=1))
+                ends = np.append(ends, bolder)
             candidates = choosing.hull_candidates(survey, errors)
             ends = np.append(ends, candidates[settings[candidates] == self.own])
             corners = survey.covering(self._limit, self._least_margins(settings, standing), ends)

@@ -69,6 +69,20 @@ def test_the_promise_fails_no_more_often_than_the_confidence_allows(method):
     assert sum(map(promise_fails, certificates)) <= stats.binom.ppf(0.95, 500, 0.05)
 
 
+def test_a_cheap_setting_that_is_lucky_in_the_pilot_does_not_end_the_dial():
+    cost, reward = np.linspace(0, 0.15, 21), 0.5 + 0.14 * np.linspace(0, 1, 21) ** 0.5
+
+    def largest_cost(seed):
+        rng = np.random.default_rng(seed)
+
+        def draw(k, n):
+            return rng.random(n) < reward[k], rng.random(n) < cost[k], 1, cost[k]
+
+        return max(cost[m.setting] for m in raced(draw, 21, 4000, BINARY).settings)
+
+    assert min(map(largest_cost, range(150))) > 0.05  # by the pilot alone, 0.015
+
+
 def test_the_promise_does_fail_without_the_margin(monkeypatch):
     monkeypatch.setattr(samples, "binomial_bound", lambda costs, *_: costs.mean())
     assert sum(promise_fails(calibrated(BINARY, seed)) for seed in range(500)) > 400
