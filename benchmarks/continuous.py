@@ -16,7 +16,7 @@ import gymnasium
 import pandas as pd
 
 import rl
-from rl.data.transitions import write_transitions
+from rl.data.summaries import TRANSITIONS
 
 SPEED_LIMIT = 1.0
 REPLAYS = Path("results", "replays")
@@ -95,7 +95,7 @@ def main() -> None:
         tables.append(table)
         if not options.miql:
             REPLAYS.mkdir(parents=True, exist_ok=True)
-            write_transitions(replay, result._batch)
+            result._done["fit"].copy(TRANSITIONS, replay)
     means = pd.concat(tables).groupby("budget")[["reward", "cost", "fit CPU s"]].mean()
     print(means.round(2))
 
