@@ -15,7 +15,7 @@ from rl.nets.autoencoder import Autoencoder
 from rl.nets.features import blocks
 from rl.types import Array
 
-# Set by hand on CartPole, corridors and slot filling; docs/results.md has the false-alarm rate.
+# Set by hand on CartPole, corridors and slot filling. benchmarks/transfer.py has its false alarms.
 MAX_STEPS, NEIGHBOURS = 20_000, 15
 # Smaller differences than these are no drift: neighbouring states are only nearly alike, and a
 # good policy spends its time at the edge of what was explored.
