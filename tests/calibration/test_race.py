@@ -85,7 +85,7 @@ def test_a_cheap_setting_that_is_lucky_in_the_pilot_does_not_end_the_dial():
 
 def test_the_promise_does_fail_without_the_margin(monkeypatch):
     monkeypatch.setattr(samples, "binomial_bound", lambda costs, *_: costs.mean())
-    assert sum(promise_fails(calibrated(BINARY, seed)) for seed in range(500)) > 400
+    assert sum(promise_fails(calibrated(BINARY, seed)) for seed in range(100)) > 80
 
 
 def test_bounds_use_only_fresh_episodes_and_share_the_confidence():

@@ -1,5 +1,7 @@
 """Composing the files in conf/ with Hydra, with the user's own folder first."""
 
+from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -39,7 +41,7 @@ class UserFolderFirst(SearchPathPlugin):
             search_path.prepend("user", f"file://{self.folder.resolve()}")
 
 
-def prefer(folder: Path) -> None:
+def prefer(folder: Path | None) -> None:
     UserFolderFirst.folder = folder
     Plugins.instance().register(UserFolderFirst)
 
@@ -54,7 +56,12 @@ class Composer:
         asked = tuple((key, str(name)) for key, name in sorted(choices.items()))
         if asked not in self._composed:
             overrides = [f"{GROUPS[key]}='{self._option(key, name)}'" for key, name in asked]
-            config, chosen = _compose(overrides, self._folders[0])
+            is_ours = not (self._folders[0].is_dir() or any(BY_PATH in each for each in overrides))
+            config, chosen = (
+                deepcopy(_built_in(*overrides))
+                if is_ours
+                else _compose(overrides, self._folders[0])
+            )
             for key in (key for key, name in chosen.items() if str(name).startswith(BY_PATH)):
                 is_class, name = key != "experiment", choices[key]
                 chosen[key] = name if is_class else Path(name).stem
@@ -103,7 +110,15 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return {str(key): value for key, value in content.items()}
 
 
-def _compose(overrides: list[str], user_folder: Path) -> tuple[dict[str, Any], dict[str, str]]:
+@cache
+def _built_in(*overrides: str) -> tuple[dict[str, Any], dict[str, str]]:
+    """Only the user's files can change between one fit and the next."""
+    return _compose(list(overrides), None)
+
+
+def _compose(
+    overrides: list[str], user_folder: Path | None
+) -> tuple[dict[str, Any], dict[str, str]]:
     # A program that calls rl.fit may have a Hydra of its own, which must be left as it was.
     theirs = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()

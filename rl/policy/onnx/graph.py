@@ -5,6 +5,7 @@ from typing import Any
 import ndonnx as ndx
 import numpy as np
 import onnx
+from spox._future import ValuePropBackend, value_prop_backend
 
 from rl.data.costs import suffixes
 from rl.data.files import to_json
@@ -16,6 +17,12 @@ from rl.policy.policy import Policy
 
 
 def to_onnx(policy: Policy) -> bytes:
+    # By default a runtime is started for every operation on constants, which takes seconds.
+    with value_prop_backend(ValuePropBackend.REFERENCE):
+        return _graph(policy)
+
+
+def _graph(policy: Policy) -> bytes:
     family, task = policy.family, policy.family.task
     if family.rule_name:
         raise InputError(
