@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -66,8 +67,14 @@ def check_inside(relative: str) -> None:
         raise ValueError(f"{relative} leads out of its folder")
 
 
+@cache
+def adapter(kind: Any) -> TypeAdapter[Any]:
+    """Building one takes far longer than using it."""
+    return TypeAdapter(kind)
+
+
 def to_json(record: Any) -> str:
-    fields = TypeAdapter(type(record)).dump_python(record, mode="json")
+    fields = adapter(type(record)).dump_python(record, mode="json")
     return json.dumps({"format_version": FORMAT_VERSION, **fields}, indent=1)
 
 
@@ -82,7 +89,8 @@ def check_version(version: int, path: Path) -> None:
 def from_json(kind: type[T], text: str | bytes, path: Path) -> T:
     fields = json.loads(text, object_hook=current_fields)
     check_version(fields["format_version"], path)
-    return TypeAdapter(kind).validate_python(fields)
+    record: T = adapter(kind).validate_python(fields)
+    return record
 
 
 def write_text(path: Path, text: str) -> None:

@@ -3,6 +3,7 @@
 import json
 import logging
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import pytest
 import rl
 from benchmarks.columns import case_of
 from benchmarks.ledger import period, stock_of
-from benchmarks.ledger_tasks import DAYS, campaign_log, play, policy_for
+from benchmarks.ledger_tasks import DAYS, DEAREST, Pump, campaign_log, play
 from rl.cli import main
 from rl.errors import InputError
 from rl.ledger.alarm import LEVEL, Gambler
@@ -20,6 +21,13 @@ from tests.support import ROOT
 
 pytestmark = pytest.mark.usefixtures("folder")
 DOUBLED = "twice as dear from midway"
+
+
+@cache
+def pump_policy():
+    settings = {"learner": "table", "learner.cells": "auto", "collect.exploration": "random"}
+    settings |= {"collect.episodes": 300, "calibrate.episodes": 3000, "evaluate.episodes": 100}
+    return rl.fit(Pump, settings | {"env.horizon": DAYS, "env.max_cost": DAYS * DEAREST}).policy
 
 
 @pytest.mark.parametrize(
@@ -66,7 +74,7 @@ def test_with_no_free_action_it_says_so_early_and_stops_at_the_total(caplog):
 
 
 def test_hard_holds_through_real_episodes_that_resume_and_cost_the_most():
-    policy = policy_for("simulator", 3000)
+    policy = pump_policy()
     ledger, spent = policy.ledger("l.db", 45, 20, hard=True, explore=0.5), []
     for _ in range(40):
         key = (first := ledger.start()).id
@@ -139,7 +147,7 @@ def test_a_log_refits_with_no_settings_and_the_new_policy_takes_over(kind):
 
 
 def test_totals_are_shared_out_to_the_steps_that_caused_them():
-    policy, rng = policy_for("simulator", 3000), np.random.default_rng(0)
+    policy, rng = pump_policy(), np.random.default_rng(0)
     ledger = policy.ledger("l.db", 200, 300, explore=0.8, seed=0)
     for _ in range(300):
         rewards, costs = play("simulator", actor := ledger.start(), rng)

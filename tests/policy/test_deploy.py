@@ -178,6 +178,8 @@ def test_onnx_takes_and_gives_names():
     graph = onnxruntime.InferenceSession(to_onnx(from_table()))
     for row, action in (ROW, "repair"), (ROW | {"site": "south"}, "wait"):
         assert graph.run(["action"], first_step(graph, row))[0].tolist() == [action]
+    no_episodes = {name: rows[:0] for name, rows in first_step(graph, ROW).items()}
+    assert graph.run(["action"], no_episodes)[0].shape == (0,)
     flawed = [first_step(graph, ROW | each) for each in ({"site": "east"}, {"Wear": np.nan})]
     for feed in *flawed, first_step(graph, ROW) | {"budget": np.array([np.nan])}:
         with pytest.raises(Exception, match="out of data bounds"):

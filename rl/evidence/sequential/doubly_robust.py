@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse, special
-from scipy.sparse.linalg import lgmres
 
 from rl.data.transitions import Transitions
 from rl.evidence.choices import LoggedChoices
@@ -241,7 +240,7 @@ class _Solver:
     def __call__(self, b: Array) -> Array:
         x = b.ravel().copy()
         if self._system is not None:
-            return lgmres(self._system, x, rtol=1e-8)[0]
+            return sparse.linalg.lgmres(self._system, x, rtol=1e-8)[0]
         for at, rows in self._pieces:
             x[at] += rows @ x
         return x

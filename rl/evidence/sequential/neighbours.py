@@ -7,8 +7,8 @@ often has a group of its own, and is matched with that. Any other is matched wit
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # its parts are slow to import, and load on first use
 from scipy import sparse
-from scipy.spatial import KDTree
 
 from rl.types import Array
 
@@ -67,7 +67,7 @@ class Groups:
             first, end = np.searchsorted(self.stratum, points.stratum[asked[0]] + np.arange(2))
             if not (count := min(NEAREST_GROUPS, end - first)):
                 continue
-            tree = KDTree(self.place[first:end])
+            tree = scipy.spatial.KDTree(self.place[first:end])
             found = first + tree.query(points.place[asked], 1 + np.arange(count))[1]
             sizes, enough = self.sizes[found], self.sizes[first:end].sum() ** 0.5
             sizes *= np.cumsum(sizes, axis=1) - sizes < enough

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import qmc
+import scipy  # its parts are slow to import, and load on first use
 
 from rl.data.costs import Costs
 from rl.learners.rule.space import Space
@@ -36,7 +36,7 @@ def search(
     `sizes` has the number of candidates in each round.
     """
     own = [] if space.own is None else [space.own]
-    points = qmc.Halton(max(1, len(space.axes)), seed=rng).random(DRAWS * sizes[0])
+    points = scipy.stats.qmc.Halton(max(1, len(space.axes)), seed=rng).random(DRAWS * sizes[0])
     candidates = _joined(own, map(space.parameters, points[:, : len(space.axes)]), sizes[0])
     means = measure(candidates, 0)
     for i, spread in enumerate(np.geomspace(*SPREADS, len(sizes) - 1), 1):

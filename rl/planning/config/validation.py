@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, fields, is_dataclass
-from functools import cache
 from math import isfinite
 from typing import Any, TypeVar, get_type_hints
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
+from rl.data.files import adapter
 from rl.envs import user_code
 from rl.errors import InputError, suggestion
 
@@ -48,7 +48,7 @@ def build(kind: type[T], values: Mapping[str, Any], key: str = "") -> T:
     prefix = f"{key}." if key else ""
     given = {name: value for name, value in values.items() if name != TARGET}
     try:
-        built: T = _adapter(kind).validate_python(given, extra="forbid")  # type: ignore[arg-type]
+        built: T = adapter(kind).validate_python(given, extra="forbid")  # type: ignore[arg-type]
     except ValidationError as error:
         raise _explained(error.errors()[0], kind, prefix) from None
     flags = {name: value for name, value in _leaves(given, prefix) if isinstance(value, bool)}
@@ -62,11 +62,6 @@ def build(kind: type[T], values: Mapping[str, Any], key: str = "") -> T:
 
 def build_choice(section: Mapping[str, Any], key: str) -> Any:
     return build(class_of(section, key), section, key)
-
-
-@cache
-def _adapter(kind: type[Any]) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
 
 
 def _explained(error: Any, kind: type[Any], prefix: str) -> InputError:

@@ -25,7 +25,7 @@ from rl.policy.families.q_values import ValueFamily
 from rl.policy.families.table import TIE, TableFamily
 from rl.policy.families.uplift import UpliftFamily
 from rl.policy.onnx import tabular
-from rl.policy.onnx.inputs import ONNX, Observation, by_action, lookup, network_inputs, run
+from rl.policy.onnx.inputs import ONNX, Observation, by_action, lookup, network_inputs, product, run
 
 HULL_ROUNDS = 16  # a round about halves the corners left, so this is several times enough
 NO_ONNX_FORM = "This kind of policy has no ONNX form. Run it with rl.load_policy."
@@ -195,7 +195,7 @@ def _of_table(family: TableFamily, state: State) -> dict[str, Any]:
     (origin, weight, bias), seen = family.cells.affine, state.observation
     distances = seen.checked * ndx.asarray(bias[None])
     if seen.measured is not None:
-        distances = distances + (seen.measured - ndx.asarray(origin)) @ ndx.asarray(weight)
+        distances = distances + product(seen.measured - ndx.asarray(origin), weight)
     for code, own in zip(seen.codes, family.states[:, len(origin) :].T, strict=True):
         distances = distances + (code[:, None] != ndx.asarray(own.astype(int))).astype(ndx.float32)
     near = (distances <= ndx.min(distances, axis=1, keepdims=True) + TIE).astype(ndx.float32)

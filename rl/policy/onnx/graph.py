@@ -12,7 +12,7 @@ from rl.data.files import to_json
 from rl.errors import InputError
 from rl.ops.linear_program import TOLERANCE, ParametricProgram
 from rl.policy.onnx.actions import State, by_part, outputs_of
-from rl.policy.onnx.inputs import by_action, lookup, observation_inputs, refusing
+from rl.policy.onnx.inputs import by_action, lookup, observation_inputs, product, refusing
 from rl.policy.policy import Policy
 
 
@@ -86,7 +86,7 @@ def _dial(policy: Policy, budget: Any, draw: Any) -> Any:
     only, *others = programs.fallback.corners
     safest = _solved(programs.fallback, eased)[0] if others else np.eye(len(order))[[only]]
     weights = ndx.where(missed, ndx.asarray(safest), weights)
-    reached = weights @ ndx.asarray(np.eye(len(order))[:, order].cumsum(axis=1))
+    reached = product(weights, np.eye(len(order))[:, order].cumsum(axis=1))
     drawn = ndx.sum((reached <= draw[:, None] * reached[:, -1:]).astype(ndx.int64), axis=1)
     # A later step's budget is not read, and may be NaN.
     return lookup(policy.family.knobs[settings] * 1.0, ndx.minimum(drawn, len(order) - 1))
@@ -95,7 +95,7 @@ def _dial(policy: Policy, budget: Any, draw: Any) -> Any:
 def _solved(program: ParametricProgram, budget: Any) -> tuple[Any, Any]:
     """The weights that `ParametricProgram.solve` gives, and whether they miss the budget."""
     clipped = ndx.minimum(ndx.maximum(budget, ndx.asarray(program.low)), ndx.asarray(program.high))
-    variables = clipped @ ndx.asarray(program.maps[:-1].reshape(len(program.low), -1))
+    variables = product(clipped, program.maps[:-1].reshape(len(program.low), -1))
     variables = ndx.reshape(variables, (-1, *program.maps.shape[1:])) + ndx.asarray(
         program.maps[-1]
     )
@@ -109,5 +109,5 @@ def _solved(program: ParametricProgram, budget: Any) -> tuple[Any, Any]:
         ndx.where(is_point & (chosen >= TOLERANCE)[:, :, None], chosen[:, :, None], 0.0), axis=1
     )
     weights = weights / ndx.sum(weights, axis=1, keepdims=True)
-    excess = weights @ ndx.asarray(program.points[:, 1:].copy()) - clipped
+    excess = product(weights, program.points[:, 1:]) - clipped
     return weights, ndx.any(excess > ndx.asarray(program.rounding), axis=1, keepdims=True)

@@ -6,13 +6,25 @@ from typing import Any, NamedTuple
 import ndonnx as ndx
 import numpy as np
 from ndonnx.extensions import static_map
+from spox.opset.ai.onnx import v21 as operators
 
 from rl.data.dates import DAY, weekday_and_hour
 from rl.data.observations import PATCH, Layout, Part
 from rl.nets.features import Features
 from rl.nets.network import Backend, Network, forward
+from rl.types import Array
 
 WEEKS_BEFORE_ANY_DATE = 200_000 * 7 * DAY  # added so that no runtime divides a negative number
+
+
+def product(x: Any, matrix: Array) -> Any:
+    """`x @ matrix` as one node. ndonnx's own guards against an empty matrix with a subgraph."""
+    constant = ndx.asarray(np.ascontiguousarray(matrix))
+    if not matrix.size:
+        return x @ constant
+    kind = ndx.result_type(x, constant)
+    left, right = (each.astype(kind, copy=False).unwrap_spox() for each in (x, constant))
+    return ndx.asarray(operators.matmul(left, right))
 
 
 def _silu(x: Any) -> Any:
@@ -21,7 +33,7 @@ def _silu(x: Any) -> Any:
 
 
 ONNX = Backend(
-    lambda bias, x, weight: x @ ndx.asarray(weight) + ndx.asarray(bias),
+    lambda bias, x, weight: product(x, weight) + ndx.asarray(bias),
     lambda columns: ndx.concat(list(columns), axis=1),
     ndx.reshape,
     {"relu": lambda x: ndx.maximum(x, 0.0), "silu": _silu, "tanh": ndx.tanh},

@@ -8,7 +8,7 @@ import numpy as np
 from rl.nets.tabular.ensemble import Ensemble, Model, through
 from rl.nets.tabular.inputs import Encoding, Inputs
 from rl.nets.tabular.trees import DEPTH, SPLITS, Forest
-from rl.policy.onnx.inputs import ONNX, Observation, lookup
+from rl.policy.onnx.inputs import ONNX, Observation, lookup, product
 
 
 def encoded(encoding: Encoding, observation: Observation) -> Inputs:
@@ -42,12 +42,12 @@ def predicted(ensemble: Ensemble, inputs: Inputs) -> Any:
 def _of_model(model: Model, inputs: Any) -> Any:
     scores = inputs.scaled[:, :1] * 0 + ndx.asarray(model.bias)
     if len(model.weights):
-        scores = scores + inputs.scaled @ ndx.asarray(model.weights[: inputs.scaled.shape[1]])
+        scores = scores + product(inputs.scaled, model.weights[: inputs.scaled.shape[1]])
         for positions in inputs.positions:
             scores = scores + lookup(model.weights, positions)
     if len(model.forest.leaf):
-        sums = ndx.asarray(np.eye(len(model.bias))[model.forest.output])
-        scores = scores + _leaves(model.forest, inputs.for_trees) @ sums
+        sums = np.eye(len(model.bias))[model.forest.output]
+        scores = scores + product(_leaves(model.forest, inputs.for_trees), sums)
     return through(model.link, scores, ndx)
 
 

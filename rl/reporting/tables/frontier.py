@@ -211,9 +211,8 @@ def across_seeds(frontier: pd.DataFrame) -> pd.DataFrame:
         )
     # These belong to one run, and have no mean over seeds.
     alone = table.seeds == 1
-    table["parameters"] = (
-        groups.parameters.first().where(alone, "").fillna("") if "parameters" in frontier else ""
-    )
+    played = groups.parameters.first().astype(object) if "parameters" in frontier else None
+    table["parameters"] = "" if played is None else played.where(alone & played.notna(), "")
     table["against"] = table.against.where(alone, "")
     samples = table.seeds.where(table.evidence == SIMULATION, 1)  # seeds share one set of logs
     for name, end in ("reward", ""), *(("cost", end) for end in cost_suffixes(frontier)):

@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import isotonic_regression
-from scipy.stats import qmc
+import scipy  # its parts are slow to import, and load on first use
 
 from rl.data.costs import Costs
 from rl.types import Array
@@ -44,7 +43,7 @@ class Positions:
 
     def drawn(self, episodes: int, rng: np.random.Generator) -> Array:
         """Spread evenly, so that even a few episodes cover the range."""
-        return self.at(qmc.LatinHypercube(len(self.density), seed=rng).random(episodes))
+        return self.at(scipy.stats.qmc.LatinHypercube(len(self.density), seed=rng).random(episodes))
 
     def settings(self, count: int) -> Array:
         """So many for each cost, from the boldest to the safest."""
@@ -52,7 +51,7 @@ class Positions:
         along = np.linspace(*ends, max(2, count // costs))[:, None].repeat(costs, axis=1)
         if costs == 1:
             return self.at(along)
-        between = qmc.Halton(costs, seed=0).random(count * costs**2 - len(along))
+        between = scipy.stats.qmc.Halton(costs, seed=0).random(count * costs**2 - len(along))
         others = np.vstack([np.eye(costs), between]) * np.ptp(ends) + ends[0]
         return self.at(np.vstack([along, others]))
 
@@ -78,7 +77,7 @@ class Positions:
     def adapt(self, share_of_run: float, budgets: Sequence[Costs]) -> None:
         for c, density in enumerate(self.density):
             cost = _smoothed(np.square(GRID[:, None] - self.played[:, c]), self.costs[:, c])
-            cost = isotonic_regression(cost, weights=density, increasing=False).x
+            cost = scipy.optimize.isotonic_regression(cost, weights=density, increasing=False).x
             wanted = np.ones(len(GRID))  # until the cost responds somewhere
             if np.ptp(cost) > 1e-9 * np.abs(cost).max():
                 change = np.abs(np.gradient(_importance(cost, [each[c] for each in budgets])))
