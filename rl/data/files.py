@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -21,6 +21,9 @@ T = TypeVar("T")
 
 FORMAT_VERSION = 3
 STAMP, PARTIAL = ".generated", ".partial-"
+
+# Building one takes far longer than using it.
+adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 @contextmanager
@@ -65,12 +68,6 @@ def check_inside(relative: str) -> None:
     """A folder that came by mail must not name files outside itself."""
     if Path(relative).anchor or ".." in Path(relative).parts:
         raise ValueError(f"{relative} leads out of its folder")
-
-
-@cache
-def adapter(kind: Any) -> TypeAdapter[Any]:
-    """Building one takes far longer than using it."""
-    return TypeAdapter(kind)
 
 
 def to_json(record: Any) -> str:

@@ -5,8 +5,12 @@ a budget β in hand, the policy draws (a, β') from the mixture of two such poin
 most reward at an expected cost of at most β. The Bellman target of Q(s, a, β') is (r, c) plus the
 value of that mixture at s' under the budget β'.
 
-The network has one head for each β' on a grid, so every transition trains every budget.
-docs/method.md lists the departures from the paper.
+It departs from the paper in four ways.
+- Each β' on a grid is an output head, not an input, so every transition trains every budget.
+- Weights carry over between Bellman iterations, which use minibatches.
+- The state includes the clock.
+- Savings that give up more reward than any useful multiplier would count as noise. Without this,
+  a policy with no budget gives up reward that is free.
 """
 
 from dataclasses import dataclass

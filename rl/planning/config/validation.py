@@ -48,7 +48,7 @@ def build(kind: type[T], values: Mapping[str, Any], key: str = "") -> T:
     prefix = f"{key}." if key else ""
     given = {name: value for name, value in values.items() if name != TARGET}
     try:
-        built: T = adapter(kind).validate_python(given, extra="forbid")  # type: ignore[arg-type]
+        built: T = adapter(kind).validate_python(given, extra="forbid")
     except ValidationError as error:
         raise _explained(error.errors()[0], kind, prefix) from None
     flags = {name: value for name, value in _leaves(given, prefix) if isinstance(value, bool)}

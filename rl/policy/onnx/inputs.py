@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import ndonnx as ndx
 import numpy as np
 from ndonnx.extensions import static_map
-from spox.opset.ai.onnx import v21 as operators
+from spox.opset.ai.onnx import v17 as operators
 
 from rl.data.dates import DAY, weekday_and_hour
 from rl.data.observations import PATCH, Layout, Part

@@ -7,6 +7,8 @@
 
 The discount rises as training goes on. The critic also learns the plain totals to come, which is
 what the policy predicts. Past a limit on each episode, the actor learns to spend the least.
+Its steps start small while the critic learns, and its entropy bonus revives an action that has
+died out. Without these, a policy that must spend before it earns can settle on doing nothing.
 Given a rule, the actor first imitates it, more and more in the states of its own play (DAgger).
 """
 
