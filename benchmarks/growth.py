@@ -28,7 +28,7 @@ from threadpoolctl import threadpool_limits
 from rl.data.transitions import read_transitions
 from rl.learners.base import Problem
 from rl.learners.fitted.bftq import Bftq
-from rl.nets.features import Features, clock_steps, fit_scaler
+from rl.nets.features import fit_features
 import rl.nets.compiled.inference, rl.ops.kernels, scipy.linalg
 threadpool_limits(1)
 """

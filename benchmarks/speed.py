@@ -52,7 +52,7 @@ def paper_network() -> paper_recipe.BudgetedNetwork:
     network = paper_recipe.BudgetedNetwork(problem.features.width, len(problem.batch.task.actions))
     rows = problem.batch.take(rng.integers(len(problem.batch), size=1000))
     budgets = rng.random(len(rows), np.float32)
-    gains = np.column_stack([rows.reward / 100 + budgets**0.5, rows.cost + budgets])
+    gains = np.column_stack([rows.reward / 100 + budgets**0.5, rows.cost[:, 0] + budgets])
     inputs = problem.features(rows.observation, rows.step)
     paper_recipe.regress(network, (inputs, budgets, rows.action, gains.astype(np.float32)), 200)
     return network
