@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pydantic import TypeAdapter
 
 from rl.data import summaries as names
+from rl.data.files import adapter
 from rl.data.summaries import Calibrated, Collected, Evaluated, Fitted, Rendered
 from rl.data.tables import read_table
 from rl.planning.locations import CACHE, RESULTS
@@ -39,7 +39,7 @@ def gathered(
         package_versions(),
         placed(map(_record, settings["runs"], runs)),
         tuple(results.Unfinished(**each) for each in settings.get("unfinished", ())),
-        TypeAdapter(results.Searched | None).validate_python(settings.get("search")),
+        adapter(results.Searched | None).validate_python(settings.get("search")),
     )
     certificates = tuple(each["calibrate"].record(names.CERTIFIED, Certificate) for each in runs)
     tables = (_table(runs, name) for name in results.TABLES)

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
-from pydantic import TypeAdapter
 
 from rl.data.actions import Actions
 from rl.data.costs import plain, shown_names
-from rl.data.files import reading
+from rl.data.files import adapter, reading
 from rl.data.observations import Layout, Part
 from rl.data.task import Task
 from rl.data.transitions import Transitions
@@ -42,7 +41,7 @@ def read_minari(folder: Path, options: ReadOptions) -> LoggedData:
         space, ignored = _without_text(dataset.observation_space)
         layout = layout_of(space)
         actions = actions_of(dataset.action_space)
-        own = TypeAdapter(Task).validate_python(about[OWN_KEY]) if OWN_KEY in about else None
+        own = adapter(Task).validate_python(about[OWN_KEY]) if OWN_KEY in about else None
         if own:
             options = replace(options, horizon=options.horizon or own.horizon)
             options = replace(options, costs=options.costs or shown_names(own.costs))

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from pydantic import TypeAdapter
 
-from rl.data.files import nested, under
+from rl.data.files import adapter, nested, under
 from rl.data.task import Task
 from rl.nets.features import Features
 from rl.nets.network import Architecture, Network
@@ -40,6 +39,6 @@ class ConditionedFamily(ByMultiplier, Family):
     @classmethod
     def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
         features = Features.load(task, arrays, description["steps"])
-        shape = TypeAdapter(Architecture).validate_python(description["actor"])
+        shape = adapter(Architecture).validate_python(description["actor"])
         actor = Network(shape, under("actor", arrays))
         return cls(task, features, actor, arrays["conditions"], arrays["multipliers"])

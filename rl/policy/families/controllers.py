@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from pydantic import TypeAdapter
 
-from rl.data.files import nested, under
+from rl.data.files import adapter, nested, under
 from rl.data.task import Task
 from rl.errors import InputError
 from rl.nets.controllers import Controller, Description
@@ -66,7 +65,7 @@ class ControllerFamily(ByMultiplier, Family):
 
     @classmethod
     def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        described = TypeAdapter(list[Description]).validate_python(description["controllers"])
+        described = adapter(list[Description]).validate_python(description["controllers"])
         controllers = (
             d.load(task, under(f"controller{i}", arrays)) for i, d in enumerate(described)
         )

@@ -6,10 +6,9 @@ from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from rl.data.actions import Actions
-from rl.data.files import nested, under
+from rl.data.files import adapter, nested, under
 from rl.data.task import Task
 from rl.nets.controllers import greedy
 from rl.nets.features import Features
@@ -118,7 +117,7 @@ class OnPolicyFamily(ByMultiplier, Family):
     @classmethod
     def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
         actor, critic = (
-            Network(TypeAdapter(Architecture).validate_python(description[n]), under(n, arrays))
+            Network(adapter(Architecture).validate_python(description[n]), under(n, arrays))
             for n in ("actor", "critic")
         )
         features = WaveFeatures.load(task, arrays, description["steps"])

@@ -10,9 +10,8 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
-from pydantic import TypeAdapter
 
-from rl.data.files import nested, under
+from rl.data.files import adapter, nested, under
 from rl.data.task import Task
 from rl.nets.features import Features
 from rl.nets.network import Architecture, Network, kernels
@@ -167,7 +166,7 @@ class ValueFamily(Family):
 
     @classmethod
     def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        about = TypeAdapter(_Description).validate_python(description)
+        about = adapter(_Description).validate_python(description)
         features = Features.load(task, arrays, about.steps, about.encoder)
         q_functions = tuple(
             QFunction(Network(shape, under(f"network{i}", arrays)), **under(f"q{i}", arrays))
