@@ -49,11 +49,13 @@ class Baseline:
     reward_error: float
     cost: Costs
     cost_error: Costs
+    episodes: int = 0  # behind them, where they were played and counted
 
     @classmethod
     def of(cls, name: str, reward: Array, cost: Array) -> Self:
         """The summary of the totals of two episodes or more."""
-        return cls.with_errors(name, *mean_and_error(np.column_stack([reward, cost])))
+        found = cls.with_errors(name, *mean_and_error(np.column_stack([reward, cost])))
+        return replace(found, episodes=len(reward))
 
     @classmethod
     def with_errors(cls, name: str, means: Array, errors: Array) -> Self:
@@ -206,6 +208,7 @@ class Interval:
     mean: float
     low: float | None
     high: float | None
+    sampling_margin: float | None = None  # its half-width without the allowance for unseen episodes
 
 
 @dataclass(frozen=True)
@@ -221,6 +224,7 @@ class Gain:
     policy_cost: Costs
     gain: Interval | None
     saved: Interval | None  # in cost, at equal reward; None where the policy earns less at any cost
+    parameters: dict[str, Any] | None = None  # of the rule's best single setting within the budget
 
 
 @dataclass(frozen=True)

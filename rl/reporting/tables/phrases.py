@@ -14,13 +14,14 @@ from rl.reporting.tables.frontier import across_seeds, cost_suffixes
 from rl.reporting.tables.wording import cost_title, costs_text, formatter, has_cost
 
 R = TypeVar("R", bound=NamedRun, covariant=True)
-Standing = Literal["better", "no different", "worse", "unknown"]
+Standing = Literal["better", "no different", "worse", "cannot tell", "unknown"]
 
 
 class Verdict(NamedTuple):
     text: str
     standing: Standing  # against the strongest thing that the user has
     figures: tuple[tuple[str, str], ...] = ()  # those of its numbers that no other table has
+    needed: int | None = None  # the further episodes or rows that would settle a "cannot tell"
 
     @property
     def good(self) -> bool:

@@ -55,14 +55,16 @@ def verdicts(
 def verdict_of(phrases: Phrases[RunRecord]) -> Verdict | None:
     run, found = phrases.run, _on_the_figures(phrases)
     suspects = suspects_in(run.collected.warnings)
-    if not (found and found.good and suspects) or run.settings["env"].get("observations"):
+    if not (found and suspects) or run.settings["env"].get("observations"):
         return found
+    # A good headline is left out, so that nobody takes it away as the finding.
+    rest = found.text.partition(". ")[2] if found.good else found.text
     text = (
         f"This result may rest on a leak. These columns may not be known before the decision: "
         f"{', '.join(suspects)}. List them in env.ignore or, if they are known, list every input "
-        f"in env.observations. As the table stands: {found.text.partition('. ')[2]}"
+        f"in env.observations. As the table stands: {rest}"
     )
-    return Verdict(text, "unknown", found.figures)
+    return Verdict(text, "unknown", found.figures, found.needed)
 
 
 def _on_the_figures(phrases: Phrases[RunRecord]) -> Verdict | None:
