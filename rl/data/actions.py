@@ -46,6 +46,8 @@ class Actions:
     dtype: Literal["float32", "float64"] = "float32"
     integer_type: str = field(default="int64", compare=False)  # of an action with several numbers
     parts: tuple[ActionPart, ...] = ()
+    # The user's masks list each choice's options in turn, as MaskablePPO's do.
+    masks_by_choice: bool = field(default=False, compare=False)
 
     @property
     def continuous(self) -> bool:
@@ -144,6 +146,40 @@ class Actions:
             return (2 * (flat - low) / np.where(high > low, high - low, 1) - 1).astype(np.float32)
         choices = actions.reshape(len(actions), -1).astype(np.int64) - self.starts
         return np.asarray(np.ravel_multi_index(tuple(choices.T), self.counts))
+
+    def allowed_by(self, mask: Any) -> Array:
+        """A user's mask, or a row of one for each episode, with an entry for each numbered action.
+
+        An action of several choices may instead have each choice's options: in turn as in
+        MaskablePPO, or in a tuple as in Gymnasium. A mask of any other length stays as it is.
+        """
+        has_choices = len(self.counts) > 1
+        is_tuple = has_choices and isinstance(mask, tuple) and self._is_one_for_each_choice(mask)
+        flags = np.array(np.concatenate(mask, axis=-1) if is_tuple else mask, bool)
+        if not has_choices or flags.shape[-1:] != (sum(self.counts),):
+            return flags
+        if flags.shape[-1] == len(self) and not (is_tuple or self.masks_by_choice):
+            return flags
+        return np.asarray(flags[..., self._options_taken].all(axis=-1))
+
+    def options_in(self, allowed: Array) -> Array:
+        """MaskablePPO's form of one episode's allowed actions: each choice's options in turn."""
+        if len(self.counts) < 2:
+            return allowed.copy()
+        return np.isin(np.arange(sum(self.counts)), self._options_taken[allowed])
+
+    def as_mask(self, allowed: Array) -> Array:
+        """One episode's allowed actions, in the form of the user's masks."""
+        return self.options_in(allowed) if self.masks_by_choice else allowed.copy()
+
+    def _is_one_for_each_choice(self, mask: tuple[Any, ...]) -> bool:
+        return [np.shape(each)[-1:] for each in mask] == [(count,) for count in self.counts]
+
+    @cached_property
+    def _options_taken(self) -> Array:
+        """[actions, choices]: where each action's options lie among those of all choices."""
+        choices = np.indices(self.counts).reshape(len(self.counts), -1).T
+        return np.asarray(choices + np.cumsum([0, *self.counts[:-1]]))
 
     def tally(self, counts: Array) -> dict[str, float]:
         """A count for each action, by name, without those that are 0."""
