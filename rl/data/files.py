@@ -84,9 +84,9 @@ def check_version(version: int, path: Path) -> None:
 
 
 def from_json(kind: type[T], text: str | bytes, path: Path) -> T:
-    fields = json.loads(text, object_hook=current_fields)
+    fields = json.loads(text)
     check_version(fields["format_version"], path)
-    record: T = adapter(kind).validate_python(fields)
+    record: T = adapter(kind).validate_python(current_fields(fields))
     return record
 
 

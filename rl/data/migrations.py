@@ -16,32 +16,72 @@ MOVED = {
 
 
 def current_fields(fields: dict[str, Any]) -> dict[str, Any]:
-    """One object of a stored JSON file, at any depth, in today's names."""
-    for key in {"_target_", "id"} & fields.keys():
-        for old, new in MOVED.items():
-            if str(fields[key]).startswith((f"{old}.", f"{old}:")):
-                fields[key] = new + fields[key].removeprefix(old)
-    if fields.get("kind") == "team":
-        fields["kind"] = "controllers"
-    if {"family", "transfer"} <= fields.keys():
-        fields["variants"] = fields.pop("family")
-    if fields.get("max_costs"):
-        fields["max_cost"] = fields.pop("max_costs")
-    if {"chance", "reference"} <= fields.keys():
-        fields["random_policy"] = fields.pop("chance")
-    if {"fallback", "settings"} <= fields.keys():  # a certificate; several costs had no fallback
-        every, several = fields["settings"], bool(fields.get("costs"))
-        trusted = [m for m in every if m.get("trusted", True)] or every
-        fallbacks = [m["setting"] for m in trusted] if several else [fields["fallback"]]
-        if fallbacks[0] not in [m["setting"] for m in every]:  # it then gets a row with no bound
-            unbounded = {"cost_bound": every[-1]["cost_bound"], "trusted": False, "episodes": 0}
-            every.append(every[0] | unbounded | {"setting": fallbacks[0], "label": "fallback"})
-        fields |= {"fallbacks": fallbacks, "draws_as_listed": several}
+    """A stored JSON file in today's names.
+
+    Each change is made at its known place. Elsewhere the same words may be the user's, as among a
+    rule's parameters, an environment's arguments or the names of actions.
+    """
+    if fields["format_version"] < 3:
+        _to_format_3(fields)
     return fields
 
 
-def current_arrays(arrays: Mapping[str, Array]) -> dict[str, Array]:
-    """A stored family's arrays, in today's names and shapes."""
+def current_name(name: str) -> str:
+    """Today's name for a class that an earlier release stored."""
+    for old, new in MOVED.items():
+        if name.startswith((f"{old}.", f"{old}:")):
+            return new + name.removeprefix(old)
+    return name
+
+
+def _to_format_3(fields: dict[str, Any]) -> None:
+    if "task" in fields:  # a family or a saved run
+        _update_task(fields["task"])
+        if fields.get("kind") == "team":
+            fields["kind"] = "controllers"
+    elif "fallback" in fields:
+        _update_certificate(fields)
+    elif "runs" in fields:
+        for run in fields["runs"]:
+            _update_run(run)
+    else:
+        _update_task(fields)
+
+
+def _update_task(task: dict[str, Any]) -> None:
+    if task.get("max_costs"):
+        task["max_cost"] = task.pop("max_costs")
+
+
+def _update_certificate(fields: dict[str, Any]) -> None:
+    """One fallback became a list of them. Several costs had none."""
+    every = fields["settings"]
+    several = bool(fields.get("costs"))
+    trusted = [m for m in every if m.get("trusted", True)] or every
+    fallbacks = [m["setting"] for m in trusted] if several else [fields["fallback"]]
+    if fallbacks[0] not in [m["setting"] for m in every]:  # it then gets a row with no bound
+        unbounded = {"cost_bound": every[-1]["cost_bound"], "trusted": False, "episodes": 0}
+        every.append(every[0] | unbounded | {"setting": fallbacks[0], "label": "fallback"})
+    fields |= {"fallbacks": fallbacks, "draws_as_listed": several}
+
+
+def _update_run(run: dict[str, Any]) -> None:
+    settings = run["settings"]
+    if "family" in settings:
+        settings["variants"] = settings.pop("family")
+    evaluated = run["evaluated"]
+    if "chance" in evaluated:
+        evaluated["random_policy"] = evaluated.pop("chance")
+    explorer = settings.get("collect", {}).get("learner", {})
+    for section in settings["env"], settings["learner"], explorer:
+        for key in section.keys() & {"_target_", "id"}:
+            section[key] = current_name(section[key])
+
+
+def current_arrays(arrays: Mapping[str, Array], version: int) -> dict[str, Array]:
+    """The arrays of one of our families, in today's names and shapes."""
+    if version >= 3:
+        return dict(arrays)
     current = {}
     for name, array in arrays.items():
         without_costs = name.endswith("multipliers") and array.ndim == 1

@@ -64,7 +64,9 @@ def load_family(folder: Path) -> Family:
             "defines. If it comes from a learner of your own, import that learner's file first. "
             "Otherwise upgrade budgeted-rl."
         )
-    arrays = current_arrays(read_arrays(folder / WEIGHTS))
+    arrays = read_arrays(folder / WEIGHTS)
+    if kind.__module__.startswith("rl."):  # a user's family reads what it stored
+        arrays = current_arrays(arrays, description["format_version"])
     with reading(folder):
         return kind.load(header.task, description, arrays)
 
