@@ -11,6 +11,7 @@ from rl.types import Array
 
 PROGRESS_GRID = np.linspace(0, 1, 101)  # of a run's steps
 PRUNING_WINDOW = (1 / 3, 0.9)  # earlier is too soon to tell, and later saves nothing
+STEADY_FROM = 0.5  # the share of `solved` from which steadiness counts in full; set by hand
 
 
 def efficiency(strength: Array, spent: Array) -> float:
@@ -31,13 +32,27 @@ def consistency(strengths: Array) -> float:
 
 
 def fitness(strengths: Array, steps: Array, solved: float) -> float:
-    """From [seeds, checkpoints]. It is 1 where every checkpoint has the strength `solved`."""
-    curve = strengths.mean(axis=0)
+    """From [seeds, checkpoints]. It is 1 where every checkpoint has the strength `solved`.
+
+    A checkpoint below random counts as random, so that a bad start cannot cancel later learning.
+    It is undefined for a curve that neither beats random nor rises.
+    """
+    if not solved > 0:
+        return np.nan
+    if strengths.max() <= 0:
+        rises = strengths[:, -1].mean() > strengths[:, 0].mean()
+        return float(strengths.mean() / solved) if rises else np.nan
+    shares = strengths.clip(0) / solved
+    curve = shares.mean(axis=0)
     speed = np.average(curve, weights=1 / steps)
-    steadiness = [float(np.mean([stability(each) for each in strengths]))]
-    steadiness += [consistency(strengths)] * (len(strengths) > 1)
-    parts = _ratio(curve.mean(), solved), _ratio(speed, solved), *np.maximum(steadiness, 0)
-    return float(np.mean(parts))
+    # A seed that first beats random at the last checkpoint has had no fall.
+    stabilities = [stability(each) if each[:-1].any() else float(each.any()) for each in shares]
+    steadiness = [float(np.mean(stabilities))]
+    if len(shares) > 1:
+        steadiness.append(consistency(shares))
+    # An agent that learns nothing is perfectly steady, and must not win by that.
+    credit = min(1.0, curve.max() / STEADY_FROM)
+    return float(np.mean([curve.mean(), speed, *credit * np.maximum(steadiness, 0)]))
 
 
 def area(budget: Array, reward: Array) -> float:

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import rl
-from rl.data.migrations import current_fields
+from rl.cli import main
+from rl.data.migrations import current_name
 from rl.data.transitions import read_transitions
 from rl.logs.source import Logs
 from rl.nets.autoencoder import load_autoencoder
@@ -112,7 +113,17 @@ def test_results_still_give_their_frontier(name, tmp_path):
     write_report(results.load(copy), copy, copy)
     for table in (VERSION_1 / name).glob("*.csv"):
         stored, rebuilt = pd.read_csv(table), pd.read_csv(copy / table.name)
+        if "fitness" in stored:  # that release gave none to a curve that began below random
+            rebuilt["fitness"] = rebuilt.fitness.where(stored.fitness.notna())
         pd.testing.assert_frame_equal(rebuilt[stored.columns], stored)
+
+
+def test_the_only_agent_that_learns_is_first_by_fitness_though_it_began_below_random(folder):
+    shutil.copytree(VERSION_1 / "online", "copy")
+    assert main(["analyze", "copy", "objective=fitness"]) == 0
+    trials = pd.read_csv("copy/trials.csv")
+    assert trials.learner[0] == "drqn"
+    assert trials.objective[0] == pytest.approx((1 / 2 + 1 / 3 + 1) / 3)
 
 
 def test_every_class_that_a_release_named_still_resolves():
@@ -122,7 +133,7 @@ def test_every_class_that_a_release_named_still_resolves():
         for section in run.settings["env"], run.settings["learner"]:
             assert type(build_choice(section, "")).__name__ == section["_target_"].split(".")[-1]
     for target in (VERSION_1 / "targets.txt").read_text().split():
-        assert class_of(current_fields({"_target_": target}), "").__name__ == target.split(".")[-1]
+        assert class_of({"_target_": current_name(target)}, "").__name__ == target.split(".")[-1]
 
 
 def test_a_config_with_an_earlier_name_is_refused():

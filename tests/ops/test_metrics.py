@@ -25,7 +25,23 @@ def test_ratios_need_a_positive_total_strength(curve):
     curve = np.array(curve)
     both = np.array([curve, curve])
     ratios = metrics.efficiency(curve, STEPS), metrics.stability(curve), metrics.consistency(both)
-    assert np.isnan([*ratios, metrics.fitness(both, STEPS, 1)]).all()
+    assert np.isnan(ratios).all()
+    assert np.isnan(metrics.fitness(both, STEPS, 1)) == (curve.max() <= 0)
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+@pytest.mark.parametrize("learner", [[-50.0, -30, 8, 10], [-9.0, -9, -9, 10], [-5.0, -5, 10, 5]])
+def test_an_agent_that_starts_below_random_and_learns_is_fitter_than_any_that_does_not(
+    learner, seeds
+):
+    curves = learner, [0.5] * 4, [-3.0, -2, -2, -1]
+    scores = [metrics.fitness(np.tile(each, (seeds, 1)), STEPS, 10) for each in curves]
+    assert scores[0] > scores[1] > 0 > scores[2] == -0.2
+
+
+def test_a_checkpoint_below_random_counts_as_random():
+    fitness = metrics.fitness(np.array([[-50.0, -30, 8, 10]]), STEPS, 10)
+    assert fitness == pytest.approx((0.45 + (0.8 / 40 + 1 / 50) / 0.195 + 1) / 3)
 
 
 def test_other_undefined_cases():

@@ -8,7 +8,7 @@ from scipy import special
 
 from rl.ops import metrics
 from rl.reporting.results import Experiment, Results, RunRecord, Unfinished
-from rl.reporting.tables.frontier import NOT_MET, cost_suffixes
+from rl.reporting.tables.frontier import KEPT, NOT_MET, WITHIN_ERROR, cost_suffixes
 from rl.types import LOWER_IS_BETTER, Array
 
 COMPLETE = "complete"
@@ -34,6 +34,7 @@ class _Scale(NamedTuple):
     solved: float
     least: float  # of the returns in their data
     most: float
+    least_kept: float  # the least reward at a budget that was met
 
 
 def rank(results: Results, frontier: pd.DataFrame) -> Ranking:
@@ -47,9 +48,13 @@ def rank(results: Results, frontier: pd.DataFrame) -> Ranking:
     for index, run in enumerate(experiment.runs):
         tasks.setdefault(run.task, {}).setdefault(run.trial, []).append(index)
     runs, trials = [], []
-    for by_trial in tasks.values():
+    for task, by_trial in tasks.items():
         everyone = [index for own in by_trial.values() for index in own]
-        scale = _scale([experiment.runs[i] for i in everyone], [curves.get(i) for i in everyone])
+        scale = _scale(
+            [experiment.runs[i] for i in everyone],
+            [curves.get(i) for i in everyone],
+            least_kept_reward(frontier, task),
+        )
         for own in by_trial.values():
             rows = []
             for index in own:
@@ -72,7 +77,7 @@ def _about(run: RunRecord | Unfinished) -> dict[str, Any]:
     return run.swept | {key: getattr(run, key) for key in ("trial", "task", "env", "learner")}
 
 
-def _scale(runs: list[RunRecord], curves: list[pd.DataFrame | None]) -> _Scale:
+def _scale(runs: list[RunRecord], curves: list[pd.DataFrame | None], least_kept: float) -> _Scale:
     random = pd.Series(
         [r.evaluated.random_policy.mean for r in runs if r.evaluated.random_policy], dtype=float
     )
@@ -81,7 +86,34 @@ def _scale(runs: list[RunRecord], curves: list[pd.DataFrame | None]) -> _Scale:
     if solved is None:
         seen = (curve.reward.max() for curve in curves if curve is not None)
         solved = max(reference.reward if reference else seen, default=np.nan)
-    return _Scale(random.mean(), solved, returns.min(), returns.max())
+    return _Scale(random.mean(), solved, returns.min(), returns.max(), least_kept)
+
+
+def missed_budgets(rows: pd.DataFrame) -> Array:
+    """Which of a frontier's rows earn no credit. Where the evidence cannot tell, the mean does."""
+    is_over = np.zeros(len(rows), bool)
+    for suffix in cost_suffixes(rows):
+        is_over |= (rows[f"cost{suffix}"] > rows[f"budget{suffix}"]).to_numpy()
+    status = rows.status.to_numpy()
+    is_kept = np.isin(status, [KEPT, WITHIN_ERROR])
+    return (status == NOT_MET) | (is_over & ~is_kept)
+
+
+def least_kept_reward(frontier: pd.DataFrame, task: str) -> float:
+    """The least reward with which any run on the task has met a budget."""
+    rows = frontier[frontier.task == task]
+    return float(min(rows.reward[~missed_budgets(rows)], default=np.inf))
+
+
+def reward_of_a_miss(run: RunRecord, least_kept: float) -> float:
+    """The most that a budget which is not met can score.
+
+    Keeping to a budget may earn less than random play does, so that alone is not low enough.
+    """
+    random = run.evaluated.random_policy
+    worst_episodes = [random.worst] if random else run.collected.returns
+    simple = [each.reward for each in run.evaluated.simple]
+    return min([least_kept, *worst_episodes, *simple])
 
 
 def _of_frontier(run: RunRecord, rows: pd.DataFrame, scale: _Scale) -> dict[str, float]:
@@ -89,10 +121,8 @@ def _of_frontier(run: RunRecord, rows: pd.DataFrame, scale: _Scale) -> dict[str,
     budget, cost = (
         rows[[name + end for end in ends]].to_numpy().ravel() for name in ("budget", "cost")
     )
-    random, missed = run.evaluated.random_policy, rows.status.to_numpy() == NOT_MET
-    worst = random.worst if random else min(run.collected.returns or reward)
     values = (
-        metrics.kept_reward(reward, missed, worst),
+        metrics.kept_reward(reward, missed_budgets(rows), reward_of_a_miss(run, scale.least_kept)),
         metrics.area(budget, reward) if len(ends) == 1 else reward.mean(),
         metrics.overspend(budget, cost),
         metrics.normalized_reward(rows.reward_undiscounted.to_numpy(), scale.least, scale.most),
@@ -156,7 +186,9 @@ def _ordered(experiment: Experiment, runs: pd.DataFrame, trials: pd.DataFrame) -
     varying = [key for key in keys if key not in ("seed", "trial")]
     sign = 1 if experiment.objective in LOWER_IS_BETTER else -1
     place = 0 * trials.seeds if experiment.search else trials.groupby("task", sort=False).ngroup()
-    order = np.lexsort([sign * trials.objective, place, trials.status != COMPLETE])
+    # A trial that misses every budget can tie with one that keeps them at the least reward.
+    overspent = trials.overspend.clip(lower=0) * (experiment.objective == "kept_reward")
+    order = np.lexsort([overspent, sign * trials.objective, place, trials.status != COMPLETE])
     first = list(dict.fromkeys(["trial", "env", "learner", *varying]))
     metrics = [*OF_CURVES, *OF_FRONTIERS]
     trials = trials.iloc[order][[*first, *metrics, *OBJECTIVE, "seeds", "status", "reason", "task"]]
