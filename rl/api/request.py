@@ -37,6 +37,7 @@ Source: TypeAlias = (
 
 FUNCTIONS = ("env.cost", "env.features")  # the settings that may be functions
 KWARGS, RULE = "env.kwargs", "rule.function"
+GRID = "rule.grid"
 WHOLE = (*BY_ACTION, "env.max_cost", "budgets")  # dicts whose keys are the user's own names
 
 
@@ -65,6 +66,8 @@ def run_for(source: Source, settings: Mapping[str, Any] | None, conf: Path) -> t
             held_rule = value = InMemory.of(value, _name_of(value))
         elif key.startswith(f"{KWARGS}.") and not isinstance(value, str | int | float | None):
             arguments[key.removeprefix(f"{KWARGS}.")] = value
+        elif key.startswith(f"{GRID}."):
+            _check_grid_values(key, value)
         values[key] = _plain(value)
     held = partial(_with_objects, objects, arguments)
     run, *others = for_each_target(replace(single_run(values, composer, held), held_rule=held_rule))
@@ -73,6 +76,23 @@ def run_for(source: Source, settings: Mapping[str, Any] | None, conf: Path) -> t
     check_settings(run)
     check_evaluation_size([run])
     return run, held
+
+
+def _check_grid_values(key: str, value: Any) -> None:
+    """A policy stores its rule's parameters as JSON, and the rule must get them as they were."""
+    if isinstance(value, Mapping):
+        inner = list(value.values())
+    elif isinstance(value, list | tuple | range | np.ndarray | pd.Series | pd.Index):
+        inner = list(value)
+    elif isinstance(value, str | os.PathLike | int | float | np.generic | None):
+        return
+    else:
+        raise InputError(
+            f"{key} holds a {type(value).__name__}, which a policy cannot store. List numbers or "
+            "names, and let the rule look up what each name stands for."
+        )
+    for each in inner:
+        _check_grid_values(key, each)
 
 
 def _name_of(rule: Any) -> str:

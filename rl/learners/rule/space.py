@@ -1,6 +1,7 @@
 """A rule's parameters, as points of the unit cube."""
 
 from dataclasses import dataclass
+from functools import partial
 from inspect import Parameter
 from math import floor, log10
 from typing import Any, Self
@@ -62,7 +63,8 @@ class Space:
 
     @classmethod
     def of(cls, settings: RuleSettings) -> Self:
-        every = arguments_of(settings.load())
+        rule = settings.load()
+        every = arguments_of(rule)
         named = {p.name: p for p in every if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
         axes: dict[str, Range | Listed] = {k: Listed(v) for k, v in settings.grid.items()}
         axes |= {k: _range(low, high, named.get(k)) for k, (low, high) in settings.ranges.items()}
@@ -77,8 +79,12 @@ class Space:
                 f"each a default, or values to try, as in rule.grid={{{unset[0]}:[1,2]}}."
             )
         own = {k: values[0] for k, values in settings.grid.items() if not values[1:]}
-        tuned = {k: named[k].default if k in named else None for k in axes.keys() - own.keys()}
-        shown = {k: v for k, v in tuned.items() if k in named and isinstance(v, int | float | str)}
+        # What the rule takes through **keywords has a default only if a partial gives it one.
+        defaults = rule.keywords if isinstance(rule, partial) else {}
+        defaults = defaults | {name: each.default for name, each in named.items()}
+        tuned = {name: defaults.get(name, Parameter.empty) for name in axes.keys() - own.keys()}
+        tuned = {k: v.item() if isinstance(v, np.generic) else v for k, v in tuned.items()}
+        shown = {k: v for k, v in tuned.items() if isinstance(v, int | float | str)}
         has_own = all(value is not Parameter.empty for value in tuned.values())
         axes = dict(sorted(axes.items()))
         return cls(axes, dict(sorted((own | shown).items())) if has_own else None)

@@ -53,7 +53,8 @@ def build(kind: type[T], values: Mapping[str, Any], key: str = "") -> T:
         raise _explained(error.errors()[0], kind, prefix) from None
     flags = {name: value for name, value in _leaves(given, prefix) if isinstance(value, bool)}
     for name, value in _leaves(asdict(built), prefix):  # type: ignore[call-overload]
-        if name in flags and not isinstance(value, bool) and ".kwargs." not in name:
+        takes_any_type = ".kwargs." in name or name.startswith("rule.grid.")
+        if name in flags and not isinstance(value, bool) and not takes_any_type:
             raise InputError(f"{name}={flags[name]} is not allowed: it should be a number.")
         if isinstance(value, float) and not isfinite(value) and ".kwargs." not in name:
             raise InputError(f"{name} must be a finite number, not {value}.")

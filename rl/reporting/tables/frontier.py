@@ -149,7 +149,7 @@ def frontier_rows(
         for each in evaluated.gains:
             if (each.kind, each.budget) == ("budget", budget) and about["learner"] != "rule":
                 row |= {"against": each.baseline} | interval_columns("gain", each.gain)
-        rows.append(row | parameter_columns(certificate, budget))
+        rows.append(row | parameter_columns(certificate, budget, evaluated.gains))
     return rows
 
 

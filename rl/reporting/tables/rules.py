@@ -1,5 +1,6 @@
 """Gains at equal cost as rows and as text, and the parameters of a user's rule."""
 
+from collections.abc import Sequence
 from math import floor, log10
 from typing import Any
 
@@ -69,14 +70,28 @@ def parameters_text(certificate: Certificate, budget: Costs) -> str:
     )
 
 
-def parameter_columns(certificate: Certificate, budget: Costs) -> dict[str, Any]:
-    """`parameters`, and the rule's best setting that is certified for the budget on its own."""
-    if not (names := [name for m in certificate.settings for name in m.parameters or ()]):
+def parameter_columns(
+    certificate: Certificate, budget: Costs, gains: Sequence[Gain] = ()
+) -> dict[str, Any]:
+    """`parameters`, and the rule's best setting that keeps to the budget on its own."""
+    certified = [m.parameters for m in certificate.settings if m.parameters is not None]
+    measured = {gain.budget: gain.parameters for gain in gains if gain.parameters}
+    names = [name for each in (*certified, *measured.values()) for name in each or ()]
+    if not names:
         return {}
+    # Beside a learner, the certificate lacks the tuned settings that the learner beats.
+    has_learner = len(certified) < len(certificate.settings)
+    if has_learner and measured:
+        best = measured.get(budget) or {}
+    else:
+        best = _best_certified(certificate, budget)
+    columns = {f"rule.{name}": best.get(name, np.nan) for name in names}
+    return {"parameters": parameters_text(certificate, budget) or np.nan} | columns
+
+
+def _best_certified(certificate: Certificate, budget: Costs) -> dict[str, Any]:
     allowed = np.add(budget, 1e-9 * np.abs(budget))
     alone = [m for m in certificate.settings if m.parameters and (m.cost_bound <= allowed).all()]
     trusted = (m for m in alone if m.trusted and certificate.kind != "no")
     best = max(trusted, key=lambda m: m.dial_reward, default=None)
-    values = (best and best.parameters) or {}
-    columns = {f"rule.{name}": values.get(name, np.nan) for name in names}
-    return {"parameters": parameters_text(certificate, budget) or np.nan} | columns
+    return (best and best.parameters) or {}

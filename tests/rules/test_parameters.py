@@ -1,0 +1,51 @@
+"""A rule's parameters are the tuned ones, under the user's names."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+import rl
+from rl.data.summaries import Gain
+from rl.envs.user_code import InMemory
+from rl.evidence.tuned import with_best_parameters
+from rl.learners.rule.settings import RuleSettings
+from rl.learners.rule.space import Space
+from rl.planning.config.validation import build
+from tests.rules.offers import Offers, threshold
+
+
+def wrapper(observation, **given):
+    return threshold(observation, given["least"])
+
+
+@pytest.mark.parametrize(
+    ("rule", "as_it_is"),
+    [
+        (wrapper, None),
+        (partial(wrapper, least=0.3), {"least": 0.3}),
+        (partial(threshold, least=np.float32(0.25)), {"least": 0.25}),
+    ],
+)
+def test_a_rule_is_played_as_it_is_only_if_each_parameter_has_a_default(rule, as_it_is):
+    space = Space.of(RuleSettings(InMemory.of(rule), ranges={"least": (0, 1)}))
+    assert space.own == as_it_is
+    assert space.usual == (as_it_is or {"least": 0.5})
+
+
+def test_a_grid_may_mix_types_but_holds_no_objects():
+    given = {"function": "rule.py:rule", "grid": {"cap": [False, 2.5, "auto", None]}}
+    assert build(RuleSettings, given, "rule").grid["cap"] == (False, 2.5, "auto", None)
+    with pytest.raises(ValueError, match=r"rule\.grid\.pick holds a builtin"):
+        rl.fit(Offers, {"rule.function": wrapper, "rule.grid": {"pick": [min, max]}})
+
+
+def test_the_best_setting_is_the_richest_whose_cost_is_clearly_within_the_budget():
+    means = np.array([[1.0, 0], [5, 2], [9, 4]])
+    draws = means + np.array([0, 0.5, -0.5])[:, None, None] * (means > 0)
+    gains = [
+        Gain("budget", "tuned rule", (budget,), 0, (0,), 0, (0,), None, None)
+        for budget in (-1, 0, 2.2, 3, 5)
+    ]
+    found = with_best_parameters(gains, [{"level": level} for level in "abc"], draws)
+    assert [gain.parameters and gain.parameters["level"] for gain in found] == [None, *"aabc"]
