@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rl.data.file_access import files_in
-from rl.envs.user_code import is_library
+from rl.data.libraries import is_library
 from rl.errors import InputError
 from rl.planning.locations import PACKAGE
 
