@@ -1,7 +1,6 @@
 """Running stages in the caller's process, which behaves as a job's does for that long."""
 
 import logging
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -10,14 +9,16 @@ from time import monotonic
 from typing import Any
 
 import cloudpickle
-import scipy.linalg  # noqa: F401  (threadpoolctl can limit only a library that is loaded)
-from threadpoolctl import threadpool_limits
 
+from rl.ops.process_state import one_thread, seeded_global_generators, variables_kept
+from rl.ops.seeds import derive
 from rl.ops.threads import allowed_cores
 from rl.planning.config.runs import Held, Run
 from rl.stages.call import Call, Outputs
 
 log = logging.getLogger("rl")
+
+WITHOUT_A_SCREEN = ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER")  # drawing an episode sets these
 
 
 @contextmanager
@@ -26,8 +27,6 @@ def as_a_stage() -> Iterator[None]:
 
     Progress goes to standard error, unless the caller has configured the `rl` logger.
     """
-    torch = sys.modules.get("torch")
-    threads = torch.get_num_threads() if torch else None
     shown, handler = not log.handlers and log.level == logging.NOTSET, logging.StreamHandler()
     propagates = log.propagate
     if shown:
@@ -35,15 +34,13 @@ def as_a_stage() -> Iterator[None]:
         log.setLevel(logging.INFO)
         log.propagate = False
     try:
-        with threadpool_limits(1):
+        with one_thread(), variables_kept(*WITHOUT_A_SCREEN):
             yield
     finally:
         if shown:
             log.removeHandler(handler)
             log.setLevel(logging.NOTSET)
             log.propagate = propagates
-        if torch:
-            torch.set_num_threads(threads)
 
 
 @contextmanager
@@ -73,8 +70,10 @@ class InProcess:
         call = Call(
             settings, inputs, Outputs(), workers_for(run, env), env=env, held_rule=run.held_rule
         )
-        with announced(stage):
-            import_module(f"rl.stages.{stage}").run(call)
+        module = import_module(f"rl.stages.{stage}")
+        seed = derive(run.settings.seed, "global generators", stage)
+        with announced(stage), one_thread(), seeded_global_generators(seed):
+            module.run(call)
         return call.out
 
 

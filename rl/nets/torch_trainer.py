@@ -13,6 +13,7 @@ from rl.errors import InputError
 from rl.nets.network import Architecture, Backend, forward
 from rl.nets.optimizers import Optimizer
 from rl.nets.trainer import OptimizerSettings, Trace, Trainer, flat_places
+from rl.ops.process_state import keep_torch_to_one_thread
 from rl.types import Array
 
 Tensors = Mapping[str, torch.Tensor]
@@ -53,8 +54,7 @@ class TorchTrainer(Trainer):
         shape: Architecture | None,
         actions: int,
     ) -> None:
-        # More threads would change the order of sums, and so tie results to the core count.
-        torch.set_num_threads(1)
+        keep_torch_to_one_thread()
         self.device, self._settings = pick_device(settings.device), settings
         self._shape: Any = shape
         self._actions, is_adam = actions, settings.optimizer.startswith("adam")

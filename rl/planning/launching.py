@@ -1,5 +1,6 @@
 """Handing a graph of jobs to Snakemake."""
 
+import getpass
 import json
 import os
 import shutil
@@ -56,26 +57,53 @@ class Launcher:
             file = Path(folder) / "jobs.json"
             file.write_text(json.dumps(config | {"jobs": graph.to_text()}), encoding="utf-8")
             command += ["--configfile", str(file)]
+            env = _environment(Path(folder))
             if dry_run or profile:
-                return _run(command, local=not profile)
-            return self._followed(command, graph)
+                return _run(command, env, local=not profile)
+            return self._followed(command, env, graph)
 
-    def _followed(self, command: list[str], graph: JobGraph) -> int:
+    def _followed(self, command: list[str], env: dict[str, str], graph: JobGraph) -> int:
         """Snakemake writes to stderr, which goes to a log. Its jobs write to stdout."""
         cores = allowed_cores()
         cores = min(cores, int(str(self._cores))) if str(self._cores).isdigit() else cores
         progress = ProgressLine(list(graph.jobs.values()), max(1, cores))
         CACHE.mkdir(parents=True, exist_ok=True)
         with SNAKEMAKE_LOG.open("wb") as log, closing(progress):
-            return _run(command, True, progress, stdout=STDERR, stderr=log)
+            return _run(command, env, True, progress, stdout=STDERR, stderr=log)
+
+
+def _environment(scratch: Path) -> dict[str, str]:
+    """Snakemake's variables. It needs a cache and a user's name, which a container may lack."""
+    env = {name: value for name, value in os.environ.items() if name != "SNAKEMAKE_PROFILE"}
+    cache = env.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    if not _can_write(os.path.join(cache, "snakemake")):
+        env["XDG_CACHE_HOME"] = str(scratch / "cache")
+        env.setdefault("MPLCONFIGDIR", str(scratch / "matplotlib"))
+    try:
+        getpass.getuser()
+    except (KeyError, OSError):
+        env["USER"] = "unknown"
+    return env
+
+
+def _can_write(folder: str) -> bool:
+    """Whether files could be made in the folder, which need not exist yet."""
+    if not os.path.isabs(folder):
+        return False
+    while not os.path.lexists(folder):
+        folder = os.path.dirname(folder)
+    return os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)
 
 
 def _run(
-    command: list[str], local: bool, progress: ProgressLine | None = None, **streams: Any
+    command: list[str],
+    env: dict[str, str],
+    local: bool,
+    progress: ProgressLine | None = None,
+    **streams: Any,
 ) -> int:
     """When this process is told to stop, it stops Snakemake and every job."""
-    env = {name: value for name, value in os.environ.items() if name != "SNAKEMAKE_PROFILE"}
-    env[SHOWN_OVERALL] = "yes" if progress else ""
+    env = env | {SHOWN_OVERALL: "yes" if progress else ""}
     # A local Snakemake would answer Ctrl-C by waiting for its jobs, or with a traceback.
     deaf = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
     prepare = deaf if local and psutil.POSIX else None

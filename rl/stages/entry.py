@@ -17,6 +17,8 @@ from rl.data.checkpoints import Checkpoints
 from rl.data.file_access import watching_opens
 from rl.data.files import PARTIAL, write_text
 from rl.errors import InputError, Pruned
+from rl.ops.process_state import seeded_global_generators
+from rl.ops.seeds import derive
 from rl.ops.threads import ONE_THREAD, allowed_cores
 from rl.planning import workflow
 from rl.planning.config.validation import TARGET, class_of
@@ -58,7 +60,9 @@ def execute(job: Job, run: Stage, threads: int) -> None:
             job.freshness.check_code()
             for reference in job.imports:
                 class_of({TARGET: reference}, "learner")
-            with watching_opens(job.freshness.note_open) if job.files else nullcontext():
+            watching = watching_opens(job.freshness.note_open) if job.files else nullcontext()
+            seed = derive(job.settings.get("seed", 0), "global generators", job.stage)
+            with watching, seeded_global_generators(seed):
                 run(_call(job, threads))
             job.freshness.check()
             shutil.rmtree(job.scratch, ignore_errors=True)

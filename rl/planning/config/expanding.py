@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from copy import deepcopy
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from functools import cache
 from itertools import product
 from math import prod
@@ -13,11 +13,14 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from rl.data.words import show
+from rl.data.words import flattened, show
 from rl.envs.base import Environment
 from rl.errors import InputError
 from rl.learners.auto import Auto
 from rl.learners.base import LearnerSettings
+from rl.learners.fitted.bftq import Bftq
+from rl.learners.online.mppo.learner import Mppo
+from rl.ops.process_state import seeded_global_generators
 from rl.planning.config.composing import GROUPS, Composer, apply
 from rl.planning.config.overrides import MAX_RUNS, Axes, parse, values_of
 from rl.planning.config.runs import Held, Run, section_of
@@ -150,10 +153,29 @@ def _resolved(
     if not (is_auto and issubclass(kind, Environment)) or kind.batched:
         return draft._replace(is_auto=is_auto)
     given = {key: value for key, value in draft.sections["env"].items() if key in keys_of(kind)}
-    with closing(held(build(kind, given, "env")).open()) as simulator:
-        name, challenger = choice_for(simulator, draft.given, [*point, *draft.own_keys])
-    chosen = _draft(composer, point | {"learner": name}, swept) if name else draft
+    changed = _changed_keys(composer, point, draft)
+    env = held(build(kind, given, "env"))
+    with seeded_global_generators(0), closing(env.open()) as simulator:
+        name, challenger = choice_for(simulator, draft.given, changed)
+    # A learner's key at its default asks for nothing, so the chosen learner need not take it.
+    unchanged = flattened(draft.given).keys() - {*changed, *draft.own_keys}
+    kept = {k: v for k, v in point.items() if not (k.startswith("learner.") and k in unchanged)}
+    chosen = _draft(composer, kept | {"learner": name}, swept) if name else draft
     return chosen._replace(files=draft.files, is_auto=True, challenger=challenger)
+
+
+def _changed_keys(composer: Composer, point: dict[str, Any], draft: _Draft) -> list[str]:
+    """The keys to which the user gave another value than they would have had anyway."""
+    groups = {"learner": draft.files["learner"]}
+    if "experiment" in point and not draft.own_keys:
+        groups["experiment"] = point["experiment"]
+    usual = _draft(composer, groups, {})
+    defaults = asdict(Settings(name="default"))
+    defaults["learner"] = asdict(Mppo()) | asdict(Auto())
+    defaults["collect"]["learner"] = asdict(Bftq())
+    values = flattened(json.loads(json.dumps(defaults))) | flattened(usual.given)
+    given = flattened(draft.given)
+    return [key for key, value in given.items() if key not in values or value != values[key]]
 
 
 def _draft(composer: Composer, point: dict[str, Any], swept: dict[str, str]) -> _Draft:

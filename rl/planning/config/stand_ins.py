@@ -1,12 +1,11 @@
 """Whether a user's simulator calls for a learner that interacts, in place of `auto`'s pool.
 
 The pool explores and then learns from a batch, which needs few steps, and finds rare rewards. Its
-fitted values blur over long episodes, where `mppo` does better if steps are cheap. Where either
-might be best, the one that is passed over gets a short trial, in steps/challenge.py.
+fitted values blur over long episodes, where `mppo` does better. Where either might be best, the
+one that is passed over gets a short trial, in steps/challenge.py.
 """
 
 from collections.abc import Mapping, Sequence
-from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,6 @@ from rl.policy.rollout import roll_out
 
 # These were set by hand on the tasks of benchmarks/long_episodes.py and on Gymnasium's own.
 SHORT_EPISODE, LONG_EPISODE, TRIAL_EPISODES, LEAST_MAX_STEPS = 32, 64, 6, 1_000_000
-SLOW_STEP = 1e-3  # seconds, at which a million steps take a quarter of an hour
 SELDOM_REPEAT = 0.8  # the share of the trial's observations that are distinct
 
 
@@ -32,7 +30,7 @@ def choice_for(
 ) -> tuple[str | None, str | None]:
     """The learner that stands in for the pool, if any does, and any challenger.
 
-    `keys` are those that the user set. One that only the pool takes keeps the pool.
+    `keys` are those that the user changed. One that only the pool takes keeps the pool.
     """
     collect, risk, rule = (config.get(name) or {} for name in ("collect", "risk", "rule"))
     logs = collect.get("logs") or collect.get("policy")
@@ -47,7 +45,7 @@ def choice_for(
     may_change = not (is_kept or Mppo.lacks(needs))
     if Takes.DISCRETE not in needs:
         imitates = isinstance(rule, Mapping) and rule.get("function") and may_change
-        return Mppo.name if imitates and _quick_trials(simulator) else name, None
+        return Mppo.name if imitates else name, None
     if not (may_change and (trials := _varied_trials(simulator))):
         return None, None
     is_long = sum(map(len, trials)) >= LONG_EPISODE * TRIAL_EPISODES
@@ -58,22 +56,13 @@ def choice_for(
 
 
 def _varied_trials(simulator: Simulator) -> list[Transitions]:
-    """Random episodes, unless they are short or slow, or often repeat a state."""
+    """Random episodes, unless they are short, or often repeat a state."""
     task = simulator.task
     if not task.layout.measured or (task.horizon or SHORT_EPISODE) < SHORT_EPISODE:
         return []
-    if sum(map(len, trials := _quick_trials(simulator))) < SHORT_EPISODE * TRIAL_EPISODES:
+    player = at_random(task.actions)
+    trials = [roll_out(simulator, player, 1, seed) for seed in range(TRIAL_EPISODES)]
+    if sum(map(len, trials)) < SHORT_EPISODE * TRIAL_EPISODES:
         return []
     rows = np.vstack([each.observation for each in trials])
     return trials if len(np.unique(rows, axis=0)) >= SELDOM_REPEAT * len(rows) else []
-
-
-def _quick_trials(simulator: Simulator) -> list[Transitions]:
-    """Random episodes, unless the simulator is slow."""
-    trials = list[Transitions]()
-    for seed in range(TRIAL_EPISODES):
-        began = monotonic()
-        trials.append(roll_out(simulator, at_random(simulator.task.actions), 1, seed))
-        if seed and monotonic() - began > SLOW_STEP * len(trials[-1]) + 0.05:
-            return []
-    return trials

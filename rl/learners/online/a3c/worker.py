@@ -16,6 +16,7 @@ from rl.learners.online.a3c.settings import A3cSettings
 from rl.learners.online.stepping import Stepper
 from rl.nets.controllers import greedy
 from rl.nets.schedule import falling
+from rl.ops.process_state import keep_torch_to_one_thread
 from rl.ops.seeds import derive, stream
 from rl.types import Array
 
@@ -28,7 +29,7 @@ class Worker:
     def __init__(
         self, settings: A3cSettings, env: Environment, model: SharedModel, seed: int, index: int
     ) -> None:
-        torch.set_num_threads(1)
+        keep_torch_to_one_thread()
         self._settings, self._model, self._index = settings, model, index
         self._seed = derive(seed, "worker", index)
         self._stepper = Stepper(

@@ -1,0 +1,91 @@
+"""The settings decide a result, and a run leaves its process as it found it."""
+
+import os
+import random
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rl.api.request import run_for
+from rl.ops.process_state import seeded_global_generators
+from rl.planning import launching
+from tests.learners.test_challenge import Coins
+from tests.support import ROOT
+
+
+def choice(settings, source=Coins):
+    run, _ = run_for(source, {"env.horizon": 64} | settings, Path("conf"))
+    return run.choices["learner"], run.challenger
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        {"autoencoder.latent": 16, "autoencoder.hidden": [64, 64]},
+        {"collect.episodes": 5000, "collect.gamma": 1},
+        {"collect.learner": "bftq", "collect.learner.updates": 1800},
+        {"features": "raw", "transfer.method": "autoencoder"},
+        {"learner.always_mftq": False, "learner.heads": None, "learner.gae_lambda": 0.9},
+    ],
+)
+def test_typing_a_default_changes_no_learner(typed):
+    learner, challenger = choice(typed)
+    assert (learner.name, challenger) == ("mppo", "mftq")
+    assert learner == type(learner)()
+
+
+def test_a_setting_that_only_the_pool_reads_keeps_the_pool():
+    learner, challenger = choice({"collect.episodes": 4000})
+    assert (type(learner).__name__, challenger) == ("Auto", None)
+
+
+def test_a_slow_simulator_gets_the_learner_that_a_quick_one_does():
+    class Slow(Coins):
+        def reset(self, **given):
+            time.sleep(0.12)
+            return super().reset(**given)
+
+    assert choice({}, Slow) == choice({})
+
+
+def test_the_global_generators_repeat_inside_and_carry_on_outside():
+    def draws():
+        return random.random(), np.random.random()
+
+    with seeded_global_generators(1):
+        expected = draws(), draws()
+    with seeded_global_generators(1):
+        first = draws()
+        with seeded_global_generators(2):
+            assert draws() not in expected
+        assert (first, draws()) == expected
+
+
+def test_torch_gets_its_threads_back_though_a_stage_was_the_first_to_import_it():
+    code = """
+from rl.ops.process_state import keep_torch_to_one_thread, one_thread
+with one_thread():
+    with one_thread():
+        import torch
+        torch.set_num_threads(3)  # as on a machine with three cores
+        keep_torch_to_one_thread()
+        print(torch.get_num_threads())
+print(torch.get_num_threads())
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT).split() == [b"1", b"3"]
+
+
+def test_snakemake_gets_a_cache_and_a_user_only_where_it_would_lack_them(tmp_path, monkeypatch):
+    def nobody():
+        raise KeyError("uid not found")
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "not yet"))
+    assert launching._environment(tmp_path / "scratch") == dict(os.environ)
+    (tmp_path / "not yet").touch()
+    monkeypatch.setattr("getpass.getuser", nobody)
+    env = launching._environment(tmp_path / "scratch")
+    assert (env["XDG_CACHE_HOME"], env["USER"]) == (str(tmp_path / "scratch" / "cache"), "unknown")
