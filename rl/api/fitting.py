@@ -32,7 +32,8 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
         run, held = run_for(source, settings, Path("conf"))
         stages = InProcess(held)
         # What cannot work, or would not fit in memory, is refused before any slow step.
-        sample = sample_of(env := stages.env_of(run), whole=True)
+        env = stages.env_of(run)
+        sample = sample_of(env, whole=True, label=run.settings.evaluate.label)
         others = {name: sample_of(stages.env_of(each)) for name, each in run.sources.items()}
         check_task(run, "analyze", sample, others)
         check_reads_alike(run.rule, env, sample.task)

@@ -163,9 +163,10 @@ class Planner:
         return self._jobs.setdefault(job.key, job)
 
     def _sample(self, run: Run) -> Sample:
-        if (env := repr(run.env)) not in self._samples:
-            self._samples[env] = sizes.sample_of(run.env)
-        return self._samples[env]
+        label = run.settings.evaluate.label
+        if (key := repr((run.env, label))) not in self._samples:
+            self._samples[key] = sizes.sample_of(run.env, label=label)
+        return self._samples[key]
 
     def _job(
         self,

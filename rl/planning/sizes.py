@@ -51,11 +51,14 @@ class Sample:
     labels: frozenset[str] = frozenset()  # the keys of `info` that were seen
 
 
-def sample_of(env: Source, whole: bool = False) -> Sample:
-    """A brief trial, which raises what the first job would. Large logs are read only if `whole`."""
+def sample_of(env: Source, whole: bool = False, label: str | None = None) -> Sample:
+    """A brief trial, which raises what the first job would. Large logs are read only if `whole`.
+
+    However slow the simulator is, the trial goes on until `info` has any `label`, or to the end.
+    """
     if isinstance(env, Environment):
         with closing(env.open()) as simulator:
-            return _played(simulator, TRIAL_EPISODES if env.batched else 1)
+            return _played(simulator, TRIAL_EPISODES if env.batched else 1, label)
     assert isinstance(env, LogSource)
     if not whole and (size := env.size()) > MAX_TRIED_BYTES:
         return Sample(size, 1, 1, episodes=1)
@@ -64,12 +67,15 @@ def sample_of(env: Source, whole: bool = False) -> Sample:
     return Sample(batch.nbytes, 1, 1, len(task.actions), episodes=1, task=task, rows=rows)
 
 
-def _played(simulator: Simulator, episodes: int) -> Sample:
+def _played(simulator: Simulator, episodes: int, label: str | None) -> Sample:
     rng, steps, began = np.random.default_rng(0), 0, monotonic()
     rows, allowed = simulator.reset(episodes, rng)
     step_bytes = 2 * (rows[0].nbytes + allowed[0].nbytes) + SCALAR_BYTES
     task, seen, labels = simulator.task, [rows], frozenset[str]()
-    while len(allowed) and (not steps or monotonic() - began < TRIAL_SECONDS):
+    while len(allowed):
+        has_enough = steps > 0 and (not label or label in labels)
+        if has_enough and monotonic() - began >= TRIAL_SECONDS:
+            break
         labels = labels.union(simulator.info())
         after = simulator.step(task.actions.at_random(allowed, rng))
         seen.append(after.observation)

@@ -11,8 +11,10 @@ import numpy as np
 import pytest
 
 from rl.api.request import run_for
+from rl.envs.gym import Gym
+from rl.envs.user_code import InMemory
 from rl.ops.process_state import seeded_global_generators
-from rl.planning import launching
+from rl.planning import launching, sizes
 from tests.learners.test_challenge import Coins
 from tests.support import ROOT
 
@@ -52,6 +54,21 @@ def test_a_slow_simulator_gets_the_learner_that_a_quick_one_does():
     assert choice({}, Slow) == choice({})
 
 
+def test_a_label_that_comes_late_is_found_however_little_time_the_trial_has(monkeypatch):
+    class Late(Coins):
+        def reset(self, **given):
+            self.time = 0
+            return super().reset(**given)
+
+        def step(self, action):
+            self.time += 1
+            *outcome, info = super().step(action)
+            return *outcome, info | ({"mood": "good"} if self.time > 5 else {})
+
+    monkeypatch.setattr(sizes, "TRIAL_SECONDS", 0)
+    assert "mood" in sizes.sample_of(Gym(InMemory.of(Late), horizon=9), label="mood").labels
+
+
 def test_the_global_generators_repeat_inside_and_carry_on_outside():
     def draws():
         return random.random(), np.random.random()
@@ -67,6 +84,8 @@ def test_the_global_generators_repeat_inside_and_carry_on_outside():
 
 def test_torch_gets_its_threads_back_though_a_stage_was_the_first_to_import_it():
     code = """
+from rl.envs.gym import Gym
+from rl.envs.user_code import InMemory
 from rl.ops.process_state import keep_torch_to_one_thread, one_thread
 with one_thread():
     with one_thread():
