@@ -13,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from rl.data.actions import Actions
 from rl.data.costs import CostNames, Maxima, one_for_each
+from rl.data.libraries import is_library
 from rl.data.prices import Prices, check_one_source, prices_of
 from rl.data.words import listed
 from rl.envs import user_code
@@ -122,7 +123,7 @@ class Gym(Environment):
             if spec := self._registration():
                 made = spec.entry_point or spec.vector_entry_point
                 sources.append(user_code.file_of(made) if isinstance(made, str) else _source(made))
-            if any(source and not user_code.is_library(source) for source in sources):
+            if any(source and not is_library(source) for source in sources):
                 self.open().close()
             return sources
 

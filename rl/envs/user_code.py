@@ -2,9 +2,7 @@
 
 import importlib
 import importlib.util
-import os
 import sys
-import sysconfig
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -18,9 +16,9 @@ from typing import Any
 import cloudpickle
 
 from rl.data.file_access import watching_opens
+from rl.data.libraries import is_library
 from rl.errors import InputError, suggestion
 
-_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 _OWN_FOLDER = str(Path(__file__).parents[1])
 
 
@@ -55,7 +53,7 @@ def blamed(what: str, error: BaseException) -> str:
     if isinstance(error, InputError):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [f for f in frames if not f.filename.startswith((*_LIBRARY_FOLDERS, _OWN_FOLDER, "<"))]
+    theirs = [f for f in frames if not f.filename.startswith("<") and _is_users(Path(f.filename))]
     place = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
     return f"{what} raised {type(error).__name__}: {error}{place}"
 
@@ -73,8 +71,7 @@ class _SourceFinder(PathFinder):
     @classmethod
     def find_spec(cls, *arguments: Any, **named: Any) -> ModuleSpec | None:
         spec = super().find_spec(*arguments, **named)
-        ours = *_LIBRARY_FOLDERS, _OWN_FOLDER + os.sep
-        if spec and type(spec.loader) is SourceFileLoader and not spec.loader.path.startswith(ours):
+        if spec and type(spec.loader) is SourceFileLoader and _is_users(Path(spec.loader.path)):
             spec.loader = _SourceLoader(spec.name, spec.loader.path)
         return spec
 
@@ -149,11 +146,11 @@ def _is_input(path: Path, homes: list[Path]) -> bool:
         path.relative_to(home) for home in map(Path.resolve, homes) if path.is_relative_to(home)
     )
     plain = any(not any(p.startswith((".", "__pycache__")) for p in each.parts) for each in near)
-    return plain and path.is_file() and not (is_library(path) or is_ours(path))
+    return plain and path.is_file() and _is_users(path)
 
 
-def is_library(path: Path) -> bool:
-    return str(path.resolve()).startswith(_LIBRARY_FOLDERS)
+def _is_users(path: Path) -> bool:
+    return not (is_ours(path) or is_library(path))
 
 
 def _search(folder: Path) -> None:

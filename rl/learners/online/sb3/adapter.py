@@ -11,7 +11,6 @@ from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
-import torch
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import (
@@ -31,6 +30,7 @@ from rl.learners.online.sb3.settings import DESIRED, OffPolicy, OnPolicy, Sb3, W
 from rl.learners.online.sb3.vec_env import NormalizedVecEnv, goal_columns
 from rl.nets.features import plain_features
 from rl.nets.schedule import falling
+from rl.ops.process_state import keep_torch_to_one_thread
 from rl.ops.seeds import derive
 from rl.policy.families.controllers import ControllerFamily
 from rl.types import Array
@@ -38,7 +38,7 @@ from rl.types import Array
 
 class Sb3Agent(Agent):
     def __init__(self, settings: Sb3, problem: OnlineProblem) -> None:
-        torch.set_num_threads(1)
+        keep_torch_to_one_thread()
         self._settings, self._problem, self._task = settings, problem, problem.eval_simulator.task
         goals = isinstance(settings, OffPolicy) and settings.has_hindsight
         self._vec_env, self._loss = NormalizedVecEnv(settings, problem, self._task, goals), np.nan
