@@ -113,7 +113,8 @@ def calibrate(
         chosen = chosen._replace(episodes=chosen.episodes + count, steps=steps)
     costs, rewards = tuple(map(as_costs, chosen.tried[:, COSTS])), chosen.tried[:, REWARD].tolist()
     summary = Calibrated(costs, tuple(rewards), chosen.episodes, chosen.steps)
-    return _without_losers(family, replace(certificate, free_actions=data.free_actions)), summary
+    certificate = replace(certificate, free_actions=data.free_actions, costs_seen=data.costs_seen)
+    return _without_losers(family, certificate), summary
 
 
 def certificate_of(chosen: Chosen, task: Task, confidence: float, context: Context) -> Certificate:

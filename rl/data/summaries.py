@@ -7,14 +7,13 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from rl.data.costs import Costs, as_costs
+from rl.data.costs_seen import LEAST_TRIES, CostsSeen
 from rl.data.files import check_inside
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.ops.clusters import Sampling
 from rl.ops.linear_program import best_within
 from rl.types import Array
-
-LEAST_TRIES = 100  # of an action with no cost, before it is taken to be free
 
 TRANSITIONS = "transitions.parquet"
 # Logs are split by episode. The first set is learned from, and the second is held out.
@@ -108,6 +107,7 @@ class Collected:
     steps: int | None = None  # all that training took in a simulator
     explorer: Baseline | None = None  # the last episodes of exploration, undiscounted
     free_actions: tuple[int, ...] = ()  # as in a certificate
+    costs_seen: CostsSeen | None = None
 
     @classmethod
     def of(cls, batch: Transitions, warnings: Iterable[str]) -> "Collected":
@@ -121,6 +121,7 @@ class Collected:
             ends,
             worst,
             free_actions=_free_actions(batch),
+            costs_seen=CostsSeen.of(batch),
         )
 
     @staticmethod

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rl.data.copies import copied
 from rl.data.files import FORMAT_VERSION, check_version
 from rl.errors import InputError
 from rl.nets.autoencoder import Autoencoder
@@ -50,7 +51,7 @@ class Actor:
         allowed = self._allowed(observation, mask)
         self._player.watch(partial(_one_by_one, observations))
         if describe := self._features:
-            observations = [describe(one) for one in _one_by_one(observations)]
+            observations = [copied(describe(copied(one))) for one in _one_by_one(observations)]
         player, rows = self._player, self._task.layout.flatten(observations, len(self._budget))
         if (
             self._task.eligibility
@@ -167,20 +168,23 @@ class Actor:
         return costs
 
     def _allowed(self, observation: Any, mask: ArrayLike | None) -> Array:
-        shape, key = self._anything.shape, self._task.mask_key
+        key = self._task.mask_key
+        actions = self._task.actions
         if mask is None and key is not None:
             each = [observation] if self._single else _one_by_one(observation)
             if all(isinstance(one, Mapping) and key in one for one in each):
-                mask = [one[key] for one in each]
-            else:
-                warnings.warn(
-                    "This policy learned with action masks and got none, so it may choose a "
-                    "forbidden action. Call act(observation, mask).",
-                    stacklevel=3,
-                )
+                return self._checked_mask(np.array([actions.allowed_by(one[key]) for one in each]))
+            warnings.warn(
+                "This policy learned with action masks and got none, so it may choose a "
+                "forbidden action. Call act(observation, mask).",
+                stacklevel=3,
+            )
         if mask is None:
             return self._anything
-        allowed = np.atleast_2d(np.array(mask, bool))
+        return self._checked_mask(np.atleast_2d(actions.allowed_by(mask)))
+
+    def _checked_mask(self, allowed: Array) -> Array:
+        shape = self._anything.shape
         if allowed.shape != shape or not allowed.any(axis=1).all():
             raise InputError(
                 f"A mask needs {shape[1]} entries for each episode, at least one of them true."

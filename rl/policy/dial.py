@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from rl.data.costs import Costs
+from rl.data.costs_seen import CostsSeen
 from rl.data.risk import Risk
 from rl.ops.linear_program import ParametricProgram, Solution
 from rl.ops.mixture import drawn
@@ -79,6 +80,7 @@ class Certificate:
     risk: Risk | None = None  # with a limit on each episode, the cost here is derived from it
     draws_as_listed: bool = False  # and not richest first, so that an older policy's seeds repeat
     free_actions: tuple[int, ...] = ()  # those that never had a cost in training, the best first
+    costs_seen: CostsSeen | None = None
 
     def certified(self, budget: Costs) -> Certified:
         if self.in_the_way(budget):

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rl.data.columns import named_columns, numbers_in
+from rl.data.copies import copied
 from rl.data.costs import Costs
 from rl.data.sums import ends_in_sums
 from rl.data.words import folded
@@ -82,7 +83,7 @@ class Policy(Dial):
         rows, notes = frame.iloc[: len(frame) - sums], tuple[str, ...]()
         observations = rows if named else rows.to_numpy()
         if self.feature_function:
-            observations = [self.feature_function(row) for row in observations]
+            observations = [copied(self.feature_function(copied(row))) for row in observations]
         if layout.names:
             columns = named_columns(observations, layout.names, len(rows))
             layout, notes = with_new_names(layout, columns.__getitem__)
@@ -97,7 +98,8 @@ class Policy(Dial):
             _units_in(rows, task.unit_key),
         )
         read = Table.of(task, observed, numbers_of, lambda i: f"Row {rows.index[i]}", unit)
-        plan = plan_for(self.family, read, terms, mask)
+        allowed = None if mask is None else task.actions.allowed_by(mask)
+        plan = plan_for(self.family, read, terms, allowed)
         plan = plan._replace(notes=(*plan.notes, *notes))
         if notes or not plan.is_certain:
             logging.getLogger("rl").warning("%s", plan.summary)
