@@ -3,7 +3,8 @@
 import codecs
 import csv
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -18,7 +19,8 @@ from rl.types import Array
 
 DELIMITERS = ",;\t|"
 MAX_TITLE_ROWS = 100
-MAX_ROW_BYTES = 2**20
+HEAD_BYTES = 2**20  # in which the header is sought
+MAX_ROW_BYTES = 2**24
 
 
 def read_text(
@@ -58,7 +60,7 @@ def read_text(
         )
     except MemoryError:
         raise
-    except (UnicodeError, LookupError, csv.Error, pa.ArrowException, OSError) as error:
+    except (UnicodeError, LookupError, pa.ArrowException, OSError) as error:
         if ragged:
             raise InputError(
                 f"{path}, row {ragged[0].number} has {ragged[0].actual_columns} cells, and the "
@@ -69,6 +71,11 @@ def read_text(
             raise InputError(
                 f"{path} is not {options.encoding} text. Save it as CSV UTF-8, or name its "
                 "encoding, such as env.encoding=cp1252 or env.encoding=utf-16."
+            ) from None
+        if "straddl" in str(error):
+            raise InputError(
+                f"{path} has a row of over {MAX_ROW_BYTES // 2**20} MB. Close any quotation mark "
+                "that is left open, or save the table as Parquet."
             ) from None
         raise InputError(f"{path} cannot be read as a table ({error}).") from None
     rows = np.arange(1, title_rows + len(table) + len(skipped) + 1)
@@ -83,12 +90,23 @@ def header_score(row: list[str], known: set[str]) -> tuple[int, int]:
     return len(known & set(map(folded, row))), sum(filled[1:]) + any(filled)
 
 
+def _first_rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that may be the header, each with the number of lines above it."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
+    lines = 0
+    # A cell that is too long for this reader is data, so the header lies above it.
+    with suppress(csv.Error):
+        for row in islice(reader, MAX_TITLE_ROWS + 1):
+            yield lines, row
+            lines = reader.line_num
+
+
 def _find_header(
     path: str, opened: Callable[[], Any], options: ReadOptions
 ) -> tuple[str, int, list[str]]:
     """The delimiter, the lines above the header, and the header: the row with most known names."""
     with opened() as stream:
-        head = stream.read(MAX_ROW_BYTES)
+        head = stream.read(HEAD_BYTES)
     text = codecs.getincrementaldecoder(options.encoding)().decode(head).removeprefix("\ufeff")
     if "\0" in text:
         raise UnicodeError
@@ -97,14 +115,12 @@ def _find_header(
     for delimiter in f"{DELIMITERS} ":
         if delimiter == " " and best != (0, 1):
             break  # spaces separate only where nothing else does
-        reader, lines = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), 0
-        for row in islice(reader, MAX_TITLE_ROWS + 1):
+        for lines, row in _first_rows(text, delimiter):
             score = header_score(row, known)
             if score > best:
                 best, found = score, (delimiter, lines, row)
             if score[0] >= 3:
                 break
-            lines = reader.line_num
     if found is None:
         raise InputError(f"{path} is empty.")
     if len(found[2]) > MAX_COLUMNS:

@@ -80,7 +80,8 @@ def render(
         learning.append(values.q_histograms(folder, family, batch))
     if online:
         learning.append(values.replay_rewards(folder, batch))
-    learning.append(values.explored_states(folder, batch, floor))
+    if batch.task.layout.inputs:  # text alone has no coordinates to draw
+        learning.append(values.explored_states(folder, batch, floor))
     rules: tuple[Rule, ...] = ()
     if batch.task.logged and is_tabular(batch.task):
         rules = tuple(rules_for(policy, batch, _spread(budgets[1:-1] or budgets, 3)))

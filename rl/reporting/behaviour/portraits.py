@@ -28,7 +28,7 @@ class Plane(NamedTuple):
 def plane_of(batch: Transitions) -> Plane | None:
     """Two numbers, or the cosine and the sine of an angle and one more."""
     layout, seen = batch.task.layout, batch.observation[:: -(-len(batch) // 50_000)]
-    if layout.counts or layout.images or layout.measured not in (2, 3):
+    if layout.counts or layout.images or layout.texts or layout.measured not in (2, 3):
         return None
     if any(part.dates or part.has_gaps for part in layout.parts):
         return None

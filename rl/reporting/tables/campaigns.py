@@ -27,7 +27,10 @@ class Profit(NamedTuple):
 
 
 def most_profitable(evaluated: Evaluated, value: float) -> Profit:
-    """The model alone names the budget, where an action's gain is just worth its cost."""
+    """The model names the budget, where an action's gain is just worth its cost.
+
+    Where the logs put that budget's profit below 0, the cheapest actions are the answer.
+    """
     check_value(value, len(evaluated.costs))
     if not evaluated.plans:
         raise InputError(
@@ -36,10 +39,10 @@ def most_profitable(evaluated: Evaluated, value: float) -> Profit:
         )
     rising = pd.DataFrame(evaluated.plans[::-1]).drop(columns="shares")
     at = rising.apply(lambda column: np.interp(1 / value, rising.multiplier, column))
-    profit, half = (
-        value * at.gain - at.cost,
-        max(value**2 * at.a - 2 * value * at.b + at.c, 0) ** 0.5,
-    )
+    profit = value * at.gain - at.cost
+    if profit < 0:
+        return Profit(evaluated.plans[0].budget, 0.0, 0.0, 0.0)
+    half = max(value**2 * at.a - 2 * value * at.b + at.c, 0) ** 0.5
     return Profit(*map(float, (at.budget, profit, profit - half, profit + half)))
 
 
@@ -58,6 +61,13 @@ def profit_of(phrases: Phrases[RunRecord]) -> tuple[list[str], tuple[tuple[str, 
         f"At a value of {figure(value)} for each unit of {run.reward_name}, the most profitable "
         f"budget is {budget} a row. Over the cheapest actions, a row's profit there is {profit}."
     )
+    if not any(best[1:]):
+        text = (
+            f"At a value of {figure(value)} for each unit of {run.reward_name}, no spending is "
+            f"shown to pay, so the most profitable budget is the least, {budget} a row."
+        )
+    elif best.profit_low < 0:
+        text += " That cannot be told from spending nothing more."
     return [text], (("the most profitable budget", budget), ("a row's profit there", profit))
 
 
