@@ -147,8 +147,9 @@ def mistakes(seed: int, rows: int, effect: float) -> dict[str, float]:
     shown = result.baselines.set_index("baseline").loc[list(rivals)]
     gains = [np.interp(c, np.maximum.accumulate(cost), reward) - r for r, c in rivals.values()]
     found["gain covered"] = ((shown.gain_low <= gains) & (gains <= shown.gain_high)).mean()
-    text = repr(result).partition("\n")[0]
-    found["gain claimed"] = not text.startswith("No gain") or "does better" in text
+    verdict = result.verdict
+    assert verdict
+    found["gain claimed"] = verdict.good or "does better" in verdict.text
     return found
 
 

@@ -20,9 +20,11 @@ def shortlist(family: Family, evidence: LogEvidence, alpha: float, sure: Array) 
     known = sure if sure.any() else cheapest & family.task.is_priced
     safest = [_safest(pilot, c, known) for c in range(family.task.cost_count)]
     reward = pilot.mean[:, REWARD]
-    worthwhile = (reward >= reward[safest].min()) & (pilot.trusted >= pilot.trusted[safest].min())
+    # Each cost's safest setting may spend freely on the others, so one must save on all at once.
+    needed = [*safest, _thriftiest(pilot)] if safest[1:] else safest
+    worthwhile = (reward >= reward[needed].min()) & (pilot.trusted >= pilot.trusted[needed].min())
     usable, points = np.flatnonzero(worthwhile), np.column_stack([reward, pilot.bound])
-    ends = np.union1d(usable.searchsorted(safest), [richest(points[usable])])
+    ends = np.union1d(usable.searchsorted(needed), [richest(points[usable])])
     margins = WIDENING * np.median(np.nan_to_num(pilot.margin[usable, COSTS]), axis=0)
     corners = usable[coverage_set(points[usable], most_corners(len(safest)), margins, ends)]
     # The best of all is played at large budgets even where the logs cannot vouch for it.
@@ -38,6 +40,14 @@ def shortlist(family: Family, evidence: LogEvidence, alpha: float, sure: Array) 
         held_out.episodes,
         len(held_out),
     )
+
+
+def _thriftiest(pilot: Measured) -> int:
+    """The richest of the settings with the least of all costs, each in units of its range."""
+    costs = pilot.mean[:, COSTS]
+    ranges = np.ptp(costs, axis=0)
+    total = (costs / np.where(ranges > 0, ranges, 1)).sum(axis=1)
+    return int(np.lexsort((-pilot.mean[:, REWARD], total.round(6), ~pilot.trusted))[0])
 
 
 def _safest(pilot: Measured, c: int, known: Array) -> int:

@@ -286,6 +286,7 @@ class Evaluated:
     segments: tuple[Segment, ...] = ()
     plans: tuple[PlanPoint, ...] = ()  # by rising budget
     rows_needed: RowsNeeded | None = None
+    suspects: tuple[str, ...] = ()  # inputs that may be known only after the decision
 
     def compared(self, kind: str) -> list[Comparison]:
         return [each for each in self.comparisons if each.kind == kind]

@@ -46,6 +46,7 @@ class Task:
     unit_key: str | None = None  # a plan gives one action to all rows that share its value
     weight_key: str | None = None
     outcome_keys: tuple[str, ...] = ()  # each action's column, where all outcomes are known
+    suspects: tuple[str, ...] = ()  # the inputs that may be known only after the decision
 
     def with_costs(self, names: tuple[str, ...], max_cost: Any) -> "Task":
         """The task with the settings `env.costs` and `env.max_cost`."""

@@ -40,6 +40,8 @@ class Transitions:
     dose: Array | None = None  # where the logged amount lies among the actions, as a fraction
     outcomes: Array | None = None  # [n, actions]: every action's reward, where all are known
     adjustment: Array | None = None  # rows of `task.adjustment`, which no policy sees
+    # [n, columns]: strata of unused columns, which may have swayed the action or followed from it.
+    confounders: Array | None = None
 
     def __len__(self) -> int:
         return len(self.step)
@@ -149,7 +151,7 @@ def thinned(batch: Transitions, steps: int) -> Transitions:
 
 def reference_from(held_out: Transitions) -> Transitions:
     """The sample that is stored with a policy, against which drift is judged."""
-    held_out = replace(held_out.representative(len(held_out)), adjustment=None)
+    held_out = replace(held_out.representative(len(held_out)), adjustment=None, confounders=None)
     return thinned(
         held_out, min(REFERENCE_STEPS, REFERENCE_VALUES // held_out.observation.shape[1])
     )

@@ -9,6 +9,7 @@ from rl.data.transitions import Transitions
 from rl.data.words import listed
 from rl.evidence.base import TAIL
 from rl.evidence.margins import MOST_UNCOVERED
+from rl.nets.tabular.models import MAX_PREDICTIONS
 from rl.policy.families.base import Family
 from rl.policy.families.q_values import with_q_values
 from rl.types import Array
@@ -91,6 +92,17 @@ def unsupported_actions(actions: Actions, supported: Array) -> list[str]:
     return [
         f"The logs rarely or never try these actions where the policy could: {listed(names)}. "
         "The policy does not take them there, and no reward is promised for where they lead."
+    ]
+
+
+def unused_rows(rows: int, actions: int, is_new: bool) -> list[str]:
+    """A warning for a table with more rows than its models take."""
+    if rows <= (most := MAX_PREDICTIONS // actions):
+        return []
+    use = "used" if is_new else "learned from, and at most as many are judged by"
+    return [
+        f"With {actions:,} actions, only a random {most:,} of the {rows:,} rows are {use}. The "
+        f"limit is {MAX_PREDICTIONS:,} rows times actions, so fewer actions would use more rows."
     ]
 
 

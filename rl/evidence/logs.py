@@ -165,6 +165,7 @@ class LogEvidence(Evidence):
             best_return=float(totals[:, REWARD].max()),
             unread=more.unread,
             gains=tuple(gains),
+            suspects=task.suspects,
             **more.answers,
         )
         return by_cost(columns, task.costs), summary

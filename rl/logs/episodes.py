@@ -73,7 +73,7 @@ def logged_data(
     task = task.with_costs(options.costs, options.max_cost)
     cost = steps.cost.reshape(len(step), -1)
     propensity, warnings = steps.propensity, tuple[str, ...]()
-    if options.prices and not task.is_priced:
+    if options.prices and not columns:  # a table's reader has seen to them
         prices, warnings = given_prices(actions, options)
         if any(isinstance(price, str) for price in prices):
             raise InputError("env.prices may name columns only in a table. Give numbers.")
@@ -90,7 +90,9 @@ def logged_data(
     elif options.propensity == "randomised" or options.outcomes:
         stratum = 0 * step if steps.stratum is None else steps.stratum
         if task.eligibility:  # a trial draws among the actions that a row may get
-            stratum = np.unique(np.column_stack([stratum, allowed]), axis=0, return_inverse=True)[1]
+            patterns = np.column_stack([stratum, allowed])
+            # NumPy 2.0.0 gives the inverse a second axis.
+            stratum = np.unique(patterns, axis=0, return_inverse=True)[1].ravel()
         arm, weight = stratum * len(actions) + steps.action, steps.weight
         propensity = np.bincount(arm, weight)[arm] / np.bincount(stratum, weight)[stratum]
         task = replace(task, propensities="randomised")

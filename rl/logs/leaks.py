@@ -1,100 +1,188 @@
-"""Warnings about columns that count as observations, but that a policy should not see."""
+"""Inputs that a policy should not see, above all those that are known only after its decision."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterator, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from rl.data.observations import Part
+from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.data.words import folded, listed
+from rl.logs.column_names import BILLS, EARLIER, LATER, REQUESTS, is_named, words
+from rl.logs.hindsight import (
+    BY_CHANCE,
+    LEAST_ROWS,
+    Column,
+    differs_between_arms,
+    follows_an_action,
+    follows_outcomes,
+    predicts_outcomes,
+)
 from rl.logs.settings import NEXT, OUTCOME_NAMES, PROPENSITY_NAMES
-from rl.ops.clusters import is_constant_within, p_value_of_groups
+from rl.ops.balance import independent_draws
+from rl.ops.clusters import is_constant_within
 from rl.types import Array
 
-ROWS_CHECKED, LEAST_ROWS = 20_000, 30
-BY_CHANCE = 15  # a coincidence must be as unlikely as e to the minus this
+ROWS_CHECKED, WORDS_CHECKED = 20_000, 300
+CONTROLS, SURE = 100, 5.0  # the most inputs that explain a price, and standard errors
 IDENTIFIER_NAMES = (
     r"(.*[\W_])?(p?id(num|nr|no)?|uuid|guid|index)"
     r"|(patient|subject|case|record)[\W_]?(num(ber)?|nr|no)"
 )
 
+Kind = Literal["outcome", "bill", "consequence", "telling", "unbalanced", "identifier"]
+LEAKS: tuple[Kind, ...] = "outcome", "bill", "consequence", "unbalanced"
+WARNINGS: dict[Kind, str] = {
+    "outcome": "look like outcomes: {}. A policy must not see what follows its decision. List them "
+    "in env.ignore, or name an end flag with env.terminated_key.",
+    "bill": "look like bills: {}. If these prices are known only after the decision, list them in "
+    "env.ignore, and they count as random costs.",
+    "consequence": "are never set under the cheapest action: {}. If one was recorded with the "
+    "decision or after it, list it in env.ignore. If the decision followed from it, the logs "
+    "cannot show what the cheapest action would do there.",
+    "telling": "give the logged action away: {}. If one was recorded with the decision, as a "
+    "propensity is, name it in env.propensity_key or env.ignore. If the decision followed from it, "
+    "the logs cannot show what another would do.",
+    "unbalanced": "differ between the arms of the trial: {}. If one was measured after the "
+    "decision, a policy must not see it, so list it in env.ignore.",
+    "identifier": "look like identifiers: {}. Their size means nothing, so list them in "
+    "env.ignore, or in env.categories if the same ones recur.",
+}
 
-OPENING = "These columns count as observations, but"
-OUTCOMES, UNBALANCED = "look like outcomes: ", "differ between the arms of the trial: "
+
+class Finding(NamedTuple):
+    column: str
+    kind: Kind
 
 
-def suspects_in(warnings: Iterable[str]) -> list[str]:
-    """The lists of columns that these warnings suspect of following the decision."""
-    found = (
-        re.match(rf"{OPENING} (?:{OUTCOMES}|{UNBALANCED})(.*)\. (?:A policy|If one)", w)
-        for w in warnings
+def suspects_among(findings: Sequence[Finding], vouched_for: Collection[str]) -> tuple[str, ...]:
+    """The columns that may follow the decision, but for those that the user says do not."""
+    return tuple(
+        name for name, kind in findings if kind in LEAKS and folded(name) not in vouched_for
     )
-    return [match[1] for match in found if match]
 
 
-def column_warnings(batch: Transitions) -> list[str]:
+def column_warnings(findings: Sequence[Finding]) -> list[str]:
+    by_kind = {kind: [each.column for each in findings if each.kind == kind] for kind in WARNINGS}
+    return [
+        f"These columns count as observations, but {WARNINGS[kind].format(listed(names))}"
+        for kind, names in by_kind.items()
+        if names
+    ]
+
+
+def column_findings(batch: Transitions) -> list[Finding]:
     layout = batch.task.layout
     if not layout.names:
         return []
-    rows = batch.take(np.s_[:: -(-len(batch) // ROWS_CHECKED)])
-    known = set(map(folded, layout.names))
-    needed = set(map(folded, batch.task.eligibility))
-    late, telling, unbalanced, identifying = [], [], [], []
+    rows = batch
+    if len(batch) > ROWS_CHECKED:  # at random, since arms or steps may alternate
+        rows = batch.take(np.random.default_rng(0).choice(len(batch), ROWS_CHECKED, replace=False))
+    draws = np.arange(len(rows))
+    if rows.action.ndim == 1:
+        draws = independent_draws(rows.unit, rows.action)
+    drawn = rows.take(draws)
+    of_actions = set(_about_each_action(batch.task))
+    found = []
     for part, values in layout.split(rows.observation).items():
-        if (key := folded(name := str(part.path[0]))) in needed or part.kind == "words":
-            continue
-        named = key in OUTCOME_NAMES or (key.startswith(NEXT) and key.removeprefix(NEXT) in known)
-        if named or (
-            batch.task.one_step and not part.dates and _follows_outcomes(part, values, rows)
-        ):
-            late.append(name)
-        elif re.search(PROPENSITY_NAMES, key) or _gives_the_action_away(values, rows.action):
-            telling.append(name)
-        elif _differs_between_arms(part, values, rows):
-            unbalanced.append(name)
-        elif _is_identifier(part, values):
-            identifying.append(name)
-    warnings = {
-        OUTCOMES + "{}. A policy must not see what follows its decision. List them in "
-        "env.ignore, or name an end flag with env.terminated_key.": late,
-        "give the logged action away: {}. If one was recorded with the decision, as a propensity "
-        "is, name it in env.propensity_key or env.ignore. If the decision followed from it, the "
-        "logs cannot show what another would do.": telling,
-        UNBALANCED + "{}. If one was measured after the decision, a "
-        "policy must not see it, so list it in env.ignore.": unbalanced,
-        "look like identifiers: {}. Their size means nothing, so list them in env.ignore, or in "
-        "env.categories if the same ones recur.": identifying,
-    }
-    return [f"{OPENING} {text.format(listed(names))}" for text, names in warnings.items() if names]
+        column = _column(part, values)
+        kind = _by_outcomes(column, part, rows, of_actions)
+        if not kind and column.name not in batch.task.eligibility:
+            kind = _by_actions(column.take(draws), part, values[draws], drawn)
+        if kind:
+            found.append(Finding(column.name, kind))
+    return found
 
 
-def _follows_outcomes(part: Part, values: Array, rows: Transitions) -> bool:
-    """Whether it nearly equals an outcome, is set only where one is, or is set wherever one is."""
+def _column(part: Part, values: Array) -> Column:
+    name = str(part.path[0])
+    if part.kind == "words":
+        count = min(len(part.vocabulary), WORDS_CHECKED)
+        marks = np.zeros((len(values), count + 2), bool)
+        np.put_along_axis(marks, values.astype(int).clip(0, count + 1), True, axis=1)
+        return Column(name, values[:, 0] > 0, marks[:, 1:-1])
     if part.labels:
-        is_set = values != np.bincount(values).argmax()
-    else:
-        values = np.nan_to_num(values)
-        is_set = values != 0
-    for signal in rows.reward, *[*rows.cost.T] * (not rows.task.is_priced):
-        if not np.ptp(signal) or not np.ptp(values) or len(values) < LEAST_ROWS:
-            continue
-        if not part.labels and abs(np.corrcoef(values, signal)[0, 1]) > 0.95:
-            return True
-        for inner, outer in (is_set, signal != 0), (signal != 0, is_set):
-            if (
-                outer[inner].all()
-                and 0 < outer.mean() <= 0.5
-                and -inner.sum() * np.log(outer.mean()) > BY_CHANCE
-            ):
-                return True
-    return False
+        return Column.of_names(name, values, Column.gaps_among(part.labels)[values])
+    return Column.of_numbers(name, values, bool(part.dates))
+
+
+def _by_outcomes(
+    column: Column, part: Part, rows: Transitions, of_actions: Collection[str]
+) -> Kind | None:
+    task, name = rows.task, column.name
+    key = folded(name)
+    if key in (folded(price) for price in task.row_prices if isinstance(price, str)):
+        is_bill = is_named(BILLS, name) or _knows_its_outcome(key, rows)
+        return "bill" if is_bill or follows_outcomes(column, rows) else None
+    if name in task.eligibility:
+        return "outcome" if task.one_step and follows_outcomes(column, rows, False) else None
+    is_next = key.startswith(NEXT) and key.removeprefix(NEXT) in map(folded, task.layout.names)
+    if key in OUTCOME_NAMES or is_next or name in of_actions:
+        return "outcome"
+    is_text = part.kind == "words"
+    if task.one_step and is_named(LATER, name) and not is_named(EARLIER, name):
+        if is_text or predicts_outcomes(column, rows):
+            return "outcome"
+    elif is_text and is_named(REQUESTS, name):
+        return None
+    return "outcome" if task.one_step and follows_outcomes(column, rows) else None
+
+
+def _by_actions(column: Column, part: Part, values: Array, rows: Transitions) -> Kind | None:
+    is_text = part.kind == "words"
+    if re.search(PROPENSITY_NAMES, folded(column.name)):
+        return "telling"
+    task = rows.task
+    is_logged = rows.action.ndim == 1 and rows.outcomes is None
+    is_single = is_logged and task.one_step
+    if is_single and task.propensities != "logged" and follows_an_action(column, rows):
+        return "consequence"
+    if is_single and not part.dates and differs_between_arms(column, rows, len(task.layout.names)):
+        return "unbalanced"
+    if is_logged and not is_text and _gives_the_action_away(values, rows.action):
+        return "telling"
+    is_measured = is_text or (rows.unit is not None and not is_named("(.* )?id", column.name))
+    return "identifier" if not is_measured and _is_identifier(part, values) else None
+
+
+def _about_each_action(task: Task) -> Iterator[str]:
+    """Where every action was tried, the inputs that are named alike for several, as results are."""
+    siblings: dict[str, list[str]] = {}
+    prices = {folded(price) for price in task.row_prices}
+    for action, outcome in enumerate(task.outcome_keys):
+        for name in task.layout.names:
+            if name in task.eligibility or folded(name) in prices or is_named(EARLIER, name):
+                continue
+            for label in {words(task.actions.label(action)), words(outcome)}:
+                rest = f" {words(name)} ".replace(f" {label} ", " * ")
+                if "*" in rest and len(label) > 1 and not label.isdigit():
+                    siblings.setdefault(rest, []).append(name)
+    for names in siblings.values():
+        if len(set(names)) > 1:
+            yield from names
+
+
+def _knows_its_outcome(key: str, rows: Transitions) -> bool:
+    """Whether an action's price says more about its outcome than the other numbers do."""
+    if rows.outcomes is None or len(rows) < CONTROLS + LEAST_ROWS:
+        return False
+    layout = rows.task.layout
+    action = [folded(price) for price in rows.task.row_prices].index(key)
+    place, _ = layout.place_of(key)
+    numbers = rows.observation[:, : layout.measured].astype(float)
+    others = np.delete(numbers, place, axis=1)[:, :CONTROLS]
+    controls = np.column_stack([np.ones(len(rows)), others])
+    pair = np.column_stack([numbers[:, place], rows.outcomes[:, action]])
+    price, outcome = (pair - controls @ np.linalg.lstsq(controls, pair)[0]).T
+    products = price * outcome
+    varies = price.std() > 1e-4 * pair[:, 0].std()
+    return bool(varies and abs(products.mean()) > SURE * rows.sampling.error(products))
 
 
 def _gives_the_action_away(values: Array, action: Array) -> bool:
     """It follows from the action, or a row's action from its neighbour's in the column's order."""
-    if action.ndim > 1:
-        return False
     common = np.bincount(action).min(initial=len(action), where=np.bincount(action) > 0)
     if common >= LEAST_ROWS and np.ptp(values) and is_constant_within(action, values):
         return True
@@ -102,18 +190,6 @@ def _gives_the_action_away(values: Array, action: Array) -> bool:
     order = np.lexsort((np.random.default_rng(0).random(len(action)), values))
     wrong = np.count_nonzero(np.diff(action[order])) - len(set(action.tolist())) + 1
     return bool(guessed_wrong >= LEAST_ROWS and wrong < 0.05 * guessed_wrong)
-
-
-def _differs_between_arms(part: Part, values: Array, rows: Transitions) -> bool:
-    """What was known before a random decision is alike in all its arms."""
-    task = rows.task
-    if task.propensities != "randomised" or rows.is_stratified or rows.unit is not None:
-        return False
-
-    if not task.one_step or rows.weight is not None or part.dates or len(values) < LEAST_ROWS:
-        return False
-    values = values == np.bincount(values).argmax() if part.labels else np.nan_to_num(values)
-    return p_value_of_groups(rows.action, values) * len(task.layout.names) < 1e-3
 
 
 def _is_identifier(part: Part, values: Array) -> bool:

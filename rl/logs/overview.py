@@ -10,7 +10,6 @@ from rl.data.observations import Part
 from rl.data.transitions import Transitions
 from rl.data.words import folded, listed
 from rl.envs.base import LoggedData
-from rl.logs.leaks import column_warnings
 from rl.types import Array
 
 BARELY_ROWS, BARELY_SHARE = 30, 0.01  # the share is of an even split among the actions
@@ -96,7 +95,7 @@ def coverage_warnings(batch: Transitions) -> list[str]:
     for labels in task.actions.values, *(part.labels for part in task.layout.parts):
         if twins := _near_twins(labels):
             found.append(f"These count as different names, but may be one: {listed(twins)}.")
-    return found + column_warnings(batch)
+    return found
 
 
 def _action_counts(batch: Transitions) -> tuple[Array, Array]:

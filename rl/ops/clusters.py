@@ -67,3 +67,49 @@ def p_value_of_groups(group: Array, values: Array) -> float:
     within = ((values - means) ** 2).sum() / (len(values) - groups)
     ratio = between / max(within, 1e-9 * between)
     return float(special.fdtrc(groups - 1, len(values) - groups, ratio))
+
+
+class Correlation(NamedTuple):
+    """How alike two rows of one group are."""
+
+    value: float
+    errors: float  # how many standard errors that lies above 0
+
+
+def intraclass_correlation(group: Array, values: Array, beyond_trend: bool = False) -> Correlation:
+    """From the products of pairs of rows. The groups are numbered from 0, and none is empty.
+
+    Its standard error comes from the groups' own terms, so that a few odd groups prove nothing.
+    `beyond_trend` leaves out what a group shares with its neighbours in the numbering, so that a
+    smooth effect of a measurement counts for nothing.
+    """
+    deviations = values - values.mean()
+    sizes = np.bincount(group)
+    if not deviations.any() or sizes.max() < 2 or len(sizes) < 3:
+        return Correlation(0.0, 0.0)
+    sums = np.bincount(group, deviations)
+    squares = np.bincount(group, deviations**2)
+    products = (sums**2 - squares) / (sizes * (sizes - 1)).clip(1)
+    if beyond_trend:
+        means = sums / sizes
+        padded = np.pad(means, 1, "reflect")
+        products -= means * (padded[:-2] + padded[2:]) / 2
+    weights = (sizes - 1).clip(0, np.median(sizes[sizes > 1]))
+    terms = weights * products
+    correlation = terms.sum() / weights.sum() / deviations.var()
+    return Correlation(float(correlation), float(terms.sum() / (np.linalg.norm(terms) or 1)))
+
+
+def numbered(values: Array) -> Array:
+    """Each value's position among the distinct ones."""
+    return np.unique(values, return_inverse=True)[1].ravel()
+
+
+def joined_groups(first: Array, second: Array) -> Array:
+    """The smallest groups that split no group of either numbering."""
+    from scipy.sparse import coo_array, csgraph
+
+    offset = first.max() + 1
+    size = offset + second.max() + 1
+    links = coo_array((np.ones(len(first)), (first, offset + second)), (size, size))
+    return numbered(csgraph.connected_components(links, directed=False)[1][first])

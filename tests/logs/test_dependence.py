@@ -8,7 +8,7 @@ import rl
 from rl.errors import InputError
 from rl.evidence.bounds import betting_bound, clustered_bound
 from rl.evidence.one_step.weighting import Scores, Spread
-from rl.logs.leaks import column_warnings
+from rl.logs.leaks import column_findings
 from rl.logs.source import FrameLogs
 from rl.logs.splitting import split
 from rl.ops.clusters import Sampling
@@ -157,5 +157,8 @@ def test_what_does_not_belong_among_a_trials_columns_is_named():
     table["count_at_20_weeks"] = rng.normal(350, 120, 2000) + 50 * (arm > 0)
     table["enrolment"] = 10_000 * np.sort(rng.integers(99, size=2000)) + np.arange(2000)
     batch = read(table.assign(reward=rng.normal(size=2000)), propensity="randomised")
-    named = [each.partition(": ")[2].partition(".")[0] for each in column_warnings(batch)]
-    assert named == ["treat", "count_at_20_weeks", "enrolment"]
+    assert dict(column_findings(batch)) == {
+        "treat": "consequence",
+        "count_at_20_weeks": "unbalanced",
+        "enrolment": "identifier",
+    }

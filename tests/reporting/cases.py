@@ -98,7 +98,7 @@ CASES = {
     "a rule": (Shop, SHOP | {"rule.function": blurred}, "The policy beats your rule."),
     "no cost": (Shop, QUICK | {"env.horizon": 4, "env.cost": "none"}, BEATS),
     "good rows": (campaign(1), MAIL | {"reward_value": 2}, "Choosing for each row pays."),
-    "useless rows": (campaign(0), MAIL, "No gain is shown from choosing for each row."),
+    "useless rows": (campaign(0), MAIL, "Cannot tell whether choosing for each row pays."),
     "harmful rows": (campaign(1, insider=True), MAIL, f"The policy does worse than {LOGGER}"),
     "leaking rows": (campaign(1, leak=True), MAIL, "This result may rest on a leak."),
     "good episodes": (episodes(1), STEPS, f"The policy beats {LOGGER}"),

@@ -78,7 +78,7 @@ def test_the_baselines_are_those_worked_by_hand():
 @pytest.mark.parametrize("effect", [0, 1])
 def test_an_effect_that_is_the_same_for_all_shows_no_gain_from_choosing(effect):
     result = rl.fit(trial(2000, lambda x: effect).drop(columns="cost"), PRICED)
-    assert repr(result).startswith("No gain is shown")
+    assert result.verdict.standing in ("no different", "cannot tell")
 
 
 def test_a_rare_arm_is_given_to_all_when_it_is_good_for_all():
@@ -151,7 +151,7 @@ def test_propensities_that_are_wrong_give_no_exact_certificate(change, settings,
 def test_a_handful_of_rows_claims_nothing(rows):
     campaign = Campaign(100)
     result = rl.fit(campaign.log(rows, np.random.default_rng(1)), exact(campaign))
-    assert repr(result).startswith("No gain is shown")
+    assert result.verdict.standing == "cannot tell"
     assert np.isfinite(result.frontier[["reward_low", "cost_high"]]).all(axis=None)
 
 

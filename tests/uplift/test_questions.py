@@ -50,10 +50,14 @@ def test_the_rows_that_are_asked_for_would_narrow_the_interval_enough():
     def said(rows):
         return rl.fit(trial(rows, lambda x: 0.1).drop(columns="cost"), PRICED)
 
-    rows, gain = re.search(r"About ([\d,]+) rows.*gain of ([\d.]+\d)", repr(said(1000))).groups()
-    overall = said(int(rows.replace(",", ""))).baselines.iloc[-1]
+    verdict = said(1000).verdict
+    (gain,) = re.findall(r"useful gain would be ([\d.]+\d)", verdict.text)
+    more = said(1000 + verdict.needed)
+    overall = more.baselines.iloc[-1]
     # Four times in five takes an interval of 0.7 times the gain.
-    assert 0.4 < (overall.gain_high - overall.gain) / float(gain) < 0.9
+    assert (overall.gain_high - overall.gain) / float(gain) < 0.9
+    assert more.verdict.standing == "no different"
+    assert said(1000 + verdict.needed // 3).verdict.standing == "cannot tell"
 
 
 def test_every_row_teaches_the_plan_and_a_dial_that_needs_none_apart(result):

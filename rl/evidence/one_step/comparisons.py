@@ -25,6 +25,8 @@ from rl.types import Array
 AT_RANDOM = "best action at random"
 # A useful gain is a share of what the best action adds on average, or of the reward's deviation.
 USEFUL_SHARE, USEFUL_DEVIATIONS, POWER = 0.1, 0.01, 0.8
+# The error of a ranking's mean gain, over that of one action's effect: the deviation of a rank.
+CHOOSING = 12**-0.5
 LEVELS = 10  # evenly spaced costs, over which the overall gain is a mean
 
 
@@ -74,7 +76,7 @@ def _compared(
         gaps = (ours.scores.values - theirs.scores.values) / len(pairs)
         influence += gaps[:, REWARD] - ((ours.slopes + theirs.slopes) * gaps[:, COSTS]).sum(1)
     gap = Scores.gap(own, baseline)
-    half = spread.half_width(influence, gap, TAIL) if gap.values.any() else 0.0
+    half = spread.half_width(influence, gap, TAIL)
     gain, (reward, *cost) = float(gap.mean[REWARD]), baseline.mean.tolist()
     (own_reward, *own_cost) = own.mean.tolist()
     both = reward, tuple(cost), budget, own_reward, tuple(own_cost)
@@ -112,16 +114,28 @@ def of_plans(plans: Plans, multipliers: Array, seen: WeightedRows, spread: Sprea
     return _overall(dial, plans.rows, seen, spread)
 
 
-def rows_needed(overall: Comparison, rows: int, seen: WeightedRows) -> RowsNeeded | None:
-    """From the comparison on so many `rows`, if it shows no gain."""
-    rewards = seen.constant_means[seen.models.tried, REWARD]
+def rows_needed(
+    overall: Comparison, logged: int, rows: WeightedRows, seen: WeightedRows, spread: Spread
+) -> RowsNeeded | None:
+    """From the comparison on these `rows`, if it shows no gain and more of them could show one."""
+    tried = np.flatnonzero(seen.models.tried)
+    rewards = seen.constant_means[tried, REWARD]
     useful = max(
         USEFUL_SHARE * np.ptp(rewards), USEFUL_DEVIATIONS * seen.batch.reward.std(), overall.gain
     )
-    if overall.gain_low > 0 or not useful or not (half := overall.gain_high - overall.gain):
+    if overall.gain_low > 0 or not useful:
         return None
+    half = overall.gain_high - overall.gain
+    if len(tried) > 1:
+        # A policy that has learned to choose nothing is measured closely, which settles nothing.
+        usual = seen.best_constants()[0]
+        other = max(tried[tried != usual], key=lambda action: seen.constant_means[action, REWARD])
+        contrast = Scores.gap(*(rows.scores(rows.always(action)) for action in (other, usual)))
+        if CHOOSING * spread.irreducible(contrast) > useful:
+            return None
+        half = max(half, CHOOSING * spread.half_width(contrast.values[:, REWARD], contrast, TAIL))
     errors = (special.ndtri(1 - TAIL) + special.ndtri(POWER)) / special.ndtri(1 - TAIL)
-    return RowsNeeded(float(useful), int(float(f"{rows * (errors * half / useful) ** 2:.2g}")))
+    return RowsNeeded(float(useful), int(float(f"{logged * (errors * half / useful) ** 2:.2g}")))
 
 
 def comparisons(

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from rl.data.costs import Costs
 from rl.data.transitions import Transitions, concatenate
@@ -56,7 +57,7 @@ class OneStepEvidence(LogEvidence):
 
     @cached_property
     def reward_spread(self) -> Spread:
-        return Spread.of(np.concatenate([batch.reward for batch in self.logs]))
+        return Spread.of_rewards(np.concatenate([batch.reward for batch in self.logs]))
 
     def pilot(self, family: Family) -> Measured:
         """The models' own predictions, since noisy estimates would throw their ranking away."""
@@ -89,6 +90,7 @@ class OneStepEvidence(LogEvidence):
         found = measured_from(signals, self.ranges, alpha, len(rows), "doubly robust weighting")
         spread, task = self.reward_spread, rows.batch.task
         found.margin[:, REWARD] = [spread.half_width(s.values[:, REWARD], s, TAIL) for s in scores]
+        _allow_for_doubts(found, scores, alpha)
         if family.has_seen_all_rows and not self.is_new:
             return replace(found, method="cross-fitted doubly robust weighting")
         if not (exact := exact_bound_for(rows.batch, rows.models)):
@@ -130,6 +132,8 @@ class OneStepEvidence(LogEvidence):
         warnings = [] if self.is_new else caveats.unsupported_actions(task.actions, supported)
         if task.propensities and not rows.models.logging.as_stated:
             warnings.append(caveats.NOT_AS_STATED[task.propensities])
+        logged = sum(map(len, self.logs))
+        warnings += caveats.unused_rows(logged, len(task.actions), self.is_new)
         valued = [part for part in family.parts if part.has_q_values]
         raw = np.array([self._raw(valued[0], budget) for budget in budgets]) if valued else None
         plans, spread, overall = self._plans(family), self.reward_spread, None
@@ -139,7 +143,8 @@ class OneStepEvidence(LogEvidence):
         answers: dict[str, Any] = {"comparisons": paired}
         if not self.is_new:
             answers["segments"] = tuple(segments_of(self.rows, self.seen, spread))
-            answers["rows_needed"] = rows_needed(paired[0], sum(map(len, self.logs)), self.seen)
+            judged_on = plans.rows if plans and overall else rows
+            answers["rows_needed"] = rows_needed(paired[0], logged, judged_on, self.seen, spread)
         if plans and task.cost_count == 1 and not task.risk:
             answers["plans"] = tuple(plans.curve(spread))
         unread = "offline.refits", "offline.updates"
@@ -185,13 +190,23 @@ class OneStepEvidence(LogEvidence):
         return self.rows.scores(*self.rows.actions(family, [0])).untried
 
     def errors(self, new: Transitions) -> list[Array]:
-        new = replace(new.representative(len(new)), adjustment=None)
+        new = replace(new.representative(len(new)), adjustment=None, confounders=None)
         return [WeightedRows.of(self.rows.models, new).errors, self.rows.errors]
 
     def _raw(self, family: Family, budget: Costs) -> Array:
         batch = self.rows.batch
         player = on_raw_dial(family, budget, len(batch), stream(self.context.seed, "raw"))
         return self.rows.scores(player.choose(batch.observation, batch.allowed)).mean
+
+
+def _allow_for_doubts(found: Measured, scores: list[Scores], alpha: float) -> None:
+    """Widen the costs' intervals and bounds, so that they hold whichever columns swayed actions."""
+    for_interval = -special.ndtri(TAIL)
+    for_bound = -special.ndtri(min(TAIL, alpha / found.bound.size))
+    for i, each in enumerate(scores):
+        for c in range(found.bound.shape[1]):
+            found.margin[i, COST + c] += each.doubt(COST + c, for_interval)
+            found.bound[i, c] += each.doubt(COST + c, for_bound, sides=(1,))
 
 
 def _multipliers(family: Family) -> Array:

@@ -30,6 +30,8 @@ def exact_bound_for(batch: Transitions, models: OutcomeModels) -> tuple[str, Bou
         return "known prices", _of_prices
     if task.max_cost is None or task.is_dose or not models.logging.as_stated:
         return None
+    if batch.confounders is not None:  # the stated propensities are then in doubt
+        return None
     if task.propensities == "randomised":
         # Blocks of one row from each arm are alike only if all rows were drawn in one way.
         plain = _is_plain(batch) and not batch.is_stratified

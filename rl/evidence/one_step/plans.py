@@ -105,7 +105,6 @@ class Plans:
             gap = Scores.gap(self.at(np.array([mark])), least)
             (_, shared), (_, of_cost) = sampling.covariance(gap.values)
             half = spread.half_width(gap.values[:, REWARD], gap, TAIL)
-            half *= bool(gap.values.any())
             budget = float(self.expected(np.array([mark]))[COST])
             shares = self._shares(self._choosers[1](np.array([mark])))
             a, b, c = map(float, (half**2, squared * shared, squared * of_cost))

@@ -18,6 +18,7 @@ from rl.data.doses import at_positions
 from rl.data.transitions import Transitions
 from rl.evidence.margins import Estimate
 from rl.nets.tabular.models import MAX_PREDICTIONS, OutcomeModels, with_prices
+from rl.ops.balance import excess_of_actions, raking_factors
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.clusters import Sampling
 from rl.ops.linear_program import ParametricProgram
@@ -26,6 +27,7 @@ from rl.types import Array
 
 INSTABILITY = 2.0  # see plans.py
 LEAST_LEVELS_SMOOTHED = 8
+UNBALANCED, RAKINGS = 3.0, 5  # standard errors, and rounds over several columns
 
 
 class Scores(NamedTuple):
@@ -36,30 +38,43 @@ class Scores(NamedTuple):
     uncovered: Array  # [rows]: where the logs hardly try the policy's action
     sampling: Sampling
     moved: Array  # [rows]: where folds stand in for a policy, how far their reward is from its own
+    # [doubts, rows, 1 + costs]: what the values gain if a column in doubt swayed the actions
+    doubts: Array | None = None
 
     @classmethod
     def sum_of(cls, *terms: tuple[float, "Scores"]) -> "Scores":
-        values, leverage, uncovered, drawn, moved = zip(*(s for f, s in terms if f), strict=True)
         factors = np.array([factor for factor, _ in terms if factor])
-        parts = (
-            (factors, values),
-            (np.abs(factors), leverage),
-            (factors, uncovered),
-            (factors, moved),
+        members = [scores for factor, scores in terms if factor]
+
+        def total(name: str, weights: Array = factors) -> Array:
+            return np.tensordot(weights, np.array([getattr(each, name) for each in members]), 1)
+
+        return cls(
+            total("values"),
+            total("leverage", np.abs(factors)),
+            total("uncovered"),
+            members[0].sampling,
+            total("moved"),
+            None if members[0].doubts is None else total("doubts"),
         )
-        total, weight, lacking, shift = (np.tensordot(w, np.array(each), 1) for w, each in parts)
-        return cls(total, weight, lacking, drawn[0], shift)
 
     @classmethod
     def gap(cls, own: "Scores", other: "Scores") -> "Scores":
         # Each side's rows count as much as on its own, and the two are rarely the same rows.
-        leverage, uncovered = (
-            np.maximum(own.leverage, other.leverage),
-            own.uncovered - other.uncovered,
-        )
-        return cls(
-            own.values - other.values, leverage, uncovered, own.sampling, own.moved - other.moved
-        )
+        leverage = np.maximum(own.leverage, other.leverage)
+        return cls.sum_of((1, own), (-1, other))._replace(leverage=leverage)
+
+    def doubt(self, signal: int, errors: float, sides: tuple[int, ...] = (-1, 1)) -> float:
+        """How much further so many standard errors reach, if a column in doubt swayed actions."""
+        if self.doubts is None:
+            return 0.0
+        values = self.values[:, signal]
+        furthest = 0.0
+        for change in self.doubts[..., signal]:
+            wider = errors * (self.sampling.error(values + change) - self.sampling.error(values))
+            shift = float(self.sampling.mean(change))
+            furthest = max(furthest, *(side * shift + wider for side in sides))
+        return furthest
 
     @property
     def independent(self) -> float:
@@ -161,6 +176,25 @@ class WeightedRows:
             return self.batch.propensity.astype(float)
         return self._probability_of(self.batch.action)
 
+    @cached_property
+    def _doubted(self) -> list[Array]:
+        """For each column in doubt, and for all: [rows, actions] factors on the probabilities.
+
+        They make each action's weights add up to the rows of each stratum, as raking does.
+        """
+        if self.batch.confounders is None:
+            return []
+        action, weight = self.batch.action, self.batch.weight
+        strata = [
+            stratum
+            for stratum in self.batch.confounders.T
+            if self.models.logging.as_stated  # or else the inputs may account for the column
+            or excess_of_actions(stratum, action, self.propensity, weight) > UNBALANCED
+        ]
+        tried = self.batch.allowed & (self.probabilities >= self.models.logging.least)
+        sets = [[stratum] for stratum in strata] + ([strata * RAKINGS] if strata[1:] else [])
+        return [raking_factors(each, action, self.propensity, tried, weight) for each in sets]
+
     def own(self, values: Array, action: Array) -> Array:
         return values[np.arange(len(self)), action]
 
@@ -184,9 +218,10 @@ class WeightedRows:
             # A model's error is smooth in the dose too, so the levels on each side help to show it.
             near = (2 - np.abs(action - self.batch.action)).clip(0) / 4
             share = np.where((action > 0) & (action < top), near, share)
-        values = predicted + (share / self.propensity)[:, None] * self.errors
+        corrections = (share / self.propensity)[:, None] * self.errors
         if self.batch.task.is_priced:
-            values[:, COST] = predicted[:, COST]
+            corrections[:, COST] = 0
+        values = predicted + corrections
         if self.batch.outcomes is not None:
             values[:, REWARD] = self.own(self.batch.outcomes, action)
             return self.as_logged()._replace(values=values)
@@ -195,11 +230,21 @@ class WeightedRows:
         uncovered = ~self.supported(action)
         if self.batch.propensity is not None:
             uncovered |= ~taken & (self.batch.propensity == 1)
-        return Scores(values, leverage, 1.0 * uncovered, self.batch.sampling, np.zeros(len(self)))
+        doubts = []
+        for factors in self._doubted:
+            uncovered |= self.own(factors, action) == 0
+            doubts.append(corrections * (1 / self.own(factors, self.batch.action) - 1)[:, None])
+        return self.as_logged()._replace(
+            values=values,
+            leverage=leverage,
+            uncovered=1.0 * uncovered,
+            doubts=np.array(doubts) if doubts else None,
+        )
 
     def as_logged(self) -> Scores:
         nothing = np.zeros(len(self))
-        return Scores(self.signals, nothing + 1, nothing, self.batch.sampling, nothing)
+        doubts = np.zeros((len(self._doubted), *self.signals.shape)) if self._doubted else None
+        return Scores(self.signals, nothing + 1, nothing, self.batch.sampling, nothing, doubts)
 
     def _probability_of(self, action: Array) -> Array:
         return np.maximum(self.own(self.probabilities, action), self.models.logging.least[action])
@@ -232,10 +277,21 @@ class Spread(NamedTuple):
         squares = ((values - values.mean(dtype=float)) / (span or 1)) ** 2
         return cls(span, span and span * float((squares**2).sum() / squares.sum()) ** 0.5)
 
+    @classmethod
+    def of_rewards(cls, rewards: Array) -> "Spread":
+        """A reward that never varied still may. With no scale to go by, it is its size or 1."""
+        size = max(float(np.abs(rewards).max()), 1.0)
+        return cls.of(rewards) if np.ptp(rewards) else cls(size, size)
+
     def half_width(self, values: Array, scores: Scores, tail: float) -> float:
         """Half the interval for the mean of `values`, with two unseen events as in Wilson's."""
         variance = scores.sampling.error(values) ** 2 + 2 * (scores.weight * self.surprise) ** 2
         if scores.moved.any():
             variance += INSTABILITY * scores.sampling.error(scores.moved) ** 2
         quantile = special.stdtrit(max(scores.independent - 1, 1), 1 - tail)
-        return float(quantile * variance**0.5 + self.range * scores.untried)
+        unknown = self.range * scores.untried + scores.doubt(REWARD, quantile)
+        return float(quantile * variance**0.5 + unknown)
+
+    def irreducible(self, scores: Scores) -> float:
+        """The part of a reward's half-width that more rows of the same kind would leave."""
+        return self.range * scores.untried + scores.doubt(REWARD, 0)

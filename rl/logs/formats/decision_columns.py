@@ -1,6 +1,7 @@
 """The columns that are about a decision: who may get what, at what price, and for how many."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -30,12 +31,28 @@ WHICH = (
 )
 
 
-def needed_by_the_policy(cells: Cells, options: ReadOptions) -> list[str]:
-    """The columns of eligibility and of prices, which a policy must see to keep to them."""
-    prices = (price for price in (options.prices or {}).values() if isinstance(price, str))
-    named = [(name, "env.allowed") for name in (options.allowed or {}).values()]
-    named += [(name, "env.prices to numbers or columns") for name in prices]
-    return list(dict.fromkeys(column_named(cells.sheet, *each) for each in named))
+def require_named_columns(cells: Cells, options: ReadOptions) -> None:
+    for name in (options.allowed or {}).values():
+        column_named(cells.sheet, name, "env.allowed")
+    for name in _price_columns((options.prices or {}).values()):
+        column_named(cells.sheet, name, "env.prices to numbers or columns")
+
+
+def needed_by_the_policy(
+    cells: Cells, options: ReadOptions, row_prices: Iterable[float | str], inputs: set[str]
+) -> list[str]:
+    """The columns of eligibility and of known prices, which a policy must see to keep to them."""
+    allowing = list(dict.fromkeys(map(folded, (options.allowed or {}).values())))
+    if unlisted := [cells.sheet.names[key] for key in allowing if key not in inputs]:
+        cells.warnings.append(
+            f"To keep to env.allowed, the policy must also read {listed(unlisted)}, which the "
+            "settings leave out of its inputs. Each must be known before the decision."
+        )
+    return list(dict.fromkeys([*allowing, *map(folded, _price_columns(row_prices))]))
+
+
+def _price_columns(prices: Iterable[float | str]) -> list[str]:
+    return list(dict.fromkeys(price for price in prices if isinstance(price, str)))
 
 
 def read_eligibility(
@@ -57,10 +74,32 @@ def read_eligibility(
 
 
 def read_prices(
+    cells: Cells, logged: LoggedActions, options: ReadOptions, inputs: set[str]
+) -> tuple[dict[str, Any], Array]:
+    """The task's `prices` or `row_prices`, and what each logged action cost.
+
+    A price that is not among the `inputs` is not known beforehand, so the task then has neither.
+    """
+    known, cost = _stated_prices(cells, logged, options)
+    columns = _price_columns(known.get("row_prices", ()))
+    if later := [name for name in columns if folded(name) not in inputs]:
+        cells.warnings.append(
+            f"The prices in {listed(later)} are not inputs, so they count as costs that are known "
+            "only after the decision, and a plan's total is an expectation. If they are known "
+            "before it, make them inputs with env.observations and env.ignore."
+        )
+        return {}, cost
+    if columns and options.outcomes and options.observations is None:
+        cells.warnings.append(
+            f"The policy reads the prices in {listed(columns)} before each decision. If they are "
+            "known only afterwards, list them in env.ignore."
+        )
+    return known, cost
+
+
+def _stated_prices(
     cells: Cells, logged: LoggedActions, options: ReadOptions
 ) -> tuple[dict[str, Any], Array]:
-    """The task's `prices` or `row_prices`, and what each logged action cost."""
-
     def numbers(name: str) -> Array:
         return cells.numbers(folded(name))
 

@@ -92,7 +92,7 @@ def _column(cells: Cells, key: str, kinds: Kinds, single_rows: bool) -> tuple[Pa
     zone, named = cells.zone(key), key in kinds.categories
     dates = None if named else cells.dates_or_none(key, zone=zone)
     values = dates[0] if dates else None if named else cells.numbers_or_none(key, fix)
-    if values is None and not named and _is_text(*cells.words(key)):
+    if values is None and not named and is_text(*cells.words(key)):
         if single_rows:
             cells.notes.append(f"Column '{name}' is read as free text.")
             return _of_text(name, *cells.words(key))
@@ -119,7 +119,7 @@ def _column(cells: Cells, key: str, kinds: Kinds, single_rows: bool) -> tuple[Pa
     return part, part.rows(values).astype(np.float32)
 
 
-def _is_text(codes: Array, texts: list[str]) -> bool:
+def is_text(codes: Array, texts: list[str]) -> bool:
     """Whether its cells are sentences, and not names, addresses or a few stock phrases."""
     some = [text for text in texts[:: -(-len(texts) // TEXTS_CHECKED)] if text]
     if len(texts) <= FEW_LABELS:

@@ -3,25 +3,14 @@
 import os
 import re
 import shlex
-from dataclasses import asdict
 from typing import Any
-
-import numpy as np
 
 from rl.data.words import folded, listed, show
 from rl.errors import InputError, suggestion
 from rl.logs.formats.cells import Cells
+from rl.logs.formats.guesses import guessed_settings, repeated_identifiers
 from rl.logs.formats.sheets import DATAFRAME, Sheet
-from rl.logs.settings import NO_COLUMN, OUTCOME_NAMES, PROPENSITY_NAMES, ReadOptions
-
-# What such columns are often called, the likeliest first. They only ever shape a suggestion.
-USUAL_NAMES = {
-    "episode": "episode session trajectory run trial call dialogue trip",
-    "action": "action treatment treated treat arm decision offer variant segment item group",
-    "reward": "reward profit revenue click visit conversion converted purchase spend outcome y",
-    "cost": "cost costs expense price penalty",
-}
-MAX_GUESSED_ACTIONS = 50
+from rl.logs.settings import NO_COLUMN, ReadOptions
 
 
 def column_named(sheet: Sheet, name: str | int, setting: str) -> str:
@@ -65,16 +54,22 @@ def _no_column(sheet: Sheet, name: str | int, setting: str) -> str:
 
 
 def _suggested(sheet: Sheet, options: ReadOptions, path: str) -> str:
+    cells = Cells(sheet, options.decimal)
     try:
-        settings, actions = _guessed(Cells(sheet, options.decimal), options)
+        settings, actions = guessed_settings(cells, options)
     except InputError:
         return ""
     if unknown := [f"env.{key}" for key, value in settings.items() if value is None]:
-        rest = (f"env.{key}={_typed(value)}" for key, value in settings.items() if value)
-        return (
-            f"\nNo column's name tells what to give as {' and '.join(unknown)}, so set that too. "
-            f"Going by the columns, the rest would be: {' '.join(rest)}"
-        )
+        text = f"\nNo column's name tells what to give as {' and '.join(unknown)}, so set that too."
+        if "env.episode_key" in unknown:
+            names = (sheet.names[key] for key in repeated_identifiers(cells, list(sheet.names)))
+            text += (
+                f" Rows repeat by {listed(names)}. If a decision changes what that column's later "
+                "rows meet, it marks the episodes."
+            )
+        if rest := [f"env.{key}={_typed(value)}" for key, value in settings.items() if value]:
+            text += f" Going by the columns, the rest would be: {' '.join(rest)}"
+        return text
     if not actions or options.outcomes:
         return ""
     prices: Any = dict.fromkeys(actions, 1)
@@ -105,65 +100,3 @@ def _typed(value: Any) -> str:
         return f"{{{', '.join(f'{_typed(key)}: {_typed(item)}' for key, item in value.items())}}}"
     plain = not isinstance(value, str) or re.fullmatch(r"[A-Za-z_][\w .-]*", value, re.ASCII)
     return show(value) if plain else '"' + value.replace('"', '\\"') + '"'
-
-
-def _guessed(cells: Cells, options: ReadOptions) -> tuple[dict[str, Any], list[str]]:
-    """The settings given so far with a guess at the missing ones, and the actions' names."""
-    names, usual = cells.sheet.names, asdict(ReadOptions())
-    given = {key: own for key, value in usual.items() if (own := getattr(options, key)) != value}
-    settings = {k: list(v) if isinstance(v, tuple) else v for k, v in given.items()}
-    found = {role: folded(name) for role, name in options.roles.items() if folded(name) in names}
-
-    def distinct(key: str) -> int:
-        return len(cells.words(key)[1])
-
-    def numeric(key: str) -> bool:
-        try:
-            return bool(np.isfinite(cells.numbers(key, gaps=True)).any())
-        except InputError:
-            return False
-
-    suits = {
-        "episode": lambda key: distinct(key) < len(cells.sheet.rows),
-        "action": lambda key: 1 < distinct(key) <= MAX_GUESSED_ACTIONS,
-        "reward": numeric,
-        "cost": numeric,
-    }
-    needless = {
-        "episode": options.single_rows,
-        "cost": options.prices or options.costs or options.cost == "none",
-    }
-    for role, words in USUAL_NAMES.items():
-        if role in found or needless.get(role):
-            continue
-        free = [key for key in names if key not in found.values()]
-        patterns = [rf"{word}s?([ _]?id)?" for word in words.split()]
-        patterns += [rf"(.*[\W_])?{word}([\W_].*)?" for word in words.split()] * (role != "episode")
-        named = (key for pattern in patterns for key in free[::-1] if re.fullmatch(pattern, key))
-        settings.pop(f"{role}_key", None)
-        needed, key = role in ("action", "reward"), next(filter(suits[role], named), None)
-        if needed and not key and len(only := list(filter(suits[role], free))) == 1:
-            key = only[0]
-        if key:
-            found[role], settings[f"{role}_key"] = key, names[key]
-        elif needed:
-            settings[f"{role}_key"] = None
-        else:
-            settings["cost" if role == "cost" else "episode_key"] = NO_COLUMN
-    for role in options.roles.keys() - found.keys() - USUAL_NAMES.keys():
-        settings.pop(f"{role}_key", None)
-    free = [key for key in names if key not in found.values()]
-    probabilities = [key for key in free if re.search(PROPENSITY_NAMES, key) and numeric(key)]
-    if (
-        probabilities
-        and "propensity" not in found
-        and 0 < np.nanmax(cells.numbers(probabilities[0], True)) <= 1
-    ):
-        settings["propensity_key"] = names[probabilities[0]]
-    if (late := [names[key] for key in free if key in OUTCOME_NAMES]) and not options.observations:
-        settings.setdefault("ignore", late)
-    if any(cells.gaps(found[role]).any() for role in ("reward", "cost") if role in found):
-        settings["incomplete"] = "drop"
-    if "action" not in found:
-        return settings, []
-    return settings, [label for label in cells.labels(found["action"])[1] if label]

@@ -15,7 +15,8 @@ from rl.types import Array
 PERIODS = r"(.*[\W_])?(day|week|month|quarter|year|period|time|timestamp)"
 GROUPS = (
     r"(.*[\W_])?(wave|phase|batch|cohort|block|stratum|strata|region|country|state|city|site"
-    r"|market|branch|clinic|centre|center|hospital|school|store|shop|campaign)([\W_]?(id|name))?"
+    r"|market|branch|clinic|centre|center|hospital|school|store|shop|campaign"
+    r"|depot|warehouse|office|district|zone|territory)([\W_]?(id|name))?"
 )
 ROW_ORDER = "the order of the rows"
 BINS, FALSE_ALARM_RATE, LEAST_ROWS = 2000, 1e-7, 20

@@ -16,14 +16,17 @@ from rl.envs.base import LoggedData
 from rl.errors import InputError
 from rl.logs.episodes import Steps, logged_data
 from rl.logs.formats.cells import Cells
+from rl.logs.formats.confounders import confounders_in
 from rl.logs.formats.decision_columns import (
     ask_about_weights,
     needed_by_the_policy,
     read_eligibility,
     read_outcomes,
     read_prices,
+    require_named_columns,
     without_weightless,
 )
+from rl.logs.formats.dependence import Episodes
 from rl.logs.formats.logged_actions import LoggedActions, read_actions
 from rl.logs.formats.observed import Kinds, read_observations, rows_in
 from rl.logs.formats.ordering import ordered
@@ -31,8 +34,10 @@ from rl.logs.formats.roles import column_named, roles_in
 from rl.logs.formats.sheets import Sheet, blank
 from rl.logs.formats.strata import strata_in
 from rl.logs.formats.total_row import without_sums
-from rl.logs.formats.units import Episodes, named_units, units_of_repeats
+from rl.logs.formats.units import units_of_columns, units_of_repeats
+from rl.logs.leaks import column_findings, column_warnings, suspects_among
 from rl.logs.settings import NEXT, ReadOptions
+from rl.ops.balance import independent_draws
 from rl.types import Array
 
 
@@ -57,16 +62,22 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
     categories = {column_named(sheet, name, "env.categories") for name in options.categories}
     order, last = ordered(cells, roles, options.time_key)
     logged = read_actions(cells, roles, categories, options, like)
-    decisions, columns = _decisions(cells, roles, logged, options, like)
+    inputs = _named_inputs(sheet, options, like)
+    decisions, columns = _decisions(cells, roles, logged, options, like, inputs)
     if not like:
         ask_about_weights(cells, roles, options, decisions["reward"])
     decisions = {name: each[order] for name, each in decisions.items() if each is not None}
     terminated = _terminated(cells, roles, order, last, options.continuing)
-    action, signals = decisions["action"], np.column_stack([decisions["reward"], decisions["cost"]])
     firsts = np.flatnonzero(np.append(True, last[:-1]))
-    episodes = Episodes(order[firsts], action[firsts], np.add.reduceat(signals, firsts))
-    unit, columns["unit_key"], options = named_units(cells, roles, categories, options, episodes)
-    layout, rows = _observations(cells, roles, categories, options, like)
+    episode = np.cumsum(last) - last
+    episodes = _episodes(decisions, order, firsts)
+    first_row = episodes.row[episode][np.argsort(order)]
+    ignored = set(map(folded, options.ignore))
+    unit, columns["unit_key"], options = units_of_columns(
+        cells, roles, options, episodes, first_row
+    )
+    needed = needed_by_the_policy(cells, options, columns.get("row_prices", ()), inputs)
+    layout, rows = _observations(cells, roles, categories, options, like, needed)
     if keys := [column_named(sheet, name, "env.adjust") for name in options.adjust]:
         kinds = Kinds(categories, _texts(sheet, options))
         columns["adjustment"], more = read_observations(cells, keys, kinds, True, True)
@@ -75,18 +86,44 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
     steps = Steps(
         last, terminated, observation, next_observation=next(iter(following), None), **decisions
     )
+    used = {*roles.values(), *map(folded, layout.names), *keys}
+    unused = [key for key in sheet.names if key not in used and cells.is_plain(key)]
     if not logged.actions.continuous:
-        if unit is None and not options.unit_key:
-            unit = units_of_repeats(cells, layout, observation[firsts], episodes)
+        if not options.unit_key:
+            unit = units_of_repeats(cells, layout, observation[firsts], episodes, unit)
         if unit is not None:
-            steps = steps._replace(unit=unit[np.cumsum(last) - last])
-        elif options.single_rows and options.propensity == "randomised":
-            used = {*roles.values(), *map(folded, layout.names)}
-            unseen = [key for key in sheet.names if key not in used and cells.is_plain(key)]
-            steps = steps._replace(stratum=strata_in(cells, unseen, action, signals))
-    logs = logged_data(layout, logged.actions, steps, options, **columns)
-    logs.notes.extend(cells.notes)
-    return logs._replace(warnings=(*sheet.warnings, *cells.warnings, *logs.warnings))
+            steps = steps._replace(unit=unit[episode])
+        has_draws = len(independent_draws(steps.unit, steps.action)) == len(order)
+        if options.single_rows and options.propensity == "randomised" and has_draws:
+            outcomes = np.column_stack([steps.reward, steps.cost])
+            stratum = strata_in(cells, [*unused, *keys], steps.action, outcomes)
+            steps = steps._replace(stratum=stratum)
+    batch, notes, warnings = logged_data(layout, logged.actions, steps, options, **columns)
+    if options.single_rows and not (logged.actions.continuous or options.outcomes):
+        batch = replace(batch, confounders=confounders_in(cells, unused, ignored, batch))
+    findings = [] if like else column_findings(batch)
+    suspects = suspects_among(findings, set(map(folded, options.observations or ())))
+    batch = replace(batch, task=replace(batch.task, suspects=suspects))
+    warnings = *sheet.warnings, *cells.warnings, *warnings, *column_warnings(findings)
+    return LoggedData(batch, [*notes, *cells.notes], warnings)
+
+
+def _named_inputs(sheet: Sheet, options: ReadOptions, like: Task | None) -> set[str]:
+    """The columns that may be inputs: those of a policy, or those that the settings leave."""
+    known = set(map(folded, like.layout.names if like else ()))
+    if known and known <= sheet.names.keys():
+        return known
+    named = sheet.names if options.observations is None else options.observations
+    return set(map(folded, named)) - set(map(folded, options.ignore))
+
+
+def _episodes(decisions: dict[str, Any], order: Array, firsts: Array) -> Episodes:
+    if (outcomes := decisions.get("outcomes")) is not None:
+        return Episodes(order, np.zeros(len(order), int), outcomes)
+    signals = np.column_stack([decisions["reward"], decisions["cost"]])
+    propensity = decisions["propensity"][firsts] if "propensity" in decisions else None
+    totals = np.add.reduceat(signals, firsts)
+    return Episodes(order[firsts], decisions["action"][firsts], totals, propensity)
 
 
 def _decisions(
@@ -95,9 +132,10 @@ def _decisions(
     logged: LoggedActions,
     options: ReadOptions,
     like: Task | None,
+    inputs: set[str],
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """What each row's decision was, earned and cost, and the task's fields that describe that."""
-    needed_by_the_policy(cells, options)
+    require_named_columns(cells, options)
     eligibility, allowed = read_eligibility(cells, logged.actions, options, like)
     rows, outcomes = np.arange(len(allowed)), None
     if options.outcomes:
@@ -109,7 +147,7 @@ def _decisions(
             f"{barred.sum():,} rows took an action that env.allowed bars, such as "
             f"{cells.sheet.place(int(barred.argmax()))}. They are learned from, and no policy will."
         )
-    prices, cost = read_prices(cells, logged, options)
+    prices, cost = read_prices(cells, logged, options, inputs)
     if not options.prices and options.cost != "none":
         cost = np.column_stack([cells.numbers(roles[role]) for role in options.cost_roles])
     propensity = _propensities(cells, roles, options) if logged.dose is None else None
@@ -237,17 +275,17 @@ def _observations(
     categories: set[str],
     options: ReadOptions,
     like: Task | None,
+    needed: list[str],
 ) -> tuple[Layout, list[Array]]:
     """The rows, and those after each step if the table has them."""
     sheet, layout = cells.sheet, like.layout if like else Layout(())
     keys = [folded(name) for name in layout.names]
-    needed = needed_by_the_policy(cells, options)
     if not (known := bool(keys) and set(keys) <= sheet.names.keys()):
         keys = _observed(sheet, roles, options, needed)
     elif unseen := [sheet.names[key] for key in needed if key not in keys]:
         raise InputError(
             f"The policy never sees {listed(unseen)}, so it cannot keep to them. Fit it again "
-            "with the same env.allowed and env.prices."
+            "with the same env.allowed."
         )
     reader = copy(cells)  # it shares the lists of notes and warnings
     if paired := all(NEXT + key in sheet.names and NEXT + key not in keys for key in keys):

@@ -1,7 +1,8 @@
-"""Rows that belong to one customer, household or shop, and so are not independent."""
+"""Rows that belong to one customer, school or prompt, and so are not independent."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,74 +11,118 @@ import numpy as np
 from rl.data.observations import Layout
 from rl.data.words import folded, listed
 from rl.errors import InputError
+from rl.logs.column_names import CATEGORIES, CLUSTERS, PEOPLE, TIMES, UNITS, is_named
 from rl.logs.formats.cells import Cells
+from rl.logs.formats.dependence import (
+    LEAST_UNITS,
+    Episodes,
+    differ_at_all,
+    effective_count,
+    groups_of,
+    is_attribute,
+    look_like_codes,
+    often_recur,
+    shared_within,
+)
+from rl.logs.formats.levels import Levels, levels_in
+from rl.logs.formats.observed import FEW_LABELS, is_text
 from rl.logs.formats.roles import column_named
 from rl.logs.settings import NO_COLUMN, ReadOptions
-from rl.ops.clusters import is_constant_within, p_value_of_groups
+from rl.ops.clusters import is_constant_within, joined_groups, numbered
 from rl.types import Array
 
-UNIT_NAMES = (
-    r"(customer|cust|user|client|household|hh|patient|account|member|person|visitor|shop|store"
-    r"|subject|subscriber|lead|buyer|student|participant|device|family)"
-    r"[\W_]?(id|key|no|nr|num|number|code)?|u?u?id|e-?mail"
-)
-# With fewer than `MANY`, a column is taken for a category, unless each keeps to one action.
-LEAST_UNITS, MANY = 10, 100
-FALSE_ALARM_RATE, COMMON_VALUE = 1e-3, 0.02
+# Values that share only an outcome are a category if they are fewer than `MANY`, or if each has
+# `ROWS_OF_A_CATEGORY`, unless the column's name says otherwise. Both were set by hand.
+MANY, ROWS_OF_A_CATEGORY = 100, 30
+COMMON_VALUE = 0.02
 ROWS_SEARCHED = 200_000
+EMBEDDING = 16  # of more columns that are named alike, the first few stand for all
+TURN_OFF = "To say otherwise, set env.unit_key to a column, or to none."
 
 
-class Episodes(NamedTuple):
-    """What shows whether episodes are independent, with an entry for each."""
+class Grouping(NamedTuple):
+    """A column whose values mark dependent episodes."""
 
-    row: Array  # of the sheet, for its first step
-    action: Array  # its first
-    totals: Array  # of the reward and each cost
+    key: str
+    group: Array
+    is_named: bool  # as units are
+    is_identifier: bool  # and not a measurement, a date or a text, which a policy may still read
+    is_number: bool
 
 
-def named_units(
+def units_of_columns(
     cells: Cells,
     roles: dict[str, str],
-    categories: set[str],
     options: ReadOptions,
     episodes: Episodes,
+    first_row: Array,
 ) -> tuple[Array | None, str | None, ReadOptions]:
-    """Each episode's unit if a column names it, and options under which that is no input.
+    """Each episode's unit if a column marks it, and options under which no identifier is an input.
 
-    The second is the column, if a plan should give each unit one action.
+    The second is the column, if a plan should give each unit one action. `first_row` is that of
+    each row's episode.
     """
-    names, stated = cells.sheet.names, options.unit_key
-    if episodes.action.ndim > 1 or (stated or "").lower() == NO_COLUMN:
+    names = cells.sheet.names
+    if episodes.action.ndim > 1 or (options.unit_key or "").lower() == NO_COLUMN:
         return None, None, options
-    if stated:
-        key: str | None = column_named(cells.sheet, stated, "env.unit_key")
-    else:
-        inputs = {*categories, *map(folded, (*(options.observations or ()), *options.adjust))}
-        free = [key for key in names if key not in {*roles.values(), *inputs}]
-        key = _unit_column(cells, free, episodes) if free[1:] or inputs else None
-    if not key:
+    if options.unit_key:
+        key = column_named(cells.sheet, options.unit_key, "env.unit_key")
+        options = replace(options, ignore=(*options.ignore, key))
+        unit = _stated_units(cells, key, episodes.row)
+        return unit, names[key] if options.single_rows else None, options
+    keys = [key for key in names if key not in roles.values()]
+    kept = _vouched_for(options)
+    inputs = set(keys) - set(map(folded, options.ignore))
+    if len(inputs) == 1:  # a policy needs one
+        kept |= inputs
+    found = list(_groupings(cells, keys, kept, options, episodes, first_row))
+    if not found:
         return None, None, options
-    if not stated:
-        cells.warnings.append(
-            f"Rows with the same '{names[key]}' are not independent, so they count as one unit, "
-            "and the column is no input. If it is a category, list it in env.categories."
-        )
-    unit = _stated_units(cells, key, episodes.row)
-    together = options.single_rows and (stated or is_constant_within(unit, episodes.action))
-    return unit, names[key] if together else None, replace(options, ignore=(*options.ignore, key))
+    widest, unit, used = _combined(cells, found, episodes)
+    dropped = [each.key for each in used if each.is_identifier and each.key not in kept]
+    text = (
+        f"Rows with the same '{names[widest.key]}' are not independent, so they count as one unit"
+    )
+    if widest.key in dropped:
+        text += ", and the column is no input. If it is a category, list it in env.categories"
+    cells.warnings.append(f"{text}. {TURN_OFF}")
+    has_one_action = not options.outcomes and is_constant_within(unit, episodes.action)
+    together = options.single_rows and widest.is_identifier and has_one_action
+    options = replace(options, ignore=(*options.ignore, *dropped))
+    return unit, names[widest.key] if together else None, options
 
 
-def units_of_repeats(cells: Cells, layout: Layout, rows: Array, episodes: Episodes) -> Array | None:
-    numbers = [
-        v for part, v in layout.split(rows).items() if part.kind == "numbers" and not part.dates
-    ]
-    if len(numbers) < 2:
-        return None
-    unit = _repeated_rows(np.nan_to_num(np.column_stack(numbers)), episodes.action, episodes.totals)
+def units_of_repeats(
+    cells: Cells, layout: Layout, rows: Array, episodes: Episodes, unit: Array | None
+) -> Array | None:
+    """Any `unit` so far, joined by the episodes whose texts or measurements recur."""
+    for part, words in layout.pieces(rows).items():
+        if part.kind != "words":
+            continue
+        # Texts are the same if the policy sees the same words in them.
+        bags = np.ascontiguousarray(np.sort(words, axis=1))
+        codes = numbered(bags.view(f"V{bags[0].nbytes}"))
+        group = groups_of(codes, words[:, 0] == 0)
+        if not (
+            group.max() >= FEW_LABELS and often_recur(group) and differ_at_all(group, episodes)
+        ):
+            continue
+        joined = group if unit is None else _joined(cells, unit, group, str(part.path[0]))
+        if joined is not None:
+            unit = joined
+            cells.warnings.append(
+                f"The texts in '{part.path[0]}' recur, so the rows of each count as one unit, and "
+                f"the results hold for new texts. {TURN_OFF}"
+            )
+    parts = layout.split(rows).items()
+    numbers = [values for part, values in parts if part.kind == "numbers" and not part.dates]
+    if unit is not None or len(numbers) < 2:
+        return unit
+    unit = _repeated_rows(np.nan_to_num(np.column_stack(numbers)), episodes)
     if unit is not None:
         cells.warnings.append(
             f"The rows repeat the measurements of {unit.max() + 1:,} units, so those of each count "
-            "as one. To say otherwise, set env.unit_key to a column, or to none."
+            f"as one. {TURN_OFF}"
         )
     return unit
 
@@ -86,7 +131,7 @@ def units_in(cells: Cells, key: str, rows: Array) -> Array:
     """The units of these rows, numbered from 0. An empty cell is a unit of its own."""
     codes, words = cells.words(key)
     ranks = np.argsort(np.argsort(words))[codes]
-    return _numbered(np.where(cells.gaps(key), len(words) + np.arange(len(codes)), ranks)[rows])
+    return numbered(np.where(cells.gaps(key), len(words) + np.arange(len(codes)), ranks)[rows])
 
 
 def _stated_units(cells: Cells, key: str, rows: Array) -> Array:
@@ -98,23 +143,153 @@ def _stated_units(cells: Cells, key: str, rows: Array) -> Array:
     return unit
 
 
-def _unit_column(cells: Cells, keys: Sequence[str], episodes: Episodes) -> str | None:
-    """The identifier whose rows move together. Of nested ones, that of the larger groups."""
-    rows, action, outcomes = episodes
-    named = {key: units_in(cells, key, rows) for key in keys if re.fullmatch(UNIT_NAMES, key)}
-    found = {key: unit for key, unit in named.items() if _are_dependent(unit, action, outcomes)}
-    if not found:
-        return None
-    widest = min(found, key=lambda key: found[key].max())
-    if not all(is_constant_within(unit, found[widest]) for unit in found.values()):
-        raise InputError(
-            f"Rows repeat by {listed(cells.sheet.names[key] for key in found)}, so they are not "
-            "independent. Set env.unit_key to the column whose new values the policy will meet."
+def _vouched_for(options: ReadOptions) -> set[str]:
+    """The columns that the settings name as inputs or for adjustment."""
+    named = *options.categories, *(options.observations or ()), *options.adjust
+    return set(map(folded, named))
+
+
+def _groupings(
+    cells: Cells,
+    keys: list[str],
+    kept: Collection[str],
+    options: ReadOptions,
+    episodes: Episodes,
+    first_row: Array,
+) -> Iterator[Grouping]:
+    """The columns that repeat with the action or the outcome. The `kept` ones stay inputs."""
+    columns = {}
+    for key in _without_embeddings(keys):
+        if not cells.is_plain(key) or key in map(folded, options.text):
+            continue
+        levels = levels_in(cells, key)
+        is_of_episodes = (levels.codes == levels.codes[first_row]).all()
+        if is_of_episodes or is_named(UNITS, cells.sheet.names[key]):
+            columns[key] = levels.take(episodes.row)
+    for key, levels in columns.items():
+        if np.bincount(levels.codes).max() < 2 or levels.codes.max() + 1 < LEAST_UNITS:
+            continue
+        name = cells.sheet.names[key]
+        group = groups_of(levels.codes, levels.gaps)
+        is_number = levels.numbers is not None
+        if is_named(UNITS, name) and key not in kept:
+            group = units_in(cells, key, episodes.row)
+            is_many = group.max() + 1 >= MANY or is_named(PEOPLE, name)
+            if differ_at_all(group, episodes) and (
+                is_many or shared_within(group, episodes) == "action"
+            ):
+                yield Grouping(key, group, True, True, is_number)
+            continue
+        ordered = is_number and not (levels.are_whole and is_named(CLUSTERS, name))
+        if not (shared := shared_within(group, episodes, ordered)):
+            continue
+        is_free_text = not is_number and is_text(*cells.words(key))
+        is_time = levels.is_date or (is_number and is_named(TIMES, name))
+        is_identifier = not (is_free_text or is_time) and (
+            not ordered or _are_codes(levels, group, episodes)
         )
-    return widest
+        if shared == "action":
+            yield Grouping(key, group, False, is_identifier, is_number)
+        elif is_time or np.count_nonzero(np.bincount(levels.codes)) < MANY:
+            continue
+        elif is_free_text:
+            if not _is_input(key, options):  # or else the words that the policy sees decide
+                yield Grouping(key, group, False, False, False)
+        elif not is_identifier:
+            others = (each.codes for other, each in columns.items() if other != key)
+            if any(is_attribute(codes, group) for codes in others):
+                yield Grouping(key, group, False, False, True)
+        elif key in kept:
+            continue
+        elif _is_category(name, group):
+            cells.warnings.append(
+                f"Rows with the same '{name}' are alike, and the results hold for these values of "
+                "it. If the policy will meet new ones, they are units, so name it in env.unit_key."
+            )
+        else:
+            yield Grouping(key, group, False, True, is_number)
 
 
-def _repeated_rows(numbers: Array, action: Array, outcomes: Array) -> Array | None:
+def _is_input(key: str, options: ReadOptions) -> bool:
+    is_listed = options.observations is None or key in map(folded, options.observations)
+    return options.single_rows and is_listed and key not in map(folded, options.ignore)
+
+
+def _are_codes(levels: Levels, group: Array, episodes: Episodes) -> bool:
+    assert levels.numbers is not None
+    return levels.are_whole and look_like_codes(levels.numbers, group, episodes)
+
+
+def _is_category(name: str, group: Array) -> bool:
+    is_large = len(group) / (group.max() + 1) >= ROWS_OF_A_CATEGORY
+    return not is_named(CLUSTERS, name) and (is_large or is_named(CATEGORIES, name))
+
+
+def _without_embeddings(keys: list[str]) -> Iterator[str]:
+    seen = Counter[str]()
+    for key in keys:
+        stem = re.sub(r"\d+$", "", key)
+        seen[stem] += 1
+        if seen[stem] <= EMBEDDING:
+            yield key
+
+
+def _combined(
+    cells: Cells, found: list[Grouping], episodes: Episodes
+) -> tuple[Grouping, Array, list[Grouping]]:
+    """The column of the largest groups that are dependent, the units, and the columns that agree.
+
+    It starts from the finest, since a unit's attributes also repeat with its outcomes.
+    """
+    names = cells.sheet.names
+    widest, *others = sorted(
+        found,
+        key=lambda each: (not each.is_named, -each.group.max(), not each.is_identifier),
+    )
+    unit = widest.group
+    used = [widest]
+    for each in others:
+        is_coarser = is_constant_within(unit, each.group)
+        if is_constant_within(each.group, unit):
+            if each.is_named or not (each.is_number and is_coarser):
+                used.append(each)
+            continue
+        if each.is_named and not is_coarser:
+            raise InputError(
+                f"Rows repeat by {listed(names[one.key] for one in (widest, each))}, so they are "
+                "not independent. Set env.unit_key to the column whose new values the policy will "
+                "meet."
+            )
+        if not (each.is_named or _adds_dependence(each, unit, episodes)):
+            continue
+        if (joined := _joined(cells, unit, each.group, names[each.key])) is not None:
+            unit = joined
+            widest = each if is_coarser else widest
+            used.append(each)
+    return widest, unit, used
+
+
+def _adds_dependence(more: Grouping, unit: Array, episodes: Episodes) -> bool:
+    """Whether episodes of different units are also alike, where they share this column."""
+    order = np.random.default_rng(0).permutation(len(unit))
+    one_of_each = order[np.unique(unit[order], return_index=True)[1]]
+    group = numbered(more.group[one_of_each])
+    return bool(shared_within(group, episodes.take(one_of_each), not more.is_identifier))
+
+
+def _joined(cells: Cells, unit: Array, group: Array, name: str) -> Array | None:
+    """Units that split no group, unless the two cross so much that few would be left."""
+    joined = joined_groups(unit, group)
+    if effective_count(joined) >= min(effective_count(unit), effective_count(group)) / 2:
+        return joined
+    cells.warnings.append(
+        f"Rows also repeat by '{name}', across the units, and the intervals do not allow for that. "
+        "If the policy will meet new values of it, name it in env.unit_key."
+    )
+    return None
+
+
+def _repeated_rows(numbers: Array, episodes: Episodes) -> Array | None:
     """Units from two unrelated, finely measured columns whose values recur together."""
     some, fine = numbers[:ROWS_SEARCHED], []
     for i, column in enumerate(some.T):
@@ -130,21 +305,7 @@ def _repeated_rows(numbers: Array, action: Array, outcomes: Array) -> Array | No
             # A column that is worked out from another rises and falls with it in long runs.
             turns = np.diff(np.sign(steps[~tied])) != 0
             if (steps[tied] == 0).mean() > 0.5 and turns.mean() > 0.5:
-                unit = _numbered(_numbered(numbers[:, i]) * len(numbers) + _numbered(numbers[:, j]))
-                return unit if _are_dependent(unit, action, outcomes) else None
+                unit = numbered(numbered(numbers[:, i]) * len(numbers) + numbered(numbers[:, j]))
+                many = unit.max() >= MANY or is_constant_within(unit, episodes.action)
+                return unit if many and differ_at_all(unit, episodes) else None
     return None
-
-
-def _numbered(values: Array) -> Array:
-    return np.unique(values, return_inverse=True)[1]
-
-
-def _are_dependent(unit: Array, action: Array, outcomes: Array) -> bool:
-    """Whether the rows of a unit are more alike than others, by an F-test."""
-    sizes = np.bincount(unit)
-    if not LEAST_UNITS <= len(sizes) < len(unit):
-        return False
-    if len(sizes) < MANY and not is_constant_within(unit, action):
-        return False
-    columns = np.column_stack([action, outcomes]).T
-    return any(p_value_of_groups(unit, values) < FALSE_ALARM_RATE for values in columns)

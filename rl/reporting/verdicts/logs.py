@@ -1,15 +1,19 @@
 """The verdict on logs: against the logging policy and, for a campaign, against luck."""
 
+from math import inf
+
 import numpy as np
 
 from rl.data.summaries import Comparison, Evaluated, Interval
+from rl.data.words import listed
 from rl.evidence.gains import LOGGING
 from rl.ops.linear_program import best_within
 from rl.reporting.results import RunRecord
 from rl.reporting.tables.phrases import Phrases, Standing, Verdict
 from rl.reporting.tables.rules import at_equal_cost, interval_text
 from rl.reporting.tables.wording import figure
-from rl.reporting.verdicts.rules import gain_sentence, standing_of
+from rl.reporting.verdicts.rules import gain_sentence
+from rl.reporting.verdicts.standings import Judgement, Thresholds, cannot_tell, judge, judge_gain
 
 PAYS, NO_GAIN = "Choosing for each row pays.", "No gain is shown from choosing for each row."
 HEADLINES: dict[Standing, str] = {
@@ -24,71 +28,110 @@ ADVICE: dict[Standing, str] = {
     "worse": "Keep what you do now. Give it as rule.function, or add the columns that it goes by.",
     "unknown": "Try it in a simulator, or on a small share of real decisions.",
 }
+WHETHER_IT_PAYS = "choosing for each row pays"
+NO_VARIETY = "Every logged reward is the same, so only logs in which it varies can settle it."
+NO_COUNT = (
+    "More rows of the same kind would not settle it. It needs logs that try each action on every "
+    "kind of row, with every column that swayed the choice."
+)
+USEFUL_SHARE = 0.25  # of what the logging policy gains by choosing; set by hand
+
+
+def led_by_leaks(verdict: Verdict, evaluated: Evaluated) -> Verdict:
+    """The verdict, behind any inputs that may be known only after the decision."""
+    if not evaluated.suspects:
+        return verdict
+    # A good headline is left out, so that nobody takes it away as the finding.
+    rest = verdict.text.partition(". ")[2] if verdict.good else verdict.text
+    text = (
+        f"This result may rest on a leak. These columns may not be known before the decision: "
+        f"{listed(evaluated.suspects)}. List them in env.ignore or, if they are known, list every "
+        f"input in env.observations. As the table stands: {rest}"
+    )
+    return verdict._replace(text=text, standing="unknown")
 
 
 def verdict_on_episodes(phrases: Phrases[RunRecord]) -> Verdict:
     evaluated = phrases.run.evaluated
     gain = at_equal_cost(evaluated, LOGGING)
-    standing = standing_of(gain, evaluated) if gain else "unknown"
-    said = [gain_sentence("Against it,", gain, phrases)] if gain and standing != "unknown" else []
+    found = judge_gain(gain, evaluated) if gain else Judgement("unknown")
+    is_known = gain and found.standing != "unknown"
+    said = [gain_sentence("Against it,", gain, phrases)] if gain and is_known else []
+    return _against_the_logs(found, said, phrases)
+
+
+def _against_the_logs(found: Judgement, said: list[str], phrases: Phrases[RunRecord]) -> Verdict:
+    standing = found.standing
+    if standing == "cannot tell":
+        advice = [] if found.growth < inf else [ADVICE["unknown"]]
+        question = "the policy beats the logging policy"
+        return cannot_tell(question, [*said, *advice], found.growth, phrases)
     return Verdict(" ".join([HEADLINES[standing], *said, ADVICE[standing]]).strip(), standing)
 
 
 def verdict_on_rows(phrases: Phrases[RunRecord]) -> Verdict:
     """One test can make it good, so that many cannot fake a gain."""
     evaluated = phrases.run.evaluated
-    (overall,), (logging,) = evaluated.compared("overall"), evaluated.compared("logging")
+    (overall,) = evaluated.compared("overall")
+    (logging,) = evaluated.compared("logging")
     told = "better" if logging.gain_low > 0 else "worse" if logging.gain_high < 0 else None
     where = "At the same cost and over all budgets, the" if phrases.has_cost else "The"
     over_luck = f"{where} gain over '{overall.baseline}' is {_gain(overall, phrases)}."
-    name, spent = (
-        "the " * (logging.baseline == LOGGING) + logging.baseline,
-        phrases.cost(logging.cost),
+    is_logged = logging.baseline == LOGGING
+    name = f"the {LOGGING}" if is_logged else logging.baseline
+    spent = phrases.cost(logging.cost)
+    unlike = "" if spent == phrases.cost(logging.policy_cost) else f", where that spent {spent}"
+    against = (
+        f"Against it{phrases.at(logging.policy_cost)}{unlike}, the gain is "
+        f"{_gain(logging, phrases)}."
     )
-    unlike = f", where that spent {spent}" * (spent != phrases.cost(logging.policy_cost))
-    figures_there = (
-        f"{phrases.at(logging.policy_cost)}{unlike}, the gain is {_gain(logging, phrases)}."
-    )
+    lead = _lead_of_the_logs(evaluated)
+    chose_well = lead > logging.gain_high - logging.gain
+    if is_logged and (told == "worse" or (not told and chose_well)):
+        found = judge(_interval(logging), Thresholds(USEFUL_SHARE * lead))
+        return _against_the_logs(found, [against, over_luck], phrases)
     does = f"does {told} than" if told else "cannot be told from"
-    over_logs = f"It {does} {name}. Against it{figures_there}"
-    if logging.baseline == LOGGING and (told == "worse" or (not told and _chose_well(evaluated))):
-        standing: Standing = "worse" if told else "no different"
-        return Verdict(
-            " ".join(
-                [HEADLINES[standing], f"Against it{figures_there}", over_luck, ADVICE[standing]]
-            ),
-            standing,
-        )
+    said = [over_luck, f"It {does} {name}.", against]
     if overall.gain_low > 0:
-        return Verdict(f"{PAYS} {over_luck} {over_logs}", "better")
-    advice, figures = _rows_needed(phrases)
-    return Verdict(f"{NO_GAIN} {over_luck} {over_logs} {advice}", "no different", figures)
+        return Verdict(" ".join([PAYS, *said]), "better")
+    return _without_a_gain(overall, said, phrases)
 
 
-def _chose_well(evaluated: Evaluated) -> bool:
-    """Whether the logging policy clearly earned more than any lottery of constant actions would."""
+def _lead_of_the_logs(evaluated: Evaluated) -> float:
+    """What the logging policy earned beyond any lottery of constant actions."""
     (logging,) = evaluated.compared("logging")
     points = np.array([(each.reward, *each.cost) for each in evaluated.compared("constant")])
     at_random = best_within(points, np.array(logging.cost)).weights @ points[:, 0]
-    return bool(logging.reward - at_random > logging.gain_high - logging.gain)
+    return float(logging.reward - at_random)
 
 
-def _rows_needed(phrases: Phrases[RunRecord]) -> tuple[str, tuple[tuple[str, str], ...]]:
-    evaluated = phrases.run.evaluated
-    if not (needed := evaluated.rows_needed) or not evaluated.logged:
-        return ADVICE["no different"], ()
-    gain, rows, more = figure(needed.gain, 2), f"{evaluated.logged.episodes:,}", f"{needed.rows:,}"
-    figures = (
-        ("a useful gain for a row", gain),
-        ("rows that would show it", more),
-        ("rows logged", rows),
+def _without_a_gain(overall: Comparison, said: list[str], phrases: Phrases[RunRecord]) -> Verdict:
+    """That there is none is a finding only where the rows were enough to show a useful one."""
+    needed = phrases.run.evaluated.rows_needed
+    logged = phrases.run.evaluated.logged
+    if not (needed and logged):
+        reason = NO_VARIETY if logged and logged.reward_error < 1e-12 else NO_COUNT
+        return cannot_tell(WHETHER_IT_PAYS, [*said, reason], inf, phrases)
+    gain = figure(needed.gain, 2)
+    useful = (("a useful gain for a row", gain),)
+    found = judge(_interval(overall), Thresholds(needed.gain))
+    if needed.rows > logged.episodes or found.standing == "cannot tell":
+        growth = needed.rows / logged.episodes if needed.rows > logged.episodes else found.growth
+        reasons = [*said, f"A useful gain would be {gain} a row."]
+        verdict = cannot_tell(WHETHER_IT_PAYS, reasons, growth, phrases)
+        return verdict._replace(figures=(*useful, *verdict.figures))
+    rows = f"{logged.episodes:,}"
+    advice = (
+        f"These {rows} rows would most likely have shown a gain of {gain} a row, so try columns "
+        "that say more about who responds."
     )
-    if needed.rows <= evaluated.logged.episodes:
-        shown = f"These {rows} rows would most likely have shown a gain of {gain} a row"
-        return f"{shown}, so try columns that say more about who responds.", figures
-    return f"About {more} rows, against these {rows}, would show a gain of {gain} a row.", figures
+    figures = *useful, ("rows logged", rows)
+    return Verdict(" ".join([NO_GAIN, *said, advice]), "no different", figures)
+
+
+def _interval(each: Comparison) -> Interval:
+    return Interval(each.gain, each.gain_low, each.gain_high)
 
 
 def _gain(each: Comparison, phrases: Phrases[RunRecord]) -> str:
-    interval = Interval(each.gain, each.gain_low, each.gain_high)
-    return interval_text(interval, f"{phrases.in_reward} a row")
+    return interval_text(_interval(each), f"{phrases.in_reward} a row")

@@ -13,13 +13,12 @@ import pandas as pd
 
 from rl.data.summaries import Baseline, Corner
 from rl.evidence.assumptions import DEPENDENT_EPISODES
-from rl.logs.leaks import suspects_in
 from rl.ops.bellman import COSTS
 from rl.ops.linear_program import best_within
 from rl.reporting.results import Experiment, RunRecord
 from rl.reporting.tables.phrases import Phrases, Verdict
 from rl.reporting.tables.wording import figure
-from rl.reporting.verdicts.logs import verdict_on_episodes, verdict_on_rows
+from rl.reporting.verdicts.logs import led_by_leaks, verdict_on_episodes, verdict_on_rows
 from rl.reporting.verdicts.rules import CLEAR_GAIN, CLEAR_LOSS, verdict_on_rule
 from rl.types import Array
 
@@ -53,18 +52,8 @@ def verdicts(
 
 
 def verdict_of(phrases: Phrases[RunRecord]) -> Verdict | None:
-    run, found = phrases.run, _on_the_figures(phrases)
-    suspects = suspects_in(run.collected.warnings)
-    if not (found and suspects) or run.settings["env"].get("observations"):
-        return found
-    # A good headline is left out, so that nobody takes it away as the finding.
-    rest = found.text.partition(". ")[2] if found.good else found.text
-    text = (
-        f"This result may rest on a leak. These columns may not be known before the decision: "
-        f"{', '.join(suspects)}. List them in env.ignore or, if they are known, list every input "
-        f"in env.observations. As the table stands: {rest}"
-    )
-    return Verdict(text, "unknown", found.figures, found.needed)
+    found = _on_the_figures(phrases)
+    return found and led_by_leaks(found, phrases.run.evaluated)
 
 
 def _on_the_figures(phrases: Phrases[RunRecord]) -> Verdict | None:

@@ -1,0 +1,121 @@
+"""Columns that the policy does not read, and that predict the logged action.
+
+Such a column may have swayed the decision, or have followed from it. The logs cannot tell which,
+so it is asked about, and the estimates allow for both.
+"""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from scipy import special
+
+from rl.data.transitions import Transitions
+from rl.data.words import listed
+from rl.logs.column_names import EARLIER, LATER, is_named
+from rl.logs.formats.cells import Cells
+from rl.logs.formats.levels import Levels, levels_in
+from rl.logs.hindsight import Column, follows_an_action, follows_outcomes, idle_action
+from rl.logs.settings import OUTCOME_NAMES
+from rl.ops.balance import (
+    action_signals,
+    by_stratum_and_action,
+    excess_of_actions,
+    independent_draws,
+)
+from rl.ops.clusters import intraclass_correlation, is_constant_within, numbered, p_value_of_groups
+from rl.types import Array
+
+# These were set by hand on generated trials.
+MOST_COLUMNS, MOST_STRATA, BINS, ROWS_OF_A_STRATUM = 3, 30, 10, 100
+SURE = 4.0  # standard errors
+
+
+def confounders_in(
+    cells: Cells, unused: Sequence[str], ignored: Collection[str], batch: Transitions
+) -> Array | None:
+    """[rows, columns]: each row's stratum by each column in doubt, if there are any."""
+    draws = independent_draws(batch.unit, batch.action)
+    action = batch.action[draws]
+    shares = np.bincount(action)[action] / len(action)
+    propensity = shares if batch.propensity is None else batch.propensity[draws]
+    weight = None if batch.weight is None else batch.weight[draws]
+    if excess_of_actions(0 * action, action, propensity, weight) > SURE:
+        propensity, weight = shares, None  # the stated ones are wrong, and will be estimated
+    asked, doubted = [], []
+    for key in unused:
+        levels = levels_in(cells, key)
+        stratum = _strata(levels, batch.action, draws)
+        excess = excess_of_actions(stratum[draws], action, propensity, weight)
+        if excess <= SURE or _follows_the_decision(key, cells.sheet.names[key], levels, batch):
+            continue
+        asked.append(cells.sheet.names[key])
+        # env.ignore is where later columns belong, so it is believed if the values agree.
+        if key not in ignored or not _rules_out_the_cheapest(stratum, batch):
+            doubted.append((excess, stratum))
+    if asked:
+        allowed_for = " Until then, the bounds and intervals allow for either." if doubted else ""
+        cells.warnings.append(
+            f"These columns are not inputs, but they predict the logged action: {listed(asked)}. "
+            "If one was known before the decision, list it in env.adjust. If it followed the "
+            f"decision, remove it from the table.{allowed_for}"
+        )
+    doubted.sort(key=lambda each: -each[0])
+    strata = [stratum for _, stratum in doubted[:MOST_COLUMNS]]
+    return np.column_stack(strata).astype(np.int16) if strata else None
+
+
+def _strata(levels: Levels, action: Array, draws: Array) -> Array:
+    """A few groups of rows that are alike in the column, and each large enough to weigh."""
+    codes = levels.codes
+    most = int(np.clip(len(draws) // ROWS_OF_A_STRATUM, 2, MOST_STRATA))
+    if codes.max() < most:
+        return codes
+    bins = min(BINS, most)
+    by_leaning = _binned(_leanings(codes, action, draws), bins)
+    if levels.numbers is None:
+        return by_leaning
+    by_size = np.where(levels.gaps, bins, _binned(codes, bins))
+    # Numbers may be measurements or codes.
+    shares = np.bincount(action[draws])[action[draws]] / len(draws)
+    return max(
+        (by_size, by_leaning),
+        key=lambda stratum: excess_of_actions(stratum[draws], action[draws], shares),
+    )
+
+
+def _leanings(codes: Array, action: Array, draws: Array) -> Array:
+    """How much each row's value favours an action. It is 0 unless values differ beyond luck."""
+    group = numbered(codes[draws])
+    signals = [signal[draws] for signal in action_signals(action)]
+    signal = max(signals, key=lambda each: intraclass_correlation(group, each).errors)
+    differ = p_value_of_groups(group, signal) < special.ndtr(-SURE)
+    if not differ or len(draws) < BINS * (group.max() + 1):
+        return np.zeros(len(codes))
+    sums = np.bincount(codes[draws], signal - signal.mean(), codes.max() + 1)
+    return (sums / np.bincount(codes[draws], minlength=len(sums)).clip(1))[codes]
+
+
+def _binned(values: Array, bins: int) -> Array:
+    cuts = np.quantile(values, np.arange(1, bins) / bins)
+    return numbered(np.searchsorted(cuts, values))
+
+
+def _follows_the_decision(key: str, name: str, levels: Levels, batch: Transitions) -> bool:
+    """Whether it is plainly an outcome, or a record of the action."""
+    if key in OUTCOME_NAMES or (is_named(LATER, name) and not is_named(EARLIER, name)):
+        return True
+    if levels.numbers is None:
+        column = Column.of_names(name, levels.codes, levels.gaps)
+    else:
+        column = Column.of_numbers(name, levels.numbers, levels.is_date)
+    is_record = is_constant_within(batch.action, levels.codes)
+    return is_record or follows_an_action(column, batch) or follows_outcomes(column, batch, False)
+
+
+def _rules_out_the_cheapest(stratum: Array, batch: Transitions) -> bool:
+    """Whether some values occur only under the dearer actions, as their effects would."""
+    counts = by_stratum_and_action(stratum, batch.action, np.ones(len(batch)))
+    counts = counts[counts.sum(axis=1) >= ROWS_OF_A_STRATUM / 2]
+    shares = counts / counts.sum(axis=1, keepdims=True) / (counts.sum(axis=0).clip(1) / len(batch))
+    idle = idle_action(batch)
+    return bool((shares < 0.05).any() if idle is None else (shares[:, idle] < 0.05).any())
