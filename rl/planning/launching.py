@@ -73,9 +73,12 @@ class Launcher:
 
 
 def _environment(scratch: Path) -> dict[str, str]:
-    """Snakemake's variables. It needs a cache and a user's name, which a container may lack."""
+    """Snakemake's variables. It needs a home, a cache and a user, which a container may lack."""
     env = {name: value for name, value in os.environ.items() if name != "SNAKEMAKE_PROFILE"}
-    cache = env.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    home = env.get("HOME", os.path.expanduser("~"))
+    if not os.path.isabs(home):
+        env["HOME"] = home = str(scratch)
+    cache = env.get("XDG_CACHE_HOME") or os.path.join(home, ".cache")
     if not _can_write(os.path.join(cache, "snakemake")):
         env["XDG_CACHE_HOME"] = str(scratch / "cache")
         env.setdefault("MPLCONFIGDIR", str(scratch / "matplotlib"))

@@ -108,3 +108,5 @@ def test_snakemake_gets_a_cache_and_a_user_only_where_it_would_lack_them(tmp_pat
     monkeypatch.setattr("getpass.getuser", nobody)
     env = launching._environment(tmp_path / "scratch")
     assert (env["XDG_CACHE_HOME"], env["USER"]) == (str(tmp_path / "scratch" / "cache"), "unknown")
+    monkeypatch.setenv("HOME", "")
+    assert launching._environment(tmp_path)["HOME"] == str(tmp_path)
