@@ -15,6 +15,7 @@ from rl.calibration.sample_sizes import Allowance
 from rl.calibration.shortlist import shortlist
 from rl.data.context import Context
 from rl.data.costs import Costs, as_costs, shown_names
+from rl.data.extremes import Extremes
 from rl.data.summaries import Calibrated, Collected
 from rl.data.task import Task
 from rl.evidence.assumptions import FAILED_AUDIT
@@ -23,6 +24,7 @@ from rl.evidence.logs import LogEvidence
 from rl.evidence.simulator.allowances import steps_for
 from rl.evidence.simulator.audit import passes_audit
 from rl.evidence.simulator.evidence import SimulatorEvidence
+from rl.evidence.simulator.samples import Samples
 from rl.ops.bellman import COSTS, REWARD
 from rl.policy.dial import Certificate
 from rl.policy.families.base import Family
@@ -102,6 +104,7 @@ def calibrate(
             ).run()
         steps = chosen.steps + round(count * random[-1])
         certificate = certificate_of(chosen, family.task, settings.confidence, evidence.context)
+        certificate = _with_extremes(certificate, samples, data)
         if not (evidence.env.batched or family.task.is_free or certificate.kind == "no"):
             # Episodes with no known horizon may already have passed the allowance.
             left = max(0, allowance.max_steps - steps)
@@ -134,6 +137,25 @@ def certificate_of(chosen: Chosen, task: Task, confidence: float, context: Conte
     )
     is_thin = found.kind != "no" and not all(m.trusted for m in certificate.corners)
     return replace(certificate, caveats=found.caveats + (THIN,) * is_thin)
+
+
+def _with_extremes(certificate: Certificate, samples: Samples, data: Collected) -> Certificate:
+    """The certificate with the extremes that were met, which a small evaluation may well miss."""
+    by_setting = {
+        k: Extremes.of(totals[:, : samples.signals])
+        for k, totals in enumerate(samples.totals)
+        if len(totals)
+    }
+    calibrated = Extremes.joined(by_setting.values())
+    ends = np.array([calibrated.least, calibrated.greatest])
+    ends[1, COSTS] = np.maximum(ends[1, COSTS], samples.worst_seen)
+    trained = Extremes.spanning(ends, 0)
+    if data.rewards and certificate.gamma == 1:  # those of training are undiscounted
+        least = data.rewards.least + trained.least[COSTS]
+        greatest = data.rewards.greatest + trained.greatest[COSTS]
+        trained = replace(data.rewards, least=least, greatest=greatest)
+    settings = tuple(replace(m, seen=by_setting.get(m.setting)) for m in certificate.settings)
+    return replace(certificate, settings=settings, seen=Extremes.joined([calibrated, trained]))
 
 
 def _allowance(

@@ -8,6 +8,7 @@ import numpy as np
 
 from rl.data.costs import Costs, as_costs
 from rl.data.costs_seen import LEAST_TRIES, CostsSeen
+from rl.data.extremes import Extremes
 from rl.data.files import check_inside
 from rl.data.task import Task
 from rl.data.transitions import Transitions
@@ -49,6 +50,7 @@ class Baseline:
     cost: Costs
     cost_error: Costs
     episodes: int = 0  # behind them, where they were played and counted
+    unseen: Extremes | None = None  # how far out the episodes may lie that those missed
 
     @classmethod
     def of(cls, name: str, reward: Array, cost: Array) -> Self:
@@ -59,8 +61,9 @@ class Baseline:
     @classmethod
     def with_errors(cls, name: str, means: Array, errors: Array) -> Self:
         """A baseline from the means of the reward and each cost, and their standard errors."""
-        rewards, costs = (float(means[0]), float(errors[0])), map(as_costs, (means[1:], errors[1:]))
-        return cls(name, *rewards, *costs)
+        reward = float(means[0])
+        reward_error = float(errors[0])
+        return cls(name, reward, reward_error, as_costs(means[1:]), as_costs(errors[1:]))
 
     @property
     def means(self) -> Array:
@@ -78,12 +81,16 @@ class Corner:
 
     measured: Baseline
     predicted: float | None
+    setting: int | None = None
 
     @classmethod
-    def of(cls, measured: Baseline, predictions: Array, task: Task) -> Self:
+    def of(
+        cls, measured: Baseline, predictions: Array, task: Task, setting: int | None = None
+    ) -> Self:
         """An endless task's measurements stop at the horizon, so predictions cannot match them."""
         reward = float(predictions[:, 0].mean())
-        return cls(measured, reward if np.isfinite(reward) and not task.continuing else None)
+        is_comparable = np.isfinite(reward) and not task.continuing
+        return cls(measured, reward if is_comparable else None, setting)
 
 
 def _free_actions(batch: Transitions) -> tuple[int, ...]:
@@ -108,6 +115,7 @@ class Collected:
     explorer: Baseline | None = None  # the last episodes of exploration, undiscounted
     free_actions: tuple[int, ...] = ()  # as in a certificate
     costs_seen: CostsSeen | None = None
+    rewards: Extremes | None = None  # of the total rewards alone
 
     @classmethod
     def of(cls, batch: Transitions, warnings: Iterable[str]) -> "Collected":
@@ -122,6 +130,7 @@ class Collected:
             worst,
             free_actions=_free_actions(batch),
             costs_seen=CostsSeen.of(batch),
+            rewards=Extremes.of(totals[:, None]),
         )
 
     @staticmethod
@@ -226,6 +235,7 @@ class Gain:
     gain: Interval | None
     saved: Interval | None  # in cost, at equal reward; None where the policy earns less at any cost
     parameters: dict[str, Any] | None = None  # of the rule's best single setting within the budget
+    cost_intervals: tuple[Interval | None, ...] = ()  # of each of the baseline's costs
 
 
 @dataclass(frozen=True)

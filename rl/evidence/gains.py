@@ -2,12 +2,13 @@
 
 The means of all settings are taken as jointly normal, with the covariance that shared luck gives
 them. Each figure is worked out again for many draws of those means, so its interval includes the
-doubt about which mixtures cost the same.
+doubt about which mixtures cost the same. In a simulator it is also worked out as if the episodes
+that the sample missed (see `unseen.py`) had been met.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -23,6 +24,9 @@ from rl.policy.families.rule import RuleFamily
 from rl.types import Array
 
 DRAWS, MOST_BUDGETS, TURNS = 1000, 25, 8
+ROUNDING = 1e-5  # of a total, for the sums that made it may have been of single precision
+# The last draws, in which unseen episodes move either side's rewards or costs, either way.
+STRESSED = 8
 RULE, TUNED_RULE, LOGGING = "rule", "tuned rule", "logging policy"
 
 
@@ -60,68 +64,172 @@ class Joint:
         return cls.of(means, influence.T @ influence, min(map(len, totals)))
 
 
+class Shifts(NamedTuple):
+    """How far unseen episodes may move each mean. Each is [policies, 1 + costs]."""
+
+    fall: Array
+    rise: Array
+
+
+class _Outcome(NamedTuple):
+    """In each draw, both sides' totals, and the cost that the policy saves at equal reward."""
+
+    ours: Array
+    theirs: Array
+    saved: Array
+
+
+@dataclass(frozen=True)
+class _Contest:
+    """The draws of the certificate's settings, and of the settings of a rival."""
+
+    certificate: Certificate
+    dial: Array
+    rival: Array
+    twins: Mapping[int, int]  # from a place in `rival` to the place of the same policy in `dial`
+    shifts: Shifts | None = None  # the dial's, and then the rival's
+
+    def against_first(self) -> "_Contest":
+        """The contest with only the rival's first setting."""
+        count = self.dial.shape[1] + 1
+        shifts = self.shifts and Shifts(self.shifts.fall[:count], self.shifts.rise[:count])
+        twins = {0: self.twins[0]} if 0 in self.twins else {}
+        return replace(self, rival=self.rival[:, :1], twins=twins, shifts=shifts)
+
+    def at_budget(self, weights: Array, with_saving: bool) -> _Outcome:
+        """The dial's mixture, beside the best that the rival earns within the same cost."""
+        dial, rival = self._stressed(weights > 0)
+        ours = weights @ dial
+        theirs = _best(rival, ours[:, COSTS])
+        saved = self._saved(dial, theirs) if with_saving else np.full(len(ours), np.nan)
+        return _Outcome(ours, theirs, saved)
+
+    def at_equal_cost(self) -> _Outcome:
+        """The dial as near as it turns to the cost of the rival's first setting."""
+        dial, rival = self._stressed(np.zeros(self.dial.shape[1], bool))
+        theirs = rival[:, 0]
+        ours, _ = _on_the_dial(*self._calibrated(), dial, theirs[:, COSTS])
+        return _Outcome(ours, theirs, self._saved(dial, theirs))
+
+    def _stressed(self, is_played: Array) -> tuple[Array, Array]:
+        """Both sides' draws, with the `STRESSED` rows.
+
+        A policy that both sides have is one policy, so its luck cancels. It counts as the rival's,
+        unless the dial plays it against others.
+        """
+        count = self.dial.shape[1]
+        draws = np.concatenate([self.dial, self.rival], axis=1)
+        is_ours = np.arange(draws.shape[1]) < count
+        shared = list(self.twins.values())
+        is_ours[shared] = is_played[shared] & (self.rival.shape[1] > 1)
+        fall, rise = self.shifts or (np.zeros_like(draws[0]), np.zeros_like(draws[0]))
+        is_reward = np.arange(draws.shape[2]) == REWARD
+        stressed = [
+            draws[0] + np.outer(side, signals) * move
+            for side in (is_ours, ~is_ours)
+            for signals in (is_reward, ~is_reward)
+            for move in (-fall, rise)
+        ]
+        draws = np.concatenate([draws, stressed])
+        for theirs, ours in self.twins.items():
+            draws[:, count + theirs] = draws[:, ours]
+        return draws[:, :count], draws[:, count:]
+
+    def _calibrated(self) -> tuple[Array, Array]:
+        """The settings' means by calibration, and which of them the dial mixes."""
+        settings = self.certificate.settings
+        means = np.array([(m.dial_reward, *m.cost) for m in settings])
+        return means, np.array([m in self.certificate.corners for m in settings])
+
+    def _saved(self, dial: Array, theirs: Array) -> Array:
+        """It is NaN with several costs, and minus infinity where no setting earns as much."""
+        if dial.shape[2] > 2:
+            return np.full(len(dial), np.nan)
+        # The least cost within a reward is the best reward within a cost, with the two swapped.
+        means, among = self._calibrated()
+        swapped = -means[:, ::-1], among, -dial[..., ::-1], -theirs[:, :COST]
+        cheapest, earns_less = _on_the_dial(*swapped)
+        return np.where(earns_less, -np.inf, theirs[:, COST] + cheapest[:, REWARD])
+
+
 def gains_by_budget(
-    certificate: Certificate, budgets: Sequence[Costs], own: Array, rival: Array, name: str
+    certificate: Certificate, budgets: Sequence[Costs], dial: Array, rival: Array, name: str
 ) -> list[Gain]:
     """Each budget's reward, less the best that the rival earns within the same cost.
 
-    `own` has the draws of the certificate's settings, and `rival` those of the rival's.
+    `dial` has the draws of the certificate's settings, and `rival` those of the rival's.
     """
-    found = []
-    for budget, weights in zip(budgets, certificate.solve(np.array(budgets)).weights, strict=True):
-        ours = weights @ own
-        theirs = _best(rival, ours[:, COSTS])
-        found.append(
-            _gain("budget", name, budget, ours, theirs, ours[:, REWARD] - theirs[:, REWARD])
-        )
-    return found
+    return _by_budget(_Contest(certificate, dial, rival, {}), budgets, name)
 
 
-def gain_at_equal_cost(certificate: Certificate, own: Array, rival: Array, name: str) -> Gain:
-    return _gain("equal cost", name, None, *_at_equal_cost(certificate, own, rival))
+def gain_at_equal_cost(certificate: Certificate, dial: Array, rival: Array, name: str) -> Gain:
+    contest = _Contest(certificate, dial, rival[:, None], {})
+    return _gain("equal cost", name, None, contest.at_equal_cost())
 
 
 def gains_over_rule(
-    certificate: Certificate, budgets: Sequence[Costs], own: Array, rule: Array, family: RuleFamily
+    certificate: Certificate,
+    budgets: Sequence[Costs],
+    dial: Array,
+    rival: Array,
+    rule: RuleFamily,
+    twins: Mapping[int, int] | None = None,
+    shifts: Shifts | None = None,
 ) -> list[Gain]:
-    """The gains at each budget, and at equal cost over the rule as it is and as it was tuned."""
-    is_tuned = len(family.knobs) > 1 or not family.has_own
-    found = gains_by_budget(certificate, budgets, own, rule, TUNED_RULE if is_tuned else RULE)
-    if family.has_own:
-        found.append(gain_at_equal_cost(certificate, own, rule[:, 0], RULE))
-    if is_tuned:
-        some = [
-            budgets[i]
-            for i in np.unique(np.linspace(0, len(budgets) - 1, MOST_BUDGETS).astype(int))
-        ]
-        costs = (each @ own[..., COSTS] for each in certificate.solve(np.array(some)).weights)
-        each = [_at_equal_cost(certificate, own, _best(rule, cost)) for cost in costs]
-        found += [_gain("equal cost", TUNED_RULE, b, *x) for b, x in zip(some, each, strict=True)]
-        found.append(
-            _gain("equal cost", TUNED_RULE, None, *(np.mean(x, 0) for x in zip(*each, strict=True)))
-        )
+    """The gains at each budget over the rule as tuned and as it is, and one at the rule's cost.
+
+    `rival` has every setting of the rule, unless `twins` says which of its places the dial shares.
+    """
+    if twins is None:
+        places = {m.setting: place for place, m in enumerate(certificate.settings)}
+        twins = {k: places[setting] for k, setting in settings_on_dial(certificate, rule).items()}
+    contest = _Contest(certificate, dial, rival, twins, shifts)
+    found = []
+    if len(rule.knobs) > 1 or not rule.has_own:
+        found += _by_budget(contest, budgets, TUNED_RULE, in_full=True)
+    if rule.has_own:
+        as_it_is = contest.against_first()
+        found += _by_budget(as_it_is, budgets, RULE)
+        found.append(_gain("equal cost", RULE, None, as_it_is.at_equal_cost()))
+    return found
+
+
+def settings_on_dial(certificate: Certificate, rule: RuleFamily) -> dict[int, int]:
+    """The policy's number for each of the rule's settings that it has too.
+
+    Only a rule that was tuned in the policy's run is sure to be the one that the policy plays.
+    """
+    return {
+        rule.parameters.index(m.parameters): m.setting
+        for m in certificate.settings
+        if rule.means.size and m.parameters in rule.parameters
+    }
+
+
+def _by_budget(
+    contest: _Contest, budgets: Sequence[Costs], name: str, in_full: bool = False
+) -> list[Gain]:
+    """`in_full` adds the savings at some budgets, evenly spaced, and the mean over those."""
+    spaced = np.linspace(0, len(budgets) - 1, MOST_BUDGETS).astype(int) if in_full else ()
+    mixtures = contest.certificate.solve(np.array(budgets)).weights
+    found = []
+    averaged = []
+    for i, (budget, weights) in enumerate(zip(budgets, mixtures, strict=True)):
+        outcome = contest.at_budget(weights, with_saving=i in spaced)
+        found.append(_gain("budget", name, budget, outcome))
+        if i in spaced:
+            averaged.append(outcome)
+    if averaged:
+        mean = _Outcome(*(np.mean(part, axis=0) for part in zip(*averaged, strict=True)))
+        found.append(_gain("budget", name, None, mean))
     return found
 
 
 def _best(points: Array, cost: Array) -> Array:
     """In each draw, the totals of the best mixture within the cost, or else of the cheapest."""
+    if points.shape[1] == 1:
+        return points[:, 0]
     return np.einsum("dk,dks->ds", best_mixtures(points, cost).weights, points)
-
-
-def _at_equal_cost(
-    certificate: Certificate, own: Array, theirs: Array
-) -> tuple[Array, Array, Array, Array]:
-    """Both sides' totals, the gain at the rival's cost, and the cost saved at its reward."""
-    calibrated = np.array([(m.dial_reward, *m.cost) for m in certificate.settings])
-    among = np.array([m in certificate.corners for m in certificate.settings])
-    ours, costs_more = _on_the_dial(calibrated, among, own, theirs[:, COSTS])
-    gain, saved = ours[:, REWARD] - theirs[:, REWARD], np.full(len(own), np.nan)
-    if own.shape[2] == 2:
-        # The least cost within a reward is the best reward within a cost, with the two swapped.
-        swapped = -calibrated[:, ::-1], among, -own[..., ::-1], -theirs[:, :COST]
-        cheapest, earns_less = _on_the_dial(*swapped)
-        saved = np.where(earns_less, -np.inf, theirs[:, COST] + cheapest[:, REWARD])
-    return ours, theirs, np.where(costs_more, np.minimum(gain, 0), gain), saved
 
 
 def _on_the_dial(calibrated: Array, among: Array, own: Array, cost: Array) -> tuple[Array, Array]:
@@ -143,36 +251,42 @@ def _on_the_dial(calibrated: Array, among: Array, own: Array, cost: Array) -> tu
 
 
 def _gain(
-    kind: Literal["budget", "equal cost"],
-    name: str,
-    budget: Costs | None,
-    ours: Array,
-    theirs: Array,
-    gain: Array,
-    saved: Array | None = None,
+    kind: Literal["budget", "equal cost"], name: str, budget: Costs | None, outcome: _Outcome
 ) -> Gain:
-    their_totals, our_totals = (
-        (float(e[0, REWARD]), as_costs(e[0, COSTS])) for e in (theirs, ours)
-    )
+    ours, theirs, saved = outcome
     sizes = np.abs(np.vstack([ours[0], theirs[0]])).max(axis=0)
-    reward = _interval(gain, sizes[REWARD])
-    cost = None if saved is None else _interval(saved, sizes[COST])
-    return Gain(kind, name, budget, *their_totals, *our_totals, reward, cost)
+    return Gain(
+        kind,
+        name,
+        budget,
+        reward=float(theirs[0, REWARD]),
+        cost=as_costs(theirs[0, COSTS]),
+        policy_reward=float(ours[0, REWARD]),
+        policy_cost=as_costs(ours[0, COSTS]),
+        gain=_interval(ours[:, REWARD] - theirs[:, REWARD], sizes[REWARD]),
+        saved=_interval(saved, sizes[COST]),
+        cost_intervals=tuple(map(_interval, theirs[:, COSTS].T, sizes[COSTS])),
+    )
 
 
 def _interval(draws: Array, size: float) -> Interval | None:
     """An end that is not finite is None. What is tiny beside the `size` is only rounding."""
-    draws = np.where(np.abs(draws) < 1e-5 * size, 0, draws)
-    if not np.isfinite(draws[0]):
+    draws = np.where(np.abs(draws) < ROUNDING * size, 0, draws)
+    mean = float(draws[0])
+    if not np.isfinite(mean):
         return None
-    ends = np.full(2, np.nan)
-    if draws[1:].size:
-        ends = np.quantile(draws, [TAIL, 1 - TAIL], method="nearest")
-        # Choosing the best in hindsight skews the draws, so the interval holds their mirror too.
-        mirrored = np.where(np.isfinite(ends), 2 * draws[0] - ends, draws[0])
-        ends = np.array([min(*ends, *mirrored), max(*ends, *mirrored)])
-    low, high = (float(end) if np.isfinite(end) else None for end in ends)
-    return Interval(float(draws[0]), low, high)
+    sampled, stressed = np.split(draws, [-STRESSED])
+    if len(sampled) == 1:
+        return Interval(mean, None, None)
+    distances = np.abs(np.quantile(sampled, [TAIL, 1 - TAIL], method="nearest") - mean)
+    is_finite = np.isfinite(distances)
+    # Choosing the best in hindsight skews the draws, so both sides get the wider one's margin.
+    sampling = float(distances.max(initial=0, where=is_finite))
+    moves = stressed - mean
+    unseen = np.linalg.norm([moves.clip(max=0), moves.clip(min=0)], axis=1)
+    margins = np.where(is_finite, np.hypot(sampling, unseen), np.inf)
+    low, high = (float(end) if np.isfinite(end) else None for end in mean + margins * [-1, 1])
+    return Interval(mean, low, high, sampling)
 
 
 def logger_of(task: Task) -> str:

@@ -9,6 +9,7 @@ from scipy import special
 
 from rl.data.transitions import Transitions
 from rl.evidence.base import TAIL, Measured
+from rl.evidence.unseen import size_of_a_surprise
 from rl.types import Array
 
 # A policy is not certified past any of these. They were set by hand on the promise benchmark.
@@ -76,5 +77,7 @@ def ranges_of(logs: Sequence[Transitions], discounts: tuple[float, float]) -> li
         signals = [batch.signals[:, i] for batch in logs]
         totals = [b.totals(x, discounts[i > 0]) for b, x in zip(logs, signals, strict=True)]
         step, episode = (float(np.ptp(np.concatenate(each))) for each in (signals, totals))
+        if i == 0 and not step:  # a reward that never varied is still not known
+            step = size_of_a_surprise(float(signals[0][0]))
         found.append(Ranges(step or known, max(step, episode, known)))
     return found

@@ -8,7 +8,7 @@ from rl.evidence.base import TAIL
 
 POWER = 0.8  # the chance that the larger sample settles it, if the estimate is the truth
 FOR_POWER = float(1 + special.ndtri(POWER) / special.ndtri(1 - TAIL))
-FEWEST_MORE = 10
+FEWEST_MORE, MOST_MORE = 10, 10**9
 
 
 def growth_needed(gap: float, margin: float, sampling_margin: float | None = None) -> float:
@@ -27,9 +27,9 @@ def growth_needed(gap: float, margin: float, sampling_margin: float | None = Non
 
 
 def more_needed(count: float, growth: float) -> int | None:
-    """How many to add to `count`, rounded up to two digits. None if no number would do."""
-    if not growth < inf:
-        return None
+    """How many to add to `count`, rounded up to two digits. None if no feasible number would do."""
     more = max(count * (growth - 1), FEWEST_MORE)
+    if not more <= MOST_MORE:
+        return None
     unit = 10 ** (floor(log10(more)) - 1)
     return int(ceil(more / unit) * unit)

@@ -14,6 +14,7 @@ import numpy as np
 
 from rl.data.costs import Costs
 from rl.data.costs_seen import CostsSeen
+from rl.data.extremes import Extremes
 from rl.data.risk import Risk
 from rl.ops.linear_program import ParametricProgram, Solution
 from rl.ops.mixture import drawn
@@ -42,6 +43,7 @@ class Measurement:
     learner: str | None = field(default=None, repr=False)  # where several were pooled
     sure: bool = field(default=False, repr=False)  # it cannot have a cost, whatever was measured
     parameters: dict[str, Any] | None = field(default=None, repr=False, compare=False)  # a rule's
+    seen: Extremes | None = field(default=None, repr=False, compare=False)  # in a simulator
 
     @property
     def dial_reward(self) -> float:
@@ -81,6 +83,8 @@ class Certificate:
     draws_as_listed: bool = False  # and not richest first, so that an older policy's seeds repeat
     free_actions: tuple[int, ...] = ()  # those that never had a cost in training, the best first
     costs_seen: CostsSeen | None = None
+    # Of the simulated episodes of training and calibration, under any policy.
+    seen: Extremes | None = field(default=None, repr=False, compare=False)
 
     def certified(self, budget: Costs) -> Certified:
         if self.in_the_way(budget):

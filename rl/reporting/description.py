@@ -9,8 +9,9 @@ from rl.policy.dial import Certificate
 from rl.reporting.results import RunRecord
 from rl.reporting.tables.baselines import baseline_sentences
 from rl.reporting.tables.campaigns import profit_of
-from rl.reporting.tables.frontier import NOT_MET, budgets_in
+from rl.reporting.tables.frontier import budgets_in
 from rl.reporting.tables.phrases import Phrases, Verdict
+from rl.reporting.tables.statuses import CANNOT_TELL, NOT_MET
 from rl.reporting.verdicts.runs import verdict_of
 
 MAX_LISTED = 6
@@ -30,7 +31,7 @@ def describe(
 ) -> Description:
     """`phrases` are of a trial's first run. The other two are of all its seeds."""
     verdict, (profit, figures) = verdict_of(phrases), profit_of(phrases)
-    is_kept = not (rows.status == NOT_MET).any()
+    is_kept = not rows.status.isin([NOT_MET, CANNOT_TELL]).any() if phrases.has_cost else True
     trust = _of_the_budgets(phrases, certificates, rows) if phrases.has_cost else [NO_COST]
     figures = (*(verdict.figures if verdict else ()), *figures)
     notes = [*profit, *baseline_sentences(phrases)]
@@ -47,6 +48,9 @@ def _of_the_budgets(
     if missed := _listed(phrases, rows[rows.status == NOT_MET]):
         blocked = " and ".join(sorted(set(rows.in_the_way[rows.status == NOT_MET]) - {""}))
         said.append(f"Budget not met at {missed}." + f" In the way: {blocked}." * bool(blocked))
+    if undecided := _listed(phrases, rows[rows.status == CANNOT_TELL]):
+        said.append(f"Cannot tell whether the budget is kept at {undecided}.")
+        said.append(what_would_settle(phrases, rows[rows.status == CANNOT_TELL]))
     if any(each.kind == "no" for each in certificates) or not (
         share := (rows.certified != "no").mean()
     ):
@@ -69,7 +73,7 @@ def _of_the_budgets(
             said.append(
                 f"There is no certificate at {_listed(phrases, rows[rows.certified == 'no'])}."
             )
-    if not missed and rows.reward_low.notna().all():
+    if not (missed or undecided) and rows.reward_low.notna().all():
         kept = (
             "By the estimates every budget is"
             if run.evaluated.logged
@@ -79,6 +83,19 @@ def _of_the_budgets(
     if certificate.gamma_c < 1:
         said.append(f"Here a budget bounds the discounted cost (gamma_c={certificate.gamma_c}).")
     return said + _of_single_episodes(phrases, certificate)
+
+
+def what_would_settle(phrases: Phrases[RunRecord], rows: pd.DataFrame) -> str:
+    """For rows whose status is "cannot tell"."""
+    run = phrases.run
+    needed = rows.episodes_needed.dropna()
+    if needed.empty:
+        if rows[[f"cost_high{end}" for end in phrases.ends]].isna().any(axis=None):
+            return "The cost has no interval there."
+        return "The cost is too near the budget for any number of episodes to settle it."
+    units = f"logged {run.unit}s" if run.evaluated.logged else "evaluation episodes"
+    which = "it" if len(rows) == 1 else "them" if len(needed) == len(rows) else "some of them"
+    return f"About {needed.max():,.0f} more {units} would probably settle {which}."
 
 
 def _of_single_episodes(phrases: Phrases[RunRecord], certificate: Certificate) -> list[str]:

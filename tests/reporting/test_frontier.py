@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from rl.reporting.tables.frontier import across_seeds, cost_interval, mean_interval
+from rl.reporting.tables.frontier import across_seeds
+from rl.reporting.tables.intervals import cost_interval, mean_interval
 
 
 def test_ordinary_totals_get_students_interval():

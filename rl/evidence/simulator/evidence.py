@@ -14,13 +14,14 @@ import numpy as np
 
 from rl.data.context import Context
 from rl.data.costs import Costs, as_costs, by_cost
-from rl.data.summaries import Baseline, Corner, Evaluated, Gain, RandomPolicy
+from rl.data.summaries import Baseline, Corner, Evaluated, RandomPolicy
 from rl.data.task import Task
 from rl.envs.base import Environment
 from rl.evidence.base import Evidence
-from rl.evidence.gains import Joint, gains_over_rule
+from rl.evidence.gains import settings_on_dial
 from rl.evidence.limits import as_limited, derived, reference_for
 from rl.evidence.simulator.allowances import steps_for
+from rl.evidence.simulator.comparisons import Played
 from rl.evidence.simulator.episodes import (
     PLAYED,
     EpisodeEvaluator,
@@ -117,16 +118,18 @@ class SimulatorEvidence(Evidence):
         task = as_limited(runner.task, self.task)
         check_max_cost(task, np.concatenate([totals["cost"] for totals in played.values()]))
 
+        compared = Played(policy.certificate, played)
+
         def of_kind(kind: str) -> dict[Any, Columns]:
             return {name: totals for (own, name), totals in played.items() if own == kind}
 
         def summaries(kind: str) -> tuple[Baseline, ...]:
-            return tuple(Baseline.of(n, t["reward"], t["cost"]) for n, t in of_kind(kind).items())
+            return tuple(compared.baseline((kind, name), name) for name in of_kind(kind))
 
         settings, corners, counts = of_kind("setting"), [], {}
         for k, totals in settings.items():
-            measured = Baseline.of(policy.family.label(k), totals["reward"], totals["cost"])
-            corners.append(Corner.of(measured, totals.pop("predicted"), task))
+            measured = compared.baseline(("setting", k), policy.family.label(k))
+            corners.append(Corner.of(measured, totals.pop("predicted"), task, k))
             totals.pop("dearest_step", None)
             if "action_counts" in totals:
                 taken = totals.pop("action_counts").sum(axis=0)
@@ -150,7 +153,7 @@ class SimulatorEvidence(Evidence):
             largest_budget=as_costs(np.max(budgets, axis=0)),
             best_return=max(float(totals["reward"].max()) for totals in played.values()),
             steps=sum(int(totals["steps"].sum()) for totals in played.values()),
-            gains=_gains(policy, budgets, rule, played) if rule else (),
+            gains=compared.gains(budgets, rule) if rule else (),
         )
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, summary
 
@@ -191,7 +194,7 @@ def _of_rule(
     rule: RuleFamily, policy: Policy, budgets: list[Costs], own: Trials, episodes: int
 ) -> Trials:
     """The rule as it is, and its best settings by tuning, less those that the dial plays anyway."""
-    wanted, on_dial = [0] * rule.has_own, _on_dial(rule, policy)
+    wanted, on_dial = [0] * rule.has_own, settings_on_dial(policy.certificate, rule)
     if rule.means.size and policy.family.kind != rule.kind:
         survey = Survey.of(rule.means, named=np.array(budgets))
         wanted += survey.covering(RULE_SETTINGS * policy.family.task.cost_count).tolist()
@@ -200,33 +203,6 @@ def _of_rule(
         for k in wanted
         if ("setting", on_dial.get(k)) not in own or (k == 0 and rule.has_own)
     }
-
-
-def _on_dial(rule: RuleFamily, policy: Policy) -> dict[int, int]:
-    """The policy's number for each of the rule's settings that it has too."""
-    own = policy.certificate.settings
-    is_same = policy.family.rule_name == rule.name and rule.means.size
-    return {
-        rule.parameters.index(m.parameters): m.setting
-        for m in own
-        if is_same and m.parameters is not None
-    }
-
-
-def _gains(
-    policy: Policy, budgets: list[Costs], rule: RuleFamily, played: dict[Any, Columns]
-) -> tuple[Gain, ...]:
-    """There are none if a cap on steps left no room for the rule."""
-    on_dial, settings = _on_dial(rule, policy), policy.certificate.settings
-    found = (played.get(("rule", k)) or played.get(("setting", on_dial.get(k))) for k in rule.knobs)
-    theirs = list(found)
-    if not any(theirs) or (rule.has_own and not theirs[0]):
-        return ()
-    # A setting that no budget plays has no episodes, and no weight, so any will stand in for it.
-    ours = [played.get(("setting", m.setting)) or next(iter(played.values())) for m in settings]
-    every = [np.column_stack([t["reward"], t["cost"]]) for t in filter(None, ours + theirs)]
-    own, rival = np.split(Joint.of_episodes(every).draws, [len(ours)], axis=1)
-    return tuple(gains_over_rule(policy.certificate, budgets, own, rival, rule))
 
 
 def _simple(task: Task, episodes: int) -> dict[str, _Trial]:

@@ -59,9 +59,9 @@ def frontier(
         (reward, cost) = each.means[[0, 1 + index]]
         (up, across) = 1.96 * each.errors[[0, 1 + index]]
         axes.errorbar(cost, reward, up, across, fmt=marker, ms=9, color=INK, label=each.name)
-    for name, style in (TUNED_RULE, "s:"), (RULE, "D"):
-        own = [g for g in known.gains if (g.kind, g.baseline) == ("equal cost", name)]
-        if points := [(g.cost[index], g.reward) for g in own if g.budget or name == RULE]:
+    for name, kind, style in (TUNED_RULE, "budget", "s:"), (RULE, "equal cost", "D"):
+        gains = [g for g in known.gains if (g.kind, g.baseline) == (kind, name)]
+        if points := [(g.cost[index], g.reward) for g in gains if g.budget or name == RULE]:
             style = style[0] if others else style
             axes.plot(*zip(*sorted(points), strict=True), style, ms=5, lw=1, color=INK, label=name)
     intervals = f", with 95% intervals {over}" * bool(table.reward_low.notna().any())

@@ -14,12 +14,14 @@ import pandas as pd
 from rl.data.costs import Costs, as_costs
 from rl.data.risk import ROUNDING
 from rl.policy.dial import Certificate
+from rl.reporting.description import what_would_settle
 from rl.reporting.page.deploying import Code, code_for
 from rl.reporting.results import RunRecord
 from rl.reporting.tables.campaigns import plan_sentence
-from rl.reporting.tables.frontier import NOT_MET, budget_columns
+from rl.reporting.tables.frontier import budget_columns
 from rl.reporting.tables.phrases import Phrases
 from rl.reporting.tables.rules import parameters_text
+from rl.reporting.tables.statuses import CANNOT_TELL, NOT_MET
 from rl.reporting.tables.wording import costs_text, figure
 from rl.types import Array
 
@@ -91,7 +93,7 @@ def dial_view(
     for place, (_, row) in zip(places, rows.iterrows(), strict=True):
         budget = as_costs(row[columns])
         own = totals[by_budget[budget if budget[1:] else budget[0]]] if is_played else totals[:0]
-        said = _meaning(phrases, budget), _certificate(certificate, budget, row.status == NOT_MET)
+        said = _meaning(phrases, budget), _certificate(certificate, budget, _doubt(phrases, row))
         plan = plan_sentence(phrases, budget)
         choices.append(
             Choice(
@@ -100,7 +102,7 @@ def dial_view(
                 plan or "",
                 list(_figures(phrases, row)),
                 " ".join([*said, _lottery(phrases, certificate, budget)]).strip(),
-                row.status != NOT_MET and row.certified != "no",
+                row.status not in (NOT_MET, CANNOT_TELL) and row.certified != "no",
                 parameters_text(certificate, budget),
                 list(_spreads(run, certificate, own, totals, budget)),
                 [] if plan else _actions(run, certificate, budget),
@@ -167,9 +169,16 @@ def _meaning(phrases: Phrases[RunRecord], budget: Costs) -> str:
     return f"This is a budget of {phrases.budget(budget)}."
 
 
-def _certificate(certificate: Certificate, budget: Costs, missed: bool) -> str:
+def _doubt(phrases: Phrases[RunRecord], row: pd.Series) -> str:
+    """What opens the sentences about a budget that is not shown to be kept."""
+    if row.status == CANNOT_TELL:
+        settling = what_would_settle(phrases, pd.DataFrame([row]))
+        return f"Cannot tell whether it is kept. {settling} "
+    return "This budget was not met. " if row.status == NOT_MET else ""
+
+
+def _certificate(certificate: Certificate, budget: Costs, opening: str) -> str:
     kind, blocked = certificate.certified(budget), certificate.in_the_way(budget)
-    opening = "This budget was not met. " * missed
     if all(m.sure for m, _ in certificate.lottery(budget)) and not blocked:
         return "This is a hard cap: the policy takes no action that could pass the limit."
     if kind != "no":

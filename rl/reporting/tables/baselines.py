@@ -6,15 +6,16 @@ import pandas as pd
 from rl.data.costs import Costs, by_cost, suffixes
 from rl.data.summaries import Comparison, Evaluated, Gain, Interval
 from rl.reporting.results import Experiment, RunRecord
+from rl.reporting.tables.gains import gain_rows, listed_gains, name_of
 from rl.reporting.tables.phrases import Phrases
-from rl.reporting.tables.rules import at_equal_cost, interval_text, name_of, rule_rows
+from rl.reporting.tables.rules import at_equal_cost, interval_text
 
 SHOWN_CONSTANTS = 8
 
 
 def baselines_table(evaluated: Evaluated) -> pd.DataFrame:
     """The mean totals of the policies that a result is compared with. Any rule comes first."""
-    rules, others = rule_rows(evaluated), simple_baselines(evaluated)
+    rules, others = gain_rows(evaluated), simple_baselines(evaluated)
     others = others[~others.baseline.isin(rules.get("baseline", ()))]
     return (
         pd.concat([rules, others][: 1 + bool(len(others))], ignore_index=True)
@@ -92,12 +93,11 @@ def readable_baselines(phrases: Phrases[RunRecord]) -> pd.DataFrame:
 
 
 def readable_gains(phrases: Phrases[RunRecord]) -> pd.DataFrame:
-    """The comparisons at equal cost, with a rule or the logging policy, as text."""
+    """The comparisons with a rule or the logging policy, as text."""
     rows = [
         _compared(phrases, name_of(each), each)
         | {"gain": interval_text(each.gain), "cost saved": interval_text(each.saved)}
-        for each in phrases.run.evaluated.gains
-        if each.kind == "equal cost"
+        for each in listed_gains(phrases.run.evaluated)
     ]
     return _readable(phrases, rows)
 

@@ -4,27 +4,46 @@ A column about a cost ends in `.NAME` where there are several, as `cost_low.fuel
 """
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from rl.data.costs import Costs, as_costs, suffixes
+from rl.data.extremes import Extremes
 from rl.data.risk import ROUNDING, Risk
 from rl.data.summaries import Evaluated
-from rl.evidence.bounds import dirichlet_bound
-from rl.evidence.caveats import standard_errors
+from rl.evidence.base import TAIL
+from rl.evidence.settling import more_needed
+from rl.ops.bellman import COST, REWARD
 from rl.policy.dial import Certificate
 from rl.reporting.results import POLICIES, Results
+from rl.reporting.tables.intervals import (
+    Ends,
+    cost_interval,
+    mean_interval,
+    measured_cost,
+    measured_reward,
+    refit_interval,
+)
 from rl.reporting.tables.rules import interval_columns, parameter_columns
+from rl.reporting.tables.statuses import (
+    CANNOT_TELL,
+    KEPT,
+    STATUSES,
+    WITHIN_ERROR,
+    growth_to_clear,
+    status_of,
+)
 from rl.types import Array
 
-KEPT, WITHIN_ERROR, NOT_MET = "kept", "kept within error", "budget not met"
 SIMULATION, ESTIMATE = "simulation", "estimate"
 EPISODE_STATISTICS = ("over_budget_share", "over_budget_by")
 BEST_TO_WORST = {
-    "status": [KEPT, WITHIN_ERROR, NOT_MET],
+    "status": STATUSES,
     "certified": ["exact", "approximate", "no"],
     "evidence": [SIMULATION, ESTIMATE],
 }
@@ -35,38 +54,6 @@ NAMES = (
     "measure",
     "against",
 )  # columns of such names, which may be empty or absent
-FEW_EPISODES = 30  # the largest of so few totals says little about the largest possible
-
-
-def mean_interval(values: Array, largest: float) -> tuple[float, float, float]:
-    """The mean, and its interval. `largest` is the most that a total is known to reach.
-
-    Totals that are either 0 or `largest` get the binomial interval, which stays honest for rare
-    events. Others get Student's t.
-    """
-    n, mean = len(values), float(values.mean())
-    if largest > 0 and np.isin(values, (0, largest)).all():
-        hits = np.count_nonzero(values)
-        low = special.betaincinv(hits, n - hits + 1, 0.025) if hits else 0.0
-        return mean, min(mean, largest * low), max(mean, dirichlet_bound(values, largest, 0.025))
-    half = special.stdtrit(n - 1, 0.975) * values.std(ddof=1) / n**0.5
-    return mean, max(mean - half, 0.0 if values.min() >= 0 else -np.inf), mean + half
-
-
-def cost_interval(values: Array, largest: float) -> tuple[float, float, float]:
-    """The same, with an upper end that always allows for an unseen episode at `largest`."""
-    mean, low, high = mean_interval(values, largest)
-    if values.min() < 0 or largest <= 0:
-        return mean, low, high
-    least = high if len(values) < FEW_EPISODES else mean
-    return mean, low, max(least, dirichlet_bound(values, largest, 0.025))
-
-
-def refit_interval(estimates: Array) -> tuple[float, float, float]:
-    """The same for bootstrap refits, whose own spread is the error of their mean."""
-    mean = float(estimates.mean())
-    half = special.stdtrit(len(estimates) - 1, 0.975) * standard_errors(estimates)
-    return mean, max(mean - half, 0.0 if estimates.min() >= 0 else -np.inf), mean + half
 
 
 def frontier_table(results: Results) -> pd.DataFrame:
@@ -99,30 +86,26 @@ def frontier_rows(
     """One run's row for each budget. `about` has its discounts, and the columns that name it."""
     rows, ends = [], suffixes(certificate.costs)
     logged, reference, risk = evaluated.logged, evaluated.reference, certificate.risk
-    seen = episodes[[f"cost{end}" for end in ends]].max().to_numpy()
-    largest = np.fmax(seen, evaluated.max_cost or np.nan)
-    tails, best_reward = np.broadcast_to(certificate.tail, len(ends)), episodes.reward.max()
+    totals = episodes[["reward", *(f"cost{end}" for end in ends)]].to_numpy()
+    run = _Run(certificate, evaluated, Extremes.spanning(totals, len(totals)))
     for limits, both in episodes.groupby([f"budget{end}" for end in ends]):
         budget, own = as_costs(limits), both[both.dial == "calibrated"]
         raw = both[both.dial == "raw"]
         row = {key: about[key] for key in ("trial", "env", "learner", "seed")}
         row |= {f"budget{end}": float(limit) for end, limit in zip(ends, limits, strict=True)}
-        row |= _interval(own, "reward", "", best_reward, bool(logged))
-        statuses, spread = [], dict[str, float]()
-        for end, limit, most, tail in zip(ends, limits, largest, tails, strict=True):
-            row |= _interval(own, "cost", end, most, bool(logged))
-            row[f"cost_high{end}"] += tail
+        row |= zip(_columns("reward", ""), run.reward(own, budget), strict=True)
+        findings = [run.cost(own, budget, i) for i in range(len(ends))]
+        status = max((each.status for each in findings), key=STATUSES.index)
+        spread = dict[str, float]()
+        for end, limit, finding in zip(ends, limits, findings, strict=True):
+            row |= zip(_columns("cost", end), finding.cost, strict=True)
             allowed = limit + ROUNDING * abs(limit)
-            low = row[f"cost_low{end}"]
-            if not logged and own[f"cost{end}"].min() >= 0:  # by Markov's inequality
-                low = max(low, 0.025 * row[f"cost{end}"])
-            statuses.append(_status(row[f"cost{end}"] + tail, low, allowed))
             over = (np.nan, np.nan) if logged else _over_budget(own, end, limit, allowed, risk)
             spread |= zip((name + end for name in EPISODE_STATISTICS), over, strict=True)
         row |= {
             "policy": about["policy"],
             "certified": certificate.certified(budget),
-            "status": max(statuses, key=BEST_TO_WORST["status"].index),
+            "status": status,
             "evidence": ESTIMATE if logged else SIMULATION,
             "episodes": logged.evaluated_on if logged else len(own),
             **spread,
@@ -138,7 +121,12 @@ def frontier_rows(
             "task": about["task"],
             **_means(own, "fitted_{}", ends),
             "winner": AND.join(certificate.winners(budget)) or np.nan,
+            "episodes_needed": np.nan,
         }
+        if status == CANNOT_TELL:
+            growth = max(each.growth for each in findings)
+            count = logged.episodes if logged else len(own)
+            row["episodes_needed"] = more_needed(count, growth) or np.nan
         if certificate.costs:
             slopes = zip(ends, certificate.shadow_prices(budget), strict=True)
             row |= {f"shadow_price{end}": slope for end, slope in slopes}
@@ -149,22 +137,92 @@ def frontier_rows(
         for each in evaluated.gains:
             if (each.kind, each.budget) == ("budget", budget) and about["learner"] != "rule":
                 row |= {"against": each.baseline} | interval_columns("gain", each.gain)
+                break  # the strongest baseline comes first
         rows.append(row | parameter_columns(certificate, budget, evaluated.gains))
     return rows
 
 
-def _interval(
-    rows: pd.DataFrame, name: str, end: str, largest: float, logged: bool
-) -> dict[str, float]:
-    columns = [f"{name}{side}{end}" for side in ("", "_low", "_high")]
-    values = rows[columns[0]].to_numpy()
-    if not logged:
-        interval = (cost_interval if name == "cost" else mean_interval)(values, largest)
-    elif len(rows) == 1:
-        interval = rows[columns].iloc[0]
-    else:  # older results have a row for each refit of fitted-Q evaluation
-        interval = refit_interval(values)
-    return dict(zip(columns, interval, strict=True))
+class _CostFinding(NamedTuple):
+    cost: Ends
+    status: str
+    growth: float = 1.0  # the factor by which the episodes must grow, if it cannot tell
+
+
+@dataclass(frozen=True)
+class _Run:
+    """What one run's episodes show of each budget."""
+
+    certificate: Certificate
+    evaluated: Evaluated
+    extremes: Extremes  # of the episodes of all its budgets
+
+    @cached_property
+    def is_as_published(self) -> bool:
+        """Earlier releases kept no record of the extremes, so their figures stay as they were."""
+        has_record = any(corner.measured.unseen for corner in self.evaluated.corners)
+        return not (has_record or self.evaluated.logged)
+
+    def reward(self, episodes: pd.DataFrame, budget: Costs) -> Ends:
+        if self.evaluated.logged:
+            return _estimated(episodes, "reward", "")
+        rewards = episodes.reward.to_numpy()
+        if self.is_as_published:
+            return mean_interval(rewards, self.extremes.greatest[REWARD])
+        anywhere = Extremes.joined([self.extremes, self.certificate.seen])
+        return measured_reward(rewards, self._unseen(budget), anywhere)
+
+    def cost(self, episodes: pd.DataFrame, budget: Costs, index: int) -> _CostFinding:
+        end = suffixes(self.certificate.costs)[index]
+        costs = episodes[f"cost{end}"].to_numpy()
+        limit = budget[index]
+        is_logged = bool(self.evaluated.logged)
+        is_certified = self.certificate.certified(budget) != "no"
+        if is_logged:
+            found = _estimated(episodes, "cost", end)
+        else:
+            found = self._measured(costs, budget, index)
+        if found.low == found.high == 0 < limit and not (is_certified or self.is_as_published):
+            found = Ends(0.0, np.nan, np.nan)  # nothing says how large an unseen cost may be
+        tail = np.broadcast_to(self.certificate.tail, len(budget))[index]
+        found = found._replace(high=found.high + tail)
+
+        judged = found._replace(mean=found.mean + tail)
+        if not is_logged and costs.min() >= 0:  # by Markov's inequality
+            judged = judged._replace(low=max(found.low, TAIL * found.mean))
+        allowed = limit + ROUNDING * abs(limit)
+        status = status_of(judged, allowed, is_certified)
+        if status != CANNOT_TELL:
+            return _CostFinding(found, status)
+        if self.is_as_published:
+            return _CostFinding(found, KEPT if judged.mean <= allowed else WITHIN_ERROR)
+        sampling = None if is_logged else 2 * costs.std(ddof=1) / len(costs) ** 0.5
+        return _CostFinding(found, status, growth_to_clear(judged, limit, sampling))
+
+    def _measured(self, costs: Array, budget: Costs, index: int) -> Ends:
+        largest = self.extremes.greatest[COST + index]
+        if self.evaluated.max_cost:
+            largest = float(np.fmax(largest, self.evaluated.max_cost[index]))
+        if self.is_as_published:
+            return cost_interval(costs, largest)
+        unseen = self._unseen(budget)
+        largest = max(largest, unseen.greatest[COST + index])
+        return measured_cost(costs, unseen.least[COST + index], largest)
+
+    def _unseen(self, budget: Costs) -> Extremes:
+        """How far out the budget's unseen episodes may lie."""
+        played = {m.setting for m, _ in self.certificate.lottery(budget)}
+        corners = (corner for corner in self.evaluated.corners if corner.setting in played)
+        return Extremes.joined(corner.measured.unseen for corner in corners)
+
+
+def _columns(name: str, end: str) -> list[str]:
+    return [f"{name}{side}{end}" for side in ("", "_low", "_high")]
+
+
+def _estimated(rows: pd.DataFrame, name: str, end: str) -> Ends:
+    if len(rows) > 1:  # older results have a row for each refit of fitted-Q evaluation
+        return refit_interval(rows[name + end].to_numpy())
+    return Ends(*rows[_columns(name, end)].iloc[0])
 
 
 def _mean(rows: pd.DataFrame, column: str) -> float:
@@ -187,10 +245,6 @@ def _over_budget(
     return len(excess) / len(episodes), excess.mean() if len(excess) else 0.0
 
 
-def _status(cost: float, cost_low: float, budget: float) -> str:
-    return KEPT if cost <= budget else WITHIN_ERROR if cost_low <= budget else NOT_MET
-
-
 def across_seeds(frontier: pd.DataFrame) -> pd.DataFrame:
     """A row per trial and budget: means over seeds, and the worst seed's status and certificate.
 
@@ -199,12 +253,14 @@ def across_seeds(frontier: pd.DataFrame) -> pd.DataFrame:
     names = {name: frontier.get(name, "") for name in NAMES}
     frontier = frontier.assign(**names).astype(dict.fromkeys(NAMES, object))
     frontier = frontier.fillna(dict.fromkeys(NAMES, ""))
+    frontier = frontier.assign(episodes_needed=frontier.get("episodes_needed", np.nan))
     groups = frontier.groupby(
         ["task", "trial", *budget_columns(frontier)], sort=False, dropna=False
     )
     table = groups.mean(numeric_only=True).drop(columns="seed").assign(seeds=groups.size())
     for name, order in BEST_TO_WORST.items():
         table[name] = groups[name].agg(lambda values, order=order: max(values, key=order.index))
+    table["episodes_needed"] = groups.episodes_needed.max()
     for name in NAMES:
         table[name] = groups[name].agg(
             lambda each: AND.join(sorted(set(AND.join(each).split(AND)) - {""}))

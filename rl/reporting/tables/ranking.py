@@ -8,7 +8,8 @@ from scipy import special
 
 from rl.ops import metrics
 from rl.reporting.results import Experiment, Results, RunRecord, Unfinished
-from rl.reporting.tables.frontier import KEPT, NOT_MET, WITHIN_ERROR, cost_suffixes
+from rl.reporting.tables.frontier import cost_suffixes
+from rl.reporting.tables.statuses import KEPT, NOT_MET, WITHIN_ERROR
 from rl.types import LOWER_IS_BETTER, Array
 
 COMPLETE = "complete"

@@ -5,16 +5,14 @@ from math import floor, log10
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from rl.data.costs import Costs, by_cost
+from rl.data.costs import Costs
 from rl.data.summaries import Evaluated, Gain, Interval
-from rl.evidence.gains import TUNED_RULE
 from rl.policy.dial import Certificate
 
 
 def at_equal_cost(evaluated: Evaluated, name: str) -> Gain | None:
-    """Over the rule as it is, or over the tuned one as a mean over the budgets."""
+    """Over the rule as it is, or over the logging policy."""
     wanted = "equal cost", name, None
     return next((g for g in evaluated.gains if (g.kind, g.baseline, g.budget) == wanted), None)
 
@@ -37,26 +35,6 @@ def interval_columns(name: str, each: Interval | None) -> dict[str, float]:
     values = (each.mean, each.low, each.high) if each else (None,) * 3
     names = name, f"{name}_low", f"{name}_high"
     return {k: np.nan if v is None else v for k, v in zip(names, values, strict=True)}
-
-
-def name_of(each: Gain) -> str:
-    return each.baseline + ", over all budgets" * (each.baseline == TUNED_RULE and not each.budget)
-
-
-def rule_rows(evaluated: Evaluated) -> pd.DataFrame:
-    """The rows of baselines.csv that compare at equal cost, with a rule or the logging policy."""
-    if not (gains := [each for each in evaluated.gains if each.kind == "equal cost"]):
-        return pd.DataFrame()
-    rows: list[dict[str, Any]] = []
-    for each in gains:
-        row = {"baseline": name_of(each), "reward": each.reward, "cost": each.cost}
-        row |= {"budget": each.budget or (np.nan,) * len(each.cost)}
-        row |= {"policy_reward": each.policy_reward, "policy_cost": each.policy_cost}
-        rows.append(
-            row | interval_columns("gain", each.gain) | interval_columns("cost_saved", each.saved)
-        )
-    columns = {key: np.array([row[key] for row in rows]) for key in rows[0]}
-    return pd.DataFrame(by_cost(columns, evaluated.costs))
 
 
 def parameters_text(certificate: Certificate, budget: Costs) -> str:

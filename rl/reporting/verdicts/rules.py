@@ -1,112 +1,246 @@
-"""The verdict against a user's rule, and what any gain at equal cost amounts to."""
+"""The verdict against a user's rule. It is about the budgets, and rests on baselines.csv's rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from rl.data.summaries import Evaluated, Gain
 from rl.evidence.gains import RULE, TUNED_RULE
 from rl.reporting.results import NamedRun
+from rl.reporting.tables.gains import over_all_budgets
 from rl.reporting.tables.phrases import Phrases, Standing, Verdict
 from rl.reporting.tables.rules import at_equal_cost, interval_text
-
-BEATS_TUNED, BEATS = (
-    "The policy beats your rule, even when that is tuned.",
-    "The policy beats your rule.",
+from rl.reporting.verdicts.budgets import Comparison, cost_ends
+from rl.reporting.verdicts.standings import (
+    Judgement,
+    cannot_tell,
+    costs_more,
+    judge_gain,
+    thresholds_of,
 )
-TUNING_PAYS, KEEP_TUNED = "Tuning your rule pays.", "Keep your rule, but tune it."
-KEEP, KEEP_BETTER = "Keep your rule.", "Keep your rule, which does better."
+
+BEATS = "The policy beats your rule."
+BEATS_TUNED = "The policy beats your rule, even when that is tuned."
+BEATS_UNTUNED = "The policy beats your rule as it is."
+AT_SOME = "The policy beats your rule at some budgets, and loses at others."
+FOR_MORE = "The policy earns more than your rule, at a higher cost."
+TUNING_PAYS = "Tuning your rule pays."
+RULE_OVER = "Your rule costs more than the budget allows."
+POLICY_OVER = "The policy is not shown to keep the budget."
+KEEP = "Keep your rule."
+KEEP_BETTER = "Keep your rule, which does better."
+KEEP_TUNED = "Keep your rule, but tune it."
+KEEP_WITHIN = "Keep your rule where the budget allows it."
+TUNED_BETTER = "Your rule does better than the policy, once it is tuned."
+LARGER_BUDGET = "No gain is shown at your rule's cost, but a larger budget buys more."
 FOR_LESS = "Your rule may cost more than it needs to."
-UNKNOWN = "These logs cannot compare the policy with your rule."
+UNKNOWN = (
+    "These logs cannot compare the policy with your rule. Measure it in a simulator, or on a share "
+    "of real decisions."
+)
 
-
-# Shares of the reward's range, set by hand. Mixing only a few settings alone moves it a little.
-CLEAR_LOSS, CLEAR_GAIN = 0.05, 0.02
-CLEAR_SAVING = 0.3  # of a rule's cost
+CLEAR_SAVING = 0.3  # of a rule's cost, set by hand
+MAX_LISTED = 3
 
 
 def verdict_on_rule(phrases: Phrases[NamedRun], is_the_rule: bool = False) -> Verdict | None:
     """`is_the_rule` if the policy is only the tuned rule."""
-    evaluated = phrases.run.evaluated
-    own, tuned = at_equal_cost(evaluated, RULE), at_equal_cost(evaluated, TUNED_RULE)
-    tuned = None if is_the_rule else tuned
-    if not (strongest := tuned or own):
+    as_it_is = Comparison.of(phrases, RULE)
+    tuned = Comparison.of(phrases, TUNED_RULE)
+    case = _Case(phrases, as_it_is, tuned, at_equal_cost(phrases.run.evaluated, RULE))
+    if tuned.budgets and not is_the_rule:
+        return case.against_tuned()
+    if not (as_it_is.budgets or case.at_its_cost):
         return None
-    if (standing := standing_of(strongest, evaluated)) == "unknown":
-        return Verdict(
-            f"{UNKNOWN} Measure it in a simulator, or on a share of real decisions.", standing
+    verdict = case.against_as_it_is(TUNING_PAYS if is_the_rule else BEATS)
+    if is_the_rule and tuned.budgets:
+        return verdict._replace(
+            text=f"{verdict.text} The frontier has its parameters for each budget."
         )
-    if standing == "better":
-        opening = BEATS_TUNED if tuned else TUNING_PAYS if is_the_rule else BEATS
-    elif tuned and own and standing_of(own, evaluated) == "better":
-        opening = KEEP_TUNED
-    elif standing == "no different" and (cheaper := _as_good_for_less(phrases)):
-        opening = f"{FOR_LESS} {cheaper}"
-    else:
-        opening = KEEP_BETTER if standing == "worse" else KEEP
-    rivals = ("the tuned rule, as a mean over the budgets", tuned), ("the rule as it is", own)
-    sentences = [
-        opening,
-        *(gain_sentence(f"Against {name},", g, phrases) for name, g in rivals if g),
-    ]
-    if is_the_rule and at_equal_cost(evaluated, TUNED_RULE):
-        sentences.append("The frontier has its parameters for each budget.")
-    if opening == KEEP_TUNED:
-        sentences.append("learner=rule certifies its parameters for each budget.")
-    return Verdict(" ".join(sentences), standing)
+    return verdict
 
 
-def _as_good_for_less(phrases: Phrases[NamedRun]) -> str | None:
-    """Past the point where spending stops paying, no policy gains at the rule's own cost."""
-    evaluated = phrases.run.evaluated
-    for each in evaluated.gains:
-        if (each.kind, each.baseline) != ("budget", RULE) or not (each.gain and each.budget):
-            continue
-        mean, low, high = each.gain.mean, each.gain.low, each.gain.high
-        saves = np.subtract(each.cost, each.policy_cost) > CLEAR_SAVING * np.abs(each.cost)
-        if low is None or high is None or not saves.all():
-            continue
-        if high >= 0 and mean >= -CLEAR_LOSS * _span(evaluated):
-            return (
-                f"At a budget of {phrases.budget(each.budget)} the policy costs "
-                f"{phrases.cost(each.policy_cost)}, against the rule's {phrases.cost(each.cost)}, "
-                f"and its gain is {phrases.earns(mean)} (95% interval {phrases.reward(low)} to "
-                f"{phrases.reward(high)})."
-            )
-    return None
+@dataclass(frozen=True)
+class _Case:
+    phrases: Phrases[NamedRun]
+    as_it_is: Comparison
+    tuned: Comparison
+    at_its_cost: Gain | None  # over the rule as it is
+
+    @property
+    def evaluated(self) -> Evaluated:
+        return self.phrases.run.evaluated
+
+    @cached_property
+    def deciding(self) -> Gain | None:
+        """The gain at the rule's own cost, if that stands in for a budget that nobody named."""
+        gain = self.at_its_cost
+        if not self.as_it_is.budgets:  # results of an earlier release
+            return gain
+        is_named = self.phrases.run.settings.get("budgets") and self.phrases.has_cost
+        return None if is_named or not gain or costs_more(gain) else gain
+
+    @cached_property
+    def judgement(self) -> Judgement:
+        """Against the rule as it is."""
+        if self.deciding:
+            return judge_gain(self.deciding, self.evaluated)
+        return self.as_it_is.judgement
+
+    def against_as_it_is(self, beats: str) -> Verdict:
+        standing, growth = self.judgement
+        reasons = self._on_as_it_is()
+        wins = self.as_it_is.where("better")
+        if standing == "unknown":
+            return self._unknown(self.as_it_is, reasons)
+        if standing == "better":
+            if self.deciding:
+                return _verdict(beats, reasons, standing)
+            if self.as_it_is.where("worse") and wins:
+                return _verdict(AT_SOME, reasons, "unknown")
+            if not wins:
+                return _verdict(RULE_OVER, reasons, standing)
+            return _verdict(FOR_MORE if self._pays_for(wins) else beats, reasons, standing)
+        cheaper = self._as_good_for_less()
+        if standing == "cannot tell":
+            question = "the policy beats your rule"
+            if self.deciding and wins:
+                question += " at equal cost"
+            return cannot_tell(question, reasons + cheaper, growth, self.phrases)
+        if standing == "no different" and cheaper:
+            return _verdict(FOR_LESS, cheaper + reasons, standing)
+        if wins:
+            return _verdict(LARGER_BUDGET, reasons, standing)
+        if self._broken():
+            return _verdict(KEEP_WITHIN, reasons, standing)
+        return _verdict(KEEP_BETTER if standing == "worse" else KEEP, reasons, standing)
+
+    def against_tuned(self) -> Verdict:
+        standing, growth = self.tuned.judgement
+        reasons = self._on_tuned() + self._on_as_it_is()
+        if standing == "unknown":
+            return self._unknown(self.tuned, reasons)
+        if standing == "better":
+            if not self.tuned.where("better"):
+                return _verdict(RULE_OVER, reasons, standing)
+            if not self.tuned.where("worse"):
+                return _verdict(BEATS_TUNED, reasons, standing)
+            mean = over_all_budgets(self.evaluated, TUNED_RULE)
+            on_average = mean and judge_gain(mean, self.evaluated).standing == "better"
+            return _verdict(AT_SOME, reasons, "better" if on_average else "unknown")
+        untuned = self.judgement.standing
+        is_beaten = untuned == "better" or bool(self.as_it_is.where("better"))
+        if standing == "cannot tell":
+            question = "the policy beats your rule once that is tuned"
+            verdict = cannot_tell(question, reasons, growth, self.phrases)
+            if untuned != "better":
+                return verdict
+            opening = BEATS_UNTUNED if self.deciding or self.as_it_is.where("better") else RULE_OVER
+            return verdict._replace(text=f"{opening} {verdict.text}")
+        if is_beaten or untuned == "unknown" or (standing, untuned) == ("worse", "no different"):
+            advice = "learner=rule certifies its parameters for each budget."
+            return _verdict(KEEP_TUNED, [*reasons, advice], standing)
+        if untuned == "cannot tell":
+            if standing == "worse":
+                return _verdict(TUNED_BETTER, reasons, standing)
+            question = "the policy, or tuning, beats your rule as it is"
+            return cannot_tell(question, reasons, self.judgement.growth, self.phrases)
+        return _verdict(KEEP_BETTER if untuned == "worse" else KEEP, reasons, standing)
+
+    def _unknown(self, comparison: Comparison, reasons: list[str]) -> Verdict:
+        if comparison.where("policy over") and not comparison.where("unknown"):
+            return _verdict(POLICY_OVER, reasons, "unknown")
+        return Verdict(UNKNOWN, "unknown")
+
+    def _pays_for(self, wins: list[Gain]) -> bool:
+        """Whether, with no budget named, the policy wins only where it clearly spends more."""
+        if self.phrases.run.settings.get("budgets"):
+            return False
+        return all(np.greater(each.policy_cost, cost_ends(each)[1]).any() for each in wins)
+
+    def _broken(self) -> list[Gain]:
+        """The user's budgets that the rule as it is does not keep, while the policy does."""
+        return self.as_it_is.where("rule over") if not self.deciding else []
+
+    def _on_tuned(self) -> list[str]:
+        phrases, gain = self.phrases, self.tuned.most_telling
+        said = [_budget_sentence("the tuned rule", gain, phrases)]
+        if self.tuned.judgement.standing != "worse" and (losses := self.tuned.where("worse")):
+            said.append(f"The tuned rule does better at {_budgets(losses, phrases)}.")
+        mean = over_all_budgets(self.evaluated, TUNED_RULE)
+        if mean and len(self.tuned.budgets) > 1:
+            text = interval_text(mean.gain, phrases.in_reward)
+            said.append(f"As a mean over the budgets, the gain is {text}.")
+        return said
+
+    def _on_as_it_is(self) -> list[str]:
+        phrases, comparison, gain = self.phrases, self.as_it_is, self.at_its_cost
+        said = []
+        is_outspent = self.judgement.standing != "better" and comparison.where("better")
+        if comparison.budgets and (is_outspent or not self.deciding):
+            said.append(_budget_sentence("the rule as it is", comparison.most_telling, phrases))
+        if gain and (self.deciding or not (self.tuned.budgets or costs_more(gain))):
+            said.append(gain_sentence("Against the rule as it is,", gain, phrases))
+        if self.deciding:
+            return said[::-1]
+        if self.judgement.standing != "worse" and (losses := comparison.where("worse")):
+            said.append(f"The rule as it is does better at {_budgets(losses, phrases)}.")
+        if broken := self._broken():
+            said.append(f"As it is, the rule does not keep {_budgets(broken, phrases)}.")
+        return said
+
+    def _as_good_for_less(self) -> list[str]:
+        """Past the point where spending stops paying, no policy gains at the rule's own cost."""
+        phrases, slight = self.phrases, thresholds_of(self.evaluated).loss
+        for each, outcome, _ in self.as_it_is.budgets:
+            saving = np.subtract(each.cost, each.policy_cost)
+            saves = (saving > CLEAR_SAVING * np.abs(each.cost)).all()
+            gain = each.gain
+            if not (saves and gain and gain.high is not None) or outcome == "policy over":
+                continue
+            if gain.high >= 0 and gain.mean >= -slight:
+                return [_budget_sentence("your rule", each, phrases)]
+        return []
 
 
-def _span(evaluated: Evaluated) -> float:
-    rewards = [corner.measured.reward for corner in evaluated.corners]
-    return float(
-        np.ptp(rewards + [x for g in evaluated.gains for x in (g.reward, g.policy_reward)])
+def _verdict(headline: str, reasons: list[str], standing: Standing) -> Verdict:
+    return Verdict(" ".join([headline, *reasons]), standing)
+
+
+def _budgets(gains: list[Gain], phrases: Phrases[NamedRun]) -> str:
+    listed = [phrases.budget(each.budget) for each in gains[:MAX_LISTED] if each.budget]
+    if len(gains) == 1:
+        return f"a budget of {listed[0]}"
+    return f"budgets of {'; '.join(listed)}{' and others' if gains[MAX_LISTED:] else ''}"
+
+
+def _budget_sentence(name: str, each: Gain, phrases: Phrases[NamedRun]) -> str:
+    opening = f"At {_budgets([each], phrases)} the" if phrases.has_cost else "The"
+    their_cost = f" at {phrases.cost(each.cost)}" if phrases.has_cost else ""
+    return (
+        f"{opening} policy earns {phrases.earns(each.policy_reward)}{phrases.at(each.policy_cost)}"
+        f", against {phrases.reward(each.reward)}{their_cost} for {name}: a gain of "
+        f"{interval_text(each.gain)}."
     )
 
 
-def standing_of(each: Gain, evaluated: Evaluated) -> Standing:
-    """A difference counts if it is both beyond luck and more than slight."""
-    if not each.gain or each.gain.low is None:
-        return "unknown"
-    span = _span(evaluated)
-    if each.gain.low > 0 and each.gain.mean > CLEAR_GAIN * span:
-        return "better"
-    return "worse" if (each.gain.high or 0) < -CLEAR_LOSS * span else "no different"
-
-
 def gain_sentence(opening: str, each: Gain, phrases: Phrases[NamedRun]) -> str:
-    if np.greater(each.policy_cost, np.add(each.cost, 1e-3 * np.abs(each.cost))).any():
+    """Of a gain at equal cost."""
+    if costs_more(each):
         return (
             f"{opening} the policy cannot keep the cost as low. It earns "
             f"{phrases.earns(each.policy_reward)}{phrases.at(each.policy_cost)}, against "
             f"{phrases.reward(each.reward)} at {phrases.cost(each.cost)}."
         )
     gain = interval_text(each.gain, phrases.in_reward)
-    text = f"{opening} the gain{' at equal cost' * phrases.has_cost} is {gain}."
-    if not phrases.has_cost or each.cost[1:]:
-        return text
+    if not phrases.has_cost:
+        return f"{opening} the gain is {gain}."
+    text = f"{opening} the gain at equal cost is {gain}"
+    if each.cost[1:]:
+        return f"{text}."
     if not each.saved or each.saved.low is None:
-        return f"{text} No saving at equal reward can be estimated."
-    saved = (
-        f"fall in the {phrases.cost_titles[0]}"
-        if phrases.has_limit
-        else f"{phrases.cost_titles[0]} saved"
-    )
-    return f"{text[:-1]}, and the {saved} at equal reward is {interval_text(each.saved)}."
+        return f"{text}. No saving at equal reward can be estimated."
+    title = phrases.cost_titles[0]
+    saved = f"fall in the {title}" if phrases.has_limit else f"{title} saved"
+    return f"{text}, and the {saved} at equal reward is {interval_text(each.saved)}."

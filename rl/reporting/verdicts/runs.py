@@ -1,4 +1,5 @@
-"""The verdict on a run: better, no different or worse than the strongest thing that the user has.
+"""The verdict on a run: better, no different or worse than the strongest thing that the user has,
+or else "cannot tell".
 
 Each check allows for three standard errors, and for a share of the reward's range, so that only a
 failure that is both real and large is named. docs/results.md has how often they are right.
@@ -6,25 +7,33 @@ failure that is both real and large is named. docs/results.md has how often they
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import hypot
+from math import hypot, inf
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from rl.data.summaries import Baseline, Corner
 from rl.evidence.assumptions import DEPENDENT_EPISODES
-from rl.ops.bellman import COSTS
+from rl.evidence.settling import growth_needed
+from rl.evidence.unseen import fall_and_rise
+from rl.ops.bellman import COSTS, REWARD
 from rl.ops.linear_program import best_within
 from rl.reporting.results import Experiment, RunRecord
 from rl.reporting.tables.phrases import Phrases, Verdict
 from rl.reporting.tables.wording import figure
 from rl.reporting.verdicts.logs import led_by_leaks, verdict_on_episodes, verdict_on_rows
-from rl.reporting.verdicts.rules import CLEAR_GAIN, CLEAR_LOSS, verdict_on_rule
+from rl.reporting.verdicts.rules import verdict_on_rule
+from rl.reporting.verdicts.standings import CLEAR_GAIN, CLEAR_LOSS, cannot_tell, reward_deviation
 from rl.types import Array
 
 ERRORS = 3.0
 # A share of the reward's range, set by hand on Gymnasium's grids and the built-in tasks.
 FAR_OFF = 0.25
+# Simple policies play few episodes, so "no gain" over them rules out only a gain of these shares,
+# of the range and of the standard deviation of an episode's reward. They are set by hand.
+USEFUL_SHARE, USEFUL_DEVIATIONS = 0.1, 0.3
 MAX_SHOWN = 6
 FAILED = "Learning has failed."
 INCOMPARABLE = (
@@ -78,7 +87,8 @@ def _on_the_figures(phrases: Phrases[RunRecord]) -> Verdict | None:
         scale = max(scale, logged.reward_error * logged.episodes**0.5)
 
     rivals = [each for each in simple + explorer if _keeps_the_budgets(each, run)]
-    faults = list(_losses(dial, rivals, scale, phrases))[:1]
+    losses = _losses(_doubted(dial, "up"), _doubted(rivals, "down"), scale, phrases)
+    faults = list(losses)[:1]
     # An online learner predicts under its own discount.
     if "collect" in run.jobs:
         seen = [evaluated.best_return or 0, *run.collected.returns[1:] * undiscounted]
@@ -87,6 +97,25 @@ def _on_the_figures(phrases: Phrases[RunRecord]) -> Verdict | None:
         text = " ".join([FAILED, *(each.text for each in faults), _advice(run)])
         return Verdict(text, faults[0].standing, tuple(f for each in faults for f in each.figures))
     return on_logs or _gain(phrases, dial, simple, scale)
+
+
+def _doubted(policies: Sequence[Baseline], way: Literal["up", "down"]) -> list[Baseline]:
+    """The policies, with errors that allow for unseen episodes that move the reward this way.
+
+    With few episodes the standard error is itself in doubt, as in Student's t.
+    """
+    found = []
+    for each in policies:
+        errors = each.errors
+        if each.episodes:
+            errors *= special.stdtrit(each.episodes - 1, 0.95) / special.ndtri(0.95)
+        if each.unseen:
+            fall, rise = fall_and_rise(each.means, each.unseen)
+            moves = rise if way == "down" else np.zeros_like(rise)
+            moves[REWARD] = fall[REWARD] if way == "down" else rise[REWARD]
+            errors = np.hypot(errors, moves / ERRORS)
+        found.append(Baseline.with_errors(each.name, each.means, errors))
+    return found
 
 
 def _keeps_the_budgets(rival: Baseline, run: RunRecord) -> bool:
@@ -134,7 +163,11 @@ def _wrong_predictions(
     corners: Sequence[Corner], best_seen: float, scale: float, phrases: Phrases[RunRecord]
 ) -> Iterator[Verdict]:
     logged = phrases.run.evaluated.logged
-    rows = [(c.predicted, c.measured.reward, c.measured.reward_error) for c in corners]
+    rows = []
+    for corner in corners:
+        is_higher = (corner.predicted or 0) > corner.measured.reward
+        (measured,) = _doubted([corner.measured], "up" if is_higher else "down")
+        rows.append((corner.predicted, measured.reward, measured.reward_error))
     if not (known := [row for row in rows if row[0] is not None]):
         return
     predicted, realised, error = np.array(known, float).T
@@ -158,26 +191,58 @@ def _gain(
 ) -> Verdict:
     """The verdict against the best mixture of the simple policies, in a simulator."""
     run = phrases.run
-    safest = np.min([(each.means - 2 * each.errors)[COSTS] for each in simple], axis=0)
-    names, leads = run.evaluated.costs, []
-    # A rival whose few episodes happened to cost much would make the policy look good.
-    cheaper = [replace(p, cost=tuple((p.means - 2 * p.errors)[COSTS])) for p in simple]
-    for own in dial:
-        reward, error = _frontier_at(cheaper, (own.means + 2 * own.errors)[COSTS])
-        needed = max(
-            ERRORS * hypot(error, own.reward_error), CLEAR_GAIN * scale, 1e-6 * abs(reward)
-        )
-        leads.append(own.reward - reward - needed)
     rivals = "random and constant actions" if len(simple) > 1 else "random actions"
-    if max(leads) > 0:
+    leads = _leads(_doubted(dial, "down"), _doubted(simple, "up"), toward=1)
+    if any(lead.mean > max(lead.margin, CLEAR_GAIN * scale) for lead in leads):
         return Verdict(f"The policy beats {rivals}. {_for_example(phrases, simple)}", "better")
-    cheapest = np.min([(each.means + ERRORS * each.errors)[COSTS] for each in dial], axis=0)
-    for name, least, theirs in zip(names or ["its cost"], cheapest, safest, strict=True):
+    safest = np.min([(each.means - 2 * each.errors)[COSTS] for each in _doubted(simple, "up")], 0)
+    highest = [(each.means + ERRORS * each.errors)[COSTS] for each in _doubted(dial, "down")]
+    names = run.evaluated.costs or ["its cost"]
+    for name, least, theirs in zip(names, np.min(highest, axis=0), safest, strict=True):
         if least < theirs:
             text = f"The policy can keep {name} to {figure(least, 3)}, below that of {rivals}."
             return Verdict(text, "better", ((f"the least of {name}", figure(least, 3)),))
-    text = f"No gain is shown over {rivals}. Either the task allows none, or learning has failed."
-    return Verdict(f"{text} {_advice(run)}", "no different")
+
+    hopes = _leads(_doubted(dial, "up"), _doubted(simple, "down"), toward=0)
+    useful = max(USEFUL_SHARE * scale, USEFUL_DEVIATIONS * reward_deviation(run.evaluated))
+    most = max(hope.mean + hope.margin for hope in hopes)
+    # Where nothing in all of training earned otherwise, a larger evaluation would not either.
+    is_flat = not scale and len(set(run.collected.returns)) == 1
+    if most <= useful or is_flat:
+        text = (
+            f"No gain is shown over {rivals}. Either the task allows none, or learning has failed."
+        )
+        return Verdict(f"{text} {_advice(run)}", "no different")
+    to_rule_out = max(growth_needed(useful - hope.mean, hope.margin) for hope in hopes)
+    seen = _leads(dial, simple, toward=0)
+    to_show = (
+        growth_needed(plain.mean, lead.margin + plain.mean - lead.mean)
+        for plain, lead in zip(seen, leads, strict=True)
+        if plain.mean > CLEAR_GAIN * scale
+    )
+    growth = min(to_rule_out, min(to_show, default=inf))
+    reasons = [_for_example(phrases, simple)]
+    return cannot_tell(f"the policy beats {rivals}", reasons, growth, phrases)
+
+
+class _Lead(NamedTuple):
+    mean: float
+    margin: float
+
+
+def _leads(dial: list[Baseline], simple: list[Baseline], toward: float) -> list[_Lead]:
+    """Each setting's reward, less that of the best mixture of the simple policies at its cost.
+
+    A rival whose few episodes happened to cost much would make the policy look good, so the costs
+    are first moved `toward` the rivals' side, by so many times two standard errors.
+    """
+    rivals = [replace(p, cost=tuple((p.means - 2 * toward * p.errors)[COSTS])) for p in simple]
+    found = []
+    for setting in dial:
+        reward, error = _frontier_at(rivals, (setting.means + 2 * toward * setting.errors)[COSTS])
+        margin = max(ERRORS * hypot(error, setting.reward_error), 1e-6 * abs(reward))
+        found.append(_Lead(setting.reward - reward, margin))
+    return found
 
 
 def _for_example(phrases: Phrases[RunRecord], simple: list[Baseline]) -> str:

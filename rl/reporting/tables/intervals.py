@@ -1,0 +1,94 @@
+"""The 95% intervals of the frontier's rewards and costs."""
+
+from math import hypot
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from rl.data.extremes import Extremes
+from rl.evidence.bounds import dirichlet_bound
+from rl.evidence.caveats import standard_errors
+from rl.evidence.unseen import size_of_a_surprise, unseen_share
+from rl.ops.bellman import REWARD
+from rl.types import Array
+
+FEW_EPISODES = 30  # the largest of so few totals says little about the largest possible
+
+
+class Ends(NamedTuple):
+    """A mean, and the ends of its interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+def mean_interval(values: Array, largest: float) -> Ends:
+    """The mean, and its interval. `largest` is the most that a total is known to reach.
+
+    Totals that are either 0 or `largest` get the binomial interval, which stays honest for rare
+    events. Others get Student's t.
+    """
+    n, mean = len(values), float(values.mean())
+    if _is_all_or_nothing(values, largest):
+        hits = np.count_nonzero(values)
+        low = special.betaincinv(hits, n - hits + 1, 0.025) if hits else 0.0
+        return Ends(
+            mean, min(mean, largest * low), max(mean, dirichlet_bound(values, largest, 0.025))
+        )
+    half = special.stdtrit(n - 1, 0.975) * values.std(ddof=1) / n**0.5
+    return Ends(mean, max(mean - half, 0.0 if values.min() >= 0 else -np.inf), mean + half)
+
+
+def _is_all_or_nothing(values: Array, largest: float) -> bool:
+    return bool(largest > 0 and np.isin(values, (0, largest)).all())
+
+
+def widened_interval(values: Array, least: float, greatest: float) -> Ends:
+    """Student's interval, which also allows for unseen episodes as far out as these extremes."""
+    if least == greatest:
+        size = size_of_a_surprise(least)
+        least -= size
+        greatest += size
+    mean, low, high = mean_interval(values, 0)
+    share = unseen_share(len(values))
+    low = mean - hypot(mean - low, share * max(mean - least, 0))
+    high = mean + hypot(high - mean, share * max(greatest - mean, 0))
+    return Ends(mean, max(low, 0.0) if least >= 0 else low, high)
+
+
+def cost_interval(values: Array, largest: float) -> Ends:
+    """As `mean_interval`, with an upper end that allows for an unseen episode at `largest`."""
+    mean, low, high = mean_interval(values, largest)
+    if values.min() < 0 or largest <= 0:
+        return Ends(mean, low, high)
+    least = high if len(values) < FEW_EPISODES else mean
+    return Ends(mean, low, max(least, dirichlet_bound(values, largest, 0.025)))
+
+
+def refit_interval(estimates: Array) -> Ends:
+    """The same for bootstrap refits, whose own spread is the error of their mean."""
+    mean = float(estimates.mean())
+    half = special.stdtrit(len(estimates) - 1, 0.975) * standard_errors(estimates)
+    return Ends(mean, max(mean - half, 0.0 if estimates.min() >= 0 else -np.inf), mean + half)
+
+
+def measured_reward(rewards: Array, unseen: Extremes, anywhere: Extremes) -> Ends:
+    """`anywhere` has the extremes of every episode, under any policy."""
+    least = anywhere.least[REWARD]
+    greatest = anywhere.greatest[REWARD]
+    if least == 0 and _is_all_or_nothing(rewards, greatest):
+        return mean_interval(rewards, greatest)
+    found = widened_interval(rewards, unseen.least[REWARD], unseen.greatest[REWARD])
+    return found._replace(low=max(found.low, 0.0)) if least >= 0 else found
+
+
+def measured_cost(costs: Array, least: float, largest: float) -> Ends:
+    """Unseen episodes may cost anything from `least` to `largest`."""
+    if least < 0:
+        return widened_interval(costs, least, largest)
+    found = cost_interval(costs, largest)
+    if largest == 0 or _is_all_or_nothing(costs, largest):
+        return found
+    return found._replace(low=widened_interval(costs, least, largest).low)
