@@ -7,14 +7,27 @@ from typing import Any
 import numpy as np
 
 from rl.data.costs import Costs
+from rl.data.risk import ROUNDING
 from rl.data.summaries import Gain
 from rl.evidence.base import TAIL
 from rl.ops.bellman import COSTS, REWARD
+from rl.ops.coverage import Survey
 from rl.types import Array
 
 Parameters = dict[str, Any]
 
-ROUNDING = 1e-9  # as a share of the budget
+
+def settings_to_measure(means: Array, budgets: Sequence[Costs], most: int) -> list[int]:
+    """By the `means` from tuning, the frontier's corners, and then each budget's best setting.
+
+    A setting between two corners adds nothing to a mixture, yet may be the best on its own.
+    """
+    chosen = Survey.of(means, named=np.array(budgets)).covering(most).tolist()
+    for budget in budgets:
+        best = _richest_within(means[:, REWARD], means[:, COSTS], budget)
+        if best is not None and best not in chosen and len(chosen) < most:
+            chosen.append(best)
+    return chosen
 
 
 def with_best_parameters(
@@ -27,14 +40,19 @@ def with_best_parameters(
     rewards = draws[0, :, REWARD]
     high_costs = np.quantile(draws[..., COSTS], 1 - TAIL, axis=0, method="nearest")
 
-    def best_within(budget: Costs) -> Parameters | None:
-        allowed = np.add(budget, ROUNDING * np.abs(budget))
-        within = np.flatnonzero((high_costs <= allowed).all(axis=1))
-        return parameters[within[rewards[within].argmax()]] if len(within) else None
+    def best_parameters(budget: Costs) -> Parameters | None:
+        best = _richest_within(rewards, high_costs, budget)
+        return None if best is None else parameters[best]
 
     return tuple(
-        replace(gain, parameters=best_within(gain.budget))
+        replace(gain, parameters=best_parameters(gain.budget))
         if gain.kind == "budget" and gain.budget
         else gain
         for gain in gains
     )
+
+
+def _richest_within(rewards: Array, costs: Array, budget: Costs) -> int | None:
+    allowed = np.add(budget, ROUNDING * np.abs(budget))
+    within = np.flatnonzero((costs <= allowed).all(axis=1))
+    return int(within[rewards[within].argmax()]) if len(within) else None

@@ -8,7 +8,7 @@ import pytest
 import rl
 from rl.data.summaries import Gain
 from rl.envs.user_code import InMemory
-from rl.evidence.tuned import with_best_parameters
+from rl.evidence.tuned import settings_to_measure, with_best_parameters
 from rl.learners.rule.settings import RuleSettings
 from rl.learners.rule.space import Space
 from rl.planning.config.validation import build
@@ -49,3 +49,9 @@ def test_the_best_setting_is_the_richest_whose_cost_is_clearly_within_the_budget
     ]
     found = with_best_parameters(gains, [{"level": level} for level in "abc"], draws)
     assert [gain.parameters and gain.parameters["level"] for gain in found] == [None, *"aabc"]
+
+
+def test_a_setting_between_corners_is_measured_if_it_is_best_alone_and_there_is_room():
+    means = np.array([[0.0, 0], [0.9, 1], [1.9, 2], [3, 3]])
+    assert settings_to_measure(means, [(1.5,), (2.5,)], most=7) == [0, 3, 1, 2]
+    assert settings_to_measure(means, [(1.5,), (2.5,)], most=3) == [0, 3, 1]
