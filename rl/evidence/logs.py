@@ -25,6 +25,7 @@ from rl.evidence.drift.findings import Finding
 from rl.evidence.gains import Joint, gain_at_equal_cost, gains_by_budget, gains_over_rule, logger_of
 from rl.evidence.margins import Ranges, ranges_of
 from rl.evidence.simulator.episodes import predictions
+from rl.evidence.tuned import with_best_parameters
 from rl.logs.settings import Offline
 from rl.logs.splitting import Splits
 from rl.nets.autoencoder import Autoencoder
@@ -205,7 +206,8 @@ class LogEvidence(Evidence):
             draws = Joint.of(means, shared + np.diag((variances - shared.diagonal()).clip(0))).draws
         own, rival, logging = np.split(draws, [len(certificate.settings), -1], axis=1)
         if rule:
-            return gains_over_rule(certificate, budgets, own, rival, rule)
+            gains = gains_over_rule(certificate, budgets, own, rival, rule)
+            return list(with_best_parameters(gains, rule.parameters, rival))
         name = logger_of(self.logs[-1].task)
         each_budget = (
             gains_by_budget(certificate, budgets, own, logging, name) if self.is_new else []

@@ -38,11 +38,15 @@ EARLIER = _holding(
     "|lifetime|avg|average|mean|usual|max|limit"
 )
 BILLS = _holding("bill|billed|billing|charged|spent|paid|actual|invoiced?|usage|realised|realized")
-LATER = rf"{BILLS}|" + _holding(
-    "after|afterwards|post(?! code)|later|next|future|final|followup|follow up|subsequent|result"
-    "|outcome|response|responded|reply|replied|answer|output|completion|generation|latency|verdict"
-    "|judge|feedback|opened|clicked|converted|purchased|redeemed|refunded|resolved|resolution"
+FUTURE = _holding(
+    "after|afterwards|later|future|final|followup|follow up|subsequent"
+    r"|next \d* ?(day|week|month)s?"
 )
+LATER = rf"{FUTURE}|post (?!code|count).*|.* post|" + _holding(
+    "outcome|response|responded|reply|replied|answer|completion|latency|verdict|judge|feedback"
+    "|opened|clicked|converted|purchased|redeemed|refunded|resolved|billed|actual|realised|realized"
+)
+LATER_TEXTS = rf"{LATER}|" + _holding("output|generation|result|resolution|solution|transcript")
 REQUESTS = _holding("prompt|question|query|input|request|instruction|message|problem")
 IDLE_ACTIONS = _holding("0|false|no|none|nothing|control|holdout|placebo|wait|skip")
 

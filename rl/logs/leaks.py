@@ -10,7 +10,16 @@ from rl.data.observations import Part
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.data.words import folded, listed
-from rl.logs.column_names import BILLS, EARLIER, LATER, REQUESTS, is_named, words
+from rl.logs.column_names import (
+    BILLS,
+    EARLIER,
+    FUTURE,
+    LATER,
+    LATER_TEXTS,
+    REQUESTS,
+    is_named,
+    words,
+)
 from rl.logs.hindsight import (
     BY_CHANCE,
     LEAST_ROWS,
@@ -77,9 +86,11 @@ def column_findings(batch: Transitions) -> list[Finding]:
     layout = batch.task.layout
     if not layout.names:
         return []
-    rows = batch
+    sample = np.arange(len(batch))
     if len(batch) > ROWS_CHECKED:  # at random, since arms or steps may alternate
-        rows = batch.take(np.random.default_rng(0).choice(len(batch), ROWS_CHECKED, replace=False))
+        sample = np.random.default_rng(0).choice(sample, ROWS_CHECKED, replace=False)
+    rows = batch.take(sample)
+    returns = batch.totals(batch.reward)[rows.episode]
     draws = np.arange(len(rows))
     if rows.action.ndim == 1:
         draws = independent_draws(rows.unit, rows.action)
@@ -89,6 +100,8 @@ def column_findings(batch: Transitions) -> list[Finding]:
     for part, values in layout.split(rows.observation).items():
         column = _column(part, values)
         kind = _by_outcomes(column, part, rows, of_actions)
+        if not kind and part.kind == "numbers" and _is_the_return(values, returns):
+            kind = "outcome"
         if not kind and column.name not in batch.task.eligibility:
             kind = _by_actions(column.take(draws), part, values[draws], drawn)
         if kind:
@@ -122,8 +135,10 @@ def _by_outcomes(
     if key in OUTCOME_NAMES or is_next or name in of_actions:
         return "outcome"
     is_text = part.kind == "words"
-    if task.one_step and is_named(LATER, name) and not is_named(EARLIER, name):
-        if is_text or predicts_outcomes(column, rows):
+    later = LATER_TEXTS if is_text else LATER if task.one_step else FUTURE
+    sounds_later = is_named(later, name) or bool(_without_an_action(name, task))
+    if sounds_later and not is_named(EARLIER, name):
+        if is_text or (not part.dates and predicts_outcomes(column, rows)):
             return "outcome"
     elif is_text and is_named(REQUESTS, name):
         return None
@@ -151,17 +166,28 @@ def _about_each_action(task: Task) -> Iterator[str]:
     """Where every action was tried, the inputs that are named alike for several, as results are."""
     siblings: dict[str, list[str]] = {}
     prices = {folded(price) for price in task.row_prices}
-    for action, outcome in enumerate(task.outcome_keys):
-        for name in task.layout.names:
-            if name in task.eligibility or folded(name) in prices or is_named(EARLIER, name):
-                continue
-            for label in {words(task.actions.label(action)), words(outcome)}:
-                rest = f" {words(name)} ".replace(f" {label} ", " * ")
-                if "*" in rest and len(label) > 1 and not label.isdigit():
-                    siblings.setdefault(rest, []).append(name)
-    for names in siblings.values():
-        if len(set(names)) > 1:
+    for name in task.layout.names:
+        if not (name in task.eligibility or folded(name) in prices or is_named(EARLIER, name)):
+            siblings.setdefault(_without_an_action(name, task), []).append(name)
+    for rest, names in siblings.items():
+        if rest and len(names) > 1:
             yield from names
+
+
+def _without_an_action(name: str, task: Task) -> str:
+    """A name with a star for the action that it mentions, if every action's outcome is known."""
+    spaced = f" {words(name)} "
+    for action, outcome in enumerate(task.outcome_keys):
+        for label in words(task.actions.label(action)), words(outcome):
+            if f" {label} " in spaced and not label.isdigit():
+                return spaced.replace(f" {label} ", " * ")
+    return ""
+
+
+def _is_the_return(values: Array, returns: Array) -> bool:
+    """Whether a column holds its episode's total reward, which is known only at the end."""
+    varies = len(np.unique(returns)) > 1 and np.count_nonzero(returns) >= LEAST_ROWS
+    return bool(varies and values.shape == returns.shape and np.allclose(values, returns, 1e-3))
 
 
 def _knows_its_outcome(key: str, rows: Transitions) -> bool:

@@ -80,6 +80,12 @@ def test_columns_named_after_each_action_are_suspected_unless_they_are_forecasts
     assert task_of(routes, **ROUTING).suspects == ("tokens_large", "tokens_small")
 
 
+def test_an_episodes_total_is_suspected_and_a_state_that_sets_the_reward_is_not(trial):
+    trial = trial.assign(episode=np.arange(ROWS) // 5, reward=trial.x)
+    trial["sum"] = trial.groupby("episode").reward.transform("sum")
+    assert task_of(trial, cost="none").suspects == ("sum",)
+
+
 @pytest.mark.parametrize("rambles", [0, 100])
 def test_a_price_that_knows_its_outcome_is_suspected(rambles, routes, rng):
     routes["usd"] = (routes.length + rambles * ~routes.small + rng.random(ROWS)) / 1000

@@ -69,6 +69,13 @@ def test_groups_that_share_their_luck_are_units(kind, shared, table, rng):
     assert batch.task.layout.names == ("x", "floor_area")
 
 
+def test_the_hours_of_a_switchback_trial_are_units(table, rng):
+    seconds = 3600 * WHO + rng.integers(3600, size=ROWS)
+    table["at"] = pd.Timestamp("2024") + pd.to_timedelta(seconds, "s")
+    table["action"] = rng.integers(2, size=GROUPS)[WHO]
+    assert same_groups(read(table).batch.unit, WHO)
+
+
 def test_the_widest_groups_that_were_drawn_count(table, rng):
     table = table.assign(room=labels("names", WHO, rng), site=labels("names", WHO // 10, rng))
     table["action"] = (rng.permutation(30) % 2)[WHO // 10]

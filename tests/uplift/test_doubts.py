@@ -44,10 +44,18 @@ def test_unused_columns_that_are_balanced_or_plainly_later_raise_no_doubt():
     table = skewed_trial()
     treated = np.where(table.km > 10, 0.15, 0.6)
     table["propensity"] = np.where(table.action, treated, 1 - treated)
-    table = table.assign(taps=table.action * (table.x > 0.5), arm=table.action + 1)
+    table = table.assign(opened=table.action * (table.x > 0.5), arm=table.action + 1)
     logs = FrameLogs("", table, episode_key="none", observations=("x",)).read()
     assert logs.batch.confounders is None
     assert not logs.warnings
+
+
+def test_an_unused_column_that_only_the_dear_action_sets_is_asked_about_and_widens_nothing():
+    table = skewed_trial().drop(columns="km")
+    table["taps"] = table.action * (table.x > 0.5)
+    logs = FrameLogs("", table, episode_key="none", observations=("x",)).read()
+    assert logs.batch.confounders is None
+    assert "predict the logged action: taps." in logs.warnings[0]
 
 
 def test_raking_gives_each_stratum_its_shares():

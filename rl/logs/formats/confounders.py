@@ -10,11 +10,12 @@ import numpy as np
 from scipy import special
 
 from rl.data.transitions import Transitions
-from rl.data.words import listed
+from rl.data.words import folded, listed
 from rl.logs.column_names import EARLIER, LATER, is_named
 from rl.logs.formats.cells import Cells
+from rl.logs.formats.dependence import groups_of
 from rl.logs.formats.levels import Levels, levels_in
-from rl.logs.hindsight import Column, follows_an_action, follows_outcomes, idle_action
+from rl.logs.hindsight import Column, follows_outcomes, idle_action
 from rl.logs.settings import OUTCOME_NAMES
 from rl.ops.balance import (
     action_signals,
@@ -46,11 +47,15 @@ def confounders_in(
         levels = levels_in(cells, key)
         stratum = _strata(levels, batch.action, draws)
         excess = excess_of_actions(stratum[draws], action, propensity, weight)
-        if excess <= SURE or _follows_the_decision(key, cells.sheet.names[key], levels, batch):
+        predicts = excess > SURE or _leans_by_value(levels, batch, draws)
+        name = cells.sheet.names[key]
+        if not predicts or _is_plainly_later(name, levels, batch):
             continue
-        asked.append(cells.sheet.names[key])
-        # env.ignore is where later columns belong, so it is believed if the values agree.
-        if key not in ignored or not _rules_out_the_cheapest(stratum, batch):
+        asked.append(name)
+        # env.ignore is where later columns belong, so it is believed of a measurement that agrees.
+        is_measured = levels.numbers is not None and levels.codes.max() >= MOST_STRATA
+        is_effect = key in ignored and is_measured and _rules_out_the_cheapest(stratum, batch)
+        if excess > SURE and not (is_effect or _is_fixed_when_idle(levels, batch)):
             doubted.append((excess, stratum))
     if asked:
         allowed_for = " Until then, the bounds and intervals allow for either." if doubted else ""
@@ -100,16 +105,29 @@ def _binned(values: Array, bins: int) -> Array:
     return numbered(np.searchsorted(cuts, values))
 
 
-def _follows_the_decision(key: str, name: str, levels: Levels, batch: Transitions) -> bool:
-    """Whether it is plainly an outcome, or a record of the action."""
-    if key in OUTCOME_NAMES or (is_named(LATER, name) and not is_named(EARLIER, name)):
+def _leans_by_value(levels: Levels, batch: Transitions, draws: Array) -> bool:
+    """Whether values with too few rows to weigh still differ in their actions."""
+    group = groups_of(levels.codes[draws], levels.gaps[draws])
+    propensity = None if batch.propensity is None else batch.propensity[draws]
+    signals = action_signals(batch.action[draws], propensity)
+    return any(intraclass_correlation(group, each).errors > SURE for each in signals)
+
+
+def _is_plainly_later(name: str, levels: Levels, batch: Transitions) -> bool:
+    """Whether it is an outcome, by its name or its values, or a record of the action."""
+    if folded(name) in OUTCOME_NAMES or (is_named(LATER, name) and not is_named(EARLIER, name)):
         return True
     if levels.numbers is None:
         column = Column.of_names(name, levels.codes, levels.gaps)
     else:
         column = Column.of_numbers(name, levels.numbers, levels.is_date)
-    is_record = is_constant_within(batch.action, levels.codes)
-    return is_record or follows_an_action(column, batch) or follows_outcomes(column, batch, False)
+    return is_constant_within(batch.action, levels.codes) or follows_outcomes(column, batch, False)
+
+
+def _is_fixed_when_idle(levels: Levels, batch: Transitions) -> bool:
+    """Whether it has one value under the cheapest action, as a response to the others would."""
+    idle = idle_action(batch)
+    return idle is not None and not np.ptp(levels.codes[batch.action == idle])
 
 
 def _rules_out_the_cheapest(stratum: Array, batch: Transitions) -> bool:

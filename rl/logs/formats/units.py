@@ -34,6 +34,8 @@ from rl.types import Array
 # Values that share only an outcome are a category if they are fewer than `MANY`, or if each has
 # `ROWS_OF_A_CATEGORY`, unless the column's name says otherwise. Both were set by hand.
 MANY, ROWS_OF_A_CATEGORY = 100, 30
+WORTH_ASKING = 30  # fewer values are a category beyond doubt
+DAY, PARTS_OF_A_DAY = 86_400, (21_600, 7_200, 3_600, 1_800, 600, 1)  # in seconds
 COMMON_VALUE = 0.02
 ROWS_SEARCHED = 200_000
 EMBEDDING = 16  # of more columns that are named alike, the first few stand for all
@@ -45,9 +47,9 @@ class Grouping(NamedTuple):
 
     key: str
     group: Array
-    is_named: bool  # as units are
-    is_identifier: bool  # and not a measurement, a date or a text, which a policy may still read
-    is_number: bool
+    is_named: bool = False  # as units are
+    is_identifier: bool = False  # and not a measurement, a date or a text, which may stay an input
+    is_number: bool = False
 
 
 def units_of_columns(
@@ -81,7 +83,8 @@ def units_of_columns(
     widest, unit, used = _combined(cells, found, episodes)
     dropped = [each.key for each in used if each.is_identifier and each.key not in kept]
     text = (
-        f"Rows with the same '{names[widest.key]}' are not independent, so they count as one unit"
+        f"The rows are not independent. Going by '{names[widest.key]}', they count as "
+        f"{unit.max() + 1:,} units"
     )
     if widest.key in dropped:
         text += ", and the column is no input. If it is a category, list it in env.categories"
@@ -167,62 +170,95 @@ def _groupings(
         if is_of_episodes or is_named(UNITS, cells.sheet.names[key]):
             columns[key] = levels.take(episodes.row)
     for key, levels in columns.items():
-        if np.bincount(levels.codes).max() < 2 or levels.codes.max() + 1 < LEAST_UNITS:
-            continue
         name = cells.sheet.names[key]
-        group = groups_of(levels.codes, levels.gaps)
-        is_number = levels.numbers is not None
-        if is_named(UNITS, name) and key not in kept:
-            group = units_in(cells, key, episodes.row)
-            is_many = group.max() + 1 >= MANY or is_named(PEOPLE, name)
-            if differ_at_all(group, episodes) and (
-                is_many or shared_within(group, episodes) == "action"
-            ):
-                yield Grouping(key, group, True, True, is_number)
+        others = [each.codes for other, each in columns.items() if other != key]
+        if levels.is_date:
+            found = _of_periods(key, levels, episodes)
+        elif np.bincount(levels.codes).max() < 2 or levels.codes.max() + 1 < LEAST_UNITS:
             continue
-        ordered = is_number and not (levels.are_whole and is_named(CLUSTERS, name))
-        if not (shared := shared_within(group, episodes, ordered)):
-            continue
-        is_free_text = not is_number and is_text(*cells.words(key))
-        is_time = levels.is_date or (is_number and is_named(TIMES, name))
-        is_identifier = not (is_free_text or is_time) and (
-            not ordered or _are_codes(levels, group, episodes)
-        )
-        if shared == "action":
-            yield Grouping(key, group, False, is_identifier, is_number)
-        elif is_time or np.count_nonzero(np.bincount(levels.codes)) < MANY:
-            continue
-        elif is_free_text:
-            if not _is_input(key, options):  # or else the words that the policy sees decide
-                yield Grouping(key, group, False, False, False)
-        elif not is_identifier:
-            others = (each.codes for other, each in columns.items() if other != key)
-            if any(is_attribute(codes, group) for codes in others):
-                yield Grouping(key, group, False, False, True)
-        elif key in kept:
-            continue
-        elif _is_category(name, group):
-            cells.warnings.append(
-                f"Rows with the same '{name}' are alike, and the results hold for these values of "
-                "it. If the policy will meet new ones, they are units, so name it in env.unit_key."
-            )
+        elif is_named(UNITS, name) and key not in kept:
+            found = _of_a_named_column(cells, key, episodes)
+        elif levels.numbers is None and is_text(*cells.words(key)):
+            is_read = options.single_rows and _is_input(key, options)  # then its words decide
+            found = None if is_read else _of_texts(key, levels, episodes)
         else:
-            yield Grouping(key, group, False, True, is_number)
+            found = _of_any_column(cells, key, levels, others, key in kept, options, episodes)
+        if found:
+            yield found
+
+
+def _of_periods(key: str, levels: Levels, episodes: Episodes) -> Grouping | None:
+    """The longest periods that each kept to one action, as in a switchback trial."""
+    assert levels.numbers is not None
+    seconds = np.nan_to_num(levels.numbers)
+    days = seconds // DAY
+    weeks_from_monday = (days + 3) // 7
+    for period in weeks_from_monday, days, *(seconds // length for length in PARTS_OF_A_DAY):
+        group = groups_of(numbered(period), levels.gaps)
+        if shared_within(group, episodes, ordered=True) == "action":
+            return Grouping(key, group, is_number=True)
+    return None
+
+
+def _of_a_named_column(cells: Cells, key: str, episodes: Episodes) -> Grouping | None:
+    group = units_in(cells, key, episodes.row)
+    is_many = group.max() + 1 >= MANY or is_named(PEOPLE, cells.sheet.names[key])
+    if differ_at_all(group, episodes) and (is_many or shared_within(group, episodes) == "action"):
+        return Grouping(key, group, is_named=True, is_identifier=True)
+    return None
+
+
+def _of_texts(key: str, levels: Levels, episodes: Episodes) -> Grouping | None:
+    group = groups_of(levels.codes, levels.gaps)
+    return Grouping(key, group) if often_recur(group) and differ_at_all(group, episodes) else None
+
+
+def _of_any_column(
+    cells: Cells,
+    key: str,
+    levels: Levels,
+    others: list[Array],
+    is_kept: bool,
+    options: ReadOptions,
+    episodes: Episodes,
+) -> Grouping | None:
+    name = cells.sheet.names[key]
+    group = groups_of(levels.codes, levels.gaps)
+    is_number = levels.numbers is not None
+    ordered = is_number and not (levels.are_whole and is_named(CLUSTERS, name))
+    if not (shared := shared_within(group, episodes, ordered)):
+        return None
+    is_time = is_number and is_named(TIMES, name)
+    is_identifier = not is_time and (not ordered or _are_codes(levels, group, episodes))
+    found = Grouping(key, group, False, is_identifier, is_number)
+    count = np.count_nonzero(np.bincount(levels.codes))
+    if shared == "action":
+        return found
+    if not is_identifier:
+        recurs_with_another = any(is_attribute(codes, group) for codes in others)
+        return found if count >= MANY and recurs_with_another and not is_time else None
+    if is_kept or count < WORTH_ASKING:
+        return None
+    can_be_learned = _is_input(key, options) and not is_number
+    is_large = can_be_learned and len(group) / (group.max() + 1) >= ROWS_OF_A_CATEGORY
+    is_category = not is_named(CLUSTERS, name) and (is_large or is_named(CATEGORIES, name))
+    if count >= MANY and not is_category:
+        return found
+    cells.warnings.append(
+        f"Rows with the same '{name}' are alike, and the results hold for these values of it. If "
+        "the policy will meet new ones, they are units, so name it in env.unit_key."
+    )
+    return None
 
 
 def _is_input(key: str, options: ReadOptions) -> bool:
     is_listed = options.observations is None or key in map(folded, options.observations)
-    return options.single_rows and is_listed and key not in map(folded, options.ignore)
+    return is_listed and key not in map(folded, options.ignore)
 
 
 def _are_codes(levels: Levels, group: Array, episodes: Episodes) -> bool:
     assert levels.numbers is not None
     return levels.are_whole and look_like_codes(levels.numbers, group, episodes)
-
-
-def _is_category(name: str, group: Array) -> bool:
-    is_large = len(group) / (group.max() + 1) >= ROWS_OF_A_CATEGORY
-    return not is_named(CLUSTERS, name) and (is_large or is_named(CATEGORIES, name))
 
 
 def _without_embeddings(keys: list[str]) -> Iterator[str]:
