@@ -18,11 +18,11 @@ from rl.data.costs import Costs, as_costs, shown_names
 from rl.data.extremes import Extremes
 from rl.data.summaries import Calibrated, Collected
 from rl.data.task import Task
-from rl.evidence.assumptions import FAILED_AUDIT
+from rl.evidence.assumptions import caveats_for
 from rl.evidence.base import Evidence
 from rl.evidence.logs import LogEvidence
 from rl.evidence.simulator.allowances import steps_for
-from rl.evidence.simulator.audit import passes_audit
+from rl.evidence.simulator.audit import audit
 from rl.evidence.simulator.evidence import SimulatorEvidence
 from rl.evidence.simulator.samples import Samples
 from rl.ops.bellman import COSTS, REWARD
@@ -109,9 +109,11 @@ def calibrate(
             # Episodes with no known horizon may already have passed the allowance.
             left = max(0, allowance.max_steps - steps)
             more = int(min(AUDIT_SHARE * steps, MOST_AUDIT_STEPS, left))
-            policy, steps = Policy(family, certificate), steps + more
-            if not passes_audit(policy, evidence.env, more, samples, evidence.context):
-                caveats = *certificate.caveats, FAILED_AUDIT
+            policy = Policy(family, certificate)
+            audited = audit(policy, evidence.env, more, left, samples, evidence.context)
+            steps += audited.steps
+            if audited.finding:
+                caveats = *certificate.caveats, *caveats_for(audited.finding)
                 certificate = replace(certificate, kind="no", caveats=caveats)
         chosen = chosen._replace(episodes=chosen.episodes + count, steps=steps)
     costs, rewards = tuple(map(as_costs, chosen.tried[:, COSTS])), chosen.tried[:, REWARD].tolist()

@@ -10,9 +10,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from rl.data.model import FiniteModel
+from rl.data.object_graph import State
 from rl.data.summaries import Reference
 from rl.data.task import Task
 from rl.data.transitions import Transitions
+from rl.envs.findings import Fault, Findings
 from rl.types import Array
 
 Script = Callable[[Array], Array]  # a fixed player, from observation rows to actions
@@ -43,9 +45,8 @@ class Simulator(ABC):
 
     task: Task
     capacity: int  # how many episodes to run at once
-    shares_state: bool = False  # two of them in one process may disturb each other
     steps_idle_copies: bool = False  # those that play no episode, whose steps nothing counts
-    remembers: bool = False  # an episode depends on those before it
+    has_failed: bool = False  # the first episode ended in a failure that counts at the most cost
 
     @abstractmethod
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -54,15 +55,29 @@ class Simulator(ABC):
     @abstractmethod
     def step(self, actions: Array) -> Step: ...
 
-    def examine(self, brief: bool, varies: bool | None = None) -> bool:
-        """Whether instances differ, so that from now on each episode gets a new one.
+    def examine(self, brief: bool = True, known: Findings | None = None) -> Findings:
+        """The assumptions that a trial finds broken. From now on, those are repaired that can be.
 
-        A `brief` trial takes few steps. There is none if `varies` is already known.
+        A `brief` trial takes few steps. There is none if its findings are already `known`.
         """
-        return False
+        return Findings()
 
-    def seed_only_once(self) -> None:  # noqa: B027
-        """From now on, only the first episode of each instance is given a seed."""
+    @property
+    def shares_state(self) -> bool:
+        """Whether two of them in one process may disturb each other."""
+        return self.examine().plays_alone
+
+    @property
+    def remembers(self) -> bool:
+        """Whether an episode depends on those before it."""
+        return self.examine().has(Fault.REMEMBERS)
+
+    def state(self) -> State:
+        """All that the user's code behind the first episode holds."""
+        return {}
+
+    def seed_only(self, episodes: float) -> None:  # noqa: B027
+        """From now on, only so many episodes of each instance are given a seed."""
 
     def observations(self) -> list[Any] | None:
         """The running episodes', as a user's environment gave them. None where rows hold all."""

@@ -72,7 +72,7 @@ def maker_for(env: Any, functions: list[Any]) -> tuple[Callable[[], Any], bool]:
     """
     if isinstance(env, gymnasium.vector.VectorEnv):
         return partial(BorrowedVector, env), False
-    if not any(_refers_to(function, list(_layers(env))) for function in functions):
+    if not any(_refers_to(function, list(layers_of(env))) for function in functions):
         with suppress(Exception):  # an engine may refuse in any way
             maker = _Original(_Original(env)())  # as it is now, before the trial plays it
             with closing(maker()) as first, closing(maker()) as second:
@@ -101,14 +101,15 @@ def _without_objects(value: Any) -> Any:
     return value if isinstance(value, int | float | np.generic | np.ndarray) else 0
 
 
-def _layers(env: Any) -> Iterator[Any]:
+def layers_of(env: Any) -> Iterator[Any]:
+    """Its wrappers, from the outermost in, and then the environment itself."""
     yield env
-    if isinstance(env, gymnasium.Wrapper):
-        yield from _layers(env.env)
+    if isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
+        yield from layers_of(env.env)
 
 
 def _is_rebuilt(env: Any) -> bool:
-    return any(isinstance(layer, EzPickle) for layer in _layers(env))
+    return any(isinstance(layer, EzPickle) for layer in layers_of(env))
 
 
 def _refers_to(function: Any, layers: list[Any]) -> bool:

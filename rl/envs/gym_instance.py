@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, isfinite
@@ -12,7 +11,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rl.data.copies import copied
 from rl.data.costs import Costs, plain
+from rl.data.generators import reseed
+from rl.data.object_graph import State, state_of
+from rl.envs.copying import layers_of
 from rl.envs.user_code import blamed, user_errors
 from rl.errors import InputError
 from rl.supervision import INSIDE, MAY_FAIL, SEED, STEP, WAY_ON, crashed, place, where
@@ -47,6 +50,20 @@ class GymOptions:
     prices: tuple[float, ...] = ()
 
     @cached_property
+    def has_cost_function(self) -> bool:
+        """Whether the user's code gives the cost. With prices, the function is ours."""
+        return callable(self.cost) and not self.prices
+
+    def state_around(self, env: Any) -> State:
+        """All that an environment, its wrappers and the functions of its steps can reach."""
+        layers = reversed(list(layers_of(env)))
+        roots = {"env.features": self.features, "env.cost": self.has_cost_function and self.cost}
+        named: dict[str, Any] = {}
+        for layer in layers:
+            named.setdefault(type(layer).__name__, layer)
+        return state_of(named | {"env": env} | roots)
+
+    @cached_property
     def part_signs(self) -> tuple[list[float], list[float]]:
         """What each entry of a vector reward adds to the reward, and to the cost if any does."""
         rewards, costs = (
@@ -69,11 +86,26 @@ class Instance:
         self.check: Callable[[Any], object] | None = None
         self._seed = self.time = 0
         self._spent: Any = 0.0
-        self._failed = False
+        self.error: str | None = None  # why this episode has failed, where episodes may
         self.seeds_left = inf  # later resets are given none
+        self.mask: Any = None
+        self.reads_masks = True
+        self._has_mask_method = self.attribute("action_masks") is not None
+        self.generator_names: tuple[str, ...] = ()  # of those that its reset leaves unseeded
+        self._generators: list[Any] = []
+
+    def state(self) -> State:
+        return self._options.state_around(self.env)
+
+    def seed_generators(self, seed: int) -> None:
+        if len(self._generators) < len(self.generator_names):  # some are made at their first use
+            state = self.state()
+            leaves = (state[name] for name in self.generator_names if name in state)
+            self._generators = [leaf.live for leaf in leaves if leaf.kind == "generator"]
+        reseed(self._generators, seed)
 
     def reset(self, seed: int) -> None:
-        if self._failed:
+        if self.error:
             self.renew()
         self._seed, self.time, self._spent = seed, 0, 0.0
         try:
@@ -88,7 +120,7 @@ class Instance:
 
     def step(self, action: Any) -> Outcome:
         self.time += 1
-        if not self._failed:
+        if not self.error:
             try:
                 return self._step(action)
             except EpisodeFailure as failure:
@@ -112,7 +144,10 @@ class Instance:
     def renew(self) -> None:
         with suppress(InputError):
             self.close()
-        self.env, self._failed, self.seeds_left = self._make(), False, max(1, self.seeds_left)
+        self.env = self._make()
+        self.error = None
+        self.seeds_left = max(1, self.seeds_left)
+        self._generators = []
 
     def close(self) -> None:
         with user_errors("The environment's close"):
@@ -123,6 +158,7 @@ class Instance:
         if self.seeds_left < 0:
             with suppress(EpisodeFailure):  # one that needs a seed gets one from its user too
                 return self._call("reset")
+        self.seed_generators(seed)
         return self._call("reset", seed=seed)
 
     def _call(self, method: str, *arguments: Any, **named: Any) -> Any:
@@ -140,10 +176,8 @@ class Instance:
     def _fail(self, failure: EpisodeFailure) -> None:
         if not self._options.may_fail or self.observation is None:
             raise failure
-        log.warning(
-            "warning: %s It counts at env.max_cost.", str(failure).removesuffix(f" {WAY_ON}")
-        )
-        self._failed = True
+        self.error = str(failure).removesuffix(f" {WAY_ON}")
+        log.warning("warning: %s It counts at env.max_cost.", self.error)
 
     def _see(self, observation: Any, info: Mapping[str, Any]) -> None:
         if self.check:
@@ -151,14 +185,25 @@ class Instance:
                 self.check(observation)
             except InputError as error:
                 raise self.failure(error) from None
-        # An environment may reuse its array, which a cost function or a failure needs as it was.
-        kept = type(observation) is not int and (self.check or callable(self._options.cost))
-        self.observation, self.info = deepcopy(observation) if kept else observation, info
+        # Copies may share one array, which the next step of any of them overwrites.
+        is_read_later = bool(self.check) or self._options.has_cost_function
+        self.observation = copied(observation, objects=is_read_later)
+        self.info = dict(info)
+        if self.reads_masks:
+            self.mask = copied(self._mask_in(observation, info))
+
+    def _mask_in(self, observation: Any, info: Mapping[str, Any]) -> Any:
+        for holder in observation, info:
+            if isinstance(holder, Mapping) and self._options.mask_key in holder:
+                return holder[self._options.mask_key]
+        if not self._has_mask_method:
+            return None
+        with user_errors("The environment's action_masks"):
+            return self.attribute("action_masks")()
 
     def _step(self, action: Any) -> Outcome:
-        # An environment may change its action in place, and the cost function needs it as it was.
-        own = action if type(action) is int else deepcopy(action)
-        result, options = self._call("step", own), self._options
+        options = self._options
+        result = self._call("step", copied(action))
         if not isinstance(result, tuple) or len(result) not in (5, 6):
             raise InputError(
                 "The environment's step must return (observation, reward, terminated, truncated, "
@@ -169,8 +214,11 @@ class Instance:
             reward, of_parts = self._split(reward)
             given = given if of_parts is None else [of_parts]
         if callable(options.cost):
+            arguments = self.observation, action, observation, info
+            if options.has_cost_function:
+                arguments = *map(copied, arguments[:3]), copied(info, objects=False)
             try:
-                cost = options.cost(self.observation, action, observation, info)
+                cost = options.cost(*arguments)
             except Exception as error:
                 raise self.failure(blamed("The function in env.cost", error)) from error
         elif options.cost == "none":

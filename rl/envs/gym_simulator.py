@@ -5,6 +5,7 @@ Gymnasium's own vector environments reset by themselves, which adds a false tran
 
 import logging
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -12,16 +13,26 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rl.data.actions import Actions
+from rl.data.copies import copied
+from rl.data.object_graph import State
 from rl.data.task import Task
 from rl.envs.base import Simulator, SoloStep, Step
+from rl.envs.findings import Fault, Findings
 from rl.envs.gym_instance import GymOptions, Instance
-from rl.envs.independence import Independence, independence
+from rl.envs.independence import independence
 from rl.envs.spaces import actions_of, layout_of
 from rl.envs.user_code import user_errors
 from rl.errors import InputError
 from rl.types import Array
 
 log = logging.getLogger(__name__)
+
+NOTES = {
+    Fault.SHARES_STATE: "Copies of the environment disturb each other, so they run one at a time.",
+    Fault.SHARES_LUCK: "Copies of the environment share their luck, so they run one at a time.",
+    Fault.VARIES: "New instances of the environment differ, so each episode gets its own.",
+}
 
 
 class GymSimulator(Simulator):
@@ -32,18 +43,18 @@ class GymSimulator(Simulator):
         if not (hasattr(env, "action_space") and hasattr(env, "observation_space")):
             raise InputError("The environment needs an action_space and an observation_space.")
         actions, first = actions_of(env.action_space), Instance(env, make, options)
-        self._instances, self._renews, self._brief = [first], False, True
-        self._has_mask_method = first.attribute("action_masks") is not None
+        self._instances = [first]
+        self._findings: Findings | None = None
         first.reset(0)
         space = env.observation_space
         if options.features:
             space = spaces.Box(-np.inf, np.inf, np.shape(self._describe(first.observation)))
         self.task = Task(
             layout_of(space, options.image_size),
-            actions,
+            replace(actions, masks_by_choice=_masks_by_choice(actions, first)),
             options.horizon,
             options.continuing,
-            mask_key=None if self._mask(first) is None else options.mask_key,
+            mask_key=None if first.mask is None else options.mask_key,
             feature_function=options.features_name,
             has_goals=first.attribute("compute_reward") is not None,
             prices=options.prices,
@@ -55,34 +66,36 @@ class GymSimulator(Simulator):
         return 1 if self._copies == 1 or self.shares_state else self._copies
 
     @property
-    def shares_state(self) -> bool:  # type: ignore[override]
-        return self._independence != "independent"
+    def has_failed(self) -> bool:  # type: ignore[override]
+        return self._instances[0].error is not None
 
-    @property
-    def remembers(self) -> bool:  # type: ignore[override]
-        return self._independence == "remembers"
+    def examine(self, brief: bool = True, known: Findings | None = None) -> Findings:
+        if self._findings is None:
+            self._findings = known or self._trial(brief)
+            self._repair(self._findings)
+            for finding in () if known else self._findings.each:
+                if finding.fault in NOTES:
+                    log.info(NOTES[finding.fault])
+        return self._findings
 
-    def examine(self, brief: bool, varies: bool | None = None) -> bool:
-        self._brief = brief
-        self._renews = self._independence == "varies" if varies is None else varies
-        return self._renews
-
-    @cached_property
-    def _independence(self) -> Independence:
+    def _trial(self, brief: bool) -> Findings:
         # An engine may allow only one instance, and may not outlive the closing of another.
         self.close()
         try:
-            found = independence(self.task, self._new, self._look, self._brief)
+            return independence(self.task, self._new, self._look, brief)
         finally:
             self._instances = [self._new()]
-        if found == "shares state":
-            log.info("Copies of the environment disturb each other, so they run one at a time.")
-        if found == "varies":
-            log.info("New instances of the environment differ, so each episode gets its own.")
-        return found
+
+    def _repair(self, findings: Findings) -> None:
+        if unseeded := findings.get(Fault.UNSEEDED_GENERATOR):
+            for each in self._instances:
+                each.generator_names = unseeded.attributes
+
+    def state(self) -> State:
+        return self._instances[0].state()
 
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        if self._renews:
+        if self._findings and self._findings.has(Fault.VARIES):
             self._instances[0].renew()
         self._instances += [self._new() for _ in range(episodes - len(self._instances))]
         self._running, self._time = self._instances[:episodes], 0
@@ -101,8 +114,8 @@ class GymSimulator(Simulator):
         self._running = list(compress(self._running, ~over))
         return Step(rows, allowed, reward, cost.reshape(len(over), -1), ended, over)
 
-    def seed_only_once(self) -> None:
-        self._instances[0].seeds_left = 1
+    def seed_only(self, episodes: float) -> None:
+        self._instances[0].seeds_left = episodes
 
     def observations(self) -> list[Any]:
         return [each.observation for each in self._running]
@@ -115,14 +128,14 @@ class GymSimulator(Simulator):
     def goal_rewards(self, achieved: Array, desired: Array) -> Array:
         with user_errors("The environment's compute_reward"):
             rewards = self._instances[0].attribute("compute_reward")(
-                achieved, desired, [{} for _ in achieved]
+                achieved.copy(), desired.copy(), [{} for _ in achieved]
             )
         if np.shape(rewards) != (len(achieved),):
             raise InputError(
                 "The environment's compute_reward must take goals stacked in rows, and return a "
                 f"reward for each. For {len(achieved)} it returned shape {np.shape(rewards)}."
             )
-        return np.asarray(rewards, np.float32)
+        return np.array(rewards, np.float32)
 
     def info(self) -> Mapping[str, Array]:
         """Its plain values. An episode that lacks one has None."""
@@ -153,12 +166,16 @@ class GymSimulator(Simulator):
 
     def _new(self) -> Instance:
         instance = Instance(self._make(), self._make, self._options)
-        # It stands in for the first observation of an episode whose reset fails.
-        instance.observation = self._instances[0].observation
-        instance.info = self._instances[0].info
+        first = self._instances[0]
+        instance.generator_names = first.generator_names
+        # These stand in for the start of an episode whose reset fails.
+        instance.observation = first.observation
+        instance.info = first.info
+        instance.mask = first.mask
         return self._guard(instance)
 
     def _guard(self, instance: Instance) -> Instance:
+        instance.reads_masks = self.task.mask_key is not None
         if self._options.may_fail:
             instance.check = lambda observation: self._rows([observation])
         return instance
@@ -180,26 +197,40 @@ class GymSimulator(Simulator):
             raise
         allowed = np.ones((len(over), len(self.task.actions)), bool)
         for i, each in enumerate(instances if self.task.mask_key else ()):
-            mask = self._mask(each)
-            if mask is not None and np.shape(mask) == allowed[i].shape and np.any(mask):
-                allowed[i] = mask
+            flags = self._flags_in(each.mask)
+            if flags.shape == allowed[i].shape and flags.any():
+                allowed[i] = flags
             elif not over[i]:
                 raise InputError(
-                    f"The action mask after {each.time} steps is {mask!r}. It needs "
-                    f"{allowed.shape[1]} entries at every step, at least one of them true."
+                    f"The action mask after {each.time} steps is {each.mask!r}. It needs "
+                    f"{_mask_sizes(self.task.actions)} at every step, and must allow some action."
                 )
         return rows, allowed
+
+    def _flags_in(self, mask: Any) -> Array:
+        try:
+            return self.task.actions.allowed_by(mask)
+        except (TypeError, ValueError):
+            return np.zeros(0, bool)
 
     def _describe(self, observation: Any) -> Any:
         assert self._options.features
         with user_errors("The function in env.features"):
-            return np.asarray(self._options.features(observation), np.float32)
+            return np.array(self._options.features(copied(observation)), np.float32)
 
-    def _mask(self, instance: Instance) -> Any:
-        for holder in instance.observation, instance.info:
-            if isinstance(holder, Mapping) and self._options.mask_key in holder:
-                return holder[self._options.mask_key]
-        if not self._has_mask_method:
-            return None
-        with user_errors("The environment's action_masks"):
-            return instance.attribute("action_masks")()
+
+def _masks_by_choice(actions: Actions, instance: Instance) -> bool:
+    """Two choices of two make four options and four actions. A method means MaskablePPO's form."""
+    options = sum(actions.counts)
+    if len(actions.counts) < 2 or isinstance(instance.mask, tuple | None):
+        return False
+    has_method = instance.attribute("action_masks") is not None
+    return np.size(np.array(instance.mask, object)) == options and (
+        options != len(actions) or has_method
+    )
+
+
+def _mask_sizes(actions: Actions) -> str:
+    if len(actions.counts) < 2:
+        return f"{len(actions)} entries"
+    return f"{len(actions)} entries, or {sum(actions.counts)} for each choice's options in turn,"

@@ -1,159 +1,263 @@
 """Whether an environment's episodes leave each other alone, as every bound assumes.
 
-It plays the same seeds and actions one episode at a time and then side by side, and compares. So
-brief a trial cannot show a slow change or a slight difference. Where the environment's own
-attributes hint at one, it also plays an aged instance, or more new ones.
+It plays the same seeds and actions twice, on new instances, and side by side, and compares. So
+brief a trial cannot show a slow change or a slight difference. The state that the environment can
+reach says where to look further, and only its behaviour decides.
 """
 
-import random
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, count, islice, zip_longest
-from time import monotonic
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from rl.data.ageing import AGES, can_be_set
+from rl.data.generators import reseed, seed_global_generators
+from rl.data.object_graph import State, changed
+from rl.data.replays import Replays, Trace, is_same
 from rl.data.task import Task
+from rl.envs.findings import Fault, Finding, Findings
 from rl.envs.gym_instance import Instance
 from rl.errors import InputError
-from rl.types import Array
+from rl.ops.process_state import seeded_global_generators
+from rl.types import MAX_HORIZON, Array
 
-Independence = Literal["independent", "shares state", "remembers", "varies", "unknown"]
-Look = Callable[[list[Instance], Any], tuple[Array, Array]]
-Trace = list[tuple[Any, ...]]
+Rows = Callable[[list[Instance], Any], tuple[Array, Array]]  # and the allowed actions
 
 # The trial is brief, since a simulator's steps may be dear.
 SIDE_BY_SIDE, LEAST_STEPS, LONGEST = 3, 90, 200
-AGEINGS, SECONDS_TO_AGE = (100, 400, 1500, 8000), 2.0  # resets before each further trial
-MORE_INSTANCES, STEPS_TO_AGE = 4, 2500  # the steps are played before each further trial too
+MORE_INSTANCES = 4
+FURTHER_PLAYS = len(AGES) + MORE_INSTANCES + SIDE_BY_SIDE + 1
+# Where the state hints at a fault that the brief trial has not shown.
+STEPS_IN_COMPANY, STEPS_TO_AGE = 1500, 5000
+OTHER_SEEDS = 10**6
 
 
-def independence(task: Task, new: Callable[[], Instance], look: Look, brief: bool) -> Independence:
-    """If `brief`, all the further trials share the steps of one, so that four is the most."""
+def independence(task: Task, new: Callable[[], Instance], rows: Rows, brief: bool) -> Findings:
+    """If `brief`, the further plays share the steps of one, so that four plays is the most."""
+    with seeded_global_generators(0):
+        return Findings(tuple(Trial(task, new, rows, brief).findings()))
 
-    def play(instances: list[Instance], first: int) -> list[Trace]:
-        episodes = [_episode(task, each, first + i, look) for i, each in enumerate(instances)]
-        traces: list[Trace] = [[] for _ in episodes]
-        for steps in zip_longest(*episodes):
-            for trace, step in zip(traces, steps, strict=True):
-                trace += [step] if step else []
-        return traces
 
-    def alone(instance: Instance) -> list[Trace]:
-        traces: list[Trace] = []
-        while len(traces) % SIDE_BY_SIDE or sum(len(t) - 1 for t in traces) < LEAST_STEPS:
-            traces += play([instance], len(traces))
-        return traces
+@dataclass
+class Trial:
+    task: Task
+    new: Callable[[], Instance]
+    rows: Rows
+    brief: bool
+    _generator_names: tuple[str, ...] = ()
+    _constructions: Iterator[int] = field(default_factory=lambda: count(OTHER_SEEDS))
+    _episodes: int = 0  # in one play
+    _errors: list[tuple[int, str | None]] = field(default_factory=list)  # where each one ended
 
-    def repeats(instance: Instance, first: list[Trace]) -> bool:
-        if not brief:
-            return alone(instance) == first
-        steps = LEAST_STEPS + SIDE_BY_SIDE * min(task.horizon or LONGEST, LONGEST)
-        again = (_episode(task, instance, seed, look) for seed in count())
-        pairs = zip(
-            *((s for e in each for s in islice(e, 1, None)) for each in (first, again)),
-            strict=False,
-        )
-        return all(a == b for a, b in islice(pairs, steps // (len(AGEINGS) + MORE_INSTANCES + 1)))
+    def findings(self) -> Iterator[Finding]:
+        with self._opened(1) as (instance,):
+            self._generator_names = instance.generator_names = _unseeded_generators(instance)
+            if self._generator_names:
+                yield Finding(Fault.UNSEEDED_GENERATOR, self._generator_names)
+            replays = self._replays(instance)
+            if all(error for _, error in self._errors):
+                yield Finding(Fault.ALWAYS_FAILS, error=self._errors[0][1])
+            if remembered := self._remembered(instance, replays):
+                yield remembered
+                return
+            other_luck = self._play(instance, luck=OTHER_SEEDS)
+            is_fixed = replays.repeated and is_same(replays.first, other_luck, self._most)
+        if not replays.repeated:
+            with self._opened(1) as (instance,):
+                _begin(instance)
+                is_no_luck = replays.is_repeated_by(partial(self._play, instance))
+            yield Finding(Fault.REMEMBERS if is_no_luck else Fault.UNREPEATABLE)
+            return
+        finding = self._variation(replays) or self._disturbance(replays)
+        if finding:
+            yield finding
+        if is_fixed and not (finding and finding.fault == Fault.VARIES):
+            yield Finding(Fault.ONE_EPISODE)
 
-    def use(instance: Instance) -> Iterator[object]:
-        steps = (step for seed in count() for step in _episode(task, instance, seed, look))
-        return islice(steps, 0 if brief else STEPS_TO_AGE)
+    def remembered(self) -> Finding | None:
+        """Only whether one instance's episodes depend on those before them."""
+        with seeded_global_generators(0), self._opened(1) as (instance,):
+            instance.generator_names = _unseeded_generators(instance)
+            return self._remembered(instance, self._replays(instance))
 
-    def twice() -> tuple[list[Trace], list[Trace], bytes, bool]:
-        """Two trials of one instance, its numbers at first, and whether age changes it."""
-        with _opened(new, 1) as (instance,):
-            young, first = _numbers_after_reset(instance), alone(instance)
-            lingers, second = _numbers_after_reset(instance) != young, alone(instance)
-            may_age = lingers and first == second
-            return (
-                first,
-                second,
-                young,
-                may_age and not all(repeats(e, first) for e in _aged(instance, use)),
+    @property
+    def _longest(self) -> int:
+        return min(self.task.horizon or LONGEST, LONGEST)
+
+    @property
+    def _most(self) -> int | None:
+        """The entries of a trace that each further play may take."""
+        return (LEAST_STEPS + SIDE_BY_SIDE * self._longest) // FURTHER_PLAYS if self.brief else None
+
+    def _replays(self, instance: Instance) -> Replays:
+        _begin(instance)
+        return Replays.of(partial(self._play, instance), instance.state, self._check_steps_work)
+
+    def _check_steps_work(self) -> None:
+        if all(error and time <= 1 for time, error in self._errors):
+            raise InputError(
+                f"No step of the environment has ever worked, in {len(self._errors)} episodes of "
+                f"random actions, so there is nothing to learn or measure. {self._errors[0][1]}"
             )
 
-    def differs(first: list[Trace], numbers: bytes | None) -> bool:
-        """Whether a new instance plays otherwise. One with the same `numbers` is not played."""
-        with _opened(new, 1) as (instance,):
-            return _numbers_after_reset(instance) != numbers and not repeats(instance, first)
+    def _remembered(self, instance: Instance, replays: Replays) -> Finding | None:
+        def replay() -> Iterator[Array]:
+            """A failure that the first play did not have says that a value was set too far."""
+            for recorded, entry in zip_longest(replays.first, self._play(instance)):
+                if instance.error and not is_same([recorded], [entry]):
+                    raise InputError(instance.error)
+                yield entry
 
-    with _global_generators_kept():
-        first, second, numbers, ages = twice()
-        if ages or first != second:
-            return "remembers" if ages or twice()[:2] == (first, second) else "unknown"
-        if any(differs(first, numbers) for _ in range(MORE_INSTANCES)):
-            return "varies"
+        if causes := replays.causes(self._episodes, replay, self._most):
+            return Finding(Fault.REMEMBERS, causes)
+        state = replays.states[-1]
+        hidden = tuple(name for name in replays.trends if not can_be_set(state[name]))
+        if self.brief or not (hidden and replays.repeated):
+            return None
+        # Only use can age what lives inside an iterator.
+        episodes = (self._episode(instance, seed, self._longest) for seed in count())
+        for _ in islice(chain.from_iterable(episodes), STEPS_TO_AGE):
+            pass
+        is_unchanged = is_same(replays.first, self._play(instance))
+        return None if is_unchanged else Finding(Fault.REMEMBERS, hidden)
+
+    def _variation(self, replays: Replays) -> Finding | None:
+        """Whether new instances play otherwise. One with the same state is not played."""
+        for _ in range(MORE_INSTANCES):
+            with self._opened(1) as (instance,):
+                _begin(instance)
+                names = _beside_trends(replays, replays.states[0], instance.state())
+                if names and not is_same(replays.first, self._play(instance), self._most):
+                    return Finding(Fault.VARIES, names)
+        return None
+
+    def _disturbance(self, replays: Replays) -> Finding | None:
+        shared: tuple[str, ...] = ()
         # It worked alone, so a failure here comes from the company.
-        with suppress(InputError), _opened(new, SIDE_BY_SIDE) as instances:
-            seeds = range(0, len(first), SIDE_BY_SIDE)
-            if [trace for seed in seeds for trace in play(instances, seed)] == first:
-                return "independent"
-        return "varies" if differs(first, None) else "shares state"
+        with suppress(InputError), self._opened(SIDE_BY_SIDE) as instances:
+            if not is_same(replays.first, self._play_together(instances, self._episodes)):
+                alone = (self._play(each) for each in instances)
+                if not all(is_same(replays.first, each, self._most) for each in alone):
+                    return Finding(Fault.VARIES)
+                return Finding(Fault.SHARES_STATE, self._shared(replays, instances))
+            shared = () if self.brief else self._shared(replays, instances)
+            if not shared or self._agree_at_length(instances, replays.first):
+                return None
+        with self._opened(1) as (instance,):
+            is_alike = is_same(replays.first, self._play(instance), self._most)
+        return Finding(Fault.SHARES_STATE, shared) if is_alike else Finding(Fault.VARIES)
 
+    def _shared(self, replays: Replays, instances: list[Instance]) -> tuple[str, ...]:
+        """What one instance changes of another's state."""
+        before = instances[0].state()
+        steps = self._most or LEAST_STEPS // SIDE_BY_SIDE
+        for _ in islice(self._episode(instances[1], OTHER_SEEDS, self._longest), steps):
+            pass
+        return _beside_trends(replays, before, instances[0].state())
 
-def _aged(instance: Instance, use: Callable[[Instance], Iterator[object]]) -> Iterator[Instance]:
-    """The instance after more and more use and resets, for as long as those take little time."""
-    deadline = monotonic() + SECONDS_TO_AGE
-    for resets in AGEINGS:
-        for _ in chain(use(instance), map(instance.reset, range(resets))):
-            if monotonic() > deadline:
-                break
-        yield instance
-        if monotonic() > deadline:
+    def _agree_at_length(self, instances: list[Instance], first: Trace) -> bool:
+        """Whether more episodes, and whole ones, are the same alone as side by side."""
+        rounds = max(1, STEPS_IN_COMPANY * self._episodes // len(first) // SIDE_BY_SIDE)
+        episodes = SIDE_BY_SIDE * rounds
+        longest = self.task.horizon or MAX_HORIZON
+        if longest > LONGEST and len(first) > LONGEST:
+            episodes = SIDE_BY_SIDE
+        alone = [step for i in range(episodes) for step in self._episode(instances[0], i, longest)]
+        return is_same(alone, self._play_together(instances, episodes, longest))
+
+    def _play(self, instance: Instance, luck: int = 0) -> Iterator[Array]:
+        """One episode after another. The first play decides how many."""
+        if self._episodes:
+            for seed in range(self._episodes):
+                yield from self._episode(instance, seed, self._longest, luck)
             return
+        while len(self._errors) % SIDE_BY_SIDE or sum(t for t, _ in self._errors) < LEAST_STEPS:
+            yield from self._episode(instance, len(self._errors), self._longest)
+            self._errors.append((instance.time, instance.error))
+        self._episodes = len(self._errors)
+
+    def _play_together(
+        self, instances: list[Instance], episodes: int, longest: int | None = None
+    ) -> Iterator[Array]:
+        """The same entries in the same order, from episodes that take turns at each step."""
+        for first in range(0, episodes, len(instances)):
+            running = (
+                self._episode(each, seed, longest or self._longest)
+                for seed, each in enumerate(instances, first)
+            )
+            for trace in zip(*list(zip_longest(*running)), strict=True):
+                yield from (entry for entry in trace if entry is not None)
+
+    def _episode(
+        self, instance: Instance, seed: int, longest: int, luck: int = 0
+    ) -> Iterator[Array]:
+        """Drawing from a shared generator disturbs nobody, so each call finds those seeded."""
+        actions = self.task.actions
+        choices = np.random.default_rng(seed)
+        seeds = np.random.default_rng([1, seed + luck])
+        seed_global_generators(int(seeds.integers(2**32)))
+        instance.reset(seed + luck)
+        rows, allowed = self.rows([instance], [False])
+        yield np.concatenate([rows[0], allowed[0]], dtype=float)
+        for _ in range(longest):
+            (action,) = actions.each(actions.at_random(allowed, choices))
+            step_seed = int(seeds.integers(2**32))
+            seed_global_generators(step_seed)
+            instance.seed_generators(step_seed)
+            reward, cost, *ends = instance.step(action)
+            rows, allowed = self.rows([instance], [any(ends)])
+            yield np.concatenate(
+                [rows[0], allowed[0], [reward, *ends], np.ravel(cost)], dtype=float
+            )
+            if any(ends):
+                return
+
+    @contextmanager
+    def _opened(self, copies: int) -> Iterator[list[Instance]]:
+        """New instances. A constructor that draws from a shared generator gets new luck."""
+        seed_global_generators(next(self._constructions))
+        with ExitStack() as stack:
+            instances = [stack.enter_context(closing(self.new())) for _ in range(copies)]
+            for each in instances:
+                each.generator_names = self._generator_names
+                if self._generator_names:  # some are made at their first use
+                    _begin(each)
+            yield instances
+            instances[0].seed_generators(next(self._constructions))
 
 
-def _numbers_after_reset(instance: Instance) -> bytes:
-    """The numbers among the environment's attributes, as one seed leaves them."""
-    _seed_global_generators(np.random.default_rng(0))
-    instance.reset(0)
-    return b"".join(_numbers_in(getattr(instance.env, "unwrapped", instance.env), 3))
+def unseeded_generators(look: Callable[[], State], begin: Callable[[], None]) -> tuple[str, ...]:
+    """The names of the generators that `begin`, a reset with a seed, does not put back."""
+    begin()
+    before = {name: leaf for name, leaf in look().items() if leaf.kind == "generator"}
+    if not before:
+        return ()
+    reseed((leaf.live for leaf in before.values()), OTHER_SEEDS)
+    begin()
+    after = look()
+    kept = {name: after[name] for name in before.keys() & after.keys()}
+    return tuple(sorted(n for n in changed(before, kept) if kept[n].live is before[n].live))
 
 
-def _numbers_in(value: Any, depth: int) -> Iterator[bytes]:
-    if isinstance(value, int | float | np.number | np.ndarray):
-        yield np.ravel(value)[:1000].tobytes()
-    elif depth and not callable(value):
-        inner = value if isinstance(value, list | tuple | dict) else getattr(value, "__dict__", ())
-        for each in islice(inner.values() if isinstance(inner, dict) else inner, 100):
-            yield from _numbers_in(each, depth - 1)
+def _unseeded_generators(instance: Instance) -> tuple[str, ...]:
+    return unseeded_generators(instance.state, partial(_begin, instance))
 
 
-def _episode(task: Task, instance: Instance, seed: int, look: Look) -> Iterator[tuple[Any, ...]]:
-    """Drawing from the global generators disturbs nobody, so each call finds them seeded."""
-    rng = np.random.default_rng(seed)
-    _seed_global_generators(rng)
-    instance.reset(seed)
-    rows, allowed = look([instance], [False])
-    yield (rows.tobytes(),)
-    for _ in range(min(task.horizon or LONGEST, LONGEST)):
-        (action,) = task.actions.each(task.actions.at_random(allowed, rng))
-        _seed_global_generators(rng)
-        outcome = instance.step(action)
-        rows, allowed = look([instance], [over := any(outcome[2:])])
-        yield (rows.tobytes(), *outcome)
-        if over:
-            return
+def _begin(instance: Instance) -> None:
+    with seeded_global_generators(0):
+        instance.reset(0)
 
 
-def _seed_global_generators(rng: np.random.Generator) -> None:
-    random.seed(seed := int(rng.integers(2**32)))
-    np.random.seed(seed)
-
-
-@contextmanager
-def _global_generators_kept() -> Iterator[None]:
-    python, numpy = random.getstate(), np.random.get_state()
-    try:
-        yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
-
-
-@contextmanager
-def _opened(new: Callable[[], Instance], copies: int) -> Iterator[list[Instance]]:
-    with ExitStack() as stack:
-        yield [stack.enter_context(closing(new())) for _ in range(copies)]
+def _beside_trends(replays: Replays, before: State, after: State) -> tuple[str, ...]:
+    """What differs, less the generators and the counters and logs that were found harmless."""
+    harmless = tuple(replays.trends)
+    return tuple(
+        name
+        for name in changed(before, after)
+        if after[name].kind != "generator"
+        and not any(name == each or name.startswith(f"{each}[") for each in harmless)
+    )

@@ -8,6 +8,7 @@ import numpy as np
 from rl.data.costs import described, shown_names
 from rl.data.task import Task
 from rl.data.words import listed
+from rl.envs.findings import Fault, Finding
 from rl.ops.clusters import p_value_of_groups
 from rl.types import Array
 
@@ -31,7 +32,34 @@ FAILED_AUDIT = (
     "than in calibration, so no budget is certified. Make reset restore all of the environment's "
     "state, call super().reset(seed=seed), and draw from self.np_random."
 )
-DEPENDENT_EPISODES = {DRIFTS, REMEMBERS, FAILED_AUDIT}
+COUPLED = (
+    "What one copy in the VectorEnv earns or costs depends on the other copies' actions, so no "
+    "budget is certified. Make the whole one environment, or give one whose copies are separate."
+)
+ONE_EPISODE = (
+    "Every episode was the same episode: the environment is deterministic, whatever its seed. The "
+    "certificate and all figures are for that one episode. If episodes should differ, as days do, "
+    "draw them in reset from self.np_random. If the constructor draws them, give the class or a "
+    "function that makes one, without a fixed seed, and each episode gets a new instance."
+)
+DEPENDENT_EPISODES = {DRIFTS, REMEMBERS, FAILED_AUDIT, COUPLED}
+UNCERTIFIABLE = {
+    Fault.REMEMBERS: REMEMBERS,
+    Fault.COUPLED: COUPLED,
+    Fault.COSTS_MORE_IN_USE: FAILED_AUDIT,
+}
+MOST_BLAMED = 4
+
+
+def caveats_for(finding: Finding) -> list[str]:
+    """Why it leaves nothing to certify, if it does, and then what is to blame."""
+    if finding.fault not in UNCERTIFIABLE:
+        return []
+    caveats = [UNCERTIFIABLE[finding.fault]]
+    if finding.attributes:
+        names = listed(map(str.strip, finding.attributes), MOST_BLAMED)
+        caveats.append(f"What outlasts reset, and changes later episodes, is in {names}.")
+    return caveats
 
 
 def no_incident(task: Task, costs: Array) -> list[str]:

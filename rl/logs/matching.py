@@ -17,6 +17,7 @@ from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.data.words import folded, listed
 from rl.envs.base import Environment, Simulator, Step
+from rl.envs.findings import Findings
 from rl.errors import InputError, Unseen
 from rl.types import Array
 
@@ -115,12 +116,8 @@ class _MatchedSimulator(Simulator):
     def capacity(self) -> int:  # type: ignore[override]
         return self._inner.capacity
 
-    @property
-    def remembers(self) -> bool:  # type: ignore[override]
-        return self._inner.remembers
-
-    def examine(self, brief: bool, varies: bool | None = None) -> bool:
-        return self._inner.examine(brief, varies)
+    def examine(self, brief: bool = True, known: Findings | None = None) -> Findings:
+        return self._inner.examine(brief, known)
 
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
         return self._translated(*self._inner.reset(episodes, rng))

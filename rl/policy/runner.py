@@ -16,7 +16,9 @@ from rl import supervision
 from rl.data.transitions import Transitions, concatenate
 from rl.data.words import listed
 from rl.envs.base import Environment, Simulator
+from rl.envs.findings import Fault, Findings
 from rl.errors import InputError
+from rl.ops.process_state import seeded_global_generators
 from rl.ops.seeds import derive
 from rl.ops.threads import ONE_THREAD, end_with_parent
 from rl.policy.players import Strategy
@@ -41,13 +43,11 @@ class Runner:
                 "max_steps cannot cap a VectorEnv, which steps all its copies when only some are "
                 "needed. Leave it out, or give a single environment."
             )
-        self.varies = self._simulator.examine(brief=max_steps is not None)
+        self.findings = self._simulator.examine(brief=max_steps is not None)
+        if self.findings.has(Fault.REMEMBERS):  # a new worker would have another past
+            self._workers = 1
         self._pool: ProcessPoolExecutor | None = None
         self._seconds_spent = 0.0
-
-    @property
-    def remembers(self) -> bool:
-        return self._simulator.remembers
 
     def __enter__(self) -> Self:
         return self
@@ -96,7 +96,7 @@ class Runner:
     def play_here(self, strategy: Strategy, episodes: int, seed: int) -> Transitions:
         """A few episodes in this process, for a player that keeps notes."""
         chunks = self._chunks(strategy, 0, episodes, seed)
-        return concatenate([roll_out(self._simulator, *each) for each in chunks])
+        return concatenate([_played(self._simulator, each) for each in chunks])
 
     def _chunks(self, strategy: Strategy, first: int, end: int, seed: int) -> list[Chunk]:
         size = self._simulator.capacity
@@ -106,7 +106,7 @@ class Runner:
         left = list(chunks)
         while left and (self._workers == 1 or self._seconds_spent < SECONDS_BEFORE_WORKERS):
             began = monotonic()
-            yield digest(roll_out(self._simulator, *left.pop(0)))
+            yield digest(_played(self._simulator, left.pop(0)))
             self._seconds_spent += monotonic() - began
         if not left:
             return
@@ -117,7 +117,7 @@ class Runner:
             self._pool = ProcessPoolExecutor(
                 self._workers,
                 initializer=_begin_worker,
-                initargs=(self._env, self.varies),
+                initargs=(self._env, self.findings),
                 env=ONE_THREAD,
             )
         done = 0
@@ -137,26 +137,33 @@ class Runner:
             yield from self._digests(digest, left[done:])
 
 
+def _played(simulator: Simulator, chunk: Chunk) -> Transitions:
+    """Code that draws from the global generators then plays alike in any process."""
+    strategy, episodes, seed = chunk
+    with seeded_global_generators(derive(seed, "global generators")):
+        return roll_out(simulator, strategy, episodes, seed)
+
+
 def _counted(digest: Callable[[Transitions], T], batch: Transitions) -> tuple[int, T]:
     return len(batch), digest(batch)
 
 
 _worker_env: Environment
-_worker_varies: bool
+_worker_findings: Findings
 
 
-def _begin_worker(env: Environment, varies: bool) -> None:
-    global _worker_env, _worker_varies
-    _worker_env, _worker_varies = env, varies
+def _begin_worker(env: Environment, findings: Findings) -> None:
+    global _worker_env, _worker_findings
+    _worker_env, _worker_findings = env, findings
     end_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears it too, and ends us
 
 
 @cache
 def _worker_simulator() -> Simulator:
-    (simulator := _worker_env.open()).examine(True, _worker_varies)
+    (simulator := _worker_env.open()).examine(known=_worker_findings)
     return simulator
 
 
 def _work(digest: Callable[[Transitions], T], chunk: Chunk) -> T:
-    return digest(roll_out(_worker_simulator(), *chunk))
+    return digest(_played(_worker_simulator(), chunk))

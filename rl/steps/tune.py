@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from rl.data.context import Context
+from rl.data.copies import copied
 from rl.data.costs import Costs
 from rl.data.risk import Risk
 from rl.data.summaries import Collected
@@ -28,7 +29,7 @@ from rl.learners.rule.space import Space
 from rl.ops.seeds import derive, stream
 from rl.policy import checks
 from rl.policy.families.base import Situation
-from rl.policy.families.rule import RuleFamily, copied
+from rl.policy.families.rule import RuleFamily
 from rl.policy.players import FamilyPlayer, at_setting
 from rl.policy.rules.calling import may_remember
 from rl.policy.rules.observations import observations_from

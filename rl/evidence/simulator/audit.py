@@ -1,98 +1,147 @@
 """The finished policy in a user's own loop, held against its certificate.
 
 Calibration plays young copies side by side, and seeds every episode. A user plays one long-lived
-instance through the public actor, and may seed it only once.
+instance through the public actor, and may seed it only once. The policy may also wear out what
+random actions never touch, so its first episodes are played again as that instance grows old.
 """
 
 from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import count, cycle
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from rl.data.ageing import AGES, aged, ageing_causes, altered, as_they_were, to_blame, trends_in
 from rl.data.context import Context
+from rl.data.object_graph import State, changed
 from rl.envs import user_code
 from rl.envs.base import Environment, Simulator
+from rl.envs.findings import Fault, Finding
+from rl.errors import InputError
 from rl.evidence.assumptions import drifts
-from rl.evidence.simulator.episodes import episode_totals
+from rl.evidence.simulator.own_loop import Costs, OwnLoop
 from rl.evidence.simulator.samples import Samples
-from rl.ops.seeds import derive
-from rl.policy.budgets import Budget, as_given
-from rl.policy.players import Player
+from rl.ops.process_state import seeded_global_generators
 from rl.policy.policy import Policy
-from rl.policy.rollout import roll_out
 from rl.types import Array
 
 FALSE_ALARM_RATE, LEAST_EPISODES = 1e-4, 4
+# The first episodes take one part of the loop's steps, and so does each replay of them.
+LOOP_PARTS, STRETCHES = 8, 2
+ALL_PARTS = LOOP_PARTS + STRETCHES + len(AGES)
 
 
-class _OutOfSteps(Exception):
-    pass
+class Audit(NamedTuple):
+    finding: Finding | None
+    steps: int
 
 
-class _ActorPlayer(Player):
-    """A player of one episode at a time, which hands the environment's observations to an actor."""
+def audit(
+    policy: Policy, env: Environment, steps: int, most: float, samples: Samples, context: Context
+) -> Audit:
+    """Play a loop of about so many `steps`. With its replays, it takes at `most` so many."""
+    part = int(min(steps / LOOP_PARTS, most / ALL_PARTS))
+    if not part:
+        return Audit(None, 0)
+    if features := getattr(env, "features", None):
+        policy = replace(policy, feature_function=user_code.load(features))
+    with seeded_global_generators(0):
+        with closing(env.open()) as simulator:
+            simulator.examine(known=samples.findings)
+            auditor = _Auditor(
+                policy, simulator, samples, OwnLoop(policy, simulator, context), part
+            )
+            finding = auditor.finding()
+        if not finding and auditor.has_changed:
+            # What has changed is out of sight, as in native code. A new instance is without it.
+            with closing(env.open()) as simulator, suppress(InputError):
+                simulator.examine(known=samples.findings)
+                finding = Finding(Fault.REMEMBERS) if auditor.loop.repeats(simulator) else None
+    return Audit(finding, auditor.loop.steps)
 
-    def __init__(self, policy: Policy, simulator: Simulator, steps: int) -> None:
-        self._policy, self._simulator, self._steps_left = policy, simulator, steps
-        self.budget: Budget = 0.0
 
-    def begin(self, episodes: int, rng: np.random.Generator) -> "_ActorPlayer":
-        self._actor = self._policy.start(self.budget, seed=int(rng.integers(2**32)))
-        self._cost: Array | None = None
-        return self
+class _Auditor:
+    def __init__(
+        self, policy: Policy, simulator: Simulator, samples: Samples, loop: OwnLoop, part: int
+    ) -> None:
+        self._policy = policy
+        self._look = simulator.state
+        self._samples = samples
+        self._part = part
+        self.loop = loop
+        self.has_changed = False  # the first episodes no longer play as they did
 
-    def choose(self, rows: Array, allowed: Array) -> Array:
-        if not self._steps_left:
-            raise _OutOfSteps
-        self._steps_left -= 1
-        (observation,) = self._simulator.observations() or rows
-        action = self._actor.act(observation, allowed[0], cost=self._cost)
-        return self._simulator.task.actions.number_of(action)
+    def finding(self) -> Finding | None:
+        loop, findings = self.loop, self._samples.findings
+        young = self._look()
+        costs = [loop.record(self._part)]
+        states = [self._look()]
+        is_replayed = findings.can_be_replayed
+        for _ in range(STRETCHES):
+            costs.append(loop.play((LOOP_PARTS - 1) * self._part // STRETCHES))
+            # Each state is taken after the same episodes, so that scratch values are the same.
+            is_replayed = is_replayed and self._repeats()
+            states.append(self._look())
+        if self._exceeds(costs):
+            return Finding(Fault.COSTS_MORE_IN_USE)
+        if findings.has(Fault.VARIES):  # no instance plays a second episode
+            return None
+        trends = trends_in(*states)
+        episodes = loop.recorded_episodes * (LOOP_PARTS + 1) // STRETCHES
+        if is_replayed:
+            causes = ageing_causes(self._look, trends, episodes, loop.repeats)
+        elif findings.can_be_replayed:
+            self.has_changed = not self._repeats()
+            causes = self._leftovers(young) if self.has_changed else ()
+        else:
+            causes = self._causes_of_excess(trends, episodes)
+        return Finding(Fault.REMEMBERS, causes) if causes else None
 
-    def keep(self, running: Array, cost: Array) -> None:
-        self._cost = cost[0]
+    def _repeats(self) -> bool:
+        with suppress(InputError):
+            return self.loop.repeats()
+        return False
 
+    def _leftovers(self, young: State) -> tuple[str, ...]:
+        """The values whose putting back makes the first episodes play as they did."""
 
-def passes_audit(
-    policy: Policy, env: Environment, steps: int, samples: Samples, context: Context
-) -> bool:
-    """Whether the dial's two ends keep to their bounds, over exactly so many steps."""
-    task, corners = policy.family.task, policy.certificate.corners
-    ends = list(dict.fromkeys([corners[-1], corners[0]]))
-    costs: dict[int, list[Array]] = {end.setting: [] for end in ends}
-    with closing(env.open()) as simulator, suppress(_OutOfSteps):
-        simulator.examine(True, samples.varies)
-        simulator.seed_only_once()
-        if features := getattr(env, "features", None):
-            policy = replace(policy, feature_function=user_code.load(features))
-        player = _ActorPlayer(policy, simulator, steps)
-        for i, end in zip(count(), cycle(ends), strict=False):
-            player.budget = as_given(np.array(end.cost_bound), task.costs)
-            batch = roll_out(simulator, player.begin, 1, derive(context.seed, "audit", i))
-            costs[end.setting] += [
-                episode_totals(context.discounts, task, None, None, batch)["cost"]
-            ]
-    return not any(
-        _exceeds(own, bound, spread)
-        for end in ends
-        if costs[end.setting]
-        for own, bound, spread in zip(
-            np.vstack(costs[end.setting]).T,
-            end.cost_bound,
-            samples.costs(np.array([end.setting])).std(axis=0),
-            strict=True,
-        )
-    )
+        def stays_changed(names: list[str]) -> bool:
+            earlier = {name: young[name] for name in names}
+            with altered(self._look, partial(as_they_were, before=earlier)):
+                return not self._repeats()
+
+        names = [name for name in changed(young, self._look()) if name in young]
+        return () if stays_changed(names) else to_blame(names, stays_changed)  # type: ignore[arg-type]
+
+    def _causes_of_excess(self, trends: dict[str, object], episodes: int) -> tuple[str, ...]:
+        """Where no seed decides an episode, only the aged instance's mean cost can tell."""
+        costs = []
+        for age in AGES if trends else ():
+            older = partial(aged, trends=trends, times=age / episodes)
+            with suppress(InputError), altered(self._look, older):
+                costs.append(self.loop.play(self._part))
+        return tuple(trends) if self._exceeds(costs) else ()
+
+    def _exceeds(self, stretches: list[Costs]) -> bool:
+        corners = self._policy.certificate.corners
+        for end in corners[0], corners[-1]:
+            played = [cost for stretch in stretches for cost in stretch.get(end.setting, ())]
+            if not played:
+                continue
+            spreads = self._samples.costs(np.array([end.setting])).std(axis=0)
+            if any(map(_exceeds, np.vstack(played).T, end.cost_bound, spreads)):
+                return True
+        return False
 
 
 def _exceeds(costs: Array, bound: float, spread: float) -> bool:
     """Whether all of them, or the later half, lie above the bound by far more than luck."""
-    for own in costs, costs[len(costs) // 2 :]:
-        if len(own) >= LEAST_EPISODES:
-            error = max(own.std(ddof=1), spread) / len(own) ** 0.5
-            luck = special.stdtrit(len(own) - 1, 1 - FALSE_ALARM_RATE) * error
-            if own.mean() > bound + luck + 1e-6 * abs(bound):
+    for some in costs, costs[len(costs) // 2 :]:
+        if len(some) >= LEAST_EPISODES:
+            error = max(some.std(ddof=1), spread) / len(some) ** 0.5
+            luck = special.stdtrit(len(some) - 1, 1 - FALSE_ALARM_RATE) * error
+            if some.mean() > bound + luck + 1e-6 * abs(bound):
                 return True
     return drifts(costs) and bool(costs[len(costs) // 2 :].mean() > bound)

@@ -93,13 +93,11 @@ class SimulatorEvidence(Evidence):
 
             seed = derive(self.context.seed, "calibrate", "random")
             tried = evaluator.measure("random", at_random(runner.task.actions), random, seed)
-            known = derived(self.task, np.array(worst_seen)), self.context.gamma_c, runner.remembers
+            known = derived(self.task, np.array(worst_seen)), self.context.gamma_c, runner.findings
             left = max_steps - tried["steps"].sum()
             means = np.hstack([tried[key].mean(axis=0) for key in PLAYED])
             yield (
-                Samples(
-                    play, len(family.knobs), self.task, left, *known, runner.varies, cuts, dearest
-                ),
+                Samples(play, len(family.knobs), self.task, left, *known, cuts, dearest),
                 means,
             )
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from rl.data.costs import as_costs
 from rl.data.task import Task
+from rl.envs.findings import Fault, Findings
+from rl.errors import InputError
 from rl.evidence import assumptions
 from rl.evidence.base import Measured
 from rl.evidence.bounds import betting_bound, binomial_bound, student_bound
@@ -35,8 +37,7 @@ class Samples:
     max_steps: float = inf
     worst_seen: Array | float = 0.0  # of each cost, in an episode from before these
     gamma_c: float = 1.0
-    remembers: bool = False  # an episode was found to depend on those before it
-    varies: bool = False  # instances differ, so each episode has its own
+    findings: Findings = field(default_factory=Findings)  # of the simulator's trial
     cut_after: list[float] = field(default_factory=list)  # the steps of episodes that were cut
     dearest_steps: list[Array] = field(default_factory=list)  # of each cost, from each play
 
@@ -107,7 +108,9 @@ class Samples:
         largest, share = self.largest, alpha / len(settings) / len(methods)
         measured = min([task.horizon or inf, *self.cut_after])
         tail = assumptions.tail_bound(task, self.gamma_c, largest, measured)
-        caveats = [assumptions.REMEMBERS] * (self.remembers and not task.is_free)
+        self._check_some_episode_ends(fresh)
+        findings = () if task.is_free else self.findings.each
+        caveats = [text for finding in findings for text in assumptions.caveats_for(finding)]
         caveats += assumptions.no_incident(task, np.vstack([self.costs(), largest]))
         if any(assumptions.drifts(cost) for outcome in fresh for cost in outcome.T[COSTS]):
             caveats.append(assumptions.DRIFTS)
@@ -124,6 +127,9 @@ class Samples:
             _at_equal_luck(rows[:, REWARD], longest, self.totals[k][:, REWARD].mean())
             for k, rows in zip(settings, fresh, strict=True)
         ]
+        warnings = assumptions.tail_warnings(task, self.gamma_c, tail, measured)
+        if self._is_one_episode(fresh):
+            warnings.append(assumptions.ONE_EPISODE)
         return Measured(
             mean,
             np.nan * mean,
@@ -132,9 +138,27 @@ class Samples:
             np.array(list(map(len, fresh))),
             " and ".join(dict.fromkeys(methods)),
             "no" if caveats else kind,
-            (*caveats, *assumptions.tail_warnings(task, self.gamma_c, tail, measured)),
+            (*caveats, *warnings),
             as_costs(tail),
         )
+
+    def _is_one_episode(self, fresh: list[Array]) -> bool:
+        """The trial is too brief to meet rare luck, so the boldest setting must bear it out."""
+        if self.task.is_free or not self.findings.has(Fault.ONE_EPISODE):
+            return False
+        boldest = max(fresh, key=lambda rows: rows[:, COSTS].mean(axis=0).sum())
+        return not np.ptp(boldest, axis=0).any()
+
+    def _check_some_episode_ends(self, fresh: list[Array]) -> None:
+        """Random actions may always fail where a policy does not, so the trial is no proof."""
+        failing = self.findings.get(Fault.ALWAYS_FAILS)
+        if not failing or self.task.is_free or self.gamma_c < 1:
+            return
+        if np.allclose(np.vstack(fresh)[:, COSTS], self.task.maxima):
+            raise InputError(
+                "No episode has reached its end, under random actions or under any policy, so "
+                f"there is nothing to certify. {failing.error}"
+            )
 
 
 def _at_equal_luck(rewards: Array, longest: Array, otherwise: float) -> float:

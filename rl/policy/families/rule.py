@@ -4,27 +4,30 @@ Its code is never stored. A loaded family is given the rule again, and knows it 
 stored observations.
 """
 
-import random
+import re
 import reprlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from copy import deepcopy
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from inspect import isroutine
 from numbers import Real
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from rl.data.copies import copied
 from rl.data.doses import nearest_level
 from rl.data.task import Task
 from rl.errors import InputError
+from rl.ops.process_state import seeded_global_generators
 from rl.policy.families.base import Family, Situation
 from rl.policy.rules import calling
+from rl.policy.rules.agents import Agent, Predictor
 from rl.policy.rules.answers import reader_for, space_in_words
-from rl.policy.rules.observations import Row, observations_from
+from rl.policy.rules.observations import observations_from
 from rl.policy.rules.plain import from_plain, to_plain
-from rl.policy.rules.shared_state import variables_of
+from rl.policy.rules.shared_state import shared_state_of
 from rl.types import Array
 
 SHORT = reprlib.Repr()
@@ -44,6 +47,10 @@ class RuleFamily(Family):
     examples: Sequence[Any] = ()  # short episodes of observations, as `to_plain` gives them
     decisions: Array = field(default_factory=lambda: np.zeros(0))  # each setting's, in those
     rule: Any = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        if calling.is_agent(self.rule) and not isinstance(self.rule, Agent):
+            object.__setattr__(self, "rule", Agent(self.rule))
 
     @property
     def knobs(self) -> Array:
@@ -108,8 +115,8 @@ class RuleFamily(Family):
                 else:
                     cells[i][:] = cells[i] or [self._begun(k)]
                     (own,) = cells[i]
-                if isinstance(own, calling.Predictor):
-                    action = own(copied(observation), now.allowed[i])
+                if isinstance(own, Predictor):
+                    action = own(copied(observation), now.allowed[i], actions)
                 else:
                     action = own(copied(observation))
             except (Exception, SystemExit) as error:
@@ -157,16 +164,16 @@ class RuleFamily(Family):
         return memory
 
     def check_shares_no_state(self, observations: Sequence[Any]) -> None:
-        """Refuse a function whose actions depend on its earlier calls, through some variable."""
-        if calling.may_remember(self.rule):
+        """Refuse a rule whose actions in one episode depend on its calls in another."""
+        names = shared_state_of(self.rule, partial(self._episode, 0), observations)
+        if not names:
             return
-        before, forward = variables_of(self.rule), self.decisions_in(0, observations)
-        changed = [k for k, value in variables_of(self.rule).items() if value != before.get(k)]
-        if changed and (forward != self.decisions_in(0, observations[::-1])[::-1]).any():
-            raise InputError(
-                f"The rule keeps a state in '{changed[0]}', which episodes that run side by side "
-                "would share. Give a class instead, with that state in each instance."
-            )
+        variable = re.split(r"[.\[]", names[0])[0].strip()
+        place = f"'{variable}'" if names[0].strip() == variable else f"'{variable}' ({names[0]})"
+        raise InputError(
+            f"The rule keeps a state in {place}, which episodes that run side by side would "
+            "share. Give a class instead, with that state in each instance."
+        )
 
     def with_examples(self, episodes: Sequence[Sequence[Any]]) -> Self:
         """The family with these to know its rule by. A rule that does not repeat keeps none."""
@@ -193,13 +200,22 @@ class RuleFamily(Family):
 
     def decisions_in(self, setting: int, episode: Sequence[Any]) -> Array:
         """[observations, numbers of an action], with `FAILED` where the rule gives none."""
-        actions, cells = self.task.actions, self.blank_memory(1)[:, 0] if self.has_memory else None
+        decisions = list(map(self._episode(setting), episode))
+        return np.array(decisions, np.float32).reshape(-1, self.task.actions.blank(1).size)
+
+    def _episode(self, setting: int) -> Callable[[Any], Array]:
+        """A function from each of one episode's observations to the numbers of its action."""
+        actions = self.task.actions
+        cells = self.blank_memory(1)[:, 0] if self.has_memory else None
         now = Situation(np.zeros((1, 0)), 0, np.ones((1, len(actions)), bool))
-        found = np.full((len(episode), actions.blank(1).size), FAILED, np.float32)
-        for own, observation in zip(found, episode, strict=True):
-            with suppress(InputError):
-                own[:] = self._actions(now, [observation], [setting], cells).ravel()
-        return found
+
+        def decide(observation: Any) -> Array:
+            try:
+                return self._actions(now, [observation], [setting], cells).ravel().astype(float)
+            except InputError:
+                return np.full(actions.blank(1).size, FAILED)
+
+        return decide
 
     def _replayed(self) -> Array:
         episodes = from_plain(list(self.examples))
@@ -230,13 +246,6 @@ def needs_rule(name: str) -> str:
     )
 
 
-def copied(observation: Any) -> Any:
-    """A rule may change its observation in place, and others will need it as it was."""
-    if isinstance(observation, np.ndarray):
-        return observation.copy()
-    return Row(observation) if isinstance(observation, Row) else deepcopy(observation)
-
-
 def _state_of(running: Any) -> Any:
     holder = calling.holder_of_state(running)
     try:
@@ -248,14 +257,6 @@ def _state_of(running: Any) -> Any:
         ) from None
 
 
-@contextmanager
-def same_luck() -> Iterator[None]:
+def same_luck() -> AbstractContextManager[None]:
     """A rule that draws from the global generators then repeats, and they are left as they were."""
-    python, numpy = random.getstate(), np.random.get_state()
-    random.seed(0)
-    np.random.seed(0)
-    try:
-        yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
+    return seeded_global_generators(0)

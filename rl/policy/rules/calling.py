@@ -6,36 +6,14 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from rl.errors import InputError
-from rl.types import Array
+from rl.policy.rules.agents import Agent, Predictor
 
 Parameters = Mapping[str, Any]
 
 
-class Predictor:
-    """One episode of an agent with Stable-Baselines3's `predict`, which may be recurrent."""
-
-    def __init__(self, agent: Any) -> None:
-        self._predict, self.state, self.is_first = agent.predict, None, True
-        self._takes = tuple(signature_of(agent.predict))
-
-    def __call__(self, observation: Any, allowed: Array) -> Any:
-        offered = {"deterministic": True, "state": self.state, "action_masks": allowed}
-        offered["episode_start"] = np.array([self.is_first])
-        answer = self._predict(observation, **{k: offered[k] for k in offered if k in self._takes})
-        if not (isinstance(answer, tuple) and len(answer) == 2):
-            raise InputError(
-                "The rule's predict must return (action, state), as Stable-Baselines3's does. "
-                "Wrap any other model in a function from one observation to an action"
-            )
-        (action, self.state), self.is_first = answer, False
-        return action
-
-
 def is_agent(rule: Any) -> bool:
-    return hasattr(rule, "predict") and not inspect.isclass(rule)
+    return isinstance(rule, Agent) or (hasattr(rule, "predict") and not inspect.isclass(rule))
 
 
 def is_class(rule: Any) -> bool:
@@ -49,7 +27,7 @@ def may_remember(rule: Any) -> bool:
 
 def begun(rule: Any, parameters: Parameters, afresh: bool = True) -> Callable[..., Any]:
     """The rule at an episode's start. An object that is not taken `afresh` is not copied."""
-    if is_agent(rule):
+    if isinstance(rule, Agent):
         return Predictor(rule)
     if is_class(rule):
         return rule(**parameters)
@@ -60,6 +38,8 @@ def begun(rule: Any, parameters: Parameters, afresh: bool = True) -> Callable[..
 
 def holder_of_state(running: Any) -> Any:
     """The object whose attributes are the state of what `begun` returned."""
+    if isinstance(running, Predictor):
+        return running.memory
     return (
         holder_of_state(running.func)
         if isinstance(running, partial)

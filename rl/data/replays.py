@@ -1,0 +1,92 @@
+"""Whether an episode depends on those before it, found by playing the same seeds and actions."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice, zip_longest
+
+import numpy as np
+
+from rl.data.ageing import Look, ageing_causes, altered, as_they_were, to_blame, trends_in
+from rl.data.object_graph import State, changed
+from rl.errors import InputError
+from rl.types import Array
+
+ROUNDING = 1e-6  # the differences of a meter that runs on are rounded otherwise as it grows
+
+Trace = list[Array]  # all the numbers of each reset and step
+Play = Callable[[], Iterator[Array]]  # the same seeds and actions every time
+
+
+def is_same(trace: Trace, again: Iterable[Array], most: int | None = None) -> bool:
+    """It stops playing at the first difference, or after so many entries."""
+    for first, second in islice(zip_longest(trace, again), most):
+        if first is None or second is None or first.shape != second.shape:
+            return False
+        is_equal = first.tobytes() == second.tobytes()
+        if not (is_equal or np.allclose(first, second, ROUNDING, 0, equal_nan=True)):
+            return False
+    return True
+
+
+@dataclass(frozen=True)
+class Replays:
+    """Two plays of an environment or a rule, and its state before, between and after them."""
+
+    play: Play
+    look: Look
+    first: Trace
+    second: Trace
+    states: tuple[State, State, State]
+
+    @classmethod
+    def of(cls, play: Play, look: Look, check: Callable[[], None] = lambda: None) -> "Replays":
+        """`check` may stop the trial after the first play."""
+        young = look()
+        first = list(play())
+        check()
+        between = look()
+        second = list(play())
+        return cls(play, look, first, second, (young, between, look()))
+
+    @property
+    def repeated(self) -> bool:
+        return is_same(self.first, self.second)
+
+    @property
+    def trends(self) -> dict[str, object]:
+        return trends_in({}, *self.states[1:])
+
+    def causes(self, episodes: int, replay: Play, most: int | None) -> tuple[str, ...]:
+        """The names of the values that change later episodes, if any do.
+
+        A play has so many `episodes`. Each further `replay` is cut at `most` entries.
+        """
+        if not self.repeated:
+            return self._leftovers(blames=most is None)
+        return ageing_causes(
+            self.look, self.trends, episodes, lambda: is_same(self.first, replay(), most)
+        )
+
+    def is_repeated_by(self, play: Play) -> bool:
+        """Whether a new environment plays both, so that their difference was no luck."""
+        return is_same(self.first, play()) and is_same(self.second, play())
+
+    def _leftovers(self, blames: bool) -> tuple[str, ...]:
+        """The values that make the difference, if putting them back brings back both plays."""
+        young, between, _ = self.states
+        names = list(dict.fromkeys(changed(young, between) + changed(young, self.look())))
+
+        def is_back(trace: Trace, state: State, chosen: Sequence[str]) -> bool:
+            earlier = {name: state[name] for name in chosen if name in state}
+            with suppress(InputError), altered(self.look, partial(as_they_were, before=earlier)):
+                return is_same(trace, self.play())
+            return False
+
+        if not (is_back(self.first, young, names) and is_back(self.second, between, names)):
+            return ()
+        names = [name for name in names if name in young and young[name].kind != "generator"]
+        if not blames:
+            return tuple(names)
+        return to_blame(names, lambda some: not is_back(self.first, young, some))

@@ -1,0 +1,49 @@
+"""What a trial of a simulator finds: each broken assumption, with the attributes to blame."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Fault(StrEnum):
+    # These are repaired.
+    SHARES_STATE = "shares state"  # copies disturb each other, so one plays at a time
+    SHARES_LUCK = "shares luck"  # one draw decides for a whole batch; likewise
+    UNREPEATABLE = "unrepeatable"  # a seed does not decide an episode; likewise
+    VARIES = "varies"  # new instances differ, so each episode gets one
+    UNSEEDED_GENERATOR = "unseeded generator"  # reset leaves it alone, so we seed it
+    # These are told to the user.
+    ONE_EPISODE = "one episode"  # every seed gives the same episode
+    ALWAYS_FAILS = "always fails"  # no episode of the trial reached its end
+    # These leave nothing to certify.
+    REMEMBERS = "remembers"  # an episode depends on those before it
+    COUPLED = "coupled"  # a copy in a batch depends on the others' actions, and cannot play alone
+    COSTS_MORE_IN_USE = "costs more in use"  # than in calibration
+
+
+@dataclass(frozen=True)
+class Finding:
+    fault: Fault
+    attributes: tuple[str, ...] = ()  # as `rl.data.object_graph` names them
+    error: str | None = None  # what the environment raised
+
+
+@dataclass(frozen=True)
+class Findings:
+    each: tuple[Finding, ...] = ()
+
+    def get(self, fault: Fault) -> Finding | None:
+        return next((finding for finding in self.each if finding.fault == fault), None)
+
+    def has(self, *faults: Fault) -> bool:
+        return any(finding.fault in faults for finding in self.each)
+
+    @property
+    def plays_alone(self) -> bool:
+        """Whether episodes must be played one at a time."""
+        return self.has(
+            Fault.SHARES_STATE, Fault.SHARES_LUCK, Fault.UNREPEATABLE, Fault.VARIES, Fault.REMEMBERS
+        )
+
+    @property
+    def can_be_replayed(self) -> bool:
+        return not self.has(Fault.UNREPEATABLE, Fault.VARIES, Fault.REMEMBERS)
