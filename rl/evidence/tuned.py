@@ -23,11 +23,11 @@ def settings_to_measure(means: Array, budgets: Sequence[Costs], most: int) -> li
     A setting between two corners adds nothing to a mixture, yet may be the best on its own.
     """
     chosen = Survey.of(means, named=np.array(budgets)).covering(most).tolist()
-    for budget in budgets:
-        best = _richest_within(means[:, REWARD], means[:, COSTS], budget)
-        if best is not None and best not in chosen and len(chosen) < most:
-            chosen.append(best)
-    return chosen
+    ranked = [_ranked_within(means[:, REWARD], means[:, COSTS], budget) for budget in budgets]
+    chosen += [settings[0] for settings in ranked if settings]
+    # Tuning's means are noisy, so the best may turn out to cost more than its budget.
+    chosen += [settings[1] for settings in ranked if len(settings) > 1]
+    return list(dict.fromkeys(chosen))[:most]
 
 
 def with_best_parameters(
@@ -41,8 +41,8 @@ def with_best_parameters(
     high_costs = np.quantile(draws[..., COSTS], 1 - TAIL, axis=0, method="nearest")
 
     def best_parameters(budget: Costs) -> Parameters | None:
-        best = _richest_within(rewards, high_costs, budget)
-        return None if best is None else parameters[best]
+        ranked = _ranked_within(rewards, high_costs, budget)
+        return parameters[ranked[0]] if ranked else None
 
     return tuple(
         replace(gain, parameters=best_parameters(gain.budget))
@@ -52,7 +52,8 @@ def with_best_parameters(
     )
 
 
-def _richest_within(rewards: Array, costs: Array, budget: Costs) -> int | None:
+def _ranked_within(rewards: Array, costs: Array, budget: Costs) -> list[int]:
+    """The settings whose costs are within the budget, by falling reward."""
     allowed = np.add(budget, ROUNDING * np.abs(budget))
     within = np.flatnonzero((costs <= allowed).all(axis=1))
-    return int(within[rewards[within].argmax()]) if len(within) else None
+    return within[np.argsort(-rewards[within], kind="stable")].tolist()

@@ -12,7 +12,7 @@ from rl.evidence.tuned import settings_to_measure, with_best_parameters
 from rl.learners.rule.settings import RuleSettings
 from rl.learners.rule.space import Space
 from rl.planning.config.validation import build
-from tests.rules.offers import Offers, threshold
+from tests.rules.offers import Offers, blind, threshold
 
 
 def wrapper(observation, **given):
@@ -55,3 +55,12 @@ def test_a_setting_between_corners_is_measured_if_it_is_best_alone_and_there_is_
     means = np.array([[0.0, 0], [0.9, 1], [1.9, 2], [3, 3]])
     assert settings_to_measure(means, [(1.5,), (2.5,)], most=7) == [0, 3, 1, 2]
     assert settings_to_measure(means, [(1.5,), (2.5,)], most=3) == [0, 3, 1]
+
+
+def test_beside_a_learner_each_budget_names_the_tuned_setting_that_suits_it():
+    settings = {"experiment": "smoke", "env.horizon": 4, "budgets": [0.9, 1.9, 2.9], "workers": 1}
+    settings |= {"rule.function": blind, "rule.grid": {"least": [0.1, 0.35, 0.6, 0.85]}}
+    settings |= {"rule.steps": 4000, "calibrate.episodes": 600, "collect.rounds": 1}
+    frontier = rl.fit(Offers, settings).frontier
+    # A threshold t costs 4 * (1 - t), and a lower one earns more.
+    assert frontier["rule.least"].tolist() == [0.85, 0.6, 0.35]

@@ -30,9 +30,9 @@ from rl.evidence.simulator.episodes import (
     predictions,
 )
 from rl.evidence.simulator.samples import LEAST_EPISODES, Samples
+from rl.evidence.tuned import settings_to_measure
 from rl.learners.constant import MAX_CONSTANTS
 from rl.ops.bellman import COSTS
-from rl.ops.coverage import Survey
 from rl.ops.seeds import derive, stream
 from rl.policy.checks import check_max_cost
 from rl.policy.families.base import Family
@@ -194,8 +194,8 @@ def _of_rule(
     """The rule as it is, and its best settings by tuning, less those that the dial plays anyway."""
     wanted, on_dial = [0] * rule.has_own, settings_on_dial(policy.certificate, rule)
     if rule.means.size and policy.family.kind != rule.kind:
-        survey = Survey.of(rule.means, named=np.array(budgets))
-        wanted += survey.covering(RULE_SETTINGS * policy.family.task.cost_count).tolist()
+        most = RULE_SETTINGS * policy.family.task.cost_count
+        wanted += settings_to_measure(rule.means, budgets, most)
     return {
         ("rule", k): _Trial(partial(at_setting, rule, k), episodes)
         for k in wanted
