@@ -5,8 +5,8 @@ tells them apart. So whatever keeps moving one way is carried far on, and behavi
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -15,6 +15,7 @@ import numpy as np
 
 from rl.data.object_graph import Leaf, State, changed, items_of, refill
 from rl.errors import InputError
+from rl.types import Array
 
 # In episodes. They are not round, so that a cycle of seasons is met at different points.
 AGES = (1_237, 13_711, 151_013, 1_700_021)
@@ -73,7 +74,7 @@ def ageing_causes(look: Look, trends: Trends, episodes: int, repeats: Repeats) -
 
 
 def to_blame(names: Sequence[str], is_harmless: Callable[[Sequence[str]], bool]) -> tuple[str, ...]:
-    """A few of these names that do the harm which all do together, by bisection."""
+    """A few of these names that do the harm which all do together."""
     for _ in range(MOST_TRIES_TO_BLAME // 2):
         if len(names) == 1:
             break
@@ -85,7 +86,12 @@ def to_blame(names: Sequence[str], is_harmless: Callable[[Sequence[str]], bool])
                     break
         else:
             break
-    return tuple(names)
+    needed = list(names)
+    for name in reversed(names) if 2 < len(names) <= MOST_TRIES_TO_BLAME else ():
+        with suppress(InputError):
+            others = [each for each in needed if each != name]
+            needed = others if others and not is_harmless(others) else needed
+    return tuple(needed)
 
 
 def aged(state: State, trends: Trends, times: float) -> Values:
@@ -97,7 +103,21 @@ def aged(state: State, trends: Trends, times: float) -> Values:
     return values
 
 
-def as_they_were(now: State, before: State) -> Values:
+def suspects(young: State, *later: State) -> list[list[str]]:
+    """What has changed, to be put back: at first without flags, which may guard a one-off step."""
+    kinds = {name: state[name].kind for state in later for name in changed(young, state)}
+    names = [name for name, kind in kinds.items() if kind != "generator"]
+    without_flags = [name for name in names if kinds[name] != "constant"]
+    return [names] if without_flags == names else [without_flags, names]
+
+
+def put_back(look: Look, earlier: State, names: Iterable[str]) -> AbstractContextManager[None]:
+    """Give these names their earlier values for a while."""
+    chosen = {name: earlier[name] for name in names if name in earlier}
+    return altered(look, partial(_as_they_were, before=chosen))
+
+
+def _as_they_were(now: State, before: State) -> Values:
     """The earlier values of what has changed. Objects stay, since an engine may have freed one."""
     values = {}
     for name in filter(before.__contains__, changed(before, now)):
@@ -183,13 +203,17 @@ def _carried_on(leaf: Leaf, trend: Any, times: int) -> Any:
     return items + ([object() for _ in added] if isinstance(leaf.live, set) else added)
 
 
+def _fits(value: Any, array: Array) -> bool:
+    return bool(np.shape(value) == array.shape and np.asarray(value).dtype == array.dtype)
+
+
 def _set(leaf: Leaf, value: Any) -> None:
     if leaf.kind == "collection" and leaf.items is not None:
         refill(leaf.live, value)
-    elif leaf.kind == "array" and np.shape(value) == leaf.live.shape:
+    elif leaf.kind == "array" and _fits(value, leaf.live):
         np.copyto(leaf.live, value)
     elif leaf.kind != "collection" and leaf.put:
-        leaf.put(value)
+        leaf.put(value.copy() if isinstance(value, np.ndarray) else value)
     else:
         raise TypeError("it cannot be set")
 
@@ -200,7 +224,7 @@ def _set_back(before: Leaf, value: Any, after: Leaf | None) -> None:
         gained = [] if isinstance(holder, set) else items_of(holder)[len(value) :]
         refill(holder, [*(before.items or ()), *gained])
     elif before.kind == "array":
-        if np.shape(value) == before.live.shape:
+        if _fits(value, before.live):
             np.copyto(before.live, before.saved)
         if after and after.put and not np.may_share_memory(after.live, before.live):
             after.put(before.live)

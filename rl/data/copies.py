@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 UNCHANGING = frozenset({int, float, bool, str, bytes, type(None)})
+NUMPY_SCALARS = np.number, np.bool_
 
 
 def copied(value: Any, objects: bool = True) -> Any:
@@ -18,7 +19,7 @@ def copied(value: Any, objects: bool = True) -> Any:
         return value
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         return value.copy()
-    if isinstance(value, np.number | np.bool_):
+    if isinstance(value, NUMPY_SCALARS):
         return value
     if isinstance(value, dict):
         result = {} if kind is dict else copy(value)

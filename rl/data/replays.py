@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice, zip_longest
 
 import numpy as np
 
-from rl.data.ageing import Look, ageing_causes, altered, as_they_were, to_blame, trends_in
-from rl.data.object_graph import State, changed
+from rl.data.ageing import Look, ageing_causes, put_back, suspects, to_blame, trends_in
+from rl.data.object_graph import State
 from rl.errors import InputError
 from rl.types import Array
 
@@ -76,17 +75,18 @@ class Replays:
     def _leftovers(self, blames: bool) -> tuple[str, ...]:
         """The values that make the difference, if putting them back brings back both plays."""
         young, between, _ = self.states
-        names = list(dict.fromkeys(changed(young, between) + changed(young, self.look())))
 
-        def is_back(trace: Trace, state: State, chosen: Sequence[str]) -> bool:
-            earlier = {name: state[name] for name in chosen if name in state}
-            with suppress(InputError), altered(self.look, partial(as_they_were, before=earlier)):
+        def is_back(trace: Trace, state: State, names: Sequence[str]) -> bool:
+            with suppress(InputError), put_back(self.look, state, names):
                 return is_same(trace, self.play())
             return False
 
-        if not (is_back(self.first, young, names) and is_back(self.second, between, names)):
-            return ()
-        names = [name for name in names if name in young and young[name].kind != "generator"]
-        if not blames:
-            return tuple(names)
-        return to_blame(names, lambda some: not is_back(self.first, young, some))
+        moving = self.trends
+        for names in suspects(young, between, self.look()):
+            if is_back(self.first, young, names) and is_back(self.second, between, names):
+                known = [name for name in names if name in young]
+                known.sort(key=lambda name: name not in moving)  # the likeliest first
+                if not blames:
+                    return tuple(known)
+                return to_blame(known, lambda some: not is_back(self.first, young, some))
+        return ()

@@ -70,15 +70,15 @@ class BatchTrial:
             return
         if not replays.repeated:
             yield Finding(Fault.UNREPEATABLE)
-        if batch.size == 1:
+        # Singles whose luck we cannot seed may share it, as forked processes do. They play alone.
+        if batch.size == 1 or (batch.has_singles and not replays.repeated):
             return
         rounds = int(np.clip(STEPS_TO_COMPARE // (episodes * length), *ROUNDS_TO_COMPARE))
-        is_sync = isinstance(batch.core, SyncVectorEnv)
         is_apart = replays.repeated and self._ignores_the_others(episodes)
-        if is_sync and replays.repeated and not is_apart:  # it can play alone, so a doubt will do
+        if not is_apart and isinstance(batch.core, SyncVectorEnv):
             yield Finding(Fault.SHARES_STATE)
         elif not is_apart and self._depends_on_the_others(rounds, episodes):
-            yield Finding(Fault.SHARES_STATE if is_sync else Fault.COUPLED)
+            yield Finding(Fault.COUPLED)
         elif self._shares_luck(rounds, episodes):
             yield Finding(Fault.SHARES_LUCK)
 

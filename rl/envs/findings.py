@@ -40,9 +40,7 @@ class Findings:
     @property
     def plays_alone(self) -> bool:
         """Whether episodes must be played one at a time."""
-        return self.has(
-            Fault.SHARES_STATE, Fault.SHARES_LUCK, Fault.UNREPEATABLE, Fault.VARIES, Fault.REMEMBERS
-        )
+        return self.has(Fault.SHARES_STATE, Fault.SHARES_LUCK, Fault.UNREPEATABLE, Fault.VARIES)
 
     @property
     def can_be_replayed(self) -> bool:

@@ -90,6 +90,7 @@ class Instance:
         self.seeds_left = inf  # later resets are given none
         self.mask: Any = None
         self.reads_masks = True
+        self._copies_objects = options.may_fail or options.has_cost_function  # they are read later
         self._has_mask_method = self.attribute("action_masks") is not None
         self.generator_names: tuple[str, ...] = ()  # of those that its reset leaves unseeded
         self._generators: list[Any] = []
@@ -186,8 +187,7 @@ class Instance:
             except InputError as error:
                 raise self.failure(error) from None
         # Copies may share one array, which the next step of any of them overwrites.
-        is_read_later = bool(self.check) or self._options.has_cost_function
-        self.observation = copied(observation, objects=is_read_later)
+        self.observation = copied(observation, self._copies_objects)
         self.info = dict(info)
         if self.reads_masks:
             self.mask = copied(self._mask_in(observation, info))

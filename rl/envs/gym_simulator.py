@@ -32,6 +32,8 @@ NOTES = {
     Fault.SHARES_STATE: "Copies of the environment disturb each other, so they run one at a time.",
     Fault.SHARES_LUCK: "Copies of the environment share their luck, so they run one at a time.",
     Fault.VARIES: "New instances of the environment differ, so each episode gets its own.",
+    Fault.REMEMBERS: "The environment's episodes depend on those before them, so this run will "
+    "certify no budget.",
 }
 
 

@@ -59,7 +59,10 @@ class VectorSimulator(GymSimulator):
 
     @cached_property
     def capacity(self) -> int:  # type: ignore[override]
-        return 1 if self.examine().has(Fault.SHARES_STATE, Fault.SHARES_LUCK) else self._copies
+        findings = self.examine()
+        if self._batch.has_singles:
+            return 1 if findings.plays_alone else self._copies
+        return 1 if findings.has(Fault.SHARES_LUCK) else self._copies
 
     def _trial(self, brief: bool) -> Findings:
         if isinstance(core := self._batch.core, AsyncVectorEnv):
@@ -79,7 +82,7 @@ class VectorSimulator(GymSimulator):
             state = batch.state()
             batch.generators = [state[name].live for name in unseeded.attributes if name in state]
         if isinstance(batch.core, SyncVectorEnv):
-            batch.plays_one_single = findings.has(Fault.SHARES_STATE)
+            batch.plays_one_single = findings.has(Fault.SHARES_STATE, Fault.UNREPEATABLE)
 
     def state(self) -> State:
         return self._batch.state()

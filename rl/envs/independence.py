@@ -63,19 +63,18 @@ class Trial:
                 yield Finding(Fault.ALWAYS_FAILS, error=self._errors[0][1])
             if remembered := self._remembered(instance, replays):
                 yield remembered
-                return
             other_luck = self._play(instance, luck=OTHER_SEEDS)
             is_fixed = replays.repeated and is_same(replays.first, other_luck, self._most)
         if not replays.repeated:
-            with self._opened(1) as (instance,):
-                _begin(instance)
-                is_no_luck = replays.is_repeated_by(partial(self._play, instance))
-            yield Finding(Fault.REMEMBERS if is_no_luck else Fault.UNREPEATABLE)
+            if not remembered and self._differs_by_no_luck(replays):
+                yield Finding(Fault.REMEMBERS)
+            yield Finding(Fault.UNREPEATABLE)
             return
-        finding = self._variation(replays) or self._disturbance(replays)
+        finding = None if remembered else self._variation(replays)
+        finding = finding or self._disturbance(replays)
         if finding:
             yield finding
-        if is_fixed and not (finding and finding.fault == Fault.VARIES):
+        if is_fixed and not remembered and not (finding and finding.fault == Fault.VARIES):
             yield Finding(Fault.ONE_EPISODE)
 
     def remembered(self) -> Finding | None:
@@ -124,6 +123,13 @@ class Trial:
             pass
         is_unchanged = is_same(replays.first, self._play(instance))
         return None if is_unchanged else Finding(Fault.REMEMBERS, hidden)
+
+    def _differs_by_no_luck(self, replays: Replays) -> bool:
+        """Whether a new instance, reset as often as the first was, plays both of its plays."""
+        with closing(self.new()) as instance:
+            instance.generator_names = _unseeded_generators(instance)
+            _begin(instance)
+            return replays.is_repeated_by(partial(self._play, instance))
 
     def _variation(self, replays: Replays) -> Finding | None:
         """Whether new instances play otherwise. One with the same state is not played."""

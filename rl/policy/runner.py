@@ -13,6 +13,7 @@ from typing import Self, TypeVar
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from rl import supervision
+from rl.data.generators import seed_global_generators
 from rl.data.transitions import Transitions, concatenate
 from rl.data.words import listed
 from rl.envs.base import Environment, Simulator
@@ -96,7 +97,8 @@ class Runner:
     def play_here(self, strategy: Strategy, episodes: int, seed: int) -> Transitions:
         """A few episodes in this process, for a player that keeps notes."""
         chunks = self._chunks(strategy, 0, episodes, seed)
-        return concatenate([_played(self._simulator, each) for each in chunks])
+        with seeded_global_generators(0):
+            return concatenate([_played(self._simulator, each) for each in chunks])
 
     def _chunks(self, strategy: Strategy, first: int, end: int, seed: int) -> list[Chunk]:
         size = self._simulator.capacity
@@ -104,10 +106,11 @@ class Runner:
 
     def _digests(self, digest: Callable[[Transitions], T], chunks: list[Chunk]) -> Iterator[T]:
         left = list(chunks)
-        while left and (self._workers == 1 or self._seconds_spent < SECONDS_BEFORE_WORKERS):
-            began = monotonic()
-            yield digest(_played(self._simulator, left.pop(0)))
-            self._seconds_spent += monotonic() - began
+        with seeded_global_generators(0):  # it puts the caller's back
+            while left and (self._workers == 1 or self._seconds_spent < SECONDS_BEFORE_WORKERS):
+                began = monotonic()
+                yield digest(_played(self._simulator, left.pop(0)))
+                self._seconds_spent += monotonic() - began
         if not left:
             return
         if self._pool is None:
@@ -140,8 +143,8 @@ class Runner:
 def _played(simulator: Simulator, chunk: Chunk) -> Transitions:
     """Code that draws from the global generators then plays alike in any process."""
     strategy, episodes, seed = chunk
-    with seeded_global_generators(derive(seed, "global generators")):
-        return roll_out(simulator, strategy, episodes, seed)
+    seed_global_generators(derive(seed, "global generators") % 2**32)
+    return roll_out(simulator, strategy, episodes, seed)
 
 
 def _counted(digest: Callable[[Transitions], T], batch: Transitions) -> tuple[int, T]:

@@ -5,6 +5,7 @@ instance through the public actor, and may seed it only once. The policy may als
 random actions never touch, so its first episodes are played again as that instance grows old.
 """
 
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -13,9 +14,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from rl.data.ageing import AGES, aged, ageing_causes, altered, as_they_were, to_blame, trends_in
+from rl.data.ageing import (
+    AGES,
+    aged,
+    ageing_causes,
+    altered,
+    put_back,
+    suspects,
+    to_blame,
+    trends_in,
+)
 from rl.data.context import Context
-from rl.data.object_graph import State, changed
+from rl.data.object_graph import State
 from rl.envs import user_code
 from rl.envs.base import Environment, Simulator
 from rl.envs.findings import Fault, Finding
@@ -107,13 +117,14 @@ class _Auditor:
     def _leftovers(self, young: State) -> tuple[str, ...]:
         """The values whose putting back makes the first episodes play as they did."""
 
-        def stays_changed(names: list[str]) -> bool:
-            earlier = {name: young[name] for name in names}
-            with altered(self._look, partial(as_they_were, before=earlier)):
+        def stays_changed(names: Sequence[str]) -> bool:
+            with put_back(self._look, young, names):
                 return not self._repeats()
 
-        names = [name for name in changed(young, self._look()) if name in young]
-        return () if stays_changed(names) else to_blame(names, stays_changed)  # type: ignore[arg-type]
+        for names in suspects(young, self._look()):
+            if not stays_changed(names):
+                return to_blame([name for name in names if name in young], stays_changed)
+        return ()
 
     def _causes_of_excess(self, trends: dict[str, object], episodes: int) -> tuple[str, ...]:
         """Where no seed decides an episode, only the aged instance's mean cost can tell."""

@@ -34,6 +34,9 @@ class Row(dict[str, Any]):
         except KeyError as error:
             raise AttributeError(*error.args) from None
 
+    def __copy__(self) -> "Row":
+        return Row(self)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         values = list(self.values())
         is_numeric = all(isinstance(value, int | float) for value in values)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rl.data.ageing import altered, as_they_were
+from rl.data.ageing import put_back
 from rl.data.generators import reseed, seed_global_generators
 from rl.data.object_graph import State, changed, state_of
 from rl.data.replays import Replays, is_same
@@ -43,17 +43,20 @@ def shared_state_of(rule: Any, begin: Begin, observations: Sequence[Any]) -> tup
             yield decide(observation)
 
     with seeded_global_generators(0):
-        replays = Replays.of(play, look)
-        young, _, used = replays.states
-        # The same episode may leave the same state as ever, so a different one begins.
-        begin()(episode[0] if isinstance(episode[0], Row) else _shifted(episode[0], 1))
-        begun = look()
-        moved = _moved(young, used) or _moved(used, begun)
+        young = look()
+        first = list(play())
+        used = look()
         iterators = [name for name, leaf in used.items() if leaf.kind == "iterator"]
-        if not (moved or iterators):
-            return ()
-        for _ in play():  # back to where the first two plays left it
-            pass
+        if moved := _moved(young, used):
+            second = list(play())
+            replays = Replays(play, look, first, second, (young, used, look()))
+        else:
+            # The same episode may leave the same state as ever, so a different one begins.
+            begin()(episode[0] if isinstance(episode[0], Row) else _shifted(episode[0], 1))
+            moved = _moved(used, look())
+            if not (moved or iterators):
+                return ()
+            replays = Replays.of(play, look)
         names = replays.causes(1, play, None)
         if not names and not (replays.repeated and _ignores_company(replays, play, episode)):
             suspects = [name for name in moved if name not in replays.trends]
@@ -76,9 +79,10 @@ def _ignores_company(replays: Replays, play: Callable[..., Any], episode: list[A
 
 def _is_random(replays: Replays) -> bool:
     """Whether it decides otherwise even from the same state, by luck that we cannot seed."""
+    between = replays.states[1]
     plays = []
     for _ in range(TRIES_FOR_LUCK):
-        with altered(replays.look, partial(as_they_were, before=replays.states[1])):
+        with put_back(replays.look, between, between):
             plays.append(list(replays.play()))
     return not all(is_same(plays[0], each) for each in plays)
 
