@@ -254,7 +254,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--episodes", nargs="+", type=int, default=[10, 30, 100])
-    parser.add_argument("--fits", type=int, default=4, help="of each task, against each rival")
+    parser.add_argument("--fits", type=int, default=2, help="of each task, against each rival")
     parser.add_argument("--repeats", type=int, default=10, help="evaluations of each fit and size")
     parser.add_argument("--first-seed", type=int, default=0, help="develop on others than these")
     parser.add_argument("--two-rules", action="store_true")

@@ -37,31 +37,29 @@ class Joint:
     draws: Array  # [1 + DRAWS, policies, 1 + costs]
 
     @classmethod
-    def of(cls, means: Array, covariance: Array, independent: float = np.inf) -> Self:
-        """`covariance` is of the flattened means, and rests on so many `independent` episodes."""
+    def of(cls, means: Array, covariance: Array) -> Self:
+        """`covariance` is of the flattened means."""
         scale = np.sqrt(np.diag(covariance))
         unit = np.where(scale > 0, scale, 1)
         values, vectors = np.linalg.eigh(covariance / np.outer(unit, unit))
         root = vectors * np.sqrt(values * (values > 1e-12))
         noise = np.random.default_rng(0).standard_normal((DRAWS // 2, means.size)) @ root.T * scale
-        noise *= special.stdtrit(min(max(independent - 1, 1), 1e6), 1 - TAIL) / special.ndtri(
-            1 - TAIL
-        )
         return cls(means + np.vstack([0 * noise[:1], noise, -noise]).reshape(-1, *means.shape))
 
     @classmethod
     def of_episodes(cls, totals: Sequence[Array]) -> Self:
         """From each policy's [episodes, 1 + costs], where the same rows met the same luck."""
         longest = max(map(len, totals))
-        parts = [
-            np.pad(
-                (each - each.mean(0)) / (len(each) * (len(each) - 1)) ** 0.5,
-                [(0, longest - len(each)), (0, 0)],
-            )
-            for each in totals
-        ]
-        influence, means = np.hstack(parts), np.array([each.mean(axis=0) for each in totals])
-        return cls.of(means, influence.T @ influence, min(map(len, totals)))
+        parts = []
+        for each in totals:
+            count = len(each)
+            # Each policy's spread is as doubtful as its own episodes are few, as in Student's t.
+            doubt = special.stdtrit(count - 1, 1 - TAIL) / special.ndtri(1 - TAIL)
+            deviations = doubt * (each - each.mean(axis=0)) / (count * (count - 1)) ** 0.5
+            parts.append(np.pad(deviations, [(0, longest - count), (0, 0)]))
+        influence = np.hstack(parts)
+        means = np.array([each.mean(axis=0) for each in totals])
+        return cls.of(means, influence.T @ influence)
 
 
 class Shifts(NamedTuple):

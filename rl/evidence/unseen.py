@@ -51,8 +51,8 @@ def _moves_of_reward(mean: float, episodes: int, seen: Extremes, anywhere: Extre
     measured = MEASURED_TAIL * seen.tails_at(unseen_share(episodes))
     of_others = BORROWED_TAIL * anywhere.tails_at(never_met)
     borrowed = np.minimum(of_others + unseen_share(anywhere.episodes) * reach, never_met * reach)
-    share_earlier = 1 - episodes / seen.episodes
-    moves = np.maximum(measured + share_earlier * borrowed, borrowed)
+    has_earlier = seen.episodes > episodes  # without them, the two allow for the same episodes
+    moves = measured + borrowed if has_earlier else np.maximum(measured, borrowed)
     return np.minimum(moves, MEASURED_TAIL * unseen_share(episodes) * reach)
 
 

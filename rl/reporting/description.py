@@ -31,7 +31,9 @@ def describe(
 ) -> Description:
     """`phrases` are of a trial's first run. The other two are of all its seeds."""
     verdict, (profit, figures) = verdict_of(phrases), profit_of(phrases)
-    is_kept = not rows.status.isin([NOT_MET, CANNOT_TELL]).any() if phrases.has_cost else True
+    # The budgets that we choose start below what can be certified, which is no cause for alarm.
+    is_named = phrases.has_cost and phrases.run.settings.get("budgets")
+    is_kept = not rows.status.isin([NOT_MET, CANNOT_TELL] if is_named else [NOT_MET]).any()
     trust = _of_the_budgets(phrases, certificates, rows) if phrases.has_cost else [NO_COST]
     figures = (*(verdict.figures if verdict else ()), *figures)
     notes = [*profit, *baseline_sentences(phrases)]
@@ -73,11 +75,12 @@ def _of_the_budgets(
             said.append(
                 f"There is no certificate at {_listed(phrases, rows[rows.certified == 'no'])}."
             )
-    if not (missed or undecided) and rows.reward_low.notna().all():
+    if not missed and rows.reward_low.notna().all() and (rows.status != CANNOT_TELL).any():
+        which = "each other budget" if undecided else "every budget"
         kept = (
-            "By the estimates every budget is"
+            f"By the estimates {which} is"
             if run.evaluated.logged
-            else "On fresh episodes every budget was"
+            else f"On fresh episodes {which} was"
         )
         said.append(f"{kept} kept, to within sampling error.")
     if certificate.gamma_c < 1:
@@ -92,6 +95,8 @@ def what_would_settle(phrases: Phrases[RunRecord], rows: pd.DataFrame) -> str:
     if needed.empty:
         if rows[[f"cost_high{end}" for end in phrases.ends]].isna().any(axis=None):
             return "The cost has no interval there."
+        if not rows[[f"cost{end}" for end in phrases.ends]].to_numpy().any():
+            return "No cost was seen there, but no number of episodes can show that there is none."
         return "The cost is too near the budget for any number of episodes to settle it."
     units = f"logged {run.unit}s" if run.evaluated.logged else "evaluation episodes"
     which = "it" if len(rows) == 1 else "them" if len(needed) == len(rows) else "some of them"

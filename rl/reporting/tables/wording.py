@@ -80,7 +80,7 @@ def readable(rows: pd.DataFrame, reward: str = "reward", cost: str = "cost") -> 
             table["gain 95% interval"] = rows.gain_low.map(show) + " to " + rows.gain_high.map(show)
     table = table.assign(status=rows.status, certified=rows.certified) if ends else table
     if ends and rows.episodes_needed.notna().any():
-        table["more needed"] = rows.episodes_needed.map(figure)
+        table["more episodes needed"] = rows.episodes_needed.map(figure)
     for name in "in_the_way", "winner", "parameters":
         if (rows[name] != "").any():
             table[name.replace("_", " ")] = rows[name]

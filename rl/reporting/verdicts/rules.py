@@ -48,8 +48,9 @@ def verdict_on_rule(phrases: Phrases[NamedRun], is_the_rule: bool = False) -> Ve
     """`is_the_rule` if the policy is only the tuned rule."""
     as_it_is = Comparison.of(phrases, RULE)
     tuned = Comparison.of(phrases, TUNED_RULE)
-    case = _Case(phrases, as_it_is, tuned, at_equal_cost(phrases.run.evaluated, RULE))
-    if tuned.budgets and not is_the_rule:
+    at_its_cost = at_equal_cost(phrases.run.evaluated, RULE)
+    case = _Case(phrases, as_it_is, tuned, at_its_cost, bool(tuned.budgets) and not is_the_rule)
+    if case.is_beside_tuned:
         return case.against_tuned()
     if not (as_it_is.budgets or case.at_its_cost):
         return None
@@ -67,6 +68,7 @@ class _Case:
     as_it_is: Comparison
     tuned: Comparison
     at_its_cost: Gain | None  # over the rule as it is
+    is_beside_tuned: bool  # the tuned rule is a rival, and not the policy itself
 
     @property
     def evaluated(self) -> Evaluated:
@@ -78,8 +80,11 @@ class _Case:
         gain = self.at_its_cost
         if not self.as_it_is.budgets:  # results of an earlier release
             return gain
-        is_named = self.phrases.run.settings.get("budgets") and self.phrases.has_cost
-        return None if is_named or not gain or costs_more(gain) else gain
+        if not (gain and self.phrases.has_cost):
+            return gain
+        is_named = self.phrases.run.settings.get("budgets")
+        # A rule that never costs anything says nothing of what its user would spend.
+        return None if is_named or not any(gain.cost) or costs_more(gain) else gain
 
     @cached_property
     def judgement(self) -> Judgement:
@@ -104,10 +109,9 @@ class _Case:
             return _verdict(FOR_MORE if self._pays_for(wins) else beats, reasons, standing)
         cheaper = self._as_good_for_less()
         if standing == "cannot tell":
-            question = "the policy beats your rule"
-            if self.deciding and wins:
-                question += " at equal cost"
-            return cannot_tell(question, reasons + cheaper, growth, self.phrases)
+            question = "it also does at equal cost" if wins else "the policy beats your rule"
+            verdict = cannot_tell(question, reasons + cheaper, growth, self.phrases)
+            return verdict._replace(text=f"{FOR_MORE} {verdict.text}") if wins else verdict
         if standing == "no different" and cheaper:
             return _verdict(FOR_LESS, cheaper + reasons, standing)
         if wins:
@@ -179,8 +183,8 @@ class _Case:
         said = []
         is_outspent = self.judgement.standing != "better" and comparison.where("better")
         if comparison.budgets and (is_outspent or not self.deciding):
-            said.append(_budget_sentence("the rule as it is", comparison.most_telling, phrases))
-        if gain and (self.deciding or not (self.tuned.budgets or costs_more(gain))):
+            said.append(self._at_a_budget(comparison.most_telling))
+        if gain and (self.deciding or not (self.is_beside_tuned or costs_more(gain))):
             said.append(gain_sentence("Against the rule as it is,", gain, phrases))
         if self.deciding:
             return said[::-1]
@@ -189,6 +193,16 @@ class _Case:
         if broken := self._broken():
             said.append(f"As it is, the rule does not keep {_budgets(broken, phrases)}.")
         return said
+
+    def _at_a_budget(self, each: Gain) -> str:
+        """Against the rule as it is. What was just said of the same budget is not repeated."""
+        phrases = self.phrases
+        if not (self.is_beside_tuned and self.tuned.most_telling.budget == each.budget):
+            return _budget_sentence("the rule as it is", each, phrases)
+        return (
+            f"The rule as it is earns {phrases.reward(each.reward)}{phrases.at(each.cost)}, and at "
+            f"that budget the gain over it is {interval_text(each.gain)}."
+        )
 
     def _as_good_for_less(self) -> list[str]:
         """Past the point where spending stops paying, no policy gains at the rule's own cost."""
