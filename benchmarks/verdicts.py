@@ -9,6 +9,7 @@ with no rule. Then only its evaluation and its verdict are repeated, on new seed
 import argparse
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -210,13 +211,15 @@ def fitted(case: Case, rival: str, seed: int, sizes: list[int], repeats: int) ->
     of_dial = np.array([reward - best_reward(rivals, cost) for reward, cost in dial])
     deviation = case.deviation
 
+    # Examining the simulator takes longer than these episodes, so it is done once.
+    with closing(evidence.env.open()) as simulator:
+        findings = simulator.examine(brief=False)
     about = record.settings | vars(record) | {"policy": ""}
     for size in sizes:
         for repeat in range(repeats):
             context = replace(evidence.context, seed=10_000 * seed + repeat)
             again = replace(evidence, context=context, settings=Evaluate(size))
-            # The fit has already examined the simulator, which takes longer than these episodes.
-            with patch.object(GymSimulator, "examine", return_value=False):
+            with patch.object(GymSimulator, "examine", return_value=findings):
                 totals, summary = again.evaluate(policy, budgets, rule)
             rows = pd.DataFrame(frontier_rows(pd.DataFrame(totals), certificate, summary, about))
             verdict = verdict_of(Phrases(replace(record, evaluated=summary), across_seeds(rows)))

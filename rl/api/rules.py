@@ -23,6 +23,7 @@ from rl.policy.runner import Runner
 from rl.steps.tune import first_episode
 
 TIMES_EVALUATED, ROWS_CHECKED = 3, 300
+FEWEST_CALIBRATED = 200  # with fewer, rare episodes stay unseen, and no interval allows for them
 
 
 def certified(rule: RuleFamily, evidence: Evidence, settings: Settings) -> Policy:
@@ -32,7 +33,7 @@ def certified(rule: RuleFamily, evidence: Evidence, settings: Settings) -> Polic
         with Runner(evidence.env, max_steps=settings.max_steps) as runner:
             first_episode(rule, runner, settings.seed)
         usual = settings.evaluate.episodes_for(rule.task.horizon, evidence.env.batched)
-        own = replace(own, episodes=own.episodes or TIMES_EVALUATED * usual)
+        own = replace(own, episodes=own.episodes or max(TIMES_EVALUATED * usual, FEWEST_CALIBRATED))
     data = Collected(1, length, (), worst_cost=(0.0,) * rule.task.cost_count)
     return calibrate(rule, evidence, own, data)[0]
 

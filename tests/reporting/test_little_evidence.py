@@ -24,10 +24,11 @@ def episodes(reward, cost, count):
     return np.column_stack([np.resize(reward, count), np.resize(cost, count)]).astype(float)
 
 
-def judged(ours, rules, budget, bound, trained=None, plays=None):
+def judged(ours, rules, budget, bound, trained=None, plays=None, tuned=None):
     """The frontier's row, the verdict and the baselines, for a policy of one setting.
 
-    The first of `rules` is the rule as it is. `plays` is the one of them that the policy is.
+    The first of `rules` is the rule as it is. `plays` is the one of them that the policy is,
+    and `tuned` has their means by tuning.
     """
     parameters = [{"level": k} for k in range(len(rules))]
     played_parameters = None if plays is None else parameters[plays]
@@ -39,7 +40,8 @@ def judged(ours, rules, budget, bound, trained=None, plays=None):
     columns = {key: {"reward": each[:, 0], "cost": each[:, 1:]} for key, each in every.items()}
     played = Played(certificate, columns)
     knobs = np.arange(len(rules))
-    rule = SimpleNamespace(knobs=knobs, has_own=True, parameters=parameters, means=knobs)
+    means = np.array(tuned or [each.mean(axis=0) for each in rules])
+    rule = SimpleNamespace(knobs=knobs, has_own=True, parameters=parameters, means=means)
     corner = Corner(played.baseline(("setting", 0), ""), None, 0)
     evaluated = Evaluated(None, corners=(corner,), gains=played.gains([(budget,)], rule))
     table = pd.DataFrame(ours, columns=["reward", "cost"]).assign(dial="calibrated", budget=budget)
@@ -98,6 +100,16 @@ def test_a_budget_is_kept_only_on_evidence(costs, count, bound, status):
     row, _, _ = judged(ours, [ours], 10, bound, episodes(1, [0, 900], 100))
     assert row.status == status
     assert (row.episodes_needed > 0) == (status == "cannot tell")
+
+
+def test_a_bold_setting_of_the_rule_does_not_win_because_its_costs_did_not_come_up():
+    safe, bold = episodes([0, 1], 0, 12), episodes([20, 21], 0, 12)
+    trained = episodes([0, 21], [0, 10], 100)
+    tuned = [(0.5, 0), (20.5, 1)]
+    row, verdict, _ = judged(episodes([5, 6], 0, 12), [safe, bold], 0.2, 0.1, trained, tuned=tuned)
+    assert row.gain == -15
+    assert row.gain_high > 3  # which is the truth, if the policy costs 0.1
+    assert verdict.standing == "cannot tell"
 
 
 def test_a_costless_rule_is_judged_at_the_budget_and_as_the_tables_say():

@@ -13,6 +13,7 @@ from rl.data.summaries import Baseline, Gain
 from rl.evidence.gains import Joint, Shifts, gains_over_rule, settings_on_dial
 from rl.evidence.tuned import with_best_parameters
 from rl.evidence.unseen import fall_and_rise, plausible_extremes
+from rl.ops.bellman import COSTS
 from rl.policy.dial import Certificate
 from rl.policy.families.rule import RuleFamily
 from rl.types import Array, Columns
@@ -58,6 +59,11 @@ class Played:
             if (twin := ("setting", on_dial.get(k))) in self.columns
         }
         shifts = self._shifts(keys)
+        if len(rule_keys) > 1 and rule.means.size:
+            # A bold setting whose rare costs did not come up looks as cheap as a safe one.
+            rise = shifts.rise[len(dial_keys) :, COSTS]
+            hidden = rule.means[list(rule_keys), COSTS] - rival[0, :, COSTS]
+            rise += hidden.clip(0, rise)
         gains = gains_over_rule(self.certificate, budgets, dial, rival, rule, twins, shifts)
         return with_best_parameters(gains, [rule.parameters[k] for k in rule_keys], rival)
 
