@@ -184,6 +184,10 @@ def as_for(like: Task, options: ReadOptions, columns: set[str]) -> ReadOptions:
         return options
     has_all = like.outcome_keys and columns.issuperset(map(folded, like.outcome_keys))
     if has_all and not options.outcomes and options.action_key == "action" not in columns:
+        if not (options.prices or options.cost == "none"):
+            raise InputError(
+                "This policy learned from random costs. Give their columns in env.prices."
+            )
         options = replace(options, outcomes=dict(zip(names, like.outcome_keys, strict=True)))
     if like.weight_key and not options.weight_key and folded(like.weight_key) in columns:
         options = replace(options, weight_key=like.weight_key)
