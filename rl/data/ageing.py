@@ -18,7 +18,8 @@ from rl.errors import InputError
 from rl.types import Array
 
 # In episodes. They are not round, so that a cycle of seasons is met at different points.
-AGES = (1_237, 13_711, 151_013, 1_700_021)
+AGES = (373, 4_111, 52_361, 618_031)
+OTHER_AGES = (1_237, 13_711, 173_203, 1_732_051)  # for a second look, between and beyond those
 MOST_ADDED_ITEMS = 100_000
 LARGEST_COUNT = 2**32  # a larger whole number may be an address, which native code would follow
 MOST_TRIES_TO_BLAME = 10
@@ -47,7 +48,9 @@ def trends_in(first: State, second: State, third: State) -> Trends:
     return trends
 
 
-def ageing_causes(look: Look, trends: Trends, episodes: int, repeats: Repeats) -> tuple[str, ...]:
+def ageing_causes(
+    look: Look, trends: Trends, episodes: int, repeats: Repeats, ages: Sequence[int] = AGES
+) -> tuple[str, ...]:
     """The names whose trends, seen over so many episodes, change behaviour in the end."""
 
     def repeats_at(age: int, names: Sequence[str]) -> bool:
@@ -56,7 +59,7 @@ def ageing_causes(look: Look, trends: Trends, episodes: int, repeats: Repeats) -
             return repeats()
 
     names = list(trends)
-    for age in AGES if names else ():
+    for age in ages if names else ():
         try:
             if not repeats_at(age, names):
                 return to_blame(names, partial(repeats_at, age))

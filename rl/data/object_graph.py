@@ -4,6 +4,7 @@ It follows attributes and containers and, through the user's code, class attribu
 defaults and globals. What lives in native code, in a file or in another process stays unseen.
 """
 
+import gc
 import inspect
 import itertools
 import sys
@@ -249,6 +250,8 @@ def _contents(name: str, value: Any, put: Setter | None) -> Iterator[Edge]:
         yield name, value.fget, None
     elif isinstance(value, staticmethod | classmethod):
         yield name, value.__func__, None
+    elif hasattr(type(value), "cache_info"):
+        yield from ((f"{name}()", answer, None) for answer in _cached_by(value))
     elif inspect.isroutine(value):
         yield name, getattr(value, "__self__", None), None
         yield name, getattr(value, "__func__", None), None
@@ -259,6 +262,18 @@ def _contents(name: str, value: Any, put: Setter | None) -> Iterator[Edge]:
         yield name, value.detach().numpy(), None
     elif package == "pandas" and hasattr(value, "_mgr"):
         yield from ((name, block.values, None) for block in value._mgr.blocks)
+
+
+def _cached_by(function: Any) -> list[Any]:
+    """The objects that `functools.cache` hands out again, without its own table of them."""
+    held = gc.get_referents(function)
+    if function.cache_info().maxsize is None:
+        tables = (each for each in held if type(each) is dict and each is not vars(function))
+        answers = list(next(tables).values())
+    else:  # its entries come first
+        answers = list(itertools.takewhile(lambda each: each is not function.__wrapped__, held))
+    changeable = (each for each in answers if not isinstance(each, Number | tuple | str | type))
+    return list(itertools.islice(changeable, MOST_ITEMS))
 
 
 def _put_in_tuple(put: Setter, kind: Any, parts: list[Any], index: int, value: Any) -> None:

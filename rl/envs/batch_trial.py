@@ -79,8 +79,12 @@ class BatchTrial:
             yield Finding(Fault.SHARES_STATE)
         elif not is_apart and self._depends_on_the_others(rounds, episodes):
             yield Finding(Fault.COUPLED)
-        elif self._shares_luck(rounds, episodes):
-            yield Finding(Fault.SHARES_LUCK)
+        else:
+            totals = np.array([self._totals(i, episodes) for i in range(rounds)])
+            if (totals == totals[0, 0]).all():
+                yield Finding(Fault.ONE_EPISODE)
+            elif _shares_luck(totals):
+                yield Finding(Fault.SHARES_LUCK)
 
     def _ignores_the_others(self, episodes: int) -> bool:
         """Whether the first copy plays exactly the same, whatever the others are given."""
@@ -97,15 +101,6 @@ class BatchTrial:
         error = changes.std(axis=0, ddof=1) / rounds**0.5
         luck = special.stdtrit(rounds - 1, 1 - FALSE_ALARM_RATE) * error
         return bool((np.abs(changes.mean(axis=0)) > luck).any())
-
-    def _shares_luck(self, rounds: int, episodes: int) -> bool:
-        """Whether copies are more alike within a round than between rounds of the same actions."""
-        totals = np.array([self._totals(i, episodes) for i in range(rounds)])
-        varies = np.ptp(totals, axis=0).max(axis=0) > 1e-9 * np.abs(totals).max(axis=(0, 1))
-        totals -= totals.mean(axis=0)  # copies may differ for good, which is no luck
-        group = np.arange(rounds).repeat(self.batch.size)
-        columns = totals.reshape(len(group), -1).T[varies]
-        return any(p_value_of_groups(group, column) < FALSE_ALARM_RATE for column in columns)
 
     def _totals(
         self, number: int, episodes: int, others: float | None = None, watched: int = 0
@@ -230,6 +225,16 @@ class _Unreadable:
     """Any use of it raises, a comparison included."""
 
     __eq__ = __ne__ = __bool__ = __hash__ = __array__ = None  # type: ignore[assignment]
+
+
+def _shares_luck(totals: Array) -> bool:
+    """Whether [rounds, copies, columns] are more alike within a round than between rounds."""
+    rounds, copies, _ = totals.shape
+    varies = np.ptp(totals, axis=0).max(axis=0) > 1e-9 * np.abs(totals).max(axis=(0, 1))
+    luck = totals - totals.mean(axis=0)  # copies may differ for good
+    group = np.arange(rounds).repeat(copies)
+    columns = luck.reshape(len(group), -1).T[varies]
+    return any(p_value_of_groups(group, column) < FALSE_ALARM_RATE for column in columns)
 
 
 def _first(seed: Any) -> int:

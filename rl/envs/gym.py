@@ -1,6 +1,7 @@
 """Any Gymnasium environment, registered or in the user's own file."""
 
 import inspect
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from annotated_types import Ge, Le
 from gymnasium.envs.registration import EnvSpec
 
 from rl.data.actions import Actions
+from rl.data.copies import copied
 from rl.data.costs import CostNames, Maxima, one_for_each
 from rl.data.libraries import is_library
 from rl.data.prices import Prices, check_one_source, prices_of
@@ -27,6 +29,7 @@ from rl.errors import InputError, suggestion
 from rl.types import MAX_HORIZON, Horizon
 
 LIMIT = "max_episode_steps"
+MOST_COPIED = 1_000_000  # entries of an argument; every instance would hold a larger one again
 
 
 @dataclass(frozen=True)
@@ -151,6 +154,7 @@ class Gym(Environment):
         return gymnasium.registry[name]
 
     def _make(self, spec: EnvSpec | None, kwargs: dict[str, Any]) -> Any:
+        kwargs = _with_arrays_copied(kwargs)
         with user_code.user_errors(f"Making {self.id}"):
             if spec is None:
                 return user_code.load(self.id)(**kwargs)
@@ -184,6 +188,17 @@ def _priced(actions: Actions, given: Prices) -> tuple[tuple[float, ...], Callabl
     if spare:
         raise InputError(f"env.prices names {listed(spare)}, which this task has no action for.")
     return prices, lambda _, action, *after: prices[actions.number_of(action)[0]]
+
+
+def _with_arrays_copied(value: Any) -> Any:
+    """A constructor may change an array or a table. Other arguments may be meant to be shared."""
+    if type(value) is dict:
+        items = {key: _with_arrays_copied(item) for key, item in value.items()}
+        return value if all(items[key] is value[key] for key in value) else items
+    is_array = (
+        hasattr(type(value), "__array__") and math.prod(getattr(value, "shape", ())) <= MOST_COPIED
+    )
+    return copied(value) if is_array else value
 
 
 def _source(maker: Any) -> Path | None:

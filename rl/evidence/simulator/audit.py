@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 from rl.data.ageing import (
-    AGES,
+    OTHER_AGES,
     aged,
     ageing_causes,
     altered,
@@ -40,7 +40,7 @@ from rl.types import Array
 FALSE_ALARM_RATE, LEAST_EPISODES = 1e-4, 4
 # The first episodes take one part of the loop's steps, and so does each replay of them.
 LOOP_PARTS, STRETCHES = 8, 2
-ALL_PARTS = LOOP_PARTS + STRETCHES + len(AGES)
+ALL_PARTS = LOOP_PARTS + STRETCHES + len(OTHER_AGES)
 
 
 class Audit(NamedTuple):
@@ -101,7 +101,7 @@ class _Auditor:
         trends = trends_in(*states)
         episodes = loop.recorded_episodes * (LOOP_PARTS + 1) // STRETCHES
         if is_replayed:
-            causes = ageing_causes(self._look, trends, episodes, loop.repeats)
+            causes = ageing_causes(self._look, trends, episodes, loop.repeats, OTHER_AGES)
         elif findings.can_be_replayed:
             self.has_changed = not self._repeats()
             causes = self._leftovers(young) if self.has_changed else ()
@@ -129,7 +129,7 @@ class _Auditor:
     def _causes_of_excess(self, trends: dict[str, object], episodes: int) -> tuple[str, ...]:
         """Where no seed decides an episode, only the aged instance's mean cost can tell."""
         costs = []
-        for age in AGES if trends else ():
+        for age in OTHER_AGES if trends else ():
             older = partial(aged, trends=trends, times=age / episodes)
             with suppress(InputError), altered(self._look, older):
                 costs.append(self.loop.play(self._part))

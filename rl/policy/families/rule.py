@@ -165,7 +165,8 @@ class RuleFamily(Family):
 
     def check_shares_no_state(self, observations: Sequence[Any]) -> None:
         """Refuse a rule whose actions in one episode depend on its calls in another."""
-        names = shared_state_of(self.rule, partial(self._episode, 0), observations)
+        roots = {**self.parameters[0], self.name: self.rule}
+        names = shared_state_of(roots, partial(self._episode, 0), observations)
         if not names:
             return
         variable = re.split(r"[.\[]", names[0])[0].strip()

@@ -94,7 +94,7 @@ class Predictor:
         agent, memory = self._agent, self.memory
         offered = {"deterministic": True, "state": memory.state}
         offered["episode_start"] = np.array([memory.is_first])
-        if "action_masks" in agent.takes:
+        if "action_masks" in agent.takes and not actions.continuous:
             is_librarys = agent.outer_space is not None
             as_mask = actions.options_in if is_librarys else actions.as_mask
             offered["action_masks"] = as_mask(allowed)

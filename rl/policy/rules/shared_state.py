@@ -26,9 +26,11 @@ LEAST_DECISIONS, TRIES_FOR_LUCK = 24, 6
 SHIFTS = 1, -1, 30, -30  # of the other episode's observations, as multiples of their size
 
 
-def shared_state_of(rule: Any, begin: Begin, observations: Sequence[Any]) -> tuple[str, ...]:
+def shared_state_of(
+    roots: Mapping[str, Any], begin: Begin, observations: Sequence[Any]
+) -> tuple[str, ...]:
     """The names of the values through which one episode changes another's decisions."""
-    look = partial(state_of, {"rule": rule})
+    look = partial(state_of, roots)
     generators = [leaf.live for leaf in look().values() if leaf.kind == "generator"]
     episode = list(islice(cycle(observations), max(len(observations), LEAST_DECISIONS)))
 
