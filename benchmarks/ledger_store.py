@@ -24,7 +24,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from benchmarks.ledger_tasks import policy_for
-from rl.ledger.store import EPISODES
+from rl.ledger.stores.schema import EPISODES
 from rl.policy.policy import Policy
 
 PASSWORD = "s3cret-word"
@@ -174,9 +174,10 @@ def _seconds(work: Callable[[], object], times: int) -> float:
 
 
 def _age(ledger: Any, engine: sa.Engine, episodes: int) -> None:
-    """Copies of one recorded episode stand in for the rest, under the ids that they would have."""
-    with ledger.changing() as (_, accounts):
-        first, accounts.started = accounts.started + 1, accounts.started + episodes
+    """Copies of one recorded episode stand in for the rest, under ids that sort as theirs would."""
+    with ledger.changing() as journal:
+        first = journal.accounts.started + 1
+        journal.accounts.started += episodes
     numbers = sa.select(sa.literal(first).label("n")).cte(recursive=True)
     numbers = numbers.union_all(
         sa.select(numbers.c.n + 1).where(numbers.c.n < first + episodes - 1)
@@ -187,7 +188,7 @@ def _age(ledger: Any, engine: sa.Engine, episodes: int) -> None:
         digits = sa.func.substr(sa.cast(numbers.c.n + 10**9, sa.Text), 2)
         own = {k: sa.literal(v, EPISODES.c[k].type) for k, v in like._asdict().items()}
         columns: dict[str, Any] = own | {
-            "id": sa.literal(like.id[:-9]).concat(digits),
+            "id": sa.literal(like.id[:11]).concat(digits),
             "number": numbers.c.n,
         }
         connection.execute(

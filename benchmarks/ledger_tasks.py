@@ -22,6 +22,29 @@ WORLDS: dict[str, Callable[[float], float]] = {
     "drifting": lambda time: 0.7 + time,
 }
 
+NEVER = 10**9
+
+
+def _never_if(condition: bool, delay: float = 0) -> float:
+    return NEVER if condition else delay
+
+
+# From an episode's cost, whether it took an action that can cost, and a uniform draw, to the share
+# of the period after which it is recorded.
+DELAYS: dict[str, Callable[[float, bool, float], float]] = {
+    "on time": lambda cost, paid, luck: 0,
+    "up to 5% late": lambda cost, paid, luck: 0.05 * luck,
+    "5% late": lambda cost, paid, luck: 0.05,
+    "paid actions late": lambda cost, paid, luck: 0.25 * paid,
+    "costs late, zeros at once": lambda cost, paid, luck: 0.25 * (cost > 0),
+    "zeros late, costs at once": lambda cost, paid, luck: 0.25 * (cost == 0),
+    "the dearer the later": lambda cost, paid, luck: -0.05 * cost * np.log(1 - luck),
+    "zeros never": lambda cost, paid, luck: _never_if(cost == 0, 0.05 * luck),
+    "3 in 100 costs never": lambda cost, paid, luck: _never_if(cost > 0 and luck < 0.03),
+    "a third of costs never": lambda cost, paid, luck: _never_if(cost > 0 and luck < 1 / 3),
+    "all after the period": lambda cost, paid, luck: NEVER,
+}
+
 
 class Pump(gym.Env[Any, Any]):
     """A pump earns less as it wears. A service makes it new, and costs up to 1, at random."""
@@ -76,17 +99,18 @@ def campaign_log(count: int, seed: int) -> pd.DataFrame:
 
 
 @cache
-def policy_for(task: str, size: int = 20_000) -> Policy:
+def policy_for(task: str, size: int = 20_000, seed: int = 0) -> Policy:
     if task == "simulator":
         brief = {
             "collect.episodes": size // 10,
             "calibrate.episodes": size,
             "evaluate.episodes": 100,
+            "seed": seed,
         }
         return rl.fit(
             Pump, brief | {"env.horizon": DAYS, "env.max_cost": DAYS * DEAREST, "workers": 1}
         ).policy
-    log, rows = campaign_log(size, 0), {"env.episode_key": "none"}
+    log, rows = campaign_log(size, 2 * seed), {"env.episode_key": "none"}
     if task == "campaign":
         return rl.fit(log, rows | {"env.max_cost": DEAREST, "env.propensity": "randomised"}).policy
     log = log.drop(columns="cost").assign(

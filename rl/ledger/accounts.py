@@ -1,141 +1,141 @@
-"""A ledger's running sums, and its record of one episode. Both are stored as JSON."""
+"""A ledger's sums over its episodes.
+
+Every sum is of whole numbers, and a change to an episode takes out its old posting and adds its
+new one. So the accounts equal a replay of the records, in whatever order those came.
+"""
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from math import isqrt
+from typing import NamedTuple
 
-from rl.ledger.alarm import Gambler
+from rl.ledger.amounts import UNITS_IN_ONE, from_units
 from rl.ledger.arrivals import Arrivals
+from rl.ledger.episodes import Episode
+from rl.ledger.postings import Breach, Posting
 
-MEMORY_SHARE, LEAST_MEMORY = 1 / 6, 50  # of the period's episodes, which a ratio looks back on
+MOST_COHORTS = 24  # beyond this, neighbours are merged
+
+Sums = dict[str, list[int]]  # JSON's keys are text
+
+
+class CohortSums(NamedTuple):
+    """The sums of one cost, over one policy's episodes that started one after another."""
+
+    expected: int  # this and the next three are in units
+    doubt: int
+    counted: int
+    waiting_expected: int
+    waiting: int  # episodes that have not acted
+    exposed: int  # episodes that could have the cost
+    at_risk: int  # those of them whose cost is not known
 
 
 @dataclass
 class Account:
-    """The sums of one cost."""
+    """The sums of one cost, in units."""
 
-    spent: float = 0.0  # recorded, or charged at a known price
-    charged: float = 0.0  # the part of that in episodes that are still open
-    reserved: float = 0.0  # held back for those, where the total is a promise
-    largest: float = 0.0  # of one episode
+    spent: int = 0
+    reserved: int = 0
+    # For each power of two: a count, a sum and a sum of squares. A maximum could not be undone.
+    sizes: Sums = field(default_factory=dict)
+    cohorts: dict[str, Sums] = field(default_factory=dict)  # by policy, and then by index
 
-
-@dataclass
-class Record(Gambler):
-    """How one policy's real costs compare with what its certificate expects, for one cost."""
-
-    pending: float = 0.0  # what it expects of the open episodes
-    real: float = 0.0  # this and the next two are sums in which earlier episodes fade
-    expected: float = 0.0
-    squares: float = 0.0  # of the real costs about the ratio's prediction
-
-    def dispersion(self, largest: float) -> float:
-        """The variance for each unit of mean cost, as if the largest had come once more."""
-        return (self.squares + largest**2) / (max(self.real, 0) + largest) if largest else 0.0
-
-    def ratio(self, largest: float) -> float:
-        """Real costs over expected ones. It stays near 1 until a few costs have come."""
-        prior = 2 * self.dispersion(largest) or self.expected
-        return (max(self.real, 0) + prior) / (self.expected + prior) if prior else 1.0
-
-    def learn(self, cost: float, expected: float, largest: float, episodes: float) -> None:
-        kept = 1 - 1 / max(LEAST_MEMORY, MEMORY_SHARE * episodes)
-        self.squares = kept * self.squares + (cost - self.ratio(largest) * expected) ** 2
-        self.real, self.expected = kept * self.real + cost, kept * self.expected + expected
-
-
-@dataclass
-class Episode:
-    policy: str  # its fingerprint
-    budget: list[float]
-    expected: list[float]
-    reserved: list[float]
-    seed: list[int]
-    explore: float = 0.0  # the probability that it takes some action at random
-    sits_out: bool = False  # it takes the free action throughout
-    is_tested: bool = False  # the certificate covers it, so the alarm may count it
-    is_priced: bool = False  # each action is charged as it is taken
-    is_open: bool = True
-    steps: int = 0
-    counted: list[float] = field(default_factory=list)  # what `spent` holds of it
+    @property
+    def largest(self) -> float:
+        """About the most that an episode has cost. It is exact where the dearest are all alike."""
+        if not self.sizes:
+            return 0.0
+        count, total, squares = self.sizes[max(self.sizes, key=int)]
+        return from_units(total + 2 * isqrt(count * squares - total**2)) / count
 
 
 @dataclass
 class Accounts:
     by_cost: list[Account]
-    records: dict[str, list[Record]]  # by policy, and then by cost
-    token: int  # in each id, so that an id from another ledger is unknown here
-    policy: str = ""  # the one that started the latest episode
+    token: int  # it seeds the draws of a ledger that was given no seed
+    policy: str  # the one that started the latest episode, or else made the ledger
+    breaches: dict[str, Sums] = field(default_factory=dict)  # by policy, a count of each kind
+    arrivals: Arrivals = field(default_factory=Arrivals)
     started: int = 0
     open: int = 0
-    usual: float = 0.0  # about how many episodes the period has
-    prices_hold: bool = True  # no action has cost more than its known price
-    alarms: dict[str, str] = field(default_factory=dict)  # by policy
-    arrivals: Arrivals | None = None
+    last_acted: int = 0  # the highest number of an episode that has acted
+    cohort_size: int = 1
+    changed: float | None = None  # when the latest episode, step or outcome came
 
-    def begin(self, episode: Episode) -> None:
-        self.started, self.open, self.policy = self.started + 1, self.open + 1, episode.policy
-        for i, (account, record) in enumerate(self._pairs(episode)):
-            account.reserved += episode.reserved[i]
-            record.pending += episode.expected[i]
+    @property
+    def policies(self) -> set[str]:
+        return set(self.breaches)
 
-    def charge(self, episode: Episode, price: float, released: float) -> None:
-        """An action at a known price, which is always of one cost."""
-        (account,), released = self.by_cost, min(released, episode.reserved[0])
-        account.spent, account.charged = account.spent + price, account.charged + price
-        account.reserved -= released
-        episode.counted[0], episode.reserved[0] = (
-            episode.counted[0] + price,
-            episode.reserved[0] - released,
-        )
+    def add_policy(self, policy: str) -> None:
+        self.breaches[policy] = {}
+        for account in self.by_cost:
+            account.cohorts[policy] = {}
 
-    def settle(self, episode: Episode, costs: list[float], tested: list[float] | None) -> None:
-        """An episode's whole costs, or a correction of them. The alarm's test takes `tested`."""
-        for i, (account, record) in enumerate(self._pairs(episode)):
-            change = costs[i] - episode.counted[i]
-            account.spent += change
-            if episode.is_open:
-                account.charged -= episode.counted[i]
-                account.reserved -= episode.reserved[i]
-                record.pending -= episode.expected[i]
-                if episode.is_tested and tested:
-                    self._test(episode, account, record, tested[i], episode.budget[i])
-                record.learn(costs[i], episode.expected[i], account.largest, self.usual)
-            else:
-                record.real += change
-            account.largest = max(account.largest, costs[i])
-        self.open -= episode.is_open
-        episode.counted, episode.is_open = list(costs), False
-        if not self.open:  # what is left of these sums is rounding
-            for account in self.by_cost:
-                account.charged = account.reserved = 0.0
-            for record in (record for own in self.records.values() for record in own):
-                record.pending = 0.0
+    def breached(self, policy: str, kind: Breach) -> int:
+        """How many of a policy's episodes have such a breach."""
+        return self.breaches.get(policy, {}).get(kind, [0])[0]
 
-    def _test(
-        self, episode: Episode, account: Account, record: Record, cost: float, bound: float
-    ) -> None:
-        size = record.dispersion(account.largest) + bound
-        if size > 0:
-            record.bet(cost, bound, size, self.usual)
-        if record.has_won(len(self.by_cost)) or (cost > 0 >= bound):
-            self.sound(episode, "Real costs are higher than the certificate allows.")
+    def begin(self, episode: Episode, until: float | None) -> None:
+        """Count a new episode, before it is first posted."""
+        self.started = episode.number
+        self.policy = episode.plan.policy
+        self.changed = episode.started
+        self.arrivals.note(episode.started, until)
+        while self.started > MOST_COHORTS * self.cohort_size:
+            self._merge_cohorts()
 
-    def sound(self, episode: Episode, reason: str) -> None:
-        if reason not in (earlier := self.alarms.get(episode.policy, "")):
-            text = f"{reason} That showed after {self.started:,} episodes. {earlier}"
-            self.alarms[episode.policy] = text.strip()
+    def post(self, episode: Episode, posting: Posting, sign: int = 1) -> None:
+        """Add an episode to the sums or, with a sign of -1, take it out."""
+        plan = episode.plan
+        self.open += sign * posting.is_open
+        if episode.steps:
+            self.last_acted = max(self.last_acted, episode.number)
+        if posting.breach:
+            add_to(self.breaches[plan.policy], posting.breach.value, [1], sign)
+        place = str((episode.number - 1) // self.cohort_size)
+        for index, account in enumerate(self.by_cost):
+            counted = posting.counted[index]
+            account.spent += sign * counted
+            account.reserved += sign * posting.reserved[index]
+            if counted > 0:
+                add_to(account.sizes, str(counted.bit_length()), [1, counted, counted**2], sign)
+            expected = round(plan.expected[index] * UNITS_IN_ONE)
+            could_cost = episode.exposed[index] or not (episode.steps or posting.is_waiting)
+            cohort = CohortSums(
+                expected=expected,
+                doubt=round(plan.doubt[index] * UNITS_IN_ONE),
+                counted=counted,
+                waiting_expected=expected * posting.is_waiting,
+                waiting=posting.is_waiting,
+                exposed=could_cost or posting.at_risk[index],
+                at_risk=posting.at_risk[index],
+            )
+            add_to(account.cohorts[plan.policy], place, list(cohort), sign)
 
-    def _pairs(self, episode: Episode) -> list[tuple[Account, Record]]:
-        return list(zip(self.by_cost, self.records[episode.policy], strict=True))
+    def _merge_cohorts(self) -> None:
+        self.cohort_size *= 2
+        for account in self.by_cost:
+            for policy, cohorts in account.cohorts.items():
+                account.cohorts[policy] = {}
+                for place, sums in cohorts.items():
+                    add_to(account.cohorts[policy], str(int(place) // 2), sums)
 
     @classmethod
     def from_text(cls, text: str) -> "Accounts":
-        found = cls(**(plain := json.loads(text)))
-        found.by_cost = [Account(**each) for each in plain["by_cost"]]
-        found.records = {k: [Record(**r) for r in own] for k, own in plain["records"].items()}
-        found.arrivals = plain["arrivals"] and Arrivals(**plain["arrivals"])
-        return found
+        fields = json.loads(text)
+        fields["by_cost"] = [Account(**each) for each in fields["by_cost"]]
+        fields["arrivals"] = Arrivals(**fields["arrivals"])
+        return cls(**fields)
 
 
-as_text: Any = json.JSONEncoder(separators=(",", ":"), default=vars, check_circular=False).encode
+def add_to(sums: Sums, key: str, values: list[int], sign: int = 1) -> None:
+    """A key whose sums come to nothing is dropped, so that an undone change leaves no trace."""
+    before = sums.get(key) or [0] * len(values)
+    sums[key] = [old + sign * new for old, new in zip(before, values, strict=True)]
+    if not any(sums[key]):
+        del sums[key]
+
+
+def has_open_episodes(cohorts: Sums) -> bool:
+    return any(each.at_risk or each.waiting for each in map(CohortSums._make, cohorts.values()))

@@ -1,18 +1,23 @@
 """An actor whose every decision is stored before it is returned, and paid for if it has a price."""
 
 import json
-from collections.abc import Mapping
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rl.data.columns import named_columns, numbers_in
-from rl.data.words import MISSING, folded
 from rl.errors import InputError
-from rl.ledger.accounts import Accounts, Episode, as_text
+from rl.ledger.amounts import in_units
 from rl.ledger.books import Books
-from rl.ledger.pacing import Pacer, fits
+from rl.ledger.episodes import Episode, as_text
+from rl.ledger.journal import Journal
+from rl.ledger.pacing import exploring_steps, step_probability
+from rl.ledger.postings import Breach
+from rl.ledger.stored_inputs import stored_input
+from rl.ledger.stores.store import Unavailable
+from rl.ledger.substitutes import FreeActions, affordable
 from rl.policy.actor import Actor
 from rl.policy.budgets import as_given
 from rl.policy.explanation import Decision
@@ -20,12 +25,8 @@ from rl.policy.policy import Policy
 from rl.types import Array
 
 
-class Exhausted(InputError):
-    """Prices are known, and what is left cannot pay for any allowed action."""
-
-
 class Proposal(NamedTuple):
-    """A step, before the ledger has seen whether it can be paid for."""
+    """A step, before the ledger has seen whether there is room for it."""
 
     observation: str  # as it is stored
     action: Array  # a batch of one
@@ -38,77 +39,91 @@ class Proposal(NamedTuple):
 class LedgerActor:
     """One episode of a ledger. `id` names it to `record` and `resume`."""
 
-    def __init__(
-        self,
-        books: Books,
-        policy: Policy,
-        pacer: Pacer,
-        free: Array,
-        id: str,
-        episode: Episode,
-        state: str | None,
-    ) -> None:
-        self.id, self._books, self._policy, self._pacer = id, books, policy, pacer
-        self._task, self._free, self._episode, self._state = pacer.task, free, episode, state
+    def __init__(self, books: Books, policy: Policy, free: FreeActions, episode: Episode) -> None:
+        self.id = episode.id
+        self._books = books
+        self._policy = policy
+        self._task = policy.family.task
+        self._free = free
+        self._episode = episode  # as it was last seen in the store
+        self._step = episode.steps  # the one that `act` takes next
+        self._is_unanswered = False  # that step may have been stored, though its call raised
         self._actor: Actor | None = None
-        self._replaced: Any = None  # the latest action, if it was not the policy's own
+        self._latest: dict[str, Any] = {}  # what `explain` adds about the latest step
 
     @property
     def budget(self) -> Any:
-        return as_given(self._episode.budget, self._task.costs)
+        return as_given(self._episode.plan.budget, self._task.costs)
 
-    def act(self, observation: Any, mask: ArrayLike | None = None, *, cost: Any = None) -> Any:
-        """As a policy's own actor does. If it raises, the episode is where it was."""
-        actor, self._actor = self._inner(), None
+    def act(
+        self,
+        observation: Any,
+        mask: ArrayLike | None = None,
+        *,
+        cost: Any = None,
+        step: int | None = None,
+    ) -> Any:
+        """As a policy's own actor does. If it raises, the same call can be made again.
+
+        `step` counts from 0. One that is asked for again gets the same answer, and is charged once.
+        """
+        if step is not None and self._checked_step(step) != self._episode.steps:
+            with self._books.reading() as journal:
+                self._see(journal.episode(self.id))
+                if step < self._episode.steps:
+                    return self._task.actions.each(self._repeat(journal, step))[0]
+            if step > self._episode.steps:
+                raise InputError(
+                    f"Episode {self.id!r} is at step {self._episode.steps}, and not {step}. "
+                    "Steps count from 0."
+                )
+        if step is not None:
+            self._step = int(step)
+        if not self._task.one_step:
+            self._check_may_act(self._episode)
+        actor = self._inner()
+        self._actor = None  # if anything below raises, it is restored from the stored state
         actor.act(observation, mask, cost=cost)
-        decision, actions = actor.last_decision, self._task.actions
+        decision = actor.last_decision
         assert decision
+        is_last = self._step + 1 >= (self._task.horizon or np.inf)
         proposal = Proposal(
-            self._logged(observation, decision),
+            stored_input(self._task, observation, decision.seen.rows[0]),
             *self._wanted(observation, decision),
             decision.seen.allowed[0],
             self._prices(observation),
-            None if self._task.one_step else actor.save(),
+            None if is_last else actor.save(),
         )
-        taken, self._actor = self.commit(proposal), actor
-        is_own = np.array_equal(taken, decision.action)
-        self._replaced = None if is_own else actions.decode(taken).tolist()[0]
-        return actions.each(taken)[0]
+        taken = self.commit(proposal, is_named=step is not None)
+        if not self._latest:
+            self._actor = actor
+            if not np.array_equal(taken, decision.action):
+                self._latest = {"taken_instead": self._task.actions.decode(taken).tolist()[0]}
+        return self._task.actions.each(taken)[0]
 
-    def commit(self, proposal: Proposal) -> Array:
+    def commit(self, proposal: Proposal, is_named: bool = False) -> Array:
         """Store a step, and return the action that is taken, as a batch of one."""
-        seen, taken, probabilities, allowed, prices, state = proposal
-        actions, horizon, price = self._task.actions, self._task.horizon, None
-        with self._books.changing() as (work, accounts):
-            episode, _, paid, _ = self._books.entry(work, self.id)
-            if self._task.one_step and episode.steps:
-                (first,) = work.rows("steps of", of_id=self.id)
-                if first.observation == seen:  # a service that tries a request again
-                    return self._number_of(json.loads(first.action))
-            self._check_may_act(episode, paid is not None)
-            if prices is not None:
-                instead = self._affordable(accounts, episode, prices, allowed)
-                taken, probabilities = (
-                    instead[taken],
-                    np.bincount(instead, probabilities, len(prices)),
-                )
-                price = float(prices[taken[0]])
-                accounts.charge(episode, price, self._pacer.least_charge / (horizon or 1))
-            step = {"step": episode.steps, "observation": seen, "price": price}
-            propensity = None if actions.continuous else min(1.0, float(probabilities[taken[0]]))
-            action = as_text(actions.decode(taken).tolist()[0])
-            work.rows("add step", id=self.id, action=action, propensity=propensity, **step)
-            episode.steps += 1
-            if episode.is_priced and episode.steps == horizon:
-                is_plain = self._pacer.certificate.gamma_c == 1
-                accounts.settle(episode, episode.counted, episode.counted if is_plain else None)
-            work.rows("set actor", of_id=self.id, episode=as_text(episode), actor=state)
-        self._episode, self._state = episode, state
+        try:
+            with self._books.changing() as journal:
+                old = journal.episode(self.id)
+                step = 0 if self._task.one_step else self._step
+                if step < old.steps and (is_named or self._is_retry(journal, step, proposal)):
+                    self._see(old)
+                    return self._repeat(journal, step)
+                self._check_may_act(old)
+                new, taken = self._take(journal, old, proposal)
+        except Unavailable:
+            self._is_unanswered = True
+            raise
+        self._episode = new
+        self._step = new.steps
+        self._is_unanswered = False
+        self._latest = {}
         return taken
 
     def explain(self) -> Any:
         """As a policy's own actor does. `taken_instead` is any action that the ledger put first."""
-        return self._inner().explain() | {"id": self.id, "taken_instead": self._replaced}
+        return self._inner().explain() | {"id": self.id, "taken_instead": None} | self._latest
 
     def set_budget(self, budget: Any) -> None:
         raise InputError("A ledger sets each episode's budget. For your own, use policy.start.")
@@ -117,117 +132,136 @@ class LedgerActor:
         """The id, since the ledger holds the rest. `ledger.resume` takes it."""
         return self.id
 
+    def check_policy(self) -> None:
+        """Another policy's episode can repeat its steps, and take no new one."""
+        if self._episode.plan.policy != self._policy.fingerprint:
+            raise InputError(f"Another policy began episode {self.id!r}. Finish it with that one.")
+
+    def _take(self, journal: Journal, old: Episode, proposal: Proposal) -> tuple[Episode, Array]:
+        actions = self._task.actions
+        pacer = journal.pacer(old.plan.policy, float(self._books.clock()))
+        plan = old.plan
+        if not old.steps and (pacer.is_hard or old.number < pacer.accounts.started):
+            # Others may have used up the room since it started.
+            plan = plan.barring(pacer.without_waiting().barred())
+        taken = proposal.action
+        propensity = None
+        exposed = [not all(plan.barred)] * len(plan.barred)
+        if actions.continuous:
+            taken = self._free.of_all[:1] if all(plan.barred) else taken
+        else:
+            instead = np.arange(len(actions))
+            if proposal.prices is not None:
+                instead = affordable(pacer, old, proposal.prices, proposal.allowed)
+            elif any(plan.barred):
+                instead = self._free.substitutes(plan.barred, proposal.allowed)
+            taken = instead[taken]
+            propensity = min(1.0, float(proposal.probabilities[instead == taken].sum()))
+            exposed = (~self._free.by_cost[:, taken[0]]).tolist()
+        if any(
+            pacer.accounts.breached(plan.policy, b) for b in (Breach.BARRED, Breach.FREE_ACTION)
+        ):
+            exposed = [True] * len(exposed)
+        price = None if proposal.prices is None else float(proposal.prices[taken[0]])
+        journal.work.rows(
+            "add step",
+            id=self.id,
+            step=old.steps,
+            observation=proposal.observation,
+            action=as_text(actions.decode(taken).tolist()[0]),
+            propensity=propensity,
+            price=price,
+        )
+        discount = self._policy.certificate.gamma_c**old.steps
+        new = old._replace(
+            plan=plan,
+            exposed=[was or now for was, now in zip(old.exposed, exposed, strict=True)],
+            steps=old.steps + 1,
+            charged=old.charged + in_units(price or 0.0),
+            discounted=old.discounted + discount * (price or 0.0),
+            actor=proposal.state,
+        )
+        journal.change(old, new, pacer.now)
+        return new, taken
+
+    def _is_retry(self, journal: Journal, step: int, proposal: Proposal) -> bool:
+        if not (self._task.one_step or self._is_unanswered):
+            return False
+        (stored,) = journal.work.rows("step", of_id=self.id, of_step=step)
+        return bool(stored.observation == proposal.observation)
+
+    def _repeat(self, journal: Journal, step: int) -> Array:
+        """The action of a stored step, as a batch of one."""
+        (stored,) = journal.work.rows("step", of_id=self.id, of_step=int(step))
+        value = json.loads(stored.action)
+        actions = self._task.actions
+        if actions.values and value not in actions.values:
+            self.check_policy()
+        self._step = int(step) + 1
+        self._is_unanswered = False
+        self._latest = {"step": int(step), "action": value}
+        if actions.values:
+            return np.array([actions.values.index(value)])
+        return actions.encode(np.array([value]))
+
+    def _see(self, episode: Episode) -> None:
+        self._episode = episode
+        self._actor = None
+
     def _inner(self) -> Actor:
         if not self._actor:
-            seed: Any = self._episode.seed
+            seed: Any = self._episode.plan.seed
+            state = self._episode.actor
             self._actor = (
-                self._policy.restore(self._state)
-                if self._state
-                else self._policy.start(self.budget, seed)
+                self._policy.restore(state) if state else self._policy.start(self.budget, seed)
             )
         return self._actor
 
-    def _check_may_act(self, stored: Episode, is_recorded: bool) -> None:
-        if is_recorded or stored.steps == self._task.horizon:
+    def _checked_step(self, step: Any) -> int:
+        if isinstance(step, bool) or not isinstance(step, Integral) or int(step) < 0:
+            raise InputError(f"step is a whole number, counted from 0, not {step!r:.80}.")
+        return int(step)
+
+    def _check_may_act(self, stored: Episode) -> None:
+        if stored.cost is not None or stored.steps == self._task.horizon:
             raise InputError(f"Episode {self.id!r} is over. Start another with ledger.start().")
-        if stored.steps != self._episode.steps:
+        self.check_policy()
+        if stored.steps != self._step:
             raise InputError(
                 f"Episode {self.id!r} has gone on elsewhere. Get its actor with ledger.resume(id)."
             )
 
     def _wanted(self, observation: Any, decision: Decision) -> tuple[Array, Array]:
-        """The action before any price is counted, and every action's probability.
+        """The action before any total is consulted, and every action's probability.
 
         That is over the ledger's exploring and, at the first step, over the dial's lottery.
         """
-        episode, actions, (allowed,) = self._episode, self._task.actions, decision.seen.allowed
-        each, step = np.zeros(len(actions)), episode.steps
-        if episode.sits_out:
-            if not len(
-                free := self._free if actions.continuous else self._free[allowed[self._free]]
-            ):
-                raise Exhausted("The total is used up, and no free action is allowed here.")
-            return free[:1], each + 1
-        rng, steps = (
-            np.random.default_rng([*episode.seed, 2, step]),
-            self._pacer.exploring_steps(episode),
-        )
-        explores = step < len(steps) and steps[step]
-        wanted = actions.at_random(allowed[None], rng) if explores else decision.action
+        plan = self._episode.plan
+        actions = self._task.actions
+        family = self._policy.family
+        (allowed,) = decision.seen.allowed
+        step = self._episode.steps
+        is_random = exploring_steps(plan, self._task.horizon)
+        wanted = decision.action
+        if step < len(is_random) and is_random[step]:
+            wanted = actions.at_random(allowed[None], np.random.default_rng([*plan.seed, 2, step]))
+        on_dial = np.zeros(len(actions))
         if actions.continuous:
-            return wanted, each
-        lottery, family = (
-            self._policy.certificate.lottery(tuple(episode.budget)),
-            self._policy.family,
-        )
+            return wanted, on_dial
+        lottery = [] if step else self._policy.certificate.lottery(tuple(plan.budget))
         others = [(m.setting, p) for m, p in lottery if family.knobs[m.setting] != decision.knob[0]]
-        if others and not step:
+        if others:
             now = decision.seen._replace(observations=[observation])
             settings, shares = zip(*others, strict=True)
-            np.add.at(each, family.actions_at(now, settings)[:, 0], shares)
-        each[decision.action[0]] += 1 - each.sum()
-        chance = self._pacer.step_probability(episode) * (step < len(steps))
-        return wanted, (1 - chance) * each + chance * allowed / allowed.sum()
+            np.add.at(on_dial, family.actions_at(now, settings)[:, 0], shares)
+        on_dial[decision.action[0]] += 1 - on_dial.sum()
+        chance = step_probability(plan, self._task.horizon) if step < len(is_random) else 0
+        return wanted, (1 - chance) * on_dial + chance * allowed / allowed.sum()
 
     def _prices(self, observation: Any) -> Array | None:
         def numbers(name: str) -> Array:
-            return numbers_in(self._cells(observation)[folded(name)], name, None, None)
+            columns = named_columns([observation], self._task.layout.names, 1)
+            (cells,) = named_columns(columns, [name], 1).values()
+            return numbers_in(cells, name, None, None)
 
-        return self._task.prices_in(numbers).ravel() if self._episode.is_priced else None
-
-    def _affordable(
-        self, accounts: Accounts, episode: Episode, prices: Array, allowed: Array
-    ) -> Array:
-        """For each action, itself if the total can pay for it, or else the cheapest allowed."""
-        (account,), (total,), least = (
-            accounts.by_cost,
-            self._books.terms.total,
-            self._pacer.least_charge,
-        )
-        own = min(episode.reserved[0], least / (self._task.horizon or 1))
-        used = account.spent + account.reserved - own
-        later = least * (self._books.to_come(accounts, self._books.clock()) or 0)
-        cheapest = int(np.where(allowed, prices, np.inf).argmin())
-        if prices[cheapest] > own and not fits(used, float(prices[cheapest]), total):
-            raise Exhausted(
-                f"The total of {total:g} cannot pay for any action that is allowed here."
-            )
-        within = [
-            price <= prices[cheapest] or fits(used + later, price, total)
-            for price in prices.tolist()
-        ]
-        return np.where(within, np.arange(len(prices)), cheapest)
-
-    def _cells(self, observation: Any) -> dict[str, Array]:
-        names, key = self._task.layout.names, self._task.unit_key
-        has_unit = key and isinstance(observation, Mapping) and key in observation
-        cells = named_columns([observation], [*names, key] if key and has_unit else names, 1)
-        return {folded(name): each for name, each in cells.items()}
-
-    def _logged(self, observation: Any, decision: Decision) -> str:
-        """A table's cells as they were given, and else the row that the policy saw."""
-        layout, (row,) = self._task.layout, decision.seen.rows
-        if layout.names:
-            return str(
-                as_text([_plain(each.tolist()[0]) for each in self._cells(observation).values()])
-            )
-        row = np.delete(row, layout.measured) if len(row) > layout.width else row
-        return str(as_text(None if layout.images else row.tolist()))
-
-    def _number_of(self, value: Any) -> Array:
-        actions = self._task.actions
-        return (
-            np.array([actions.values.index(value)])
-            if actions.values
-            else actions.encode(np.array([value]))
-        )
-
-
-def _plain(cell: Any) -> Any:
-    if isinstance(cell, np.generic):
-        cell = cell.item()
-    if not isinstance(cell, str) and folded(cell) in MISSING:
-        return None
-    if hasattr(cell, "total_seconds"):
-        return cell.total_seconds()
-    return cell if isinstance(cell, str | int | float) else str(cell)
+        return self._task.prices_in(numbers).ravel() if self._episode.plan.is_priced else None

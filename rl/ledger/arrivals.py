@@ -1,48 +1,90 @@
-"""How many episodes are still to come before a time, from their rate at each hour of the day."""
+"""How many episodes are still to come before a time, from their rate by hour and by weekday."""
 
 from dataclasses import dataclass, field
 
-HOUR, DAY = 3600.0, 24
-KEPT_EACH_DAY = 0.85  # what an hour's earlier counts are still worth a day later
+import numpy as np
+
+from rl.types import Array
+
+HOUR = 3600.0  # seconds
+DAY = 24  # hours
+WEEK = 7  # days
+DAYS_KEPT = 22
+KEPT_EACH_DAY = 0.9  # what a day's counts are still worth a day later
 PRIOR_HOURS = 0.2  # each hour counts as if it had also been watched so long at the mean rate
-MOST_HOURS = 60 * DAY  # of a silence; by then the earlier counts have faded
+PRIOR_DAYS = 0.15  # and likewise each weekday
+EARLY_HOURS = 6  # a surplus within these may be a batch that has come early
 
 
 @dataclass
 class Arrivals:
-    last: float | None = None
-    counts: list[float] = field(default_factory=lambda: [0.0] * DAY)
-    watched: list[float] = field(default_factory=lambda: [0.0] * DAY)  # in hours
+    """Counts are filed by their own time, so that one wrong clock disturbs no other."""
 
-    def note(self, now: float) -> None:
-        """An episode starts. Clocks that disagree never turn the time back."""
-        end = now / HOUR
-        at = end if self.last is None else max(self.last / HOUR, end - MOST_HOURS)
-        while at < end:
-            hour, stop = int(at), min(int(at) + 1, end)
-            if at == hour:
-                self.counts[hour % DAY] *= KEPT_EACH_DAY
-                self.watched[hour % DAY] *= KEPT_EACH_DAY
-            self.watched[hour % DAY] += stop - at
-            at = stop
-        self.last = max(now, self.last or now)
-        self.counts[int(self.last / HOUR) % DAY] += 1
+    days: dict[str, list[int]] = field(default_factory=dict)  # by day since 1970, and by hour
+    first: float | None = None
+    latest: float | None = None
+    longest_gap: float = 0.0
+
+    def note(self, now: float, until: float | None) -> None:
+        """An episode starts."""
+        if self.latest is not None and (until is None or max(now, self.latest) < until):
+            self.longest_gap = max(self.longest_gap, now - self.latest)
+        self.latest = now
+        if until is None or now >= until:
+            return
+        self.first = now if self.first is None else min(self.first, now)
+        day, hour = divmod(int(now // HOUR), DAY)
+        self.days.setdefault(str(day), [0] * DAY)[hour] += 1
+        if len(self.days) > DAYS_KEPT:
+            del self.days[min(self.days, key=int)]
 
     def expected(self, now: float, until: float) -> float | None:
         """None until there is a rate to go by. While counts are few it errs high, to spend less."""
-        if (now := max(now, self.last or now)) >= until:
+        if now >= until:
             return 0.0
-        if not (watched := sum(self.watched)):
+        today = int(now // HOUR // DAY)
+        known = [day for day in map(int, self.days) if today - 3 * DAYS_KEPT < day <= today]
+        if not known or self.first is None or now <= self.first:
             return None
-        count, start, end = sum(self.counts), now / HOUR, until / HOUR
-        mean, total = count / watched, 0.0
-        for hour, (own, time) in enumerate(zip(self.counts, self.watched, strict=True)):
-            ahead = _hours_before(end, hour) - _hours_before(start, hour)
-            total += ahead * (own + PRIOR_HOURS * mean) / (time + PRIOR_HOURS)
-        return total * (1 + count**-0.5)
+        days = np.arange(min(known), today + 1)
+        counts = np.array([self.days.get(str(day), [0] * DAY) for day in days.tolist()], float)
+        hours = DAY * days[:, None] + np.arange(DAY)
+        now /= HOUR
+        watched = _overlap(hours, self.first / HOUR, now)
+        counts[hours > now] = 0
+        if not counts.any():
+            return None
+        fading = KEPT_EACH_DAY ** (today - days)[:, None]
+        # A batch that is under way says nothing yet of its hour's rate.
+        is_recent = (hours + 1 > now - EARLY_HOURS) & (watched.sum() > DAY - EARLY_HOURS)
+        weights = fading * ~is_recent
+        rates = _weekly_rates(days, weights * counts, weights * watched)
+        week = np.arange(WEEK * DAY).reshape(WEEK, DAY)
+
+        def usual(start: float, end: float) -> float:
+            return float((rates * (_hours_before(end, week) - _hours_before(start, week))).sum())
+
+        end = until / HOUR
+        surplus = (is_recent * (counts - rates[days % WEEK] * watched)).sum()
+        early = np.clip(surplus, 0, usual(now, min(end, now + EARLY_HOURS)))
+        return float((usual(now, end) - early) * (1 + counts.sum() ** -0.5))
 
 
-def _hours_before(time: float, hour: int) -> float:
-    """How much of the time since 1970 fell in that hour of the day."""
-    days, rest = divmod(time, DAY)
-    return days + min(max(rest - hour, 0), 1)
+def _weekly_rates(days: Array, counts: Array, watched: Array) -> Array:
+    """[weekdays, hours], from [days, hours] of episodes and of the time that was watched."""
+    mean = counts.sum() / max(watched.sum(), 1e-9)
+    by_hour = (counts.sum(axis=0) + PRIOR_HOURS * mean) / (watched.sum(axis=0) + PRIOR_HOURS)
+    prior = max(PRIOR_DAYS * by_hour.sum(), 1e-9)
+    seen = np.bincount(days % WEEK, counts.sum(axis=1), WEEK)
+    usual = np.bincount(days % WEEK, watched @ by_hour, WEEK)
+    return np.outer((seen + prior) / (usual + prior), by_hour)
+
+
+def _overlap(hours: Array, start: float, end: float) -> Array:
+    return (np.minimum(hours + 1, end) - np.maximum(hours, start)).clip(0)
+
+
+def _hours_before(time: float, hour_of_week: Array) -> Array:
+    """How much of the time since 1970 fell in each hour of the week."""
+    weeks, rest = divmod(time, WEEK * DAY)
+    return weeks + (rest - hour_of_week).clip(0, 1)

@@ -1,7 +1,6 @@
 """Costs and rewards as users record them: a total or a list by step, by name for several costs."""
 
 from collections.abc import Mapping, Sequence
-from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,17 @@ from rl.data.costs import by_name
 from rl.errors import InputError
 
 Signal = float | list[float]  # a total, or a value for each step
+LARGEST = 1e50  # so that sums of squares stay finite
 
 
 def checked_signal(value: Any, what: str) -> Signal:
-    if type(value) is float and isfinite(value):
+    if type(value) is float and abs(value) < LARGEST:
         return value
     try:
         numbers = np.array(value, float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         numbers = np.array(np.nan)
-    if numbers.ndim > 1 or not numbers.size or not (np.abs(numbers) < 1e100).all():
+    if numbers.ndim > 1 or not numbers.size or not (np.abs(numbers) < LARGEST).all():
         raise InputError(
             f"The {what} must be a finite number, or a list of them by step, not {value!r:.80}."
         )
@@ -53,6 +53,19 @@ def check_steps(signals: list[Signal], steps: int, episode: str) -> None:
             )
 
 
-def are_alike(first: list[Signal], second: list[Signal]) -> bool:
+def is_news(new: list[Signal], had: list[Signal] | None, episode: str, replace: bool) -> bool:
+    """Whether an outcome takes the place of the one on record. A list says more than its total."""
+    if had is None or replace:
+        return new != had
+    if not _are_alike(new, had):
+        before, now = (", ".join(f"{total_of(x):.15g}" for x in each) for each in (had, new))
+        raise InputError(
+            f"Episode {episode!r} has {before} on record, and this says {now}. To correct it, "
+            "record its whole total with replace=True."
+        )
+    return sum(map(np.size, new)) > sum(map(np.size, had))
+
+
+def _are_alike(first: list[Signal], second: list[Signal]) -> bool:
     totals = zip(map(total_of, first), map(total_of, second), strict=True)
     return all(abs(a - b) <= 1e-9 * max(abs(a), abs(b)) for a, b in totals)

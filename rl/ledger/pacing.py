@@ -4,198 +4,210 @@ That is divided by the running ratio of real to expected costs. The reserve cove
 costs that can no longer be made up for: those of open episodes, and of the safest setting's rest.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache, cached_property
-from math import exp, inf, log
+from math import hypot
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from rl.data.task import Task
-from rl.ledger.accounts import Accounts, Episode, Record
+from rl.ledger.accounts import Accounts, has_open_episodes
+from rl.ledger.amounts import from_units, in_units
+from rl.ledger.arrivals import DAY, HOUR
+from rl.ledger.episodes import Plan
+from rl.ledger.expectations import Expectations
+from rl.ledger.postings import Breach
+from rl.ledger.reserving import CostSizes, Reserve, margin_for, reserve_for
 from rl.ledger.terms import Terms
-from rl.ops.linear_program import ParametricProgram
-from rl.policy.dial import Certificate
 
-STEP = 0.004  # aims that are closer than this share get one solution of the dial
-CHANCES = 60  # that the end of a period has, in effect, to pass the total; set by hand
+# These three were set by hand, on the patterns of delay in benchmarks/ledger.py.
+CHANCES = 2  # that the end of a period has, in effect, to pass the total
 BEYOND_THE_LARGEST = 1.2  # the next cost may be a new record
-EASING = 0.2  # of the open episodes, over which the last of the slack is spread
+EASING = 0.2  # of the immature episodes, over which the last of the slack is spread
+MEMORY_SHARE = 1 / 6  # of the period's episodes, which the ratio looks back on
+LEAST_MEMORY = 50
+# Before a day has passed, a nightly batch looks like a flood that will never stop. So this much
+# of the total, or half of a day's share, is spent as if the episodes so far were half of the day's.
+HEAD_START = 0.05
+LEAST_IN_A_DAY = 30
 MOST_FOR_EXPLORING = 0.5  # as a share of an episode's expected cost
+DOUBT_OF_EXPLORING = 0.25  # of what training says that it costs, as a share
 UNKNOWN_HORIZON = 100  # the steps in which an episode may explore, if it has no horizon
-
-
-class Setting(NamedTuple):
-    """A position of the dial."""
-
-    budget: list[float]
-    expected: list[float]
-    is_certified: bool
 
 
 class Outlook(NamedTuple):
     """Where one cost stands."""
 
-    pending: float
-    ratio: float
+    spent: float
+    pending: float  # expected of the open episodes
+    held: float  # beyond that, in case they and the next episode cost more
+    left: float  # of the total, after `spent` and `pending`
+    floor: float  # what the episodes to come would cost at the safest setting
     aim: float  # what the next episode should cost, in the certificate's terms
-    at_safest: float  # the sum if every episode to come plays the safest setting
-    is_empty: bool  # not even one more episode is within the risk
+    reserve: Reserve  # of the policy that is paced
+    sizes: CostSizes
 
 
-@dataclass(frozen=True)
 class Pacer:
-    """All that pacing needs of one policy. It is stored, so that a status needs no policy."""
+    """One policy's pace at one moment. `policies` has each one that the accounts know."""
 
-    fingerprint: str
-    certificate: Certificate
-    task: Task
-    can_sit_out: bool  # some action is known to cost nothing
-    _solved: dict[tuple[float, ...], Setting] = field(default_factory=dict, init=False, repr=False)
-
-    @cached_property
-    def _by_means(self) -> ParametricProgram:
-        points = [(m.dial_reward, *m.cost) for m in self.certificate.corners]
-        return ParametricProgram.of(np.array(points))
-
-    @cached_property
-    def extremes(self) -> list[tuple[float, float]]:
-        """For each cost, its least and its greatest mean on the dial."""
-        costs = self._by_means.points[:, 1:].clip(0)
-        return list(zip(costs.min(axis=0).tolist(), costs.max(axis=0).tolist(), strict=True))
-
-    @cached_property
-    def least_charge(self) -> float:
-        """What an episode at known prices may have to pay, however it acts."""
-        return max(0.0, self.task.least_price or 0.0) * (self.task.horizon or 0)
-
-    def is_priced(self, accounts: Accounts) -> bool:
-        return self.task.is_priced and accounts.prices_hold
-
-    def setting_for(self, aims: list[float]) -> Setting:
-        """The dial by its means, since the ledger itself answers for the margin."""
-        within = (
-            min(max(aim, low), high) for aim, (low, high) in zip(aims, self.extremes, strict=True)
-        )
-        key = tuple(
-            aim if aim in ends else exp(STEP * round(log(aim) / STEP))
-            for aim, ends in zip(within, self.extremes, strict=True)
-        )
-        if key not in self._solved:
-            if len(self._solved) > 10_000:
-                self._solved.clear()
-            certificate, (weights,) = (
-                self.certificate,
-                self._by_means.solve(np.array([key])).weights,
-            )
-            budget = weights @ np.array([m.cost_bound for m in certificate.corners])
-            expected = sum(p * np.array(m.cost) for m, p in certificate.lottery(tuple(budget)))
-            is_certified = (
-                certificate.certified(tuple(budget)) != "no"
-                and self._by_means.points[:, 1:].min() >= 0
-            )
-            self._solved[key] = Setting(
-                budget.tolist(), np.clip(expected, 0, None).tolist(), bool(is_certified)
-            )
-        return self._solved[key]
-
-    def outlooks(self, terms: Terms, accounts: Accounts, to_come: float | None) -> list[Outlook]:
-        """`to_come` counts the next episode, and is None while nothing is known of it."""
-        return [self._outlook(terms, accounts, to_come, c) for c in range(len(terms.total))]
-
-    def _outlook(self, terms: Terms, accounts: Accounts, to_come: float | None, c: int) -> Outlook:
-        account, own = accounts.by_cost[c], accounts.records[self.fingerprint][c]
-        (low, high), ratio = self.extremes[c], own.ratio(account.largest)
-        pending = sum(
-            each[c].pending * each[c].ratio(account.largest) for each in accounts.records.values()
-        )
-        pending = max(0.0, pending - account.charged)
-        left, floor = terms.total[c] - account.spent - pending, ratio * low * (to_come or 0)
-        at_safest = account.spent + pending + floor
-        if to_come is None:
-            return Outlook(pending, ratio, 0.0, at_safest, False)
-        # Past the period's end, what is left goes no faster than it did before.
-        count = (
-            max(to_come, 1)
-            if to_come > 0
-            else max(1, left * accounts.started / (terms.total[c] or inf))
-        )
-        if self.is_priced(accounts):
-            return Outlook(pending, ratio, left / count / ratio, at_safest, False)
-        largest = account.largest or (self.task.max_cost[c] if self.task.max_cost else high)
-        now, later = (
-            _reserve(own, largest, unknown, terms.risk) for unknown in (pending, pending + floor)
-        )
-        even = left / count
-        easing = ratio * low + (left - floor - later) / max(1, min(EASING * accounts.open, count))
-        return Outlook(pending, ratio, min(even, easing) / max(ratio, 1e-9), at_safest, left < now)
-
-    def next_episode(
+    def __init__(
         self,
         terms: Terms,
         accounts: Accounts,
-        to_come: float | None,
-        explore: float,
-        seed: list[int],
-    ) -> Episode:
-        outlooks, is_priced = self.outlooks(terms, accounts, to_come), self.is_priced(accounts)
-        budget, expected, is_certified = self.setting_for([each.aim for each in outlooks])
-        nothing = [0.0] * len(budget)
-        reserved, sits_out = nothing, self.can_sit_out and any(each.is_empty for each in outlooks)
-        if is_priced:
-            reserved = [self.least_charge]
-        elif terms.hard:
-            reserved = list(self.task.max_cost or ())
-            sums = zip(accounts.by_cost, reserved, terms.total, strict=True)
-            sits_out = not all(fits(a.spent + a.reserved, most, total) for a, most, total in sums)
-        if sits_out:
-            return Episode(
-                self.fingerprint, nothing, nothing, nothing, seed, sits_out=True, counted=[*nothing]
-            )
-        for outlook, (_, high) in zip(outlooks, self.extremes, strict=True) if explore else ():
-            explore = (
-                min(explore, MOST_FOR_EXPLORING * max(outlook.aim, 0) / high) if high else explore
-            )
-        episode = Episode(
-            self.fingerprint, budget, expected, [*reserved], seed, explore, counted=[*nothing]
+        policies: Mapping[str, Expectations],
+        policy: str,
+        now: float,
+    ) -> None:
+        self.terms = terms
+        self.accounts = accounts
+        self.expectations = policies[policy]
+        self.now = now
+        self._policies = policies
+        self.z = _quantile(terms.risk)
+        task = self.expectations.task
+        self.is_priced = task.is_priced and not accounts.breached(policy, Breach.PRICE)
+        self.is_hard = terms.hard and bool(task.max_cost) and not self.is_priced
+
+    def without_waiting(self) -> "Pacer":
+        """The pace if no episode that has yet to act ever does."""
+        accounts = replace(self.accounts, last_acted=self.accounts.started)
+        return Pacer(self.terms, accounts, self._policies, self.expectations.fingerprint, self.now)
+
+    @cached_property
+    def to_come(self) -> float | None:
+        """The episodes that have not started, or None while nothing is known of them."""
+        if self.terms.until is None:
+            return max(0, (self.terms.episodes or 0) - self.accounts.started)
+        return self.accounts.arrivals.expected(self.now, self.terms.until)
+
+    @property
+    def period(self) -> float:
+        """About how many episodes it has in all."""
+        return max(1, self.accounts.started + (self.to_come or 0))
+
+    @cached_property
+    def outlooks(self) -> list[Outlook]:
+        return [self._outlook(index) for index in range(len(self.terms.total))]
+
+    def plan(self, explore: float, seed: list[int]) -> Plan:
+        """For the next episode."""
+        profiles = self.expectations.profiles
+        aims = [max(outlook.aim, 0) for outlook in self.outlooks]
+        for aim, profile in zip(aims, profiles, strict=True):
+            if dearest := max(profile.high, profile.random_step):
+                explore = min(explore, MOST_FOR_EXPLORING * aim / dearest)
+        exploring = [explore * profile.random_step for profile in profiles]
+        # An episode of one step either explores or plays the dial. A longer one does both.
+        on_dial = max(1 - explore, 1e-9) if self.expectations.task.one_step else 1
+        setting = self.expectations.setting_for(
+            [(aim - extra) / on_dial for aim, extra in zip(aims, exploring, strict=True)]
         )
-        episode.is_priced, episode.is_tested = (
-            is_priced,
-            is_certified and not any(self.exploring_steps(episode)),
-        )
-        return episode
+        expected = zip(setting.expected, exploring, strict=True)
+        doubts = zip(setting.doubt, exploring, strict=True)
+        plan = Plan(
+            policy=self.expectations.fingerprint,
+            budget=setting.budget,
+            expected=[on_dial * mean + extra for mean, extra in expected],
+            doubt=[on_dial * doubt + DOUBT_OF_EXPLORING * extra for doubt, extra in doubts],
+            barred=[False] * len(aims),
+            seed=seed,
+            explore=explore,
+            is_priced=self.is_priced,
+        ).barring(self.barred())
+        if all(plan.barred):
+            return plan._replace(budget=[0.0] * len(aims), explore=0.0)
+        explores = any(exploring_steps(plan, self.expectations.task.horizon))
+        return plan._replace(is_tested=setting.is_certified and not explores)
 
-    def exploring_steps(self, episode: Episode) -> list[bool]:
-        """Which steps act at random. Drawn beforehand, that is independent of what happens."""
-        if not episode.explore:
-            return []
-        draws = np.random.default_rng([*episode.seed, 1]).random(
-            self.task.horizon or UNKNOWN_HORIZON
-        )
-        return list((draws < self.step_probability(episode)).tolist())
+    def barred(self) -> list[bool]:
+        """For each cost, whether there is no room for one more episode that may have it."""
+        if self.is_hard:
+            most = self.expectations.task.max_cost or ()
+            return [not self.can_pay(in_units(each), index) for index, each in enumerate(most)]
+        if self.is_priced or not self.expectations.can_sit_out:
+            return [False] * len(self.terms.total)
+        return [outlook.left < outlook.held for outlook in self.outlooks]
 
-    def step_probability(self, episode: Episode) -> float:
-        return float(1 - (1 - episode.explore) ** (1 / (self.task.horizon or UNKNOWN_HORIZON)))
+    def can_pay(self, units: int, index: int = 0) -> bool:
+        """Whether so much more of one cost is surely within its total."""
+        account = self.accounts.by_cost[index]
+        used = account.spent + account.reserved
+        return units <= 0 or used + units <= in_units(self.terms.total[index])
+
+    def _sizes(self, policy: str, index: int) -> CostSizes:
+        largest, dispersion = self._policies[policy].profiles[index].sizes
+        if not self.expectations.task.one_step:
+            # Training's long episodes may have cost far more than any will at this pace.
+            mean = self.terms.total[index] / self.period
+            largest = min(largest, mean + 3 * (dispersion * mean) ** 0.5 + 2 * dispersion)
+        seen = self.accounts.by_cost[index].largest
+        if seen <= largest:
+            return CostSizes(largest, dispersion)
+        # Costs that are larger than was thought are noisier too.
+        return CostSizes(seen, dispersion * seen / largest if largest else seen)
+
+    def _outlook(self, index: int) -> Outlook:
+        accounts = self.accounts
+        account = accounts.by_cost[index]
+        fingerprint = self.expectations.fingerprint
+        memory = max(LEAST_MEMORY, MEMORY_SHARE * self.period)
+        reserves = {
+            policy: reserve_for(cohorts, accounts, self._sizes(policy, index), memory, self.z)
+            for policy, cohorts in account.cohorts.items()
+            if policy == fingerprint or has_open_episodes(cohorts)
+        }
+        reserve = reserves.get(fingerprint, Reserve())
+        sizes = self._sizes(fingerprint, index)
+        spent = from_units(account.spent)
+        pending = sum(each.pending for each in reserves.values())
+        left = self.terms.total[index] - spent - pending
+        safest = reserve.ratio * self.expectations.profiles[index].low
+        floor = safest * (self.to_come or 0)
+        aim = self._even_share(index, left)
+        if self.is_priced or self.is_hard:
+            held = max(0.0, from_units(account.reserved) - pending) if self.is_hard else 0.0
+        else:
+            margin = sum(each.ceiling for each in reserves.values()) - pending
+            held = margin + BEYOND_THE_LARGEST * sizes.largest
+            doubt = reserve.ratio_error / reserve.ratio
+            slack = left - floor - hypot(held, margin_for(floor, doubt, sizes.dispersion, self.z))
+            spread_over = min(EASING * reserve.immature, self.to_come or 1)
+            aim = min(aim, safest + slack / max(1, spread_over))
+        return Outlook(spent, pending, held, left, floor, aim / reserve.ratio, reserve, sizes)
+
+    def _even_share(self, index: int, left: float) -> float:
+        """What each episode to come may cost."""
+        total = self.terms.total[index]
+        started = self.accounts.started
+        if self.to_come == 0:  # past the period's end, what is left goes no faster than before
+            return min(left, total / max(started, 1))
+        share = 0.0 if self.to_come is None else left / max(self.to_come, 1)
+        if self.terms.until is None:
+            return share
+        first = self.accounts.arrivals.first or self.now
+        if self.now - first >= DAY * HOUR:
+            return share
+        days = max(1.0, (self.terms.until - first) / (DAY * HOUR))
+        head_start = total * min(HEAD_START, 0.5 / days)
+        return max(share, (head_start - (total - left)) / max(started, LEAST_IN_A_DAY))
 
 
-def fits(used: float, more: float, total: float) -> bool:
-    """Whether the sum stays within the total, in whatever order its parts are added."""
-    is_exact = not (used * 1024 % 1 or more * 1024 % 1)
-    return more <= 0 or used + more <= total * (1 if is_exact else 1 - 1e-9)
+def exploring_steps(plan: Plan, horizon: int | None) -> list[bool]:
+    """Which steps act at random. Drawn beforehand, that is independent of what happens."""
+    if not plan.explore:
+        return []
+    draws = np.random.default_rng([*plan.seed, 1]).random(horizon or UNKNOWN_HORIZON)
+    return list((draws < step_probability(plan, horizon)).tolist())
+
+
+def step_probability(plan: Plan, horizon: int | None) -> float:
+    """Of acting at random."""
+    return float(1 - (1 - plan.explore) ** (1 / (horizon or UNKNOWN_HORIZON)))
 
 
 @cache
 def _quantile(risk: float) -> float:
     return -NormalDist().inv_cdf(risk / CHANCES)
-
-
-def _reserve(record: Record, largest: float, unknown: float, risk: float) -> float:
-    """How far costs with this mean may run over it, and at least as far as one episode may."""
-    dispersion, z = record.dispersion(largest), _quantile(risk)
-    of_the_ratio = unknown / max(2 * record.real, dispersion, 1e-300)
-    skew = dispersion * (1 + 2 * min(of_the_ratio, 1)) * (z**2 - 1) / 6
-    return max(
-        BEYOND_THE_LARGEST * largest,
-        z * (dispersion * unknown * (1 + of_the_ratio)) ** 0.5 + skew * (unknown > 0),
-    )

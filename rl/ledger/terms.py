@@ -29,8 +29,13 @@ class Terms:
     def shown(self, name: str) -> str:
         value = getattr(self, name)
         if name == "until" and value:
-            return datetime.fromtimestamp(value).astimezone().isoformat(" ", "seconds")
+            return shown_time(value)
         return str(as_given(value, self.costs) if name == "total" else value)
+
+
+def shown_time(seconds: float) -> str:
+    """On this machine's clock, with its offset."""
+    return datetime.fromtimestamp(seconds).astimezone().isoformat(" ", "seconds")
 
 
 def asked_for(task: Task, **given: Any) -> dict[str, Any]:
