@@ -91,7 +91,7 @@ class Memory:
 
 
 def stock_of(task: str, policy: Policy) -> Array:
-    """[settings, episodes, 3]: the reward, the cost in the unchanged world, and if it could cost."""
+    """[settings, episodes, 3]: the reward, the unchanged world's cost, and if it could cost."""
     settings = [m.setting for m in policy.certificate.settings]
     family = policy.family
     if task == "simulator":

@@ -106,7 +106,7 @@ class LedgerActor:
         try:
             with self._books.changing() as journal:
                 old = journal.episode(self.id)
-                step = 0 if self._task.one_step else self._step
+                step = 0 if self._task.one_step and not is_named else self._step
                 if step < old.steps and (is_named or self._is_retry(journal, step, proposal)):
                     self._see(old)
                     return self._repeat(journal, step)

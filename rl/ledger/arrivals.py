@@ -1,6 +1,7 @@
 """How many episodes are still to come before a time, from their rate by hour and by weekday."""
 
 from dataclasses import dataclass, field
+from math import inf
 
 import numpy as np
 
@@ -27,12 +28,16 @@ class Arrivals:
 
     def note(self, now: float, until: float | None) -> None:
         """An episode starts."""
-        if self.latest is not None and (until is None or max(now, self.latest) < until):
-            self.longest_gap = max(self.longest_gap, now - self.latest)
+        previous = now if self.latest is None else self.latest
         self.latest = now
-        if until is None or now >= until:
+        if self.first is None or max(now, previous) < self.first:  # one early stamp moves nothing
+            self.first = min(now, previous)
+        if now < self.first or now >= (until or inf):
             return
-        self.first = now if self.first is None else min(self.first, now)
+        if previous >= self.first:
+            self.longest_gap = max(self.longest_gap, now - previous)
+        if until is None:
+            return
         day, hour = divmod(int(now // HOUR), DAY)
         self.days.setdefault(str(day), [0] * DAY)[hour] += 1
         if len(self.days) > DAYS_KEPT:
@@ -40,6 +45,8 @@ class Arrivals:
 
     def expected(self, now: float, until: float) -> float | None:
         """None until there is a rate to go by. While counts are few it errs high, to spend less."""
+        if self.first is not None and now < self.first:  # this clock is behind the ledger's
+            now = self.latest or now
         if now >= until:
             return 0.0
         today = int(now // HOUR // DAY)

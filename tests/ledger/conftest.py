@@ -1,7 +1,8 @@
 import pytest
 
+import rl
 from benchmarks.ledger_store import postgresql
-from benchmarks.ledger_tasks import policy_for
+from benchmarks.ledger_tasks import DAYS, DEAREST, Pump, policy_for
 
 
 @pytest.fixture(scope="session")
@@ -18,3 +19,21 @@ def campaign():
 @pytest.fixture
 def priced():
     return policy_for("known prices", 3000)
+
+
+@pytest.fixture(scope="session")
+def pump():
+    settings = {"learner": "table", "learner.cells": "auto", "collect.exploration": "random"}
+    settings |= {"collect.episodes": 300, "calibrate.episodes": 3000, "evaluate.episodes": 100}
+    return rl.fit(Pump, settings | {"env.horizon": DAYS, "env.max_cost": DAYS * DEAREST}).policy
+
+
+@pytest.fixture(params=["SQLite", "PostgreSQL"])
+def store(request):
+    return "spend.db" if request.param == "SQLite" else request.getfixturevalue("server").url
+
+
+@pytest.fixture(autouse=True)
+def _no_waiting_for_the_disk(monkeypatch):
+    """That matters only when the power fails, and would take most of these tests' time."""
+    monkeypatch.setattr("rl.ledger.stores.sqlite.SYNCHRONOUS", "OFF")

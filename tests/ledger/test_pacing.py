@@ -2,32 +2,27 @@
 
 import json
 import logging
+from collections import defaultdict
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
 
 import rl
 from benchmarks.columns import case_of
-from benchmarks.ledger import period, stock_of
-from benchmarks.ledger_tasks import DAYS, DEAREST, Pump, campaign_log, play
+from benchmarks.ledger import Case, period, stock_of
+from benchmarks.ledger_tasks import DAYS, campaign_log, play
 from rl.cli import main
 from rl.errors import InputError
-from rl.ledger.alarm import LEVEL, Gambler
+from rl.ledger.alarm import LEVEL, bets_on, look_of, sounded_after
 from rl.ledger.arrivals import Arrivals
+from rl.ledger.episodes import Episode, Plan
+from rl.ledger.postings import Posting
 from tests.pipeline.test_docs import blocks
 from tests.support import ROOT
 
 pytestmark = pytest.mark.usefixtures("folder")
 DOUBLED = "twice as dear from midway"
-
-
-@cache
-def pump_policy():
-    settings = {"learner": "table", "learner.cells": "auto", "collect.exploration": "random"}
-    settings |= {"collect.episodes": 300, "calibrate.episodes": 3000, "evaluate.episodes": 100}
-    return rl.fit(Pump, settings | {"env.horizon": DAYS, "env.max_cost": DAYS * DEAREST}).policy
 
 
 @pytest.mark.parametrize(
@@ -41,7 +36,8 @@ def pump_policy():
     ],
 )
 def test_it_spends_nearly_all_of_the_total_and_no_more(campaign, world, kind):
-    found = period(20_001, "campaign", campaign, stock_of("campaign", campaign), world, 100, kind)
+    stock = stock_of("campaign", campaign)
+    found = period(20_001, "campaign", campaign, stock, Case(world, "5% late", kind), 2000)
     assert 0.94 < found["spent"] <= 1
     assert found["alarms"] == (world == DOUBLED)
 
@@ -51,7 +47,7 @@ def test_known_prices_are_a_promise_to_the_cent_until_one_turns_out_wrong(priced
     for i in range(100):
         actor, row = ledger.start(), {"score": 3, "member": 0, "postage": 0.1 * (1 + i % 3)}
         paid.append(row["postage"] * (actor.act(row) == "coupon"))
-    assert 2.85 < sum(paid) <= 3
+    assert 2.85 < sum(round(100 * price) for price in paid) / 100 <= 3
     assert ledger.status()["spent"] == pytest.approx(sum(paid))
     assert (ledger.status()["risk"], ledger.status()["episodes_open"]) == (0, 0)
     ledger.record(actor.id, 5)
@@ -73,8 +69,8 @@ def test_with_no_free_action_it_says_so_early_and_stops_at_the_total(caplog):
     assert [ample.start().act(row) for _ in range(10)].count("coupon") == 2
 
 
-def test_hard_holds_through_real_episodes_that_resume_and_cost_the_most():
-    policy = pump_policy()
+def test_hard_holds_through_real_episodes_that_resume_and_cost_the_most(pump):
+    policy = pump
     ledger, spent = policy.ledger("l.db", 45, 20, hard=True, explore=0.5), []
     for _ in range(40):
         key = (first := ledger.start()).id
@@ -94,21 +90,45 @@ def test_hard_holds_through_real_episodes_that_resume_and_cost_the_most():
         unknown.ledger("l.db")
 
 
+def _sounds(costs, bound):
+    plan = Plan("", [bound], [bound], [0], [False], [], is_tested=True)
+    episode = Episode("", 1, 0, plan, [True])
+    bets = {c: bets_on(episode, Posting([], [], [], [c], False, False, None)) for c in set(costs)}
+    looks = defaultdict(int)
+    for number, cost in enumerate(costs, 1):
+        looks[look_of(number)] += np.array(bets[cost])
+    return sounded_after(looks, len(costs), 100)
+
+
 def test_the_alarm_keeps_its_level_at_the_very_bound():
-    rng, won = np.random.default_rng(0), []
-    for costs in (rng.random((400, 300)) < 0.2).tolist():
-        gambler = Gambler()
-        won.append(any(gambler.bet(cost, 0.2, 1, 100) or gambler.has_won(1) for cost in costs))
-    assert 0 < np.mean(won) <= LEVEL
+    costs = (np.random.default_rng(0).random((400, 300)) < 0.2).tolist()
+    assert 0 < np.mean([_sounds(each, 0.2) is not None for each in costs]) <= LEVEL
+
+
+def test_an_alarm_stays_on_when_costs_fall_again():
+    assert _sounds([1.0] * 20, 0.2) == _sounds([1.0] * 20 + [0.0] * 500, 0.2) < 20
+
+
+def _arrivals(hours):
+    arrivals = Arrivals()
+    for hour in hours:
+        arrivals.note(3600 * hour, 3600 * 2000)
+    return lambda now, until: arrivals.expected(3600 * now, 3600 * until)
 
 
 def test_arrivals_learn_the_day():
     """Ten an hour from 9 to 17, for five days. Until noon of the next, 30 are to come."""
-    arrivals = Arrivals()
-    for hour in (24 * day + 9 + step / 10 for day in range(5) for step in range(80)):
-        arrivals.note(3600 * hour)
-    assert arrivals.expected(3600 * 113, 3600 * 132) == pytest.approx(30, rel=0.2)
-    assert arrivals.expected(3600 * 113, 3600 * 128) < 4
+    expected = _arrivals(24 * day + 9 + step / 10 for day in range(5) for step in range(80))
+    assert expected(113, 132) == pytest.approx(30, rel=0.2)
+    assert expected(113, 128) < 4
+
+
+@pytest.mark.parametrize("every", [24, 7 * 24])
+def test_arrivals_know_when_the_last_batch_is_nearly_over(every):
+    """Three batches of 200 have come, and 150 of the period's last. One clock was a year out."""
+    hours = [every * batch + 2 + i / 10**5 for batch in range(4) for i in range(200)][:-50]
+    hours.insert(300, 9000)
+    assert 30 < _arrivals(hours)(hours[-1], 4 * every) < 110
 
 
 def test_logged_propensities_are_the_true_ones(campaign):
@@ -146,8 +166,8 @@ def test_a_log_refits_with_no_settings_and_the_new_policy_takes_over(kind):
     assert ledger.status()["episodes"] == 151
 
 
-def test_totals_are_shared_out_to_the_steps_that_caused_them():
-    policy, rng = pump_policy(), np.random.default_rng(0)
+def test_totals_are_shared_out_to_the_steps_that_caused_them(pump):
+    policy, rng = pump, np.random.default_rng(0)
     ledger = policy.ledger("l.db", 200, 300, explore=0.8, seed=0)
     for _ in range(300):
         rewards, costs = play("simulator", actor := ledger.start(), rng)

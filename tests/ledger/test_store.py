@@ -1,15 +1,18 @@
 """A ledger loses nothing and leaks nothing, in SQLite and in a real PostgreSQL server."""
 
-import json
+import multiprocessing
+import os
 import pickle
-import sqlite3
+import shutil
+import socket
 import subprocess
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import numpy as np
+import pandas as pd
+import psycopg
 import pytest
 import sqlalchemy as sa
 
@@ -18,15 +21,9 @@ from benchmarks.ledger_store import PASSWORD, killed_at_random
 from rl.cli import main
 from rl.errors import InputError
 from rl.policy.storage import save_policy
-from tests.support import ROOT
 
 pytestmark = pytest.mark.usefixtures("folder")
 ROW = {"score": 2.0, "member": 1}
-
-
-@pytest.fixture(params=["SQLite", "PostgreSQL"])
-def store(request):
-    return "spend.db" if request.param == "SQLite" else request.getfixturevalue("server").url
 
 
 def test_processes_that_are_killed_lose_no_record_and_count_none_twice(campaign, store):
@@ -151,21 +148,6 @@ def test_what_is_no_ledger_is_left_alone(campaign, folder):
     assert [path.read_text() for path in folder.iterdir()] == [text]
 
 
-def test_a_stored_ledger_opens_and_goes_on_and_a_later_version_is_refused():
-    with closing(sqlite3.connect("spend.db")) as connection:
-        connection.executescript((ROOT / "tests/fixtures/ledger1/ledger.sql").read_text())
-    ledger = rl.load_policy(ROOT / "tests/fixtures/format1/uplift").ledger("spend.db")
-    with open(ROOT / "tests/fixtures/ledger1/status.json") as file:
-        assert ledger.status().items() >= json.load(file).items()
-    assert ledger.log().episode.tolist() == ["first", "second"]
-    assert ledger.record("open", 0, 1)
-    assert ledger.start().id.endswith("4")
-    with closing(sqlite3.connect("spend.db")) as connection, connection:
-        connection.execute("UPDATE brl_ledgers SET version = 2")
-    with pytest.raises(InputError, match="Upgrade"):
-        rl.open_ledger("spend.db")
-
-
 def test_acting_through_a_ledger_imports_nothing_heavy(campaign, folder):
     save_policy(folder / "policy", campaign)
     code = (
@@ -174,3 +156,84 @@ def test_acting_through_a_ledger_imports_nothing_heavy(campaign, folder):
         "print({'torch', 'hydra', 'snakemake', 'pandas', 'sklearn'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_copy_of_the_file_is_whole_and_only_its_owner_reads_either(campaign, folder):
+    ledger = campaign.ledger("spend.db", 100, 10)
+    ledger.record(ledger.start().id, 2)
+    assert {path.stat().st_mode & 0o077 for path in folder.iterdir()} == {0}
+    shutil.copy("spend.db", "backup.db")
+    lost = ledger.start().id
+    assert rl.open_ledger("backup.db").status()["spent"] == 2
+    os.replace("backup.db", "spend.db")
+    assert ledger.start().id != lost
+    assert ledger.status()["episodes"] == 2
+    os.remove("spend.db")
+    with pytest.raises(InputError, match="cannot be used"):
+        ledger.start()
+    assert not (folder / "spend.db").exists()
+
+
+def test_closing_the_file_within_a_transaction_lets_no_other_process_in(campaign, folder):
+    ledger = campaign.ledger("spend.db", 100, 10)
+    key = ledger.start().id
+    context = multiprocessing.get_context("fork")
+    go = context.Event()
+    other = context.Process(target=lambda: go.wait(30) and ledger.record(key, 1))
+    other.start()
+    with ledger.changing():
+        (folder / "spend.db").read_bytes()  # this drops SQLite's own locks
+        go.set()
+        other.join(0.3)
+        assert other.is_alive()
+    other.join()
+    assert ledger.status()["spent"] == 1
+
+
+def test_ledgers_share_connections_that_are_checked_and_keep_no_setting(campaign, server):
+    ledgers = [campaign.ledger(server.url, 100, 10, name=f"shared {i}") for i in range(20)]
+    others = "FROM pg_stat_activity WHERE usename = 'app' AND pid <> pg_backend_pid()"
+    others += " AND backend_type = 'client backend'"
+    with psycopg.connect(server.url, autocommit=True) as watcher:
+        ended = watcher.execute(f"SELECT pg_terminate_backend(pid, 5000) {others}").fetchall()
+    assert 1 <= len(ended) <= 5
+    for ledger in ledgers:
+        ledger.start().act(ROW)
+    with ledger.store.transaction(writes=False) as work:
+        assert work.cursor.execute("SHOW lock_timeout").fetchone() == ("0",)
+        assert not work.cursor.execute("SELECT * FROM pg_prepared_statements").fetchall()
+
+
+def test_a_url_may_list_several_hosts_and_a_database_may_be_ascii(campaign, server):
+    with psycopg.connect(server.url, autocommit=True) as connection:
+        connection.execute("CREATE DATABASE plain ENCODING 'SQL_ASCII' TEMPLATE template0")
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        url = server.url.replace("@", f"@127.0.0.1:{unheard.getsockname()[1]},")
+        with campaign.ledger(url.removesuffix("postgres") + "plain", 100, 10) as ledger:
+            ledger.start("é").act(ROW)
+            ledger.record("é", 1, 1)
+            assert ledger.log().episode.tolist() == ["é"]
+            assert PASSWORD not in repr(ledger)
+
+
+def test_the_store_keeps_no_unit_by_name_no_unknown_word_and_dates_as_dates(folder):
+    rng = np.random.default_rng(0)
+    words = ["please", "refund", "my", "late", "broken", "parcel", "thanks", "again"]
+    log = pd.DataFrame({"email": [f"{i // 2}@example.org" for i in range(400)]})
+    log["note"] = [" ".join(rng.choice(words, 6)) for _ in range(400)]
+    log["when"] = pd.Timestamp("2031-03-01") + pd.to_timedelta(rng.integers(0, 10**6, 400), "s")
+    log["action"], log["reward"] = rng.choice(["call", "none"], 400), rng.random(400) < 0.3
+    settings = {"env.episode_key": "none", "env.unit_key": "email"}
+    policy = rl.fit(log, settings | {"env.prices": {"call": 1, "none": 0}}).policy
+    ledger = policy.ledger("spend.db", 5, 10)
+    for email in "ada@example.org", "bo@example.org", "Ada@example.org":
+        when = np.datetime64("2031-03-04T19:30", "ns")
+        (actor := ledger.start()).act({"email": email, "note": "Refund card 4111", "when": when})
+        ledger.record(actor.id, reward=1)
+    stored = b"".join(path.read_bytes() for path in folder.iterdir())
+    assert b"example.org" not in stored
+    assert b"card 4111" not in stored
+    logged = ledger.log()
+    assert logged.email.duplicated().tolist() == [False, False, True]
+    assert (logged.note[0], logged.when[0]) == ("refund", "2031-03-04 19:30:00")

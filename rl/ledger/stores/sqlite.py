@@ -11,7 +11,7 @@ import sqlite3
 import stat
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -23,6 +23,7 @@ from sqlalchemy.dialects import sqlite
 from rl.ledger.stores.database import WAIT_SECONDS
 from rl.ledger.stores.schema import LOOKS, PREFIX
 
+SYNCHRONOUS = "FULL"  # a commit is on the disk before it returns
 OWNER_ONLY = 0o600
 POLL_SECONDS = 0.002
 JOURNAL_BYTES = 2**20  # that are kept between transactions
@@ -52,8 +53,8 @@ class SqliteFile:
             with self._locked_file():
                 connection = self._connection or self._connect()
                 try:
-                    with connection:
-                        yield connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+                    with connection, closing(connection.cursor()) as cursor:
+                        yield cursor.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
                 except sqlite3.Error:
                     self.disconnect()
                     raise
@@ -114,7 +115,7 @@ class SqliteFile:
         return connection
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
-        connection.execute("PRAGMA synchronous=FULL")
+        connection.execute(f"PRAGMA synchronous={SYNCHRONOUS}")
         (mode,) = connection.execute("PRAGMA journal_mode").fetchone()
         if mode == "wal" and self._is_ours_alone(connection):
             # Version 1 made its files so. One that is open elsewhere is left until next time.
