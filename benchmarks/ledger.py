@@ -68,6 +68,7 @@ class Memory:
         with ledger.changing() as stored:
             self.journal = Journal(self, ledger.terms, stored.accounts, stored.policies)  # type: ignore[arg-type]
         self.episodes: dict[str, Any] = {}
+        self.steps: list[Any] = []
         self.looks: dict[int, Any] = {}
         vars(ledger).update(changing=self.transaction, reading=self.transaction)
 
@@ -82,12 +83,19 @@ class Memory:
             vars(self.episodes[values["of_id"]]).update(values)
         elif statement == "episode":
             return [self.episodes[values["of_id"]]] if values["of_id"] in self.episodes else []
+        elif statement == "add step":
+            self.steps.append(SimpleNamespace(**values))
         elif statement in ("add look", "set look"):
             look = values.get("look", values.get("of_look"))
             self.looks[look] = SimpleNamespace(look=look, bets=values["bets"])
         elif statement == "look":
             return [self.looks[values["of_look"]]] if values["of_look"] in self.looks else []
-        return list(self.looks.values()) if statement == "looks" else []
+        everything = {
+            "episodes": self.episodes.values(),
+            "steps": self.steps,
+            "looks": self.looks.values(),
+        }
+        return list(everything.get(statement, ()))
 
 
 def stock_of(task: str, policy: Policy) -> Array:

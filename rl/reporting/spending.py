@@ -39,8 +39,8 @@ def headline(ledger: Books, status: dict[str, Any]) -> list[str]:
         return list(status["messages"])
     if not status["episodes"]:
         return ["No episode has started."]
-    if status["episodes_left"] == 0:
-        return ["The period is over, within its total."]
+    if _is_over(ledger, status):
+        return ["The period is over, and what is on record is within its total."]
     if status["episodes_open"] == status["episodes"]:
         return ["No cost is on record yet, so the ledger paces by the certificate alone."]
     if not all(np.isfinite(_by_cost(ledger, status["projected"]))):
@@ -58,12 +58,12 @@ def details(ledger: Books, status: dict[str, Any]) -> list[str]:
     left = status["episodes_left"]
     if not ledger.terms.until:
         sentences.append(f"Still to come: {left:,}.")
-    elif ledger.clock() >= ledger.terms.until:
+    elif _is_over(ledger, status):
         sentences.append(f"The period ended at {ledger.terms.shown('until')}.")
     else:
         count = "not known yet" if left is None else f"about {left:,}"
         sentences.append(f"Still to come before {ledger.terms.shown('until')}: {count}.")
-    if status["on_track"] and left != 0:
+    if status["on_track"] and not _is_over(ledger, status):
         risk = f"The risk of passing the total is about {figure(100 * status['risk'])}%."
         sentences.append(risk if status["risk"] else "The total is a promise.")
     return sentences
@@ -75,6 +75,11 @@ def amounts(ledger: Books, status: dict[str, Any]) -> pd.DataFrame:
         for key, title in (SUMS | RATES).items()
     }
     return pd.DataFrame(rows, list(ledger.terms.costs or ["cost"])).T
+
+
+def _is_over(ledger: Books, status: dict[str, Any]) -> bool:
+    until = ledger.terms.until
+    return ledger.clock() >= until if until else not status["episodes_left"]
 
 
 def _by_cost(ledger: Books, amount: Any) -> Array:

@@ -79,12 +79,12 @@ def _select(table: sa.Table, *keys: str) -> Any:
 
 
 def _insert(table: sa.Table) -> Any:
-    values = {column.name: sa.bindparam(column.name) for column in table.c}
+    values: dict[str, Any] = {column.name: sa.bindparam(column.name) for column in table.c}
     return table.insert().inline().values(values | {"ledger": sa.bindparam("of_ledger")})
 
 
 def _update(table: sa.Table, keys: list[str], names: list[str]) -> Any:
-    values = {name: sa.bindparam(name) for name in names}
+    values: dict[str, Any] = {name: sa.bindparam(name) for name in names}
     return table.update().where(*_where(table, *keys)).values(values)
 
 
@@ -118,11 +118,12 @@ def statements_for(dialect: sa.Dialect) -> dict[str, Statement]:
     """SQLAlchemy writes each statement once, and the driver runs it, which halves the time."""
     compiled = {}
     for name, statement in _statements().items():
-        row = None
-        if statement.is_select:
-            row = namedtuple("Row", statement.selected_columns.keys())  # type: ignore[misc]
-        compiled[name] = Statement(str(statement.compile(dialect=dialect)), row)
+        compiled[name] = Statement(str(statement.compile(dialect=dialect)), _row_type(statement))
     return compiled
+
+
+def _row_type(statement: Any) -> Any:
+    return namedtuple("Row", statement.selected_columns.keys()) if statement.is_select else None
 
 
 def creations_for(dialect: sa.Dialect) -> list[str]:

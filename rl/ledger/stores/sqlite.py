@@ -9,15 +9,16 @@ between transactions too, and it keeps the newest records out of a copy of the f
 import os
 import sqlite3
 import stat
+import sys
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
-from filelock import FileLock
 from sqlalchemy.dialects import sqlite
 
 from rl.ledger.stores.database import WAIT_SECONDS
@@ -38,7 +39,6 @@ class SqliteFile:
         self.mutex = threading.Lock()
         self._lock_path = Path(f"{path}.lock")
         self._connection: sqlite3.Connection | None = None
-        self._file_lock: AbstractContextManager[Any] | None = None
         self._identity = (0, 0)
         self._has_write_ahead_log = False
 
@@ -51,7 +51,7 @@ class SqliteFile:
             raise sqlite3.OperationalError("database is locked")
         try:
             with self._locked_file():
-                connection = self._connection or self._connect()
+                connection = self._checked_connection()
                 try:
                     with connection, closing(connection.cursor()) as cursor:
                         yield cursor.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
@@ -79,23 +79,37 @@ class SqliteFile:
         if self._connection:
             self._connection.close()
         self._connection = None
-        self._file_lock = None
 
-    def _locked_file(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def _locked_file(self) -> Iterator[None]:
+        """The filelock package would double the time of a transaction."""
+        # Windows never drops SQLite's own locks, and nothing writes to a read-only copy.
+        if sys.platform == "win32" or not os.access(self.path.parent, os.W_OK):
+            yield
+            return
+        import fcntl
+
+        mode = stat.S_IMODE(self.path.stat().st_mode)
+        descriptor = os.open(self._lock_path, os.O_RDONLY | os.O_CREAT, mode)
+        deadline = time.monotonic() + WAIT_SECONDS
+        try:
+            while True:
+                with suppress(BlockingIOError):
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                if time.monotonic() > deadline:
+                    raise sqlite3.OperationalError("database is locked")
+                time.sleep(POLL_SECONDS)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def _checked_connection(self) -> sqlite3.Connection:
         file = self.path.stat()
         if (file.st_dev, file.st_ino) != self._identity:  # a backup may have taken its place
             self.disconnect()
             self._identity = (file.st_dev, file.st_ino)
-        if self._file_lock is None:
-            self._file_lock = nullcontext()  # nothing writes to a read-only copy
-            if os.access(self.path.parent, os.W_OK):
-                self._file_lock = FileLock(
-                    self._lock_path,
-                    WAIT_SECONDS,
-                    mode=stat.S_IMODE(file.st_mode) | OWNER_ONLY,
-                    poll_interval=POLL_SECONDS,
-                )
-        return self._file_lock
+        return self._connection or self._connect()
 
     def _connect(self) -> sqlite3.Connection:
         self._connection = connection = sqlite3.connect(
