@@ -296,6 +296,7 @@ class Evaluated:
     segments: tuple[Segment, ...] = ()
     plans: tuple[PlanPoint, ...] = ()  # by rising budget
     rows_needed: RowsNeeded | None = None
+    widest_deviation: float = 0.0  # see `Played.widest_deviation`
     suspects: tuple[str, ...] = ()  # inputs that may be known only after the decision
 
     def compared(self, kind: str) -> list[Comparison]:

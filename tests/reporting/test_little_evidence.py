@@ -43,7 +43,10 @@ def judged(ours, rules, budget, bound, trained=None, plays=None, tuned=None):
     means = np.array(tuned or [each.mean(axis=0) for each in rules])
     rule = SimpleNamespace(knobs=knobs, has_own=True, parameters=parameters, means=means)
     corner = Corner(played.baseline(("setting", 0), ""), None, 0)
-    evaluated = Evaluated(None, corners=(corner,), gains=played.gains([(budget,)], rule))
+    gains = played.gains([(budget,)], rule)
+    evaluated = Evaluated(
+        None, corners=(corner,), gains=gains, widest_deviation=played.widest_deviation
+    )
     table = pd.DataFrame(ours, columns=["reward", "cost"]).assign(dial="calibrated", budget=budget)
     rows = pd.DataFrame(frontier_rows(table, certificate, evaluated, ABOUT))
     run = NamedRun(evaluated, {"env": {}, "budgets": [budget]})
@@ -59,6 +62,8 @@ def test_episodes_that_missed_a_loss_seen_in_training_cannot_tell_until_there_ar
     assert row.reward_low < 5
     assert verdict.standing == "cannot tell"
     assert verdict.text.startswith("Cannot tell whether the policy beats your rule.")
+    enough = episodes(10, 0, 12 + 2 * verdict.needed)  # from a sample with no spread it is rough
+    assert judged(enough, [enough], 1, 0.5, trained)[1].standing == "no different"
 
 
 def test_the_episodes_that_a_verdict_asks_for_settle_it():

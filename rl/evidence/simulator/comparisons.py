@@ -12,8 +12,8 @@ from rl.data.extremes import Extremes
 from rl.data.summaries import Baseline, Gain
 from rl.evidence.gains import Joint, Shifts, gains_over_rule, settings_on_dial
 from rl.evidence.tuned import with_best_parameters
-from rl.evidence.unseen import fall_and_rise, plausible_extremes
-from rl.ops.bellman import COSTS
+from rl.evidence.unseen import fall_and_rise, plausible_extremes, size_of_a_surprise
+from rl.ops.bellman import COSTS, REWARD
 from rl.policy.dial import Certificate
 from rl.policy.families.rule import RuleFamily
 from rl.types import Array, Columns
@@ -66,6 +66,13 @@ class Played:
             rise += hidden.clip(0, rise)
         gains = gains_over_rule(self.certificate, budgets, dial, rival, rule, twins, shifts)
         return with_best_parameters(gains, [rule.parameters[k] for k in rule_keys], rival)
+
+    @property
+    def widest_deviation(self) -> float:
+        """The largest mean absolute deviation of any policy's reward, in any stage."""
+        anywhere = self._anywhere
+        deviation = float(anywhere.tails_at(0.5).sum())
+        return deviation or size_of_a_surprise(anywhere.least[REWARD])
 
     def _shifts(self, keys: list[Key]) -> Shifts:
         baselines = [self.baseline(key, "") for key in keys]

@@ -151,6 +151,7 @@ class SimulatorEvidence(Evidence):
             largest_budget=as_costs(np.max(budgets, axis=0)),
             best_return=max(float(totals["reward"].max()) for totals in played.values()),
             steps=sum(int(totals["steps"].sum()) for totals in played.values()),
+            widest_deviation=compared.widest_deviation,
             gains=compared.gains(budgets, rule) if rule else (),
         )
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, summary

@@ -205,6 +205,7 @@ def _gain(
 
     hopes = _leads(_doubted(dial, "up"), _doubted(simple, "down"), toward=0)
     useful = max(USEFUL_SHARE * scale, USEFUL_DEVIATIONS * reward_deviation(run.evaluated))
+    useful = useful or USEFUL_DEVIATIONS * run.evaluated.widest_deviation
     most = max(hope.mean + hope.margin for hope in hopes)
     # Where nothing in all of training earned otherwise, a larger evaluation would not either.
     is_flat = not scale and len(set(run.collected.returns)) == 1

@@ -69,6 +69,7 @@ def thresholds_of(evaluated: Evaluated) -> Thresholds:
     rewards += [reward for each in evaluated.gains for reward in (each.reward, each.policy_reward)]
     span = float(np.ptp(rewards))
     useful = max(USEFUL_GAIN * span, USEFUL_DEVIATIONS * reward_deviation(evaluated))
+    useful = useful or USEFUL_DEVIATIONS * evaluated.widest_deviation  # where no reward varied
     return Thresholds(useful, CLEAR_GAIN * span, CLEAR_LOSS * span)
 
 
