@@ -225,10 +225,11 @@ def main() -> None:
             cases = [case for case in cases if case.delay == SOMEWHAT_LATE and case.kind != "hard"]
         policies = [policy_for(task, options.size, seed) for seed in seeds[: options.policies]]
         stocked = [(policy, stock_of(task, policy)) for policy in policies]
+        work = partial(periods, task, stocked, seeds, options.episodes)
         with ProcessPoolExecutor(options.cores, env=ONE_THREAD) as pool:
-            found = list(pool.map(partial(periods, task, stocked, seeds, options.episodes), cases))
-        table = pd.DataFrame(found, pd.Index(list(map(tuple, cases))))
-        print(task, table.round(3).to_string(), sep="\n", flush=True)
+            for case, found in zip(cases, pool.map(work, cases), strict=True):
+                figures = ", ".join(f"{name} {value:.3f}" for name, value in found.items())
+                print(f"{task}; {'; '.join(case)}: {figures}", flush=True)
 
 
 if __name__ == "__main__":

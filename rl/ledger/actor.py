@@ -139,7 +139,7 @@ class LedgerActor:
 
     def _take(self, journal: Journal, old: Episode, proposal: Proposal) -> tuple[Episode, Array]:
         actions = self._task.actions
-        pacer = journal.pacer(old.plan.policy, float(self._books.clock()))
+        pacer = journal.pacer(old.plan.policy, self._books.now())
         plan = old.plan
         if not old.steps and (pacer.is_hard or old.number < pacer.accounts.started):
             # Others may have used up the room since it started.

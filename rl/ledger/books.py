@@ -19,7 +19,7 @@ from rl.ledger.outcomes import check_steps, checked_costs, checked_signal, is_ne
 from rl.ledger.status import status_of
 from rl.ledger.stores.schema import VERSION
 from rl.ledger.stores.store import Store, Transaction
-from rl.ledger.terms import Terms
+from rl.ledger.terms import Terms, checked_time
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,6 +71,9 @@ class Books:
         """Let go of the database's connections. Nothing is lost without it."""
         self.store.close()
 
+    def now(self) -> float:
+        return checked_time(self.clock)
+
     def record(
         self, id: Any, cost: Any = None, reward: Any = None, *, replace: bool = False
     ) -> bool:
@@ -96,7 +99,7 @@ class Books:
                     new = new._replace(reward=earned)
             if new is old:
                 return False
-            now = float(self.clock())
+            now = self.now()
             if _outcomes_known(new) > _outcomes_known(old):
                 new = new._replace(recorded=(now, journal.accounts.started))
             journal.change(old, new, now)
@@ -105,7 +108,7 @@ class Books:
     def status(self) -> dict[str, Any]:
         """Where the ledger stands. With several costs, each amount is a dict by name."""
         with self.reading() as journal:
-            return status_of(journal, float(self.clock()))
+            return status_of(journal, self.now())
 
     def log(self) -> "pd.DataFrame":
         """A row for each decision of a fair sample of the episodes. `rl.fit` reads it as it is."""
@@ -114,7 +117,7 @@ class Books:
         with self.reading() as journal:
             rows = journal.work.rows("episodes")
             steps = journal.work.rows("steps")
-        return log_of(journal, list(map(Episode.from_row, rows)), steps, float(self.clock()))
+        return log_of(journal, list(map(Episode.from_row, rows)), steps, self.now())
 
     @contextmanager
     def changing(self) -> Iterator[Journal]:

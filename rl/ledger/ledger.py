@@ -28,7 +28,7 @@ from rl.ledger.stores.places import Absent
 from rl.ledger.stores.schema import VERSION
 from rl.ledger.stores.store import Store, Unavailable
 from rl.ledger.substitutes import Exhausted, FreeActions
-from rl.ledger.terms import NEW_TERMS, Terms, asked_for, check_agrees, new_terms
+from rl.ledger.terms import NEW_TERMS, Terms, asked_for, check_agrees, checked_time, new_terms
 from rl.policy.policy import Policy
 
 CHECKED_EVERY = 20  # episodes, for a total that cannot be kept
@@ -63,7 +63,7 @@ class Ledger(Books):
             policy.fingerprint, policy.certificate, task, can_sit_out=len(self._free.of_all) > 0
         )
         self._check_can_promise(asked.get("hard", False))
-        now = float(clock())
+        now = checked_time(clock)
         is_whole = "total" in asked and ("episodes" in asked or asked.get("until", -inf) > now)
         try:
             store = Store(place, checked_id(name, "A ledger's name"), create=is_whole)
@@ -106,7 +106,7 @@ class Ledger(Books):
         accounts = journal.accounts
         task = self._expectations.task
         journal.add_policy(self._expectations)
-        pacer = journal.pacer(self.policy.fingerprint, float(self.clock()))
+        pacer = journal.pacer(self.policy.fingerprint, self.now())
         if pacer.is_priced and not pacer.can_pay(least_price(task) * (task.horizon or 0)):
             raise Exhausted(
                 f"The total of {self.terms.shown('total')} cannot pay for another episode, "

@@ -9,7 +9,7 @@ from rl.ledger.reserving import margin_for
 
 ENOUGH = 0.9  # of a total; a period that will end below this is not on track
 LEAST_SEEN = 0.15  # of the period, before costs that have not matured are taken never to
-STALLED = 0.8  # the share of the episodes that must be immature for that
+STALLED = 0.65  # the share of the episodes that must be immature for that
 
 
 class Obstacle(Enum):

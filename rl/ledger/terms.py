@@ -1,5 +1,6 @@
 """What a ledger is to keep. These are fixed when it is made."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from datetime import date, datetime
 from math import isfinite
@@ -13,6 +14,7 @@ from rl.errors import InputError
 from rl.policy.budgets import as_given, one_budget
 
 USUAL_RISK = 0.01
+LATEST_TIME = 1e11  # in seconds; a clock beyond it counts in something smaller
 NEW_TERMS = "A new ledger needs a total, and episodes or until, which is no time that has passed."
 
 
@@ -31,6 +33,13 @@ class Terms:
         if name == "until" and value:
             return shown_time(value)
         return str(as_given(value, self.costs) if name == "total" else value)
+
+
+def checked_time(clock: Callable[[], float]) -> float:
+    now: Any = clock()
+    if not (isinstance(now, Real) and 0 <= float(now) < LATEST_TIME):
+        raise InputError(f"clock must give seconds since 1970, as time.time does, not {now!r}.")
+    return float(now)
 
 
 def shown_time(seconds: float) -> str:

@@ -26,7 +26,7 @@ SUMS = {
     "projected": "projected at the end",
 }
 RATES = {"budget": "budget of the next episode", "cost_ratio": "real over expected cost"}
-ESTIMATES = {"pending", "held", "projected", *RATES}
+DIGITS = {"total": 12, "spent": 10, "left": 6}  # the rest are estimates, and get 3
 
 
 def headline(ledger: Books, status: dict[str, Any]) -> list[str]:
@@ -49,7 +49,7 @@ def headline(ledger: Books, status: dict[str, Any]) -> list[str]:
 
 
 def details(ledger: Books, status: dict[str, Any]) -> list[str]:
-    sentences = [f"Read at {shown_time(ledger.clock())}."]
+    sentences = [f"Read at {shown_time(ledger.now())}."]
     if status["as_of"]:
         sentences.append(f"The latest record is from {status['as_of']}.")
     sentences.append(
@@ -71,7 +71,7 @@ def details(ledger: Books, status: dict[str, Any]) -> list[str]:
 
 def amounts(ledger: Books, status: dict[str, Any]) -> pd.DataFrame:
     rows = {
-        title: [figure(x, 3 if key in ESTIMATES else 10) for x in _by_cost(ledger, status[key])]
+        title: [figure(x, DIGITS.get(key, 3)) for x in _by_cost(ledger, status[key])]
         for key, title in (SUMS | RATES).items()
     }
     return pd.DataFrame(rows, list(ledger.terms.costs or ["cost"])).T
@@ -79,7 +79,7 @@ def amounts(ledger: Books, status: dict[str, Any]) -> pd.DataFrame:
 
 def _is_over(ledger: Books, status: dict[str, Any]) -> bool:
     until = ledger.terms.until
-    return ledger.clock() >= until if until else not status["episodes_left"]
+    return ledger.now() >= until if until else not status["episodes_left"]
 
 
 def _by_cost(ledger: Books, amount: Any) -> Array:
@@ -119,7 +119,7 @@ def _pictures(ledger: Books, status: dict[str, Any]) -> list[str]:
     episodes = list(map(Episode.from_row, rows))
     places = np.array([each.started if terms.until else each.number for each in episodes])
     if terms.until:  # one wrong clock must not stretch the axis
-        places = np.minimum(places, max(terms.until, ledger.clock()))
+        places = np.minimum(places, max(terms.until, ledger.now()))
     order = np.argsort(places, kind="stable")
     shown = np.unique(np.linspace(0, len(episodes) - 1, MAX_POINTS).astype(int))
     counted = np.array([list(map(from_units, journal.posting(each).counted)) for each in episodes])
