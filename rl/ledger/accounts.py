@@ -15,6 +15,8 @@ from rl.ledger.episodes import Episode
 from rl.ledger.postings import Breach, Posting
 
 MOST_COHORTS = 24  # beyond this, neighbours are merged
+PRIOR_ACTING = 10  # episodes that are taken to have acted before the first
+CONTRADICTIONS = {Breach.PRICE, Breach.BARRED, Breach.FREE_ACTION}
 
 Sums = dict[str, list[int]]  # JSON's keys are text
 
@@ -29,6 +31,9 @@ class CohortSums(NamedTuple):
     waiting: int  # episodes that have not acted
     exposed: int  # episodes that could have the cost
     at_risk: int  # those of them whose cost is not known
+    # These stand in for the last two, once a price or a free action has proved wrong.
+    acted: int
+    unrecorded: int
 
 
 @dataclass
@@ -59,8 +64,10 @@ class Accounts:
     arrivals: Arrivals = field(default_factory=Arrivals)
     started: int = 0
     open: int = 0
+    waiting: int = 0  # episodes that have neither acted nor been recorded
     last_acted: int = 0  # the highest number of an episode that has acted
     cohort_size: int = 1
+    opened: float | None = None  # when the ledger was made
     changed: float | None = None  # when the latest episode, step or outcome came
 
     @property
@@ -76,6 +83,16 @@ class Accounts:
         """How many of a policy's episodes have such a breach."""
         return self.breaches.get(policy, {}).get(kind, [0])[0]
 
+    def trusts(self, policy: str) -> bool:
+        """Whether no record contradicts a policy's prices or its free actions."""
+        return not self.breaches.get(policy, {}).keys() & CONTRADICTIONS
+
+    @property
+    def acting_share(self) -> float:
+        """Of the episodes that start, those that go on to act."""
+        abandoned = max(0, self.waiting - (self.started - self.last_acted))
+        return 1 - abandoned / (self.last_acted + PRIOR_ACTING)
+
     def begin(self, episode: Episode, until: float | None) -> None:
         """Count a new episode, before it is first posted."""
         self.started = episode.number
@@ -89,6 +106,7 @@ class Accounts:
         """Add an episode to the sums or, with a sign of -1, take it out."""
         plan = episode.plan
         self.open += sign * posting.is_open
+        self.waiting += sign * posting.is_waiting
         if episode.steps:
             self.last_acted = max(self.last_acted, episode.number)
         if posting.breach:
@@ -110,6 +128,8 @@ class Accounts:
                 waiting=posting.is_waiting,
                 exposed=could_cost or posting.at_risk[index],
                 at_risk=posting.at_risk[index],
+                acted=not posting.is_waiting,
+                unrecorded=posting.is_unrecorded,
             )
             add_to(account.cohorts[plan.policy], place, list(cohort), sign)
 
@@ -138,4 +158,4 @@ def add_to(sums: Sums, key: str, values: list[int], sign: int = 1) -> None:
 
 
 def has_open_episodes(cohorts: Sums) -> bool:
-    return any(each.at_risk or each.waiting for each in map(CohortSums._make, cohorts.values()))
+    return any(each.unrecorded or each.waiting for each in map(CohortSums._make, cohorts.values()))

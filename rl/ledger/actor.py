@@ -14,7 +14,6 @@ from rl.ledger.books import Books
 from rl.ledger.episodes import Episode, as_text
 from rl.ledger.journal import Journal
 from rl.ledger.pacing import exploring_steps, step_probability
-from rl.ledger.postings import Breach
 from rl.ledger.stored_inputs import stored_input
 from rl.ledger.stores.store import Unavailable
 from rl.ledger.substitutes import FreeActions, affordable
@@ -151,17 +150,13 @@ class LedgerActor:
             taken = self._free.of_all[:1] if all(plan.barred) else taken
         else:
             instead = np.arange(len(actions))
-            if proposal.prices is not None:
-                instead = affordable(pacer, old, proposal.prices, proposal.allowed)
-            elif any(plan.barred):
+            if any(plan.barred):
                 instead = self._free.substitutes(plan.barred, proposal.allowed)
+            if proposal.prices is not None:
+                instead = affordable(pacer, old, proposal.prices, proposal.allowed)[instead]
             taken = instead[taken]
             propensity = min(1.0, float(proposal.probabilities[instead == taken].sum()))
             exposed = (~self._free.by_cost[:, taken[0]]).tolist()
-        if any(
-            pacer.accounts.breached(plan.policy, b) for b in (Breach.BARRED, Breach.FREE_ACTION)
-        ):
-            exposed = [True] * len(exposed)
         price = None if proposal.prices is None else float(proposal.prices[taken[0]])
         journal.work.rows(
             "add step",

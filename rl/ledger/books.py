@@ -85,7 +85,7 @@ class Books:
         if cost is None and reward is None:
             raise InputError("Give the episode's cost, or its reward, or both.")
         with self.changing() as journal:
-            old = new = journal.episode(self._key(journal, id))
+            old = new = journal.episode(checked_id(id))
             if cost is not None:
                 task = journal.policies[old.plan.policy].task
                 paid = checked_costs(cost, self.terms.costs, task.costs)
@@ -154,11 +154,6 @@ class Books:
             )
         _check_version(found[0].version, work.place)
         return found[0]
-
-    def _key(self, journal: Journal, id: Any) -> str:
-        """The id of an episode. Version 1 stored a whole float as 7.0."""
-        key = checked_id(id)
-        return str(id) if isinstance(id, float) and journal.find(str(id)) else key
 
 
 def _outcomes_known(episode: Episode) -> int:

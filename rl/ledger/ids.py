@@ -1,5 +1,6 @@
 """The names of episodes and of ledgers."""
 
+import re
 import secrets
 import time
 from decimal import Decimal
@@ -12,6 +13,7 @@ from rl.errors import InputError
 
 LONGEST = 200
 LARGEST_EXACT = 2**53  # of whole numbers in a float
+PRINTED = re.compile(r"(-?[0-9]+)\.0|b'([^\\]+)'")
 
 
 def checked_id(given: Any, what: str = "An episode's id") -> str:
@@ -31,7 +33,13 @@ def checked_id(given: Any, what: str = "An episode's id") -> str:
         raise InputError(
             f"{what} is a whole number or up to {LONGEST} characters, not {given!r:.80}."
         )
-    return text
+    return canonical(text)
+
+
+def canonical(text: str) -> str:
+    """Without what Python adds when it prints a whole float, or bytes."""
+    match = PRINTED.fullmatch(text)
+    return (match[1] or match[2]) if match else text
 
 
 def new_id(number: int) -> str:

@@ -77,13 +77,12 @@ class Ledger(Books):
     def start(self, id: Any = None, seed: int | None = None) -> LedgerActor:
         """Begin an episode. With an `id` of your own that is already here, it is resumed."""
         seeds = _checked_seed(seed)
-        key = None
+        key = None if id is None else checked_id(id)
         if id is None:
             with suppress(IndexError):
                 key = self._unanswered[os.getpid()].pop()
         try:
             with self.changing() as journal:
-                key = key if id is None else self._key(journal, id)
                 episode = journal.find(key) if key else None
                 if not episode:
                     key = key or new_id(journal.accounts.started + 1)
@@ -97,7 +96,7 @@ class Ledger(Books):
     def resume(self, id: Any) -> LedgerActor:
         """The actor of an episode that any process began, ready for its next step."""
         with self.reading() as journal:
-            episode = journal.episode(self._key(journal, id))
+            episode = journal.episode(checked_id(id))
         actor = LedgerActor(self, self.policy, self._free, episode)
         actor.check_policy()
         return actor
@@ -107,7 +106,7 @@ class Ledger(Books):
         task = self._expectations.task
         journal.add_policy(self._expectations)
         pacer = journal.pacer(self.policy.fingerprint, self.now())
-        if pacer.is_priced and not pacer.can_pay(least_price(task) * (task.horizon or 0)):
+        if task.is_priced and not pacer.can_pay(least_price(task) * (task.horizon or 0)):
             raise Exhausted(
                 f"The total of {self.terms.shown('total')} cannot pay for another episode, "
                 "even of the cheapest actions. Go on in a new ledger."
@@ -131,6 +130,7 @@ class Ledger(Books):
             work.make_tables()
             by_cost = [Account() for _ in terms.total]
             accounts = Accounts(by_cost, secrets.randbits(62), self.policy.fingerprint)
+            accounts.opened = now
             Journal(work, terms, accounts, {}).add_policy(self._expectations)
             work.rows("create", version=VERSION, terms=to_json(terms), accounts=as_text(accounts))
         return terms

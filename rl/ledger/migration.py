@@ -9,6 +9,7 @@ from rl.ledger.alarm import bets_on, look_of
 from rl.ledger.amounts import in_units
 from rl.ledger.episodes import Episode, Plan, as_text
 from rl.ledger.expectations import Expectations
+from rl.ledger.ids import canonical
 from rl.ledger.journal import Journal
 from rl.ledger.stores.store import Transaction
 from rl.ledger.terms import Terms
@@ -33,6 +34,10 @@ def migrated(
     for row in work.rows("episodes"):
         episode = _episode(row, prices[row.id], policies)
         work.rows("set episode", of_id=episode.id, **episode.columns())
+        key = canonical(episode.id)
+        if key != episode.id and not work.rows("episode", of_id=key):
+            work.rows("rename episode", of_id=episode.id, id=key)
+            work.rows("rename steps", of_id=episode.id, id=key)
         posting = journal.posting(episode)
         accounts.begin(episode, terms.until)
         accounts.post(episode, posting)

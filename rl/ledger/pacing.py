@@ -18,8 +18,7 @@ from rl.ledger.amounts import from_units, in_units
 from rl.ledger.arrivals import DAY, HOUR
 from rl.ledger.episodes import Plan
 from rl.ledger.expectations import Expectations
-from rl.ledger.postings import Breach
-from rl.ledger.reserving import CostSizes, Reserve, margin_for, reserve_for
+from rl.ledger.reserving import CostSizes, Reserve, cohorts_of, margin_for, reserve_for
 from rl.ledger.terms import Terms
 
 # These three were set by hand, on the patterns of delay in benchmarks/ledger.py.
@@ -68,8 +67,9 @@ class Pacer:
         self._policies = policies
         self.z = _quantile(terms.risk)
         task = self.expectations.task
-        self.is_priced = task.is_priced and not accounts.breached(policy, Breach.PRICE)
-        self.is_hard = terms.hard and bool(task.max_cost) and not self.is_priced
+        self.is_hard = terms.hard and not task.is_priced
+        # Prices or reserves alone keep the total, so no margin for chance is needed.
+        self.is_promised = (task.is_priced or self.is_hard) and accounts.trusts(policy)
 
     def without_waiting(self) -> "Pacer":
         """The pace if no episode that has yet to act ever does."""
@@ -82,6 +82,11 @@ class Pacer:
         if self.terms.until is None:
             return max(0, (self.terms.episodes or 0) - self.accounts.started)
         return self.accounts.arrivals.expected(self.now, self.terms.until)
+
+    @property
+    def to_act(self) -> float:
+        """Those of them that will not be abandoned."""
+        return (self.to_come or 0) * self.accounts.acting_share
 
     @property
     def period(self) -> float:
@@ -115,7 +120,7 @@ class Pacer:
             barred=[False] * len(aims),
             seed=seed,
             explore=explore,
-            is_priced=self.is_priced,
+            is_priced=self.expectations.task.is_priced,
         ).barring(self.barred())
         if all(plan.barred):
             return plan._replace(budget=[0.0] * len(aims), explore=0.0)
@@ -124,12 +129,13 @@ class Pacer:
 
     def barred(self) -> list[bool]:
         """For each cost, whether there is no room for one more episode that may have it."""
+        barred = [False] * len(self.terms.total)
+        if self.expectations.can_sit_out and not self.is_promised:
+            barred = [outlook.left < outlook.held for outlook in self.outlooks]
         if self.is_hard:
-            most = self.expectations.task.max_cost or ()
-            return [not self.can_pay(in_units(each), index) for index, each in enumerate(most)]
-        if self.is_priced or not self.expectations.can_sit_out:
-            return [False] * len(self.terms.total)
-        return [outlook.left < outlook.held for outlook in self.outlooks]
+            for index, most in enumerate(self.expectations.task.max_cost or ()):
+                barred[index] |= not self.can_pay(in_units(most), index)
+        return barred
 
     def can_pay(self, units: int, index: int = 0) -> bool:
         """Whether so much more of one cost is surely within its total."""
@@ -155,7 +161,13 @@ class Pacer:
         fingerprint = self.expectations.fingerprint
         memory = max(LEAST_MEMORY, MEMORY_SHARE * self.period)
         reserves = {
-            policy: reserve_for(cohorts, accounts, self._sizes(policy, index), memory, self.z)
+            policy: reserve_for(
+                cohorts_of(accounts, policy, index),
+                accounts.started,
+                self._sizes(policy, index),
+                memory,
+                self.z,
+            )
             for policy, cohorts in account.cohorts.items()
             if policy == fingerprint or has_open_episodes(cohorts)
         }
@@ -165,16 +177,16 @@ class Pacer:
         pending = sum(each.pending for each in reserves.values())
         left = self.terms.total[index] - spent - pending
         safest = reserve.ratio * self.expectations.profiles[index].low
-        floor = safest * (self.to_come or 0)
+        floor = safest * self.to_act
         aim = self._even_share(index, left)
-        if self.is_priced or self.is_hard:
+        if self.is_promised:
             held = max(0.0, from_units(account.reserved) - pending) if self.is_hard else 0.0
         else:
             margin = sum(each.ceiling for each in reserves.values()) - pending
             held = margin + BEYOND_THE_LARGEST * sizes.largest
             doubt = reserve.ratio_error / reserve.ratio
             slack = left - floor - hypot(held, margin_for(floor, doubt, sizes.dispersion, self.z))
-            spread_over = min(EASING * reserve.immature, self.to_come or 1)
+            spread_over = min(EASING * reserve.immature, self.to_act)
             aim = min(aim, safest + slack / max(1, spread_over))
         return Outlook(spent, pending, held, left, floor, aim / reserve.ratio, reserve, sizes)
 
@@ -184,7 +196,7 @@ class Pacer:
         started = self.accounts.started
         if self.to_come == 0:  # past the period's end, what is left goes no faster than before
             return min(left, total / max(started, 1))
-        share = 0.0 if self.to_come is None else left / max(self.to_come, 1)
+        share = 0.0 if self.to_come is None else left / max(self.to_act, 1)
         if self.terms.until is None:
             return share
         first = self.accounts.arrivals.first or self.now

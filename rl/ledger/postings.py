@@ -27,7 +27,8 @@ class Posting(NamedTuple):
 
     counted: list[int]  # recorded, or charged at known prices
     reserved: list[int]  # held back, where the total is a promise
-    at_risk: list[bool]  # it has acted, and more of this cost may still be recorded
+    at_risk: list[bool]  # more of this cost may come, even if prices and free actions hold
+    is_unrecorded: bool  # it has acted, and its cost is not on record
     tested: list[float]  # at least what the certificate would count of it
     is_open: bool  # its cost is not known yet
     is_waiting: bool  # it has neither acted nor been recorded
@@ -69,7 +70,8 @@ def posting_of(episode: Episode, task: Task, terms: Terms, discount: float) -> P
             in_units(most) * risk for most, risk in zip(task.max_cost, at_risk, strict=True)
         ]
     breach = _breach(episode, task, list(map(from_units, counted)))
-    return Posting(counted, reserved, at_risk, tested, is_open, is_waiting, breach)
+    is_unrecorded = episode.cost is None and not is_waiting
+    return Posting(counted, reserved, at_risk, is_unrecorded, tested, is_open, is_waiting, breach)
 
 
 def _total_in_units(signal: Signal) -> int:

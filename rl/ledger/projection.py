@@ -30,8 +30,7 @@ class Projection(NamedTuple):
 
 
 def projections(pacer: Pacer) -> list[Projection]:
-    to_come = max(pacer.to_come or 0, 1e-9)
-    aims = [each.left / to_come / each.reserve.ratio for each in pacer.outlooks]
+    aims = [each.left / max(pacer.to_act, 1e-9) / each.reserve.ratio for each in pacer.outlooks]
     pace = pacer.expectations.setting_for(aims).expected
     return [_projection(pacer, index, each) for index, each in enumerate(pace)]
 
@@ -46,14 +45,14 @@ def _projection(pacer: Pacer, index: int, pace: float) -> Projection:
     elapsed = started / (started + to_come) if started else 0.0
     is_stalled = elapsed >= LEAST_SEEN and outlook.reserve.immature > STALLED * started
     committed = outlook.spent + outlook.pending
-    capacity = outlook.reserve.ratio * pace * to_come
+    capacity = outlook.reserve.ratio * pace * pacer.to_act
     held, obstacle = _held_at_the_end(pacer, index, elapsed, is_stalled)
     room = max(0.0, outlook.left - held)
-    least = 0.0 if pacer.expectations.can_sit_out or pacer.is_priced else outlook.floor
+    least = 0.0 if pacer.expectations.can_sit_out or pacer.is_promised else outlook.floor
     end = committed + max(least, min(capacity, room))
     if not to_come and outlook.left > 2 * outlook.held:
         obstacle = Obstacle.FEW_EPISODES
-        if outlook.reserve.ratio * profile.high * started < total:
+        if outlook.reserve.ratio * profile.high * started * pacer.accounts.acting_share < total:
             obstacle = Obstacle.BOLDEST
     elif to_come and capacity < room:
         is_bold = pace >= ENOUGH * profile.high or not pacer.terms.costs
@@ -76,9 +75,9 @@ def _held_at_the_end(
     reserve = outlook.reserve
     total = pacer.terms.total[index]
     growth = 1 / max(elapsed, LEAST_SEEN)  # of whatever piles up all period
-    if pacer.is_priced:
+    if pacer.is_promised and not pacer.is_hard:
         return 0.0, Obstacle.LATE_COSTS
-    if pacer.is_hard:
+    if pacer.is_promised:
         one_more = float(pacer.expectations.task.maxima[index])
         reserved = from_units(pacer.accounts.by_cost[index].reserved)
         late = max(0.0, reserved - outlook.pending)

@@ -10,7 +10,7 @@ of real to expected costs. The others can show only that it is higher.
 from math import exp, hypot, sqrt
 from typing import NamedTuple
 
-from rl.ledger.accounts import Accounts, Sums
+from rl.ledger.accounts import Accounts
 from rl.ledger.amounts import UNITS_IN_ONE
 
 MATURE_SHARE = 0.25  # of a cohort's expected cost, that its open episodes may hide at most
@@ -47,10 +47,9 @@ class Cohort(NamedTuple):
 
 
 def reserve_for(
-    sums: Sums, accounts: Accounts, sizes: CostSizes, memory: float, z: float
+    cohorts: list[Cohort], started: int, sizes: CostSizes, memory: float, z: float
 ) -> Reserve:
     """The ratio looks back over about `memory` episodes. `z` is the risk's normal quantile."""
-    cohorts = _cohorts(sums, accounts)
     mature = _mature_count(cohorts, sizes.largest)
     ratio, error = _ratio(cohorts, mature, memory, sizes.dispersion)
     dispersion = sizes.dispersion * max(1, ratio)
@@ -74,7 +73,7 @@ def reserve_for(
         pending=pending,
         ceiling=ceiling + stragglers * sizes.largest,
         stragglers=stragglers * sizes.largest,
-        immature=accounts.started - cohorts[mature].first if cohorts[mature:] else 0,
+        immature=started - cohorts[mature].first if cohorts[mature:] else 0,
     )
 
 
@@ -86,10 +85,14 @@ def margin_for(mean: float, doubt: float, dispersion: float, z: float) -> float:
     return z * sqrt(dispersion * mean + (doubt * mean) ** 2) + skew
 
 
-def _cohorts(sums: Sums, accounts: Accounts) -> list[Cohort]:
+def cohorts_of(accounts: Accounts, policy: str, index: int) -> list[Cohort]:
+    """Those of one policy and one cost, the oldest first."""
+    sums = accounts.by_cost[index].cohorts.get(policy, {})
+    is_trusted = accounts.trusts(policy)
     cohorts = []
     for place in sorted(sums, key=int):
-        expected, doubt, counted, waiting_expected, waiting, exposed, at_risk = sums[place]
+        expected, doubt, counted, waiting_expected, waiting, *counts = sums[place]
+        exposed, at_risk = counts[:2] if is_trusted else counts[2:]
         first = int(place) * accounts.cohort_size
         if waiting:
             # An episode that a later one has overtaken holds nothing. It is checked if it acts.

@@ -7,7 +7,7 @@ from rl.ledger.arrivals import DAY, HOUR
 from rl.ledger.journal import Journal
 from rl.ledger.pacing import Pacer
 from rl.ledger.postings import Breach
-from rl.ledger.projection import Obstacle, Projection, projections
+from rl.ledger.projection import LEAST_SEEN, Obstacle, Projection, projections
 from rl.ledger.terms import shown_time
 from rl.policy.budgets import as_given
 
@@ -55,7 +55,7 @@ def status_of(journal: Journal, now: float) -> dict[str, Any]:
     alarms = _alarms(journal)
     off_track = [*shortfalls(pacer), *_silences(pacer), *_underspending(pacer, ends)]
     is_broken = any(accounts.breached(accounts.policy, kind) for kind in BREACHES)
-    is_promised = pacer.is_priced or (pacer.is_hard and not is_broken)
+    is_promised = pacer.is_promised and not (pacer.is_hard and is_broken)
     return {name: as_given(each, terms.costs) for name, each in amounts.items()} | {
         "episodes": accounts.started,
         "episodes_open": accounts.open,
@@ -82,13 +82,13 @@ def shortfalls(pacer: Pacer) -> list[str]:
             )
         elif committed > total * (1 + 1e-9):
             text = (
-                f"The open episodes are expected to bring {name} to about {_about(committed)}, "
-                f"past its total of {total:,.10g}."
+                f"The open episodes are expected to bring {name} to about "
+                f"{_above(committed, total)}, past its total of {total:,.10g}."
             )
         elif at_safest > total * (1 + 1e-9):
             text = (
-                f"Even the safest setting would bring {name} to about {_about(at_safest)}, past "
-                f"its total of {total:,.10g}."
+                f"Even the safest setting would bring {name} to about {_above(at_safest, total)}, "
+                f"past its total of {total:,.10g}."
             )
         else:
             continue
@@ -122,14 +122,18 @@ def _alarms(journal: Journal) -> list[str]:
 
 
 def _silences(pacer: Pacer) -> list[str]:
-    arrivals = pacer.accounts.arrivals
-    if arrivals.latest is None or pacer.to_come == 0:
+    accounts = pacer.accounts
+    since = accounts.opened if accounts.arrivals.latest is None else accounts.arrivals.latest
+    if since is None or (pacer.to_come == 0 and accounts.started):
         return []
-    silence = pacer.now - arrivals.latest
-    if silence < max(LEAST_SILENCE, SILENT_GAPS * arrivals.longest_gap):
+    least = LEAST_SILENCE
+    if pacer.terms.until and accounts.opened is not None:
+        least = min(least, (pacer.terms.until - accounts.opened) / 2)
+    silence = pacer.now - since
+    if silence < max(least, SILENT_GAPS * accounts.arrivals.longest_gap):
         return []
-    days = int(silence / (DAY * HOUR))
-    return [f"No episode has started for {days:,} days, since {shown_time(arrivals.latest)}."]
+    days = f" for {silence // (DAY * HOUR):,.0f} days," if silence >= LEAST_SILENCE else ""
+    return [f"No episode has started{days} since {shown_time(since)}."]
 
 
 def _underspending(pacer: Pacer, ends: list[Projection]) -> list[str]:
@@ -158,12 +162,22 @@ def _underspending(pacer: Pacer, ends: list[Projection]) -> list[str]:
 def _has_rate(pacer: Pacer) -> bool:
     if pacer.terms.until is None or pacer.to_come == 0:
         return True
-    return pacer.to_come is not None and pacer.accounts.started >= LEAST_FOR_A_RATE
+    if pacer.to_come is None:
+        return False
+    first = pacer.accounts.arrivals.first or pacer.now
+    is_well_under_way = pacer.now - first >= LEAST_SEEN * (pacer.terms.until - first)
+    return is_well_under_way or pacer.accounts.started >= LEAST_FOR_A_RATE
 
 
 def _of(pacer: Pacer, name: str) -> str:
     return f" for {name}" if pacer.terms.costs else ""
 
 
-def _about(amount: float) -> str:
-    return f"{float(f'{amount:.3g}'):z,.12g}"
+def _about(amount: float, digits: int = 3) -> str:
+    return f"{float(f'{amount:.{digits}g}'):z,.12g}"
+
+
+def _above(amount: float, total: float) -> str:
+    """With enough digits to show that it is above the total."""
+    digits = next((d for d in range(3, 12) if float(f"{amount:.{d}g}") > total), 12)
+    return _about(amount, digits)

@@ -12,7 +12,7 @@ from rl.data.words import MISSING, folded
 from rl.ledger.episodes import as_text
 from rl.types import Array
 
-PSEUDONYM = "unit "  # and then a hash
+PSEUDONYM = r"unit [0-9a-f]{16}"
 
 
 def stored_input(task: Task, observation: Any, row: Array) -> str:
@@ -36,10 +36,10 @@ def stored_input(task: Task, observation: Any, row: Array) -> str:
 
 def pseudonym(unit: Any) -> str | None:
     """A name that tells which rows are one customer's, and is the same in every ledger."""
-    if unit is None or str(unit).startswith(PSEUDONYM):
-        return unit
+    if unit is None or not folded(unit):
+        return None
     digest = blake2b(folded(unit).encode(errors="replace"), digest_size=8, person=b"budgeted-rl")
-    return PSEUDONYM + digest.hexdigest()
+    return f"unit {digest.hexdigest()}"
 
 
 def _units_in(observation: Any, key: str) -> list[Any]:

@@ -37,12 +37,12 @@ TOO_RECENT = (
     "fair sample."
 )
 LOST_AT_RANDOM = (
-    "The log leaves out %s whose outcome never came. They look like the others, and a refit "
+    "The log leaves out %s whose outcome is overdue. They look like the others, and a refit "
     "assumes that they were lost by chance."
 )
 NOT_AT_RANDOM = (
-    "The cost or the reward of %s never came, and the others may be no fair sample. Those cells "
-    "are empty, so rl.fit refuses this log. Record them, or if they are zeros, use "
+    "The cost or the reward of %s has not come, and the others may be no fair sample. Those cells "
+    "are empty, so rl.fit refuses this log. Wait for them, or if they are zeros, use "
     "log.fillna(%s)."
 )
 
@@ -98,8 +98,9 @@ def _logged(journal: Journal, episode: Episode, steps: list[Any]) -> Logged:
         prices = [step.price for step in steps]
         if not episode.cost or total_of(episode.cost[0]) <= sum(prices) * (1 + 1e-6):
             costs = [prices]
-    elif not episode.cost and episode.steps == task.horizon and not episode.plan.is_priced:
-        costs = [None if exposed else 0.0 for exposed in episode.exposed]
+    elif not (episode.cost or episode.plan.is_priced) and episode.steps == task.horizon:
+        is_trusted = journal.accounts.trusts(episode.plan.policy)
+        costs = [0.0 if is_trusted and not exposed else None for exposed in episode.exposed]
     # A list that was recorded before the episode's last steps says only what its total was.
     signals = [
         total_of(each) if isinstance(each, list) and len(each) != len(steps) else each
@@ -167,8 +168,9 @@ def _observations(policies: Mapping[str, Expectations], logged: list[Logged]) ->
     seen = pd.concat(tables).sort_index()
     for key in {policy.task.unit_key for policy in policies.values()} & set(seen):
         # Version 1 stored units by name. Beside later rows, they need the same pseudonyms.
-        if seen[key].astype(str).str.startswith(PSEUDONYM).any():
-            seen[key] = seen[key].map(pseudonym, na_action="ignore")
+        is_hashed = seen[key].astype(str).str.fullmatch(PSEUDONYM, na=False)
+        if is_hashed.any():
+            seen[key] = seen[key].where(is_hashed, seen[key].map(pseudonym, na_action="ignore"))
     return seen
 
 

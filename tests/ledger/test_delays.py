@@ -9,9 +9,7 @@ import pytest
 import rl
 from benchmarks.ledger import Case, period, stock_of
 from rl.errors import InputError
-from rl.ledger.accounts import Accounts
-from rl.ledger.amounts import in_units
-from rl.ledger.reserving import CostSizes, reserve_for
+from rl.ledger.reserving import Cohort, CostSizes, reserve_for
 from rl.reporting.spending import status_text
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -32,9 +30,8 @@ def test_it_keeps_the_total_and_says_by_midway_if_it_will_fall_short(campaign, d
 
 def test_a_cohort_owes_what_was_expected_less_what_has_come():
     """Of 100 episodes that should cost 20, 60 are on record with a sum of 5."""
-    accounts = Accounts([], 0, "", started=100, last_acted=100, cohort_size=100)
-    sums = {"0": [in_units(20), in_units(2), in_units(5), 0, 0, 100, 40]}
-    reserve = reserve_for(sums, accounts, CostSizes(1, 1), memory=50, z=2)
+    cohort = Cohort(first=0, expected=20, doubt=2, counted=5, exposed=100, at_risk=40)
+    reserve = reserve_for([cohort], 100, CostSizes(1, 1), memory=50, z=2)
     assert (reserve.ratio, reserve.pending) == (1, 15)
     assert reserve.ceiling == pytest.approx(15 + 2 * (20 + 2**2) ** 0.5 + 0.5)
 
@@ -48,6 +45,29 @@ def test_abandoned_requests_hold_nothing_and_are_checked_if_they_come_back(campa
         ledger.record(actor.id, float(actor.act(EAGER) == "coupon"))
     assert ledger.status()["spent"] >= 10
     assert [actor.act(EAGER) for actor in abandoned].count("coupon") <= 1
+
+
+def test_it_paces_for_the_requests_that_go_on_to_act(campaign):
+    ledger = campaign.ledger("l.db", 20, 400, seed=0)
+    for number in range(200):
+        actor = ledger.start()
+        if number % 4 == 0:
+            actor.act(EAGER)
+            ledger.record(actor.id, 0.2)
+    status = ledger.status()
+    assert status["spent"] == 10
+    assert status["budget"] > 0.15, "10 are left for 50 episodes, and not for 200"
+
+
+def test_a_period_with_few_or_no_episodes_is_not_on_track(campaign):
+    now = 20_000 * DAY
+    ledger = campaign.ledger("l.db", 50, until=now + 20 * DAY, clock=lambda: now)
+    now += 3 * DAY
+    assert ledger.status()["messages"][0].startswith("No episode has started for 3 days")
+    for _ in range(10):
+        now += DAY
+        ledger.record(ledger.start().id, 0.5)
+    assert "At this rate the period will end" in ledger.status()["messages"][-1]
 
 
 def test_the_status_says_what_has_happened_and_as_of_when(campaign):

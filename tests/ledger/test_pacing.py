@@ -93,7 +93,9 @@ def test_hard_holds_through_real_episodes_that_resume_and_cost_the_most(pump):
 def _sounds(costs, bound):
     plan = Plan("", [bound], [bound], [0], [False], [], is_tested=True)
     episode = Episode("", 1, 0, plan, [True])
-    bets = {c: bets_on(episode, Posting([], [], [], [c], False, False, None)) for c in set(costs)}
+    bets = {
+        c: bets_on(episode, Posting([], [], [], False, [c], False, False, None)) for c in set(costs)
+    }
     looks = defaultdict(int)
     for number, cost in enumerate(costs, 1):
         looks[look_of(number)] += np.array(bets[cost])

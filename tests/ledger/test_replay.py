@@ -114,7 +114,7 @@ class Service:
         key = self.rng.choice(
             list(self.records)[-8:] if self.rng.random() < 0.7 else [*self.records]
         )
-        spelt = self.rng.choice([str, int, float])(key) if key.isdigit() else key
+        spelt = self.rng.choice([str, int, float, str.encode])(key) if key.isdigit() else key
         return spelt, self.records[key]
 
     def start_unnamed(self):
@@ -214,7 +214,7 @@ class Service:
                 replayed.begin(episode, None)
                 replayed.post(episode, posting := journal.posting(episode))
                 add_to(looks, look_of(episode.number), bets_on(episode, posting))
-            replayed.changed = stored.changed
+            replayed.opened, replayed.changed = stored.opened, stored.changed
             assert replayed == stored
             after = sounded_after(looks, replayed.last_acted, 40)
             assert journal.alarm_after(stored.policy) == (after and min(after, len(episodes)))
@@ -271,6 +271,28 @@ def test_a_corrected_slip_leaves_no_trace_and_no_alarm(campaign):
         statuses.append(ledger.status())
     assert statuses[0] == statuses[1]
     assert not statuses[1]["alarm"]
+
+
+def test_prices_are_still_charged_while_a_slip_stands(priced):
+    ledger = priced.ledger("spend.db", 3, 40, seed=0)
+    row = {"score": 3, "member": 0, "postage": 0.25}
+    taken = [ledger.start(0).act(row)]
+    ledger.record(0, 0.3)
+    taken += [ledger.start().act(row) for _ in range(20)]
+    ledger.record(0, 0, replace=True)
+    taken += [ledger.start().act(row) for _ in range(19)]
+    assert ledger.status()["spent"] == 0.25 * taken.count("coupon") == 3
+
+
+def test_free_actions_hold_nothing_once_a_slip_on_one_is_corrected(campaign):
+    ledger = campaign.ledger("spend.db", 30, 1000, hard=True, seed=0)
+    row = {"score": -3, "member": 0}
+    assert ledger.start(0).act(row) == "none"
+    ledger.record(0, 1)
+    assert {ledger.start().act(row) for _ in range(20)} == {"none"}
+    assert ledger.status()["risk"] > 0
+    ledger.record(0, 0, replace=True)
+    assert [ledger.status()[key] for key in ("pending", "held", "risk")] == [0, 0, 0]
 
 
 def test_a_total_pays_for_its_last_tenth_and_a_zero_refunds_no_price(priced):

@@ -5,6 +5,7 @@ import os
 import pickle
 import shutil
 import socket
+import struct
 import subprocess
 import sys
 import traceback
@@ -20,6 +21,7 @@ import rl
 from benchmarks.ledger_store import PASSWORD, killed_at_random
 from rl.cli import main
 from rl.errors import InputError
+from rl.ledger.stores.hot_journal import MAGIC
 from rl.policy.storage import save_policy
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -172,6 +174,33 @@ def test_a_copy_of_the_file_is_whole_and_only_its_owner_reads_either(campaign, f
     with pytest.raises(InputError, match="cannot be used"):
         ledger.start()
     assert not (folder / "spend.db").exists()
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_a_killed_commit_is_rolled_back_into_its_own_file_alone(campaign, folder, is_restored):
+    ledger = campaign.ledger("spend.db", 100, 100)
+    ledger.start()
+    shutil.copy("spend.db", "backup.db")
+    for _ in range(40):
+        ledger.start()
+    # A commit is whole on disk just before its journal's header is wiped, which this undoes.
+    journal = folder / "spend.db-journal"
+    size = (folder / "spend.db").stat().st_size
+    journal.unlink()
+    ledger.close()
+    ledger.start()
+    header = struct.pack(">8sIIIII", MAGIC, 2**32 - 1, 0, size // 4096, 512, 4096)
+    journal.write_bytes(header.ljust(512, b"\0") + _with_checksums(journal.read_bytes()[512:]))
+    if is_restored:
+        shutil.copy("backup.db", "spend.db")
+    with ledger.reading() as books:
+        assert books.accounts.started == len(books.episodes()) == (1 if is_restored else 41)
+
+
+def _with_checksums(records):
+    """A journal's records, as they are when its header's nonce is 0."""
+    pages = [records[at : at + 4100] for at in range(0, len(records) - 4103, 4104)]
+    return b"".join(page + sum(page[4:][4096 - 200 : 0 : -200]).to_bytes(4) for page in pages)
 
 
 def test_closing_the_file_within_a_transaction_lets_no_other_process_in(campaign, folder):

@@ -103,6 +103,8 @@ def _statements() -> dict[str, Any]:
         "episodes": _select(EPISODES).order_by(EPISODES.c.number),
         "add episode": _insert(EPISODES),
         "set episode": _update(EPISODES, ["id"], ["episode", "actor", "cost", "reward"]),
+        "rename episode": _update(EPISODES, ["id"], ["id"]),
+        "rename steps": _update(STEPS, ["id"], ["id"]),
         "step": _select(STEPS, "id", "step"),
         "steps": _select(STEPS).order_by(STEPS.c.id, STEPS.c.step),
         "add step": _insert(STEPS),

@@ -14,6 +14,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -22,6 +23,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from rl.ledger.stores.database import WAIT_SECONDS
+from rl.ledger.stores.hot_journal import set_aside_foreign_journal
 from rl.ledger.stores.schema import LOOKS, PREFIX
 
 SYNCHRONOUS = "FULL"  # a commit is on the disk before it returns
@@ -36,7 +38,7 @@ class SqliteFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.mutex = threading.Lock()
+        self.mutex = threading.RLock()
         self._lock_path = Path(f"{path}.lock")
         self._connection: sqlite3.Connection | None = None
         self._identity = (0, 0)
@@ -47,22 +49,19 @@ class SqliteFile:
 
     @contextmanager
     def transaction(self, writes: bool) -> Iterator[sqlite3.Cursor]:
-        if not self.mutex.acquire(timeout=WAIT_SECONDS):
-            raise sqlite3.OperationalError("database is locked")
-        try:
-            with self._locked_file():
-                connection = self._checked_connection()
-                try:
-                    with connection, closing(connection.cursor()) as cursor:
-                        yield cursor.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-                except sqlite3.Error:
+        deadline = time.monotonic() + WAIT_SECONDS
+        # Locks are taken only by `with`, so that a signal that raises never leaves one held.
+        with self.mutex, self._locked_file(deadline):
+            connection = self._checked_connection()
+            try:
+                with connection, closing(connection.cursor()) as cursor:
+                    yield cursor.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            except sqlite3.Error:
+                self.disconnect()
+                raise
+            finally:
+                if self._has_write_ahead_log:  # which is safe only while nothing stays open
                     self.disconnect()
-                    raise
-                finally:
-                    if self._has_write_ahead_log:  # which is safe only while nothing stays open
-                        self.disconnect()
-        finally:
-            self.mutex.release()
 
     def table_names(self, cursor: Any) -> set[str]:
         found = cursor.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
@@ -81,7 +80,7 @@ class SqliteFile:
         self._connection = None
 
     @contextmanager
-    def _locked_file(self) -> Iterator[None]:
+    def _locked_file(self, deadline: float) -> Iterator[None]:
         """The filelock package would double the time of a transaction."""
         # Windows never drops SQLite's own locks, and nothing writes to a read-only copy.
         if sys.platform == "win32" or not os.access(self.path.parent, os.W_OK):
@@ -90,19 +89,17 @@ class SqliteFile:
         import fcntl
 
         mode = stat.S_IMODE(self.path.stat().st_mode)
-        descriptor = os.open(self._lock_path, os.O_RDONLY | os.O_CREAT, mode)
-        deadline = time.monotonic() + WAIT_SECONDS
-        try:
+        opener = partial(_open_or_create, mode=mode)
+        with open(self._lock_path, "rb", buffering=0, opener=opener) as lock:
             while True:
                 with suppress(BlockingIOError):
-                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     break
                 if time.monotonic() > deadline:
                     raise sqlite3.OperationalError("database is locked")
                 time.sleep(POLL_SECONDS)
+            set_aside_foreign_journal(self.path)
             yield
-        finally:
-            os.close(descriptor)
 
     def _checked_connection(self) -> sqlite3.Connection:
         file = self.path.stat()
@@ -161,6 +158,10 @@ class SqliteFile:
                 self.path.touch(OWNER_ONLY, exist_ok=False)
             if not self.path.stat().st_size:
                 self._make_private()
+
+
+def _open_or_create(path: str, flags: int, mode: int) -> int:
+    return os.open(path, flags | os.O_CREAT, mode)
 
 
 _files: WeakValueDictionary[Path, SqliteFile] = WeakValueDictionary()
