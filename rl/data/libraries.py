@@ -3,6 +3,7 @@
 import csv
 import os
 import sysconfig
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -21,7 +22,13 @@ def is_library(path: Path) -> bool:
         return True
     if INSTALL_FOLDER_NAMES.intersection(path.parts):
         return True
+    if any(map(_is_an_egg, path.parents)):
+        return True
     return any(_is_installed(path.relative_to(folder), folder) for folder in path.parents)
+
+
+def _is_an_egg(folder: Path) -> bool:
+    return folder.suffix == ".egg" and (folder.is_file() or (folder / "EGG-INFO").is_dir())
 
 
 def _is_installed(relative: Path, folder: Path) -> bool:
@@ -41,4 +48,9 @@ def _installed_in(folder: Path) -> frozenset[str]:
             installed.update([name, f"{name}.py"])
         else:
             installed.update(row[0] for row in csv.reader(record.splitlines()) if row)
+    # An editable install also has an .egg-info, but without this list.
+    for record_file in folder.glob("*.egg-info/installed-files.txt"):
+        with suppress(OSError):
+            lines = record_file.read_text(encoding="utf-8", errors="replace").splitlines()
+            installed.update(line.removeprefix("../") for line in lines if line.startswith("../"))
     return frozenset(installed)

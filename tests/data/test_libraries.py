@@ -34,3 +34,11 @@ def test_the_user_s_code_is_no_library_beside_one_or_when_installed_as_editable(
     write(tmp_path / "world.egg-info" / "top_level.txt", "world\n")
     assert is_library(write(tmp_path / "physics" / "__init__.py"))
     assert not is_library(write(tmp_path / "world" / "__init__.py"))
+
+
+def test_an_egg_or_a_legacy_install_is_a_library(tmp_path):
+    write(tmp_path / "physics-1.0.egg" / "EGG-INFO" / "PKG-INFO")
+    write(tmp_path / "optics-1.0.egg-info" / "installed-files.txt", "../optics/__init__.py\n")
+    assert is_library(write(tmp_path / "physics-1.0.egg" / "physics" / "__init__.py"))
+    assert is_library(write(tmp_path / "optics" / "__init__.py"))
+    assert not is_library(write(tmp_path / "world.py"))
