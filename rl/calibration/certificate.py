@@ -119,7 +119,10 @@ def calibrate(
     costs, rewards = tuple(map(as_costs, chosen.tried[:, COSTS])), chosen.tried[:, REWARD].tolist()
     summary = Calibrated(costs, tuple(rewards), chosen.episodes, chosen.steps)
     certificate = replace(certificate, free_actions=data.free_actions, costs_seen=data.costs_seen)
-    return _without_losers(family, certificate), summary
+    policy = _without_losers(family, certificate)
+    if isinstance(evidence, LogEvidence) and (plans := evidence.plan_curve(policy.family)):
+        policy = Policy(policy.family, replace(policy.certificate, plans=plans))
+    return policy, summary
 
 
 def certificate_of(chosen: Chosen, task: Task, confidence: float, context: Context) -> Certificate:

@@ -48,7 +48,8 @@ def main(arguments: argparse.Namespace) -> int:
         raise InputError(f"{out} is the table itself. Name another file for the plan.")
     check_replaceable(out, arguments.force)
     # A plan goes by the model of outcomes, and so never needs the code of a rule.
-    family = read_policy(policy_folder(arguments.policy)).family
+    policy = read_policy(policy_folder(arguments.policy))
+    family = policy.family
     if function := family.task.feature_function:
         raise InputError(f"This policy sees rows through {function}, so plan from Python.")
     asked = arguments.total, arguments.value, arguments.pay_once
@@ -66,7 +67,7 @@ def main(arguments: argparse.Namespace) -> int:
     unit = units_in(cells, key, every) if key in cells.sheet.names else None
     observed, place = partial(rows_in, layout, cells), cells.sheet.place
     table = Table.of(family.task, observed, lambda name: cells.numbers(folded(name)), place, unit)
-    plan = plan_for(family, table, terms)
+    plan = plan_for(family, policy.certificate.plans, table, terms)
     plan = plan._replace(notes=(*plan.notes, *notes))
     write_sheet_with(out, cells, making_room(list(cells.sheet.names.values()), plan), plan.columns)
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 from rl.data.costs import Costs, as_costs, by_cost, suffixes
-from rl.data.summaries import Baseline, Corner, Evaluated, Gain, Logged, mean_and_error
+from rl.data.summaries import Baseline, Corner, Evaluated, Gain, Logged, PlanPoint, mean_and_error
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.evidence import caveats
@@ -78,6 +78,10 @@ class LogEvidence(Evidence):
     def shared_luck(self, policies: Sequence[tuple[Family, int]]) -> Array | None:
         """The covariance of these settings' means and then the logging policy's, if it is known."""
         return None
+
+    def plan_curve(self, family: Family) -> tuple[PlanPoint, ...]:
+        """What plans gain at rising budgets, where the family can make them."""
+        return ()
 
     def untried_share(self, family: Family) -> float:
         """How much of the first setting's play the logs do not show, or NaN if that is unknown."""

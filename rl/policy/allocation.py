@@ -1,6 +1,6 @@
 """A plan for a whole table: an action for each row, within a total cost."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
@@ -13,6 +13,7 @@ import numpy as np
 from rl.data.costs import Costs, as_costs, by_cost, described, shown_names
 from rl.data.eligibility import Numbers, Place
 from rl.data.observations import Layout
+from rl.data.summaries import PlanPoint
 from rl.data.task import Task
 from rl.data.words import listed
 from rl.errors import InputError
@@ -133,6 +134,15 @@ def check_value(value: Any, costs: int) -> None:
         raise InputError("A value of reward is set against one cost, and this policy has several.")
 
 
+def loses_at(value: float, curve: Sequence[PlanPoint]) -> bool:
+    """Whether the logs put below 0 the profit of the plan that the model favours at this value."""
+    if not curve:
+        return False
+    rising = curve[::-1]
+    profits = [value * point.gain - point.cost for point in rising]
+    return bool(np.interp(1 / value, [point.multiplier for point in rising], profits) < 0)
+
+
 def with_new_names(
     layout: Layout, column: Callable[[str], Array]
 ) -> tuple[Layout, tuple[str, ...]]:
@@ -166,7 +176,10 @@ def _allowed(family: Family, rows: int, mask: Any) -> Array:
     return allowed
 
 
-def plan_for(family: Family, table: Table, terms: Terms, mask: Any = None) -> Plan:
+def plan_for(
+    family: Family, curve: Sequence[PlanPoint], table: Table, terms: Terms, mask: Any = None
+) -> Plan:
+    """`curve` is what the logs showed that plans gain, if anything."""
     task, rows, every = family.task, table.rows, np.arange(len(table.rows))
     if not (allowed := _allowed(family, len(rows), mask) & table.allowed).any(axis=1).all():
         raise InputError("The mask allows some row none of the actions that its columns do.")
@@ -180,7 +193,12 @@ def plan_for(family: Family, table: Table, terms: Terms, mask: Any = None) -> Pl
     costs = values[..., COSTS]
     in_all = costs @ (1 / np.maximum(np.abs(costs).mean(axis=(0, 1)), 1e-300))
     least = cheapest(values[..., REWARD], np.where(allowed, in_all, np.inf))
-    if terms.value:
+    is_shared = unit is not None and terms.pay_once and unit.max() + 1 < len(unit)
+    # The curve is for rows that each pay in full.
+    is_losing = bool(terms.value and not is_shared and loses_at(terms.value, curve))
+    if is_losing:
+        values[..., REWARD] = _rewards_of_thrift(values, allowed)
+    elif terms.value:
         values[..., REWARD] -= values[..., COST] / terms.value
     choices = rows, values, allowed
     if unit is not None:
@@ -197,10 +215,23 @@ def plan_for(family: Family, table: Table, terms: Terms, mask: Any = None) -> Pl
             action = _chosen(task, *choices, within)[every if unit is None else unit]
     predicted, notes = outcomes.predicted[..., REWARD], _about_units(task, unit, terms)
     gain, spent = predicted[every, action] - predicted[every, least], costs[every, action]
-    if terms.value:
+    if is_losing:
+        notes.append(
+            f"At a value of {terms.value:g}, the logs show no spending to pay, so the plan takes "
+            "the cheapest actions. To follow the model all the same, give only a total."
+        )
+    elif terms.value:
         profit = terms.value * gain.sum() - (spent - costs[every, least]).sum()
         notes.append(f"At a value of {terms.value:g}, that is a profit of {profit:,.6g}.")
     return Plan(task.actions.decode(action), gain, spent, known, task.costs, tuple(notes[::-1]))
+
+
+def _rewards_of_thrift(values: Array, allowed: Array) -> Array:
+    """Rewards under which no action is worth a higher cost, and equal costs keep their order."""
+    reward = values[..., REWARD]
+    cost = values[..., COST]
+    extra = cost - cost.min(axis=1, where=allowed, initial=np.inf, keepdims=True)
+    return np.where(extra > 0, reward.min() - 1 - np.ptp(reward) * len(reward) - extra, reward)
 
 
 def _about_units(task: Task, unit: Array | None, terms: Terms) -> list[str]:

@@ -16,6 +16,7 @@ from rl.data.costs import Costs
 from rl.data.costs_seen import CostsSeen
 from rl.data.extremes import Extremes
 from rl.data.risk import Risk
+from rl.data.summaries import PlanPoint
 from rl.ops.linear_program import ParametricProgram, Solution
 from rl.ops.mixture import drawn
 from rl.policy.budgets import Budget, one_budget
@@ -85,6 +86,8 @@ class Certificate:
     costs_seen: CostsSeen | None = None
     # Of the simulated episodes of training and calibration, under any policy.
     seen: Extremes | None = field(default=None, repr=False, compare=False)
+    # What the logs show that plans gain, by rising budget, where each row is a whole decision.
+    plans: tuple[PlanPoint, ...] = field(default=(), repr=False, compare=False)
 
     def certified(self, budget: Costs) -> Certified:
         if self.in_the_way(budget):

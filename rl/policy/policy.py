@@ -99,7 +99,7 @@ class Policy(Dial):
         )
         read = Table.of(task, observed, numbers_of, lambda i: f"Row {rows.index[i]}", unit)
         allowed = None if mask is None else task.actions.allowed_by(mask)
-        plan = plan_for(self.family, read, terms, allowed)
+        plan = plan_for(self.family, self.certificate.plans, read, terms, allowed)
         plan = plan._replace(notes=(*plan.notes, *notes))
         if notes or not plan.is_certain:
             logging.getLogger("rl").warning("%s", plan.summary)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from rl.data.costs import Costs
+from rl.data.summaries import PlanPoint
 from rl.data.transitions import Transitions, concatenate
 from rl.evidence import caveats
 from rl.evidence.base import TAIL, Measured
@@ -145,10 +146,15 @@ class OneStepEvidence(LogEvidence):
             answers["segments"] = tuple(segments_of(self.rows, self.seen, spread))
             judged_on = plans.rows if plans and overall else rows
             answers["rows_needed"] = rows_needed(paired[0], logged, judged_on, self.seen, spread)
-        if plans and task.cost_count == 1 and not task.risk:
-            answers["plans"] = tuple(plans.curve(spread))
+            answers["plans"] = policy.certificate.plans or self.plan_curve(family)
         unread = "offline.refits", "offline.updates"
         return Assessment(fitted, found.mean, raw, warnings, answers, unread)
+
+    def plan_curve(self, family: Family) -> tuple[PlanPoint, ...]:
+        task = self.logs[-1].task
+        if task.cost_count > 1 or task.risk or not (plans := self._plans(family)):
+            return ()
+        return tuple(plans.curve(self.reward_spread))
 
     def _scores(self, family: Family, settings: Sequence[int]) -> tuple[WeightedRows, list[Scores]]:
         """The rows that judge these settings, and each one's scores on them."""

@@ -8,7 +8,7 @@ import pandas as pd
 from rl.data.costs import Costs, by_cost
 from rl.data.summaries import Evaluated, Interval
 from rl.errors import InputError
-from rl.policy.allocation import check_value
+from rl.policy.allocation import check_value, loses_at
 from rl.reporting.results import Experiment, RunRecord
 from rl.reporting.tables.phrases import Phrases
 from rl.reporting.tables.rules import interval_columns, interval_text
@@ -37,11 +37,11 @@ def most_profitable(evaluated: Evaluated, value: float) -> Profit:
             "The most profitable budget needs logs with one decision per row, one cost and no "
             "risk.limit, in which some action costs more than another and may gain."
         )
+    if loses_at(value, evaluated.plans):
+        return Profit(evaluated.plans[0].budget, 0.0, 0.0, 0.0)
     rising = pd.DataFrame(evaluated.plans[::-1]).drop(columns="shares")
     at = rising.apply(lambda column: np.interp(1 / value, rising.multiplier, column))
     profit = value * at.gain - at.cost
-    if profit < 0:
-        return Profit(evaluated.plans[0].budget, 0.0, 0.0, 0.0)
     half = max(value**2 * at.a - 2 * value * at.b + at.c, 0) ** 0.5
     return Profit(*map(float, (at.budget, profit, profit - half, profit + half)))
 
