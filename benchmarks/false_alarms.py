@@ -9,7 +9,7 @@ from scipy import special
 from benchmarks.running import count_outcomes
 from rl.logs.source import FrameLogs
 
-KINDS = "randomised", "logged", "estimated"
+KINDS = "randomised", "logged", "estimated", "coarse"
 SIZES = 300, 2000, 12_000
 UNUSED = "joined", "height", "colour", "serial"
 
@@ -41,7 +41,17 @@ def sound_table(kind: str, seed: int) -> pd.DataFrame:
     table = table.assign(action=1 * treated, reward=bought * amount)
     if kind == "logged":
         table["propensity"] = np.where(treated, chance, 1 - chance)
-    return table
+    return coarsened(table, rng) if kind == "coarse" else table
+
+
+def coarsened(table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """Its rows often agree by chance, and it is sorted by up to three of its columns."""
+    table = table.drop(columns=["income", "balance", "postcode"])
+    table["age"] //= 10
+    table["orders"] = np.log1p(table.orders).round()
+    table["store"] = rng.integers(6, size=len(table))
+    keys = rng.permutation(["age", "plan", "store", "action", "reward"])[: rng.integers(4)]
+    return table.sort_values(list(keys))
 
 
 def trial(kind: str, seed: int) -> dict[str, Any]:

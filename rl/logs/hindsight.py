@@ -1,6 +1,7 @@
 """Signs that a column was filled in after the decision, going by its values."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,9 @@ LEAST_ROWS, NAMES_CHECKED = 30, 10
 BY_CHANCE = 15  # a coincidence must be as unlikely as e to the minus this
 FALSE_ALARM_RATE = 1e-3
 NEARLY_EQUAL, MUCH_OF_AN_OUTCOME = 0.95, 0.3  # a correlation and a share of rows, set by hand
+COMMON_OUTCOME = 0.9  # of the rows. That a group never has a rarer one is no surprise.
+TERMS_CHECKED, ROWS_OF_A_TERM = 100, 5
+ROUNDING, LASTING = 0.01, 0.5  # in standard deviations, and a correlation between steps
 
 
 class Column(NamedTuple):
@@ -26,6 +30,7 @@ class Column(NamedTuple):
     is_set: Array  # it holds something, and not a gap or a zero
     marks: Array  # [rows, marks]: it has a common name or word, or lies in a part of its range
     numbers: Array | None = None
+    is_present: Array | None = None  # for numbers: it is no gap, though it may be a zero
 
     @classmethod
     def of_numbers(cls, name: str, values: Array, is_date: bool = False) -> "Column":
@@ -34,7 +39,7 @@ class Column(NamedTuple):
             return cls(name, present, present[:, None])
         numbers = np.nan_to_num(values).astype(float)
         above = [values > cut for cut in np.nanquantile(values, [0.1, 0.5, 0.9])]
-        return cls(name, numbers != 0, np.column_stack([present, *above]), numbers)
+        return cls(name, numbers != 0, np.column_stack([present, *above]), numbers, present)
 
     @classmethod
     def of_names(cls, name: str, codes: Array, gaps: Array) -> "Column":
@@ -48,7 +53,8 @@ class Column(NamedTuple):
 
     def take(self, rows: Array) -> "Column":
         numbers = None if self.numbers is None else self.numbers[rows]
-        return Column(self.name, self.is_set[rows], self.marks[rows], numbers)
+        is_present = None if self.is_present is None else self.is_present[rows]
+        return Column(self.name, self.is_set[rows], self.marks[rows], numbers, is_present)
 
     @property
     def variables(self) -> Array:
@@ -70,7 +76,11 @@ def follows_outcomes(column: Column, rows: Transitions, with_costs: bool = True)
             return True
         if with_costs and _lies_within(signal != 0, column.is_set, rows):
             return True
+    is_present = column.is_set if column.is_present is None else column.is_present
     for reward in rewards:
+        sides = reward != 0, reward == 0
+        if any(_lies_within(is_present, side, rows, COMMON_OUTCOME) for side in sides):
+            return True
         # The rarer side of an outcome may be its zero, as failures or departures are.
         event = reward != 0 if np.mean(reward != 0) <= 0.5 else reward == 0
         marks = np.column_stack([column.is_set, column.marks])
@@ -80,6 +90,52 @@ def follows_outcomes(column: Column, rows: Transitions, with_costs: bool = True)
         if (_correlations(marks, reward) > NEARLY_EQUAL).any():
             return True
     return False
+
+
+def parts_of_the_reward(columns: Sequence[Column], rows: Transitions) -> set[str]:
+    """The columns that add up or multiply to the reward, whichever action was taken."""
+    numeric = {each.name: each.numbers for each in columns if each.numbers is not None}
+    names = list(numeric)[: min(TERMS_CHECKED, len(rows) // LEAST_ROWS)]
+    if len(names) < 2 or rows.outcomes is not None:
+        return set()
+    values = np.column_stack([numeric[name] for name in names])
+    for total in rows.reward, rows.reward + rows.cost.sum(axis=1):
+        is_term = _terms_of(total, values)
+        if not is_term.any():
+            is_positive = total > 0
+            logarithms = np.log(np.where(values > 0, values, 1)[is_positive])
+            is_term = _terms_of(np.log(total[is_positive]), logarithms)
+        if is_term.any():
+            return set(compress(names, is_term))
+    return set()
+
+
+def _terms_of(total: Array, values: Array) -> Array:
+    """Which columns are needed in a weighted sum that gives the total, if one does."""
+    nothing = np.zeros(values.shape[1], bool)
+    if len(np.unique(total)) < LEAST_ROWS or len(total) < ROWS_OF_A_TERM * values.shape[1]:
+        return nothing
+    scores = (values - values.mean(axis=0)) / values.std(axis=0).clip(1e-12)
+    target = (total - total.mean(dtype=float)) / total.std()
+    weights = np.linalg.lstsq(scores, target)[0]
+    return np.abs(weights) > ROUNDING if (target - scores @ weights).std() < ROUNDING else nothing
+
+
+def follows_its_own_step(column: Column, rows: Transitions) -> bool:
+    """In episodes: whether it nearly equals a reward that comes of the same step's action.
+
+    A state may also fix the reward. But that reward lasts, or comes of the action before.
+    """
+    later = np.flatnonzero(rows.step[1:] > 0) + 1
+    if len(later) < LEAST_ROWS or rows.action.ndim > 1:
+        return False
+    if not (_correlations(column.variables, rows.reward) > NEARLY_EQUAL).any():
+        return False
+    reward = rows.reward[later]
+    of_own = p_value_of_groups(rows.action[later], reward)
+    of_earlier = p_value_of_groups(rows.action[later - 1], reward)
+    lasts = _correlations(rows.reward[later - 1], reward) > LASTING
+    return bool(of_own < FALSE_ALARM_RATE * of_earlier**2 and not lasts)
 
 
 def predicts_outcomes(column: Column, rows: Transitions) -> bool:

@@ -26,7 +26,9 @@ from rl.logs.hindsight import (
     Column,
     differs_between_arms,
     follows_an_action,
+    follows_its_own_step,
     follows_outcomes,
+    parts_of_the_reward,
     predicts_outcomes,
 )
 from rl.logs.settings import NEXT, OUTCOME_NAMES, PROPENSITY_NAMES
@@ -97,9 +99,14 @@ def column_findings(batch: Transitions) -> list[Finding]:
     drawn = rows.take(draws)
     of_actions = set(_about_each_action(batch.task))
     found = []
-    for part, values in layout.split(rows.observation).items():
-        column = _column(part, values)
-        kind = _by_outcomes(column, part, rows, of_actions)
+    parts = layout.split(rows.observation)
+    columns = [_column(part, values) for part, values in parts.items()]
+    if batch.task.one_step:
+        later = parts_of_the_reward(columns, rows)
+    else:
+        later = set(_of_their_own_step(batch.take(np.s_[:ROWS_CHECKED])))
+    for column, (part, values) in zip(columns, parts.items(), strict=True):
+        kind = "outcome" if column.name in later else _by_outcomes(column, part, rows, of_actions)
         if not kind and part.kind == "numbers" and _is_the_return(values, returns):
             kind = "outcome"
         if not kind and column.name not in batch.task.eligibility:
@@ -107,6 +114,12 @@ def column_findings(batch: Transitions) -> list[Finding]:
         if kind:
             found.append(Finding(column.name, kind))
     return found
+
+
+def _of_their_own_step(steps: Transitions) -> Iterator[str]:
+    for part, values in steps.task.layout.split(steps.observation).items():
+        if follows_its_own_step(column := _column(part, values), steps):
+            yield column.name
 
 
 def _column(part: Part, values: Array) -> Column:

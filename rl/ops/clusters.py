@@ -1,11 +1,14 @@
 """Rows in groups: whether those of a group are alike, and standard errors where they are."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from rl.types import Array
+
+SWEEPS = 10  # of backfitting
 
 
 def error_of_sum(values: Array, unit: Array | None) -> float:
@@ -98,6 +101,14 @@ def intraclass_correlation(group: Array, values: Array, beyond_trend: bool = Fal
     terms = weights * products
     correlation = terms.sum() / weights.sum() / deviations.var()
     return Correlation(float(correlation), float(terms.sum() / (np.linalg.norm(terms) or 1)))
+
+
+def less_main_effects(factors: Sequence[Array], values: Array) -> Array:
+    """What a sum of one effect for each factor's level leaves of the values, by backfitting."""
+    left = values - values.mean()
+    for codes in [*factors] * SWEEPS:
+        left = left - (np.bincount(codes, left) / np.bincount(codes).clip(1))[codes]
+    return left
 
 
 def numbered(values: Array) -> Array:

@@ -4,16 +4,19 @@ Such a column may have swayed the decision, or have followed from it. The logs c
 so it is asked about, and the estimates allow for both.
 """
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, combinations, islice
 
 import numpy as np
 from scipy import special
 
+from rl.data.texts import words_of
 from rl.data.transitions import Transitions
 from rl.data.words import folded, listed
 from rl.logs.column_names import EARLIER, LATER, is_named
 from rl.logs.formats.cells import Cells
-from rl.logs.formats.dependence import groups_of
+from rl.logs.formats.dependence import STRONG_LEANING, groups_of
 from rl.logs.formats.levels import Levels, levels_in
 from rl.logs.hindsight import Column, follows_outcomes, idle_action
 from rl.logs.settings import OUTCOME_NAMES
@@ -28,7 +31,8 @@ from rl.types import Array
 
 # These were set by hand on generated trials.
 MOST_COLUMNS, MOST_STRATA, BINS, ROWS_OF_A_STRATUM = 3, 30, 10, 100
-SURE = 4.0  # standard errors
+SURE, SURE_OF_MANY = 4.0, 5.0  # standard errors, the second for the best of many ways to split
+WORDS_CHECKED, TEXTS_CHECKED, COLUMNS_PAIRED, PAIRED_STRATA = 100, 2000, 8, 6
 
 
 def confounders_in(
@@ -42,20 +46,41 @@ def confounders_in(
     weight = None if batch.weight is None else batch.weight[draws]
     if excess_of_actions(0 * action, action, propensity, weight) > SURE:
         propensity, weight = shares, None  # the stated ones are wrong, and will be estimated
+
+    def excess_in(stratum: Array) -> float:
+        return excess_of_actions(stratum[draws], action, propensity, weight)
+
     asked, doubted = [], []
+    balanced: dict[str, Array] = {}
     for key in unused:
         levels = levels_in(cells, key)
         stratum = _strata(levels, batch.action, draws)
-        excess = excess_of_actions(stratum[draws], action, propensity, weight)
+        excess = excess_in(stratum)
+        if excess <= SURE and levels.numbers is None and levels.codes.max() >= MOST_STRATA:
+            splits = _splits_of_names(cells, key, levels)
+            split = max(splits, key=excess_in)
+            # A note or a code that names the action is a record of it.
+            if excess_in(split) > SURE_OF_MANY and not _rules_out_the_cheapest(split, batch):
+                stratum = split
+                excess = excess_in(split)
         predicts = excess > SURE or _leans_by_value(levels, batch, draws)
         name = cells.sheet.names[key]
-        if not predicts or _is_plainly_later(name, levels, batch):
+        can_be_paired = 0 < levels.codes.max() < PAIRED_STRATA and len(balanced) < COLUMNS_PAIRED
+        if not (predicts or can_be_paired) or _is_plainly_later(name, levels, batch):
+            continue
+        if not predicts:
+            balanced[name] = levels.codes
             continue
         asked.append(name)
         # env.ignore is where later columns belong, so it is believed of a measurement that agrees.
         is_measured = levels.numbers is not None and levels.codes.max() >= MOST_STRATA
         is_effect = key in ignored and is_measured and _rules_out_the_cheapest(stratum, batch)
         if excess > SURE and not (is_effect or _is_fixed_when_idle(levels, batch)):
+            doubted.append((excess, stratum))
+    for (first, outer), (second, inner) in combinations(balanced.items(), 2):
+        stratum = numbered(outer * PAIRED_STRATA + inner)
+        if (excess := excess_in(stratum)) > SURE_OF_MANY:
+            asked += [name for name in (first, second) if name not in asked]
             doubted.append((excess, stratum))
     if asked:
         allowed_for = " Until then, the bounds and intervals allow for either." if doubted else ""
@@ -66,7 +91,23 @@ def confounders_in(
         )
     doubted.sort(key=lambda each: -each[0])
     strata = [stratum for _, stratum in doubted[:MOST_COLUMNS]]
+    if batch.propensity is None:
+        strata += islice(_leanings_of_inputs(batch, draws), MOST_COLUMNS)
     return np.column_stack(strata).astype(np.int16) if strata else None
+
+
+def _leanings_of_inputs(batch: Transitions, draws: Array) -> Iterator[Array]:
+    """Strata of each input with many names that go far to decide the action.
+
+    A model of the propensities shrinks each name's leaning, and so leaves some confounding.
+    """
+    for part, codes in batch.task.layout.split(batch.observation).items():
+        if len(part.labels) < MOST_STRATA:
+            continue
+        signals = action_signals(batch.action[draws])
+        group = numbered(codes[draws])
+        if max(intraclass_correlation(group, each).value for each in signals) >= STRONG_LEANING:
+            yield _binned(_leanings(codes, batch.action, draws), BINS)
 
 
 def _strata(levels: Levels, action: Array, draws: Array) -> Array:
@@ -86,6 +127,23 @@ def _strata(levels: Levels, action: Array, draws: Array) -> Array:
         (by_size, by_leaning),
         key=lambda stratum: excess_of_actions(stratum[draws], action[draws], shares),
     )
+
+
+def _splits_of_names(cells: Cells, key: str, levels: Levels) -> Iterator[Array]:
+    """Strata for names that seldom repeat: by gaps, by how they begin, and by each common word."""
+    yield 1 * levels.gaps
+    yield _binned(levels.codes, BINS)
+    codes, texts = cells.words(key)
+    sample = codes[:: -(-len(codes) // TEXTS_CHECKED)]
+    counts = Counter(chain.from_iterable(words_of(texts[code]) for code in sample))
+    least = len(sample) / MOST_STRATA
+    common = [word for word, count in counts.most_common(WORDS_CHECKED) if count >= least]
+    common = [word for word in common if counts[word] < len(sample)]
+    if not common:
+        return
+    lowered = np.array([text.casefold() for text in texts], object)
+    for word in common:
+        yield np.fromiter((word in text for text in lowered), int, len(texts))[codes]
 
 
 def _leanings(codes: Array, action: Array, draws: Array) -> Array:

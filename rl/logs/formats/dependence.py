@@ -11,6 +11,7 @@ from rl.ops.clusters import (
     Correlation,
     Sampling,
     intraclass_correlation,
+    less_main_effects,
     numbered,
     p_value_of_groups,
 )
@@ -19,12 +20,15 @@ from rl.types import Array
 Shared = Literal["action", "outcome"]
 
 LEAST_UNITS = 10
+MANY, WORTH_ASKING = 100, 30  # values, of which fewer may be a category, or are one beyond doubt
 # These were set by hand on generated trials and on public ones.
 FALSE_ALARM_RATE, SURE = 1e-3, 4.0  # the second is in standard errors
 LEAST_CORRELATION, LEAST_DESIGN_EFFECT = 0.02, 1.05
 LEAST_REPEATS = 0.05  # of the rows
 PLACEHOLDER_SHARE, PLACEHOLDER_TIMES = 0.05, 10  # of the rows, and of a value's even share
 TREND_BINS = 5
+STRONG_LEANING = 0.25  # the intraclass correlation where three rows in four keep to their group's
+ROUGH = 0.6  # of what groups share. A rule on two thresholds leaves about half, and luck all.
 
 
 @dataclass(frozen=True)
@@ -109,6 +113,26 @@ def differ_at_all(group: Array, episodes: Episodes) -> bool:
     signals = *episodes.choices, *episodes.luck
     is_enough = group.max() + 1 >= LEAST_UNITS
     return is_enough and any(p_value_of_groups(group, each) < FALSE_ALARM_RATE for each in signals)
+
+
+def leans_to_an_action(group: Array, episodes: Episodes) -> bool:
+    """Whether groups go far to decide the action, as in a trial with partial compliance."""
+    found = (intraclass_correlation(group, signal) for signal in episodes.choices)
+    return any(each.value >= STRONG_LEANING and each.errors > SURE for each in found)
+
+
+def is_rough(group: Array, factors: list[Array], signal: Array) -> bool:
+    """Whether groups share something that the columns which define them do not account for."""
+    sizes = np.bincount(group)
+    freedom = len(sizes) - 1 - sum(len(np.unique(codes)) - 1 for codes in factors)
+    if freedom < 2:
+        return False
+    means = np.bincount(group, signal) / sizes
+    firsts = np.unique(group, return_index=True)[1]
+    left = less_main_effects([codes[firsts] for codes in factors], means)
+    if (left**2).sum() / freedom < ROUGH * means.var(ddof=1):
+        return False
+    return p_value_of_groups(group, less_main_effects(factors, signal)) < FALSE_ALARM_RATE
 
 
 def look_like_codes(numbers: Array, group: Array, episodes: Episodes) -> bool:

@@ -13,9 +13,10 @@ import numpy as np
 
 from rl.data.words import folded
 from rl.errors import InputError
-from rl.logs.column_names import COUNTERS, EARLIER, IDENTIFIERS, TIMES, is_named
+from rl.logs.column_names import CATEGORIES, COUNTERS, EARLIER, IDENTIFIERS, TIMES, is_named
 from rl.logs.formats.cells import Cells
 from rl.logs.formats.levels import Levels, levels_in
+from rl.logs.formats.observed import is_text
 from rl.logs.settings import NO_COLUMN, OUTCOME_NAMES, PROPENSITY_NAMES, ReadOptions
 from rl.types import Array
 
@@ -99,6 +100,23 @@ def repeated_identifiers(cells: Cells, keys: Sequence[str]) -> list[str]:
     return found
 
 
+def possible_owners(cells: Cells, keys: Sequence[str]) -> list[str]:
+    """The repeated identifiers, and any other column of many names or codes that each recur."""
+    found = repeated_identifiers(cells, keys)
+    for key in filter(cells.is_plain, keys[:COLUMNS_PAIRED]):
+        sizes = np.bincount(cells.words(key)[0])
+        if key in found or not MAX_GUESSED_ACTIONS < len(sizes) <= sizes.sum() / 1.5:
+            continue
+        if is_named(f"{CATEGORIES}|{COUNTERS}|{TIMES}", cells.sheet.names[key]):
+            continue
+        levels = levels_in(cells, key)
+        # A measurement's values would differ more in how often they occur.
+        are_codes = levels.are_whole and not levels.is_date and sizes.var() < sizes.mean() / 2
+        if are_codes or (levels.numbers is None and not is_text(*cells.words(key))):
+            found.append(key)
+    return found
+
+
 def _column_for(role: str, cells: Cells, keys: Sequence[str]) -> str | None:
     usual = USUAL_NAMES[role].split()
     patterns = [f"{word}s?" for word in usual]
@@ -141,7 +159,7 @@ def _of_episodes(cells: Cells, keys: Sequence[str], step: str | None) -> dict[st
                 return {"episode_key": names[key], **order}
         if key in repeated and is_named(EPISODES, names[key]):
             return {"episode_key": names[key]}
-    return {"episode_key": None if repeated else NO_COLUMN}
+    return {"episode_key": None if possible_owners(cells, keys) else NO_COLUMN}
 
 
 def _are_steps(owner: Levels, clock: Levels, is_likely: bool) -> bool:

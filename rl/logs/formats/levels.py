@@ -26,6 +26,10 @@ class Levels(NamedTuple):
     def are_whole(self) -> bool:
         return self.numbers is not None and not (self.numbers[~self.gaps] % 1).any()
 
+    @property
+    def have_fractions(self) -> bool:
+        return self.numbers is not None and not self.are_whole
+
 
 def levels_in(cells: Cells, key: str) -> Levels:
     with suppress(InputError):  # what cannot be read as dates or numbers counts as names

@@ -8,7 +8,7 @@ from typing import Any
 from rl.data.words import folded, listed, show
 from rl.errors import InputError, suggestion
 from rl.logs.formats.cells import Cells
-from rl.logs.formats.guesses import guessed_settings, repeated_identifiers
+from rl.logs.formats.guesses import guessed_settings, possible_owners
 from rl.logs.formats.sheets import DATAFRAME, Sheet
 from rl.logs.settings import NO_COLUMN, ReadOptions
 
@@ -62,7 +62,7 @@ def _suggested(sheet: Sheet, options: ReadOptions, path: str) -> str:
     if unknown := [f"env.{key}" for key, value in settings.items() if value is None]:
         text = f"\nNo column's name tells what to give as {' and '.join(unknown)}, so set that too."
         if "env.episode_key" in unknown:
-            names = (sheet.names[key] for key in repeated_identifiers(cells, list(sheet.names)))
+            names = (sheet.names[key] for key in possible_owners(cells, list(sheet.names)))
             text += (
                 f" Rows repeat by {listed(names)}. If a decision changes what that column's later "
                 "rows meet, it marks the episodes."

@@ -34,7 +34,7 @@ from rl.logs.formats.roles import column_named, roles_in
 from rl.logs.formats.sheets import Sheet, blank
 from rl.logs.formats.strata import strata_in
 from rl.logs.formats.total_row import without_sums
-from rl.logs.formats.units import units_of_columns, units_of_repeats
+from rl.logs.formats.units import units_of_columns, units_of_copies, units_of_repeats
 from rl.logs.leaks import column_findings, column_warnings, suspects_among
 from rl.logs.settings import NEXT, ReadOptions
 from rl.ops.balance import independent_draws
@@ -91,6 +91,8 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
     if not logged.actions.continuous:
         if not options.unit_key:
             unit = units_of_repeats(cells, layout, observation[firsts], episodes, unit)
+            if options.single_rows:
+                unit = units_of_copies(cells, layout, observation, episodes, unit)
         if unit is not None:
             steps = steps._replace(unit=unit[episode])
         has_draws = len(independent_draws(steps.unit, steps.action)) == len(order)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,13 +13,18 @@ from rl.data.words import folded, listed
 from rl.errors import InputError
 from rl.logs.column_names import CATEGORIES, CLUSTERS, PEOPLE, TIMES, UNITS, is_named
 from rl.logs.formats.cells import Cells
+from rl.logs.formats.column_pairs import Pair, pair_of_columns
+from rl.logs.formats.copied_rows import exact_copies, near_copies
 from rl.logs.formats.dependence import (
     LEAST_UNITS,
+    MANY,
+    WORTH_ASKING,
     Episodes,
     differ_at_all,
     effective_count,
     groups_of,
     is_attribute,
+    leans_to_an_action,
     look_like_codes,
     often_recur,
     shared_within,
@@ -33,10 +38,10 @@ from rl.types import Array
 
 # Values that share only an outcome are a category if they are fewer than `MANY`, or if each has
 # `ROWS_OF_A_CATEGORY`, unless the column's name says otherwise. Both were set by hand.
-MANY, ROWS_OF_A_CATEGORY = 100, 30
-WORTH_ASKING = 30  # fewer values are a category beyond doubt
+ROWS_OF_A_CATEGORY = 30
 DAY, PARTS_OF_A_DAY = 86_400, (21_600, 7_200, 3_600, 1_800, 600, 1)  # in seconds
 COMMON_VALUE = 0.02
+FEWER = 0.95  # near copies matter if they leave less than this share of the units
 ROWS_SEARCHED = 200_000
 EMBEDDING = 16  # of more columns that are named alike, the first few stand for all
 TURN_OFF = "To say otherwise, set env.unit_key to a column, or to none."
@@ -77,7 +82,10 @@ def units_of_columns(
     inputs = set(keys) - set(map(folded, options.ignore))
     if len(inputs) == 1:  # a policy needs one
         kept |= inputs
-    found = list(_groupings(cells, keys, kept, options, episodes, first_row))
+    columns = _columns_of_episodes(cells, keys, options, episodes, first_row)
+    found = list(_groupings(cells, columns, kept, options, episodes))
+    if pair := _better_pair(found, columns, kept, names, episodes):
+        return pair.group, None, _announced(pair, cells, kept, options)
     if not found:
         return None, None, options
     widest, unit, used = _combined(cells, found, episodes)
@@ -130,6 +138,27 @@ def units_of_repeats(
     return unit
 
 
+def units_of_copies(
+    cells: Cells, layout: Layout, rows: Array, episodes: Episodes, unit: Array | None
+) -> Array | None:
+    """Any `unit` so far, joined by the single rows that are copies of others, or nearly."""
+    if unit is None and (unit := exact_copies(rows, episodes)) is not None:
+        cells.warnings.append(
+            "Many rows are copies of others, as after a join, so they count as "
+            f"{unit.max() + 1:,} units. {TURN_OFF}"
+        )
+    for what, group in near_copies(layout, rows, episodes):
+        joined = group if unit is None else joined_groups(unit, group)
+        count = effective_count(joined)
+        if unit is None or effective_count(group) / 2 <= count < FEWER * effective_count(unit):
+            unit = joined
+            cells.warnings.append(
+                f"The {what} recur with small changes, so the rows count as {unit.max() + 1:,} "
+                f"units, and the results hold for new ones. {TURN_OFF}"
+            )
+    return unit
+
+
 def units_in(cells: Cells, key: str, rows: Array) -> Array:
     """The units of these rows, numbered from 0. An empty cell is a unit of its own."""
     codes, words = cells.words(key)
@@ -152,15 +181,10 @@ def _vouched_for(options: ReadOptions) -> set[str]:
     return set(map(folded, named))
 
 
-def _groupings(
-    cells: Cells,
-    keys: list[str],
-    kept: Collection[str],
-    options: ReadOptions,
-    episodes: Episodes,
-    first_row: Array,
-) -> Iterator[Grouping]:
-    """The columns that repeat with the action or the outcome. The `kept` ones stay inputs."""
+def _columns_of_episodes(
+    cells: Cells, keys: list[str], options: ReadOptions, episodes: Episodes, first_row: Array
+) -> dict[str, Levels]:
+    """The columns that may mark units, each with a value for each episode."""
     columns = {}
     for key in _without_embeddings(keys):
         if not cells.is_plain(key) or key in map(folded, options.text):
@@ -169,6 +193,53 @@ def _groupings(
         is_of_episodes = (levels.codes == levels.codes[first_row]).all()
         if is_of_episodes or is_named(UNITS, cells.sheet.names[key]):
             columns[key] = levels.take(episodes.row)
+    return columns
+
+
+def _better_pair(
+    found: list[Grouping],
+    columns: dict[str, Levels],
+    kept: Collection[str],
+    names: Mapping[str, str],
+    episodes: Episodes,
+) -> Pair | None:
+    """Two columns that mark units, where no single one does or one only lumps theirs together."""
+    if any(each.group.max() + 1 >= MANY for each in found):
+        return None
+    pair = pair_of_columns(columns, names, episodes)
+    if pair is None or (pair.inner in kept and not is_constant_within(pair.group, episodes.action)):
+        return None
+    for each in found:
+        if each.key != pair.inner or _adds_dependence(each, pair.group, episodes):
+            return None
+    return pair
+
+
+def _announced(
+    pair: Pair, cells: Cells, kept: Collection[str], options: ReadOptions
+) -> ReadOptions:
+    """Warn of a pair's units, and return options under which no policy can tell them apart."""
+    names = cells.sheet.names
+    text = (
+        f"The rows are not independent. Going by '{names[pair.outer]}' and '{names[pair.inner]}' "
+        f"together, they count as {pair.group.max() + 1:,} units"
+    )
+    if pair.inner not in kept:
+        options = replace(options, ignore=(*options.ignore, pair.inner))
+        text += f", and '{names[pair.inner]}' is no input"
+        text += ". If it is a category, list it in env.categories"
+    cells.warnings.append(f"{text}. {TURN_OFF}")
+    return options
+
+
+def _groupings(
+    cells: Cells,
+    columns: dict[str, Levels],
+    kept: Collection[str],
+    options: ReadOptions,
+    episodes: Episodes,
+) -> Iterator[Grouping]:
+    """The columns that repeat with the action or the outcome. The `kept` ones stay inputs."""
     for key, levels in columns.items():
         name = cells.sheet.names[key]
         others = [each.codes for other, each in columns.items() if other != key]
@@ -176,7 +247,7 @@ def _groupings(
             found = _of_periods(key, levels, episodes)
         elif np.bincount(levels.codes).max() < 2 or levels.codes.max() + 1 < LEAST_UNITS:
             continue
-        elif is_named(UNITS, name) and key not in kept:
+        elif is_named(UNITS, name) and key not in kept and not levels.have_fractions:
             found = _of_a_named_column(cells, key, episodes)
         elif levels.numbers is None and is_text(*cells.words(key)):
             is_read = options.single_rows and _is_input(key, options)  # then its words decide
@@ -203,7 +274,10 @@ def _of_periods(key: str, levels: Levels, episodes: Episodes) -> Grouping | None
 def _of_a_named_column(cells: Cells, key: str, episodes: Episodes) -> Grouping | None:
     group = units_in(cells, key, episodes.row)
     is_many = group.max() + 1 >= MANY or is_named(PEOPLE, cells.sheet.names[key])
-    if differ_at_all(group, episodes) and (is_many or shared_within(group, episodes) == "action"):
+    if not differ_at_all(group, episodes):
+        return None
+    leans = group.max() + 1 >= WORTH_ASKING and leans_to_an_action(group, episodes)
+    if is_many or leans or shared_within(group, episodes) == "action":
         return Grouping(key, group, is_named=True, is_identifier=True)
     return None
 
@@ -243,6 +317,8 @@ def _of_any_column(
     is_large = can_be_learned and len(group) / (group.max() + 1) >= ROWS_OF_A_CATEGORY
     is_category = not is_named(CLUSTERS, name) and (is_large or is_named(CATEGORIES, name))
     if count >= MANY and not is_category:
+        return found
+    if is_named(CLUSTERS, name) and leans_to_an_action(group, episodes):
         return found
     cells.warnings.append(
         f"Rows with the same '{name}' are alike, and the results hold for these values of it. If "
