@@ -4,6 +4,7 @@ Such a column may have swayed the decision, or have followed from it. The logs c
 so it is asked about, and the estimates allow for both.
 """
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, combinations, islice
@@ -32,7 +33,8 @@ from rl.types import Array
 # These were set by hand on generated trials.
 MOST_COLUMNS, MOST_STRATA, BINS, ROWS_OF_A_STRATUM = 3, 30, 10, 100
 SURE, SURE_OF_MANY = 4.0, 5.0  # standard errors, the second for the best of many ways to split
-WORDS_CHECKED, TEXTS_CHECKED, COLUMNS_PAIRED, PAIRED_STRATA = 100, 2000, 8, 6
+TEXTS_CHECKED, WORDS_CHECKED, WORDS_TRIED = 3000, 100, 3
+COLUMNS_PAIRED, PAIRED_STRATA = 8, 6
 
 
 def confounders_in(
@@ -57,7 +59,7 @@ def confounders_in(
         stratum = _strata(levels, batch.action, draws)
         excess = excess_in(stratum)
         if excess <= SURE and levels.numbers is None and levels.codes.max() >= MOST_STRATA:
-            splits = _splits_of_names(cells, key, levels)
+            splits = _splits_of_names(cells, key, levels, batch.action)
             split = max(splits, key=excess_in)
             # A note or a code that names the action is a record of it.
             if excess_in(split) > SURE_OF_MANY and not _rules_out_the_cheapest(split, batch):
@@ -129,21 +131,22 @@ def _strata(levels: Levels, action: Array, draws: Array) -> Array:
     )
 
 
-def _splits_of_names(cells: Cells, key: str, levels: Levels) -> Iterator[Array]:
-    """Strata for names that seldom repeat: by gaps, by how they begin, and by each common word."""
+def _splits_of_names(cells: Cells, key: str, levels: Levels, action: Array) -> Iterator[Array]:
+    """Strata for names that seldom repeat: by gaps, by how they begin, and by telling words."""
     yield 1 * levels.gaps
     yield _binned(levels.codes, BINS)
     codes, texts = cells.words(key)
-    sample = codes[:: -(-len(codes) // TEXTS_CHECKED)]
-    counts = Counter(chain.from_iterable(words_of(texts[code]) for code in sample))
-    least = len(sample) / MOST_STRATA
-    common = [word for word, count in counts.most_common(WORDS_CHECKED) if count >= least]
-    common = [word for word in common if counts[word] < len(sample)]
-    if not common:
-        return
-    lowered = np.array([text.casefold() for text in texts], object)
-    for word in common:
-        yield np.fromiter((word in text for text in lowered), int, len(texts))[codes]
+    some = np.s_[:: -(-len(codes) // TEXTS_CHECKED)]
+    bags = [words_of(texts[code]) for code in codes[some]]
+    counts = Counter(chain.from_iterable(bags)).most_common(WORDS_CHECKED)
+    common = [word for word, count in counts if len(bags) / MOST_STRATA <= count < len(bags)]
+
+    def p_value(word: str) -> float:
+        return p_value_of_groups(action[some], np.array([word in bag for bag in bags]))
+
+    for word in sorted(common, key=p_value)[:WORDS_TRIED]:
+        pattern = re.compile(rf"(?<![a-z0-9]){re.escape(word)}(?![a-z0-9])")
+        yield np.array([bool(pattern.search(text.casefold())) for text in texts], int)[codes]
 
 
 def _leanings(codes: Array, action: Array, draws: Array) -> Array:
