@@ -34,6 +34,7 @@ from rl.types import Array
 MOST_COLUMNS, MOST_STRATA, BINS, ROWS_OF_A_STRATUM = 3, 30, 10, 100
 SURE, SURE_OF_MANY = 4.0, 5.0  # standard errors, the second for the best of many ways to split
 TEXTS_CHECKED, WORDS_CHECKED, WORDS_TRIED = 3000, 100, 3
+PREFIXES = 1, 2, 4  # in characters
 COLUMNS_PAIRED, PAIRED_STRATA = 8, 6
 
 
@@ -136,6 +137,10 @@ def _splits_of_names(cells: Cells, key: str, levels: Levels, action: Array) -> I
     yield 1 * levels.gaps
     yield _binned(levels.codes, BINS)
     codes, texts = cells.words(key)
+    for length in PREFIXES:
+        prefix = numbered(np.array([text[:length] for text in texts]))[codes]
+        if prefix.max() < min(MOST_STRATA, len(codes) / ROWS_OF_A_STRATUM):
+            yield prefix
     some = np.s_[:: -(-len(codes) // TEXTS_CHECKED)]
     bags = [words_of(texts[code]) for code in codes[some]]
     counts = Counter(chain.from_iterable(bags)).most_common(WORDS_CHECKED)
