@@ -15,7 +15,7 @@ class Optimizer:
     def __init__(self, name: str, weights: list[torch.Tensor], weight_decay: float) -> None:
         self._name, self._weights, self._decay = name, weights, weight_decay
         self._means, self._squares = ([torch.zeros_like(w) for w in weights] for _ in range(2))
-        self._steps = [torch.zeros((), device=w.device) for w in weights]
+        self._steps = [w.new_zeros(()) for w in weights]
         # For each weight, under the names that the classes give them.
         self.state = [
             {"sgd": {"momentum_buffer": mean}, "rmsprop": {"square_avg": square, "step": step}}.get(

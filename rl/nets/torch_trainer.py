@@ -12,6 +12,7 @@ from rl.data.files import nested
 from rl.errors import InputError
 from rl.nets.network import Architecture, Backend, forward
 from rl.nets.optimizers import Optimizer
+from rl.nets.torch_defaults import torch_defaults
 from rl.nets.trainer import OptimizerSettings, Trace, Trainer, flat_places
 from rl.ops.process_state import keep_torch_to_one_thread
 from rl.types import Array
@@ -47,6 +48,7 @@ def head_of(outputs: torch.Tensor, head: torch.Tensor, heads: int) -> torch.Tens
 
 
 class TorchTrainer(Trainer):
+    @torch_defaults()
     def __init__(
         self,
         weights: Mapping[str, Array],
@@ -74,6 +76,7 @@ class TorchTrainer(Trainer):
     def tensor(self, array: Array) -> torch.Tensor:
         return torch.as_tensor(array, device=self.device)
 
+    @torch_defaults()
     def descend(
         self, loss: Callable[..., torch.Tensor], data: Iterable[Array], batches: Array, rates: Array
     ) -> float:
@@ -94,6 +97,7 @@ class TorchTrainer(Trainer):
 
         return self.descend(loss, data, batches, rates)
 
+    @torch_defaults()
     def trace(self, x: Array) -> Trace:
         def activate(z: torch.Tensor) -> torch.Tensor:
             return (
@@ -106,9 +110,11 @@ class TorchTrainer(Trainer):
         )
         return Trace(y.detach().cpu().numpy(), (inputs, y))
 
+    @torch_defaults()
     def learn(self, trace: Trace, error: Array, rate: float) -> None:
         self.step((trace.kept[1] * self.tensor(np.asarray(error, np.float32))).sum(), rate)
 
+    @torch_defaults()
     def input_gradient(self, trace: Trace, error: Array) -> Array:
         (inputs, outputs), back = trace.kept, self.tensor(np.asarray(error, np.float32))
         return torch.autograd.grad(outputs, inputs, back)[0].cpu().numpy()

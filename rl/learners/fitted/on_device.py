@@ -23,7 +23,9 @@ class OnDevice:
         batch, features = problem.batch, problem.features
         self._problem, self._backup = problem, backup
         self._device = pick_device(problem.device)
-        self._inputs = torch.empty((2, len(batch), features.width), device=self._device)
+        self._inputs = torch.empty(
+            (2, len(batch), features.width), dtype=torch.float32, device=self._device
+        )
         for at in blocks(len(batch), features.width):
             for later, rows in enumerate((batch.observation, batch.next_observation)):
                 self._inputs[later, at] = self._sent(features(rows[at], batch.step[at] + later))

@@ -73,7 +73,12 @@ class DrqnAgent(ReplayAgent):
         self._priorities.extend(played.episodes, self._replay.count)
 
     def _learn(self, updates: int, rate: float, rng: np.random.Generator) -> None:
+        from rl.nets.torch_defaults import torch_defaults
 
+        with torch_defaults():
+            self._update_until(updates, rate, rng)
+
+    def _update_until(self, updates: int, rate: float, rng: np.random.Generator) -> None:
         settings, replay = self._settings, self._replay.batch
         scales = self._scales or self._build(Scales.of(replay, settings))
         importance = falling(settings.importance, 1, self._steps, settings.steps)

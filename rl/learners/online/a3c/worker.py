@@ -16,6 +16,7 @@ from rl.learners.online.a3c.settings import A3cSettings
 from rl.learners.online.stepping import Stepper
 from rl.nets.controllers import greedy
 from rl.nets.schedule import falling
+from rl.nets.torch_defaults import torch_defaults
 from rl.ops.process_state import keep_torch_to_one_thread
 from rl.ops.seeds import derive, stream
 from rl.types import Array
@@ -38,9 +39,12 @@ class Worker:
         self._stepper.reset()
         self._own = model.arrays["weights"].copy()
         self._views = model.named(self._own)
-        self._weights = {k: torch.from_numpy(v).requires_grad_() for k, v in self._views.items()}
-        self._shared = torch.from_numpy(model.arrays["weights"])
-        self._optimizers = [self._adam(i) for i in range(settings.optimizers)]
+        with torch_defaults():
+            self._weights = {
+                k: torch.from_numpy(v).requires_grad_() for k, v in self._views.items()
+            }
+            self._shared = torch.from_numpy(model.arrays["weights"])
+            self._optimizers = [self._adam(i) for i in range(settings.optimizers)]
         self._memories = np.zeros((len(model.shapes), 1, 2 * settings.memory), np.float32)
         self._good: list[Transitions] = []
         self._variance = np.nan
@@ -101,6 +105,7 @@ class Worker:
         ):
             self._good = sorted([*self._good, episode], key=penalised)[-settings.good_episodes :]
 
+    @torch_defaults()
     def _learn(self, batch: Transitions, memories: Array, rng: np.random.Generator) -> float:
         settings, model, weights = self._settings, self._model, self._weights
         terms = losses.action_terms(

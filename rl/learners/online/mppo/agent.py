@@ -31,6 +31,7 @@ from rl.learners.online.mppo.settings import MppoSettings
 from rl.learners.regression import usual_multiplier
 from rl.nets.features import Scaler, clock_steps, fit_scaler
 from rl.nets.network import Architecture, Network, initial_weights
+from rl.nets.torch_defaults import torch_defaults
 from rl.nets.training import OptimizerSettings, trainer_for
 from rl.ops.seeds import derive, stream
 from rl.policy.families.base import Family
@@ -91,6 +92,7 @@ class MppoAgent(Agent):
         room = (self._total - self._steps) // (self._task.horizon or self._length)
         return int(min(wanted, max(room, not self._known)))
 
+    @torch_defaults()
     def _learn(self, played: Round, positions: Array, rng: np.random.Generator) -> None:
         settings, batch, done = self._settings, played.batch, self._steps / self._total
         signals, weights = self._signals(batch, positions)

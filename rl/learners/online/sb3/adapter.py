@@ -30,6 +30,7 @@ from rl.learners.online.sb3.settings import DESIRED, OffPolicy, OnPolicy, Sb3, W
 from rl.learners.online.sb3.vec_env import NormalizedVecEnv, goal_columns
 from rl.nets.features import plain_features
 from rl.nets.schedule import falling
+from rl.nets.torch_defaults import torch_defaults
 from rl.ops.process_state import keep_torch_to_one_thread
 from rl.ops.seeds import derive
 from rl.policy.families.controllers import ControllerFamily
@@ -43,7 +44,7 @@ class Sb3Agent(Agent):
         goals = isinstance(settings, OffPolicy) and settings.has_hindsight
         self._vec_env, self._loss = NormalizedVecEnv(settings, problem, self._task, goals), np.nan
         masked = "sb3_contrib:MaskablePPO" if self._task.mask_key else None
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), torch_defaults():
             warnings.simplefilter("ignore")  # advice in the library's terms, not the user's
             self.model: Any = resolve_name(masked or settings.algorithm)(
                 "MultiInputPolicy" if goals else "MlpPolicy",
@@ -52,6 +53,7 @@ class Sb3Agent(Agent):
                 device=problem.device,
                 **arguments_for(settings, self._task, lambda: self._steps),
             )
+        self.model.train = torch_defaults()(self.model.train)
         self.model.set_logger(Logger(None, []))
         if problem.start:
             self.load_parameters(problem.start)
