@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from rl.api.request import RULE, Source, by_dotted_key, run_for
-from rl.api.rules import certified, check_reads_alike
+from rl.api.rules import certified, check_plays, check_reads_alike
 from rl.api.running import announced, as_a_stage, workers_for
 from rl.calibration.budgets import budgets_for
 from rl.data.context import Context
@@ -35,6 +35,7 @@ from rl.reporting.results import NamedRun, without_effect
 from rl.reporting.tables.frontier import across_seeds, frontier_rows
 from rl.reporting.tables.phrases import Phrases
 from rl.reporting.verdicts.rules import verdict_on_rule
+from rl.reporting.verdicts.runs import without_evidence
 from rl.steps.tune import as_given
 
 log = logging.getLogger("rl")
@@ -60,7 +61,7 @@ def evaluate(
         if is_rule and not compares and isinstance(given, dict | None):
             given = (given or {}) | {RULE: policy}
         # This comes first, since a learner that the settings name may define the policy's kind.
-        (run, held), folder = run_for(source, given, conf), ""
+        (run, held), folder = run_for(source, given, conf, learns=False), ""
         env, chosen = held(run.env), run.settings
         discounts, notes, like = (chosen.gamma, chosen.gamma_c), list[str](), None
         if not is_rule:
@@ -92,9 +93,10 @@ def evaluate(
             if compares:
                 check_reads_alike(run.rule, env, task)
                 rival = as_given(run.rule, task, logs)
+                check_plays(rival, evidence, chosen)
             if is_rule:
                 own = (
-                    run_for(source, _without_rule(given) | {RULE: policy}, conf)[0]
+                    run_for(source, _without_rule(given) | {RULE: policy}, conf, learns=False)[0]
                     if compares
                     else run
                 )
@@ -113,7 +115,7 @@ def evaluate(
     frontier = pd.DataFrame(frontier_rows(pd.DataFrame(totals), certificate, summary, about))
     named = NamedRun(summary, run.plain)
     if verdict := verdict_on_rule(Phrases(named, across_seeds(frontier))):
-        frontier.attrs["verdict"] = verdict.text
+        frontier.attrs["verdict"] = (without_evidence(summary) or verdict).text
     return frontier
 
 

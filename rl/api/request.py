@@ -19,12 +19,13 @@ from rl.logs.formats.sheets import DATAFRAME
 from rl.logs.settings import SETTINGS_OF_A_FRAME
 from rl.logs.source import FrameLogs
 from rl.planning.config.composing import Composer
-from rl.planning.config.expanding import single_run
+from rl.planning.config.expanding import run_without_learning, single_run
 from rl.planning.config.overrides import BY_ACTION
 from rl.planning.config.runs import Held, Run
 from rl.planning.config.sources import env_settings, literal
 from rl.planning.config.targets import for_each_target
 from rl.planning.suitability import check_evaluation_size, check_settings
+from rl.policy.rules.parameters import stored
 
 Source: TypeAlias = (
     pd.DataFrame
@@ -41,7 +42,9 @@ GRID = "rule.grid"
 WHOLE = (*BY_ACTION, "env.max_cost", "budgets")  # dicts whose keys are the user's own names
 
 
-def run_for(source: Source, settings: Mapping[str, Any] | None, conf: Path) -> tuple[Run, Held]:
+def run_for(
+    source: Source, settings: Mapping[str, Any] | None, conf: Path, learns: bool = True
+) -> tuple[Run, Held]:
     """The run, whose config names the caller's objects, and a function that puts them back."""
     if not isinstance(settings := settings or {}, Mapping):
         raise InputError(
@@ -67,10 +70,11 @@ def run_for(source: Source, settings: Mapping[str, Any] | None, conf: Path) -> t
         elif key.startswith(f"{KWARGS}.") and not isinstance(value, str | int | float | None):
             arguments[key.removeprefix(f"{KWARGS}.")] = value
         elif key.startswith(f"{GRID}."):
-            _check_grid_values(key, value)
+            value = _grid_values(key, value)
         values[key] = _plain(value)
     held = partial(_with_objects, objects, arguments)
-    run, *others = for_each_target(replace(single_run(values, composer, held), held_rule=held_rule))
+    run = single_run(values, composer, held) if learns else run_without_learning(values, composer)
+    run, *others = for_each_target(replace(run, held_rule=held_rule))
     if others:
         raise InputError("This makes one run, so give one of variants.targets, or use brl run.")
     check_settings(run)
@@ -78,21 +82,32 @@ def run_for(source: Source, settings: Mapping[str, Any] | None, conf: Path) -> t
     return run, held
 
 
-def _check_grid_values(key: str, value: Any) -> None:
-    """A policy stores its rule's parameters as JSON, and the rule must get them as they were."""
+def _grid_values(key: str, values: Any) -> Any:
+    """Each in the form that a policy stores, from which the rule gets it back as it was."""
+    if not isinstance(values, list | tuple | range | np.ndarray | pd.Series | pd.Index):
+        return _storable(key, values)
+    return [stored(_storable(key, value)) for value in values]
+
+
+def _storable(key: str, value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biufU":
+        return value
     if isinstance(value, Mapping):
-        inner = list(value.values())
-    elif isinstance(value, list | tuple | range | np.ndarray | pd.Series | pd.Index):
-        inner = list(value)
-    elif isinstance(value, str | os.PathLike | int | float | np.generic | None):
-        return
-    else:
-        raise InputError(
-            f"{key} holds a {type(value).__name__}, which a policy cannot store. List numbers or "
-            "names, and let the rule look up what each name stands for."
-        )
-    for each in inner:
-        _check_grid_values(key, each)
+        return {_storable(key, name): _storable(key, item) for name, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_storable(key, item) for item in value)
+    if isinstance(value, list | range | np.ndarray | pd.Series | pd.Index):
+        return [_storable(key, item) for item in value]
+    if isinstance(value, np.generic):
+        return _storable(key, value.item())
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, str | int | float | None):
+        return value
+    raise InputError(
+        f"{key} holds a {type(value).__name__}, which a policy cannot store. List numbers or "
+        "names, and let the rule look up what each name stands for."
+    )
 
 
 def _name_of(rule: Any) -> str:

@@ -30,12 +30,18 @@ def certified(rule: RuleFamily, evidence: Evidence, settings: Settings) -> Polic
     """A rule of one setting, with a bound on its cost."""
     own, length = settings.calibrate, rule.task.horizon or 1
     if isinstance(evidence, SimulatorEvidence):
-        with Runner(evidence.env, max_steps=settings.max_steps) as runner:
-            first_episode(rule, runner, settings.seed)
+        check_plays(rule, evidence, settings)
         usual = settings.evaluate.episodes_for(rule.task.horizon, evidence.env.batched)
         own = replace(own, episodes=own.episodes or max(TIMES_EVALUATED * usual, FEWEST_CALIBRATED))
     data = Collected(1, length, (), worst_cost=(0.0,) * rule.task.cost_count)
     return calibrate(rule, evidence, own, data)[0]
+
+
+def check_plays(rule: RuleFamily, evidence: Evidence, settings: Settings) -> None:
+    """Refuse a rule that the simulator, if there is one, would not play as its user does."""
+    if isinstance(evidence, SimulatorEvidence):
+        with Runner(evidence.env, max_steps=settings.max_steps) as runner:
+            first_episode(rule, runner, settings.seed)
 
 
 def check_reads_alike(settings: RuleSettings, source: Any, task: Task | None) -> None:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from pickle import PicklingError
 from time import monotonic
 from typing import Any
 
@@ -80,8 +79,6 @@ class InProcess:
 def workers_for(run: Run, env: Any) -> int:
     try:
         cloudpickle.dumps(None if run.logged else (env, run.rule.load()))
-    except (PicklingError, TypeError):
-        return (
-            1  # the environment or the rule holds something that cannot be sent to another process
-        )
+    except Exception:  # what cannot be sent to another process may refuse in any way
+        return 1
     return run.settings.workers or allowed_cores()

@@ -298,6 +298,7 @@ class Evaluated:
     rows_needed: RowsNeeded | None = None
     widest_deviation: float = 0.0  # see `Played.widest_deviation`
     suspects: tuple[str, ...] = ()  # inputs that may be known only after the decision
+    failed_share: float = 0.0  # of the episodes of the dial's setting that failed least
 
     def compared(self, kind: str) -> list[Comparison]:
         return [each for each in self.comparisons if each.kind == kind]

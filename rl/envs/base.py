@@ -47,6 +47,7 @@ class Simulator(ABC):
     capacity: int  # how many episodes to run at once
     steps_idle_copies: bool = False  # those that play no episode, whose steps nothing counts
     has_failed: bool = False  # the first episode ended in a failure that counts at the most cost
+    failures: int = 0  # how many episodes have ended so
 
     @abstractmethod
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -75,6 +76,10 @@ class Simulator(ABC):
     def state(self) -> State:
         """All that the user's code behind the first episode holds."""
         return {}
+
+    def first_env(self) -> Any:
+        """The Gymnasium environment behind the first episode, if there is one."""
+        return None
 
     def seed_only(self, episodes: float) -> None:  # noqa: B027
         """From now on, only so many episodes of each instance are given a seed."""

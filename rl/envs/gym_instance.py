@@ -87,6 +87,7 @@ class Instance:
         self._seed = self.time = 0
         self._spent: Any = 0.0
         self.error: str | None = None  # why this episode has failed, where episodes may
+        self.failures = 0
         self.seeds_left = inf  # later resets are given none
         self.mask: Any = None
         self.reads_masks = True
@@ -177,6 +178,7 @@ class Instance:
     def _fail(self, failure: EpisodeFailure) -> None:
         if not self._options.may_fail or self.observation is None:
             raise failure
+        self.failures += 1
         self.error = str(failure).removesuffix(f" {WAY_ON}")
         log.warning("warning: %s It counts at env.max_cost.", self.error)
 

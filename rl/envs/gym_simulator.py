@@ -71,6 +71,13 @@ class GymSimulator(Simulator):
     def has_failed(self) -> bool:  # type: ignore[override]
         return self._instances[0].error is not None
 
+    @property
+    def failures(self) -> int:  # type: ignore[override]
+        return sum(each.failures for each in self._instances)
+
+    def first_env(self) -> Any:
+        return self._instances[0].env
+
     def examine(self, brief: bool = True, known: Findings | None = None) -> Findings:
         if self._findings is None:
             self._findings = known or self._trial(brief)

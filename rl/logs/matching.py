@@ -116,6 +116,13 @@ class _MatchedSimulator(Simulator):
     def capacity(self) -> int:  # type: ignore[override]
         return self._inner.capacity
 
+    @property
+    def failures(self) -> int:  # type: ignore[override]
+        return self._inner.failures
+
+    def first_env(self) -> Any:
+        return self._inner.first_env()
+
     def examine(self, brief: bool = True, known: Findings | None = None) -> Findings:
         return self._inner.examine(brief, known)
 

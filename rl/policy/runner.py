@@ -8,7 +8,7 @@ from functools import cache, partial
 from itertools import chain
 from math import inf
 from time import monotonic
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
@@ -47,6 +47,7 @@ class Runner:
         self.findings = self._simulator.examine(brief=max_steps is not None)
         if self.findings.has(Fault.REMEMBERS):  # a new worker would have another past
             self._workers = 1
+        self.failures = 0  # episodes that failed, and count at the greatest cost
         self._pool: ProcessPoolExecutor | None = None
         self._seconds_spent = 0.0
 
@@ -57,6 +58,9 @@ class Runner:
         if self._pool:
             self._pool.shutdown(kill_workers=kind is not None)
         self._simulator.close()
+
+    def first_env(self) -> Any:
+        return self._simulator.first_env()
 
     def play(
         self,
@@ -109,7 +113,9 @@ class Runner:
         with seeded_global_generators(0):  # it puts the caller's back
             while left and (self._workers == 1 or self._seconds_spent < SECONDS_BEFORE_WORKERS):
                 began = monotonic()
-                yield digest(_played(self._simulator, left.pop(0)))
+                failures, one = _digested(self._simulator, digest, left.pop(0))
+                self.failures += failures
+                yield one
                 self._seconds_spent += monotonic() - began
         if not left:
             return
@@ -125,7 +131,8 @@ class Runner:
             )
         done = 0
         try:
-            for one in self._pool.map(partial(_work, digest), left):
+            for failures, one in self._pool.map(partial(_work, digest), left):
+                self.failures += failures
                 yield one
                 done += 1
         except BrokenProcessPool as error:
@@ -145,6 +152,15 @@ def _played(simulator: Simulator, chunk: Chunk) -> Transitions:
     strategy, episodes, seed = chunk
     seed_global_generators(derive(seed, "global generators") % 2**32)
     return roll_out(simulator, strategy, episodes, seed)
+
+
+def _digested(
+    simulator: Simulator, digest: Callable[[Transitions], T], chunk: Chunk
+) -> tuple[int, T]:
+    """How many of the chunk's episodes failed, and its digest."""
+    before = simulator.failures
+    batch = _played(simulator, chunk)
+    return simulator.failures - before, digest(batch)
 
 
 def _counted(digest: Callable[[Transitions], T], batch: Transitions) -> tuple[int, T]:
@@ -168,5 +184,5 @@ def _worker_simulator() -> Simulator:
     return simulator
 
 
-def _work(digest: Callable[[Transitions], T], chunk: Chunk) -> T:
-    return digest(_played(_worker_simulator(), chunk))
+def _work(digest: Callable[[Transitions], T], chunk: Chunk) -> tuple[int, T]:
+    return _digested(_worker_simulator(), digest, chunk)

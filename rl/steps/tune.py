@@ -117,6 +117,7 @@ def tune(
             candidates, means = [candidates[k] for k in kept], means[kept]
         family = replace(_family(settings, task, candidates), means=means)
         batch, seen = _watched(family, runner, shown, derive(seed, "shown"))
+    family.check_shares_no_state(seen[0][:EXAMPLES])
     checks.check_horizon(batch)
     count, steps = (round(each) for each in np.add(played, (1 + shown, len(first) + len(batch))))
     collected = replace(
@@ -132,6 +133,7 @@ def tune(
 
 def first_episode(family: RuleFamily, runner: Runner, seed: int) -> Transitions:
     """It shows most faults of a rule at once."""
+    family.check_suits(runner.first_env())
     batch, (seen,) = _watched(family, runner, 1, seed)
     family.check_shares_no_state(seen[:EXAMPLES])
     return batch

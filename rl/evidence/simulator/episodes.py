@@ -65,9 +65,12 @@ class EpisodeEvaluator:
             self.progress.skip(episodes)
             return saved
         began = monotonic()
+        failures_before = self.runner.failures
         digest = partial(episode_totals, self.context.discounts, self.task, autoencoder, predictor)
         chunks = self.runner.play(strategy, episodes, seed, digest, self.progress, max_steps)
         totals = {key: np.concatenate([chunk[key] for chunk in chunks]) for key in chunks[0]}
+        if failures := self.runner.failures - failures_before:
+            totals["failures"] = np.array([failures])  # one row
         if monotonic() - began > SECONDS_WORTH_A_CHECKPOINT:
             self.context.checkpoints.save(name, totals)
         return totals

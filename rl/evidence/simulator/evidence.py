@@ -17,6 +17,7 @@ from rl.data.costs import Costs, as_costs, by_cost
 from rl.data.summaries import Baseline, Corner, Evaluated, RandomPolicy
 from rl.data.task import Task
 from rl.envs.base import Environment
+from rl.evidence.assumptions import caveats_for
 from rl.evidence.base import Evidence
 from rl.evidence.gains import settings_on_dial
 from rl.evidence.limits import as_limited, derived, reference_for
@@ -113,6 +114,12 @@ class SimulatorEvidence(Evidence):
         with Runner(self.env, self.context.workers, self.context.max_steps) as runner:
             trials = self._trials(policy, budgets, runner.task, rule)
             played = _played(trials, runner, policy, seed, self.context)
+        failed_shares = {
+            key: float(np.sum(totals.pop("failures", 0))) / len(totals["steps"])
+            for key, totals in played.items()
+        }
+        # A policy may be evaluated in another simulator than the one that certified it.
+        broken = [caveat for each in runner.findings.each for caveat in caveats_for(each)]
         task = as_limited(runner.task, self.task)
         check_max_cost(task, np.concatenate([totals["cost"] for totals in played.values()]))
 
@@ -140,7 +147,7 @@ class SimulatorEvidence(Evidence):
         )
         summary = Evaluated(
             reference_for(self.task, self.env, budgets, self.context),
-            warnings=policy.certificate.caveats,
+            warnings=tuple(dict.fromkeys([*policy.certificate.caveats, *broken])),
             random_policy=random,
             baselines=summaries("scripted"),
             max_cost=task.max_cost,
@@ -153,6 +160,7 @@ class SimulatorEvidence(Evidence):
             steps=sum(int(totals["steps"].sum()) for totals in played.values()),
             widest_deviation=compared.widest_deviation,
             gains=compared.gains(budgets, rule) if rule else (),
+            failed_share=min(failed_shares["setting", k] for k in settings),
         )
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, summary
 

@@ -11,6 +11,7 @@ from rl.envs import user_code
 from rl.learners.base import LearnerSettings
 from rl.learners.declarations import Takes
 from rl.learners.online.mppo.settings import usual_steps
+from rl.policy.rules.parameters import stored
 from rl.types import Count
 
 MAX_PARAMETERS, MAX_VALUES = 30, 1000
@@ -25,6 +26,8 @@ class RuleSettings:
     steps: Annotated[Count, Ge(1)] | None = None  # in a simulator, for tuning
 
     def __post_init__(self) -> None:
+        grid = {name: tuple(map(stored, values)) for name, values in self.grid.items()}
+        object.__setattr__(self, "grid", grid)
         if not self.function and (self.ranges or self.grid or self.steps):
             raise ValueError("set rule.function to the rule that these settings are for")
         if both := sorted(self.ranges.keys() & self.grid.keys()):

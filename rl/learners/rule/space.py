@@ -12,6 +12,7 @@ from rl.data.words import listed
 from rl.errors import InputError, suggestion
 from rl.learners.rule.settings import RuleSettings
 from rl.policy.rules.calling import arguments_of
+from rl.policy.rules.parameters import stored
 from rl.types import Array
 
 WIDE = 10  # whole numbers do as well as any in a range so wide
@@ -84,7 +85,7 @@ class Space:
         defaults = defaults | {name: each.default for name, each in named.items()}
         tuned = {name: defaults.get(name, Parameter.empty) for name in axes.keys() - own.keys()}
         tuned = {k: v.item() if isinstance(v, np.generic) else v for k, v in tuned.items()}
-        shown = {k: v for k, v in tuned.items() if isinstance(v, int | float | str)}
+        shown = {k: stored(v) for k, v in tuned.items() if _can_be_shown(v, axes[k])}
         has_own = all(value is not Parameter.empty for value in tuned.values())
         axes = dict(sorted(axes.items()))
         return cls(axes, dict(sorted((own | shown).items())) if has_own else None)
@@ -100,6 +101,16 @@ class Space:
 
     def point(self, parameters: dict[str, Any]) -> Array:
         return np.array([axis.share(parameters.get(name)) for name, axis in self.axes.items()])
+
+
+def _can_be_shown(default: Any, axis: Range | Listed) -> bool:
+    """Whether a default can be stored as a value. Any other is left to the rule to fill in."""
+    if isinstance(default, int | float | str):
+        return True
+    try:
+        return isinstance(axis, Listed) and stored(default) in axis.values
+    except TypeError:
+        return False
 
 
 def _range(low: float, high: float, declared: Parameter | None) -> Range:

@@ -57,6 +57,14 @@ def single_run(values: dict[str, Any], composer: Composer, held: Held = lambda e
     return run
 
 
+def run_without_learning(values: dict[str, Any], composer: Composer) -> Run:
+    """The same for measuring a finished policy. No simulator is played to choose a learner."""
+    if values["learner"] == "auto":  # its keys depend on the learner that it would choose
+        values = {key: value for key, value in values.items() if not key.startswith("learner.")}
+    (run,) = _runs([_draft(composer, values, {})], values)
+    return run
+
+
 def runs_at(
     point: dict[str, Any], seeds: Sequence[int], composer: Composer, searched: Collection[str] = ()
 ) -> list[Run]:

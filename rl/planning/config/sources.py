@@ -1,6 +1,7 @@
 """Working out the `env` settings from one word, as `brl fit` and `rl.fit` do."""
 
 import os
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -32,4 +33,5 @@ def env_settings(source: str, tasks: Collection[str]) -> dict[str, Any]:
 
 def literal(text: str) -> str:
     """Text that the config system will not read as an interpolation."""
-    return text.replace("${", "\\${")
+    # A backslash before an interpolation escapes it, so those that are there already are doubled.
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)

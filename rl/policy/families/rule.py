@@ -9,7 +9,7 @@ import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from inspect import isroutine
 from numbers import Real
 from typing import Any, NoReturn, Self
@@ -26,6 +26,7 @@ from rl.policy.rules import calling
 from rl.policy.rules.agents import Agent, Predictor
 from rl.policy.rules.answers import reader_for, space_in_words
 from rl.policy.rules.observations import observations_from
+from rl.policy.rules.parameters import restored
 from rl.policy.rules.plain import from_plain, to_plain
 from rl.policy.rules.shared_state import shared_state_of
 from rl.types import Array
@@ -67,8 +68,13 @@ class RuleFamily(Family):
     def parameters_of(self, setting: int) -> dict[str, Any]:
         return self.parameters[setting]
 
+    @cached_property
+    def _keywords(self) -> list[dict[str, Any]]:
+        """Each setting's parameters, as the rule is given them."""
+        return list(map(restored, self.parameters))
+
     def label(self, setting: int) -> str:
-        given = ", ".join(f"{name}={value!r}" for name, value in self.parameters[setting].items())
+        given = ", ".join(f"{name}={value!r}" for name, value in self._keywords[setting].items())
         return f"{self.name}({given})"
 
     def blank_memory(self, episodes: int) -> Array:
@@ -136,7 +142,7 @@ class RuleFamily(Family):
         return chosen
 
     def _begun(self, setting: int) -> Callable[..., Any]:
-        return calling.begun(self.rule, self.parameters[setting], self.has_memory)
+        return calling.begun(self.rule, self._keywords[setting], self.has_memory)
 
     def _outside(self, action: Any) -> str:
         what, space = f"The rule returned {SHORT.repr(action)}", space_in_words(self.task.actions)
@@ -163,10 +169,19 @@ class RuleFamily(Family):
                 vars(calling.holder_of_state(own)).update(from_plain(state))
         return memory
 
+    def check_suits(self, env: Any) -> None:
+        """Refuse an agent that was trained in other wrappers or spaces than `env` has."""
+        if isinstance(self.rule, Agent) and env is not None:
+            self.rule.check_suits(env)
+
     def check_shares_no_state(self, observations: Sequence[Any]) -> None:
         """Refuse a rule whose actions in one episode depend on its calls in another."""
-        roots = {**self.parameters[0], self.name: self.rule}
-        names = shared_state_of(roots, partial(self._episode, 0), observations)
+        for setting in self.knobs.tolist():  # a parameter may switch the state's effect off
+            self._check_setting_shares_no_state(setting, observations)
+
+    def _check_setting_shares_no_state(self, setting: int, observations: Sequence[Any]) -> None:
+        roots = {**self._keywords[setting], self.name: self.rule}
+        names = shared_state_of(roots, partial(self._episode, setting), observations)
         if not names:
             return
         variable = re.split(r"[.\[]", names[0])[0].strip()

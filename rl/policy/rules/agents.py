@@ -18,6 +18,7 @@ from rl.data.actions import Actions
 from rl.data.copies import copied
 from rl.data.words import listed
 from rl.errors import InputError
+from rl.policy.rules import compatibility
 from rl.policy.rules.observations import Row
 from rl.types import Array
 
@@ -27,10 +28,18 @@ ONLY_FOR_TRAINING = "env", "_vec_normalize_env", "replay_buffer", "rollout_buffe
 SHARED_BY_EPISODES = "observation_space", "action_space"
 
 
+def agent_behind(rule: Any) -> Any:
+    """The library's agent, if `rule` is its bound `predict`, and otherwise `rule` itself."""
+    owner = getattr(rule, "__self__", None)
+    is_predict = inspect.ismethod(rule) and rule.__name__ == "predict"
+    return owner if is_predict and any(map(_is_built_in, type(owner).__mro__)) else rule
+
+
 class Agent:
     """The user's agent, apart from its training environment, so that it can be sent to workers."""
 
     def __init__(self, model: Any) -> None:
+        model = agent_behind(model)
         layers = _layers_of(model.get_env() if hasattr(model, "get_env") else None)
         is_normalised = any(hasattr(type(layer), "normalize_obs") for layer in layers)
         if getattr(model, "_last_original_obs", None) is not None and not is_normalised:
@@ -46,6 +55,9 @@ class Agent:
         ]
         self.outer_space: Any = getattr(model, "observation_space", None)
         self.inner_space = layers[0].observation_space if self.wrappers else self.outer_space
+        self.action_spaces = [getattr(each, "action_space", None) for each in (*layers[:1], model)]
+        singles = vars(layers[0]).get("envs", ()) if layers else ()
+        self.trained_in = compatibility.changing_wrappers(singles[0]) if singles else set()
         self.copies = layers[0].num_envs if layers else 1
         self.model = model
         if any(map(_is_built_in, type(model).__mro__)) and hasattr(model, "get_env"):
@@ -55,6 +67,13 @@ class Agent:
             self.takes = tuple(inspect.signature(model.predict).parameters)
         except (TypeError, ValueError):  # compiled functions have no signature
             self.takes = ()
+
+    def check_suits(self, env: Any) -> None:
+        if hasattr(env, "unwrapped"):  # a copy in a batch does not show its wrappers
+            compatibility.check_wrappers(self.trained_in, env)
+        observation_spaces = self.inner_space, self.outer_space
+        compatibility.check_bounds("observations", observation_spaces, env.observation_space)
+        compatibility.check_bounds("actions", self.action_spaces, env.action_space)
 
     @property
     def steps_remembered(self) -> int | None:

@@ -6,13 +6,15 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
+from rl.data.copies import copied
 from rl.errors import InputError
-from rl.policy.rules.agents import Agent, Predictor
+from rl.policy.rules.agents import Agent, Predictor, agent_behind
 
 Parameters = Mapping[str, Any]
 
 
 def is_agent(rule: Any) -> bool:
+    rule = agent_behind(rule)
     return isinstance(rule, Agent) or (hasattr(rule, "predict") and not inspect.isclass(rule))
 
 
@@ -30,7 +32,7 @@ def begun(rule: Any, parameters: Parameters, afresh: bool = True) -> Callable[..
     if isinstance(rule, Agent):
         return Predictor(rule)
     if is_class(rule):
-        return rule(**parameters)
+        return rule(**copied(dict(parameters)))  # an instance may keep its state in them
     # Episodes run side by side, and must not share an object's state.
     own = deepcopy(rule) if afresh and may_remember(rule) else rule
     return partial(own, **parameters) if parameters else own

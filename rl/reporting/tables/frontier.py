@@ -16,6 +16,7 @@ from rl.data.costs import Costs, as_costs, suffixes
 from rl.data.extremes import Extremes
 from rl.data.risk import ROUNDING, Risk
 from rl.data.summaries import Evaluated
+from rl.evidence.assumptions import DEPENDENT_EPISODES
 from rl.evidence.base import TAIL
 from rl.evidence.settling import more_needed
 from rl.ops.bellman import COST, REWARD
@@ -33,6 +34,7 @@ from rl.reporting.tables.rules import interval_columns, parameter_columns
 from rl.reporting.tables.statuses import (
     CANNOT_TELL,
     KEPT,
+    NOT_MET,
     STATUSES,
     WITHIN_ERROR,
     growth_to_clear,
@@ -191,6 +193,9 @@ class _Run:
             judged = judged._replace(low=max(found.low, TAIL * found.mean))
         allowed = limit + ROUNDING * abs(limit)
         status = status_of(judged, allowed, is_certified)
+        is_dependent = DEPENDENT_EPISODES.intersection(self.evaluated.warnings)
+        if is_dependent and status != NOT_MET and not self.is_as_published:
+            return _CostFinding(found, CANNOT_TELL, np.inf)  # later episodes may cost anything
         if status != CANNOT_TELL:
             return _CostFinding(found, status)
         if self.is_as_published:

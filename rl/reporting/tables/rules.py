@@ -9,6 +9,7 @@ import numpy as np
 from rl.data.costs import Costs
 from rl.data.summaries import Evaluated, Gain, Interval
 from rl.policy.dial import Certificate
+from rl.policy.rules.parameters import restored
 
 
 def at_equal_cost(evaluated: Evaluated, name: str) -> Gain | None:
@@ -41,7 +42,7 @@ def parameters_text(certificate: Certificate, budget: Costs) -> str:
     """The rule's parameters that a budget plays, with the share of the episodes for each."""
     lottery = [(m, p) for m, p in certificate.lottery(budget) if p >= 0.005]
     return "; ".join(
-        ", ".join(f"{name}={value}" for name, value in m.parameters.items())
+        ", ".join(f"{name}={value}" for name, value in restored(m.parameters).items())
         + f" ({probability:.0%})" * (len(lottery) > 1)
         for m, probability in lottery
         if m.parameters
@@ -63,6 +64,7 @@ def parameter_columns(
         best = measured.get(budget) or {}
     else:
         best = _best_certified(certificate, budget)
+    best = restored(best)
     columns = {f"rule.{name}": best.get(name, np.nan) for name in names}
     return {"parameters": parameters_text(certificate, budget) or np.nan} | columns
 

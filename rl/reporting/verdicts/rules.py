@@ -188,6 +188,9 @@ class _Case:
             said.append(gain_sentence("Against the rule as it is,", gain, phrases))
         if self.deciding:
             return said[::-1]
+        # A larger reward that loses needs its reason.
+        if overspent := [each for each in comparison.where("worse") if _earns_more(each)]:
+            said.append(f"The policy does not keep {_budgets(overspent, phrases)}.")
         if self.judgement.standing != "worse" and (losses := comparison.where("worse")):
             said.append(f"The rule as it is does better at {_budgets(losses, phrases)}.")
         if broken := self._broken():
@@ -216,6 +219,10 @@ class _Case:
             if gain.high >= 0 and gain.mean >= -slight:
                 return [_budget_sentence("your rule", each, phrases)]
         return []
+
+
+def _earns_more(each: Gain) -> bool:
+    return each.policy_reward > each.reward
 
 
 def _verdict(headline: str, reasons: list[str], standing: Standing) -> Verdict:

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from rl.data.summaries import Baseline, Corner
+from rl.data.summaries import Baseline, Corner, Evaluated
 from rl.evidence.assumptions import DEPENDENT_EPISODES
 from rl.evidence.settling import growth_needed
 from rl.evidence.unseen import fall_and_rise
@@ -35,6 +35,7 @@ FAR_OFF = 0.25
 # of the range and of the standard deviation of an episode's reward. They are set by hand.
 USEFUL_SHARE, USEFUL_DEVIATIONS = 0.1, 0.3
 MAX_SHOWN = 6
+MOST_FAILURES = 0.5  # as a share of the episodes
 FAILED = "Learning has failed."
 INCOMPARABLE = (
     "No gain can be shown, since the environment's episodes depend on those before them. Each "
@@ -65,10 +66,25 @@ def verdict_of(phrases: Phrases[RunRecord]) -> Verdict | None:
     return found and led_by_leaks(found, phrases.run.evaluated)
 
 
-def _on_the_figures(phrases: Phrases[RunRecord]) -> Verdict | None:
-    run, evaluated = phrases.run, phrases.run.evaluated
+def without_evidence(evaluated: Evaluated) -> Verdict | None:
+    """The cause, if the episodes cannot show what the policy is worth."""
     if DEPENDENT_EPISODES.intersection(evaluated.warnings):
         return Verdict(INCOMPARABLE, "unknown")
+    if evaluated.failed_share > MOST_FAILURES:
+        share = f"{evaluated.failed_share:.0%}"
+        text = (
+            f"No gain can be shown, since the environment failed in at least {share} of the "
+            "policy's episodes, at any budget. Those count at env.max_cost, so the figures mostly "
+            "measure the failures. Leave out env.on_failure to see the error, and mend that first."
+        )
+        return Verdict(text, "unknown", (("the share of episodes that failed", share),))
+    return None
+
+
+def _on_the_figures(phrases: Phrases[RunRecord]) -> Verdict | None:
+    run, evaluated = phrases.run, phrases.run.evaluated
+    if found := without_evidence(evaluated):
+        return found
     if found := verdict_on_rule(phrases, run.learner == "rule"):
         return found
     if evaluated.comparisons:
