@@ -86,7 +86,7 @@ class Memory:
         elif statement == "add step":
             self.steps.append(SimpleNamespace(**values))
         elif statement in ("add look", "set look"):
-            look = values.get("look", values.get("of_look"))
+            look = values["look" if statement == "add look" else "of_look"]
             self.looks[look] = SimpleNamespace(look=look, bets=values["bets"])
         elif statement == "look":
             return [self.looks[values["of_look"]]] if values["of_look"] in self.looks else []
@@ -140,8 +140,8 @@ def period(
     total = float(round(SHARE * episodes * means[:, 1].max()))
     times = arrival_times(rng, episodes) if case.kind == "clock" else np.zeros(episodes)
     terms: dict[str, Any] = {"until": 30 * DAY} if case.kind == "clock" else {"episodes": episodes}
-    terms |= {"hard": case.kind == "hard", "seed": seed, "clock": lambda: now}
     now = 0.0
+    terms |= {"hard": case.kind == "hard", "seed": seed, "clock": lambda: now}
     with TemporaryDirectory() as folder, policy.ledger(f"{folder}/l.db", total, **terms) as ledger:
         memory = Memory(ledger)
     free = int(task != "simulator")  # a campaign's first action is the coupon
