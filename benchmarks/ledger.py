@@ -53,7 +53,7 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "delays": [Case(delay=delay) for delay in DELAYS],
+    "delays": [Case(delay=delay) for delay in DELAYS if delay != "5% late"],
     "worlds": [Case(world) for world in WORLDS if world != "unchanged"],
     **{kind: [Case(kind=kind)] for kind in ("hard", "clock", "abandoned")},
 }

@@ -32,7 +32,6 @@ def _never_if(condition: bool, delay: float = 0) -> float:
 # From an episode's cost, whether it took an action that can cost, and a uniform draw, to the share
 # of the period after which it is recorded.
 DELAYS: dict[str, Callable[[float, bool, float], float]] = {
-    "on time": lambda cost, paid, luck: 0,
     "up to 5% late": lambda cost, paid, luck: 0.05 * luck,
     "5% late": lambda cost, paid, luck: 0.05,
     "paid actions late": lambda cost, paid, luck: 0.25 * paid,

@@ -221,7 +221,7 @@ class LedgerActor:
         if stored.cost is not None or stored.steps == self._task.horizon:
             raise InputError(f"Episode {self.id!r} is over. Start another with ledger.start().")
         self.check_policy()
-        if stored.steps != self._step:
+        if stored.steps != self._step or stored.plan.policy != self._policy.fingerprint:
             raise InputError(
                 f"Episode {self.id!r} has gone on elsewhere. Get its actor with ledger.resume(id)."
             )

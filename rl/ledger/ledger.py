@@ -87,6 +87,8 @@ class Ledger(Books):
                 if not episode:
                     key = key or new_id(journal.accounts.started + 1)
                     episode = self._begin(journal, key, seeds)
+                elif self._can_take_over(episode):
+                    episode = self._taken_over(journal, episode)
         except Unavailable:
             if key and id is None:
                 self._unanswered[os.getpid()].append(key)
@@ -97,9 +99,23 @@ class Ledger(Books):
         """The actor of an episode that any process began, ready for its next step."""
         with self.reading() as journal:
             episode = journal.episode(checked_id(id))
+        if self._can_take_over(episode):
+            return self.start(id)
         actor = LedgerActor(self, self.policy, self._free, episode)
         actor.check_policy()
         return actor
+
+    def _can_take_over(self, episode: Episode) -> bool:
+        """Whether another policy started it, and nothing has come of it yet."""
+        is_untouched = not episode.steps and episode.cost is None
+        return is_untouched and episode.plan.policy != self.policy.fingerprint
+
+    def _taken_over(self, journal: Journal, old: Episode) -> Episode:
+        journal.add_policy(self._expectations)
+        pacer = journal.pacer(self.policy.fingerprint, self.now())
+        new = old._replace(plan=pacer.plan(self.explore, old.plan.seed))
+        journal.change(old, new, pacer.now)
+        return new
 
     def _begin(self, journal: Journal, key: str, seeds: list[int]) -> Episode:
         accounts = journal.accounts

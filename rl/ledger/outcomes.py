@@ -16,7 +16,9 @@ def checked_signal(value: Any, what: str) -> Signal:
     if type(value) is float and abs(value) < LARGEST:
         return value
     try:
-        numbers = np.array(value, float)
+        numbers = np.asarray(value)
+        # Through text, so that a float32's 0.3 is the same as any other 0.3.
+        numbers = (numbers.astype(str) if numbers.dtype == np.float32 else numbers).astype(float)
     except (TypeError, ValueError, OverflowError):
         numbers = np.array(np.nan)
     if numbers.ndim > 1 or not numbers.size or not (np.abs(numbers) < LARGEST).all():

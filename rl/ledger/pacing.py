@@ -22,7 +22,7 @@ from rl.ledger.reserving import CostSizes, Reserve, cohorts_of, margin_for, rese
 from rl.ledger.terms import Terms
 
 # These three were set by hand, on the patterns of delay in benchmarks/ledger.py.
-CHANCES = 2  # that the end of a period has, in effect, to pass the total
+CHANCES = 4  # that the end of a period has, in effect, to pass the total
 BEYOND_THE_LARGEST = 1.2  # the next cost may be a new record
 EASING = 0.2  # of the immature episodes, over which the last of the slack is spread
 MEMORY_SHARE = 1 / 6  # of the period's episodes, which the ratio looks back on

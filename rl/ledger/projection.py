@@ -8,6 +8,7 @@ from rl.ledger.pacing import BEYOND_THE_LARGEST, Pacer
 from rl.ledger.reserving import margin_for
 
 ENOUGH = 0.9  # of a total; a period that will end below this is not on track
+ENOUGH_IF_LATE = 0.93  # where costs are late, that end is in doubt, so a warning comes sooner
 LEAST_SEEN = 0.15  # of the period, before costs that have not matured are taken never to
 STALLED = 0.65  # the share of the episodes that must be immature for that
 
@@ -18,7 +19,8 @@ class Obstacle(Enum):
     LARGE_COSTS = auto()
     LATE_COSTS = auto()
     HARD_RESERVE = auto()
-    FEW_EPISODES = auto()
+    NOT_ACTED = auto()
+    RELEASED_LATE = auto()
 
 
 class Projection(NamedTuple):
@@ -50,10 +52,14 @@ def _projection(pacer: Pacer, index: int, pace: float) -> Projection:
     room = max(0.0, outlook.left - held)
     least = 0.0 if pacer.expectations.can_sit_out or pacer.is_promised else outlook.floor
     end = committed + max(least, min(capacity, room))
+    if pacer.is_promised:
+        end = min(end, max(total, outlook.spent))
     if not to_come and outlook.left > 2 * outlook.held:
-        obstacle = Obstacle.FEW_EPISODES
-        if outlook.reserve.ratio * profile.high * started * pacer.accounts.acting_share < total:
+        obstacle = Obstacle.RELEASED_LATE
+        if outlook.reserve.ratio * profile.high * started < total:
             obstacle = Obstacle.BOLDEST
+        elif pacer.accounts.acting_share < ENOUGH:
+            obstacle = Obstacle.NOT_ACTED
     elif to_come and capacity < room:
         is_bold = pace >= ENOUGH * profile.high or not pacer.terms.costs
         obstacle = Obstacle.BOLDEST if is_bold else Obstacle.OTHER_COST
@@ -64,7 +70,8 @@ def _projection(pacer: Pacer, index: int, pace: float) -> Projection:
             return Projection(
                 end, obstacle if end < ENOUGH * total else Obstacle.LATE_COSTS, unconfirmed
             )
-    return Projection(end, obstacle if end < ENOUGH * total else None)
+    enough = ENOUGH_IF_LATE if to_come and obstacle is Obstacle.LATE_COSTS else ENOUGH
+    return Projection(end, obstacle if end < enough * total else None)
 
 
 def _held_at_the_end(

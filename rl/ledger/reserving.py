@@ -15,6 +15,8 @@ from rl.ledger.amounts import UNITS_IN_ONE
 
 MATURE_SHARE = 0.25  # of a cohort's expected cost, that its open episodes may hide at most
 SURE_OF_A_RISE = 1.5  # standard errors, by which unfinished cohorts must pass the ratio
+# The mature cohorts end at the first cost that is late, so a few of them always look cheap.
+SURE_OF_A_FALL = 2.2
 LEAST_DOUBT = 0.02  # of a certificate's means, as a share
 LEAST_RATIO = 1e-3
 
@@ -151,6 +153,7 @@ def _ratio(
 
 def _shrunk(seen: float, error: float, doubt: float) -> tuple[float, float]:
     """A ratio drawn towards the certificate's 1, and the less so the more it contradicts that."""
-    prior_variance = doubt**2 + max(0.0, (seen - 1) ** 2 - error**2)
+    by_chance = error * (SURE_OF_A_FALL if seen < 1 else 1)
+    prior_variance = doubt**2 + max(0.0, (seen - 1) ** 2 - by_chance**2)
     trust = prior_variance / (prior_variance + error**2)
     return 1 + trust * (seen - 1), error * sqrt(trust)

@@ -32,7 +32,10 @@ OBSTACLES = {
         "With hard=True each episode holds env.max_cost from its first action until its cost is "
         "recorded, and {reserved} is held now. Record each cost, and a cost of 0 too."
     ),
-    Obstacle.FEW_EPISODES: "Fewer episodes acted than it paced for, or they cost less.",
+    Obstacle.NOT_ACTED: "That leaves out {waiting} with no action so far.",
+    Obstacle.RELEASED_LATE: (
+        "The rest was kept for costs or episodes that did not come, and was freed too late to use."
+    ),
 }
 
 
@@ -80,6 +83,8 @@ def shortfalls(pacer: Pacer) -> list[str]:
                 f"The total{_of(pacer, name)} has been passed: {outlook.spent:,.10g} of "
                 f"{total:,.10g} is spent."
             )
+        elif pacer.is_promised and committed > total:  # actions are replaced before that happens
+            continue
         elif committed > total * (1 + 1e-9):
             text = (
                 f"The open episodes are expected to bring {name} to about "
@@ -94,6 +99,8 @@ def shortfalls(pacer: Pacer) -> list[str]:
             continue
         if pacer.to_come == 0:
             messages.append(text)
+        elif pacer.expectations.can_sit_out and pacer.terms.costs:
+            messages.append(f"{text} The last episodes will take no action that has this cost.")
         elif pacer.expectations.can_sit_out:
             messages.append(f"{text} The last episodes will take the free action.")
         else:
@@ -145,7 +152,9 @@ def _underspending(pacer: Pacer, ends: list[Projection]) -> list[str]:
         outlook = pacer.outlooks[index]
         total = f"the total of {pacer.terms.total[index]:,.10g}{_of(pacer, name)}"
         if pacer.to_come == 0:
-            text = f"The period is over, and ends at about {_about(end.total)} of {total}."
+            text = (
+                f"No more episodes are due, so about {_about(end.total)} of {total} will be used."
+            )
         else:
             text = f"At this rate the period will end at about {_about(end.total)} of {total}."
         if end.unconfirmed:
@@ -153,6 +162,7 @@ def _underspending(pacer: Pacer, ends: list[Projection]) -> list[str]:
         reason = OBSTACLES[end.obstacle].format(
             largest=_about(outlook.sizes.largest),
             open=counted_episodes(pacer.accounts.open),
+            waiting=counted_episodes(pacer.accounts.waiting),
             reserved=_about(from_units(pacer.accounts.by_cost[index].reserved)),
         )
         messages.append(f"{text} {reason}")

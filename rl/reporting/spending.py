@@ -40,7 +40,7 @@ def headline(ledger: Books, status: dict[str, Any]) -> list[str]:
     if not status["episodes"]:
         return ["No episode has started."]
     if _is_over(ledger, status):
-        return ["The period is over, and what is on record is within its total."]
+        return ["No more episodes are due, and what is on record is within the total."]
     if status["episodes_open"] == status["episodes"]:
         return ["No cost is on record yet, so the ledger paces by the certificate alone."]
     if not all(np.isfinite(_by_cost(ledger, status["projected"]))):
@@ -50,6 +50,9 @@ def headline(ledger: Books, status: dict[str, Any]) -> list[str]:
 
 def details(ledger: Books, status: dict[str, Any]) -> list[str]:
     sentences = [f"Read at {shown_time(ledger.now())}."]
+    if limit := ledger.terms.limit:
+        counted = "the episodes whose cost" if limit.measure == "chance" else "how far each cost"
+        sentences.append(f"The amounts count {counted} passes {limit.limit:g}.")
     if status["as_of"]:
         sentences.append(f"The latest record is from {status['as_of']}.")
     sentences.append(

@@ -36,6 +36,14 @@ def test_a_cohort_owes_what_was_expected_less_what_has_come():
     assert reserve.ceiling == pytest.approx(15 + 2 * (20 + 2**2) ** 0.5 + 0.5)
 
 
+def test_a_few_clean_cohorts_before_the_first_late_cost_do_not_lower_the_ratio():
+    clean = [
+        Cohort(8 * i, expected=0.8, doubt=0.08, counted=0, exposed=8, at_risk=0) for i in range(5)
+    ]
+    late = clean[0]._replace(first=40, at_risk=1)
+    assert reserve_for([*clean, late], 48, CostSizes(1, 1), memory=50, z=2).ratio > 0.95
+
+
 @pytest.mark.parametrize("hard", [False, True])
 def test_abandoned_requests_hold_nothing_and_are_checked_if_they_come_back(campaign, hard):
     ledger = campaign.ledger("l.db", 12, 60, hard=hard, seed=0)
@@ -97,10 +105,14 @@ def test_an_ample_total_is_not_on_track_and_says_why(campaign):
 def test_opening_with_a_new_policy_leaves_the_alarm_until_it_starts_an_episode(campaign):
     ledger = campaign.ledger("l.db", 20, 200)
     ledger.record(ledger.start().id, 3)
+    unserved = ledger.start()
     settings = tuple(replace(m, reward=m.reward + 1) for m in campaign.certificate.settings)
     other = replace(campaign, certificate=replace(campaign.certificate, settings=settings))
     taken_over = other.ledger("l.db")
     assert taken_over.status()["alarm"]
+    assert taken_over.resume(unserved.id).act(EAGER) in ("coupon", "none")
+    with pytest.raises(InputError, match="is over"):
+        unserved.act(EAGER | {"score": 0})
     taken_over.start()
     assert not ledger.status()["alarm"]
 

@@ -55,6 +55,8 @@ def test_costs_come_late_apart_and_twice_and_users_text_stays_text(campaign, sto
         True
     ] * 3
     assert not books.record(key, 2, 3)
+    assert books.record(second.id, reward=0.3)
+    assert not books.record(second.id, reward=np.float32(0.3))
     before = ledger.status()
     assert (before["spent"], before["pending"], before["episodes_left"]) == (3, 0, 8)
     for call, message in [
@@ -167,8 +169,10 @@ def test_a_copy_of_the_file_is_whole_and_only_its_owner_reads_either(campaign, f
     shutil.copy("spend.db", "backup.db")
     lost = ledger.start().id
     assert rl.open_ledger("backup.db").status()["spent"] == 2
+    os.chmod("backup.db", 0o644)
     os.replace("backup.db", "spend.db")
     assert ledger.start().id != lost
+    assert (folder / "spend.db").stat().st_mode & 0o077 == 0
     assert ledger.status()["episodes"] == 2
     os.remove("spend.db")
     with pytest.raises(InputError, match="cannot be used"):

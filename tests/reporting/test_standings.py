@@ -4,6 +4,7 @@ import pytest
 
 from rl.data.summaries import Interval
 from rl.evidence.settling import growth_needed, more_needed
+from rl.reporting.tables.rules import interval_text
 from rl.reporting.verdicts.standings import Thresholds, judge
 
 THRESHOLDS = Thresholds(useful=1, gain=0.4, loss=1)
@@ -23,6 +24,10 @@ THRESHOLDS = Thresholds(useful=1, gain=0.4, loss=1)
 )
 def test_no_gain_is_found_only_where_a_useful_one_is_ruled_out(interval, standing):
     assert judge(Interval(*interval), THRESHOLDS).standing == standing
+
+
+def test_no_end_of_an_interval_is_rounded_to_zero():
+    assert interval_text(Interval(-2, -3.96, -0.04)) == "-2.0 (95% interval -4.0 to -0.04)"
 
 
 def test_the_episodes_needed_are_those_of_a_power_calculation():

@@ -128,9 +128,11 @@ class SqliteFile:
     def _prepare(self, connection: sqlite3.Connection) -> None:
         connection.execute(f"PRAGMA synchronous={SYNCHRONOUS}")
         (mode,) = connection.execute("PRAGMA journal_mode").fetchone()
-        if mode == "wal" and self._is_ours_alone(connection):
-            # Version 1 made its files so. One that is open elsewhere is left until next time.
+        is_ours_alone = self._is_ours_alone(connection)
+        if is_ours_alone and self.path.stat().st_mode & stat.S_IROTH:  # as a restored copy may be
             self._make_private()
+        if is_ours_alone and mode == "wal":
+            # Version 1 made its files so. One that is open elsewhere is left until next time.
             with suppress(sqlite3.OperationalError):
                 connection.execute("PRAGMA busy_timeout=0")
                 (mode,) = connection.execute("PRAGMA journal_mode=DELETE").fetchone()

@@ -25,7 +25,13 @@ def interval_text(each: Interval | None, unit: str = "") -> str:
     if not any((each.mean, *ends)):
         return "0"
     half = max((abs(end - each.mean) for end in ends), default=0) or abs(each.mean) / 10
-    show = f"{{:+z,.{max(0, 1 - floor(log10(half))) if half else 0}f}}".format
+    digits = max(0, 1 - floor(log10(half))) if half else 0
+
+    def show(value: float) -> str:
+        """A verdict may rest on the sign of an end, so none is rounded to 0."""
+        needed = digits if round(value, digits) or not value else -floor(log10(abs(value)))
+        return f"{value:+z,.{needed}f}"
+
     if not ends:
         return show(each.mean) + unit
     span = " to ".join(map(show, ends)) if ends[1:] else f"up to {show(ends[0])}"
