@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from rl.cli import main
-from rl.planning.launching import _run
+from rl.planning.launching import _environment, _run
 from tests.pipeline.test_commands import call
 from tests.support import TOYS
 
@@ -69,9 +69,10 @@ def test_an_abort_is_named_and_can_count_at_the_greatest_cost():
     assert (batch.episodes, batch.totals(batch.cost).max()) == (200, pytest.approx(7))
 
 
-def test_a_profile_in_the_environment_does_not_reach_snakemake(monkeypatch):
+def test_a_profile_in_the_environment_does_not_reach_snakemake(monkeypatch, tmp_path):
     monkeypatch.setenv("SNAKEMAKE_PROFILE", "cluster")
-    assert _run(["sh", "-c", 'test -z "$SNAKEMAKE_PROFILE"'], local=True) == 0
+    command = ["sh", "-c", 'test -z "$SNAKEMAKE_PROFILE"']
+    assert _run(command, _environment(tmp_path), local=True) == 0
 
 
 def test_inspect_works_in_an_ascii_locale():
