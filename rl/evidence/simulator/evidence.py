@@ -250,7 +250,10 @@ def _drawn(policy: Policy, budget: Costs, settings: dict[int, Columns], seed: in
     """Episode i of a budget is episode i of the setting that the dial draws for it."""
     played = sorted(m.setting for m, _ in policy.certificate.lottery(budget))
     count = min(len(settings[k]["steps"]) for k in played)
-    budgets, uniform = np.tile(budget, (count, 1)), stream(seed, "dial").random(count)
+    budgets = np.tile(budget, (count, 1))
+    # Systematic sampling gives each setting its share, as the gains in a verdict do.
+    rng = stream(seed, "dial")
+    uniform = (rng.permutation(count) + rng.random()) / count
     drawn = np.searchsorted(played, policy.certificate.draw(budgets, uniform))
     return {
         key: np.stack([settings[k][key][:count] for k in played])[drawn, np.arange(count)]
