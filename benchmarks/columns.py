@@ -16,8 +16,8 @@ from scipy import special
 
 import rl
 from benchmarks.conditions import rows_with
+from rl.families.base import Situation
 from rl.ops.threads import ONE_THREAD, allowed_cores
-from rl.policy.families.base import Situation
 from rl.types import Array
 
 DOSES, SHARES = np.linspace(0, 30, 301), (0.15, 0.35, 0.6)

@@ -28,8 +28,8 @@ from threadpoolctl import threadpool_limits
 from rl.data.transitions import read_transitions
 from rl.learners.base import Problem
 from rl.learners.fitted.bftq import Bftq
-from rl.nets.features import fit_features
-import rl.nets.compiled.inference, rl.ops.kernels, scipy.linalg
+from rl.models.features import fit_features
+import rl.models.compiled.inference, rl.ops.kernels, scipy.linalg
 threadpool_limits(1)
 """
 FIT = """

@@ -26,16 +26,16 @@ import pandas as pd
 from loky import ProcessPoolExecutor
 
 from benchmarks.ledger_tasks import DAYS, DELAYS, WORLDS, Pump, customers, policy_for, response
+from rl.deploy.ledger.actor import Proposal
+from rl.deploy.ledger.journal import Journal
+from rl.deploy.ledger.ledger import Ledger
+from rl.deploy.policy import Policy
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
-from rl.ledger.actor import Proposal
-from rl.ledger.journal import Journal
-from rl.ledger.ledger import Ledger
+from rl.families.base import Situation
 from rl.ops.threads import ONE_THREAD, allowed_cores
-from rl.policy.families.base import Situation
-from rl.policy.players import at_setting
-from rl.policy.policy import Policy
-from rl.policy.runner import Runner
+from rl.rollouts.players import at_setting
+from rl.rollouts.runner import Runner
 from rl.types import Array
 
 EPISODES = 1000

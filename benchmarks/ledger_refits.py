@@ -17,7 +17,7 @@ import pandas as pd
 import rl
 from benchmarks.ledger import SHARE, Memory
 from benchmarks.ledger_tasks import DELAYS, customers, play, policy_for, response
-from rl.policy.policy import Policy
+from rl.deploy.policy import Policy
 
 EPISODES = 2000
 EXPLORE = 0.3

@@ -24,8 +24,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from benchmarks.ledger_tasks import policy_for
-from rl.ledger.stores.schema import EPISODES
-from rl.policy.policy import Policy
+from rl.deploy.ledger.stores.schema import EPISODES
+from rl.deploy.policy import Policy
 
 PASSWORD = "s3cret-word"
 

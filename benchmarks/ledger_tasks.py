@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 import rl
-from rl.policy.policy import Policy
+from rl.deploy.policy import Policy
 from rl.types import Array
 
 DAYS, DEAREST = 5, 2.0

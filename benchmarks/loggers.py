@@ -11,8 +11,8 @@ from rl.envs.base import Environment
 from rl.envs.rules import Rules
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.slot_filling import SLOTS, SUMMARISE
-from rl.policy.players import Player, Strategy
-from rl.policy.runner import Runner
+from rl.rollouts.players import Player, Strategy
+from rl.rollouts.runner import Runner
 from rl.types import Array
 
 UP, RIGHT, LEFT = 1, 2, 3

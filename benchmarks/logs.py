@@ -9,11 +9,11 @@ import pandas as pd
 import rl
 from benchmarks.loggers import Clerk, Walker, logged, write_csv
 from benchmarks.running import run
+from rl.deploy.policy import Policy, on_dial
 from rl.envs.rules import Rules
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.planning.locations import RESULTS
-from rl.policy.policy import Policy, on_dial
 
 # The task, who logged it, how many episodes, and the largest budget.
 TASKS = {

@@ -22,8 +22,8 @@ from scipy.optimize import minimize
 import rl
 from rl.envs import user_code
 from rl.envs.gym import Gym
+from rl.learners.mppo.learner import Mppo
 from rl.learners.online.base import OnlineProblem
-from rl.learners.online.mppo.learner import Mppo
 from rl.ops.mixture import upper_hull
 from rl.ops.threads import ONE_THREAD, allowed_cores
 from rl.types import Array

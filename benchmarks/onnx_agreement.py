@@ -8,12 +8,12 @@ import onnxruntime
 
 import rl
 from benchmarks.running import run
+from rl.deploy.onnx.graph import to_onnx
+from rl.deploy.policy import Policy
 from rl.envs.rules import Rules
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.planning.locations import RESULTS
-from rl.policy.onnx.graph import to_onnx
-from rl.policy.policy import Policy
 from rl.types import Array
 
 

@@ -22,9 +22,9 @@ from threadpoolctl import threadpool_limits
 import rl
 from benchmarks.outside_tasks import TASKS, Noisy
 from rl.data.model import FiniteModel
+from rl.deploy.policy import Policy
 from rl.evidence.exact import Solver
-from rl.policy.families.base import Family, Situation
-from rl.policy.policy import Policy
+from rl.families.base import Family, Situation
 from rl.supervision import INSIDE, place
 from rl.types import Array
 

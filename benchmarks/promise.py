@@ -12,17 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.loggers import logged
-from rl.calibration.certificate import certificate_of
-from rl.calibration.race import Race
-from rl.calibration.sample_sizes import Allowance
 from rl.data.context import Context
 from rl.data.task import Task
+from rl.deploy.dial import Certificate
 from rl.envs.tasks.finite import RandomFinite
+from rl.evidence.calibration.certificate import certificate_of
+from rl.evidence.calibration.race import Race
+from rl.evidence.calibration.sample_sizes import Allowance
 from rl.evidence.exact import Solver
 from rl.evidence.simulator.samples import Samples
 from rl.ops.seeds import derive
-from rl.policy.dial import Certificate
-from rl.policy.players import Player
+from rl.rollouts.players import Player
 from rl.types import Array
 
 ENV, EPISODES, CONFIDENCE = RandomFinite(0), 3000, 0.95

@@ -14,18 +14,18 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from rl.calibration.certificate import Calibrate, calibrate
 from rl.data.context import Context
 from rl.data.summaries import Collected
+from rl.deploy.policy import Policy
+from rl.evidence.calibration.certificate import Calibrate, calibrate
 from rl.evidence.kinds import evidence_for
+from rl.families.base import Family, Situation
 from rl.learners.base import Learner
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.uplift.learner import Uplift
 from rl.logs.settings import Offline
 from rl.logs.source import FrameLogs
 from rl.logs.splitting import Splits, split
-from rl.policy.families.base import Family, Situation
-from rl.policy.policy import Policy
 from rl.steps.fit import fit
 from rl.types import Array
 

@@ -22,10 +22,10 @@ from rl.envs.tasks.slot_filling import SLOTS, SlotFilling
 from rl.evidence.simulator.episodes import episode_totals
 from rl.learners.base import Problem
 from rl.learners.fitted.mftq import Mftq
-from rl.nets.features import fit_features
+from rl.models.features import fit_features
 from rl.ops.mixture import upper_hull
-from rl.policy.players import Player, RandomPlayer, Strategy, at_setting
-from rl.policy.runner import Runner
+from rl.rollouts.players import Player, RandomPlayer, Strategy, at_setting
+from rl.rollouts.runner import Runner
 from rl.types import Array
 
 POINTS_PER_CELL, ANGLES = 20, 41

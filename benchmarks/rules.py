@@ -18,7 +18,7 @@ from loky import ProcessPoolExecutor
 
 from benchmarks.long_episodes import OPERATIONS, Row, fitted, fuel, on_dial, operation, played
 from rl.envs import user_code
-from rl.learners.online.mppo.settings import STEPS_PER_ROOT_OF_HORIZON
+from rl.learners.mppo.settings import STEPS_PER_ROOT_OF_HORIZON
 from rl.learners.rule.search import Candidates, search
 from rl.learners.rule.settings import RuleSettings
 from rl.learners.rule.space import Space

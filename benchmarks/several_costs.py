@@ -18,14 +18,14 @@ import rl
 from benchmarks.outside import true_dial
 from rl.data.risk import Risk
 from rl.data.summaries import Reference
+from rl.deploy.policy import Policy
 from rl.envs.tasks.finite import RandomFinite
 from rl.envs.tasks.stock import SHAPE, Stock
 from rl.evidence.exact import Solver
 from rl.evidence.limits import limited_frontier
+from rl.families.base import Situation
+from rl.families.totals import Levels, with_total
 from rl.ops.frontier import FAR
-from rl.policy.families.base import Situation
-from rl.policy.policy import Policy
-from rl.policy.totals import Levels, with_total
 from rl.types import Array
 
 NAMES = ("waste", "missed", "deliveries")

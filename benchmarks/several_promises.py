@@ -14,16 +14,16 @@ from benchmarks.outside import true_values
 from benchmarks.promise import Case, TablePlayer, calibrated
 from benchmarks.promise_from_logs import certified
 from benchmarks.several_costs import task_of, true_values_under_limit
-from rl.calibration.sample_sizes import Allowance
 from rl.data.context import Context
 from rl.data.risk import Risk
 from rl.envs.tasks.finite import RandomFinite
+from rl.evidence.calibration.sample_sizes import Allowance
 from rl.evidence.exact import Solver
 from rl.learners.table import Table
 from rl.logs.settings import Offline
 from rl.logs.splitting import split
 from rl.ops.coverage import spread_multipliers
-from rl.policy.players import at_random
+from rl.rollouts.players import at_random
 from rl.steps.fit import fit
 from rl.types import Array
 

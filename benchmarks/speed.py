@@ -15,17 +15,17 @@ from benchmarks.running import run
 from benchmarks.timing import Row, seconds
 from rl.data.summaries import TRANSITIONS
 from rl.data.transitions import read_transitions
+from rl.deploy.policy import Policy, on_dial
 from rl.envs.tasks.corridors import Corridors, CorridorsEnv
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.evidence.simulator.episodes import episode_totals
+from rl.families.budget import BudgetFamily
 from rl.learners.base import Problem
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.fitted.targets import bellman_sample
 from rl.planning.locations import CACHE, RESULTS
-from rl.policy.families.budget import BudgetFamily
-from rl.policy.policy import Policy, on_dial
-from rl.policy.runner import Runner
 from rl.reporting import results
+from rl.rollouts.runner import Runner
 
 LEARNERS = ("bftq", "mftq")
 TRANSITIONS_TIMED, STEPS_TIMED = 35_000, 10

@@ -12,15 +12,15 @@ from benchmarks.loggers import Walker, logged, write_csv
 from benchmarks.running import interval, run, run_parts, show
 from rl import cli
 from rl.data.summaries import AUTOENCODER
+from rl.deploy.policy import on_dial
 from rl.envs.tasks.classic import CartPole
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.slot_filling import SlotFilling
-from rl.learners.transfer.selection import FIRST_CHOICE, SourceLibrary
-from rl.nets.autoencoder import load_autoencoder
+from rl.lab.transfer.selection import FIRST_CHOICE, SourceLibrary
+from rl.models.autoencoder import load_autoencoder
 from rl.planning.locations import CACHE, RESULTS
 from rl.planning.planner import plan_jobs
-from rl.policy.players import RandomPlayer
-from rl.policy.policy import on_dial
+from rl.rollouts.players import RandomPlayer
 
 CARTPOLE = "experiment=transfer_cartpole"
 DRAWS, DRIFT_LOGS = 20, 10

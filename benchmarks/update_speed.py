@@ -16,7 +16,7 @@ from torch import nn
 
 from rl.learners.continuous.networks import CRITICS
 from rl.learners.continuous.settings import MsacSettings
-from rl.nets.critics import Critics, relu_network
+from rl.models.critics import Critics, relu_network
 
 WIDTHS, ROWS = (12, *MsacSettings.hidden, 2), MsacSettings.batch_size
 

@@ -22,8 +22,8 @@ from threadpoolctl import threadpool_limits
 
 import rl
 from benchmarks.campaigns import OFFERS, Campaign, Truth, numbered
-from rl.policy.families.base import Situation
-from rl.policy.policy import Policy
+from rl.deploy.policy import Policy
+from rl.families.base import Situation
 from rl.types import Array
 
 ROWS, TEST_ROWS = 50_000, 50_000

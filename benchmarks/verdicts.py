@@ -23,8 +23,8 @@ import rl
 from rl.envs.gym_simulator import GymSimulator
 from rl.evidence.simulator.episodes import Evaluate
 from rl.evidence.simulator.evidence import SimulatorEvidence
+from rl.families.base import Family, Situation
 from rl.ops.linear_program import best_within
-from rl.policy.families.base import Family, Situation
 from rl.reporting.tables.frontier import across_seeds, frontier_rows
 from rl.reporting.tables.phrases import Phrases
 from rl.reporting.verdicts.runs import verdict_of

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rl.api.evaluating import evaluate
     from rl.api.fitting import fit
-    from rl.ledger.books import open_ledger
+    from rl.deploy.ledger.books import open_ledger
+    from rl.deploy.storage import load_policy
     from rl.ops.mixture import greedy_mixture
-    from rl.policy.storage import load_policy
 
 __all__ = ["evaluate", "fit", "greedy_mixture", "load_policy", "open_ledger"]
 
@@ -17,8 +17,8 @@ _HOMES = {
     "evaluate": "rl.api.evaluating",
     "fit": "rl.api.fitting",
     "greedy_mixture": "rl.ops.mixture",
-    "load_policy": "rl.policy.storage",
-    "open_ledger": "rl.ledger.books",
+    "load_policy": "rl.deploy.storage",
+    "open_ledger": "rl.deploy.ledger.books",
 }
 
 

@@ -9,10 +9,10 @@ import pandas as pd
 from rl.data.transitions import concatenate
 from rl.envs.gym import Gym
 from rl.learners.base import Problem
-from rl.nets.features import fit_features
+from rl.models.features import fit_features
 from rl.planning.planner import plan_jobs
-from rl.policy.players import RandomPlayer, at_setting
-from rl.policy.runner import Runner
+from rl.rollouts.players import RandomPlayer, at_setting
+from rl.rollouts.runner import Runner
 from rl.stages.entry import run_here
 
 ROOT = Path(__file__).parents[1]

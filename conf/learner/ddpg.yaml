@@ -1,2 +1,2 @@
 # Deep deterministic policy gradient: online, for continuous actions. Needs the 'sb3' extra.
-_target_: rl.learners.online.sb3.algorithms.Ddpg
+_target_: rl.lab.agents.sb3.algorithms.Ddpg

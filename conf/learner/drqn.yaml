@@ -1,2 +1,2 @@
 # Recurrent Q-learning: online, for discrete actions, with a memory.
-_target_: rl.learners.online.drqn.Drqn
+_target_: rl.lab.agents.drqn.Drqn

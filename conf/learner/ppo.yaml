@@ -1,2 +1,2 @@
 # Proximal policy optimisation: online, for any actions. Needs the 'sb3' extra.
-_target_: rl.learners.online.sb3.algorithms.Ppo
+_target_: rl.lab.agents.sb3.algorithms.Ppo

@@ -1,2 +1,2 @@
 # Tabular Q-learning: online, for states that repeat.
-_target_: rl.learners.online.q_table.QTable
+_target_: rl.lab.agents.q_table.QTable

@@ -1,2 +1,2 @@
 # Soft actor-critic: online, for continuous actions. Needs the 'sb3' extra.
-_target_: rl.learners.online.sb3.algorithms.Sac
+_target_: rl.lab.agents.sb3.algorithms.Sac

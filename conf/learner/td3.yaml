@@ -1,2 +1,2 @@
 # Twin delayed DDPG: online, for continuous actions. Needs the 'sb3' extra.
-_target_: rl.learners.online.sb3.algorithms.Td3
+_target_: rl.lab.agents.sb3.algorithms.Td3

@@ -1,2 +1,2 @@
 # Truncated quantile critics: online, for continuous actions. Needs the 'sb3' extra.
-_target_: rl.learners.online.sb3.algorithms.Tqc
+_target_: rl.lab.agents.sb3.algorithms.Tqc

@@ -13,24 +13,24 @@ import pandas as pd
 from rl.api.request import RULE, Source, by_dotted_key, run_for
 from rl.api.rules import certified, check_plays, check_reads_alike
 from rl.api.running import announced, as_a_stage, workers_for
-from rl.calibration.budgets import budgets_for
 from rl.data.context import Context
 from rl.data.task import Task
 from rl.data.transitions import Transitions
+from rl.deploy.policy import Policy
+from rl.deploy.storage import policy_folder, read_policy
 from rl.envs.base import Environment
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
+from rl.evidence.calibration.budgets import budgets_for
 from rl.evidence.kinds import evidence_for
+from rl.families.rule import RuleFamily
+from rl.families.rules.calling import arguments_of, is_agent
 from rl.logs.matching import Matched, in_terms_of
 from rl.logs.source import Logs
 from rl.logs.splitting import Splits, check_enough, shuffled
 from rl.ops.seeds import stream
 from rl.planning.config.runs import Run
-from rl.policy.families.rule import RuleFamily
-from rl.policy.policy import Policy
-from rl.policy.rules.calling import arguments_of, is_agent
-from rl.policy.storage import policy_folder, read_policy
 from rl.reporting.results import NamedRun, without_effect
 from rl.reporting.tables.frontier import across_seeds, frontier_rows
 from rl.reporting.tables.phrases import Phrases

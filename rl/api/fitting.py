@@ -11,12 +11,12 @@ from rl.api.result import Result
 from rl.api.rules import check_reads_alike
 from rl.api.running import InProcess, as_a_stage
 from rl.data.summaries import AUTOENCODER, POLICY
+from rl.deploy.storage import read_policy
 from rl.envs import user_code
-from rl.nets.autoencoder import load_autoencoder
+from rl.models.autoencoder import load_autoencoder
 from rl.planning.graph import Graph
 from rl.planning.sizes import outlook, planned_steps, resources_for, sample_of
 from rl.planning.suitability import check_task
-from rl.policy.storage import read_policy
 
 log = logging.getLogger("rl")
 

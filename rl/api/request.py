@@ -15,6 +15,7 @@ from rl.envs.copying import maker_for
 from rl.envs.registry import portable
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
+from rl.families.rules.parameters import stored
 from rl.logs.formats.sheets import DATAFRAME
 from rl.logs.settings import SETTINGS_OF_A_FRAME
 from rl.logs.source import FrameLogs
@@ -25,7 +26,6 @@ from rl.planning.config.runs import Held, Run
 from rl.planning.config.sources import env_settings, literal
 from rl.planning.config.targets import for_each_target
 from rl.planning.suitability import check_evaluation_size, check_settings
-from rl.policy.rules.parameters import stored
 
 Source: TypeAlias = (
     pd.DataFrame

@@ -9,11 +9,11 @@ from pathlib import Path
 import pandas as pd
 
 from rl.api.running import announced, as_a_stage
+from rl.deploy.policy import Policy
 from rl.errors import InputError
 from rl.planning.config.runs import Run
 from rl.planning.graph import Graph
 from rl.planning.planner import entry_of
-from rl.policy.policy import Policy
 from rl.reporting.description import describe
 from rl.reporting.results import Results
 from rl.reporting.tables.baselines import baselines_table

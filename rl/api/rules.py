@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from rl.calibration.certificate import calibrate
 from rl.data.summaries import Collected
 from rl.data.task import Task
 from rl.data.words import folded
+from rl.deploy.policy import Policy
 from rl.errors import InputError
 from rl.evidence.base import Evidence
+from rl.evidence.calibration.certificate import calibrate
 from rl.evidence.simulator.evidence import SimulatorEvidence
+from rl.families.rule import FAILED, RuleFamily, same_luck
+from rl.families.rules.observations import Row, observations_from
 from rl.learners.rule.settings import RuleSettings
 from rl.learners.rule.space import Space
 from rl.logs.source import FrameLogs
 from rl.planning.config.settings import Settings
-from rl.policy.families.rule import FAILED, RuleFamily, same_luck
-from rl.policy.policy import Policy
-from rl.policy.rules.observations import Row, observations_from
-from rl.policy.runner import Runner
+from rl.rollouts.runner import Runner
 from rl.steps.tune import first_episode
 
 TIMES_EVALUATED, ROWS_CHECKED = 3, 300

@@ -36,11 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from rl.deploy.allocation import Table, check_can_plan, making_room, plan_for, with_new_names
+    from rl.deploy.storage import policy_folder, read_policy
     from rl.logs.formats.groupings import units_in
     from rl.logs.formats.observed import require_columns, rows_in
     from rl.logs.formats.writing import TABLES, write_sheet_with
-    from rl.policy.allocation import Table, check_can_plan, making_room, plan_for, with_new_names
-    from rl.policy.storage import policy_folder, read_policy
 
     if (out := arguments.out).suffix.lower() not in TABLES:
         raise InputError(f"Cannot write {out}. Name a {', '.join(TABLES)} file.")

@@ -12,8 +12,8 @@ from rl.data.words import folded
 from rl.errors import InputError, Unseen
 
 if TYPE_CHECKING:
+    from rl.deploy.policy import Policy
     from rl.evidence.drift.findings import Finding
-    from rl.policy.policy import Policy
 
 EXAMPLES = """
   brl drift results/pumps/policies/auto/seed0 march.csv env.cost_key=leak
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from rl.policy.storage import policy_folder, read_policy
+    from rl.deploy.storage import policy_folder, read_policy
 
     folder, rate = policy_folder(arguments.policy), arguments.false_alarm_rate
     if not 0 < rate < 1:

@@ -66,8 +66,8 @@ def _check_replaceable(source: Path, out: Path, force: bool) -> None:
 
 def _write_onnx(source: Path, out: Path) -> None:
     require_extra("onnx", "ndonnx", "Writing ONNX")
-    from rl.policy.onnx.graph import to_onnx
-    from rl.policy.storage import policy_folder, read_policy
+    from rl.deploy.onnx.graph import to_onnx
+    from rl.deploy.storage import policy_folder, read_policy
 
     policy = read_policy(policy_folder(source))
     with replacing(out) as partial:

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from rl.ledger.books import open_ledger
+    from rl.deploy.ledger.books import open_ledger
     from rl.reporting.spending import status_text, write_page
 
     if page := arguments.page:

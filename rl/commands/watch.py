@@ -37,14 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from rl.deploy.budgets import one_budget
+    from rl.deploy.policy import on_dial
+    from rl.deploy.storage import policy_folder, read_policy
     from rl.envs import user_code
     from rl.envs.base import Environment
     from rl.ops.seeds import derive
-    from rl.policy.budgets import one_budget
-    from rl.policy.policy import on_dial
-    from rl.policy.rollout import roll_out
-    from rl.policy.storage import policy_folder, read_policy
     from rl.reporting.behaviour.screens import Closed, VideoFile, Window
+    from rl.rollouts.loop import roll_out
 
     if (isinstance(arguments.budget, float) and isnan(arguments.budget)) or arguments.episodes < 1:
         raise InputError("--budget must be a number, and --episodes at least 1.")

@@ -13,9 +13,9 @@ from rl.data.context import Context
 from rl.data.costs import Costs
 from rl.data.summaries import Evaluated
 from rl.data.task import Task
-from rl.policy.dial import Certified
-from rl.policy.families.rule import RuleFamily
-from rl.policy.policy import Policy
+from rl.deploy.dial import Certified
+from rl.deploy.policy import Policy
+from rl.families.rule import RuleFamily
 from rl.types import Array, Columns
 
 TAIL = 0.025  # on each side of a 95% interval

@@ -9,9 +9,9 @@ from rl.data.transitions import Transitions
 from rl.data.words import listed
 from rl.evidence.base import TAIL
 from rl.evidence.margins import MOST_UNCOVERED
-from rl.nets.tabular.models import MAX_PREDICTIONS
-from rl.policy.families.base import Family
-from rl.policy.families.q_values import with_q_values
+from rl.families.base import Family
+from rl.families.q_values import with_q_values
+from rl.models.tabular.models import MAX_PREDICTIONS
 from rl.types import Array
 
 WIDE = 0.5  # an interval's half-width, in standard deviations of one episode's total

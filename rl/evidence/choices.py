@@ -10,10 +10,10 @@ import numpy as np
 from rl.data.costs import Costs
 from rl.data.transitions import Transitions
 from rl.errors import InputError
-from rl.nets.features import Features, blocks, fit_features
-from rl.policy.families.base import Family, Situation
-from rl.policy.families.q_values import Choice, ValueFamily, with_q_values
-from rl.policy.players import Strategy
+from rl.families.base import Family, Situation
+from rl.families.q_values import Choice, ValueFamily, with_q_values
+from rl.models.features import Features, blocks, fit_features
+from rl.rollouts.players import Strategy
 from rl.types import Array
 
 MAX_ROW_HEADS = 2**22  # bounds the memory of an estimate at about 1 GB

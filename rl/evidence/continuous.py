@@ -14,18 +14,18 @@ import numpy as np
 from rl.data.costs import Costs
 from rl.data.task import Task
 from rl.data.transitions import Transitions
+from rl.deploy.policy import Policy
 from rl.errors import InputError
 from rl.evidence.base import Measured
 from rl.evidence.choices import HAS_MEMORY
 from rl.evidence.logs import Assessment, LogEvidence
+from rl.families.base import Family
 from rl.learners.online.replay import n_step_returns
-from rl.nets.features import fit_features
-from rl.nets.schedule import decay
+from rl.models.features import fit_features
+from rl.models.schedule import decay
 from rl.ops.bellman import COSTS
 from rl.ops.seeds import stream
-from rl.policy.families.base import Family
-from rl.policy.players import actions_by_step
-from rl.policy.policy import Policy
+from rl.rollouts.players import actions_by_step
 from rl.types import Array
 
 # These were set by hand on Pendulum and SafetyBallCircle.
@@ -63,7 +63,7 @@ class ContinuousEvidence(LogEvidence):
         return replace(super().assess(policy, budgets, found), warnings=[ROUGH] * unsaid)
 
     def _rough_totals(self, family: Family, batch: Transitions) -> Array:
-        from rl.nets.critics import Critics  # numba is slow to import
+        from rl.models.critics import Critics  # numba is slow to import
 
         if family.blank_memory(1).size:
             raise InputError(HAS_MEMORY)

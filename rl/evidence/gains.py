@@ -16,11 +16,11 @@ from scipy import special
 from rl.data.costs import Costs, as_costs
 from rl.data.summaries import Gain, Interval
 from rl.data.task import Task
+from rl.deploy.dial import Certificate
 from rl.evidence.base import TAIL
+from rl.families.rule import RuleFamily
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.linear_program import ParametricProgram, best_mixtures
-from rl.policy.dial import Certificate
-from rl.policy.families.rule import RuleFamily
 from rl.types import Array
 
 DRAWS, MOST_BUDGETS, TURNS = 1000, 25, 8

@@ -18,10 +18,10 @@ from rl.data.transitions import Transitions
 from rl.envs.base import Environment
 from rl.evidence.choices import LoggedChoices
 from rl.evidence.exact import Solver, corners_of
+from rl.families.base import Family, Situation
+from rl.families.totals import Levels, check_never_negative, with_total
 from rl.ops.bellman import COST, REWARD
-from rl.policy.checks import check_max_cost
-from rl.policy.families.base import Family, Situation
-from rl.policy.totals import Levels, check_never_negative, with_total
+from rl.rollouts.checks import check_max_cost
 from rl.types import Array, Columns
 
 MOST_CORNERS = 60  # of the optimum; the largest faces are split first, so the rest add little

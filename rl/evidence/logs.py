@@ -17,6 +17,7 @@ from rl.data.costs import Costs, as_costs, by_cost, suffixes
 from rl.data.summaries import Baseline, Corner, Evaluated, Gain, Logged, PlanPoint, mean_and_error
 from rl.data.task import Task
 from rl.data.transitions import Transitions
+from rl.deploy.policy import Policy
 from rl.evidence import caveats
 from rl.evidence.assumptions import no_incident
 from rl.evidence.base import TAIL, Evidence, Measured
@@ -26,15 +27,14 @@ from rl.evidence.gains import Joint, gain_at_equal_cost, gains_by_budget, gains_
 from rl.evidence.margins import Ranges, ranges_of
 from rl.evidence.simulator.episodes import predictions
 from rl.evidence.tuned import with_best_parameters
+from rl.families.base import Family
+from rl.families.rule import RuleFamily
+from rl.families.totals import under_limit
 from rl.logs.settings import Offline
 from rl.logs.splitting import Splits
-from rl.nets.autoencoder import Autoencoder
+from rl.models.autoencoder import Autoencoder
 from rl.ops.bellman import COSTS, REWARD
-from rl.policy.families.base import Family
-from rl.policy.families.rule import RuleFamily
-from rl.policy.players import at_setting
-from rl.policy.policy import Policy
-from rl.policy.totals import under_limit
+from rl.rollouts.players import at_setting
 from rl.types import Array, Columns
 
 STARTS = 2000  # enough for a mean prediction

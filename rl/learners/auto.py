@@ -12,7 +12,7 @@ from rl.learners.continuous.miql import Miql
 from rl.learners.continuous.msac import Msac
 from rl.learners.declarations import Takes, needs_of, needs_where
 from rl.learners.fitted.mftq import Mftq
-from rl.learners.online.mppo.learner import Mppo
+from rl.learners.mppo.learner import Mppo
 from rl.learners.table import Table
 from rl.learners.uplift.learner import Uplift
 

@@ -13,12 +13,12 @@ from rl.data.checkpoints import Checkpoints
 from rl.data.context import Device
 from rl.data.task import Task
 from rl.data.transitions import Transitions
+from rl.families.base import Family
 from rl.learners.counting.counts import CountedModel, counts_suffice
 from rl.learners.counting.states import States
 from rl.learners.declarations import FROM_A_BATCH, Takes
-from rl.nets.features import Features
-from rl.nets.tabular.models import LogModels
-from rl.policy.families.base import Family
+from rl.models.features import Features
+from rl.models.tabular.models import LogModels
 from rl.types import Array
 
 MAX_SAMPLE_FLOATS = 2**26  # 256 MB
@@ -30,7 +30,7 @@ def resolved(device: Device) -> str:
     """The device, `cpu` or `cuda`. Without a GPU, `auto` gives the same numbers as `cpu`."""
     if device == "cpu":
         return device
-    from rl.nets.torch_trainer import pick_device
+    from rl.models.torch_trainer import pick_device
 
     return pick_device(device).type
 

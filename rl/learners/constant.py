@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rl.data.transitions import Transitions
+from rl.families.constant import ConstantFamily
 from rl.learners.base import Fit, Learner, Problem
 from rl.learners.declarations import FROM_A_BATCH
-from rl.policy.families.constant import ConstantFamily
 
 MAX_CONSTANTS = 24  # each takes some of the calibration's episodes
 NEARLY_ALL = 0.95  # logs must support an action in this share of their states

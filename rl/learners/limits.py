@@ -17,20 +17,9 @@ from rl.data.checkpoints import Checkpoints
 from rl.data.risk import Risk
 from rl.data.task import Task
 from rl.data.transitions import Transitions, concatenate
-from rl.learners.base import MAX_STATE_STEPS, Learner, Problem
-from rl.learners.counting.counts import CountedModel, shows_what_follows
-from rl.learners.counting.states import FEW_STATES, States
-from rl.learners.declarations import Takes
-from rl.learners.fitted.mftq import Mftq
-from rl.learners.regression import usual_multiplier
-from rl.learners.table import Table
-from rl.nets.cells import Cells
-from rl.nets.features import fit_features
-from rl.ops.seeds import stream
-from rl.policy.families.base import Family
-from rl.policy.families.limited import LimitedFamily
-from rl.policy.players import actions_by_step
-from rl.policy.totals import (
+from rl.families.base import Family
+from rl.families.limited import LimitedFamily
+from rl.families.totals import (
     Levels,
     check_never_negative,
     layout_with_total,
@@ -38,6 +27,17 @@ from rl.policy.totals import (
     under_limit,
     with_total,
 )
+from rl.learners.base import MAX_STATE_STEPS, Learner, Problem
+from rl.learners.counting.counts import CountedModel, shows_what_follows
+from rl.learners.counting.states import FEW_STATES, States
+from rl.learners.declarations import Takes
+from rl.learners.fitted.mftq import Mftq
+from rl.learners.regression import usual_multiplier
+from rl.learners.table import Table
+from rl.models.cells import Cells
+from rl.models.features import fit_features
+from rl.ops.seeds import stream
+from rl.rollouts.players import actions_by_step
 from rl.types import Array
 
 log = logging.getLogger(__name__)

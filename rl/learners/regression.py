@@ -9,11 +9,11 @@ import numpy as np
 from rl.data.transitions import Transitions
 from rl.errors import check_loss
 from rl.learners.base import Problem
-from rl.nets.features import blocks
-from rl.nets.network import Activation, Network, initial_weights
-from rl.nets.q_function import QFunction
-from rl.nets.schedule import minibatches
-from rl.nets.training import OptimizerSettings, trainer_for
+from rl.models.features import blocks
+from rl.models.network import Activation, Network, initial_weights
+from rl.models.q_function import QFunction
+from rl.models.schedule import minibatches
+from rl.models.training import OptimizerSettings, trainer_for
 from rl.types import Array
 
 ROWS_TO_RECENTRE = 4_000  # enough for a mean at each time step, and quick

@@ -8,6 +8,7 @@ from annotated_types import Ge, Le
 
 from rl.data.costs import plain
 from rl.errors import InputError
+from rl.families.table import TableFamily
 from rl.learners.base import Fit, Learner, Problem
 from rl.learners.counting.planning import IN_A_SIMULATOR, Planner, TabularPolicy
 from rl.learners.counting.states import FEW_STATES, MAX_STATE_ACTIONS, States, most_predictive
@@ -15,7 +16,6 @@ from rl.learners.declarations import FROM_A_BATCH
 from rl.learners.fitted.iteration import Heads, steps_to_plan
 from rl.learners.multipliers import Multipliers, distinct
 from rl.ops.seeds import stream
-from rl.policy.families.table import TableFamily
 from rl.types import Array, Count
 
 # Made-up tries of each action. Both were set by hand on Gymnasium's grids and on icu-sepsis.

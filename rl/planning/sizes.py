@@ -14,11 +14,11 @@ from rl.data.task import Task
 from rl.envs.base import Environment, LogSource, Simulator, Source
 from rl.errors import InputError
 from rl.evidence.simulator.allowances import Stage, steps_for, steps_to_learn
-from rl.learners.online.mppo.settings import usual_steps
+from rl.learners.mppo.settings import usual_steps
 from rl.logs.splitting import check_enough
 from rl.planning.config.runs import Run
 from rl.planning.job import Resources
-from rl.policy.checks import COPIES_IN_MEMORY as COPIES
+from rl.rollouts.checks import COPIES_IN_MEMORY as COPIES
 from rl.steps.challenge import STEPS_COMPARED, TRIAL_SHARE
 from rl.types import Array
 

@@ -3,11 +3,11 @@
 from math import prod
 from pathlib import Path
 
-from rl.calibration.budgets import Budgets, listed_budgets
 from rl.data.costs import shown_names
 from rl.data.task import Task
 from rl.data.words import listed
 from rl.errors import InputError, require_extra
+from rl.evidence.calibration.budgets import Budgets, listed_budgets
 from rl.evidence.simulator.allowances import steps_to_learn
 from rl.learners.base import Learner
 from rl.learners.declarations import Takes, in_words, needs_of, needs_where

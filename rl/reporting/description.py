@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from rl.policy.dial import Certificate
+from rl.deploy.dial import Certificate
 from rl.reporting.results import RunRecord
 from rl.reporting.tables.baselines import baseline_sentences
 from rl.reporting.tables.campaigns import profit_of

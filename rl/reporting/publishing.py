@@ -13,10 +13,10 @@ from rl.data.boards import TENSORBOARD
 from rl.data.files import PARTIAL, STAMP, read_record, write_record
 from rl.data.summaries import REFERENCE, TRAINING
 from rl.data.words import listed
+from rl.deploy.storage import CERTIFICATE, FAMILY, WEIGHTS
 from rl.errors import InputError
 from rl.learners.online.saved import ABOUT, PARAMETERS
-from rl.nets import autoencoder
-from rl.policy.storage import CERTIFICATE, FAMILY, WEIGHTS
+from rl.models import autoencoder
 from rl.reporting import results
 
 MANIFEST = ".manifest.json"

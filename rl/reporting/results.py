@@ -11,8 +11,8 @@ from rl.data.files import check_inside, read_record
 from rl.data.summaries import Calibrated, Collected, Evaluated, Fitted, Rendered
 from rl.data.tables import read_table
 from rl.data.words import listed
-from rl.policy.dial import Certificate
-from rl.policy.storage import CERTIFICATE
+from rl.deploy.dial import Certificate
+from rl.deploy.storage import CERTIFICATE
 from rl.types import USUAL_OBJECTIVE, Objective
 
 SETTINGS, FRONTIER, REPORT = "settings.json", "frontier.csv", "report.html"

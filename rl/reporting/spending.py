@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from rl.data.files import write_text
-from rl.ledger.amounts import from_units
-from rl.ledger.books import Books
-from rl.ledger.episodes import Episode
-from rl.ledger.terms import shown_time
+from rl.deploy.ledger.amounts import from_units
+from rl.deploy.ledger.books import Books
+from rl.deploy.ledger.episodes import Episode
+from rl.deploy.ledger.terms import shown_time
 from rl.reporting.tables.wording import figure
 from rl.types import Array
 

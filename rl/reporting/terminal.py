@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from rl.data.files import read_record
-from rl.policy.dial import Certificate
-from rl.policy.storage import CERTIFICATE
+from rl.deploy.dial import Certificate
+from rl.deploy.storage import CERTIFICATE
 from rl.reporting.description import describe
 from rl.reporting.results import (
     FRONTIER,

@@ -1,6 +1,5 @@
 """Certify a dial for the fitted family, and store the policy."""
 
-from rl.calibration.certificate import Calibrate, calibrate
 from rl.data.files import write_record
 from rl.data.summaries import (
     CERTIFIED,
@@ -12,11 +11,12 @@ from rl.data.summaries import (
     Fitted,
 )
 from rl.data.transitions import reference_from, write_transitions
+from rl.deploy.storage import save_policy
+from rl.evidence.calibration.certificate import Calibrate, calibrate
 from rl.evidence.logs import LogEvidence
-from rl.policy.families.base import Family
-from rl.policy.families.controllers import joined
-from rl.policy.families.pool import PooledFamily
-from rl.policy.storage import save_policy
+from rl.families.base import Family
+from rl.families.controllers import joined
+from rl.families.pool import PooledFamily
 from rl.stages.call import Call
 from rl.stages.entry import main
 from rl.stages.sources import evidence_of, family_in, named_budgets, tuned_rule

@@ -7,7 +7,7 @@ from rl.data.transitions import write_transitions
 from rl.envs.base import LogSource
 from rl.learners.exploration.rounds import Collect
 from rl.logs.settings import Offline
-from rl.nets.tabular.models import save_models
+from rl.models.tabular.models import save_models
 from rl.stages.call import Call
 from rl.stages.entry import main
 from rl.stages.sources import tuned_rule

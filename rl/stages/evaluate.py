@@ -6,11 +6,11 @@ from rl.data.files import write_arrays, write_record
 from rl.data.summaries import AUTOENCODER, EPISODES, LABELS, STATES, SUMMARY
 from rl.data.tables import write_table
 from rl.evidence.simulator.episodes import Evaluate
-from rl.nets.autoencoder import load_autoencoder
+from rl.lab.probing.recording import record
+from rl.models.autoencoder import load_autoencoder
 from rl.stages.call import Call
 from rl.stages.entry import main
 from rl.stages.sources import evidence_of, policy_and_budgets, tuned_rule
-from rl.steps.record import record
 
 
 def run(call: Call) -> None:

@@ -6,21 +6,21 @@ from rl.data.risk import Risk
 from rl.data.summaries import Fitted
 from rl.data.tables import write_table
 from rl.data.transitions import read_transitions, write_transitions
+from rl.deploy.storage import load_family, save_family
 from rl.evidence.logs import LogEvidence
 from rl.evidence.one_step.models import for_the_dial
+from rl.families.base import Family
+from rl.lab.transfer.selection import SourceLibrary, Transfer
+from rl.lab.watching import Watcher
 from rl.learners.base import Fit
 from rl.learners.online.base import OnlineLearner
 from rl.learners.rule.settings import RuleLearner
-from rl.learners.transfer.selection import SourceLibrary, Transfer
 from rl.logs.settings import Offline
-from rl.nets.autoencoder import load_autoencoder
-from rl.nets.tabular.models import load_models
-from rl.policy.families.base import Family
-from rl.policy.storage import load_family, save_family
+from rl.models.autoencoder import load_autoencoder
+from rl.models.tabular.models import load_models
 from rl.stages.call import Call
 from rl.stages.entry import main
 from rl.stages.sources import evidence_of, named_budgets, tuned_rule
-from rl.stages.watching import Watcher
 from rl.steps.challenge import challenge
 from rl.steps.fit import Trained, fit, fit_online
 from rl.steps.tune import tune, tune_on_logs

@@ -3,8 +3,8 @@
 from rl.data.summaries import AUTOENCODER, CURVES, REFERENCE, TRANSITIONS
 from rl.data.tables import write_table
 from rl.data.transitions import read_transitions, reference_from, write_transitions
-from rl.learners.autoencoder import FitAutoencoder
-from rl.nets.autoencoder import save_autoencoder
+from rl.lab.autoencoder import FitAutoencoder
+from rl.models.autoencoder import save_autoencoder
 from rl.stages.call import Call
 from rl.stages.entry import main
 

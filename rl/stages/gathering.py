@@ -9,8 +9,8 @@ from rl.data import summaries as names
 from rl.data.files import adapter
 from rl.data.summaries import Calibrated, Collected, Evaluated, Fitted, Rendered
 from rl.data.tables import read_table
+from rl.deploy.dial import Certificate
 from rl.planning.locations import CACHE, RESULTS
-from rl.policy.dial import Certificate
 from rl.reporting import results
 from rl.reporting.storing import package_versions, placed
 from rl.stages.call import Outputs

@@ -5,8 +5,8 @@ import pandas as pd
 from rl.data.files import read_arrays
 from rl.data.summaries import LABELS, PROBE, PROJECTIONS, STATES
 from rl.data.tables import read_table, write_table
+from rl.lab.probing.probes import projections, readability
 from rl.ops.seeds import derive
-from rl.probing.probes import projections, readability
 from rl.stages.call import Call
 from rl.stages.entry import main
 

@@ -2,22 +2,22 @@
 
 from typing import cast
 
-from rl.calibration.budgets import budgets_for, listed_budgets
 from rl.data.costs import Costs
 from rl.data.summaries import CERTIFIED, FAMILY, LOGGED_SETS, MODELS, POLICY
 from rl.data.task import Task
 from rl.data.transitions import read_transitions
+from rl.deploy.dial import Certificate
+from rl.deploy.policy import Policy
+from rl.deploy.storage import load_family, read_policy
 from rl.evidence.base import Evidence
+from rl.evidence.calibration.budgets import budgets_for, listed_budgets
 from rl.evidence.kinds import evidence_for
 from rl.evidence.simulator.episodes import Evaluate
+from rl.families.base import Family
+from rl.families.rule import RuleFamily
 from rl.logs.settings import Offline
 from rl.logs.splitting import Splits
-from rl.nets.tabular.models import load_models
-from rl.policy.dial import Certificate
-from rl.policy.families.base import Family
-from rl.policy.families.rule import RuleFamily
-from rl.policy.policy import Policy
-from rl.policy.storage import load_family, read_policy
+from rl.models.tabular.models import load_models
 from rl.stages.call import Call, Outputs
 
 

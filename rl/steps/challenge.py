@@ -18,17 +18,17 @@ from rl.data.summaries import Collected
 from rl.data.task import Task
 from rl.envs.base import Environment
 from rl.evidence.simulator.episodes import mean_totals
+from rl.families.base import Family
 from rl.learners.base import Learner
 from rl.learners.exploration.rounds import Collect
 from rl.learners.fitted.mftq import Mftq
-from rl.learners.online.mppo.learner import Mppo
-from rl.learners.online.mppo.settings import usual_steps
+from rl.learners.mppo.learner import Mppo
+from rl.learners.mppo.settings import usual_steps
 from rl.logs.settings import Offline
 from rl.ops.bellman import COSTS, REWARD
 from rl.ops.linear_program import ParametricProgram
 from rl.ops.seeds import derive
-from rl.policy.families.base import Family
-from rl.policy.runner import Runner
+from rl.rollouts.runner import Runner
 from rl.steps.collect import collect
 from rl.steps.fit import fit, fit_online
 from rl.types import Array

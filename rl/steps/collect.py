@@ -14,6 +14,7 @@ from rl.data.transitions import FAIR_SAMPLE, Transitions, concatenate
 from rl.envs.base import Environment, LoggedData
 from rl.evidence.one_step.models import models_for
 from rl.evidence.simulator.allowances import steps_to_learn
+from rl.families.base import Family
 from rl.learners.base import Learner
 from rl.learners.exploration.rounds import GREEDY_SHARE, Collect, explore
 from rl.logs.matching import in_terms_of
@@ -21,9 +22,8 @@ from rl.logs.overview import coverage_warnings
 from rl.logs.source import Logs
 from rl.logs.splitting import Splits, shuffled, split
 from rl.ops.seeds import stream
-from rl.policy import checks
-from rl.policy.families.base import Family
-from rl.policy.runner import Runner
+from rl.rollouts import checks
+from rl.rollouts.runner import Runner
 
 log = logging.getLogger(__name__)
 

@@ -15,6 +15,12 @@ from rl.data.transitions import Transitions
 from rl.envs.base import Environment
 from rl.errors import InputError
 from rl.evidence.simulator.allowances import steps_to_learn
+from rl.families.base import Family
+from rl.families.pool import PooledFamily
+from rl.families.q_values import with_q_values
+from rl.families.rule import RuleFamily
+from rl.lab.transfer.fine_tuning import fine_tune
+from rl.lab.transfer.selection import SourceLibrary, choice_points
 from rl.learners.base import Fit, Learner, Problem, resolved
 from rl.learners.constant import cheapest_constant
 from rl.learners.declarations import in_words, needs_of
@@ -24,19 +30,13 @@ from rl.learners.online.base import OnlineLearner, OnlineProblem, Point
 from rl.learners.online.saved import SavedRun
 from rl.learners.online.training import train
 from rl.learners.table import TooManyStates
-from rl.learners.transfer.fine_tuning import fine_tune
-from rl.learners.transfer.selection import SourceLibrary, choice_points
 from rl.logs.settings import Offline
-from rl.nets.autoencoder import Autoencoder
-from rl.nets.features import fit_features
-from rl.nets.support import Support
-from rl.nets.tabular.models import LogModels
+from rl.models.autoencoder import Autoencoder
+from rl.models.features import fit_features
+from rl.models.support import Support
+from rl.models.tabular.models import LogModels
 from rl.ops.seeds import derive
-from rl.policy.checks import check_horizon, seed_warnings
-from rl.policy.families.base import Family
-from rl.policy.families.pool import PooledFamily
-from rl.policy.families.q_values import with_q_values
-from rl.policy.families.rule import RuleFamily
+from rl.rollouts.checks import check_horizon, seed_warnings
 from rl.types import Columns
 
 

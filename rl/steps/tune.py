@@ -23,18 +23,18 @@ from rl.evidence.choices import chosen_in_logged_states
 from rl.evidence.logs import LogEvidence
 from rl.evidence.simulator.allowances import steps_for
 from rl.evidence.simulator.episodes import mean_totals
+from rl.families.base import Situation
+from rl.families.rule import RuleFamily
+from rl.families.rules.calling import may_remember
+from rl.families.rules.observations import observations_from
 from rl.learners.rule.search import Candidates, leading, search
 from rl.learners.rule.settings import RuleSettings
 from rl.learners.rule.space import Space
 from rl.ops.seeds import derive, stream
-from rl.policy import checks
-from rl.policy.families.base import Situation
-from rl.policy.families.rule import RuleFamily
-from rl.policy.players import FamilyPlayer, at_setting
-from rl.policy.rules.calling import may_remember
-from rl.policy.rules.observations import observations_from
-from rl.policy.runner import Runner
 from rl.progress import Progress
+from rl.rollouts import checks
+from rl.rollouts.players import FamilyPlayer, at_setting
+from rl.rollouts.runner import Runner
 from rl.types import Array
 
 # The candidates in each round. An estimate from logs costs more for each than a few episodes do.

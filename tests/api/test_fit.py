@@ -93,7 +93,7 @@ def test_a_script_s_own_class_runs_in_worker_processes_without_a_main_guard():
     Path("script.py").write_text(f"""
 import os, sys
 import rl
-from rl.policy import runner
+from rl.rollouts import runner
 sys.path.append({str(TOYS.parent)!r})
 from toys import Gamble
 print("began")

@@ -7,11 +7,11 @@ import pytest
 import rl
 from rl.data.model import Branches, FiniteModel
 from rl.data.risk import Risk
+from rl.deploy.onnx.graph import to_onnx
 from rl.evidence.exact import Solver
 from rl.evidence.limits import limited_frontier
+from rl.families.totals import Levels
 from rl.planning.planner import plan_jobs
-from rl.policy.onnx.graph import to_onnx
-from rl.policy.totals import Levels
 
 STEPS = 4
 QUICK = {"collect.episodes": 300, "collect.exploration": "random", "calibrate.episodes": 3000}

@@ -9,9 +9,9 @@ import pytest
 import rl
 from rl.cli import main
 from rl.data.summaries import Reference
+from rl.deploy.onnx.graph import to_onnx
 from rl.envs.tasks.stock import SHAPE, Stock
 from rl.evidence.exact import Solver
-from rl.policy.onnx.graph import to_onnx
 from tests.exact import optimum
 from tests.support import means, play, run_pipeline
 

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rl.calibration.budgets import spanning_budgets
-from rl.calibration.certificate import certificate_of
-from rl.calibration.race import Race
-from rl.calibration.sample_sizes import Allowance
 from rl.data.context import Context
 from rl.envs.tasks.finite import RandomFinite
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.errors import InputError
+from rl.evidence.calibration.budgets import spanning_budgets
+from rl.evidence.calibration.certificate import certificate_of
+from rl.evidence.calibration.race import Race
+from rl.evidence.calibration.sample_sizes import Allowance
 from rl.evidence.simulator import samples
 from rl.evidence.simulator.samples import Samples
 from rl.ops.coverage import Survey

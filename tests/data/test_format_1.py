@@ -12,7 +12,7 @@ from rl.cli import main
 from rl.data.migrations import current_name
 from rl.data.transitions import read_transitions
 from rl.logs.source import Logs
-from rl.nets.autoencoder import load_autoencoder
+from rl.models.autoencoder import load_autoencoder
 from rl.planning.config.validation import build_choice, class_of
 from rl.planning.planner import plan_jobs
 from rl.reporting import results

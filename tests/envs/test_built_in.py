@@ -7,7 +7,7 @@ from rl.envs.tasks.corridors import Corridors, move
 from rl.envs.tasks.finite import RandomFinite
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.evidence.exact import Solver
-from rl.policy.players import Player
+from rl.rollouts.players import Player
 from tests.support import means, play
 
 

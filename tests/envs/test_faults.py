@@ -10,7 +10,7 @@ import rl
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
-from rl.policy.checks import precision_warnings
+from rl.rollouts.checks import precision_warnings
 from tests import toys
 from tests.support import play, toy
 

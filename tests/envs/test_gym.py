@@ -6,8 +6,8 @@ import pytest
 from rl.envs.gym import Gym
 from rl.envs.tasks.minigrid import MiniGrid
 from rl.errors import InputError
-from rl.policy import runner
-from rl.policy.checks import check_horizon, check_size, repeats
+from rl.rollouts import runner
+from rl.rollouts.checks import check_horizon, check_size, repeats
 from tests.support import TOYS, play, same_arrays, toy
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from rl.envs.tasks.cue import Cue
 from rl.envs.tasks.pig_chase import CELLS, FORWARD, LEFT, PEN, RIGHT, STATE, PigChase
-from rl.policy.players import ScriptedPlayer
+from rl.rollouts.players import ScriptedPlayer
 from tests.support import means, play
 
 STILL = PigChase(p_pig_moves=0)

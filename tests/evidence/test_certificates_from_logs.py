@@ -9,9 +9,9 @@ from scipy import stats
 
 import rl
 from benchmarks.promise_from_logs import Machine, Thresholds, certified, certified_on, judged
-from rl.calibration.certificate import Calibrate, calibrate
 from rl.data.context import Context
 from rl.data.summaries import Collected
+from rl.evidence.calibration.certificate import Calibrate, calibrate
 from rl.evidence.choices import LoggedChoices
 from rl.evidence.margins import Estimate, Ranges
 from rl.evidence.sequential.doubly_robust import MatchedModel

@@ -15,7 +15,7 @@ from rl.learners.fitted.bftq import Bftq
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.fitted.support import cautious, fit_support
 from rl.ops.kernels import tree_backup
-from rl.policy.players import Player
+from rl.rollouts.players import Player
 from tests.support import play, problem_for, setting_means, toy
 
 

@@ -10,7 +10,7 @@ import rl
 from rl.evidence import kinds
 from rl.evidence.base import Measured
 from rl.evidence.logs import LogEvidence
-from rl.policy.families.base import Situation
+from rl.families.base import Situation
 
 ROWS = {"experiment": "smoke", "env.episode_key": "none", "budgets": [0, 0.5, 2]}
 PRICED = ROWS | {"env.prices": {"nothing": 0, "mail": 2}, "env.propensity": "randomised"}

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from rl.errors import InputError
-from rl.learners.online.a3c.learner import A3c
-from rl.learners.online.a3c.losses import ActionTerms, advantages, self_imitation_losses
+from rl.lab.agents.a3c.learner import A3c
+from rl.lab.agents.a3c.losses import ActionTerms, advantages, self_imitation_losses
 from rl.learners.online.base import OnlineProblem
 from rl.learners.online.training import train
 from tests.support import setting_means, toy

@@ -12,20 +12,20 @@ import rl
 from benchmarks.onnx_agreement import disagreements
 from rl.cli import main
 from rl.data.context import Context
+from rl.deploy.storage import load_family, save_family
 from rl.envs.gym import Gym
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.finite import RandomFinite
 from rl.envs.user_code import InMemory
+from rl.families.base import Situation
+from rl.families.pool import PooledFamily
 from rl.learners.auto import Auto
 from rl.learners.fitted.mftq import Mftq
 from rl.logs.settings import Offline
-from rl.policy.families.base import Situation
-from rl.policy.families.pool import PooledFamily
-from rl.policy.storage import load_family, save_family
 from rl.reporting.terminal import summary_text
 from rl.steps.fit import fit
+from tests.deploy.test_deploy import with_dial
 from tests.pipeline.test_results import Page
-from tests.policy.test_deploy import with_dial
 from tests.support import TOYS, VERSION_1, play, problem_for, toy
 
 pytestmark = pytest.mark.usefixtures("folder")

@@ -6,14 +6,14 @@ import pytest
 import rl
 from rl.data.context import Context
 from rl.data.risk import Risk
+from rl.deploy.onnx.graph import to_onnx
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
+from rl.families.base import Family
+from rl.families.constant import ConstantFamily
+from rl.families.pool import PooledFamily
 from rl.learners.fitted.mftq import Mftq
 from rl.planning.config.stand_ins import choice_for
-from rl.policy.families.base import Family
-from rl.policy.families.constant import ConstantFamily
-from rl.policy.families.pool import PooledFamily
-from rl.policy.onnx.graph import to_onnx
 from rl.reporting.results import load
 from rl.steps import challenge as step
 from tests.support import run_pipeline

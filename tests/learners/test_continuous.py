@@ -10,16 +10,16 @@ import pytest
 import torch
 
 import rl
+from rl.deploy.onnx.graph import to_onnx
 from rl.learners.continuous.miql import Miql
 from rl.learners.continuous.msac_agent import GREATEST_LOG, LEAST_LOG, actor_error
 from rl.learners.continuous.networks import ActorAndCritics, Minibatch
 from rl.learners.continuous.settings import POSITIONS, MsacSettings, shares_of_trade_off
 from rl.logs.formats.writing import write_steps
-from rl.nets.critics import relu_network
-from rl.nets.training import OptimizerSettings, trainer_for
+from rl.models.critics import relu_network
+from rl.models.training import OptimizerSettings, trainer_for
 from rl.ops.mixture import upper_hull
-from rl.policy.onnx.graph import to_onnx
-from rl.policy.players import at_random
+from rl.rollouts.players import at_random
 from tests.learners.test_fitted import Killed, Mortal
 from tests.support import play, problem_for, same_arrays, setting_means, toy
 from tests.toys import Throttle

@@ -9,7 +9,7 @@ import rl
 from rl.logs.formats.writing import write_steps
 from rl.planning.locations import CACHE
 from rl.planning.planner import plan_jobs
-from rl.policy.players import at_random
+from rl.rollouts.players import at_random
 from rl.stages.entry import run_here
 from tests.support import ROOT, TOYS, play, run_pipeline, toy
 

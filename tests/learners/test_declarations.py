@@ -8,6 +8,8 @@ import onnxruntime
 import pytest
 from gymnasium import spaces
 
+from rl.deploy.onnx.graph import to_onnx
+from rl.deploy.storage import read_policy
 from rl.envs.gym import Gym
 from rl.envs.independence import independence
 from rl.errors import InputError
@@ -17,9 +19,7 @@ from rl.planning.config.composing import Composer
 from rl.planning.config.expanding import built_in_learners, single_run
 from rl.planning.config.overrides import single_values
 from rl.planning.planner import Planner
-from rl.policy.onnx.graph import to_onnx
-from rl.policy.players import at_random
-from rl.policy.storage import read_policy
+from rl.rollouts.players import at_random
 from rl.stages.entry import run_here
 from tests.support import ROOT, play
 

@@ -6,15 +6,15 @@ import pytest
 
 from rl.data.transitions import concatenate
 from rl.envs.tasks.classic import CartPole
+from rl.lab.agents.dqn import Dqn
+from rl.lab.transfer.gate import Gate
+from rl.lab.transfer.selection import SourceLibrary
 from rl.learners.online.base import OnlineProblem
-from rl.learners.online.dqn import Dqn
 from rl.learners.online.replay import ReplayBuffer, n_step_returns
 from rl.learners.online.training import train
-from rl.learners.transfer.gate import Gate
-from rl.learners.transfer.selection import SourceLibrary
-from rl.nets.features import Features, fit_scaler
-from rl.nets.joining import mixed, rescaled
-from rl.nets.network import Architecture, Network, initial_weights
+from rl.models.features import Features, fit_scaler
+from rl.models.joining import mixed, rescaled
+from rl.models.network import Architecture, Network, initial_weights
 from tests.learners.test_fitted import Killed, Mortal, stored
 from tests.support import play, same_arrays, setting_means, toy
 

@@ -4,7 +4,7 @@ import pytest
 from rl.learners.exploration.rounds import Collect, explore
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.fitted.mftq import Mftq
-from rl.policy.runner import Runner
+from rl.rollouts.runner import Runner
 from tests.support import play, problem_for, same_arrays, toy
 
 ENV = toy("Gamble", {"steps": 4})

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from rl.data.checkpoints import Checkpoints
+from rl.deploy.storage import WEIGHTS, load_family, save_family
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
@@ -15,7 +16,6 @@ from rl.learners.fitted.iteration import FittedQ
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.fitted.sampling import row_sampler
 from rl.planning.config.expanding import expand
-from rl.policy.storage import WEIGHTS, load_family, save_family
 from tests.support import ROOT, play, problem_for, setting_means, toy
 
 EVERY = ",".join(sorted(path.stem for path in (ROOT / "conf" / "learner").glob("*.yaml")))

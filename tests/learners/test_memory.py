@@ -10,18 +10,18 @@ import torch
 from benchmarks.onnx_agreement import disagreements
 from rl.envs.tasks.cue import Cue
 from rl.envs.tasks.pig_chase import PigChase
-from rl.learners.online.a3c.learner import A3c
+from rl.families.controllers import ControllerFamily
+from rl.lab.agents.a3c.learner import A3c
+from rl.lab.agents.dqn import Dqn
+from rl.lab.agents.drqn import Drqn
+from rl.lab.agents.priorities import Priorities
 from rl.learners.online.base import OnlineProblem
-from rl.learners.online.dqn import Dqn
-from rl.learners.online.drqn import Drqn
-from rl.learners.online.priorities import Priorities
 from rl.learners.online.training import train
-from rl.nets.controllers import NetworkController
-from rl.nets.features import plain_features
-from rl.nets.network import Architecture, Network, initial_weights
-from rl.nets.sequences import sequences, unrolled
-from rl.policy.families.controllers import ControllerFamily
-from tests.policy.test_deploy import with_dial
+from rl.models.controllers import NetworkController
+from rl.models.features import plain_features
+from rl.models.network import Architecture, Network, initial_weights
+from rl.models.sequences import sequences, unrolled
+from tests.deploy.test_deploy import with_dial
 from tests.support import play, setting_means, toy
 
 FEATURES = plain_features(PigChase().task)

@@ -9,10 +9,10 @@ from gymnasium.spaces import Box, Dict, Discrete
 import rl
 from rl.api.request import run_for
 from rl.data.checkpoints import Checkpoints
+from rl.deploy.onnx.graph import to_onnx
+from rl.learners.mppo.learner import Mppo
+from rl.learners.mppo.positions import GRID, Positions
 from rl.learners.online.base import OnlineProblem
-from rl.learners.online.mppo.learner import Mppo
-from rl.learners.online.mppo.positions import GRID, Positions
-from rl.policy.onnx.graph import to_onnx
 from tests.support import same_arrays, toy
 from tests.toys import Masked
 

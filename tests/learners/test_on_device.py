@@ -6,6 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rl.deploy.storage import load_family, save_family
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.learners.base import resolved
 from rl.learners.fitted.bftq import Bftq, budgeted_backup
@@ -13,7 +14,6 @@ from rl.learners.fitted.mftq import Mftq
 from rl.learners.fitted.on_device import OnDevice
 from rl.learners.fitted.targets import bellman_sample, penalised_backup
 from rl.ops import bellman
-from rl.policy.storage import load_family, save_family
 from tests.support import play, problem_for
 
 DEVICES = ["cpu:0", *["cuda"] * torch.cuda.is_available()]

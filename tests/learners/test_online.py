@@ -12,16 +12,16 @@ from rl.envs.gym import Gym
 from rl.envs.tasks.bit_flipping import BitFlipping
 from rl.envs.tasks.classic import CartPole, Pendulum
 from rl.errors import InputError
+from rl.lab.agents.a3c.learner import A3c
+from rl.lab.agents.dqn import Dqn
+from rl.lab.agents.drqn import Drqn
+from rl.lab.agents.q_table import QTable
+from rl.lab.agents.sb3.algorithms import A2c, Ddpg, Ppo, Sac, Td3, Tqc
+from rl.lab.agents.sb3.vec_env import NormalizedVecEnv
 from rl.learners.continuous.msac import Msac
-from rl.learners.online.a3c.learner import A3c
 from rl.learners.online.base import OnlineProblem
-from rl.learners.online.dqn import Dqn
-from rl.learners.online.drqn import Drqn
-from rl.learners.online.q_table import QTable
-from rl.learners.online.sb3.algorithms import A2c, Ddpg, Ppo, Sac, Td3, Tqc
-from rl.learners.online.sb3.vec_env import NormalizedVecEnv
 from rl.learners.online.training import train
-from rl.policy.players import at_random
+from rl.rollouts.players import at_random
 from tests.learners.test_fitted import Killed, Mortal, stored
 from tests.support import play, same_arrays, setting_means, toy
 

@@ -12,12 +12,12 @@ from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.finite import RandomFinite
 from rl.errors import InputError
 from rl.evidence.exact import Solver
+from rl.families.base import Situation
 from rl.learners.counting.counts import CountedModel
 from rl.learners.counting.planning import Planner
 from rl.learners.counting.states import States
 from rl.learners.table import Table
 from rl.logs.source import FrameLogs
-from rl.policy.families.base import Situation
 from tests import toys
 from tests.support import VERSION_1, play, problem_for, setting_means
 

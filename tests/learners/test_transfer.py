@@ -8,13 +8,13 @@ import pytest
 from rl.data.context import Context
 from rl.envs.tasks.classic import CartPole, MountainCar
 from rl.envs.tasks.slot_filling import SlotFilling
-from rl.learners.autoencoder import FitAutoencoder
+from rl.lab.autoencoder import FitAutoencoder
+from rl.lab.transfer.fine_tuning import fine_tune
+from rl.lab.transfer.selection import SourceLibrary, autoencoder_error, bellman_error
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.fitted.ftq import Ftq
 from rl.learners.fitted.mftq import Mftq
-from rl.learners.transfer.fine_tuning import fine_tune
-from rl.learners.transfer.selection import SourceLibrary, autoencoder_error, bellman_error
-from rl.nets.autoencoder import raw_outcomes
+from rl.models.autoencoder import raw_outcomes
 from tests.support import play, problem_for, setting_means, toy
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from rl.data.context import Context
 from rl.envs.tasks.corridors import Corridors
-from rl.learners.autoencoder import FitAutoencoder
-from rl.nets.autoencoder import load_autoencoder, save_autoencoder
+from rl.lab.autoencoder import FitAutoencoder
+from rl.models.autoencoder import load_autoencoder, save_autoencoder
 from tests.learners.test_fitted import Killed, Mortal
 from tests.support import play, run_pipeline
 

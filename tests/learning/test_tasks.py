@@ -16,7 +16,7 @@ from rl.learners.fitted.bftq import Bftq
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.fitted.outcomes import expected_outcomes
 from rl.ops.mixture import upper_hull
-from rl.policy.runner import Runner
+from rl.rollouts.runner import Runner
 from tests.exact import optimum
 from tests.support import play, problem_for, setting_means, toy
 

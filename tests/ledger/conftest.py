@@ -36,4 +36,4 @@ def store(request):
 @pytest.fixture(autouse=True)
 def _no_waiting_for_the_disk(monkeypatch):
     """That matters only when the power fails, and would take most of these tests' time."""
-    monkeypatch.setattr("rl.ledger.stores.sqlite.SYNCHRONOUS", "OFF")
+    monkeypatch.setattr("rl.deploy.ledger.stores.sqlite.SYNCHRONOUS", "OFF")

@@ -8,8 +8,8 @@ import pytest
 
 import rl
 from benchmarks.ledger import Case, period, stock_of
+from rl.deploy.ledger.reserving import Cohort, CostSizes, reserve_for
 from rl.errors import InputError
-from rl.ledger.reserving import Cohort, CostSizes, reserve_for
 from rl.reporting.spending import status_text
 
 pytestmark = pytest.mark.usefixtures("folder")

@@ -13,11 +13,11 @@ from benchmarks.columns import case_of
 from benchmarks.ledger import Case, period, stock_of
 from benchmarks.ledger_tasks import DAYS, campaign_log, play
 from rl.cli import main
+from rl.deploy.ledger.alarm import LEVEL, bets_on, look_of, sounded_after
+from rl.deploy.ledger.arrivals import Arrivals
+from rl.deploy.ledger.episodes import Episode, Plan
+from rl.deploy.ledger.postings import Posting
 from rl.errors import InputError
-from rl.ledger.alarm import LEVEL, bets_on, look_of, sounded_after
-from rl.ledger.arrivals import Arrivals
-from rl.ledger.episodes import Episode, Plan
-from rl.ledger.postings import Posting
 from tests.pipeline.test_docs import blocks
 from tests.support import ROOT
 

@@ -13,11 +13,11 @@ import psycopg
 import pytest
 
 import rl
+from rl.deploy.ledger.accounts import Account, Accounts, add_to
+from rl.deploy.ledger.alarm import bets_on, look_of, sounded_after
+from rl.deploy.ledger.stores.schema import TABLES
+from rl.deploy.ledger.stores.store import Store, Unavailable
 from rl.errors import InputError
-from rl.ledger.accounts import Account, Accounts, add_to
-from rl.ledger.alarm import bets_on, look_of, sounded_after
-from rl.ledger.stores.schema import TABLES
-from rl.ledger.stores.store import Store, Unavailable
 
 pytestmark = pytest.mark.usefixtures("folder")
 FORK = multiprocessing.get_context("fork")

@@ -20,9 +20,9 @@ import sqlalchemy as sa
 import rl
 from benchmarks.ledger_store import PASSWORD, killed_at_random
 from rl.cli import main
+from rl.deploy.ledger.stores.hot_journal import MAGIC
+from rl.deploy.storage import save_policy
 from rl.errors import InputError
-from rl.ledger.stores.hot_journal import MAGIC
-from rl.policy.storage import save_policy
 
 pytestmark = pytest.mark.usefixtures("folder")
 ROW = {"score": 2.0, "member": 1}

@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 import rl
+from rl.deploy.ledger.stores.schema import VERSION
 from rl.errors import InputError
-from rl.ledger.stores.schema import VERSION
 from tests.support import ROOT
 
 pytestmark = pytest.mark.usefixtures("folder")

@@ -98,10 +98,10 @@ for path in ["", *sys.argv[1:]]:
         "rl/reporting/figures/plots.py": {"analyze"},
         "rl/reporting/page/report.html": {"analyze"},
         "rl/reporting/behaviour/floor_plans.py": {"render", "analyze"},
-        "rl/calibration/race.py": {"calibrate"} | MEASURING,
+        "rl/evidence/calibration/race.py": {"calibrate"} | MEASURING,
         "rl/envs/tasks/slot_filling.py": set(),
         "rl/envs/tasks/corridors.py": EVERYTHING,
-        "rl/nets/compiled/q_kernel.py": EVERYTHING,
+        "rl/models/compiled/q_kernel.py": EVERYTHING,
     }
     printed = subprocess.check_output([sys.executable, "-c", code, *reach], text=True)
     plans = [json.loads(line) for line in printed.splitlines()]

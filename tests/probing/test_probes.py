@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 
 from rl.envs.tasks.pig_chase import PigChase
-from rl.policy.players import RandomPlayer
-from rl.probing.hidden_states import Recorder, StateReader, classes
-from rl.probing.probes import projections, readability
+from rl.lab.probing.hidden_states import Recorder, StateReader, classes
+from rl.lab.probing.probes import projections, readability
+from rl.rollouts.players import RandomPlayer
 from tests.learners.test_memory import FEATURES, untrained
 
 

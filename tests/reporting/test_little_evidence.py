@@ -8,8 +8,8 @@ import pytest
 
 from rl.data.extremes import Extremes
 from rl.data.summaries import Corner, Evaluated
+from rl.deploy.dial import Certificate, Measurement
 from rl.evidence.simulator.comparisons import Played
-from rl.policy.dial import Certificate, Measurement
 from rl.reporting.results import NamedRun
 from rl.reporting.tables.baselines import baselines_table
 from rl.reporting.tables.frontier import across_seeds, frontier_rows

@@ -13,10 +13,10 @@ from rl.api.request import run_for
 from rl.data.task import Task
 from rl.envs.spaces import actions_of, layout_of
 from rl.errors import InputError
+from rl.families.rule import RuleFamily
+from rl.families.rules.calling import begun
+from rl.families.rules.parameters import restored
 from rl.learners.rule.space import Space
-from rl.policy.families.rule import RuleFamily
-from rl.policy.rules.calling import begun
-from rl.policy.rules.parameters import restored
 
 FEW = {"env.horizon": 2, "calibrate.episodes": 20, "evaluate.episodes": 10, "workers": 1}
 

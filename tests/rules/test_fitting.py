@@ -8,17 +8,17 @@ import pytest
 
 import rl
 from rl.cli import main
+from rl.deploy.onnx.graph import to_onnx
+from rl.deploy.storage import save_policy
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
+from rl.families.base import Situation
+from rl.learners.mppo.learner import Mppo
 from rl.learners.online.base import OnlineProblem
-from rl.learners.online.mppo.learner import Mppo
 from rl.learners.rule.settings import RuleSettings
 from rl.learners.rule.space import Space
 from rl.planning.planner import plan_jobs
-from rl.policy.families.base import Situation
-from rl.policy.onnx.graph import to_onnx
-from rl.policy.storage import save_policy
 from rl.steps.tune import as_given
 from tests.rules import offers
 from tests.rules.offers import (

@@ -10,7 +10,7 @@ from rl.cli import main
 from rl.envs.spaces import actions_of
 from rl.errors import InputError
 from rl.evidence.gains import Joint
-from rl.policy.rules.answers import reader_for
+from rl.families.rules.answers import reader_for
 from tests.rules import offers
 from tests.rules.offers import FirstFew, Offers, Recurrent, blind, campaign, mail, threshold
 from tests.support import toy

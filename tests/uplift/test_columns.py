@@ -10,11 +10,11 @@ import pytest
 import rl
 from benchmarks.columns import KINDS, case_of, misses, plan_quality
 from rl.cli import main
+from rl.deploy.onnx.graph import to_onnx
+from rl.deploy.storage import save_policy
 from rl.errors import InputError
 from rl.evidence.bounds import clustered_bound
 from rl.logs.source import FrameLogs
-from rl.policy.onnx.graph import to_onnx
-from rl.policy.storage import save_policy
 
 pytestmark = pytest.mark.usefixtures("folder")
 

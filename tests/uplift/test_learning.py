@@ -12,8 +12,8 @@ from benchmarks.uplift import ESTIMATED, exact, true_dial
 from rl.errors import InputError
 from rl.evidence.one_step.exact_bounds import exact_bound_for
 from rl.evidence.one_step.weighting import WeightedRows
+from rl.families.base import Situation
 from rl.logs.source import FrameLogs
-from rl.policy.families.base import Situation
 
 ROWS = {"env.episode_key": "none"}
 PRICED = ROWS | {"env.prices": {"nothing": 0, "mail": 2}}

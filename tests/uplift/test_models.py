@@ -10,9 +10,9 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from rl.logs.source import FrameLogs
-from rl.nets.tabular import inputs, kernel, trees
-from rl.nets.tabular.fitting import fit_models
-from rl.nets.tabular.folds import blend_weights
+from rl.models.tabular import inputs, kernel, trees
+from rl.models.tabular.fitting import fit_models
+from rl.models.tabular.folds import blend_weights
 from rl.ops.knapsack import within_total
 
 

@@ -12,9 +12,9 @@ import pytest
 
 import rl
 from rl.cli import main
+from rl.deploy.onnx.graph import to_onnx
 from rl.errors import InputError
 from rl.planning.planner import plan_jobs
-from rl.policy.onnx.graph import to_onnx
 from rl.reporting.terminal import summary_text
 from rl.stages.entry import run_here
 from tests.pipeline.test_results import Page

@@ -11,8 +11,8 @@ import numpy as np
 
 from rl.data.transitions import Transitions, thinned
 from rl.evidence.drift.findings import SIGNAL_TOLERANCE, Finding, check_enough, compared, jointly
-from rl.nets.autoencoder import Autoencoder
-from rl.nets.features import blocks
+from rl.models.autoencoder import Autoencoder
+from rl.models.features import blocks
 from rl.types import Array
 
 # Set by hand on CartPole, corridors and slot filling. benchmarks/transfer.py has its false alarms.

@@ -13,13 +13,13 @@ from scipy import special
 from rl.data.costs import Costs, as_costs
 from rl.data.summaries import Comparison, RowsNeeded
 from rl.data.words import listed
+from rl.deploy.policy import Policy
 from rl.evidence.base import TAIL
 from rl.evidence.gains import logger_of
 from rl.evidence.one_step.plans import Plans
 from rl.evidence.one_step.weighting import Scores, Spread, WeightedRows
 from rl.ops.bellman import COSTS, REWARD
 from rl.ops.linear_program import ParametricProgram
-from rl.policy.policy import Policy
 from rl.types import Array
 
 AT_RANDOM = "best action at random"

@@ -11,6 +11,8 @@ from scipy import special
 from rl.data.costs import Costs
 from rl.data.summaries import PlanPoint
 from rl.data.transitions import Transitions, concatenate
+from rl.deploy.dial import Certified
+from rl.deploy.policy import Policy
 from rl.evidence import caveats
 from rl.evidence.base import TAIL, Measured
 from rl.evidence.logs import Assessment, LogEvidence
@@ -21,13 +23,11 @@ from rl.evidence.one_step.models import is_tabular
 from rl.evidence.one_step.plans import Plans
 from rl.evidence.one_step.segments import segments_of
 from rl.evidence.one_step.weighting import Scores, Spread, WeightedRows, estimate_of
-from rl.nets.tabular.models import with_prices
+from rl.families.base import ByMultiplier, Family
+from rl.models.tabular.models import with_prices
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.seeds import stream
-from rl.policy.dial import Certified
-from rl.policy.families.base import ByMultiplier, Family
-from rl.policy.players import on_raw_dial
-from rl.policy.policy import Policy
+from rl.rollouts.players import on_raw_dial
 from rl.types import Array
 
 ROWS_SEEN = 10_000

@@ -11,7 +11,7 @@ import numpy as np
 from rl.data.transitions import Transitions
 from rl.evidence.bounds import betting_bound, binomial_bound, clustered_bound
 from rl.evidence.one_step.weighting import WeightedRows
-from rl.nets.tabular.models import OutcomeModels
+from rl.models.tabular.models import OutcomeModels
 from rl.ops.bellman import COST
 from rl.types import Array
 

@@ -4,9 +4,9 @@ from rl.data.risk import Risk
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.evidence.one_step.exact_bounds import exact_bound_for
+from rl.families.totals import under_limit
 from rl.logs.splitting import Splits
-from rl.nets.tabular.models import LogModels
-from rl.policy.totals import under_limit
+from rl.models.tabular.models import LogModels
 
 
 def is_tabular(task: Task) -> bool:
@@ -17,7 +17,7 @@ def is_tabular(task: Task) -> bool:
 def models_for(splits: Splits, risk: Risk) -> LogModels | None:
     if not is_tabular(task := splits.training.task):
         return None
-    from rl.nets.tabular.fitting import fit_for_logs
+    from rl.models.tabular.fitting import fit_for_logs
 
     return fit_for_logs(*(under_limit(task.under(risk), batch) for batch in splits[:2]))
 

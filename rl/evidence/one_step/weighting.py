@@ -17,12 +17,12 @@ from scipy import special
 from rl.data.doses import at_positions
 from rl.data.transitions import Transitions
 from rl.evidence.margins import Estimate
-from rl.nets.tabular.models import MAX_PREDICTIONS, OutcomeModels, with_prices
+from rl.families.base import Family, Situation
+from rl.models.tabular.models import MAX_PREDICTIONS, OutcomeModels, with_prices
 from rl.ops.balance import excess_of_actions, raking_factors
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.clusters import Sampling
 from rl.ops.linear_program import ParametricProgram
-from rl.policy.families.base import Family, Situation
 from rl.types import Array
 
 INSTABILITY = 2.0  # see plans.py
@@ -116,7 +116,7 @@ class WeightedRows:
     @classmethod
     def cross_fitted(cls, batch: Transitions) -> "WeightedRows":
         """The first rows of a batch, each predicted by models of the others."""
-        from rl.nets.tabular.fitting import fit_models  # scikit-learn is slow to import
+        from rl.models.tabular.fitting import fit_models  # scikit-learn is slow to import
 
         batch = batch.take(np.s_[: MAX_PREDICTIONS // len(batch.task.actions)])
         models, predicted, probabilities, _ = fit_models(batch.adjusted())

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rl.data.transitions import Transitions
-from rl.nets.features import CLOCK_INPUTS, Features
+from rl.models.features import CLOCK_INPUTS, Features
 from rl.types import Array
 
 AXES = 8

@@ -22,9 +22,9 @@ from rl.evidence.margins import Estimate
 from rl.evidence.sequential.coordinates import Coordinates
 from rl.evidence.sequential.history import DECAYS, History
 from rl.evidence.sequential.neighbours import Groups, Points
-from rl.nets.features import blocks
+from rl.families.q_values import Choice
+from rl.models.features import blocks
 from rl.ops.clusters import error_of_sum
-from rl.policy.families.q_values import Choice
 from rl.types import Array
 
 # A cost's doubt takes reward from the dial, so the past moves it only beyond so many errors.

@@ -7,6 +7,7 @@ import numpy as np
 
 from rl.data.costs import Costs
 from rl.data.task import Task
+from rl.deploy.policy import Policy
 from rl.evidence import caveats
 from rl.evidence.base import TAIL, Measured
 from rl.evidence.limits import choices_of
@@ -14,10 +15,9 @@ from rl.evidence.logs import Assessment, LogEvidence
 from rl.evidence.margins import Estimate, measured_from
 from rl.evidence.sequential.doubly_robust import MatchedModel
 from rl.evidence.sequential.fitted_q import FittedEvaluation
+from rl.families.base import Family
 from rl.ops.bellman import COSTS
 from rl.ops.seeds import derive
-from rl.policy.families.base import Family
-from rl.policy.policy import Policy
 from rl.types import Array
 
 METHOD = "doubly robust matching"

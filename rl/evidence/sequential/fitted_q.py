@@ -11,16 +11,16 @@ import numpy as np
 
 from rl.data.checkpoints import Checkpoints
 from rl.evidence.choices import LoggedChoices
+from rl.families.q_values import Choice
 from rl.learners.base import Problem
 from rl.learners.fitted.iteration import MIN_UPDATES_PER_ITERATION, REUSE, effective_horizon
 from rl.learners.regression import Regression, RegressionSettings, Sample
-from rl.nets.features import blocks
-from rl.nets.q_function import QFunction
-from rl.nets.schedule import decay
-from rl.nets.training import OptimizerSettings
+from rl.models.features import blocks
+from rl.models.q_function import QFunction
+from rl.models.schedule import decay
+from rl.models.training import OptimizerSettings
 from rl.ops import bellman
 from rl.ops.seeds import stream
-from rl.policy.families.q_values import Choice
 from rl.progress import Progress
 from rl.types import Array
 

@@ -7,7 +7,7 @@ from rl.data.task import Task
 from rl.envs import independence
 from rl.errors import InputError
 from rl.learners.rule.settings import SHARE_BESIDE_A_LEARNER
-from rl.policy.checks import TRIAL_EPISODES
+from rl.rollouts.checks import TRIAL_EPISODES
 
 Stage = Literal["training", "calibration", "evaluation"]
 

@@ -26,6 +26,7 @@ from rl.data.ageing import (
 )
 from rl.data.context import Context
 from rl.data.object_graph import State
+from rl.deploy.policy import Policy
 from rl.envs import user_code
 from rl.envs.base import Environment, Simulator
 from rl.envs.findings import Fault, Finding
@@ -34,7 +35,6 @@ from rl.evidence.assumptions import drifts
 from rl.evidence.simulator.own_loop import Costs, OwnLoop
 from rl.evidence.simulator.samples import Samples
 from rl.ops.process_state import seeded_global_generators
-from rl.policy.policy import Policy
 from rl.types import Array
 
 FALSE_ALARM_RATE, LEAST_EPISODES = 1e-4, 4

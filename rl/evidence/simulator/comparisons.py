@@ -10,12 +10,12 @@ import numpy as np
 from rl.data.costs import Costs
 from rl.data.extremes import Extremes
 from rl.data.summaries import Baseline, Gain
+from rl.deploy.dial import Certificate
 from rl.evidence.gains import Joint, Shifts, gains_over_rule, settings_on_dial
 from rl.evidence.tuned import with_best_parameters
 from rl.evidence.unseen import fall_and_rise, plausible_extremes, size_of_a_surprise
+from rl.families.rule import RuleFamily
 from rl.ops.bellman import COSTS, REWARD
-from rl.policy.dial import Certificate
-from rl.policy.families.rule import RuleFamily
 from rl.types import Array, Columns
 
 Key = tuple[str, Any]  # a policy's kind, such as "setting" or "rule", and its name or number

@@ -14,11 +14,11 @@ from rl.data.context import Context
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.evidence.limits import derived_totals
-from rl.nets.autoencoder import Autoencoder
-from rl.policy.families.base import Family, Situation
-from rl.policy.players import Strategy, at_setting
-from rl.policy.runner import Runner
+from rl.families.base import Family, Situation
+from rl.models.autoencoder import Autoencoder
 from rl.progress import Progress
+from rl.rollouts.players import Strategy, at_setting
+from rl.rollouts.runner import Runner
 from rl.types import Array
 
 SECONDS_WORTH_A_CHECKPOINT = 0.05

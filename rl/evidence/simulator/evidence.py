@@ -16,6 +16,7 @@ from rl.data.context import Context
 from rl.data.costs import Costs, as_costs, by_cost
 from rl.data.summaries import Baseline, Corner, Evaluated, RandomPolicy
 from rl.data.task import Task
+from rl.deploy.policy import Policy
 from rl.envs.base import Environment
 from rl.evidence.assumptions import caveats_for
 from rl.evidence.base import Evidence
@@ -32,17 +33,16 @@ from rl.evidence.simulator.episodes import (
 )
 from rl.evidence.simulator.samples import LEAST_EPISODES, Samples
 from rl.evidence.tuned import settings_to_measure
+from rl.families.base import Family
+from rl.families.constant import ConstantFamily
+from rl.families.rule import RuleFamily
 from rl.learners.constant import MAX_CONSTANTS
 from rl.ops.bellman import COSTS
 from rl.ops.seeds import derive, stream
-from rl.policy.checks import check_max_cost
-from rl.policy.families.base import Family
-from rl.policy.families.constant import ConstantFamily
-from rl.policy.families.rule import RuleFamily
-from rl.policy.players import ScriptedPlayer, Strategy, at_random, at_setting, on_raw_dial
-from rl.policy.policy import Policy
-from rl.policy.runner import Runner
 from rl.progress import Progress
+from rl.rollouts.checks import check_max_cost
+from rl.rollouts.players import ScriptedPlayer, Strategy, at_random, at_setting, on_raw_dial
+from rl.rollouts.runner import Runner
 from rl.types import Array, Columns
 
 # Shares of `evaluate.episodes`, for policies that are only there for comparison.

@@ -11,14 +11,14 @@ import numpy as np
 from rl.data.context import Context
 from rl.data.generators import seed_global_generators
 from rl.data.replays import is_same
+from rl.deploy.budgets import Budget, as_given
+from rl.deploy.policy import Policy
 from rl.envs.base import Simulator
 from rl.errors import InputError
 from rl.evidence.simulator.episodes import episode_totals
 from rl.ops.seeds import derive
-from rl.policy.budgets import Budget, as_given
-from rl.policy.players import Player
-from rl.policy.policy import Policy
-from rl.policy.rollout import roll_out
+from rl.rollouts.loop import roll_out
+from rl.rollouts.players import Player
 from rl.types import Array
 
 Costs = dict[int, list[Array]]  # of whole episodes, by setting

@@ -8,14 +8,14 @@ import numpy as np
 
 from rl.data.costs import as_costs
 from rl.data.task import Task
+from rl.deploy.dial import Certified
 from rl.envs.findings import Fault, Findings
 from rl.errors import InputError
 from rl.evidence import assumptions
 from rl.evidence.base import Measured
 from rl.evidence.bounds import betting_bound, binomial_bound, student_bound
 from rl.ops.bellman import COST, COSTS, REWARD
-from rl.policy.checks import check_max_cost
-from rl.policy.dial import Certified
+from rl.rollouts.checks import check_max_cost
 from rl.types import Array
 
 # From (round, setting, episodes, most steps) to a row for each episode that was played: its reward,

@@ -10,9 +10,9 @@ from rl.errors import check_loss
 from rl.learners.base import Fit, Problem
 from rl.learners.continuous.networks import ActorAndCritics, Minibatch
 from rl.learners.continuous.settings import MiqlSettings
-from rl.nets.critics import critic_trainer, relu_network
-from rl.nets.schedule import decay
-from rl.nets.training import Trainer
+from rl.models.critics import critic_trainer, relu_network
+from rl.models.schedule import decay
+from rl.models.training import Trainer
 from rl.ops.seeds import stream
 from rl.progress import Progress
 

@@ -8,14 +8,14 @@ import numpy as np
 from rl.data.files import nested, under
 from rl.data.transitions import Transitions
 from rl.errors import check_loss
+from rl.families.base import Family
 from rl.learners.continuous.networks import ActorAndCritics, Minibatch
 from rl.learners.continuous.settings import MsacSettings, condition_at
 from rl.learners.online.base import Agent, OnlineProblem, Point
 from rl.learners.online.stepping import Stepper
-from rl.nets.features import Features, Scaler, fit_features
-from rl.nets.training import Trainer
+from rl.models.features import Features, Scaler, fit_features
+from rl.models.training import Trainer
 from rl.ops.seeds import stream
-from rl.policy.families.base import Family
 from rl.types import Array
 
 # These were set by hand on Pendulum and SafetyBallCircle.

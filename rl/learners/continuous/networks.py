@@ -8,6 +8,7 @@ import numpy as np
 from rl.data.files import nested, under
 from rl.data.task import Task
 from rl.data.transitions import Transitions
+from rl.families.conditioned import ConditionedFamily
 from rl.learners.continuous.settings import (
     POSITIONS,
     ConditionedSettings,
@@ -17,11 +18,10 @@ from rl.learners.continuous.settings import (
     signal_sizes,
 )
 from rl.learners.online.replay import n_step_returns
-from rl.nets.critics import Critics, relu_network
-from rl.nets.features import Features
-from rl.nets.network import Network
-from rl.nets.training import OptimizerSettings, trainer_for
-from rl.policy.families.conditioned import ConditionedFamily
+from rl.models.critics import Critics, relu_network
+from rl.models.features import Features
+from rl.models.network import Network
+from rl.models.training import OptimizerSettings, trainer_for
 from rl.types import Array
 
 STATES_SURVEYED = 256

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from rl.data.transitions import Transitions
 from rl.learners.counting.states import States
-from rl.nets.cells import Cells
-from rl.nets.features import clock_steps
+from rl.models.cells import Cells
+from rl.models.features import clock_steps
 from rl.types import Array
 
 # Counts are enough if nearly all steps belong to a state and an action with so many tries, if their

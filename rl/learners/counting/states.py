@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rl.data.transitions import Transitions
-from rl.nets.cells import Cells, as_keys
-from rl.nets.features import fit_scaler
+from rl.models.cells import Cells, as_keys
+from rl.models.features import fit_scaler
 from rl.types import Array
 
 MAX_STATE_ACTIONS, ROWS_SAMPLED = 500_000, 20_000

@@ -15,7 +15,11 @@ from numpy.random import Generator
 from rl.data.actions import random_actions
 from rl.data.costs import Maxima, one_for_each
 from rl.data.transitions import Transitions, concatenate
+from rl.deploy.policy import Policy
+from rl.deploy.storage import CERTIFICATE, FAMILY, WEIGHTS, policy_folder, read_policy
 from rl.errors import InputError
+from rl.families.base import Family, Situation
+from rl.families.q_values import ValueFamily, with_q_values
 from rl.learners.base import Learner, Problem
 from rl.learners.counting.states import States, most_cells
 from rl.learners.declarations import needs_of
@@ -24,15 +28,11 @@ from rl.learners.fitted.iteration import FittedQ
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.table import Table
 from rl.logs.source import Logs
-from rl.nets.features import fit_features
+from rl.models.features import fit_features
 from rl.ops.seeds import derive, stream
-from rl.policy.families.base import Family, Situation
-from rl.policy.families.q_values import ValueFamily, with_q_values
-from rl.policy.players import FamilyPlayer, Player, Strategy, at_random, with_knobs, with_noise
-from rl.policy.policy import Policy
-from rl.policy.runner import Runner
-from rl.policy.storage import CERTIFICATE, FAMILY, WEIGHTS, policy_folder, read_policy
 from rl.progress import Progress
+from rl.rollouts.players import FamilyPlayer, Player, Strategy, at_random, with_knobs, with_noise
+from rl.rollouts.runner import Runner
 from rl.types import Array, Count, Discount, Probability
 
 log = logging.getLogger(__name__)

@@ -19,13 +19,13 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Len
 
+from rl.families.budget import BudgetFamily
 from rl.learners.base import Fit, Problem
 from rl.learners.declarations import Takes
 from rl.learners.fitted.iteration import FittedQ, iterate_each
 from rl.learners.fitted.pilot import pilot_fit
 from rl.learners.fitted.targets import Backup
 from rl.ops.bellman import budgeted_values
-from rl.policy.families.budget import BudgetFamily
 from rl.types import Array
 
 START_BUDGETS = 25  # the knob values that calibration measures, besides the two extremes

@@ -11,7 +11,7 @@ from rl.learners.base import Problem
 from rl.learners.counting.states import States
 from rl.learners.fitted.targets import Backup, values_at, widened
 from rl.learners.regression import Sample
-from rl.nets.q_function import QFunction
+from rl.models.q_function import QFunction
 from rl.ops.bellman import COSTS, REWARD
 from rl.types import Array
 

@@ -30,10 +30,10 @@ from rl.learners.fitted.expected_targets import ExpectedTargets
 from rl.learners.fitted.sampling import row_sampler
 from rl.learners.fitted.targets import Backup, bellman_sample, start_values
 from rl.learners.regression import Regression, RegressionSettings
-from rl.nets.network import Activation
-from rl.nets.q_function import QFunction
-from rl.nets.schedule import decay
-from rl.nets.training import OptimizerSettings
+from rl.models.network import Activation
+from rl.models.q_function import QFunction
+from rl.models.schedule import decay
+from rl.models.training import OptimizerSettings
 from rl.ops.seeds import stream
 from rl.progress import Progress
 from rl.types import Array, Count, NonNegative, Positive, Width

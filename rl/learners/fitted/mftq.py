@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rl.data.costs import plain
+from rl.families.multiplier import MultiplierFamily
 from rl.learners.base import Fit, Problem
 from rl.learners.fitted.iteration import FittedQ, iterate_each
 from rl.learners.fitted.pilot import pilot_fit
@@ -17,7 +18,6 @@ from rl.learners.fitted.regularisation import Regularisation
 from rl.learners.fitted.targets import Backup, penalised_backup
 from rl.learners.multipliers import Multipliers, distinct
 from rl.learners.regression import usual_multiplier
-from rl.policy.families.multiplier import MultiplierFamily
 from rl.types import Array
 
 

@@ -8,10 +8,10 @@ import torch
 from rl.learners.base import Problem
 from rl.learners.fitted.targets import Backup, backed_up
 from rl.learners.regression import Regression, thinning
-from rl.nets.features import blocks
-from rl.nets.network import forward
-from rl.nets.q_function import QFunction
-from rl.nets.torch_trainer import TORCH, pick_device
+from rl.models.features import blocks
+from rl.models.network import forward
+from rl.models.q_function import QFunction
+from rl.models.torch_trainer import TORCH, pick_device
 from rl.ops import bellman
 from rl.types import Array
 

@@ -8,10 +8,10 @@ or the policy. So a small model predicts each step's reward, cost and end, and t
 import numpy as np
 
 from rl.learners.base import Problem
-from rl.nets.features import CLOCK_INPUTS, blocks
-from rl.nets.network import Architecture, Network, initial_weights
-from rl.nets.schedule import decay, minibatches
-from rl.nets.training import OptimizerSettings, trainer_for
+from rl.models.features import CLOCK_INPUTS, blocks
+from rl.models.network import Architecture, Network, initial_weights
+from rl.models.schedule import decay, minibatches
+from rl.models.training import OptimizerSettings, trainer_for
 from rl.types import Array
 
 HIDDEN, BATCH_SIZE, LEARNING_RATE = (32, 32), 256, 5e-3  # set by hand on slot filling

@@ -17,8 +17,8 @@ from rl.learners.fitted.iteration import MIN_UPDATES_PER_ITERATION, FittedQ
 from rl.learners.fitted.outcomes import before_horizon, expected_outcomes
 from rl.learners.fitted.targets import Backup, bellman_sample
 from rl.learners.regression import Regression, Sample
-from rl.nets.q_function import QFunction
-from rl.nets.schedule import decay
+from rl.models.q_function import QFunction
+from rl.models.schedule import decay
 from rl.ops.seeds import stream
 from rl.types import Array
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from rl.learners.base import Problem
-from rl.nets.features import blocks
-from rl.nets.network import Network, forward, initial_weights
-from rl.nets.schedule import decay, minibatches
-from rl.nets.support import Support
-from rl.nets.training import OptimizerSettings, trainer_for
+from rl.models.features import blocks
+from rl.models.network import Network, forward, initial_weights
+from rl.models.schedule import decay, minibatches
+from rl.models.support import Support
+from rl.models.training import OptimizerSettings, trainer_for
 from rl.ops.seeds import stream
 from rl.types import Array
 
@@ -26,7 +26,7 @@ def fit_support(problem: Problem, least_ratio: float) -> Support:
     shape = features.shape_for(HIDDEN, len(batch.task.actions), "silu")
 
     def train() -> dict[str, Array]:
-        from rl.nets.torch_trainer import LOSSES, TORCH
+        from rl.models.torch_trainer import LOSSES, TORCH
 
         def loss(weights: Mapping[str, Any], inputs: Any, action: Any) -> Any:
             return LOSSES["cross_entropy"](forward(shape, weights, inputs, TORCH), action)

@@ -7,8 +7,8 @@ import numpy as np
 
 from rl.learners.base import Problem
 from rl.learners.regression import Sample
-from rl.nets.features import blocks
-from rl.nets.q_function import QFunction
+from rl.models.features import blocks
+from rl.models.q_function import QFunction
 from rl.ops import bellman
 from rl.ops.bellman import COST
 from rl.ops.threads import each

@@ -15,12 +15,12 @@ from rl.data.risk import Risk
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment, Simulator
+from rl.families.base import Family
+from rl.families.rule import RuleFamily
+from rl.lab.transfer.selection import SourceLibrary
 from rl.learners.base import Fit, LearnerSettings
 from rl.learners.declarations import USUAL, Takes
 from rl.learners.online.saved import ABOUT, PARAMETERS, Identity, SavedRun, find_run, load_run
-from rl.learners.transfer.selection import SourceLibrary
-from rl.policy.families.base import Family
-from rl.policy.families.rule import RuleFamily
 from rl.types import Array, Count, Discount, NonNegative
 
 # A row of the learning curve, by column.

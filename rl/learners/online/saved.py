@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from rl.data.files import read_arrays, read_record, write_arrays, write_record
 from rl.data.summaries import TRAINING
 from rl.data.task import Task
+from rl.deploy.storage import policy_folder
 from rl.errors import InputError
-from rl.policy.storage import policy_folder
 from rl.types import Array
 
 ABOUT, PARAMETERS = "about.json", "knowledge.safetensors"

@@ -10,7 +10,7 @@ from rl.data.transitions import Transitions, concatenate
 from rl.envs.base import Simulator, SoloStep
 from rl.learners.online.replay import ReplayBuffer
 from rl.ops.seeds import stream
-from rl.policy.rollout import check_length
+from rl.rollouts.loop import check_length
 from rl.types import Array
 
 

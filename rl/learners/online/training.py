@@ -8,13 +8,13 @@ import numpy as np
 
 from rl.data.files import nested, under
 from rl.data.transitions import Transitions, concatenate
+from rl.families.base import Family, Situation
 from rl.learners.base import Fit
 from rl.learners.online.base import Agent, OnlineFit, OnlineLearner, OnlineProblem, Point
 from rl.ops.seeds import derive
-from rl.policy.families.base import Family, Situation
-from rl.policy.players import at_random, at_setting
-from rl.policy.rollout import roll_out
 from rl.progress import Progress
+from rl.rollouts.loop import roll_out
+from rl.rollouts.players import at_random, at_setting
 from rl.types import Array
 
 STEPS_BETWEEN_STOPS = 2048  # a checkpoint can be taken only at a stop

@@ -8,10 +8,10 @@ from annotated_types import Ge, Len
 
 from rl.data.task import Task
 from rl.envs import user_code
+from rl.families.rules.parameters import stored
 from rl.learners.base import LearnerSettings
 from rl.learners.declarations import Takes
-from rl.learners.online.mppo.settings import usual_steps
-from rl.policy.rules.parameters import stored
+from rl.learners.mppo.settings import usual_steps
 from rl.types import Count
 
 MAX_PARAMETERS, MAX_VALUES = 30, 1000

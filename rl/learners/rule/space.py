@@ -10,9 +10,9 @@ import numpy as np
 
 from rl.data.words import listed
 from rl.errors import InputError, suggestion
+from rl.families.rules.calling import arguments_of
+from rl.families.rules.parameters import stored
 from rl.learners.rule.settings import RuleSettings
-from rl.policy.rules.calling import arguments_of
-from rl.policy.rules.parameters import stored
 from rl.types import Array
 
 WIDE = 10  # whole numbers do as well as any in a range so wide

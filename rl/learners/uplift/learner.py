@@ -12,14 +12,14 @@ from functools import partial
 import numpy as np
 
 from rl.data.costs import plain
+from rl.families.uplift import UpliftFamily
 from rl.learners.base import Fit, Learner, Problem
 from rl.learners.declarations import FROM_A_BATCH, Takes
-from rl.nets.tabular.models import SUPPORT
+from rl.models.tabular.models import SUPPORT
 from rl.ops.bellman import COSTS, REWARD
 from rl.ops.frontier import covering_multipliers
 from rl.ops.knapsack import chooser, upgrades
 from rl.ops.seeds import stream
-from rl.policy.families.uplift import UpliftFamily
 from rl.types import Array, OpenProbability
 
 ROWS_RANKED = 10_000
@@ -67,7 +67,7 @@ class Uplift(Learner):
             return UpliftFamily(
                 task, given.dial or given.plan, unset, given.dial and given.plan, not given.dial
             )
-        from rl.nets.tabular.fitting import fit_for_a_policy  # scikit-learn is slow to import
+        from rl.models.tabular.fitting import fit_for_a_policy  # scikit-learn is slow to import
 
         order = stream(problem.seed, "uplift").permutation(len(problem.batch))
         _, fitted = fit_for_a_policy(problem.batch.take(order), self.trees, self.support)

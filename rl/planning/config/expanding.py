@@ -19,7 +19,7 @@ from rl.errors import InputError
 from rl.learners.auto import Auto
 from rl.learners.base import LearnerSettings
 from rl.learners.fitted.bftq import Bftq
-from rl.learners.online.mppo.learner import Mppo
+from rl.learners.mppo.learner import Mppo
 from rl.ops.process_state import seeded_global_generators
 from rl.planning.config.composing import GROUPS, Composer, apply
 from rl.planning.config.overrides import MAX_RUNS, Axes, parse, values_of

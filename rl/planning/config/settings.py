@@ -6,15 +6,15 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Le, Len
 
-from rl.calibration.budgets import Budgets
-from rl.calibration.certificate import Calibrate
 from rl.data.context import Device
 from rl.data.risk import Risk
+from rl.evidence.calibration.budgets import Budgets
+from rl.evidence.calibration.certificate import Calibrate
 from rl.evidence.simulator.episodes import Evaluate
-from rl.learners.autoencoder import FitAutoencoder
+from rl.lab.autoencoder import FitAutoencoder
+from rl.lab.transfer.selection import Transfer
 from rl.learners.exploration.rounds import Collect
 from rl.learners.rule.settings import RuleSettings
-from rl.learners.transfer.selection import Transfer
 from rl.logs.settings import Offline
 from rl.planning.config.variants import Variants
 from rl.planning.locations import CACHE

@@ -15,10 +15,10 @@ from rl.envs.base import Simulator
 from rl.learners.auto import STAND_INS
 from rl.learners.declarations import Takes, needs_of, needs_where
 from rl.learners.fitted.mftq import Mftq
-from rl.learners.online.mppo.learner import Mppo
+from rl.learners.mppo.learner import Mppo
 from rl.planning.config.validation import keys_of
-from rl.policy.players import at_random
-from rl.policy.rollout import roll_out
+from rl.rollouts.loop import roll_out
+from rl.rollouts.players import at_random
 
 # These were set by hand on the tasks of benchmarks/long_episodes.py and on Gymnasium's own.
 SHORT_EPISODE, LONG_EPISODE, TRIAL_EPISODES, LEAST_MAX_STEPS = 32, 64, 6, 1_000_000

@@ -6,7 +6,7 @@ import numpy as np
 
 from rl.data.observations import Part
 from rl.data.transitions import Transitions
-from rl.policy.rules.observations import observations_from
+from rl.families.rules.observations import observations_from
 from rl.types import Array
 
 MAX_NUMBERS, MAX_ROWS = 100, 2000

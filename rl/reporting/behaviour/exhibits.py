@@ -10,18 +10,18 @@ import numpy as np
 from rl.data.costs import Costs
 from rl.data.summaries import Exhibit, Rendered, Rule, Trace
 from rl.data.transitions import Transitions
+from rl.deploy.policy import Policy, on_dial
 from rl.envs.base import Environment, Source
 from rl.errors import InputError
 from rl.evidence.one_step.models import is_tabular
+from rl.families.base import Family
+from rl.families.q_values import with_q_values
 from rl.ops.seeds import derive
-from rl.policy.families.base import Family
-from rl.policy.families.q_values import with_q_values
-from rl.policy.policy import Policy, on_dial
-from rl.policy.rollout import roll_out
 from rl.reporting.behaviour import choices, floor_plans, portraits, recordings, values
 from rl.reporting.behaviour.examples import example_of
 from rl.reporting.behaviour.rules import rules_for
 from rl.reporting.behaviour.traces import traces
+from rl.rollouts.loop import roll_out
 from rl.types import Array
 
 PATHS_PER_BUDGET = 60

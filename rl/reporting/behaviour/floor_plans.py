@@ -13,10 +13,10 @@ from PIL import Image
 from rl.data.costs import Costs
 from rl.data.summaries import Exhibit
 from rl.data.transitions import Transitions
+from rl.deploy.policy import Policy
 from rl.envs.base import FloorPlan
-from rl.policy.families.base import Situation
-from rl.policy.families.q_values import with_q_values
-from rl.policy.policy import Policy
+from rl.families.base import Situation
+from rl.families.q_values import with_q_values
 from rl.reporting.behaviour.recordings import save_gif
 from rl.reporting.figures.canvas import INK, colour, panels
 from rl.types import Array

@@ -10,9 +10,9 @@ from matplotlib.colors import ListedColormap
 
 from rl.data.summaries import Exhibit
 from rl.data.transitions import Transitions
+from rl.deploy.policy import Policy
+from rl.families.base import Family, Situation
 from rl.ops.bellman import REWARD
-from rl.policy.families.base import Family, Situation
-from rl.policy.policy import Policy
 from rl.reporting.figures.canvas import COLOURS, panels
 from rl.types import Array
 

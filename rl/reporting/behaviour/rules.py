@@ -7,8 +7,8 @@ import numpy as np
 from rl.data.costs import Costs
 from rl.data.summaries import Rule
 from rl.data.transitions import Transitions
+from rl.deploy.policy import Policy, on_dial
 from rl.evidence.one_step.groups import groups_by
-from rl.policy.policy import Policy, on_dial
 from rl.types import Array
 
 MAX_ROWS, MAX_RULES, LEAST_SHARE, LEAST_IMPROVEMENT = 10_000, 7, 0.01, 0.01

@@ -8,12 +8,12 @@ import numpy as np
 from rl.data.costs import Costs
 from rl.data.summaries import Trace
 from rl.data.transitions import Transitions
+from rl.deploy.policy import Policy
 from rl.envs.base import Simulator
+from rl.families.base import Family
 from rl.logs.matching import columns_by_name
-from rl.policy.families.base import Family
-from rl.policy.players import at_setting
-from rl.policy.policy import Policy
-from rl.policy.rollout import roll_out
+from rl.rollouts.loop import roll_out
+from rl.rollouts.players import at_setting
 from rl.types import Array
 
 MOST_EPISODES, MOST_STEPS = 5, 1000  # for each setting

@@ -7,10 +7,10 @@ import numpy as np
 from rl.data.summaries import Exhibit
 from rl.data.transitions import Transitions
 from rl.envs.base import FloorPlan
-from rl.nets.features import fit_scaler
+from rl.families.q_values import ValueFamily
+from rl.models.features import fit_scaler
 from rl.ops.bellman import COST, REWARD
 from rl.ops.mixture import upper_hull
-from rl.policy.families.q_values import ValueFamily
 from rl.reporting.behaviour.floor_plans import draw_plan
 from rl.reporting.figures.canvas import COLOURS, INK, colour, log_scale, panels
 from rl.types import Array

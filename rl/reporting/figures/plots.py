@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from rl.data.summaries import Evaluated
+from rl.deploy.dial import Certificate
 from rl.evidence.gains import LOGGING, RULE, TUNED_RULE
 from rl.ops.mixture import upper_hull
-from rl.policy.dial import Certificate
 from rl.reporting.figures.canvas import FAINT, INK, colour, shortened
 from rl.reporting.results import RunRecord
 from rl.reporting.tables.frontier import ESTIMATE, budget_columns, cost_suffixes

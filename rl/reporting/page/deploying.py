@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl.data.costs import Costs
-from rl.policy.budgets import as_given
-from rl.policy.dial import Certificate
+from rl.deploy.budgets import as_given
+from rl.deploy.dial import Certificate
 from rl.reporting.results import POLICIES, RunRecord
 from rl.reporting.tables.phrases import Phrases
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from rl.data.costs import Costs, as_costs
 from rl.data.risk import ROUNDING
-from rl.policy.dial import Certificate
+from rl.deploy.dial import Certificate
 from rl.reporting.description import what_would_settle
 from rl.reporting.page.deploying import Code, code_for
 from rl.reporting.results import RunRecord

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from rl.policy.dial import Certificate
+from rl.deploy.dial import Certificate
 from rl.reporting.description import Description, describe
 from rl.reporting.figures import plots
 from rl.reporting.figures.canvas import data_url, panels

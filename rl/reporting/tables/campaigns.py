@@ -7,8 +7,8 @@ import pandas as pd
 
 from rl.data.costs import Costs, by_cost
 from rl.data.summaries import Evaluated, Interval
+from rl.deploy.allocation import check_value, loses_at
 from rl.errors import InputError
-from rl.policy.allocation import check_value, loses_at
 from rl.reporting.results import Experiment, RunRecord
 from rl.reporting.tables.phrases import Phrases
 from rl.reporting.tables.rules import interval_columns, interval_text

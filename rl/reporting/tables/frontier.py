@@ -16,11 +16,11 @@ from rl.data.costs import Costs, as_costs, suffixes
 from rl.data.extremes import Extremes
 from rl.data.risk import ROUNDING, Risk
 from rl.data.summaries import Evaluated
+from rl.deploy.dial import Certificate
 from rl.evidence.assumptions import DEPENDENT_EPISODES
 from rl.evidence.base import TAIL
 from rl.evidence.settling import more_needed
 from rl.ops.bellman import COST, REWARD
-from rl.policy.dial import Certificate
 from rl.reporting.results import POLICIES, Results
 from rl.reporting.tables.intervals import (
     Ends,

@@ -8,8 +8,8 @@ import numpy as np
 
 from rl.data.costs import Costs
 from rl.data.summaries import Evaluated, Gain, Interval
-from rl.policy.dial import Certificate
-from rl.policy.rules.parameters import restored
+from rl.deploy.dial import Certificate
+from rl.families.rules.parameters import restored
 
 
 def at_equal_cost(evaluated: Evaluated, name: str) -> Gain | None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rl.families.base import Family
 from rl.learners.base import Fit, Learner
-from rl.policy.families.base import Family
 
 
 @dataclass(frozen=True)

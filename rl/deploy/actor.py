@@ -1,0 +1,204 @@
+"""Episodes under way: their clock, their knobs, their memory and their random draws."""
+
+import json
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rl.data.copies import copied
+from rl.data.files import FORMAT_VERSION, check_version
+from rl.deploy.budgets import Budget, as_given, checked_budgets
+from rl.deploy.dial import Dial
+from rl.deploy.explanation import Decision, explain
+from rl.errors import InputError
+from rl.families.base import Situation
+from rl.models.autoencoder import Autoencoder
+from rl.rollouts.players import FamilyPlayer
+from rl.types import Array
+
+FeatureFunction = Callable[[Any], ArrayLike]
+
+
+class Actor:
+    def __init__(
+        self,
+        dial: Dial,
+        budget: Budget,
+        rng: np.random.Generator,
+        features: FeatureFunction | None,
+        autoencoder: Autoencoder | None,
+    ) -> None:
+        self._dial, self._task = dial, dial.family.task
+        self._features, self._autoencoder = features, autoencoder
+        self._budget, self._single = checked_budgets(budget, self._task.costs)
+        self._player = FamilyPlayer(dial.family, rng, dial.knobs_for(self._budget, rng))
+        self._anything = np.ones((len(self._budget), len(self._task.actions)), bool)
+        self._on_dial = True  # until the budget is changed mid-episode
+        self._last: Decision | None = None
+
+    def act(self, observation: Any, mask: ArrayLike | None = None, *, cost: Any = None) -> Any:
+        """The action for an observation, or an array of actions for a batch of them.
+
+        `mask` marks the allowed actions, for a task that restricts them. `cost` is what the last
+        step cost. A policy with a limit on each episode needs it, after the first step.
+        """
+        observations = [observation] if self._single else observation
+        allowed = self._allowed(observation, mask)
+        self._player.watch(partial(_one_by_one, observations))
+        if describe := self._features:
+            observations = [copied(describe(copied(one))) for one in _one_by_one(observations)]
+        player, rows = self._player, self._task.layout.flatten(observations, len(self._budget))
+        if (
+            self._task.eligibility
+            and not (allowed := allowed & self._task.allowed_in(rows)).any(1).all()
+        ):
+            raise InputError(
+                "The mask allows none of the actions that the observation's columns do."
+            )
+        if player.total is not None:
+            player.total = player.total + self._last_cost(cost)
+        numbers = player.choose(rows, allowed)
+        seen = Situation(player.seen(rows), player.step - 1, allowed)
+        self._last = Decision(seen, player.last_knob, numbers)
+        actions = self._task.actions
+        return actions.each(numbers)[0] if self._single else actions.stacked(numbers)
+
+    @property
+    def last_decision(self) -> Decision | None:
+        return self._last
+
+    def set_budget(self, budget: Budget) -> None:
+        """Allow this much expected cost over the rest of the episode.
+
+        After the first action it rests on the learner's estimate, not on the certificate.
+        """
+        (budgets, _), episodes = checked_budgets(budget, self._task.costs), len(self._budget)
+        if len(budgets) not in (1, episodes):
+            raise InputError(f"Give one budget or {episodes}, not {len(budgets)}.")
+        if self._player.step and not self._dial.family.predicts_cost:
+            raise InputError(
+                "This policy has no estimate of the cost to come, so it takes a budget only "
+                "before an episode's first action. bftq, mftq and table can change it later."
+            )
+        self._budget, self._last = np.broadcast_to(budgets, self._budget.shape).copy(), None
+        if self._player.step == 0:
+            self._player.knob = self._dial.knobs_for(self._budget, self._player.rng)
+        else:
+            self._player.budget, self._on_dial = self._budget, False
+
+    def explain(self) -> Any:
+        """The budget's mixture and the latest decision: a dict, or a list of one per episode."""
+        each = explain(self._dial, self._autoencoder, self._budget, self._on_dial, self._last)
+        return each[0] if self._single else each
+
+    def save(self) -> str:
+        """All that `policy.restore` needs to go on from here, in any process."""
+        player = self._player
+        state = {
+            "format_version": FORMAT_VERSION,
+            "policy": self._dial.fingerprint,
+            "budget": as_given(self._budget[0] if self._single else self._budget, self._task.costs),
+            "on_dial": self._on_dial,
+            "budget_is_new": player.budget is not None,
+            "step": player.step,
+            "knob": player.knob.tolist(),
+            "random": player.rng.bit_generator.state,
+        }
+        if player.memory.size:
+            state["memory"] = player.family.memory_as_plain(player.memory)
+        if player.total is not None:
+            state["total"] = player.total.tolist()
+        return json.dumps(state, separators=(",", ":"))
+
+    @classmethod
+    def restored(
+        cls,
+        dial: Dial,
+        text: str,
+        features: FeatureFunction | None,
+        autoencoder: Autoencoder | None,
+    ) -> "Actor":
+        try:
+            state = json.loads(text)
+            check_version(state["format_version"], Path("This actor's state"))
+            if state["policy"] != dial.fingerprint:
+                raise InputError(
+                    "This state was saved by another policy. Finish its episode with that one."
+                )
+            actor = cls(dial, state["budget"], np.random.default_rng(0), features, autoencoder)
+            player, actor._on_dial = actor._player, bool(state["on_dial"])
+            player.rng.bit_generator.state, player.step = state["random"], int(state["step"])
+            player.knob[:] = state["knob"]
+            if player.total is not None:
+                player.total[:] = state["total"]
+            if player.step < 0 or not dial.family.accepts(player.knob):
+                raise ValueError("its step or knob is out of range")
+            if player.memory.size:
+                player.memory = dial.family.memory_from_plain(state["memory"], player.knob)
+            player.budget = actor._budget if state["budget_is_new"] else None
+        except InputError:
+            raise
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"This is not the text that actor.save() gave ({error!r}).") from None
+        return actor
+
+    def _last_cost(self, cost: Any) -> Array:
+        first, episodes = self._player.step == 0, len(self._budget)
+        if cost is None and not first:
+            raise InputError(
+                "This policy keeps each episode to a limit, so it must be told what each step "
+                "cost. After the first step, call act(observation, cost=last_cost)."
+            )
+        try:
+            costs = np.ravel(0.0 if cost is None else cost).astype(float)
+        except (TypeError, ValueError):
+            costs = np.full(1, np.nan)
+        if len(costs) not in (1, episodes) or not (np.isfinite(costs) & (costs >= 0)).all():
+            raise InputError(f"cost is a number of at least 0 for each episode, not {cost!r}.")
+        if first and costs.any():
+            raise InputError(
+                f"cost is what the last step cost, and this is an episode's first, so it cannot be "
+                f"{cost!r}. Leave it out here."
+            )
+        return costs
+
+    def _allowed(self, observation: Any, mask: ArrayLike | None) -> Array:
+        key = self._task.mask_key
+        actions = self._task.actions
+        if mask is None and key is not None:
+            each = [observation] if self._single else _one_by_one(observation)
+            if all(isinstance(one, Mapping) and key in one for one in each):
+                return self._checked_mask(np.array([actions.allowed_by(one[key]) for one in each]))
+            warnings.warn(
+                "This policy learned with action masks and got none, so it may choose a "
+                "forbidden action. Call act(observation, mask).",
+                stacklevel=3,
+            )
+        if mask is None:
+            return self._anything
+        return self._checked_mask(np.atleast_2d(actions.allowed_by(mask)))
+
+    def _checked_mask(self, allowed: Array) -> Array:
+        shape = self._anything.shape
+        if allowed.shape != shape or not allowed.any(axis=1).all():
+            raise InputError(
+                f"A mask needs {shape[1]} entries for each episode, at least one of them true."
+            )
+        return allowed
+
+
+def _one_by_one(observations: Any) -> list[Any]:
+    """A batch as single observations, whether it is a list, a table or stacked by key."""
+    if hasattr(observations, "to_dict") and hasattr(observations, "columns"):
+        return list(observations.to_dict("records"))
+    if isinstance(observations, Mapping):
+        columns = zip(*map(_one_by_one, observations.values()), strict=True)
+        return [dict(zip(observations, values, strict=True)) for values in columns]
+    if isinstance(observations, tuple):
+        return list(zip(*map(_one_by_one, observations), strict=True))
+    return list(observations)

@@ -1,0 +1,207 @@
+"""The dial: from a budget to a mixture of knob settings, with the evidence for it.
+
+It plays the mixture of most reward whose cost bounds are within the budget. That is a linear
+program, whose solution mixes at most one more setting than there are costs.
+"""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import compress
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from rl.data.costs import Costs
+from rl.data.costs_seen import CostsSeen
+from rl.data.extremes import Extremes
+from rl.data.risk import Risk
+from rl.data.summaries import PlanPoint
+from rl.deploy.budgets import Budget, one_budget
+from rl.families.base import Family
+from rl.ops.linear_program import ParametricProgram, Solution
+from rl.ops.mixture import drawn
+from rl.types import Array
+
+Certified = Literal["exact", "approximate", "no"]
+
+# A saving of this share of a cost's range is not worth a fallback that gives up all the reward.
+NEGLIGIBLE_COST = 0.005
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """What calibration found for one knob setting."""
+
+    setting: int  # an index into the family's knobs
+    label: str
+    reward: float
+    cost: Costs
+    cost_bound: Costs
+    episodes: int  # behind the bound
+    pilot_reward: float | None = None  # if given, it shapes the dial in place of `reward`
+    trusted: bool = True  # false where too few logged episodes act as this setting would
+    learner: str | None = field(default=None, repr=False)  # where several were pooled
+    sure: bool = field(default=False, repr=False)  # it cannot have a cost, whatever was measured
+    parameters: dict[str, Any] | None = field(default=None, repr=False, compare=False)  # a rule's
+    seen: Extremes | None = field(default=None, repr=False, compare=False)  # in a simulator
+
+    @property
+    def dial_reward(self) -> float:
+        return self.reward if self.pilot_reward is None else self.pilot_reward
+
+
+class Programs(NamedTuple):
+    """The dial's linear programs, each over the certificate's settings."""
+
+    trusted: ParametricProgram  # on the bounds of the trusted settings
+    # Untrusted settings only extend the dial, for budgets that the richest trusted one is within.
+    beyond: ParametricProgram
+    richest: Array  # that one's bounds
+    # A budget that the bounds miss goes by the fallbacks' means, less their usual margin, and
+    # never by less than their least.
+    fallback: ParametricProgram
+    margin: Array
+    least: Array
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """With probability `confidence`, every setting's expected cost is within its bound."""
+
+    kind: Certified
+    method: str
+    confidence: float
+    gamma_c: float  # the discount of the cost that is bounded
+    settings: tuple[Measurement, ...]
+    fallbacks: tuple[int, ...]  # the settings that are played where no bound is within the budget
+    gamma: float | None = None  # the discount of the rewards, where it was recorded
+    tail: Costs = (0.0,)  # the part of each bound for an endless task's cost after the horizon
+    caveats: tuple[str, ...] = ()  # why it promises less than it might
+    family_hash: str | None = field(default=None, compare=False)  # of the stored files it is for
+    costs: tuple[str, ...] = ()  # the names that users see
+    risk: Risk | None = None  # with a limit on each episode, the cost here is derived from it
+    draws_as_listed: bool = False  # and not richest first, so that an older policy's seeds repeat
+    free_actions: tuple[int, ...] = ()  # those that never had a cost in training, the best first
+    costs_seen: CostsSeen | None = None
+    # Of the simulated episodes of training and calibration, under any policy.
+    seen: Extremes | None = field(default=None, repr=False, compare=False)
+    # What the logs show that plans gain, by rising budget, where each row is a whole decision.
+    plans: tuple[PlanPoint, ...] = field(default=(), repr=False, compare=False)
+
+    def certified(self, budget: Costs) -> Certified:
+        if self.in_the_way(budget):
+            return "no"
+        played = [m for m, _ in self.lottery(budget)]
+        if all(m.sure for m in played):
+            return "exact"
+        return self.kind if all(m.trusted for m in played) else "no"
+
+    def in_the_way(self, budget: Costs) -> list[str]:
+        """The costs whose bounds no mixture can keep within this budget."""
+        return list(compress(self.costs or ["cost"], self.solve(np.array([budget])).excess[0]))
+
+    def shadow_prices(self, budget: Costs) -> Array:
+        """The reward that one more unit of each budget buys, or NaN where it cannot be met."""
+        _, (slopes,), excess = self.solve(np.array([budget]))
+        return slopes * (np.nan if excess.any() else 1)
+
+    def lottery(self, budget: Costs) -> list[tuple[Measurement, float]]:
+        """The settings that this budget plays, each with its probability, by rising reward."""
+        (weights,) = self.solve(np.array([budget])).weights.tolist()
+        played = compress(zip(self.settings, weights, strict=True), weights)
+        return sorted(played, key=lambda each: each[0].dial_reward)
+
+    def winners(self, budget: Costs) -> list[str]:
+        """The pooled learners whose settings this budget plays."""
+        return sorted({m.learner for m, _ in self.lottery(budget) if m.learner})
+
+    def solve(self, budgets: Array) -> Solution:
+        """The mixture of `settings` that each row of [n, costs] budgets plays."""
+        programs = self.programs
+        found = programs.trusted.solve(budgets)
+        if len(programs.beyond.corners) > 1 and (at := (budgets > programs.richest).all(1)).any():
+            found.weights[at], found.shadow_prices[at], _ = programs.beyond.solve(budgets[at])
+        if found.excess.any():
+            at = found.excess.any(axis=1)
+            eased = np.maximum(budgets[at] - programs.margin, programs.least)
+            found.weights[at] = programs.fallback.solve(eased).weights
+        return found
+
+    def draw(self, budgets: Array, uniform: Array) -> Array:
+        """A setting for each budget, from a uniform number for each."""
+        order, numbers = self.draw_order
+        return numbers[drawn(self.solve(budgets).weights[:, order], uniform)]
+
+    @cached_property
+    def draw_order(self) -> tuple[Array, Array]:
+        """The places in `settings` that a rising uniform number picks, and their settings."""
+        losses = [-m.dial_reward * (not self.draws_as_listed) for m in self.settings]
+        order = np.argsort(losses, kind="stable")
+        return order, np.array([m.setting for m in self.settings])[order]
+
+    @cached_property
+    def corners(self) -> list[Measurement]:
+        """The settings that budgets within the bounds may play, by rising reward."""
+        places = *self.programs.trusted.corners, *self.programs.beyond.corners[1:]
+        return [self.settings[i] for i in places]
+
+    @cached_property
+    def smallest_budgets(self) -> Array:
+        """For each cost, the least budget that can be certified."""
+        return np.min([m.cost_bound for m in self.corners], axis=0)
+
+    @cached_property
+    def programs(self) -> Programs:
+        bounds = np.array([(m.dial_reward, *m.cost_bound) for m in self.settings])
+        means = np.array([(m.dial_reward, *m.cost) for m in self.settings])
+        is_trusted = np.array([m.trusted for m in self.settings])
+        trusted = ParametricProgram.of(bounds, among=is_trusted >= is_trusted.any())
+        further = (bounds > bounds[last := trusted.corners[-1]]).all(axis=1) & ~is_trusted
+        further[last] = True
+        falls_back = np.isin([m.setting for m in self.settings], self.fallbacks)
+        return Programs(
+            trusted,
+            ParametricProgram.of(bounds, among=further),
+            bounds[last, 1:],
+            ParametricProgram.of(means, 1 / NEGLIGIBLE_COST, falls_back),
+            np.median((bounds - means)[falls_back, 1:], axis=0),
+            means[falls_back, 1:].min(axis=0),
+        )
+
+
+@dataclass(frozen=True)
+class Dial:
+    """A family with its certificate, which together turn a budget into a knob."""
+
+    family: Family = field(repr=False)
+    certificate: Certificate
+
+    def certified(self, budget: Budget) -> Certified:
+        """How firmly this budget is promised: `exact`, `approximate` or `no`."""
+        return self.certificate.certified(one_budget(budget, self.family.task.costs))
+
+    def in_the_way(self, budget: Budget) -> list[str]:
+        """The names of the costs that keep this budget from being met. Usually there are none."""
+        return self.certificate.in_the_way(one_budget(budget, self.family.task.costs))
+
+    def shadow_prices(self, budget: Budget) -> dict[str, float]:
+        """By cost, the reward that one more unit of its budget would buy."""
+        task = self.family.task
+        slopes = self.certificate.shadow_prices(one_budget(budget, task.costs))
+        return dict(zip(task.costs or ("cost",), slopes.tolist(), strict=True))
+
+    def knobs_for(self, budgets: Array, rng: np.random.Generator) -> Array:
+        return self.family.knobs[self.certificate.draw(budgets, rng.random(len(budgets)))]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The hash by which a saved actor knows its policy. It must be the same in any release."""
+        stored: Any = self.certificate.settings
+        if not self.certificate.costs:
+            stored = (replace(m, cost=m.cost[0], cost_bound=m.cost_bound[0]) for m in stored)
+        text = repr(tuple(stored)).replace(", pilot_reward=None, trusted=True", "")
+        digest = hashlib.sha256(text.encode())
+        for array in self.family.signature():
+            digest.update(array.tobytes())
+        return digest.hexdigest()[:16]

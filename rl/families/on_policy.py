@@ -1,0 +1,127 @@
+"""The policies that `mppo` learns."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+
+from rl.data.actions import Actions
+from rl.data.files import adapter, nested, under
+from rl.data.task import Task
+from rl.families.base import ByMultiplier, Family, Situation
+from rl.models.controllers import greedy
+from rl.models.features import Features
+from rl.models.network import Architecture, Network
+from rl.types import Array
+
+FREQUENCIES, LAST_STRETCH = (1, 2, 4, 8), 25  # of the clock, in cycles per episode and in steps
+
+
+@dataclass(frozen=True)
+class WaveFeatures(Features):
+    """Features for long episodes. The arcsinh tames large numbers, and waves tell times apart."""
+
+    @property
+    def width(self) -> int:
+        return int(self.scaler.layout.inputs + self.clock.shape[1])
+
+    def __call__(self, rows: Array, step: Array) -> Array:
+        return super().__call__(tamed(rows, self.scaler.layout.measured), step)
+
+    @cached_property
+    def clock(self) -> Array:
+        left = np.arange(self.steps)[::-1, None]
+        phases = 2 * np.pi * left / self.steps * FREQUENCIES
+        more = np.exp(-left / LAST_STRETCH), np.sin(phases), np.cos(phases)
+        return np.hstack([Features(self.scaler, self.steps).clock, *more], dtype=np.float32)
+
+
+def tamed(rows: Array, measured: int) -> Array:
+    """The rows with the arcsinh of their first columns, those that are no categories."""
+    rows = rows.astype(np.float32)
+    rows[:, :measured] = np.arcsinh(rows[:, :measured])
+    return rows
+
+
+def output_places(actions: Actions) -> tuple[int, list[slice]]:
+    """How many of an actor's first outputs are amounts, and where each choice's logits lie."""
+    options = actions.options if actions.continuous else np.array([len(actions)])
+    amounts = int(np.sum(options == 0))
+    ends = np.cumsum([amounts, *options[options > 0]]).tolist()
+    return amounts, list(map(slice, ends, ends[1:]))
+
+
+def best_actions(actions: Actions, outputs: Array, allowed: Array) -> Array:
+    """The amounts that an actor's outputs name, and the likeliest option of each choice."""
+    if not actions.continuous:
+        return greedy(outputs, allowed)
+    (amounts, choices), numbers = output_places(actions), actions.blank(len(outputs))
+    numbers[:, actions.options == 0] = outputs[:, :amounts].clip(-1, 1)
+    for i, at in zip(np.flatnonzero(actions.options), choices, strict=True):
+        numbers[:, i] = (2 * outputs[:, at].argmax(axis=1) + 1) / actions.options[i] - 1
+    return numbers
+
+
+@dataclass(frozen=True)
+class OnPolicyFamily(ByMultiplier, Family):
+    """One actor for any kind of action. Setting k gives it `conditions[k]` as its last inputs."""
+
+    kind = "on_policy"
+
+    features: WaveFeatures
+    actor: Network
+    critic: Network  # the totals to come, less `baseline` and in units of `scales`
+    conditions: Array  # [settings, costs]
+    multipliers: Array  # what each condition stands for, in the task's own units
+    baseline: Array  # [steps, 1 + costs]
+    scales: Array  # [settings, 1 + costs]
+
+    def inputs(self, rows: Array, step: Array, knob: Array | int) -> Array:
+        conditions = np.broadcast_to(self.conditions[knob], (len(rows), self.conditions.shape[1]))
+        return np.hstack([self.features(rows, step), conditions])
+
+    def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        outputs = self.actor(self.inputs(now.rows, now.steps, knob))
+        return best_actions(self.task.actions, outputs, now.allowed), knob
+
+    @property
+    def predicts_cost(self) -> bool:
+        return True
+
+    def expected(self, now: Situation, knob: Array) -> Array:
+        values = self.critic(self.inputs(now.rows, now.steps, knob))
+        return (values + self.baseline[self.features.time(now.steps)]) * self.scales[knob]
+
+    def network(self, setting: int) -> tuple[Network, Callable[[Array, Array], Array]]:
+        return self.actor, partial(self.inputs, knob=setting)
+
+    def with_fixed_input(self, task: Task, column: int, value: float) -> Self:
+        """The family for a task that lacks one measured column, which always has this value."""
+        scaler = self.features.scaler
+        fixed = (np.arcsinh(value) - scaler.centre[column]) / scaler.spread[column]
+        own = {name: np.delete(each, column) for name, each in scaler.arrays().items()}
+        features = replace(self.features, scaler=replace(scaler, layout=task.layout, **own))
+        actor, critic = (net.with_fixed_input(column, fixed) for net in (self.actor, self.critic))
+        return replace(self, task=task, features=features, actor=actor, critic=critic)
+
+    def description(self) -> dict[str, Any]:
+        shapes = {"actor": self.actor.shape, "critic": self.critic.shape}
+        return {"steps": self.features.steps} | shapes
+
+    def arrays(self) -> dict[str, Array]:
+        arrays = nested("actor", self.actor.weights) | nested("critic", self.critic.weights)
+        return arrays | self.features.arrays() | {name: getattr(self, name) for name in TABLES}
+
+    @classmethod
+    def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        actor, critic = (
+            Network(adapter(Architecture).validate_python(description[n]), under(n, arrays))
+            for n in ("actor", "critic")
+        )
+        features = WaveFeatures.load(task, arrays, description["steps"])
+        return cls(task, features, actor, critic, *(arrays[name] for name in TABLES))
+
+
+TABLES = "conditions", "multipliers", "baseline", "scales"

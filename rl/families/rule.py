@@ -1,0 +1,278 @@
+"""A user's rule as a family, whose knob picks its parameters.
+
+Its code is never stored. A loaded family is given the rule again, and knows it by replaying some
+stored observations.
+"""
+
+import re
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from inspect import isroutine
+from numbers import Real
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from rl.data.copies import copied
+from rl.data.doses import nearest_level
+from rl.data.task import Task
+from rl.errors import InputError
+from rl.families.base import Family, Situation
+from rl.families.rules import calling
+from rl.families.rules.agents import Agent, Predictor
+from rl.families.rules.answers import reader_for, space_in_words
+from rl.families.rules.observations import observations_from
+from rl.families.rules.parameters import restored
+from rl.families.rules.plain import from_plain, to_plain
+from rl.families.rules.shared_state import shared_state_of
+from rl.ops.process_state import seeded_global_generators
+from rl.types import Array
+
+SHORT = reprlib.Repr()
+SHORT.maxother, SHORT.maxdict, SHORT.maxlist = 400, 30, 30
+FAILED = -2.0  # in place of a stored decision, where the rule gave none; no action has this number
+
+
+@dataclass(frozen=True)
+class RuleFamily(Family):
+    kind = "rule"
+
+    name: str
+    parameters: tuple[dict[str, Any], ...]
+    has_own: bool = False  # the first setting is the rule as the user has it
+    has_memory: bool = False
+    means: Array = field(default_factory=lambda: np.zeros(0))  # [settings, 1 + costs], from tuning
+    examples: Sequence[Any] = ()  # short episodes of observations, as `to_plain` gives them
+    decisions: Array = field(default_factory=lambda: np.zeros(0))  # each setting's, in those
+    rule: Any = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        if calling.is_agent(self.rule) and not isinstance(self.rule, Agent):
+            object.__setattr__(self, "rule", Agent(self.rule))
+
+    @property
+    def knobs(self) -> Array:
+        return np.arange(len(self.parameters))
+
+    @property
+    def rule_name(self) -> str:
+        return self.name
+
+    @property
+    def own_setting(self) -> int | None:
+        return 0 if self.has_own else None
+
+    def parameters_of(self, setting: int) -> dict[str, Any]:
+        return self.parameters[setting]
+
+    @cached_property
+    def _keywords(self) -> list[dict[str, Any]]:
+        """Each setting's parameters, as the rule is given them."""
+        return list(map(restored, self.parameters))
+
+    def label(self, setting: int) -> str:
+        given = ", ".join(f"{name}={value!r}" for name, value in self._keywords[setting].items())
+        return f"{self.name}({given})"
+
+    def blank_memory(self, episodes: int) -> Array:
+        """A list for each episode, which every copy of its row shares, to hold the running rule."""
+        cells = np.fromiter(([] for _ in range(episodes * self.has_memory)), object)
+        return cells.reshape(episodes, int(self.has_memory))
+
+    def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        cells = now.memory[:, 0] if self.has_memory and now.memory is not None else None
+        return self._actions(now, self.observations(now), knob.tolist(), cells), knob
+
+    def actions_at(self, now: Situation, settings: Sequence[int]) -> Array:
+        seen = self.observations(now)
+        return np.array([self._actions(now, seen, [k] * len(seen), None) for k in settings])
+
+    def observations(self, now: Situation) -> Sequence[Any]:
+        """A table's rows are always given as they were read, since that is what was certified."""
+        layout, rows = self.task.layout, now.rows
+        if now.observations is not None and not layout.names:
+            return now.observations
+        if self.task.feature_function:
+            raise InputError(
+                "The rule sees observations before env.features, and logs hold only the features. "
+                "Measure it in the simulator."
+            )
+        if rows.shape[1] > layout.width:  # a limit has added the total
+            rows = np.delete(rows, layout.measured, 1)
+        return observations_from(layout, rows)
+
+    def _actions(
+        self, now: Situation, seen: Sequence[Any], settings: list[int], cells: Array | None
+    ) -> Array:
+        if self.rule is None:
+            raise InputError(needs_rule(self.name))
+        actions, shared = self.task.actions, dict[int, Callable[..., Any]]()
+        read, chosen = reader_for(actions), actions.blank(len(seen))
+        is_function = not calling.may_remember(self.rule)
+        for i, (observation, k) in enumerate(zip(seen, settings, strict=True)):
+            try:
+                if is_function:
+                    own = shared.get(k) or shared.setdefault(k, self._begun(k))
+                elif cells is None:
+                    own = self._begun(k)
+                else:
+                    cells[i][:] = cells[i] or [self._begun(k)]
+                    (own,) = cells[i]
+                if isinstance(own, Predictor):
+                    action = own(copied(observation), now.allowed[i], actions)
+                else:
+                    action = own(copied(observation))
+            except (Exception, SystemExit) as error:
+                from rl.envs.user_code import blamed  # acting alone must not import Gymnasium
+
+                self._fail(blamed("The rule", error), observation, k, now.step, error)
+            if self.task.is_dose and isinstance(action, Real):
+                action = nearest_level(actions.values, float(action))
+            if (number := read(action)) is None:
+                self._fail(self._outside(action), observation, k, now.step)
+            chosen[i] = number
+        if not actions.continuous and not (fine := now.allowed[np.arange(len(seen)), chosen]).all():
+            i = int(fine.argmin())
+            open_to_it = actions.each(np.flatnonzero(now.allowed[i]))
+            what = f"The rule chose {actions.label(chosen[i])}, where the mask allows only"
+            self._fail(f"{what} {SHORT.repr(open_to_it)}", seen[i], settings[i], now.step)
+        return chosen
+
+    def _begun(self, setting: int) -> Callable[..., Any]:
+        return calling.begun(self.rule, self._keywords[setting], self.has_memory)
+
+    def _outside(self, action: Any) -> str:
+        what, space = f"The rule returned {SHORT.repr(action)}", space_in_words(self.task.actions)
+        if self.task.logged:
+            return f"{what}, which the logs never tried and so cannot vouch for. They have {space}"
+        return f"{what}, which is outside the action space. That has {space}"
+
+    def _fail(
+        self, what: str, observation: Any, setting: int, step: int, cause: Any = None
+    ) -> NoReturn:
+        raise InputError(
+            f"{what.rstrip('.')}. That was at step {step}, as {self.label(setting)}, on the "
+            f"observation {SHORT.repr(observation)}."
+        ) from cause
+
+    def memory_as_plain(self, memory: Array) -> list[Any]:
+        return [[_state_of(own) for own in cell] for cell in memory[:, 0]]
+
+    def memory_from_plain(self, plain: list[Any], knob: Array) -> Array:
+        memory = self.blank_memory(len(knob))
+        for cell, states, k in zip(memory[:, 0], plain, knob.tolist(), strict=True):
+            for state in states:
+                cell.append(own := self._begun(k))
+                vars(calling.holder_of_state(own)).update(from_plain(state))
+        return memory
+
+    def check_suits(self, env: Any) -> None:
+        """Refuse an agent that was trained in other wrappers or spaces than `env` has."""
+        if isinstance(self.rule, Agent) and env is not None:
+            self.rule.check_suits(env)
+
+    def check_shares_no_state(self, observations: Sequence[Any]) -> None:
+        """Refuse a rule whose actions in one episode depend on its calls in another."""
+        for setting in self.knobs.tolist():  # a parameter may switch the state's effect off
+            self._check_setting_shares_no_state(setting, observations)
+
+    def _check_setting_shares_no_state(self, setting: int, observations: Sequence[Any]) -> None:
+        roots = {**self._keywords[setting], self.name: self.rule}
+        names = shared_state_of(roots, partial(self._episode, setting), observations)
+        if not names:
+            return
+        variable = re.split(r"[.\[]", names[0])[0].strip()
+        place = f"'{variable}'" if names[0].strip() == variable else f"'{variable}' ({names[0]})"
+        raise InputError(
+            f"The rule keeps a state in {place}, which episodes that run side by side would "
+            "share. Give a class instead, with that state in each instance."
+        )
+
+    def with_examples(self, episodes: Sequence[Sequence[Any]]) -> Self:
+        """The family with these to know its rule by. A rule that does not repeat keeps none."""
+        with suppress(TypeError):
+            own = replace(self, examples=[to_plain(list(each)) for each in episodes])
+            if np.array_equal(decisions := own._replayed(), own._replayed()):
+                return replace(own, decisions=decisions)
+        return self
+
+    def with_rule(self, rule: Any) -> Self:
+        if rule is self.rule:
+            return self
+        calling.arguments_of(rule)
+        bound = replace(self, rule=rule)
+        if self.examples:
+            differs = ~np.isclose(bound._replayed(), self.decisions, 0, 1e-4)
+            if (count := differs.any(axis=(0, 2)).sum()) > 0:
+                raise InputError(
+                    f"This is not the rule {self.name} that the policy was certified with: it "
+                    f"decides otherwise on {count} of {differs.shape[1]} stored observations. Give "
+                    "that rule as it was, or fit again with this one."
+                )
+        return bound
+
+    def decisions_in(self, setting: int, episode: Sequence[Any]) -> Array:
+        """[observations, numbers of an action], with `FAILED` where the rule gives none."""
+        decisions = list(map(self._episode(setting), episode))
+        return np.array(decisions, np.float32).reshape(-1, self.task.actions.blank(1).size)
+
+    def _episode(self, setting: int) -> Callable[[Any], Array]:
+        """A function from each of one episode's observations to the numbers of its action."""
+        actions = self.task.actions
+        cells = self.blank_memory(1)[:, 0] if self.has_memory else None
+        now = Situation(np.zeros((1, 0)), 0, np.ones((1, len(actions)), bool))
+
+        def decide(observation: Any) -> Array:
+            try:
+                return self._actions(now, [observation], [setting], cells).ravel().astype(float)
+            except InputError:
+                return np.full(actions.blank(1).size, FAILED)
+
+        return decide
+
+    def _replayed(self) -> Array:
+        episodes = from_plain(list(self.examples))
+        with same_luck():
+            each = [[self.decisions_in(k, one) for one in episodes] for k in self.knobs.tolist()]
+        return np.array(list(map(np.vstack, each)))
+
+    def arrays(self) -> dict[str, Array]:
+        return {"means": self.means, "decisions": self.decisions}
+
+    def description(self) -> dict[str, Any]:
+        return {"rule": {name: getattr(self, name) for name in DESCRIBED}}
+
+    @classmethod
+    def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        about: dict[str, Any] = {name: description["rule"][name] for name in DESCRIBED}
+        about |= {"parameters": tuple(about["parameters"]), **arrays}
+        return cls(task, **about)
+
+
+DESCRIBED = "name", "parameters", "has_own", "has_memory", "examples"
+
+
+def needs_rule(name: str) -> str:
+    return (
+        f"This policy plays the rule {name}, and loading a policy runs no code. Import the rule, "
+        "and call rl.load_policy(path, rule=that_rule). For a command, set rule.function."
+    )
+
+
+def _state_of(running: Any) -> Any:
+    holder = calling.holder_of_state(running)
+    try:
+        return to_plain({k: v for k, v in vars(holder).items() if not isroutine(v)})
+    except TypeError as error:
+        raise InputError(
+            f"The rule's state cannot be saved ({error}). Keep it in attributes that are numbers, "
+            "text, arrays, or lists, tuples, sets, deques and dicts of those."
+        ) from None
+
+
+def same_luck() -> AbstractContextManager[None]:
+    """A rule that draws from the global generators then repeats, and they are left as they were."""
+    return seeded_global_generators(0)

@@ -1,0 +1,66 @@
+"""The kinds of rule, each turned into a function that serves one episode."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+from rl.data.copies import copied
+from rl.errors import InputError
+from rl.families.rules.agents import Agent, Predictor, agent_behind
+
+Parameters = Mapping[str, Any]
+
+
+def is_agent(rule: Any) -> bool:
+    rule = agent_behind(rule)
+    return isinstance(rule, Agent) or (hasattr(rule, "predict") and not inspect.isclass(rule))
+
+
+def is_class(rule: Any) -> bool:
+    return is_class(rule.func) if isinstance(rule, partial) else inspect.isclass(rule)
+
+
+def may_remember(rule: Any) -> bool:
+    """Whether it is more than a plain function, and so may keep a state through an episode."""
+    return may_remember(rule.func) if isinstance(rule, partial) else not inspect.isfunction(rule)
+
+
+def begun(rule: Any, parameters: Parameters, afresh: bool = True) -> Callable[..., Any]:
+    """The rule at an episode's start. An object that is not taken `afresh` is not copied."""
+    if isinstance(rule, Agent):
+        return Predictor(rule)
+    if is_class(rule):
+        return rule(**copied(dict(parameters)))  # an instance may keep its state in them
+    # Episodes run side by side, and must not share an object's state.
+    own = deepcopy(rule) if afresh and may_remember(rule) else rule
+    return partial(own, **parameters) if parameters else own
+
+
+def holder_of_state(running: Any) -> Any:
+    """The object whose attributes are the state of what `begun` returned."""
+    if isinstance(running, Predictor):
+        return running.memory
+    return (
+        holder_of_state(running.func)
+        if isinstance(running, partial)
+        else getattr(running, "__self__", running)
+    )
+
+
+def signature_of(function: Any) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except (TypeError, ValueError):  # compiled functions have none
+        return {}
+
+
+def arguments_of(rule: Any) -> list[inspect.Parameter]:
+    """Those that the rule takes beside the observation."""
+    if not (callable(rule) or is_agent(rule)):
+        raise InputError(
+            f"The rule is a {type(rule).__name__}. Give a function from one observation to an "
+            "action, a class whose instances are such functions, or an agent with predict."
+        )
+    return [] if is_agent(rule) else list(signature_of(rule).values())[not is_class(rule) :]

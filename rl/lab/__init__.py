@@ -1,0 +1,1 @@
+"""The research lab: search, transfer, probes, and agents that learn one multiplier at a time."""

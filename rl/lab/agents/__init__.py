@@ -1,0 +1,1 @@
+"""Online agents that learn one multiplier at a time."""

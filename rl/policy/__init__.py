@@ -1,1 +1,0 @@
-"""Families of policies, the dial, and the loop that plays them."""

@@ -1,0 +1,150 @@
+"""A player is a policy in the middle of a batch of episodes, which are all at the same step."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from rl.data.actions import Actions, random_actions
+from rl.data.costs import Costs
+from rl.families.base import Family, Situation
+from rl.families.totals import with_total
+from rl.types import Array
+
+# It gives the running episodes' observations as the user has them, or None where rows are all.
+Observer = Callable[[], Sequence[Any] | None]
+
+
+class Player(Protocol):
+    def watch(self, observer: Observer) -> None:
+        """Be told, before the first step, where a rule would find its observations."""
+        return
+
+    def choose(self, rows: Array, allowed: Array) -> Array: ...
+
+    def keep(self, running: Array, cost: Array) -> None:
+        """Hear what each one's step cost, and forget the episodes that are over."""
+        return
+
+
+# Makes a player for so many episodes. Worker processes receive it, so it must be picklable.
+Strategy = Callable[[int, np.random.Generator], Player]
+
+
+class FamilyPlayer(Player):
+    """Plays each episode under its knob. A pending `budget` becomes a knob at the next step."""
+
+    def __init__(
+        self, family: Family, rng: np.random.Generator, knob: Array, budget: Array | None = None
+    ) -> None:
+        self.family, self.rng, self.knob, self.budget = family, rng, knob, budget
+        self.step, self.last_knob, self.memory = 0, knob, family.blank_memory(len(knob))
+        self.total = np.zeros(len(knob)) if family.tracks_total else None  # of the cost so far
+        self._observer: Observer = lambda: None
+
+    def watch(self, observer: Observer) -> None:
+        if self.family.rule_name:
+            self._observer = observer
+
+    def seen(self, rows: Array) -> Array:
+        """The rows as the family takes them."""
+        return rows if self.total is None else with_total(self.family.task.layout, rows, self.total)
+
+    def choose(self, rows: Array, allowed: Array) -> Array:
+        now = Situation(self.seen(rows), self.step, allowed, self.memory, self._observer())
+        if self.budget is not None and self.family.predicts_cost:
+            self.knob = self.family.knob_for(now, self.budget, self.rng)
+        self.last_knob, self.budget = self.knob, None
+        actions, self.knob = self._act(now)
+        self.step += 1
+        return actions
+
+    def keep(self, running: Array, cost: Array) -> None:
+        self.knob, self.memory = self.knob[running], self.memory[running]
+        if self.total is not None:
+            self.total = (self.total + cost[:, 0])[running]
+
+    def _act(self, now: Situation) -> tuple[Array, Array]:
+        return self.family.act(now, self.knob, self.rng)
+
+
+class ScriptedPlayer(Player):
+    def __init__(
+        self, script: Callable[[Array], Array], episodes: int, rng: np.random.Generator
+    ) -> None:
+        self._script = script
+
+    def choose(self, rows: Array, allowed: Array) -> Array:
+        return self._script(rows)
+
+
+class RandomPlayer(Player):
+    def __init__(
+        self, episodes: int, rng: np.random.Generator, actions: Actions | None = None
+    ) -> None:
+        """`actions` is needed only where they are continuous."""
+        self._rng, self._draw = rng, actions.at_random if actions else random_actions
+
+    def choose(self, rows: Array, allowed: Array) -> Array:
+        return self._draw(allowed, self._rng)
+
+
+@dataclass
+class NoisyPlayer(Player):
+    """Another player, except that each action is a random one with probability ε."""
+
+    strategy: Strategy
+    actions: Actions
+    epsilon: float
+    episodes: int
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        self._player = self.strategy(self.episodes, self.rng)
+
+    def watch(self, observer: Observer) -> None:
+        self._player.watch(observer)
+
+    def choose(self, rows: Array, allowed: Array) -> Array:
+        chosen = self._player.choose(rows, allowed)
+        if (explores := self.rng.random(len(rows)) < self.epsilon).any():
+            chosen[explores] = self.actions.at_random(allowed[explores], self.rng)
+        return chosen
+
+    def keep(self, running: Array, cost: Array) -> None:
+        self._player.keep(running, cost)
+
+
+def actions_by_step(
+    family: Family, rows: Array, step: Array, allowed: Array, settings: Sequence[int]
+) -> Array:
+    """[settings, rows]: each setting's action in rows that are at different steps."""
+    order = np.argsort(step, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(step[order])) + 1)
+    situations = (Situation(rows[at], int(step[at[0]]), allowed[at]) for at in groups)
+    each = [family.actions_at(now, settings) for now in situations]
+    return np.concatenate(each, axis=1)[:, np.argsort(order)]
+
+
+def with_noise(strategy: Strategy, actions: Actions, epsilon: float) -> Strategy:
+    return partial(NoisyPlayer, strategy, actions, epsilon)
+
+
+def at_random(actions: Actions) -> Strategy:
+    return partial(RandomPlayer, actions=actions)
+
+
+def with_knobs(family: Family, knob: Array, rng: np.random.Generator) -> Player:
+    family, knob = family.narrowed(knob)
+    return FamilyPlayer(family, rng, knob)
+
+
+def at_setting(family: Family, setting: int, episodes: int, rng: np.random.Generator) -> Player:
+    return with_knobs(family, np.full(episodes, family.knobs[setting]), rng)
+
+
+def on_raw_dial(family: Family, budget: Costs, episodes: int, rng: np.random.Generator) -> Player:
+    """A player that trusts the family's own cost estimate, as the published method does."""
+    return FamilyPlayer(family, rng, np.empty(episodes), np.tile(budget, (episodes, 1)))
