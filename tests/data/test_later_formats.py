@@ -11,7 +11,7 @@ import rl
 from rl.cli import main
 from rl.data.transitions import read_transitions
 from rl.errors import InputError
-from tests.rules.offers import blind, threshold
+from tests.offers import blind, threshold
 from tests.support import ROOT
 
 FIXTURES = ROOT / "tests" / "fixtures"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import rl
-from tests.rules.offers import blurred
+from tests.offers import blurred
 
 QUICK = {"learner": "table", "collect.episodes": 600, "collect.exploration": "random", "workers": 1}
 QUICK |= {"calibrate.episodes": 2000, "evaluate.episodes": 200, "autoencoder.updates": 20}

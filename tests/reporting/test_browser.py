@@ -14,8 +14,8 @@ import rl
 from benchmarks.conditions import rows_with
 from rl.cli import main
 from rl.reporting.terminal import summary_text
+from tests.offers import blurred
 from tests.reporting.cases import CASES, customers, result_of
-from tests.rules.offers import blurred
 from tests.support import VERSION_1
 
 PROGRAMS = shutil.which("chromium"), shutil.which("chromedriver")

@@ -6,7 +6,7 @@ from rl.envs.tasks.pig_chase import PigChase
 from rl.lab.probing.hidden_states import Recorder, StateReader, classes
 from rl.lab.probing.probes import projections, readability
 from rl.rollouts.players import RandomPlayer
-from tests.learners.test_memory import FEATURES, untrained
+from tests.lab.agents.test_memory import FEATURES, untrained
 
 
 def test_the_probe_reaches_the_best_possible_accuracy_and_cannot_memorise():

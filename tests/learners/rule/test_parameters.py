@@ -12,7 +12,7 @@ from rl.evidence.tuned import settings_to_measure, with_best_parameters
 from rl.learners.rule.settings import RuleSettings
 from rl.learners.rule.space import Space
 from rl.planning.config.validation import build
-from tests.rules.offers import Offers, blind, threshold
+from tests.offers import Offers, blind, threshold
 
 
 def wrapper(observation, **given):

@@ -11,8 +11,8 @@ from rl.envs.spaces import actions_of
 from rl.errors import InputError
 from rl.evidence.gains import Joint
 from rl.families.rules.answers import reader_for
-from tests.rules import offers
-from tests.rules.offers import FirstFew, Offers, Recurrent, blind, campaign, mail, threshold
+from tests import offers
+from tests.offers import FirstFew, Offers, Recurrent, blind, campaign, mail, threshold
 from tests.support import toy
 
 QUICK = {"env.horizon": 4, "evaluate.episodes": 400, "workers": 1}

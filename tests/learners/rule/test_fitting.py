@@ -20,8 +20,8 @@ from rl.learners.rule.settings import RuleSettings
 from rl.learners.rule.space import Space
 from rl.planning.planner import plan_jobs
 from rl.steps.tune import as_given
-from tests.rules import offers
-from tests.rules.offers import (
+from tests import offers
+from tests.offers import (
     FirstFew,
     Offers,
     best_reward,

@@ -12,7 +12,7 @@ from benchmarks.conditions import rows_with
 from rl.errors import InputError
 from rl.evidence.one_step.groups import groups_by
 from rl.logs.source import FrameLogs
-from tests.uplift.test_learning import PRICED, ROWS, trial
+from tests.learners.uplift.test_learning import PRICED, ROWS, trial
 
 
 @pytest.fixture(scope="module")
