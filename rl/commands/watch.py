@@ -44,7 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
     from rl.envs.base import Environment
     from rl.ops.seeds import derive
     from rl.reporting.behaviour.screens import Closed, VideoFile, Window
-    from rl.rollouts.loop import roll_out
+    from rl.rollouts.runner import Runner
 
     if (isinstance(arguments.budget, float) and isnan(arguments.budget)) or arguments.episodes < 1:
         raise InputError("--budget must be a number, and --episodes at least 1.")
@@ -72,7 +72,7 @@ def main(arguments: argparse.Namespace) -> int:
         for i in range(arguments.episodes):
             seed, strategy = derive(arguments.seed, "watch", i), partial(on_dial, policy, limit)
             try:
-                episode = roll_out(simulator, strategy, 1, seed, screen.show)
+                episode = Runner.on(simulator).play_batch(strategy, 1, seed, screen.show)
             except Closed:
                 return 0
             if not screen.frames:

@@ -15,9 +15,19 @@ from rl.data.summaries import Reference
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.envs.findings import Fault, Findings
-from rl.types import Array
+from rl.errors import InputError
+from rl.types import MAX_HORIZON, Array
 
 Script = Callable[[Array], Array]  # a fixed player, from observation rows to actions
+
+
+def check_length(steps: int) -> None:
+    """Refuse an episode that has run for so many steps that it may never end."""
+    if steps == MAX_HORIZON:
+        raise InputError(
+            f"An episode ran for {MAX_HORIZON:,} steps without ending. "
+            "Set env.horizon to the number of steps in an episode."
+        )
 
 
 class Step(NamedTuple):

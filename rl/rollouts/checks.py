@@ -10,8 +10,8 @@ from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.envs.base import Simulator
 from rl.errors import InputError
-from rl.rollouts.loop import roll_out
 from rl.rollouts.players import at_random
+from rl.rollouts.runner import Runner
 
 TRIAL_EPISODES = 4
 COPIES_IN_MEMORY = 4
@@ -25,7 +25,9 @@ def repeats(simulator: Simulator) -> bool:
     """Whether the same seeds and actions give the same episodes."""
     episodes = min(TRIAL_EPISODES, simulator.capacity)
     strategy = at_random(simulator.task.actions)
-    first, second = (roll_out(simulator, strategy, episodes, 0).columns() for _ in range(2))
+    runner = Runner.on(simulator)
+    first = runner.play_batch(strategy, episodes, 0).columns()
+    second = runner.play_batch(strategy, episodes, 0).columns()
     return all(np.array_equal(first[name], second[name]) for name in first)
 
 

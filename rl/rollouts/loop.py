@@ -5,19 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from rl.data.transitions import Transitions
-from rl.envs.base import Simulator
-from rl.errors import InputError
+from rl.envs.base import Simulator, check_length
 from rl.ops.seeds import stream
 from rl.rollouts.players import Strategy
-from rl.types import MAX_HORIZON, Array
-
-
-def check_length(steps: int) -> None:
-    if steps == MAX_HORIZON:
-        raise InputError(
-            f"An episode ran for {MAX_HORIZON:,} steps without ending. "
-            "Set env.horizon to the number of steps in an episode."
-        )
+from rl.types import Array
 
 
 def roll_out(
@@ -29,25 +20,28 @@ def roll_out(
 ) -> Transitions:
     """Play episodes side by side. `show`, if given, receives what the simulator renders."""
 
-    def film() -> None:
+    def render() -> None:
         if show and (frame := simulator.frame()) is not None:
             show(frame)
 
     player = strategy(episodes, stream(seed, "player"))
     player.watch(simulator.observations)
     observation, allowed = simulator.reset(episodes, stream(seed, "simulator"))
-    film()
-    running, steps = np.arange(episodes), list[tuple[Array, ...]]()
+    render()
+    running = np.arange(episodes)
+    steps: list[tuple[Array, ...]] = []
     while len(running):
         check_length(len(steps))
         action = player.choose(observation, allowed)
         after = simulator.step(action)
-        film()
+        render()
         before = running, np.full(len(running), len(steps)), observation, allowed, action
         outcome = after.reward, after.cost, after.observation, after.allowed, after.ended
         steps.append(before + outcome)  # in the order of the fields of `Transitions`
-        on = ~after.over
-        running, observation, allowed = running[on], after.observation[on], after.allowed[on]
-        player.keep(on, after.cost)
+        goes_on = ~after.over
+        running = running[goes_on]
+        observation = after.observation[goes_on]
+        allowed = after.allowed[goes_on]
+        player.keep(goes_on, after.cost)
     batch = Transitions(simulator.task, *map(np.concatenate, zip(*steps, strict=True)))
     return batch.take(np.argsort(batch.episode, kind="stable"))

@@ -93,7 +93,7 @@ def test_a_script_s_own_class_runs_in_worker_processes_without_a_main_guard():
     Path("script.py").write_text(f"""
 import os, sys
 import rl
-from rl.rollouts import runner
+from rl.rollouts import executors
 sys.path.append({str(TOYS.parent)!r})
 from toys import Gamble
 print("began")
@@ -109,7 +109,7 @@ class Mine(Gamble):
         open(f"pid{{os.getpid()}}", "a").close()
         return super().step(action)
 
-runner.SECONDS_BEFORE_WORKERS = 0
+executors.SECONDS_BEFORE_WORKERS = 0
 settings = {SMALL!r} | {{"env.kwargs.prize": {{"size": (7,)}}, "budgets": [2]}}
 settings |= {{"collect.rounds": 1, "learner.heads": 3, "calibrate.episodes": 200}}
 print(rl.fit(Mine, settings | {{"workers": 2}}).frontier.reward[0])

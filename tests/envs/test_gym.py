@@ -6,7 +6,7 @@ import pytest
 from rl.envs.gym import Gym
 from rl.envs.tasks.minigrid import MiniGrid
 from rl.errors import InputError
-from rl.rollouts import runner
+from rl.rollouts import executors
 from rl.rollouts.checks import check_horizon, check_size, repeats
 from tests.support import TOYS, play, same_arrays, toy
 
@@ -92,13 +92,13 @@ def test_data_that_cannot_fit_in_memory_is_refused():
 
 
 def test_workers_give_the_same_episodes(monkeypatch):
-    monkeypatch.setattr(runner, "SECONDS_BEFORE_WORKERS", 0)
+    monkeypatch.setattr(executors, "SECONDS_BEFORE_WORKERS", 0)
     env = toy("Gamble", {"steps": 3}, copies=4)
     assert same_arrays(play(env, 30, workers=2).columns(), play(env, 30).columns())
 
 
 def test_a_dead_worker_fails_clearly(monkeypatch):
-    monkeypatch.setattr(runner, "SECONDS_BEFORE_WORKERS", 0)
+    monkeypatch.setattr(executors, "SECONDS_BEFORE_WORKERS", 0)
     monkeypatch.setenv("TEST_MAIN_PROCESS", str(os.getpid()))
     with pytest.raises(InputError, match="worker process died"):
         play(toy("Gamble", {"flaw": "dies"}), 40, workers=2)

@@ -149,7 +149,7 @@ def test_the_original_is_used_where_a_copy_plays_otherwise():
 
 
 def test_workers_know_an_id_that_the_caller_registered(monkeypatch):
-    monkeypatch.setattr("rl.rollouts.runner.SECONDS_BEFORE_WORKERS", 0)
+    monkeypatch.setattr("rl.rollouts.executors.SECONDS_BEFORE_WORKERS", 0)
     spec = gym.envs.registration.EnvSpec("OwnToll-v0", lambda: Toll(0.25), max_episode_steps=1)
     monkeypatch.setitem(gym.registry, spec.id, spec)
     env = Gym(id=InMemory.of(lambda: gym.make("OwnToll-v0")))

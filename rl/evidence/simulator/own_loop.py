@@ -17,8 +17,8 @@ from rl.envs.base import Simulator
 from rl.errors import InputError
 from rl.evidence.simulator.episodes import episode_totals
 from rl.ops.seeds import derive
-from rl.rollouts.loop import roll_out
 from rl.rollouts.players import Player
+from rl.rollouts.runner import Runner
 from rl.types import Array
 
 Costs = dict[int, list[Array]]  # of whole episodes, by setting
@@ -57,11 +57,12 @@ class OwnLoop:
     def repeats(self, simulator: Simulator | None = None) -> bool:
         """Whether the recorded actions, with the same seeds, meet all that they met before."""
         simulator = simulator or self._simulator
+        runner = Runner.on(simulator)
         player = _Replayer(iter(self._recording))
         try:
             with suppress(_Stopped):
                 for number in count():
-                    roll_out(simulator, lambda *_: player, 1, self._seed(number))
+                    runner.play_batch(lambda *_: player, 1, self._seed(number))
         finally:
             self.steps += player.steps
         if player.differs and simulator.has_failed:
@@ -71,13 +72,14 @@ class OwnLoop:
     def _play(self, player: "_ActorPlayer") -> Costs:
         task = self._policy.family.task
         corners = self._policy.certificate.corners
+        runner = Runner.on(self._simulator)
         costs: Costs = defaultdict(list)
         try:
             with suppress(_Stopped):
                 for number in self._numbers:
                     end = corners[0] if number % 2 else corners[-1]
                     player.budget = as_given(np.array(end.cost_bound), task.costs)
-                    batch = roll_out(self._simulator, player.begin, 1, self._seed(number))
+                    batch = runner.play_batch(player.begin, 1, self._seed(number))
                     totals = episode_totals(self._context.discounts, task, None, None, batch)
                     costs[end.setting].append(totals["cost"])
         finally:

@@ -36,8 +36,8 @@ from rl.models.schedule import falling
 from rl.models.training import OptimizerSettings
 from rl.ops.bellman import COST, REWARD
 from rl.ops.seeds import derive, stream
-from rl.rollouts.loop import roll_out
 from rl.rollouts.players import FamilyPlayer, RandomPlayer, Strategy, with_noise
+from rl.rollouts.runner import Runner
 from rl.types import Array, Count, Positive, Probability, Width
 
 # Both trade a little sample efficiency for speed, and were set by hand.
@@ -93,8 +93,8 @@ class ReplayAgent(Agent):
         warmup = min(settings.warmup, settings.steps // 2)
         while self._steps < until:
             seed = derive(problem.seed, "episode", self._rounds)
-            self._pending = whole = self._pending or roll_out(
-                problem.simulator, *self._explorer(), seed
+            self._pending = whole = self._pending or Runner.on(problem.simulator).play_batch(
+                *self._explorer(), seed
             )
             played = whole.take(np.s_[: settings.steps - self._steps])
             if self._steps + len(played) > until:
@@ -269,7 +269,7 @@ class DqnAgent(ReplayAgent):
         scaler = Scaler(self._task.layout, **under("scaler", parameters))
         own = under("agent", parameters)
         # Any episode will do, since the scales that it suggests are replaced.
-        sample = roll_out(self._problem.eval_simulator, RandomPlayer, 1, 0)
+        sample = Runner.on(self._problem.eval_simulator).play_batch(RandomPlayer, 1, 0)
         self._build(sample, Features(scaler, int(parameters["clock"])))
         self._model.restore(under("model", own))
         self._model.scale = own["scale"]

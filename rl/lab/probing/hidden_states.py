@@ -13,8 +13,8 @@ from rl.families.base import Family
 from rl.models.autoencoder import Autoencoder
 from rl.models.network import NUMPY, Network, initial_weights, last_hidden
 from rl.ops.seeds import derive, stream
-from rl.rollouts.loop import roll_out
 from rl.rollouts.players import Observer, Player, Strategy
+from rl.rollouts.runner import Runner
 from rl.types import Array
 
 MAX_CLASSES = 10
@@ -80,7 +80,9 @@ class Recorder:
         notes: list[dict[str, Array]] = []
         for first in range(0, episodes, size := self.simulator.capacity):
             recording = partial(_RecordingPlayer, self, strategy, notes, first)
-            roll_out(self.simulator, recording, min(size, episodes - first), derive(seed, first))
+            Runner.on(self.simulator).play_batch(
+                recording, min(size, episodes - first), derive(seed, first)
+            )
         columns = {name: np.concatenate([note[name] for note in notes]) for name in notes[0]}
         known = np.array([value is not None and value == value for value in columns["label"]])
         episode, step, label = (columns.pop(name)[known] for name in ("episode", "step", "label"))

@@ -21,8 +21,8 @@ from rl.learners.online.base import OnlineProblem
 from rl.models.features import Features
 from rl.models.network import Network
 from rl.ops.seeds import derive
-from rl.rollouts.loop import roll_out
 from rl.rollouts.players import FamilyPlayer, Observer, Player, at_random
+from rl.rollouts.runner import Runner
 from rl.types import Array
 
 
@@ -180,7 +180,7 @@ def _groups(simulator: Simulator, episodes: int) -> list[Array]:
 def random_round(simulator: Simulator, episodes: int, seed: int) -> Transitions:
     strategy, groups = at_random(simulator.task.actions), enumerate(_groups(simulator, episodes))
     return concatenate(
-        [roll_out(simulator, strategy, len(at), derive(seed, i)) for i, at in groups]
+        [Runner.on(simulator).play_batch(strategy, len(at), derive(seed, i)) for i, at in groups]
     )
 
 
@@ -192,7 +192,7 @@ def play_round(
     for i, at in enumerate(_groups(simulator, len(conditions))):
         own = lesson and lesson._replace(settings=lesson.settings[at])
         sampler = _Sampler(actor, conditions[at], own)
-        batches.append(roll_out(simulator, sampler.begin, len(at), derive(seed, i)))
+        batches.append(Runner.on(simulator).play_batch(sampler.begin, len(at), derive(seed, i)))
         outputs.append(sampler.outputs())
     batch = concatenate(batches)
     before = totals_before(batch)[:, 0] if actor.view.levels else np.zeros(len(batch))

@@ -7,10 +7,9 @@ import numpy as np
 
 from rl.data.files import nested, under
 from rl.data.transitions import Transitions, concatenate
-from rl.envs.base import Simulator, SoloStep
+from rl.envs.base import Simulator, SoloStep, check_length
 from rl.learners.online.replay import ReplayBuffer
 from rl.ops.seeds import stream
-from rl.rollouts.loop import check_length
 from rl.types import Array
 
 

@@ -13,8 +13,8 @@ from rl.learners.base import Fit
 from rl.learners.online.base import Agent, OnlineFit, OnlineLearner, OnlineProblem, Point
 from rl.ops.seeds import derive
 from rl.progress import Progress
-from rl.rollouts.loop import roll_out
 from rl.rollouts.players import at_random, at_setting
+from rl.rollouts.runner import Runner
 from rl.types import Array
 
 STEPS_BETWEEN_STOPS = 2048  # a checkpoint can be taken only at a stop
@@ -118,7 +118,8 @@ class LearningCurve:
         strategy = partial(at_setting, family, 0) if family else at_random(simulator.task.actions)
         sizes = np.diff([*range(0, episodes, simulator.capacity), episodes]).tolist()
         seeds = (derive(self._problem.seed, "judge", i) for i in range(len(sizes)))
-        return concatenate(list(map(partial(roll_out, simulator, strategy), sizes, seeds)))
+        play = partial(Runner.on(simulator).play_batch, strategy)
+        return concatenate(list(map(play, sizes, seeds)))
 
 
 def _expected(family: Family, first: Transitions) -> Point:

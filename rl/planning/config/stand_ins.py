@@ -17,8 +17,8 @@ from rl.learners.declarations import Takes, needs_of, needs_where
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.mppo.learner import Mppo
 from rl.planning.config.validation import keys_of
-from rl.rollouts.loop import roll_out
 from rl.rollouts.players import at_random
+from rl.rollouts.runner import Runner
 
 # These were set by hand on the tasks of benchmarks/long_episodes.py and on Gymnasium's own.
 SHORT_EPISODE, LONG_EPISODE, TRIAL_EPISODES, LEAST_MAX_STEPS = 32, 64, 6, 1_000_000
@@ -61,7 +61,7 @@ def _varied_trials(simulator: Simulator) -> list[Transitions]:
     if not task.layout.measured or (task.horizon or SHORT_EPISODE) < SHORT_EPISODE:
         return []
     player = at_random(task.actions)
-    trials = [roll_out(simulator, player, 1, seed) for seed in range(TRIAL_EPISODES)]
+    trials = [Runner.on(simulator).play_batch(player, 1, seed) for seed in range(TRIAL_EPISODES)]
     if sum(map(len, trials)) < SHORT_EPISODE * TRIAL_EPISODES:
         return []
     rows = np.vstack([each.observation for each in trials])

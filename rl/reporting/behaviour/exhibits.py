@@ -21,7 +21,7 @@ from rl.reporting.behaviour import choices, floor_plans, portraits, recordings, 
 from rl.reporting.behaviour.examples import example_of
 from rl.reporting.behaviour.rules import rules_for
 from rl.reporting.behaviour.traces import traces
-from rl.rollouts.loop import roll_out
+from rl.rollouts.runner import Runner
 from rl.types import Array
 
 PATHS_PER_BUDGET = 60
@@ -52,8 +52,8 @@ def render(
     elif isinstance(env, Environment) and episodes and floor:
         with closing(env.open()) as simulator:
             paths = {
-                budget: roll_out(
-                    simulator, partial(on_dial, policy, budget), PATHS_PER_BUDGET, seed
+                budget: Runner.on(simulator).play_batch(
+                    partial(on_dial, policy, budget), PATHS_PER_BUDGET, seed
                 )
                 for budget in _spread(budgets, MAX_ANIMATED_BUDGETS)
             }
@@ -101,7 +101,9 @@ def _recordings(
             for take in range(episodes):
                 frames: list[Array | str] = []
                 strategy = partial(on_dial, policy, budget)
-                episode = roll_out(simulator, strategy, 1, derive(seed, take), frames.append)
+                episode = Runner.on(simulator).play_batch(
+                    strategy, 1, derive(seed, take), frames.append
+                )
                 if not frames:
                     return []
                 path = folder / f"budget{i}-episode{take}.gif"

@@ -12,8 +12,8 @@ from rl.deploy.policy import Policy
 from rl.envs.base import Simulator
 from rl.families.base import Family
 from rl.logs.matching import columns_by_name
-from rl.rollouts.loop import roll_out
 from rl.rollouts.players import at_setting
+from rl.rollouts.runner import Runner
 from rl.types import Array
 
 MOST_EPISODES, MOST_STEPS = 5, 1000  # for each setting
@@ -34,7 +34,7 @@ def traces(
     )
 
     def played(family: Family, setting: int) -> Transitions:
-        return roll_out(simulator, partial(at_setting, family, setting), count, seed)
+        return Runner.on(simulator).play_batch(partial(at_setting, family, setting), count, seed)
 
     theirs = played(rule, rule.own_setting) if rule and rule.own_setting is not None else None
     for setting in sorted({m.setting for m in likeliest}):

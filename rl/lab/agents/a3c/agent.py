@@ -16,8 +16,8 @@ from rl.lab.agents.a3c.worker import Worker
 from rl.lab.agents.scales import Scales
 from rl.learners.online.base import Agent, OnlineProblem, Point
 from rl.ops.seeds import derive, stream
-from rl.rollouts.loop import roll_out
 from rl.rollouts.players import at_random
+from rl.rollouts.runner import Runner
 from rl.types import Array
 
 SCALING_STEPS = 1000  # played at random, to find the task's scales
@@ -46,7 +46,7 @@ class A3cAgent(Agent):
         player = at_random(self._task.actions)
         while sum(map(len, episodes)) < steps:
             seed = derive(problem.seed, "scaling", len(episodes))
-            episodes.append(roll_out(problem.eval_simulator, player, 1, seed))
+            episodes.append(Runner.on(problem.eval_simulator).play_batch(player, 1, seed))
         return concatenate(episodes).take(np.s_[:steps])
 
     def _begin(self, scales: Scales) -> SharedModel:
