@@ -18,7 +18,7 @@ from loky import ProcessPoolExecutor
 
 from benchmarks.long_episodes import OPERATIONS, Row, fitted, fuel, on_dial, operation, played
 from rl.envs import user_code
-from rl.learners.mppo.settings import STEPS_PER_ROOT_OF_HORIZON
+from rl.learners.mppo.settings import MppoTuning
 from rl.learners.rule.search import Candidates, search
 from rl.learners.rule.settings import RuleSettings
 from rl.learners.rule.space import Space
@@ -74,7 +74,7 @@ def searches(path: str, name: str, seed: int) -> Row:
     """The lead of our search and of Optuna's two, with equal episodes in the batched model."""
     tasks, settings = user_code.import_module(path), rule_of(path, name)
     model, ranges = getattr(tasks, name).model_type(), settings["rule.ranges"]
-    episodes = STEPS_PER_ROOT_OF_HORIZON / model.horizon**0.5
+    episodes = MppoTuning.steps_per_root_of_horizon / model.horizon**0.5
 
     def means(candidates: Candidates, count: float, luck: int) -> Array:
         rules = (partial(model.rule, **each) for each in candidates)

@@ -131,7 +131,7 @@ def test_it_goes_on_from_its_state_as_if_never_stopped():
 
 @pytest.mark.parametrize(("budgets", "middle"), [([], 0.3), ([(0.5,), (2.0,)], np.log(99) / 2)])
 def test_positions_move_to_where_the_cost_responds_or_meets_the_budgets(budgets, middle):
-    positions, rng = Positions.first(1), np.random.default_rng(0)
+    positions, rng = Positions.first(1, Mppo.tuning), np.random.default_rng(0)
     for _ in range(100):
         played = positions.drawn(30, rng)
         positions.note(played, 100 / (1 + np.exp(2 * played)), np.ones(30))
