@@ -26,7 +26,7 @@ SETUP = """
 from pathlib import Path
 from threadpoolctl import threadpool_limits
 from rl.data.transitions import read_transitions
-from rl.learners.base import Problem
+from rl.learners.problem import Problem
 from rl.learners.fitted.bftq import Bftq
 from rl.models.features import fit_features
 import rl.models.compiled.inference, rl.ops.kernels, scipy.linalg
@@ -34,7 +34,7 @@ threadpool_limits(1)
 """
 FIT = """
 batch = read_transitions(Path(path))
-Bftq().fit(Problem(batch, fit_features(batch), 0))
+Bftq().fit_batch(Problem(batch, fit_features(batch), 0))
 """
 ITERATIONS = 2 * 20  # the pilot's and the fit's, for a horizon of 10
 

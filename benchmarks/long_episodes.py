@@ -23,7 +23,7 @@ import rl
 from rl.envs import user_code
 from rl.envs.gym import Gym
 from rl.learners.mppo.learner import Mppo
-from rl.learners.online.base import OnlineProblem
+from rl.learners.online.agent import OnlineProblem
 from rl.ops.mixture import upper_hull
 from rl.ops.threads import ONE_THREAD, allowed_cores
 from rl.types import Array

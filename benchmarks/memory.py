@@ -9,7 +9,7 @@ from benchmarks.running import interval, run, run_parts, show
 from benchmarks.timing import seconds
 from rl.envs.gym import Gym
 from rl.lab.agents.a3c.learner import A3c
-from rl.learners.online.base import OnlineProblem
+from rl.learners.online.agent import OnlineProblem
 from rl.planning.locations import RESULTS
 from rl.reporting.results import load
 

@@ -19,7 +19,7 @@ from rl.envs.gym import Gym
 from rl.lab.agents.sb3.adapter import arguments_for
 from rl.lab.agents.sb3.algorithms import A2c, Ppo, Sac, Td3
 from rl.lab.agents.sb3.settings import Sb3
-from rl.learners.online.base import OnlineProblem
+from rl.learners.online.agent import OnlineProblem
 from rl.learners.online.training import train
 
 EXPERIMENTS = ("cartpole", "pendulum", "frozen_lake", "minigrid", "bit_flipping", "pendulum_budget")

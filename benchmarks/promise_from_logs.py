@@ -20,7 +20,7 @@ from rl.deploy.policy import Policy
 from rl.evidence.calibration.certificate import Calibrate, calibrate
 from rl.evidence.kinds import evidence_for
 from rl.families.base import Family, Situation
-from rl.learners.base import Learner
+from rl.learners.base import BatchLearner
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.uplift.learner import Uplift
 from rl.logs.settings import Offline
@@ -93,7 +93,7 @@ class Thresholds(Family):
 
 
 def certified_on(
-    machine: Machine, episodes: int, seed: int, learner: Learner | None = None
+    machine: Machine, episodes: int, seed: int, learner: BatchLearner | None = None
 ) -> Policy:
     rng, context = np.random.default_rng(seed), Context(seed)
     splits = split(FrameLogs("logs", machine.log(episodes, rng)).read().batch, 0.5, rng)

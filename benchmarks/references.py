@@ -20,8 +20,8 @@ from rl.envs.tasks import corridors, slot_filling
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.slot_filling import SLOTS, SlotFilling
 from rl.evidence.simulator.episodes import episode_totals
-from rl.learners.base import Problem
 from rl.learners.fitted.mftq import Mftq
+from rl.learners.problem import Problem
 from rl.models.features import fit_features
 from rl.ops.mixture import upper_hull
 from rl.rollouts.players import Player, RandomPlayer, Strategy, at_setting
@@ -156,7 +156,7 @@ def _belief_policies(env: Beliefs) -> list[Strategy]:
                 chunks += runner.play(strategy, episodes, 1 + 100 * seed + k, lambda batch: batch)
             batch = concatenate(chunks)
             problem = Problem(batch, fit_features(batch), seed)
-            family = learner.fit(problem).family
+            family = learner.fit_batch(problem).family
             strategies = [partial(at_setting, family, k) for k in range(len(family.knobs))]
     return strategies
 

@@ -20,9 +20,9 @@ from rl.envs.tasks.corridors import Corridors, CorridorsEnv
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.evidence.simulator.episodes import episode_totals
 from rl.families.budget import BudgetFamily
-from rl.learners.base import Problem
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.fitted.targets import bellman_sample
+from rl.learners.problem import Problem
 from rl.planning.locations import CACHE, RESULTS
 from rl.reporting import results
 from rl.rollouts.runner import Runner
@@ -82,7 +82,7 @@ def fitting() -> Iterator[Row]:
     yield Row("Bellman targets, 35,000 slot-filling transitions", ours, targets, "≥ 100×")
 
     with threadpool_limits(1):
-        ours = seconds(lambda: Bftq().fit(replace(problem)))
+        ours = seconds(lambda: Bftq().fit_batch(replace(problem)))
     data = following, budgets, batch.action, np.zeros((len(rows), 2), np.float32)
     step = seconds(lambda: paper_recipe.regress(network, data, STEPS_TIMED), 2) / STEPS_TIMED
     iteration = (targets + paper_recipe.STEPS_PER_ITERATION * step) * len(problem.batch) / len(rows)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from rl.data.transitions import concatenate
 from rl.envs.gym import Gym
-from rl.learners.base import Problem
+from rl.learners.problem import Problem
 from rl.models.features import fit_features
 from rl.planning.planner import plan_jobs
 from rl.rollouts.players import RandomPlayer, at_setting

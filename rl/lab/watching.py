@@ -5,7 +5,8 @@ from typing import Any
 
 from rl.data.boards import LIVE, Board
 from rl.errors import PRUNED, Pruned
-from rl.learners.online.base import OnlineLearner, Point
+from rl.learners.online.agent import Point
+from rl.learners.online.base import OnlineLearner
 from rl.ops.metrics import falls_behind
 
 

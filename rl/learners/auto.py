@@ -6,18 +6,19 @@ from functools import reduce
 from operator import or_
 from typing import Any, get_type_hints
 
-from rl.learners.base import Fit, Learner, LearnerSettings, Problem
+from rl.learners.base import BatchLearner, Fit, Learner
 from rl.learners.constant import Constant
 from rl.learners.continuous.miql import Miql
 from rl.learners.continuous.msac import Msac
 from rl.learners.declarations import Takes, needs_of, needs_where
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.mppo.learner import Mppo
+from rl.learners.problem import Problem
 from rl.learners.table import Table
 from rl.learners.uplift.learner import Uplift
 
-POOLED: tuple[Learner, ...] = Mftq(), Table(cells="auto"), Uplift(), Miql()
-STAND_INS: tuple[LearnerSettings, ...] = Msac(), Miql(), Mppo()
+POOLED: tuple[BatchLearner, ...] = Mftq(), Table(cells="auto"), Uplift(), Miql()
+STAND_INS: tuple[Learner, ...] = Msac(), Miql(), Mppo()
 
 
 def _keys() -> list[tuple[str, Any, None]]:
@@ -30,7 +31,7 @@ def _keys() -> list[tuple[str, Any, None]]:
 
 
 @dataclass(frozen=True)
-class Auto(make_dataclass("_Keys", _keys(), frozen=True), Learner):  # type: ignore[misc]
+class Auto(make_dataclass("_Keys", _keys(), frozen=True), BatchLearner):  # type: ignore[misc]
     """A pool of learners, each of which is handed the keys that it takes."""
 
     takes = reduce(or_, (each.takes for each in (*POOLED, *STAND_INS)))
@@ -46,7 +47,7 @@ class Auto(make_dataclass("_Keys", _keys(), frozen=True), Learner):  # type: ign
     def lacks(cls, needs: Takes) -> Takes:
         return min((each.lacks(needs) for each in (*POOLED, *STAND_INS)), key=len)
 
-    def members(self, problem: Problem) -> list[Learner]:
+    def members(self, problem: Problem) -> list[BatchLearner]:
         task, (mftq, table, uplift, miql) = problem.batch.task, self._members()
         needs = needs_of(task) | needs_where(LATENT=problem.features.encoder)
         if task.logged and not uplift.lacks(needs):
@@ -58,16 +59,16 @@ class Auto(make_dataclass("_Keys", _keys(), frozen=True), Learner):  # type: ign
         suited = [each for each in wanted if not each.lacks(needs)]
         return [each for each in suited if each is not table or Table.is_trusted(problem)]
 
-    def unread(self, members: Sequence[Learner]) -> list[str]:
+    def unread(self, members: Sequence[BatchLearner]) -> list[str]:
         taken = {each.name for member in members for each in fields(member)}
         return [f"learner.{key}" for key in self._given() if key not in taken]
 
-    def with_q_values(self) -> Learner:
+    def with_q_values(self) -> BatchLearner:
         return self._members()[0]
 
-    def fit(self, problem: Problem) -> Fit:
+    def fit_batch(self, problem: Problem) -> Fit:
         """The fit of `mftq` alone, which is what explores. A run fits each of `members`."""
-        return self.with_q_values().fit(problem)
+        return self.with_q_values().fit_batch(problem)
 
     def bytes_needed(self, actions: int) -> float:
         return self.with_q_values().bytes_needed(actions)

@@ -6,19 +6,20 @@ import numpy as np
 
 from rl.data.transitions import Transitions
 from rl.families.constant import ConstantFamily
-from rl.learners.base import Fit, Learner, Problem
+from rl.learners.base import BatchLearner, Fit
 from rl.learners.declarations import FROM_A_BATCH
+from rl.learners.problem import Problem
 
 MAX_CONSTANTS = 24  # each takes some of the calibration's episodes
 NEARLY_ALL = 0.95  # logs must support an action in this share of their states
 
 
 @dataclass(frozen=True)
-class Constant(Learner):
+class Constant(BatchLearner):
     name = "constant"
     takes = FROM_A_BATCH
 
-    def fit(self, problem: Problem) -> Fit:
+    def fit_batch(self, problem: Problem) -> Fit:
         """The constant policies. Of many actions, those that cost least or paid most are kept."""
         batch, count = problem.batch, len(problem.batch.task.actions)
         tries = np.bincount(batch.action, minlength=count)

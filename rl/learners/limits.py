@@ -27,11 +27,12 @@ from rl.families.totals import (
     under_limit,
     with_total,
 )
-from rl.learners.base import MAX_STATE_STEPS, Learner, Problem
+from rl.learners.base import BatchLearner
 from rl.learners.counting.counts import CountedModel, shows_what_follows
 from rl.learners.counting.states import FEW_STATES, States
 from rl.learners.declarations import Takes
 from rl.learners.fitted.mftq import Mftq
+from rl.learners.problem import MAX_STATE_STEPS, Problem
 from rl.learners.regression import usual_multiplier
 from rl.learners.table import Table
 from rl.models.cells import Cells
@@ -49,7 +50,10 @@ COST_BINS = 4  # for each level, where a step's cost takes many values
 
 
 def limited(
-    problem: Problem, risk: Risk, learner: Learner, fit: Callable[[Problem, Learner], Family]
+    problem: Problem,
+    risk: Risk,
+    learner: BatchLearner,
+    fit: Callable[[Problem, BatchLearner], Family],
 ) -> Problem:
     """The problem under any limit that `risk` sets. `fit` learns the policy for past the limit."""
     if risk.limit is None:
@@ -70,7 +74,7 @@ def prices_for_a_cap(task: Task, risk: Risk) -> Array:
     return np.array(task.prices, float)
 
 
-def _safest_learner(learner: Learner, problem: Problem) -> Learner:
+def _safest_learner(learner: BatchLearner, problem: Problem) -> BatchLearner:
     """A learner of only the policy of least cost."""
     multipliers = (PROHIBITIVE * usual_multiplier(problem).item(),)
     if isinstance(learner, Table):

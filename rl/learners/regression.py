@@ -8,7 +8,7 @@ import numpy as np
 
 from rl.data.transitions import Transitions
 from rl.errors import check_loss
-from rl.learners.base import Problem
+from rl.learners.problem import Problem
 from rl.models.features import blocks
 from rl.models.network import Activation, Network, initial_weights
 from rl.models.q_function import QFunction

@@ -9,12 +9,13 @@ from annotated_types import Ge, Le
 from rl.data.costs import plain
 from rl.errors import InputError
 from rl.families.table import TableFamily
-from rl.learners.base import Fit, Learner, Problem
+from rl.learners.base import BatchLearner, Fit
 from rl.learners.counting.planning import IN_A_SIMULATOR, Planner, TabularPolicy
 from rl.learners.counting.states import FEW_STATES, MAX_STATE_ACTIONS, States, most_predictive
 from rl.learners.declarations import FROM_A_BATCH
 from rl.learners.fitted.iteration import Heads, steps_to_plan
 from rl.learners.multipliers import Multipliers, distinct
+from rl.learners.problem import Problem
 from rl.ops.seeds import stream
 from rl.types import Array, Count
 
@@ -32,7 +33,7 @@ class TooManyStates(InputError):
 
 
 @dataclass(frozen=True)
-class Table(Learner):
+class Table(BatchLearner):
     name = "table"
     takes, models_logging = FROM_A_BATCH, True
 
@@ -42,7 +43,7 @@ class Table(Learner):
     # Observations that do not repeat are grouped into so many cells, or else refused.
     cells: Annotated[int, Ge(2), Le(4096)] | Literal["auto"] | None = None
 
-    def fit(self, problem: Problem) -> Fit:
+    def fit_batch(self, problem: Problem) -> Fit:
         states, task = self._states(problem), problem.batch.task
         if not self.has_room(problem, count := len(states.cells)):
             raise TooManyStates(

@@ -9,7 +9,7 @@ from rl.data.words import listed
 from rl.errors import InputError, require_extra
 from rl.evidence.calibration.budgets import Budgets, listed_budgets
 from rl.evidence.simulator.allowances import steps_to_learn
-from rl.learners.base import Learner
+from rl.learners.base import BatchLearner
 from rl.learners.declarations import Takes, in_words, needs_of, needs_where
 from rl.learners.rule.space import Space
 from rl.planning.config.expanding import built_in_learners
@@ -26,7 +26,7 @@ class Unsuited(InputError):
 
 def check_settings(run: Run) -> None:
     settings = run.settings
-    if not isinstance(run.choices["collect.learner"], Learner):
+    if not isinstance(run.choices["collect.learner"], BatchLearner):
         raise InputError("collect.learner must learn from a batch, as bftq and mftq do.")
     if settings.tensorboard:
         require_extra("tensorboard", "tensorboard", "tensorboard=true")

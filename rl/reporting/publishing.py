@@ -15,7 +15,7 @@ from rl.data.summaries import REFERENCE, TRAINING
 from rl.data.words import listed
 from rl.deploy.storage import CERTIFICATE, FAMILY, WEIGHTS
 from rl.errors import InputError
-from rl.learners.online.saved import ABOUT, PARAMETERS
+from rl.learners.saved import ABOUT, PARAMETERS
 from rl.models import autoencoder
 from rl.reporting import results
 

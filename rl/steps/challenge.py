@@ -19,7 +19,7 @@ from rl.data.task import Task
 from rl.envs.base import Environment
 from rl.evidence.simulator.episodes import mean_totals
 from rl.families.base import Family
-from rl.learners.base import Learner
+from rl.learners.base import BatchLearner
 from rl.learners.exploration.rounds import Collect
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.mppo.learner import Mppo
@@ -43,7 +43,7 @@ SETTINGS_COMPARED, STEPS_COMPARED, LEAST_EPISODES = 9, 40_000, 8
 def challenge(
     favourite: Family,
     name: str,
-    explorer: Learner,
+    explorer: BatchLearner,
     env: Environment,
     context: Context,
     risk: Risk,

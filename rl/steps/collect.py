@@ -15,7 +15,7 @@ from rl.envs.base import Environment, LoggedData
 from rl.evidence.one_step.models import models_for
 from rl.evidence.simulator.allowances import steps_to_learn
 from rl.families.base import Family
-from rl.learners.base import Learner
+from rl.learners.base import BatchLearner
 from rl.learners.exploration.rounds import GREEDY_SHARE, Collect, explore
 from rl.logs.matching import in_terms_of
 from rl.logs.overview import coverage_warnings
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 def collect(
     env: Environment,
     settings: Collect,
-    explorer: Learner | None,
+    explorer: BatchLearner | None,
     context: Context,
     rule: Family | None = None,
 ) -> tuple[Transitions, Collected]:

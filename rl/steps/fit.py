@@ -21,14 +21,16 @@ from rl.families.q_values import with_q_values
 from rl.families.rule import RuleFamily
 from rl.lab.transfer.fine_tuning import fine_tune
 from rl.lab.transfer.selection import SourceLibrary, choice_points
-from rl.learners.base import Fit, Learner, Problem, resolved
+from rl.learners.base import BatchLearner, Fit
 from rl.learners.constant import cheapest_constant
 from rl.learners.declarations import in_words, needs_of
-from rl.learners.fitted.support import cautious, fit_support
 from rl.learners.limits import limited
-from rl.learners.online.base import OnlineLearner, OnlineProblem, Point
-from rl.learners.online.saved import SavedRun
+from rl.learners.online.agent import OnlineProblem, Point
+from rl.learners.online.base import OnlineLearner
 from rl.learners.online.training import train
+from rl.learners.problem import Problem, resolved
+from rl.learners.saved import SavedRun
+from rl.learners.support import cautious, fit_support
 from rl.learners.table import TooManyStates
 from rl.logs.settings import Offline
 from rl.models.autoencoder import Autoencoder
@@ -63,7 +65,7 @@ class Experience:
 
 
 def fit(
-    learner: Learner,
+    learner: BatchLearner,
     batch: Transitions,
     offline: Offline,
     context: Context,
@@ -108,14 +110,14 @@ def fit(
     return Trained.of(next(iter(fits.values())) if alone else _pooled(fits), {}, tuple(unread))
 
 
-def _fitter(problem: Problem, offline: Offline) -> Callable[[Learner], Fit]:
+def _fitter(problem: Problem, offline: Offline) -> Callable[[BatchLearner], Fit]:
     """A function that fits learners, and keeps them to what any logs have tried."""
     within_support = cache(partial(_within_support, problem, offline))
 
-    def fitted(learner: Learner) -> Fit:
+    def fitted(learner: BatchLearner) -> Fit:
         restricted = problem.batch.task.logged and not learner.models_logging
         support, own = within_support() if restricted else (None, problem)
-        found = learner.fit(own)
+        found = learner.fit_batch(own)
         if support and (family := with_q_values(found.family)):
             found = found._replace(family=replace(family, support=support))
         return found._replace(family=problem.wrapped(found.family))

@@ -23,7 +23,7 @@ from rl.lab.autoencoder import FitAutoencoder
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.fitted.ftq import Ftq
 from rl.learners.fitted.mftq import Mftq
-from rl.learners.fitted.support import fit_support
+from rl.learners.support import fit_support
 from rl.logs.source import Logs
 from rl.models.features import Features
 from rl.rollouts.players import FamilyPlayer, with_knobs
@@ -58,7 +58,7 @@ def from_table(learner=Mftq):
     with TemporaryDirectory() as folder:
         table.assign(reward=pays * (table.action == "repair"), cost=0).to_csv(Path(folder, "t.csv"))
         problem = problem_for(Logs(f"{folder}/t.csv").read().batch)
-    family = learner(updates=600, heads=3, weight_decay=0.01).fit(problem).family
+    family = learner(updates=600, heads=3, weight_decay=0.01).fit_batch(problem).family
     autoencoder, _ = FitAutoencoder(updates=200).fit(problem.batch, Context())
     return with_dial(replace(family, support=fit_support(problem, 0.02)), autoencoder)
 
@@ -66,7 +66,7 @@ def from_table(learner=Mftq):
 @cache
 def on_corridors(learner):
     problem = problem_for(play(Corridors(), 400))
-    return with_dial(learner(updates=600, heads=5).fit(problem).family)
+    return with_dial(learner(updates=600, heads=5).fit_batch(problem).family)
 
 
 def test_a_table_policy_takes_rows_in_any_usual_form_and_gives_action_names():
@@ -163,7 +163,7 @@ def test_onnx_takes_every_form_of_observation(env):
     latent = Features(autoencoder.scaler, problem.features.steps, autoencoder.encoder)
     for features in problem.features, latent:
         learner = Mftq(multipliers=(0.0, 1, 2), weight_decay=0.01, updates=100, batch_size=32)
-        policy = with_dial(learner.fit(replace(problem, features=features)).family)
+        policy = with_dial(learner.fit_batch(replace(problem, features=features)).family)
         graph, seen = onnxruntime.InferenceSession(to_onnx(policy)), []
         made = env._make(None, env.kwargs)
         for seed in range(8):

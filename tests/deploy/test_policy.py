@@ -30,13 +30,13 @@ def certificate_of(*points):
 @cache
 def gambler(learner=Bftq):
     """Four steps, each of which may buy one reward for one cost."""
-    family = learner(**QUICK).fit(problem_for(play(toy("Gamble", {"steps": 4}), 400))).family
+    family = learner(**QUICK).fit_batch(problem_for(play(toy("Gamble", {"steps": 4}), 400))).family
     bold, safe = (len(family.knobs) - 1, 0) if learner is Bftq else (0, len(family.knobs) - 1)
     return Policy(family, certificate_of((safe, 0, 0), (bold, 4, 4)))
 
 
 def uncalibrated(env):
-    family = Mftq(multipliers=(0.0,), **QUICK).fit(problem_for(play(env, 100))).family
+    family = Mftq(multipliers=(0.0,), **QUICK).fit_batch(problem_for(play(env, 100))).family
     return Policy(family, certificate_of((0, 0, 1)))
 
 

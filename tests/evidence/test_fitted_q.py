@@ -13,7 +13,7 @@ from rl.evidence.sequential.doubly_robust import MatchedModel
 from rl.evidence.sequential.fitted_q import FittedEvaluation, _stretches
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.fitted.mftq import Mftq
-from rl.learners.fitted.support import cautious, fit_support
+from rl.learners.support import cautious, fit_support
 from rl.ops.kernels import tree_backup
 from rl.rollouts.players import Player
 from tests.support import play, problem_for, setting_means, toy
@@ -36,7 +36,7 @@ def test_tree_backup_uses_the_logged_outcome_only_where_the_policy_agrees():
 @pytest.mark.parametrize("learner", [Mftq, Bftq])
 def test_estimates_from_random_play_match_what_the_policies_really_do(learner):
     env = toy("Gamble", {"steps": 4, "reward": 10, "cost": 0.5})
-    family = learner(updates=900, heads=5).fit(problem_for(play(env, 300))).family
+    family = learner(updates=900, heads=5).fit_batch(problem_for(play(env, 300))).family
     choices = LoggedChoices(family, play(env, 400, seed=1))
     starts = choices.setting_starts(range(len(family.knobs)))
     found = FittedEvaluation(choices, 1000).estimates(starts, (1, 1), 2, 0, Checkpoints())
@@ -73,6 +73,6 @@ def test_a_policy_keeps_to_actions_that_the_logs_tried_in_such_states():
     toll = batch.reward - careful.reward
     first = batch.step == 0
     assert toll[first & (batch.action == 3)].max() == 0 < toll[first & (batch.action == 1)].min()
-    family = replace(Mftq(updates=300).fit(problem).family, support=support)
+    family = replace(Mftq(updates=300).fit_batch(problem).family, support=support)
     assert setting_means(Corridors(), family, 100)[:, 1].max() < 0.05
     assert "stop (in 100% of states)" in caveats.left_untried(family, batch)[0]

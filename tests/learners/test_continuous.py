@@ -108,9 +108,9 @@ def test_what_cannot_work_is_refused(settings, message):
 def test_miql_resumes_exactly(tmp_path):
     learner = Miql(hidden=(8,), batch_size=8, updates=500)
     with pytest.raises(Killed):
-        learner.fit(problem_for(random_play(), checkpoints=Mortal(tmp_path, lives=1)))
-    resumed = learner.fit(problem_for(random_play(), checkpoints=Mortal(tmp_path, lives=9)))
-    whole = learner.fit(problem_for(random_play()))
+        learner.fit_batch(problem_for(random_play(), checkpoints=Mortal(tmp_path, lives=1)))
+    resumed = learner.fit_batch(problem_for(random_play(), checkpoints=Mortal(tmp_path, lives=9)))
+    whole = learner.fit_batch(problem_for(random_play()))
     assert same_arrays(resumed.family.arrays(), whole.family.arrays())
 
 

@@ -48,7 +48,7 @@ def test_resuming_goes_on_with_the_same_schedule():
 
 
 def test_a_random_step_hands_on_the_same_budget_on_average():
-    family = Bftq(**LIGHT).fit(problem_for(play(ENV, 200))).family
+    family = Bftq(**LIGHT).fit_batch(problem_for(play(ENV, 200))).family
     for budget in 0.5, 3.0:
         handed = family.exploring_knob(np.full(1001, budget), np.linspace(0, 1, 1001))
         assert handed.mean() == pytest.approx(budget)

@@ -37,7 +37,7 @@ def stored(family, folder):
 @pytest.mark.parametrize(("reward", "cost"), [(1, 1), (1e-4, 1e5), (1e5, 1e-4)])
 def test_spans_a_trivial_frontier_at_any_scale_after_saving(name, reward, cost, tmp_path):
     env = toy("Gamble", {"steps": 2, "reward": reward, "cost": cost})
-    save_family(tmp_path, learner_named(name).fit(problem_for(play(env, 300))).family)
+    save_family(tmp_path, learner_named(name).fit_batch(problem_for(play(env, 300))).family)
     found = setting_means(env, load_family(tmp_path), 32) / (reward, cost)
     assert [*found.min(axis=0), *found.max(axis=0)] == pytest.approx([0, 0, 2, 2])
 
@@ -46,7 +46,7 @@ def test_spans_a_trivial_frontier_at_any_scale_after_saving(name, reward, cost, 
 def test_the_seed_decides_the_result(name, tmp_path):
     batch, learner = play(toy("Gamble"), 50), learner_named(name, "learner.updates=60")
     first, again, other = (
-        stored(learner.fit(problem_for(batch, s)).family, tmp_path) for s in (0, 0, 1)
+        stored(learner.fit_batch(problem_for(batch, s)).family, tmp_path) for s in (0, 0, 1)
     )
     assert first == again != other
 
@@ -73,10 +73,12 @@ class Mortal(Checkpoints):
 def test_a_fit_killed_again_and_again_ends_with_the_same_weights(name, optimizer, tmp_path):
     learner = learner_named(name, "learner.updates=90", f"learner.optimizer={optimizer}")
     problem = problem_for(play(toy("Gamble", {"steps": 2}), 50))
-    expected = learner.fit(problem)
+    expected = learner.fit_batch(problem)
     for deaths in range(100):  # noqa: B007
         try:
-            resumed = learner.fit(replace(problem, checkpoints=Mortal(tmp_path / "kept", lives=3)))
+            resumed = learner.fit_batch(
+                replace(problem, checkpoints=Mortal(tmp_path / "kept", lives=3))
+            )
             break
         except Killed:
             continue
@@ -94,7 +96,7 @@ def test_other_networks_and_optimisers_learn_too(setting):
     learner = learner_named(
         "mftq", f"learner.{setting}", "learner.multipliers=[0,9]", "learner.weight_decay=0"
     )
-    family = learner.fit(problem_for(play(env, 200))).family
+    family = learner.fit_batch(problem_for(play(env, 200))).family
     assert setting_means(env, family, 32).tolist() == [[1, 1], [0, 0]]
 
 
@@ -103,7 +105,9 @@ def test_discounts_and_the_clamp_shape_the_values():
     learner = Mftq(updates=1500, multipliers=(0.0,), weight_decay=0.0)
 
     def bold_start(learner):
-        return learner.fit(problem).family.values(np.full((1, 1), 0.5), np.zeros(1, int))[0, 1, 0]
+        return learner.fit_batch(problem).family.values(np.full((1, 1), 0.5), np.zeros(1, int))[
+            0, 1, 0
+        ]
 
     assert bold_start(learner) == pytest.approx([1.75, 2.71], abs=0.03)
     assert bold_start(replace(learner, cost_clamp=(0, 1.5)))[1] == 1.5
@@ -112,20 +116,20 @@ def test_discounts_and_the_clamp_shape_the_values():
 def test_a_continuing_task_is_valued_past_its_cut():
     env = toy("Gamble", {"steps": 99}, horizon=3, continuing=True)
     problem = problem_for(play(env, 300), gamma=0.8, gamma_c=0.8)
-    family = Mftq(updates=2000, multipliers=(0.0,), weight_decay=0.0).fit(problem).family
+    family = Mftq(updates=2000, multipliers=(0.0,), weight_decay=0.0).fit_batch(problem).family
     assert family.values(np.full((1, 1), 0.5), np.array([2]))[0, 1, 0] == pytest.approx(
         [5, 5], abs=0.15
     )
 
 
 def test_a_listed_budget_grid_is_used():
-    fit = Bftq(updates=60, budget_grid=(1, 0, 0.5)).fit(problem_for(play(toy("Gamble"), 50)))
+    fit = Bftq(updates=60, budget_grid=(1, 0, 0.5)).fit_batch(problem_for(play(toy("Gamble"), 50)))
     assert fit.family.grid.tolist() == [[0, 0.5, 1]]
 
 
 def test_divergence_is_reported():
     with pytest.raises(InputError, match="diverged"):
-        Mftq(optimizer="sgd", learning_rate=1e6).fit(problem_for(play(toy("Gamble"), 50)))
+        Mftq(optimizer="sgd", learning_rate=1e6).fit_batch(problem_for(play(toy("Gamble"), 50)))
 
 
 class Hallway(gym.Env):
@@ -145,7 +149,7 @@ class Hallway(gym.Env):
 
 def test_over_a_long_horizon_values_stay_possible_and_the_best_action_s_is_true():
     problem = problem_for(play(Gym(InMemory.of(Hallway), horizon=60, cost="none"), 200))
-    family = Mftq(multipliers=(0.0,), weight_decay=0.01, updates=2500).fit(problem).family
+    family = Mftq(multipliers=(0.0,), weight_decay=0.01, updates=2500).fit_batch(problem).family
     assert family.q_functions[0].limits[:, 0].tolist() == [-60, 9]
     q = family.values(np.arange(6, dtype=np.float32)[:, None], np.arange(6))[:, :, 0, 0]
     assert q.argmax(axis=1).tolist() == [0] * 6

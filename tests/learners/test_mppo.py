@@ -12,7 +12,7 @@ from rl.data.checkpoints import Checkpoints
 from rl.deploy.onnx.graph import to_onnx
 from rl.learners.mppo.learner import Mppo
 from rl.learners.mppo.positions import GRID, Positions
-from rl.learners.online.base import OnlineProblem
+from rl.learners.online.agent import OnlineProblem
 from tests.support import same_arrays, toy
 from tests.toys import Masked
 

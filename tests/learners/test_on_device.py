@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from rl.deploy.storage import load_family, save_family
 from rl.envs.tasks.slot_filling import SlotFilling
-from rl.learners.base import resolved
 from rl.learners.fitted.bftq import Bftq, budgeted_backup
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.fitted.on_device import OnDevice
 from rl.learners.fitted.targets import bellman_sample, penalised_backup
+from rl.learners.problem import resolved
 from rl.ops import bellman
 from tests.support import play, problem_for
 
@@ -48,7 +48,7 @@ def test_tensor_values_match_the_compiled_ones_with_ties_and_masks(seed, least_f
 )
 def test_targets_stay_on_the_device_and_match(device, valuation):
     problem = problem_for(play(SlotFilling(), 200), gamma=0.9, device=device)
-    q = Mftq(multipliers=(0.0, 30, 300), **SMALL).fit(problem).family.q_functions[0]
+    q = Mftq(multipliers=(0.0, 30, 300), **SMALL).fit_batch(problem).family.q_functions[0]
     rows = np.arange(0, len(problem.batch), 2)
     found = OnDevice(problem, valuation).targets(q, rows)
     assert found.device.type == device.removesuffix(":0")
@@ -60,10 +60,10 @@ def test_targets_stay_on_the_device_and_match(device, valuation):
 @pytest.mark.parametrize("learner", [Mftq(multipliers=(0.0, 50), **SMALL), Bftq(heads=3, **SMALL)])
 def test_a_fit_on_tensors_is_the_compiled_fit_and_loads_anywhere(device, learner, tmp_path):
     batch = play(SlotFilling(), 200)
-    save_family(tmp_path, learner.fit(problem_for(batch, device=device)).family)
+    save_family(tmp_path, learner.fit_batch(problem_for(batch, device=device)).family)
     found, expected = (
         family.values(batch.observation, batch.step)
-        for family in (load_family(tmp_path), learner.fit(problem_for(batch)).family)
+        for family in (load_family(tmp_path), learner.fit_batch(problem_for(batch)).family)
     )
     spread = expected.std(axis=(0, 1, 2))
     assert (np.abs(found - expected).mean(axis=(0, 1, 2)) < 0.02 * spread).all()

@@ -19,7 +19,7 @@ from rl.lab.agents.q_table import QTable
 from rl.lab.agents.sb3.algorithms import A2c, Ddpg, Ppo, Sac, Td3, Tqc
 from rl.lab.agents.sb3.vec_env import NormalizedVecEnv
 from rl.learners.continuous.msac import Msac
-from rl.learners.online.base import OnlineProblem
+from rl.learners.online.agent import OnlineProblem
 from rl.learners.online.training import train
 from rl.rollouts.players import at_random
 from tests.learners.test_fitted import Killed, Mortal, stored

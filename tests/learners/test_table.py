@@ -25,7 +25,7 @@ from tests.support import VERSION_1, play, problem_for, setting_means
 def fitted(steps, **settings):
     columns = ["episode", "x", "action", "reward", "cost"]
     batch = FrameLogs("", pd.DataFrame(steps, columns=columns)).read().batch
-    return Table(**settings).fit(problem_for(batch)).family
+    return Table(**settings).fit_batch(problem_for(batch)).family
 
 
 def chosen(family, xs, setting=0, allowed=True):
@@ -36,7 +36,7 @@ def chosen(family, xs, setting=0, allowed=True):
 
 def test_it_reaches_the_frontier_of_a_random_finite_task():
     env = RandomFinite(100)
-    family = Table(heads=5).fit(problem_for(play(env, 4000))).family
+    family = Table(heads=5).fit_batch(problem_for(play(env, 4000))).family
     reward, cost = setting_means(env, family, 4000).T
     costs, rewards = Solver(env.model()).frontier()
     assert reward == pytest.approx(np.interp(cost, costs, rewards), abs=0.06 * np.ptp(rewards))
@@ -141,7 +141,7 @@ def test_a_new_state_acts_as_its_neighbour_and_a_mask_gets_the_next_best():
 
 def test_observations_that_never_repeat_are_refused():
     with pytest.raises(InputError, match="observations that repeat"):
-        Table().fit(problem_for(play(Corridors(), 1000)))
+        Table().fit_batch(problem_for(play(Corridors(), 1000)))
 
 
 def test_a_stored_table_opens_and_still_opens_the_lock():

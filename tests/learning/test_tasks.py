@@ -36,7 +36,7 @@ def explored(env):
 
 @pytest.mark.parametrize("learner", [Bftq, Mftq])
 def test_both_corridors_are_found_and_no_budget_still_earns_the_free_reward(learner):
-    family = learner(updates=6000).fit(problem_for(explored(Corridors()))).family
+    family = learner(updates=6000).fit_batch(problem_for(explored(Corridors()))).family
     safe, bold = best_rewards(Corridors(), family, [0, 1.125])
     assert safe > 0.85 * 139.6
     assert bold > 0.9 * 287.8
@@ -50,7 +50,7 @@ def test_a_finite_task_is_solved_nearly_optimally(learner, least):
     solver = Solver(env.model())
     budgets = np.linspace(*solver.frontier()[0][[0, -1]], 6)[1:]
     chance = solver.value_of(np.array(1 / len(env.task.actions)))[0]
-    family = learner(updates=6000).fit(problem_for(play(env, 2000))).family
+    family = learner(updates=6000).fit_batch(problem_for(play(env, 2000))).family
     gained = best_rewards(env, family, budgets, 500) - chance
     assert gained.sum() > least * sum(optimum(solver, budget) - chance for budget in budgets)
 
@@ -61,7 +61,7 @@ def test_each_kind_of_noise_gets_its_remedy_and_clean_data_gets_none():
         clean, reward=clean.reward + np.random.default_rng(0).normal(0, 300, len(clean))
     )
     plain, decayed, smoothed = (
-        Mftq(updates=4000).fit(problem_for(batch)).chosen
+        Mftq(updates=4000).fit_batch(problem_for(batch)).chosen
         for batch in (clean, noisy, play(SlotFilling(), 2000))
     )
     assert decayed["weight_decay"] > 2 * plain["weight_decay"]
@@ -81,7 +81,7 @@ def test_the_model_of_outcomes_finds_the_chance_of_a_hang_up():
 def test_every_form_of_observation_is_learned_from(form):
     env = toy("Signal", {"form": form})
     learner = Mftq(multipliers=(0.0,), weight_decay=0.01, updates=150, batch_size=32)
-    assert setting_means(env, learner.fit(problem_for(play(env, 100))).family, 64)[0, 0] == 1
+    assert setting_means(env, learner.fit_batch(problem_for(play(env, 100))).family, 64)[0, 0] == 1
 
 
 @pytest.mark.parametrize("step", [4, 9])

@@ -12,8 +12,8 @@ import numpy as np
 from rl.data.checkpoints import Checkpoints
 from rl.evidence.choices import LoggedChoices
 from rl.families.q_values import Choice
-from rl.learners.base import Problem
 from rl.learners.fitted.iteration import MIN_UPDATES_PER_ITERATION, REUSE, effective_horizon
+from rl.learners.problem import Problem
 from rl.learners.regression import Regression, RegressionSettings, Sample
 from rl.models.features import blocks
 from rl.models.q_function import QFunction

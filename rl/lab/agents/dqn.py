@@ -22,10 +22,11 @@ from rl.data.transitions import Transitions
 from rl.families.base import Family
 from rl.families.multiplier import MultiplierFamily
 from rl.lab.transfer.online import OnlineTransfer
-from rl.learners.base import Problem
 from rl.learners.declarations import Takes
-from rl.learners.online.base import Agent, OnlineLearner, OnlineProblem, Point
+from rl.learners.online.agent import Agent, OnlineProblem, Point
+from rl.learners.online.base import OnlineLearner
 from rl.learners.online.replay import ReplayBuffer, n_step_returns
+from rl.learners.problem import Problem
 from rl.learners.regression import Regression, RegressionSettings
 from rl.models.controllers import greedy
 from rl.models.features import Features, Scaler, fit_features

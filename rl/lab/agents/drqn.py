@@ -19,7 +19,7 @@ from rl.lab.agents.dqn import Dqn, ReplayAgent, UpdateRate
 from rl.lab.agents.priorities import Priorities
 from rl.lab.agents.scales import Scales
 from rl.learners.declarations import Takes
-from rl.learners.online.base import Agent, OnlineProblem
+from rl.learners.online.agent import Agent, OnlineProblem
 from rl.learners.online.replay import n_step_returns
 from rl.models.controllers import NetworkController, greedy
 from rl.models.network import Network, initial_weights

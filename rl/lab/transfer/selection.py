@@ -13,7 +13,7 @@ import numpy as np
 from rl.data.transitions import Transitions
 from rl.families.base import Family
 from rl.families.q_values import ValueFamily, with_q_values
-from rl.learners.base import Problem
+from rl.learners.problem import Problem
 from rl.learners.regression import usual_multiplier
 from rl.models.autoencoder import Autoencoder, raw_outcomes
 from rl.models.features import blocks

@@ -6,18 +6,19 @@ its logged actions of greater reward - λ * cost, and the actor imitates those m
 
 from dataclasses import dataclass
 
-from rl.learners.base import Fit, Learner, Problem
+from rl.learners.base import BatchLearner, Fit
 from rl.learners.continuous.settings import MiqlSettings
 from rl.learners.declarations import Takes
+from rl.learners.problem import Problem
 
 
 @dataclass(frozen=True)
-class Miql(MiqlSettings, Learner):
+class Miql(MiqlSettings, BatchLearner):
     name = "miql"
     takes = Takes.CONTINUOUS | Takes.LOGS | Takes.SEVERAL_STEPS | Takes.ONNX
     models_logging = True
 
-    def fit(self, problem: Problem) -> Fit:
+    def fit_batch(self, problem: Problem) -> Fit:
         from rl.learners.continuous.miql_training import train  # numba is slow to import
 
         return train(self, problem)

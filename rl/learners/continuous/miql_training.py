@@ -7,9 +7,10 @@ import numpy as np
 from rl.data.costs import plain
 from rl.data.files import nested, under
 from rl.errors import check_loss
-from rl.learners.base import Fit, Problem
+from rl.learners.base import Fit
 from rl.learners.continuous.networks import ActorAndCritics, Minibatch
 from rl.learners.continuous.settings import MiqlSettings
+from rl.learners.problem import Problem
 from rl.models.critics import critic_trainer, relu_network
 from rl.models.schedule import decay
 from rl.models.training import Trainer

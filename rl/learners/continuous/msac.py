@@ -12,7 +12,8 @@ from annotated_types import Ge, Le
 
 from rl.learners.continuous.settings import MsacSettings
 from rl.learners.declarations import Takes
-from rl.learners.online.base import Agent, OnlineLearner, OnlineProblem
+from rl.learners.online.agent import Agent, OnlineProblem
+from rl.learners.online.base import OnlineLearner
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from rl.errors import check_loss
 from rl.families.base import Family
 from rl.learners.continuous.networks import ActorAndCritics, Minibatch
 from rl.learners.continuous.settings import MsacSettings, condition_at
-from rl.learners.online.base import Agent, OnlineProblem, Point
+from rl.learners.online.agent import Agent, OnlineProblem, Point
 from rl.learners.online.stepping import Stepper
 from rl.models.features import Features, Scaler, fit_features
 from rl.models.training import Trainer

@@ -11,7 +11,7 @@ import numpy as np
 from annotated_types import Ge, Le, Len, Lt
 
 from rl.data.transitions import Transitions
-from rl.learners.base import LearnerSettings
+from rl.learners.base import Learner
 from rl.types import Array, Count, Discount, Positive, Width
 
 # All of these, and the defaults below, were set by hand on Pendulum and the two
@@ -22,7 +22,7 @@ POSITIONS = np.linspace(0, 1, 33)
 
 
 @dataclass(frozen=True)
-class ConditionedSettings(LearnerSettings):
+class ConditionedSettings(Learner):
     calibrates_briefly = True
 
     hidden: Annotated[tuple[Width, ...], Len(1, 16)] = (128, 128)

@@ -20,12 +20,13 @@ from rl.deploy.storage import CERTIFICATE, FAMILY, WEIGHTS, policy_folder, read_
 from rl.errors import InputError
 from rl.families.base import Family, Situation
 from rl.families.q_values import ValueFamily, with_q_values
-from rl.learners.base import Learner, Problem
+from rl.learners.base import BatchLearner
 from rl.learners.counting.states import States, most_cells
 from rl.learners.declarations import needs_of
 from rl.learners.fitted.ftq import Ftq
 from rl.learners.fitted.iteration import FittedQ
 from rl.learners.fitted.mftq import Mftq
+from rl.learners.problem import Problem
 from rl.learners.table import Table
 from rl.logs.source import Logs
 from rl.models.features import fit_features
@@ -106,7 +107,7 @@ class Explorer(FamilyPlayer):
 
 def explore(
     settings: Collect,
-    learner: Learner | None,
+    learner: BatchLearner | None,
     runner: Runner,
     seed: int,
     done: Sequence[Transitions] = (),
@@ -150,7 +151,7 @@ def explore(
 
 
 def _explorers(
-    settings: Collect, learner: Learner, problem: Problem, epsilon: float, last: bool
+    settings: Collect, learner: BatchLearner, problem: Problem, epsilon: float, last: bool
 ) -> Iterator[tuple[float, Strategy]]:
     """Each one's share of a round's episodes, and its strategy."""
     batch, share = problem.batch, 1.0 if isinstance(learner, Table) else settings.novelty
@@ -160,7 +161,7 @@ def _explorers(
         share = 1.0 if states else NOVELTY_WITH_FEW if few else NOVELTY_WITH_MANY
     greedy = GREEDY_SHARE * (last and share >= NOVELTY_WITH_FEW)
     if share < 1:
-        if not (family := with_q_values(learner.fit(problem).family)):
+        if not (family := with_q_values(learner.fit_batch(problem).family)):
             raise InputError("collect.learner must be table, or predict costs as mftq does.")
         explorer = partial(Explorer, family, _budget_range(family, batch), epsilon)
         yield (1 - share) * (1 - greedy), explorer
@@ -193,13 +194,13 @@ def _whole(batch: Transitions) -> Transitions:
     return batch
 
 
-def _cost_blind(learner: Learner) -> Learner:
+def _cost_blind(learner: BatchLearner) -> BatchLearner:
     if isinstance(learner, Table):
         return replace(learner, multipliers=(0.0,))
     return Ftq(**_shared_settings(learner), multipliers=(0.0,))
 
 
-def _shared_settings(learner: Learner) -> dict[str, Any]:
+def _shared_settings(learner: BatchLearner) -> dict[str, Any]:
     own = vars(learner.with_q_values())
     return {each.name: own[each.name] for each in fields(FittedQ) if each.name in own}
 

@@ -20,11 +20,12 @@ import numpy as np
 from annotated_types import Len
 
 from rl.families.budget import BudgetFamily
-from rl.learners.base import Fit, Problem
+from rl.learners.base import Fit
 from rl.learners.declarations import Takes
 from rl.learners.fitted.iteration import FittedQ, iterate_each
 from rl.learners.fitted.pilot import pilot_fit
 from rl.learners.fitted.targets import Backup
+from rl.learners.problem import Problem
 from rl.ops.bellman import budgeted_values
 from rl.types import Array
 
@@ -42,7 +43,7 @@ class Bftq(FittedQ):
     # The budgets that have a head. By default they span the cost still to come at each step.
     budget_grid: Annotated[tuple[float, ...], Len(2, 201)] | None = None
 
-    def fit(self, problem: Problem) -> Fit:
+    def fit_batch(self, problem: Problem) -> Fit:
         # A short first fit finds the range of costs and how to regularise.
         pilot = pilot_fit(self, problem)
         regularisation = pilot.survey.regularisation

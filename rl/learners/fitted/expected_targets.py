@@ -7,9 +7,9 @@ outcomes do not depend on the time, it can be made for times at which the state 
 import numpy as np
 from scipy import sparse
 
-from rl.learners.base import Problem
 from rl.learners.counting.states import States
 from rl.learners.fitted.targets import Backup, values_at, widened
+from rl.learners.problem import Problem
 from rl.learners.regression import Sample
 from rl.models.q_function import QFunction
 from rl.ops.bellman import COSTS, REWARD

@@ -24,11 +24,12 @@ import numpy as np
 from annotated_types import Ge, Le, MaxLen
 
 from rl.data.files import nested, under
-from rl.learners.base import Learner, Problem
+from rl.learners.base import BatchLearner
 from rl.learners.declarations import FROM_A_BATCH, Takes
 from rl.learners.fitted.expected_targets import ExpectedTargets
 from rl.learners.fitted.sampling import row_sampler
 from rl.learners.fitted.targets import Backup, bellman_sample, start_values
+from rl.learners.problem import Problem
 from rl.learners.regression import Regression, RegressionSettings
 from rl.models.network import Activation
 from rl.models.q_function import QFunction
@@ -51,7 +52,7 @@ Heads = Annotated[int, Ge(3), Le(201)]
 
 
 @dataclass(frozen=True)
-class FittedQ(Learner):
+class FittedQ(BatchLearner):
     """The settings that `bftq`, `mftq` and `ftq` share. Any left at None come from the data.
 
     The defaults were set by hand on corridors, slot filling and the random finite tasks.

@@ -11,12 +11,13 @@ import numpy as np
 
 from rl.data.costs import plain
 from rl.families.multiplier import MultiplierFamily
-from rl.learners.base import Fit, Problem
+from rl.learners.base import Fit
 from rl.learners.fitted.iteration import FittedQ, iterate_each
 from rl.learners.fitted.pilot import pilot_fit
 from rl.learners.fitted.regularisation import Regularisation
 from rl.learners.fitted.targets import Backup, penalised_backup
 from rl.learners.multipliers import Multipliers, distinct
+from rl.learners.problem import Problem
 from rl.learners.regression import usual_multiplier
 from rl.types import Array
 
@@ -28,7 +29,7 @@ class Mftq(FittedQ):
     # The values of λ. By default, `heads` of them cover the range in which the cost responds.
     multipliers: Multipliers | None = None
 
-    def fit(self, problem: Problem) -> Fit:
+    def fit_batch(self, problem: Problem) -> Fit:
         listed: Any = self.multipliers
         if listed and self.weight_decay is not None:
             regularisation = Regularisation(self.weight_decay)

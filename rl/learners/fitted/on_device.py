@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from rl.learners.base import Problem
 from rl.learners.fitted.targets import Backup, backed_up
+from rl.learners.problem import Problem
 from rl.learners.regression import Regression, thinning
 from rl.models.features import blocks
 from rl.models.network import forward

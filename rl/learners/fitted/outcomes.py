@@ -7,7 +7,7 @@ or the policy. So a small model predicts each step's reward, cost and end, and t
 
 import numpy as np
 
-from rl.learners.base import Problem
+from rl.learners.problem import Problem
 from rl.models.features import CLOCK_INPUTS, blocks
 from rl.models.network import Architecture, Network, initial_weights
 from rl.models.schedule import decay, minibatches

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl.learners.base import Problem
 from rl.learners.counting.planning import IN_A_SIMULATOR, Planner
 from rl.learners.counting.states import States
 from rl.learners.fitted.iteration import FittedQ, iterate, steps_to_plan
 from rl.learners.fitted.regularisation import WEIGHT_DECAYS, Regularisation, choose_regularisation
 from rl.learners.fitted.targets import penalised_backup, start_values, values_at
+from rl.learners.problem import Problem
 from rl.learners.regression import signal_scales, usual_multiplier
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.coverage import coverage_set, multipliers_between, spread_multipliers

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl.learners.base import Problem
 from rl.learners.fitted.iteration import MIN_UPDATES_PER_ITERATION, FittedQ
 from rl.learners.fitted.outcomes import before_horizon, expected_outcomes
 from rl.learners.fitted.targets import Backup, bellman_sample
+from rl.learners.problem import Problem
 from rl.learners.regression import Regression, Sample
 from rl.models.q_function import QFunction
 from rl.models.schedule import decay

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from rl.learners.base import Problem
+from rl.learners.problem import Problem
 from rl.types import Array
 
 EVENNESS = 0.75  # 1 would draw all pairs equally often; set by hand on Taxi

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl.learners.base import Problem
+from rl.learners.problem import Problem
 from rl.learners.regression import Sample
 from rl.models.features import blocks
 from rl.models.q_function import QFunction

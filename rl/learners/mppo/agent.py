@@ -23,14 +23,14 @@ from rl.data.transitions import Transitions, concatenate
 from rl.errors import check_loss
 from rl.families.base import Family
 from rl.families.on_policy import OnPolicyFamily, WaveFeatures, output_places, tamed
-from rl.learners.base import Problem
 from rl.learners.mppo.imitation import Teacher
 from rl.learners.mppo.objective import FORBIDDEN_LOGIT, Minibatch, Objective
 from rl.learners.mppo.playing import Actor, Lesson, Round, View, play_round, random_round
 from rl.learners.mppo.positions import Positions
 from rl.learners.mppo.settings import MppoSettings
 from rl.learners.mppo.statistics import Statistics
-from rl.learners.online.base import Agent, OnlineProblem, Point
+from rl.learners.online.agent import Agent, OnlineProblem, Point
+from rl.learners.problem import Problem
 from rl.learners.regression import usual_multiplier
 from rl.models.features import Scaler, clock_steps, fit_scaler
 from rl.models.network import Architecture, Network, initial_weights

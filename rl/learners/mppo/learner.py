@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from rl.learners.declarations import USUAL, Takes
 from rl.learners.mppo.settings import MppoSettings
-from rl.learners.online.base import Agent, OnlineProblem
+from rl.learners.online.agent import Agent, OnlineProblem
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from rl.families.on_policy import OnPolicyFamily, best_actions
 from rl.families.totals import Levels, layout_with_total, totals_before, under_limit, with_total
 from rl.learners.limits import prices_for_a_cap
 from rl.learners.mppo.imitation import outputs_for
-from rl.learners.online.base import OnlineProblem
+from rl.learners.online.agent import OnlineProblem
 from rl.models.features import Features
 from rl.models.network import Network
 from rl.ops.seeds import derive

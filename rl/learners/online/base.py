@@ -1,122 +1,24 @@
 """What a learner that interacts is given, and what it hands back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, ClassVar, NamedTuple, Self
+from typing import Annotated, ClassVar, Self
 
 from annotated_types import Ge, Le, Len
 
-from rl.data.checkpoints import Checkpoints
-from rl.data.costs import Costs
-from rl.data.risk import Risk
 from rl.data.task import Task
-from rl.data.transitions import Transitions
-from rl.envs.base import Environment, Simulator
-from rl.families.base import Family
-from rl.families.rule import RuleFamily
-from rl.lab.transfer.selection import SourceLibrary
-from rl.learners.base import Fit, LearnerSettings
+from rl.learners.base import Learner
 from rl.learners.declarations import USUAL, Takes
-from rl.learners.online.saved import ABOUT, PARAMETERS, Identity, SavedRun, find_run, load_run
-from rl.types import Array, Count, Discount, NonNegative
-
-# A row of the learning curve, by column.
-Point = dict[str, float]
+from rl.learners.online.agent import Agent, OnlineProblem
+from rl.learners.saved import ABOUT, PARAMETERS, Identity, SavedRun, find_run, load_run
+from rl.types import Count, Discount, NonNegative
 
 ROWS_SHOWN = 50_000  # transitions that a learner with no replay buffer keeps for the report
 
 
 @dataclass(frozen=True)
-class OnlineProblem:
-    """All that an online learner is given. It opens its simulators when they are first used."""
-
-    env: Environment
-    seed: int
-    gamma: float = 1.0  # of the totals that the curve shows
-    gamma_c: float = 1.0
-    device: str = "cpu"
-    checkpoints: Checkpoints = field(default_factory=Checkpoints)
-    library: SourceLibrary | None = None  # the sources to transfer from
-    start: Mapping[str, Array] | None = None  # an earlier run's `Agent.parameters`
-    watcher: Callable[[list[Point]], None] | None = None  # sees the curve whenever it grows
-    risk: Risk = field(default_factory=Risk)
-    budgets: Sequence[Costs] = ()  # those that the user named, if any
-    rule: RuleFamily | None = None  # the user's, tuned
-
-    @cached_property
-    def simulator(self) -> Simulator:
-        return self.env.open()
-
-    @cached_property
-    def eval_simulator(self) -> Simulator:
-        """A second copy for the learning curve, so that evaluating disturbs no training episode."""
-        return self.env.open()
-
-    def close(self) -> None:
-        for name in {"simulator", "eval_simulator"} & vars(self).keys():
-            getattr(self, name).close()
-
-
-class Agent(ABC):
-    """An agent in training. Its `parameters` and its `training_state` are all of its state."""
-
-    @abstractmethod
-    def train_until(self, until: int) -> None:
-        """Interact and learn, until it has taken so many environment steps in all."""
-
-    @abstractmethod
-    def family(self) -> Family | None:
-        """The greedy policy, once there is one."""
-
-    @abstractmethod
-    def training_metrics(self) -> Point:
-        """`updates` and `loss` so far, and any other column of the curve."""
-
-    @abstractmethod
-    def batch(self) -> Transitions:
-        """The latest transitions."""
-
-    @abstractmethod
-    def parameters(self) -> dict[str, Array]:
-        """The weights, optimiser moments and scales, from which another run can train further."""
-
-    @abstractmethod
-    def load_parameters(self, parameters: Mapping[str, Array]) -> None: ...
-
-    @abstractmethod
-    def training_state(self) -> dict[str, Array]:
-        """The rest of a checkpoint: the replay, the counters and the episodes under way."""
-
-    @abstractmethod
-    def load_training_state(self, saved: Mapping[str, Array]) -> None: ...
-
-    def played(self) -> tuple[int, int] | None:
-        """The episodes and steps so far, of an agent that stops only between episodes."""
-        return None
-
-    def selections(self) -> list[tuple[int, Array]]:
-        """In transfer: after so many steps, each source's error."""
-        return []
-
-    def close(self) -> None:  # noqa: B027
-        """Stop any worker processes."""
-
-
-class OnlineFit(NamedTuple):
-    fit: Fit
-    batch: Transitions
-    progress: dict[str, Array]  # the learning curve, by column
-    selections: list[tuple[int, Array]]
-    parameters: dict[str, Array]
-    steps: int  # in the simulator, with those of the learning curve
-    played: tuple[int, int] | None = None  # see `Agent.played`
-
-
-@dataclass(frozen=True)
-class OnlineLearner(LearnerSettings, ABC):
+class OnlineLearner(Learner, ABC):
     """A learner that trains by interacting with a simulator. Its `agent` does the training."""
 
     takes: ClassVar[Takes] = USUAL | Takes.DISCRETE

@@ -10,7 +10,8 @@ from rl.data.files import nested, under
 from rl.data.transitions import Transitions, concatenate
 from rl.families.base import Family, Situation
 from rl.learners.base import Fit
-from rl.learners.online.base import Agent, OnlineFit, OnlineLearner, OnlineProblem, Point
+from rl.learners.online.agent import Agent, OnlineFit, OnlineProblem, Point
+from rl.learners.online.base import OnlineLearner
 from rl.ops.seeds import derive
 from rl.progress import Progress
 from rl.rollouts.players import at_random, at_setting

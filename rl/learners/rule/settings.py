@@ -9,7 +9,7 @@ from annotated_types import Ge, Len
 from rl.data.task import Task
 from rl.envs import user_code
 from rl.families.rules.parameters import stored
-from rl.learners.base import LearnerSettings
+from rl.learners.base import Learner
 from rl.learners.declarations import Takes
 from rl.learners.mppo.settings import usual_steps
 from rl.types import Count
@@ -55,6 +55,6 @@ class RuleSettings:
 
 
 @dataclass(frozen=True)
-class RuleLearner(LearnerSettings):
+class RuleLearner(Learner):
     name = "rule"
     takes = ~(Takes.ONNX | Takes.TRANSFER | Takes.LATENT)

@@ -13,8 +13,9 @@ import numpy as np
 
 from rl.data.costs import plain
 from rl.families.uplift import UpliftFamily
-from rl.learners.base import Fit, Learner, Problem
+from rl.learners.base import BatchLearner, Fit
 from rl.learners.declarations import FROM_A_BATCH, Takes
+from rl.learners.problem import Problem
 from rl.models.tabular.models import SUPPORT
 from rl.ops.bellman import COSTS, REWARD
 from rl.ops.frontier import covering_multipliers
@@ -28,7 +29,7 @@ SETTINGS, MORE_FOR_EACH_COST, CROWDING = 12, 24, 1.4
 
 
 @dataclass(frozen=True)
-class Uplift(Learner):
+class Uplift(BatchLearner):
     name = "uplift"
     takes = FROM_A_BATCH & ~(Takes.SEVERAL_STEPS | Takes.IMAGES) | Takes.TEXT
     models_logging = takes_weights = True
@@ -36,7 +37,7 @@ class Uplift(Learner):
     trees: bool = True  # false keeps to linear models
     support: OpenProbability = SUPPORT
 
-    def fit(self, problem: Problem) -> Fit:
+    def fit_batch(self, problem: Problem) -> Fit:
         task, sample = problem.batch.task, problem.batch.representative(ROWS_RANKED)
         family = self._with_models(problem)
         _, outcomes = family.models.outcomes(task, sample.observation)

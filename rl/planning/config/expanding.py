@@ -17,7 +17,7 @@ from rl.data.words import flattened, show
 from rl.envs.base import Environment
 from rl.errors import InputError
 from rl.learners.auto import Auto
-from rl.learners.base import LearnerSettings
+from rl.learners.base import Learner
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.mppo.learner import Mppo
 from rl.ops.process_state import seeded_global_generators
@@ -110,7 +110,7 @@ def _runs(drafts: list[_Draft], typed: Collection[str]) -> list[Run]:
 
 
 @cache
-def built_in_learners() -> dict[str, type[LearnerSettings]]:
+def built_in_learners() -> dict[str, type[Learner]]:
     files = sorted((BUILT_IN_CONF / "learner").glob("*.yaml"))
     sections = {file.stem: yaml.safe_load(file.read_bytes()) for file in files}
     return {name: class_of(each.get("learner", each), "learner") for name, each in sections.items()}

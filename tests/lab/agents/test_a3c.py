@@ -10,7 +10,7 @@ import torch
 from rl.errors import InputError
 from rl.lab.agents.a3c.learner import A3c
 from rl.lab.agents.a3c.losses import ActionTerms, advantages, self_imitation_losses
-from rl.learners.online.base import OnlineProblem
+from rl.learners.online.agent import OnlineProblem
 from rl.learners.online.training import train
 from tests.support import setting_means, toy
 

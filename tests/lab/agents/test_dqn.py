@@ -9,7 +9,7 @@ from rl.envs.tasks.classic import CartPole
 from rl.lab.agents.dqn import Dqn
 from rl.lab.transfer.gate import Gate
 from rl.lab.transfer.selection import SourceLibrary
-from rl.learners.online.base import OnlineProblem
+from rl.learners.online.agent import OnlineProblem
 from rl.learners.online.replay import ReplayBuffer, n_step_returns
 from rl.learners.online.training import train
 from rl.models.features import Features, fit_scaler

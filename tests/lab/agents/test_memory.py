@@ -15,7 +15,7 @@ from rl.lab.agents.a3c.learner import A3c
 from rl.lab.agents.dqn import Dqn
 from rl.lab.agents.drqn import Drqn
 from rl.lab.agents.priorities import Priorities
-from rl.learners.online.base import OnlineProblem
+from rl.learners.online.agent import OnlineProblem
 from rl.learners.online.training import train
 from rl.models.controllers import NetworkController
 from rl.models.features import plain_features

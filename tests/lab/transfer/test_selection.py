@@ -52,7 +52,8 @@ def test_a_better_forecast_of_the_cost_outweighs_slight_errors_in_many_columns()
 @pytest.mark.parametrize("learner", [Mftq, Bftq])
 def test_bellman_errors_are_in_the_targets_units_whatever_the_sources_scale(learner):
     small, large = (
-        learner(updates=600, heads=3).fit(problem_for(play(gamble(r), 200))).family for r in (1, 10)
+        learner(updates=600, heads=3).fit_batch(problem_for(play(gamble(r), 200))).family
+        for r in (1, 10)
     )
     batch = play(gamble(10), 200, seed=1)
     assert bellman_error(large, batch, 1) < 0.5
@@ -63,7 +64,7 @@ def test_bellman_errors_are_in_the_targets_units_whatever_the_sources_scale(lear
 @pytest.mark.parametrize("learner", [Mftq, Bftq, Ftq])
 def test_few_episodes_leave_the_source_nearly_as_it_was_and_many_overrule_it(learner):
     settings = learner(updates=600, heads=4)
-    source = settings.fit(problem_for(play(gamble(), 300))).family
+    source = settings.fit_batch(problem_for(play(gamble(), 300))).family
 
     def adapted(episodes):
         problem = problem_for(play(gamble(-1), episodes))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rl.families.base import Family
-from rl.learners.base import Fit, Learner
+from rl.learners.base import BatchLearner, Fit
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,10 @@ class CoinFamily(Family):
 
 
 @dataclass(frozen=True)
-class Coins(Learner):
+class Coins(BatchLearner):
     coins: int = 3
 
-    def fit(self, problem):
+    def fit_batch(self, problem):
         batch = problem.batch
         tries = np.bincount(batch.action)
         signals = batch.reward, batch.cost.sum(axis=1)

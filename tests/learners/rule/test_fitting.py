@@ -15,7 +15,7 @@ from rl.envs.user_code import InMemory
 from rl.errors import InputError
 from rl.families.base import Situation
 from rl.learners.mppo.learner import Mppo
-from rl.learners.online.base import OnlineProblem
+from rl.learners.online.agent import OnlineProblem
 from rl.learners.rule.settings import RuleSettings
 from rl.learners.rule.space import Space
 from rl.planning.planner import plan_jobs

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rl.lab.agents.a3c.settings import A3cSettings
-from rl.learners.online.base import Agent, OnlineProblem
+from rl.learners.online.agent import Agent, OnlineProblem
 
 
 @dataclass(frozen=True)

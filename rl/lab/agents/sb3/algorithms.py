@@ -7,7 +7,7 @@ from annotated_types import Ge, Le
 
 from rl.lab.agents.sb3.settings import Names, OffPolicy, OnPolicy, Sb3, Size, WithSde
 from rl.learners.declarations import Takes
-from rl.learners.online.base import Agent, OnlineProblem
+from rl.learners.online.agent import Agent, OnlineProblem
 from rl.types import NonNegative, Positive, Probability
 
 # The library starts at 1, which drowns normalised rewards for thousands of steps.

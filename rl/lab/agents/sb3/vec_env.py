@@ -15,7 +15,7 @@ from rl.data.task import Task
 from rl.envs.base import Environment
 from rl.errors import InputError
 from rl.lab.agents.sb3.settings import ACHIEVED, DESIRED, Sb3
-from rl.learners.online.base import OnlineProblem
+from rl.learners.online.agent import OnlineProblem
 from rl.learners.online.stepping import Stepper
 from rl.models.controllers import INPUT_CLIP
 from rl.models.features import plain_features

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rl.learners.base import Problem
+from rl.learners.problem import Problem
 from rl.models.features import blocks
 from rl.models.network import Network, forward, initial_weights
 from rl.models.schedule import decay, minibatches
