@@ -24,7 +24,7 @@ from rl.envs.tasks.stock import SHAPE, Stock
 from rl.evidence.exact import Solver
 from rl.evidence.limits import limited_frontier
 from rl.families.base import Situation
-from rl.families.totals import Levels, with_total
+from rl.families.totals import Levels
 from rl.ops.frontier import FAR
 from rl.types import Array
 
@@ -64,14 +64,14 @@ def true_values_under_limit(policy: Policy, solver: Solver, observations: Array)
     (probability, following, cost), levels = model.branches, Levels.of(risk, model.branches.cost)
     state, level = np.indices((len(model.start), levels.passed + 1)).reshape(2, -1)
     rows = family.task.layout.flatten(observations, len(observations))[state]
-    rows = with_total(family.task.layout, rows, np.append(levels.totals, 1e30)[level])
+    total = np.append(levels.totals, 1e30)[level]
     allowed, rng = np.ones((len(rows), probability.shape[1]), bool), np.random.default_rng(0)
     found = []
     for m in policy.certificate.settings:
         own, knob = family.narrowed(np.full(len(rows), family.knobs[m.setting]))
         values = np.zeros((len(model.start), levels.passed + 1, 2))
         for step in reversed(range(model.horizon)):
-            at = state, own.act(Situation(rows, step, allowed), knob, rng)[0]
+            at = state, own.act(Situation(rows, step, allowed, total=total), knob, rng)[0]
             position, derived = levels.after(level[:, None], cost[at])
             later = np.einsum(
                 "nb,nbv->nv", probability[at], values[following[at], position.astype(int)]

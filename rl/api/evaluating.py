@@ -24,8 +24,8 @@ from rl.envs.user_code import InMemory
 from rl.errors import InputError
 from rl.evidence.calibration.budgets import budgets_for
 from rl.evidence.kinds import evidence_for
-from rl.families.rule import RuleFamily
 from rl.families.rules.calling import arguments_of, is_agent
+from rl.families.user_code import code_name, lacks_code
 from rl.logs.matching import Matched, in_terms_of
 from rl.logs.source import Logs
 from rl.logs.splitting import Splits, check_enough, shuffled
@@ -69,7 +69,7 @@ def evaluate(
                 policy = read_policy(policy_folder(folder := os.fspath(policy)))
             policy, like = _with_its_rule(policy, run), policy.family.task
             # A rule with no parameters of its own is there only for the policy to play.
-            compares = compares and not (policy.family.rule_name and _lacks_values(run))
+            compares = compares and not (code_name(policy.family) and _lacks_values(run))
             discounts = _discounts(policy, given or {})
             if chosen.risk.limit is not None and chosen.risk != like.risk:
                 raise InputError(
@@ -133,10 +133,7 @@ def _is_rule(policy: Any) -> bool:
 
 def _with_its_rule(policy: Policy, run: Run) -> Policy:
     """A policy that has its rule already may well be compared with another."""
-    has_it = all(
-        part.rule is not None for part in policy.family.parts if isinstance(part, RuleFamily)
-    )
-    return policy if has_it else policy.with_rule(run.rule.load())
+    return policy.with_rule(run.rule.load()) if lacks_code(policy.family) else policy
 
 
 def _lacks_values(run: Run) -> bool:

@@ -17,6 +17,8 @@ from rl.deploy.dial import Dial
 from rl.deploy.explanation import Decision, explain
 from rl.errors import InputError
 from rl.families.base import Situation
+from rl.families.memory import memory_as_plain, memory_from_plain
+from rl.families.predictions import predicts_cost
 from rl.models.autoencoder import Autoencoder
 from rl.rollouts.players import FamilyPlayer
 from rl.types import Array
@@ -63,7 +65,7 @@ class Actor:
         if player.total is not None:
             player.total = player.total + self._last_cost(cost)
         numbers = player.choose(rows, allowed)
-        seen = Situation(player.seen(rows), player.step - 1, allowed)
+        seen = Situation(rows, player.step - 1, allowed, total=player.total)
         self._last = Decision(seen, player.last_knob, numbers)
         actions = self._task.actions
         return actions.each(numbers)[0] if self._single else actions.stacked(numbers)
@@ -80,7 +82,7 @@ class Actor:
         (budgets, _), episodes = checked_budgets(budget, self._task.costs), len(self._budget)
         if len(budgets) not in (1, episodes):
             raise InputError(f"Give one budget or {episodes}, not {len(budgets)}.")
-        if self._player.step and not self._dial.family.predicts_cost:
+        if self._player.step and not predicts_cost(self._dial.family):
             raise InputError(
                 "This policy has no estimate of the cost to come, so it takes a budget only "
                 "before an episode's first action. bftq, mftq and table can change it later."
@@ -110,7 +112,7 @@ class Actor:
             "random": player.rng.bit_generator.state,
         }
         if player.memory.size:
-            state["memory"] = player.family.memory_as_plain(player.memory)
+            state["memory"] = memory_as_plain(player.family, player.memory)
         if player.total is not None:
             state["total"] = player.total.tolist()
         return json.dumps(state, separators=(",", ":"))
@@ -139,7 +141,7 @@ class Actor:
             if player.step < 0 or not dial.family.accepts(player.knob):
                 raise ValueError("its step or knob is out of range")
             if player.memory.size:
-                player.memory = dial.family.memory_from_plain(state["memory"], player.knob)
+                player.memory = memory_from_plain(dial.family, state["memory"], player.knob)
             player.budget = actor._budget if state["budget_is_new"] else None
         except InputError:
             raise

@@ -19,6 +19,7 @@ from rl.data.words import listed
 from rl.deploy.budgets import one_budget
 from rl.errors import InputError
 from rl.families.base import Family
+from rl.families.outcomes import outcomes_of
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.knapsack import cheapest
 from rl.ops.several_totals import within_totals
@@ -183,7 +184,7 @@ def plan_for(
     task, rows, every = family.task, table.rows, np.arange(len(table.rows))
     if not (allowed := _allowed(family, len(rows), mask) & table.allowed).any(axis=1).all():
         raise InputError("The mask allows some row none of the actions that its columns do.")
-    if not (outcomes := family.outcomes(rows)):
+    if not (outcomes := outcomes_of(family, rows)):
         raise InputError("This policy has no model of each action's outcome. Use learner=uplift.")
     values, unit = outcomes.cautious.copy(), table.unit
     if known := task.is_priced or task.is_free:

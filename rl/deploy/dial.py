@@ -19,6 +19,8 @@ from rl.data.risk import Risk
 from rl.data.summaries import PlanPoint
 from rl.deploy.budgets import Budget, one_budget
 from rl.families.base import Family
+from rl.families.controllers import ControllerFamily
+from rl.families.q_values import ValueFamily
 from rl.ops.linear_program import ParametricProgram, Solution
 from rl.ops.mixture import drawn
 from rl.types import Array
@@ -202,6 +204,13 @@ class Dial:
             stored = (replace(m, cost=m.cost[0], cost_bound=m.cost_bound[0]) for m in stored)
         text = repr(tuple(stored)).replace(", pilot_reward=None, trusted=True", "")
         digest = hashlib.sha256(text.encode())
-        for array in self.family.signature():
+        for array in _signature(self.family):
             digest.update(array.tobytes())
         return digest.hexdigest()[:16]
+
+
+def _signature(family: Family) -> list[Array]:
+    if isinstance(family, ValueFamily):
+        return [q.baseline for q in family.q_functions]
+    parts = family.controllers if isinstance(family, ControllerFamily) else [family]
+    return [array for part in parts for _, array in sorted(part.arrays().items())]

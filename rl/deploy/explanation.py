@@ -9,6 +9,7 @@ from rl.data.costs import as_costs
 from rl.deploy.budgets import as_given
 from rl.deploy.dial import Dial
 from rl.families.base import Family, Situation
+from rl.families.predictions import expected_totals
 from rl.families.q_values import with_q_values
 from rl.models.autoencoder import Autoencoder
 from rl.types import Array
@@ -83,7 +84,7 @@ def _decisions(
     ]
     to_come = (
         _totals(row, family.task.costs).values() if np.isfinite(row).all() else (None, None)
-        for row in family.expected(now, knob)
+        for row in expected_totals(family, now, knob)
     )
     columns = [now.step] * n, action, probabilities, *zip(*to_come, strict=True), unfamiliar
     return [dict(zip(LATEST, values, strict=True)) for values in zip(*columns, strict=True)]

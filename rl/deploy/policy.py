@@ -22,7 +22,8 @@ from rl.deploy.allocation import Table, check_can_plan, making_room, plan_for, w
 from rl.deploy.budgets import Budget
 from rl.deploy.dial import Dial
 from rl.errors import InputError
-from rl.families.rule import needs_rule
+from rl.families.rules.family import needs_rule
+from rl.families.user_code import code_name, with_code
 from rl.models.autoencoder import Autoencoder
 from rl.rollouts.players import Player, with_knobs
 from rl.types import Array
@@ -135,11 +136,11 @@ class Policy(Dial):
 
     def with_rule(self, rule: Any) -> "Policy":
         """The policy with the code of any rule that it plays. It refuses another rule."""
-        if not (name := self.family.rule_name):
+        if not (name := code_name(self.family)):
             return self
         if rule is None:
             raise InputError(needs_rule(name))
-        return replace(self, family=self.family.with_rule(rule))
+        return replace(self, family=with_code(self.family, rule))
 
     def restore(self, state: str) -> Actor:
         """The actor whose `save()` gave this text, ready for its next step."""

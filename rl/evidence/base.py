@@ -15,7 +15,7 @@ from rl.data.summaries import Evaluated
 from rl.data.task import Task
 from rl.deploy.dial import Certified
 from rl.deploy.policy import Policy
-from rl.families.rule import RuleFamily
+from rl.families.rules.family import RuleFamily
 from rl.types import Array, Columns
 
 TAIL = 0.025  # on each side of a 95% interval

@@ -11,6 +11,7 @@ from rl.data.costs import Costs
 from rl.data.transitions import Transitions
 from rl.errors import InputError
 from rl.families.base import Family, Situation
+from rl.families.predictions import knob_for
 from rl.families.q_values import Choice, ValueFamily, with_q_values
 from rl.models.features import Features, blocks, fit_features
 from rl.rollouts.players import Strategy
@@ -70,7 +71,7 @@ class LoggedChoices:
         """The first choices of the dial that trusts the family's own estimates, at each budget."""
         first, rng = self.first, np.random.default_rng(0)
         now = Situation(first.observation, 0, first.allowed)
-        knobs = [self.family.knob_for(now, np.tile(b, (len(first), 1)), rng) for b in budgets]
+        knobs = [knob_for(self.family, now, np.tile(b, (len(first), 1)), rng) for b in budgets]
         return self._starts(np.column_stack(knobs))
 
     @cached_property

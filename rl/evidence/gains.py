@@ -18,7 +18,7 @@ from rl.data.summaries import Gain, Interval
 from rl.data.task import Task
 from rl.deploy.dial import Certificate
 from rl.evidence.base import TAIL
-from rl.families.rule import RuleFamily
+from rl.families.rules.family import RuleFamily
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.linear_program import ParametricProgram, best_mixtures
 from rl.types import Array

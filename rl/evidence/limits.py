@@ -19,7 +19,7 @@ from rl.envs.base import Environment
 from rl.evidence.choices import LoggedChoices
 from rl.evidence.exact import Solver, corners_of
 from rl.families.base import Family, Situation
-from rl.families.totals import Levels, check_never_negative, with_total
+from rl.families.totals import Levels, check_never_negative
 from rl.ops.bellman import COST, REWARD
 from rl.rollouts.checks import check_max_cost
 from rl.types import Array, Columns
@@ -102,7 +102,7 @@ class LimitedChoices(LoggedChoices):
     def _act(self, now: Situation, knob: Array) -> tuple[Array, Array]:
         setting, level = np.divmod(knob, len(self.levels.inputs))
         total = np.append(self.levels.totals, np.inf)[level]
-        now = now._replace(rows=with_total(self.family.task.layout, now.rows, total))
+        now = now._replace(total=total)
         return self.family.actions_at(now, [self.settings[setting[0]]])[0], knob
 
 

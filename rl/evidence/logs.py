@@ -28,7 +28,8 @@ from rl.evidence.margins import Ranges, ranges_of
 from rl.evidence.simulator.episodes import predictions
 from rl.evidence.tuned import with_best_parameters
 from rl.families.base import Family
-from rl.families.rule import RuleFamily
+from rl.families.known_costs import never_costs
+from rl.families.rules.family import RuleFamily
 from rl.families.totals import under_limit
 from rl.logs.settings import Offline
 from rl.logs.splitting import Splits
@@ -122,7 +123,7 @@ class LogEvidence(Evidence):
         unseen = no_incident(task, np.vstack([batch.cost for batch in self.logs]))
         if unseen and found.kind != "no":
             found = replace(found, kind="no", caveats=tuple(unseen))
-        return found.with_free(np.array([family.never_costs(k) for k in settings]))
+        return found.with_free(np.array([never_costs(family, k) for k in settings]))
 
     def evaluate(
         self, policy: Policy, budgets: list[Costs], rule: RuleFamily | None = None

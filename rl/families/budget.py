@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rl.families.base import Situation
 from rl.families.q_values import Choice, ValueFamily
 from rl.models.network import kernels
 from rl.ops import bellman
@@ -44,7 +43,7 @@ class BudgetFamily(ValueFamily):
     def options(self, q: Array, allowed: Array) -> Array:
         return np.where(allowed[..., None, None], q, np.nan).reshape(len(q), -1, q.shape[-1])
 
-    def knob_for(self, now: Situation, budget: Array, rng: np.random.Generator) -> Array:
+    def knob_for(self, budget: Array) -> Array:
         return budget[:, 0].copy()
 
     def exploring_knob(self, knob: Array, uniform: Array) -> Array:

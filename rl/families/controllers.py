@@ -1,8 +1,8 @@
 """The policies that most online learners learn: a separate controller for each multiplier."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -10,10 +10,19 @@ from rl.data.files import adapter, nested, under
 from rl.data.task import Task
 from rl.errors import InputError
 from rl.families.base import ByMultiplier, Family, Situation
+from rl.families.networks import NetworkWithInputs
+from rl.families.protocols import offered
 from rl.models.controllers import Controller, Description
-from rl.models.network import Network
 from rl.ops.bellman import REWARD
 from rl.types import Array
+
+
+@runtime_checkable
+class HasControllers(Protocol):
+    """A family that can be joined with others that were trained for other multipliers."""
+
+    def as_controllers(self) -> list[tuple[Array, Controller]]:
+        """Each multiplier, [costs], with a controller that plays it."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,7 @@ class ControllerFamily(ByMultiplier, Family):
     """Controller k maximises reward - multipliers[k] * cost. The knob is its number."""
 
     kind = "controllers"
+    predicts_cost = False
 
     multipliers: Array
     controllers: tuple[Controller, ...]
@@ -45,14 +55,11 @@ class ControllerFamily(ByMultiplier, Family):
             values[at, REWARD] = self.controllers[k].value(own.rows, own.steps, own.allowed)
         return values
 
-    def network(self, setting: int) -> tuple[Network, Callable[[Array, Array], Array]] | None:
+    def network(self, setting: int) -> NetworkWithInputs | None:
         return self.controllers[setting].network()
 
     def as_controllers(self) -> list[tuple[Array, Controller]]:
         return list(zip(self.multipliers, self.controllers, strict=True))
-
-    def signature(self) -> list[Array]:
-        return [array for each in self.controllers for _, array in sorted(each.arrays().items())]
 
     def description(self) -> dict[str, Any]:
         return {"controllers": [controller.description() for controller in self.controllers]}
@@ -76,9 +83,14 @@ def joined(families: Sequence[Family]) -> Family:
     """One family from those that an online learner trained apart, one for each multiplier."""
     if len(families) == 1:
         return families[0]
-    if not all(parts := [family.as_controllers() for family in families]):
-        kind = families[0].kind
-        raise InputError(f"Policies of the kind '{kind}' take only one of learner.multipliers.")
-    pairs = sorted((pair for part in parts for pair in part), key=lambda pair: pair[0].tolist())
+    pairs: list[tuple[Array, Controller]] = []
+    for family in families:
+        joinable = offered(family, HasControllers)
+        if not joinable:
+            raise InputError(
+                f"Policies of the kind '{family.kind}' take only one of learner.multipliers."
+            )
+        pairs += joinable.as_controllers()
+    pairs.sort(key=lambda pair: pair[0].tolist())
     multipliers, controllers = zip(*pairs, strict=True)
     return ControllerFamily(families[0].task, np.array(multipliers), controllers)

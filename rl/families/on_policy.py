@@ -1,6 +1,6 @@
 """The policies that `mppo` learns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -11,6 +11,7 @@ from rl.data.actions import Actions
 from rl.data.files import adapter, nested, under
 from rl.data.task import Task
 from rl.families.base import ByMultiplier, Family, Situation
+from rl.families.networks import NetworkWithInputs
 from rl.models.controllers import greedy
 from rl.models.features import Features
 from rl.models.network import Architecture, Network
@@ -69,6 +70,7 @@ class OnPolicyFamily(ByMultiplier, Family):
     """One actor for any kind of action. Setting k gives it `conditions[k]` as its last inputs."""
 
     kind = "on_policy"
+    predicts_cost = True
 
     features: WaveFeatures
     actor: Network
@@ -86,15 +88,11 @@ class OnPolicyFamily(ByMultiplier, Family):
         outputs = self.actor(self.inputs(now.rows, now.steps, knob))
         return best_actions(self.task.actions, outputs, now.allowed), knob
 
-    @property
-    def predicts_cost(self) -> bool:
-        return True
-
     def expected(self, now: Situation, knob: Array) -> Array:
         values = self.critic(self.inputs(now.rows, now.steps, knob))
         return (values + self.baseline[self.features.time(now.steps)]) * self.scales[knob]
 
-    def network(self, setting: int) -> tuple[Network, Callable[[Array, Array], Array]]:
+    def network(self, setting: int) -> NetworkWithInputs:
         return self.actor, partial(self.inputs, knob=setting)
 
     def with_fixed_input(self, task: Task, column: int, value: float) -> Self:

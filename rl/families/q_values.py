@@ -4,16 +4,18 @@
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rl.data.files import adapter, nested, under
 from rl.data.task import Task
-from rl.families.base import Family, Outcomes, Situation
+from rl.families.base import Family, Situation
+from rl.families.networks import NetworkWithInputs
+from rl.families.outcomes import Outcomes
 from rl.models.features import Features
 from rl.models.network import Architecture, Network, kernels
 from rl.models.q_function import QFunction
@@ -48,7 +50,7 @@ class _Description:
 class ValueFamily(Family):
     """Networks of Q-values. A subclass says how to choose, and any fields it adds are arrays."""
 
-    has_q_values = True
+    predicts_cost = True
 
     features: Features
     q_functions: tuple[QFunction, ...]
@@ -74,10 +76,6 @@ class ValueFamily(Family):
     def exploring_knob(self, knob: Array, uniform: Array) -> Array:
         """The knob for the next step, after a random action."""
         return knob
-
-    @property
-    def predicts_cost(self) -> bool:
-        return True
 
     @property
     def widening(self) -> float:
@@ -133,12 +131,9 @@ class ValueFamily(Family):
         worst = predicted[..., REWARD].min(), *predicted[..., COSTS].max(axis=(0, 1))
         return Outcomes(predicted, np.where(supported[..., None], predicted, worst))
 
-    def network(self, setting: int) -> tuple[Network, Callable[[Array, Array], Array]]:
+    def network(self, setting: int) -> NetworkWithInputs:
         # Only `ftq` has several networks: one for each setting.
         return self.q_functions[min(setting, len(self.q_functions) - 1)].network, self.features
-
-    def signature(self) -> list[Array]:
-        return [q.baseline for q in self.q_functions]
 
     @cached_property
     def _is_compiled(self) -> bool:
@@ -179,5 +174,5 @@ class ValueFamily(Family):
 
 
 def with_q_values(family: Family) -> ValueFamily | None:
-    """The family, if it declares that it predicts each action's reward and costs."""
-    return cast(ValueFamily, family) if family.has_q_values else None
+    """The family, if it predicts each action's reward and costs."""
+    return family if isinstance(family, ValueFamily) else None

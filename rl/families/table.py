@@ -21,6 +21,7 @@ class TableFamily(ByMultiplier, Family):
     """
 
     kind = "table"
+    predicts_cost = True
 
     states: Array  # rows, in the order of their keys
     spread: Array  # the unit of each quantity, for distances
@@ -28,10 +29,6 @@ class TableFamily(ByMultiplier, Family):
     actions: Array  # [settings, steps, states]
     values: Array  # [settings, steps, states, 1 + costs]: the reward and costs still to come
     advantages: Array  # [settings, states, actions]: what each loses against the state's best
-
-    @property
-    def predicts_cost(self) -> bool:
-        return True
 
     @cached_property
     def cells(self) -> Cells:

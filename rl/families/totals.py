@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -10,10 +11,26 @@ from rl.data.risk import Risk
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.errors import InputError
+from rl.families.base import Family
+from rl.families.wrappers import all_offering
 from rl.types import Array
 
 MAX_EXACT_LEVELS, ROUNDED_LEVELS = 65, 33  # set by hand, to bound the size of a table
 TOTAL = Part("numbers", (), ("cost so far",))
+
+
+@runtime_checkable
+class ReadsTotal(Protocol):
+    """A family that acts on `Situation.total`."""
+
+    @property
+    def levels(self) -> "Levels":
+        """The totals that it tells apart."""
+
+
+def reads_total(family: Family) -> bool:
+    """Whether the family must be told what each episode has cost so far."""
+    return bool(all_offering(family, ReadsTotal))
 
 
 def with_total(layout: Layout, rows: Array, total: Array) -> Array:
@@ -87,6 +104,11 @@ class Levels:
         """What a learner sees of each level. The root spreads out those just below the limit."""
         room = 1 - self.totals / (self.risk.limit or 1)
         return np.append(room.clip(0) ** 0.5, -1).astype(np.float32)
+
+    def observed(self, layout: Layout, rows: Array, total: Array) -> Array:
+        """[n, width + 1]: rows of a plain layout, with what a learner sees of their totals, [n]."""
+        level = self.position(total).round().astype(int)
+        return with_total(layout, rows, self.inputs[level])
 
     def after(self, level: Array, cost: Array) -> tuple[Array, Array]:
         """The position that a step leads to, and its derived cost."""

@@ -9,7 +9,8 @@ import numpy as np
 
 from rl.data.files import nested, under
 from rl.data.task import Task
-from rl.families.base import ByMultiplier, Family, Outcomes, Situation
+from rl.families.base import ByMultiplier, Family, Situation
+from rl.families.outcomes import Outcomes
 from rl.models.tabular.models import OutcomeModels
 from rl.ops.knapsack import chooser
 from rl.types import Array
@@ -25,6 +26,7 @@ class UpliftFamily(ByMultiplier, Family):
     """
 
     kind = "uplift"
+    predicts_cost = False  # its episodes have one step, so there is nothing left to plan
 
     models: OutcomeModels
     multipliers: Array
@@ -44,10 +46,6 @@ class UpliftFamily(ByMultiplier, Family):
         least = np.array([min(each, default=1) for each in gaps])
         least = least * (1e-9 if self.task.row_prices else 1)  # a row's prices may lie close
         return 1e3 * (np.ptp(self.models.rewards.limits) or 1) / least
-
-    @property
-    def has_outcomes(self) -> bool:
-        return True
 
     @property
     def plans_from_all_rows(self) -> bool:

@@ -10,7 +10,9 @@ import numpy as np
 from rl.data.actions import Actions, random_actions
 from rl.data.costs import Costs
 from rl.families.base import Family, Situation
-from rl.families.totals import with_total
+from rl.families.predictions import knob_for, predicts_cost
+from rl.families.totals import reads_total
+from rl.families.user_code import code_name
 from rl.types import Array
 
 # It gives the running episodes' observations as the user has them, or None where rows are all.
@@ -19,7 +21,7 @@ Observer = Callable[[], Sequence[Any] | None]
 
 class Player(Protocol):
     def watch(self, observer: Observer) -> None:
-        """Be told, before the first step, where a rule would find its observations."""
+        """Be told, before the first step, where the user's code would find its observations."""
         return
 
     def choose(self, rows: Array, allowed: Array) -> Array: ...
@@ -39,30 +41,35 @@ class FamilyPlayer(Player):
     def __init__(
         self, family: Family, rng: np.random.Generator, knob: Array, budget: Array | None = None
     ) -> None:
-        self.family, self.rng, self.knob, self.budget = family, rng, knob, budget
-        self.step, self.last_knob, self.memory = 0, knob, family.blank_memory(len(knob))
-        self.total = np.zeros(len(knob)) if family.tracks_total else None  # of the cost so far
-        self._observer: Observer = lambda: None
+        self.family = family
+        self.rng = rng
+        self.knob = knob
+        self.budget = budget
+        self.step = 0
+        self.last_knob = knob
+        self.memory = family.blank_memory(len(knob))
+        self.total = np.zeros(len(knob)) if reads_total(family) else None  # of the cost so far
+        self._observer: Observer | None = None
+        self._runs_user_code = code_name(family) is not None
 
     def watch(self, observer: Observer) -> None:
-        if self.family.rule_name:
+        if self._runs_user_code:
             self._observer = observer
 
-    def seen(self, rows: Array) -> Array:
-        """The rows as the family takes them."""
-        return rows if self.total is None else with_total(self.family.task.layout, rows, self.total)
-
     def choose(self, rows: Array, allowed: Array) -> Array:
-        now = Situation(self.seen(rows), self.step, allowed, self.memory, self._observer())
-        if self.budget is not None and self.family.predicts_cost:
-            self.knob = self.family.knob_for(now, self.budget, self.rng)
-        self.last_knob, self.budget = self.knob, None
+        observations = self._observer() if self._observer else None
+        now = Situation(rows, self.step, allowed, self.memory, observations, self.total)
+        if self.budget is not None and predicts_cost(self.family):
+            self.knob = knob_for(self.family, now, self.budget, self.rng)
+        self.budget = None
+        self.last_knob = self.knob
         actions, self.knob = self._act(now)
         self.step += 1
         return actions
 
     def keep(self, running: Array, cost: Array) -> None:
-        self.knob, self.memory = self.knob[running], self.memory[running]
+        self.knob = self.knob[running]
+        self.memory = self.memory[running]
         if self.total is not None:
             self.total = (self.total + cost[:, 0])[running]
 

@@ -14,7 +14,8 @@ from rl.evidence.calibration.budgets import budgets_for, listed_budgets
 from rl.evidence.kinds import evidence_for
 from rl.evidence.simulator.episodes import Evaluate
 from rl.families.base import Family
-from rl.families.rule import RuleFamily
+from rl.families.rules.family import RuleFamily
+from rl.families.user_code import with_code
 from rl.logs.settings import Offline
 from rl.logs.splitting import Splits
 from rl.models.tabular.models import load_models
@@ -43,7 +44,7 @@ def named_budgets(call: Call, task: Task | None = None) -> list[Costs]:
 
 
 def family_in(call: Call, made: Outputs) -> Family:
-    return made.get(FAMILY, load_family).with_rule(call.rule.load())
+    return with_code(made.get(FAMILY, load_family), call.rule.load())
 
 
 def tuned_rule(call: Call) -> RuleFamily | None:

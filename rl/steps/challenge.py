@@ -19,6 +19,7 @@ from rl.data.task import Task
 from rl.envs.base import Environment
 from rl.evidence.simulator.episodes import mean_totals
 from rl.families.base import Family
+from rl.families.parts import parts_of
 from rl.learners.base import BatchLearner
 from rl.learners.exploration.rounds import Collect
 from rl.learners.fitted.mftq import Mftq
@@ -100,7 +101,7 @@ def leads(ours: Array, theirs: Array, budgets: Sequence[Costs]) -> bool:
 
 def _some_settings(family: Family) -> Array:
     """Some from each pooled learner, and most from the largest."""
-    sizes = np.array([len(part.knobs) for part in family.parts])
+    sizes = np.array([len(part.knobs) for part in parts_of(family)])
     counts = np.maximum(2, SETTINGS_COMPARED * sizes // sizes.sum())
     each = map(np.linspace, sizes.cumsum() - sizes, sizes.cumsum() - 1, counts)
     return np.unique(np.concatenate(list(each)).round().astype(int))

@@ -16,9 +16,11 @@ from rl.envs.base import Environment
 from rl.errors import InputError
 from rl.evidence.simulator.allowances import steps_to_learn
 from rl.families.base import Family
+from rl.families.known_costs import takes_cheapest
 from rl.families.pool import PooledFamily
 from rl.families.q_values import with_q_values
-from rl.families.rule import RuleFamily
+from rl.families.rules.family import RuleFamily
+from rl.families.totals import reads_total
 from rl.lab.transfer.fine_tuning import fine_tune
 from rl.lab.transfer.selection import SourceLibrary, choice_points
 from rl.learners.base import BatchLearner, Fit
@@ -128,7 +130,7 @@ def _fitter(problem: Problem, offline: Offline) -> Callable[[BatchLearner], Fit]
 def _lacks_a_certain_end(fits: dict[str, Fit]) -> bool:
     """Whether one-step logs have prices, and yet no setting is known to spend the least."""
     families = [each.family for each in fits.values()]
-    known = (f.takes_cheapest(k) or f.tracks_total for f in families for k in range(len(f.knobs)))
+    known = (takes_cheapest(f, k) or reads_total(f) for f in families for k in range(len(f.knobs)))
     task = families[0].task
     return task.logged and task.one_step and bool(task.prices) and not any(known)
 

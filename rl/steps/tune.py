@@ -24,8 +24,8 @@ from rl.evidence.logs import LogEvidence
 from rl.evidence.simulator.allowances import steps_for
 from rl.evidence.simulator.episodes import mean_totals
 from rl.families.base import Situation
-from rl.families.rule import RuleFamily
 from rl.families.rules.calling import may_remember
+from rl.families.rules.family import RuleFamily
 from rl.families.rules.observations import observations_from
 from rl.learners.rule.search import Candidates, leading, search
 from rl.learners.rule.settings import RuleSettings

@@ -18,7 +18,7 @@ from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.finite import RandomFinite
 from rl.envs.user_code import InMemory
 from rl.families.base import Situation
-from rl.families.pool import PooledFamily
+from rl.families.pool import PooledFamily, keeping
 from rl.learners.auto import Auto
 from rl.learners.fitted.mftq import Mftq
 from rl.logs.settings import Offline
@@ -116,7 +116,7 @@ def test_a_pool_plays_as_its_members_do_after_loading_and_in_onnx(env, folder):
     alone = [actions(member, k) for member in pool.members.values() for k in member.knobs]
     mixed = np.arange(len(rows)) % len(alone)
     assert (actions(pool, mixed) == np.array(alone)[mixed, np.arange(len(rows))]).all()
-    kept, number = pool.keeping([1, len(alone) - 1])
+    kept, number = keeping(pool, [1, len(alone) - 1])
     assert list(kept.members) == ["table", "constant"]
     assert all((actions(kept, new) == alone[old]).all() for old, new in number.items())
 

@@ -9,9 +9,7 @@ from rl.data.risk import Risk
 from rl.deploy.onnx.graph import to_onnx
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
-from rl.families.base import Family
 from rl.families.constant import ConstantFamily
-from rl.families.pool import PooledFamily
 from rl.learners.fitted.mftq import Mftq
 from rl.planning.config.stand_ins import choice_for
 from rl.reporting.results import load
@@ -66,7 +64,10 @@ def test_a_challenger_trains_in_full_only_if_its_trial_leads(name, monkeypatch):
 def test_a_challenger_that_leads_joins_the_pool_and_its_steps_are_counted(folder, monkeypatch):
     monkeypatch.setattr(step, "usual_steps", lambda task: 3000)
     monkeypatch.setattr(step, "leads", lambda *_: True)
-    monkeypatch.setattr(PooledFamily, "keeping", Family.keeping)
+    monkeypatch.setattr(
+        "rl.evidence.calibration.certificate.keeping",
+        lambda family, settings: (family, {setting: setting for setting in settings}),
+    )
     given = "env=gym", f"env.id={__file__}:Coins", "env.horizon=32", "learner=auto"
     results, frontier = run_pipeline(*given, "render.episodes=0")
     policy = rl.load_policy(results / frontier.policy[0])

@@ -19,8 +19,6 @@ def stored_input(task: Task, observation: Any, row: Array) -> str:
     """JSON of a table's cells, and else of the `row` that the policy saw."""
     layout = task.layout
     if not layout.names:
-        if len(row) > layout.width:  # a limit's running total, which the refit works out again
-            row = np.delete(row, layout.measured)
         return str(as_text(None if layout.images else row.tolist()))
     columns = named_columns([observation], layout.names, 1)
     cells = {name: _plain(column[0]) for name, column in columns.items()}

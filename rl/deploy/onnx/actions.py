@@ -212,6 +212,8 @@ def _of_table(family: TableFamily, state: State) -> dict[str, Any]:
 
 @outputs_of.register
 def _of_pool(family: PooledFamily, state: State) -> dict[str, Any]:
+    if state.memory is not None:
+        raise InputError(NO_ONNX_FORM)
     action = None
     for first, member in zip(family.firsts, family.members.values(), strict=False):
         own = ndx.clip(state.knob - first, 0, len(member.knobs) - 1).astype(ndx.int64)
@@ -224,14 +226,18 @@ def _of_pool(family: PooledFamily, state: State) -> dict[str, Any]:
 
 @outputs_of.register
 def _of_limited(family: LimitedFamily, state: State) -> dict[str, Any]:
+    if state.memory is not None:
+        raise InputError(NO_ONNX_FORM)
     levels, total, seen = family.levels, state.total[:, None], state.observation
     passed, between = total > levels.risk.threshold, (levels.totals[1:] + levels.totals[:-1]) / 2
     level = ndx.sum((total > ndx.asarray(np.append(between, np.inf))).astype(ndx.int64), axis=1)
-    columns = [
-        *[seen.measured] * (seen.measured is not None),
-        lookup(levels.inputs[:, None], level),
-    ]
-    inner = state._replace(observation=seen._replace(measured=ONNX.join(columns)))
+
+    def with_total(level: Any) -> Observation:
+        columns = [] if seen.measured is None else [seen.measured]
+        columns.append(lookup(levels.inputs[:, None], level))
+        return seen._replace(measured=ONNX.join(columns))
+
+    inner = state._replace(observation=with_total(level))
     capped = (state.knob <= CAPPED) & (state.knob > 2 * CAPPED)
     if len(family.prices):
         later = ndx.maximum((family.task.horizon or 0) - state.step - 1, 0).astype(ndx.float64)
@@ -244,7 +250,11 @@ def _of_limited(family: LimitedFamily, state: State) -> dict[str, Any]:
             knob=ndx.where(capped, lookup(family.within.knobs.astype(float), setting), state.knob),
         )
     within = outputs_of(family.within, inner)
-    safest = outputs_of(family.safest, state._replace(knob=ndx.zeros_like(state.knob)))["action"]
+    safest_knob = ndx.zeros_like(state.knob) + float(family.safest.knobs[family.safest_setting])
+    past = state._replace(knob=safest_knob)
+    if family.safest_sees_total:
+        past = past._replace(observation=with_total(ndx.zeros_like(level) + levels.passed))
+    safest = outputs_of(family.safest, past)["action"]
     is_past = ndx.reshape(passed, (-1, *[1] * len(family.task.actions.shape)))
     return {
         "action": ndx.where(is_past, safest, within["action"]),

@@ -13,6 +13,8 @@ from rl.deploy.onnx.actions import State, by_part, outputs_of
 from rl.deploy.onnx.inputs import by_action, lookup, observation_inputs, product, refusing
 from rl.deploy.policy import Policy
 from rl.errors import InputError
+from rl.families.totals import reads_total
+from rl.families.user_code import code_name
 from rl.ops.linear_program import TOLERANCE, ParametricProgram
 
 
@@ -24,9 +26,9 @@ def to_onnx(policy: Policy) -> bytes:
 
 def _graph(policy: Policy) -> bytes:
     family, task = policy.family, policy.family.task
-    if family.rule_name:
+    if name := code_name(family):
         raise InputError(
-            f"This policy plays the rule {family.rule_name}, which is Python code, and ONNX holds "
+            f"This policy plays the rule {name}, which is Python code, and ONNX holds "
             "only networks and tables. Fit again with a named learner, such as learner=mppo, or "
             "mftq or uplift for logs. It is still compared with the rule, but never plays it."
         )
@@ -42,7 +44,7 @@ def _graph(policy: Policy) -> bytes:
     arguments, observation = observation_inputs(task.layout)
     arguments |= budgets | {"step": step, "knob": knob, "draws": draws}
     flawed, total = ndx.any(ndx.isnan(budget), axis=1) & (step == 0), None
-    if family.tracks_total:
+    if reads_total(family):
         total = arguments["cost_so_far"] = _numbers()
         flawed = flawed | ~(total >= 0)
     has_budget = refusing(flawed.astype(ndx.int64))

@@ -28,6 +28,10 @@ from rl.evidence.simulator.audit import audit
 from rl.evidence.simulator.evidence import SimulatorEvidence
 from rl.evidence.simulator.samples import Samples
 from rl.families.base import Family
+from rl.families.incumbents import incumbent_setting, parameters_of
+from rl.families.known_costs import never_costs
+from rl.families.parts import learner_of
+from rl.families.pool import keeping
 from rl.ops.bellman import COSTS, REWARD
 from rl.progress import Progress
 from rl.types import Count, OpenProbability
@@ -79,7 +83,7 @@ def calibrate(
 ) -> tuple[Policy, Calibrated]:
     """The policy, and a summary. A `brief` calibration takes no more steps than training did."""
     alpha = 1 - settings.confidence
-    sure = np.array([family.never_costs(k) for k in range(len(family.knobs))])
+    sure = np.array([never_costs(family, k) for k in range(len(family.knobs))])
     if isinstance(evidence, LogEvidence):
         chosen = shortlist(family, evidence, alpha, sure)
         certificate = certificate_of(chosen, family.task, settings.confidence, evidence.context)
@@ -100,7 +104,7 @@ def calibrate(
                 alpha,
                 sure,
                 budgets,
-                family.own_setting,
+                incumbent_setting(family),
             ).run()
         steps = chosen.steps + round(count * random[-1])
         certificate = certificate_of(chosen, family.task, settings.confidence, evidence.context)
@@ -180,14 +184,14 @@ def _allowance(
 
 def _without_losers(family: Family, certificate: Certificate) -> Policy:
     """The policy, with its settings named, and with only the pooled learners that it plays."""
-    kept, number = family.keeping([m.setting for m in certificate.settings])
+    kept, number = keeping(family, [m.setting for m in certificate.settings])
     settings = tuple(
         replace(
             m,
             setting=k,
             label=kept.label(k),
-            learner=family.learner_of(m.setting),
-            parameters=kept.parameters_of(k),
+            learner=learner_of(family, m.setting),
+            parameters=parameters_of(kept, k),
         )
         for m in certificate.settings
         for k in [number[m.setting]]

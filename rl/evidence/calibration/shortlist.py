@@ -6,6 +6,7 @@ from rl.evidence.base import Measured
 from rl.evidence.calibration.corners import Chosen, fallbacks_among, most_corners, richest
 from rl.evidence.logs import LogEvidence
 from rl.families.base import Family
+from rl.families.known_costs import takes_cheapest
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.coverage import coverage_set
 from rl.types import Array
@@ -16,7 +17,7 @@ WIDENING = 0.15  # n settings share the confidence, which widens margins by abou
 
 def shortlist(family: Family, evidence: LogEvidence, alpha: float, sure: Array) -> Chosen:
     pilot = evidence.pilot(family).with_free(sure)
-    cheapest = np.array([family.takes_cheapest(k) for k in range(len(sure))])
+    cheapest = np.array([takes_cheapest(family, k) for k in range(len(sure))])
     known = sure if sure.any() else cheapest & family.task.is_priced
     safest = [_safest(pilot, c, known) for c in range(family.task.cost_count)]
     reward = pilot.mean[:, REWARD]

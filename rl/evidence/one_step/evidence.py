@@ -24,6 +24,11 @@ from rl.evidence.one_step.plans import Plans
 from rl.evidence.one_step.segments import segments_of
 from rl.evidence.one_step.weighting import Scores, Spread, WeightedRows, estimate_of
 from rl.families.base import ByMultiplier, Family
+from rl.families.known_costs import takes_cheapest
+from rl.families.outcomes import has_seen_all_rows, outcomes_of, plans_from_all_rows
+from rl.families.parts import parts_of
+from rl.families.q_values import with_q_values
+from rl.families.user_code import code_name
 from rl.models.tabular.models import with_prices
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.seeds import stream
@@ -65,10 +70,10 @@ class OneStepEvidence(LogEvidence):
         seen = self.seen
         actions = seen.actions(family, range(len(family.knobs)))
         outcomes = seen.cautious
-        if family.has_seen_all_rows and (own := family.outcomes(seen.batch.observation)):
+        if has_seen_all_rows(family) and (own := outcomes_of(family, seen.batch.observation)):
             outcomes = own.cautious
         mean = np.array([seen.own(outcomes, each).mean(axis=0) for each in actions])
-        is_rule = [bool(part.rule_name) for part in family.parts for _ in part.knobs]
+        is_rule = [bool(code_name(part)) for part in parts_of(family) for _ in part.knobs]
         for k in np.flatnonzero(is_rule):
             mean[k, REWARD] += self._missed_by_the_model(actions[k])
         return Measured(mean, 0 * mean, mean[:, COSTS], np.ones(len(mean), bool), len(seen))
@@ -92,7 +97,7 @@ class OneStepEvidence(LogEvidence):
         spread, task = self.reward_spread, rows.batch.task
         found.margin[:, REWARD] = [spread.half_width(s.values[:, REWARD], s, TAIL) for s in scores]
         _allow_for_doubts(found, scores, alpha)
-        if family.has_seen_all_rows and not self.is_new:
+        if has_seen_all_rows(family) and not self.is_new:
             return replace(found, method="cross-fitted doubly robust weighting")
         if not (exact := exact_bound_for(rows.batch, rows.models)):
             return found
@@ -103,7 +108,7 @@ class OneStepEvidence(LogEvidence):
             found.bound[i] = [
                 bound(rows, actions[i], uses, share, c) for c in range(len(signals) - 1)
             ]
-            least = task.least_price if family.takes_cheapest(settings[i]) else None
+            least = task.least_price if takes_cheapest(family, settings[i]) else None
             if least is not None and (task.eligibility or rows.batch.allowed.all()):
                 found.bound[i] = min(found.bound[i, 0], least)
             if task.is_priced:
@@ -124,7 +129,7 @@ class OneStepEvidence(LogEvidence):
         rows, scores = self._scores(family, numbers)
         task, some = (
             rows.batch.task,
-            self.seen if family.has_seen_all_rows and not self.is_new else rows,
+            self.seen if has_seen_all_rows(family) and not self.is_new else rows,
         )
         predicted = (some.own(some.predicted, each) for each in some.actions(family, numbers))
         fitted = np.array([list(map(some.batch.sampling.mean, predicted))])
@@ -135,10 +140,10 @@ class OneStepEvidence(LogEvidence):
             warnings.append(caveats.NOT_AS_STATED[task.propensities])
         logged = sum(map(len, self.logs))
         warnings += caveats.unused_rows(logged, len(task.actions), self.is_new)
-        valued = [part for part in family.parts if part.has_q_values]
+        valued = [part for part in parts_of(family) if with_q_values(part)]
         raw = np.array([self._raw(valued[0], budget) for budget in budgets]) if valued else None
         plans, spread, overall = self._plans(family), self.reward_spread, None
-        if plans and family.plans_from_all_rows:
+        if plans and plans_from_all_rows(family):
             overall = of_plans(plans, _multipliers(family), self.seen, spread)
         paired = tuple(comparisons(policy, scores, rows, self.seen, spread, budgets, overall))
         answers: dict[str, Any] = {"comparisons": paired}
@@ -158,14 +163,14 @@ class OneStepEvidence(LogEvidence):
 
     def _scores(self, family: Family, settings: Sequence[int]) -> tuple[WeightedRows, list[Scores]]:
         """The rows that judge these settings, and each one's scores on them."""
-        if not (family.has_seen_all_rows and (plans := self._plans(family))):
+        if not (has_seen_all_rows(family) and (plans := self._plans(family))):
             return self.rows, list(map(self.rows.scores, self.rows.actions(family, settings)))
         if (key := (id(family), *settings)) not in self._known:
             self._known[key] = [plans.standing_in(_multipliers(family)[k]) for k in settings]
         return plans.rows, self._known[key]
 
     def _plans(self, family: Family) -> Plans | None:
-        if self.is_new or not family.outcomes(self.logs[-1].observation[:1]):
+        if self.is_new or not outcomes_of(family, self.logs[-1].observation[:1]):
             return None
         if id(family) not in self._known:
             self._known[id(family)] = family, self._planned_by(family)
@@ -173,14 +178,14 @@ class OneStepEvidence(LogEvidence):
 
     def _planned_by(self, family: Family) -> Plans:
         models, unseen = self.splits.models, None
-        if models and family.plans_from_all_rows:
+        if models and plans_from_all_rows(family):
             outcomes, probabilities, unseen = (each.astype(float) for each in models.out_of_fold)
             batch = concatenate(self.logs).take(np.s_[: len(outcomes)])
             rows = WeightedRows(models.evidence, batch, outcomes, probabilities)
             unseen = with_prices(unseen, batch.task, batch.observation)
         else:
             rows = self.rows
-        final = family.outcomes(rows.batch.observation)
+        final = outcomes_of(family, rows.batch.observation)
         assert final
         own = with_prices(final.cautious, rows.batch.task, rows.batch.observation)
         return Plans(rows, own if unseen is None else unseen, own)
@@ -216,4 +221,4 @@ def _allow_for_doubts(found: Measured, scores: list[Scores], alpha: float) -> No
 
 
 def _multipliers(family: Family) -> Array:
-    return next(part.multipliers for part in family.parts if isinstance(part, ByMultiplier))
+    return next(part.multipliers for part in parts_of(family) if isinstance(part, ByMultiplier))

@@ -16,6 +16,8 @@ from rl.evidence.margins import Estimate, measured_from
 from rl.evidence.sequential.doubly_robust import MatchedModel
 from rl.evidence.sequential.fitted_q import FittedEvaluation
 from rl.families.base import Family
+from rl.families.parts import parts_of
+from rl.families.pool import keeping
 from rl.ops.bellman import COSTS
 from rl.ops.seeds import derive
 from rl.types import Array
@@ -36,7 +38,7 @@ class SequentialEvidence(LogEvidence):
 
     def pilot(self, family: Family) -> Measured:
         training, each = self.splits.training, []
-        for part in family.parts:
+        for part in parts_of(family):
             choices = choices_of(part, training, settings := range(len(part.knobs)))
             starts = choices.setting_starts(settings)
             # Allowing for the past adds noise, which harms a ranking more than a shared bias does.
@@ -48,7 +50,7 @@ class SequentialEvidence(LogEvidence):
         return replace(found, bound=(found.mean + found.margin)[:, COSTS])
 
     def estimate(self, family: Family, settings: Sequence[int], alpha: float) -> Measured:
-        kept, number = family.keeping(settings)
+        kept, number = keeping(family, settings)
         choices = choices_of(kept, self.splits.held_out, own := [number[k] for k in settings])
         self._latest[:] = [(model := MatchedModel(choices, self.splits.training), own)]
         signals = model.estimates(choices.setting_starts(own), *self.context.discounts)

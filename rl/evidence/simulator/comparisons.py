@@ -14,7 +14,7 @@ from rl.deploy.dial import Certificate
 from rl.evidence.gains import Joint, Shifts, gains_over_rule, settings_on_dial
 from rl.evidence.tuned import with_best_parameters
 from rl.evidence.unseen import fall_and_rise, plausible_extremes, size_of_a_surprise
-from rl.families.rule import RuleFamily
+from rl.families.rules.family import RuleFamily
 from rl.ops.bellman import COSTS, REWARD
 from rl.types import Array, Columns
 

@@ -15,6 +15,7 @@ from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.evidence.limits import derived_totals
 from rl.families.base import Family, Situation
+from rl.families.predictions import expected_totals, predicts_cost
 from rl.models.autoencoder import Autoencoder
 from rl.progress import Progress
 from rl.rollouts.players import Strategy, at_setting
@@ -122,7 +123,9 @@ def mean_totals(
 def predictions(family: Family, setting: int, batch: Transitions) -> Array:
     """The reward and the costs that a setting expects as each episode begins, or NaN."""
     first = np.flatnonzero(batch.step == 0)
-    if not family.predicts_cost:
+    if not predicts_cost(family):
         return np.full((len(first), 1 + family.task.cost_count), np.nan)
     family, knob = family.narrowed(np.full(len(first), family.knobs[setting]))
-    return family.expected(Situation(batch.observation[first], 0, batch.allowed[first]), knob)
+    return expected_totals(
+        family, Situation(batch.observation[first], 0, batch.allowed[first]), knob
+    )

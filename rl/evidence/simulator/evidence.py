@@ -35,7 +35,8 @@ from rl.evidence.simulator.samples import LEAST_EPISODES, Samples
 from rl.evidence.tuned import settings_to_measure
 from rl.families.base import Family
 from rl.families.constant import ConstantFamily
-from rl.families.rule import RuleFamily
+from rl.families.q_values import with_q_values
+from rl.families.rules.family import RuleFamily
 from rl.learners.constant import MAX_CONSTANTS
 from rl.ops.bellman import COSTS
 from rl.ops.seeds import derive, stream
@@ -192,7 +193,7 @@ class SimulatorEvidence(Evidence):
         for name, script in self.env.baselines().items():
             trials["scripted", name] = _Trial(partial(ScriptedPlayer, script), episodes)
         raw = RAW_SHARE * episodes / task.cost_count
-        for budget in budgets if family.has_q_values else ():
+        for budget in budgets if with_q_values(family) else ():
             trials["raw", budget] = _Trial(partial(on_raw_dial, family, budget), raw)
         return trials
 

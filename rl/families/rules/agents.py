@@ -16,10 +16,10 @@ import numpy as np
 
 from rl.data.actions import Actions
 from rl.data.copies import copied
+from rl.data.rows import Row
 from rl.data.words import listed
 from rl.errors import InputError
 from rl.families.rules import compatibility
-from rl.families.rules.observations import Row
 from rl.types import Array
 
 LIBRARY = "stable_baselines3."

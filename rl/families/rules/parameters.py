@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from math import isfinite
 from typing import Any
 
-from rl.families.rules.plain import from_plain, to_plain
+from rl.data.plain import from_plain, to_plain
 
 TAG = "python_value"
 MISSING = "???"  # the config system's mark of a setting that has no value

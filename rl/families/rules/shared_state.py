@@ -16,7 +16,7 @@ from rl.data.ageing import put_back
 from rl.data.generators import reseed, seed_global_generators
 from rl.data.object_graph import State, changed, state_of
 from rl.data.replays import Replays, is_same
-from rl.families.rules.observations import Row
+from rl.data.rows import Row
 from rl.ops.process_state import seeded_global_generators
 from rl.types import Array
 

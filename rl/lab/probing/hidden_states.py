@@ -10,6 +10,7 @@ import numpy as np
 
 from rl.envs.base import Simulator
 from rl.families.base import Family
+from rl.families.networks import network_of
 from rl.models.autoencoder import Autoencoder
 from rl.models.network import NUMPY, Network, initial_weights, last_hidden
 from rl.ops.seeds import derive, stream
@@ -41,7 +42,7 @@ def state_readers(
     family: Family, setting: int, autoencoder: Autoencoder | None, seed: int
 ) -> dict[str, StateReader]:
     """The network behind a setting, the same one untrained, and the autoencoder's code."""
-    if not (found := family.network(setting)):
+    if not (found := network_of(family, setting)):
         return {}
     reader = StateReader(*found)
     weights = initial_weights(reader.network.shape, stream(seed, "untrained"))

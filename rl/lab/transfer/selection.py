@@ -12,6 +12,7 @@ import numpy as np
 
 from rl.data.transitions import Transitions
 from rl.families.base import Family
+from rl.families.parts import parts_of
 from rl.families.q_values import ValueFamily, with_q_values
 from rl.learners.problem import Problem
 from rl.learners.regression import usual_multiplier
@@ -78,7 +79,7 @@ class Transfer:
         target: str,
     ) -> SourceLibrary:
         """From each source's family, by its label. The learners that transfer all have Q-values."""
-        members = (member for family in families.values() for member in family.parts)
+        members = (member for family in families.values() for member in parts_of(family))
         with_values = tuple(filter(None, map(with_q_values, members)))
         drawn = int(stream(seed, "source", target).integers(len(families)))
         known = with_values, tuple(autoencoders)

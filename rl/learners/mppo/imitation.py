@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rl.data.actions import Actions
-from rl.families.rule import RuleFamily
+from rl.families.rules.family import RuleFamily
 from rl.ops.bellman import COSTS, REWARD
 from rl.types import Array
 

@@ -12,7 +12,7 @@ from rl.data.risk import Risk
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment, Simulator
 from rl.families.base import Family
-from rl.families.rule import RuleFamily
+from rl.families.rules.family import RuleFamily
 from rl.lab.transfer.selection import SourceLibrary
 from rl.learners.base import Fit
 from rl.types import Array

@@ -9,6 +9,7 @@ import numpy as np
 from rl.data.files import nested, under
 from rl.data.transitions import Transitions, concatenate
 from rl.families.base import Family, Situation
+from rl.families.predictions import expected_totals
 from rl.learners.base import Fit
 from rl.learners.online.agent import Agent, OnlineFit, OnlineProblem, Point
 from rl.learners.online.base import OnlineLearner
@@ -126,5 +127,5 @@ class LearningCurve:
 def _expected(family: Family, first: Transitions) -> Point:
     """The agent's own prediction for these first states."""
     now, knob = Situation(first.observation, 0, first.allowed), np.full(len(first), family.knobs[0])
-    reward, cost, *_ = family.expected(now, knob).mean(axis=0)
+    reward, cost, *_ = expected_totals(family, now, knob).mean(axis=0)
     return {"start_reward": reward, "start_cost": cost}

@@ -15,7 +15,9 @@ from rl.envs.base import Environment, Source
 from rl.errors import InputError
 from rl.evidence.one_step.models import is_tabular
 from rl.families.base import Family
+from rl.families.parts import parts_of
 from rl.families.q_values import with_q_values
+from rl.families.user_code import code_name
 from rl.ops.seeds import derive
 from rl.reporting.behaviour import choices, floor_plans, portraits, recordings, values
 from rl.reporting.behaviour.examples import example_of
@@ -70,10 +72,10 @@ def render(
             # A missing display library should not cost the user a finished policy's report.
             behaviour = [Exhibit("No recordings, since rendering failed.", text=str(error))]
     # A rule may fail in made-up states, and its user knows what it does.
-    if not (floor or policy.family.rule_name) and (plane := portraits.plane_of(batch)):
+    if not (floor or code_name(policy.family)) and (plane := portraits.plane_of(batch)):
         behaviour.append(portraits.portraits(folder, policy, plane))
     learning = []
-    if family := next(filter(None, map(with_q_values, policy.family.parts)), None):
+    if family := next(filter(None, map(with_q_values, parts_of(policy.family))), None):
         learning += (
             [values.start_hull(folder, family, batch)] if not policy.certificate.costs else []
         )

@@ -16,6 +16,7 @@ from rl.data.transitions import Transitions
 from rl.deploy.policy import Policy
 from rl.envs.base import FloorPlan
 from rl.families.base import Situation
+from rl.families.predictions import knob_for
 from rl.families.q_values import with_q_values
 from rl.reporting.behaviour.recordings import save_gif
 from rl.reporting.figures.canvas import INK, colour, panels
@@ -85,7 +86,7 @@ def _mean_moves(
     for step in np.unique(steps):
         rows = spots[steps == step].repeat(DRAWS_PER_ARROW, axis=0).astype(np.float32)
         now = Situation(rows, step, np.ones((len(rows), len(floor.moves)), bool))
-        dial = partial(family.knob_for, now) if family.has_q_values else policy.knobs_for
+        dial = partial(knob_for, family, now) if with_q_values(family) else policy.knobs_for
         actions, _ = family.act(now, dial(np.tile(budget, (len(rows), 1)), rng), rng)
         moves[steps == step] = floor.moves[actions].reshape(-1, DRAWS_PER_ARROW, 2).mean(axis=1)
     return moves

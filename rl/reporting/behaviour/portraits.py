@@ -12,6 +12,7 @@ from rl.data.summaries import Exhibit
 from rl.data.transitions import Transitions
 from rl.deploy.policy import Policy
 from rl.families.base import Family, Situation
+from rl.families.predictions import expected_totals
 from rl.ops.bellman import REWARD
 from rl.reporting.figures.canvas import COLOURS, panels
 from rl.types import Array
@@ -90,4 +91,6 @@ def _on_the_circle(points: Array) -> Array:
 def _action_and_value(family: Family, setting: int, rows: Array) -> tuple[Array, Array]:
     knob = np.full(len(rows), family.knobs[setting])
     now = Situation(rows, 0, np.ones((len(rows), len(family.task.actions)), bool))
-    return family.act(now, knob, np.random.default_rng(0))[0], family.expected(now, knob)[:, REWARD]
+    return family.act(now, knob, np.random.default_rng(0))[0], expected_totals(family, now, knob)[
+        :, REWARD
+    ]

@@ -11,6 +11,7 @@ from rl.data.transitions import Transitions
 from rl.deploy.policy import Policy
 from rl.envs.base import Simulator
 from rl.families.base import Family
+from rl.families.incumbents import incumbent_setting
 from rl.logs.matching import columns_by_name
 from rl.rollouts.players import at_setting
 from rl.rollouts.runner import Runner
@@ -36,7 +37,8 @@ def traces(
     def played(family: Family, setting: int) -> Transitions:
         return Runner.on(simulator).play_batch(partial(at_setting, family, setting), count, seed)
 
-    theirs = played(rule, rule.own_setting) if rule and rule.own_setting is not None else None
+    as_given = incumbent_setting(rule) if rule else None
+    theirs = played(rule, as_given) if rule and as_given is not None else None
     for setting in sorted({m.setting for m in likeliest}):
         batch = played(policy.family, setting)
         totals = batch.totals(batch.signals)

@@ -13,8 +13,8 @@ from rl.api.request import run_for
 from rl.data.task import Task
 from rl.envs.spaces import actions_of, layout_of
 from rl.errors import InputError
-from rl.families.rule import RuleFamily
 from rl.families.rules.calling import begun
+from rl.families.rules.family import RuleFamily
 from rl.families.rules.parameters import restored
 from rl.learners.rule.space import Space
 

@@ -9,15 +9,15 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from rl.data.rows import Row
 from rl.data.task import Task
 from rl.envs.gym import Gym
 from rl.envs.spaces import actions_of, layout_of
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
 from rl.families.base import Situation
-from rl.families.rule import RuleFamily
 from rl.families.rules.calling import may_remember
-from rl.families.rules.observations import Row
+from rl.families.rules.family import RuleFamily
 from tests.support import play
 
 BOX, TWO = gym.spaces.Box(-9, 9, (2,)), gym.spaces.Discrete(2)

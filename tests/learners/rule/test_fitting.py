@@ -14,6 +14,7 @@ from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
 from rl.families.base import Situation
+from rl.families.user_code import code_name
 from rl.learners.mppo.learner import Mppo
 from rl.learners.online.agent import OnlineProblem
 from rl.learners.rule.settings import RuleSettings
@@ -128,7 +129,7 @@ def test_mppo_starts_from_the_rule_and_never_plays_it():
     ours, theirs = (each.actions_at(now, [0]) for each in (agent.family(), rule))
     assert (ours == theirs).mean() > 0.95
     settings = QUICK | {"learner": "mppo", "learner.steps": 2000, "rule.function": threshold}
-    assert rl.fit(Offers, settings).policy.family.rule_name is None
+    assert code_name(rl.fit(Offers, settings).policy.family) is None
 
 
 def test_a_rule_is_tuned_on_logs_and_a_plan_still_has_its_model():

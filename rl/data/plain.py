@@ -1,4 +1,4 @@
-"""Observations and a rule's state as JSON, and back, with their types and without any pickle."""
+"""Observations and the user's values as JSON, and back, with their types and without any pickle."""
 
 from collections import deque
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rl.families.rules.observations import Row
+from rl.data.rows import Row
 
 
 def to_plain(value: Any) -> Any:

@@ -18,6 +18,7 @@ import numpy as np
 
 from rl.data.copies import copied
 from rl.data.doses import nearest_level
+from rl.data.plain import from_plain, to_plain
 from rl.data.task import Task
 from rl.errors import InputError
 from rl.families.base import Family, Situation
@@ -26,7 +27,6 @@ from rl.families.rules.agents import Agent, Predictor
 from rl.families.rules.answers import reader_for, space_in_words
 from rl.families.rules.observations import observations_from
 from rl.families.rules.parameters import restored
-from rl.families.rules.plain import from_plain, to_plain
 from rl.families.rules.shared_state import shared_state_of
 from rl.ops.process_state import seeded_global_generators
 from rl.types import Array
@@ -58,11 +58,15 @@ class RuleFamily(Family):
         return np.arange(len(self.parameters))
 
     @property
-    def rule_name(self) -> str:
+    def code_name(self) -> str:
         return self.name
 
     @property
-    def own_setting(self) -> int | None:
+    def has_code(self) -> bool:
+        return self.rule is not None
+
+    @property
+    def incumbent_setting(self) -> int | None:
         return 0 if self.has_own else None
 
     def parameters_of(self, setting: int) -> dict[str, Any]:
@@ -100,8 +104,6 @@ class RuleFamily(Family):
                 "The rule sees observations before env.features, and logs hold only the features. "
                 "Measure it in the simulator."
             )
-        if rows.shape[1] > layout.width:  # a limit has added the total
-            rows = np.delete(rows, layout.measured, 1)
         return observations_from(layout, rows)
 
     def _actions(
@@ -199,11 +201,11 @@ class RuleFamily(Family):
                 return replace(own, decisions=decisions)
         return self
 
-    def with_rule(self, rule: Any) -> Self:
-        if rule is self.rule:
+    def with_code(self, code: Any) -> Self:
+        if code is self.rule:
             return self
-        calling.arguments_of(rule)
-        bound = replace(self, rule=rule)
+        calling.arguments_of(code)
+        bound = replace(self, rule=code)
         if self.examples:
             differs = ~np.isclose(bound._replayed(), self.decisions, 0, 1e-4)
             if (count := differs.any(axis=(0, 2)).sum()) > 0:
