@@ -15,7 +15,7 @@ from rl.data.costs import Costs
 from rl.evidence.base import Measured
 from rl.evidence.calibration import corners as choosing
 from rl.evidence.calibration.corners import Chosen
-from rl.evidence.calibration.sample_sizes import LITTLE, Allowance, Margins, final_sizes
+from rl.evidence.calibration.sample_sizes import NEGLIGIBLE_GAIN, Allowance, Margins, final_sizes
 from rl.evidence.simulator.samples import LEAST_EPISODES, Samples
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.coverage import Survey
@@ -107,7 +107,7 @@ class Race:
             if size < max(LEAST_EPISODES, tried / 8):
                 break
             # The choice is clear enough, and the corners' spread is known well enough to plan by.
-            clear = errors[corners, REWARD].max() <= 2 * LITTLE * scales[REWARD]
+            clear = errors[corners, REWARD].max() <= 2 * NEGLIGIBLE_GAIN * scales[REWARD]
             settled = clear or len(racing) <= len(corners)
             if i and settled and self._spent >= LEAST_PILOT * planned:
                 break
@@ -202,10 +202,10 @@ class Race:
             samples.methods(corners),
             samples.largest_for(corners) - means[:, COSTS],
         )
+        headroom[self.sure[corners]] = 0  # its bound is 0, however few episodes it has
         margins = Margins(
             spread, headroom, self.alpha / spread.size, np.array(methods) == "betting"
         )
         least = None if self.allowance.spend_all else LEAST_FOR_A_BOUND[kind]
-        return final_sizes(
-            self._survey(means), margins, scales, self._shares(corners), 1 - self._spent, least
-        )
+        shares = self._shares(corners)
+        return final_sizes(means, self.budgets, margins, scales, shares, 1 - self._spent, least)

@@ -4,21 +4,27 @@ The constants were set by hand on the built-in tasks and on Gymnasium's grids. T
 tight the bounds are, and not whether an exact one holds.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 
 import numpy as np
 from scipy import special
 
+from rl.data.costs import Costs
 from rl.evidence.simulator.samples import LEAST_EPISODES
-from rl.ops.bellman import COST, COSTS, REWARD
+from rl.ops.bellman import COSTS, REWARD
 from rl.ops.coverage import Survey
 from rl.types import Array
 
 # More episodes are bought until twice as many would add less than this share of the reward.
-LITTLE = 0.002
+NEGLIGIBLE_GAIN = 0.002
 # Certifying a further 1% of the range of costs is worth as much as this many percent of reward.
-REACH = 2.0
+WORTH_OF_REACH = 2.0
+# This share of the last round is split evenly, in case the pilot has misjudged a corner.
+EVEN_SHARE = 0.3
+# The share of a hard limit on steps that is planned for. Episodes may run longer than expected.
+PLANNED_SHARE = 0.85
 
 
 @dataclass(frozen=True)
@@ -31,56 +37,115 @@ class Allowance:
     spend_all: bool = True  # or else it stops where more would buy little
 
     def share(self, episodes: Array | float, steps: Array | float) -> Array:
-        """The share of it that so much play takes."""
-        # The rest of a hard limit is kept for episodes that run longer than was expected.
-        return np.maximum(episodes / self.episodes, steps / min(self.steps, 0.85 * self.max_steps))
+        """The share of the allowance that so many episodes and steps take."""
+        planned_steps = min(self.steps, PLANNED_SHARE * self.max_steps)
+        return np.maximum(episodes / self.episodes, steps / planned_steps)
 
 
 @dataclass(frozen=True)
 class Margins:
     """A rough model of how far each corner's bound will lie above its mean cost."""
 
-    spread: Array  # [corners, costs], of an episode's cost
-    headroom: Array  # from the mean cost to the greatest
-    alpha: float
+    deviation: Array  # [corners, costs]: the standard deviation of an episode's cost
+    headroom: Array  # [corners, costs]: from the mean cost to the greatest
+    alpha: float  # the probability that one bound fails
     by_betting: Array  # [costs]
 
     def at(self, episodes: Array) -> Array:
-        surprise, episodes = -np.log(self.alpha), episodes[..., None]
-        errors = np.where(self.by_betting, (2 * surprise) ** 0.5, -special.ndtri(self.alpha))
-        return np.hypot(errors * self.spread / episodes**0.5, surprise * self.headroom / episodes)
+        """[..., corners, costs]: the margins after [..., corners] episodes."""
+        episodes = episodes[..., None]
+        log_odds = -np.log(self.alpha)
+        quantile = np.where(self.by_betting, (2 * log_odds) ** 0.5, -special.ndtri(self.alpha))
+        from_variance = quantile * self.deviation / episodes**0.5
+        from_range = log_odds * self.headroom / episodes
+        return np.hypot(from_variance, from_range)
 
 
 def final_sizes(
-    survey: Survey,
+    means: Array,
+    budgets: Sequence[Costs],
     margins: Margins,
     scales: Array,
-    each_takes: Array,
-    left: float,
-    least: int | None,
+    episode_shares: Array,
+    share_left: float,
+    least_episodes: int | None,
 ) -> Array:
-    """The episodes for each corner. The `survey` is of their mean rewards and costs.
+    """[corners]: the episodes of the last round, shared so that margins lose the least reward.
 
-    `scales` are a reward and costs that count as large. `each_takes` is an episode's share of the
-    allowance, of which `left` remains. With `least`, it may stop early, at so many for each.
+    `means` is [corners, 1 + costs], and `budgets` are those that the user named. `scales` are a
+    reward and costs that count as large. One episode of each corner takes `episode_shares` of the
+    allowance, of which `share_left` remains. With `least_episodes`, the round may be smaller than
+    the allowance, with at least so many for each corner.
     """
-    typical = np.maximum(left / each_takes.sum(), LEAST_EPISODES)
-    harm = _harm(survey, margins.at(typical).mean(axis=0), scales)
-    need = ((harm * margins.at(typical)).sum(axis=1) / each_takes) ** (2 / 3) * each_takes
-    shares = 0.3 / len(need) + 0.7 * (need / need.sum() if need.any() else 1 / len(need))
-    most = np.maximum(left * shares / each_takes, LEAST_EPISODES)
-    if least is None:
-        return most.astype(int)
-    for k, scale in enumerate(scales[COSTS]):
-        harm[survey.points[:, COST + k].argmin(), k] += REACH / (scale or inf)
-    sizes = np.clip(most * np.geomspace(1e-3, 1, 31)[:, None], np.minimum(least, most), most)
-    enough = ((margins.at(sizes) - margins.at(2 * sizes)) * harm).sum(axis=(1, 2)) < LITTLE
-    return (sizes[enough.argmax()] if enough.any() else most).astype(int)
+    even_size = np.maximum(share_left / episode_shares.sum(), LEAST_EPISODES)
+    sensitivity, cheapest = _sensitivity(means, budgets, margins, even_size)
+    sensitivity = sensitivity / (scales[REWARD] or inf)
+
+    # Margins fall as the root of the episodes, so their sum is least with this power.
+    loss = (sensitivity * margins.at(even_size)).sum(axis=1)
+    need = (loss / episode_shares) ** (2 / 3) * episode_shares
+    by_need = need / need.sum() if need.any() else 1 / len(need)
+    shares = EVEN_SHARE / len(need) + (1 - EVEN_SHARE) * by_need
+    largest = np.maximum(share_left * shares / episode_shares, LEAST_EPISODES)
+    if least_episodes is None:
+        return largest.astype(int)
+
+    for c, scale in enumerate(scales[COSTS]):
+        sensitivity[cheapest[c], c] += WORTH_OF_REACH / (scale or inf)
+    fractions = np.geomspace(1e-3, 1, 31)[:, None]
+    sizes = np.clip(largest * fractions, np.minimum(least_episodes, largest), largest)
+    narrowed_by_doubling = margins.at(sizes) - margins.at(2 * sizes)
+    is_enough = (narrowed_by_doubling * sensitivity).sum(axis=(1, 2)) < NEGLIGIBLE_GAIN
+    return (sizes[is_enough.argmax()] if is_enough.any() else largest).astype(int)
 
 
-def _harm(survey: Survey, usual_margin: Array, scales: Array) -> Array:
-    """[corners, costs]: the share of the dial's reward that a unit of each margin loses."""
-    (weights, slopes, _), width = survey.solution, np.ptp(survey.points[:, COSTS], axis=0)
+def _sensitivity(
+    means: Array, budgets: Sequence[Costs], margins: Margins, even_size: Array
+) -> tuple[Array, list[int]]:
+    """[corners, costs]: the mean reward that a unit of each margin loses, and the dial's starts.
+
+    A margin loses reward in two ways. Budgets that mix its corner slide down the frontier, at
+    their shadow price. And budgets below the least bound drop all the way to the fallback, which
+    the corner that starts the dial must answer for. The list has that corner for each cost.
+    """
+    all_episodes = len(means) * even_size
+    contenders = np.flatnonzero(~_superseded(means, margins, all_episodes))
+    survey = Survey.of(means[contenders], named=np.array(budgets))
+    weights, shadow_prices, _ = survey.solution
+
     # Where the corners lie closer than their margins are wide, the margins set the dial's width.
+    width = np.ptp(means[:, COSTS], axis=0)
+    usual_margin = margins.at(even_size).mean(axis=0)
     narrowing = width / np.where(width > 0, width + usual_margin, 1)
-    return weights.T @ slopes / len(slopes) * narrowing / (scales[REWARD] or inf)
+    sensitivity = np.zeros_like(means[:, COSTS])
+    sensitivity[contenders] = weights.T @ shadow_prices / len(shadow_prices) * narrowing
+
+    played = contenders[weights.any(axis=0)]
+    best_bounds = means[:, COSTS] + margins.at(all_episodes)
+    worst_bounds = means[:, COSTS] + margins.at(even_size / 2)
+    starts = []
+    for c, cost in enumerate(means[:, COSTS].T):
+        start = played[cost[played].argmin()]
+        drop = means[start, REWARD] - means[cost <= cost[start], REWARD].min()
+        low = best_bounds[start, c]
+        high = worst_bounds[start, c]
+        if drop > 0 and high > low:
+            at_stake = (low < survey.budgets[:, c]) & (survey.budgets[:, c] <= high)
+            sensitivity[start, c] += drop * at_stake.mean() / (high - low)
+        starts.append(int(start))
+    return sensitivity, starts
+
+
+def _superseded(means: Array, margins: Margins, all_episodes: Array) -> Array:
+    """[corners]: the safest ones that no certified budget should play.
+
+    A richer corner with all the episodes would have lower bounds than they would with half.
+    """
+    bounds_with_half = means[:, COSTS] + margins.at(all_episodes / 2)
+    bounds_with_all = means[:, COSTS] + margins.at(all_episodes)
+    superseded = np.zeros(len(means), bool)
+    for safest in means[:, COSTS].argmin(axis=0):
+        rivals = (bounds_with_all <= bounds_with_half[safest]).all(axis=1)
+        richest = means[rivals, REWARD].max()
+        superseded |= rivals & (means[:, REWARD] < richest)
+    return superseded
