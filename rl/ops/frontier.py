@@ -15,6 +15,9 @@ from rl.types import Array
 
 FAR = 1e9  # a multiplier this many times the usual one cares only for its cost
 FIRST_CORNERS, REFINEMENTS = 20, 3
+# A share of the range of a cost. It is well within what the dial takes for no saving at all.
+SLIVER = 0.001
+CLEARLY_MORE = 0.02  # a share of the range of the reward; set by hand
 
 Corners = dict[tuple[float, ...], Array]  # the reward and costs of each, by its multipliers
 ValueAt = Callable[[Array], Array]  # from multipliers to the best policy's reward and costs
@@ -60,6 +63,28 @@ def covering_multipliers(value_at: ValueAt, units: Array, limit: int) -> Array:
     if len(found) <= limit:
         return multipliers
     return multipliers[coverage_set(points, limit, needed=np.arange(len(_extremes(units))))]
+
+
+def nearly_safest_multipliers(value_at: ValueAt, units: Array) -> Array:
+    """[n, costs]: for each cost, any multipliers that are all but safest and earn clearly more.
+
+    The safest policy gives up any reward for any saving, even one that is only its model's noise.
+    The face beside it is too thin in cost for the search of corners to split.
+    """
+    usual = _usual(units)
+    boldest = value_at(usual / FAR)
+    found = []
+    for c, is_avoided in enumerate(np.eye(len(usual), dtype=bool)):
+        safest = value_at(np.where(is_avoided, usual * FAR, usual / FAR))
+        reward_range = boldest[0] - safest[0]
+        cost_range = boldest[1 + c] - safest[1 + c]
+        if reward_range <= 0 or cost_range <= 0:
+            continue
+        # At this price, all the reward that there is could not pay for more than a sliver of cost.
+        multipliers = np.where(is_avoided, reward_range / (SLIVER * cost_range), usual / FAR)
+        if value_at(multipliers)[0] > safest[0] + CLEARLY_MORE * reward_range:
+            found.append(multipliers)
+    return np.reshape(found, (-1, len(usual)))
 
 
 def _add_if_new(found: Corners, multipliers: Array, value_at: ValueAt, units: Array) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from rl.learners.counting.counts import CountedModel
 from rl.ops.bellman import COSTS, REWARD
-from rl.ops.frontier import covering_multipliers, rough_multipliers
+from rl.ops.frontier import covering_multipliers, nearly_safest_multipliers, rough_multipliers
 from rl.types import Array
 
 IN_A_SIMULATOR = 0.02  # made-up tries of each action; set by hand on Gymnasium's grids
@@ -74,7 +74,11 @@ class Planner:
         units = np.abs(self.model.limits).max(axis=0)
         if not units[COSTS].any():
             return np.zeros((1, len(units) - 1))
-        return (rough_multipliers if roughly else covering_multipliers)(self.value_at, units, limit)
+        if roughly:
+            return rough_multipliers(self.value_at, units, limit)
+        nearly_safest = nearly_safest_multipliers(self.value_at, units)
+        covering = covering_multipliers(self.value_at, units, limit - len(nearly_safest))
+        return np.vstack([covering, nearly_safest])
 
     def value_at(self, multiplier: Array) -> Array:
         return self.model.start @ self.plan(multiplier).values[0]
