@@ -13,13 +13,12 @@ from pydantic import TypeAdapter, ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from rl.data.migrations import current_fields
+from rl.data.migrations import FORMAT_VERSION, migrate
 from rl.errors import InputError
 from rl.types import Array
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 3
 STAMP, PARTIAL = ".generated", ".partial-"
 
 # Building one takes far longer than using it.
@@ -84,9 +83,13 @@ def check_version(version: int, path: Path) -> None:
 
 
 def from_json(kind: type[T], text: str | bytes, path: Path) -> T:
+    """A stored record. One of an earlier format is migrated, if its class has `stored_as`."""
     fields = json.loads(text)
-    check_version(fields["format_version"], path)
-    record: T = adapter(kind).validate_python(current_fields(fields))
+    version = fields["format_version"]
+    check_version(version, path)
+    if sort := getattr(kind, "stored_as", None):
+        migrate(fields, sort, version)
+    record: T = adapter(kind).validate_python(fields)
     return record
 
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rl.data.files import FORMAT_VERSION, check_version, reading, replacing
+from rl.data.files import check_version, reading, replacing
+from rl.data.migrations import FORMAT_VERSION
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -23,6 +23,8 @@ def by_number(row: int) -> str:
 
 @dataclass(frozen=True)
 class Task:
+    stored_as = "task"  # see rl/data/migrations.py
+
     layout: Layout
     actions: Actions
     horizon: int | None  # None where only the environment knows when an episode ends

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rl.data.copies import copied
-from rl.data.files import FORMAT_VERSION, check_version
+from rl.data.files import check_version
+from rl.data.migrations import FORMAT_VERSION
 from rl.deploy.budgets import Budget, as_given, checked_budgets
 from rl.deploy.dial import Dial
 from rl.deploy.explanation import Decision, explain
@@ -128,7 +129,7 @@ class Actor:
         try:
             state = json.loads(text)
             check_version(state["format_version"], Path("This actor's state"))
-            if state["policy"] != dial.fingerprint:
+            if not dial.has_fingerprint(state["policy"]):
                 raise InputError(
                     "This state was saved by another policy. Finish its episode with that one."
                 )

@@ -5,7 +5,8 @@ program, whose solution mixes at most one more setting than there are costs.
 """
 
 import hashlib
-from dataclasses import dataclass, field, replace
+import json
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
 from typing import Any, Literal, NamedTuple
@@ -15,12 +16,11 @@ import numpy as np
 from rl.data.costs import Costs
 from rl.data.costs_seen import CostsSeen
 from rl.data.extremes import Extremes
+from rl.data.migrations import fingerprint_until_format_3
 from rl.data.risk import Risk
 from rl.data.summaries import PlanPoint
 from rl.deploy.budgets import Budget, one_budget
 from rl.families.base import Family
-from rl.families.controllers import ControllerFamily
-from rl.families.q_values import ValueFamily
 from rl.ops.linear_program import ParametricProgram, Solution
 from rl.ops.mixture import drawn
 from rl.types import Array
@@ -45,7 +45,7 @@ class Measurement:
     trusted: bool = True  # false where too few logged episodes act as this setting would
     learner: str | None = field(default=None, repr=False)  # where several were pooled
     sure: bool = field(default=False, repr=False)  # it cannot have a cost, whatever was measured
-    parameters: dict[str, Any] | None = field(default=None, repr=False, compare=False)  # a rule's
+    parameters: dict[str, Any] | None = field(default=None, repr=False, compare=False)
     seen: Extremes | None = field(default=None, repr=False, compare=False)  # in a simulator
 
     @property
@@ -70,6 +70,8 @@ class Programs(NamedTuple):
 @dataclass(frozen=True)
 class Certificate:
     """With probability `confidence`, every setting's expected cost is within its bound."""
+
+    stored_as = "certificate"  # see rl/data/migrations.py
 
     kind: Certified
     method: str
@@ -198,19 +200,28 @@ class Dial:
 
     @cached_property
     def fingerprint(self) -> str:
-        """The hash by which a saved actor knows its policy. It must be the same in any release."""
-        stored: Any = self.certificate.settings
-        if not self.certificate.costs:
-            stored = (replace(m, cost=m.cost[0], cost_bound=m.cost_bound[0]) for m in stored)
-        text = repr(tuple(stored)).replace(", pilot_reward=None, trusted=True", "")
-        digest = hashlib.sha256(text.encode())
-        for array in _signature(self.family):
-            digest.update(array.tobytes())
+        """The hash by which saved actors and ledgers know their policy.
+
+        It covers the stored numbers that decide its actions, and must be the same in any release.
+        """
+        digest = hashlib.sha256()
+        for row in self.certificate.settings:
+            numbers = row.setting, row.episodes, row.trusted, row.reward, row.dial_reward
+            digest.update(np.array([*numbers, *row.cost, *row.cost_bound], "<f8").tobytes())
+            digest.update(json.dumps(row.label).encode())
+        for name, array in sorted(self.family.arrays().items()):
+            digest.update(json.dumps([self.family.kind, name, np.size(array)]).encode())
+            digest.update(np.ascontiguousarray(array, "<f8").ravel().data)
         return digest.hexdigest()[:16]
 
+    def has_fingerprint(self, stored: str) -> bool:
+        """Whether this release or an earlier one would have stored this hash for the policy."""
+        return stored == self.fingerprint or stored == self._earlier_fingerprint
 
-def _signature(family: Family) -> list[Array]:
-    if isinstance(family, ValueFamily):
-        return [q.baseline for q in family.q_functions]
-    parts = family.controllers if isinstance(family, ControllerFamily) else [family]
-    return [array for part in parts for _, array in sorted(part.arrays().items())]
+    @cached_property
+    def _earlier_fingerprint(self) -> str:
+        rows = [vars(row) for row in self.certificate.settings]
+        has_cost_names = bool(self.certificate.costs)
+        return fingerprint_until_format_3(
+            rows, has_cost_names, self.family.kind, self.family.arrays()
+        )

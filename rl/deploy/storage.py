@@ -11,7 +11,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from rl.data.files import read_arrays, read_record, reading, write_arrays, write_record
-from rl.data.migrations import current_arrays
+from rl.data.migrations import FORMAT_VERSION, current_arrays
 from rl.data.task import Task
 from rl.deploy.dial import Certificate
 from rl.deploy.policy import Policy
@@ -28,10 +28,12 @@ from rl.families import (  # noqa: F401  (registers their kinds)
     table,
     uplift,
 )
-from rl.families.base import KINDS, Family
+from rl.families.base import KINDS, Family, described
 from rl.models import autoencoder
 
-FAMILY, WEIGHTS, CERTIFICATE = "family.json", "weights.safetensors", "certificate.json"
+FAMILY = "family.json"
+WEIGHTS = "weights.safetensors"
+CERTIFICATE = "certificate.json"
 HASHED = "certificate_holds_hash"
 
 
@@ -39,15 +41,18 @@ HASHED = "certificate_holds_hash"
 class _Header:
     """What every family.json holds. The rest is the family's own `description`."""
 
+    stored_as = "family"  # see rl/data/migrations.py
+
     kind: str
     task: Task
 
 
 def save_family(folder: Path, family: Family) -> str:
-    """Returns the hash of what it stored."""
+    """Store a family, and return the hash of its files."""
+    header = {"format_version": FORMAT_VERSION, "task": family.task, HASHED: True}
+    about = described(family, **header)
     write_arrays(folder / WEIGHTS, family.arrays())
-    about = {"kind": family.kind, "task": family.task} | family.description()
-    write_record(folder / FAMILY, about | {HASHED: True})
+    write_record(folder / FAMILY, about)
     return _stored_hash(folder)
 
 
@@ -57,7 +62,9 @@ def _stored_hash(folder: Path) -> str:
 
 
 def load_family(folder: Path) -> Family:
-    header, description = read_record(folder / FAMILY, _Header), read_record(folder / FAMILY, dict)
+    """The family that `save_family` stored, in this release or an earlier one."""
+    header = read_record(folder / FAMILY, _Header)
+    description = read_record(folder / FAMILY, dict)
     if (kind := KINDS.get(header.kind)) is None:
         raise InputError(
             f"{folder} holds a policy of the kind '{header.kind}', which no imported module "
@@ -65,9 +72,9 @@ def load_family(folder: Path) -> Family:
             "Otherwise upgrade budgeted-rl."
         )
     arrays = read_arrays(folder / WEIGHTS)
-    if kind.__module__.startswith("rl."):  # a user's family reads what it stored
-        arrays = current_arrays(arrays, description["format_version"])
     with reading(folder):
+        version = description["format_version"]
+        arrays = current_arrays(arrays, description | {"kind": header.kind}, version)
         return kind.load(header.task, description, arrays)
 
 

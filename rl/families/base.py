@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from rl.data.task import Task
+from rl.errors import InputError
 from rl.types import Array
 
 # Every class that names a `kind` is entered here, which is how a stored family finds its class.
@@ -108,6 +109,19 @@ class Family(ABC):
     def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
         """The family whose `description` and `arrays` were stored."""
         return cls(task, **arrays)
+
+
+def described(family: Family, **beside: Any) -> dict[str, Any]:
+    """A family's stored description, with its kind and with other fields that it may not use."""
+    ours = {"kind": family.kind} | beside
+    description = family.description()
+    for name in sorted(ours.keys() & description.keys()):
+        if description[name] != ours[name]:
+            raise InputError(
+                f"{type(family).__name__}.description() has the key '{name}', which budgeted-rl "
+                "stores beside it. Give yours another name."
+            )
+    return ours | description
 
 
 class ByMultiplier:

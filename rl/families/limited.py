@@ -9,7 +9,7 @@ import numpy as np
 
 from rl.data.files import nested, under
 from rl.data.task import Task
-from rl.families.base import KINDS, Family, Situation
+from rl.families.base import KINDS, Family, Situation, described
 from rl.families.predictions import expected_totals
 from rl.families.totals import Levels, layout_with_total
 from rl.families.wrappers import Wrapper
@@ -142,8 +142,8 @@ class LimitedFamily(Wrapper):
 
     def description(self) -> dict[str, Any]:
         return {
-            "within": {"kind": self.within.kind} | self.within.description(),
-            "safest": {"kind": self.safest.kind} | self.safest.description(),
+            "within": described(self.within),
+            "safest": described(self.safest),
             "safest_setting": int(self.safest_setting),
             "safest_sees_total": self.safest_sees_total,
         }

@@ -11,7 +11,7 @@ import numpy as np
 
 from rl.data.files import joined, under
 from rl.data.task import Task
-from rl.families.base import KINDS, Family, Situation
+from rl.families.base import KINDS, Family, Situation, described
 from rl.families.outcomes import ModelsOutcomes
 from rl.families.predictions import expected_totals
 from rl.families.wrappers import Wrapper
@@ -107,10 +107,7 @@ class PooledFamily(Wrapper):
         return totals
 
     def description(self) -> dict[str, Any]:
-        members = [
-            {"name": name, "kind": member.kind} | member.description()
-            for name, member in self.members.items()
-        ]
+        members = [described(member, name=name) for name, member in self.members.items()]
         return {"members": members}
 
     def arrays(self) -> dict[str, Array]:

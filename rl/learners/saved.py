@@ -25,6 +25,8 @@ class Identity(NamedTuple):
 
 @dataclass(frozen=True)
 class _About:
+    stored_as = "saved run"  # see rl/data/migrations.py
+
     learner: str
     multiplier: float
     settings: dict[str, Any]

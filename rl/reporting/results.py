@@ -125,6 +125,8 @@ class Searched:
 
 @dataclass(frozen=True)
 class Experiment:
+    stored_as = "experiment"  # see rl/data/migrations.py
+
     name: str
     versions: dict[str, str]
     runs: tuple[RunRecord, ...]

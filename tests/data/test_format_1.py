@@ -133,7 +133,7 @@ def test_every_class_that_a_release_named_still_resolves():
         for section in run.settings["env"], run.settings["learner"]:
             assert type(build_choice(section, "")).__name__ == section["_target_"].split(".")[-1]
     for target in (VERSION_1 / "targets.txt").read_text().split():
-        assert class_of({"_target_": current_name(target)}, "").__name__ == target.split(".")[-1]
+        assert class_of({"_target_": current_name(target, 1)}, "").__name__ == target.split(".")[-1]
 
 
 def test_a_config_with_an_earlier_name_is_refused():

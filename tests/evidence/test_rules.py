@@ -7,10 +7,10 @@ import pytest
 
 import rl
 from rl.cli import main
+from rl.data.answers import reader_for
 from rl.envs.spaces import actions_of
 from rl.errors import InputError
 from rl.evidence.gains import Joint
-from rl.families.rules.answers import reader_for
 from tests import offers
 from tests.offers import FirstFew, Offers, Recurrent, blind, campaign, mail, threshold
 from tests.support import toy

@@ -16,10 +16,10 @@ from rl.deploy.ledger.books import Books
 from rl.deploy.ledger.episodes import Episode, as_text
 from rl.deploy.ledger.journal import Journal
 from rl.deploy.ledger.pacing import exploring_steps, step_probability
+from rl.deploy.ledger.policies import LedgerPolicy
 from rl.deploy.ledger.stored_inputs import stored_input
 from rl.deploy.ledger.stores.store import Unavailable
 from rl.deploy.ledger.substitutes import FreeActions, affordable
-from rl.deploy.policy import Policy
 from rl.errors import InputError
 from rl.types import Array
 
@@ -38,7 +38,9 @@ class Proposal(NamedTuple):
 class LedgerActor:
     """One episode of a ledger. `id` names it to `record` and `resume`."""
 
-    def __init__(self, books: Books, policy: Policy, free: FreeActions, episode: Episode) -> None:
+    def __init__(
+        self, books: Books, policy: LedgerPolicy, free: FreeActions, episode: Episode
+    ) -> None:
         self.id = episode.id
         self._books = books
         self._policy = policy
@@ -133,7 +135,7 @@ class LedgerActor:
 
     def check_policy(self) -> None:
         """Another policy's episode can repeat its steps, and take no new one."""
-        if self._episode.plan.policy != self._policy.fingerprint:
+        if not self._policy.has_fingerprint(self._episode.plan.policy):
             raise InputError(f"Another policy began episode {self.id!r}. Finish it with that one.")
 
     def _take(self, journal: Journal, old: Episode, proposal: Proposal) -> tuple[Episode, Array]:
@@ -221,7 +223,7 @@ class LedgerActor:
         if stored.cost is not None or stored.steps == self._task.horizon:
             raise InputError(f"Episode {self.id!r} is over. Start another with ledger.start().")
         self.check_policy()
-        if stored.steps != self._step or stored.plan.policy != self._policy.fingerprint:
+        if stored.steps != self._step or not self._policy.has_fingerprint(stored.plan.policy):
             raise InputError(
                 f"Episode {self.id!r} has gone on elsewhere. Get its actor with ledger.resume(id)."
             )

@@ -42,6 +42,8 @@ class Profile(NamedTuple):
 class Expectations:
     """All that pacing needs of one policy. It is stored, so that a status needs no policy."""
 
+    stored_as = "expectations"  # see rl/data/migrations.py
+
     fingerprint: str
     certificate: Certificate
     task: Task

@@ -6,6 +6,7 @@ import secrets
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from math import inf
 from numbers import Integral
 from typing import Any
@@ -21,6 +22,7 @@ from rl.deploy.ledger.expectations import Expectations
 from rl.deploy.ledger.ids import checked_id, new_id
 from rl.deploy.ledger.journal import Journal
 from rl.deploy.ledger.pacing import Pacer
+from rl.deploy.ledger.policies import LedgerPolicy
 from rl.deploy.ledger.postings import least_price
 from rl.deploy.ledger.status import shortfalls
 from rl.deploy.ledger.stores.places import Absent
@@ -35,7 +37,6 @@ from rl.deploy.ledger.terms import (
     checked_time,
     new_terms,
 )
-from rl.deploy.policy import Policy
 from rl.errors import InputError
 
 CHECKED_EVERY = 20  # episodes, for a total that cannot be kept
@@ -46,7 +47,7 @@ class Ledger(Books):
 
     def __init__(
         self,
-        policy: Policy,
+        policy: LedgerPolicy,
         place: Any,
         name: str,
         given: dict[str, Any],
@@ -77,9 +78,13 @@ class Ledger(Books):
         except Absent as absent:
             raise InputError(f"{absent} {'' if is_whole else NEW_TERMS}".strip()) from None
         super().__init__(store, self._opened(store, asked, now), clock)
-        self._policies[policy.fingerprint] = self._expectations
         with self.changing() as journal:
-            self._warn_early(journal.pacer(policy.fingerprint, now))
+            # A policy that an earlier release entered keeps that name, and so its alarm and sums.
+            entered = filter(policy.has_fingerprint, journal.accounts.policies)
+            fingerprint = min(entered, default=policy.fingerprint)
+            self._expectations = replace(self._expectations, fingerprint=fingerprint)
+            self._policies[fingerprint] = self._expectations
+            self._warn_early(journal.pacer(fingerprint, now))
 
     def start(self, id: Any = None, seed: int | None = None) -> LedgerActor:
         """Begin an episode. With an `id` of your own that is already here, it is resumed."""
@@ -115,11 +120,11 @@ class Ledger(Books):
     def _can_take_over(self, episode: Episode) -> bool:
         """Whether another policy started it, and nothing has come of it yet."""
         is_untouched = not episode.steps and episode.cost is None
-        return is_untouched and episode.plan.policy != self.policy.fingerprint
+        return is_untouched and not self.policy.has_fingerprint(episode.plan.policy)
 
     def _taken_over(self, journal: Journal, old: Episode) -> Episode:
         journal.add_policy(self._expectations)
-        pacer = journal.pacer(self.policy.fingerprint, self.now())
+        pacer = journal.pacer(self._expectations.fingerprint, self.now())
         new = old._replace(plan=pacer.plan(self.explore, old.plan.seed))
         journal.change(old, new, pacer.now)
         return new
@@ -128,7 +133,7 @@ class Ledger(Books):
         accounts = journal.accounts
         task = self._expectations.task
         journal.add_policy(self._expectations)
-        pacer = journal.pacer(self.policy.fingerprint, self.now())
+        pacer = journal.pacer(self._expectations.fingerprint, self.now())
         if task.is_priced and not pacer.can_pay(least_price(task) * (task.horizon or 0)):
             raise Exhausted(
                 f"The total of {self.terms.shown('total')} cannot pay for another episode, "

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rl.data.answers import reader_for, space_in_words
 from rl.deploy.ledger.amounts import in_units
 from rl.deploy.ledger.episodes import Episode
 from rl.deploy.ledger.pacing import Pacer
+from rl.deploy.ledger.policies import LedgerPolicy
 from rl.deploy.ledger.postings import least_price
-from rl.deploy.policy import Policy
 from rl.errors import InputError
-from rl.families.rules.answers import reader_for, space_in_words
 from rl.types import Array
 
 
@@ -25,7 +25,7 @@ class FreeActions(NamedTuple):
     by_cost: Array  # [costs, actions] flags; all false for continuous actions
 
     @classmethod
-    def of(cls, policy: Policy, given: Any) -> "FreeActions":
+    def of(cls, policy: LedgerPolicy, given: Any) -> "FreeActions":
         """`given` is the user's `free_action`, or None."""
         task = policy.family.task
         of_all = np.array(policy.certificate.free_actions, int)

@@ -16,6 +16,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from rl.data.answers import reader_for, space_in_words
 from rl.data.copies import copied
 from rl.data.doses import nearest_level
 from rl.data.plain import from_plain, to_plain
@@ -24,7 +25,6 @@ from rl.errors import InputError
 from rl.families.base import Family, Situation
 from rl.families.rules import calling
 from rl.families.rules.agents import Agent, Predictor
-from rl.families.rules.answers import reader_for, space_in_words
 from rl.families.rules.observations import observations_from
 from rl.families.rules.parameters import restored
 from rl.families.rules.shared_state import shared_state_of

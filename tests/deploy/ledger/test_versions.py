@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -61,3 +62,14 @@ def test_a_ledger_in_mid_period_finishes_its_episodes(name, folder):
     ledger.record(7.0, 0.5, 1)
     ledger.start().act(expected["observation"])
     assert ledger.status()["spent"] == pytest.approx(status["spent"] + 0.5)
+    assert _stored("SELECT policy FROM brl_policies") == [("d3ae7c264182536b",)]
+
+
+def test_an_earlier_release_s_episode_is_refused_with_another_policy():
+    now = _restored("ledger2")["now"]
+    policy = rl.load_policy(FIXTURES / "format3/budget")
+    first, *rest = policy.certificate.settings
+    settings = replace(first, episodes=first.episodes + 1), *rest
+    other = replace(policy, certificate=replace(policy.certificate, settings=settings))
+    with pytest.raises(InputError, match="Another policy"):
+        other.ledger("spend.db", clock=lambda: now).resume(7)

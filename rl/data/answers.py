@@ -1,4 +1,4 @@
-"""What a rule returns, checked against the action space and numbered as learners number it."""
+"""An action from the user's code, checked against the space and numbered as learners do."""
 
 from collections.abc import Callable
 from functools import cache, partial, reduce
