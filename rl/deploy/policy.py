@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,6 +29,8 @@ from rl.types import Array
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from rl.deploy.ledger.ledger import Ledger
 
 
 @dataclass(frozen=True)
@@ -124,15 +125,15 @@ class Policy(Dial):
         name: str = "default",
         seed: int | None = None,
         clock: Callable[[], float] = time.time,
-    ) -> Any:
+    ) -> "Ledger":
         """Make or reopen a ledger, which keeps `total` over so many `episodes`, or `until` a time.
 
         `store` is a path, or a PostgreSQL URL. docs/ledger.md has the other arguments.
         """
+        from rl.deploy.ledger.ledger import Ledger  # SQLAlchemy is slow to import
+
         terms = {"total": total, "episodes": episodes, "until": until, "hard": hard, "risk": risk}
-        # A ledger is built on a policy, and SQLAlchemy is slow to import, so it loads by name.
-        kind = import_module("rl.deploy.ledger.ledger").Ledger
-        return kind(self, store, name, terms, explore, free_action, seed, clock)
+        return Ledger(self, store, name, terms, explore, free_action, seed, clock)
 
     def with_rule(self, rule: Any) -> "Policy":
         """The policy with the code of any rule that it plays. It refuses another rule."""
