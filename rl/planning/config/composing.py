@@ -18,6 +18,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rl.data.words import flattened
 from rl.errors import InputError, suggestion
+from rl.planning.fingerprints import stamp
 from rl.planning.locations import BUILT_IN_CONF
 
 # From the key that a user types to Hydra's name for that config group.
@@ -56,12 +57,10 @@ class Composer:
         asked = tuple((key, str(name)) for key, name in sorted(choices.items()))
         if asked not in self._composed:
             overrides = [f"{GROUPS[key]}='{self._option(key, name)}'" for key, name in asked]
-            is_ours = not (self._folders[0].is_dir() or any(BY_PATH in each for each in overrides))
-            config, chosen = (
-                deepcopy(_built_in(*overrides))
-                if is_ours
-                else _compose(overrides, self._folders[0])
-            )
+            if self._needs_users_files(overrides):
+                config, chosen = _compose(overrides, self._folders[0])
+            else:
+                config, chosen = deepcopy(_built_in(tuple(overrides), _built_in_stamps()))
             for key in (key for key, name in chosen.items() if str(name).startswith(BY_PATH)):
                 is_class, name = key != "experiment", choices[key]
                 chosen[key] = name if is_class else Path(name).stem
@@ -90,6 +89,12 @@ class Composer:
         usual = flattened(self.compose({})[0])
         return [key for key, value in flattened(read_yaml(path)).items() if value != usual.get(key)]
 
+    def _needs_users_files(self, overrides: list[str]) -> bool:
+        """At the root of a checkout, the user's folder is the built-in one."""
+        folder = self._folders[0]
+        has_folder = folder.is_dir() and folder.resolve() != BUILT_IN_CONF
+        return has_folder or any(BY_PATH in each for each in overrides)
+
     def _option(self, key: str, name: str) -> str:
         if key == "experiment" and name.endswith(SUFFIXES):
             ConfigStore.instance().store(BY_PATH, read_yaml(Path(name)), key, "_global_")
@@ -111,9 +116,15 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 @cache
-def _built_in(*overrides: str) -> tuple[dict[str, Any], dict[str, str]]:
-    """Only the user's files can change between one fit and the next."""
+def _built_in(
+    overrides: tuple[str, ...], stamps: tuple[str, ...]
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """The composed built-in files. `stamps` only keys the cache, so that an edit is noticed."""
     return _compose(list(overrides), None)
+
+
+def _built_in_stamps() -> tuple[str, ...]:
+    return tuple(map(stamp, BUILT_IN_CONF.rglob("*.yaml")))
 
 
 def _compose(
