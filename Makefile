@@ -4,13 +4,16 @@ CORES ?= all
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: run test lint format setup
+.PHONY: run test quality lint format setup
 
 run: $(READY)
 	$(BIN)/brl run --cores $(CORES) $(or $(ARGS),experiment=quick)
 
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+quality: $(READY)
+	$(BIN)/python -m benchmarks.quality $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

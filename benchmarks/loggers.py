@@ -66,12 +66,16 @@ def logged(env: Environment, strategy: Strategy, episodes: int, seed: int) -> Tr
         return concatenate(runner.play(strategy, episodes, seed, lambda batch: batch))
 
 
-def write_csv(path: Path, env: Rules, batch: Transitions) -> None:
-    """As a user would keep them: no flags, and no next states."""
+def as_table(env: Rules, batch: Transitions) -> pd.DataFrame:
+    """The steps as a user would keep them: no flags, and no next states."""
     width = batch.observation.shape[1]
     names = ["x", "y"] if isinstance(env, Corridors) else [f"signal{i}" for i in range(width)]
     columns = {"episode": batch.episode, "step": batch.step}
     columns |= dict(zip(names, batch.observation.T, strict=True))
     columns |= {"action": batch.action, "reward": batch.reward, "cost": batch.cost[:, 0]}
+    return pd.DataFrame(columns)
+
+
+def write_csv(path: Path, env: Rules, batch: Transitions) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    pd.DataFrame(columns).to_csv(path, index=False)
+    as_table(env, batch).to_csv(path, index=False)

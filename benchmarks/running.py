@@ -4,6 +4,7 @@ import argparse
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import pandas as pd
@@ -20,6 +21,11 @@ def run(name: str, overrides: list[str]) -> pd.DataFrame:
     command = [*BRL_RUN, f"name={name}", "render.episodes=0", *overrides]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return pd.read_csv(RESULTS / name / "frontier.csv")
+
+
+def executor(processes: int) -> Executor:
+    """Worker processes with one thread each."""
+    return ProcessPoolExecutor(processes, env=ONE_THREAD)
 
 
 def interval(values: pd.Series) -> str:
