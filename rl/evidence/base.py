@@ -13,8 +13,10 @@ from rl.data.context import Context
 from rl.data.costs import Costs
 from rl.data.summaries import Evaluated
 from rl.data.task import Task
+from rl.data.transitions import Transitions
 from rl.deploy.dial import Certified
 from rl.deploy.policy import Policy
+from rl.families.base import Family
 from rl.families.rules.family import RuleFamily
 from rl.types import Array, Columns
 
@@ -47,6 +49,14 @@ class Measured:
 class Evidence(ABC):
     task: Task  # that of the policies, whose cost a limit may have derived
     context: Context
+
+    @abstractmethod
+    def pilot(self, family: Family) -> Measured:
+        """Every setting's rough means, for choosing among them. No bound rests on the same data."""
+
+    def reference_rows(self) -> Transitions | None:
+        """Rows to store with a policy, against which drift is judged, if the source has any."""
+        return None
 
     @abstractmethod
     def evaluate(

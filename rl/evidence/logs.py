@@ -16,7 +16,7 @@ from scipy import special
 from rl.data.costs import Costs, as_costs, by_cost, suffixes
 from rl.data.summaries import Baseline, Corner, Evaluated, Gain, Logged, PlanPoint, mean_and_error
 from rl.data.task import Task
-from rl.data.transitions import Transitions
+from rl.data.transitions import Transitions, reference_from
 from rl.deploy.policy import Policy
 from rl.evidence import caveats
 from rl.evidence.assumptions import no_incident
@@ -83,6 +83,10 @@ class LogEvidence(Evidence):
     def plan_curve(self, family: Family) -> tuple[PlanPoint, ...]:
         """What plans gain at rising budgets, where the family can make them."""
         return ()
+
+    def reference_rows(self) -> Transitions | None:
+        """Held-out rows, where each is a whole decision. Episodes are judged by an autoencoder."""
+        return reference_from(self.splits.held_out) if self.task.one_step else None
 
     def untried_share(self, family: Family) -> float:
         """How much of the first setting's play the logs do not show, or NaN if that is unknown."""

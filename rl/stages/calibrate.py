@@ -10,10 +10,9 @@ from rl.data.summaries import (
     Collected,
     Fitted,
 )
-from rl.data.transitions import reference_from, write_transitions
+from rl.data.transitions import write_transitions
 from rl.deploy.storage import save_policy
 from rl.evidence.calibration.certificate import Calibrate, calibrate
-from rl.evidence.logs import LogEvidence
 from rl.families.base import Family
 from rl.families.controllers import joined
 from rl.families.pool import PooledFamily
@@ -27,8 +26,8 @@ def run(call: Call) -> None:
     evidence, data = evidence_of(call, family.task), call.input("data").record(COLLECTED, Collected)
     settings, brief = call.section("calibrate", Calibrate), call.settings.get("brief", False)
     policy, summary = calibrate(family, evidence, settings, data, brief, named_budgets(call))
-    if isinstance(evidence, LogEvidence) and family.task.one_step:
-        call.out.put(REFERENCE, reference_from(evidence.splits.held_out), write_transitions)
+    if (reference := evidence.reference_rows()) is not None:
+        call.out.put(REFERENCE, reference, write_transitions)
     call.out.put(POLICY, policy, save_policy)
     call.out.put(CERTIFIED, policy.certificate, write_record)
     call.out.put(SUMMARY, summary, write_record)

@@ -7,10 +7,13 @@ import pandas as pd
 import pytest
 
 import rl
+from rl.data.context import Context
 from rl.evidence import kinds
 from rl.evidence.base import Measured
 from rl.evidence.logs import LogEvidence
 from rl.families.base import Situation
+from rl.families.constant import ConstantFamily
+from tests.support import toy
 
 ROWS = {"experiment": "smoke", "env.episode_key": "none", "budgets": [0, 0.5, 2]}
 PRICED = ROWS | {"env.prices": {"nothing": 0, "mail": 2}, "env.propensity": "randomised"}
@@ -83,3 +86,11 @@ def test_a_new_kind_of_source_needs_only_its_own_class(monkeypatch, folder):
 def test_a_key_that_nothing_read_is_named(settings, ignored):
     said = repr(rl.fit(trial(200), PRICED | settings))
     assert f"Setting {ignored} had no effect" in said if ignored else "had no effect" not in said
+
+
+def test_a_simulator_gives_a_pilot_and_no_reference_rows():
+    env = toy("Gamble", {"reward": 3, "cost": 2}, horizon=1)
+    task = env.open().task
+    evidence = kinds.evidence_for(task, env, Context())
+    assert evidence.pilot(ConstantFamily(task, np.arange(2))).mean.tolist() == [[0, 0], [3, 2]]
+    assert evidence.reference_rows() is None

@@ -19,7 +19,7 @@ from rl.data.task import Task
 from rl.deploy.policy import Policy
 from rl.envs.base import Environment
 from rl.evidence.assumptions import caveats_for
-from rl.evidence.base import Evidence
+from rl.evidence.base import Evidence, Measured
 from rl.evidence.gains import settings_on_dial
 from rl.evidence.limits import as_limited, derived, reference_for
 from rl.evidence.simulator.allowances import steps_for
@@ -29,6 +29,7 @@ from rl.evidence.simulator.episodes import (
     EpisodeEvaluator,
     Evaluate,
     Predictor,
+    episode_totals,
     predictions,
 )
 from rl.evidence.simulator.samples import LEAST_EPISODES, Samples
@@ -49,6 +50,7 @@ from rl.types import Array, Columns
 # Shares of `evaluate.episodes`, for policies that are only there for comparison.
 RAW_SHARE, RANDOM_SHARE, CONSTANTS_SHARE, UNUSED_SHARE = 0.1, 0.3, 0.4, 0.2
 MOST_FOR_BASELINES, MOST_IN_FULL, RULE_SETTINGS = 4000, 14, 7
+PILOT_EPISODES = 100  # for each setting
 RANDOM = "random actions"
 
 
@@ -102,6 +104,21 @@ class SimulatorEvidence(Evidence):
                 Samples(play, len(family.knobs), self.task, left, *known, cuts, dearest),
                 means,
             )
+
+    def pilot(self, family: Family) -> Measured:
+        """Every setting on a few episodes, all with the same luck."""
+        strategies = [partial(at_setting, family, k) for k in range(len(family.knobs))]
+        seed = derive(self.context.seed, "pilot")
+        digest = partial(episode_totals, self.context.discounts, self.task, None, None)
+        with Runner(self.env, self.context.workers, self.context.max_steps) as runner:
+            by_setting = runner.play_each(strategies, PILOT_EPISODES, seed, digest)
+        totals = [
+            np.vstack([np.column_stack([chunk["reward"], chunk["cost"]]) for chunk in chunks])
+            for chunks in by_setting
+        ]
+        mean = np.mean(totals, axis=1)
+        unknown = np.full_like(mean, np.nan)
+        return Measured(mean, unknown, unknown[:, COSTS], np.ones(len(mean), bool), PILOT_EPISODES)
 
     def evaluate(
         self, policy: Policy, budgets: list[Costs], rule: RuleFamily | None = None
