@@ -8,7 +8,7 @@ import pandas as pd
 from rl.data.actions import random_actions
 from rl.data.transitions import Transitions, concatenate
 from rl.envs.base import Environment
-from rl.envs.rules import Rules
+from rl.envs.dynamics import Dynamics
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.slot_filling import SLOTS, SUMMARISE
 from rl.rollouts.players import Player, Strategy
@@ -66,7 +66,7 @@ def logged(env: Environment, strategy: Strategy, episodes: int, seed: int) -> Tr
         return concatenate(runner.play(strategy, episodes, seed, lambda batch: batch))
 
 
-def as_table(env: Rules, batch: Transitions) -> pd.DataFrame:
+def as_table(env: Dynamics, batch: Transitions) -> pd.DataFrame:
     """The steps as a user would keep them: no flags, and no next states."""
     width = batch.observation.shape[1]
     names = ["x", "y"] if isinstance(env, Corridors) else [f"signal{i}" for i in range(width)]
@@ -76,6 +76,6 @@ def as_table(env: Rules, batch: Transitions) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def write_csv(path: Path, env: Rules, batch: Transitions) -> None:
+def write_csv(path: Path, env: Dynamics, batch: Transitions) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     as_table(env, batch).to_csv(path, index=False)

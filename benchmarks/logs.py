@@ -10,7 +10,7 @@ import rl
 from benchmarks.loggers import Clerk, Walker, logged, write_csv
 from benchmarks.running import run
 from rl.deploy.policy import Policy, on_dial
-from rl.envs.rules import Rules
+from rl.envs.dynamics import Dynamics
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.planning.locations import RESULTS
@@ -23,7 +23,7 @@ TASKS = {
 TRUE_EPISODES = 40_000
 
 
-def true_means(env: Rules, policy: Policy, budget: float) -> tuple[float, float]:
+def true_means(env: Dynamics, policy: Policy, budget: float) -> tuple[float, float]:
     # The CSV's columns sort into the simulator's own order, so its rows need no translation.
     batch = logged(env, partial(on_dial, policy, (budget,)), TRUE_EPISODES, seed=1)
     return batch.reward.sum() / TRUE_EPISODES, batch.cost.sum() / TRUE_EPISODES

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rl.envs.rules import Rules
+from rl.envs.dynamics import Dynamics
 from rl.types import Array
 
 # From the observations, and the last step's costs or None, to the actions.
@@ -30,7 +30,7 @@ class Model(Protocol):
 class BuiltIn:
     """One of the product's built-in tasks, as a model."""
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Dynamics) -> None:
         self.rules = rules
         self.horizon = rules.task.horizon
 

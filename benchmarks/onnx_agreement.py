@@ -10,14 +10,14 @@ import rl
 from benchmarks.running import run
 from rl.deploy.onnx.graph import to_onnx
 from rl.deploy.policy import Policy
-from rl.envs.rules import Rules
+from rl.envs.dynamics import Dynamics
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.planning.locations import RESULTS
 from rl.types import Array
 
 
-def disagreements(env: Rules, policy: Policy, budgets: Array, seed: int = 0) -> tuple[int, int]:
+def disagreements(env: Dynamics, policy: Policy, budgets: Array, seed: int = 0) -> tuple[int, int]:
     """How many actions differ, and of how many. Each side carries its own state along."""
     graph, n = onnxruntime.InferenceSession(to_onnx(policy)), len(budgets)
     actor, draws = policy.start(budgets, seed), np.random.default_rng(seed)

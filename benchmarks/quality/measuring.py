@@ -16,7 +16,7 @@ import torch
 import rl
 from benchmarks.quality.tasks import MEASURING_SEED, TASKS, Case
 from benchmarks.size import is_tiny, sized, tiny_size
-from rl.envs.rules import Rules
+from rl.envs.dynamics import Dynamics
 
 Row = dict[str, Any]
 
@@ -50,7 +50,7 @@ def counted_steps(simulator: type | None) -> Iterator[Iterator[int]]:
     if simulator is None:
         yield counter
         return
-    batched = issubclass(simulator, Rules)
+    batched = issubclass(simulator, Dynamics)
     name = "advance" if batched else "step"
     method = getattr(simulator, name)
 

@@ -16,7 +16,7 @@ from benchmarks.operations import Battery, Heating, ModelEnv, tuned_rule
 from benchmarks.size import sized
 from rl.data.risk import Risk
 from rl.data.summaries import Reference
-from rl.envs.rules import Rules
+from rl.envs.dynamics import Dynamics
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.finite import RandomFinite
 from rl.envs.tasks.slot_filling import SlotFilling
@@ -77,7 +77,7 @@ def _along(cost: Any, reward: Any) -> tuple[list[float], Array]:
     return budgets.tolist(), np.interp(budgets, cost, reward)
 
 
-def _published(rules: Rules) -> tuple[list[float], Array]:
+def _published(rules: Dynamics) -> tuple[list[float], Array]:
     best = rules.reference()
     assert best
     return _along(np.ravel(best.cost), best.reward)

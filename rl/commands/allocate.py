@@ -47,7 +47,7 @@ def main(arguments: argparse.Namespace) -> int:
     if out.resolve() == Path(arguments.table).expanduser().resolve():
         raise InputError(f"{out} is the table itself. Name another file for the plan.")
     check_replaceable(out, arguments.force)
-    # A plan goes by the model of outcomes, and so never needs the code of a rule.
+    # A plan goes by the model of outcomes, and so never needs the user's code.
     policy = read_policy(policy_folder(arguments.policy))
     family = policy.family
     if function := family.task.feature_function:

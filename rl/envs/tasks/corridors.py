@@ -10,7 +10,7 @@ from rl.data.actions import Actions
 from rl.data.summaries import Reference
 from rl.data.task import Task
 from rl.envs.base import FloorPlan
-from rl.envs.rules import Rules, RulesEnv
+from rl.envs.dynamics import Dynamics, DynamicsEnv
 from rl.envs.spaces import layout_of
 from rl.types import Array, NonNegative
 
@@ -53,7 +53,7 @@ def move(position: Array, action: Array, turn: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Corridors(Rules):
+class Corridors(Dynamics):
     noise: NonNegative = 0.25  # standard deviation of a move's angle, in radians
 
     @property
@@ -98,7 +98,7 @@ class Corridors(Rules):
         return FloorPlan(WALL, REWARD, COST, MOVES)
 
 
-class CorridorsEnv(RulesEnv):
+class CorridorsEnv(DynamicsEnv):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 3}  # noqa: RUF012
 
     def __init__(self, noise: float = Corridors.noise, render_mode: str | None = None) -> None:

@@ -10,7 +10,7 @@ from annotated_types import Ge, Le
 
 from rl.data.actions import Actions
 from rl.data.task import Task
-from rl.envs.rules import Rules
+from rl.envs.dynamics import Dynamics
 from rl.envs.spaces import layout_of
 from rl.types import Array
 
@@ -19,7 +19,7 @@ BLANK, QUESTION = 2, 3
 
 
 @dataclass(frozen=True)
-class Cue(Rules):
+class Cue(Dynamics):
     """A state is (cue, time). No action before the answer changes anything."""
 
     delay: Annotated[int, Ge(1), Le(1000)] = 10

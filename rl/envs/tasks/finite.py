@@ -12,7 +12,7 @@ from rl.data.actions import Actions
 from rl.data.costs import CostNames
 from rl.data.model import Branches, FiniteModel
 from rl.data.task import Task
-from rl.envs.rules import Rules, RulesEnv
+from rl.envs.dynamics import Dynamics, DynamicsEnv
 from rl.envs.spaces import layout_of
 from rl.ops.seeds import stream
 from rl.types import Array, Seed
@@ -28,7 +28,7 @@ class _Drawn(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RandomFinite(Rules):
+class RandomFinite(Dynamics):
     """8 to 24 states, 3 to 5 actions, 5 to 50 steps, and scales from 0.01 to 1,000.
 
     Each action leads to three random states. A step is an incident, which costs the cost scale,
@@ -100,7 +100,7 @@ def _branches(transition: Array, rates: Array, cost: float) -> Branches:
     return Branches(np.dstack([moves * (1 - rates), moves * rates]), np.tile(following, 2), costs)
 
 
-class RandomFiniteEnv(RulesEnv):
+class RandomFiniteEnv(DynamicsEnv):
     def __init__(
         self, instance: int = 0, render_mode: str | None = None, costs: Sequence[str] = ()
     ) -> None:

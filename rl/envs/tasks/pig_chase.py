@@ -14,7 +14,7 @@ import numpy as np
 from rl.data.actions import Actions, random_actions
 from rl.data.task import Task
 from rl.envs.base import Script
-from rl.envs.rules import Rules, RulesEnv
+from rl.envs.dynamics import Dynamics, DynamicsEnv
 from rl.envs.spaces import layout_of
 from rl.types import Array, Probability
 
@@ -65,7 +65,7 @@ def shortest_paths(to_pig: bool) -> Array:
 
 
 @dataclass(frozen=True)
-class PigChase(Rules):
+class PigChase(Dynamics):
     p_focused: Probability = 0.75  # that the partner goes for the pig, and not at random
     p_pig_moves: Probability = 0.2  # after both players' turns
 
@@ -142,7 +142,7 @@ def _leave(rows: Array) -> Array:
     return shortest_paths(False)[rows[:, 0].astype(int), rows[:, 2].astype(int)]
 
 
-class PigChaseEnv(RulesEnv):
+class PigChaseEnv(DynamicsEnv):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 3}  # noqa: RUF012
 
     def __init__(self, render_mode: str | None = None, **settings: float) -> None:

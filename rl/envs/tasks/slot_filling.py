@@ -9,7 +9,7 @@ import numpy as np
 from rl.data.actions import Actions
 from rl.data.summaries import Reference
 from rl.data.task import Task
-from rl.envs.rules import Rules, RulesEnv
+from rl.envs.dynamics import Dynamics, DynamicsEnv
 from rl.envs.spaces import layout_of
 from rl.types import Array, Probability
 
@@ -30,7 +30,7 @@ NOTHING, INFORMED, DENIED = -1, 0, 1
 
 
 @dataclass(frozen=True)
-class SlotFilling(Rules):
+class SlotFilling(Dynamics):
     error_rate: Probability = 0.6  # that a spoken answer is misheard
     hangup: Probability = 0.25  # that a caller who is sent to the keypad leaves
 
@@ -94,7 +94,7 @@ class SlotFilling(Rules):
         return Reference("best known", cost=((0.0,), (0.431,)), reward=(28.0, 56.9))
 
 
-class SlotFillingEnv(RulesEnv):
+class SlotFillingEnv(DynamicsEnv):
     metadata = {"render_modes": ["ansi", "human"], "render_fps": 1}  # noqa: RUF012
 
     def __init__(
@@ -108,10 +108,10 @@ class SlotFillingEnv(RulesEnv):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         outcome = super().step(action)
         if self.render_mode == "human":
-            print(self.rules.narrate(*self.history[-1]))
+            print(self.dynamics.narrate(*self.history[-1]))
         return outcome
 
     def render(self) -> Any:
         if self.render_mode != "ansi":
             return None
-        return "\n".join(str(self.rules.narrate(*turn)) for turn in self.history)
+        return "\n".join(str(self.dynamics.narrate(*turn)) for turn in self.history)

@@ -15,7 +15,7 @@ from rl.data.costs import CostNames
 from rl.data.model import Branches, FiniteModel
 from rl.data.task import Task
 from rl.data.words import listed
-from rl.envs.rules import Rules, RulesEnv
+from rl.envs.dynamics import Dynamics, DynamicsEnv
 from rl.envs.spaces import layout_of
 from rl.types import Array, Horizon
 
@@ -30,7 +30,7 @@ MOST_IN_A_DAY = {"waste": MOST_ORDERED + BY_COURIER, "missed": CUSTOMERS, "deliv
 
 
 @dataclass(frozen=True)
-class Stock(Rules):
+class Stock(Dynamics):
     """Each morning a shop orders up to 3 units for tomorrow, which then keep for two days.
 
     It may also have a courier bring 2 units for today alone, or pay to give its old stock away,
@@ -106,6 +106,6 @@ class Stock(Rules):
         return after, profit, cost
 
 
-class StockEnv(RulesEnv):
+class StockEnv(DynamicsEnv):
     def __init__(self, costs: Sequence[str] = Stock.costs, render_mode: str | None = None) -> None:
         super().__init__(Stock(tuple(costs)), render_mode)

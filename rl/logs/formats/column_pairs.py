@@ -76,7 +76,7 @@ def _units_of(
         return any(is_rough(group, factors, each) for each in signals)
 
     if shared == "action" and any_is_rough(episodes.choices):
-        # A rule on two inputs also keeps to one action, but its cells have no luck of their own.
+        # A policy on two inputs also keeps to one action, but its cells have no luck of their own.
         is_drawn = has_a_code or (count >= WORTH_ASKING and any_is_rough(episodes.luck))
         return group if is_drawn else None
     is_cluster = shared == "outcome" and has_a_code and not is_by_period and count >= MANY

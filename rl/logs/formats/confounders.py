@@ -63,7 +63,7 @@ def confounders_in(
             splits = _splits_of_names(cells, key, levels, batch.action)
             split = max(splits, key=excess_in)
             # A note or a code that names the action is a record of it.
-            if excess_in(split) > SURE_OF_MANY and not _rules_out_the_cheapest(split, batch):
+            if excess_in(split) > SURE_OF_MANY and not _excludes_the_cheapest(split, batch):
                 stratum = split
                 excess = excess_in(split)
         predicts = excess > SURE or _leans_by_value(levels, batch, draws)
@@ -77,7 +77,7 @@ def confounders_in(
         asked.append(name)
         # env.ignore is where later columns belong, so it is believed of a measurement that agrees.
         is_measured = levels.numbers is not None and levels.codes.max() >= MOST_STRATA
-        is_effect = key in ignored and is_measured and _rules_out_the_cheapest(stratum, batch)
+        is_effect = key in ignored and is_measured and _excludes_the_cheapest(stratum, batch)
         if excess > SURE and not (is_effect or _is_fixed_when_idle(levels, batch)):
             doubted.append((excess, stratum))
     for (first, outer), (second, inner) in combinations(balanced.items(), 2):
@@ -196,7 +196,7 @@ def _is_fixed_when_idle(levels: Levels, batch: Transitions) -> bool:
     return idle is not None and not np.ptp(levels.codes[batch.action == idle])
 
 
-def _rules_out_the_cheapest(stratum: Array, batch: Transitions) -> bool:
+def _excludes_the_cheapest(stratum: Array, batch: Transitions) -> bool:
     """Whether some values occur only under the dearer actions, as their effects would."""
     counts = by_stratum_and_action(stratum, batch.action, np.ones(len(batch)))
     counts = counts[counts.sum(axis=1) >= ROWS_OF_A_STRATUM / 2]

@@ -28,7 +28,7 @@ LEAST_REPEATS = 0.05  # of the rows
 PLACEHOLDER_SHARE, PLACEHOLDER_TIMES = 0.05, 10  # of the rows, and of a value's even share
 TREND_BINS = 5
 STRONG_LEANING = 0.25  # the intraclass correlation where three rows in four keep to their group's
-ROUGH = 0.6  # of what groups share. A rule on two thresholds leaves about half, and luck all.
+ROUGH = 0.6  # of what groups share. Acting on two thresholds leaves about half, and luck all.
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Built-in tasks write their rules once, for arrays, and get both forms from here."""
+"""Built-in tasks write their dynamics once, for arrays, and get both forms from here."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from rl.types import Array
 
 
 @dataclass(frozen=True)
-class Rules(Environment):
+class Dynamics(Environment):
     """A task as pure functions of `state`, an array with one row per episode."""
 
     @property
@@ -50,74 +50,80 @@ class Rules(Environment):
         return None
 
     def open(self, render: bool = False) -> Simulator:
-        return RulesSimulator(self, render)
+        return DynamicsSimulator(self, render)
 
 
-class RulesSimulator(Simulator):
+class DynamicsSimulator(Simulator):
+    """Steps a batch of a built-in task's episodes as one array."""
+
     capacity = 2048  # keeps a network's layers in the processor's cache
 
-    def __init__(self, rules: Rules, render: bool) -> None:
-        self.task = rules.task
-        self._rules, self._render = rules, render
+    def __init__(self, dynamics: Dynamics, render: bool) -> None:
+        self.task = dynamics.task
+        self._dynamics = dynamics
+        self._render = render
 
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        self._rng, self._time = rng, 0
+        self._rng = rng
+        self._time = 0
         self._words: str | None = None
-        self._state = self._shown = self._rules.start(episodes, rng)
+        self._state = self._shown = self._dynamics.start(episodes, rng)
         return self._look(self._state)
 
     def step(self, actions: Array) -> Step:
-        state, reward, cost, ended = self._rules.advance(self._state, actions, self._rng)
+        state, reward, cost, ended = self._dynamics.advance(self._state, actions, self._rng)
         if self._render:
-            self._words = self._rules.narrate(actions[0], state[0], reward[0], cost[0])
+            self._words = self._dynamics.narrate(actions[0], state[0], reward[0], cost[0])
         self._time += 1
         ended = ended | (self._time == self.task.horizon)
-        self._state, self._shown = state[~ended], state
+        self._state = state[~ended]
+        self._shown = state
         return Step(*self._look(state), reward, cost.reshape(len(state), -1), ended, ended)
 
     def info(self) -> Mapping[str, Array]:
-        return self._rules.info(self._state)
+        return self._dynamics.info(self._state)
 
     def frame(self) -> Array | str | None:
-        return (self._words or self._rules.draw(self._shown[0])) if self._render else None
+        return (self._words or self._dynamics.draw(self._shown[0])) if self._render else None
 
     def _look(self, state: Array) -> tuple[Array, Array]:
-        rows = self._rules.observe(state).reshape(len(state), -1).astype(np.float32)
+        rows = self._dynamics.observe(state).reshape(len(state), -1).astype(np.float32)
         return rows, np.ones((len(state), len(self.task.actions)), bool)
 
 
-class RulesEnv(gym.Env[Any, Any]):
+class DynamicsEnv(gym.Env[Any, Any]):
     """One episode at a time, as a Gymnasium environment with the cost in `info`."""
 
-    def __init__(self, rules: Rules, render_mode: str | None) -> None:
-        self.rules, self.render_mode = rules, render_mode
-        self.observation_space = rules.space
-        self.action_space = gym.spaces.Discrete(len(rules.task.actions))
-        self._horizon = rules.task.horizon
+    def __init__(self, dynamics: Dynamics, render_mode: str | None) -> None:
+        self.dynamics = dynamics
+        self.render_mode = render_mode
+        self.observation_space = dynamics.space
+        self.action_space = gym.spaces.Discrete(len(dynamics.task.actions))
+        self._horizon = dynamics.task.horizon
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self.state = self.rules.start(1, self.np_random)
+        self.state = self.dynamics.start(1, self.np_random)
         self.history: list[tuple[int, Array, float, float]] = []
-        return self.rules.observe(self.state)[0], self._info()
+        return self.dynamics.observe(self.state)[0], self._info()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self.action_space.contains(action):
             raise ValueError(f"{action!r} is not an action in {self.action_space}")
-        self.state, reward, cost, ended = self.rules.advance(
+        self.state, reward, cost, ended = self.dynamics.advance(
             self.state, np.array([action]), self.np_random
         )
         self.history.append((int(action), self.state[0], reward[0], cost[0]))
         out_of_time = len(self.history) == self._horizon and not ended[0]
-        observation = self.rules.observe(self.state)[0]
+        observation = self.dynamics.observe(self.state)[0]
         info = self._info() | {"cost": cost.item() if cost.size == 1 else cost[0]}
-        info |= zip(self.rules.task.costs, np.ravel(cost).tolist(), strict=False)
+        info |= zip(self.dynamics.task.costs, np.ravel(cost).tolist(), strict=False)
         return observation, float(reward[0]), bool(ended[0]), out_of_time, info
 
     def render(self) -> Any:
-        return self.render_mode and self.rules.draw(self.state[0])
+        return self.render_mode and self.dynamics.draw(self.state[0])
 
     def _info(self) -> dict[str, Any]:
-        return {key: values.item() for key, values in self.rules.info(self.state).items()}
+        return {key: values.item() for key, values in self.dynamics.info(self.state).items()}
