@@ -14,11 +14,12 @@ class Unseen(InputError):
     """The data holds an action or a category that the policy's task never had."""
 
 
-PRUNED = "pruned: "
-
-
 class Pruned(InputError):
-    """A search stopped this training early. Its message starts with PRUNED."""
+    """A search stopped this training early."""
+
+
+class Interrupted(InputError):
+    """Something outside a job stopped it, so that it may well succeed if it runs again."""
 
 
 def suggestion(typed: str, known: Iterable[str]) -> str:

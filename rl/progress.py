@@ -6,7 +6,6 @@ from time import monotonic
 log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_LINES = 5.0
-SECONDS_LEFT = "about %.0f s left"
 CLEAR_LINE = "\x1b[K"
 SHOWN_OVERALL = "BRL_OVERALL_PROGRESS"  # set for jobs whose command shows the progress of them all
 
@@ -27,4 +26,5 @@ class Progress:
         if now - self._last_line >= SECONDS_BETWEEN_LINES and count and reached < self._total:
             self._last_line = now
             left = (now - self._began) / self._done * (self._total - reached)
-            log.info("%s: %d of %d, " + SECONDS_LEFT, self._what, reached, self._total, left)
+            line = f"{self._what}: {reached:.0f} of {self._total:.0f}, about {left:.0f} s left"
+            log.info("%s", line, extra={"seconds_left": left})

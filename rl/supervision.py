@@ -23,6 +23,10 @@ is_child = False
 class Crash(Exception):
     """The message says how the process died, and where."""
 
+    def __init__(self, message: str, was_killed: bool) -> None:
+        super().__init__(message)
+        self.was_killed = was_killed  # from outside, as for want of memory
+
 
 def where(seed: int, step: int) -> str:
     return f"{f'at step {step}' if step else 'at the reset'} of the episode with seed {seed}"
@@ -48,7 +52,7 @@ def supervised(work: Callable[[], int]) -> int:
             return status if status >= 0 else 128 - status
         killed = status == -signal.SIGKILL
         if killed or not (place[INSIDE] and place[MAY_FAIL] and len(crashed) < MAX_RESTARTS):
-            raise Crash(_explained(status))
+            raise Crash(_explained(status), killed)
         crashed.add((place[SEED], place[STEP]))
 
 

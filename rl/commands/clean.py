@@ -82,8 +82,8 @@ def _used() -> set[str]:
 
 
 def _named() -> Iterator[str]:
+    from rl.lab.search.journal import Journal
     from rl.reporting.results import POLICIES, SETTINGS, Experiment
-    from rl.search.journal import Journal
 
     for folder in (path for path in RESULTS.iterdir() if path != CACHE):
         for path in folder.rglob(SETTINGS):

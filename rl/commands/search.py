@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from rl.api.search.searching import Searcher
     from rl.reporting.terminal import summary_text
-    from rl.search.searching import Searcher
 
     launcher = Launcher(arguments.cores, arguments.profile)
     print(summary_text(Searcher(arguments.overrides, arguments.config_dir, launcher).run()))

@@ -31,7 +31,7 @@ def is_same(trace: Trace, again: Iterable[Array], most: int | None = None) -> bo
 
 @dataclass(frozen=True)
 class Replays:
-    """Two plays of an environment or a user's policy, and its state before, between and after them."""
+    """Two plays of a user's code, and its state before, between and after them."""
 
     play: Play
     look: Look

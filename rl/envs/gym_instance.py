@@ -76,6 +76,8 @@ class GymOptions:
 class EpisodeFailure(InputError):
     """The environment raised, or returned a number that is not finite."""
 
+    cause: str  # the message, without its advice
+
 
 class Instance:
     def __init__(self, env: Any, make: Callable[[], Any], options: GymOptions) -> None:
@@ -131,8 +133,10 @@ class Instance:
         return 0.0, plain(np.subtract(self._options.max_cost, self._spent).clip(0)), True, False
 
     def failure(self, reason: object) -> EpisodeFailure:
-        at = where(self._seed, self.time)
-        return EpisodeFailure(f"{str(reason).rstrip('.')}, {at}. {WAY_ON}")
+        cause = f"{str(reason).rstrip('.')}, {where(self._seed, self.time)}."
+        failure = EpisodeFailure(f"{cause} {WAY_ON}")
+        failure.cause = cause
+        return failure
 
     def attribute(self, name: str) -> Any:
         """From the environment or any of its wrappers, or None."""
@@ -179,7 +183,7 @@ class Instance:
         if not self._options.may_fail or self.observation is None:
             raise failure
         self.failures += 1
-        self.error = str(failure).removesuffix(f" {WAY_ON}")
+        self.error = failure.cause
         log.warning("warning: %s It counts at env.max_cost.", self.error)
 
     def _see(self, observation: Any, info: Mapping[str, Any]) -> None:

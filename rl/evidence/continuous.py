@@ -59,8 +59,7 @@ class ContinuousEvidence(LogEvidence):
         return Measured(*known, "fitted-Q evaluation", "no", (ROUGH,))
 
     def assess(self, policy: Policy, budgets: list[Costs], found: Measured) -> Assessment:
-        unsaid = ROUGH not in policy.certificate.caveats
-        return replace(super().assess(policy, budgets, found), warnings=[ROUGH] * unsaid)
+        return replace(super().assess(policy, budgets, found), warnings=[ROUGH])
 
     def _rough_totals(self, family: Family, batch: Transitions) -> Array:
         from rl.models.critics import Critics  # numba is slow to import

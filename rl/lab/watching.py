@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from rl.data.boards import LIVE, Board
-from rl.errors import PRUNED, Pruned
+from rl.errors import Pruned
 from rl.learners.online.agent import Point
 from rl.learners.online.base import OnlineLearner
 from rl.ops.metrics import falls_behind
@@ -27,6 +27,6 @@ class Watcher:
         penalised = [point["reward"] - learner.multiplier * point["cost"] for point in points]
         if (at := falls_behind(shares, penalised, self._bar)) is not None:
             raise Pruned(
-                f"{PRUNED}after {points[at]['steps']:,.0f} steps its best was "
+                f"after {points[at]['steps']:,.0f} steps its best was "
                 f"{max(penalised[: at + 1]):.4g}, below that of three in four earlier trials"
             )

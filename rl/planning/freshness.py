@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from rl.errors import InputError
+from rl.errors import Interrupted
 from rl.planning.fingerprints import content_hash, stamp
 from rl.planning.locations import CACHE
 
-EDITED = "changed during the run"
 WRITTEN = CACHE / "written.txt"  # what environments write themselves, which is then no input
 
 
@@ -39,6 +38,7 @@ class Freshness:
 
     def _refuse(self, changed: set[Path]) -> None:
         if changed:
-            raise InputError(
-                f"{max(changed)} {EDITED}, so this job stored nothing. Run the command again."
+            raise Interrupted(
+                f"{max(changed)} changed during the run, so this job stored nothing. "
+                "Run the command again."
             )

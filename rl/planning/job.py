@@ -7,15 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypedDict
 
-from rl.data.files import write_text
+from rl.data.failures import Failure
+from rl.data.files import read_record, write_text
 from rl.planning.freshness import Freshness
 from rl.planning.locations import CACHE, RESULTS, SNAKEMAKE_LOG
 
 STAGES = ("collect", "fit_autoencoder", "fit", "calibrate", "evaluate", "render", "analyze")
 ALL_STAGES = (*STAGES, "probe")  # it runs only with `evaluate.label`
-UNEXPLAINED = (
+UNEXPLAINED = Failure(
+    "interrupted",
     "A job was stopped from outside, perhaps for its memory or time. The same command goes on. "
-    f"Logs are in {CACHE / 'jobs'} and {SNAKEMAKE_LOG} (or .snakemake/log)."
+    f"Logs are in {CACHE / 'jobs'} and {SNAKEMAKE_LOG} (or .snakemake/log).",
 )
 
 
@@ -76,8 +78,17 @@ class Job:
 
     @property
     def failure(self) -> Path:
-        """Holds the message of the error that stopped the job."""
-        return self.file.with_suffix(".error")
+        """Holds the `Failure` that stopped the job."""
+        return failure_file(self.file)
+
+    @property
+    def estimate(self) -> Path:
+        """Holds the seconds that the job expected to take yet, as the file was written."""
+        return self.file.with_suffix(".left")
+
+    def read_failure(self) -> Failure | None:
+        """What stopped the job, if anything did."""
+        return read_record(self.failure, Failure) if self.failure.exists() else None
 
     def save(self) -> None:
         write_text(self.file, json.dumps(asdict(self), indent=1))
@@ -85,6 +96,11 @@ class Job:
 
 def job_file(stage: str, key: str) -> Path:
     return CACHE / "jobs" / f"{stage}-{key}.json"
+
+
+def failure_file(file: Path) -> Path:
+    """Where the job in this file records what stopped it."""
+    return file.with_suffix(".failure")
 
 
 def load_job(path: Path) -> Job:
@@ -123,14 +139,14 @@ class JobGraph:
 
     def failures(self) -> list[str]:
         """Why jobs failed, each reason once."""
-        failed = [job for job in self.jobs.values() if job.failure.exists()]
-        reasons = {job.failure.read_text(encoding="utf-8"): job for job in failed}
+        failures = ((job.read_failure(), job) for job in self.jobs.values())
+        reasons = {failure.message: job for failure, job in failures if failure}
         return [
             f"{reason}\n  (in {job.stage}; its log is {job.log})" for reason, job in reasons.items()
         ]
 
     def report_failures(self) -> None:
-        for failure in self.failures() or [UNEXPLAINED]:
+        for failure in self.failures() or [UNEXPLAINED.message]:
             print(f"\nerror: {failure}", file=sys.stderr, flush=True)
 
     def to_text(self) -> str:

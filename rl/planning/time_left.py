@@ -1,15 +1,33 @@
 """One line of progress for all of a command's jobs, worked out from its jobs' logs and markers."""
 
-import re
+import logging
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from time import time
 
+from rl.data.files import write_text
 from rl.planning.job import Job
-from rl.progress import CLEAR_LINE, SECONDS_BETWEEN_LINES, SECONDS_LEFT
+from rl.progress import CLEAR_LINE, SECONDS_BETWEEN_LINES
 
 PRIOR_SECONDS = 20.0  # the estimates count as if they had been right for so long
 OVERDUE = 0.2  # a job that has outlasted its estimate is given this share of its time again
+
+
+class EstimateWriter(logging.Handler):
+    """Keeps a job's estimate in its file, for as long as its last log record is one of progress."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self._path = job.estimate
+
+    def emit(self, record: logging.LogRecord) -> None:
+        seconds = getattr(record, "seconds_left", None)
+        with suppress(OSError):  # an estimate is never worth a job
+            if seconds is None:
+                self._path.unlink(missing_ok=True)
+            else:
+                write_text(self._path, str(seconds))
 
 
 class TimeLeft:
@@ -40,12 +58,12 @@ class TimeLeft:
         return max(sum(left.values()) / self._cores, *ends.values())
 
     def _of_job(self, job: Job, expected: float, now: float) -> float:
-        if not job.log.exists() or (written := job.log.stat().st_mtime) < self._began:
+        if not job.log.exists() or job.log.stat().st_mtime < self._began:
             return expected
         taken = now - self._starts.setdefault(job.key, now)
-        last_line = job.log.read_text(encoding="utf-8", errors="replace")[-100:]
-        if said := re.search(SECONDS_LEFT.replace("%.0f", r"(\d+)") + "$", last_line):
-            return max(written + float(said[1]) - now, expected - taken, 1)
+        with suppress(FileNotFoundError):  # the job may delete it at any moment
+            end = job.estimate.stat().st_mtime + float(job.estimate.read_text(encoding="utf-8"))
+            return max(end - now, expected - taken, 1)
         return max(expected - taken, OVERDUE * taken)
 
 

@@ -15,7 +15,7 @@ from loky import ProcessPoolExecutor, wrap_non_picklable_objects
 from rl import supervision
 from rl.data.words import listed
 from rl.envs.base import Simulator
-from rl.errors import InputError
+from rl.errors import InputError, Interrupted
 from rl.ops.process_state import seeded_global_generators
 from rl.ops.threads import ONE_THREAD
 from rl.rollouts.chunks import Chunk, ChunkResult, play_chunk
@@ -117,7 +117,8 @@ def _worker_processes(count: int, recipe: SimulatorRecipe) -> ProcessPoolExecuto
 def _worker_died(error: BrokenExecutor) -> InputError:
     # loky gives the workers' exit codes only in its message.
     signals = re.findall(r"SIG[A-Z]+(?=\()", str(error))
-    return InputError(
+    kind = Interrupted if "SIGKILL" in signals else InputError
+    return kind(
         f"A simulator's worker process died ({listed(signals) or 'no signal'}). Run with "
         "workers=1 from the command line to see its seed and step."
     )

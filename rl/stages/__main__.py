@@ -23,8 +23,17 @@ def main() -> int:
     try:
         return supervised(partial(_run, arguments.stage, arguments.job, arguments.threads))
     except Crash as crash:
-        arguments.job.with_suffix(".error").write_text(str(crash), encoding="utf-8")
+        _record(crash, arguments.job)
         return 1
+
+
+def _record(crash: Crash, file: Path) -> None:
+    from rl.data.failures import Failure
+    from rl.data.files import write_record
+    from rl.planning.job import failure_file
+
+    failure = Failure("interrupted" if crash.was_killed else "failed", str(crash))
+    write_record(failure_file(file), failure)
 
 
 def _run(stage: str, file: Path, threads: int) -> int:

@@ -14,9 +14,10 @@ from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
 from rl.data.checkpoints import Checkpoints
+from rl.data.failures import Failure
 from rl.data.file_access import watching_opens
-from rl.data.files import PARTIAL, write_text
-from rl.errors import InputError, Pruned
+from rl.data.files import PARTIAL, write_record, write_text
+from rl.errors import InputError
 from rl.ops.process_state import seeded_global_generators
 from rl.ops.seeds import derive
 from rl.ops.threads import ONE_THREAD, allowed_cores
@@ -24,6 +25,7 @@ from rl.planning import workflow
 from rl.planning.config.validation import TARGET, class_of
 from rl.planning.job import Job, JobGraph
 from rl.planning.locations import BUILT_IN_CONF, CACHE
+from rl.planning.time_left import EstimateWriter
 from rl.progress import CLEAR_LINE, SHOWN_OVERALL
 from rl.stages.call import Call, Outputs
 
@@ -69,12 +71,11 @@ def execute(job: Job, run: Stage, threads: int) -> None:
             write_text(job.marker, "")
             log.info("done in %.0f s", monotonic() - began)
         except Exception as error:
-            log.info("%s", error if isinstance(error, Pruned) else "failed")
+            failure = Failure.of(error)
+            log.info("%s", f"pruned: {error}" if failure.kind == "pruned" else "failed")
             log.debug("here:", exc_info=True)
-            known = isinstance(error, InputError | OSError | MemoryError)
-            reason = str(error) if known else f"a fault in budgeted-rl: {error!r}"
-            write_text(job.failure, reason := reason or "There is not enough memory.")
-            raise InputError(reason) from error
+            write_record(job.failure, failure)
+            raise InputError(failure.message) from error
         finally:
             for handler in handlers:
                 log.removeHandler(handler)
@@ -170,6 +171,7 @@ def _log_to(job: Job) -> list[logging.Handler]:
     file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     log.setLevel(logging.DEBUG)
     log.propagate = False
-    log.addHandler(terminal)
-    log.addHandler(file)
-    return [terminal, file]
+    handlers = [terminal, file, EstimateWriter(job)]
+    for handler in handlers:
+        log.addHandler(handler)
+    return handlers

@@ -1,11 +1,13 @@
 """The time left, on plans whose answer can be worked by hand."""
 
+import logging
 import os
 
 import pytest
 
 from rl.planning.job import Job
-from rl.planning.time_left import TimeLeft, in_words
+from rl.planning.time_left import EstimateWriter, TimeLeft, in_words
+from rl.progress import Progress
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -35,10 +37,22 @@ def test_a_slow_job_slows_the_rest_and_a_jobs_own_estimate_counts():
     time_left = TimeLeft([first, second], 1, now=100)
     write(first.log, "started\n", when=100)
     time_left.at(100)
-    write(first.log, "started\nsteps: 1 of 7, about 55 s left\n", when=105)
+    write(first.estimate, "55", when=105)
     assert time_left.at(110) == 50 + 30
     write(first.marker, "", when=160)
     assert time_left.at(160) == 30 * (20 + 60) / (20 + 20)
+
+
+def test_a_jobs_estimate_lasts_until_it_says_something_else(monkeypatch, caplog):
+    running = job("a", 20)
+    log = logging.getLogger("rl.progress")
+    caplog.set_level(logging.INFO, log.name)
+    monkeypatch.setattr(log, "handlers", [EstimateWriter(running)])
+    monkeypatch.setattr("rl.progress.monotonic", iter([0, 10]).__next__)
+    Progress("steps", 7).advance(2)
+    assert float(running.estimate.read_text()) == 25
+    log.info("done")
+    assert not running.estimate.exists()
 
 
 def test_times_are_rounded():

@@ -23,6 +23,7 @@ class Column(NamedTuple):
     offset: float = 0.0  # what was subtracted from its values
     is_date: bool = False
     fill: float | None = None  # the value that its gaps were given, if it has any
+    is_a_name: bool = False  # it asks whether the row has one of several names
 
 
 class Condition(NamedTuple):
@@ -56,12 +57,8 @@ class Group(NamedTuple):
 
     def __str__(self) -> str:
         # Being one name already says that it is no other.
-        named = {
-            c.column.name
-            for c in self.conditions
-            if c.above and str(c).startswith(f"{c.column.name} is ")
-        }
-        said = (c for c in self.conditions if not (c.column.name in named and " is not " in str(c)))
+        named = {c.column.name for c in self.conditions if c.column.is_a_name and c.above}
+        said = (c for c in self.conditions if c.above or c.column.name not in named)
         return " and ".join(map(str, said)) or "any values"
 
 
@@ -149,9 +146,8 @@ def _of_names(name: str, part: Part, i: int, codes: Array, place: int) -> Iterat
             return
         if code != part.other:
             label = (part.labels[code] or "missing") if part.labels else code + part.starts[i]
-            yield Column(
-                name, _among(np.s_[place : place + 1], code), (f"is not {label}", f"is {label}")
-            )
+            has_it = _among(np.s_[place : place + 1], code)
+            yield Column(name, has_it, (f"is not {label}", f"is {label}"), is_a_name=True)
 
 
 def _of_numbers(name: str, part: Part, i: int, values: Array, place: int) -> Iterator[Column]:

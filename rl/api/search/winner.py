@@ -11,6 +11,7 @@ from rl.planning.config.validation import TARGET
 
 
 def experiment_text(run: Run, seeds: Sequence[int]) -> str:
+    """The YAML of an experiment that repeats this run with these seeds."""
     groups = (key for key in GROUPS if key != "experiment")
     content = {
         "defaults": [{f"override /{GROUPS[key]}": run.files[key]} for key in groups],

@@ -13,6 +13,7 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 STEP = 0.12  # a mutation's standard deviation, as a share of the setting's range
+LEAST_WHOLE_STEP = 0.6  # for a whole number, which rounding would otherwise keep as it is
 REDRAWN = 0.2  # the probability that a choice is drawn afresh
 
 
@@ -21,7 +22,8 @@ class EvolutionSampler(RandomSampler):
 
     def __init__(self, population: int, seed: int) -> None:
         super().__init__(seed)
-        self._population, self._generator = population, np.random.default_rng(seed)
+        self._population = population
+        self._generator = np.random.default_rng(seed)
 
     def sample_independent(
         self,
@@ -30,7 +32,9 @@ class EvolutionSampler(RandomSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> Any:
-        rng, space = self._generator, param_distribution
+        """A value of one setting, drawn at random until a whole population has finished."""
+        rng = self._generator
+        space = param_distribution
         done = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
         done = sorted(done, key=lambda each: each.values[0])
         best_first = done if study.direction == StudyDirection.MINIMIZE else done[::-1]
@@ -45,6 +49,7 @@ class EvolutionSampler(RandomSampler):
         scale, unscale = (np.log, np.exp) if space.log else (np.array, np.array)
         low, at, high = scale([space.low, value, space.high])
         whole = isinstance(space, IntDistribution)
-        step = max(STEP * (high - low), 0.6 * (whole and not space.log))
+        least_step = LEAST_WHOLE_STEP if whole and not space.log else 0.0
+        step = max(STEP * (high - low), least_step)
         moved = float(np.clip(unscale(rng.normal(at, step)), space.low, space.high))
         return round(moved) if whole else moved

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from rl.api.search.reading import read_request
 from rl.errors import InputError
+from rl.lab.search.proposals import Proposer
 from rl.planning.config.composing import Composer
 from rl.planning.config.expanding import runs_at
-from rl.search.proposals import Proposer
-from rl.search.request import read_request
 
 pytestmark = pytest.mark.usefixtures("folder")
 

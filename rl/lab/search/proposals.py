@@ -9,31 +9,38 @@ import optuna
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import TrialState
 
+from rl.lab.search.evolution import EvolutionSampler
+from rl.lab.search.request import Request, Search
 from rl.ops.seeds import derive
-from rl.search.evolution import EvolutionSampler
-from rl.search.request import Request, Search
 
 LEAST_EVIDENCE = 8  # trials drawn at random before a sampler leans on results
 GUIDED_TRIES, RANDOM_TRIES = 20, 500  # for a point that is new
 
 
 class Proposal(NamedTuple):
+    """Settings to try, and the handle by which Optuna hears how they did."""
+
     handle: optuna.Trial
     point: dict[str, Any]
 
 
 class Proposer:
+    """Proposes points of a request's space, by the outcomes of earlier ones."""
+
     def __init__(self, request: Request, lower_is_better: bool) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._request, seed = request, derive(request.search.seed, "search") % 2**32
-        self._guided, self._random = _sampler(request.search, seed), RandomSampler(seed + 1)
+        self._request = request
+        seed = derive(request.search.seed, "search") % 2**32
+        self._guided = _sampler(request.search, seed)
+        self._random = RandomSampler(seed + 1)
         self._study = optuna.create_study(direction="minimize" if lower_is_better else "maximize")
 
     def ask(self, is_new: Callable[[dict[str, Any]], bool]) -> Proposal | None:
-        """None once the space seems to hold nothing new."""
+        """A point that is new, or None once the space seems to hold nothing new."""
         for attempt in range(GUIDED_TRIES + RANDOM_TRIES):
             self._study.sampler = self._guided if attempt < GUIDED_TRIES else self._random
-            handle, point = self._study.ask(), dict[str, Any]()
+            handle = self._study.ask()
+            point: dict[str, Any] = {}
             for each in self._request.dimensions:
                 if each.key not in point and each.applies(self._request.context | point):
                     point[each.key] = each.draw(handle)

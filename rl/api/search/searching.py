@@ -8,8 +8,13 @@ from math import isnan
 from pathlib import Path
 from typing import Any
 
+from rl.api.search.reading import read_request
+from rl.api.search.waves import Trial, WaveRunner
+from rl.api.search.winner import experiment_text
+from rl.data.failures import Failure
 from rl.data.words import show
 from rl.errors import InputError
+from rl.lab.search.proposals import Proposer
 from rl.planning.config.composing import Composer
 from rl.planning.config.expanding import runs_at
 from rl.planning.launching import Launcher
@@ -17,11 +22,6 @@ from rl.planning.planner import Planned, unfinished_entry
 from rl.planning.sizes import sample_of
 from rl.reporting.results import FRESH, Searched, Unfinished
 from rl.reporting.tables.ranking import COMPLETE, OF_CURVES
-from rl.search.journal import open_journal
-from rl.search.proposals import Proposer
-from rl.search.request import read_request
-from rl.search.waves import Trial, WaveRunner
-from rl.search.winner import experiment_text
 from rl.types import LOWER_IS_BETTER
 
 FRESH_SEEDS_FROM = 1000  # above the search's own
@@ -29,20 +29,24 @@ PRUNABLE = ("kept_reward", "area", "strength", "final_strength", "max_strength",
 
 
 class Searcher:
+    """One search: waves of trials, and then the winner again on fresh seeds."""
+
     def __init__(self, overrides: Sequence[str], conf: Path, launcher: Launcher) -> None:
-        self._composer, self._launcher = Composer(conf), launcher
-        self._request = request = read_request(overrides, self._composer)
+        self._composer = Composer(conf)
+        self._launcher = launcher
+        request = read_request(overrides, self._composer)
+        self._request = request
         self._fixed = dict(request.fixed)
         self._start, *_ = runs_at(request.start, request.seeds, self._composer)
         self._objective = self._start.settings.objective
         self._check_start()
-        self._runner = WaveRunner(launcher, open_journal(self._start.settings.name))
+        self._runner = WaveRunner(launcher, self._start.settings.name)
         self._trials: list[Trial] = []
         self._seen: set[str] = set()
         self._notes: list[str] = []
 
     def run(self) -> Path:
-        """Returns the results folder."""
+        """Search, write the results, and return their folder."""
         self._pin_budgets()
         self._explore()
         winner = self._best()
@@ -59,12 +63,12 @@ class Searcher:
             search=asdict(searched),
             winner=experiment_text(winner.runs[0], self._request.seeds),
         )
-        self._runner.journal.jobs.clear()
-        self._runner.journal.save()
+        self._runner.finish()
         return folder
 
     def _check_start(self) -> None:
-        start, objective = self._start, self._objective
+        start = self._start
+        objective = self._objective
         one_learner = all(each.key != "learner" for each in self._request.dimensions)
         if objective in OF_CURVES and one_learner and not start.online:
             raise InputError(f"objective={objective} needs a learning curve, so an online learner.")
@@ -88,10 +92,12 @@ class Searcher:
         self._fixed["budgets"] = probe.budgets
 
     def _explore(self) -> None:
-        search, trials = self._request.search, self._trials
+        search = self._request.search
+        trials = self._trials
         proposer = Proposer(self._request, self._objective in LOWER_IS_BETTER)
         while len(trials) < search.trials and not self._notes:
-            proposals, first = [], len(trials)
+            proposals = []
+            first = len(trials)
             while len(trials) < min(search.trials, first + search.wave):
                 if not (proposal := proposer.ask(self._admit)):
                     self._notes.append(f"The space held only {len(trials)} different trials.")
@@ -118,11 +124,12 @@ class Searcher:
     def _trial(
         self, name: str, point: dict[str, Any], seeds: list[int], base: dict[str, Any] | None = None
     ) -> Trial:
-        trial, settings = Trial(name, point), (base or {}) | self._fixed | point | {"trial": name}
+        trial = Trial(name, point)
+        settings = (base or {}) | self._fixed | point | {"trial": name}
         try:
             trial.runs = runs_at(settings, seeds, self._composer, point)
         except InputError as error:
-            trial.stop(str(error))
+            trial.stop(Failure.of(error))
         return trial
 
     def _best(self) -> Trial | None:

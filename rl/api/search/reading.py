@@ -1,50 +1,24 @@
-"""What a search is asked to do: its own settings, the fixed ones, and the space."""
+"""Reading a search's request from the command line, its experiment and the files of spaces."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from math import isfinite
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from annotated_types import Ge, Le
+from hydra.core.override_parser.types import IntervalSweep, RangeSweep
 
 from rl.data.words import show
 from rl.errors import InputError
+from rl.lab.search.dimensions import Dimension, Kind
+from rl.lab.search.request import Request, Search
 from rl.planning.config.composing import GROUPS, Composer, read_yaml
 from rl.planning.config.expanding import check_keys, listed_values, sweep_of
-from rl.planning.config.overrides import key_and_text, values_of
+from rl.planning.config.overrides import key_and_text, sweep_in, values_of
 from rl.planning.config.validation import build
-from rl.search.dimensions import Dimension, dimension
-from rl.types import TASK_KEYS, Seed
+from rl.types import TASK_KEYS
 
 NOT_SEARCHED = ("experiment", "name", "trial", "objective", "solved", "budgets")
-
-
-@dataclass(frozen=True)
-class Search:
-    sampler: Literal["random", "tpe", "evolution"] = "tpe"  # typed as search=
-    trials: Annotated[int, Ge(1), Le(2000)] = 20
-    wave: Annotated[int, Ge(1), Le(500)] = 4  # trials that run side by side
-    seed: Seed = 0
-    space: str = "auto"
-    prune: bool = True
-    fresh_seeds: Annotated[int, Ge(1), Le(100)] = 3
-
-
-@dataclass(frozen=True)
-class Request:
-    search: Search
-    fixed: dict[str, Any]
-    seeds: list[int]
-    dimensions: list[Dimension]
-    context: dict[str, Any]  # what a dimension's condition sees, before anything is drawn
-
-    @property
-    def start(self) -> dict[str, Any]:
-        """What would run without the search. It needs a task and a learner, so takes the first."""
-        needed = (d for d in self.dimensions if d.kind == "choice" and not d.when)
-        return self.fixed | {
-            d.key: d.values[0] for d in needed if d.key in GROUPS or d.key.startswith(TASK_KEYS)
-        }
 
 
 @dataclass(frozen=True)
@@ -60,18 +34,19 @@ class _Space:
 
 
 def read_request(overrides: Sequence[str], composer: Composer) -> Request:
+    """The search that these words of the command line ask for."""
     typed = dict(map(key_and_text, overrides))
-    own = {
+    of_search = {
         key.partition(".")[2] or "sampler": _only(key, typed.pop(key))
         for key in list(typed)
         if key.partition(".")[0] == "search"
     }
-    search = build(Search, own, "search")
+    search = build(Search, of_search, "search")
     experiment = _only("experiment", typed["experiment"]) if "experiment" in typed else None
     written = sweep_of(experiment, composer) | typed
     config, _ = composer.compose({"experiment": experiment} if experiment else {})
     seeds = listed_values("seed", written.pop("seed", config.get("seed", 0)))
-    every = [dimension(key, each) for key, each in written.items()]
+    every = [_dimension(key, each) for key, each in written.items()]
     fixed = {"name": config.get("name") or "search"}
     fixed |= {d.key: d.values[0] for d in every if len(d.values) == 1}
     dimensions = sorted((d for d in every if len(d.values) > 1), key=lambda d: d.key not in GROUPS)
@@ -88,7 +63,35 @@ def read_request(overrides: Sequence[str], composer: Composer) -> Request:
             "There is nothing to search. Give a setting a choice, a range or an interval, such "
             "as 'learner.learning_rate=tag(log,interval(1e-4,1e-2))'."
         )
-    return Request(search, fixed, seeds, dimensions, files | fixed)
+    return Request(search, fixed, seeds, dimensions, files | fixed, fixed | _start(dimensions))
+
+
+def _start(dimensions: list[Dimension]) -> dict[str, Any]:
+    """A run without the search still needs a task and a learner, so it takes the first of each."""
+    choices = (each for each in dimensions if each.kind == "choice" and not each.when)
+    needed = (each for each in choices if each.key in GROUPS or each.key.startswith(TASK_KEYS))
+    return {each.key: each.values[0] for each in needed}
+
+
+def _dimension(key: str, written: Any, when: dict[str, list[str]] | None = None) -> Dimension:
+    """`written` is a text in Hydra's grammar or, from a file, a list or one value."""
+    sweep = sweep_in(key, written) if isinstance(written, str) else None
+    tags = sweep.tags if sweep else set()
+    kind: Kind
+    values: list[Any]
+    if isinstance(sweep, IntervalSweep):
+        kind = "interval"
+        values = [sweep.start, sweep.end]
+        if not (values[0] < values[1] and isfinite(values[1] - values[0])):
+            raise InputError(f"{key}={written} must run from a number to a greater one.")
+    else:
+        kind = "range" if isinstance(sweep, RangeSweep) else "choice"
+        values = listed_values(key, written)
+    if tags - {"log"} or not values:
+        raise InputError(f"{key}={written} needs values, and the only tag is log.")
+    if tags and (kind == "choice" or min(values) <= 0):
+        raise InputError(f"{key}={written}: the log tag needs a range or an interval above 0.")
+    return Dimension(key, tuple(values), kind, bool(tags), when or {})
 
 
 def _only(key: str, text: str) -> Any:
@@ -101,8 +104,11 @@ def _only(key: str, text: str) -> Any:
 def _spaces(name: str, learners: Sequence[str], composer: Composer) -> Iterator[Dimension]:
     """Those of the file that is named, or else of each file that lists one of these learners."""
     by_learner = name in ("auto", "shipped")
-    paths = list(composer.files("space").values()) * by_learner
-    if not by_learner and name != "none":
+    if by_learner:
+        paths = list(composer.files("space").values())
+    elif name == "none":
+        paths = []
+    else:
         paths = [Path(name) if name.endswith((".yaml", ".yml")) else composer.file("space", name)]
     for path in paths:
         try:
@@ -111,10 +117,9 @@ def _spaces(name: str, learners: Sequence[str], composer: Composer) -> Iterator[
                 continue
             whose = {"learner": list(content.learners)} if content.learners else {}
             for key, written in content.space.items():
-                entry = build(
-                    _Conditional, written if isinstance(written, dict) else {"values": written}, key
-                )
+                given = written if isinstance(written, dict) else {"values": written}
+                entry = build(_Conditional, given, key)
                 when = {other: list(map(show, some)) for other, some in entry.when.items()}
-                yield dimension(key, entry.values, whose | when)
+                yield _dimension(key, entry.values, whose | when)
         except InputError as error:
             raise InputError(f"In the search space {path}: {error}") from None
