@@ -171,7 +171,7 @@ def _log_to(job: Job) -> list[logging.Handler]:
     file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     log.setLevel(logging.DEBUG)
     log.propagate = False
-    handlers = [terminal, file, EstimateWriter(job)]
+    handlers: list[logging.Handler] = [terminal, file, EstimateWriter(job)]
     for handler in handlers:
         log.addHandler(handler)
     return handlers

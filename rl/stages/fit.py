@@ -7,6 +7,7 @@ from rl.data.summaries import Fitted
 from rl.data.tables import write_table
 from rl.data.transitions import read_transitions, write_transitions
 from rl.deploy.storage import load_family, save_family
+from rl.evidence.logs import LogEvidence
 from rl.evidence.one_step.models import for_the_dial
 from rl.families.base import Family
 from rl.lab.transfer.selection import SourceLibrary, Transfer
@@ -62,6 +63,7 @@ def _tuned(call: Call) -> Family:
     if "env" not in call.settings:
         task = call.input("data").get(names.TRANSITIONS, read_transitions).task.under(risk)
         evidence = evidence_of(call, task)
+        assert isinstance(evidence, LogEvidence)
         return tune_on_logs(call.rule, evidence, named_budgets(call, task))
     given = call.context, risk, named_budgets(call), call.settings.get("alone", True)
     family, batch, collected = tune(call.rule, call.choice("env"), *given)
