@@ -1,6 +1,7 @@
 """Budgets as users give them: a number, or a dict with a number for each of several costs."""
 
 from collections.abc import Mapping, Sequence
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ Budget = ArrayLike | Mapping[str, ArrayLike]
 
 def checked_budgets(budget: Budget, names: Sequence[str]) -> tuple[Array, bool]:
     """The budgets as [episodes, costs], and whether they were given for a single episode."""
+    if isinstance(budget, float | int) and len(names) < 2 and not isnan(budget):
+        return np.array([[budget]], float), True  # the usual case, which must be quick
     if hasattr(budget, "keys") and (names or isinstance(budget, Mapping)):
         named: Any = budget
         numbered = not names[1:] and not isinstance(budget, Mapping)  # a Series of budgets

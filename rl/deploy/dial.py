@@ -6,9 +6,11 @@ program, whose solution mixes at most one more setting than there are costs.
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
+from operator import gt
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -65,6 +67,10 @@ class Programs(NamedTuple):
     fallback: ParametricProgram
     margin: Array
     least: Array
+
+    def eased(self, budgets: Array | Sequence[float]) -> Array:
+        """[..., costs]: what `fallback` is asked for, at budgets that the bounds miss."""
+        return np.maximum(np.subtract(budgets, self.margin), self.least)
 
 
 @dataclass(frozen=True)
@@ -128,14 +134,33 @@ class Certificate:
             found.weights[at], found.shadow_prices[at], _ = programs.beyond.solve(budgets[at])
         if found.excess.any():
             at = found.excess.any(axis=1)
-            eased = np.maximum(budgets[at] - programs.margin, programs.least)
-            found.weights[at] = programs.fallback.solve(eased).weights
+            found.weights[at] = programs.fallback.solve(programs.eased(budgets[at])).weights
         return found
 
     def draw(self, budgets: Array, uniform: Array) -> Array:
-        """A setting for each budget, from a uniform number for each."""
+        """[n]: a setting for each of [n, costs] budgets, from a uniform number for each."""
         order, numbers = self.draw_order
         return numbers[drawn(self.solve(budgets).weights[:, order], uniform)]
+
+    def draw_one(self, budget: Sequence[float], uniform: float) -> int:
+        """The same draw for a single episode, in a fraction of the time."""
+        programs = self.programs
+        is_beyond = len(programs.beyond.corners) > 1 and all(map(gt, budget, programs.richest))
+        program = programs.beyond if is_beyond else programs.trusted
+        weights, has_excess = program.solve_one(budget)
+        if has_excess and not is_beyond:
+            weights, _ = programs.fallback.solve_one(programs.eased(budget).tolist())
+        for place in sorted(weights, key=self._draw_ranks.__getitem__):
+            uniform -= weights[place]
+            if uniform < 0:
+                break
+        return self.settings[place].setting
+
+    @cached_property
+    def _draw_ranks(self) -> list[int]:
+        """For each place in `settings`, its position in `draw_order`."""
+        order, _ = self.draw_order
+        return list(np.argsort(order).tolist())
 
     @cached_property
     def draw_order(self) -> tuple[Array, Array]:
@@ -196,7 +221,15 @@ class Dial:
         return dict(zip(task.costs or ("cost",), slopes.tolist(), strict=True))
 
     def knobs_for(self, budgets: Array, rng: np.random.Generator) -> Array:
-        return self.family.knobs[self.certificate.draw(budgets, rng.random(len(budgets)))]
+        """[n]: each episode's first knob, drawn from the mixture for its budget, [n, costs]."""
+        if len(budgets) == 1:
+            setting = self.certificate.draw_one(budgets.tolist()[0], rng.random())
+            return self._knobs[setting : setting + 1].copy()
+        return self._knobs[self.certificate.draw(budgets, rng.random(len(budgets)))]
+
+    @cached_property
+    def _knobs(self) -> Array:
+        return self.family.knobs
 
     @cached_property
     def fingerprint(self) -> str:

@@ -8,7 +8,7 @@ excess only where no mixture keeps to the budget, and it then shows which costs 
 The variables are numbered: the weights, then a slack for each cost, then the excesses.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -150,6 +150,39 @@ class ParametricProgram:
         # It is worked out from the weights, so that no rounding above can hide an excess.
         excess = weights @ self.points[:, 1:] - clipped
         return Solution(weights, self.shadow_prices[basis], excess * (excess > self.rounding))
+
+    def solve_one(self, budget: Sequence[float]) -> tuple[dict[int, float], bool]:
+        """For one budget, the weight of each point in play, and whether it has an excess.
+
+        It is `solve` with few calls of NumPy, which for a single row take most of the time.
+        """
+        low, high, rounding = self._limits
+        clipped = list(map(min, map(max, budget, low), high))
+        variables = self.maps[-1]
+        for cost, amount in enumerate(clipped):
+            variables = variables + amount * self.maps[cost]
+        basis = int(np.minimum.reduce(variables).argmax())
+        shares = {}
+        for place in range(len(variables)):
+            point = self.bases.item(basis, place)
+            share = variables.item(place, basis)
+            if point < len(self.points) and share >= TOLERANCE:
+                shares[point] = share
+        total = sum(shares.values())
+        weights = {}
+        for point, share in shares.items():
+            weights[point] = share / total
+        for cost, amount in enumerate(clipped):
+            excess = -amount
+            for point, weight in weights.items():
+                excess += weight * self.points.item(point, 1 + cost)
+            if excess > rounding[cost]:
+                return weights, True
+        return weights, False
+
+    @cached_property
+    def _limits(self) -> tuple[list[float], list[float], list[float]]:
+        return self.low.tolist(), self.high.tolist(), self.rounding.tolist()
 
     @cached_property
     def rounding(self) -> Array:
