@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rl.data.rows import Row
+from rl.data.rows import Row, observations_from
 from rl.data.summaries import Collected
 from rl.data.task import Task
 from rl.data.words import folded
@@ -15,7 +15,6 @@ from rl.evidence.base import Evidence
 from rl.evidence.calibration.certificate import calibrate
 from rl.evidence.simulator.evidence import SimulatorEvidence
 from rl.families.rules.family import FAILED, RuleFamily, same_luck
-from rl.families.rules.observations import observations_from
 from rl.learners.rule.settings import RuleSettings
 from rl.learners.rule.space import Space
 from rl.logs.source import FrameLogs

@@ -28,6 +28,7 @@ def reader_for(actions: Actions) -> Callable[[Any], Any]:
 
 
 def space_in_words(actions: Actions) -> str:
+    """The actions, or the ranges of their numbers, for an error message."""
     if not actions.continuous:
         return listed(map(str, actions.each(np.arange(len(actions)))), 12)
     ranges = (
@@ -35,7 +36,8 @@ def space_in_words(actions: Actions) -> str:
         for low, high, whole in zip(actions.low, actions.high, actions.is_whole, strict=True)
     )
     paths = [list(part.path) for part in actions.parts if part.path]
-    return listed(ranges, 6) + f", at {listed(map(str, paths))}" * bool(paths)
+    words = listed(ranges, 6)
+    return f"{words}, at {listed(map(str, paths))}" if paths else words
 
 
 def _number(known: dict[Any, int], action: Any) -> int | None:
@@ -60,8 +62,6 @@ def _row(actions: Actions, low: Any, high: Any, action: Any) -> Any:
     slack = ROUNDING * (high - low)
     if len(values) != len(low) or not ((low - slack <= values) & (values <= high + slack)).all():
         return None
-    return (
-        None
-        if (values % 1)[actions.is_whole].any()
-        else actions.encode(values[None])[0].clip(-1, 1)
-    )
+    if (values % 1)[actions.is_whole].any():
+        return None
+    return actions.encode(values[None])[0].clip(-1, 1)

@@ -19,7 +19,8 @@ from rl.types import Array
 
 T = TypeVar("T")
 
-STAMP, PARTIAL = ".generated", ".partial-"
+STAMP = ".generated"
+PARTIAL = ".partial-"
 
 # Building one takes far longer than using it.
 adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -70,11 +71,13 @@ def check_inside(relative: str) -> None:
 
 
 def to_json(record: Any) -> str:
+    """A dataclass or a dict as JSON, with today's format version."""
     fields = adapter(type(record)).dump_python(record, mode="json")
     return json.dumps({"format_version": FORMAT_VERSION, **fields}, indent=1)
 
 
 def check_version(version: int, path: Path) -> None:
+    """Refuse a file of a later format than this release knows."""
     if version > FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version}, and this budgeted-rl reads up to "
@@ -94,31 +97,37 @@ def from_json(kind: type[T], text: str | bytes, path: Path) -> T:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a text file whole, or not at all."""
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8")
 
 
 def write_record(path: Path, record: Any) -> None:
+    """Store a dataclass or a dict as JSON."""
     write_text(path, to_json(record))
 
 
 def read_record(path: Path, kind: type[T]) -> T:
+    """The record that `write_record` stored."""
     with reading(path):
         return from_json(kind, path.read_bytes(), path)
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    """Store named arrays as safetensors."""
     contiguous = {name: np.require(array, requirements="C") for name, array in arrays.items()}
     with replacing(path) as partial:
         partial.write_bytes(save(contiguous, {"format_version": str(FORMAT_VERSION)}))
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
+    """The arrays that `write_arrays` stored, in the order of their names."""
     with reading(path):
         return dict(sorted(load(path.read_bytes()).items()))
 
 
 def nested(prefix: str, arrays: Mapping[str, T]) -> dict[str, T]:
+    """The arrays, each with this prefix and a dot before its name."""
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 

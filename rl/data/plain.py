@@ -11,7 +11,7 @@ from rl.data.rows import Row
 
 
 def to_plain(value: Any) -> Any:
-    """It raises a TypeError for any other object."""
+    """A value as JSON can hold it. Objects of other types than these raise a TypeError."""
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufU":
         return {"array": [str(value.dtype), to_plain(value.tolist())], "scalar": np.isscalar(value)}
     if isinstance(value, float) and not np.isfinite(value):
@@ -33,6 +33,7 @@ def to_plain(value: Any) -> Any:
 
 
 def from_plain(plain: Any) -> Any:
+    """The value that `to_plain` was given."""
     if isinstance(plain, list):
         return list(map(from_plain, plain))
     if not isinstance(plain, dict):

@@ -28,6 +28,8 @@ FeatureFunction = Callable[[Any], ArrayLike]
 
 
 class Actor:
+    """One episode of a policy, or a batch of episodes that go in step."""
+
     def __init__(
         self,
         dial: Dial,
@@ -36,8 +38,10 @@ class Actor:
         features: FeatureFunction | None,
         autoencoder: Autoencoder | None,
     ) -> None:
-        self._dial, self._task = dial, dial.family.task
-        self._features, self._autoencoder = features, autoencoder
+        self._dial = dial
+        self._task = dial.family.task
+        self._features = features
+        self._autoencoder = autoencoder
         self._budget, self._single = checked_budgets(budget, self._task.costs)
         self._player = FamilyPlayer(dial.family, rng, dial.knobs_for(self._budget, rng))
         self._anything = np.ones((len(self._budget), len(self._task.actions)), bool)
@@ -55,14 +59,14 @@ class Actor:
         self._player.watch(partial(_one_by_one, observations))
         if describe := self._features:
             observations = [copied(describe(copied(one))) for one in _one_by_one(observations)]
-        player, rows = self._player, self._task.layout.flatten(observations, len(self._budget))
-        if (
-            self._task.eligibility
-            and not (allowed := allowed & self._task.allowed_in(rows)).any(1).all()
-        ):
-            raise InputError(
-                "The mask allows none of the actions that the observation's columns do."
-            )
+        player = self._player
+        rows = self._task.layout.flatten(observations, len(self._budget))
+        if self._task.eligibility:
+            allowed = allowed & self._task.allowed_in(rows)
+            if not allowed.any(axis=1).all():
+                raise InputError(
+                    "The mask allows none of the actions that the observation's columns do."
+                )
         if player.total is not None:
             player.total = player.total + self._last_cost(cost)
         numbers = player.choose(rows, allowed)
@@ -73,6 +77,7 @@ class Actor:
 
     @property
     def last_decision(self) -> Decision | None:
+        """What it saw and chose at the latest step, unless the budget has changed since."""
         return self._last
 
     def set_budget(self, budget: Budget) -> None:
@@ -80,7 +85,8 @@ class Actor:
 
         After the first action it rests on the learner's estimate, not on the certificate.
         """
-        (budgets, _), episodes = checked_budgets(budget, self._task.costs), len(self._budget)
+        budgets, _ = checked_budgets(budget, self._task.costs)
+        episodes = len(self._budget)
         if len(budgets) not in (1, episodes):
             raise InputError(f"Give one budget or {episodes}, not {len(budgets)}.")
         if self._player.step and not predicts_cost(self._dial.family):
@@ -88,11 +94,13 @@ class Actor:
                 "This policy has no estimate of the cost to come, so it takes a budget only "
                 "before an episode's first action. bftq, mftq and table can change it later."
             )
-        self._budget, self._last = np.broadcast_to(budgets, self._budget.shape).copy(), None
+        self._budget = np.broadcast_to(budgets, self._budget.shape).copy()
+        self._last = None
         if self._player.step == 0:
             self._player.knob = self._dial.knobs_for(self._budget, self._player.rng)
         else:
-            self._player.budget, self._on_dial = self._budget, False
+            self._player.budget = self._budget
+            self._on_dial = False
 
     def explain(self) -> Any:
         """The budget's mixture and the latest decision: a dict, or a list of one per episode."""
@@ -126,6 +134,7 @@ class Actor:
         features: FeatureFunction | None,
         autoencoder: Autoencoder | None,
     ) -> "Actor":
+        """The actor whose `save` gave this text. It refuses the text of another policy."""
         try:
             state = json.loads(text)
             check_version(state["format_version"], Path("This actor's state"))
@@ -134,8 +143,10 @@ class Actor:
                     "This state was saved by another policy. Finish its episode with that one."
                 )
             actor = cls(dial, state["budget"], np.random.default_rng(0), features, autoencoder)
-            player, actor._on_dial = actor._player, bool(state["on_dial"])
-            player.rng.bit_generator.state, player.step = state["random"], int(state["step"])
+            player = actor._player
+            actor._on_dial = bool(state["on_dial"])
+            player.rng.bit_generator.state = state["random"]
+            player.step = int(state["step"])
             player.knob[:] = state["knob"]
             if player.total is not None:
                 player.total[:] = state["total"]
@@ -151,7 +162,8 @@ class Actor:
         return actor
 
     def _last_cost(self, cost: Any) -> Array:
-        first, episodes = self._player.step == 0, len(self._budget)
+        first = self._player.step == 0
+        episodes = len(self._budget)
         if cost is None and not first:
             raise InputError(
                 "This policy keeps each episode to a limit, so it must be told what each step "

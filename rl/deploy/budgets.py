@@ -39,6 +39,7 @@ def checked_budgets(budget: Budget, names: Sequence[str]) -> tuple[Array, bool]:
 
 
 def one_budget(budget: Budget, names: Sequence[str]) -> Costs:
+    """A single episode's budget, with a number for each of the named costs."""
     budgets, _ = checked_budgets(budget, names)
     if len(budgets) > 1:
         raise InputError(f"Give one budget here, not {len(budgets)}.")

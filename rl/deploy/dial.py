@@ -52,6 +52,7 @@ class Measurement:
 
     @property
     def dial_reward(self) -> float:
+        """The reward by which the dial ranks it."""
         return self.reward if self.pilot_reward is None else self.pilot_reward
 
 
@@ -100,6 +101,7 @@ class Certificate:
     plans: tuple[PlanPoint, ...] = field(default=(), repr=False, compare=False)
 
     def certified(self, budget: Costs) -> Certified:
+        """How firmly this budget is promised."""
         if self.in_the_way(budget):
             return "no"
         played = [m for m, _ in self.lottery(budget)]
@@ -182,6 +184,7 @@ class Certificate:
 
     @cached_property
     def programs(self) -> Programs:
+        """The linear programs, solved once for all budgets."""
         bounds = np.array([(m.dial_reward, *m.cost_bound) for m in self.settings])
         means = np.array([(m.dial_reward, *m.cost) for m in self.settings])
         is_trusted = np.array([m.trusted for m in self.settings])

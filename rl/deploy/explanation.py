@@ -18,6 +18,8 @@ LATEST = ("step", "action", "action_chances", "reward_to_come", "cost_to_come", 
 
 
 class Decision(NamedTuple):
+    """One step of a batch of episodes."""
+
     seen: Situation
     knob: Array
     action: Array
@@ -26,9 +28,12 @@ class Decision(NamedTuple):
 def explain(
     dial: Dial, autoencoder: Autoencoder | None, budget: Array, on_dial: bool, last: Decision | None
 ) -> list[dict[str, Any]]:
+    """For each of [episodes, costs] budgets, its mixture and its episode's latest decision."""
     blank = [dict.fromkeys(LATEST)] * len(budget)
     latest = _decisions(dial.family, autoencoder, last) if last else blank
-    explained, certificate, names = [], dial.certificate, dial.certificate.costs
+    explained = []
+    certificate = dial.certificate
+    names = dial.certificate.costs
     for limit, decision in zip(map(as_costs, budget), latest, strict=True):
         # A budget that was set mid-episode rests on the network's estimate alone.
         lottery = certificate.lottery(limit) if on_dial else []
@@ -68,8 +73,12 @@ def _totals(values: Any, names: Sequence[str]) -> dict[str, Any]:
 def _decisions(
     whole: Family, autoencoder: Autoencoder | None, last: Decision
 ) -> list[dict[str, Any]]:
-    (family, knob), now, n = whole.narrowed(last.knob), last.seen, len(last.knob)
-    numbers, p_high, unfamiliar = [last.action] * 3, np.zeros(n), [None] * n
+    family, knob = whole.narrowed(last.knob)
+    now = last.seen
+    n = len(last.knob)
+    numbers = [last.action] * 3
+    p_high = np.zeros(n)
+    unfamiliar = [None] * n
     if valued := with_q_values(family):
         ((low, high, p_high),) = valued.choices(now.rows, now.steps, now.allowed, [knob])
         numbers[1:] = low // valued.heads, high // valued.heads

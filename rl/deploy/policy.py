@@ -73,8 +73,10 @@ class Policy(Dial):
 
         if isinstance(table, str | os.PathLike):
             raise InputError("allocate takes a DataFrame. For a file, use brl allocate.")
-        frame, task = pd.DataFrame(table), self.family.task
-        layout, terms = task.layout, check_can_plan(self.family, len(frame), total, value, pay_once)
+        frame = pd.DataFrame(table)
+        task = self.family.task
+        layout = task.layout
+        terms = check_can_plan(self.family, len(frame), total, value, pay_once)
         if not len(frame):
             raise InputError("The table has no rows.")
         named = layout.names and not isinstance(table, np.ndarray)
@@ -82,23 +84,23 @@ class Policy(Dial):
             c.to_numpy(float, na_value=np.nan) for _, c in frame.items() if c.dtype.kind in "iuf"
         )
         sums = ends_in_sums([frame.index[-1], *frame.iloc[-1]], numbers)
-        rows, notes = frame.iloc[: len(frame) - sums], tuple[str, ...]()
+        rows = frame.iloc[: len(frame) - sums]
+        notes = tuple[str, ...]()
         observations = rows if named else rows.to_numpy()
         if self.feature_function:
             observations = [copied(self.feature_function(copied(row))) for row in observations]
         if layout.names:
             columns = named_columns(observations, layout.names, len(rows))
             layout, notes = with_new_names(layout, columns.__getitem__)
-        notes += ("The last row is a Total of the others, and gets no action.",) * sums
+        if sums:
+            notes += ("The last row is a Total of the others, and gets no action.",)
 
         def numbers_of(name: str) -> Array:
             (cells,) = named_columns(columns, [name], len(rows)).values()
             return numbers_in(cells, f"Column '{name}'", None, None)
 
-        observed, unit = (
-            partial(layout.flatten, observations, len(rows)),
-            _units_in(rows, task.unit_key),
-        )
+        observed = partial(layout.flatten, observations, len(rows))
+        unit = _units_in(rows, task.unit_key)
         read = Table.of(task, observed, numbers_of, lambda i: f"Row {rows.index[i]}", unit)
         allowed = None if mask is None else task.actions.allowed_by(mask)
         plan = plan_for(self.family, self.certificate.plans, read, terms, allowed)
@@ -137,7 +139,8 @@ class Policy(Dial):
 
     def with_rule(self, rule: Any) -> "Policy":
         """The policy with the code of any rule that it plays. It refuses another rule."""
-        if not (name := code_name(self.family)):
+        name = code_name(self.family)
+        if not name:
             return self
         if rule is None:
             raise InputError(needs_rule(name))
@@ -160,5 +163,6 @@ def _units_in(frame: "pd.DataFrame", key: str | None) -> Array | None:
 
 
 def on_dial(policy: Policy, budget: Costs, episodes: int, rng: np.random.Generator) -> Player:
+    """A player of so many episodes, each under a setting that is drawn for this budget."""
     budgets = np.tile(budget, (episodes, 1))
     return with_knobs(policy.family, policy.knobs_for(budgets, rng), rng)

@@ -79,6 +79,7 @@ def load_family(folder: Path) -> Family:
 
 
 def save_policy(folder: Path, policy: Policy) -> None:
+    """Store the family, and its certificate with the hash of the family's files."""
     family_hash = save_family(folder, policy.family)
     write_record(folder / CERTIFICATE, replace(policy.certificate, family_hash=family_hash))
 
@@ -99,7 +100,8 @@ def _check_belongs(certificate: Certificate, family: Family, folder: Path) -> No
 
 def read_policy(folder: Path, features: Callable[[Any], ArrayLike] | None = None) -> Policy:
     """The policy as stored. Simulators apply the feature function themselves, so need none."""
-    family, certificate = load_family(folder), read_record(folder / CERTIFICATE, Certificate)
+    family = load_family(folder)
+    certificate = read_record(folder / CERTIFICATE, Certificate)
     _check_belongs(certificate, family, folder)
     has_autoencoder = (folder / autoencoder.DESCRIPTION).exists()
     model = autoencoder.load_autoencoder(folder) if has_autoencoder else None
@@ -107,6 +109,7 @@ def read_policy(folder: Path, features: Callable[[Any], ArrayLike] | None = None
 
 
 def policy_folder(path: str | os.PathLike[str]) -> Path:
+    """The path, once it is known to hold a policy."""
     folder = Path(path).expanduser()
     if not (folder / FAMILY).is_file():
         raise InputError(

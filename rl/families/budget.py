@@ -44,6 +44,7 @@ class BudgetFamily(ValueFamily):
         return np.where(allowed[..., None, None], q, np.nan).reshape(len(q), -1, q.shape[-1])
 
     def knob_for(self, budget: Array) -> Array:
+        """[episodes]: the budgets, [episodes, 1], since those are its knobs."""
         return budget[:, 0].copy()
 
     def exploring_knob(self, knob: Array, uniform: Array) -> Array:

@@ -24,9 +24,11 @@ class ConstantFamily(Family):
         return f"always {self.task.actions.label(int(self.actions[setting]))}"
 
     def takes_cheapest(self, setting: int) -> bool:
+        """Whether the setting's action has the lowest price."""
         prices = self.task.prices
         return bool(prices) and prices[self.actions[setting]] == min(prices)
 
     def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        action, allowed = self.actions[knob], now.allowed
+        action = self.actions[knob]
+        allowed = now.allowed
         return np.where(allowed[np.arange(len(knob)), action], action, allowed.argmax(axis=1)), knob

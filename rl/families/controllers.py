@@ -40,25 +40,31 @@ class ControllerFamily(ByMultiplier, Family):
 
     def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         actions = self.task.actions.blank(len(knob))
-        for k in set(knob.tolist()):
-            own = now.take(at := knob == k)
-            actions[at] = self.controllers[k].act(own.rows, own.steps, own.allowed, own.memory)
+        for setting in set(knob.tolist()):
+            episodes = knob == setting
+            share = now.take(episodes)
+            controller = self.controllers[setting]
+            actions[episodes] = controller.act(share.rows, share.steps, share.allowed, share.memory)
             if now.memory is not None:
-                now.memory[at] = own.memory
+                now.memory[episodes] = share.memory
         return actions, knob
 
     def expected(self, now: Situation, knob: Array) -> Array:
         """A critic predicts one number, the penalised return, which stands in for the reward."""
         values = np.full((len(knob), 2), np.nan)
-        for k in set(knob.tolist()):
-            own = now.take(at := knob == k)
-            values[at, REWARD] = self.controllers[k].value(own.rows, own.steps, own.allowed)
+        for setting in set(knob.tolist()):
+            episodes = knob == setting
+            share = now.take(episodes)
+            controller = self.controllers[setting]
+            values[episodes, REWARD] = controller.value(share.rows, share.steps, share.allowed)
         return values
 
     def network(self, setting: int) -> NetworkWithInputs | None:
+        """The network of the setting's controller, unless that is a table."""
         return self.controllers[setting].network()
 
     def as_controllers(self) -> list[tuple[Array, Controller]]:
+        """Each multiplier, [costs], with its controller."""
         return list(zip(self.multipliers, self.controllers, strict=True))
 
     def description(self) -> dict[str, Any]:

@@ -17,7 +17,8 @@ from rl.models.features import Features
 from rl.models.network import Architecture, Network
 from rl.types import Array
 
-FREQUENCIES, LAST_STRETCH = (1, 2, 4, 8), 25  # of the clock, in cycles per episode and in steps
+FREQUENCIES = 1, 2, 4, 8  # of the clock, in cycles per episode
+LAST_STRETCH = 25  # steps
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ def best_actions(actions: Actions, outputs: Array, allowed: Array) -> Array:
     """The amounts that an actor's outputs name, and the likeliest option of each choice."""
     if not actions.continuous:
         return greedy(outputs, allowed)
-    (amounts, choices), numbers = output_places(actions), actions.blank(len(outputs))
+    amounts, choices = output_places(actions)
+    numbers = actions.blank(len(outputs))
     numbers[:, actions.options == 0] = outputs[:, :amounts].clip(-1, 1)
     for i, at in zip(np.flatnonzero(actions.options), choices, strict=True):
         numbers[:, i] = (2 * outputs[:, at].argmax(axis=1) + 1) / actions.options[i] - 1
@@ -81,6 +83,7 @@ class OnPolicyFamily(ByMultiplier, Family):
     scales: Array  # [settings, 1 + costs]
 
     def inputs(self, rows: Array, step: Array, knob: Array | int) -> Array:
+        """[n, inputs]: the features of rows, [n, width], and then their knobs' conditions."""
         conditions = np.broadcast_to(self.conditions[knob], (len(rows), self.conditions.shape[1]))
         return np.hstack([self.features(rows, step), conditions])
 
@@ -89,10 +92,12 @@ class OnPolicyFamily(ByMultiplier, Family):
         return best_actions(self.task.actions, outputs, now.allowed), knob
 
     def expected(self, now: Situation, knob: Array) -> Array:
+        """[episodes, 1 + costs]: the critic's totals, in the task's units."""
         values = self.critic(self.inputs(now.rows, now.steps, knob))
         return (values + self.baseline[self.features.time(now.steps)]) * self.scales[knob]
 
     def network(self, setting: int) -> NetworkWithInputs:
+        """The actor, with this setting's conditions among its inputs."""
         return self.actor, partial(self.inputs, knob=setting)
 
     def with_fixed_input(self, task: Task, column: int, value: float) -> Self:

@@ -68,6 +68,10 @@ class PooledFamily(Wrapper):
 
     def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         action = self.task.actions.blank(len(knob))
+        if len(knob) == 1 and not self.memory_columns:  # one episode needs no sorting out
+            index = bisect_right(self.firsts, knob.item()) - 1
+            action[:], _ = self.inner[index].act(now, self.inner_knob(index, knob), rng)
+            return action, knob
         for index, episodes in self._in_play(knob):
             share = self._share(index, now, episodes)
             member_knob = self.inner_knob(index, knob[episodes])

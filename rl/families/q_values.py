@@ -33,7 +33,8 @@ class Choice(NamedTuple):
 
     def expected(self, q: Array) -> Array:
         """The reward and costs of each mixture, according to `q`. A state may have several."""
-        flat, rows = q.reshape(len(q), -1, q.shape[-1]), np.arange(len(q))
+        flat = q.reshape(len(q), -1, q.shape[-1])
+        rows = np.arange(len(q))
         low, high = (flat[rows, points.T].swapaxes(0, -2) for points in (self.low, self.high))
         return low + self.p_high[..., None] * (high - low)
 
@@ -57,7 +58,8 @@ class ValueFamily(Family):
     support: Support | None = field(default=None, kw_only=True)  # for a task known from logs
 
     @abstractmethod
-    def choice(self, q: Array, allowed: Array, knob: Array) -> Choice: ...
+    def choice(self, q: Array, allowed: Array, knob: Array) -> Choice:
+        """The mixture that each episode's knob picks among the allowed points of `q`."""
 
     @abstractmethod
     def next_knob(self, head: Array, step: Array | int) -> Array:
@@ -88,10 +90,13 @@ class ValueFamily(Family):
 
     @property
     def heads(self) -> int:
+        """How many heads its networks have in all."""
         return sum(q.heads for q in self.q_functions)
 
     def values(self, rows: Array, step: Array) -> Array:
-        inputs, time = self.features(rows, step), self.features.time(step)
+        """[n, actions, heads, 1 + costs]: `q` for rows, [n, width], at their steps, [n]."""
+        inputs = self.features(rows, step)
+        time = self.features.time(step)
         each = [q(inputs, time) for q in self.q_functions]
         return each[0] if len(each) == 1 else np.concatenate(each, axis=2)
 
@@ -121,10 +126,12 @@ class ValueFamily(Family):
         return action, self.next_knob(head, step)
 
     def expected(self, now: Situation, knob: Array) -> Array:
+        """[episodes, 1 + costs]: the Q-values of each episode's choice."""
         q, allowed = self.values_and_mask(now.rows, now.steps, now.allowed)
         return self.choice(q, allowed, knob).expected(q)
 
     def outcomes(self, rows: Array) -> Outcomes:
+        """The mean of the heads' Q-values at the first step, for rows, [n, width]."""
         anything = np.ones((len(rows), len(self.task.actions)), bool)
         q, supported = self.values_and_mask(rows, np.zeros(len(rows), int), anything)
         predicted = q.mean(axis=2, dtype=float)
@@ -132,6 +139,7 @@ class ValueFamily(Family):
         return Outcomes(predicted, np.where(supported[..., None], predicted, worst))
 
     def network(self, setting: int) -> NetworkWithInputs:
+        """The setting's Q-network."""
         # Only `ftq` has several networks: one for each setting.
         return self.q_functions[min(setting, len(self.q_functions) - 1)].network, self.features
 
@@ -140,7 +148,8 @@ class ValueFamily(Family):
         return not self.features.encoder and all(q.network.packed for q in self.q_functions)
 
     def description(self) -> dict[str, Any]:
-        encoder, support = self.features.encoder, self.support
+        encoder = self.features.encoder
+        support = self.support
         return {
             "steps": self.features.steps,
             "encoder": encoder.shape if encoder else None,
@@ -149,8 +158,8 @@ class ValueFamily(Family):
         }
 
     def arrays(self) -> dict[str, Array]:
-        own = fields(self)[len(fields(ValueFamily)) :]
-        arrays = nested("family", {each.name: getattr(self, each.name) for each in own})
+        added = fields(self)[len(fields(ValueFamily)) :]
+        arrays = nested("family", {each.name: getattr(self, each.name) for each in added})
         arrays |= self.features.arrays()
         if self.support:
             arrays |= nested("support", self.support.network.weights)

@@ -32,10 +32,12 @@ class TableFamily(ByMultiplier, Family):
 
     @cached_property
     def cells(self) -> Cells:
+        """The states, as an index in which to look rows up."""
         return Cells(self.states, self.spread)
 
     def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        (state, ties), allowed = self._states_of(now.rows), now.allowed
+        state, ties = self._states_of(now.rows)
+        allowed = now.allowed
         action = self.actions[knob, min(now.step, self.actions.shape[1] - 1), state].astype(int)
         if not ties and allowed.all():
             return action, knob
@@ -46,12 +48,15 @@ class TableFamily(ByMultiplier, Family):
         return action, knob
 
     def expected(self, now: Situation, knob: Array) -> Array:
-        time, state = min(now.step, self.values.shape[1] - 1), self._states_of(now.rows)[0]
+        """[episodes, 1 + costs]: the planned values of each episode's nearest state."""
+        time = min(now.step, self.values.shape[1] - 1)
+        state = self._states_of(now.rows)[0]
         return self.values[knob, time, state].astype(float)
 
     def _states_of(self, rows: Array) -> tuple[Array, dict[int, Array]]:
         """Each row's nearest state, and all of them for the rows that have several."""
-        state, ties = self.cells.exactly(rows), dict[int, Array]()
+        state = self.cells.exactly(rows)
+        ties = dict[int, Array]()
         if len(unknown := np.flatnonzero(state < 0)):
             for some in np.split(unknown, range(256, len(unknown), 256)):
                 distances = self.cells.distances(rows[some])

@@ -15,7 +15,9 @@ from rl.families.base import Family
 from rl.families.wrappers import all_offering
 from rl.types import Array
 
-MAX_EXACT_LEVELS, ROUNDED_LEVELS = 65, 33  # set by hand, to bound the size of a table
+# Both were set by hand, to bound the size of a table.
+MAX_EXACT_LEVELS = 65
+ROUNDED_LEVELS = 33
 TOTAL = Part("numbers", (), ("cost so far",))
 
 
@@ -39,19 +41,22 @@ def with_total(layout: Layout, rows: Array, total: Array) -> Array:
 
 
 def layout_with_total(layout: Layout) -> Layout:
+    """The layout with one more number, after its other measured columns."""
     at = sum(part.kind in ("image", "numbers") for part in layout.parts)
     return Layout((*layout.parts[:at], TOTAL, *layout.parts[at:]))
 
 
 def totals_before(batch: Transitions) -> Array:
     """What each row's episode had cost before that step."""
-    total, order = np.zeros(batch.cost.shape), np.argsort(batch.step, kind="stable")
+    total = np.zeros(batch.cost.shape)
+    order = np.argsort(batch.step, kind="stable")
     for rows in np.split(order, np.cumsum(np.bincount(batch.step))[:-1])[1:]:
         total[rows] = total[rows - 1] + batch.cost[rows - 1]
     return total
 
 
 def check_never_negative(cost: Array) -> None:
+    """Refuse steps' costs under which a total could fall."""
     if cost.min() < 0:
         raise InputError(
             f"A step cost {cost.min():g}. With risk.limit no cost may be negative, since an "
@@ -64,8 +69,8 @@ def under_limit(task: Task, batch: Transitions) -> Transitions:
     if not (risk := task.risk):
         return batch
     check_never_negative(batch.cost)
-    before, own = totals_before(batch), batch.task
-    task = replace(task, propensities=own.propensities, adjustment=own.adjustment)
+    before = totals_before(batch)
+    task = replace(task, propensities=batch.task.propensities, adjustment=batch.task.adjustment)
     return replace(batch, task=task, cost=risk.of(before + batch.cost) - risk.of(before))
 
 
@@ -79,7 +84,8 @@ class Levels:
     @classmethod
     def of(cls, risk: Risk, step_costs: Array) -> "Levels":
         """Every total that these costs can add up to or, if those are many, evenly spaced ones."""
-        steps, totals = np.unique(np.append(step_costs, 0.0)), np.zeros(1)
+        steps = np.unique(np.append(step_costs, 0.0))
+        totals = np.zeros(1)
         steps = steps[steps <= risk.threshold]
         while len(steps) <= MAX_EXACT_LEVELS >= len(totals):
             sums = np.unique(totals[:, None] + steps)
@@ -92,6 +98,7 @@ class Levels:
 
     @property
     def passed(self) -> int:
+        """The level of the totals that are past the limit."""
         return len(self.totals)
 
     def position(self, total: Array) -> Array:

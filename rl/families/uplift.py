@@ -37,6 +37,7 @@ class UpliftFamily(ByMultiplier, Family):
         return "the cheapest action" if self.takes_cheapest(setting) else super().label(setting)
 
     def takes_cheapest(self, setting: int) -> bool:
+        """Whether the setting's multipliers are all prohibitive."""
         return bool((self.multipliers[setting] >= self.prohibitive).all())
 
     @cached_property
@@ -49,13 +50,16 @@ class UpliftFamily(ByMultiplier, Family):
 
     @property
     def plans_from_all_rows(self) -> bool:
+        """Whether `outcomes` come from models of the whole log."""
         return self.cross_fitted or self.of_all_rows is not None
 
     @property
     def has_seen_all_rows(self) -> bool:
+        """Whether `act` goes by such models too."""
         return self.cross_fitted
 
     def outcomes(self, rows: Array) -> Outcomes:
+        """The predictions for rows, [n, width], of the models that have seen the most."""
         return Outcomes(*(self.of_all_rows or self.models).outcomes(self.task, rows))
 
     def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -67,10 +71,10 @@ class UpliftFamily(ByMultiplier, Family):
         return np.array(list(map(chooser(cautious, now.allowed), self.multipliers[list(settings)])))
 
     def expected(self, now: Situation, knob: Array) -> Array:
+        """[episodes, 1 + costs]: the predicted outcome of each episode's action."""
         predicted, cautious = self.models.outcomes(self.task, now.rows)
-        return predicted[
-            np.arange(len(knob)), chooser(cautious, now.allowed)(self.multipliers[knob])
-        ]
+        action = chooser(cautious, now.allowed)(self.multipliers[knob])
+        return predicted[np.arange(len(knob)), action]
 
     def description(self) -> dict[str, Any]:
         more = {PLAN: self.of_all_rows.description()} if self.of_all_rows else {}

@@ -14,6 +14,7 @@ from rl.data.context import Context
 from rl.data.copies import copied
 from rl.data.costs import Costs
 from rl.data.risk import Risk
+from rl.data.rows import observations_from
 from rl.data.summaries import Collected
 from rl.data.task import Task
 from rl.data.transitions import Transitions, thinned
@@ -26,7 +27,6 @@ from rl.evidence.simulator.episodes import mean_totals
 from rl.families.base import Situation
 from rl.families.rules.calling import may_remember
 from rl.families.rules.family import RuleFamily
-from rl.families.rules.observations import observations_from
 from rl.learners.rule.search import Candidates, leading, search
 from rl.learners.rule.settings import RuleSettings
 from rl.learners.rule.space import Space

@@ -147,6 +147,6 @@ def test_it_acts_where_compiled_code_cannot_be_cached(monkeypatch):
 
 def test_a_fresh_process_knows_every_built_in_kind_of_family():
     code = "import rl; rl.load_policy; from rl.families.base import KINDS; print(*KINDS)"
-    sources = "".join(path.read_text() for path in ROOT.glob("rl/families/*.py"))
+    sources = "".join(path.read_text() for path in ROOT.glob("rl/families/**/*.py"))
     known = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert sorted(known) == sorted(re.findall(r'^    kind = "(\w+)"', sources, re.MULTILINE))

@@ -4,13 +4,15 @@ import json
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
+import onnxruntime
 import pytest
 
 from rl.data.actions import Actions
 from rl.data.observations import Layout, Part
 from rl.data.risk import Risk
 from rl.data.task import Task
-from rl.deploy.storage import load_family, save_family
+from rl.deploy.onnx.graph import to_onnx
+from rl.deploy.storage import load_family, read_policy, save_family
 from rl.families.base import Family, Situation
 from rl.families.constant import ConstantFamily
 from rl.families.incumbents import incumbent_setting, parameters_of
@@ -24,6 +26,7 @@ from rl.families.rules.family import RuleFamily
 from rl.families.totals import layout_with_total, reads_total
 from rl.families.user_code import code_name, lacks_code, with_code
 from rl.rollouts.players import FamilyPlayer
+from tests.support import ROOT
 
 TASK = Task(Layout((Part("numbers", (1,)),)), Actions((8,)), horizon=5)
 AMOUNTS = replace(TASK, actions=Actions((), shape=(1,), low=(-1.0,), high=(1.0,)))
@@ -137,3 +140,23 @@ def test_a_continuous_family_sees_the_total_and_plays_its_own_safest_setting(tmp
     now = Situation(np.zeros((3, 1)), 1, np.ones((3, 1), bool), total=np.array([0, 0.75, 2]))
     action, _ = load_family(tmp_path).act(now, np.ones(3), np.random.default_rng(0))
     assert action.ravel() == pytest.approx([1, 0.5, -0.5])
+
+
+@pytest.mark.slow
+def test_onnx_plays_the_safest_setting_of_a_family_that_sees_the_total():
+    policy = read_policy(ROOT / "tests/fixtures/format2/limit")
+    within = policy.family.within
+    # Only setting 1 then takes action 1, and only in the states that are past the limit.
+    is_past = within.states[:, within.task.layout.measured - 1] < 0
+    actions = np.zeros_like(within.actions)
+    actions[1, :, is_past] = 1
+    within = replace(within, actions=actions)
+    family = replace(policy.family, within=within, safest=within, safest_setting=1)
+    total = np.array([0, 1e3])
+    rows = family.task.layout.flatten(np.zeros((2, 3), int), 2)
+    now = Situation(rows, 1, np.ones((2, len(family.task.actions)), bool), total=total)
+    assert family.act(now, np.zeros(2, int), np.random.default_rng(0))[0].tolist() == [0, 1]
+    session = onnxruntime.InferenceSession(to_onnx(replace(policy, family=family)))
+    inputs = {"observation": np.zeros((2, 3), int), "cost_so_far": total, "step": np.ones(2, int)}
+    inputs |= {"budget": np.zeros(2), "knob": np.zeros(2), "draws": np.zeros((2, 2))}
+    assert session.run(["action"], inputs)[0].tolist() == [0, 1]

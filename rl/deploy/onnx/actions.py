@@ -51,12 +51,14 @@ def outputs_of(family: Family, state: State) -> dict[str, Any]:
 
 @outputs_of.register
 def _of_controllers(family: ControllerFamily, state: State) -> dict[str, Any]:
-    actions, outputs, memory = family.task.actions, None, state.memory
+    actions = family.task.actions
+    outputs = None
+    memory = state.memory
     for k, controller in enumerate(family.controllers):
         if not isinstance(controller, NetworkController):
             raise InputError(NO_ONNX_FORM)
         x = network_inputs(controller.features, state.observation.expanded(), state.step)
-        own = state.knob[:, None] == k
+        plays = state.knob[:, None] == k
         if controller.normalisation is not None:
             mean, deviation = (ndx.asarray(row) for row in controller.normalisation)
             x = ndx.clip((x - mean) / deviation, -INPUT_CLIP, INPUT_CLIP).astype(ndx.float32)
@@ -66,10 +68,10 @@ def _of_controllers(family: ControllerFamily, state: State) -> dict[str, Any]:
             y, after = lstm_step(
                 controller.actor.shape, controller.actor.weights, x, state.memory, ONNX
             )
-            memory = ndx.where(own, after, memory)
+            memory = ndx.where(plays, after, memory)
         y = ndx.clip(y, -controller.limit, controller.limit) if controller.limit else y
         y = ndx.tanh(y) if controller.output == "squashed" else y
-        outputs = y if outputs is None else ndx.where(own, y, outputs)
+        outputs = y if outputs is None else ndx.where(plays, y, outputs)
     if actions.continuous:
         action = _continuous(actions, outputs)
     else:
@@ -109,7 +111,8 @@ def by_part(actions: Actions, action: Any) -> dict[str, Any]:
 
 @outputs_of.register
 def _of_on_policy(family: OnPolicyFamily, state: State) -> dict[str, Any]:
-    seen, actions = state.observation, family.task.actions
+    seen = state.observation
+    actions = family.task.actions
     if (x := seen.measured) is not None:
         size = ndx.abs(x).astype(ndx.float64)  # not every runtime has an arcsinh
         tamed = ndx.log(size + ndx.sqrt(size * size + 1)).astype(ndx.float32)
@@ -120,7 +123,8 @@ def _of_on_policy(family: OnPolicyFamily, state: State) -> dict[str, Any]:
     if not actions.continuous:
         return _most_liked(family, outputs, state)
     amounts, choices = output_places(actions)
-    each_amount, each_choice = (outputs[:, i : i + 1] for i in range(amounts)), iter(choices)
+    each_amount = (outputs[:, i : i + 1] for i in range(amounts))
+    each_choice = iter(choices)
     numbers = [
         (2 * ndx.argmax(outputs[:, next(each_choice)], axis=1, keepdims=True) + 1).astype(
             ndx.float32
@@ -136,7 +140,8 @@ def _of_on_policy(family: OnPolicyFamily, state: State) -> dict[str, Any]:
 
 @outputs_of.register
 def _of_budgets(family: BudgetFamily, state: State) -> dict[str, Any]:
-    ((reward, cost), present), budget = _points(family, state), state.knob[:, None]
+    (reward, cost), present = _points(family, state)
+    budget = state.knob[:, None]
     action_of, head_of = _numbering(family)
     present = present & ((budget > -inf) | ndx.asarray(head_of == 0))
     floor = portable.least_budget(ndx, cost, reward, present, family.max_multiplier.item())
@@ -144,14 +149,16 @@ def _of_budgets(family: BudgetFamily, state: State) -> dict[str, Any]:
     low, high, p_high = portable.mixtures(
         ndx, cost, reward, present, ndx.maximum(budget, floor), HULL_ROUNDS
     )
-    point, time = ndx.where(state.draw < p_high, high, low)[:, 0], _time(family, state)
+    point = ndx.where(state.draw < p_high, high, low)[:, 0]
+    time = _time(family, state)
     next_knob = lookup(family.grid.ravel(), time * family.heads + lookup(head_of, point))
     return {"action": lookup(family.task.actions.decode(action_of), point), "next_knob": next_knob}
 
 
 @outputs_of.register
 def _of_multipliers(family: MultiplierFamily, state: State) -> dict[str, Any]:
-    ((reward, *costs), present), (action_of, head_of) = _points(family, state), _numbering(family)
+    (reward, *costs), present = _points(family, state)
+    action_of, head_of = _numbering(family)
     penalised = reward.astype(ndx.float64)
     for multipliers, cost in zip(family.by_cost, costs, strict=True):
         penalised = penalised - ndx.asarray(multipliers[head_of]) * cost
@@ -192,14 +199,18 @@ def _of_constants(family: ConstantFamily, state: State) -> dict[str, Any]:
 
 @outputs_of.register
 def _of_table(family: TableFamily, state: State) -> dict[str, Any]:
-    (origin, weight, bias), seen = family.cells.affine, state.observation
+    origin, weight, bias = family.cells.affine
+    seen = state.observation
     distances = seen.checked * ndx.asarray(bias[None])
     if seen.measured is not None:
         distances = distances + product(seen.measured - ndx.asarray(origin), weight)
-    for code, own in zip(seen.codes, family.states[:, len(origin) :].T, strict=True):
-        distances = distances + (code[:, None] != ndx.asarray(own.astype(int))).astype(ndx.float32)
+    for code, column in zip(seen.codes, family.states[:, len(origin) :].T, strict=True):
+        distances = distances + (code[:, None] != ndx.asarray(column.astype(int))).astype(
+            ndx.float32
+        )
     near = (distances <= ndx.min(distances, axis=1, keepdims=True) + TIE).astype(ndx.float32)
-    knob, (_, steps, states) = state.knob.astype(ndx.int64), family.actions.shape
+    knob = state.knob.astype(ndx.int64)
+    _, steps, states = family.actions.shape
     entry = (knob * steps + ndx.minimum(state.step, steps - 1)) * states
     planned = lookup(family.actions.ravel(), entry + ndx.argmin(distances, axis=1))
     is_planned = planned.astype(ndx.int64)[:, None] == ndx.asarray(
@@ -216,9 +227,9 @@ def _of_pool(family: PooledFamily, state: State) -> dict[str, Any]:
         raise InputError(NO_ONNX_FORM)
     action = None
     for first, member in zip(family.firsts, family.members.values(), strict=False):
-        own = ndx.clip(state.knob - first, 0, len(member.knobs) - 1).astype(ndx.int64)
-        own = lookup(member.knobs.astype(float), own)
-        chosen = outputs_of(member, state._replace(knob=own))["action"]
+        setting = ndx.clip(state.knob - first, 0, len(member.knobs) - 1).astype(ndx.int64)
+        knob = lookup(member.knobs.astype(float), setting)
+        chosen = outputs_of(member, state._replace(knob=knob))["action"]
         plays = ndx.reshape(state.knob >= first, (-1, *[1] * len(family.task.actions.shape)))
         action = chosen if action is None else ndx.where(plays, chosen, action)
     return _keeping_the_knob(action, state)
@@ -228,8 +239,11 @@ def _of_pool(family: PooledFamily, state: State) -> dict[str, Any]:
 def _of_limited(family: LimitedFamily, state: State) -> dict[str, Any]:
     if state.memory is not None:
         raise InputError(NO_ONNX_FORM)
-    levels, total, seen = family.levels, state.total[:, None], state.observation
-    passed, between = total > levels.risk.threshold, (levels.totals[1:] + levels.totals[:-1]) / 2
+    levels = family.levels
+    total = state.total[:, None]
+    seen = state.observation
+    passed = total > levels.risk.threshold
+    between = (levels.totals[1:] + levels.totals[:-1]) / 2
     level = ndx.sum((total > ndx.asarray(np.append(between, np.inf))).astype(ndx.int64), axis=1)
 
     def with_total(level: Any) -> Observation:
@@ -288,10 +302,12 @@ def _points(family: ValueFamily, state: State) -> tuple[list[Any], Any]:
     allowed = state.allowed
     if family.support:
         odds = run(family.support.network, inputs)
-        usual, odds = ndx.max(odds, axis=1, keepdims=True), ndx.where(allowed, odds, -inf)
+        usual = ndx.max(odds, axis=1, keepdims=True)
+        odds = ndx.where(allowed, odds, -inf)
         least = ndx.minimum(usual - family.support.margin, ndx.max(odds, axis=1, keepdims=True))
         allowed = odds >= least
-    each, (action_of, _) = [], _numbering(family)
+    each = []
+    action_of, _ = _numbering(family)
     for q in family.q_functions:
         shape = -1, len(family.task.actions), q.heads, q.signals
         values = ndx.reshape(run(q.network, inputs), shape)

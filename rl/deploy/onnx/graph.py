@@ -19,13 +19,15 @@ from rl.ops.linear_program import TOLERANCE, ParametricProgram
 
 
 def to_onnx(policy: Policy) -> bytes:
+    """The policy as a serialised ONNX model."""
     # By default a runtime is started for every operation on constants, which takes seconds.
     with value_prop_backend(ValuePropBackend.REFERENCE):
         return _graph(policy)
 
 
 def _graph(policy: Policy) -> bytes:
-    family, task = policy.family, policy.family.task
+    family = policy.family
+    task = policy.family.task
     if name := code_name(family):
         raise InputError(
             f"This policy plays the rule {name}, which is Python code, and ONNX holds "
@@ -38,12 +40,14 @@ def _graph(policy: Policy) -> bytes:
             "fit again with the text in env.ignore, or as columns of an embedding."
         )
     budgets = {f"budget{each}": _numbers() for each in suffixes(task.costs)}
-    budget, knob = ndx.stack(list(budgets.values()), axis=1), _numbers()
+    budget = ndx.stack(list(budgets.values()), axis=1)
+    knob = _numbers()
     step = ndx.argument(shape=("n",), dtype=ndx.int64)
     draws = ndx.argument(shape=("n", 2), dtype=ndx.float64)
     arguments, observation = observation_inputs(task.layout)
     arguments |= budgets | {"step": step, "knob": knob, "draws": draws}
-    flawed, total = ndx.any(ndx.isnan(budget), axis=1) & (step == 0), None
+    flawed = ndx.any(ndx.isnan(budget), axis=1) & (step == 0)
+    total = None
     if reads_total(family):
         total = arguments["cost_so_far"] = _numbers()
         flawed = flawed | ~(total >= 0)
@@ -79,7 +83,8 @@ def _numbers() -> Any:
 
 def _dial(policy: Policy, budget: Any, draw: Any) -> Any:
     """The first knob, as `Certificate.draw` chooses it."""
-    programs, (order, settings) = policy.certificate.programs, policy.certificate.draw_order
+    programs = policy.certificate.programs
+    order, settings = policy.certificate.draw_order
     weights, missed = _solved(programs.trusted, budget)
     if len(programs.beyond.corners) > 1:
         is_beyond = ndx.all(budget > ndx.asarray(programs.richest), axis=1, keepdims=True)

@@ -69,6 +69,7 @@ class Agent:
             self.takes = ()
 
     def check_suits(self, env: Any) -> None:
+        """Refuse an environment with other wrappers or bounds than the agent was trained in."""
         if hasattr(env, "unwrapped"):  # a copy in a batch does not show its wrappers
             compatibility.check_wrappers(self.trained_in, env)
         observation_spaces = self.inner_space, self.outer_space
@@ -110,7 +111,8 @@ class Predictor:
         return self._wrappers.act(action)
 
     def _predict(self, observation: Any, allowed: Array, actions: Actions) -> Any:
-        agent, memory = self._agent, self.memory
+        agent = self._agent
+        memory = self.memory
         offered = {"deterministic": True, "state": memory.state}
         offered["episode_start"] = np.array([memory.is_first])
         if "action_masks" in agent.takes and not actions.continuous:

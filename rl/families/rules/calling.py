@@ -14,11 +14,13 @@ Parameters = Mapping[str, Any]
 
 
 def is_agent(rule: Any) -> bool:
+    """Whether it is an object with Stable-Baselines3's `predict`, or that bound method."""
     rule = agent_behind(rule)
     return isinstance(rule, Agent) or (hasattr(rule, "predict") and not inspect.isclass(rule))
 
 
 def is_class(rule: Any) -> bool:
+    """Whether it is a class, of which each episode gets an instance."""
     return is_class(rule.func) if isinstance(rule, partial) else inspect.isclass(rule)
 
 
@@ -34,22 +36,21 @@ def begun(rule: Any, parameters: Parameters, afresh: bool = True) -> Callable[..
     if is_class(rule):
         return rule(**copied(dict(parameters)))  # an instance may keep its state in them
     # Episodes run side by side, and must not share an object's state.
-    own = deepcopy(rule) if afresh and may_remember(rule) else rule
-    return partial(own, **parameters) if parameters else own
+    function = deepcopy(rule) if afresh and may_remember(rule) else rule
+    return partial(function, **parameters) if parameters else function
 
 
 def holder_of_state(running: Any) -> Any:
     """The object whose attributes are the state of what `begun` returned."""
     if isinstance(running, Predictor):
         return running.memory
-    return (
-        holder_of_state(running.func)
-        if isinstance(running, partial)
-        else getattr(running, "__self__", running)
-    )
+    if isinstance(running, partial):
+        return holder_of_state(running.func)
+    return getattr(running, "__self__", running)
 
 
 def signature_of(function: Any) -> Mapping[str, inspect.Parameter]:
+    """The function's parameters by name."""
     try:
         return inspect.signature(function).parameters
     except (TypeError, ValueError):  # compiled functions have none
@@ -63,4 +64,7 @@ def arguments_of(rule: Any) -> list[inspect.Parameter]:
             f"The rule is a {type(rule).__name__}. Give a function from one observation to an "
             "action, a class whose instances are such functions, or an agent with predict."
         )
-    return [] if is_agent(rule) else list(signature_of(rule).values())[not is_class(rule) :]
+    if is_agent(rule):
+        return []
+    arguments = list(signature_of(rule).values())
+    return arguments if is_class(rule) else arguments[1:]

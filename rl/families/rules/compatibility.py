@@ -28,6 +28,7 @@ def changing_wrappers(env: Any) -> set[str]:
 
 
 def check_wrappers(trained_in: set[str], env: Any) -> None:
+    """Refuse an environment that lacks one of the wrappers with these names."""
     if missing := trained_in - changing_wrappers(env):
         raise InputError(
             f"The agent was trained inside {listed(sorted(missing))}, which this environment "

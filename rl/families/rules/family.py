@@ -20,24 +20,32 @@ from rl.data.answers import reader_for, space_in_words
 from rl.data.copies import copied
 from rl.data.doses import nearest_level
 from rl.data.plain import from_plain, to_plain
+from rl.data.rows import observations_from
 from rl.data.task import Task
 from rl.errors import InputError
 from rl.families.base import Family, Situation
 from rl.families.rules import calling
 from rl.families.rules.agents import Agent, Predictor
-from rl.families.rules.observations import observations_from
 from rl.families.rules.parameters import restored
 from rl.families.rules.shared_state import shared_state_of
 from rl.ops.process_state import seeded_global_generators
 from rl.types import Array
 
-SHORT = reprlib.Repr()
-SHORT.maxother, SHORT.maxdict, SHORT.maxlist = 400, 30, 30
+SHORT = reprlib.Repr()  # for the values that an error quotes
+SHORT.maxother = 400
+SHORT.maxdict = 30
+SHORT.maxlist = 30
 FAILED = -2.0  # in place of a stored decision, where the rule gave none; no action has this number
+DESCRIBED = "name", "parameters", "has_own", "has_memory", "examples"  # the fields in family.json
 
 
 @dataclass(frozen=True)
 class RuleFamily(Family):
+    """Setting k calls the rule with `parameters[k]`.
+
+    It implements `RunsUserCode`, `Incumbent`, `Tuned` and `SavesMemory`.
+    """
+
     kind = "rule"
 
     name: str
@@ -59,17 +67,21 @@ class RuleFamily(Family):
 
     @property
     def code_name(self) -> str:
+        """The rule's name."""
         return self.name
 
     @property
     def has_code(self) -> bool:
+        """Whether it has been given the rule."""
         return self.rule is not None
 
     @property
     def incumbent_setting(self) -> int | None:
+        """The setting that is the rule as the user has it, if one is."""
         return 0 if self.has_own else None
 
     def parameters_of(self, setting: int) -> dict[str, Any]:
+        """The setting's parameters, as JSON holds them."""
         return self.parameters[setting]
 
     @cached_property
@@ -83,8 +95,9 @@ class RuleFamily(Family):
 
     def blank_memory(self, episodes: int) -> Array:
         """A list for each episode, which every copy of its row shares, to hold the running rule."""
-        cells = np.fromiter(([] for _ in range(episodes * self.has_memory)), object)
-        return cells.reshape(episodes, int(self.has_memory))
+        size = int(self.has_memory)
+        cells = np.fromiter(([] for _ in range(episodes * size)), object)
+        return cells.reshape(episodes, size)
 
     def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         cells = now.memory[:, 0] if self.has_memory and now.memory is not None else None
@@ -95,8 +108,8 @@ class RuleFamily(Family):
         return np.array([self._actions(now, seen, [k] * len(seen), None) for k in settings])
 
     def observations(self, now: Situation) -> Sequence[Any]:
-        """A table's rows are always given as they were read, since that is what was certified."""
-        layout, rows = self.task.layout, now.rows
+        """What the rule is given. A table's rows are as they were read, and so as certified."""
+        layout = self.task.layout
         if now.observations is not None and not layout.names:
             return now.observations
         if self.task.feature_function:
@@ -104,50 +117,66 @@ class RuleFamily(Family):
                 "The rule sees observations before env.features, and logs hold only the features. "
                 "Measure it in the simulator."
             )
-        return observations_from(layout, rows)
+        return observations_from(layout, now.rows)
 
     def _actions(
         self, now: Situation, seen: Sequence[Any], settings: list[int], cells: Array | None
     ) -> Array:
+        """Each episode's action. `cells` are the lists of its memory, if that is being kept."""
         if self.rule is None:
             raise InputError(needs_rule(self.name))
-        actions, shared = self.task.actions, dict[int, Callable[..., Any]]()
-        read, chosen = reader_for(actions), actions.blank(len(seen))
-        is_function = not calling.may_remember(self.rule)
-        for i, (observation, k) in enumerate(zip(seen, settings, strict=True)):
+        actions = self.task.actions
+        read = reader_for(actions)
+        chosen = actions.blank(len(seen))
+        functions = {}  # a plain function has no state, so a setting's episodes share it
+        if not calling.may_remember(self.rule):
+            functions = {setting: self._begun(setting) for setting in set(settings)}
+        for i, (observation, setting) in enumerate(zip(seen, settings, strict=True)):
             try:
-                if is_function:
-                    own = shared.get(k) or shared.setdefault(k, self._begun(k))
+                if functions:
+                    running = functions[setting]
                 elif cells is None:
-                    own = self._begun(k)
+                    running = self._begun(setting)
                 else:
-                    cells[i][:] = cells[i] or [self._begun(k)]
-                    (own,) = cells[i]
-                if isinstance(own, Predictor):
-                    action = own(copied(observation), now.allowed[i], actions)
+                    if not cells[i]:
+                        cells[i].append(self._begun(setting))
+                    (running,) = cells[i]
+                if isinstance(running, Predictor):
+                    action = running(copied(observation), now.allowed[i], actions)
                 else:
-                    action = own(copied(observation))
+                    action = running(copied(observation))
             except (Exception, SystemExit) as error:
                 from rl.envs.user_code import blamed  # acting alone must not import Gymnasium
 
-                self._fail(blamed("The rule", error), observation, k, now.step, error)
+                self._fail(blamed("The rule", error), observation, setting, now.step, error)
             if self.task.is_dose and isinstance(action, Real):
                 action = nearest_level(actions.values, float(action))
-            if (number := read(action)) is None:
-                self._fail(self._outside(action), observation, k, now.step)
+            number = read(action)
+            if number is None:
+                self._fail(self._outside(action), observation, setting, now.step)
             chosen[i] = number
-        if not actions.continuous and not (fine := now.allowed[np.arange(len(seen)), chosen]).all():
-            i = int(fine.argmin())
-            open_to_it = actions.each(np.flatnonzero(now.allowed[i]))
-            what = f"The rule chose {actions.label(chosen[i])}, where the mask allows only"
-            self._fail(f"{what} {SHORT.repr(open_to_it)}", seen[i], settings[i], now.step)
+        if not actions.continuous:
+            self._check_allowed(now, seen, settings, chosen)
         return chosen
+
+    def _check_allowed(
+        self, now: Situation, seen: Sequence[Any], settings: list[int], chosen: Array
+    ) -> None:
+        is_allowed = now.allowed[np.arange(len(seen)), chosen]
+        if is_allowed.all():
+            return
+        i = int(is_allowed.argmin())
+        label = self.task.actions.label(chosen[i])
+        allowed = self.task.actions.each(np.flatnonzero(now.allowed[i]))
+        what = f"The rule chose {label}, where the mask allows only {SHORT.repr(allowed)}"
+        self._fail(what, seen[i], settings[i], now.step)
 
     def _begun(self, setting: int) -> Callable[..., Any]:
         return calling.begun(self.rule, self._keywords[setting], self.has_memory)
 
     def _outside(self, action: Any) -> str:
-        what, space = f"The rule returned {SHORT.repr(action)}", space_in_words(self.task.actions)
+        what = f"The rule returned {SHORT.repr(action)}"
+        space = space_in_words(self.task.actions)
         if self.task.logged:
             return f"{what}, which the logs never tried and so cannot vouch for. They have {space}"
         return f"{what}, which is outside the action space. That has {space}"
@@ -161,14 +190,17 @@ class RuleFamily(Family):
         ) from cause
 
     def memory_as_plain(self, memory: Array) -> list[Any]:
-        return [[_state_of(own) for own in cell] for cell in memory[:, 0]]
+        """For each episode, a list with the attributes of its rule, once that has begun."""
+        return [[_state_of(running) for running in cell] for cell in memory[:, 0]]
 
     def memory_from_plain(self, plain: list[Any], knob: Array) -> Array:
+        """[episodes, 1]: new instances of the rule, with those attributes."""
         memory = self.blank_memory(len(knob))
-        for cell, states, k in zip(memory[:, 0], plain, knob.tolist(), strict=True):
+        for cell, states, setting in zip(memory[:, 0], plain, knob.tolist(), strict=True):
             for state in states:
-                cell.append(own := self._begun(k))
-                vars(calling.holder_of_state(own)).update(from_plain(state))
+                running = self._begun(setting)
+                vars(calling.holder_of_state(running)).update(from_plain(state))
+                cell.append(running)
         return memory
 
     def check_suits(self, env: Any) -> None:
@@ -196,19 +228,22 @@ class RuleFamily(Family):
     def with_examples(self, episodes: Sequence[Sequence[Any]]) -> Self:
         """The family with these to know its rule by. A rule that does not repeat keeps none."""
         with suppress(TypeError):
-            own = replace(self, examples=[to_plain(list(each)) for each in episodes])
-            if np.array_equal(decisions := own._replayed(), own._replayed()):
-                return replace(own, decisions=decisions)
+            family = replace(self, examples=[to_plain(list(episode)) for episode in episodes])
+            decisions = family._replayed()
+            if np.array_equal(decisions, family._replayed()):
+                return replace(family, decisions=decisions)
         return self
 
     def with_code(self, code: Any) -> Self:
+        """The family with this rule, which must repeat the stored decisions."""
         if code is self.rule:
             return self
         calling.arguments_of(code)
         bound = replace(self, rule=code)
         if self.examples:
             differs = ~np.isclose(bound._replayed(), self.decisions, 0, 1e-4)
-            if (count := differs.any(axis=(0, 2)).sum()) > 0:
+            count = differs.any(axis=(0, 2)).sum()
+            if count:
                 raise InputError(
                     f"This is not the rule {self.name} that the policy was certified with: it "
                     f"decides otherwise on {count} of {differs.shape[1]} stored observations. Give "
@@ -254,10 +289,8 @@ class RuleFamily(Family):
         return cls(task, **about)
 
 
-DESCRIBED = "name", "parameters", "has_own", "has_memory", "examples"
-
-
 def needs_rule(name: str) -> str:
+    """The message for a policy that has been loaded without its rule."""
     return (
         f"This policy plays the rule {name}, and loading a policy runs no code. Import the rule, "
         "and call rl.load_policy(path, rule=that_rule). For a command, set rule.function."

@@ -16,6 +16,7 @@ MISSING = "???"  # the config system's mark of a setting that has no value
 
 
 def stored(value: Any) -> Any:
+    """One parameter's value, as settings and JSON can hold it."""
     return value if _survives(value) else {TAG: json.dumps(to_plain(value))}
 
 

@@ -22,7 +22,8 @@ from rl.types import Array
 
 Begin = Callable[[], Callable[[Any], Array]]  # it starts an episode, which decides on observations
 
-LEAST_DECISIONS, TRIES_FOR_LUCK = 24, 6
+LEAST_DECISIONS = 24
+TRIES_FOR_LUCK = 6
 SHIFTS = 1, -1, 30, -30  # of the other episode's observations, as multiples of their size
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from rl.data.observations import Part
+from rl.data.rows import observations_from
 from rl.data.transitions import Transitions
-from rl.families.rules.observations import observations_from
 from rl.types import Array
 
 MAX_NUMBERS, MAX_ROWS = 100, 2000
