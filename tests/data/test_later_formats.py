@@ -16,11 +16,13 @@ from tests.support import ROOT
 
 FIXTURES = ROOT / "tests" / "fixtures"
 VERSION_2, VERSION_3 = FIXTURES / "format2", FIXTURES / "format3"
+LIMITED_MPPO = VERSION_3 / "limited_mppo"
 EXPECTED = {
     f"{version.name}/{name}": expected
     for version in (VERSION_2, VERSION_3)
     for name, expected in json.loads((version / "expected.json").read_text()).items()
 }
+EXPECTED["format3/limited_mppo"] = json.loads((LIMITED_MPPO / "expected.json").read_text())
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -63,3 +65,15 @@ def test_a_stored_rule_is_known_again_and_acts_as_before():
     assert policy.start([4, 4], 0).act(offers).tolist() == [5, 6]
     with pytest.raises(InputError, match="rule"):
         rl.load_policy(VERSION_3 / "rule", rule=blind)
+
+
+@pytest.mark.slow
+def test_a_saved_run_of_format_3_trains_on_from_its_weights():
+    settings = {"learner": "mppo", "learner.start_from": str(LIMITED_MPPO), "risk.limit": 0.5}
+    settings |= {"learner.hidden": [4], "learner.heads": 3, "learner.learning_rate": 1e-9}
+    settings |= {"learner.steps": 200, "learner.round_steps": 100, "learner.evaluations": 1}
+    settings |= {"calibrate.episodes": 30, "evaluate.episodes": 2, "budgets": [0.5], "workers": 1}
+    resumed = rl.fit("rl.envs:Corridors-v0", settings).policy.family.within.actor
+    stored = rl.load_policy(LIMITED_MPPO).family.within.actor
+    for name, weights in stored.weights.items():
+        assert resumed.weights[name] == pytest.approx(weights, abs=1e-5)
