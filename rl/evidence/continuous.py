@@ -21,6 +21,7 @@ from rl.evidence.choices import HAS_MEMORY
 from rl.evidence.logs import Assessment, LogEvidence
 from rl.families.base import Family
 from rl.learners.online.replay import n_step_returns
+from rl.models.critics import Critics
 from rl.models.features import fit_features
 from rl.models.schedule import decay
 from rl.ops.bellman import COSTS
@@ -62,8 +63,6 @@ class ContinuousEvidence(LogEvidence):
         return replace(super().assess(policy, budgets, found), warnings=[ROUGH])
 
     def _rough_totals(self, family: Family, batch: Transitions) -> Array:
-        from rl.models.critics import Critics  # numba is slow to import
-
         if family.blank_memory(1).size:
             raise InputError(HAS_MEMORY)
         settings, parts = range(len(family.knobs)), len(batch.task.actions)
@@ -81,16 +80,20 @@ class ContinuousEvidence(LogEvidence):
         for rate in LEARNING_RATE * decay(self.offline.updates):
             rows, k = (rng.integers(count, size=BATCH_SIZE) for count in (len(batch), len(place)))
             own, (signals, discount, _) = batch.take(rows), n_step_returns(batch, rows, 1, DISCOUNT)
-            later = critics.target(inputs(own.next_observation, own.step + 1, k, onward[k, rows]))
+            later = critics.target_values(
+                inputs(own.next_observation, own.step + 1, k, onward[k, rows])
+            )
             taken = inputs(own.observation, own.step, k, own.action)
-            critics.learn(taken, signals / size + discount[:, None] * later, float(rate), TAU)
+            critics.update(taken, signals / size + discount[:, None] * later, float(rate), TAU)
 
         some, discounts = _first_episodes(batch, ROWS_SUMMED), self.discounts
         step = some.step[:, None]
         shares = np.where(step == 0, 1, discounts**step * (1 - DISCOUNT / discounts))
         actions = actions_by_step(family, some.observation, some.step, some.allowed, settings)
         values = (
-            critics.target(inputs(some.observation, some.step, np.full(len(some), k), action))
+            critics.target_values(
+                inputs(some.observation, some.step, np.full(len(some), k), action)
+            )
             for k, action in enumerate(actions)
         )
         totals = np.array([(shares * each).sum(axis=0) for each in values]) * size / some.episodes

@@ -1,61 +1,65 @@
-"""An ensemble of critics, each with a slowly moving copy."""
+"""An ensemble of critics, each with a target network."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 
 import numpy as np
 
 from rl.data.files import joined, under
-from rl.models.network import Architecture, Network, initial_weights
-from rl.models.training import OptimizerSettings, Trainer, trainer_for
+from rl.models.mlp import Mlp
+from rl.models.training import make_mlp
 from rl.types import Array
-
-LAST_GAIN = 0.05  # so that a new network's outputs are near 0
-
-
-def relu_network(widths: tuple[int, ...], rng: np.random.Generator) -> Network:
-    shape = Architecture(widths[0], widths[1:-1], widths[-1], "relu")
-    return Network(shape, initial_weights(shape, rng, LAST_GAIN))
-
-
-def critic_trainer(network: Network, device: str) -> Trainer:
-    """A trainer that normalises hidden layers, so that untried actions' values do not run away."""
-    settings = OptimizerSettings(device=device, normalised=True)
-    return trainer_for(network.weights, settings, network.shape)
 
 
 class Critics:
+    """Their hidden layers are normalised, so that untried actions' values do not run away.
+
+    `widths` run from the inputs to the outputs.
+    """
+
     def __init__(
         self, widths: tuple[int, ...], count: int, device: str, rng: np.random.Generator
     ) -> None:
-        networks = [relu_network(widths, rng) for _ in range(count)]
-        self._pairs = [[critic_trainer(each, device) for _ in range(2)] for each in networks]
-        self.first = self._pairs[0][0]
+        self.online: list[Mlp] = []
+        self.targets: list[Mlp] = []
+        for _ in range(count):
+            same_draws = deepcopy(rng)
+            self.online.append(make_mlp(widths, device, rng, layer_norm=True))
+            self.targets.append(make_mlp(widths, device, same_draws, layer_norm=True))
 
-    def target(self, inputs: Array) -> Array:
-        """The mean of the moving copies. A minimum would understate the costs."""
-        total = np.asarray(sum(copy(inputs) for _, copy in self._pairs))
-        return total / np.float32(len(self._pairs))
+    def target_values(self, inputs: Array) -> Array:
+        """[n, outputs]: the mean of the target networks. A minimum would understate the costs."""
+        total = np.asarray(sum(target(inputs) for target in self.targets))
+        return total / np.float32(len(self.targets))
 
-    def learn(self, inputs: Array, targets: Array, rate: float, tau: float) -> float:
-        """A step on the mean squared error, which it returns."""
-        for critic, copy in self._pairs:
-            trace = critic.trace(inputs)
-            misses = trace.outputs - targets
-            critic.learn(trace, misses / len(misses), rate)
-            copy.follow(critic, tau)
-        return float(np.vdot(misses, misses)) / misses.size
+    def update(self, inputs: Array, targets: Array, learning_rate: float, tau: float) -> float:
+        """A step of each critic towards [n, outputs] targets, and a Polyak update of its target.
 
-    def rescale(self, factors: Array) -> None:
-        """Multiply each output, so that a change of units changes no value (as PopArt does)."""
-        for network in self._named().values():
-            network.rescale(factors)
+        Returns the last critic's mean squared error.
+        """
+        for critic, target in zip(self.online, self.targets, strict=True):
+            values = critic.forward(inputs)
+            errors = values.outputs - targets
+            critic.backward(values, errors / len(errors))
+            critic.step(learning_rate)
+            target.polyak_update(critic, tau)
+        return float(np.vdot(errors, errors)) / errors.size
+
+    def scale_outputs(self, factors: Array) -> None:
+        """Multiply by [outputs] factors, so that a change of units changes no value (PopArt)."""
+        for network in self.online + self.targets:
+            network.scale_outputs(factors)
 
     def state(self) -> dict[str, Array]:
-        return joined({name: network.state() for name, network in self._named().items()})
+        """Every network's weights and moments."""
+        return joined({name: network.state() for name, network in self._by_name().items()})
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        for name, network in self._named().items():
+        """The inverse of `state`."""
+        for name, network in self._by_name().items():
             network.restore(under(name, state))
 
-    def _named(self) -> dict[str, Trainer]:
-        return {str(i): each for i, each in enumerate(n for pair in self._pairs for n in pair)}
+    def _by_name(self) -> dict[str, Mlp]:
+        online = {f"{2 * i}": critic for i, critic in enumerate(self.online)}
+        targets = {f"{2 * i + 1}": target for i, target in enumerate(self.targets)}
+        return online | targets

@@ -46,8 +46,14 @@ class Architecture:
         return not (self.images or self.memory or self.activation == "tanh")
 
     @property
+    def output_layer(self) -> str:
+        """The name of the last dense layer."""
+        return f"dense{len(self.hidden)}"
+
+    @property
     def last_layers(self) -> tuple[str, ...]:
-        return f"dense{len(self.hidden)}", "recall"
+        """The names of the layers whose outputs add up to the network's."""
+        return self.output_layer, "recall"
 
 
 class Backend(NamedTuple):

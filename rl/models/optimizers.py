@@ -1,41 +1,92 @@
-"""Torch's optimisers through their functional forms, with torch's default settings.
+"""Steps of `torch.optim`'s optimisers, and their state as arrays."""
 
-The classes in torch.optim import torch's compiler, which takes as long as importing torch does.
-"""
+from collections.abc import Mapping
 
+import numpy as np
 import torch
-from torch.optim.adam import adam
-from torch.optim.rmsprop import rmsprop
-from torch.optim.sgd import sgd
+from torch import Tensor
+from torch.optim import Optimizer
 
-SGD_MOMENTUM = 0.9
+from rl.types import Array
+
+SGD_MOMENTUM = 0.9  # the usual value
 
 
-class Optimizer:
-    def __init__(self, name: str, weights: list[torch.Tensor], weight_decay: float) -> None:
-        self._name, self._weights, self._decay = name, weights, weight_decay
-        self._means, self._squares = ([torch.zeros_like(w) for w in weights] for _ in range(2))
-        self._steps = [w.new_zeros(()) for w in weights]
-        # For each weight, under the names that the classes give them.
-        self.state = [
-            {"sgd": {"momentum_buffer": mean}, "rmsprop": {"square_avg": square, "step": step}}.get(
-                name, {"exp_avg": mean, "exp_avg_sq": square, "step": step}
-            )
-            for mean, square, step in zip(self._means, self._squares, self._steps, strict=True)
+def make_optimizer(name: str, weights: Mapping[str, Tensor], weight_decay: float) -> Optimizer:
+    """The optimiser of this name. Only the tensors whose names end in "weight" decay."""
+    names = sorted(weights)
+    decayed = [weights[each] for each in names if each.endswith("weight")]
+    others = [weights[each] for each in names if not each.endswith("weight")]
+    if not weight_decay:
+        groups = [{"params": decayed + others, "weight_decay": 0.0}]  # one group steps sooner
+    else:
+        groups = [
+            {"params": decayed, "weight_decay": weight_decay},
+            {"params": others, "weight_decay": 0.0},
         ]
+    if name == "sgd":
+        return torch.optim.SGD(groups, momentum=SGD_MOMENTUM)
+    if name == "rmsprop":
+        return torch.optim.RMSprop(groups)
+    adam = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[name]
+    return adam(groups, fused=True)
 
-    @torch.no_grad()
-    def step(self, rate: float) -> None:
-        weights = self._weights
-        grads = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
-        common = {"lr": rate, "weight_decay": self._decay}
-        if self._name == "sgd":
-            own = {"momentum": SGD_MOMENTUM, "dampening": 0, "nesterov": False, "maximize": False}
-            sgd(weights, grads, [*self._means], **common, **own)  # type: ignore[arg-type]
-        elif self._name == "rmsprop":
-            own = {"alpha": 0.99, "eps": 1e-8, "momentum": 0, "centered": False}
-            rmsprop(weights, grads, self._squares, [], [], self._steps, **common, **own)  # type: ignore[arg-type]
+
+def parameters_of(optimizer: Optimizer) -> list[Tensor]:
+    """The tensors that it trains, in order."""
+    return [weight for group in optimizer.param_groups for weight in group["params"]]
+
+
+def gradient_step(
+    optimizer: Optimizer, loss: Tensor, learning_rate: float, max_grad_norm: float | None = None
+) -> None:
+    """One step down the gradient of a scalar loss."""
+    weights = parameters_of(optimizer)
+    for weight in weights:
+        weight.grad = None
+    loss.backward()  # type: ignore[no-untyped-call]
+    if max_grad_norm:
+        torch.nn.utils.clip_grad_norm_(weights, max_grad_norm, foreach=True)
+    for group in optimizer.param_groups:
+        group["lr"] = learning_rate
+    optimizer.step()
+
+
+def to_array(tensor: Tensor) -> Array:
+    """A copy on the host."""
+    return tensor.detach().cpu().numpy().copy()
+
+
+def moments_of(optimizer: Optimizer, weight: Tensor) -> dict[str, Array]:
+    """What the optimiser keeps for one tensor, under torch's names. It is empty before a step."""
+    return {name: to_array(value) for name, value in optimizer.state.get(weight, {}).items()}
+
+
+def restore_moments(optimizer: Optimizer, weight: Tensor, moments: Mapping[str, Array]) -> None:
+    """The inverse of `moments_of`."""
+    state = {}
+    for name, array in moments.items():
+        if name == "step":
+            device = weight.device if optimizer.defaults.get("fused") else "cpu"
+            state[name] = torch.tensor(array.item(), dtype=torch.float32, device=device)
         else:
-            own = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
-            own |= {"fused": True, "decoupled_weight_decay": self._name == "adamw"}
-            adam(weights, grads, self._means, self._squares, [], self._steps, **common, **own)  # type: ignore[arg-type]
+            # A fused step needs the moments laid out in memory as the weight is.
+            state[name] = torch.empty_like(weight).copy_(torch.tensor(array))
+    optimizer.state[weight] = state
+
+
+def adam_state(optimizer: Optimizer, weight: Tensor) -> dict[str, Array]:
+    """`adam`, [3, *weight.shape]: a tensor and its two moments. `steps` is their count."""
+    values = to_array(weight)
+    moments = moments_of(optimizer, weight)
+    mean = moments.get("exp_avg", np.zeros_like(values))
+    square = moments.get("exp_avg_sq", np.zeros_like(values))
+    return {"adam": np.stack([values, mean, square]), "steps": np.array(moments.get("step", 0))}
+
+
+def restore_adam(optimizer: Optimizer, weight: Tensor, state: Mapping[str, Array]) -> None:
+    """The inverse of `adam_state`."""
+    values, mean, square = state["adam"]
+    weight.detach().copy_(torch.tensor(values))
+    moments = {"step": state["steps"], "exp_avg": mean, "exp_avg_sq": square}
+    restore_moments(optimizer, weight, moments)

@@ -1,9 +1,8 @@
-"""What a trainer of a network does, whether in compiled loops or in torch."""
+"""What a trainer of a network does, whether in a compiled loop or in torch."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,66 +12,52 @@ from rl.types import Array
 
 @dataclass(frozen=True)
 class OptimizerSettings:
+    """How a trainer descends."""
+
     optimizer: str = "adamw"
     weight_decay: float = 0.0
     loss: str = "mse"  # of `fit`
     device: str = "cpu"
-    normalised: bool = False  # whether `trace` normalises each hidden layer
-
-
-class Trace(NamedTuple):
-    outputs: Array
-    kept: Any  # what the backward pass needs
 
 
 class Trainer(ABC):
-    """Weights and their optimiser. Its whole state is arrays, so it resumes exactly.
-
-    `trace` and `learn` are for learners that work out their own `error`, the gradient of their loss
-    by the outputs of a ReLU network.
-    """
+    """Weights and their optimiser. Its whole state is arrays, so it resumes exactly."""
 
     @abstractmethod
     def fit(self, data: tuple[Array, Array, Array], batches: Array, rates: Array) -> float:
-        """A step per row of `batches`, on (inputs, actions, targets). Returns the mean loss."""
+        """Regress the outputs of the actions taken on their targets. Returns the mean loss.
+
+        `data` is [n, inputs] inputs, [n] actions and [n, width] targets. Step i takes the rows
+        `batches[i]`, of [steps, batch size], at the learning rate `rates[i]`.
+        """
 
     @abstractmethod
-    def trace(self, x: Array) -> Trace: ...
+    def arrays(self) -> dict[str, Array]:
+        """A copy of the weights, by name."""
 
     @abstractmethod
-    def learn(self, trace: Trace, error: Array, rate: float) -> None: ...
+    def state(self) -> dict[str, Array]:
+        """The weights and the optimiser's moments."""
 
     @abstractmethod
-    def input_gradient(self, trace: Trace, error: Array) -> Array: ...
-
-    @abstractmethod
-    def follow(self, other: Any, share: float) -> None:
-        """Move the weights this share of the way to those of another of the same kind."""
-
-    @abstractmethod
-    def rescale(self, factors: Array) -> None:
-        """Multiply each output."""
-
-    @abstractmethod
-    def arrays(self) -> dict[str, Array]: ...
-
-    @abstractmethod
-    def state(self) -> dict[str, Array]: ...
-
-    @abstractmethod
-    def restore(self, state: Mapping[str, Array]) -> None: ...
-
-    def __call__(self, x: Array) -> Array:
-        return self.trace(x).outputs
+    def restore(self, state: Mapping[str, Array]) -> None:
+        """The inverse of `state`."""
 
 
-def flat_places(shape: Architecture, actions: int) -> dict[str, Array]:
-    """Each weight's place in one vector, where a layer or a block is [inputs + 1, outputs]."""
-    found, at = dict[str, Array](), 0
+def flat_indices(shape: Architecture, actions: int = 0) -> dict[str, Array]:
+    """Each weight's index in one vector, as an array of that weight's shape.
+
+    A layer lies there as [inputs + 1, outputs], with its bias as the last row. The last layer is
+    `actions + 1` such blocks, one after another.
+    """
+    indices = {}
+    start = 0
     for name, (inputs, outputs) in shape.layers().items():
-        places: Array = at + np.arange((inputs + 1) * outputs)
-        blocks = actions + 1 if name == f"dense{len(shape.hidden)}" else 1
-        places = places.reshape(blocks, inputs + 1, -1).swapaxes(0, 1).reshape(-1, outputs)
-        found |= {f"{name}.weight": places[:-1], f"{name}.bias": places[-1]}
-        at += places.size
-    return found
+        size = (inputs + 1) * outputs
+        blocks = actions + 1 if name == shape.output_layer else 1
+        by_block = np.arange(start, start + size).reshape(blocks, inputs + 1, -1)
+        layer = by_block.swapaxes(0, 1).reshape(inputs + 1, outputs)
+        indices[f"{name}.weight"] = layer[:-1]
+        indices[f"{name}.bias"] = layer[-1]
+        start += size
+    return indices

@@ -11,13 +11,13 @@ import torch
 
 import rl
 from rl.deploy.onnx.graph import to_onnx
+from rl.learners.continuous import miql_training, msac_agent
 from rl.learners.continuous.miql import Miql
-from rl.learners.continuous.msac_agent import GREATEST_LOG, LEAST_LOG, actor_error
 from rl.learners.continuous.networks import ActorAndCritics, Minibatch
-from rl.learners.continuous.settings import POSITIONS, MsacSettings, shares_of_trade_off
+from rl.learners.continuous.positions import GRID, shares_of_trade_off
+from rl.learners.continuous.settings import MsacSettings
 from rl.logs.formats.writing import write_steps
-from rl.models.critics import relu_network
-from rl.models.training import OptimizerSettings, trainer_for
+from rl.models.training import make_mlp
 from rl.ops.mixture import upper_hull
 from rl.rollouts.players import at_random
 from tests.learners.test_fitted import Killed, Mortal
@@ -121,31 +121,47 @@ def test_a_return_stops_before_an_action_unlike_the_actors(logged, steps):
     features = problem_for(batch).features
     nets = ActorAndCritics(MsacSettings(discount=1), batch.task, features, "cpu", rng)
     (minibatch,) = nets.minibatches(batch, 1, rng)  # a new actor's actions are near 0
-    assert set(minibatch.signals[:, 1]) == steps
+    assert set(minibatch.returns[:, 1]) == steps
 
 
 def test_training_goes_where_the_cost_changes_in_either_direction():
-    cost = np.interp(POSITIONS, [0.25, 0.5, 0.75], [9, 0, 9])
-    shares = np.interp([0.25, 0.5, 0.75], POSITIONS, shares_of_trade_off(cost))
+    cost = np.interp(GRID, [0.25, 0.5, 0.75], [9, 0, 9])
+    shares = np.interp([0.25, 0.5, 0.75], GRID, shares_of_trade_off(cost, uniform_share=0.4))
     assert shares == pytest.approx([0.1, 0.5, 0.9])
 
 
 def test_the_actors_gradient_is_that_of_the_soft_value():
     rng = np.random.default_rng(0)
-    first = relu_network((5, 16, 2), rng)
-    critic = trainer_for(first.weights, OptimizerSettings(), first.shape)
+    critic = make_mlp((5, 16, 2), "cpu", rng)
+    tuning = MsacSettings.tuning
     state, weights, noise, outputs = (rng.normal(size=(40, width)) for width in (3, 2, 4, 4))
-    batch = Minibatch(state, noise[:, :2], None, None, None, 30 * weights, noise)
-    free, network = torch.tensor(outputs, requires_grad=True), first.weights
-    policy = torch.distributions.Normal(
-        free[:, :2], free[:, 2:].clamp(LEAST_LOG, GREATEST_LOG).exp()
-    )
+    batch = Minibatch(state, noise[:, :2], None, None, None, 30 * weights, noise[:, 2:], None)
+    free, network = torch.tensor(outputs, requires_grad=True), critic.network().weights
+    policy = torch.distributions.Normal(free[:, :2], free[:, 2:].clamp(*tuning.log_std_range).exp())
     action = (policy.loc + policy.scale * torch.tensor(noise[:, 2:])).tanh()
     entropy = policy.entropy() + (1 - action**2).log()
     w = {name: torch.tensor(each).double() for name, each in network.items()}
     hidden = torch.cat([torch.tensor(state), action], 1) @ w["dense0.weight"] + w["dense0.bias"]
-    value = hidden.relu() @ w["dense1.weight"] * torch.tensor(batch.weights)
+    value = hidden.relu() @ w["dense1.weight"] * torch.tensor(batch.signal_weights)
     (-(value.sum(1) + 0.3 * entropy.sum(1)).mean()).backward()
-    error, mean_entropy = actor_error(critic, batch, outputs, 0.3)
+    error, mean_entropy = msac_agent.actor_gradient(outputs, critic, batch, 0.3, tuning)
     np.testing.assert_allclose(error, free.grad, atol=1e-5)
     assert mean_entropy == pytest.approx(entropy.mean().item(), abs=0.05)
+
+
+def test_miqls_gradients_are_those_of_its_losses():
+    rng = np.random.default_rng(0)
+    q, values, outputs, logged = (rng.normal(size=(40, width)) for width in (2, 2, 4, 2))
+    advantage = rng.normal(size=(40, 1))
+    free_values = torch.tensor(values, requires_grad=True)
+    free_outputs = torch.tensor(outputs, requires_grad=True)
+    expectile_weight = torch.tensor(abs(0.8 - (advantage < 0)))
+    value_loss = (expectile_weight * (torch.tensor(q) - free_values) ** 2).sum(1).mean() / 2
+    weight = torch.tensor(np.exp(3 * advantage / advantage.std()).clip(max=100))
+    distances = (free_outputs[:, :2].tanh() - torch.tensor(logged)) ** 2
+    actor_loss = (weight * distances).sum() / weight.sum() / 2
+    (value_loss + actor_loss).backward()
+    value_gradient = miql_training.value_gradient(q - values, advantage, 0.8)
+    actor_gradient = miql_training.actor_gradient(outputs, logged, advantage, Miql())
+    np.testing.assert_allclose(value_gradient, free_values.grad, atol=1e-7)
+    np.testing.assert_allclose(actor_gradient, free_outputs.grad, atol=1e-7)

@@ -5,12 +5,13 @@ import pytest
 import torch
 
 from rl.errors import InputError
-from rl.models.compiled_trainer import CompiledTrainer
-from rl.models.critics import relu_network
+from rl.models.compiled.mlp import CompiledMlp
+from rl.models.compiled.trainer import CompiledTrainer
 from rl.models.network import Architecture, Network, forward, initial_weights
 from rl.models.schedule import minibatches
+from rl.models.torch_mlp import TorchMlp
 from rl.models.torch_trainer import TORCH, TorchTrainer, pick_device
-from rl.models.training import OptimizerSettings, trainer_for
+from rl.models.training import OptimizerSettings, make_mlp, trainer_for
 
 
 @pytest.mark.parametrize("activation", ["relu", "silu", "tanh"])
@@ -46,31 +47,29 @@ def test_the_compiled_loop_takes_the_same_steps_as_torch(activation, hidden):
         np.testing.assert_allclose(compiled[name], expected[name], atol=5e-4)
 
 
-@pytest.mark.parametrize("normalised", [False, True])
+@pytest.mark.parametrize("layer_norm", [False, True])
 @pytest.mark.parametrize("device", ["cpu:0", *["cuda"] * torch.cuda.is_available()])
-def test_from_a_learner_s_own_gradients_both_learn_alike_and_share_a_state(normalised, device):
+def test_from_a_learner_s_gradients_both_learn_alike_and_share_a_state(layer_norm, device):
     rng = np.random.default_rng(0)
-    network = relu_network((5, 16, 8, 2), rng)
-    ours, our_copy, theirs, their_copy, resumed = (
-        trainer_for(
-            network.weights, OptimizerSettings(device=d, normalised=normalised), network.shape
-        )
-        for d in ("cpu", "cpu", device, device, device)
+    ours, our_target, theirs, their_target, resumed = (
+        make_mlp((5, 16, 8, 2), each, np.random.default_rng(1), layer_norm)
+        for each in ("cpu", "cpu", device, device, device)
     )
-    assert (type(ours), type(theirs)) == (CompiledTrainer, TorchTrainer)
-    for x, error in zip(rng.normal(size=(6, 32, 5)), rng.normal(size=(6, 32, 2)), strict=True):
-        slopes = [each.input_gradient(each.trace(x), error) for each in (ours, theirs)]
+    assert (type(ours), type(theirs)) == (CompiledMlp, TorchMlp)
+    for x, grad in zip(rng.normal(size=(6, 32, 5)), rng.normal(size=(6, 32, 2)), strict=True):
+        slopes = [each.input_gradient(each.forward(x), grad) for each in (ours, theirs)]
         np.testing.assert_allclose(*slopes, atol=1e-4)
         resumed.restore(ours.state())
-        for each, copy in (ours, our_copy), (theirs, their_copy), (resumed, resumed):
-            each.learn(each.trace(x), error, 0.01)
-            each.rescale(np.array([1.5, 0.5]))
-            copy.follow(each, 0.3)
+        for each, target in (ours, our_target), (theirs, their_target), (resumed, resumed):
+            each.backward(each.forward(x), grad)
+            each.step(0.01)
+            each.scale_outputs(np.array([1.5, 0.5]))
+            target.polyak_update(each, 0.3)
     for other in theirs, resumed:
         np.testing.assert_allclose(
             ours.state()["adam"], other.state()["adam"], rtol=1e-3, atol=1e-4
         )
-    np.testing.assert_allclose(our_copy(x), their_copy(x), atol=1e-4)
+    np.testing.assert_allclose(our_target(x), their_target(x), atol=1e-4)
 
 
 def test_a_missing_gpu_is_named(monkeypatch):
@@ -102,3 +101,21 @@ def test_each_optimiser_steps_as_the_class_in_torch_does(name, theirs):
         (weight**4).sum().backward()
         optimizer.step()
     np.testing.assert_allclose(ours.arrays()["weight"], weight.detach(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("steps_before", [0, 3])
+@pytest.mark.parametrize("name", ["adamw", "adam", "rmsprop", "sgd"])
+def test_each_optimiser_resumes_exactly(name, steps_before):
+    def train(trainer, steps):
+        for _ in range(steps):
+            trainer.step(sum((weight**4).sum() for weight in trainer.weights.values()), 0.01)
+
+    start = {"bias": np.float32([2, 1]), "weight": np.float32([[1, -2, 3], [0.5, 1, 2]]).T}
+    whole = trainer_for(start, OptimizerSettings(name, 0.1))
+    resumed = trainer_for(start, OptimizerSettings(name, 0.1))
+    train(whole, steps_before)
+    resumed.restore({key: array.copy(order="C") for key, array in whole.state().items()})
+    train(whole, 2)
+    train(resumed, 2)
+    np.testing.assert_equal(resumed.state(), whole.state())
+    assert not np.allclose(whole.arrays()["weight"], start["weight"])

@@ -101,7 +101,7 @@ for path in ["", *sys.argv[1:]]:
         "rl/evidence/calibration/race.py": {"calibrate"} | MEASURING,
         "rl/envs/tasks/slot_filling.py": set(),
         "rl/envs/tasks/corridors.py": EVERYTHING,
-        "rl/models/compiled/q_kernel.py": EVERYTHING,
+        "rl/models/compiled/regression.py": EVERYTHING,
     }
     printed = subprocess.check_output([sys.executable, "-c", code, *reach], text=True)
     plans = [json.loads(line) for line in printed.splitlines()]

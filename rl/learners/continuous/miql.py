@@ -7,6 +7,7 @@ its logged actions of greater reward - λ * cost, and the actor imitates those m
 from dataclasses import dataclass
 
 from rl.learners.base import BatchLearner, Fit
+from rl.learners.continuous.miql_training import train
 from rl.learners.continuous.settings import MiqlSettings
 from rl.learners.declarations import Takes
 from rl.learners.problem import Problem
@@ -19,8 +20,6 @@ class Miql(MiqlSettings, BatchLearner):
     models_logging = True
 
     def fit_batch(self, problem: Problem) -> Fit:
-        from rl.learners.continuous.miql_training import train  # numba is slow to import
-
         return train(self, problem)
 
     def seconds_needed(self, actions: int) -> float:

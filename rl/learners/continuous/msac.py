@@ -10,6 +10,7 @@ from typing import Annotated, ClassVar
 
 from annotated_types import Ge, Le
 
+from rl.learners.continuous.msac_agent import MsacAgent
 from rl.learners.continuous.settings import MsacSettings
 from rl.learners.declarations import Takes
 from rl.learners.online.agent import Agent, OnlineProblem
@@ -34,6 +35,4 @@ class Msac(MsacSettings, OnlineLearner):
         return self.steps * self.updates_per_step * 4e-3
 
     def agent(self, problem: OnlineProblem) -> Agent:
-        from rl.learners.continuous.msac_agent import MsacAgent  # numba is slow to import
-
         return MsacAgent(self, problem)

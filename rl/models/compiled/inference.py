@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rl.models.compiled.q_kernel import F, compiled, layer_at, sigmoid
+from rl.models.compiled.common import F32, compiled, layer_at, sigmoid
 from rl.types import Array
 
 TILE = 96  # rows; set by hand for speed, and it changes no result
@@ -10,15 +10,20 @@ TILE = 96  # rows; set by hand for speed, and it changes no result
 
 @compiled
 def dense(flat: Array, widths: Array, relu: bool, x: Array) -> Array:
-    """`flat` holds each layer's weight and then its bias. `widths` run from inputs to outputs."""
-    out = np.empty((len(x), widths[-1]), F)
-    spare = np.empty((2, min(TILE, len(x)) * widths[:-1].max()), F)
+    """[n, inputs] to [n, outputs]. `flat` holds each layer's weight and then its bias.
+
+    `widths` run from the inputs to the outputs.
+    """
+    depth = len(widths) - 1
+    out = np.empty((len(x), widths[-1]), F32)
+    spare = np.empty((2, min(TILE, len(x)) * widths[:-1].max()), F32)
     for first in range(0, len(x), TILE):
-        values, at = x[first : first + TILE], 0
-        rows, depth = len(values), len(widths) - 1
+        values = x[first : first + TILE]
+        rows = len(values)
+        start = 0
         for d in range(depth):
-            weight, bias = layer_at(flat, at, widths[d], widths[d + 1])
-            at += weight.size + bias.size
+            weight, bias = layer_at(flat, start, widths[d], widths[d + 1])
+            start += weight.size + bias.size
             if d == depth - 1:
                 z = out[first : first + rows]
             else:
@@ -44,7 +49,7 @@ def _affine(x: Array, weight: Array, bias: Array, z: Array) -> None:
 @compiled
 def _activate(z: Array, relu: bool) -> None:
     for j in range(len(z)):
-        z[j] *= F(z[j] > 0) if relu else sigmoid(z[j])
+        z[j] *= F32(z[j] > 0) if relu else sigmoid(z[j])
 
 
 @compiled
@@ -61,16 +66,17 @@ def finish(q: Array, baseline: Array, time: Array, low: Array, high: Array) -> N
 def scaled(
     rows: Array, counts: Array, centre: Array, spread: Array, clock: Array, time: Array
 ) -> Array:
-    """Rows as inputs: their trailing categories one-hot, all scaled, and the clock appended."""
-    measured, width = rows.shape[1] - len(counts), len(centre)
-    inputs = np.zeros((len(rows), width + clock.shape[1]), F)
+    """[n, inputs] from [n, columns] rows: scaled numbers, one-hot categories, and the clock."""
+    measured = rows.shape[1] - len(counts)
+    width = len(centre)
+    inputs = np.zeros((len(rows), width + clock.shape[1]), F32)
     for i in range(len(rows)):
         for j in range(measured):
-            inputs[i, j] = (F(rows[i, j]) - centre[j]) / spread[j]
-        at = measured
+            inputs[i, j] = (F32(rows[i, j]) - centre[j]) / spread[j]
+        start = measured
         for j in range(len(counts)):
-            inputs[i, at + int(rows[i, measured + j])] = 1
-            at += counts[j]
+            inputs[i, start + int(rows[i, measured + j])] = 1
+            start += counts[j]
         for j in range(clock.shape[1]):
             inputs[i, width + j] = clock[time[i], j]
     return inputs

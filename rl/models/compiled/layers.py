@@ -1,51 +1,64 @@
-"""What lies between the matrix products of a ReLU network, forwards and backwards, in place."""
+"""What lies between the matrix products of a ReLU network, forwards and backwards, in place.
+
+Activations and their gradients are [n, width], a bias is [width], and `inverse_stds` is [n].
+"""
 
 import numpy as np
 
-from rl.models.compiled.q_kernel import F, compiled
+from rl.models.compiled.common import F32, compiled
 from rl.types import Array
 
-VARIANCE_FLOOR = F(1e-5)  # torch's, in its layer normalisation
+LAYER_NORM_EPSILON = F32(1e-5)  # torch's
 
 
 @compiled
-def rectify(z: Array, bias: Array) -> None:
+def relu(z: Array, bias: Array) -> None:
+    """Replace z with the ReLU of z + bias."""
     for i in range(z.shape[0]):
         for j in range(z.shape[1]):
-            z[i, j] = max(z[i, j] + bias[j], F(0))
+            z[i, j] = max(z[i, j] + bias[j], F32(0))
 
 
 @compiled
-def rectify_backwards(error: Array, rectified: Array) -> None:
-    for i in range(error.shape[0]):
-        for j in range(error.shape[1]):
-            error[i, j] *= F(rectified[i, j] > 0)
+def relu_backward(grad: Array, outputs: Array) -> None:
+    """Turn the gradient by the outputs of `relu` into that by its z."""
+    for i in range(grad.shape[0]):
+        for j in range(grad.shape[1]):
+            grad[i, j] *= F32(outputs[i, j] > 0)
 
 
 @compiled
-def normalise(z: Array, bias: Array, rectified: Array, scales: Array) -> None:
-    """Give each row of z + bias a mean of 0 and a variance of 1, and note what it was scaled by."""
-    share = F(1 / z.shape[1])
+def layer_norm_relu(z: Array, bias: Array, outputs: Array, inverse_stds: Array) -> None:
+    """Normalise each row of z + bias in place, and write its ReLU into `outputs`."""
+    inverse_width = F32(1 / z.shape[1])
     for i in range(z.shape[0]):
-        mean, variance = F(0), F(0)
+        total = F32(0)
         for j in range(z.shape[1]):
-            mean += z[i, j] + bias[j]
+            total += z[i, j] + bias[j]
+        squares = F32(0)
         for j in range(z.shape[1]):
-            z[i, j] += bias[j] - mean * share
-            variance += z[i, j] * z[i, j]
-        scales[i] = scale = F(1) / np.sqrt(variance * share + VARIANCE_FLOOR)
+            z[i, j] += bias[j] - total * inverse_width
+            squares += z[i, j] * z[i, j]
+        inverse_std = F32(1) / np.sqrt(squares * inverse_width + LAYER_NORM_EPSILON)
+        inverse_stds[i] = inverse_std
         for j in range(z.shape[1]):
-            z[i, j] *= scale
-            rectified[i, j] = max(z[i, j], F(0))
+            z[i, j] *= inverse_std
+            outputs[i, j] = max(z[i, j], F32(0))
 
 
 @compiled
-def normalise_backwards(error: Array, normalised: Array, scales: Array) -> None:
-    share = F(1 / error.shape[1])
-    for i in range(error.shape[0]):
-        total, along, scale = F(0), F(0), scales[i]
-        for j in range(error.shape[1]):
-            kept = error[i, j] * F(normalised[i, j] > 0)
-            error[i, j], total, along = kept, total + kept, along + kept * normalised[i, j]
-        for j in range(error.shape[1]):
-            error[i, j] = scale * (error[i, j] - share * (total + along * normalised[i, j]))
+def layer_norm_relu_backward(grad: Array, normalised: Array, inverse_stds: Array) -> None:
+    """Turn the gradient by the outputs of `layer_norm_relu` into that by its z."""
+    inverse_width = F32(1 / grad.shape[1])
+    for i in range(grad.shape[0]):
+        total = F32(0)
+        projection = F32(0)
+        inverse_std = inverse_stds[i]
+        for j in range(grad.shape[1]):
+            passed = grad[i, j] * F32(normalised[i, j] > 0)
+            grad[i, j] = passed
+            total += passed
+            projection += passed * normalised[i, j]
+        for j in range(grad.shape[1]):
+            removed = inverse_width * (total + projection * normalised[i, j])
+            grad[i, j] = inverse_std * (grad[i, j] - removed)
