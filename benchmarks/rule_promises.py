@@ -15,8 +15,8 @@ import pandas as pd
 
 import rl
 from benchmarks.running import count_outcomes
-from rl.evidence.gains import RULE
-from rl.reporting.verdicts.rules import BEATS, BEATS_TUNED, KEEP_TUNED
+from rl.reporting.incumbents import RULE
+from rl.reporting.verdicts.incumbents import BEATS, BEATS_TUNED, KEEP_TUNED
 
 STEPS, NOISE = 4, 0.5
 
@@ -76,8 +76,9 @@ def trial(kind: str, seed: int) -> dict[str, Any]:
         given |= {"collect.episodes": 1000, "collect.rounds": 1, "learner.updates": 1500}
         given |= {"calibrate.episodes": 4000, "evaluate.episodes": 300}
     result = rl.fit(Offers if kind == "simulator" else logs(4000, 1, rng), given)
-    own = result.baselines.set_index("baseline").loc[RULE]
-    claims = repr(result).startswith((BEATS, BEATS_TUNED, KEEP_TUNED))
+    own = result.baselines.set_index("baseline").loc[RULE.noun]
+    assert result.verdict
+    claims = result.verdict.headline in map(RULE.say, (BEATS, BEATS_TUNED, KEEP_TUNED))
     return {"gain claimed": claims, "saving claimed": own.cost_saved_low > 0}
 
 

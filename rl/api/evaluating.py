@@ -1,4 +1,4 @@
-"""`rl.evaluate`: the frontier of a finished policy or of a rule, on new logs or in a simulator."""
+"""`rl.evaluate`: the frontier of a finished policy or an incumbent, on logs or in a simulator."""
 
 import logging
 import os
@@ -10,8 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from rl.api.request import RULE, Source, by_dotted_key, run_for
-from rl.api.rules import certified, check_plays, check_reads_alike
+from rl.api import incumbents
+from rl.api.incumbents import CODE_KEY
+from rl.api.request import Source, by_dotted_key, run_for
 from rl.api.running import announced, as_a_stage, workers_for
 from rl.data.context import Context
 from rl.data.task import Task
@@ -24,8 +25,6 @@ from rl.envs.user_code import InMemory
 from rl.errors import InputError
 from rl.evidence.calibration.budgets import budgets_for
 from rl.evidence.kinds import evidence_for
-from rl.families.rules.calling import arguments_of, is_agent
-from rl.families.user_code import code_name, lacks_code
 from rl.logs.matching import Matched, in_terms_of
 from rl.logs.source import Logs
 from rl.logs.splitting import Splits, check_enough, shuffled
@@ -34,9 +33,8 @@ from rl.planning.config.runs import Run
 from rl.reporting.results import NamedRun, without_effect
 from rl.reporting.tables.frontier import across_seeds, frontier_rows
 from rl.reporting.tables.phrases import Phrases
-from rl.reporting.verdicts.rules import verdict_on_rule
+from rl.reporting.verdicts.incumbents import verdict_on_incumbent
 from rl.reporting.verdicts.runs import without_evidence
-from rl.steps.tune import as_given
 
 log = logging.getLogger("rl")
 
@@ -54,59 +52,39 @@ def evaluate(
     horizon and the discounts are the policy's own, unless the settings say otherwise. With
     `rule.function`, the rows have the gain over that rule, and `attrs["verdict"]` sums it up.
     """
+    given = by_dotted_key(settings) if isinstance(settings, Mapping) else settings
     with as_a_stage():
-        is_rule = _is_rule(policy)
-        given = by_dotted_key(settings) if isinstance(settings, Mapping) else settings
-        compares = isinstance(given, dict) and given.get(RULE) not in (None, policy)
-        if is_rule and not compares and isinstance(given, dict | None):
-            given = (given or {}) | {RULE: policy}
+        is_code = incumbents.is_code(policy)
+        compares = isinstance(given, dict) and given.get(CODE_KEY) not in (None, policy)
+        if is_code and not compares and isinstance(given, dict | None):
+            given = (given or {}) | {CODE_KEY: policy}
         # This comes first, since a learner that the settings name may define the policy's kind.
-        (run, held), folder = run_for(source, given, conf, learns=False), ""
-        env, chosen = held(run.env), run.settings
-        discounts, notes, like = (chosen.gamma, chosen.gamma_c), list[str](), None
-        if not is_rule:
-            if not isinstance(policy, Policy):
-                policy = read_policy(policy_folder(folder := os.fspath(policy)))
-            policy, like = _with_its_rule(policy, run), policy.family.task
-            # A rule with no parameters of its own is there only for the policy to play.
-            compares = compares and not (code_name(policy.family) and _lacks_values(run))
-            discounts = _discounts(policy, given or {})
-            if chosen.risk.limit is not None and chosen.risk != like.risk:
-                raise InputError(
-                    "A policy keeps the risk.limit that it learned with, so leave it out."
-                )
+        run, held = run_for(source, given, conf, learns=False)
+        env = held(run.env)
+        chosen = run.settings
+        folder = "" if is_code or isinstance(policy, Policy) else os.fspath(policy)
+        fitted = None if is_code else _fitted(policy, run)
+        compares = compares and not (fitted and incumbents.is_only_played(run, fitted))
+        discounts = _discounts(fitted, given or {}) if fitted else (chosen.gamma, chosen.gamma_c)
         context = Context(
             chosen.seed, *discounts, chosen.device, chosen.max_steps, workers_for(run, env)
         )
         with announced("evaluate"):
-            judge: Environment | Splits
-            if isinstance(env, Logs):
-                logs, notes = _logs_like(env, like, context.seed)
-                judge, task = Splits(logs, logs), like or logs.task.under(chosen.risk)
-            elif like:
-                logs, judge, task = None, Matched(_as_in_training(env, policy), like), like
-            else:
-                with closing(env.open()) as simulator:
-                    logs, judge, task = None, env, simulator.task.under(chosen.risk)
+            judge, task, notes = _judge(env, fitted, run)
             evidence = evidence_for(task, judge, context, chosen.offline, chosen.evaluate)
-            rival = None
-            if compares:
-                check_reads_alike(run.rule, env, task)
-                rival = as_given(run.rule, task, logs)
-                check_plays(rival, evidence, chosen)
-            if is_rule:
-                own = (
-                    run_for(source, _without_rule(given) | {RULE: policy}, conf, learns=False)[0]
-                    if compares
-                    else run
-                )
-                check_reads_alike(own.rule, env, task)
-                policy = certified(as_given(own.rule, task, logs), evidence, chosen)
-            certificate = policy.certificate
+            incumbent = incumbents.incumbent_of(run, env, task, judge) if compares else None
+            if fitted is None:
+                its_run = run
+                if compares:
+                    alone = incumbents.naming_only(policy, given or {})
+                    its_run, _ = run_for(source, alone, conf, learns=False)
+                family = incumbents.incumbent_of(its_run, env, task, judge)
+                fitted = incumbents.certified(family, judge, evidence, chosen)
+            certificate = fitted.certificate
             budgets = budgets_for(run.plain["budgets"], [certificate], task)
-            if is_rule and not chosen.budgets:
+            if is_code and not chosen.budgets:
                 budgets = [certificate.settings[0].cost_bound]
-            totals, summary = evidence.evaluate(policy, budgets, rival)
+            totals, summary = evidence.evaluate(fitted, budgets, incumbent)
         ignored = [key for key in run.typed if not _has_effect(key, run.logged, summary.unread)]
         for warning in *notes, *summary.warnings, *filter(None, [without_effect(ignored)]):
             log.warning("warning: %s", warning)
@@ -114,39 +92,34 @@ def evaluate(
     about |= {"policy": folder, "task": run.task} | vars(context)
     frontier = pd.DataFrame(frontier_rows(pd.DataFrame(totals), certificate, summary, about))
     named = NamedRun(summary, run.plain)
-    if verdict := verdict_on_rule(Phrases(named, across_seeds(frontier))):
+    if verdict := verdict_on_incumbent(Phrases(named, across_seeds(frontier))):
         frontier.attrs["verdict"] = (without_evidence(summary) or verdict).text
     return frontier
 
 
-def _is_rule(policy: Any) -> bool:
-    if isinstance(policy, str):
-        return ":" in policy and not os.path.exists(policy)
-    if isinstance(policy, Policy | os.PathLike):
-        return False
-    if not (callable(policy) or is_agent(policy)):
-        raise InputError(
-            f"The policy is a {type(policy).__name__}. Give result.policy, its folder or a rule."
-        )
-    return True
+def _fitted(given: Policy | str | os.PathLike[str], run: Run) -> Policy:
+    """The policy, read from any folder, and ready to play under the run's settings."""
+    policy = given if isinstance(given, Policy) else read_policy(policy_folder(os.fspath(given)))
+    policy = incumbents.with_code_of(run, policy)
+    risk = run.settings.risk
+    if risk.limit is not None and risk != policy.family.task.risk:
+        raise InputError("A policy keeps the risk.limit that it learned with, so leave it out.")
+    return policy
 
 
-def _with_its_rule(policy: Policy, run: Run) -> Policy:
-    """A policy that has its rule already may well be compared with another."""
-    return policy.with_rule(run.rule.load()) if lacks_code(policy.family) else policy
-
-
-def _lacks_values(run: Run) -> bool:
-    unset = (
-        p.name
-        for p in arguments_of(run.rule.load())
-        if p.default is p.empty and p.kind != p.VAR_KEYWORD
-    )
-    return any(len(run.rule.grid.get(name, ())) != 1 for name in unset)
-
-
-def _without_rule(settings: Any) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if not key.startswith("rule.")}
+def _judge(
+    env: Logs | Environment, policy: Policy | None, run: Run
+) -> tuple[Environment | Splits, Task, list[str]]:
+    """The source in the terms of any policy, their task, and what a reader of logs had to say."""
+    risk = run.settings.risk
+    if isinstance(env, Logs):
+        task = policy.family.task if policy else None
+        logs, notes = _logs_like(env, task, run.settings.seed)
+        return Splits(logs, logs), task or logs.task.under(risk), notes
+    if policy:
+        return Matched(_as_in_training(env, policy), policy.family.task), policy.family.task, []
+    with closing(env.open()) as simulator:
+        return env, simulator.task.under(risk), []
 
 
 def _discounts(policy: Policy, settings: Mapping[str, Any]) -> tuple[float, float]:
@@ -166,7 +139,8 @@ def _logs_like(env: Logs, task: Task | None, seed: int) -> tuple[Transitions, li
 
 def _has_effect(key: str, logged: bool, unread: tuple[str, ...]) -> bool:
     """Whether evaluating uses a key. Those of learning are expected, as callers reuse settings."""
-    of_logs, of_simulator = ("offline.refits", "offline.updates"), ("evaluate.episodes",)
+    of_logs = "offline.refits", "offline.updates"
+    of_simulator = ("evaluate.episodes",)
     return key not in (*(of_simulator if logged else of_logs), *unread)
 
 

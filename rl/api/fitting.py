@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rl.api.incumbents import check_reads_alike
 from rl.api.request import Source, run_for
 from rl.api.result import Result
-from rl.api.rules import check_reads_alike
 from rl.api.running import InProcess, as_a_stage
 from rl.data.summaries import AUTOENCODER, POLICY
 from rl.deploy.storage import read_policy
@@ -36,7 +36,7 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
         sample = sample_of(env, whole=True, label=run.settings.evaluate.label)
         others = {name: sample_of(stages.env_of(each)) for name, each in run.sources.items()}
         check_task(run, "analyze", sample, others)
-        check_reads_alike(run.rule, env, sample.task)
+        check_reads_alike(run, env, sample.task)
         resources_for("fit", run, sample)
         if not run.logged:
             log.info("%s", outlook([planned_steps(run, sample)]))

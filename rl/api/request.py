@@ -11,11 +11,11 @@ import gymnasium
 import numpy as np
 import pandas as pd
 
+from rl.api.incumbents import CODE_KEY, GRID_KEY, grid_values, name_of
 from rl.envs.copying import maker_for
 from rl.envs.registry import portable
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
-from rl.families.rules.parameters import stored
 from rl.logs.formats.sheets import DATAFRAME
 from rl.logs.settings import SETTINGS_OF_A_FRAME
 from rl.logs.source import FrameLogs
@@ -37,8 +37,7 @@ Source: TypeAlias = (
 )
 
 FUNCTIONS = ("env.cost", "env.features")  # the settings that may be functions
-KWARGS, RULE = "env.kwargs", "rule.function"
-GRID = "rule.grid"
+KWARGS = "env.kwargs"
 WHOLE = (*BY_ACTION, "env.max_cost", "budgets")  # dicts whose keys are the user's own names
 
 
@@ -65,12 +64,12 @@ def run_for(
             raise InputError(f"{key} follows from the source, so leave it out of the settings.")
         if key in FUNCTIONS and callable(value):
             objects[key.removeprefix("env.")] = value = InMemory.of(value)
-        elif key == RULE and not isinstance(value, str | os.PathLike | None):
-            held_rule = value = InMemory.of(value, _name_of(value))
+        elif key == CODE_KEY and not isinstance(value, str | os.PathLike | None):
+            held_rule = value = InMemory.of(value, name_of(value))
         elif key.startswith(f"{KWARGS}.") and not isinstance(value, str | int | float | None):
             arguments[key.removeprefix(f"{KWARGS}.")] = value
-        elif key.startswith(f"{GRID}."):
-            value = _grid_values(key, value)
+        elif key.startswith(f"{GRID_KEY}."):
+            value = grid_values(key, value)
         values[key] = _plain(value)
     held = partial(_with_objects, objects, arguments)
     run = single_run(values, composer, held) if learns else run_without_learning(values, composer)
@@ -80,40 +79,6 @@ def run_for(
     check_settings(run)
     check_evaluation_size([run])
     return run, held
-
-
-def _grid_values(key: str, values: Any) -> Any:
-    """Each in the form that a policy stores, from which the rule gets it back as it was."""
-    if not isinstance(values, list | tuple | range | np.ndarray | pd.Series | pd.Index):
-        return _storable(key, values)
-    return [stored(_storable(key, value)) for value in values]
-
-
-def _storable(key: str, value: Any) -> Any:
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biufU":
-        return value
-    if isinstance(value, Mapping):
-        return {_storable(key, name): _storable(key, item) for name, item in value.items()}
-    if isinstance(value, tuple):
-        return tuple(_storable(key, item) for item in value)
-    if isinstance(value, list | range | np.ndarray | pd.Series | pd.Index):
-        return [_storable(key, item) for item in value]
-    if isinstance(value, np.generic):
-        return _storable(key, value.item())
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, str | int | float | None):
-        return value
-    raise InputError(
-        f"{key} holds a {type(value).__name__}, which a policy cannot store. List numbers or "
-        "names, and let the rule look up what each name stands for."
-    )
-
-
-def _name_of(rule: Any) -> str:
-    if isinstance(rule, partial):
-        return _name_of(rule.func)
-    return str(getattr(rule, "__name__", type(rule).__name__)).strip("<>")
 
 
 def _of_source(source: Source, composer: Composer) -> tuple[dict[str, Any], dict[str, Any]]:

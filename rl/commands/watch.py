@@ -23,9 +23,6 @@ EXAMPLES = """
 MAX_FPS = 1000
 
 
-RULE = "rule.function="
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("policy", type=Path, help="a policy folder")
     parser.add_argument("-b", "--budget", type=budget, help="default: no limit")
@@ -37,10 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from rl.api.incumbents import with_named_code
     from rl.deploy.budgets import one_budget
     from rl.deploy.policy import on_dial
     from rl.deploy.storage import policy_folder, read_policy
-    from rl.envs import user_code
     from rl.envs.base import Environment
     from rl.ops.seeds import derive
     from rl.reporting.behaviour.screens import Closed, VideoFile, Window
@@ -53,15 +50,14 @@ def main(arguments: argparse.Namespace) -> int:
     if video := arguments.video:
         check_replaceable(video, arguments.force)
     folder = policy_folder(arguments.policy)
-    rules = [each for each in arguments.overrides if each.startswith(RULE)]
-    env = _task_of(folder.resolve(), [each for each in arguments.overrides if each not in rules])
-    rule = user_code.load(rules[-1].removeprefix(RULE)) if rules else None
-    policy = read_policy(folder).with_rule(rule)
+    policy, overrides = with_named_code(read_policy(folder), arguments.overrides)
+    env = _task_of(folder.resolve(), overrides)
     if not isinstance(env, Environment):
         raise InputError("This policy learned from logs. Name a simulator for it, with env=.")
     names = policy.family.task.costs
     given = dict.fromkeys(names or ["cost"], inf) if arguments.budget is None else arguments.budget
-    shown = described(limit := one_budget(given, names), names)
+    limit = one_budget(given, names)
+    shown = described(limit, names)
     fps = arguments.fps or (3 if (policy.family.task.horizon or inf) <= 30 else 30)
     # The window comes first, since a simulator that renders turns the display off.
     screen = VideoFile(video, fps) if video else Window(f"{folder}, budget {shown}", fps)
@@ -69,17 +65,20 @@ def main(arguments: argparse.Namespace) -> int:
         if part := simulator.task.difference(policy.family.task):
             raise InputError(f"This task differs from the policy's in its {part}.")
         print(f"Budget {shown}; certified: {policy.certified(given)}.")
+        runner = Runner.on(simulator)
+        strategy = partial(on_dial, policy, limit)
         for i in range(arguments.episodes):
-            seed, strategy = derive(arguments.seed, "watch", i), partial(on_dial, policy, limit)
+            seed = derive(arguments.seed, "watch", i)
             try:
-                episode = Runner.on(simulator).play_batch(strategy, 1, seed, screen.show)
+                episode = runner.play_batch(strategy, 1, seed, screen.show)
             except Closed:
                 return 0
             if not screen.frames:
                 raise InputError(
                     "This task draws nothing. Give it an rgb_array or ansi render mode."
                 )
-            reward, cost = episode.reward.sum(), described(episode.cost.sum(axis=0), names, 4)
+            reward = episode.reward.sum()
+            cost = described(episode.cost.sum(axis=0), names, 4)
             print(f"Episode {i + 1}: reward {reward:.4g}, cost {cost}, {len(episode)} steps.")
         if isinstance(screen, VideoFile):
             screen.save()

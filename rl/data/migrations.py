@@ -40,6 +40,19 @@ MOVED = {
 }
 GYM = "rl.envs.gym.Gym"  # the one section whose `id` may name a class of ours
 
+RIVALS_UNTIL_FORMAT_3 = {
+    "rule": "incumbent",
+    "tuned rule": "tuned incumbent",
+    "logging policy": "logging",
+    "random actions": "random",
+}
+FAULTS_UNTIL_FORMAT_3 = {
+    "The cost of one and the same policy changed as calibration went on": "drifts",
+    "The environment's episodes depend on those before them, so no budget": "remembers",
+    "Played episode after episode on one instance": "costs more in use",
+    "What one copy in the VectorEnv earns or costs depends on": "coupled",
+}
+
 # For each sort of record, the fields that hold records of other sorts.
 NESTED = {
     "family": {"task": "task"},
@@ -129,13 +142,44 @@ def _run_to_3(run: Fields) -> None:
 
 def _run_to_4(run: Fields) -> None:
     _move_classes(run["settings"], 4)
+    _evaluated_to_4(run["evaluated"], run["settings"])
+    rendered = run.get("rendered") or {}
+    _rename(rendered, "rules", "groups")
+    for trace in rendered.get("traces", ()):
+        _rename(trace, "of_rule", "of_incumbent")
+        trace["running_sums"] = [title for title in trace["series"] if title.endswith(" so far")]
+
+
+def _evaluated_to_4(evaluated: Fields, settings: Fields) -> None:
+    """What had been known only by its words got fields of its own."""
+    evaluated["faults"] = _faults_in(evaluated.get("warnings", ()))
+    if settings.get("rule", {}).get("function"):
+        evaluated["incumbent"] = "rule"
+    for gain in evaluated.get("gains", ()):
+        gain["rival"] = RIVALS_UNTIL_FORMAT_3[gain.pop("baseline")]
+    for comparison in evaluated.get("comparisons", ()):
+        if comparison["kind"] == "logging":
+            is_random = comparison["baseline"] == "random actions"
+            evaluated["logged"]["played_by"] = "random" if is_random else "logging"
+
+
+def _certificate_to_4(certificate: Fields) -> None:
+    certificate["faults"] = _faults_in(certificate.get("caveats", ()))
+
+
+def _faults_in(sentences: Sequence[str]) -> list[str]:
+    return [
+        fault
+        for opening, fault in FAULTS_UNTIL_FORMAT_3.items()
+        if any(sentence.startswith(opening) for sentence in sentences)
+    ]
 
 
 # By format, and then by sort, the step from the format before.
 STEPS: dict[int, dict[str, Callable[[Fields], None]]] = {
     2: {"family": _family_to_2},
     3: {"task": _task_to_3, "certificate": _certificate_to_3, "run": _run_to_3},
-    4: {"run": _run_to_4},
+    4: {"certificate": _certificate_to_4, "run": _run_to_4},
 }
 
 

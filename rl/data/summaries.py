@@ -10,6 +10,7 @@ from rl.data.costs import Costs, as_costs
 from rl.data.costs_seen import LEAST_TRIES, CostsSeen
 from rl.data.extremes import Extremes
 from rl.data.files import check_inside
+from rl.data.findings import Fault
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.ops.clusters import Sampling
@@ -31,6 +32,10 @@ PROBE, PROJECTIONS = "probe.parquet", "projections.parquet"
 FAMILY, MODELS, AUTOENCODER, POLICY = "", "outcome_models", "autoencoder", "policy"
 CERTIFIED = "certificate.json"  # the policy's, for stages that need no weights
 TRAINING = "training"  # a folder, from which an online learner can train on
+
+# What took the logged actions. Where all outcomes are known, random actions stand in for it.
+Logger = Literal["logging", "random"]
+Rival = Literal["incumbent", "tuned incumbent", Logger]
 
 
 def mean_and_error(totals: Array, weight: Array | None = None) -> tuple[Array, Array]:
@@ -181,6 +186,7 @@ class Logged:
     cost: Costs
     cost_error: Costs
     cost_quantiles: tuple[Costs, ...] = ()  # of an episode's undiscounted total, at even spaces
+    played_by: Logger = "logging"
 
     def named(self, name: str) -> Baseline:
         return Baseline(name, self.reward, self.reward_error, self.cost, self.cost_error)
@@ -223,19 +229,19 @@ class Interval:
 
 @dataclass(frozen=True)
 class Gain:
-    """The policy beside a rule or the logging policy, as a budget plays it or at equal cost."""
+    """The policy beside a rival, as a budget plays it or at the rival's own cost."""
 
     kind: Literal["budget", "equal cost"]
-    baseline: str
-    budget: Costs | None  # None for the rule as it is, and for a mean over budgets
-    reward: float  # the baseline's
+    rival: Rival
+    budget: Costs | None  # None at the rival's own cost, and for a mean over budgets
+    reward: float  # the rival's
     cost: Costs
     policy_reward: float
     policy_cost: Costs
     gain: Interval | None
     saved: Interval | None  # in cost, at equal reward; None where the policy earns less at any cost
-    parameters: dict[str, Any] | None = None  # of the rule's best single setting within the budget
-    cost_intervals: tuple[Interval | None, ...] = ()  # of each of the baseline's costs
+    parameters: dict[str, Any] | None = None  # of the rival's best setting within the budget
+    cost_intervals: tuple[Interval | None, ...] = ()  # of each of the rival's costs
 
 
 @dataclass(frozen=True)
@@ -299,6 +305,8 @@ class Evaluated:
     widest_deviation: float = 0.0  # see `Played.widest_deviation`
     suspects: tuple[str, ...] = ()  # inputs that may be known only after the decision
     failed_share: float = 0.0  # of the episodes of the dial's setting that failed least
+    incumbent: str | None = None  # the kind of its family, if the policy was compared with one
+    faults: tuple[Fault, ...] = ()  # those of the simulator that leave nothing to certify
 
     def compared(self, kind: str) -> list[Comparison]:
         return [each for each in self.comparisons if each.kind == kind]
@@ -317,7 +325,7 @@ class Exhibit:
 
 
 @dataclass(frozen=True)
-class Rule:
+class ActionGroup:
     """A group of rows, and the action that most of them get at a budget."""
 
     budget: Costs
@@ -333,14 +341,15 @@ class Trace:
 
     setting: int
     series: dict[str, tuple[float, ...]]
-    of_rule: dict[str, tuple[float, ...]]  # the user's rule on the same seed, if there is one
+    of_incumbent: dict[str, tuple[float, ...]]  # on the same seed, if there is one
     actions: dict[int, str]  # their names
+    running_sums: tuple[str, ...] = ()  # the titles of those series that are
 
 
 @dataclass(frozen=True)
 class Rendered:
     behaviour: tuple[Exhibit, ...]
     learning: tuple[Exhibit, ...]
-    rules: tuple[Rule, ...] = ()
+    groups: tuple[ActionGroup, ...] = ()
     traces: tuple[Trace, ...] = ()
     example: str | None = None  # an observation, as Python

@@ -18,6 +18,7 @@ import numpy as np
 from rl.data.costs import Costs
 from rl.data.costs_seen import CostsSeen
 from rl.data.extremes import Extremes
+from rl.data.findings import Fault
 from rl.data.migrations import fingerprint_until_format_3
 from rl.data.risk import Risk
 from rl.data.summaries import PlanPoint
@@ -99,6 +100,7 @@ class Certificate:
     seen: Extremes | None = field(default=None, repr=False, compare=False)
     # What the logs show that plans gain, by rising budget, where each row is a whole decision.
     plans: tuple[PlanPoint, ...] = field(default=(), repr=False, compare=False)
+    faults: tuple[Fault, ...] = ()  # those of the simulator that leave nothing certified
 
     def certified(self, budget: Costs) -> Certified:
         """How firmly this budget is promised."""

@@ -9,12 +9,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from rl.data.findings import Fault, Findings
 from rl.data.model import FiniteModel
 from rl.data.object_graph import State
 from rl.data.summaries import Reference
 from rl.data.task import Task
 from rl.data.transitions import Transitions
-from rl.envs.findings import Fault, Findings
 from rl.errors import InputError
 from rl.types import MAX_HORIZON, Array
 

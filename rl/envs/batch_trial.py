@@ -11,11 +11,11 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from scipy import special
 
 from rl.data.copies import copied
+from rl.data.findings import Fault, Finding
 from rl.data.generators import reseed, seed_global_generators
 from rl.data.replays import Replays, is_same
 from rl.data.task import Task
 from rl.envs.batch import FINAL_INFO_KEY, Batch
-from rl.envs.findings import Fault, Finding
 from rl.envs.independence import LONGEST, OTHER_SEEDS, unseeded_generators
 from rl.errors import InputError
 from rl.ops.clusters import p_value_of_groups

@@ -15,10 +15,10 @@ from gymnasium import spaces
 
 from rl.data.actions import Actions
 from rl.data.copies import copied
+from rl.data.findings import Fault, Findings
 from rl.data.object_graph import State
 from rl.data.task import Task
 from rl.envs.base import Simulator, SoloStep, Step
-from rl.envs.findings import Fault, Findings
 from rl.envs.gym_instance import GymOptions, Instance
 from rl.envs.independence import independence
 from rl.envs.spaces import actions_of, layout_of

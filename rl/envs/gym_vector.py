@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
+from rl.data.findings import Fault, Findings
 from rl.data.object_graph import State
 from rl.envs.base import Simulator, SoloStep, Step
 from rl.envs.batch import Batch
 from rl.envs.batch_trial import BatchTrial
-from rl.envs.findings import Fault, Findings
 from rl.envs.gym_instance import GymOptions, Instance
 from rl.envs.gym_simulator import GymSimulator
 from rl.envs.independence import Trial

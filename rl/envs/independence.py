@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from rl.data.ageing import AGES, can_be_set
+from rl.data.findings import Fault, Finding, Findings
 from rl.data.generators import reseed, seed_global_generators
 from rl.data.object_graph import State, changed
 from rl.data.replays import Replays, Trace, is_same
 from rl.data.task import Task
-from rl.envs.findings import Fault, Finding, Findings
 from rl.envs.gym_instance import Instance
 from rl.errors import InputError
 from rl.ops.process_state import seeded_global_generators

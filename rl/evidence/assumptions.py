@@ -1,14 +1,15 @@
 """What a certificate assumes beyond its bound, and what it says when that does not hold."""
 
+from collections.abc import Iterable
 from itertools import compress
 from math import ceil, log
 
 import numpy as np
 
 from rl.data.costs import described, shown_names
+from rl.data.findings import Fault, Finding
 from rl.data.task import Task
 from rl.data.words import listed
-from rl.envs.findings import Fault, Finding
 from rl.ops.clusters import p_value_of_groups
 from rl.types import Array
 
@@ -42,13 +43,19 @@ ONE_EPISODE = (
     "draw them in reset from self.np_random. If the constructor draws them, give the class or a "
     "function that makes one, without a fixed seed, and each episode gets a new instance."
 )
-DEPENDENT_EPISODES = {DRIFTS, REMEMBERS, FAILED_AUDIT, COUPLED}
+# Under each of these, one episode is not independent of another.
 UNCERTIFIABLE = {
     Fault.REMEMBERS: REMEMBERS,
     Fault.COUPLED: COUPLED,
     Fault.COSTS_MORE_IN_USE: FAILED_AUDIT,
+    Fault.DRIFTS: DRIFTS,
 }
 MOST_BLAMED = 4
+
+
+def uncertifiable(findings: Iterable[Finding]) -> tuple[Fault, ...]:
+    """The faults among these that leave nothing to certify."""
+    return tuple(finding.fault for finding in findings if finding.fault in UNCERTIFIABLE)
 
 
 def caveats_for(finding: Finding) -> list[str]:

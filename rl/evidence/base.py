@@ -11,13 +11,13 @@ import numpy as np
 
 from rl.data.context import Context
 from rl.data.costs import Costs
+from rl.data.findings import Fault
 from rl.data.summaries import Evaluated
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.deploy.dial import Certified
 from rl.deploy.policy import Policy
 from rl.families.base import Family
-from rl.families.rules.family import RuleFamily
 from rl.types import Array, Columns
 
 TAIL = 0.025  # on each side of a 95% interval
@@ -36,6 +36,7 @@ class Measured:
     kind: Certified = "approximate"
     caveats: tuple[str, ...] = ()
     tail: Costs = (0.0,)  # the part of each bound for an endless task's cost after the horizon
+    faults: tuple[Fault, ...] = ()  # those of a simulator that leave nothing to certify
 
     def with_free(self, free: Array) -> "Measured":
         """The same, where the marked policies are known to cost nothing."""
@@ -60,6 +61,9 @@ class Evidence(ABC):
 
     @abstractmethod
     def evaluate(
-        self, policy: Policy, budgets: list[Costs], rule: RuleFamily | None = None
+        self, policy: Policy, budgets: list[Costs], incumbent: Family | None = None
     ) -> tuple[Columns, Evaluated]:
-        """What each budget buys, and the baselines and predictions that the verdict rests on."""
+        """What each budget buys, and the baselines and predictions that the verdict rests on.
+
+        The `incumbent` is what the user runs today, with any settings that tuning has found.
+        """

@@ -106,10 +106,12 @@ def unused_rows(rows: int, actions: int, is_new: bool) -> list[str]:
     ]
 
 
-def cannot_vouch(rule: str, untried_share: float) -> list[str]:
-    text = (
-        f"The logs cannot vouch for the rule {rule}: too few logged episodes act as it would, or "
-        "reach the states that it would, so its figures rest on a model. Logs that try its actions "
-        "more often, or a simulator, would change that."
-    )
-    return [text] * (untried_share > MOST_UNCOVERED)
+def cannot_vouch(incumbent: Family, setting: int, untried_share: float) -> list[str]:
+    """A warning, if the logs show too little of how this setting plays."""
+    if not untried_share > MOST_UNCOVERED:
+        return []
+    return [
+        f"The logs cannot vouch for the {incumbent.kind} {incumbent.label(setting)}: too few "
+        "logged episodes act as it would, or reach the states that it would, so its figures rest "
+        "on a model. Logs that try its actions more often, or a simulator, would change that."
+    ]

@@ -1,4 +1,4 @@
-"""What a policy gains over a rule or over the logging policy, with intervals.
+"""What a policy gains over an incumbent or over the logging policy, with intervals.
 
 The means of all settings are taken as jointly normal, with the covariance that shared luck gives
 them. Each figure is worked out again for many draws of those means, so its interval includes the
@@ -14,20 +14,22 @@ import numpy as np
 from scipy import special
 
 from rl.data.costs import Costs, as_costs
-from rl.data.summaries import Gain, Interval
+from rl.data.summaries import Gain, Interval, Logger, Rival
 from rl.data.task import Task
 from rl.deploy.dial import Certificate
 from rl.evidence.base import TAIL
-from rl.families.rules.family import RuleFamily
+from rl.evidence.incumbents import Variants
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.linear_program import ParametricProgram, best_mixtures
 from rl.types import Array
 
-DRAWS, MOST_BUDGETS, TURNS = 1000, 25, 8
+DRAWS = 1000
+MOST_BUDGETS = 25  # at which savings are worked out
+TURNS = 8  # of the dial, to reach a given cost
 ROUNDING = 1e-5  # of a total, for the sums that made it may have been of single precision
 # The last draws, in which unseen episodes move either side's rewards or costs, either way.
 STRESSED = 8
-RULE, TUNED_RULE, LOGGING = "rule", "tuned rule", "logging policy"
+LOGGER_NAMES: dict[Rival, str] = {"logging": "logging policy", "random": "random actions"}
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,7 @@ class _Contest:
 
 
 def gains_by_budget(
-    certificate: Certificate, budgets: Sequence[Costs], dial: Array, rival: Array, name: str
+    certificate: Certificate, budgets: Sequence[Costs], dial: Array, rival: Array, name: Rival
 ) -> list[Gain]:
     """Each budget's reward, less the best that the rival earns within the same cost.
 
@@ -160,52 +162,43 @@ def gains_by_budget(
     return _by_budget(_Contest(certificate, dial, rival, {}), budgets, name)
 
 
-def gain_at_equal_cost(certificate: Certificate, dial: Array, rival: Array, name: str) -> Gain:
+def gain_at_equal_cost(certificate: Certificate, dial: Array, rival: Array, name: Rival) -> Gain:
+    """The gain where the dial is turned to the cost of a rival's [draws, 1 + costs]."""
     contest = _Contest(certificate, dial, rival[:, None], {})
     return _gain("equal cost", name, None, contest.at_equal_cost())
 
 
-def gains_over_rule(
+def gains_over_incumbent(
     certificate: Certificate,
     budgets: Sequence[Costs],
     dial: Array,
     rival: Array,
-    rule: RuleFamily,
+    incumbent: Variants,
     twins: Mapping[int, int] | None = None,
     shifts: Shifts | None = None,
 ) -> list[Gain]:
-    """The gains at each budget over the rule as tuned and as it is, and one at the rule's cost.
+    """The gains at each budget over the incumbent as tuned and as it is, and one at its own cost.
 
-    `rival` has every setting of the rule, unless `twins` says which of its places the dial shares.
+    `rival` has the draws of `incumbent.settings`. It may have only some of them if `twins` says
+    which of its places the dial shares.
     """
     if twins is None:
         places = {m.setting: place for place, m in enumerate(certificate.settings)}
-        twins = {k: places[setting] for k, setting in settings_on_dial(certificate, rule).items()}
+        shared = incumbent.on_dial(certificate).items()
+        twins = {incumbent.settings.index(k): places[setting] for k, setting in shared}
     contest = _Contest(certificate, dial, rival, twins, shifts)
     found = []
-    if len(rule.knobs) > 1 or not rule.has_own:
-        found += _by_budget(contest, budgets, TUNED_RULE, in_full=True)
-    if rule.has_own:
+    if incumbent.settings != [incumbent.as_given]:
+        found += _by_budget(contest, budgets, "tuned incumbent", in_full=True)
+    if incumbent.as_given is not None:
         as_it_is = contest.against_first()
-        found += _by_budget(as_it_is, budgets, RULE)
-        found.append(_gain("equal cost", RULE, None, as_it_is.at_equal_cost()))
+        found += _by_budget(as_it_is, budgets, "incumbent")
+        found.append(_gain("equal cost", "incumbent", None, as_it_is.at_equal_cost()))
     return found
 
 
-def settings_on_dial(certificate: Certificate, rule: RuleFamily) -> dict[int, int]:
-    """The policy's number for each of the rule's settings that it has too.
-
-    Only a rule that was tuned in the policy's run is sure to be the one that the policy plays.
-    """
-    return {
-        rule.parameters.index(m.parameters): m.setting
-        for m in certificate.settings
-        if rule.means.size and m.parameters in rule.parameters
-    }
-
-
 def _by_budget(
-    contest: _Contest, budgets: Sequence[Costs], name: str, in_full: bool = False
+    contest: _Contest, budgets: Sequence[Costs], name: Rival, in_full: bool = False
 ) -> list[Gain]:
     """`in_full` adds the savings at some budgets, evenly spaced, and the mean over those."""
     spaced = np.linspace(0, len(budgets) - 1, MOST_BUDGETS).astype(int) if in_full else ()
@@ -249,7 +242,7 @@ def _on_the_dial(calibrated: Array, among: Array, own: Array, cost: Array) -> tu
 
 
 def _gain(
-    kind: Literal["budget", "equal cost"], name: str, budget: Costs | None, outcome: _Outcome
+    kind: Literal["budget", "equal cost"], name: Rival, budget: Costs | None, outcome: _Outcome
 ) -> Gain:
     ours, theirs, saved = outcome
     sizes = np.abs(np.vstack([ours[0], theirs[0]])).max(axis=0)
@@ -287,6 +280,6 @@ def _interval(draws: Array, size: float) -> Interval | None:
     return Interval(mean, low, high, sampling)
 
 
-def logger_of(task: Task) -> str:
+def logger_of(task: Task) -> Logger:
     """What took the logged actions. Where all outcomes are known, a random one stands in."""
-    return "random actions" if task.outcome_keys else LOGGING
+    return "random" if task.outcome_keys else "logging"

@@ -23,13 +23,21 @@ from rl.evidence.assumptions import no_incident
 from rl.evidence.base import TAIL, Evidence, Measured
 from rl.evidence.choices import chosen_in_logged_states
 from rl.evidence.drift.findings import Finding
-from rl.evidence.gains import Joint, gain_at_equal_cost, gains_by_budget, gains_over_rule, logger_of
+from rl.evidence.gains import (
+    Joint,
+    gain_at_equal_cost,
+    gains_by_budget,
+    gains_over_incumbent,
+    logger_of,
+)
+from rl.evidence.incumbents import Variants
 from rl.evidence.margins import Ranges, ranges_of
 from rl.evidence.simulator.episodes import predictions
 from rl.evidence.tuned import with_best_parameters
 from rl.families.base import Family
+from rl.families.incumbents import Incumbent
 from rl.families.known_costs import never_costs
-from rl.families.rules.family import RuleFamily
+from rl.families.protocols import offered
 from rl.families.totals import under_limit
 from rl.logs.settings import Offline
 from rl.logs.splitting import Splits
@@ -88,8 +96,8 @@ class LogEvidence(Evidence):
         """Held-out rows, where each is a whole decision. Episodes are judged by an autoencoder."""
         return reference_from(self.splits.held_out) if self.task.one_step else None
 
-    def untried_share(self, family: Family) -> float:
-        """How much of the first setting's play the logs do not show, or NaN if that is unknown."""
+    def untried_share(self, family: Family, setting: int) -> float:
+        """How much of a setting's play the logs do not show, or NaN if that is unknown."""
         return np.nan
 
     def errors(self, new: Transitions) -> list[Array]:
@@ -130,7 +138,7 @@ class LogEvidence(Evidence):
         return found.with_free(np.array([never_costs(family, k) for k in settings]))
 
     def evaluate(
-        self, policy: Policy, budgets: list[Costs], rule: RuleFamily | None = None
+        self, policy: Policy, budgets: list[Costs], incumbent: Family | None = None
     ) -> tuple[Columns, Evaluated]:
         """A table with a row for each budget, and the summary."""
         certificate, task = policy.certificate, self.task
@@ -156,14 +164,9 @@ class LogEvidence(Evidence):
             warnings += caveats.disagreement(name, mean[:, i], half[:, i], fitted[..., i], budgets)
         if not (self.splits.held_out.task.is_priced or task.all_or_nothing):
             warnings += caveats.beyond_the_logs(budgets, totals[:, COSTS], suffixes(task.costs))
-        gains = (
-            self._gains(policy, budgets, found, rule)
-            if rule or self.is_new or not more.answers
-            else []
-        )
-        for own in policy.family, rule:
-            if isinstance(own, RuleFamily) and own.has_own:
-                warnings += caveats.cannot_vouch(own.label(0), self.untried_share(own))
+        has_gains = incumbent or self.is_new or not more.answers
+        gains = self._gains(policy, budgets, found, incumbent) if has_gains else []
+        warnings += self._unvouched(policy.family) + self._unvouched(incumbent)
         judged = not more.answers and np.isfinite(found.margin).all()
         summary = Evaluated(
             None,
@@ -176,6 +179,8 @@ class LogEvidence(Evidence):
             unread=more.unread,
             gains=tuple(gains),
             suspects=task.suspects,
+            incumbent=incumbent.kind if incumbent else None,
+            faults=certificate.faults,
             **more.answers,
         )
         return by_cost(columns, task.costs), summary
@@ -197,44 +202,60 @@ class LogEvidence(Evidence):
         return [self.splits.training, self.splits.held_out][self.is_new :]
 
     def _gains(
-        self, policy: Policy, budgets: list[Costs], found: Measured, rule: RuleFamily | None
+        self, policy: Policy, budgets: list[Costs], found: Measured, incumbent: Family | None
     ) -> list[Gain]:
-        """Over the rule or, without one, over the logging policy."""
-        certificate, z = policy.certificate, special.ndtri(1 - TAIL)
+        """Over the incumbent or, without one, over the logging policy."""
+        certificate = policy.certificate
         policies = [(policy.family, m.setting) for m in certificate.settings]
-        policies += [(rule, k) for k in rule.knobs.tolist()] if rule else []
-        each = [found, self.measure(rule, rule.knobs.tolist(), TAIL)] if rule else [found]
-        logged, error = mean_and_error(self._totals(self.logs[-1]), self.logs[-1].weight)
-        means = np.vstack([*(own.mean for own in each), logged])
-        variances = np.square(np.vstack([*(own.margin / z for own in each), error])).ravel()
-        draws = means[None]
-        if np.isfinite(variances).all():
-            shared = self.shared_luck(policies)
-            shared = np.zeros((means.size, means.size)) if shared is None else shared
-            # What a margin allows for beyond the luck that was seen is each policy's own.
-            draws = Joint.of(means, shared + np.diag((variances - shared.diagonal()).clip(0))).draws
-        own, rival, logging = np.split(draws, [len(certificate.settings), -1], axis=1)
-        if rule:
-            gains = gains_over_rule(certificate, budgets, own, rival, rule)
-            return list(with_best_parameters(gains, rule.parameters, rival))
-        name = logger_of(self.logs[-1].task)
-        each_budget = (
-            gains_by_budget(certificate, budgets, own, logging, name) if self.is_new else []
-        )
-        return [*each_budget, gain_at_equal_cost(certificate, own, logging[:, 0], name)]
+        measured = [found]
+        variants = Variants(incumbent) if incumbent else None
+        if variants:
+            policies += [(variants.family, k) for k in variants.settings]
+            measured.append(self.measure(variants.family, variants.settings, TAIL))
+        draws = self._draws(policies, measured)
+        dial, rival, logging = np.split(draws, [len(certificate.settings), -1], axis=1)
+        if variants:
+            gains = gains_over_incumbent(certificate, budgets, dial, rival, variants)
+            return list(with_best_parameters(gains, variants.parameters(variants.settings), rival))
+        logger = logger_of(self.logs[-1].task)
+        gains = gains_by_budget(certificate, budgets, dial, logging, logger) if self.is_new else []
+        return [*gains, gain_at_equal_cost(certificate, dial, logging[:, 0], logger)]
+
+    def _draws(self, policies: list[tuple[Family, int]], measured: list[Measured]) -> Array:
+        """[draws, policies + 1, 1 + costs]: their means and the logging policy's, as in `Joint`."""
+        logged, logged_error = mean_and_error(self._totals(self.logs[-1]), self.logs[-1].weight)
+        means = np.vstack([*(each.mean for each in measured), logged])
+        errors = [each.margin / special.ndtri(1 - TAIL) for each in measured]
+        variances = np.square(np.vstack([*errors, logged_error])).ravel()
+        if not np.isfinite(variances).all():
+            return means[None]
+        shared = self.shared_luck(policies)
+        if shared is None:
+            shared = np.zeros((means.size, means.size))
+        # What a margin allows for beyond the luck that was seen is each policy's alone.
+        unshared = (variances - shared.diagonal()).clip(0)
+        return Joint.of(means, shared + np.diag(unshared)).draws
+
+    def _unvouched(self, family: Family | None) -> list[str]:
+        """A warning if the family is an incumbent, and the logs hardly show how that plays."""
+        incumbent = offered(family, Incumbent) if family else None
+        if not (family and incumbent) or (setting := incumbent.incumbent_setting) is None:
+            return []
+        return caveats.cannot_vouch(family, setting, self.untried_share(family, setting))
 
     def _totals(self, batch: Transitions) -> Array:
         return np.column_stack(list(map(batch.totals, batch.signals.T, self.discounts)))
 
     def _logging_policy(self, totals: Array, evaluated_on: int) -> Logged:
         weights = [batch.weight for batch in self.logs if batch.weight is not None]
-        own = Baseline.with_errors(
+        logged = Baseline.with_errors(
             "", *mean_and_error(totals, np.hstack(weights) if weights else None)
         )
         sets = (batch.representative(len(batch)) for batch in self._sets)
-        moments = own.reward, own.reward_error, own.cost, own.cost_error
+        moments = logged.reward, logged.reward_error, logged.cost, logged.cost_error
         spread = np.quantile(np.vstack([b.totals(b.cost) for b in sets]), QUANTILES, axis=0)
-        return Logged(len(totals), evaluated_on, *moments, tuple(map(as_costs, spread)))
+        quantiles = tuple(map(as_costs, spread))
+        return Logged(len(totals), evaluated_on, *moments, quantiles, logger_of(self.logs[-1].task))
 
     def _corners(self, policy: Policy, found: Measured) -> tuple[Corner, ...]:
         held_out, errors = self.splits.held_out, found.margin / special.ndtri(1 - TAIL)

@@ -1,4 +1,4 @@
-"""The best single setting of a tuned rule at each budget, whether or not the policy plays it."""
+"""The best single setting of a tuned incumbent at each budget, whether or not it is played."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -31,9 +31,9 @@ def settings_to_measure(means: Array, budgets: Sequence[Costs], most: int) -> li
 
 
 def with_best_parameters(
-    gains: Sequence[Gain], parameters: Sequence[Parameters], draws: Array
+    gains: Sequence[Gain], parameters: Sequence[Parameters | None], draws: Array
 ) -> tuple[Gain, ...]:
-    """The gains, where each budget's names the rule's best setting for that budget.
+    """The gains, where each budget's names the rival's best setting for that budget.
 
     `draws` is [draws, settings, 1 + costs], and the first holds the means as they were measured.
     """

@@ -1,7 +1,7 @@
 """What an interval allows for the kind of episode that its sample happened to miss.
 
 A sample of n episodes often holds none of a kind that comes once in n / 3, and then its spread says
-nothing of that kind (the rule of three). So each side of an interval also allows for that share of
+nothing of that kind. So each side of an interval also allows for that share of
 episodes from the tail, going by all that calibration and training met.
 """
 

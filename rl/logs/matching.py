@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rl.data.actions import Actions
+from rl.data.findings import Findings
 from rl.data.model import FiniteModel
 from rl.data.observations import Layout, Part
 from rl.data.summaries import Reference
@@ -17,7 +18,6 @@ from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.data.words import folded, listed
 from rl.envs.base import Environment, Simulator, Step
-from rl.envs.findings import Findings
 from rl.errors import InputError, Unseen
 from rl.types import Array
 

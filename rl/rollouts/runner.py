@@ -6,10 +6,10 @@ from itertools import chain, islice
 from math import inf
 from typing import Any, Self, TypeVar
 
+from rl.data.findings import Fault, Findings
 from rl.data.task import Task
 from rl.data.transitions import Transitions, concatenate
 from rl.envs.base import Environment, Simulator
-from rl.envs.findings import Fault, Findings
 from rl.errors import InputError
 from rl.ops.seeds import derive
 from rl.progress import Progress

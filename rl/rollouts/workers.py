@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 from uuid import UUID, uuid4
 
+from rl.data.findings import Findings
 from rl.envs.base import Environment, Simulator
-from rl.envs.findings import Findings
 from rl.ops.process_state import one_thread, seeded_global_generators
 from rl.ops.threads import end_with_parent
 from rl.rollouts.chunks import Chunk, ChunkResult, play_chunk

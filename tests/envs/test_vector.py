@@ -8,7 +8,7 @@ from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers.vector import DictInfoToList, TransformReward
 
 import rl
-from rl.envs.findings import Fault
+from rl.data.findings import Fault
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
 from rl.errors import InputError

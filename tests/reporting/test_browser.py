@@ -218,7 +218,7 @@ def test_a_campaign_s_totals_and_rules_are_those_of_its_policy(browser, folder):
     )
     truth = ((plan.action == "letter") & (plan.age > 50) & (plan.tier == "gold")).sum()
     assert figures[-2] < truth < figures[-1]
-    for block in shown(browser, ".rules"):
+    for block in shown(browser, ".groups"):
         budget, agreement = map(
             float, numbers_in(block.find_element("tag name", "h3").text.replace("95%", "95"))
         )

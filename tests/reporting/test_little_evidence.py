@@ -1,7 +1,5 @@
 """Gains, statuses and verdicts from episodes that are written out by hand."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,12 +7,14 @@ import pytest
 from rl.data.extremes import Extremes
 from rl.data.summaries import Corner, Evaluated
 from rl.deploy.dial import Certificate, Measurement
+from rl.evidence.incumbents import Variants
 from rl.evidence.simulator.comparisons import Played
+from rl.families.rules.family import RuleFamily
 from rl.reporting.results import NamedRun
 from rl.reporting.tables.baselines import baselines_table
 from rl.reporting.tables.frontier import across_seeds, frontier_rows
 from rl.reporting.tables.phrases import Phrases
-from rl.reporting.verdicts.rules import verdict_on_rule
+from rl.reporting.verdicts.incumbents import verdict_on_incumbent
 
 ABOUT = dict.fromkeys(("trial", "env", "learner", "policy", "task"), "")
 ABOUT |= {"seed": 0, "gamma": 1, "gamma_c": 1}
@@ -36,21 +36,24 @@ def judged(ours, rules, budget, bound, trained=None, plays=None, tuned=None):
     setting = Measurement(0, "", reward, (cost,), (bound,), 100, parameters=played_parameters)
     seen = None if trained is None else Extremes.of(trained)
     certificate = Certificate("exact", "", 0.95, 1, (setting,), (0,), seen=seen)
-    every = {("setting", 0): ours} | {("rule", k): each for k, each in enumerate(rules)}
+    every = {("setting", 0): ours} | {("incumbent", k): each for k, each in enumerate(rules)}
     columns = {key: {"reward": each[:, 0], "cost": each[:, 1:]} for key, each in every.items()}
     played = Played(certificate, columns)
-    knobs = np.arange(len(rules))
     means = np.array(tuned or [each.mean(axis=0) for each in rules])
-    rule = SimpleNamespace(knobs=knobs, has_own=True, parameters=parameters, means=means)
+    rule = RuleFamily(None, "rule", tuple(parameters), has_own=True, means=means)
     corner = Corner(played.baseline(("setting", 0), ""), None, 0)
-    gains = played.gains([(budget,)], rule)
+    gains = played.gains([(budget,)], Variants(rule))
     evaluated = Evaluated(
-        None, corners=(corner,), gains=gains, widest_deviation=played.widest_deviation
+        None,
+        corners=(corner,),
+        gains=gains,
+        incumbent="rule",
+        widest_deviation=played.widest_deviation,
     )
     table = pd.DataFrame(ours, columns=["reward", "cost"]).assign(dial="calibrated", budget=budget)
     rows = pd.DataFrame(frontier_rows(table, certificate, evaluated, ABOUT))
     run = NamedRun(evaluated, {"env": {}, "budgets": [budget]})
-    verdict = verdict_on_rule(Phrases(run, across_seeds(rows)))
+    verdict = verdict_on_incumbent(Phrases(run, across_seeds(rows)))
     return rows.iloc[0], verdict, baselines_table(evaluated).set_index("baseline")
 
 

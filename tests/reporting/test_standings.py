@@ -4,7 +4,7 @@ import pytest
 
 from rl.data.summaries import Interval
 from rl.evidence.settling import growth_needed, more_needed
-from rl.reporting.tables.rules import interval_text
+from rl.reporting.tables.intervals import interval_text
 from rl.reporting.verdicts.standings import Thresholds, judge
 
 THRESHOLDS = Thresholds(useful=1, gain=0.4, loss=1)

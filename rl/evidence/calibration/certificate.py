@@ -118,7 +118,8 @@ def calibrate(
             steps += audited.steps
             if audited.finding:
                 caveats = *certificate.caveats, *caveats_for(audited.finding)
-                certificate = replace(certificate, kind="no", caveats=caveats)
+                faults = *certificate.faults, audited.finding.fault
+                certificate = replace(certificate, kind="no", caveats=caveats, faults=faults)
         chosen = chosen._replace(episodes=chosen.episodes + count, steps=steps)
     costs, rewards = tuple(map(as_costs, chosen.tried[:, COSTS])), chosen.tried[:, REWARD].tolist()
     summary = Calibrated(costs, tuple(rewards), chosen.episodes, chosen.steps)
@@ -143,6 +144,7 @@ def certificate_of(chosen: Chosen, task: Task, confidence: float, context: Conte
         found.caveats,
         costs=shown_names(task.costs),
         risk=task.risk,
+        faults=found.faults,
     )
     is_thin = found.kind != "no" and not all(m.trusted for m in certificate.corners)
     return replace(certificate, caveats=found.caveats + (THIN,) * is_thin)

@@ -15,7 +15,7 @@ from rl.data.summaries import Comparison, RowsNeeded
 from rl.data.words import listed
 from rl.deploy.policy import Policy
 from rl.evidence.base import TAIL
-from rl.evidence.gains import logger_of
+from rl.evidence.gains import LOGGER_NAMES, logger_of
 from rl.evidence.one_step.plans import Plans
 from rl.evidence.one_step.weighting import Scores, Spread, WeightedRows
 from rl.ops.bellman import COSTS, REWARD
@@ -171,7 +171,7 @@ def comparisons(
         return _compared(kind, name, budget, [(dial.costing(cost), _Point(baseline))], spread)
 
     yield overall or _overall(dial, rows, seen, spread)
-    yield against("logging", logger_of(task), rows.as_logged())
+    yield against("logging", LOGGER_NAMES[logger_of(task)], rows.as_logged())
     for action in range(len(task.actions)):
         yield against("constant", always(action), rows.scores(rows.always(action)))
     for budget, weights in zip(budgets, certificate.solve(np.array(budgets)).weights, strict=True):

@@ -36,7 +36,7 @@ from rl.rollouts.players import on_raw_dial
 from rl.types import Array
 
 ROWS_SEEN = 10_000
-CLEAR = 2.5  # standard errors, past which a model's error on a rule's actions is more than luck
+CLEAR = 2.5  # standard errors, past which a model's error on the user's choices is no luck
 
 
 @dataclass(frozen=True)
@@ -73,13 +73,13 @@ class OneStepEvidence(LogEvidence):
         if has_seen_all_rows(family) and (own := outcomes_of(family, seen.batch.observation)):
             outcomes = own.cautious
         mean = np.array([seen.own(outcomes, each).mean(axis=0) for each in actions])
-        is_rule = [bool(code_name(part)) for part in parts_of(family) for _ in part.knobs]
-        for k in np.flatnonzero(is_rule):
+        is_users = [bool(code_name(part)) for part in parts_of(family) for _ in part.knobs]
+        for k in np.flatnonzero(is_users):
             mean[k, REWARD] += self._missed_by_the_model(actions[k])
         return Measured(mean, 0 * mean, mean[:, COSTS], np.ones(len(mean), bool), len(seen))
 
     def _missed_by_the_model(self, action: Array) -> float:
-        """A rule may know what no model has learned, and by the models it would then always lose.
+        """The user's code may know what no model has learned, and would then always lose by them.
 
         This is their mean error on its actions, shrunk by the garrote (Breiman, 1995).
         """
@@ -197,8 +197,8 @@ class OneStepEvidence(LogEvidence):
             np.hstack([each.values for each in (*scores, rows.as_logged())])
         )
 
-    def untried_share(self, family: Family) -> float:
-        return self.rows.scores(*self.rows.actions(family, [0])).untried
+    def untried_share(self, family: Family, setting: int) -> float:
+        return self.rows.scores(*self.rows.actions(family, [setting])).untried
 
     def errors(self, new: Transitions) -> list[Array]:
         new = replace(new.representative(len(new)), adjustment=None, confounders=None)

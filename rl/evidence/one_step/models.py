@@ -22,10 +22,10 @@ def models_for(splits: Splits, risk: Risk) -> LogModels | None:
     return fit_for_logs(*(under_limit(task.under(risk), batch) for batch in splits[:2]))
 
 
-def for_the_dial(models: LogModels, training: Transitions, beside_a_rule: bool) -> LogModels:
+def for_the_dial(models: LogModels, training: Transitions, has_incumbent: bool) -> LogModels:
     """Only an exact bound needs a dial that is kept from the held-out rows.
 
-    So does a comparison with a rule, which is tuned on the others.
+    So does a comparison with an incumbent, which is tuned on the others.
     """
-    is_apart = beside_a_rule or exact_bound_for(training, models.evidence)
+    is_apart = has_incumbent or exact_bound_for(training, models.evidence)
     return models if is_apart else models._replace(dial=None)

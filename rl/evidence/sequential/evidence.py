@@ -73,10 +73,10 @@ class SequentialEvidence(LogEvidence):
         refits = fitted.estimates(starts, discounts, self.offline.refits, seed, context.checkpoints)
         return Assessment(refits, plain, raw, warnings)
 
-    def untried_share(self, family: Family) -> float:
-        choices = choices_of(family, self.splits.held_out, [0])
+    def untried_share(self, family: Family, setting: int) -> float:
+        choices = choices_of(family, self.splits.held_out, [setting])
         model = MatchedModel(choices, self.splits.training, with_history=False)
-        found, *_ = model.estimates(choices.setting_starts([0]), *self.context.discounts)
+        found, *_ = model.estimates(choices.setting_starts([setting]), *self.context.discounts)
         return float(found.uncovered[0]) if found.trusted[0] else 1.0
 
 

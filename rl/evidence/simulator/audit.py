@@ -25,11 +25,11 @@ from rl.data.ageing import (
     trends_in,
 )
 from rl.data.context import Context
+from rl.data.findings import Fault, Finding
 from rl.data.object_graph import State
 from rl.deploy.policy import Policy
 from rl.envs import user_code
 from rl.envs.base import Environment, Simulator
-from rl.envs.findings import Fault, Finding
 from rl.errors import InputError
 from rl.evidence.assumptions import drifts
 from rl.evidence.simulator.own_loop import Costs, OwnLoop

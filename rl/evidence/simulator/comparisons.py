@@ -11,18 +11,20 @@ from rl.data.costs import Costs
 from rl.data.extremes import Extremes
 from rl.data.summaries import Baseline, Gain
 from rl.deploy.dial import Certificate
-from rl.evidence.gains import Joint, Shifts, gains_over_rule, settings_on_dial
+from rl.evidence.gains import Joint, Shifts, gains_over_incumbent
+from rl.evidence.incumbents import Variants
 from rl.evidence.tuned import with_best_parameters
 from rl.evidence.unseen import fall_and_rise, plausible_extremes, size_of_a_surprise
-from rl.families.rules.family import RuleFamily
 from rl.ops.bellman import COSTS, REWARD
 from rl.types import Array, Columns
 
-Key = tuple[str, Any]  # a policy's kind, such as "setting" or "rule", and its name or number
+Key = tuple[str, Any]  # a policy's kind, such as "setting", and its name or number
 
 
 @dataclass(frozen=True)
 class Played:
+    """The episodes of a policy's settings and of its rivals."""
+
     certificate: Certificate
     columns: Mapping[Key, Columns]  # each policy's episodes
 
@@ -36,36 +38,41 @@ class Played:
         unseen = plausible_extremes(self.totals(key), calibrated.get(key), self._anywhere)
         return replace(found, unseen=unseen)
 
-    def gains(self, budgets: list[Costs], rule: RuleFamily) -> tuple[Gain, ...]:
-        """There are none if a cap on steps left no room for the rule."""
-        on_dial = settings_on_dial(self.certificate, rule)
-        rule_keys: dict[int, Key] = {}
-        for k in rule.knobs.tolist():
-            for key in ("rule", k), ("setting", on_dial.get(k)):
-                if key in self.columns:
-                    rule_keys.setdefault(k, key)
-        if not rule_keys or (rule.has_own and 0 not in rule_keys):
+    def gains(self, budgets: list[Costs], incumbent: Variants) -> tuple[Gain, ...]:
+        """There are none if a cap on steps left no room for the incumbent."""
+        twin_keys = {k: ("setting", m) for k, m in incumbent.on_dial(self.certificate).items()}
+        twin_keys = {k: key for k, key in twin_keys.items() if key in self.columns}
+        rival_keys: dict[int, Key] = {}
+        for k in incumbent.settings:
+            if ("incumbent", k) in self.columns:
+                rival_keys[k] = "incumbent", k
+            elif k in twin_keys:
+                rival_keys[k] = twin_keys[k]
+        settings = list(rival_keys)
+        if not settings or incumbent.as_given not in (None, *settings):
             return ()
         # A setting that no budget plays has no episodes, and no weight, so any will stand in.
         dial_keys: list[Key] = [("setting", m.setting) for m in self.certificate.settings]
         stand_in = next(iter(self.columns))
         keys = [key if key in self.columns else stand_in for key in dial_keys]
-        keys += rule_keys.values()
+        keys += rival_keys.values()
         draws = Joint.of_episodes([self.totals(key) for key in keys]).draws
         dial, rival = np.split(draws, [len(dial_keys)], axis=1)
         twins = {
-            place: dial_keys.index(twin)
-            for place, k in enumerate(rule_keys)
-            if (twin := ("setting", on_dial.get(k))) in self.columns
+            place: dial_keys.index(twin_keys[k])
+            for place, k in enumerate(settings)
+            if k in twin_keys
         }
         shifts = self._shifts(keys)
-        if len(rule_keys) > 1 and rule.means.size:
+        if len(settings) > 1 and incumbent.means is not None:
             # A bold setting whose rare costs did not come up looks as cheap as a safe one.
             rise = shifts.rise[len(dial_keys) :, COSTS]
-            hidden = rule.means[list(rule_keys), COSTS] - rival[0, :, COSTS]
+            hidden = incumbent.means[settings, COSTS] - rival[0, :, COSTS]
             rise += hidden.clip(0, rise)
-        gains = gains_over_rule(self.certificate, budgets, dial, rival, rule, twins, shifts)
-        return with_best_parameters(gains, [rule.parameters[k] for k in rule_keys], rival)
+        gains = gains_over_incumbent(
+            self.certificate, budgets, dial, rival, incumbent, twins, shifts
+        )
+        return with_best_parameters(gains, incumbent.parameters(settings), rival)
 
     @property
     def widest_deviation(self) -> float:

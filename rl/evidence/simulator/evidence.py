@@ -16,11 +16,12 @@ from rl.data.context import Context
 from rl.data.costs import Costs, as_costs, by_cost
 from rl.data.summaries import Baseline, Corner, Evaluated, RandomPolicy
 from rl.data.task import Task
+from rl.deploy.dial import Certificate
 from rl.deploy.policy import Policy
 from rl.envs.base import Environment
-from rl.evidence.assumptions import caveats_for
+from rl.evidence.assumptions import caveats_for, uncertifiable
 from rl.evidence.base import Evidence, Measured
-from rl.evidence.gains import settings_on_dial
+from rl.evidence.incumbents import Variants
 from rl.evidence.limits import as_limited, derived, reference_for
 from rl.evidence.simulator.allowances import steps_for
 from rl.evidence.simulator.comparisons import Played
@@ -37,7 +38,6 @@ from rl.evidence.tuned import settings_to_measure
 from rl.families.base import Family
 from rl.families.constant import ConstantFamily
 from rl.families.q_values import with_q_values
-from rl.families.rules.family import RuleFamily
 from rl.learners.constant import MAX_CONSTANTS
 from rl.ops.bellman import COSTS
 from rl.ops.seeds import derive, stream
@@ -48,8 +48,14 @@ from rl.rollouts.runner import Runner
 from rl.types import Array, Columns
 
 # Shares of `evaluate.episodes`, for policies that are only there for comparison.
-RAW_SHARE, RANDOM_SHARE, CONSTANTS_SHARE, UNUSED_SHARE = 0.1, 0.3, 0.4, 0.2
-MOST_FOR_BASELINES, MOST_IN_FULL, RULE_SETTINGS = 4000, 14, 7
+RAW_SHARE = 0.1
+RANDOM_SHARE = 0.3
+CONSTANTS_SHARE = 0.4
+UNUSED_SHARE = 0.2
+MOST_FOR_BASELINES = 4000  # episodes
+MOST_IN_FULL = 14  # of the dial's settings
+TUNED_SETTINGS = 7  # of an incumbent, for each cost
+NEAR_ITS_COST = (0.95, 1.1)  # times an incumbent's cost by tuning, which is noisy
 PILOT_EPISODES = 100  # for each setting
 RANDOM = "random actions"
 
@@ -121,7 +127,7 @@ class SimulatorEvidence(Evidence):
         return Measured(mean, unknown, unknown[:, COSTS], np.ones(len(mean), bool), PILOT_EPISODES)
 
     def evaluate(
-        self, policy: Policy, budgets: list[Costs], rule: RuleFamily | None = None
+        self, policy: Policy, budgets: list[Costs], incumbent: Family | None = None
     ) -> tuple[Columns, Evaluated]:
         """A table with a row for each episode, and the summary.
 
@@ -129,8 +135,9 @@ class SimulatorEvidence(Evidence):
         setting's episodes. Without `max_steps`, a budget's numbers do not depend on the others.
         """
         seed = derive(self.context.seed, "evaluate")
+        variants = Variants(incumbent) if incumbent else None
         with Runner(self.env, self.context.workers, self.context.max_steps) as runner:
-            trials = self._trials(policy, budgets, runner.task, rule)
+            trials = self._trials(policy, budgets, runner.task, variants)
             played = _played(trials, runner, policy, seed, self.context)
         failed_shares = {
             key: float(np.sum(totals.pop("failures", 0))) / len(totals["steps"])
@@ -138,13 +145,14 @@ class SimulatorEvidence(Evidence):
         }
         # A policy may be evaluated in another simulator than the one that certified it.
         broken = [caveat for each in runner.findings.each for caveat in caveats_for(each)]
+        faults = *policy.certificate.faults, *uncertifiable(runner.findings.each)
         task = as_limited(runner.task, self.task)
         check_max_cost(task, np.concatenate([totals["cost"] for totals in played.values()]))
 
         compared = Played(policy.certificate, played)
 
         def of_kind(kind: str) -> dict[Any, Columns]:
-            return {name: totals for (own, name), totals in played.items() if own == kind}
+            return {name: totals for (its, name), totals in played.items() if its == kind}
 
         def summaries(kind: str) -> tuple[Baseline, ...]:
             return tuple(compared.baseline((kind, name), name) for name in of_kind(kind))
@@ -177,23 +185,24 @@ class SimulatorEvidence(Evidence):
             best_return=max(float(totals["reward"].max()) for totals in played.values()),
             steps=sum(int(totals["steps"].sum()) for totals in played.values()),
             widest_deviation=compared.widest_deviation,
-            gains=compared.gains(budgets, rule) if rule else (),
+            gains=compared.gains(budgets, variants) if variants else (),
+            incumbent=incumbent.kind if incumbent else None,
+            faults=tuple(dict.fromkeys(faults)),
             failed_share=min(failed_shares["setting", k] for k in settings),
         )
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, summary
 
     def _trials(
-        self, policy: Policy, budgets: list[Costs], task: Task, rule: RuleFamily | None
+        self, policy: Policy, budgets: list[Costs], task: Task, incumbent: Variants | None
     ) -> Trials:
         """The dial's settings, and then the policies that they are compared with."""
         certificate, family = policy.certificate, policy.family
         episodes = self.settings.episodes_for(task.horizon, self.env.batched)
         used = {m.setting for budget in budgets for m, _ in certificate.lottery(budget)}
         on_dial = {*certificate.fallbacks, *(m.setting for m in certificate.corners)}
-        if rule and rule.has_own:  # it is compared with the settings that cost as much
-            near = rule.means[:1, COSTS] * [[0.95], [1.1]] if rule.means.size else ()
-            used |= {m.setting for cost in near for m, _ in certificate.lottery(as_costs(cost))}
-            used |= set() if len(near) else on_dial
+        if incumbent:
+            beside = _beside_the_incumbent(incumbent, certificate)
+            used |= on_dial if beside is None else beside
         # Many settings together play no more than so many would.
         each = episodes * min(1, MOST_IN_FULL / len(on_dial))
         trials: Trials = {
@@ -204,9 +213,9 @@ class SimulatorEvidence(Evidence):
             )
             for k in sorted(on_dial)
         }
-        if rule:
-            trials |= _of_rule(rule, policy, budgets, trials, episodes)
-        trials |= {("simple", name): own for name, own in _simple(task, episodes).items()}
+        if incumbent:
+            trials |= _of_incumbent(incumbent, policy, budgets, trials, episodes)
+        trials |= {("simple", name): trial for name, trial in _simple(task, episodes).items()}
         for name, script in self.env.baselines().items():
             trials["scripted", name] = _Trial(partial(ScriptedPlayer, script), episodes)
         raw = RAW_SHARE * episodes / task.cost_count
@@ -215,18 +224,29 @@ class SimulatorEvidence(Evidence):
         return trials
 
 
-def _of_rule(
-    rule: RuleFamily, policy: Policy, budgets: list[Costs], own: Trials, episodes: int
+def _beside_the_incumbent(incumbent: Variants, certificate: Certificate) -> set[int] | None:
+    """The dial's settings that cost as much as the incumbent does, or None if that is unknown."""
+    if incumbent.as_given is None:
+        return set()
+    if incumbent.means is None:
+        return None
+    costs = np.outer(NEAR_ITS_COST, incumbent.means[incumbent.as_given, COSTS])
+    return {m.setting for cost in costs for m, _ in certificate.lottery(as_costs(cost))}
+
+
+def _of_incumbent(
+    incumbent: Variants, policy: Policy, budgets: list[Costs], of_dial: Trials, episodes: int
 ) -> Trials:
-    """The rule as it is, and its best settings by tuning, less those that the dial plays anyway."""
-    wanted, on_dial = [0] * rule.has_own, settings_on_dial(policy.certificate, rule)
-    if rule.means.size and policy.family.kind != rule.kind:
-        most = RULE_SETTINGS * policy.family.task.cost_count
-        wanted += settings_to_measure(rule.means, budgets, most)
+    """The incumbent as it is, and its best settings by tuning, less those that the dial plays."""
+    wanted = [] if incumbent.as_given is None else [incumbent.as_given]
+    if incumbent.means is not None and policy.family.kind != incumbent.family.kind:
+        most = TUNED_SETTINGS * policy.family.task.cost_count
+        wanted += settings_to_measure(incumbent.means, budgets, most)
+    on_dial = incumbent.on_dial(policy.certificate)
     return {
-        ("rule", k): _Trial(partial(at_setting, rule, k), episodes)
+        ("incumbent", k): _Trial(partial(at_setting, incumbent.family, k), episodes)
         for k in wanted
-        if ("setting", on_dial.get(k)) not in own or (k == 0 and rule.has_own)
+        if k == incumbent.as_given or ("setting", on_dial.get(k)) not in of_dial
     }
 
 

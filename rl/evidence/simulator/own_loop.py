@@ -121,7 +121,7 @@ class _ActorPlayer(Player):
         number = actions.number_of(action)
         if self._recording is not None:
             self._recording += [_seen(rows, allowed), number]
-            seed_global_generators(self.steps)  # a rule may have drawn from them
+            seed_global_generators(self.steps)  # the user's code may have drawn from them
         return number
 
     def keep(self, running: Array, cost: Array) -> None:

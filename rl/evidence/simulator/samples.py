@@ -7,9 +7,9 @@ from math import inf
 import numpy as np
 
 from rl.data.costs import as_costs
+from rl.data.findings import Fault, Finding, Findings
 from rl.data.task import Task
 from rl.deploy.dial import Certified
-from rl.envs.findings import Fault, Findings
 from rl.errors import InputError
 from rl.evidence import assumptions
 from rl.evidence.base import Measured
@@ -113,6 +113,7 @@ class Samples:
         caveats = [text for finding in findings for text in assumptions.caveats_for(finding)]
         caveats += assumptions.no_incident(task, np.vstack([self.costs(), largest]))
         if any(assumptions.drifts(cost) for outcome in fresh for cost in outcome.T[COSTS]):
+            findings += (Finding(Fault.DRIFTS),)
             caveats.append(assumptions.DRIFTS)
         bounds = [
             [
@@ -140,6 +141,7 @@ class Samples:
             "no" if caveats else kind,
             (*caveats, *warnings),
             as_costs(tail),
+            assumptions.uncertifiable(findings),
         )
 
     def _is_one_episode(self, fresh: list[Array]) -> bool:

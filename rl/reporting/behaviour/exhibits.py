@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rl.data.costs import Costs
-from rl.data.summaries import Exhibit, Rendered, Rule, Trace
+from rl.data.summaries import ActionGroup, Exhibit, Rendered, Trace
 from rl.data.transitions import Transitions
 from rl.deploy.policy import Policy, on_dial
 from rl.envs.base import Environment, Source
@@ -21,7 +21,7 @@ from rl.families.user_code import code_name
 from rl.ops.seeds import derive
 from rl.reporting.behaviour import choices, floor_plans, portraits, recordings, values
 from rl.reporting.behaviour.examples import example_of
-from rl.reporting.behaviour.rules import rules_for
+from rl.reporting.behaviour.surrogate import action_groups
 from rl.reporting.behaviour.traces import traces
 from rl.rollouts.runner import Runner
 from rl.types import Array
@@ -39,7 +39,7 @@ def render(
     episodes: int,
     seed: int,
     online: bool,
-    rule: Family | None,
+    incumbent: Family | None,
     is_capped: bool,
 ) -> Rendered:
     """Write the pictures into `folder`. `batch` is the data that the policy learned from.
@@ -71,7 +71,7 @@ def render(
         except InputError as error:
             # A missing display library should not cost the user a finished policy's report.
             behaviour = [Exhibit("No recordings, since rendering failed.", text=str(error))]
-    # A rule may fail in made-up states, and its user knows what it does.
+    # The user's code may fail in made-up states, and its user knows what it does.
     if not (floor or code_name(policy.family)) and (plane := portraits.plane_of(batch)):
         behaviour.append(portraits.portraits(folder, policy, plane))
     learning = []
@@ -84,14 +84,14 @@ def render(
         learning.append(values.replay_rewards(folder, batch))
     if batch.task.layout.inputs:  # text alone has no coordinates to draw
         learning.append(values.explored_states(folder, batch, floor))
-    rules: tuple[Rule, ...] = ()
+    groups: tuple[ActionGroup, ...] = ()
     if batch.task.logged and is_tabular(batch.task):
-        rules = tuple(rules_for(policy, batch, _spread(budgets[1:-1] or budgets, 3)))
+        groups = tuple(action_groups(policy, batch, _spread(budgets[1:-1] or budgets, 3)))
     typical: tuple[Trace, ...] = ()
     if isinstance(env, Environment) and episodes and not is_capped:
         with closing(env.open()) as simulator:
-            typical = tuple(traces(simulator, policy, rule, budgets, seed))
-    return Rendered(tuple(behaviour), tuple(learning), rules, typical, example_of(batch))
+            typical = tuple(traces(Runner.on(simulator), policy, incumbent, budgets, seed))
+    return Rendered(tuple(behaviour), tuple(learning), groups, typical, example_of(batch))
 
 
 def _recordings(

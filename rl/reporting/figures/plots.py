@@ -9,11 +9,13 @@ from matplotlib.axes import Axes
 
 from rl.data.summaries import Evaluated
 from rl.deploy.dial import Certificate
-from rl.evidence.gains import LOGGING, RULE, TUNED_RULE
+from rl.evidence.gains import LOGGER_NAMES
 from rl.ops.mixture import upper_hull
 from rl.reporting.figures.canvas import FAINT, INK, colour, shortened
+from rl.reporting.incumbents import wording_of
 from rl.reporting.results import RunRecord
 from rl.reporting.tables.frontier import ESTIMATE, budget_columns, cost_suffixes
+from rl.reporting.tables.gains import at_each_budget, at_equal_cost
 from rl.reporting.tables.wording import cost_title
 
 MAX_LEGEND_ENTRIES = 12
@@ -21,7 +23,12 @@ MARKERS = "osD^vP*X"
 
 
 def frontier(
-    axes: Axes, table: pd.DataFrame, known: Evaluated, index: int = 0, cost_name: str = "cost"
+    axes: Axes,
+    table: pd.DataFrame,
+    known: Evaluated,
+    index: int = 0,
+    cost_name: str = "cost",
+    reward_name: str = "reward",
 ) -> None:
     """The reward against the cost of that `index`. A line joins budgets that differ only in it."""
     end = cost_suffixes(table)[index]
@@ -51,28 +58,34 @@ def frontier(
     over = f"across {seeds} seeds" if seeds > 1 else "over episodes"
     marked = list(zip(known.baselines, cycle("X*P"), strict=False))
     if logged := known.logged:
-        over, marked = (
-            "from logs",
-            [(logged.named(next((c.baseline for c in known.compared("logging")), LOGGING)), "*")],
-        )
+        over = "from logs"
+        marked = [(logged.named(LOGGER_NAMES[logged.played_by]), "*")]
     for each, marker in marked:
         (reward, cost) = each.means[[0, 1 + index]]
         (up, across) = 1.96 * each.errors[[0, 1 + index]]
         axes.errorbar(cost, reward, up, across, fmt=marker, ms=9, color=INK, label=each.name)
-    for name, kind, style in (TUNED_RULE, "budget", "s:"), (RULE, "equal cost", "D"):
-        gains = [g for g in known.gains if (g.kind, g.baseline) == (kind, name)]
-        if points := [(g.cost[index], g.reward) for g in gains if g.budget or name == RULE]:
-            style = style[0] if others else style
-            axes.plot(*zip(*sorted(points), strict=True), style, ms=5, lw=1, color=INK, label=name)
+    _incumbent(axes, known, index, is_joined=not others)
     intervals = f", with 95% intervals {over}" * bool(table.reward_low.notna().any())
     axes.set(xlabel=_named(table, "cost", end, cost_name) + intervals)
-    axes.set(ylabel=_named(table, "reward"), title=table.task.iloc[0])
+    axes.set(ylabel=_named(table, "reward", name=reward_name), title=table.task.iloc[0])
     if others:  # these lines fill the picture
         legend(axes, loc="center left", bbox_to_anchor=(1, 0.5))
     elif known.logged:  # so do these intervals
         legend(axes, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
     else:
         legend(axes)
+
+
+def _incumbent(axes: Axes, known: Evaluated, index: int, is_joined: bool) -> None:
+    """Its best mixture at each budget once it is tuned, and its point as it is."""
+    words = wording_of(known)
+    as_it_is = at_equal_cost(known, "incumbent")
+    tuned = at_each_budget(known, "tuned incumbent")
+    for gains, style in (tuned, "s:" if is_joined else "s"), ([as_it_is] if as_it_is else [], "D"):
+        if gains:
+            costs, rewards = zip(*sorted((g.cost[index], g.reward) for g in gains), strict=True)
+            label = words.name_of(gains[0].rival)
+            axes.plot(costs, rewards, style, ms=5, lw=1, color=INK, label=label)
 
 
 def qini(axes: Axes, evaluated: Evaluated) -> None:
@@ -148,9 +161,12 @@ def training(
         axes[-1].set(xlabel="gradient step", title="Autoencoder error")
 
 
-def _named(table: pd.DataFrame, signal: str, end: str = "", cost_name: str = "cost") -> str:
-    key, first = "gamma" if signal == "reward" else "gamma_c", table.iloc[0]
-    name = signal if signal == "reward" else cost_title(table, end, cost_name)
+def _named(table: pd.DataFrame, signal: str, end: str = "", name: str = "cost") -> str:
+    """An axis's label. `name` is the user's for the signal."""
+    key = "gamma" if signal == "reward" else "gamma_c"
+    first = table.iloc[0]
+    if signal == "cost":
+        name = cost_title(table, end, name)
     if signal == "cost" and first.measure:
         return name
     mean = "estimated" if first.evidence == ESTIMATE else "mean"

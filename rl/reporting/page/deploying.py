@@ -9,6 +9,7 @@ import numpy as np
 from rl.data.costs import Costs
 from rl.deploy.budgets import as_given
 from rl.deploy.dial import Certificate
+from rl.reporting.incumbents import code_to_load
 from rl.reporting.results import POLICIES, RunRecord
 from rl.reporting.tables.phrases import Phrases
 
@@ -29,8 +30,7 @@ def code_for(
 ) -> Code:
     run, names = phrases.run, certificate.costs
     needs = {"features": run.settings["env"].get("features")}
-    if any(m.parameters is not None for m in certificate.settings):
-        needs["rule"] = run.settings["rule"]["function"]
+    needs |= code_to_load(certificate, run.settings)
     given = {key: str(each).rpartition(":")[2] for key, each in needs.items() if each}
     given = {key: name if name.isidentifier() else f"your_{key}" for key, name in given.items()}
     arguments = "".join(f", {key}={name}" for key, name in given.items())

@@ -12,14 +12,14 @@ MAX_NAMED = 4  # actions, on a chart's axis
 
 class Chart(NamedTuple):
     title: str
-    lines: list[str]  # an SVG path in a box of 100 by 100 for the policy, and then any rule
+    lines: list[str]  # SVG paths in a box of 100 by 100: the policy, and then any incumbent
     marks: list[str]  # from the top of its axis to the bottom
     ends: list[str]  # each line's last value, for a running sum
 
 
 def charts_of(trace: Trace) -> tuple[list[Chart], int]:
     """The charts, and how many steps they span."""
-    both = [each for each in (trace.series, trace.of_rule) if each]
+    both = [each for each in (trace.series, trace.of_incumbent) if each]
     steps, charts = int(max(each["step"][-1] for each in both)) + 1, []
     for title in list(trace.series)[1:]:
         values = [np.array(each[title]) for each in both]
@@ -37,7 +37,7 @@ def charts_of(trace: Trace) -> tuple[list[Chart], int]:
             )
             for each, own in zip(both, values, strict=True)
         ]
-        ends = [figure(own[-1], 3) for own in values if title.endswith("so far")]
+        ends = [figure(own[-1], 3) for own in values if title in trace.running_sums]
         charts.append(Chart(title, lines, marks if high > low else marks[:1], ends))
     return charts, steps
 

@@ -5,7 +5,7 @@ from io import BytesIO
 
 import pandas as pd
 
-from rl.data.summaries import Rule
+from rl.data.summaries import ActionGroup
 from rl.reporting.figures import importances, learning, plots
 from rl.reporting.figures.canvas import data_url, panels
 from rl.reporting.results import Experiment, Results, RunRecord
@@ -35,19 +35,22 @@ class WorthSection:
 
     table: pd.DataFrame
     qini: str | None  # a picture
-    rules: list[tuple[str, str, pd.DataFrame]]  # each budget, their agreement there, and the rules
-    gains: pd.DataFrame  # over a rule or the logging policy
+    groups: list[tuple[str, str, pd.DataFrame]]  # each budget, their agreement there, and a table
+    gains: pd.DataFrame  # over an incumbent or the logging policy
     segments: pd.DataFrame
 
 
 def worth_section(phrases: Phrases[RunRecord]) -> WorthSection:
-    run, qini, by_budget = phrases.run, None, dict[str, list[Rule]]()
-    for rule in run.rendered.rules if run.rendered else ():
-        by_budget.setdefault(phrases.budget(rule.budget), []).append(rule)
-    rules = [
-        (budget, f"{sum(r.share * r.agreement for r in own):.0%}", pd.DataFrame(map(_cells, own)))
-        for budget, own in by_budget.items()
-    ]
+    """What the page shows of one run's baselines."""
+    run = phrases.run
+    by_budget: dict[str, list[ActionGroup]] = {}
+    for group in run.rendered.groups if run.rendered else ():
+        by_budget.setdefault(phrases.budget(group.budget), []).append(group)
+    tables = []
+    for budget, groups in by_budget.items():
+        agreement = sum(group.share * group.agreement for group in groups)
+        tables.append((budget, f"{agreement:.0%}", pd.DataFrame(map(_cells, groups))))
+    qini = None
     if run.evaluated.comparisons and phrases.has_cost and not run.evaluated.costs:
         with panels(picture := BytesIO(), size=(6.4, 4)) as (axes,):
             plots.qini(axes, run.evaluated)
@@ -55,15 +58,19 @@ def worth_section(phrases: Phrases[RunRecord]) -> WorthSection:
     return WorthSection(
         readable_baselines(phrases),
         qini,
-        rules,
+        tables,
         readable_gains(phrases),
         readable_segments(phrases),
     )
 
 
-def _cells(rule: Rule) -> dict[str, str]:
-    shares = {"share of rows": f"{rule.share:.0%}", "mostly get": rule.action}
-    return {"rows with": rule.condition} | shares | {"share that gets it": f"{rule.agreement:.0%}"}
+def _cells(group: ActionGroup) -> dict[str, str]:
+    return {
+        "rows with": group.condition,
+        "share of rows": f"{group.share:.0%}",
+        "mostly get": group.action,
+        "share that gets it": f"{group.agreement:.0%}",
+    }
 
 
 @dataclass(frozen=True)

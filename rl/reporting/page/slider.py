@@ -15,12 +15,12 @@ from rl.data.costs import Costs, as_costs
 from rl.data.risk import ROUNDING
 from rl.deploy.dial import Certificate
 from rl.reporting.description import what_would_settle
+from rl.reporting.incumbents import parameters_sentence
 from rl.reporting.page.deploying import Code, code_for
 from rl.reporting.results import RunRecord
 from rl.reporting.tables.campaigns import plan_sentence
 from rl.reporting.tables.frontier import budget_columns
 from rl.reporting.tables.phrases import Phrases
-from rl.reporting.tables.rules import parameters_text
 from rl.reporting.tables.statuses import CANNOT_TELL, NOT_MET
 from rl.reporting.tables.wording import costs_text, figure
 from rl.types import Array
@@ -57,7 +57,7 @@ class Choice:
     figures: list[Figure]
     sentences: str
     is_kept: bool
-    parameters: str  # of any rule that it plays
+    parameters: str  # a sentence on those of any incumbent that it plays
     spreads: list[Spread]
     actions: list[tuple[str, float]]  # the most common, with their shares of the steps
     code: Code
@@ -103,7 +103,7 @@ def dial_view(
                 list(_figures(phrases, row)),
                 " ".join([*said, _lottery(phrases, certificate, budget)]).strip(),
                 row.status not in (NOT_MET, CANNOT_TELL) and row.certified != "no",
-                parameters_text(certificate, budget),
+                parameters_sentence(certificate, budget),
                 list(_spreads(run, certificate, own, totals, budget)),
                 [] if plan else _actions(run, certificate, budget),
                 code_for(phrases, certificate, budget, folder),

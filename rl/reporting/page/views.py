@@ -10,6 +10,7 @@ from rl.deploy.dial import Certificate
 from rl.reporting.description import Description, describe
 from rl.reporting.figures import plots
 from rl.reporting.figures.canvas import data_url, panels
+from rl.reporting.incumbents import Wording
 from rl.reporting.page.episodes import Chart, charts_of
 from rl.reporting.page.sections import WorthSection, worth_section
 from rl.reporting.page.slider import Choice, Slider, dial_view
@@ -57,6 +58,7 @@ class TaskView:
     trials: list[TrialView]  # best first
     left_out: int
     description: Description
+    incumbent: Wording
     worth: WorthSection
     pictures: list[str]  # the frontier against each cost
     episodes: list[tuple[list[str], tuple[list[Chart], int]]]  # with the positions that show each
@@ -89,9 +91,8 @@ def task_view(
     (run, certificate), pictures = trials[0].runs[0], []
     for index in range(len(ends) * has_cost):
         with panels(picture := BytesIO(), size=(5.2, 3.5 if len(ends) == 1 else 2.7)) as (axes,):
-            plots.frontier(axes, table, run.evaluated, index, run.cost_name)
-            axes.set(title="", ylabel=axes.get_ylabel().replace("reward", run.reward_name))
-
+            plots.frontier(axes, table, run.evaluated, index, run.cost_name, run.reward_name)
+            axes.set(title="")
         pictures.append(data_url(picture.getvalue()))
     phrases, certificates = Phrases.of(run, frontier), [each for _, each in trials[0].runs]
     episodes = results.episodes[results.episodes.run == results.experiment.runs.index(run)]
@@ -104,6 +105,7 @@ def task_view(
         trials,
         len(ranked) - len(trials),
         describe(phrases, certificates, trials[0].rows),
+        phrases.incumbent,
         worth_section(phrases),
         pictures,
         list(zip(places, map(charts_of, traces), strict=True)),

@@ -5,48 +5,59 @@ import pandas as pd
 
 from rl.data.costs import Costs, by_cost, suffixes
 from rl.data.summaries import Comparison, Evaluated, Gain, Interval
+from rl.evidence.gains import LOGGER_NAMES
 from rl.reporting.results import Experiment, RunRecord
-from rl.reporting.tables.gains import gain_rows, listed_gains, name_of
+from rl.reporting.tables.gains import at_equal_cost, gain_rows, listed_gains, name_of
+from rl.reporting.tables.intervals import interval_text
 from rl.reporting.tables.phrases import Phrases
-from rl.reporting.tables.rules import at_equal_cost, interval_text
 
 SHOWN_CONSTANTS = 8
+OVER_ALL_BUDGETS = ", over all budgets"
 
 
 def baselines_table(evaluated: Evaluated) -> pd.DataFrame:
-    """The mean totals of the policies that a result is compared with. Any rule comes first."""
-    rules, others = gain_rows(evaluated), simple_baselines(evaluated)
-    others = others[~others.baseline.isin(rules.get("baseline", ()))]
-    return (
-        pd.concat([rules, others][: 1 + bool(len(others))], ignore_index=True)
-        if len(rules)
-        else others
-    )
+    """The mean totals of the policies that a result is compared with. Any incumbent comes first."""
+    gains = gain_rows(evaluated)
+    others = _other_baselines(evaluated)
+    if not len(gains):
+        return others
+    return pd.concat([gains, others], ignore_index=True) if len(others) else gains
 
 
-def simple_baselines(evaluated: Evaluated) -> pd.DataFrame:
-    if paired := [each for each in evaluated.comparisons if each.kind != "cheapest"]:
-        unset, ordered = (np.nan,) * len(paired[0].cost), [*paired[1:], paired[0]]
-        each = [vars(one) | {"budget": one.budget or unset} for one in ordered]
-        fields = {key: np.array([one[key] for one in each]) for key in each[0]}
-        table = pd.DataFrame(by_cost(fields, evaluated.costs))
-        table.loc[table.kind == "overall", "baseline"] += ", over all budgets"
-        return table.drop(columns="kind")
-    columns = ["baseline", "reward", *(f"cost{end}" for end in suffixes(evaluated.costs))]
-    rows = [(name, reward, *np.ravel(cost)) for name, reward, cost in _baselines(evaluated)]
-    return pd.DataFrame(rows, columns=columns)
+def _other_baselines(evaluated: Evaluated) -> pd.DataFrame:
+    """Those that have no rows among the gains."""
+    paired = [each for each in evaluated.comparisons if each.kind != "cheapest"]
+    if not paired:
+        columns = ["baseline", "reward", *(f"cost{end}" for end in suffixes(evaluated.costs))]
+        means = _means(evaluated, with_logger=not _has_gain_over_logger(evaluated))
+        rows = [(name, reward, *np.ravel(cost)) for name, reward, cost in means]
+        return pd.DataFrame(rows, columns=columns)
+    unset = (np.nan,) * len(paired[0].cost)
+    records = [vars(each) | {"budget": each.budget or unset} for each in (*paired[1:], paired[0])]
+    fields = {key: np.array([record[key] for record in records]) for key in records[0]}
+    table = pd.DataFrame(by_cost(fields, evaluated.costs))
+    table.loc[table.kind == "overall", "baseline"] += OVER_ALL_BUDGETS
+    if _has_gain_over_logger(evaluated):
+        table = table[table.kind != "logging"]
+    return table.drop(columns="kind")
 
 
-def _baselines(evaluated: Evaluated) -> list[tuple[str, float, Costs]]:
+def _has_gain_over_logger(evaluated: Evaluated) -> bool:
+    return any(each.rival in LOGGER_NAMES for each in evaluated.gains)
+
+
+def _means(
+    evaluated: Evaluated, with_logger: bool = True, with_simple: bool = True
+) -> list[tuple[str, float, Costs]]:
     """Each baseline's name, reward and cost."""
-    rows = [
-        (each.name, each.reward, each.cost) for each in (*evaluated.simple, *evaluated.baselines)
-    ]
-    if logged := evaluated.logged:
-        rows.insert(0, ("logging policy", logged.reward, logged.cost))
-    if not evaluated.simple and (random := evaluated.random_policy) and random.cost is not None:
-        rows.insert(0, ("random actions", random.mean, random.cost))
-    return rows
+    rows = []
+    random = evaluated.random_policy
+    if not evaluated.simple and random and random.cost is not None:
+        rows.append(("random actions", random.mean, random.cost))
+    if with_logger and (logged := evaluated.logged):
+        rows.append((LOGGER_NAMES["logging"], logged.reward, logged.cost))
+    played = (*evaluated.simple, *evaluated.baselines) if with_simple else evaluated.baselines
+    return rows + [(each.name, each.reward, each.cost) for each in played]
 
 
 def every_baseline(experiment: Experiment) -> pd.DataFrame:
@@ -61,11 +72,12 @@ def every_baseline(experiment: Experiment) -> pd.DataFrame:
 def baseline_sentences(phrases: Phrases[RunRecord]) -> list[str]:
     """For the task's own scripted players, and for any baseline that no verdict is about."""
     evaluated = phrases.run.evaluated
-    left_out = [each.name for each in evaluated.simple]
+    if evaluated.comparisons:
+        return []
+    with_logger = not at_equal_cost(evaluated, "logging")
     return [
         f"For comparison, {name}: a reward of {phrases.earns(reward)}{phrases.at(cost)}."
-        for name, reward, cost in _baselines(evaluated)
-        if not (evaluated.comparisons or at_equal_cost(evaluated, name) or name in left_out)
+        for name, reward, cost in _means(evaluated, with_logger, with_simple=False)
     ]
 
 
@@ -73,50 +85,51 @@ def readable_baselines(phrases: Phrases[RunRecord]) -> pd.DataFrame:
     """The baselines as text. Of many constant actions in logs, it has only the strongest."""
     evaluated = phrases.run.evaluated
     if not evaluated.comparisons:
-        return _readable(phrases, [_cells(phrases, *each) for each in _baselines(evaluated)])
+        return _readable(phrases, [_cells(phrases, *each) for each in _means(evaluated)])
     constants = sorted(evaluated.compared("constant"), key=lambda each: each.gain_high)
     shown = [
         *evaluated.compared("overall"),
         *evaluated.compared("logging"),
         *constants[:SHOWN_CONSTANTS],
     ]
-    rows = [
-        _compared(
-            phrases,
-            each.baseline + ", over all budgets" * (each.kind == "overall" and phrases.has_cost),
-            each,
-        )
-        | {"gain": interval_text(Interval(each.gain, each.gain_low, each.gain_high))}
-        for each in shown + evaluated.compared("random") * phrases.has_cost
-    ]
+    if phrases.has_cost:
+        shown += evaluated.compared("random")
+    rows = []
+    for each in shown:
+        is_a_mean = each.kind == "overall" and phrases.has_cost
+        name = each.baseline + OVER_ALL_BUDGETS if is_a_mean else each.baseline
+        gain = interval_text(Interval(each.gain, each.gain_low, each.gain_high))
+        rows.append(_compared(phrases, name, each) | {"gain": gain})
     return _readable(phrases, rows)
 
 
 def readable_gains(phrases: Phrases[RunRecord]) -> pd.DataFrame:
-    """The comparisons with a rule or the logging policy, as text."""
+    """The comparisons with an incumbent or the logging policy, as text."""
     rows = [
-        _compared(phrases, name_of(each), each)
+        _compared(phrases, name_of(each, phrases.incumbent), each)
         | {"gain": interval_text(each.gain), "cost saved": interval_text(each.saved)}
         for each in listed_gains(phrases.run.evaluated)
     ]
     return _readable(phrases, rows)
 
 
+def _totals(phrases: Phrases[RunRecord], whose: str, reward: float, cost: Costs) -> dict[str, str]:
+    cells = {f"{whose} {phrases.run.reward_name}": phrases.reward(reward)}
+    if phrases.has_cost:
+        title = phrases.cost_titles[0] if len(phrases.ends) == 1 else "costs"
+        cells[f"{whose} {title}"] = phrases.cost(cost)
+    return cells
+
+
 def _cells(phrases: Phrases[RunRecord], name: str, reward: float, cost: Costs) -> dict[str, str]:
-    title = phrases.cost_titles[0] if len(phrases.ends) == 1 else "costs"
-    costs = {title: phrases.cost(cost)} if phrases.has_cost else {}
-    return {"baseline": name} | {
-        f"its {k}": v
-        for k, v in ({phrases.run.reward_name: phrases.reward(reward)} | costs).items()
-    }
+    return {"baseline": name} | _totals(phrases, "its", reward, cost)
 
 
 def _compared(phrases: Phrases[RunRecord], name: str, each: Comparison | Gain) -> dict[str, str]:
-    _, *own = _cells(phrases, "", each.policy_reward, each.policy_cost).items()
     # A budget that only matches a baseline's cost has no round value.
     show = phrases.cost if each.kind in ("logging", "constant") else phrases.budget
     budget = {"budget": show(each.budget) if each.budget and phrases.has_cost else ""}
-    ours = {title.replace("its", "policy's", 1): cell for title, cell in own}
+    ours = _totals(phrases, "policy's", each.policy_reward, each.policy_cost)
     return _cells(phrases, name, each.reward, each.cost) | budget | ours
 
 

@@ -10,8 +10,8 @@ from rl.data.summaries import Evaluated, Interval
 from rl.deploy.allocation import check_value, loses_at
 from rl.errors import InputError
 from rl.reporting.results import Experiment, RunRecord
+from rl.reporting.tables.intervals import interval_columns, interval_text
 from rl.reporting.tables.phrases import Phrases
-from rl.reporting.tables.rules import interval_columns, interval_text
 from rl.reporting.tables.wording import figure
 
 MAX_ACTIONS = 4  # that a sentence names

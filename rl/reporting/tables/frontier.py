@@ -17,20 +17,20 @@ from rl.data.extremes import Extremes
 from rl.data.risk import ROUNDING, Risk
 from rl.data.summaries import Evaluated
 from rl.deploy.dial import Certificate
-from rl.evidence.assumptions import DEPENDENT_EPISODES
 from rl.evidence.base import TAIL
 from rl.evidence.settling import more_needed
 from rl.ops.bellman import COST, REWARD
+from rl.reporting.incumbents import parameter_columns, tuned_by, wording_of
 from rl.reporting.results import POLICIES, Results
 from rl.reporting.tables.intervals import (
     Ends,
     cost_interval,
+    interval_columns,
     mean_interval,
     measured_cost,
     measured_reward,
     refit_interval,
 )
-from rl.reporting.tables.rules import interval_columns, parameter_columns
 from rl.reporting.tables.statuses import (
     CANNOT_TELL,
     KEPT,
@@ -137,8 +137,9 @@ def frontier_rows(
             row |= {"limit": risk.limit, "measure": risk.measure}
             row["total_cost"] = _mean(own, "total_cost")
         for each in evaluated.gains:
-            if (each.kind, each.budget) == ("budget", budget) and about["learner"] != "rule":
-                row |= {"against": each.baseline} | interval_columns("gain", each.gain)
+            if (each.kind, each.budget) == ("budget", budget) and not tuned_by(about["learner"]):
+                row["against"] = wording_of(evaluated).name_of(each.rival)
+                row |= interval_columns("gain", each.gain)
                 break  # the strongest baseline comes first
         rows.append(row | parameter_columns(certificate, budget, evaluated.gains))
     return rows
@@ -193,8 +194,7 @@ class _Run:
             judged = judged._replace(low=max(found.low, TAIL * found.mean))
         allowed = limit + ROUNDING * abs(limit)
         status = status_of(judged, allowed, is_certified)
-        is_dependent = DEPENDENT_EPISODES.intersection(self.evaluated.warnings)
-        if is_dependent and status != NOT_MET and not self.is_as_published:
+        if self.evaluated.faults and status != NOT_MET and not self.is_as_published:
             return _CostFinding(found, CANNOT_TELL, np.inf)  # later episodes may cost anything
         if status != CANNOT_TELL:
             return _CostFinding(found, status)

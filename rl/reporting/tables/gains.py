@@ -1,4 +1,4 @@
-"""The gains over a rule or the logging policy, as the rows of baselines.csv."""
+"""The gains over an incumbent or the logging policy, as the rows of baselines.csv."""
 
 from typing import Any
 
@@ -6,43 +6,53 @@ import numpy as np
 import pandas as pd
 
 from rl.data.costs import by_cost
-from rl.data.summaries import Evaluated, Gain
-from rl.evidence.gains import RULE, TUNED_RULE
-from rl.reporting.tables.rules import interval_columns
+from rl.data.summaries import Evaluated, Gain, Rival
+from rl.reporting.incumbents import Wording, wording_of
+from rl.reporting.tables.intervals import interval_columns
 
 
-def at_each_budget(evaluated: Evaluated, name: str) -> list[Gain]:
+def at_equal_cost(evaluated: Evaluated, rival: Rival) -> Gain | None:
+    """The gain at this rival's own cost."""
+    return _only(evaluated, "equal cost", rival)
+
+
+def over_all_budgets(evaluated: Evaluated, rival: Rival) -> Gain | None:
+    """The mean of the budgets' gains over this rival."""
+    return _only(evaluated, "budget", rival)
+
+
+def at_each_budget(evaluated: Evaluated, rival: Rival) -> list[Gain]:
+    """Each budget's gain over this rival."""
     gains = [each for each in evaluated.gains if each.kind == "budget" and each.budget]
-    return [each for each in gains if each.baseline == name]
-
-
-def over_all_budgets(evaluated: Evaluated, name: str) -> Gain | None:
-    wanted = "budget", name, None
-    return next((g for g in evaluated.gains if (g.kind, g.baseline, g.budget) == wanted), None)
+    return [each for each in gains if each.rival == rival]
 
 
 def listed_gains(evaluated: Evaluated) -> list[Gain]:
-    """Those at a baseline's own cost, and then those at each budget.
+    """Those at a rival's own cost, and then those at each budget.
 
-    Earlier releases also stored a second gain over the tuned rule, which was not at the budget.
+    Earlier releases stored a second gain over the tuned incumbent, which was not at the budget.
     """
     at_its_cost = [each for each in evaluated.gains if each.kind == "equal cost"]
     at_budgets = [each for each in evaluated.gains if each.kind == "budget"]
-    return [each for each in at_its_cost if each.baseline != TUNED_RULE] + at_budgets
+    return [each for each in at_its_cost if each.rival != "tuned incumbent"] + at_budgets
 
 
-def name_of(each: Gain) -> str:
-    if each.kind == "budget" and not each.budget:
-        return f"{each.baseline}, over all budgets"
-    if each.kind == "budget" and each.baseline == RULE:
-        return f"{RULE}, at this budget"
-    return each.baseline
+def name_of(gain: Gain, words: Wording) -> str:
+    """The name of a gain's row."""
+    name = words.name_of(gain.rival)
+    if gain.kind == "budget" and not gain.budget:
+        return f"{name}, over all budgets"
+    if gain.kind == "budget" and gain.rival == "incumbent":
+        return f"{name}, at this budget"
+    return name
 
 
 def gain_rows(evaluated: Evaluated) -> pd.DataFrame:
+    """A row for each of `listed_gains`."""
+    words = wording_of(evaluated)
     rows: list[dict[str, Any]] = []
     for each in listed_gains(evaluated):
-        row = {"baseline": name_of(each), "reward": each.reward, "cost": each.cost}
+        row = {"baseline": name_of(each, words), "reward": each.reward, "cost": each.cost}
         row |= {"budget": each.budget or (np.nan,) * len(each.cost)}
         row |= {"policy_reward": each.policy_reward, "policy_cost": each.policy_cost}
         row |= interval_columns("gain", each.gain)
@@ -52,3 +62,8 @@ def gain_rows(evaluated: Evaluated) -> pd.DataFrame:
         return pd.DataFrame()
     columns = {key: np.array([row[key] for row in rows]) for key in rows[0]}
     return pd.DataFrame(by_cost(columns, evaluated.costs))
+
+
+def _only(evaluated: Evaluated, kind: str, rival: Rival) -> Gain | None:
+    wanted = kind, rival, None
+    return next((g for g in evaluated.gains if (g.kind, g.rival, g.budget) == wanted), None)

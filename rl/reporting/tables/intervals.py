@@ -1,12 +1,13 @@
 """The 95% intervals of the frontier's rewards and costs."""
 
-from math import hypot
+from math import floor, hypot, log10
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from rl.data.extremes import Extremes
+from rl.data.summaries import Interval
 from rl.evidence.bounds import dirichlet_bound
 from rl.evidence.caveats import standard_errors
 from rl.evidence.unseen import size_of_a_surprise, unseen_share
@@ -92,3 +93,32 @@ def measured_cost(costs: Array, least: float, largest: float) -> Ends:
     if largest == 0 or _is_all_or_nothing(costs, largest):
         return found
     return found._replace(low=widened_interval(costs, least, largest).low)
+
+
+def interval_text(interval: Interval | None, unit: str = "") -> str:
+    """Such as `+0.31 (95% interval +0.12 to +0.50)`, with as many digits as its width allows."""
+    if not interval:
+        return ""
+    mean = interval.mean
+    ends = [end for end in (interval.low, interval.high) if end is not None]
+    if not any((mean, *ends)):
+        return "0"
+    half = max((abs(end - mean) for end in ends), default=0) or abs(mean) / 10
+    digits = max(0, 1 - floor(log10(half))) if half else 0
+
+    def show(value: float) -> str:
+        """A verdict may rest on the sign of an end, so none is rounded to 0."""
+        needed = digits if round(value, digits) or not value else -floor(log10(abs(value)))
+        return f"{value:+z,.{needed}f}"
+
+    if not ends:
+        return show(mean) + unit
+    span = " to ".join(map(show, ends)) if ends[1:] else f"up to {show(ends[0])}"
+    return f"{show(mean)}{unit} (95% interval {span})"
+
+
+def interval_columns(name: str, interval: Interval | None) -> dict[str, float]:
+    """The columns `name`, `name_low` and `name_high`, with NaN for what is not known."""
+    values = (interval.mean, interval.low, interval.high) if interval else (None,) * 3
+    names = name, f"{name}_low", f"{name}_high"
+    return {k: np.nan if v is None else v for k, v in zip(names, values, strict=True)}

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from rl.data.costs import Costs
+from rl.reporting.incumbents import Wording, wording_of
 from rl.reporting.results import NamedRun, RunRecord
 from rl.reporting.tables.frontier import across_seeds, cost_suffixes
 from rl.reporting.tables.wording import cost_title, costs_text, formatter, has_cost
@@ -18,10 +19,25 @@ Standing = Literal["better", "no different", "worse", "cannot tell", "unknown"]
 
 
 class Verdict(NamedTuple):
-    text: str
+    """Whether the policy is worth having: one sentence, and the reasons for it."""
+
+    headline: str
     standing: Standing  # against the strongest thing that the user has
+    reasons: tuple[str, ...] = ()
     figures: tuple[tuple[str, str], ...] = ()  # those of its numbers that no other table has
     needed: int | None = None  # the further episodes or rows that would settle a "cannot tell"
+
+    @property
+    def text(self) -> str:
+        return " ".join([self.headline, *self.reasons])
+
+    def led_by(self, headline: str) -> "Verdict":
+        """The verdict under another headline, with its present one as the first reason."""
+        return self._replace(headline=headline, reasons=(self.headline, *self.reasons))
+
+    def followed_by(self, remark: str) -> "Verdict":
+        """The verdict with one more reason."""
+        return self._replace(reasons=(*self.reasons, remark))
 
     @property
     def good(self) -> bool:
@@ -35,8 +51,12 @@ class Phrases(Generic[R]):
 
     @staticmethod
     def of(run: RunRecord, frontier: pd.DataFrame) -> "Phrases[RunRecord]":
-        own = (frontier.trial == run.trial) & (frontier.seed == run.seed)
-        return Phrases(run, across_seeds(frontier[own & (frontier.task == run.task)]))
+        is_run = (frontier.trial == run.trial) & (frontier.seed == run.seed)
+        return Phrases(run, across_seeds(frontier[is_run & (frontier.task == run.task)]))
+
+    @property
+    def incumbent(self) -> Wording:
+        return wording_of(self.run.evaluated)
 
     @cached_property
     def has_cost(self) -> bool:

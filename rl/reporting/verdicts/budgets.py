@@ -1,4 +1,4 @@
-"""Whether the policy or a rule is the better choice, at each budget and over them all."""
+"""Whether the policy or an incumbent is the better choice, at each budget and over them all."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from scipy import special
 
 from rl.data.costs import as_costs
 from rl.data.risk import ROUNDING
-from rl.data.summaries import Gain, Interval
+from rl.data.summaries import Gain, Interval, Rival
 from rl.evidence.base import TAIL
 from rl.evidence.settling import growth_needed
 from rl.reporting.results import NamedRun
@@ -27,7 +27,7 @@ from rl.reporting.verdicts.standings import (
 )
 
 # Besides a gain's standing: only the policy keeps the budget, or the policy does not keep it.
-Outcome = Standing | Literal["rule over", "policy over"]
+Outcome = Standing | Literal["incumbent over", "policy over"]
 
 
 class AtBudget(NamedTuple):
@@ -38,14 +38,14 @@ class AtBudget(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """The policy beside one form of the rule."""
+    """The policy beside one form of the incumbent."""
 
     budgets: list[AtBudget]
 
     @staticmethod
-    def of(phrases: Phrases[NamedRun], name: str) -> "Comparison":
+    def of(phrases: Phrases[NamedRun], rival: Rival) -> "Comparison":
         evaluated = phrases.run.evaluated
-        gains = at_each_budget(evaluated, name)
+        gains = at_each_budget(evaluated, rival)
         if not gains:
             return Comparison([])
         budgets = map(as_costs, phrases.rows[budget_columns(phrases.rows)].to_numpy())
@@ -72,13 +72,13 @@ class Comparison:
         for standing in "unknown", "worse", "no different":
             if self.where(standing):
                 return Judgement(standing)
-        return Judgement("better" if self.where("rule over") else "unknown")
+        return Judgement("better" if self.where("incumbent over") else "unknown")
 
     @property
     def most_telling(self) -> Gain:
         """The budget of the largest gain among those that decide, or else of the largest loss."""
         standing = self.judgement.standing
-        gains = self.where(standing) or self.where("rule over") or self.where("policy over")
+        gains = self.where(standing) or self.where("incumbent over") or self.where("policy over")
         return min(gains, key=_mean) if standing == "worse" else max(gains, key=_mean)
 
 
@@ -107,15 +107,15 @@ def _at_budget(each: Gain, judgement: Judgement, status: str) -> AtBudget:
     allowed = budget + ROUNDING * np.abs(budget)
     low, high = cost_ends(each)
     standing = judgement.standing
-    rule_costs_more = np.greater(each.cost, np.add(each.policy_cost, 1e-3 * np.abs(budget))).any()
+    it_costs_more = np.greater(each.cost, np.add(each.policy_cost, 1e-3 * np.abs(budget))).any()
     if status == NOT_MET and (costs_more(each) or standing != "better"):
         return AtBudget(each, "worse" if (high <= allowed).all() else "policy over")
     if standing == "better":
         is_in_doubt = status == CANNOT_TELL and costs_more(each)
         return AtBudget(each, "cannot tell" if is_in_doubt else "better")
     if (low > allowed).any():
-        return AtBudget(each, "policy over" if status == CANNOT_TELL else "rule over")
-    if standing in ("worse", "no different") and rule_costs_more and (high > allowed).any():
+        return AtBudget(each, "policy over" if status == CANNOT_TELL else "incumbent over")
+    if standing in ("worse", "no different") and it_costs_more and (high > allowed).any():
         if (high <= budget + SLIGHT_EXCESS * np.abs(budget)).all():
             return AtBudget(each, "no different")
         return AtBudget(each, "cannot tell", _growth_for_cost(each, high))
@@ -131,7 +131,7 @@ def cost_ends(each: Gain) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _growth_for_cost(each: Gain, high: np.ndarray) -> float:
-    """Until the rule is seen to be over the budget, or at most slightly so."""
+    """Until the incumbent is seen to be over the budget, or at most slightly so."""
     budget = np.array(each.budget)
     over = np.subtract(each.cost, budget)
     gaps = np.maximum(over, SLIGHT_EXCESS * np.abs(budget) - over)

@@ -6,16 +6,18 @@ import numpy as np
 
 from rl.data.summaries import Comparison, Evaluated, Interval
 from rl.data.words import listed
-from rl.evidence.gains import LOGGING
 from rl.ops.linear_program import best_within
 from rl.reporting.results import RunRecord
+from rl.reporting.tables.gains import at_equal_cost
+from rl.reporting.tables.intervals import interval_text
 from rl.reporting.tables.phrases import Phrases, Standing, Verdict
-from rl.reporting.tables.rules import at_equal_cost, interval_text
 from rl.reporting.tables.wording import figure
-from rl.reporting.verdicts.rules import gain_sentence
+from rl.reporting.verdicts.incumbents import gain_sentence
 from rl.reporting.verdicts.standings import Judgement, Thresholds, cannot_tell, judge, judge_gain
 
-PAYS, NO_GAIN = "Choosing for each row pays.", "No gain is shown from choosing for each row."
+LEAK = "This result may rest on a leak."
+PAYS = "Choosing for each row pays."
+NO_GAIN = "No gain is shown from choosing for each row."
 HEADLINES: dict[Standing, str] = {
     "better": "The policy beats the logging policy.",
     "no different": "No gain is shown over the logging policy.",
@@ -23,7 +25,6 @@ HEADLINES: dict[Standing, str] = {
     "unknown": "These logs cannot compare the policy with the logging policy.",
 }
 ADVICE: dict[Standing, str] = {
-    "better": "",
     "no different": "Try more logs, with more varied actions, or columns that say more.",
     "worse": "Keep what you do now. Give it as rule.function, or add the columns that it goes by.",
     "unknown": "Try it in a simulator, or on a small share of real decisions.",
@@ -42,18 +43,19 @@ def led_by_leaks(verdict: Verdict, evaluated: Evaluated) -> Verdict:
     if not evaluated.suspects:
         return verdict
     # A good headline is left out, so that nobody takes it away as the finding.
-    rest = verdict.text.partition(". ")[2] if verdict.good else verdict.text
-    text = (
-        f"This result may rest on a leak. These columns may not be known before the decision: "
-        f"{listed(evaluated.suspects)}. List them in env.ignore or, if they are known, list every "
-        f"input in env.observations. As the table stands: {rest}"
+    rest = verdict.reasons if verdict.good else (verdict.headline, *verdict.reasons)
+    cause = (
+        f"These columns may not be known before the decision: {listed(evaluated.suspects)}. List "
+        "them in env.ignore or, if they are known, list every input in env.observations. As the "
+        "table stands:"
     )
-    return verdict._replace(text=text, standing="unknown")
+    return verdict._replace(headline=LEAK, standing="unknown", reasons=(cause, *rest))
 
 
 def verdict_on_episodes(phrases: Phrases[RunRecord]) -> Verdict:
+    """The verdict against the logging policy, at its own cost."""
     evaluated = phrases.run.evaluated
-    gain = at_equal_cost(evaluated, LOGGING)
+    gain = at_equal_cost(evaluated, "logging")
     found = judge_gain(gain, evaluated) if gain else Judgement("unknown")
     is_known = gain and found.standing != "unknown"
     said = [gain_sentence("Against it,", gain, phrases)] if gain and is_known else []
@@ -66,7 +68,8 @@ def _against_the_logs(found: Judgement, said: list[str], phrases: Phrases[RunRec
         advice = [] if found.growth < inf else [ADVICE["unknown"]]
         question = "the policy beats the logging policy"
         return cannot_tell(question, [*said, *advice], found.growth, phrases)
-    return Verdict(" ".join([HEADLINES[standing], *said, ADVICE[standing]]).strip(), standing)
+    verdict = Verdict(HEADLINES[standing], standing, tuple(said))
+    return verdict if verdict.good else verdict.followed_by(ADVICE[standing])
 
 
 def verdict_on_rows(phrases: Phrases[RunRecord]) -> Verdict:
@@ -77,8 +80,8 @@ def verdict_on_rows(phrases: Phrases[RunRecord]) -> Verdict:
     told = "better" if logging.gain_low > 0 else "worse" if logging.gain_high < 0 else None
     where = "At the same cost and over all budgets, the" if phrases.has_cost else "The"
     over_luck = f"{where} gain over '{overall.baseline}' is {_gain(overall, phrases)}."
-    is_logged = logging.baseline == LOGGING
-    name = f"the {LOGGING}" if is_logged else logging.baseline
+    is_logged = evaluated.logged is not None and evaluated.logged.played_by == "logging"
+    name = "the logging policy" if is_logged else logging.baseline
     spent = phrases.cost(logging.cost)
     unlike = "" if spent == phrases.cost(logging.policy_cost) else f", where that spent {spent}"
     against = (
@@ -93,7 +96,7 @@ def verdict_on_rows(phrases: Phrases[RunRecord]) -> Verdict:
     does = f"does {told} than" if told else "cannot be told from"
     said = [over_luck, f"It {does} {name}.", against]
     if overall.gain_low > 0:
-        return Verdict(" ".join([PAYS, *said]), "better")
+        return Verdict(PAYS, "better", tuple(said))
     return _without_a_gain(overall, said, phrases)
 
 
@@ -126,7 +129,7 @@ def _without_a_gain(overall: Comparison, said: list[str], phrases: Phrases[RunRe
         "that say more about who responds."
     )
     figures = *useful, ("rows logged", rows)
-    return Verdict(" ".join([NO_GAIN, *said, advice]), "no different", figures)
+    return Verdict(NO_GAIN, "no different", (*said, advice), figures)
 
 
 def _interval(each: Comparison) -> Interval:

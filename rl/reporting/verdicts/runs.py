@@ -15,44 +15,55 @@ import pandas as pd
 from scipy import special
 
 from rl.data.summaries import Baseline, Corner, Evaluated
-from rl.evidence.assumptions import DEPENDENT_EPISODES
 from rl.evidence.settling import growth_needed
 from rl.evidence.unseen import fall_and_rise
 from rl.ops.bellman import COSTS, REWARD
 from rl.ops.linear_program import best_within
+from rl.reporting.incumbents import tuned_by
 from rl.reporting.results import Experiment, RunRecord
-from rl.reporting.tables.phrases import Phrases, Verdict
+from rl.reporting.tables.phrases import Phrases, Standing, Verdict
 from rl.reporting.tables.wording import figure
+from rl.reporting.verdicts.incumbents import verdict_on_incumbent
 from rl.reporting.verdicts.logs import led_by_leaks, verdict_on_episodes, verdict_on_rows
-from rl.reporting.verdicts.rules import verdict_on_rule
 from rl.reporting.verdicts.standings import CLEAR_GAIN, CLEAR_LOSS, cannot_tell, reward_deviation
 from rl.types import Array
 
 ERRORS = 3.0
 # A share of the reward's range, set by hand on Gymnasium's grids and the built-in tasks.
 FAR_OFF = 0.25
-# Simple policies play few episodes, so "no gain" over them rules out only a gain of these shares,
+# Simple policies play few episodes, so "no gain" over them excludes only a gain of these shares,
 # of the range and of the standard deviation of an episode's reward. They are set by hand.
 USEFUL_SHARE, USEFUL_DEVIATIONS = 0.1, 0.3
 MAX_SHOWN = 6
 MOST_FAILURES = 0.5  # as a share of the episodes
 FAILED = "Learning has failed."
-INCOMPARABLE = (
-    "No gain can be shown, since the environment's episodes depend on those before them. Each "
-    "policy met it in another state."
+INCOMPARABLE = Verdict(
+    "No gain can be shown, since the environment's episodes depend on those before them.",
+    "unknown",
+    ("Each policy met it in another state.",),
 )
+
+
+class _Flaw(NamedTuple):
+    """A sign that learning has failed."""
+
+    text: str
+    standing: Standing
+    figures: tuple[tuple[str, str], ...]
 
 
 def verdicts(
     experiment: Experiment, frontier: pd.DataFrame, without: Sequence[RunRecord] = ()
 ) -> list[Verdict]:
     """The verdicts of a few runs, the bad ones first. Of the good ones, the first is enough."""
-    search, found = experiment.search, []
+    search = experiment.search
+    found = []
     for run in experiment.runs:
         wanted = (not search or run.trial == search.winner) and run not in without
-        if wanted and (own := verdict_of(Phrases.of(run, frontier))):
-            about = f" ({run.trial}, seed {run.seed})" * (len(experiment.runs) > 1)
-            found.append(own._replace(text=own.text + about))
+        if wanted and (verdict := verdict_of(Phrases.of(run, frontier))):
+            if len(experiment.runs) > 1:
+                verdict = verdict.followed_by(f"({run.trial}, seed {run.seed})")
+            found.append(verdict)
     bad = [each for each in found if not each.good]
     if len(bad) > MAX_SHOWN:
         bad[MAX_SHOWN:] = [
@@ -62,30 +73,37 @@ def verdicts(
 
 
 def verdict_of(phrases: Phrases[RunRecord]) -> Verdict | None:
+    """One run's verdict. Results of an earlier release may hold too little for one."""
     found = _on_the_figures(phrases)
     return found and led_by_leaks(found, phrases.run.evaluated)
 
 
 def without_evidence(evaluated: Evaluated) -> Verdict | None:
     """The cause, if the episodes cannot show what the policy is worth."""
-    if DEPENDENT_EPISODES.intersection(evaluated.warnings):
-        return Verdict(INCOMPARABLE, "unknown")
+    if evaluated.faults:
+        return INCOMPARABLE
     if evaluated.failed_share > MOST_FAILURES:
         share = f"{evaluated.failed_share:.0%}"
-        text = (
+        headline = (
             f"No gain can be shown, since the environment failed in at least {share} of the "
-            "policy's episodes, at any budget. Those count at env.max_cost, so the figures mostly "
-            "measure the failures. Leave out env.on_failure to see the error, and mend that first."
+            "policy's episodes, at any budget."
         )
-        return Verdict(text, "unknown", (("the share of episodes that failed", share),))
+        reasons = (
+            "Those count at env.max_cost, so the figures mostly measure the failures.",
+            "Leave out env.on_failure to see the error, and mend that first.",
+        )
+        return Verdict(
+            headline, "unknown", reasons, (("the share of episodes that failed", share),)
+        )
     return None
 
 
 def _on_the_figures(phrases: Phrases[RunRecord]) -> Verdict | None:
-    run, evaluated = phrases.run, phrases.run.evaluated
+    run = phrases.run
+    evaluated = run.evaluated
     if found := without_evidence(evaluated):
         return found
-    if found := verdict_on_rule(phrases, run.learner == "rule"):
+    if found := verdict_on_incumbent(phrases, is_only_tuned=bool(tuned_by(run.learner))):
         return found
     if evaluated.comparisons:
         return verdict_on_rows(phrases)
@@ -104,14 +122,15 @@ def _on_the_figures(phrases: Phrases[RunRecord]) -> Verdict | None:
 
     rivals = [each for each in simple + explorer if _keeps_the_budgets(each, run)]
     losses = _losses(_doubted(dial, "up"), _doubted(rivals, "down"), scale, phrases)
-    faults = list(losses)[:1]
+    flaws = list(losses)[:1]
     # An online learner predicts under its own discount.
     if "collect" in run.jobs:
         seen = [evaluated.best_return or 0, *run.collected.returns[1:] * undiscounted]
-        faults += _wrong_predictions(evaluated.corners, max(seen), scale, phrases)
-    if faults:
-        text = " ".join([FAILED, *(each.text for each in faults), _advice(run)])
-        return Verdict(text, faults[0].standing, tuple(f for each in faults for f in each.figures))
+        flaws += _wrong_predictions(evaluated.corners, max(seen), scale, phrases)
+    if flaws:
+        reasons = *(flaw.text for flaw in flaws), _advice(run)
+        figures = tuple(each for flaw in flaws for each in flaw.figures)
+        return Verdict(FAILED, flaws[0].standing, reasons, figures)
     return on_logs or _gain(phrases, dial, simple, scale)
 
 
@@ -158,7 +177,7 @@ def _frontier_at(points: Sequence[Baseline], cost: Array) -> tuple[float, float]
 
 def _losses(
     dial: list[Baseline], rivals: list[Baseline], scale: float, phrases: Phrases[RunRecord]
-) -> Iterator[Verdict]:
+) -> Iterator[_Flaw]:
     """The rivals that beat the dial at their own cost, the clearest first."""
     cost_error, gaps = np.max([each.errors[COSTS] for each in dial], axis=0), []
     for rival in rivals:
@@ -172,12 +191,12 @@ def _losses(
         text = f"The policy earns at most {ours}{phrases.at(rival.cost)}"
         text += f", against {theirs} for {rival.name}."
         figures = (f"the reward of {rival.name}", theirs), ("its cost", phrases.cost(rival.cost))
-        yield Verdict(text, "worse", (*figures, ("the policy's reward at that cost", ours)))
+        yield _Flaw(text, "worse", (*figures, ("the policy's reward at that cost", ours)))
 
 
 def _wrong_predictions(
     corners: Sequence[Corner], best_seen: float, scale: float, phrases: Phrases[RunRecord]
-) -> Iterator[Verdict]:
+) -> Iterator[_Flaw]:
     logged = phrases.run.evaluated.logged
     rows = []
     for corner in corners:
@@ -194,12 +213,12 @@ def _wrong_predictions(
     if highest > best_seen + FAR_OFF * scale:
         said, seen = map(phrases.reward, (highest, best_seen))
         text = f"It predicts a reward of {said}, though no episode has earned more than {seen}."
-        yield Verdict(text, "unknown", (("the reward predicted", said), ("the best seen", seen)))
+        yield _Flaw(text, "unknown", (("the reward predicted", said), ("the best seen", seen)))
     elif (misses - ERRORS * error).mean() > FAR_OFF * scale:
         said, seen = map(phrases.reward, (predicted[worst], realised[worst]))
         found = "held-out logs give" if logged else "it earns"
         text = f"It predicts a reward of {said} where {found} {seen}."
-        yield Verdict(text, "unknown", (("the reward predicted", said), ("the one measured", seen)))
+        yield _Flaw(text, "unknown", (("the reward predicted", said), ("the one measured", seen)))
 
 
 def _gain(
@@ -210,14 +229,14 @@ def _gain(
     rivals = "random and constant actions" if len(simple) > 1 else "random actions"
     leads = _leads(_doubted(dial, "down"), _doubted(simple, "up"), toward=1)
     if any(lead.mean > max(lead.margin, CLEAR_GAIN * scale) for lead in leads):
-        return Verdict(f"The policy beats {rivals}. {_for_example(phrases, simple)}", "better")
+        return Verdict(f"The policy beats {rivals}.", "better", (_for_example(phrases, simple),))
     safest = np.min([(each.means - 2 * each.errors)[COSTS] for each in _doubted(simple, "up")], 0)
     highest = [(each.means + ERRORS * each.errors)[COSTS] for each in _doubted(dial, "down")]
     names = run.evaluated.costs or ["its cost"]
     for name, least, theirs in zip(names, np.min(highest, axis=0), safest, strict=True):
         if least < theirs:
             text = f"The policy can keep {name} to {figure(least, 3)}, below that of {rivals}."
-            return Verdict(text, "better", ((f"the least of {name}", figure(least, 3)),))
+            return Verdict(text, "better", figures=((f"the least of {name}", figure(least, 3)),))
 
     hopes = _leads(_doubted(dial, "up"), _doubted(simple, "down"), toward=0)
     useful = max(USEFUL_SHARE * scale, USEFUL_DEVIATIONS * reward_deviation(run.evaluated))
@@ -226,18 +245,16 @@ def _gain(
     # Where nothing in all of training earned otherwise, a larger evaluation would not either.
     is_flat = not scale and len(set(run.collected.returns)) == 1
     if most <= useful or is_flat:
-        text = (
-            f"No gain is shown over {rivals}. Either the task allows none, or learning has failed."
-        )
-        return Verdict(f"{text} {_advice(run)}", "no different")
-    to_rule_out = max(growth_needed(useful - hope.mean, hope.margin) for hope in hopes)
+        causes = "Either the task allows none, or learning has failed."
+        return Verdict(f"No gain is shown over {rivals}.", "no different", (causes, _advice(run)))
+    to_exclude = max(growth_needed(useful - hope.mean, hope.margin) for hope in hopes)
     seen = _leads(dial, simple, toward=0)
     to_show = (
         growth_needed(plain.mean, lead.margin + plain.mean - lead.mean)
         for plain, lead in zip(seen, leads, strict=True)
         if plain.mean > CLEAR_GAIN * scale
     )
-    growth = min(to_rule_out, min(to_show, default=inf))
+    growth = min(to_exclude, min(to_show, default=inf))
     reasons = [_for_example(phrases, simple)]
     return cannot_tell(f"the policy beats {rivals}", reasons, growth, phrases)
 
@@ -287,8 +304,8 @@ def _for_example(phrases: Phrases[RunRecord], simple: list[Baseline]) -> str:
 
 def _advice(run: RunRecord) -> str:
     returns, learner = run.collected.returns, run.settings["learner"]
-    if run.learner == "rule":
-        return "Try wider rule.ranges, or learner=auto."
+    if incumbent := tuned_by(run.learner):
+        return incumbent.if_tuning_fails
     if "collect" not in run.jobs:
         return "Try more learner.steps, or another learner."
     if run.evaluated.logged:

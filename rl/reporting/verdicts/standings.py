@@ -19,7 +19,7 @@ USEFUL_DEVIATIONS = 0.1  # of one episode's reward, for where all the policies e
 class Thresholds(NamedTuple):
     """The sizes of gain that matter, in units of the reward."""
 
-    useful: float  # "no different" must rule out a gain of this size
+    useful: float  # "no different" must exclude a gain of this size
     gain: float = 0.0  # a smaller gain is too slight to count
     loss: float = 0.0
 
@@ -32,7 +32,7 @@ class Judgement(NamedTuple):
 def judge(gain: Interval | None, thresholds: Thresholds) -> Judgement:
     """A difference counts if it is both beyond luck and more than slight.
 
-    "No different" is a finding too, which needs an interval that rules out a useful gain.
+    "No different" is a finding too, which needs an interval that excludes a useful gain.
     """
     if not gain or gain.low is None or gain.high is None:
         return Judgement("unknown")
@@ -43,11 +43,11 @@ def judge(gain: Interval | None, thresholds: Thresholds) -> Judgement:
         return Judgement("worse")
     if gain.high <= thresholds.useful:
         return Judgement("no different")
-    to_rule_out = growth_needed(
+    to_exclude = growth_needed(
         thresholds.useful - gain.mean, gain.high - gain.mean, gain.sampling_margin
     )
     to_show = growth_needed(gain.mean, gain.mean - gain.low, gain.sampling_margin)
-    return Judgement("cannot tell", min(to_rule_out, to_show if is_sizeable else inf))
+    return Judgement("cannot tell", min(to_exclude, to_show if is_sizeable else inf))
 
 
 def judge_gain(each: Gain, evaluated: Evaluated) -> Judgement:
@@ -88,9 +88,10 @@ def cannot_tell(
     run = phrases.run
     logged = run.evaluated.logged
     count = logged.episodes if logged else int(phrases.rows.episodes.min())
-    sentences = [f"Cannot tell whether {question}.", *reasons]
+    headline = f"Cannot tell whether {question}."
+    sentences = list(reasons)
     if (needed := more_needed(count, growth)) is None:
-        return Verdict(" ".join(sentences), "cannot tell")
+        return Verdict(headline, "cannot tell", tuple(sentences))
     units = f"logged {run.unit}s" if logged else "evaluation episodes"
     sentences.append(
         f"About {needed:,} more {units}, beyond these {count:,}, would probably settle it."
@@ -99,4 +100,4 @@ def cannot_tell(
         capped = run.settings.get("max_steps") is not None
         sentences.append(f"Raise evaluate.episodes{' and max_steps' if capped else ''}.")
     figures = (units, f"{count:,}"), (f"more {units} that would settle it", f"{needed:,}")
-    return Verdict(" ".join(sentences), "cannot tell", figures, needed)
+    return Verdict(headline, "cannot tell", tuple(sentences), figures, needed)

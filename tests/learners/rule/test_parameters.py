@@ -44,7 +44,7 @@ def test_the_best_setting_is_the_richest_whose_cost_is_clearly_within_the_budget
     means = np.array([[1.0, 0], [5, 2], [9, 4]])
     draws = means + np.array([0, 0.5, -0.5])[:, None, None] * (means > 0)
     gains = [
-        Gain("budget", "tuned rule", (budget,), 0, (0,), 0, (0,), None, None)
+        Gain("budget", "tuned incumbent", (budget,), 0, (0,), 0, (0,), None, None)
         for budget in (-1, 0, 2.2, 3, 5)
     ]
     found = with_best_parameters(gains, [{"level": level} for level in "abc"], draws)

@@ -5,6 +5,8 @@ from enum import StrEnum
 
 
 class Fault(StrEnum):
+    """An assumption that a simulator breaks. Results store these values."""
+
     # These are repaired.
     SHARES_STATE = "shares state"  # copies disturb each other, so one plays at a time
     SHARES_LUCK = "shares luck"  # one draw decides for a whole batch; likewise
@@ -18,6 +20,7 @@ class Fault(StrEnum):
     REMEMBERS = "remembers"  # an episode depends on those before it
     COUPLED = "coupled"  # a copy in a batch depends on the others' actions, and cannot play alone
     COSTS_MORE_IN_USE = "costs more in use"  # than in calibration
+    DRIFTS = "drifts"  # one policy's cost changed as calibration went on
 
 
 @dataclass(frozen=True)
