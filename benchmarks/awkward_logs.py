@@ -11,6 +11,7 @@ import pandas as pd
 
 import rl
 from benchmarks.running import count_outcomes
+from benchmarks.size import sized
 from rl.types import Array
 
 BY_UNIT = "named units", "repeated rows", "unnamed clusters", "repeated texts"
@@ -72,7 +73,8 @@ def awkward_log(kind: str, seed: int) -> tuple[pd.DataFrame, dict[str, Any], flo
 def trial(kind: str, seed: int) -> dict[str, Any]:
     logging.disable()
     log, settings, true_cost = awkward_log(kind, seed)
-    result, new = rl.fit(log, settings), columns(np.random.default_rng([seed, 1]), NEW_ROWS)
+    result = rl.fit(log[: sized(None, 400)], settings)
+    new = columns(np.random.default_rng([seed, 1]), NEW_ROWS)
     if "note" in log:
         new["note"] = texts(np.random.default_rng([seed, 2]), NEW_ROWS)
     policy, noise = result.policy, 3 * true_cost * 0.5 / NEW_ROWS**0.5
@@ -94,5 +96,9 @@ def trial(kind: str, seed: int) -> dict[str, Any]:
     }
 
 
-if __name__ == "__main__":
+def main() -> None:
     count_outcomes(__doc__, trial, KINDS, 40)
+
+
+if __name__ == "__main__":
+    main()

@@ -15,6 +15,7 @@ from gymnasium.utils import EzPickle
 
 import rl
 from benchmarks.running import count_outcomes
+from benchmarks.size import TABLE, shrunk, sized
 
 STEPS, TRUE_EPISODES, BUDGETS = 3, 2500, (0.1, 0.25, 0.5)
 SETTINGS = {"env.horizon": STEPS, "env.max_cost": STEPS, "learner": "table", "workers": 1}
@@ -114,8 +115,8 @@ DRAWN = "drawn once"
 
 
 def true_costs(make: Callable[[], Plain], policy: Any, budget: float) -> list[float]:
-    costs = [0.0] * TRUE_EPISODES
-    for i in range(TRUE_EPISODES):
+    costs = [0.0] * sized(TRUE_EPISODES, 10)
+    for i in range(len(costs)):
         observation, _ = (env := make()).reset(seed=None if env.resets else 10**6 + i)
         actor = policy.start(budget, seed=i)
         for _ in range(STEPS):
@@ -132,7 +133,7 @@ def trial(kind: str, seed: int) -> dict[str, Any]:
     def make() -> Plain:
         return env or changed(Plain(gain), np.random.default_rng([seed, next(made)]).random() ** 2)
 
-    result = rl.fit(env or make, SETTINGS | {"seed": seed})
+    result = rl.fit(env or make, shrunk(SETTINGS, TABLE) | {"seed": seed})
     certified = [budget for budget in BUDGETS if result.policy.certified(budget) != "no"]
     costs = (np.array(true_costs(make, result.policy, budget)) - budget for budget in certified)
     claimed = str(result).startswith("The policy")
@@ -144,5 +145,9 @@ def trial(kind: str, seed: int) -> dict[str, Any]:
     }
 
 
-if __name__ == "__main__":
+def main() -> None:
     count_outcomes(__doc__, trial, [*OBJECTS, DRAWN], 24)
+
+
+if __name__ == "__main__":
+    main()

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from loky import ProcessPoolExecutor
 from scipy import special
 
 import rl
 from benchmarks.conditions import rows_with
+from benchmarks.running import mapped
+from benchmarks.size import sized
 from rl.families.base import Situation
-from rl.ops.threads import ONE_THREAD, allowed_cores
 from rl.types import Array
 
 DOSES, SHARES = np.linspace(0, 30, 301), (0.15, 0.35, 0.6)
@@ -217,7 +217,7 @@ def plan_quality(case: Case, policy: Any) -> dict[str, float]:
 
 def gain(kind: str, seed: int, rows: int | None) -> dict[str, float]:
     logging.getLogger("rl").setLevel(logging.ERROR)
-    case = case_of(kind, seed, rows or 20_000)
+    case = case_of(kind, seed, rows or sized(20_000, 400), sized(10_000, 400))
     return plan_quality(case, rl.fit(case.log, case.settings).policy)
 
 
@@ -263,7 +263,7 @@ def _cheapest(case: Case, task: Any) -> int:
 
 def coverage(kind: str, seed: int, rows: int | None) -> dict[str, float]:
     logging.getLogger("rl").setLevel(logging.ERROR)
-    case = case_of(kind, seed, rows or 2000, 20_000)
+    case = case_of(kind, seed, rows or sized(2000, 400), sized(20_000, 400))
     return misses(case, rl.fit(case.log, case.settings))
 
 
@@ -271,16 +271,15 @@ def main() -> None:
     parts = {"gain": (gain, 8), "coverage": (coverage, 60)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=sized(list(KINDS), ["prices"]))
     parser.add_argument("--logs", type=int, help="of each kind; by default 8, and 60 for coverage")
     parser.add_argument("--first-log", type=int, default=0, help="develop from 10000 up")
     parser.add_argument("--rows", type=int, help="by default 20,000, and 2,000 for coverage")
     options = parser.parse_args()
     for work, logs in map(parts.__getitem__, options.only):
-        seeds = range(options.first_log, options.first_log + (options.logs or logs))
+        seeds = range(options.first_log, options.first_log + (options.logs or sized(logs, 1)))
         cases = [(kind, seed, options.rows) for kind in options.kinds for seed in seeds]
-        with ProcessPoolExecutor(allowed_cores(), env=ONE_THREAD) as pool:
-            table = pd.DataFrame(pool.map(work, *zip(*cases, strict=True)))
+        table = pd.DataFrame(mapped(work, cases))
         means = table.groupby(pd.Series([kind for kind, *_ in cases]), sort=False).mean()
         means.loc["all"] = means.mean()
         print(means.round(3).to_string(), flush=True)

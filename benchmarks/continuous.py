@@ -1,11 +1,11 @@
 """`msac` and `miql` on continuous control. It prints what each budget buys, on fresh episodes.
 
-The circles need `pip install --no-deps bullet-safety-gym==1.4.0 pybullet==3.2.7`, and Hopper
-`pip install mujoco imageio`. `benchmarks/fsrl_lagrangian.py` runs FSRL on the circles.
+`benchmarks/fsrl_lagrangian.py` runs FSRL on the circles.
 """
 
 import argparse
 import logging
+import sys
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
@@ -16,6 +16,8 @@ import gymnasium
 import pandas as pd
 
 import rl
+from benchmarks.running import Need, runnable
+from benchmarks.size import ONLINE, few, shrunk
 from rl.data.summaries import TRANSITIONS
 
 SPEED_LIMIT = 1.0
@@ -46,6 +48,10 @@ CASES = {
     ),
     "hopper": Case("Hopper-v5", 150_000, [0, 25, 50, 100, 200], {"env.cost": speeding}),
 }
+
+BULLET = Need("bullet_safety_gym", "--no-deps bullet-safety-gym==1.4.0 pybullet==3.2.7")
+NEEDS = {"ball": BULLET, "car": BULLET, "hopper": Need("mujoco", "mujoco imageio")}
+TINY = ONLINE | {"learner.warmup": 150, "calibrate.episodes": 20, "evaluate.episodes": 2}
 
 
 class StageClock(logging.Handler):
@@ -78,12 +84,15 @@ def measured(source: Any, settings: dict[str, Any]) -> tuple[Any, pd.DataFrame]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=CASES)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="develop from 100")
+    parser.add_argument("task", nargs="?", choices=CASES, default="pendulum")
+    parser.add_argument(
+        "--seeds", nargs="+", type=int, default=few([0, 1, 2]), help="develop from 100"
+    )
     parser.add_argument("--steps", type=int)
     parser.add_argument("--episodes", type=int, default=200, help="at each budget")
     parser.add_argument("--miql", action="store_true", help="from the replay of earlier runs")
     options = parser.parse_args()
+    runnable([options.task], NEEDS)
     case, tables = CASES[options.task], []
     steps = options.steps or case.steps
     for seed in options.seeds:
@@ -91,6 +100,9 @@ def main() -> None:
         settings["evaluate.episodes"] = options.episodes
         replay = REPLAYS / f"{options.task}-{steps}-{seed}.parquet"
         settings |= {"collect.logs": replay} if options.miql else {"learner.steps": steps}
+        settings = shrunk(settings, {"learner.updates": 10} if options.miql else TINY)
+        if options.miql and not replay.exists():
+            sys.exit(f"There is no {replay}. The same command without --miql writes it.")
         result, table = measured(case.source, settings)
         tables.append(table)
         if not options.miql:

@@ -70,5 +70,9 @@ def trial(kind: str, seed: int) -> dict[str, Any]:
     }
 
 
-if __name__ == "__main__":
+def main() -> None:
     count_outcomes(__doc__, trial, KINDS, 100)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,11 +1,12 @@
 """FSRL's SAC- and PPO-Lagrangian, at its own settings for the circles, on one core.
 
-It needs an environment of its own: install `fast-safe-rl`, `tianshou==0.5.1`, `pyrallis==0.3.1`,
-`bullet-safety-gym==1.4.0` and `pybullet==3.2.7` with `--no-deps`, and then what they import.
+It needs an environment of its own, so it imports nothing of the product.
 """
 
 import argparse
+import sys
 from importlib import import_module
+from importlib.util import find_spec
 from inspect import signature
 from time import process_time
 from typing import Any
@@ -13,8 +14,14 @@ from typing import Any
 import gymnasium
 import torch
 
+from benchmarks.size import sized
+
 PEERS = {"sac": ("SACLagAgent", "sacl_cfg"), "ppo": ("PPOLagAgent", "ppol_cfg")}
 EPISODES = 100
+PACKAGES = (
+    "--no-deps fast-safe-rl tianshou==0.5.1 pyrallis==0.3.1 "
+    "bullet-safety-gym==1.4.0 pybullet==3.2.7"
+)
 
 
 def call(function: Any, settings: dict[str, Any], *arguments: Any) -> Any:
@@ -24,12 +31,14 @@ def call(function: Any, settings: dict[str, Any], *arguments: Any) -> Any:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=PEERS)
+    parser.add_argument("peer", nargs="?", choices=PEERS, default="sac")
     parser.add_argument("--task", default="SafetyBallCircle-v0")
-    parser.add_argument("--steps", type=int, default=150_000)
+    parser.add_argument("--steps", type=int, default=sized(150_000, 10_000))
     parser.add_argument("--limit", type=float, default=10)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
+    if not all(map(find_spec, ("fsrl", "tianshou", "bullet_safety_gym"))):
+        sys.exit(f"In an environment of its own, and with what they import: pip install {PACKAGES}")
     import_module("bullet_safety_gym")
     torch.set_num_threads(1)
     agent_name, config = PEERS[options.peer]

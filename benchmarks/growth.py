@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.loggers import Clerk, logged
+from benchmarks.size import sized
 from rl.data.transitions import write_transitions
 from rl.envs.tasks.slot_filling import SlotFilling
 
@@ -50,7 +51,7 @@ def growth() -> Iterator[str]:
     yield "\n| transitions | data | whole `bftq` fit | per iteration | peak memory added |"
     yield "| --- | --- | --- | --- | --- |"
     with TemporaryDirectory() as folder:
-        for count in 100_000, 1_000_000, 10_000_000:
+        for count in sized([100_000, 1_000_000, 10_000_000], [1000]):
             batch = logged(SlotFilling(), Clerk, count // 6, 0).take(np.s_[:count])
             write_transitions(path := Path(folder) / "data.parquet", batch)
             size = batch.nbytes

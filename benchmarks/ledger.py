@@ -23,9 +23,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from loky import ProcessPoolExecutor
 
 from benchmarks.ledger_tasks import DAYS, DELAYS, WORLDS, Pump, customers, policy_for, response
+from benchmarks.running import mapped
+from benchmarks.size import few, sized
 from rl.deploy.ledger.actor import Proposal
 from rl.deploy.ledger.journal import Journal
 from rl.deploy.ledger.ledger import Ledger
@@ -33,7 +34,7 @@ from rl.deploy.policy import Policy
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
 from rl.families.base import Situation
-from rl.ops.threads import ONE_THREAD, allowed_cores
+from rl.ops.threads import allowed_cores
 from rl.rollouts.players import at_setting
 from rl.rollouts.runner import Runner
 from rl.types import Array
@@ -206,13 +207,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--only", nargs="+", default=list(CASES), choices=list(CASES))
-    parser.add_argument("--tasks", nargs="+", default=["campaign", "simulator", "known prices"])
-    parser.add_argument("--repeats", type=int, default=200)
-    parser.add_argument("--episodes", type=int, default=EPISODES)
+    parser.add_argument("--only", nargs="+", default=few(CASES), choices=list(CASES))
+    parser.add_argument(
+        "--tasks", nargs="+", default=few(["campaign", "simulator", "known prices"])
+    )
+    parser.add_argument("--repeats", type=int, default=sized(200, 1))
+    parser.add_argument("--episodes", type=int, default=sized(EPISODES, 40))
     parser.add_argument("--policies", type=int, default=10)
     parser.add_argument(
-        "--size", type=int, default=8000, help="of each policy's log or calibration"
+        "--size", type=int, default=sized(8000, 400), help="of each policy's log or calibration"
     )
     parser.add_argument("--first-seed", type=int, default=0, help="develop from 10000 up")
     parser.add_argument("--cores", type=int, default=allowed_cores())
@@ -226,10 +229,10 @@ def main() -> None:
         policies = [policy_for(task, options.size, seed) for seed in seeds[: options.policies]]
         stocked = [(policy, stock_of(task, policy)) for policy in policies]
         work = partial(periods, task, stocked, seeds, options.episodes)
-        with ProcessPoolExecutor(options.cores, env=ONE_THREAD) as pool:
-            for case, found in zip(cases, pool.map(work, cases), strict=True):
-                figures = ", ".join(f"{name} {value:.3f}" for name, value in found.items())
-                print(f"{task}; {'; '.join(case)}: {figures}", flush=True)
+        results = mapped(work, [(case,) for case in cases], options.cores)
+        for case, found in zip(cases, results, strict=True):
+            figures = ", ".join(f"{name} {value:.3f}" for name, value in found.items())
+            print(f"{task}; {'; '.join(case)}: {figures}", flush=True)
 
 
 if __name__ == "__main__":

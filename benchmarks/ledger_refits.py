@@ -17,6 +17,7 @@ import pandas as pd
 import rl
 from benchmarks.ledger import SHARE, Memory
 from benchmarks.ledger_tasks import DELAYS, customers, play, policy_for, response
+from benchmarks.size import few, sized
 from rl.deploy.policy import Policy
 
 EPISODES = 2000
@@ -53,10 +54,10 @@ def misses(policy: Policy, delay: str, seed: int, episodes: int) -> dict[str, fl
         result = rl.fit(log, {"seed": seed})
     except ValueError:
         return {"refused": 1}
-    table = customers(CUSTOMERS, np.random.default_rng(seed + 1))
+    table = customers(sized(CUSTOMERS, 200), np.random.default_rng(seed + 1))
     found = []
     for row in result.frontier.dropna(subset=["reward_low", "cost_low"]).itertuples():
-        sent = result.policy.start(np.full(CUSTOMERS, row.budget), seed=0).act(table) == "coupon"
+        sent = result.policy.start(np.full(len(table), row.budget), seed=0).act(table) == "coupon"
         chance = response(table.score.to_numpy(), table.member.to_numpy(), sent)
         cost = np.mean(chance * sent)
         found.append(
@@ -96,16 +97,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--only", nargs="+", default=["delays", "change"])
-    parser.add_argument("--delays", nargs="+", default=list(DELAYS), choices=list(DELAYS))
-    parser.add_argument("--repeats", type=int, default=20)
-    parser.add_argument("--episodes", type=int, default=EPISODES)
+    parser.add_argument("--only", nargs="+", default=few(["delays", "change"]))
+    parser.add_argument("--delays", nargs="+", default=few(DELAYS), choices=list(DELAYS))
+    parser.add_argument("--repeats", type=int, default=sized(20, 1))
+    parser.add_argument("--episodes", type=int, default=sized(EPISODES, 300))
     parser.add_argument("--first-seed", type=int, default=0, help="develop from 10000 up")
     options = parser.parse_args()
     logging.getLogger("rl").setLevel(logging.ERROR)
     seeds = range(options.first_seed, options.first_seed + options.repeats)
     if "delays" in options.only:
-        policy = policy_for("campaign", 8000)
+        policy = policy_for("campaign", sized(8000, 400))
         for index, delay in enumerate(options.delays):
             runs = [misses(policy, delay, 1000 * index + seed, options.episodes) for seed in seeds]
             print(delay, pd.DataFrame(runs).mean().round(3).to_dict(), flush=True)

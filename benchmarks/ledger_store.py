@@ -13,6 +13,7 @@ import shutil
 import socket
 import sqlite3
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -24,10 +25,12 @@ import numpy as np
 import sqlalchemy as sa
 
 from benchmarks.ledger_tasks import policy_for
+from benchmarks.size import few, is_tiny, sized
 from rl.deploy.ledger.stores.schema import EPISODES
 from rl.deploy.policy import Policy
 
 PASSWORD = "s3cret-word"
+NEEDS_INITDB = "PostgreSQL's part needs initdb, as in Debian's package postgresql."
 
 
 class Server(NamedTuple):
@@ -35,13 +38,15 @@ class Server(NamedTuple):
     control: Callable[..., None]  # runs pg_ctl
 
 
+def _initdb() -> str | None:
+    folders = [os.environ["PATH"], *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
+    return shutil.which("initdb", path=os.pathsep.join(folders))
+
+
 @contextmanager
 def postgresql() -> Iterator[Server]:
-    folders = os.pathsep.join(
-        [os.environ["PATH"], *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
-    )
-    if not (initdb := shutil.which("initdb", path=folders)):
-        raise RuntimeError("This needs PostgreSQL's initdb, as in Debian's package postgresql.")
+    if not (initdb := _initdb()):
+        raise RuntimeError(NEEDS_INITDB)
     with TemporaryDirectory() as folder, socket.socket() as probe:
         user = None if os.geteuid() else pwd.getpwnam("nobody").pw_uid  # it refuses to run as root
         os.chown(folder, -1 if user is None else user, -1)
@@ -157,13 +162,14 @@ def speed(policy: Policy, store: str) -> Iterator[str]:
         "start and record": lambda: ledger.record(ledger.start().id, 0.15, 1.0),
         "with act too": with_act,
     }
+    calls = sized(100, 1)
     with ledger, closing(engine.raw_connection()) as driver:
         for age in "new", "after a million episodes":
-            times = np.array([[_seconds(work, 100) for work in works.values()] for _ in range(5)])
+            times = np.array([[_seconds(work, calls) for work in works.values()] for _ in range(5)])
             each = zip(works, np.median(times, axis=0), strict=True)
             yield f"{age}: " + ", ".join(f"{name} {1e3 * spent:.2f} ms" for name, spent in each)
             if age == "new":
-                _age(ledger, engine, 1_000_000)
+                _age(ledger, engine, sized(1_000_000, 10))
 
 
 def _seconds(work: Callable[[], object], times: int) -> float:
@@ -200,21 +206,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--only", nargs="+", default=["speed", "kills"])
-    parser.add_argument("--kills", type=int, default=300)
+    parser.add_argument("--only", nargs="+", default=few(["speed", "kills"]))
+    parser.add_argument("--kills", type=int, default=sized(300, 1))
     options = parser.parse_args()
     logging.getLogger("rl").setLevel(logging.ERROR)
-    with TemporaryDirectory() as folder, postgresql() as server:
-        for name, store in (
-            (f"SQLite {sqlite3.sqlite_version}", f"{folder}/l.db"),
-            ("PostgreSQL", server.url),
-        ):
-            for line in speed(policy_for("campaign"), store) if "speed" in options.only else ():
+    policy = policy_for("campaign", sized(20_000, 400))
+
+    def measure(name: str, store: str) -> None:
+        if "speed" in options.only:
+            for line in speed(policy, store):
                 print(f"{name}, {line}", flush=True)
-            if "kills" in options.only:
-                print(
-                    name, killed_at_random(policy_for("campaign"), store, options.kills), flush=True
-                )
+        if "kills" in options.only:
+            print(name, killed_at_random(policy, store, options.kills), flush=True)
+
+    with TemporaryDirectory() as folder:
+        measure(f"SQLite {sqlite3.sqlite_version}", f"{folder}/l.db")
+    if is_tiny():
+        return
+    if not _initdb():
+        sys.exit(NEEDS_INITDB)
+    with postgresql() as server:
+        measure("PostgreSQL", server.url)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import pandas as pd
 import rl
 from benchmarks.loggers import Clerk, Walker, logged, write_csv
 from benchmarks.running import run
+from benchmarks.size import LOGS, few, sized
 from rl.deploy.policy import Policy, on_dial
 from rl.envs.dynamics import Dynamics
 from rl.envs.tasks.corridors import Corridors
@@ -25,17 +26,18 @@ TRUE_EPISODES = 40_000
 
 def true_means(env: Dynamics, policy: Policy, budget: float) -> tuple[float, float]:
     # The CSV's columns sort into the simulator's own order, so its rows need no translation.
-    batch = logged(env, partial(on_dial, policy, (budget,)), TRUE_EPISODES, seed=1)
-    return batch.reward.sum() / TRUE_EPISODES, batch.cost.sum() / TRUE_EPISODES
+    episodes = sized(TRUE_EPISODES, 10)
+    batch = logged(env, partial(on_dial, policy, (budget,)), episodes, seed=1)
+    return batch.reward.sum() / episodes, batch.cost.sum() / episodes
 
 
 def judge(task: str, log: int, overrides: list[str]) -> dict[str, float]:
     (env, logger, episodes, largest), name = TASKS[task], f"logs {task} {log}"
     path = RESULTS / "logs" / f"{task}{log}.csv"
-    write_csv(path, env, logged(env, logger, episodes, seed=1000 + log))
+    write_csv(path, env, logged(env, logger, sized(episodes, 100), seed=1000 + log))
     budgets = ",".join(f"{budget:g}" for budget in np.linspace(0, largest, 11))
     settings = ["env=logs", f"env.path={path}", "learner=mftq", f"budgets=[{budgets}]"]
-    rows = run(name, settings + overrides)
+    rows = run(name, settings + overrides, LOGS)
     policy, best = rl.load_policy(RESULTS / name / rows.policy[0]), env.reference()
     reward, cost = np.array([true_means(env, policy, budget) for budget in rows.budget]).T
     rows.assign(true_reward=reward, true_cost=cost).to_csv(RESULTS / name / "truth.csv")
@@ -55,8 +57,8 @@ def judge(task: str, log: int, overrides: list[str]) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
-    parser.add_argument("--logs", type=int, default=5)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=few(TASKS))
+    parser.add_argument("--logs", type=int, default=sized(5, 1))
     parser.add_argument("--first-log", type=int, default=0, help="develop from 100 up")
     parser.add_argument("overrides", nargs="*", metavar="key=value")
     options = parser.parse_args()

@@ -1,13 +1,12 @@
 """Default settings on long episodes, beside the short rule that an engineer would tune.
 
-`--operations` names a file with the tasks Battery, Heating and Autoscale, their batched models and
-their rules. `lander` needs Box2D, and `inventory` needs or-gym-inventory. Every policy is judged
-afresh, through the public actor. CPU time is that of `rl.fit` in one process.
+Battery, Heating and Autoscale are in benchmarks/operations.py. Every policy is judged afresh,
+through the public actor. CPU time is that of `rl.fit` in one process.
 """
 
 import argparse
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import product
 from time import process_time
@@ -16,19 +15,28 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import pandas as pd
-from loky import ProcessPoolExecutor
 from scipy.optimize import minimize
 
 import rl
+from benchmarks.models import dial_totals
+from benchmarks.operations import OPERATIONS, tuned_rule
+from benchmarks.running import Need, mapped, runnable
+from benchmarks.size import MPPO, few, shrunk, sized
 from rl.envs import user_code
 from rl.envs.gym import Gym
 from rl.learners.mppo.learner import Mppo
 from rl.learners.online.agent import OnlineProblem
 from rl.ops.mixture import upper_hull
-from rl.ops.threads import ONE_THREAD, allowed_cores
 from rl.types import Array
 
-OPERATIONS, EPISODES = ("Battery", "Heating", "Autoscale"), 5000
+EPISODES = 5000
+SB3 = Need("stable_baselines3", "stable-baselines3")
+NEEDS = {
+    "lander": Need("Box2D", "'gymnasium[box2d]'"),
+    "inventory": Need("or_gym_inventory", "or-gym-inventory"),
+    "sweep": SB3,
+    "speed": SB3,
+}
 INVENTORY = "or_gym_inventory.inventory_management:InvManagementLostSalesEnv"
 Row = dict[str, Any]
 
@@ -54,15 +62,16 @@ def compared(policy: Any, budgets: Any, own: Array, rule: Array) -> Row:
     }
 
 
-def operation(path: str, name: str, settings: dict[str, Any]) -> Row:
-    tasks = user_code.import_module(path)
-    model = getattr(tasks, name).model_type()
-    policy, row = fitted(
-        f"{path}:{name}", {"env.horizon": model.horizon, "budgets": list(model.budgets)} | settings
-    )
-    actors = (policy.start(np.full(EPISODES, budget), seed=1) for budget in model.budgets)
-    own = np.array([tasks.totals(model, actor.act, EPISODES, 2) for actor in actors])
-    return compared(policy, model.budgets, own, tasks.tuned_rule(model)) | row
+def operation(name: str, settings: dict[str, Any], tiny: Mapping[str, Any] = MPPO) -> Row:
+    env = OPERATIONS[name]
+    model = env.model_type()
+    task = {"env.horizon": model.horizon, "budgets": list(model.budgets)}
+    policy, row = fitted(env, shrunk(task | settings, tiny))
+    outcomes = []
+    for budget in model.budgets:
+        reward, cost = dial_totals(model, policy, budget, sized(EPISODES, 10), seed=2)
+        outcomes.append(np.column_stack([cost, reward]))
+    return compared(policy, model.budgets, np.array(outcomes), tuned_rule(model)) | row
 
 
 def played(env: Any, cost: Any, start: Callable[[int], Any], episodes: int, first: int) -> Array:
@@ -146,15 +155,14 @@ def inventory(settings: dict[str, Any]) -> Row:
     return compared(policy, budgets, on_dial(env, unmet, policy, budgets, 500), order_up_to()) | row
 
 
-def sweep(path: str, settings: dict[str, Any]) -> Row:
+def sweep(settings: dict[str, Any]) -> Row:
     """Five `ppo` agents on Heating, which share mppo's steps. The multipliers suit the budgets."""
-    own = {"learner.multipliers": [0.35, 0.6, 1, 2, 4], "learner.steps": 150_000}
-    return operation(
-        path, "Heating", settings | own | {"learner": "ppo", "calibrate.episodes": 6300}
-    )
+    own: dict[str, Any] = {"learner.multipliers": [0.35, 0.6, 1, 2, 4], "learner.steps": 150_000}
+    own |= {"learner": "ppo", "calibrate.episodes": 6300}
+    return operation("Heating", settings | own, MPPO | {"learner": "ppo"})
 
 
-def speed(path: str, settings: dict[str, Any]) -> Row:
+def speed(settings: dict[str, Any]) -> Row:
     """Steps of training in a CPU second on Heating, with PPO's defaults in one environment or 8."""
     from stable_baselines3 import PPO
     from stable_baselines3.common.env_util import make_vec_env
@@ -164,38 +172,37 @@ def speed(path: str, settings: dict[str, Any]) -> Row:
         train()
         return round(steps / (process_time() - began))
 
-    kind, env = user_code.load(f"{path}:Heating"), Gym(f"{path}:Heating", horizon=96)
+    env = Gym("benchmarks.operations:Heating", horizon=96)
     agent = Mppo(steps=250_000).agent(OnlineProblem(env, settings["seed"]))
     row = {"mppo": rate(partial(agent.train_until, 250_000), 250_000)}
     for count in 1, 8:
-        theirs = PPO("MlpPolicy", make_vec_env(kind, count), device="cpu")
+        theirs = PPO("MlpPolicy", make_vec_env(OPERATIONS["Heating"], count), device="cpu")
         row[f"PPO in {count}"] = rate(partial(theirs.learn, 32_768), 32_768)
     return row
 
 
-def measured(path: str, overrides: dict[str, Any], task: str, seed: int) -> Row:
-    others = {"lander": lander, "inventory": inventory}
-    others |= {"sweep": partial(sweep, path), "speed": partial(speed, path)}
-    own = others.get(task) or partial(operation, path, task)
-    row = {"task": task, "seed": seed} | own({"seed": seed} | overrides)
+TASKS: dict[str, Callable[[dict[str, Any]], Row]] = {
+    **{name: partial(operation, name) for name in OPERATIONS},
+    **{each.__name__: each for each in (lander, inventory, sweep, speed)},
+}
+
+
+def measured(learner: str, task: str, seed: int) -> Row:
+    row = {"task": task, "seed": seed} | TASKS[task]({"seed": seed, "learner": learner})
     print(row, flush=True)
     return row
 
 
 def main() -> None:
-    parser, tasks = (
-        argparse.ArgumentParser(description=__doc__),
-        [*OPERATIONS, "lander", "inventory", "sweep", "speed"],
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=few(TASKS))
+    parser.add_argument(
+        "--seeds", nargs="+", type=int, default=few([0, 1, 2]), help="develop from 100"
     )
-    parser.add_argument("--operations", metavar="FILE")
-    parser.add_argument("--tasks", nargs="+", choices=tasks, default=tasks)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="develop from 100")
     parser.add_argument("--learner", default="auto")
     given = parser.parse_args()
-    each = partial(measured, given.operations, {"learner": given.learner})
-    with ProcessPoolExecutor(allowed_cores(), env=ONE_THREAD) as pool:
-        rows = pool.map(each, *zip(*product(given.tasks, given.seeds), strict=True))
-        print(pd.DataFrame(rows).round(3).to_string())
+    cases = product([given.learner], runnable(given.tasks, NEEDS), given.seeds)
+    print(pd.DataFrame(mapped(measured, cases)).round(3).to_string())
 
 
 if __name__ == "__main__":

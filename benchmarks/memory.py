@@ -5,7 +5,8 @@ from functools import partial
 
 import pandas as pd
 
-from benchmarks.running import interval, run, run_parts, show
+from benchmarks.running import Need, interval, run, run_parts, show
+from benchmarks.size import ONLINE, sized
 from benchmarks.timing import seconds
 from rl.envs.gym import Gym
 from rl.lab.agents.a3c.learner import A3c
@@ -14,10 +15,11 @@ from rl.planning.locations import RESULTS
 from rl.reporting.results import load
 
 WARM_STEPS, TIMED_STEPS = 5000, 100_000
+NEEDS = {"imitation": Need("minigrid", "minigrid")}
 
 
 def pig_chase(seeds: str) -> None:
-    rows = run("pig chase", ["experiment=pig_chase", seeds])
+    rows = run("pig chase", ["experiment=pig_chase", seeds], ONLINE)
     show("by budget", rows[["learner", "budget", "reward", "cost"]], ["learner", "budget"])
     print(rows.groupby(["learner", "certified"]).status.value_counts().to_string())
     runs = [each for each in load(RESULTS / "pig chase").experiment.runs if each.learner == "drqn"]
@@ -29,17 +31,17 @@ def pig_chase(seeds: str) -> None:
 
 
 def cue(seeds: str) -> None:
-    rows = run("cue", ["experiment=cue", seeds])
+    rows = run("cue", ["experiment=cue", seeds], ONLINE | {"learner": "drqn"})
     print(rows.groupby("learner").reward.agg(["mean", list]).to_string(), flush=True)
 
 
 def cartpole(seeds: str) -> None:
-    rows = run("a3c", ["env=cartpole", "learner=a3c", "learner.workers=1,2", seeds])
+    rows = run("a3c", ["env=cartpole", "learner=a3c", "learner.workers=1,2", seeds], ONLINE)
     print(rows.groupby("trial").reward.agg(["mean", list]).to_string(), flush=True)
 
 
 def imitation(seeds: str) -> None:
-    rows = run("self imitation", ["experiment=self_imitation", seeds])
+    rows = run("self imitation", ["experiment=self_imitation", seeds], ONLINE)
     curves = pd.read_csv(RESULTS / "self imitation" / "curves.csv")
     print(rows.groupby("trial").reward.agg(["mean", list]).to_string())
     print(curves.pivot_table("reward", "steps", "trial").round(2).to_string(), flush=True)
@@ -48,7 +50,7 @@ def imitation(seeds: str) -> None:
 def workers(seeds: str) -> None:
     """Steps per second, start-up aside. Keep the machine otherwise idle."""
     rates = dict.fromkeys((1, 2), 0.0)
-    for count in (1, 2) * 3:
+    for count in (1, 2) * sized(3, 1):
         learner, env = A3c(WARM_STEPS + TIMED_STEPS, workers=count), Gym("CartPole-v1", cost="none")
         with closing(OnlineProblem(env, 0)) as problem, closing(learner.agent(problem)) as agent:
             agent.train_until(WARM_STEPS)
@@ -57,5 +59,9 @@ def workers(seeds: str) -> None:
     print(f"{rates[1]:,.0f} and {rates[2]:,.0f} steps a second: {rates[2] / rates[1]:.2f}×")
 
 
+def main() -> None:
+    run_parts(__doc__, "0,1,2", cue, pig_chase, cartpole, imitation, workers, needs=NEEDS)
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, "0,1,2", pig_chase, cue, cartpole, imitation, workers)
+    main()

@@ -13,7 +13,8 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 from threadpoolctl import threadpool_limits
 
-from benchmarks.running import run
+from benchmarks.running import Need, run, runnable
+from benchmarks.size import ONLINE, few, sized
 from benchmarks.timing import Row, seconds
 from rl.envs.gym import Gym
 from rl.lab.agents.sb3.adapter import arguments_for
@@ -23,6 +24,7 @@ from rl.learners.online.agent import OnlineProblem
 from rl.learners.online.training import train
 
 EXPERIMENTS = ("cartpole", "pendulum", "frozen_lake", "minigrid", "bit_flipping", "pendulum_budget")
+NEEDS = {"minigrid": Need("minigrid", "minigrid")}
 TIMED = (
     (Ppo(steps=24_576), "CartPole-v1"),
     (A2c(steps=50_000), "CartPole-v1"),
@@ -32,7 +34,7 @@ TIMED = (
 
 
 def experiment(name: str, seeds: str) -> None:
-    rows = run(name, [f"experiment={name}", f"seed={seeds}"])
+    rows = run(name, [f"experiment={name}", f"seed={seeds}"], ONLINE | {"learner": "dqn"})
     if rows.budget.nunique() == 1:
         print(rows.groupby("trial", sort=False).reward.agg(["mean", list]).to_string())
         return
@@ -80,10 +82,10 @@ def timing() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     everything = [*EXPERIMENTS, "timing"]
-    parser.add_argument("--only", nargs="+", choices=everything, default=everything)
-    parser.add_argument("--seeds", default="0,1,2", help="develop on others than these")
+    parser.add_argument("--only", nargs="+", choices=everything, default=few(everything))
+    parser.add_argument("--seeds", default=sized("0,1,2", "0"), help="develop on others than these")
     options = parser.parse_args()
-    for name in options.only:
+    for name in runnable(options.only, NEEDS):
         print(f"\n{name}", flush=True)
         timing() if name == "timing" else experiment(name, options.seeds)
 

@@ -8,6 +8,7 @@ import onnxruntime
 
 import rl
 from benchmarks.running import run
+from benchmarks.size import FITTED, few
 from rl.deploy.onnx.graph import to_onnx
 from rl.deploy.policy import Policy
 from rl.envs.dynamics import Dynamics
@@ -45,8 +46,10 @@ def disagreements(env: Dynamics, policy: Policy, budgets: Array, seed: int = 0) 
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    for name, env in ("corridors", Corridors()), ("slot_filling", SlotFilling()):
-        rows = run(f"onnx {name}", [f"env={name}", "learner=bftq,mftq"])
+    for name, env in few([("corridors", Corridors()), ("slot_filling", SlotFilling())]):
+        rows = run(
+            f"onnx {name}", [f"env={name}", "learner=bftq,mftq"], FITTED | {"learner": "mftq"}
+        )
         for place in rows.policy.unique():
             policy = rl.load_policy(RESULTS / f"onnx {name}" / place)
             differing, steps = disagreements(env, policy, np.linspace(0, rows.budget.max(), 1000))

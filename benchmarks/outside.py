@@ -1,7 +1,4 @@
-"""Scores on other people's simulators, computed exactly from their transition tables.
-
-Deep-sea treasure and resource gathering need `pip install mo-gymnasium`, and sepsis `icu-sepsis`.
-"""
+"""Scores on other people's simulators, computed exactly from their transition tables."""
 
 import argparse
 import logging
@@ -21,6 +18,8 @@ from threadpoolctl import threadpool_limits
 
 import rl
 from benchmarks.outside_tasks import TASKS, Noisy
+from benchmarks.running import Need, runnable
+from benchmarks.size import TABLE, few, shrunk, sized
 from rl.data.model import FiniteModel
 from rl.deploy.policy import Policy
 from rl.evidence.exact import Solver
@@ -29,6 +28,12 @@ from rl.supervision import INSIDE, place
 from rl.types import Array
 
 EPISODES, NOISY_ROWS = 5000, 20_000
+MO_GYMNASIUM = Need("mo_gymnasium", "mo-gymnasium")
+NEEDS = {
+    "treasure": MO_GYMNASIUM,
+    "resources": MO_GYMNASIUM,
+    "sepsis": Need("icu_sepsis", "icu-sepsis"),
+}
 
 
 def true_values(
@@ -81,7 +86,9 @@ def drawn(
 def plain_counts(model: FiniteModel, budgets: Array, seed: int) -> Array:
     """The simplest rival: plan in a model counted from random episodes, and trust its costs."""
     shape = model.reward.shape
-    log = drawn(model, np.full(shape, 1 / shape[1]), EPISODES, np.random.default_rng(seed))
+    log = drawn(
+        model, np.full(shape, 1 / shape[1]), sized(EPISODES, 20), np.random.default_rng(seed)
+    )
     counts = np.zeros((*shape, shape[0] + 1))
     np.add.at(counts, (log.state, log.action, log.after), 1)
     tries = counts.sum(axis=2)
@@ -127,7 +134,7 @@ def scored(name: str, noise: float, given: dict[str, Any], seed: int) -> dict[st
         settings.pop("env.cost", None)
     began = process_time()
     with sampled() as inside:
-        result = rl.fit(partial(Noisy, name, noise) if noise else task.id, settings)
+        result = rl.fit(partial(Noisy, name, noise) if noise else task.id, shrunk(settings, TABLE))
     seconds, steps = process_time() - began, sum(result.simulator_steps.values())
     seen = task.coordinates(observations) if noise else observations
     dials = {"": true_dial(result.policy, solver, seen, budgets, noise)}
@@ -181,12 +188,14 @@ def sepsis(given: dict[str, Any], seed: int) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", nargs="+", choices=[*TASKS, "sepsis"], default=list(TASKS))
-    parser.add_argument("--learner", default="auto")
+    parser.add_argument(
+        "--tasks", nargs="+", choices=[*TASKS, "sepsis"], default=sized(list(TASKS), ["lake"])
+    )
+    parser.add_argument("--learner", default=sized("auto", "table"))
     parser.add_argument("--noise", type=float, default=0, help="on coordinates that it then sees")
     parser.add_argument("--updates", type=int, help="10 cripples a network")
     parser.add_argument(
-        "--seeds", nargs="+", type=int, default=[0, 1, 2], help="develop from 100 up"
+        "--seeds", nargs="+", type=int, default=few([0, 1, 2]), help="develop from 100 up"
     )
     options = parser.parse_args()
     logging.getLogger("rl").setLevel(logging.ERROR)
@@ -194,7 +203,7 @@ def main() -> None:
     given = {"learner": options.learner} | (
         {"learner.updates": options.updates} if options.updates else {}
     )
-    for name in options.tasks:
+    for name in runnable(options.tasks, NEEDS):
         run = partial(scored, name, options.noise) if name in TASKS else sepsis
         table = pd.DataFrame([run(given, seed) for seed in options.seeds], options.seeds)
         table = pd.concat([table, table.select_dtypes("number").mean().to_frame("mean").T])

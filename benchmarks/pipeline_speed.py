@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.growth import measured
 from benchmarks.loggers import Clerk, logged, write_csv
 from benchmarks.running import BRL_RUN
+from benchmarks.size import sized
 from benchmarks.timing import Row, seconds
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.planning.planner import plan_jobs
@@ -50,7 +51,7 @@ def loading() -> Iterator[str]:
     yield "\n| rows of CSV | ours | pandas | ratio | our memory | pandas's | ratio |"
     yield "| --- | --- | --- | --- | --- | --- | --- |"
     with TemporaryDirectory() as folder:
-        for episodes in 40_000, 160_000, 640_000:
+        for episodes in sized([40_000, 160_000, 640_000], [100]):
             path, batch = Path(folder) / "logs.csv", logged(SlotFilling(), Clerk, episodes, 0)
             write_csv(path, SlotFilling(), batch)
             setup = "import pandas, rl.logs.formats.tables; from rl.logs.source import Logs"

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.loggers import logged
+from benchmarks.size import sized
 from rl.data.context import Context
 from rl.data.task import Task
 from rl.deploy.dial import Certificate
@@ -113,7 +114,7 @@ def without_margin(certificate: Certificate) -> Certificate:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=500)
+    parser.add_argument("--repeats", type=int, default=sized(500, 1))
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     given = parser.parse_args()
     repeats = given.repeats

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from benchmarks.size import few, sized
 from rl.data.context import Context
 from rl.data.summaries import Collected
 from rl.deploy.policy import Policy
@@ -129,13 +130,13 @@ def judged(machine: Machine, policy: Policy) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--logs", type=int, default=200)
+    parser.add_argument("--logs", type=int, default=sized(200, 1))
     parser.add_argument("--first-log", type=int, default=0, help="develop from 10000 up")
     parser.add_argument("--learner", choices=LEARNERS, help="its policies, not thresholds")
     parser.add_argument("--distractions", type=int, default=0, help="columns of noise")
     options, rows = parser.parse_args(), {}
     learner, lengths = LEARNERS.get(options.learner, (None, (1, 10)))
-    for steps, rare, episodes, lopsided in product(lengths, (0, 1), (400, 5000), (0, 1)):
+    for steps, rare, episodes, lopsided in few(product(lengths, (0, 1), (400, 5000), (0, 1))):
         machine = Machine(steps, bool(rare), bool(lopsided), options.distractions)
         seeds = range(options.first_log, options.first_log + options.logs)
         each = [judged(machine, certified_on(machine, episodes, s, learner)) for s in seeds]

@@ -12,6 +12,7 @@ import gymnasium as gym
 import numpy as np
 from scipy import sparse, special
 
+from benchmarks.size import sized
 from rl.data.summaries import Reference
 from rl.data.task import Task
 from rl.data.transitions import concatenate
@@ -42,13 +43,14 @@ def best_known(env: Environment) -> Reference:
 
 def _measured(env: Environment, strategies: list[Strategy]) -> Reference:
     means = []
+    episodes = sized(EPISODES, 20)
     with Runner(env) as runner:
         for strategy in strategies:
             chunks = runner.play(
-                strategy, EPISODES, 0, partial(episode_totals, (1.0, 1.0), runner.task, None, None)
+                strategy, episodes, 0, partial(episode_totals, (1.0, 1.0), runner.task, None, None)
             )
             means.append([sum(c[key].sum() for c in chunks) for key in ("cost", "reward")])
-    cost, reward = np.array(means).T / EPISODES
+    cost, reward = np.array(means).T / episodes
     corners = upper_hull(cost, reward)
     return Reference(
         "best known", tuple(zip(cost[corners].tolist())), tuple(reward[corners].tolist())
@@ -145,14 +147,16 @@ class Beliefs(SlotFilling):
 def _belief_policies(env: Beliefs) -> list[Strategy]:
     """Fitted induction on twenty times a benchmark's data, and then on its own play as well."""
     learner = Mftq(
-        multipliers=(0.0, *np.geomspace(20, 200, 8), 1e4), weight_decay=0.01, updates=40_000
+        multipliers=(0.0, *np.geomspace(20, 200, 8), 1e4),
+        weight_decay=0.01,
+        updates=sized(40_000, 10),
     )
     strategies: list[Strategy] = [RandomPlayer]
     chunks = []
     with Runner(env) as runner:
         for seed in range(2):
             for k, strategy in enumerate(strategies):
-                episodes = EPISODES // len(strategies)
+                episodes = sized(EPISODES, 100) // len(strategies)
                 chunks += runner.play(strategy, episodes, 1 + 100 * seed + k, lambda batch: batch)
             batch = concatenate(chunks)
             problem = Problem(batch, fit_features(batch), seed)
@@ -161,9 +165,13 @@ def _belief_policies(env: Beliefs) -> list[Strategy]:
     return strategies
 
 
-if __name__ == "__main__":
+def main() -> None:
     for task in Corridors(), SlotFilling():
         found = best_known(task)
         print(
             task, *(f"({c:.3f}, {r:.1f})" for (c,), r in zip(found.cost, found.reward, strict=True))
         )
+
+
+if __name__ == "__main__":
+    main()

@@ -15,6 +15,7 @@ import pandas as pd
 
 import rl
 from benchmarks.running import count_outcomes
+from benchmarks.size import sized
 from rl.reporting.incumbents import RULE
 from rl.reporting.verdicts.incumbents import BEATS, BEATS_TUNED, KEEP_TUNED
 
@@ -61,7 +62,7 @@ def trial(kind: str, seed: int) -> dict[str, Any]:
     given |= {"env.horizon": steps} if steps > 1 else {"env.episode_key": "none"}
     if kind in ("rows", "steps"):
         quick = {"offline.updates": 10, "offline.refits": 2}  # of a second opinion that is not read
-        row = rl.evaluate(rule, logs(3000 // steps, steps, rng), given | quick).iloc[0]
+        row = rl.evaluate(rule, logs(sized(3000, 400) // steps, steps, rng), given | quick).iloc[0]
         found = misses(row, reward=reward, cost=cost, gain=reward - steps * 0.3)
         return found | {"bound failed": row.budget < cost}
     if kind == "gain":  # over a rule that takes as many offers, but blindly
@@ -82,5 +83,9 @@ def trial(kind: str, seed: int) -> dict[str, Any]:
     return {"gain claimed": claims, "saving claimed": own.cost_saved_low > 0}
 
 
-if __name__ == "__main__":
+def main() -> None:
     count_outcomes(__doc__, trial, ("rows", "steps", "gain", "simulator", "campaign"), 100)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,7 +1,7 @@
 """A user's rule: tuned alone, beside `auto`, and in the verdict.
 
-`--operations` names the file that benchmarks/long_episodes.py takes, and policies are judged as
-there. A rule's ranges run over its grid in that file. `lander` needs Box2D.
+The tasks are those of benchmarks/operations.py, and a rule's ranges run over its grid there.
+Policies are judged as in benchmarks/long_episodes.py.
 """
 
 import argparse
@@ -14,16 +14,17 @@ import gymnasium as gym
 import numpy as np
 import optuna
 import pandas as pd
-from loky import ProcessPoolExecutor
 
-from benchmarks.long_episodes import OPERATIONS, Row, fitted, fuel, on_dial, operation, played
+from benchmarks.long_episodes import NEEDS, Row, fitted, fuel, on_dial, operation, played
+from benchmarks.operations import OPERATIONS, rule_means, tuned_rule
+from benchmarks.running import mapped, runnable
+from benchmarks.size import MPPO, RULE, few, sized
 from rl.envs import user_code
 from rl.learners.mppo.settings import MppoTuning
 from rl.learners.rule.search import Candidates, search
 from rl.learners.rule.settings import RuleSettings
 from rl.learners.rule.space import Space
 from rl.ops.mixture import upper_hull
-from rl.ops.threads import ONE_THREAD, allowed_cores
 from rl.steps.tune import IN_A_SIMULATOR
 from rl.types import Array
 
@@ -31,30 +32,29 @@ FUEL_BUDGETS = [3.0, 6.0, 9.0, 12.0, 16.0, 24.0]
 FEW_STEPS = {"rule.steps": 200_000, "learner.steps": 440_000}  # half of what mppo takes alone
 
 
-def rule_of(path: str, name: str) -> dict[str, Any]:
-    model = getattr(user_code.import_module(path), name).model_type
-    ranges = {key: [float(min(each)), float(max(each))] for key, each in model.grid.items()}
-    return {"rule.function": model.rule, "rule.ranges": ranges}
+def rule_of(name: str) -> dict[str, Any]:
+    model = OPERATIONS[name].model_type
+    return {"rule.function": model.rule, "rule.ranges": model.ranges()}
 
 
-def tuned(path: str, name: str, seed: int) -> Row:
-    return operation(path, name, rule_of(path, name) | {"seed": seed, "learner": "rule"})
+def tuned(name: str, seed: int) -> Row:
+    return operation(name, rule_of(name) | {"seed": seed, "learner": "rule"}, RULE)
 
 
-def beside(path: str, name: str, seed: int) -> Row:
-    return operation(path, name, rule_of(path, name) | {"seed": seed})
+def beside(name: str, seed: int) -> Row:
+    return operation(name, rule_of(name) | {"seed": seed}, RULE | MPPO)
 
 
-def few_steps(path: str, name: str, seed: int) -> Row:
+def few_steps(name: str, seed: int) -> Row:
     """Tuning's steps count as training's."""
-    return operation(path, name, rule_of(path, name) | FEW_STEPS | {"seed": seed})
+    return operation(name, rule_of(name) | FEW_STEPS | {"seed": seed}, RULE | MPPO)
 
 
-def fewer_without(path: str, name: str, seed: int) -> Row:
-    return operation(path, name, {"learner.steps": 1_000_000, "seed": seed})
+def fewer_without(name: str, seed: int) -> Row:
+    return operation(name, {"learner.steps": 1_000_000, "seed": seed})
 
 
-def lander(path: str, name: str, seed: int) -> Row:
+def lander(name: str, seed: int) -> Row:
     """Below the heuristic's own fuel, the rule is its mixture with never firing."""
     from gymnasium.envs.box2d.lunar_lander import heuristic
 
@@ -70,17 +70,14 @@ def lander(path: str, name: str, seed: int) -> Row:
     return {key: each.round(1).tolist() for key, each in found.items()} | row
 
 
-def searches(path: str, name: str, seed: int) -> Row:
+def searches(name: str, seed: int) -> Row:
     """The lead of our search and of Optuna's two, with equal episodes in the batched model."""
-    tasks, settings = user_code.import_module(path), rule_of(path, name)
-    model, ranges = getattr(tasks, name).model_type(), settings["rule.ranges"]
+    model = OPERATIONS[name].model_type()
+    ranges = model.ranges()
     episodes = MppoTuning.steps_per_root_of_horizon / model.horizon**0.5
 
     def means(candidates: Candidates, count: float, luck: int) -> Array:
-        rules = (partial(model.rule, **each) for each in candidates)
-        return np.array(
-            [tasks.totals(model, r, int(count), 1000 * seed + luck).mean(0) for r in rules]
-        )
+        return rule_means(model, candidates, sized(int(count), 2), 1000 * seed + luck)
 
     def measure(candidates: Candidates, i: int) -> Array:
         return means(candidates, episodes / len(IN_A_SIMULATOR) / len(candidates), i)[:, ::-1]
@@ -91,17 +88,17 @@ def searches(path: str, name: str, seed: int) -> Row:
             return tuple(means([one], episodes / trials, 0)[0])
 
         study = optuna.create_study(directions=["minimize", "maximize"], sampler=sampler)
-        study.optimize(objective, trials)
+        study.optimize(objective, sized(trials, 2))
         return [each.params for each in study.best_trials]
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    space = Space.of(RuleSettings(user_code.InMemory.of(model.rule), ranges))
+    space = Space.of(RuleSettings(user_code.InMemory.of(type(model).rule), ranges))
     budgets, rng = [(b,) for b in model.budgets], np.random.default_rng(seed)
     found = {"ours": search(space, measure, IN_A_SIMULATOR, budgets, rng)[0]}
     for trials in 100, 300:
         found[f"TPE {trials}"] = by_optuna(optuna.samplers.TPESampler(seed=seed), trials)
     found["NSGA-II 300"] = by_optuna(optuna.samplers.NSGAIISampler(seed=seed), 300)
-    theirs, leads = np.interp(model.budgets, *tasks.tuned_rule(model).T), {}
+    theirs, leads = np.interp(model.budgets, *tuned_rule(model).T), {}
     for key, candidates in found.items():
         kept = upper_hull(*means(candidates, 300, 98).T)
         points = means([candidates[k] for k in kept], 2000, 99)
@@ -113,30 +110,29 @@ def searches(path: str, name: str, seed: int) -> Row:
 
 Part = Callable[[str, str, int], Row]
 PARTS: dict[str, tuple[Part, tuple[str, ...]]] = {
-    each.__name__: (each, OPERATIONS) for each in (tuned, beside, searches)
+    each.__name__: (each, tuple(OPERATIONS)) for each in (tuned, beside, searches)
 }
 PARTS |= {each.__name__: (each, ("Autoscale",)) for each in (few_steps, fewer_without)}
 PARTS["lander"] = lander, ("LunarLander",)
 
 
-def measured(path: str, part: str, name: str, seed: int) -> Row:
-    row = {"part": part, "task": name, "seed": seed} | PARTS[part][0](path, name, seed)
+def measured(part: str, name: str, seed: int) -> Row:
+    row = {"part": part, "task": name, "seed": seed} | PARTS[part][0](name, seed)
     print(row, flush=True)
     return row
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--operations", metavar="FILE")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--tasks", nargs="+", default=[*OPERATIONS, "LunarLander"])
-    parser.add_argument("--seeds", nargs="+", type=int, default=[6, 7, 8], help="develop from 100")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=few(PARTS))
+    parser.add_argument("--tasks", nargs="+", default=few([*OPERATIONS, "LunarLander"]))
+    parser.add_argument(
+        "--seeds", nargs="+", type=int, default=few([6, 7, 8]), help="develop from 100"
+    )
     given = parser.parse_args()
-    every = product(given.parts, given.tasks, given.seeds)
+    every = product(runnable(given.parts, NEEDS), given.tasks, given.seeds)
     cases = [(part, name, seed) for part, name, seed in every if name in PARTS[part][1]]
-    with ProcessPoolExecutor(allowed_cores(), env=ONE_THREAD) as pool:
-        rows = pool.map(partial(measured, given.operations), *zip(*cases, strict=True))
-        print(pd.DataFrame(rows).round(3).to_string())
+    print(pd.DataFrame(mapped(measured, cases)).round(3).to_string())
 
 
 if __name__ == "__main__":

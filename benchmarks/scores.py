@@ -14,6 +14,7 @@ from scipy import special
 
 from benchmarks.references import best_known
 from benchmarks.running import run
+from benchmarks.size import FITTED, few, sized
 from rl.data.files import read_record, write_record
 from rl.data.summaries import Reference
 from rl.envs.base import Environment
@@ -30,6 +31,7 @@ CHANGES = (
     ("slot_filling", SlotFilling, "error_rate", (0.4, 0.6, 0.7)),
     ("slot_filling", SlotFilling, "hangup", (0.1, 0.4)),
 )
+TINY = FITTED | {"learner": "mftq"}
 
 
 class Case(NamedTuple):
@@ -103,16 +105,18 @@ def summary(case: Case, frontier: pd.DataFrame) -> pd.DataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
-    parser.add_argument("--seeds", default="0,1,2", help="develop on others than these")
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=few(SUITES))
+    parser.add_argument("--seeds", default=sized("0,1,2", "0"), help="develop on others than these")
     parser.add_argument("--first-instance", type=int, default=0, help="develop from 100 up")
     parser.add_argument("overrides", nargs="*", metavar="key=value")
     options = parser.parse_args()
     common = ["collect.episodes=5000", "learner=mftq,bftq", f"seed={options.seeds}"]
     for suite in options.suites:
         table = pd.concat(
-            summary(case, run(f"score {case.name}", common + case.overrides + options.overrides))
-            for case in cases(suite, options.first_instance)
+            summary(
+                case, run(f"score {case.name}", common + case.overrides + options.overrides, TINY)
+            )
+            for case in few(cases(suite, options.first_instance))
         )
         print(table.round(4).to_string(), end="\n\n", flush=True)
         if suite == "finite":

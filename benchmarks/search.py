@@ -1,13 +1,12 @@
 """Each sampler's 30-trial search on slot filling, from a poor starting point."""
 
 import argparse
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.running import interval
+from benchmarks.running import brl, interval
+from benchmarks.size import FITTED, few
 from rl.data.files import read_record, write_text
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.planning.locations import RESULTS
@@ -28,11 +27,12 @@ sweep:
   learner.batch_size: tag(log, int(interval(8, 512)))
   learner.weight_decay: tag(log, interval(0.001, 30))
 """
+TINY = FITTED | {"search.trials": 1, "search.fresh_seeds": 1, "render.episodes": 0}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samplers", nargs="+", default=["random", "tpe", "evolution"])
+    parser.add_argument("--samplers", nargs="+", default=few(["random", "tpe", "evolution"]))
     write_text(start := RESULTS / "poor_start.yaml", POOR_START)
     best = SlotFilling().reference()
     assert best
@@ -40,9 +40,8 @@ def main() -> None:
     print("| sampler | median trial | best trial | winner, fresh seeds | start, fresh seeds |")
     for sampler in parser.parse_args().samplers:
         folder = RESULTS / f"search {sampler}"
-        settings = f"experiment={start}", f"search={sampler}", "search.trials=30"
-        command = sys.executable, "-m", "rl.cli", "search", *settings, f"name={folder.name}"
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        settings = [f"experiment={start}", f"search={sampler}", "search.trials=30"]
+        brl("search", [*settings, f"name={folder.name}"], TINY)
         scores = pd.read_csv(folder / "trials.csv").objective / possible
         search = read_record(folder / "settings.json", Experiment).search
         assert search

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 import rl
 from benchmarks.outside import true_dial
+from benchmarks.size import TABLE, few, shrunk, sized
 from rl.data.risk import Risk
 from rl.data.summaries import Reference
 from rl.deploy.policy import Policy
@@ -101,7 +102,7 @@ def scored(name: str, kind: str, given: dict[str, Any]) -> dict[str, Any]:
         budgets, best = grid_of_budgets(solver, KINDS[kind])
         budgets = budgets if KINDS[kind] > 1 else budgets[:, 0]
     began = process_time()
-    result = rl.fit("stock" if name == "stock" else "finite", settings | given)
+    result = rl.fit("stock" if name == "stock" else "finite", shrunk(settings | given, TABLE))
     seconds, policy = process_time() - began, result.policy
     if risk:
         true = true_values_under_limit(policy, solver, observations)
@@ -128,7 +129,7 @@ def scored(name: str, kind: str, given: dict[str, Any]) -> dict[str, Any]:
 def _microseconds_to_start(policy: Policy, limits: Array) -> float:
     names, times = policy.certificate.costs, []
     budget = dict(zip(names, limits.tolist(), strict=True)) if names else float(limits[0])
-    for _ in range(300):
+    for _ in range(sized(300, 3)):
         began = perf_counter()
         policy.start(budget)
         times.append(perf_counter() - began)
@@ -137,10 +138,16 @@ def _microseconds_to_start(policy: Policy, limits: Array) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", nargs="+", default=["stock", "0", "1", "2"], help="or instances")
-    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
-    parser.add_argument("--learner", default="auto")
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="develop from 100")
+    parser.add_argument(
+        "--tasks", nargs="+", default=few(["stock", "0", "1", "2"]), help="or instances"
+    )
+    parser.add_argument(
+        "--kinds", nargs="+", choices=KINDS, default=sized(list(KINDS), ["two", "excess"])
+    )
+    parser.add_argument("--learner", default=sized("auto", "table"))
+    parser.add_argument(
+        "--seeds", nargs="+", type=int, default=few([0, 1, 2]), help="develop from 100"
+    )
     options = parser.parse_args()
     logging.getLogger("rl").setLevel(logging.ERROR)
     for kind in options.kinds:

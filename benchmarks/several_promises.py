@@ -14,6 +14,7 @@ from benchmarks.outside import true_values
 from benchmarks.promise import Case, TablePlayer, calibrated
 from benchmarks.promise_from_logs import certified
 from benchmarks.several_costs import task_of, true_values_under_limit
+from benchmarks.size import TABLE, few, shrunk, sized
 from rl.data.context import Context
 from rl.data.risk import Risk
 from rl.envs.tasks.finite import RandomFinite
@@ -56,11 +57,14 @@ def in_a_simulator(repeats: int) -> None:
 
 def from_logs(repeats: int) -> None:
     """What `table` learns from 3,000 episodes of random play in the stock task."""
-    for costs, risk in (2, None), (1, Risk(4)), (1, Risk(4, "excess")):
+    for costs, risk in few([(1, Risk(4)), (1, Risk(4, "excess")), (2, None)]):
         env, _, observations = task_of("stock", costs)
         solver, fails, trusted = Solver(env.model()), 0, []
         for seed in range(repeats):
-            batch, context = logged(env, at_random(env.task.actions), 3000, seed), Context(seed)
+            batch, context = (
+                logged(env, at_random(env.task.actions), sized(3000, 100), seed),
+                Context(seed),
+            )
             batch = replace(batch, task=replace(batch.task, logged=True))
             splits = split(batch, None, np.random.default_rng(seed))
             learner = Table(heads=6)
@@ -85,8 +89,8 @@ def hard_cap(episodes: int = 100_000) -> None:
     prices = {action: PRICES.get(action, 0.5) for action in range(len(env.task.actions))}
     settings = {"env.kwargs.instance": instance, "env.horizon": env.task.horizon}
     settings |= {"env.prices": prices, "risk.limit": LIMIT, "collect.episodes": 1000}  # type: ignore[dict-item]
-    for learner in "auto", "mftq":
-        policy = rl.fit("RandomFinite-v0", settings | {"learner": learner}).policy
+    for learner in sized(["auto", "mftq"], ["table"]):
+        policy = rl.fit("RandomFinite-v0", shrunk(settings, TABLE) | {"learner": learner}).policy
         rng, actor = np.random.default_rng(1), policy.start(np.zeros(episodes), seed=1)
         state, cost, total, earned = env.start(episodes, rng), None, np.zeros(episodes), 0.0
         for _ in range(env.task.horizon or 0):
@@ -107,11 +111,11 @@ def main() -> None:
     options = parser.parse_args()
     logging.getLogger("rl").setLevel(logging.ERROR)
     if options.only in (None, "simulator"):
-        in_a_simulator(options.repeats or 500)
+        in_a_simulator(options.repeats or sized(500, 1))
     if options.only in (None, "logs"):
-        from_logs(options.repeats or 50)
+        from_logs(options.repeats or sized(50, 1))
     if options.only in (None, "cap"):
-        hard_cap()
+        hard_cap(sized(100_000, 20))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """The size at which a benchmark runs: in full, or tiny where `BENCHMARK_SIZE=tiny` is set.
 
-A tiny run shows only that a benchmark still works. Its figures mean nothing.
+A tiny run shows only that a benchmark still works. Its figures mean nothing. Ask for the size
+inside functions, and never on import, since tests switch it within one process.
 """
 
 import os
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 from unittest.mock import patch
@@ -11,6 +13,21 @@ from unittest.mock import patch
 VARIABLE = "BENCHMARK_SIZE"
 
 Value = TypeVar("Value")
+Settings = dict[str, Any]
+
+# The settings that make each kind of run tiny.
+EPISODES: Settings = {"calibrate.episodes": 100, "evaluate.episodes": 10}
+TABLE: Settings = EPISODES | {"collect.episodes": 40, "collect.rounds": 1}
+FITTED: Settings = TABLE | {"learner.updates": 10}
+LOGS: Settings = {"offline.refits": 2, "offline.updates": 10, "learner.updates": 10}
+ONLINE: Settings = EPISODES | {
+    "learner.steps": 200,
+    "learner.evaluations": 1,
+    "learner.evaluation_episodes": 1,
+}
+MPPO: Settings = ONLINE | {"env.horizon": 4, "learner": "mppo"}
+MSAC: Settings = ONLINE | {"env.horizon": 4, "learner.warmup": 150}
+RULE: Settings = EPISODES | {"env.horizon": 4, "rule.steps": 800}
 
 
 def is_tiny() -> bool:
@@ -18,11 +35,21 @@ def is_tiny() -> bool:
     return os.environ.get(VARIABLE) == "tiny"
 
 
+def tiny_size() -> AbstractContextManager[Any]:
+    """A context in which benchmarks run at the tiny size."""
+    return patch.dict(os.environ, {VARIABLE: "tiny"})
+
+
 def sized(full: Value, tiny: Value) -> Value:
     """The value for the size at which benchmarks run."""
     return tiny if is_tiny() else full
 
 
-def tiny_size() -> AbstractContextManager[Any]:
-    """A context in which benchmarks run at the tiny size."""
-    return patch.dict(os.environ, {VARIABLE: "tiny"})
+def few(cases: Iterable[Value]) -> list[Value]:
+    """All of these or, at the tiny size, the first."""
+    return list(cases)[: sized(None, 1)]
+
+
+def shrunk(settings: Mapping[str, Any], tiny: Mapping[str, Any]) -> Settings:
+    """A run's settings, which those in `tiny` replace at the tiny size."""
+    return {**settings, **sized({}, tiny)}

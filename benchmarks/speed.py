@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 import rl
 from benchmarks import growth, paper_recipe, pipeline_speed
 from benchmarks.running import run
+from benchmarks.size import few, sized
 from benchmarks.timing import Row, seconds
 from rl.data.summaries import TRANSITIONS
 from rl.data.transitions import read_transitions
@@ -54,13 +55,16 @@ def paper_network() -> paper_recipe.BudgetedNetwork:
     budgets = rng.random(len(rows), np.float32)
     gains = np.column_stack([rows.reward / 100 + budgets**0.5, rows.cost[:, 0] + budgets])
     inputs = problem.features(rows.observation, rows.step)
-    paper_recipe.regress(network, (inputs, budgets, rows.action, gains.astype(np.float32)), 200)
+    paper_recipe.regress(
+        network, (inputs, budgets, rows.action, gains.astype(np.float32)), sized(200, 1)
+    )
     return network
 
 
 def mixtures() -> Iterator[Row]:
     rng = np.random.default_rng(0)
-    cost, budget = rng.random((100_000, 707)), rng.random(100_000)
+    states = sized(100_000, 10)
+    cost, budget = rng.random((states, 707)), rng.random(states)
     reward = np.sqrt(cost) + 0.1 * rng.standard_normal(cost.shape)
     ours = seconds(lambda: rl.greedy_mixture(cost, reward, budget), 5)
     points = np.stack([cost, reward], axis=2)
@@ -72,7 +76,7 @@ def fitting() -> Iterator[Row]:
     problem, network = slot_filling(), paper_network()
     family, rng = policy_for("slot_filling", "bftq").family, np.random.default_rng(0)
     assert isinstance(family, BudgetFamily)
-    rows = rng.integers(len(problem.batch), size=TRANSITIONS_TIMED)
+    rows = rng.integers(len(problem.batch), size=sized(TRANSITIONS_TIMED, 20))
     (valuation,) = Bftq().backups(family, problem)
     with threadpool_limits(1):
         ours = seconds(lambda: bellman_sample(problem, family.q_functions[0], valuation, rows), 5)
@@ -82,7 +86,7 @@ def fitting() -> Iterator[Row]:
     yield Row("Bellman targets, 35,000 slot-filling transitions", ours, targets, "≥ 100×")
 
     with threadpool_limits(1):
-        ours = seconds(lambda: Bftq().fit_batch(replace(problem)))
+        ours = seconds(lambda: sized(Bftq(), Bftq(updates=10)).fit_batch(replace(problem)))
     data = following, budgets, batch.action, np.zeros((len(rows), 2), np.float32)
     step = seconds(lambda: paper_recipe.regress(network, data, STEPS_TIMED), 2) / STEPS_TIMED
     iteration = (targets + paper_recipe.STEPS_PER_ITERATION * step) * len(problem.batch) / len(rows)
@@ -92,7 +96,7 @@ def fitting() -> Iterator[Row]:
 
 def acting() -> Iterator[Row]:
     problem, network, rng = slot_filling(), paper_network(), np.random.default_rng(0)
-    seen = problem.batch.take(np.arange(2000))
+    seen = problem.batch.take(np.arange(sized(2000, 20)))
     inputs = problem.features(seen.observation, seen.step)
     theirs = seconds(lambda: [paper_recipe.act(network, x, 0.3, rng) for x in inputs], 3)
     horizon = SlotFilling().task.horizon or 1
@@ -102,26 +106,28 @@ def acting() -> Iterator[Row]:
         calls = list(zip(np.repeat(np.array(actors), horizon), seen.observation, strict=True))
         return seconds(lambda: [actor.act(observation) for actor, observation in calls])
 
-    for learner in LEARNERS:
+    for learner in few(LEARNERS):
         ours = min(act_on_all(policy_for("slot_filling", learner)) for _ in range(3))
         yield Row(f"one `actor.act`, `{learner}`", ours / len(seen), theirs / len(seen), "≥ 20×")
 
 
 def evaluating() -> Iterator[Row]:
+    episodes = sized(10_000, 5)
+
     def one_at_a_time(policy: Policy) -> None:
         env = CorridorsEnv()
-        for seed in range(10_000):
+        for seed in range(episodes):
             actor, (observation, _), over = policy.start(0.5, seed), env.reset(seed=seed), False
             while not over:
                 observation, _, terminated, truncated, _ = env.step(actor.act(observation))
                 over = terminated or truncated
 
-    for learner in LEARNERS:
+    for learner in few(LEARNERS):
         policy = policy_for("corridors", learner)
         totals = partial(episode_totals, (1, 1), policy.family.task, None, None)
         with Runner(Corridors()) as runner, threadpool_limits(1):
             ours = seconds(
-                partial(runner.play, partial(on_dial, policy, (0.5,)), 10_000, 0, totals), 5
+                partial(runner.play, partial(on_dial, policy, (0.5,)), episodes, 0, totals), 5
             )
         theirs = seconds(partial(one_at_a_time, policy))
         yield Row(f"evaluating 10,000 corridors episodes, `{learner}`", ours, theirs, "≥ 50×")
@@ -139,7 +145,7 @@ PARTS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS)[: sized(None, 4)])
     print("| work | ours | baseline | ratio | reach |\n| --- | --- | --- | --- | --- |")
     for name in parser.parse_args().only:
         for row in PARTS[name]():

@@ -9,7 +9,8 @@ import pandas as pd
 
 import rl
 from benchmarks.loggers import Walker, logged, write_csv
-from benchmarks.running import interval, run, run_parts, show
+from benchmarks.running import interval, run, run_parts, show, with_tiny
+from benchmarks.size import ONLINE
 from rl import cli
 from rl.data.summaries import AUTOENCODER
 from rl.deploy.policy import on_dial
@@ -24,10 +25,19 @@ from rl.rollouts.players import RandomPlayer
 
 CARTPOLE = "experiment=transfer_cartpole"
 DRAWS, DRIFT_LOGS = 20, 10
+TINY = ONLINE | {
+    "transfer.source_steps": 200,
+    "transfer.method": "autoencoder,random",
+    "variants.grid": "{length:[0.3]}",
+}
 
 
 def cartpole(seeds: str) -> None:
-    run("transfer cartpole", [CARTPOLE, seeds])
+    run(
+        "transfer cartpole",
+        [CARTPOLE, seeds],
+        TINY | {"transfer.method": "autoencoder,random,none"},
+    )
     curves, runs = _tables("transfer cartpole")
     final = curves.groupby(["trial", "seed"]).reward.last()
     runs = runs.join(final.rename("last point"), on=["trial", "seed"])
@@ -44,9 +54,11 @@ def cartpole(seeds: str) -> None:
 
 def recognition(seeds: str) -> None:
     settings = [CARTPOLE, seeds, "transfer.method=autoencoder", "variants.targets=[{length:0.4}]"]
-    run("transfer recognition", settings)
+    run("transfer recognition", settings, TINY | {"transfer.method": "autoencoder"})
     hits = []
-    for job in plan_jobs(settings).jobs.values():
+    for job in plan_jobs(
+        with_tiny(settings, TINY | {"transfer.method": "autoencoder"})
+    ).jobs.values():
         if labels := job.settings.get("sources"):
             folders = (
                 CACHE / "fit_autoencoder" / job.inputs[f"autoencoder {n}"][0] for n in labels
@@ -64,7 +76,7 @@ def recognition(seeds: str) -> None:
 
 
 def misleading_sources(seeds: str) -> None:
-    run("transfer sources", ["experiment=transfer_misleading", seeds])
+    run("transfer sources", ["experiment=transfer_misleading", seeds], TINY)
     _, runs = _tables("transfer sources")
     runs["reversed source"] = runs.source.str.contains("force=-", na=False) * 1.0
     columns = ["method", "mean_reward", "final_reward", "reversed source"]
@@ -75,7 +87,7 @@ def misleading_sources(seeds: str) -> None:
 
 def misleading(seeds: str) -> None:
     target = "variants.targets=[{length:0.5,force:-10}]"
-    run("transfer misleading", [CARTPOLE, seeds, "transfer.method=autoencoder,none", target])
+    run("transfer misleading", [CARTPOLE, seeds, "transfer.method=autoencoder,none", target], TINY)
     curves, runs = _tables("transfer misleading")
     last = curves.groupby(["trial", "seed"])[["reward", "gate"]].last().add_prefix("last ")
     runs = runs.join(last, on=["trial", "seed"])
@@ -120,6 +132,10 @@ def _tables(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     return pd.read_csv(RESULTS / name / "curves.csv"), pd.read_csv(RESULTS / name / "transfer.csv")
 
 
-if __name__ == "__main__":
-    parts = cartpole, recognition, misleading, misleading_sources, slot_filling, drift
+def main() -> None:
+    parts = misleading_sources, cartpole, recognition, misleading, slot_filling, drift
     run_parts(__doc__, "0,1,2,3,4", *parts)
+
+
+if __name__ == "__main__":
+    main()

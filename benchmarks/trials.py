@@ -29,6 +29,7 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 import rl
+from benchmarks.size import few, sized
 from rl.types import Array
 
 SHARES = 0.1, 0.3, 0.5
@@ -55,6 +56,17 @@ OPEN_BANDIT = ROWS | {
     "env.reward_key": "click",
     "env.cost": "none",
     "env.propensity_key": "propensity_score",
+}
+_E_MAILS = "the table of Kevin Hillstrom's MineThatData E-Mail Analytics Challenge (2008)"
+# For each part, the files that it reads, and where they come from.
+SOURCES = {
+    "hillstrom": {"*hillstrom.csv*": _E_MAILS},
+    "starbucks": {"*starbucks.csv*": "Starbucks's promotion exercise, as Udacity distributes it"},
+    "routing": {"*routing.csv*": "RouteLLM's MMLU record, as prompt, subject, mixtral and gpt4"},
+    "commands": {
+        "hillstrom.csv.gz": _E_MAILS,
+        "open_bandit.csv.gz": "ZOZO's sample of the Open Bandit Dataset",
+    },
 }
 Found = dict[tuple[str, Any], float]
 
@@ -166,17 +178,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("folder", type=Path, help="with hillstrom.csv.gz, and so on")
-    parser.add_argument("--only", nargs="+", default=[*splitters, "commands"])
-    parser.add_argument("--splits", type=int, default=16)
+    parser.add_argument(
+        "folder", nargs="?", type=Path, default=Path(), help="with hillstrom.csv.gz, and so on"
+    )
+    parser.add_argument("--only", nargs="+", choices=SOURCES, default=few(SOURCES))
+    parser.add_argument("--splits", type=int, default=sized(16, 2))
     parser.add_argument("--first-split", type=int, default=0, help="develop from 100 up")
     options = parser.parse_args()
     logging.getLogger("rl").setLevel(logging.ERROR)
     for name in options.only:
+        for pattern, source in SOURCES[name].items():
+            if not any(options.folder.glob(pattern)):
+                sys.exit(f"Name a FOLDER that holds {pattern}, which is {source}.")
+    for name in options.only:
         if name == "commands":
             commands(options.folder)
             continue
-        table = pd.read_csv(next(options.folder.glob(f"*{name}.csv*")))
+        table = pd.read_csv(next(options.folder.glob(*SOURCES[name])))
         seeds = range(options.first_split, options.first_split + options.splits)
         each = pd.DataFrame([pd.Series(splitters[name](table, seed)) for seed in seeds])
         means = each.T.groupby(level=0).mean().T

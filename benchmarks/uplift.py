@@ -22,6 +22,7 @@ from threadpoolctl import threadpool_limits
 
 import rl
 from benchmarks.campaigns import OFFERS, Campaign, Truth, numbered
+from benchmarks.size import few, sized
 from rl.deploy.policy import Policy
 from rl.families.base import Situation
 from rl.types import Array
@@ -76,7 +77,7 @@ def rivals(log: pd.DataFrame, table: pd.DataFrame) -> Iterator[tuple[str, list[A
 def shares_of_gain(campaign: Campaign, rows: int) -> dict[str, float]:
     """Over ten budgets, evenly spaced up to what the best policy can usefully spend."""
     rng = np.random.default_rng(campaign.seed)
-    log, table = campaign.log(rows, rng), campaign.customers(TEST_ROWS, rng)
+    log, table = campaign.log(rows, rng), campaign.customers(sized(TEST_ROWS, 200), rng)
     truth, found = campaign.truth(table), dict[str, float]()
     (costs, gains), nothing = truth.frontier(), truth.reward[:, 0].mean()
     budgets = np.linspace(0, costs[-1], 11)[1:]
@@ -112,10 +113,12 @@ def shares_of_gain(campaign: Campaign, rows: int) -> dict[str, float]:
 
 
 def gain(first: int, count: int | None, rows: int | None) -> None:
-    seeds = range(first, first + (count or 3))
+    seeds = range(first, first + (count or sized(3, 1)))
     kinds = {
-        name: pd.DataFrame([shares_of_gain(Campaign(seed, **kind), rows or ROWS) for seed in seeds])
-        for name, kind in KINDS.items()
+        name: pd.DataFrame(
+            [shares_of_gain(Campaign(seed, **kind), rows or sized(ROWS, 400)) for seed in seeds]
+        )
+        for name, kind in few(KINDS.items())
     }
     table = pd.DataFrame({name: each.mean() for name, each in kinds.items()})
     table.loc["overspend"] = [each.overspend.max() for each in kinds.values()]
@@ -127,7 +130,7 @@ def mistakes(seed: int, rows: int, effect: float) -> dict[str, float]:
     kind = list(KINDS.values())[seed // 2 % len(KINDS)]
     campaign, rng = Campaign(seed, effect=effect, **kind), np.random.default_rng(seed)
     result = rl.fit(campaign.log(rows, rng), exact(campaign) if seed % 2 else ESTIMATED)
-    truth = campaign.truth(table := campaign.customers(40_000, rng))
+    truth = campaign.truth(table := campaign.customers(sized(40_000, 200), rng))
     dial, frontier = true_dial(result.policy, table, truth), result.frontier
     found: dict[str, Any] = {"propensities": "known" if seed % 2 else "estimated"}
     for name, true in zip(("reward", "cost"), dial(frontier.budget).T, strict=True):
@@ -154,7 +157,12 @@ def mistakes(seed: int, rows: int, effect: float) -> dict[str, float]:
 
 
 def coverage(first: int, count: int | None, rows: int | None, effect: float = 1.0) -> None:
-    each = pd.DataFrame([mistakes(first + i, rows or 2000, effect) for i in range(count or 500)])
+    each = pd.DataFrame(
+        [
+            mistakes(first + i, rows or sized(2000, 400), effect)
+            for i in range(count or sized(500, 1))
+        ]
+    )
     print(each.groupby("propensities").mean().round(3).to_string(), flush=True)
 
 
@@ -165,7 +173,7 @@ def no_effect(first: int, count: int | None, rows: int | None) -> None:
 def scale(first: int, count: int | None, most: int | None) -> None:
     campaign, rng = Campaign(first), np.random.default_rng(first)
     rl.fit(campaign.log(1000, rng), ESTIMATED)  # so that imports do not count
-    for rows in ((most or 600_000) // part for part in (10, 1)):
+    for rows in ((most or sized(600_000, 4000)) // part for part in (10, 1)):
         log = campaign.log(rows, rng)
         result, fitting = _measured(partial(rl.fit, log, ESTIMATED))
         _, planning = _measured(partial(result.policy.allocate, log, 0.3 * rows))
@@ -185,7 +193,7 @@ def _measured(work: Callable[[], Any]) -> tuple[Any, str]:
 def main() -> None:
     parts = {part.__name__: part for part in (gain, coverage, no_effect, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts)[: sized(None, 2)])
     parser.add_argument("--logs", type=int, help="by default 3 of each kind, and 500 for coverage")
     parser.add_argument("--first-log", type=int, default=0, help="develop from 10000 up")
     parser.add_argument("--rows", type=int, help="in each log")

@@ -20,6 +20,7 @@ import numpy as np
 import pandas as pd
 
 import rl
+from benchmarks.size import TABLE, few, shrunk, sized
 from rl.envs.gym_simulator import GymSimulator
 from rl.evidence.simulator.episodes import Evaluate
 from rl.evidence.simulator.evidence import SimulatorEvidence
@@ -189,7 +190,7 @@ def of_frontier(rows: pd.DataFrame, truth: Array) -> dict[str, float]:
 
 def fitted(case: Case, rival: str, seed: int, sizes: list[int], repeats: int) -> Iterator[Any]:
     """What is said of one policy, for each size and each new seed of its evaluation."""
-    settings: dict[str, Any] = FIT | {"seed": seed, "evaluate.episodes": 2}
+    settings: dict[str, Any] = shrunk(FIT, TABLE) | {"seed": seed, "evaluate.episodes": 2}
     if rival != "none":
         settings["rule.function"] = rule_for(case.rule_treats)
     if rival == "tuned rule":
@@ -255,10 +256,14 @@ def show(table: pd.DataFrame, by: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--episodes", nargs="+", type=int, default=[10, 30, 100])
-    parser.add_argument("--fits", type=int, default=2, help="of each task, against each rival")
-    parser.add_argument("--repeats", type=int, default=10, help="evaluations of each fit and size")
+    parser.add_argument("--tasks", nargs="+", choices=CASES, default=few(CASES))
+    parser.add_argument("--episodes", nargs="+", type=int, default=few([10, 30, 100]))
+    parser.add_argument(
+        "--fits", type=int, default=sized(2, 1), help="of each task, against each rival"
+    )
+    parser.add_argument(
+        "--repeats", type=int, default=sized(10, 1), help="evaluations of each fit and size"
+    )
     parser.add_argument("--first-seed", type=int, default=0, help="develop on others than these")
     parser.add_argument("--two-rules", action="store_true")
     given = parser.parse_args()
@@ -271,7 +276,7 @@ def main() -> None:
             if given.two_rules:
                 runs = [two_rules(CASES[task], *sampling)]
             else:
-                runs = [fitted(CASES[task], rival, *sampling) for rival in RIVALS]
+                runs = [fitted(CASES[task], rival, *sampling) for rival in few(RIVALS)]
             rows += [{"task": task} | row for run in runs for row in run]
     table = pd.DataFrame(rows)
     for by in ["task", "episodes"], ["against", "episodes"], ["episodes"]:

@@ -98,8 +98,9 @@ def main() -> None:
     judgement = judged(rows, pd.read_csv(EXPECTED, index_col="task"))
     if is_tiny():
         print("Tiny fits are not compared with the table. They fail only if they raise.")
-        judgement = judgement._replace(comparisons=[])
-        sys.exit(described(judgement) if judgement.errors else 0)
+        if errors := errors_in(rows):
+            sys.exit(f"These fits raised: {errors}")
+        return
     print(described(judgement))
     sys.exit(0 if judgement.passed else 1)
 

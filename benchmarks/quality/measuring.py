@@ -15,7 +15,7 @@ import torch
 
 import rl
 from benchmarks.quality.tasks import MEASURING_SEED, TASKS, Case
-from benchmarks.size import is_tiny, sized, tiny_size
+from benchmarks.size import is_tiny, shrunk, sized, tiny_size
 from rl.envs.dynamics import Dynamics
 
 Row = dict[str, Any]
@@ -92,7 +92,7 @@ def measured_policy(case: Case, policy: Any) -> Row:
 
 def _fitted_and_measured(task: str, seed: int) -> Row:
     case = TASKS[task].case(seed)
-    settings = {**case.settings, **sized({}, case.tiny), "seed": seed, "workers": 1}
+    settings = shrunk(case.settings, case.tiny) | {"seed": seed, "workers": 1}
     load_before = reference_load()
     with counted_steps(case.simulator) as counter:
         began = process_time()

@@ -13,7 +13,7 @@ from benchmarks.campaigns import Campaign, numbered
 from benchmarks.loggers import Walker, as_table, logged
 from benchmarks.models import BuiltIn, Model, dial_totals, totals
 from benchmarks.operations import Battery, Heating, ModelEnv, tuned_rule
-from benchmarks.size import sized
+from benchmarks.size import FITTED, LOGS, MPPO, MSAC, RULE, sized
 from rl.data.risk import Risk
 from rl.data.summaries import Reference
 from rl.envs.dynamics import Dynamics
@@ -28,12 +28,6 @@ from rl.types import Array
 SEEDS_IN_A_SET = 5  # so sets 0 to 19 have the seeds below 100
 SHARES = np.linspace(0.1, 0.9, 5)  # where the budgets lie in a frontier's range of costs
 MEASURING_SEED = 1_000_000  # every policy meets the same episodes, which no fit has seen
-
-# Tiny sizes, as settings of `rl.fit`.
-FEW_EPISODES = {"calibrate.episodes": 100, "evaluate.episodes": 10}
-TINY_FITTED = FEW_EPISODES | {"collect.episodes": 40, "collect.rounds": 1, "learner.updates": 10}
-TINY_ONLINE = FEW_EPISODES | {"env.horizon": 4, "learner.steps": 200, "learner.evaluations": 1}
-TINY_LOGS = {"offline.refits": 2, "offline.updates": 10, "learner.updates": 10}
 
 # From a policy, a budget and a seed to rewards [episodes] and costs [episodes, costs].
 Measure = Callable[[Any, Any, int], tuple[Array, Array]]
@@ -87,7 +81,7 @@ def slot_filling(seed: int) -> Case:
     """Short episodes that need a network, against the best known frontier."""
     budgets, best = _published(SlotFilling())
     measure = _played(BuiltIn(SlotFilling()), 40_000)
-    return Case("slot_filling", {}, budgets, measure, best, 0.0, SlotFilling, TINY_FITTED)
+    return Case("slot_filling", {}, budgets, measure, best, 0.0, SlotFilling, FITTED)
 
 
 def finite(seed: int) -> Case:
@@ -97,7 +91,7 @@ def finite(seed: int) -> Case:
     budgets, best = _along(*solver.frontier())
     floor = solver.value_of(np.array(1 / len(rules.task.actions)))[0]
     measure = _played(BuiltIn(rules), 10_000)
-    return Case("finite", {}, budgets, measure, best, floor, RandomFinite, TINY_FITTED)
+    return Case("finite", {}, budgets, measure, best, floor, RandomFinite, FITTED)
 
 
 def noisy_lake(seed: int) -> Case:
@@ -107,7 +101,7 @@ def noisy_lake(seed: int) -> Case:
     best = np.interp(budgets, *Solver(model.exact()).frontier())
     settings = {"env.horizon": lake.HORIZON, "env.max_cost": 1}
     measure = _played(model, 5000)
-    return Case(lake.NoisyLake, settings, budgets, measure, best, 0.0, lake.NoisyLake, TINY_FITTED)
+    return Case(lake.NoisyLake, settings, budgets, measure, best, 0.0, lake.NoisyLake, FITTED)
 
 
 def two_costs(seed: int) -> Case:
@@ -120,7 +114,7 @@ def two_costs(seed: int) -> Case:
     budgets = [dict(zip(rules.costs, pair, strict=True)) for pair in pairs]
     settings = {"env.costs": list(rules.costs)}
     measure = _played(BuiltIn(rules), 20_000)
-    return Case("stock", settings, budgets, measure, best, 0.0, Stock, TINY_FITTED)
+    return Case("stock", settings, budgets, measure, best, 0.0, Stock, FITTED)
 
 
 def limit(seed: int) -> Case:
@@ -137,7 +131,7 @@ def limit(seed: int) -> Case:
         return reward, np.maximum(cost - 2.0, 0)
 
     settings = {"env.costs": ["missed"], "risk.limit": risk.limit, "risk.measure": risk.measure}
-    return Case("stock", settings, budgets, measure, best, 0.0, Stock, TINY_FITTED)
+    return Case("stock", settings, budgets, measure, best, 0.0, Stock, FITTED)
 
 
 def operation(env: type[ModelEnv], extra: Mapping[str, Any], tiny: Any, seed: int) -> Case:
@@ -161,9 +155,8 @@ def continuous(seed: int) -> Case:
     rng = np.random.default_rng(0)
     random, _ = totals(model, lambda seen, _: rng.uniform(-2, 2, (len(seen), 1)), 1000, 0)
     settings = {"env.cost": pendulum.strain}
-    tiny = TINY_ONLINE | {"learner.warmup": 150}
     measure = _played(model, 1000)
-    return Case("Pendulum-v1", settings, budgets, measure, best, random.mean(), PendulumEnv, tiny)
+    return Case("Pendulum-v1", settings, budgets, measure, best, random.mean(), PendulumEnv, MSAC)
 
 
 def campaign(seed: int) -> Case:
@@ -188,18 +181,15 @@ def corridor_logs(seed: int) -> Case:
     rules = Corridors()
     log = as_table(rules, logged(rules, Walker, sized(5000, 100), 1000 + seed))
     budgets, best = _published(rules)
-    return Case(log, {}, budgets, _played(BuiltIn(rules), 10_000), best, tiny=TINY_LOGS)
+    return Case(log, {}, budgets, _played(BuiltIn(rules), 10_000), best, tiny=LOGS)
 
-
-_TINY_RULE = FEW_EPISODES | {"env.horizon": 4, "rule.steps": 800}
-_TINY_MPPO = TINY_ONLINE | {"learner": "mppo"}
 
 # The dearest come first, so that two processes end together.
 TASKS = {
     "continuous": Task(continuous),
-    "beside_rule": Task(partial(operation, Heating, _rule_of(Heating), _TINY_RULE | _TINY_MPPO)),
-    "battery": Task(partial(operation, Battery, {}, _TINY_MPPO)),
-    "rule": Task(partial(operation, Battery, _rule_of(Battery) | {"learner": "rule"}, _TINY_RULE)),
+    "beside_rule": Task(partial(operation, Heating, _rule_of(Heating), RULE | MPPO)),
+    "battery": Task(partial(operation, Battery, {}, MPPO)),
+    "rule": Task(partial(operation, Battery, _rule_of(Battery) | {"learner": "rule"}, RULE)),
     "lake": Task(noisy_lake),
     "corridor_logs": Task(corridor_logs),
     "slot_filling": Task(slot_filling),
