@@ -1,4 +1,4 @@
-"""What formats 2 and 3 added opens, and behaves as it did when it was stored."""
+"""What formats 2 to 4 added opens, and behaves as it did when it was stored."""
 
 import json
 import shutil
@@ -15,11 +15,13 @@ from tests.offers import blind, threshold
 from tests.support import ROOT
 
 FIXTURES = ROOT / "tests" / "fixtures"
-VERSION_2, VERSION_3 = FIXTURES / "format2", FIXTURES / "format3"
+VERSION_2 = FIXTURES / "format2"
+VERSION_3 = FIXTURES / "format3"
+VERSION_4 = FIXTURES / "format4"
 LIMITED_MPPO = VERSION_3 / "limited_mppo"
 EXPECTED = {
     f"{version.name}/{name}": expected
-    for version in (VERSION_2, VERSION_3)
+    for version in (VERSION_2, VERSION_3, VERSION_4)
     for name, expected in json.loads((version / "expected.json").read_text()).items()
 }
 EXPECTED["format3/limited_mppo"] = json.loads((LIMITED_MPPO / "expected.json").read_text())
@@ -77,3 +79,13 @@ def test_a_saved_run_of_format_3_trains_on_from_its_weights():
     stored = rl.load_policy(LIMITED_MPPO).family.within.actor
     for name, weights in stored.weights.items():
         assert resumed.weights[name] == pytest.approx(weights, abs=1e-5)
+
+
+@pytest.mark.slow
+def test_results_of_format_4_open(folder):
+    shutil.copytree(VERSION_4 / "results", "copy")
+    assert main(["analyze", "copy"]) == 0
+    for name in "frontier.csv", "baselines.csv":
+        before = pd.read_csv(VERSION_4 / "results" / name)
+        after = pd.read_csv(folder / "copy" / name)
+        pd.testing.assert_frame_equal(after[before.columns], before)
