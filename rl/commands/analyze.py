@@ -30,11 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    from rl.commands.summary import summary_text
     from rl.reporting import results
     from rl.reporting.merging import merge
     from rl.reporting.publishing import outdate, publishing
-    from rl.reporting.report import write_report
-    from rl.reporting.terminal import summary_text
+    from rl.stages.analyze import write_report
 
     words = [*arguments.folders, *arguments.overrides]
     overrides = [word for word in words if "=" in word and not Path(word).exists()]

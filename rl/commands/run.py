@@ -48,7 +48,7 @@ def main(arguments: argparse.Namespace, given: Mapping[str, Any] = {}) -> int:
     else:
         status = launcher.run(graph, arguments.dry_run, arguments.rerun)
     if status == 0 and not arguments.dry_run:
-        from rl.reporting.terminal import summary_text
+        from rl.commands.summary import summary_text
 
         print(summary_text(graph.analysis.folder))
     return status

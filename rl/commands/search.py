@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from rl.api.search.searching import Searcher
-    from rl.reporting.terminal import summary_text
+    from rl.commands.summary import summary_text
 
     launcher = Launcher(arguments.cores, arguments.profile)
     print(summary_text(Searcher(arguments.overrides, arguments.config_dir, launcher).run()))

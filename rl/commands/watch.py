@@ -39,8 +39,8 @@ def main(arguments: argparse.Namespace) -> int:
     from rl.deploy.policy import on_dial
     from rl.deploy.storage import policy_folder, read_policy
     from rl.envs.base import Environment
+    from rl.lab.screens import Closed, VideoFile, Window
     from rl.ops.seeds import derive
-    from rl.reporting.behaviour.screens import Closed, VideoFile, Window
     from rl.rollouts.runner import Runner
 
     if (isinstance(arguments.budget, float) and isnan(arguments.budget)) or arguments.episodes < 1:

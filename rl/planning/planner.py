@@ -116,7 +116,7 @@ class Planner:
             "runs": [entry_of(run, {n: job.key for n, job in own.items()}) for run, own in planned],
             "unfinished": list(self._skipped.values()),
         } | more
-        templates = sorted((PACKAGE / "reporting" / "page").glob("*.html"))
+        templates = sorted(PACKAGE.rglob("*.html"))
         job = self._job("analyze", settings["name"], settings, {"all": [*jobs.values()]}, templates)
         job.resources["mem_mb"] += suitability.evaluated_episodes(runs) // EPISODES_PER_MB
         job.resources["runtime"] += len(runs) // 10

@@ -5,11 +5,13 @@ from pathlib import Path
 
 from rl.data.files import write_text
 from rl.data.summaries import AUTOENCODER, POLICY, REFERENCE, TRAINING
+from rl.lab.reports.boards import write_tensorboard
+from rl.lab.reports.page import compare_trials
 from rl.reporting import results
-from rl.reporting.boards import write_tensorboard
 from rl.reporting.publishing import publishing
-from rl.reporting.report import write_report
+from rl.reporting.report import write_page, write_tables
 from rl.reporting.storing import store
+from rl.reporting.tables.frontier import frontier_table
 from rl.stages.call import Call
 from rl.stages.entry import main
 from rl.stages.gathering import Stages, cached, each_of, gathered
@@ -29,15 +31,24 @@ def publish(
         store(replace(found, folder=staged))
         for stages, record in zip(runs, found.experiment.runs, strict=True):
             _copy_outputs(stages, record, staged)
-        write_report(stored := results.load(staged), staged, found.folder)
+        stored = results.load(staged)
+        write_report(stored, staged, found.folder)
         if tensorboard:
             write_tensorboard(stored)
         if winner:
             write_text(staged / results.WINNER, winner)
 
 
+def write_report(stored: results.Results, into: Path, home: Path) -> None:
+    """Write the tables and the page. `home` is where the results will lie, in place of `into`."""
+    frontier = frontier_table(stored)
+    write_tables(stored, frontier, into)
+    write_page(stored, frontier, compare_trials(stored, frontier, into), into, home)
+
+
 def _copy_outputs(stages: Stages, record: results.RunRecord, folder: Path) -> None:
-    policy, media = (folder / each / record.place for each in (results.POLICIES, results.MEDIA))
+    policy = folder / results.POLICIES / record.place
+    media = folder / results.MEDIA / record.place
     stages["calibrate"].copy(POLICY, policy)
     for each in stages["calibrate"], *each_of(stages, "fit_autoencoder"):
         each.copy(AUTOENCODER, policy)

@@ -16,7 +16,7 @@ from rl.models.autoencoder import load_autoencoder
 from rl.planning.config.validation import build_choice, class_of
 from rl.planning.planner import plan_jobs
 from rl.reporting import results
-from rl.reporting.report import write_report
+from rl.stages.analyze import write_report
 from tests import toys
 from tests.support import VERSION_1
 

@@ -11,6 +11,7 @@ import pytest
 import rl
 from benchmarks.onnx_agreement import disagreements
 from rl.cli import main
+from rl.commands.summary import summary_text
 from rl.data.context import Context
 from rl.deploy.storage import load_family, save_family
 from rl.envs.gym import Gym
@@ -22,7 +23,6 @@ from rl.families.pool import PooledFamily, keeping
 from rl.learners.auto import Auto
 from rl.learners.fitted.mftq import Mftq
 from rl.logs.settings import Offline
-from rl.reporting.terminal import summary_text
 from rl.steps.fit import fit
 from tests.deploy.test_deploy import with_dial
 from tests.pipeline.test_results import Page

@@ -10,11 +10,11 @@ import rl
 from benchmarks.loggers import TimidWalker, Walker, logged, write_csv
 from benchmarks.logs import true_means
 from rl.cli import main
+from rl.commands.summary import summary_text
 from rl.envs.tasks.corridors import Corridors
 from rl.errors import InputError
 from rl.logs.source import Logs
 from rl.planning.planner import plan_jobs
-from rl.reporting.terminal import summary_text
 from tests.pipeline.test_results import Page
 from tests.support import run_pipeline
 

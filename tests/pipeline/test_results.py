@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import rl
-from rl.reporting.terminal import summary_text
+from rl.commands.summary import summary_text
 from tests.support import TOYS, run_pipeline
 
 pytestmark = pytest.mark.usefixtures("folder")

@@ -9,8 +9,8 @@ import pytest
 import rl
 from benchmarks.loggers import Walker, logged, write_csv
 from rl.cli import main
+from rl.commands.summary import summary_text
 from rl.envs.tasks.corridors import Corridors
-from rl.reporting.terminal import summary_text
 from tests.pipeline.test_results import GAMBLE, Page
 from tests.support import play, run_pipeline
 

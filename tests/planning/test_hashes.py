@@ -97,6 +97,7 @@ for path in ["", *sys.argv[1:]]:
     reach = {
         "rl/reporting/figures/plots.py": {"analyze"},
         "rl/reporting/page/report.html": {"analyze"},
+        "rl/lab/reports/ranking.html": {"analyze"},
         "rl/reporting/behaviour/floor_plans.py": {"render", "analyze"},
         "rl/evidence/calibration/race.py": {"calibrate"} | MEASURING,
         "rl/envs/tasks/slot_filling.py": set(),

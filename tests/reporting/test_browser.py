@@ -13,7 +13,7 @@ from selenium.webdriver import Keys
 import rl
 from benchmarks.conditions import rows_with
 from rl.cli import main
-from rl.reporting.terminal import summary_text
+from rl.commands.summary import summary_text
 from tests.offers import blurred
 from tests.reporting.cases import CASES, customers, result_of
 from tests.support import VERSION_1

@@ -14,6 +14,7 @@ from rl.api.search.winner import experiment_text
 from rl.data.failures import Failure
 from rl.data.words import show
 from rl.errors import InputError
+from rl.lab.reports.ranking import COMPLETE, OF_CURVES
 from rl.lab.search.proposals import Proposer
 from rl.planning.config.composing import Composer
 from rl.planning.config.expanding import runs_at
@@ -21,7 +22,6 @@ from rl.planning.launching import Launcher
 from rl.planning.planner import Planned, unfinished_entry
 from rl.planning.sizes import sample_of
 from rl.reporting.results import FRESH, Searched, Unfinished
-from rl.reporting.tables.ranking import COMPLETE, OF_CURVES
 from rl.types import LOWER_IS_BETTER
 
 FRESH_SEEDS_FROM = 1000  # above the search's own

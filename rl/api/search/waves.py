@@ -11,6 +11,7 @@ from rl.data.costs import plain
 from rl.data.failures import Failure
 from rl.data.files import write_record
 from rl.errors import InputError
+from rl.lab.reports.ranking import COMPLETE, rank
 from rl.lab.search.journal import open_journal
 from rl.ops.metrics import pruning_bar
 from rl.planning.config.runs import Run
@@ -21,7 +22,6 @@ from rl.planning.locations import SEARCHES
 from rl.planning.planner import Planned, Planner
 from rl.planning.suitability import Unsuited
 from rl.reporting.tables.frontier import budgets_in, frontier_table
-from rl.reporting.tables.ranking import COMPLETE, rank
 from rl.stages.gathering import gathered
 from rl.types import Array
 

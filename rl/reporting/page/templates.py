@@ -10,10 +10,11 @@ from rl.reporting.tables.wording import costs_text, figure
 
 
 @cache
-def templates() -> Environment:
-    """The one environment, which compiles each template once."""
-    folder = FileSystemLoader(Path(__file__).parent)
-    found = Environment(loader=folder, autoescape=True, undefined=StrictUndefined)
-    found.filters["number"], found.filters["costs"] = figure, costs_text
-    found.filters["pretty"] = lambda value: json.dumps(value, indent=1, ensure_ascii=False)
-    return found
+def templates(*folders: Path) -> Environment:
+    """The templates here and in any other folders, each compiled once."""
+    loader = FileSystemLoader([Path(__file__).parent, *folders])
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    environment.filters["number"] = figure
+    environment.filters["costs"] = costs_text
+    environment.filters["pretty"] = lambda value: json.dumps(value, indent=1, ensure_ascii=False)
+    return environment

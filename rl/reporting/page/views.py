@@ -78,15 +78,16 @@ def task_view(
     results: Results,
     frontier: pd.DataFrame,
     table: pd.DataFrame,
-    ranked: list[str],
+    shown: list[str],
+    count: int,
     detailed: int,
     folder: Path,
 ) -> TaskView:
-    """`table` has the task's rows of `across_seeds`, for the first few of its `ranked` trials."""
+    """`table` has the task's rows of `across_seeds`, for the best few of its `count` trials."""
     ends, has_cost = cost_suffixes(table), wording.has_cost(table)
     trials = [
         _trial(results, table[table.trial == trial], i < detailed, has_cost)
-        for i, trial in enumerate(ranked[: table.trial.nunique()])
+        for i, trial in enumerate(shown)
     ]
     (run, certificate), pictures = trials[0].runs[0], []
     for index in range(len(ends) * has_cost):
@@ -103,7 +104,7 @@ def task_view(
         run.task,
         has_cost,
         trials,
-        len(ranked) - len(trials),
+        count - len(trials),
         describe(phrases, certificates, trials[0].rows),
         phrases.incumbent,
         worth_section(phrases),

@@ -12,10 +12,10 @@ import pytest
 
 import rl
 from rl.cli import main
+from rl.commands.summary import summary_text
 from rl.deploy.onnx.graph import to_onnx
 from rl.errors import InputError
 from rl.planning.planner import plan_jobs
-from rl.reporting.terminal import summary_text
 from rl.stages.entry import run_here
 from tests.pipeline.test_results import Page
 from tests.support import VERSION_1

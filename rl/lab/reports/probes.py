@@ -19,6 +19,8 @@ MAX_TRIALS = 6
 
 @dataclass(frozen=True)
 class Inside:
+    """What one trial's networks hold about its label."""
+
     trial: str
     label: str
     accuracy: str | None  # pictures, as data URLs
@@ -33,12 +35,13 @@ def probe_table(results: Results) -> pd.DataFrame:
 
 
 def inside(results: Results, trials: list[str]) -> list[Inside]:
+    """The pictures of the first few of these trials that were probed."""
     views: list[Inside] = []
     for trial in trials:
-        own = [i for i, run in enumerate(results.experiment.runs) if run.trial == trial]
-        scores, points = (t[t.run.isin(own)] for t in (results.probe, results.projections))
+        runs = [i for i, run in enumerate(results.experiment.runs) if run.trial == trial]
+        scores, points = (t[t.run.isin(runs)] for t in (results.probe, results.projections))
         if len(views) < MAX_TRIALS and (len(scores) or len(points)):
-            label = results.experiment.runs[own[0]].settings["evaluate"]["label"]
+            label = results.experiment.runs[runs[0]].settings["evaluate"]["label"]
             views.append(Inside(trial, label, _accuracy(scores), _projections(points)))
     return views
 
@@ -49,7 +52,8 @@ def _accuracy(scores: pd.DataFrame) -> str | None:
     with panels(picture := BytesIO(), size=(6.4, 3.4)) as (axes,):
         for i, (network, line) in enumerate(NETWORKS.items()):
             if len(steps := scores[scores.network == network].groupby("step").accuracy):
-                mean, half = steps.mean(), half_width(steps)
+                mean = steps.mean()
+                half = half_width(steps)
                 axes.plot(mean, line, marker="o", ms=3, color=colour(i), label=network)
                 axes.fill_between(
                     mean.index, mean - half, mean + half, color=colour(i), alpha=0.12, lw=0

@@ -14,6 +14,7 @@ LEAST_TRIALS = 4
 
 
 def picture(runs: pd.DataFrame, keys: list[str], objective: str) -> bytes | None:
+    """A PNG of the objective against each of these settings that varies, if any does."""
     runs = runs.dropna(subset="objective")
     keys = [key for key in keys if runs[key].nunique() > 1]
     if not keys:

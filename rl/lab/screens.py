@@ -29,7 +29,10 @@ class Window:
     """Pictures go to a window, and texts to the terminal."""
 
     def __init__(self, title: str, fps: float) -> None:
-        self._title, self._fps, self._due, self.frames = title, fps, 0.0, 0
+        self.frames = 0
+        self._title = title
+        self._fps = fps
+        self._due = 0.0  # when the next frame may be shown
         self._pygame: Any = None
         self._surface: Any = None
         if find_spec("pygame"):
@@ -46,7 +49,8 @@ class Window:
             print(frame, flush=True)
         else:
             self._draw(picture_of(frame, *WINDOW_SIDES))
-        self.frames, self._due = self.frames + 1, max(self._due + 1 / self._fps, monotonic())
+        self.frames += 1
+        self._due = max(self._due + 1 / self._fps, monotonic())
         if self.frames == 1:
             self._due += 1 / self._fps
         while True:
@@ -73,8 +77,12 @@ class Window:
 
 
 class VideoFile:
+    """Pictures are kept, and then saved as one file."""
+
     def __init__(self, path: Path, fps: float) -> None:
-        self._path, self._fps, self._is_gif = path, fps, path.suffix.lower() == ".gif"
+        self._path = path
+        self._fps = fps
+        self._is_gif = path.suffix.lower() == ".gif"
         self._pictures: list[Image.Image] = []
         if not self._is_gif and path.suffix.lower() not in (".mp4", ".webm"):
             raise InputError(f"Cannot write {path.name}. Name a .gif, .mp4 or .webm file.")
@@ -101,17 +109,8 @@ class VideoFile:
             return save_gif(self._path, self._pictures, max(20, round(1000 / self._fps)))
         width, height = self._pictures[0].size
         command = ["ffmpeg", "-y", "-loglevel", "error", "-f", "rawvideo", "-pix_fmt", "rgb24"]
-        command += [
-            "-s",
-            f"{width}x{height}",
-            "-r",
-            str(self._fps),
-            "-i",
-            "-",
-            "-pix_fmt",
-            "yuv420p",
-        ]
-        command += ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2"]
+        command += ["-s", f"{width}x{height}", "-r", str(self._fps), "-i", "-"]
+        command += ["-pix_fmt", "yuv420p", "-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2"]
         with replacing(self._path) as partial:
             pixels = b"".join(picture.tobytes() for picture in self._pictures)
             done = subprocess.run([*command, partial.resolve()], input=pixels, capture_output=True)

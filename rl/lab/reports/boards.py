@@ -7,6 +7,7 @@ from rl.reporting.results import Results
 
 
 def write_tensorboard(results: Results) -> None:
+    """Write a board for each run into the results folder."""
     names = "λ = " + results.progress.multiplier.map("{:g}".format).astype(str)
     tables = (
         (results.training, ["updates", "loss", "start_reward", "start_cost"]),

@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from rl.lab.reports.importances import importances
+from rl.lab.reports.leaderboard import across_tasks, confirmation, verdict
+from rl.lab.reports.ranking import Ranking, interquartile_mean
 from rl.reporting.figures.canvas import log_scale, panels
-from rl.reporting.figures.importances import importances
 from rl.reporting.results import Searched
-from rl.reporting.tables.leaderboard import across_tasks, confirmation, verdict
-from rl.reporting.tables.ranking import Ranking, interquartile_mean
 
 
 @pytest.mark.parametrize(

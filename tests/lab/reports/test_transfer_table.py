@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from rl.data.summaries import RandomPolicy
+from rl.lab.reports.ranking import rank
+from rl.lab.reports.transfer import curve_within_budgets, transfer_summary, transfer_table
 from rl.reporting import results
 from rl.reporting.tables.frontier import frontier_table
-from rl.reporting.tables.learning import curve_within_budgets, transfer_summary, transfer_table
-from rl.reporting.tables.ranking import rank
 from rl.reporting.tables.statuses import KEPT, NOT_MET
 from tests.support import VERSION_1
 

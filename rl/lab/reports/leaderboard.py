@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from rl.lab.reports.ranking import COMPLETE, Ranking, interquartile_mean, margin
 from rl.reporting.results import Experiment, Searched
-from rl.reporting.tables.ranking import COMPLETE, Ranking, interquartile_mean, margin
 from rl.reporting.tables.wording import figure, plus_or_minus
 from rl.types import LOWER_IS_BETTER, TASK_KEYS, Array
 
@@ -23,7 +23,9 @@ def competing_trials(trials: pd.DataFrame, experiment: Experiment) -> dict[str, 
 
 
 def verdict(rows: pd.DataFrame, objective: str) -> str:
-    first, second = rows.iloc[0], rows.iloc[1]
+    """Which of these ranked trials is first, and whether its lead is more than luck."""
+    first = rows.iloc[0]
+    second = rows.iloc[1]
     if np.isnan(first.objective):
         return f"No trial can be ranked: {objective} is undefined for all of them."
     lead = f"{first.trial} is first by {objective}, at {figure(first.objective)}"
@@ -43,6 +45,7 @@ def verdict(rows: pd.DataFrame, objective: str) -> str:
 
 
 def leaderboard(rows: pd.DataFrame, objective: str, settings: list[str]) -> pd.DataFrame:
+    """These rows of trials.csv as text, with the columns of these `settings`."""
     table = rows[["trial", *settings]].fillna("")
     table[objective] = rows.objective.map(figure)
     if rows.objective_low.notna().any():
@@ -68,9 +71,10 @@ def across_tasks(ranking: Ranking, objective: str) -> pd.DataFrame:
         lambda row: " ".join(f"{k}={v}" for k, v in row.dropna().items()), axis=1
     )
     rows = []
-    for name, own in score.groupby(method, sort=False):
-        strata = [each.to_numpy() for _, each in own.groupby(runs.task)]
-        rows += [(name, len(strata), *interquartile_mean(strata))] * (len(strata) > 1)
+    for name, scores in score.groupby(method, sort=False):
+        strata = [each.to_numpy() for _, each in scores.groupby(runs.task)]
+        if len(strata) > 1:
+            rows.append((name, len(strata), *interquartile_mean(strata)))
     table = pd.DataFrame(rows, columns=["method", "tasks", "iqm", "low", "high"])
     table = table.sort_values("iqm", ascending=False, kind="stable")
     shown = {"interquartile mean": table.iqm.map(figure)}
@@ -84,10 +88,12 @@ def confirmation(search: Searched, objective: str) -> Iterator[str]:
     if "winner" not in values:
         return
     seeds = len(search.fresh_seeds)
-    scores = ", and ".join(f"the {name} {_mean(each)}" for name, each in values.items())
+    scores = f"the winner scores {_mean(values['winner'])}"
+    if "start" in values:
+        scores += f", and the start {_mean(values['start'])}"
     yield (
         f"{search.winner} won, but the best of many scores is partly luck. By {objective} on "
-        f"{seeds} fresh seed{'s' * (seeds > 1)}, {scores.replace('winner', 'winner scores', 1)}."
+        f"{seeds} fresh seed{'s' if seeds > 1 else ''}, {scores}."
     )
     if "start" in values and not np.isnan(gain := values["winner"] - values["start"]).any():
         better = (gain.mean() < 0) == (objective in LOWER_IS_BETTER)

@@ -23,6 +23,8 @@ RESAMPLES = 2000
 
 
 class Ranking(NamedTuple):
+    """The rows of runs.csv and of trials.csv."""
+
     runs: pd.DataFrame
     trials: pd.DataFrame
     varying: list[str]  # the columns that are settings
@@ -39,6 +41,7 @@ class _Scale(NamedTuple):
 
 
 def rank(results: Results, frontier: pd.DataFrame) -> Ranking:
+    """Every metric of each run and trial. Within a task, the best trial comes first."""
     experiment = results.experiment
     curves = {
         index: rows[(rows.multiplier == rows.multiplier.min()) & (rows.steps > 0)]
@@ -48,24 +51,25 @@ def rank(results: Results, frontier: pd.DataFrame) -> Ranking:
     tasks: dict[str, dict[str, list[int]]] = {}
     for index, run in enumerate(experiment.runs):
         tasks.setdefault(run.task, {}).setdefault(run.trial, []).append(index)
-    runs, trials = [], []
+    runs = []
+    trials = []
     for task, by_trial in tasks.items():
-        everyone = [index for own in by_trial.values() for index in own]
+        everyone = [index for seeds in by_trial.values() for index in seeds]
         scale = _scale(
             [experiment.runs[i] for i in everyone],
             [curves.get(i) for i in everyone],
             least_kept_reward(frontier, task),
         )
-        for own in by_trial.values():
+        for seeds in by_trial.values():
             rows = []
-            for index in own:
+            for index in seeds:
                 run = experiment.runs[index]
                 row = _of_frontier(run, frontiers[run.trial, run.seed], scale)
                 row |= _of_curves([curves[index]], scale) if index in curves else {}
                 rows.append(dict.fromkeys(OF_CURVES, np.nan) | row)
                 objective = rows[-1][experiment.objective]
                 runs.append(_about(run) | {"seed": run.seed, "objective": objective} | rows[-1])
-            together = _of_curves([curves[i] for i in own], scale) if own[0] in curves else {}
+            together = _of_curves([curves[i] for i in seeds], scale) if seeds[0] in curves else {}
             trials.append(_about(run) | _of_trial(rows, together, experiment.objective))
     trials += [
         _about(each) | {"seeds": 0, "status": each.status, "reason": each.reason}
@@ -83,7 +87,8 @@ def _scale(runs: list[RunRecord], curves: list[pd.DataFrame | None], least_kept:
         [r.evaluated.random_policy.mean for r in runs if r.evaluated.random_policy], dtype=float
     )
     returns = pd.Series([each for run in runs for each in run.collected.returns], dtype=float)
-    solved, reference = runs[0].settings.get("solved"), runs[0].evaluated.reference
+    solved = runs[0].settings.get("solved")
+    reference = runs[0].evaluated.reference
     if solved is None:
         seen = (curve.reward.max() for curve in curves if curve is not None)
         solved = max(reference.reward if reference else seen, default=np.nan)
@@ -118,7 +123,8 @@ def reward_of_a_miss(run: RunRecord, least_kept: float) -> float:
 
 
 def _of_frontier(run: RunRecord, rows: pd.DataFrame, scale: _Scale) -> dict[str, float]:
-    reward, ends = rows.reward.to_numpy(), cost_suffixes(rows)
+    reward = rows.reward.to_numpy()
+    ends = cost_suffixes(rows)
     budget, cost = (
         rows[[name + end for end in ends]].to_numpy().ravel() for name in ("budget", "cost")
     )
@@ -153,7 +159,8 @@ def _of_trial(
     runs: list[dict[str, float]], together: dict[str, float], objective: str
 ) -> dict[str, Any]:
     means = {name: np.mean([run[name] for run in runs]) for name in runs[0]} | together
-    values, value = np.array([run[objective] for run in runs]), means[objective]
+    values = np.array([run[objective] for run in runs])
+    value = means[objective]
     half = margin(values)
     figures = value, value - half, value + half, *interquartile_mean([values])
     status = {"seeds": len(runs), "status": COMPLETE, "reason": ""}
@@ -169,7 +176,8 @@ def margin(values: Array) -> float:
 
 def interquartile_mean(strata: list[Array]) -> tuple[float, float, float]:
     """Of all the values, with a 95% interval from resampling within each stratum."""
-    values, rng = np.concatenate(strata), np.random.default_rng(0)
+    values = np.concatenate(strata)
+    rng = np.random.default_rng(0)
     if np.isnan(values).any():
         return np.nan, np.nan, np.nan
     middle = float(_middle_half_mean(values))

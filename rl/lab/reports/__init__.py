@@ -1,0 +1,1 @@
+"""What the lab adds to a report: the ranking of trials, transfer, probes and TensorBoard."""
