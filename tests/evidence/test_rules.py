@@ -132,7 +132,7 @@ def test_two_rules_are_compared_with_the_same_luck():
 @pytest.mark.parametrize(
     ("rule", "message"),
     [
-        (lambda seen: 1 / 0, r"raised ZeroDivisionError.*test_measuring.py.*step 0.*'worth'"),
+        (lambda seen: 1 / 0, r"raised ZeroDivisionError.*test_rules.py.*step 0.*'worth'"),
         (lambda seen, level=3: level, r"returned 3, which is outside.*5, 6.*as lambda\(\)"),
         (lambda seen: None, "returned None"),
         (lambda seen, level: 5, "also needs level"),
