@@ -53,7 +53,8 @@ def main(arguments: argparse.Namespace) -> int:
             runs = tuple(replace(r, settings=r.settings | changes) for r in part.experiment.runs)
             # A search's winner and its fresh scores belong to its own objective.
             parts[i] = replace(part, experiment=replace(part.experiment, runs=runs, search=None))
-    merges, found = len(parts) > 1 or bool(arguments.out), parts[0]
+    merges = len(parts) > 1 or bool(arguments.out)
+    found = parts[0]
     out = arguments.out or (RESULTS / "comparison" if merges else found.folder)
     if merges:
         _check_free(out, folders)

@@ -223,16 +223,17 @@ def _best(points: Array, cost: Array) -> Array:
     return np.einsum("dk,dks->ds", best_mixtures(points, cost).weights, points)
 
 
-def _on_the_dial(calibrated: Array, among: Array, own: Array, cost: Array) -> tuple[Array, Array]:
+def _on_the_dial(calibrated: Array, among: Array, draws: Array, cost: Array) -> tuple[Array, Array]:
     """In each draw, the totals where the dial is turned to this cost, and whether it costs more.
 
     Calibration says which settings it mixes, so that no luck of this evaluation flatters it.
     """
-    program, turned = ParametricProgram.of(calibrated, among=among), cost
+    program = ParametricProgram.of(calibrated, among=among)
+    turned = cost
     ends = calibrated[among, COSTS].min(axis=0), calibrated[among, COSTS].max(axis=0)
     for _ in range(TURNS):
         weights, slopes, excess = program.solve(turned.clip(*ends))
-        totals = np.einsum("dk,dks->ds", weights, own)
+        totals = np.einsum("dk,dks->ds", weights, draws)
         spare = cost - totals[:, COSTS]
         turned = turned.clip(*ends) + spare
     is_inside = (ends[0] <= turned) & (turned <= ends[1]) & ~excess.any(axis=1, keepdims=True)

@@ -129,7 +129,8 @@ class LogEvidence(Evidence):
 
     def measure(self, family: Family, settings: Sequence[int], alpha: float) -> Measured:
         """The estimates, with all that the task and the family make certain."""
-        task, found = self.task, self.estimate(family, settings, alpha)
+        task = self.task
+        found = self.estimate(family, settings, alpha)
         bound = np.fmin(found.bound, np.nan if task.continuing else task.maxima)
         found = replace(found, bound=bound, trusted=found.trusted | task.is_free)
         unseen = no_incident(task, np.vstack([batch.cost for batch in self.logs]))
@@ -141,11 +142,14 @@ class LogEvidence(Evidence):
         self, policy: Policy, budgets: list[Costs], incumbent: Family | None = None
     ) -> tuple[Columns, Evaluated]:
         """A table with a row for each budget, and the summary."""
-        certificate, task = policy.certificate, self.task
+        certificate = policy.certificate
+        task = self.task
         found = self.measure(policy.family, [m.setting for m in certificate.settings], TAIL)
         more = self.assess(policy, budgets, found)
         weights = certificate.solve(np.array(budgets)).weights
-        mean, half, fitted = weights @ found.mean, weights @ found.margin, weights @ more.fitted
+        mean = weights @ found.mean
+        half = weights @ found.margin
+        fitted = weights @ more.fitted
         patterns = {
             "{}": mean,
             "{}_low": np.minimum(mean, self.never_negative(mean - half)),
@@ -189,7 +193,8 @@ class LogEvidence(Evidence):
         """How new steps, or new observations alone, differ from the held-out ones."""
         from rl.evidence.drift import episodes, rows  # scipy.stats is slow to import
 
-        usual, by_column = self.splits.held_out, self.task.one_step and self.task.layout.names
+        usual = self.splits.held_out
+        by_column = self.task.one_step and self.task.layout.names
         model = None if by_column else autoencoder
         if not isinstance(new, Transitions):
             return episodes.of_states(model, usual, new) if model else rows.findings(usual, new, [])
@@ -258,7 +263,8 @@ class LogEvidence(Evidence):
         return Logged(len(totals), evaluated_on, *moments, quantiles, logger_of(self.logs[-1].task))
 
     def _corners(self, policy: Policy, found: Measured) -> tuple[Corner, ...]:
-        held_out, errors = self.splits.held_out, found.margin / special.ndtri(1 - TAIL)
+        held_out = self.splits.held_out
+        errors = found.margin / special.ndtri(1 - TAIL)
         first = held_out.take(np.flatnonzero(held_out.step == 0)[:STARTS])
         return tuple(
             Corner.of(
@@ -270,7 +276,8 @@ class LogEvidence(Evidence):
         )
 
     def _action_counts(self, policy: Policy) -> dict[int, dict[str, float]]:
-        batch, counts = self.splits.held_out, {}
+        batch = self.splits.held_out
+        counts = {}
         batch = batch.representative(int(np.searchsorted(batch.episode, STARTS)))
         for m in () if batch.task.actions.continuous else policy.certificate.settings:
             chosen = chosen_in_logged_states(partial(at_setting, policy.family, m.setting), batch)

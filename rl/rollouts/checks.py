@@ -32,6 +32,7 @@ def repeats(simulator: Simulator) -> bool:
 
 
 def seed_warnings(simulator: Simulator) -> tuple[str, ...]:
+    """A warning, which is also logged, if the simulator does not repeat."""
     if repeats(simulator):
         return ()
     logging.getLogger(__name__).warning("warning: %s", IGNORES_SEED)
@@ -50,11 +51,13 @@ def check_horizon(batch: Transitions) -> None:
 
 
 def check_max_cost(task: Task, episode_costs: np.ndarray) -> None:
+    """Refuse [episodes, costs] totals that pass the greatest cost that the user stated."""
     worst = episode_costs.max(axis=0)
     for name, cost, most in zip(task.cost_names, worst, task.maxima, strict=True):
         if cost > most + 1e-6 * abs(most):
+            which = f" in {name}" if shown_names(task.costs) else ""
             raise InputError(
-                f"An episode cost {cost:.6g}{f' in {name}' * bool(shown_names(task.costs))}, above "
+                f"An episode cost {cost:.6g}{which}, above "
                 f"env.max_cost={most:g}. The certificate rests on that limit: raise it, or leave "
                 "it unset."
             )
@@ -74,7 +77,8 @@ def check_size(sample: Transitions, episodes: int) -> None:
 def precision_warnings(batch: Transitions) -> list[str]:
     """For observations that vary by so little, for their size, that float32 blurs them."""
     rows = batch.observation
-    size, spread = np.abs(rows).max(axis=0).astype(np.float32), np.ptp(rows, axis=0)
+    size = np.abs(rows).max(axis=0).astype(np.float32)
+    spread = np.ptp(rows, axis=0)
     if not (blurred := (size > 2**24) & (spread < 1000 * np.spacing(size))).any():
         return []
     return [

@@ -9,7 +9,9 @@ import numpy as np
 from rl.data.observations import Layout, Part
 from rl.types import Array
 
-MAX_COLUMNS, MAX_NAMES, MAX_WORDS = 500, 20, 300
+MAX_COLUMNS = 500
+MAX_NAMES = 20
+MAX_WORDS = 300
 MOVED_BY_ROUNDING = 0.005  # the share of rows that a rounder threshold may put on the other side
 TIME_UNITS = 86_400, 3_600, 60, 1
 
@@ -120,9 +122,9 @@ def _columns(layout: Layout, rows: Array) -> Iterator[Column]:
         if part.kind == "words":
             yield from _of_words(name, part, np.s_[first : first + part.columns])
         for i in range(int(np.prod(part.shape)) * (part.kind != "words")):
-            own = f"{name}[{i}]" if part.shape else name
+            title = f"{name}[{i}]" if part.shape else name
             kind = _of_names if part.kind == "categories" else _of_numbers
-            yield from kind(own, part, i, piece[:, i], first + i)
+            yield from kind(title, part, i, piece[:, i], first + i)
         first += part.columns
 
 
@@ -151,7 +153,8 @@ def _of_names(name: str, part: Part, i: int, codes: Array, place: int) -> Iterat
 
 
 def _of_numbers(name: str, part: Part, i: int, values: Array, place: int) -> Iterator[Column]:
-    fill, offset = part.fill if part.has_gaps else None, part.offsets[i] if part.offsets else 0.0
+    fill = part.fill if part.has_gaps else None
+    offset = part.offsets[i] if part.offsets else 0.0
     if np.isin(values, (0, 1)).all() and not (part.has_gaps or offset):
         no, yes = part.flags or ("0", "1")
         yield Column(name, _at(place), (f"is {no}", f"is {yes}"))

@@ -84,7 +84,8 @@ class SimulatorEvidence(Evidence):
         """
         with Runner(self.env, self.context.workers, self.context.max_steps) as runner:
             evaluator = EpisodeEvaluator(runner, self.task, self.context, progress)
-            cuts, dearest = list[float](), list[Array]()
+            cuts = list[float]()
+            dearest = list[Array]()
 
             def play(round_name: str, setting: int, count: int, steps: float) -> Array:
                 totals = evaluator.measure(
@@ -157,7 +158,9 @@ class SimulatorEvidence(Evidence):
         def summaries(kind: str) -> tuple[Baseline, ...]:
             return tuple(compared.baseline((kind, name), name) for name in of_kind(kind))
 
-        settings, corners, counts = of_kind("setting"), [], {}
+        settings = of_kind("setting")
+        corners = []
+        counts = {}
         for k, totals in settings.items():
             measured = compared.baseline(("setting", k), policy.family.label(k))
             corners.append(Corner.of(measured, totals.pop("predicted"), task, k))
@@ -196,7 +199,8 @@ class SimulatorEvidence(Evidence):
         self, policy: Policy, budgets: list[Costs], task: Task, incumbent: Variants | None
     ) -> Trials:
         """The dial's settings, and then the policies that they are compared with."""
-        certificate, family = policy.certificate, policy.family
+        certificate = policy.certificate
+        family = policy.family
         episodes = self.settings.episodes_for(task.horizon, self.env.batched)
         used = {m.setting for budget in budgets for m, _ in certificate.lottery(budget)}
         on_dial = {*certificate.fallbacks, *(m.setting for m in certificate.corners)}
@@ -256,7 +260,8 @@ def _simple(task: Task, episodes: int) -> dict[str, _Trial]:
     trials = {RANDOM: _Trial(at_random(task.actions), RANDOM_SHARE * episodes)}
     if not task.actions.continuous:
         actions = np.unique(np.linspace(0, len(task.actions) - 1, MAX_CONSTANTS).round())
-        family, each = ConstantFamily(task, actions.astype(int)), episodes / len(actions)
+        family = ConstantFamily(task, actions.astype(int))
+        each = episodes / len(actions)
         for k in family.knobs.tolist():
             trials[family.label(k)] = _Trial(partial(at_setting, family, k), CONSTANTS_SHARE * each)
     return trials
@@ -267,7 +272,8 @@ def _played(
 ) -> dict[Any, Columns]:
     """Each trial's totals. Under a cap on steps, the last trials are left out if none remain."""
     counts = [max(LEAST_EPISODES, int(trial.episodes)) for trial in trials.values()]
-    progress, played = Progress("episodes", sum(counts)), {}
+    progress = Progress("episodes", sum(counts))
+    played = {}
     evaluator = EpisodeEvaluator(runner, policy.family.task, context, progress)
     left = steps_for("evaluation", context.max_steps, runner.task)
     least = LEAST_EPISODES * (runner.task.horizon or 0)

@@ -56,8 +56,8 @@ def _choice_over_time(axes: Axes, rows: pd.DataFrame) -> None:
     """One target's choices. A dot's area is the share of seeds that chose that source."""
     sources = list(rows.source.unique())
     ways = rows.groupby("way", sort=False)
-    for i, (way, own) in enumerate(ways):
-        share = own.groupby(["steps", "source"]).chosen.mean().reset_index()
+    for i, (way, choices) in enumerate(ways):
+        share = choices.groupby(["steps", "source"]).chosen.mean().reset_index()
         height = share.source.map(sources.index) + 0.6 * ((i + 0.5) / len(ways) - 0.5)
         axes.scatter(share.steps, height, 70 * share.chosen, colour(i), lw=0)
         axes.plot([], [], "o", color=colour(i), label=way)

@@ -47,7 +47,8 @@ def render(
     A run whose steps are capped has no room for typical episodes.
     """
     seed = derive(seed, "render")
-    floor, behaviour = env.floor_plan(), []
+    floor = env.floor_plan()
+    behaviour = []
     if not isinstance(env, Environment) and not batch.task.actions.continuous:
         spread = _spread(budgets, MAX_ANIMATED_BUDGETS // batch.task.cost_count)
         behaviour = [choices.action_shares(folder, policy, batch, spread)]

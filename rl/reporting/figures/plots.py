@@ -41,8 +41,8 @@ def frontier(
         rewards = np.interp(costs, corners, best)
         axes.plot(costs, rewards, "--", color=INK, lw=1.2, label=reference.label, zorder=3)
     by_budget = len(others) == table.trial.nunique() == 1  # then each line has its own colour
-    for i, (trial, own) in enumerate(table.groupby("trial", sort=False)):
-        for j, (limits, rows) in enumerate(own.groupby([*others, "trial"])):
+    for i, (trial, of_trial) in enumerate(table.groupby("trial", sort=False)):
+        for j, (limits, rows) in enumerate(of_trial.groupby([*others, "trial"])):
             across, up = (
                 np.abs(
                     rows[[f"{name}_low{e}", f"{name}_high{e}"]].to_numpy().T
@@ -65,7 +65,7 @@ def frontier(
         (up, across) = 1.96 * each.errors[[0, 1 + index]]
         axes.errorbar(cost, reward, up, across, fmt=marker, ms=9, color=INK, label=each.name)
     _incumbent(axes, known, index, is_joined=not others)
-    intervals = f", with 95% intervals {over}" * bool(table.reward_low.notna().any())
+    intervals = f", with 95% intervals {over}" if table.reward_low.notna().any() else ""
     axes.set(xlabel=_named(table, "cost", end, cost_name) + intervals)
     axes.set(ylabel=_named(table, "reward", name=reward_name), title=table.task.iloc[0])
     if others:  # these lines fill the picture
@@ -94,7 +94,8 @@ def qini(axes: Axes, evaluated: Evaluated) -> None:
     curve = curve.astype({"policy_cost": float}).sort_values("policy_cost")
     axes.plot(curve.policy_cost, curve.gain, "o-", ms=4, color=colour(0), label="the policy")
     axes.fill_between(curve.policy_cost, curve.gain_low, curve.gain_high, alpha=0.15, lw=0)
-    level, random = curve.reward.iloc[0], evaluated.compared("random")
+    level = curve.reward.iloc[0]
+    random = evaluated.compared("random")
     cost, reward = np.array([(*each.cost, each.reward - level) for each in random]).T
     axes.plot(cost, reward, "--", color=colour(1), label=random[0].baseline)
     (logging,) = evaluated.compared("logging")
@@ -105,11 +106,15 @@ def qini(axes: Axes, evaluated: Evaluated) -> None:
 
 
 def cost_against_budget(axes: Axes, table: pd.DataFrame, end: str) -> None:
-    ends, several = [table[f"budget{end}"].min(), table[f"budget{end}"].max()], bool(end)
+    ends = [table[f"budget{end}"].min(), table[f"budget{end}"].max()]
+    several = bool(end)
     axes.plot(ends, ends, color=INK, lw=1, label="cost = budget")
     for i, (trial, rows) in enumerate(table.groupby("trial", sort=False)):
-        budget, cost, marker = rows[f"budget{end}"], rows[f"cost{end}"], MARKERS[i % len(MARKERS)]
-        axes.plot(budget, cost, marker + "-" * (not several), ms=4, color=colour(i), label=trial)
+        budget = rows[f"budget{end}"]
+        cost = rows[f"cost{end}"]
+        marker = MARKERS[i % len(MARKERS)]
+        style = marker if several else f"{marker}-"
+        axes.plot(budget, cost, style, ms=4, color=colour(i), label=trial)
         if not several:
             axes.fill_between(
                 budget, rows.cost_low, rows.cost_high, color=colour(i), alpha=0.2, lw=0
@@ -123,14 +128,14 @@ def cost_against_budget(axes: Axes, table: pd.DataFrame, end: str) -> None:
 
 
 def calibration(axes: Axes, run: RunRecord, certificate: Certificate, index: int) -> None:
-    label = "knob settings" + ", on the training logs" * bool(run.evaluated.logged)
+    label = "knob settings, on the training logs" if run.evaluated.logged else "knob settings"
     tried = np.array(run.calibrated.cost).reshape(len(run.calibrated.reward), -1)[:, index]
     axes.plot(tried, run.calibrated.reward, "o", color=FAINT, ms=3, label=label)
     for m in certificate.settings:
         ends = [m.cost[index], m.cost_bound[index]]
         axes.plot(ends, [m.reward] * 2, color=colour(1))
     points = np.array([(m.cost_bound[index], m.reward) for m in certificate.corners])
-    label = "the dial" + f", on {certificate.kind} bounds" * (certificate.kind != "no")
+    label = "the dial" if certificate.kind == "no" else f"the dial, on {certificate.kind} bounds"
     axes.plot(*points.T, "s" if certificate.costs else "s-", ms=4, color=colour(0), label=label)
     name = certificate.costs[index] if certificate.costs else "cost"
     axes.set(xlabel=f"mean {name}, or its upper bound", ylabel="mean reward", title="Calibration")

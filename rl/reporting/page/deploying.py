@@ -28,15 +28,15 @@ class Code(NamedTuple):
 def code_for(
     phrases: Phrases[RunRecord], certificate: Certificate, budget: Costs, folder: Path
 ) -> Code:
-    run, names = phrases.run, certificate.costs
+    run = phrases.run
+    names = certificate.costs
     needs = {"features": run.settings["env"].get("features")}
     needs |= code_to_load(certificate, run.settings)
     given = {key: str(each).rpartition(":")[2] for key, each in needs.items() if each}
     given = {key: name if name.isidentifier() else f"your_{key}" for key, name in given.items()}
     arguments = "".join(f", {key}={name}" for key, name in given.items())
-    lines = [
-        f"{arguments})" + f"  # first import your {' and '.join(given.values())}" * bool(given)
-    ]
+    reminder = f"  # first import your {' and '.join(given.values())}" if given else ""
+    lines = [f"{arguments}){reminder}"]
     if run.rendered and run.rendered.example:
         lines.append(f"observation = {run.rendered.example}  # an example")
     else:
@@ -51,15 +51,14 @@ def code_for(
         return as_given([float(f"{factor * each:.10g}") for each in np.ravel(budget)], names)
 
     if run.unit == "row" and run.evaluated.comparisons and not certificate.risk:
-        total = f", total={times(count)!r}" * phrases.has_cost
+        total = f", total={times(count)!r}" if phrases.has_cost else ""
         lines.append(f"plan = policy.allocate([observation] * {count}{total})  # or your DataFrame")
     else:
-        lines.append(
-            f"action = policy.start({f'budget={times(1)!r}' * phrases.has_cost}).act(observation)"
-        )
+        argument = f"budget={times(1)!r}" if phrases.has_cost else ""
+        lines.append(f"action = policy.start({argument}).act(observation)")
     if phrases.has_cost and min(budget) >= 0:
         file = f"spend-{'-'.join(f'{each:g}' for each in budget)}.db"
-        later = "  # later steps also take cost=" * bool(certificate.risk and run.unit != "row")
+        later = "  # later steps also take cost=" if certificate.risk and run.unit != "row" else ""
         lines += [
             "# Or keep a total as the costs come in, and record each outcome once you know it.",
             f'ledger = policy.ledger("{file}", total={times(count)!r}, episodes={count})',

@@ -20,10 +20,12 @@ class Chart(NamedTuple):
 def charts_of(trace: Trace) -> tuple[list[Chart], int]:
     """The charts, and how many steps they span."""
     both = [each for each in (trace.series, trace.of_incumbent) if each]
-    steps, charts = int(max(each["step"][-1] for each in both)) + 1, []
+    steps = int(max(each["step"][-1] for each in both)) + 1
+    charts = []
     for title in list(trace.series)[1:]:
         values = [np.array(each[title]) for each in both]
-        low, high = min(map(np.min, values)), max(map(np.max, values))
+        low = min(map(np.min, values))
+        high = max(map(np.max, values))
         marks = [figure(high, 3), figure(low, 3)]
         if title == "action" and trace.actions:
             numbers = range(int(high), int(low) - 1, -1)
@@ -32,12 +34,12 @@ def charts_of(trace: Trace) -> tuple[list[Chart], int]:
         lines = [
             _steps(
                 np.array(each["step"]) / steps,
-                (high - own) / (high - low) if high > low else 0 * own + 0.5,
+                (high - line) / (high - low) if high > low else 0 * line + 0.5,
                 1 / steps,
             )
-            for each, own in zip(both, values, strict=True)
+            for each, line in zip(both, values, strict=True)
         ]
-        ends = [figure(own[-1], 3) for own in values if title in trace.running_sums]
+        ends = [figure(line[-1], 3) for line in values if title in trace.running_sums]
         charts.append(Chart(title, lines, marks if high > low else marks[:1], ends))
     return charts, steps
 

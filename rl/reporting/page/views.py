@@ -36,10 +36,11 @@ class TrialView:
         """The first seed's certificate."""
         certificate = self.runs[0][1]
         below = () if certificate.costs else certificate.fallbacks
-        cost = "cost" + f", discounted (gamma_c={certificate.gamma_c})" * (certificate.gamma_c < 1)
+        gamma_c = certificate.gamma_c
+        cost = f"cost, discounted (gamma_c={gamma_c})" if gamma_c < 1 else "cost"
         return pd.DataFrame(
             {
-                "setting": m.label + " (also below every bound)" * (m.setting in below),
+                "setting": f"{m.label} (also below every bound)" if m.setting in below else m.label,
                 "reward": figure(m.reward),
                 cost: costs_text(m.cost, certificate.costs, 4),
                 "bound": costs_text(m.cost_bound, certificate.costs, 4),
@@ -84,18 +85,21 @@ def task_view(
     folder: Path,
 ) -> TaskView:
     """`table` has the task's rows of `across_seeds`, for the best few of its `count` trials."""
-    ends, has_cost = cost_suffixes(table), wording.has_cost(table)
+    ends = cost_suffixes(table)
+    has_cost = wording.has_cost(table)
     trials = [
         _trial(results, table[table.trial == trial], i < detailed, has_cost)
         for i, trial in enumerate(shown)
     ]
-    (run, certificate), pictures = trials[0].runs[0], []
+    run, certificate = trials[0].runs[0]
+    pictures = []
     for index in range(len(ends) * has_cost):
         with panels(picture := BytesIO(), size=(5.2, 3.5 if len(ends) == 1 else 2.7)) as (axes,):
             plots.frontier(axes, table, run.evaluated, index, run.cost_name, run.reward_name)
             axes.set(title="")
         pictures.append(data_url(picture.getvalue()))
-    phrases, certificates = Phrases.of(run, frontier), [each for _, each in trials[0].runs]
+    phrases = Phrases.of(run, frontier)
+    certificates = [each for _, each in trials[0].runs]
     episodes = results.episodes[results.episodes.run == results.experiment.runs.index(run)]
     dial = dial_view(phrases, certificate, episodes, folder)
     traces = run.rendered.traces if run.rendered else ()
@@ -115,11 +119,14 @@ def task_view(
 
 
 def _trial(results: Results, rows: pd.DataFrame, detailed: bool, has_cost: bool) -> TrialView:
-    name, every_run = rows.trial.iloc[0], results.experiment.runs
-    own = [i for i, run in enumerate(every_run) if run.trial == name]
-    runs, ends = [(every_run[i], results.certificates[i]) for i in own], cost_suffixes(rows)
+    name = rows.trial.iloc[0]
+    every_run = results.experiment.runs
+    indices = [i for i, run in enumerate(every_run) if run.trial == name]
+    runs = [(every_run[i], results.certificates[i]) for i in indices]
+    ends = cost_suffixes(rows)
     run, certificate = runs[0]
-    table, more = readable(rows, run.reward_name, run.cost_name), pd.DataFrame(index=rows.index)
+    table = readable(rows, run.reward_name, run.cost_name)
+    more = pd.DataFrame(index=rows.index)
     if "winner" in table:
         more["winner"] = table.pop("winner")
     for end in ends if has_cost and not run.evaluated.logged else ():
@@ -136,9 +143,10 @@ def _trial(results: Results, rows: pd.DataFrame, detailed: bool, has_cost: bool)
     if not detailed:
         return TrialView(name, rows, table, more, runs, None, None)
     curves, autoencoder = (
-        each[each.run.isin(own)] for each in (results.training, results.autoencoder)
+        each[each.run.isin(indices)] for each in (results.training, results.autoencoder)
     )
-    evidence, training = BytesIO(), BytesIO()
+    evidence = BytesIO()
+    training = BytesIO()
     if has_cost:
         with panels(evidence, 2 * len(ends), (5.4, 3.6), columns=2) as axes:
             for index, end in enumerate(ends):

@@ -42,7 +42,8 @@ from rl.reporting.tables.statuses import (
 )
 from rl.types import Array
 
-SIMULATION, ESTIMATE = "simulation", "estimate"
+SIMULATION = "simulation"
+ESTIMATE = "estimate"
 EPISODE_STATISTICS = ("over_budget_share", "over_budget_by")
 BEST_TO_WORST = {
     "status": STATUSES,
@@ -86,48 +87,52 @@ def frontier_rows(
     episodes: pd.DataFrame, certificate: Certificate, evaluated: Evaluated, about: Mapping[str, Any]
 ) -> list[dict[str, Any]]:
     """One run's row for each budget. `about` has its discounts, and the columns that name it."""
-    rows, ends = [], suffixes(certificate.costs)
-    logged, reference, risk = evaluated.logged, evaluated.reference, certificate.risk
+    rows = []
+    ends = suffixes(certificate.costs)
+    logged = evaluated.logged
+    reference = evaluated.reference
+    risk = certificate.risk
     totals = episodes[["reward", *(f"cost{end}" for end in ends)]].to_numpy()
     run = _Run(certificate, evaluated, Extremes.spanning(totals, len(totals)))
     for limits, both in episodes.groupby([f"budget{end}" for end in ends]):
-        budget, own = as_costs(limits), both[both.dial == "calibrated"]
+        budget = as_costs(limits)
+        played = both[both.dial == "calibrated"]
         raw = both[both.dial == "raw"]
         row = {key: about[key] for key in ("trial", "env", "learner", "seed")}
         row |= {f"budget{end}": float(limit) for end, limit in zip(ends, limits, strict=True)}
-        row |= zip(_columns("reward", ""), run.reward(own, budget), strict=True)
-        findings = [run.cost(own, budget, i) for i in range(len(ends))]
+        row |= zip(_columns("reward", ""), run.reward(played, budget), strict=True)
+        findings = [run.cost(played, budget, i) for i in range(len(ends))]
         status = max((each.status for each in findings), key=STATUSES.index)
         spread = dict[str, float]()
         for end, limit, finding in zip(ends, limits, findings, strict=True):
             row |= zip(_columns("cost", end), finding.cost, strict=True)
             allowed = limit + ROUNDING * abs(limit)
-            over = (np.nan, np.nan) if logged else _over_budget(own, end, limit, allowed, risk)
+            over = (np.nan, np.nan) if logged else _over_budget(played, end, limit, allowed, risk)
             spread |= zip((name + end for name in EPISODE_STATISTICS), over, strict=True)
         row |= {
             "policy": about["policy"],
             "certified": certificate.certified(budget),
             "status": status,
             "evidence": ESTIMATE if logged else SIMULATION,
-            "episodes": logged.evaluated_on if logged else len(own),
+            "episodes": logged.evaluated_on if logged else len(played),
             **spread,
-            "unfamiliar_share": _mean(own, "unfamiliar_steps") / _mean(own, "steps"),
+            "unfamiliar_share": _mean(played, "unfamiliar_steps") / _mean(played, "steps"),
             **{
-                f"raw_{name}": _mean(raw, name) if len(raw) else _mean(own, f"raw_{name}")
+                f"raw_{name}": _mean(raw, name) if len(raw) else _mean(played, f"raw_{name}")
                 for name in ("reward", *(f"cost{end}" for end in ends))
             },
             "gamma": about["gamma"],
             "gamma_c": about["gamma_c"],
-            **_means(own, "{}_undiscounted", ends),
+            **_means(played, "{}_undiscounted", ends),
             "optimum": reference.at(budget) if reference else np.nan,
             "task": about["task"],
-            **_means(own, "fitted_{}", ends),
+            **_means(played, "fitted_{}", ends),
             "winner": AND.join(certificate.winners(budget)) or np.nan,
             "episodes_needed": np.nan,
         }
         if status == CANNOT_TELL:
             growth = max(each.growth for each in findings)
-            count = logged.episodes if logged else len(own)
+            count = logged.episodes if logged else len(played)
             row["episodes_needed"] = more_needed(count, growth) or np.nan
         if certificate.costs:
             slopes = zip(ends, certificate.shadow_prices(budget), strict=True)
@@ -135,7 +140,7 @@ def frontier_rows(
             row["in_the_way"] = AND.join(certificate.in_the_way(budget)) or np.nan
         if risk:
             row |= {"limit": risk.limit, "measure": risk.measure}
-            row["total_cost"] = _mean(own, "total_cost")
+            row["total_cost"] = _mean(played, "total_cost")
         for each in evaluated.gains:
             if (each.kind, each.budget) == ("budget", budget) and not tuned_by(about["learner"]):
                 row["against"] = wording_of(evaluated).name_of(each.rival)
@@ -245,7 +250,9 @@ def _over_budget(
     """The share of episodes that pass the budget, or else the limit, and by how much they do."""
     cost = episodes[f"cost{end}"]
     if risk:
-        cost, budget, allowed = episodes.total_cost, risk.limit or 0, risk.threshold
+        cost = episodes.total_cost
+        budget = risk.limit or 0
+        allowed = risk.threshold
     excess = cost[cost > allowed] - budget
     return len(excess) / len(episodes), excess.mean() if len(excess) else 0.0
 
@@ -253,7 +260,7 @@ def _over_budget(
 def across_seeds(frontier: pd.DataFrame) -> pd.DataFrame:
     """A row per trial and budget: means over seeds, and the worst seed's status and certificate.
 
-    An interval is Student's t across seeds, and never narrower than the episodes' own error.
+    An interval is Student's t across seeds, and never narrower than the episodes' played error.
     """
     names = {name: frontier.get(name, "") for name in NAMES}
     frontier = frontier.assign(**names).astype(dict.fromkeys(NAMES, object))
@@ -277,7 +284,8 @@ def across_seeds(frontier: pd.DataFrame) -> pd.DataFrame:
     table["against"] = table.against.where(alone, "")
     samples = table.seeds.where(table.evidence == SIMULATION, 1)  # seeds share one set of logs
     for name, end in ("reward", ""), *(("cost", end) for end in cost_suffixes(frontier)):
-        mean, low = table[name + end], f"{name}_low{end}"
+        mean = table[name + end]
+        low = f"{name}_low{end}"
         spread = special.stdtrit(table.seeds - 1, 0.975) * groups[name + end].sem()
         for column, sign in (low, -1), (f"{name}_high{end}", 1):
             table[column] = mean + sign * np.fmax(

@@ -31,7 +31,8 @@ def mean_interval(values: Array, largest: float) -> Ends:
     Totals that are either 0 or `largest` get the binomial interval, which stays honest for rare
     events. Others get Student's t.
     """
-    n, mean = len(values), float(values.mean())
+    n = len(values)
+    mean = float(values.mean())
     if _is_all_or_nothing(values, largest):
         hits = np.count_nonzero(values)
         low = special.betaincinv(hits, n - hits + 1, 0.025) if hits else 0.0

@@ -85,7 +85,7 @@ class Phrases(Generic[R]):
     @property
     def in_reward(self) -> str:
         """What follows an amount of reward."""
-        return f" in {self.run.reward_name}" * (self.run.reward_name != "reward")
+        return "" if self.run.reward_name == "reward" else f" in {self.run.reward_name}"
 
     def cost(self, values: Costs) -> str:
         """Such as `0.50`, or `5.0 in fuel and 0.20 in faults`."""
@@ -104,5 +104,5 @@ class Phrases(Generic[R]):
         title = self.cost_titles[0]
         if self.has_limit:
             return f" where the {title} is {self.cost(cost)}"
-        name = f" in {title}" * (len(self.ends) == 1 and title != "cost")
-        return f" at a cost of {self.cost(cost)}{name}" * self.has_cost
+        name = f" in {title}" if len(self.ends) == 1 and title != "cost" else ""
+        return f" at a cost of {self.cost(cost)}{name}" if self.has_cost else ""

@@ -33,7 +33,8 @@ ERRORS = 3.0
 FAR_OFF = 0.25
 # Simple policies play few episodes, so "no gain" over them excludes only a gain of these shares,
 # of the range and of the standard deviation of an episode's reward. They are set by hand.
-USEFUL_SHARE, USEFUL_DEVIATIONS = 0.1, 0.3
+USEFUL_SHARE = 0.1
+USEFUL_DEVIATIONS = 0.3
 MAX_SHOWN = 6
 MOST_FAILURES = 0.5  # as a share of the episodes
 FAILED = "Learning has failed."
@@ -110,7 +111,8 @@ def _on_the_figures(phrases: Phrases[RunRecord]) -> Verdict | None:
     on_logs = verdict_on_episodes(phrases) if evaluated.logged else None
     if not evaluated.corners or (on_logs and on_logs.standing == "worse"):
         return on_logs
-    dial, simple = [corner.measured for corner in evaluated.corners], list(evaluated.simple)
+    dial = [corner.measured for corner in evaluated.corners]
+    simple = list(evaluated.simple)
     if logged := evaluated.logged:
         simple.append(logged.named("the logging policy"))
     undiscounted = run.settings["gamma"] == run.settings["gamma_c"] == 1
@@ -169,7 +171,8 @@ def _frontier_at(points: Sequence[Baseline], cost: Array) -> tuple[float, float]
 
     Any cost that is out of reach is kept as low as it can be, and the others are then left free.
     """
-    means, errors = np.array([p.means for p in points]), np.array([p.reward_error for p in points])
+    means = np.array([p.means for p in points])
+    errors = np.array([p.reward_error for p in points])
     if (best := best_within(means, cost)).excess.any():
         best = best_within(means, np.where(best.excess > 0, cost + best.excess, np.inf))
     return float(best.weights @ means[:, 0]), float(best.weights @ errors)
@@ -179,7 +182,8 @@ def _losses(
     dial: list[Baseline], rivals: list[Baseline], scale: float, phrases: Phrases[RunRecord]
 ) -> Iterator[_Flaw]:
     """The rivals that beat the dial at their own cost, the clearest first."""
-    cost_error, gaps = np.max([each.errors[COSTS] for each in dial], axis=0), []
+    cost_error = np.max([each.errors[COSTS] for each in dial], axis=0)
+    gaps = []
     for rival in rivals:
         within = rival.means[COSTS] + 2 * np.hypot(rival.errors[COSTS], cost_error)
         reward, error = _frontier_at(dial, within)
@@ -187,7 +191,8 @@ def _losses(
         if (gap := rival.reward - reward) > max(noise, CLEAR_LOSS * scale, 1e-6 * abs(reward)):
             gaps.append((gap, reward, rival))
     for _, reward, rival in sorted(gaps, key=lambda each: -each[0]):
-        ours, theirs = phrases.reward(reward), phrases.reward(rival.reward)
+        ours = phrases.reward(reward)
+        theirs = phrases.reward(rival.reward)
         text = f"The policy earns at most {ours}{phrases.at(rival.cost)}"
         text += f", against {theirs} for {rival.name}."
         figures = (f"the reward of {rival.name}", theirs), ("its cost", phrases.cost(rival.cost))
@@ -209,7 +214,8 @@ def _wrong_predictions(
     # From logs a learner is meant to be cautious, so only a promise that is too high is wrong.
     misses = predicted - realised if logged else np.abs(predicted - realised)
     scale = max(scale, 0.05 * np.abs(realised).max()) or np.inf
-    worst, highest = misses.argmax(), predicted.max()
+    worst = misses.argmax()
+    highest = predicted.max()
     if highest > best_seen + FAR_OFF * scale:
         said, seen = map(phrases.reward, (highest, best_seen))
         text = f"It predicts a reward of {said}, though no episode has earned more than {seen}."
@@ -295,7 +301,8 @@ def _for_example(phrases: Phrases[RunRecord], simple: list[Baseline]) -> str:
         else min(simple, key=lambda each: each.cost)
     )
     which = f"The {'best' if within else 'cheapest'} of those"
-    which += " within its budget" * bool(within and phrases.has_cost)
+    if within and phrases.has_cost:
+        which += " within its budget"
     return (
         f"It earns {phrases.earns(rows.reward.iloc[at])}{phrases.at(costs[at])}. {which}, "
         f"'{rival.name}', earns {phrases.reward(rival.reward)}{phrases.at(rival.cost)}."
@@ -303,7 +310,8 @@ def _for_example(phrases: Phrases[RunRecord], simple: list[Baseline]) -> str:
 
 
 def _advice(run: RunRecord) -> str:
-    returns, learner = run.collected.returns, run.settings["learner"]
+    returns = run.collected.returns
+    learner = run.settings["learner"]
     if incumbent := tuned_by(run.learner):
         return incumbent.if_tuning_fails
     if "collect" not in run.jobs:
@@ -317,7 +325,7 @@ def _advice(run: RunRecord) -> str:
         )
     else:
         more = "more collect.episodes, or gamma below 1 if episodes are long"
-    tips = ["learner=auto"] * (run.learner != "auto") + ["more learner.updates"] * (
-        "updates" in learner
-    )
+    tips = [] if run.learner == "auto" else ["learner=auto"]
+    if "updates" in learner:
+        tips.append("more learner.updates")
     return f"Try {', '.join([*tips, more])}."

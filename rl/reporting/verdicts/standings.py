@@ -12,7 +12,9 @@ from rl.reporting.results import NamedRun
 from rl.reporting.tables.phrases import Phrases, Standing, Verdict
 
 # Shares of the reward's range, set by hand. Mixing only a few settings alone moves it a little.
-CLEAR_LOSS, CLEAR_GAIN, USEFUL_GAIN = 0.05, 0.02, 0.05
+CLEAR_LOSS = 0.05
+CLEAR_GAIN = 0.02
+USEFUL_GAIN = 0.05
 USEFUL_DEVIATIONS = 0.1  # of one episode's reward, for where all the policies earn much the same
 
 
