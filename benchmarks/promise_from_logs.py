@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.size import few, sized
 from rl.data.context import Context
+from rl.data.risk import Risk
 from rl.data.summaries import Collected
 from rl.deploy.policy import Policy
 from rl.evidence.calibration.certificate import Calibrate, calibrate
@@ -23,11 +24,12 @@ from rl.evidence.kinds import evidence_for
 from rl.families.base import Family, Situation
 from rl.learners.base import BatchLearner
 from rl.learners.fitted.mftq import Mftq
+from rl.learners.fitting import fit_for_run
+from rl.learners.goal import Goal
+from rl.learners.source import Source
 from rl.learners.uplift.learner import Uplift
-from rl.logs.settings import Offline
 from rl.logs.source import FrameLogs
 from rl.logs.splitting import Splits, split
-from rl.steps.fit import fit
 from rl.types import Array
 
 GRID = np.linspace(0, 1, 201)  # the loads, so that dynamic programming is exact
@@ -96,11 +98,13 @@ class Thresholds(Family):
 def certified_on(
     machine: Machine, episodes: int, seed: int, learner: BatchLearner | None = None
 ) -> Policy:
-    rng, context = np.random.default_rng(seed), Context(seed)
+    rng = np.random.default_rng(seed)
     splits = split(FrameLogs("logs", machine.log(episodes, rng)).read().batch, 0.5, rng)
     family: Family = Thresholds(splits.training.task)
     if learner:
-        family = fit(learner, splits.training, Offline(), context).family
+        family = fit_for_run(
+            learner, Source(transitions=splits.training), Goal(seed), Risk()
+        ).family
     return certified(family, splits, seed)
 
 

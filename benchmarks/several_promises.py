@@ -15,17 +15,17 @@ from benchmarks.promise import Case, TablePlayer, calibrated
 from benchmarks.promise_from_logs import certified
 from benchmarks.several_costs import task_of, true_values_under_limit
 from benchmarks.size import TABLE, few, shrunk, sized
-from rl.data.context import Context
 from rl.data.risk import Risk
 from rl.envs.tasks.finite import RandomFinite
 from rl.evidence.calibration.sample_sizes import Allowance
 from rl.evidence.exact import Solver
+from rl.learners.fitting import fit_for_run
+from rl.learners.goal import Goal
+from rl.learners.source import Source
 from rl.learners.table import Table
-from rl.logs.settings import Offline
 from rl.logs.splitting import split
 from rl.ops.coverage import spread_multipliers
 from rl.rollouts.players import at_random
-from rl.steps.fit import fit
 from rl.types import Array
 
 PRICES, LIMIT = {0: 0.0, 1: 0.3, 2: 0.1, 3: 0.7}, 2.0
@@ -61,14 +61,13 @@ def from_logs(repeats: int) -> None:
         env, _, observations = task_of("stock", costs)
         solver, fails, trusted = Solver(env.model()), 0, []
         for seed in range(repeats):
-            batch, context = (
-                logged(env, at_random(env.task.actions), sized(3000, 100), seed),
-                Context(seed),
-            )
+            batch = logged(env, at_random(env.task.actions), sized(3000, 100), seed)
             batch = replace(batch, task=replace(batch.task, logged=True))
             splits = split(batch, None, np.random.default_rng(seed))
             learner = Table(heads=6)
-            family = fit(learner, splits.training, Offline(), context, risk=risk).family
+            family = fit_for_run(
+                learner, Source(transitions=splits.training), Goal(seed), risk or Risk()
+            ).family
             policy = certified(family, splits, seed)
             measured = policy.certificate.settings
             if risk:

@@ -1,2 +1,2 @@
 # Only tunes and certifies your own rule, which rule.function names.
-_target_: rl.learners.rule.settings.RuleLearner
+_target_: rl.learners.incumbent.IncumbentAlone

@@ -25,13 +25,13 @@ from rl.families.rules.calling import arguments_of, is_agent
 from rl.families.rules.family import FAILED, RuleFamily, same_luck
 from rl.families.rules.parameters import stored
 from rl.families.user_code import code_name, lacks_code
-from rl.learners.rule.space import Space
+from rl.learners.rule.tuner import RuleTuner
+from rl.learners.rule.variants import first_episode
 from rl.logs.source import FrameLogs
 from rl.logs.splitting import Splits
 from rl.planning.config.runs import Run
 from rl.planning.config.settings import Settings
 from rl.rollouts.runner import Runner
-from rl.steps.tune import as_given, first_episode
 
 CODE_KEY = "rule.function"
 GRID_KEY = "rule.grid"
@@ -77,7 +77,7 @@ def grid_values(key: str, values: Any) -> Any:
 
 def with_code_of(run: Run, policy: Policy) -> Policy:
     """The policy with the run's rule, if it lacks one. Otherwise that is there for comparison."""
-    return policy.with_rule(run.rule.load()) if lacks_code(policy.family) else policy
+    return policy.with_rule(_tuner(run).load()) if lacks_code(policy.family) else policy
 
 
 def with_named_code(policy: Policy, overrides: list[str]) -> tuple[Policy, list[str]]:
@@ -94,10 +94,10 @@ def is_only_played(run: Run, policy: Policy) -> bool:
         return False
     without_default = (
         each.name
-        for each in arguments_of(run.rule.load())
+        for each in arguments_of(_tuner(run).load())
         if each.default is each.empty and each.kind != each.VAR_KEYWORD
     )
-    return any(len(run.rule.grid.get(name, ())) != 1 for name in without_default)
+    return any(len(_tuner(run).grid.get(name, ())) != 1 for name in without_default)
 
 
 def incumbent_of(run: Run, env: Any, task: Task, source: Environment | Splits) -> Family:
@@ -107,7 +107,7 @@ def incumbent_of(run: Run, env: Any, task: Task, source: Environment | Splits) -
     """
     check_reads_alike(run, env, task)
     logs: Transitions | None = source.held_out if isinstance(source, Splits) else None
-    rule = as_given(run.rule, task, logs)
+    rule = _tuner(run).as_given(task, logs)
     if isinstance(source, Environment):
         with Runner(source, max_steps=run.settings.max_steps) as runner:
             first_episode(rule, runner, run.settings.seed)
@@ -131,10 +131,10 @@ def certified(
 
 def check_reads_alike(run: Run, source: Any, task: Task | None) -> None:
     """Refuse a rule that acts otherwise on a DataFrame's rows than on those rows as read."""
-    if not (run.rule.function and isinstance(source, FrameLogs) and task and task.layout.names):
+    if not (run.incumbent and isinstance(source, FrameLogs) and task and task.layout.names):
         return
     layout = task.layout
-    usual = Space.of(run.rule).usual
+    usual = _tuner(run).space().usual
     columns = {folded(name): name for name in source.frame}
     if any(folded(name) not in columns for name in layout.names):
         return
@@ -146,7 +146,7 @@ def check_reads_alike(run: Run, source: Any, task: Task | None) -> None:
         read_rows = observations_from(layout, layout.flatten(frame, len(frame)))
     except InputError:  # rows that the reader drops, or cells that only it can read
         return
-    family = RuleFamily(task, "rule", (usual,), rule=run.rule.load())
+    family = RuleFamily(task, "rule", (usual,), rule=_tuner(run).load())
     with same_luck():
         on_raw = family.decisions_in(0, raw_rows)
     with same_luck():
@@ -163,6 +163,12 @@ def check_reads_alike(run: Run, source: Any, task: Task | None) -> None:
                 f"with {', '.join(cells)}. Write the rule for the values as read, or add what it "
                 "needs to the table as a column of plain numbers."
             )
+
+
+def _tuner(run: Run) -> RuleTuner:
+    """The settings under `rule.`, with any object of the caller's in them."""
+    tuner = run.settings.rule
+    return tuner.holding(run.held_code) if run.held_code else tuner
 
 
 def _storable(key: str, value: Any) -> Any:

@@ -58,14 +58,14 @@ def run_for(
         source = InMemory.of(maker, type(source.unwrapped).__name__)
         alone = {} if is_copy else {"env.copies": 1, "workers": 1}
     given, objects = _of_source(source, composer)
-    values, arguments, held_rule = given | {"learner": "auto"}, {}, None
+    values, arguments, held_code = given | {"learner": "auto"}, {}, None
     for key, value in (flat | alone).items():
         if key in given:
             raise InputError(f"{key} follows from the source, so leave it out of the settings.")
         if key in FUNCTIONS and callable(value):
             objects[key.removeprefix("env.")] = value = InMemory.of(value)
         elif key == CODE_KEY and not isinstance(value, str | os.PathLike | None):
-            held_rule = value = InMemory.of(value, name_of(value))
+            held_code = value = InMemory.of(value, name_of(value))
         elif key.startswith(f"{KWARGS}.") and not isinstance(value, str | int | float | None):
             arguments[key.removeprefix(f"{KWARGS}.")] = value
         elif key.startswith(f"{GRID_KEY}."):
@@ -73,7 +73,7 @@ def run_for(
         values[key] = _plain(value)
     held = partial(_with_objects, objects, arguments)
     run = single_run(values, composer, held) if learns else run_without_learning(values, composer)
-    run, *others = for_each_target(replace(run, held_rule=held_rule))
+    run, *others = for_each_target(replace(run, held_code=held_code))
     if others:
         raise InputError("This makes one run, so give one of variants.targets, or use brl run.")
     check_settings(run)

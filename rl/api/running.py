@@ -1,7 +1,7 @@
 """Running stages in the caller's process, which behaves as a job's does for that long."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from time import monotonic
@@ -51,10 +51,12 @@ def announced(step: str) -> Iterator[None]:
 
 
 class InProcess:
-    """What `Graph` calls to run each stage here and now, with its outputs in memory."""
+    """What `Graph` calls to run each stage here and now, once, with its outputs in memory."""
 
     def __init__(self, held: Held) -> None:
-        self._held, self._envs = held, dict[str, Any]()
+        self._held = held
+        self._envs: dict[str, Any] = {}
+        self._done: dict[Hashable, Outputs] = {}
 
     def env_of(self, run: Run) -> Any:
         """The run's source, with the caller's objects in it."""
@@ -65,20 +67,30 @@ class InProcess:
     def __call__(
         self, stage: str, run: Run, settings: dict[str, Any], inputs: dict[str, list[Outputs]]
     ) -> Outputs:
+        key = stage, repr(settings), tuple((role, *outputs) for role, outputs in inputs.items())
+        if key not in self._done:
+            self._done[key] = self._run(stage, run, settings, inputs)
+        return self._done[key]
+
+    def _run(
+        self, stage: str, run: Run, settings: dict[str, Any], inputs: dict[str, list[Outputs]]
+    ) -> Outputs:
         env = self.env_of(run)
-        call = Call(
-            settings, inputs, Outputs(), workers_for(run, env), env=env, held_rule=run.held_rule
-        )
+        workers = workers_for(run, env)
+        call = Call(settings, inputs, Outputs(), workers, env=env, held_incumbent=run.incumbent)
         module = import_module(f"rl.stages.{stage}")
         seed = derive(run.settings.seed, "global generators", stage)
-        with announced(stage), one_thread(), seeded_global_generators(seed):
+        step = f"{stage} {run.part}".strip()
+        with announced(step), one_thread(), seeded_global_generators(seed):
             module.run(call)
         return call.out
 
 
 def workers_for(run: Run, env: Any) -> int:
+    """One, unless the simulator and any code of the user's can be sent to other processes."""
+    code = run.incumbent and run.incumbent.load()
     try:
-        cloudpickle.dumps(None if run.logged else (env, run.rule.load()))
+        cloudpickle.dumps(None if run.logged else (env, code))
     except Exception:  # what cannot be sent to another process may refuse in any way
         return 1
     return run.settings.workers or allowed_cores()

@@ -2,8 +2,10 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from copy import copy
 from pathlib import Path
 from time import monotonic
+from typing import Self
 
 from rl.data.files import read_arrays, write_arrays
 from rl.types import Array
@@ -23,6 +25,13 @@ class Checkpoints:
         """`check` raises if the work so far must not be kept."""
         self._folder, self._every_seconds, self._check = folder, every_seconds, check
         self._last_save = monotonic()
+        self._prefix = ""
+
+    def under(self, name: str) -> Self:
+        """The checkpoints of a part of the work, whose names cannot meet these."""
+        part = copy(self)
+        part._prefix = f"{self._prefix}{name} "
+        return part
 
     def due(self) -> bool:
         return self._folder is not None and monotonic() - self._last_save >= self._every_seconds
@@ -31,12 +40,12 @@ class Checkpoints:
         if self._folder is not None:
             began = monotonic()
             self._check()
-            write_arrays(self._folder / f"{name}.safetensors", arrays)
+            write_arrays(self._folder / self._file_name(name), arrays)
             # A large checkpoint is saved less often.
             self._last_save = monotonic() + 10 * (monotonic() - began) * bool(self._every_seconds)
 
     def load(self, name: str) -> dict[str, Array] | None:
-        if self._folder is None or not (path := self._folder / f"{name}.safetensors").exists():
+        if self._folder is None or not (path := self._folder / self._file_name(name)).exists():
             return None
         log.debug("resuming %s from its checkpoint", name)
         return read_arrays(path)
@@ -48,3 +57,6 @@ class Checkpoints:
             arrays = work()
             self.save(name, arrays)
         return arrays
+
+    def _file_name(self, name: str) -> str:
+        return f"{self._prefix}{name}.safetensors"

@@ -12,6 +12,8 @@ import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from rl.types import Array
 
 FORMAT_VERSION = 4
@@ -36,6 +38,7 @@ MOVED = {
         "rl.learners.online.q_table": "rl.lab.agents.q_table",
         "rl.learners.online.sb3": "rl.lab.agents.sb3",
         "rl.learners.online.mppo": "rl.learners.mppo",
+        "rl.learners.rule.settings.RuleLearner": "rl.learners.incumbent.IncumbentAlone",
     },
 }
 GYM = "rl.envs.gym.Gym"  # the one section whose `id` may name a class of ours
@@ -90,7 +93,7 @@ def _moved(name: str, version: int) -> str:
     if name.partition(":")[0].endswith(".py"):
         return name
     for old, new in MOVED.get(version, {}).items():
-        if name.startswith((f"{old}.", f"{old}:")):
+        if name == old or name.startswith((f"{old}.", f"{old}:")):
             return new + name.removeprefix(old)
     return name
 
@@ -213,6 +216,33 @@ def _arrays_to_3(arrays: dict[str, Array], family: Mapping[str, Any], prefix: st
 def _add_axis_of_costs(arrays: dict[str, Array], name: str) -> None:
     if arrays[name].ndim == 1:
         arrays[name] = arrays[name][:, None]
+
+
+def current_parameters(
+    arrays: Mapping[str, Array], version: int
+) -> tuple[dict[str, Array], float | None]:
+    """A saved run's arrays in today's shapes, and any limit that only they held.
+
+    Until format 3, `mppo` kept a limit's levels there, and its critic had an output for the cost
+    beyond the limit.
+    """
+    current = dict(arrays)
+    if version >= 4 or "known.levels" not in current:
+        return current, None
+    limit = float(current.pop("known.levels")[-1])
+    layers = sum(name.startswith("trainer.weights.critic.") for name in current) // 2
+    # The optimiser numbered the actor's weights, the critic's, and then the biases of each.
+    with_each_output = (
+        "known.baseline",
+        "known.scale",
+        f"trainer.weights.critic.dense{layers - 1}.",
+        f"trainer.moments{2 * layers - 1}.exp_avg",
+        f"trainer.moments{4 * layers - 1}.exp_avg",
+    )
+    for name, array in current.items():
+        if name.startswith(with_each_output):
+            current[name] = np.delete(array, 2, axis=-1)
+    return current, limit
 
 
 def fingerprint_until_format_3(

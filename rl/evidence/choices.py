@@ -14,7 +14,6 @@ from rl.families.base import Family, Situation
 from rl.families.predictions import knob_for
 from rl.families.q_values import Choice, ValueFamily, with_q_values
 from rl.models.features import Features, blocks, fit_features
-from rl.rollouts.players import Strategy
 from rl.types import Array
 
 MAX_ROW_HEADS = 2**22  # bounds the memory of an estimate at about 1 GB
@@ -122,14 +121,3 @@ class LoggedChoices:
         if self.family.blank_memory(1).size or not np.isin(after, self.family.knobs).all():
             raise InputError(HAS_MEMORY)
         return action, (after[:, None] == self.family.knobs).argmax(axis=1)
-
-
-def chosen_in_logged_states(strategy: Strategy, batch: Transitions) -> Array:
-    """The action that a player would take in each row, if the episodes went on as logged."""
-    player = strategy(batch.episodes, np.random.default_rng(0))
-    rows, last, actions = np.flatnonzero(batch.step == 0), batch.last, np.empty_like(batch.action)
-    while len(rows):
-        actions[rows] = player.choose(batch.observation[rows], batch.allowed[rows])
-        player.keep(~last[rows], batch.cost[rows])
-        rows = rows[~last[rows]] + 1
-    return actions

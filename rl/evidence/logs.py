@@ -21,7 +21,6 @@ from rl.deploy.policy import Policy
 from rl.evidence import caveats
 from rl.evidence.assumptions import no_incident
 from rl.evidence.base import TAIL, Evidence, Measured
-from rl.evidence.choices import chosen_in_logged_states
 from rl.evidence.drift.findings import Finding
 from rl.evidence.gains import (
     Joint,
@@ -43,6 +42,7 @@ from rl.logs.settings import Offline
 from rl.logs.splitting import Splits
 from rl.models.autoencoder import Autoencoder
 from rl.ops.bellman import COSTS, REWARD
+from rl.rollouts.logged import chosen_in_logged_states
 from rl.rollouts.players import at_setting
 from rl.types import Array, Columns
 

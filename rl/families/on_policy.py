@@ -1,7 +1,7 @@
 """The policies that `mppo` learns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -99,15 +99,6 @@ class OnPolicyFamily(ByMultiplier, Family):
     def network(self, setting: int) -> NetworkWithInputs:
         """The actor, with this setting's conditions among its inputs."""
         return self.actor, partial(self.inputs, knob=setting)
-
-    def with_fixed_input(self, task: Task, column: int, value: float) -> Self:
-        """The family for a task that lacks one measured column, which always has this value."""
-        scaler = self.features.scaler
-        fixed = (np.arcsinh(value) - scaler.centre[column]) / scaler.spread[column]
-        own = {name: np.delete(each, column) for name, each in scaler.arrays().items()}
-        features = replace(self.features, scaler=replace(scaler, layout=task.layout, **own))
-        actor, critic = (net.with_fixed_input(column, fixed) for net in (self.actor, self.critic))
-        return replace(self, task=task, features=features, actor=actor, critic=critic)
 
     def description(self) -> dict[str, Any]:
         shapes = {"actor": self.actor.shape, "critic": self.critic.shape}

@@ -46,6 +46,13 @@ def layout_with_total(layout: Layout) -> Layout:
     return Layout((*layout.parts[:at], TOTAL, *layout.parts[at:]))
 
 
+def task_with_total(task: Task, risk: Risk) -> Task:
+    """The task that a learner sees: the cost is derived, and the total so far is observed."""
+    if risk.limit is None:
+        return task
+    return replace(task.under(risk), layout=layout_with_total(task.layout))
+
+
 def totals_before(batch: Transitions) -> Array:
     """What each row's episode had cost before that step."""
     total = np.zeros(batch.cost.shape)

@@ -5,26 +5,28 @@ from typing import Any
 
 from rl.data.boards import LIVE, Board
 from rl.errors import Pruned
-from rl.learners.online.agent import Point
-from rl.learners.online.base import OnlineLearner
+from rl.learners.goal import Curve
 from rl.ops.metrics import falls_behind
 
 
 class Watcher:
-    def __init__(self, watch: dict[str, Any], learner: OnlineLearner) -> None:
-        self._learner, self._bar, self._board = learner, watch.get("bar"), None
+    """It is called with the learning curve whenever that grows."""
+
+    def __init__(self, watch: dict[str, Any]) -> None:
+        self._bar = watch.get("bar")
+        self._board = None
         if "tensorboard" in watch:
             results, name = watch["tensorboard"]
             self._board = Board(Path(results), f"{LIVE}/{name}")
 
-    def __call__(self, points: list[Point]) -> None:
+    def __call__(self, curve: Curve) -> None:
+        points = curve.points
         if self._board:
             self._board.add(points[-1], "steps")
         if not self._bar:
             return
-        learner = self._learner
-        shares = [point["steps"] / learner.steps for point in points]
-        penalised = [point["reward"] - learner.multiplier * point["cost"] for point in points]
+        shares = [point["steps"] / curve.total_steps for point in points]
+        penalised = [point["reward"] - curve.multiplier * point["cost"] for point in points]
         if (at := falls_behind(shares, penalised, self._bar)) is not None:
             raise Pruned(
                 f"after {points[at]['steps']:,.0f} steps its best was "

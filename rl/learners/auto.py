@@ -1,74 +1,228 @@
-"""`learner=auto`: all the learners that suit the data, which then compete in one calibration."""
+"""`learner=auto`: the learners that suit a task, whose settings then compete in one calibration.
 
-from collections.abc import Sequence
+`candidates` is the only place that chooses. Learners of a batch need few steps, and find rare
+rewards. Their fitted values blur over long episodes, where `mppo` does better. The length of an
+episode only hints at which is best, so the one that is less likely to win also trains, briefly.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, make_dataclass, replace
 from functools import reduce
 from operator import or_
-from typing import Any, get_type_hints
+from typing import Any, NamedTuple, get_type_hints
 
+import numpy as np
+
+from rl.data.task import Task
+from rl.data.transitions import Transitions
 from rl.learners.base import BatchLearner, Fit, Learner
 from rl.learners.constant import Constant
 from rl.learners.continuous.miql import Miql
 from rl.learners.continuous.msac import Msac
-from rl.learners.declarations import Takes, needs_of, needs_where
+from rl.learners.declarations import Takes, Uses, needs_of, needs_where
+from rl.learners.exploration.rounds import Collect
 from rl.learners.fitted.mftq import Mftq
+from rl.learners.goal import Goal
 from rl.learners.mppo.learner import Mppo
+from rl.learners.mppo.settings import usual_steps
+from rl.learners.pooling import pooled
 from rl.learners.problem import Problem
-from rl.learners.table import Table
+from rl.learners.source import Source
+from rl.learners.table import Table, TooManyStates
 from rl.learners.uplift.learner import Uplift
 
-POOLED: tuple[BatchLearner, ...] = Mftq(), Table(cells="auto"), Uplift(), Miql()
-STAND_INS: tuple[Learner, ...] = Msac(), Miql(), Mppo()
+# The learners whose keys `auto` takes, and all that it may list.
+WITH_KEYS: tuple[BatchLearner, ...] = Mftq(), Table(cells="auto"), Uplift(), Miql()
+LISTED: tuple[Learner, ...] = *WITH_KEYS, Msac(), Mppo()
+
+
+@dataclass(frozen=True)
+class AutoTuning:
+    """These were set by hand on the tasks of benchmarks/long_episodes.py and on Gymnasium's own."""
+
+    random_episodes: int = 6  # that show what the task's episodes are like
+    medium_episode: int = 32  # steps, from which `mppo` may be best
+    long_episode: int = 64  # and from which it usually is
+    distinct_share: float = 0.8  # of the observations, where they seldom repeat
+    dense_share: float = 0.25  # of the steps, whose reward is not the commonest
+    least_steps_for_mppo: int = 1_000_000  # of `max_steps`
+    brief_share: float = 0.1  # of `mppo`'s usual steps, for the learner that is less likely to win
+    brief_rounds: int = 3
+    brief_updates: int = 3000
+    brief_heads: int = 7  # each takes some of the calibration's episodes
+
+
+TUNING = AutoTuning()
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What is known of a run before anything is learned."""
+
+    task: Task
+    needs: Takes
+    may_interact: bool = False  # there is a simulator, and no given episodes to learn from
+    max_steps: float | None = None
+    has_incumbent: bool = False
+    has_batch_settings: bool = False  # the user changed a key that only learners of a batch read
+    has_learner_settings: bool = False  # or any key under `learner.`
+    play_at_random: Callable[[int], Sequence[Transitions]] | None = None  # so many episodes
+
+
+class Candidate(NamedTuple):
+    """An ordinary fit."""
+
+    learner: Learner
+    only_if: Callable[[Problem], bool] | None = None  # for a learner of the run's batch
+    collect: Collect | None = None  # for one that collects a smaller batch for itself
+
+    @property
+    def shares_batch(self) -> bool:
+        """Whether it learns from the run's batch, and so in the same job as the others that do."""
+        return self.learner.uses == Uses.BATCH and self.collect is None
+
+
+def candidates(outline: Outline) -> list[Candidate]:
+    """The learners to fit, with the one that is most likely to win first."""
+    task = outline.task
+    if task.logged and not Uplift.lacks(outline.needs):
+        return [Candidate(Uplift())]  # the ends of its ranking already are the simple policies
+
+    has_steps = outline.max_steps is None or outline.max_steps >= TUNING.least_steps_for_mppo
+    may_use_mppo = outline.may_interact and has_steps and not outline.has_batch_settings
+    may_use_mppo &= not Mppo.lacks(outline.needs)
+    if task.actions.continuous:
+        if not outline.may_interact:
+            return [Candidate(Miql())]
+        can_imitate = outline.has_incumbent and may_use_mppo
+        return [Candidate(Mppo() if can_imitate or Msac.lacks(outline.needs) else Msac())]
+
+    from_batch = [
+        Candidate(Table(cells="auto"), only_if=Table.is_trusted),
+        Candidate(Mftq(), only_if=_needs_a_network),
+        Candidate(Constant()),
+    ]
+    from_batch = [each for each in from_batch if not each.learner.lacks(outline.needs)]
+    episodes = _varied_episodes(outline) if may_use_mppo else []
+    if not episodes:
+        return from_batch
+
+    is_long = np.mean([len(episode) for episode in episodes]) >= TUNING.long_episode
+    has_dense_reward = _has_dense_reward(episodes)
+    may_add = outline.max_steps is None and not outline.has_learner_settings
+    if is_long and has_dense_reward:
+        return [Candidate(Mppo()), _brief_mftq(task)] if may_add else [Candidate(Mppo())]
+    if not may_add:
+        return from_batch
+    return [*from_batch, Candidate(Mppo()) if has_dense_reward else _brief_mppo(task)]
+
+
+def _needs_a_network(problem: Problem) -> bool:
+    """A network could at best match a table that is enough. `allocate` needs its model, though."""
+    if problem.batch.task.one_step or problem.features.encoder:
+        return True
+    return not Table(cells="auto").is_enough(problem)
+
+
+def _varied_episodes(outline: Outline) -> Sequence[Transitions]:
+    """Random episodes, or none if they are short or often repeat a state."""
+    task = outline.task
+    is_short = task.horizon is not None and task.horizon < TUNING.medium_episode
+    if is_short or not task.layout.measured or not outline.play_at_random:
+        return []
+    episodes = outline.play_at_random(TUNING.random_episodes)
+    rows = np.vstack([episode.observation for episode in episodes])
+    if len(rows) < TUNING.medium_episode * len(episodes):
+        return []
+    seldom_repeat = len(np.unique(rows, axis=0)) >= TUNING.distinct_share * len(rows)
+    return episodes if seldom_repeat else []
+
+
+def _has_dense_reward(episodes: Sequence[Transitions]) -> bool:
+    """Whether most of these episodes differ in their return, or many of their steps in reward."""
+    returns = {episode.reward.sum() for episode in episodes}
+    rewards = np.concatenate([episode.reward for episode in episodes])
+    _, counts = np.unique(rewards, return_counts=True)
+    unusual_share = 1 - counts.max() / len(rewards)
+    return len(returns) > len(episodes) / 2 or bool(unusual_share >= TUNING.dense_share)
+
+
+def _brief_mppo(task: Task) -> Candidate:
+    steps = int(TUNING.brief_share * usual_steps(task))
+    return Candidate(Mppo(steps=steps, evaluations=1, heads=TUNING.brief_heads))
+
+
+def _brief_mftq(task: Task) -> Candidate:
+    steps = int(TUNING.brief_share * usual_steps(task))
+    episodes = min(Collect.episodes, steps // (task.horizon or 1000) + 1)
+    learner = Mftq(updates=TUNING.brief_updates, heads=TUNING.brief_heads)
+    return Candidate(learner, collect=Collect(episodes, rounds=TUNING.brief_rounds))
 
 
 def _keys() -> list[tuple[str, Any, None]]:
-    """Every key of a pooled learner. None leaves each of them its own default."""
+    """Every key of those learners. None leaves each of them its own default."""
     kinds: dict[str, Any] = {}
-    for member in POOLED:
-        hints = get_type_hints(type(member), include_extras=True)
-        kinds = {each.name: hints[each.name] for each in fields(member)} | kinds
+    for learner in WITH_KEYS:
+        hints = get_type_hints(type(learner), include_extras=True)
+        kinds = {key.name: hints[key.name] for key in fields(learner)} | kinds
     return [(name, kind | None, None) for name, kind in kinds.items()]
 
 
 @dataclass(frozen=True)
 class Auto(make_dataclass("_Keys", _keys(), frozen=True), BatchLearner):  # type: ignore[misc]
-    """A pool of learners, each of which is handed the keys that it takes."""
+    """The pool of the candidates, each of which is handed the keys that it takes.
 
-    takes = reduce(or_, (each.takes for each in (*POOLED, *STAND_INS)))
+    A run gives each candidate that plays the simulator a job of its own, and this one the batch.
+    """
 
-    takes_weights = True  # only `uplift` is ever given weighted rows
+    name = "auto"
+    takes = reduce(or_, (learner.takes for learner in LISTED))
+    lists_candidates = True
+    is_quick_on_single_rows = True
 
     always_mftq: bool = False  # whether `mftq` runs even where a table is known to be enough
 
     def __post_init__(self) -> None:
-        self._members()  # each checks its own keys
+        for learner in WITH_KEYS:
+            self._configured(learner)  # each checks its own keys
 
     @classmethod
     def lacks(cls, needs: Takes) -> Takes:
-        return min((each.lacks(needs) for each in (*POOLED, *STAND_INS)), key=len)
+        return min((learner.lacks(needs) for learner in LISTED), key=len)
 
-    def members(self, problem: Problem) -> list[BatchLearner]:
-        task, (mftq, table, uplift, miql) = problem.batch.task, self._members()
-        needs = needs_of(task) | needs_where(LATENT=problem.features.encoder)
-        if task.logged and not uplift.lacks(needs):
-            return [uplift]  # the ends of its ranking already are the simple policies
-        # A network could at best match such a table. With one step, `allocate` needs its model.
-        enough = not table.lacks(needs) and table.is_enough(problem)
-        network = [mftq] * (self.always_mftq or task.one_step or not enough)
-        wanted = table, *network, miql, Constant()
-        suited = [each for each in wanted if not each.lacks(needs)]
-        return [each for each in suited if each is not table or Table.is_trusted(problem)]
+    def fit(self, source: Source, goal: Goal) -> Fit:
+        learners = self.learners(source, goal)
+        fits = {}
+        for learner in learners:
+            is_dispensable = len(learners) > 1
+            with suppress(*[TooManyStates] if is_dispensable else []):
+                fits[learner.name] = learner.fit(source, goal)
+        fit = pooled(fits)
+        return fit._replace(unread=self.keys_unread_by(learners) + fit.unread)
 
-    def unread(self, members: Sequence[BatchLearner]) -> list[str]:
-        taken = {each.name for member in members for each in fields(member)}
-        return [f"learner.{key}" for key in self._given() if key not in taken]
+    def keys_unread_by(self, learners: Sequence[Learner]) -> tuple[str, ...]:
+        taken = {key.name for learner in learners for key in fields(learner)}
+        return tuple(f"learner.{key}" for key in self._given() if key not in taken)
 
-    def with_q_values(self) -> BatchLearner:
-        return self._members()[0]
+    def learners(self, source: Source, goal: Goal) -> list[Learner]:
+        """The candidates that suit the source's data, with their keys."""
+        task = source.task
+        needs = needs_of(task) | needs_where(LATENT=source.autoencoder)
+        outline = Outline(task, needs, may_interact=source.transitions is None)
+        learners = []
+        for learner, only_if, _ in candidates(outline):
+            is_forced = self.always_mftq and isinstance(learner, Mftq)
+            if is_forced or only_if is None or only_if(source.problem(goal)):
+                learners.append(self._configured(learner))
+        return learners
 
     def fit_batch(self, problem: Problem) -> Fit:
-        """The fit of `mftq` alone, which is what explores. A run fits each of `members`."""
+        """The fit of `mftq` alone, which is what explores."""
         return self.with_q_values().fit_batch(problem)
+
+    def with_q_values(self) -> BatchLearner:
+        return self._configured(Mftq())
 
     def bytes_needed(self, actions: int) -> float:
         return self.with_q_values().bytes_needed(actions)
@@ -77,14 +231,12 @@ class Auto(make_dataclass("_Keys", _keys(), frozen=True), BatchLearner):  # type
         return self.with_q_values().seconds_needed(actions)
 
     def _given(self) -> dict[str, Any]:
-        return {
-            key: value
-            for key, value in vars(self).items()
-            if value is not None and key != "always_mftq"
-        }
+        given = {key: value for key, value in vars(self).items() if value is not None}
+        del given["always_mftq"]
+        return given
 
-    def _members(self) -> list[Any]:
+    def _configured(self, learner: Any) -> Any:
+        if learner.uses != Uses.BATCH:
+            return learner
         given = self._given()
-        return [
-            replace(each, **{k: given[k] for k in given.keys() & vars(each)}) for each in POOLED
-        ]
+        return replace(learner, **{key: given[key] for key in given.keys() & vars(learner)})

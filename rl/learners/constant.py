@@ -35,8 +35,8 @@ class Constant(BatchLearner):
         return Fit(ConstantFamily(batch.task, actions))
 
 
-def cheapest_constant(batch: Transitions) -> Fit:
+def cheapest_constant(batch: Transitions) -> ConstantFamily:
     """Always the action of the lowest known price. Of several, the one that paid most."""
     tries = np.bincount(batch.action, minlength=len(prices := batch.task.prices))
     paid = np.bincount(batch.action, batch.reward, len(prices)) / tries.clip(1)
-    return Fit(ConstantFamily(batch.task, np.lexsort((-paid, tries == 0, prices))[:1]))
+    return ConstantFamily(batch.task, np.lexsort((-paid, tries == 0, prices))[:1])

@@ -24,6 +24,13 @@ class Takes(Flag):
     ONNX = auto()
 
 
+class Uses(Flag):
+    """How a learner gets experience. With only `BATCH`, a run collects in a stage of its own."""
+
+    BATCH = auto()
+    SIMULATOR = auto()
+
+
 NOTHING = Takes(0)
 USUAL = Takes.SIMULATOR | Takes.SEVERAL_STEPS | Takes.IMAGES | Takes.MASKS | Takes.ONNX
 ANY_COSTS = Takes.SEVERAL_COSTS | Takes.LIMIT | Takes.LIMIT_FROM_LOGS

@@ -9,7 +9,6 @@ import numpy as np
 from rl.data.checkpoints import Checkpoints
 from rl.data.context import Device
 from rl.data.transitions import Transitions
-from rl.families.base import Family
 from rl.learners.counting.counts import CountedModel, counts_suffice
 from rl.learners.counting.states import States
 from rl.models.features import Features
@@ -32,7 +31,7 @@ def resolved(device: Device) -> str:
 
 @dataclass(frozen=True)
 class Problem:
-    """All that a learner is given: the transitions, how to scale them, and the discounts."""
+    """The transitions, how to scale them, and the discounts."""
 
     # Whether rows were given other totals of the cost, so that each no longer leads to the next.
     relabelled: ClassVar[bool] = False
@@ -46,10 +45,6 @@ class Problem:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     expected: Array | None = None  # a model's (reward, cost, end), to use in place of the data's
     models: LogModels | None = None  # of one-step logs, which their evidence has fitted
-
-    def wrapped(self, family: Family) -> Family:
-        """A family that was fitted to this problem, as a policy for the user's task."""
-        return family
 
     @property
     def most_cost(self) -> float:

@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rl.data.files import read_arrays, read_record, write_arrays, write_record
+from rl.data.migrations import FORMAT_VERSION, current_parameters
+from rl.data.risk import Risk
 from rl.data.summaries import TRAINING
 from rl.data.task import Task
 from rl.deploy.storage import policy_folder
 from rl.errors import InputError
+from rl.families.totals import task_with_total
 from rl.types import Array
 
 ABOUT, PARAMETERS = "about.json", "knowledge.safetensors"
@@ -31,9 +34,12 @@ class _About:
     multiplier: float
     settings: dict[str, Any]
     task: Task
+    format_version: int = FORMAT_VERSION
 
 
 class SavedRun(NamedTuple):
+    """An agent's parameters, with the task as that agent saw it."""
+
     identity: Identity
     task: Task
     parameters: Mapping[str, Array]
@@ -44,8 +50,12 @@ class SavedRun(NamedTuple):
 
 
 def load_run(folder: Path) -> SavedRun:
-    *identity, task = vars(read_record(folder / ABOUT, _About)).values()
-    return SavedRun(Identity(*identity), task, read_arrays(folder / PARAMETERS))
+    """The run that `SavedRun.save` stored, in any release."""
+    about = read_record(folder / ABOUT, _About)
+    arrays = read_arrays(folder / PARAMETERS)
+    parameters, limit = current_parameters(arrays, about.format_version)
+    task = task_with_total(about.task, Risk(limit))
+    return SavedRun(Identity(about.learner, about.multiplier, about.settings), task, parameters)
 
 
 def find_run(start_from: str, identity: Identity) -> Path:

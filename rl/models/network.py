@@ -173,15 +173,6 @@ class Network:
         weights = {n: w @ mixing if n.startswith(last) else w for n, w in self.weights.items()}
         return Network(replace(self.shape, outputs=mixing.shape[1]), weights)
 
-    def with_fixed_input(self, column: int, value: float) -> "Network":
-        """The dense network without one of its inputs, which always has this value."""
-        weight, bias = self.weights["dense0.weight"], self.weights["dense0.bias"]
-        first = {
-            "dense0.weight": np.delete(weight, column, 0),
-            "dense0.bias": bias + np.float32(value) * weight[column],
-        }
-        return Network(replace(self.shape, inputs=len(weight) - 1), {**self.weights, **first})
-
     def outputs_only(self, columns: Array) -> "Network":
         last = tuple(f"{n}." for n in self.shape.last_layers)
         weights = {n: w[..., columns] if n.startswith(last) else w for n, w in self.weights.items()}

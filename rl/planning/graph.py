@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from rl.data.words import flattened
 from rl.planning.config.runs import Run
+from rl.planning.stage_settings import INCUMBENT, stage_settings
 
 T = TypeVar("T")
 
@@ -23,26 +24,32 @@ OPTIONAL = (
 @dataclass(frozen=True)
 class Graph(Generic[T]):
     """Each method gives stages by name.
-    An online learner's further fits are fit.1, fit.2, … A rule beside a learner is tuned in
-    fit.rule, and the learner that `auto` passed over has its trial in fit.challenger.
+
+    A learner's further separate fits are fit.1, fit.2 and so on. The stages of a part of the run,
+    such as another candidate of `auto`, end in its name: collect.mftq and fit.mftq.
     """
 
-    add: Callable[[str, Run, dict[str, Any], dict[str, list[T]]], T]  # stage, run, settings, inputs
+    # From a stage, its run, its settings and its inputs. Equal calls must give the same answer.
+    add: Callable[[str, Run, dict[str, Any], dict[str, list[T]]], T]
 
     def training(self, run: Run, with_autoencoder: bool) -> dict[str, T]:
         """The stages up to `calibrate`."""
         tuned = self._tuning(run)
-        members = [self._fitting(each, with_autoencoder, tuned) for each in run.by_multiplier()]
-        done, inputs = members[0], {"fit": [member["fit"] for member in members]}
-        done |= {f"fit.{i}": fit for i, fit in enumerate(inputs["fit"]) if i}
-        if run.challenger:
-            settings = stage_settings(run)["challenge"]
-            done["fit.challenger"] = self.add("fit", run, settings, {"favourite": [done["fit"]]})
-            inputs["challenger"] = [done["fit.challenger"]]
-        done |= {f"fit.{role}": job for role, (job,) in tuned.items()}
-        inputs |= tuned if run.is_auto else {}
-        named = {"favourite": run.choices["learner"].name or "auto"} if len(inputs) > 1 else {}
-        return done | self._stage("calibrate", run, _data(done) | inputs, **named)
+        members = [self._fitting(member, with_autoencoder) for member in run.separate_runs()]
+        fits = [member["fit"] for member in members]
+        done = members[0] | {f"fit.{i}": fit for i, fit in enumerate(fits) if i}
+        pooled = {}
+        for other in run.other_runs():
+            stages = self._fitting(other, with_autoencoder=False)
+            done |= {f"{stage}.{other.part}": job for stage, job in stages.items()}
+            pooled[other.part] = stages["fit"]
+        if tuned and run.incumbent:
+            (done[f"fit.{INCUMBENT}"],) = tuned[INCUMBENT]
+            if run.is_auto:
+                pooled[run.incumbent.name] = done[f"fit.{INCUMBENT}"]
+        inputs = {"fit": fits} | _data(done) | {name: [job] for name, job in pooled.items()}
+        names = {"pool": [run.learner.name, *pooled]} if pooled else {}
+        return done | self._stage("calibrate", run, inputs, **names)
 
     def evaluation(
         self, run: Run, done: dict[str, T], peers: list[T], draw: bool = True
@@ -50,14 +57,15 @@ class Graph(Generic[T]):
         """`evaluate` and any `probe`. Default budgets span the dials of all the `peers`."""
         familiar = {stage: [done[stage]] for stage in done.keys() & {"fit_autoencoder"}}
         inputs = _dial(run, done, peers) | (_data(done) if run.logged else familiar)
-        found = self._stage("evaluate", run, inputs | _rule(run, done))
+        found = self._stage("evaluate", run, inputs | _incumbent(run, done))
         if run.settings.evaluate.label:
             plotted = {} if draw else {"probe": {"points": 0}}
             found |= self._stage("probe", run, {"evaluate": [found["evaluate"]]}, **plotted)
         return found
 
     def rendering(self, run: Run, done: dict[str, T], peers: list[T]) -> dict[str, T]:
-        return self._stage("render", run, _dial(run, done, peers) | _data(done) | _rule(run, done))
+        inputs = _dial(run, done, peers) | _data(done) | _incumbent(run, done)
+        return self._stage("render", run, inputs)
 
     def autoencoder(self, run: Run, done: dict[str, T]) -> dict[str, T]:
         return self._stage("fit_autoencoder", run, _data(done))
@@ -66,121 +74,62 @@ class Graph(Generic[T]):
         return self._stage("collect", run, {} if run.logged else self._tuning(run))
 
     def _tuning(self, run: Run) -> dict[str, list[T]]:
-        """The input `rule`, where the run has one beside a learner."""
-        if run.only_tunes or not run.rule.function:
+        """The input that is the tuned incumbent, where the run has one beside a learner."""
+        if not (tuning := run.tuning()):
             return {}
         inputs = _data(self.collection(run)) if run.logged else {}
-        return {"rule": [self._stage("fit", run.tuning(), inputs, alone=False)["fit"]]}
+        return {INCUMBENT: [self._stage("fit", tuning, inputs)["fit"]]}
 
-    def _fitting(self, run: Run, with_autoencoder: bool, tuned: dict[str, list[T]]) -> dict[str, T]:
-        inputs, latent = {}, run.settings.features == "latent"
-        by_autoencoder = run.settings.transfer.method == "autoencoder"
-        for label, source in run.sources.items():
-            known = self._fitting(source, by_autoencoder, {})
-            inputs[f"source {label}"] = [known["fit"]]
-            if by_autoencoder:
-                inputs[f"autoencoder {label}"] = [known["fit_autoencoder"]]
-        if run.online and run.choices["learner"].is_steered:
-            inputs |= tuned
+    def _fitting(self, run: Run, with_autoencoder: bool) -> dict[str, T]:
+        inputs = self._sources(run)
+        if run.learner.is_steered:
+            inputs |= self._tuning(run)
+        is_latent = run.settings.features == "latent"
         done = self.collection(run) if run.collects else self._stage("fit", run, inputs)
-        if with_autoencoder or latent:
+        if with_autoencoder or is_latent:
             done |= self.autoencoder(run, done)
         if not run.collects:
             return done
-        inputs |= {"fit_autoencoder": [done["fit_autoencoder"]]} if latent else {}
+        if is_latent:
+            inputs["fit_autoencoder"] = [done["fit_autoencoder"]]
         return done | self._stage("fit", run, inputs | _data(done))
+
+    def _sources(self, run: Run) -> dict[str, list[T]]:
+        """The inputs that a target of transfer starts from."""
+        by_autoencoder = run.settings.transfer.method == "autoencoder"
+        inputs = {}
+        for label, source in run.sources.items():
+            known = self._fitting(source, by_autoencoder)
+            inputs[f"source {label}"] = [known["fit"]]
+            if by_autoencoder:
+                inputs[f"autoencoder {label}"] = [known["fit_autoencoder"]]
+        return inputs
 
     def _stage(
         self, stage: str, run: Run, inputs: dict[str, list[T]], **changed: Any
     ) -> dict[str, T]:
-        return {stage: self.add(stage, run, stage_settings(run)[stage] | changed, inputs)}
+        return {stage: self.add(stage, run, stage_settings(run, stage) | changed, inputs)}
 
 
 def _data(done: dict[str, T]) -> dict[str, list[T]]:
     return {"data": [done["collect" if "collect" in done else "fit"]]}
 
 
-def _rule(run: Run, done: dict[str, T]) -> dict[str, list[T]]:
-    return {"rule": [done.get("fit.rule") or done["fit"]]} if run.rule.function else {}
+def _incumbent(run: Run, done: dict[str, T]) -> dict[str, list[T]]:
+    if not run.incumbent:
+        return {}
+    return {INCUMBENT: [done["fit" if run.learner.is_incumbent else f"fit.{INCUMBENT}"]]}
 
 
 def _dial(run: Run, done: dict[str, T], peers: list[T]) -> dict[str, list[T]]:
     return {"calibrate": [done["calibrate"]], "peers": [] if run.plain["budgets"] else peers}
 
 
-def stage_settings(run: Run) -> dict[str, dict[str, Any]]:
-    """The settings that each stage is given, and so the only ones that rerun it."""
-    plain, collect = run.plain, run.settings.collect
-
-    def some(*keys: str, **more: Any) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for section, _, key in (each.partition(".") for each in ("seed", *keys)):
-            found[section] = (
-                found.get(section, {}) | {key: plain[section][key]} if key else plain[section]
-            )
-        return found | more
-
-    discounts = "gamma", "gamma_c"
-    rule = ["rule"] * bool(run.rule.function)
-    learning = ["risk" if run.collects else "env"]
-    if run.only_tunes or (run.online and run.choices["learner"].is_steered):
-        learning += ["budgets", "risk", *rule, "offline.updates" if run.logged else "max_steps"]
-    elif run.logged or collect.logs:
-        learning += ["offline.support", "offline.caution"]
-    fit = some("learner", "device", *discounts, *learning)
-    if run.logged and rule:
-        fit["beside_a_rule"] = True
-    if run.sources:
-        fit |= some("transfer", sources=list(run.sources), target=run.target)
-    common = {
-        "fit": fit,
-        "fit_autoencoder": some("autoencoder", "device"),
-        "probe": some("probe"),
-        "render": some(
-            "env",
-            "budgets",
-            *rule,
-            render={"episodes": run.videos, "is_capped": bool(plain["max_steps"])},
-        ),
-    }
-    if run.logged:
-        return common | {
-            "collect": some("env", "risk", "offline.held_out"),
-            "calibrate": some(*discounts, *rule, "calibrate.confidence", "offline.updates"),
-            "evaluate": some(*discounts, *rule, "budgets", "offline.refits", "offline.updates"),
-        }
-    keys = ["logs"] if collect.logs else [key for key in plain["collect"] if key != "learner"]
-    explorer = (plain if run.explorer == "learner" else plain["collect"])["learner"]
-    exploring = (f"collect.{key}" for key in keys)
-    playing, brief = (
-        ("env", "max_steps", *rule, *discounts),
-        run.choices["learner"].calibrates_briefly,
-    )
-    # A built-in task has episodes enough for every budget, so new budgets need no new calibration.
-    steering = ["budgets"] * (not run.env.batched)
-    return common | {
-        "collect": some(
-            "env", "max_steps", *rule, *exploring, explorer=explorer if collect.refits else None
-        ),
-        "challenge": some(
-            "env",
-            "device",
-            *discounts,
-            "budgets",
-            "risk",
-            challenger=run.challenger,
-            explorer=explorer,
-        ),
-        "calibrate": some(*playing, *steering, "calibrate", brief=brief),
-        "evaluate": some(*playing, "budgets", "evaluate"),
-    }
-
-
 def keys_handed_on(run: Run) -> dict[str, bool]:
     """For each optional key that the user set, whether any stage of the run is given it."""
     read = {"transfer.method"} if run.target else set()
 
-    def note(stage: str, own: Run, settings: dict[str, Any], inputs: object) -> None:
+    def note(stage: str, part: Run, settings: dict[str, Any], inputs: object) -> None:
         read.update(key.replace("explorer.", "collect.learner.") for key in flattened(settings))
 
     graph = Graph(note)

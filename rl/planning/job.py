@@ -111,6 +111,7 @@ def load_job(path: Path) -> Job:
 class JobGraph:
     jobs: dict[str, Job]  # by key, each after its inputs, and `analyze` last
     outlook: str = ""  # what the jobs that are not cached will ask of a simulator
+    is_brief: bool = False  # its jobs take less time than starting them would
 
     @property
     def analysis(self) -> Job:
@@ -125,14 +126,6 @@ class JobGraph:
     @property
     def is_done(self) -> bool:
         return all(path.exists() for path in (self.analysis.marker, *self.outputs))
-
-    @property
-    def is_brief(self) -> bool:
-        """Whether it is one run on single rows, whose jobs take less than starting them would."""
-        first, *others = self.analysis.settings.get("runs") or [None]
-        settings = first["settings"] if first and not others else {"env": {}}
-        is_uplift = settings.get("learner", {}).get("_target_", "").endswith((".Auto", ".Uplift"))
-        return is_uplift and settings["env"].get("episode_key") == "none"
 
     def needs(self, key: str) -> list[Job]:
         return [self.jobs[upstream] for upstream in self.jobs[key].upstream]

@@ -16,6 +16,7 @@ from rl.planning.graph import Graph, keys_handed_on
 from rl.planning.job import Job, JobGraph
 from rl.planning.locations import PACKAGE, RESULTS
 from rl.planning.sizes import PlannedSteps, Sample
+from rl.planning.stage_settings import INCUMBENT
 from rl.planning.suitability import Unsuited, check_settings, check_task
 
 MACHINE = ("workers", "max_memory_gb")  # settings that change no result
@@ -58,6 +59,20 @@ def entry_of(run: Run, jobs: dict[str, str]) -> dict[str, Any]:
 def unfinished_entry(run: Run, status: str, reason: str) -> dict[str, Any]:
     about = {"task": run.task, "trial": run.trial, "swept": run.swept, "status": status}
     return about | {"env": run.files["env"], "learner": run.files["learner"], "reason": reason}
+
+
+def _label(stage: str, run: Run) -> str:
+    words = [run.task if stage in ("collect", "fit_autoencoder") else run.trial, run.part]
+    if stage == "fit":
+        words.append(run.learner.variant)
+    return " ".join([*filter(None, words), f"seed={run.settings.seed}"])
+
+
+def _is_brief(runs: list[Run]) -> bool:
+    """Whether it is one run on single rows, whose jobs take less than starting them would."""
+    run, *others = runs
+    is_single_rows = run.plain["env"].get("episode_key") == "none"
+    return is_single_rows and run.learner.is_quick_on_single_rows and not others
 
 
 class Planner:
@@ -121,12 +136,13 @@ class Planner:
         job.resources["mem_mb"] += suitability.evaluated_episodes(runs) // EPISODES_PER_MB
         job.resources["runtime"] += len(runs) // 10
         steps = [self._steps[key] for key in jobs if key in self._steps]
-        return JobGraph(jobs | {job.key: job}, sizes.outlook(steps) if steps else "")
+        outlook = sizes.outlook(steps) if steps else ""
+        return JobGraph(jobs | {job.key: job}, outlook, _is_brief(runs))
 
     def _add(
         self, stage: str, run: Run, settings: dict[str, Any], inputs: dict[str, list[Job]]
     ) -> Job:
-        learner = run.choices["learner"]
+        learner = run.learner
         choices = {"env": "env", "learner": "learner", "explorer": run.explorer}
         files = [
             path
@@ -134,32 +150,27 @@ class Planner:
             if settings.get(name)
             for path in self._files_of(run.choices[key])
         ]
-        files += run.settings.collect.files() if "collect" in settings else []
-        files += run.rule.files() if "rule" in settings else []
-        label = run.task if stage in ("collect", "fit_autoencoder") else run.trial
-        is_main = "alone" not in settings and "challenger" not in settings
-        label += "" if is_main else f" {settings.get('challenger', 'rule')}"
-        if stage == "fit" and run.online and learner.multiplier:
-            label += f" λ={learner.multiplier:g}"
+        if "collect" in settings:
+            files += run.settings.collect.files()
+        if run.incumbent and INCUMBENT in settings:
+            files += self._files_of(run.incumbent)
         threads = run.settings.workers if "env" in settings and not run.env.batched else 1
         threads = {"fit": learner.threads(), "render": 1}.get(stage, threads)
-        job = self._job(
-            stage, f"{label} seed={run.settings.seed}", settings, inputs, files, threads
-        )
-        if stage == "fit" and is_main and run.online and run.settings.tensorboard:
+        job = self._job(stage, _label(stage, run), settings, inputs, files, threads)
+
+        is_watched = learner.has_learning_curve and run.settings.tensorboard and not run.part
+        if stage == "fit" and is_watched:
             live = f"seed{run.settings.seed}-{slug(job.label)}-{job.key[:4]}"
             job.watch["tensorboard"] = str(RESULTS / run.settings.name), live
         if not run.targets["learner"].startswith("rl."):
             job.imports.append(run.targets["learner"])
         if not job.marker.exists():
+            sample = self._sample(run)
             sources = {name: self._sample(source) for name, source in run.sources.items()}
-            check_task(run, self._last, self._sample(run), sources)
-            job.resources.update(sizes.resources_for(stage, run, self._sample(run)))
-            plays = stage == "fit" and is_main and not run.collects
-            part = "training" if plays else sizes.STAGES.get(stage)
-            if part and not run.logged:
-                whole = sizes.planned_steps(run, self._sample(run))
-                self._steps[job.key] = whole._replace(steps={part: whole.steps[part]})
+            check_task(run, self._last, sample, sources)
+            job.resources.update(sizes.resources_for(stage, run, sample))
+            if steps := sizes.steps_of_job(stage, run, sample):
+                self._steps[job.key] = steps
         return self._jobs.setdefault(job.key, job)
 
     def _sample(self, run: Run) -> Sample:

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from math import ceil, inf
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -13,13 +13,13 @@ import psutil
 from rl.data.task import Task
 from rl.envs.base import Environment, LogSource, Simulator, Source
 from rl.errors import InputError
-from rl.evidence.simulator.allowances import Stage, steps_for, steps_to_learn
-from rl.learners.mppo.settings import usual_steps
+from rl.learners.base import Workload
+from rl.learners.declarations import Uses
 from rl.logs.splitting import check_enough
 from rl.planning.config.runs import Run
 from rl.planning.job import Resources
+from rl.rollouts.allowances import Stage, steps_for
 from rl.rollouts.checks import COPIES_IN_MEMORY as COPIES
-from rl.steps.challenge import STEPS_COMPARED, TRIAL_SHARE
 from rl.types import Array
 
 TRIAL_SECONDS, TRIAL_EPISODES = 0.5, 64
@@ -30,9 +30,14 @@ BASE_BYTES = 1e9  # Python, the libraries, and work that is done in chunks
 # Typical counts: all that evaluation plays, in units of `evaluate.episodes`, and what calibration
 # plays where there is no cost to bound.
 EVALUATIONS, NO_COST_EPISODES = 6, 2500
-STAGES = {"collect": "training", "calibrate": "calibration", "evaluate": "evaluation"}
+STAGES: dict[str, Stage] = {
+    "collect": "training",
+    "calibrate": "calibration",
+    "evaluate": "evaluation",
+}
 # Roughly what this program adds to a simulator's step, and to a stage at its default settings.
 STEP_SECONDS, USUAL_SECONDS = 5e-6, {"collect": 15, "fit_autoencoder": 6, "render": 4}
+SLOW_STEP_SECONDS = 1e-3
 SLOWEST = 4  # how much slower than the trial a cluster's node may be; a guess
 
 
@@ -88,64 +93,75 @@ def _played(simulator: Simulator, episodes: int, label: str | None) -> Sample:
 
 
 class PlannedSteps(NamedTuple):
-    steps: dict[str, float]  # by stage
+    steps: dict[Stage, float]
     step_seconds: float
 
 
 def planned_steps(run: Run, sample: Sample) -> PlannedSteps:
     """The steps, if episodes last as long as the sample's and calibration takes all it may."""
-    settings, learner, length = run.settings, sized_learner(run, sample.task), sample.steps
-    costs = max(1, len(run.costs))
-    collected, training = settings.collect.episodes, settings.collect.episodes * length
-    if run.online:
-        # A learner that plays whole episodes reports them all, and any other those that it keeps.
-        rows = learner.steps if learner.is_steered else learner.rows_kept()
-        collected, training = ceil(rows / length), online_steps(run, sample.task, length)
-    training *= not (settings.collect.logs or run.only_tunes)
-    if sample.task and run.rule.function:
-        tuning = run.rule.steps_to_tune(sample.task, run.only_tunes, inf)
-        training += tuning * bool(run.rule.ranges or run.rule.grid)
-    if sample.task and run.challenger:
-        training += TRIAL_SHARE * usual_steps(sample.task) + STEPS_COMPARED
-    allowance = settings.calibrate.allowance(collected, run.env.batched, inf, costs, length)
-    calibration = length / float(allowance.share(1, length))
-    if run.online and learner.calibrates_briefly and not settings.calibrate.episodes:
-        calibration = min(calibration, learner.steps)
-    if sample.task and sample.task.is_free and not settings.calibrate.episodes:
-        calibration = min(calibration, NO_COST_EPISODES * length)
-    evaluated = settings.evaluate.episodes_for(sample.horizon, run.env.batched)
+    parts = [run, *filter(None, [run.tuning()]), *run.other_runs()]
     wanted: dict[Stage, float] = {
-        "training": training,
-        "calibration": calibration,
-        "evaluation": EVALUATIONS * min(costs, 2) * evaluated * length,
+        "training": sum(_training_steps(part, sample) for part in parts),
+        "calibration": _calibration_steps(run, sample),
+        "evaluation": _evaluation_steps(run, sample),
     }
-    steps: dict[str, float] = {
-        stage: min(count, steps_for(stage, settings.max_steps, sample.task) if sample.task else inf)
-        for stage, count in wanted.items()
-    }
+    if task := sample.task:
+        max_steps = run.settings.max_steps
+        wanted = {stage: min(n, steps_for(stage, max_steps, task)) for stage, n in wanted.items()}
     # The trial plays one episode alone, so a fast simulator's time is mostly this program's.
-    return PlannedSteps(steps, sample.step_seconds * (sample.step_seconds > 1e-3))
+    is_slow = sample.step_seconds > SLOW_STEP_SECONDS
+    return PlannedSteps(wanted, sample.step_seconds if is_slow else 0)
 
 
-def sized_learner(run: Run, task: Task | None) -> Any:
-    learner = run.choices["learner"]
-    if not (run.online and task):
-        return learner
-    return learner.sized(
-        task, steps_to_learn(run.settings.max_steps, task, bool(run.rule.function))
-    )
+def steps_of_job(stage: str, run: Run, sample: Sample) -> PlannedSteps | None:
+    """What one stage of a run plays in the simulator, if anything."""
+    purpose = "training" if stage == "fit" and not run.collects else STAGES.get(stage)
+    if not purpose or run.logged:
+        return None
+    whole = planned_steps(run, sample)
+    steps = _training_steps(run, sample) if purpose == "training" else whole.steps[purpose]
+    return whole._replace(steps={purpose: steps})
 
 
-def online_steps(run: Run, task: Task | None, episode_steps: float) -> float:
-    learner = sized_learner(run, task)
-    curve = (learner.evaluations + 1) * learner.evaluation_episodes * episode_steps
-    return float(len(run.by_multiplier()) * (learner.steps + curve))
+def _workload(run: Run, sample: Sample) -> Workload:
+    """That of the run's own learner. One that states none takes a batch."""
+    stated = sample.task and run.learner.workload(sample.task, run.goal, sample.steps)
+    if stated and not run.logged:
+        return stated
+    rows = (sample.episodes or run.settings.collect.episodes) * sample.steps
+    return Workload(0 if run.settings.collect.logs else rows, rows, rows)
+
+
+def _training_steps(run: Run, sample: Sample) -> float:
+    allowed = run.goal.allowed_steps(sample.task) if sample.task else inf
+    return min(_workload(run, sample).steps, allowed)
+
+
+def _calibration_steps(run: Run, sample: Sample) -> float:
+    calibrate = run.settings.calibrate
+    length = sample.steps
+    workload = _workload(run, sample)
+    collected = ceil(workload.steps_reported / length)
+    allowance = calibrate.allowance(collected, run.env.batched, inf, max(1, len(run.costs)), length)
+    steps = length / float(allowance.share(1, length))
+    if calibrate.episodes:
+        return steps
+    if run.learner.calibrates_briefly:
+        steps = min(steps, workload.steps)
+    if sample.task and sample.task.is_free:
+        steps = min(steps, NO_COST_EPISODES * length)
+    return steps
+
+
+def _evaluation_steps(run: Run, sample: Sample) -> float:
+    episodes = run.settings.evaluate.episodes_for(sample.horizon, run.env.batched)
+    return EVALUATIONS * (2 if len(run.costs) > 1 else 1) * episodes * sample.steps
 
 
 def outlook(plans: Sequence[PlannedSteps]) -> str:
     steps = sum(sum(plan.steps.values()) for plan in plans)
     minutes = sum(sum(plan.steps.values()) * plan.step_seconds for plan in plans) / 60
-    slow = f", or about {minutes:,.0f} minutes of one core" * (minutes >= 1.5)
+    slow = f", or about {minutes:,.0f} minutes of one core" if minutes >= 1.5 else ""
     return (
         f"This may take about {float(f'{steps:.2g}'):,.0f} simulator steps{slow}, going by a brief "
         "trial. max_steps sets a limit for each run."
@@ -154,35 +170,40 @@ def outlook(plans: Sequence[PlannedSteps]) -> str:
 
 def resources_for(stage: str, run: Run, sample: Sample) -> Resources:
     """Refuses what cannot fit even if episodes stay short, and asks for room for long ones."""
-    settings, learner = run.settings, sized_learner(run, sample.task)
-    episodes = sample.episodes or settings.collect.episodes
-    if run.online:
-        episodes = ceil(learner.rows_kept() / sample.steps)
-    data = episodes * sample.steps * sample.step_bytes
+    learner = run.learner.sized(sample.task, run.goal) if sample.task else run.learner
+    data = _workload(run, sample).rows_kept * sample.step_bytes
     model = learner.bytes_needed(sample.actions) if stage == "fit" else 0
-    needed, limit = BASE_BYTES + COPIES * data + model, memory_limit(settings.max_memory_gb)
+    needed = BASE_BYTES + COPIES * data + model
+    limit = memory_limit(run.settings.max_memory_gb)
     if needed > limit:
-        fewer = "Keep fewer episodes or columns" if run.logged else "Lower collect.episodes"
-        fewer = "Lower learner.capacity" if run.online else fewer
         raise InputError(
             f"{stage} would need about {needed / 1e9:,.1f} GB of memory, with {data / 1e9:,.1f} GB "
             f"of data, and the limit is {limit / 1e9:,.1f} GB. "
-            f"{'Lower learner.hidden or learner.heads' if model > COPIES * data else fewer}, or "
-            "set max_memory_gb if the jobs run on a larger machine."
+            f"{_remedy_for_memory(run, model > COPIES * data)}, or set max_memory_gb if the jobs "
+            "run on a larger machine."
         )
-    steps = {} if run.logged else planned_steps(run, sample).steps
-    playing = steps.get(STAGES.get(stage, ""), 0) * (sample.step_seconds + STEP_SECONDS)
+
+    planned = steps_of_job(stage, run, sample)
+    steps = sum(planned.steps.values()) if planned else 0
+    playing = steps * (sample.step_seconds + STEP_SECONDS)
     seconds = USUAL_SECONDS.get(stage, 2) + data / 1e7
     if stage == "fit":
         seconds += learner.seconds_needed(sample.actions)
-        playing = learner.steps * sample.step_seconds if run.online else 0
-    roomy = min(
-        limit, needed + COPIES * data * (sample.horizon / sample.steps - 1) * (not run.online)
-    )
-    gpus = int(settings.device == "cuda" and stage in ("fit", "fit_autoencoder"))
-    minutes = 15 + ceil(SLOWEST * (seconds + playing * sample.horizon / sample.steps) / 60)
+    # Trained policies may play to the horizon. A learner that interacts keeps only so many rows.
+    growth = sample.horizon / sample.steps
+    roomy = min(limit, needed + COPIES * data * (growth - 1)) if run.collects else needed
+    gpus = int(run.settings.device == "cuda" and stage in ("fit", "fit_autoencoder"))
+    minutes = 15 + ceil(SLOWEST * (seconds + playing * growth) / 60)
     memory = ceil(roomy / 1e6) + 500
     return Resources(mem_mb=memory, runtime=minutes, gpu=gpus, seconds=seconds + playing)
+
+
+def _remedy_for_memory(run: Run, is_the_model: bool) -> str:
+    if is_the_model:
+        return "Lower learner.hidden or learner.heads"
+    if run.logged:
+        return "Keep fewer episodes or columns"
+    return "Lower collect.episodes" if Uses.BATCH in run.learner.uses else "Lower learner.capacity"
 
 
 def memory_limit(gigabytes: float | None) -> float:

@@ -4,18 +4,17 @@ from math import prod
 from pathlib import Path
 
 from rl.data.costs import shown_names
-from rl.data.task import Task
 from rl.data.words import listed
 from rl.errors import InputError, require_extra
 from rl.evidence.calibration.budgets import Budgets, listed_budgets
-from rl.evidence.simulator.allowances import steps_to_learn
-from rl.learners.base import BatchLearner
-from rl.learners.declarations import Takes, in_words, needs_of, needs_where
-from rl.learners.rule.space import Space
+from rl.families.totals import task_with_total
+from rl.learners.declarations import Takes, Uses, in_words, needs_of, needs_where
+from rl.learners.exploration.collecting import check_can_explore
 from rl.planning.config.expanding import built_in_learners
 from rl.planning.config.runs import Run
 from rl.planning.config.targets import check_alike
-from rl.planning.sizes import Sample, online_steps
+from rl.planning.sizes import Sample
+from rl.rollouts.checks import check_same_task
 
 MAX_EVALUATED_EPISODES = 50_000_000
 
@@ -26,8 +25,7 @@ class Unsuited(InputError):
 
 def check_settings(run: Run) -> None:
     settings = run.settings
-    if not isinstance(run.choices["collect.learner"], BatchLearner):
-        raise InputError("collect.learner must learn from a batch, as bftq and mftq do.")
+    check_can_explore(run.choices["collect.learner"])
     if settings.tensorboard:
         require_extra("tensorboard", "tensorboard", "tensorboard=true")
     if run.plain["env"].get("continuing") and max(settings.gamma, settings.gamma_c) == 1:
@@ -38,12 +36,12 @@ def check_settings(run: Run) -> None:
         raise InputError("evaluate.label is read from a simulator's info, and env=logs has none.")
     if run.logged and settings.collect.logs:
         raise InputError("collect.logs goes with a simulator, and the source here is logs already.")
-    if run.only_tunes and not run.rule.function:
+    if run.learner.is_incumbent and not run.incumbent:
         raise Unsuited("learner=rule needs your rule, as in rule.function=file.py:name.")
     _check_costs(run, run.costs)
     if settings.risk.limit is not None:
         _check_limit(run)
-    only_continuous = run.choices["learner"].lacks(Takes.DISCRETE)
+    only_continuous = run.learner.lacks(Takes.DISCRETE)
     _check_takes(run, _needs(run) | needs_where(CONTINUOUS=only_continuous))
 
 
@@ -52,7 +50,7 @@ def _needs(run: Run) -> Takes:
     collect, limited = run.settings.collect, run.settings.risk.limit is not None
     logs = run.logged or collect.logs
     # Episodes that random actions or a saved policy played are as good as logs.
-    given = not (collect.refits or run.choices["learner"].lacks(Takes.LOGS))
+    given = not (collect.refits or run.learner.lacks(Takes.LOGS))
     return needs_where(
         LOGS=logs,
         SIMULATOR=not (logs or given),
@@ -65,12 +63,12 @@ def _needs(run: Run) -> Takes:
 
 
 def _check_takes(run: Run, needs: Takes) -> None:
-    if not (missing := run.choices["learner"].lacks(needs)):
+    if not (missing := run.learner.lacks(needs)):
         return
     if others := [
         name
         for name, kind in built_in_learners().items()
-        if not kind.lacks(needs) and name != "rule"
+        if not kind.lacks(needs) and not kind.is_incumbent
     ]:
         raise Unsuited(
             f"{run.files['learner']} does not take {in_words(missing)}. Use {listed(others)}."
@@ -107,12 +105,14 @@ def _check_limit(run: Run) -> None:
 
 def check_task(run: Run, stage: str, sample: Sample, sources: dict[str, Sample]) -> None:
     """The checks that need a `sample` of the task. `stage` is the last one that will run."""
-    task, collect, learner = sample.task, run.settings.collect, run.choices["learner"]
+    task = sample.task
+    collect = run.settings.collect
+    learner = run.learner
     label = run.settings.evaluate.label
     if stage == "probe" and not label:
         raise InputError("probe needs evaluate.label, the key of info that it tries to read.")
-    if run.rule.function:
-        Space.of(run.rule)
+    if run.incumbent:
+        run.incumbent.check_code()
     if task is None or sample.rows is None:
         return
     _check_costs(run, task.costs)
@@ -128,38 +128,20 @@ def check_task(run: Run, stage: str, sample: Sample, sources: dict[str, Sample])
             f"{listed(sorted(sample.labels)) or 'none'}."
         )
     if run.settings.max_steps and not run.logged:
-        _check_cap(run, task)
+        run.goal.allowed_steps(task)  # it refuses a cap that is too low for any run
+        if label:
+            raise InputError("max_steps cannot cap the episodes of evaluate.label. Leave one out.")
     for name, source in sources.items():
         if source.task:
             check_alike(task, source.task, name)
-    if run.online and learner.start_from:
-        for member in run.by_multiplier():
-            _check_fits(task, member.choices["learner"].starting_point().task, learner.start_from)
-    if not run.online and (policy := collect.saved_policy()):
-        _check_fits(task, policy.family.task, collect.policy)
-
-
-def _check_cap(run: Run, task: Task) -> None:
-    allowed = steps_to_learn(run.settings.max_steps, task, bool(run.rule.function))
-    if run.settings.evaluate.label:
-        raise InputError("max_steps cannot cap the episodes of evaluate.label. Leave one out.")
-    if run.online and (needed := online_steps(run, task, task.horizon or 0)) > allowed:
-        raise InputError(
-            f"Training may take {needed:,.0f} steps with its learning curve, and max_steps leaves "
-            f"it {allowed:,.0f}. Raise max_steps, or lower learner.steps or learner.evaluations."
-        )
-
-
-def _check_fits(task: Task, learned: Task, folder: str | None) -> None:
-    if part := task.difference(learned):
-        raise InputError(
-            f"{folder} learned a task that differs from this one in its {part}. "
-            "Give the env settings that it was trained with."
-        )
+    if not run.logged:
+        learner.check(task_with_total(task, run.settings.risk), run.goal)
+    if Uses.BATCH in learner.uses and (policy := collect.saved_policy()):
+        check_same_task(task, policy.family.task, collect.policy)
 
 
 def check_keeps_its_inputs(run: Run, results: Path) -> None:
-    for saved in run.settings.collect.policy, getattr(run.choices["learner"], "start_from", None):
+    for saved in run.settings.collect.policy, getattr(run.learner, "start_from", None):
         if saved and Path(saved).expanduser().resolve().is_relative_to(results.resolve()):
             raise InputError(
                 f"This run would replace {saved}, which it needs. Give it a new name=."

@@ -85,3 +85,12 @@ def precision_warnings(batch: Transitions) -> list[str]:
         f"An observation is as large as {size[blurred].max():.3g}, where values less than "
         f"{np.spacing(size[blurred].max()):.3g} apart become one. Subtract its starting value."
     ]
+
+
+def check_same_task(task: Task, learned: Task, folder: str | None) -> None:
+    """Refuse what was learned, and saved in `folder`, on a task that differs from this one."""
+    if part := task.difference(learned):
+        raise InputError(
+            f"{folder} learned a task that differs from this one in its {part}. "
+            "Give the env settings that it was trained with."
+        )

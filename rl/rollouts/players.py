@@ -155,3 +155,8 @@ def at_setting(family: Family, setting: int, episodes: int, rng: np.random.Gener
 def on_raw_dial(family: Family, budget: Costs, episodes: int, rng: np.random.Generator) -> Player:
     """A player that trusts the family's own cost estimate, as the published method does."""
     return FamilyPlayer(family, rng, np.empty(episodes), np.tile(budget, (episodes, 1)))
+
+
+def at_any_setting(family: Family, episodes: int, rng: np.random.Generator) -> Player:
+    """A player whose every episode has a setting drawn at random."""
+    return with_knobs(family, rng.choice(family.knobs, episodes), rng)

@@ -8,7 +8,6 @@ from rl.data.summaries import (
     REFERENCE,
     SUMMARY,
     Collected,
-    Fitted,
 )
 from rl.data.transitions import write_transitions
 from rl.deploy.storage import save_policy
@@ -18,7 +17,7 @@ from rl.families.controllers import joined
 from rl.families.pool import PooledFamily
 from rl.stages.call import Call
 from rl.stages.entry import main
-from rl.stages.sources import evidence_of, family_in, named_budgets, tuned_rule
+from rl.stages.sources import evidence_of, family_in, named_budgets
 
 
 def run(call: Call) -> None:
@@ -34,14 +33,12 @@ def run(call: Call) -> None:
 
 
 def _pooled(call: Call, family: Family) -> Family:
-    """The family, with any challenger that was not dropped, and any rule that may play."""
-    others: dict[str, Family] = {}
-    for each in call.inputs.get("challenger", ()):
-        if name := each.record(SUMMARY, Fitted).chosen["learner"]:
-            others[name] = family_in(call, each)
-    if rule := tuned_rule(call):
-        others["rule"] = rule
-    return PooledFamily.of({call.settings["favourite"]: family} | others) if others else family
+    """The family, with those of any other candidates. Each is the input of its own name."""
+    if "pool" not in call.settings:
+        return family
+    first, *others = call.settings["pool"]
+    members = {first: family} | {name: family_in(call, call.input(name)) for name in others}
+    return PooledFamily.of(members)
 
 
 if __name__ == "__main__":

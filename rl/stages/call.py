@@ -2,15 +2,16 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from rl.data.checkpoints import Checkpoints
 from rl.data.context import Context
 from rl.data.files import read_record
-from rl.learners.rule.settings import RuleSettings
+from rl.learners.incumbent import IncumbentTuner
 from rl.planning.config.validation import build, build_choice
+from rl.planning.stage_settings import INCUMBENT
 
 T = TypeVar("T")
 
@@ -19,7 +20,8 @@ class Outputs:
     """What a stage made, by file name. They are files in a folder or, without one, plain values."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self._folder, self._held = folder, dict[str, tuple[Any, Callable[[Path, Any], object]]]()
+        self._folder = folder
+        self._held: dict[str, tuple[Any, Callable[[Path, Any], object]]] = {}
 
     def __contains__(self, name: str) -> bool:
         return (self._folder / name).exists() if self._folder else name in self._held
@@ -57,8 +59,8 @@ class Call:
     workers: int = 1
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     env: Any = None  # the source, where it holds a Python caller's objects
+    held_incumbent: IncumbentTuner | None = None  # likewise
     watch: dict[str, Any] = field(default_factory=dict)  # who follows an online fit
-    held_rule: str | None = None  # a Python caller's, which the settings only name
 
     def input(self, role: str) -> Outputs:
         (only,) = self.inputs[role]
@@ -73,9 +75,11 @@ class Call:
         return self.env if key == "env" and self.env else build_choice(self.settings[key], key)
 
     @property
-    def rule(self) -> RuleSettings:
-        own = self.section("rule", RuleSettings)
-        return replace(own, function=own.function and (self.held_rule or own.function))
+    def incumbent(self) -> IncumbentTuner | None:
+        """The tuner of what the user runs today, if this stage is given it."""
+        if INCUMBENT not in self.settings:
+            return None
+        return self.held_incumbent or self.choice(INCUMBENT)
 
     @property
     def context(self) -> Context:

@@ -1,33 +1,51 @@
 """Explore a simulator, or read logs, and store the transitions."""
 
+import logging
+from dataclasses import replace
+
 from rl.data.files import write_record
 from rl.data.risk import Risk
-from rl.data.summaries import COLLECTED, LOGGED_SETS, MODELS, TRANSITIONS
+from rl.data.summaries import COLLECTED, LOGGED_SETS, MODELS, TRANSITIONS, Collected
 from rl.data.transitions import write_transitions
-from rl.envs.base import LogSource
-from rl.learners.exploration.rounds import Collect
+from rl.envs.base import LoggedData, LogSource
+from rl.evidence.one_step.models import models_for
+from rl.logs.overview import coverage_warnings
 from rl.logs.settings import Offline
+from rl.logs.splitting import split
 from rl.models.tabular.models import save_models
+from rl.ops.seeds import stream
+from rl.rollouts.checks import check_max_cost
 from rl.stages.call import Call
 from rl.stages.entry import main
-from rl.stages.sources import tuned_rule
-from rl.steps.collect import collect, split_logs
+from rl.stages.sources import goal_of, source_of
+
+log = logging.getLogger(__name__)
 
 
 def run(call: Call) -> None:
-    if isinstance(env := call.choice("env"), LogSource):
-        share, risk = call.section("offline", Offline).held_out, call.section("risk", Risk)
-        splits, summary = split_logs(env.data, share, risk, call.context)
-        for name, batch in zip(LOGGED_SETS, splits, strict=False):
-            call.out.put(name, batch, write_transitions)
-        if splits.models:
-            call.out.put(MODELS, splits.models, save_models)
-    else:
-        explorer = call.choice("explorer") if call.settings["explorer"] else None
-        exploring = call.section("collect", Collect), explorer
-        batch, summary = collect(env, *exploring, call.context, tuned_rule(call))
-        call.out.put(TRANSITIONS, batch, write_transitions)
-    call.out.put(COLLECTED, summary, write_record)
+    env = call.choice("env")
+    if isinstance(env, LogSource):
+        return _split_logs(call, env.data)
+    explore = source_of(call).explore
+    assert explore
+    batch, collected = explore(env, goal_of(call))
+    call.out.put(TRANSITIONS, batch, write_transitions)
+    call.out.put(COLLECTED, collected, write_record)
+
+
+def _split_logs(call: Call, logs: LoggedData) -> None:
+    for note in logs.notes:
+        log.info("%s", note)
+    check_max_cost(logs.batch.task, logs.batch.totals(logs.batch.cost))
+    held_out = call.section("offline", Offline).held_out
+    splits = split(logs.batch, held_out, stream(call.context.seed, "split"))
+    for name, batch in zip(LOGGED_SETS, (splits.training, splits.held_out), strict=True):
+        call.out.put(name, batch, write_transitions)
+    collected = Collected.of(splits.training, (*logs.warnings, *coverage_warnings(logs.batch)))
+    collected = replace(collected, returns=Collected.of(logs.batch, ()).returns)
+    call.out.put(COLLECTED, collected, write_record)
+    if models := models_for(splits, call.section("risk", Risk)):
+        call.out.put(MODELS, models, save_models)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from rl.lab.probing.recording import record
 from rl.models.autoencoder import load_autoencoder
 from rl.stages.call import Call
 from rl.stages.entry import main
-from rl.stages.sources import evidence_of, policy_and_budgets, tuned_rule
+from rl.stages.sources import evidence_of, policy_and_budgets, tuned_incumbent
 
 
 def run(call: Call) -> None:
@@ -18,7 +18,7 @@ def run(call: Call) -> None:
     for each in call.inputs.get("fit_autoencoder", []):
         policy = replace(policy, autoencoder=each.get(AUTOENCODER, load_autoencoder))
     totals, summary = evidence_of(call, policy.family.task).evaluate(
-        policy, budgets, tuned_rule(call)
+        policy, budgets, tuned_incumbent(call)
     )
     if (settings := call.section("evaluate", Evaluate)).label:
         recording, summary = record(policy, call.choice("env"), settings, summary, call.context)

@@ -1,5 +1,6 @@
 """Runs' records and tables, from their stages. An `entry` is what the planner says of a run."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -52,8 +53,8 @@ def cached(entry: Entry) -> Stages:
 
 
 def each_of(stages: Stages, stage: str) -> list[Outputs]:
-    """A stage's outputs. `fit` has them once for each of an online learner's multipliers."""
-    return [each for name, each in stages.items() if name.partition(".")[0] == stage]
+    """A stage's outputs for the run's own learner. `fit` has them for each of its separate fits."""
+    return [each for name, each in stages.items() if re.fullmatch(rf"{stage}(\.\d+)?", name)]
 
 
 def _record(entry: Entry, stages: Stages) -> results.RunRecord:
@@ -64,11 +65,8 @@ def _record(entry: Entry, stages: Stages) -> results.RunRecord:
     (fitted, calibrated, evaluated, rendered), about = each, dict(entry)
     unread = fitted.unread + evaluated.unread
     # The first is what the learner itself played, and any others add their steps.
-    data = [
-        each
-        for each in each_of(stages, "collect") + each_of(stages, "fit")
-        if names.COLLECTED in each
-    ]
+    played = dict.fromkeys([*each_of(stages, "collect"), *each_of(stages, "fit"), *stages.values()])
+    data = [each for each in played if names.COLLECTED in each]
     ignored = tuple(key for key, given in about.pop("keys").items() if not given or key in unread)
     return results.RunRecord(
         **about,

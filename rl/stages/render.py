@@ -9,7 +9,7 @@ from rl.data.transitions import read_transitions
 from rl.reporting.behaviour.exhibits import render
 from rl.stages.call import Call
 from rl.stages.entry import main
-from rl.stages.sources import policy_and_budgets, tuned_rule
+from rl.stages.sources import policy_and_budgets, tuned_incumbent
 
 
 def run(call: Call) -> None:
@@ -18,7 +18,9 @@ def run(call: Call) -> None:
     with TemporaryDirectory() as pictures:
         shown = policy, call.choice("env"), batch, budgets, episodes, call.context.seed
         is_capped = call.settings["render"]["is_capped"]
-        rendered = render(Path(pictures), *shown, PROGRESS in data, tuned_rule(call), is_capped)
+        rendered = render(
+            Path(pictures), *shown, PROGRESS in data, tuned_incumbent(call), is_capped
+        )
         for picture in Path(pictures).iterdir():
             call.out.put(picture.name, picture.read_bytes(), Path.write_bytes)
     call.out.put(SUMMARY, rendered, write_record)

@@ -1,9 +1,19 @@
-"""The evidence, the policy and the budgets that the stages after `fit` work with."""
+"""The sources, goals, evidence and policies that stages make of their settings and inputs."""
 
-from typing import cast
+from dataclasses import replace
+from functools import cache, partial
 
 from rl.data.costs import Costs
-from rl.data.summaries import CERTIFIED, FAMILY, LOGGED_SETS, MODELS, POLICY
+from rl.data.risk import Risk
+from rl.data.summaries import (
+    AUTOENCODER,
+    CERTIFIED,
+    FAMILY,
+    LOGGED_SETS,
+    MODELS,
+    POLICY,
+    TRANSITIONS,
+)
 from rl.data.task import Task
 from rl.data.transitions import read_transitions
 from rl.deploy.dial import Certificate
@@ -12,25 +22,69 @@ from rl.deploy.storage import load_family, read_policy
 from rl.evidence.base import Evidence
 from rl.evidence.calibration.budgets import budgets_for, listed_budgets
 from rl.evidence.kinds import evidence_for
+from rl.evidence.one_step.models import for_the_dial
 from rl.evidence.simulator.episodes import Evaluate
 from rl.families.base import Family
-from rl.families.rules.family import RuleFamily
 from rl.families.user_code import with_code
+from rl.learners.exploration.collecting import collect
+from rl.learners.exploration.rounds import Collect
+from rl.learners.goal import Goal
+from rl.learners.source import Source
 from rl.logs.settings import Offline
 from rl.logs.splitting import Splits
+from rl.models.autoencoder import load_autoencoder
 from rl.models.tabular.models import load_models
+from rl.planning.stage_settings import INCUMBENT
 from rl.stages.call import Call, Outputs
 
 
+def source_of(call: Call) -> Source:
+    """The stage's simulator or, where an earlier stage has collected, that batch."""
+    offline = call.section("offline", Offline)
+    if "data" not in call.inputs:
+        explore = None
+        if "collect" in call.settings:
+            explorer = call.choice("explorer") if call.settings["explorer"] else None
+            explore = partial(collect, call.section("collect", Collect), explorer)
+        return Source(call.choice("env"), explore=explore, offline=offline)
+
+    data = call.input("data")
+    batch = data.get(TRANSITIONS, read_transitions)
+    source = Source(transitions=batch, offline=offline)
+    risk = call.section("risk", Risk)
+    if "fit_autoencoder" in call.inputs:
+        autoencoder = call.input("fit_autoencoder").get(AUTOENCODER, load_autoencoder)
+        source = replace(source, autoencoder=autoencoder)
+    if MODELS in data and "learner" in call.settings:
+        models = data.get(MODELS, load_models)
+        if risk.limit is None:
+            models = for_the_dial(models, batch, call.settings.get("beside_an_incumbent", False))
+        source = replace(source, models=models)
+    if all(name in data for name in LOGGED_SETS):
+        evidence = cache(lambda: evidence_of(call, batch.task.under(risk)))
+        source = replace(source, estimate=lambda family: evidence().pilot(family).mean)
+    return source
+
+
+def goal_of(call: Call, task: Task | None = None) -> Goal:
+    """What the stage's learner is asked for. `task` is needed where it has no simulator."""
+    return Goal(
+        **vars(call.context),
+        budgets=named_budgets(call, task),
+        incumbent=tuned_incumbent(call),
+        share=call.settings.get("share", 1.0),
+    )
+
+
 def evidence_of(call: Call, task: Task) -> Evidence:
+    """What the stage's source can show of policies for this task."""
     if "env" in call.settings:
         source = call.choice("env")
     else:
         data = call.input("data")
         training, held_out = (data.get(name, read_transitions) for name in LOGGED_SETS)
-        source = Splits(
-            training, held_out, data.get(MODELS, load_models) if MODELS in data else None
-        )
+        models = data.get(MODELS, load_models) if MODELS in data else None
+        source = Splits(training, held_out, models)
     offline = call.section("offline", Offline)
     return evidence_for(task, source, call.context, offline, call.section("evaluate", Evaluate))
 
@@ -44,15 +98,22 @@ def named_budgets(call: Call, task: Task | None = None) -> list[Costs]:
 
 
 def family_in(call: Call, made: Outputs) -> Family:
-    return with_code(made.get(FAMILY, load_family), call.rule.load())
+    """The family that a fit stored, with any code of the user's that it runs."""
+    return _with_users_code(call, made.get(FAMILY, load_family))
 
 
-def tuned_rule(call: Call) -> RuleFamily | None:
-    tuned = call.inputs.get("rule")
-    return cast(RuleFamily, family_in(call, *tuned)) if tuned else None
+def tuned_incumbent(call: Call) -> Family | None:
+    """The family of what the user runs today, if the stage is given one."""
+    return family_in(call, call.input(INCUMBENT)) if INCUMBENT in call.inputs else None
 
 
 def policy_and_budgets(call: Call) -> tuple[Policy, list[Costs]]:
-    policy = call.input("calibrate").get(POLICY, read_policy).with_rule(call.rule.load())
+    """The calibrated policy, and the budgets at which to show it."""
+    policy = call.input("calibrate").get(POLICY, read_policy)
+    policy = replace(policy, family=_with_users_code(call, policy.family))
     peers = [each.record(CERTIFIED, Certificate) for each in call.inputs["peers"]]
     return policy, budgets_for(call.settings["budgets"], peers, policy.family.task)
+
+
+def _with_users_code(call: Call, family: Family) -> Family:
+    return with_code(family, call.incumbent.load()) if call.incumbent else family

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,11 @@ import rl
 from rl.cli import main
 from rl.data.transitions import read_transitions
 from rl.errors import InputError
+from rl.learners.goal import Goal
+from rl.learners.mppo.learner import Mppo
+from rl.learners.online.agent import OnlineProblem
 from tests.offers import blind, threshold
-from tests.support import ROOT
+from tests.support import ROOT, same_arrays
 
 FIXTURES = ROOT / "tests" / "fixtures"
 VERSION_2 = FIXTURES / "format2"
@@ -36,6 +40,19 @@ def test_a_policy_acts_as_before(name):
         np.ravel(expected["actions"]).tolist(), abs=1e-5
     )
     assert [each["certified"] for each in actor.explain()] == expected["certified"]
+
+
+def test_a_run_of_mppo_under_a_limit_trains_on():
+    learner = Mppo(steps=100, hidden=(4,), start_from=str(LIMITED_MPPO))
+    within = rl.load_policy(LIMITED_MPPO).family.within
+    start = learner.starting_point()
+    learner.check(within.task, Goal())
+    problem = OnlineProblem(None, 0, start=start.parameters)
+    vars(problem)["simulator"] = SimpleNamespace(task=start.task)
+    resumed = learner.agent(problem).family()
+    assert same_arrays(resumed.actor.weights, within.actor.weights)
+    assert same_arrays(resumed.critic.weights, within.critic.weights)
+    assert resumed.baseline == pytest.approx(within.baseline)
 
 
 def test_results_rebuild_and_transitions_keep_each_cost(folder):

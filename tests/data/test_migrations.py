@@ -88,7 +88,8 @@ def test_a_name_takes_only_the_steps_after_its_format(version, stored, current):
 def test_every_class_that_format_3_named_still_resolves():
     for target in (VERSION_3 / "targets.txt").read_text().split():
         found = class_of({"_target_": current_name(target, 3)}, "")
-        assert found.__name__ == target.split(".")[-1]
+        name = target.split(".")[-1]
+        assert found.__name__ == {"RuleLearner": "IncumbentAlone"}.get(name, name)
 
 
 @pytest.mark.parametrize(("version", "shape"), [(2, (3, 1)), (3, (3,))])

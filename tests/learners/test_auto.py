@@ -12,7 +12,6 @@ import rl
 from benchmarks.onnx_agreement import disagreements
 from rl.cli import main
 from rl.commands.summary import summary_text
-from rl.data.context import Context
 from rl.deploy.storage import load_family, save_family
 from rl.envs.gym import Gym
 from rl.envs.tasks.corridors import Corridors
@@ -22,11 +21,11 @@ from rl.families.base import Situation
 from rl.families.pool import PooledFamily, keeping
 from rl.learners.auto import Auto
 from rl.learners.fitted.mftq import Mftq
-from rl.logs.settings import Offline
-from rl.steps.fit import fit
+from rl.learners.goal import Goal
+from rl.learners.source import Source
 from tests.deploy.test_deploy import with_dial
 from tests.pipeline.test_results import Page
-from tests.support import TOYS, VERSION_1, play, problem_for, toy
+from tests.support import TOYS, VERSION_1, play, toy
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -104,7 +103,7 @@ def test_it_is_never_worse_than_a_constant_action():
 def test_a_pool_plays_as_its_members_do_after_loading_and_in_onnx(env, folder):
     learner = Auto(updates=100, iterations=3, heads=3, weight_decay=0.1, always_mftq=True)
     batch = play(env, 300)
-    save_family(folder, fit(learner, batch, Offline(), Context()).family)
+    save_family(folder, learner.fit(Source(transitions=batch), Goal()).family)
     pool, rows = load_family(folder), batch.take(batch.step == 1)
     assert list(pool.members) == ["table", "mftq", "constant"]
 
@@ -191,5 +190,5 @@ def test_a_stored_pool_opens_and_acts():
     ids=["counts", "no repeats", "hidden state", "random masks"],
 )
 def test_the_network_is_dropped_only_where_counts_hold_all_that_it_could_learn(env, enough):
-    names = [each.name for each in Auto().members(problem_for(play(env, 1000)))]
+    names = [each.name for each in Auto().learners(Source(transitions=play(env, 1000)), Goal())]
     assert names == ["table", *["mftq"] * (not enough), "constant"]

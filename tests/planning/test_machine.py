@@ -15,13 +15,13 @@ from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
 from rl.ops.process_state import seeded_global_generators
 from rl.planning import launching, sizes
-from tests.learners.test_challenge import Coins
+from tests.learners.test_candidates import Coins
 from tests.support import ROOT
 
 
 def choice(settings, source=Coins):
     run, _ = run_for(source, {"env.horizon": 64} | settings, Path("conf"))
-    return run.choices["learner"], run.challenger
+    return run.learner, [other.learner.name for other in run.others]
 
 
 @pytest.mark.parametrize(
@@ -35,14 +35,14 @@ def choice(settings, source=Coins):
     ],
 )
 def test_typing_a_default_changes_no_learner(typed):
-    learner, challenger = choice(typed)
-    assert (learner.name, challenger) == ("mppo", "mftq")
+    learner, others = choice(typed)
+    assert (learner.name, others) == ("mppo", ["mftq"])
     assert learner == type(learner)()
 
 
 def test_a_setting_that_only_the_pool_reads_keeps_the_pool():
-    learner, challenger = choice({"collect.episodes": 4000})
-    assert (type(learner).__name__, challenger) == ("Auto", None)
+    learner, others = choice({"collect.episodes": 4000})
+    assert (type(learner).__name__, others) == ("Auto", [])
 
 
 def test_a_slow_simulator_gets_the_learner_that_a_quick_one_does():

@@ -70,7 +70,7 @@ class Searcher:
         start = self._start
         objective = self._objective
         one_learner = all(each.key != "learner" for each in self._request.dimensions)
-        if objective in OF_CURVES and one_learner and not start.online:
+        if objective in OF_CURVES and one_learner and not start.learner.has_learning_curve:
             raise InputError(f"objective={objective} needs a learning curve, so an online learner.")
         if objective == "fitness" and start.settings.solved is None:
             raise InputError("objective=fitness needs solved=, the return of a known solution.")

@@ -97,7 +97,7 @@ class WaveRunner:
         if failure := self._journal.failures.get(trial.key):
             trial.stop(failure)
         for run, jobs in trial.planned:
-            earlier = self._curves[_peers(run)] if prune and run.online else []
+            earlier = self._curves[_peers(run)] if prune and run.learner.has_learning_curve else []
             jobs["fit"].watch["bar"] = pruning_bar(earlier) if len(earlier) >= LEAST_CURVES else []
 
     def _launch(self, trials: list[Trial]) -> None:

@@ -23,7 +23,6 @@ from rl.evidence.calibration.race import Race
 from rl.evidence.calibration.sample_sizes import Allowance
 from rl.evidence.calibration.shortlist import shortlist
 from rl.evidence.logs import LogEvidence
-from rl.evidence.simulator.allowances import steps_for
 from rl.evidence.simulator.audit import audit
 from rl.evidence.simulator.evidence import SimulatorEvidence
 from rl.evidence.simulator.samples import Samples
@@ -34,6 +33,7 @@ from rl.families.parts import learner_of
 from rl.families.pool import keeping
 from rl.ops.bellman import COSTS, REWARD
 from rl.progress import Progress
+from rl.rollouts.allowances import steps_for
 from rl.types import Count, OpenProbability
 
 # By default: so many episodes per collected one, within a number of steps, by kind of simulator.

@@ -18,7 +18,7 @@ from rl.families.base import Family, Situation
 from rl.families.predictions import expected_totals, predicts_cost
 from rl.models.autoencoder import Autoencoder
 from rl.progress import Progress
-from rl.rollouts.players import Strategy, at_setting
+from rl.rollouts.players import Strategy
 from rl.rollouts.runner import Runner
 from rl.types import Array
 
@@ -104,20 +104,6 @@ def episode_totals(
     if predictor and not (actions := batch.task.actions).continuous:
         totals["action_counts"] = np.bincount(batch.action, minlength=len(actions))[None]  # one row
     return dict(sorted(totals.items()))
-
-
-def mean_totals(
-    runner: Runner, family: Family, settings: Array, episodes: int, seed: int, context: Context
-) -> Array:
-    """[settings, 2 + costs]: each one's mean reward, costs and steps, all with the same luck."""
-    strategies = [partial(at_setting, family, k) for k in settings.tolist()]
-    digest = partial(episode_totals, context.discounts, family.task, None, None)
-    return np.array(
-        [
-            np.vstack([np.column_stack([each[key] for key in PLAYED]) for each in chunks]).mean(0)
-            for chunks in runner.play_each(strategies, episodes, seed, digest)
-        ]
-    )
 
 
 def predictions(family: Family, setting: int, batch: Transitions) -> Array:

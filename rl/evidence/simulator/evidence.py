@@ -23,7 +23,6 @@ from rl.evidence.assumptions import caveats_for, uncertifiable
 from rl.evidence.base import Evidence, Measured
 from rl.evidence.incumbents import Variants
 from rl.evidence.limits import as_limited, derived, reference_for
-from rl.evidence.simulator.allowances import steps_for
 from rl.evidence.simulator.comparisons import Played
 from rl.evidence.simulator.episodes import (
     PLAYED,
@@ -42,6 +41,7 @@ from rl.learners.constant import MAX_CONSTANTS
 from rl.ops.bellman import COSTS
 from rl.ops.seeds import derive, stream
 from rl.progress import Progress
+from rl.rollouts.allowances import steps_for
 from rl.rollouts.checks import check_max_cost
 from rl.rollouts.players import ScriptedPlayer, Strategy, at_random, at_setting, on_raw_dial
 from rl.rollouts.runner import Runner

@@ -10,7 +10,7 @@ is mixed with a source task's Q. `drqn` shares the settings and the loop, and le
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, ClassVar
 
@@ -18,16 +18,20 @@ import numpy as np
 from annotated_types import Ge, Le, MaxLen
 
 from rl.data.files import nested, under
+from rl.data.summaries import SELECTION
 from rl.data.transitions import Transitions
 from rl.families.base import Family
 from rl.families.multiplier import MultiplierFamily
 from rl.lab.transfer.online import OnlineTransfer
+from rl.lab.transfer.selection import SourceLibrary
 from rl.learners.declarations import Takes
-from rl.learners.online.agent import Agent, OnlineProblem, Point
+from rl.learners.goal import Point
+from rl.learners.online.agent import Agent, OnlineProblem
 from rl.learners.online.base import OnlineLearner
 from rl.learners.online.replay import ReplayBuffer, n_step_returns
 from rl.learners.problem import Problem
 from rl.learners.regression import Regression, RegressionSettings
+from rl.learners.saved import Identity
 from rl.models.controllers import greedy
 from rl.models.features import Features, Scaler, fit_features
 from rl.models.joining import mixed
@@ -39,7 +43,7 @@ from rl.ops.bellman import COST, REWARD
 from rl.ops.seeds import derive, stream
 from rl.rollouts.players import FamilyPlayer, RandomPlayer, Strategy, with_noise
 from rl.rollouts.runner import Runner
-from rl.types import Array, Count, Positive, Probability, Width
+from rl.types import Array, Columns, Count, Positive, Probability, Width
 
 # Both trade a little sample efficiency for speed, and were set by hand.
 UPDATES_PER_ROUND = 8  # a round plays enough episodes side by side for about so many updates
@@ -71,12 +75,29 @@ class Dqn(OnlineLearner):
     def agent(self, problem: OnlineProblem) -> Agent:
         return DqnAgent(self, problem)
 
+    def with_sources(self, library: SourceLibrary) -> "Dqn":
+        """The learner that transfers from these."""
+        return TransferringDqn(**vars(self), library=library)
+
     def rows_kept(self) -> int:
         return min(self.steps, self.capacity)
 
     def seconds_needed(self, actions: int) -> float:
         weights = sum(self.hidden) * max(self.hidden, default=64)
         return self.steps * (5e-4 + self.updates_per_step * self.batch_size * weights / 1e9)
+
+
+@dataclass(frozen=True)
+class TransferringDqn(Dqn):
+    """A `dqn` that chooses among sources while it trains."""
+
+    library: SourceLibrary = field(kw_only=True)
+
+    def agent(self, problem: OnlineProblem) -> Agent:
+        return DqnAgent(self, problem, self.library)
+
+    def identity(self) -> Identity:
+        return super().identity()._replace(learner=Dqn.__name__)
 
 
 class ReplayAgent(Agent):
@@ -152,11 +173,13 @@ class ReplayAgent(Agent):
 
 
 class DqnAgent(ReplayAgent):
-    def __init__(self, settings: Dqn, problem: OnlineProblem) -> None:
+    def __init__(
+        self, settings: Dqn, problem: OnlineProblem, library: SourceLibrary | None = None
+    ) -> None:
         super().__init__(settings, problem)
         self._features: Features | None = None  # the first episodes set the scales, in `_build`
-        self._transfer = problem.library and OnlineTransfer(
-            problem.library, self._task, settings.steps, settings.discount
+        self._transfer = library and OnlineTransfer(
+            library, self._task, settings.steps, settings.discount
         )
         self._source: Network | None = None
         self._source_weight = 0.0
@@ -253,8 +276,8 @@ class DqnAgent(ReplayAgent):
         gate = self._source_weight if self._transfer else np.nan
         return super().training_metrics() | {"gate": gate}
 
-    def selections(self) -> list[tuple[int, Array]]:
-        return self._transfer.selections() if self._transfer else []
+    def tables(self) -> dict[str, Columns]:
+        return {SELECTION: self._transfer.table()} if self._transfer else {}
 
     def parameters(self) -> dict[str, Array]:
         if not self._features:

@@ -13,7 +13,8 @@ from rl.data.transitions import Transitions
 from rl.errors import InputError
 from rl.families.controllers import ControllerFamily
 from rl.learners.declarations import Takes
-from rl.learners.online.agent import Agent, OnlineProblem, Point
+from rl.learners.goal import Point
+from rl.learners.online.agent import Agent, OnlineProblem
 from rl.learners.online.base import OnlineLearner
 from rl.learners.online.stepping import Stepper
 from rl.models.controllers import TableController

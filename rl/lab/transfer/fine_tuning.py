@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 from math import ceil
+from typing import cast
 
 from rl.families.q_values import ValueFamily
-from rl.learners.base import BatchLearner, Fit
+from rl.learners.base import Fit, Learner
 from rl.learners.fitted.iteration import FittedQ, iterate_each
 from rl.learners.fitted.regularisation import Regularisation, outcome_decay_for
 from rl.learners.problem import Problem
@@ -13,16 +14,13 @@ WEIGHT_DECAY = 0.1  # the pilot fit's, since a target has too few episodes to ch
 RATE_EXPONENT = 1.5  # set by hand on variants of slot filling
 
 
-def fine_tune(
-    learner: BatchLearner, problem: Problem, family: ValueFamily, source_episodes: int
-) -> Fit:
+def fine_tune(learner: Learner, problem: Problem, family: ValueFamily, source_episodes: int) -> Fit:
     """Each of the source's networks, trained on with the source's own knobs and features.
 
     The less data the target has beside the source, the less it may move them: a full fit on a few
     episodes would forget the source, and overfit just as a fit from scratch does.
     """
-    settings = learner.with_q_values()
-    assert isinstance(settings, FittedQ)
+    settings = cast(FittedQ, learner)  # only those declare that they transfer from a batch
     share = min(1, problem.batch.episodes / source_episodes)
     gentle = replace(
         settings,

@@ -13,7 +13,7 @@ from rl.lab.transfer.selection import SourceLibrary, choice_points
 from rl.models.features import Scaler
 from rl.models.joining import rescaled
 from rl.models.network import Network
-from rl.types import Array
+from rl.types import Array, Columns
 
 
 class OnlineTransfer:
@@ -45,8 +45,9 @@ class OnlineTransfer:
         source = self._library.families[self._library.choice(self.errors[choices - 1])]
         return rescaled(source.q_functions[0].network, source.features.scaler, scaler)
 
-    def selections(self) -> list[tuple[int, Array]]:
-        return list(zip(self._choose_at, self.errors, strict=True))
+    def table(self) -> Columns:
+        """A row for each choice and source."""
+        return self._library.table(list(zip(self._choose_at, self.errors, strict=True)))
 
     def state(self) -> dict[str, Array]:
         return nested("gate", self.gate.state()) | {"errors": np.array(self.errors)}

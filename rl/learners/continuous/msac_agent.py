@@ -11,7 +11,8 @@ from rl.errors import check_loss
 from rl.families.base import Family
 from rl.learners.continuous.networks import ActorAndCritics, Minibatch, state_action
 from rl.learners.continuous.settings import MsacSettings, MsacTuning
-from rl.learners.online.agent import Agent, OnlineProblem, Point
+from rl.learners.goal import Point
+from rl.learners.online.agent import Agent, OnlineProblem
 from rl.learners.online.stepping import Stepper
 from rl.models.features import Features, Scaler, fit_features
 from rl.models.mlp import Mlp

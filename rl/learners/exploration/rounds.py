@@ -32,7 +32,15 @@ from rl.logs.source import Logs
 from rl.models.features import fit_features
 from rl.ops.seeds import derive, stream
 from rl.progress import Progress
-from rl.rollouts.players import FamilyPlayer, Player, Strategy, at_random, with_knobs, with_noise
+from rl.rollouts.players import (
+    FamilyPlayer,
+    Player,
+    Strategy,
+    at_any_setting,
+    at_random,
+    with_knobs,
+    with_noise,
+)
 from rl.rollouts.runner import Runner
 from rl.types import Array, Count, Discount, Probability
 
@@ -44,7 +52,7 @@ FEW_NUMBERS, NOVELTY_WITH_FEW, NOVELTY_WITH_MANY = 8, 0.5, 0.1
 COARSER = 3  # with as many cells as a learner takes, something untried would always lie near
 # So much of the last round follows the counts' best plans, which a learner then has to match.
 GREEDY_SHARE = 0.4
-RULE_SHARE = 0.15  # of each round, where the user has a rule
+INCUMBENT_SHARE = 0.15  # of each round, where the user runs something today
 
 
 @dataclass(frozen=True)
@@ -112,7 +120,7 @@ def explore(
     seed: int,
     done: Sequence[Transitions] = (),
     max_steps: float = inf,
-    rule: Family | None = None,
+    incumbent: Family | None = None,
 ) -> Iterator[Transitions]:
     """Yield each round after those already `done`. A round depends only on the ones before it."""
     rounds, schedule, saved = list(done), settings.schedule(), settings.saved_policy()
@@ -133,9 +141,12 @@ def explore(
             batch, discounts = concatenate(rounds), (settings.gamma, settings.gamma_c)
             problem = Problem(batch, fit_features(batch), derive(seed, "refit", i), *discounts)
             shares = list(_explorers(settings, learner, problem, epsilon, i == len(schedule) - 1))
-        if rule and not saved:
-            own_way = with_noise(partial(_at_any_setting, rule), actions, settings.final_epsilon)
-            shares = [(RULE_SHARE, own_way), *((s * (1 - RULE_SHARE), each) for s, each in shares)]
+        if incumbent and not saved:
+            as_today = partial(at_any_setting, incumbent)
+            shares = [(share * (1 - INCUMBENT_SHARE), strategy) for share, strategy in shares]
+            shares.insert(
+                0, (INCUMBENT_SHARE, with_noise(as_today, actions, settings.final_epsilon))
+            )
         # What a round leaves of its share of the steps goes to the later ones.
         left, chunks = max_steps - sum(map(len, rounds)), list[Transitions]()
         steps, horizon = left / (len(schedule) - i), runner.task.horizon or 0
@@ -171,10 +182,10 @@ def _explorers(
         cells = most_cells(batch, COARSER)
         states = states or States.grouped(batch, cells, stream(problem.seed, "cells"))
         # Optimism does the exploring, and many random actions would keep it from far states.
-        own = partial(_at_any_setting, counter.explorers(problem, states))
+        own = partial(at_any_setting, counter.explorers(problem, states))
         yield share * (1 - greedy), with_noise(own, batch.task.actions, settings.final_epsilon)
         if greedy:
-            yield greedy, partial(_at_any_setting, counter.explorers(problem, states, False))
+            yield greedy, partial(at_any_setting, counter.explorers(problem, states, False))
 
 
 def _across_the_dial(policy: Policy, budget: Any, episodes: int, rng: Generator) -> Player:
@@ -184,10 +195,6 @@ def _across_the_dial(policy: Policy, budget: Any, episodes: int, rng: Generator)
         bounds = np.array([one_for_each(budget, task.costs, "collect.budget")])
     budgets = rng.uniform(bounds.min(axis=0), bounds.max(axis=0), (episodes, task.cost_count))
     return with_knobs(policy.family, policy.knobs_for(budgets, rng), rng)
-
-
-def _at_any_setting(family: Family, episodes: int, rng: Generator) -> Player:
-    return with_knobs(family, rng.choice(family.knobs, episodes), rng)
 
 
 def _whole(batch: Transitions) -> Transitions:

@@ -6,10 +6,10 @@
         take clipped steps on (reward's advantage - λ · costs' advantages), standardised by λ
 
 The discount rises as training goes on. The critic also learns the plain totals to come, which is
-what the policy predicts. Past a limit on each episode, the actor learns to spend the least.
-Its steps start small while the critic learns, and its entropy bonus revives an action that has
-died out. Without these, a policy that must spend before it earns can settle on doing nothing.
-Given a rule, the actor first imitates it, more and more in the states of its own play (DAgger).
+what the policy predicts. The actor's steps start small while the critic learns, and its entropy
+bonus revives an action that has died out. Without these, a policy that must spend before it earns
+can settle on doing nothing. Given an incumbent, the actor first imitates it, more and more in the
+states of its own play (DAgger).
 """
 
 from collections.abc import Mapping
@@ -23,13 +23,14 @@ from rl.data.transitions import Transitions, concatenate
 from rl.errors import check_loss
 from rl.families.base import Family
 from rl.families.on_policy import OnPolicyFamily, WaveFeatures, output_places, tamed
+from rl.learners.goal import Point
 from rl.learners.mppo.imitation import Teacher
 from rl.learners.mppo.objective import FORBIDDEN_LOGIT, Minibatch, Objective
-from rl.learners.mppo.playing import Actor, Lesson, Round, View, play_round, random_round
+from rl.learners.mppo.playing import Actor, Lesson, Round, play_round, random_round
 from rl.learners.mppo.positions import Positions
 from rl.learners.mppo.settings import MppoSettings
 from rl.learners.mppo.statistics import Statistics
-from rl.learners.online.agent import Agent, OnlineProblem, Point
+from rl.learners.online.agent import Agent, OnlineProblem
 from rl.learners.problem import Problem
 from rl.learners.regression import usual_multiplier
 from rl.models.features import Scaler, clock_steps, fit_scaler
@@ -38,14 +39,14 @@ from rl.models.torch_defaults import torch_defaults
 from rl.models.torch_trainer import TorchTrainer
 from rl.models.training import OptimizerSettings, trainer_for
 from rl.ops.seeds import derive, stream
+from rl.rollouts.runner import Runner
 from rl.types import Array
 
 
 class MppoAgent(Agent):
     """An actor and a critic that see the multipliers, and train on one round at a time."""
 
-    _statistics: Statistics  # the first round sets these four
-    _view: View
+    _statistics: Statistics  # the first round sets these three
     _objective: Objective
     _trainer: TorchTrainer
 
@@ -74,7 +75,7 @@ class MppoAgent(Agent):
         return self._steps / self._total_steps
 
     def train_until(self, until: int) -> None:
-        simulator = self._problem.simulator
+        runner = Runner.on(self._problem.simulator)
         while self._steps < until and (episodes := self._round_size()):
             rng = stream(self._problem.seed, "round", self._rounds)
             seed = derive(self._problem.seed, self._rounds)
@@ -82,11 +83,11 @@ class MppoAgent(Agent):
                 positions = self._positions.drawn(episodes, rng)
                 conditions = positions / self._tuning.position_unit
                 lesson = self._lesson(positions)
-                played = play_round(simulator, self._actor(), conditions, seed, lesson)
+                played = play_round(runner, self._actor(), conditions, seed, lesson)
                 self._learn(played, positions, rng)
                 batch = played.batch
             else:
-                batch = random_round(simulator, episodes, seed)
+                batch = random_round(runner, episodes, seed)
                 self._initialise(batch, rng)
             self._record_round(batch)
 
@@ -102,14 +103,14 @@ class MppoAgent(Agent):
     def _lesson(self, positions: Array) -> Lesson | None:
         """What to imitate at [episodes, costs] positions, while imitation lasts."""
         tuning = self._tuning
-        rule = self._problem.rule
+        incumbent = self._problem.incumbent
         imitation_steps = min(tuning.imitation_steps, tuning.imitation_share * self._total_steps)
         remaining = 1 - self._steps / imitation_steps
         is_over = remaining <= 0 and self._updates > 0
-        if not rule or self._problem.start or is_over:
+        if not incumbent or self._problem.start or is_over:
             return None
-        teacher = Teacher(rule, self._statistics.usual)
-        return Lesson(rule, teacher.settings(positions), remaining**2)
+        teacher = Teacher(incumbent, self._statistics.usual)
+        return Lesson(incumbent, teacher.settings(positions), remaining**2)
 
     @torch_defaults()
     def _learn(self, played: Round, positions: Array, rng: np.random.Generator) -> None:
@@ -132,12 +133,8 @@ class MppoAgent(Agent):
         A cost falls as its multiplier rises, so the critic learns it times the root of that.
         """
         roots = np.exp(positions / 2)[batch.episode]
-        signals = np.column_stack([batch.reward, self._view.cost(batch) * roots])
+        signals = np.column_stack([batch.reward, batch.cost * roots])
         weights = np.column_stack([np.ones(len(batch)), -self._statistics.usual * roots])
-        if self._view.levels:
-            passed = self._view.has_passed(batch)[:, None]
-            signals = np.hstack([signals, batch.cost * passed])
-            weights = np.hstack([weights * ~passed, -1 * passed])
         return signals, weights
 
     def _discounts(self) -> Array:
@@ -147,13 +144,18 @@ class MppoAgent(Agent):
         """
         tuning = self._tuning
         ends_early = self._mean_length < tuning.early_end_share * (self._task.horizon or np.inf)
-        has_outcome = ends_early or self._view.levels
+        has_outcome = ends_early or self._task.risk
         share = 1 if has_outcome else tuning.effective_horizon_share
         first = tuning.first_effective_horizon
         last = max(tuning.min_last_effective_horizon, share * self._mean_length)
         effective_horizon = first * (last / first) ** min(1, 2 * self._progress)
         discount = self._settings.discount or 1 - 1 / effective_horizon
-        return np.minimum(discount, self._view.discounts)
+        return np.minimum(discount, self._users_discounts)
+
+    @property
+    def _users_discounts(self) -> Array:
+        """[signals]: of the reward, and then of each cost."""
+        return np.array([self._problem.gamma, *[self._problem.gamma_c] * self._task.cost_count])
 
     def _advantages_and_targets(self, played: Round, signals: Array) -> tuple[Array, Array]:
         """GAE's [n, signals] advantages, and the critic's [n, outputs] targets in its units.
@@ -162,9 +164,8 @@ class MppoAgent(Agent):
         """
         batch = played.batch
         statistics = self._statistics
-        plain = self._view.plain
         signal_count = signals.shape[1]
-        discounts = np.append(self._discounts(), np.array(self._view.discounts)[plain])
+        discounts = np.append(self._discounts(), self._users_discounts)
         lambdas = np.ones(len(discounts))
         lambdas[:signal_count] = self._settings.gae_lambda
 
@@ -173,7 +174,7 @@ class MppoAgent(Agent):
         next_time = self._features.time(time + 1)
         values = statistics.denormalised(critic(played.inputs), time)
         next_values = statistics.denormalised(critic(played.following), next_time)
-        td_errors = np.hstack([signals, signals[:, plain]]) - values
+        td_errors = np.hstack([signals, signals]) - values
         td_errors += discounts * next_values * ~batch.ended[:, None]
         advantages = batch.to_come(td_errors, discounts * lambdas)
 
@@ -184,12 +185,9 @@ class MppoAgent(Agent):
 
     def _standardised(self, advantage: Array, batch: Transitions, positions: Array) -> Array:
         """[n] advantages over their usual size at each position, which this round also updates."""
-        passed = self._view.has_passed(batch)
-        mean_squares = batch.totals(advantage**2 * ~passed) / batch.totals(1.0 * ~passed)
-        self._positions.note(positions, batch.totals(self._view.cost(batch)), mean_squares)
+        mean_squares = batch.totals(advantage**2) / batch.totals(np.ones(len(batch)))
+        self._positions.note(positions, batch.totals(batch.cost), mean_squares)
         size = self._positions.usual_advantage(positions)[batch.episode]
-        if passed.any():
-            size[passed] = advantage[passed].std()
         warmup = min(1, self._progress / self._tuning.actor_warmup_share) ** 3
         advantage = advantage * (warmup / np.where(size > 0, size, np.inf))
         return advantage - advantage.mean()
@@ -228,19 +226,17 @@ class MppoAgent(Agent):
 
     def _initialise(self, batch: Transitions, rng: np.random.Generator) -> None:
         """Take the statistics from a round of random actions, and build the networks."""
-        self._view = View.of(self._problem, batch)
-        seen = self._view.seen(batch)
         steps = clock_steps(batch)
-        usual = usual_multiplier(Problem(seen, WaveFeatures(fit_scaler(seen), steps), 0))
-        signal_of_output = np.append(range(len(self._view.discounts)), self._view.plain)
-        largest = np.abs(np.hstack([batch.signals, batch.cost])).max(axis=0)
-        scale = np.where(largest > 0, largest, 1)[signal_of_output]
+        usual = usual_multiplier(Problem(batch, WaveFeatures(fit_scaler(batch), steps), 0))
+        largest = np.abs(batch.signals).max(axis=0)
+        scale = np.tile(np.where(largest > 0, largest, 1), 2)  # the signals, and their plain totals
         baseline = np.zeros((steps, len(scale)))
         scaler = self._scaler_for(batch)
         self._statistics = Statistics(scaler.centre, scaler.spread, usual, baseline, scale)
         self._build_networks(rng)
-        if rule := self._problem.rule:
-            self._positions.start_from(Teacher(rule, usual).costs, self._problem.budgets, rng)
+        if incumbent := self._problem.incumbent:
+            teacher = Teacher(incumbent, usual)
+            self._positions.start_from(teacher.costs, self._problem.budgets, rng)
 
     def _build_networks(self, rng: np.random.Generator) -> None:
         tuning = self._tuning
@@ -250,7 +246,7 @@ class MppoAgent(Agent):
         actor_outputs = choices[-1].stop if choices else amounts
         actor_shape = Architecture(inputs, hidden, actor_outputs, "silu")
         critic_shape = Architecture(inputs, hidden, len(self._statistics.scale), "silu")
-        totals = len(self._view.plain)
+        totals = 1 + self._task.cost_count
         self._objective = Objective(
             self._settings, actor_shape, critic_shape, amounts, choices, totals
         )
@@ -261,14 +257,13 @@ class MppoAgent(Agent):
         self._has_networks = True
 
     def _scaler_for(self, batch: Transitions) -> Scaler:
-        seen = self._view.seen(batch)
-        rows = tamed(seen.observation, seen.task.layout.measured)
-        return fit_scaler(replace(seen, observation=rows, next_observation=rows))
+        rows = tamed(batch.observation, batch.task.layout.measured)
+        return fit_scaler(replace(batch, observation=rows, next_observation=rows))
 
     @property
     def _features(self) -> WaveFeatures:
         statistics = self._statistics
-        scaler = Scaler(self._view.task.layout, statistics.centre, statistics.spread)
+        scaler = Scaler(self._task.layout, statistics.centre, statistics.spread)
         return WaveFeatures(scaler, len(statistics.baseline))
 
     def _actor_network(self) -> Network:
@@ -279,7 +274,7 @@ class MppoAgent(Agent):
 
     def _actor(self) -> Actor:
         std = np.exp(self._trainer.arrays()["log_deviation"])
-        return Actor(self._view, self._features, self._actor_network(), std)
+        return Actor(self._task.actions, self._features, self._actor_network(), std)
 
     def _record_round(self, batch: Transitions) -> None:
         self._rounds += 1
@@ -296,11 +291,11 @@ class MppoAgent(Agent):
             return None
         statistics = self._statistics
         positions = self._positions.settings(self._settings.heads)
-        totals = np.arange(len(statistics.scale))[-len(self._view.plain) :]
+        totals = np.arange(1 + self._task.cost_count, len(statistics.scale))
         # The critic learned each cost times the root of its multiplier, and the reward as it is.
         roots = np.exp(np.insert(positions, 0, 0, axis=1) / 2)
-        family = OnPolicyFamily(
-            self._view.task,
+        return OnPolicyFamily(
+            self._task,
             self._features,
             actor=self._actor_network(),
             critic=self._critic_network().outputs_only(totals),
@@ -309,7 +304,6 @@ class MppoAgent(Agent):
             baseline=statistics.baseline[:, totals] / statistics.scale[totals],
             scales=statistics.scale[totals] / roots,
         )
-        return self._view.wrapped(family)
 
     def training_metrics(self) -> Point:
         return {"updates": self._updates, "loss": self._loss}
@@ -324,13 +318,12 @@ class MppoAgent(Agent):
         if not self._has_networks:
             return {}
         parameters = nested("trainer", self._trainer.state())
-        parameters |= nested("known", self._statistics.arrays() | self._view.arrays())
+        parameters |= nested("known", self._statistics.arrays())
         parameters |= nested("positions", self._positions.arrays())
         return parameters
 
     def load_parameters(self, parameters: Mapping[str, Array]) -> None:
         self._statistics = Statistics.load(under("known", parameters))
-        self._view = View.load(self._problem, under("known", parameters))
         self._positions = Positions.load(under("positions", parameters), self._tuning)
         self._build_networks(np.random.default_rng(0))
         self._trainer.restore(under("trainer", parameters))

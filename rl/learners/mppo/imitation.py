@@ -1,27 +1,32 @@
-"""Which of a rule's settings `mppo` imitates under each multiplier, before it improves on them."""
+"""Which of the incumbent's settings `mppo` imitates under each multiplier, before it improves."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from rl.data.actions import Actions
-from rl.families.rules.family import RuleFamily
+from rl.families.base import Family
+from rl.families.incumbents import tuned_means
 from rl.ops.bellman import COSTS, REWARD
 from rl.types import Array
 
 
 @dataclass(frozen=True)
 class Teacher:
-    rule: RuleFamily
+    """The incumbent, whose settings stand for multipliers."""
+
+    incumbent: Family
     usual: Array  # the multipliers at position 0
 
     def settings(self, positions: Array) -> Array:
         """The best at each of [n, costs] positions, going by what tuning measured."""
-        multipliers, means = self.usual * np.exp(positions), self.rule.means
+        multipliers = self.usual * np.exp(positions)
+        means = tuned_means(self.incumbent)
         return (means[:, REWARD] - multipliers @ means[:, COSTS].T).argmax(axis=1)
 
     def costs(self, positions: Array) -> Array:
-        return self.rule.means[self.settings(positions), COSTS]
+        """[n, costs]: what the best setting costs at each of [n, costs] positions."""
+        return tuned_means(self.incumbent)[self.settings(positions), COSTS]
 
 
 def outputs_for(actions: Actions, numbers: Array) -> Array:

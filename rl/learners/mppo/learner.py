@@ -15,7 +15,8 @@ class Mppo(MppoSettings):
     takes |= Takes.SEVERAL_COSTS | Takes.LIMIT
     architecture = ("hidden",)
     multipliers: ClassVar[tuple[float]] = (0.0,)  # type: ignore[misc]  # one agent learns all
-    keeps_best, is_steered = False, True
+    keeps_best = False
+    is_steered = True
 
     def agent(self, problem: OnlineProblem) -> Agent:
         from rl.learners.mppo.agent import MppoAgent  # torch is slow to import

@@ -7,6 +7,8 @@ import numpy as np
 from annotated_types import Ge, Le, Len
 
 from rl.data.task import Task
+from rl.learners.base import Workload
+from rl.learners.goal import Goal
 from rl.learners.online.base import ROWS_SHOWN, OnlineLearner
 from rl.types import Count, Discount, NonNegative, Positive, Probability, Width
 
@@ -97,11 +99,16 @@ class MppoSettings(OnlineLearner):
     clip_range: Positive = 0.2
     heads: Annotated[int, Ge(2), Le(201)] = 21  # for each cost, the settings to calibrate
 
-    def sized(self, task: Task, allowed: float) -> Self:
+    def sized(self, task: Task, goal: Goal) -> Self:
         horizon = task.horizon or self.tuning.assumed_horizon
-        curve_steps = (self.evaluations + 1) * self.evaluation_episodes * horizon
-        default_steps = max(2, int(min(usual_steps(task), allowed - curve_steps)))
+        allowed = goal.allowed_steps(task) - self.curve_steps(horizon)
+        default_steps = max(2, int(min(usual_steps(task), allowed)))
         return replace(self, steps=self.steps or default_steps)
+
+    def workload(self, task: Task, goal: Goal, episode_steps: float) -> Workload:
+        """It plays whole episodes, and so reports them all."""
+        workload = super().workload(task, goal, episode_steps)
+        return workload._replace(steps_reported=self.sized(task, goal).steps or 0)
 
     def rows_kept(self) -> int:
         return min(self.steps or ROWS_SHOWN, ROWS_SHOWN)

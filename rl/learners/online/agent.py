@@ -4,21 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 from rl.data.checkpoints import Checkpoints
 from rl.data.costs import Costs
-from rl.data.risk import Risk
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment, Simulator
 from rl.families.base import Family
-from rl.families.rules.family import RuleFamily
-from rl.lab.transfer.selection import SourceLibrary
-from rl.learners.base import Fit
-from rl.types import Array
-
-# A row of the learning curve, by column.
-Point = dict[str, float]
+from rl.learners.goal import Curve, Point
+from rl.types import Array, Columns
 
 
 @dataclass(frozen=True)
@@ -31,12 +24,10 @@ class OnlineProblem:
     gamma_c: float = 1.0
     device: str = "cpu"
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
-    library: SourceLibrary | None = None  # the sources to transfer from
     start: Mapping[str, Array] | None = None  # an earlier run's `Agent.parameters`
-    watcher: Callable[[list[Point]], None] | None = None  # sees the curve whenever it grows
-    risk: Risk = field(default_factory=Risk)
+    watcher: Callable[[Curve], None] | None = None
     budgets: Sequence[Costs] = ()  # those that the user named, if any
-    rule: RuleFamily | None = None  # the user's, tuned
+    incumbent: Family | None = None
 
     @cached_property
     def simulator(self) -> Simulator:
@@ -89,19 +80,9 @@ class Agent(ABC):
         """The episodes and steps so far, of an agent that stops only between episodes."""
         return None
 
-    def selections(self) -> list[tuple[int, Array]]:
-        """In transfer: after so many steps, each source's error."""
-        return []
+    def tables(self) -> dict[str, Columns]:
+        """Further tables for the report, by the name of their file."""
+        return {}
 
     def close(self) -> None:  # noqa: B027
         """Stop any worker processes."""
-
-
-class OnlineFit(NamedTuple):
-    fit: Fit
-    batch: Transitions
-    progress: dict[str, Array]  # the learning curve, by column
-    selections: list[tuple[int, Array]]
-    parameters: dict[str, Array]
-    steps: int  # in the simulator, with those of the learning curve
-    played: tuple[int, int] | None = None  # see `Agent.played`

@@ -1,38 +1,75 @@
-"""What a learner that interacts is given, and what it hands back."""
+"""The base of the learners that train by interacting with a simulator."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from abc import abstractmethod
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
 from annotated_types import Ge, Le, Len
 
+from rl.data.summaries import Collected
 from rl.data.task import Task
-from rl.learners.base import Learner
-from rl.learners.declarations import USUAL, Takes
+from rl.errors import InputError
+from rl.learners.base import Fit, Learner, Workload
+from rl.learners.declarations import USUAL, Takes, Uses
+from rl.learners.goal import Goal
 from rl.learners.online.agent import Agent, OnlineProblem
+from rl.learners.online.training import OnlineFit, train
+from rl.learners.problem import resolved
 from rl.learners.saved import ABOUT, PARAMETERS, Identity, SavedRun, find_run, load_run
+from rl.learners.source import Experience, Source
+from rl.ops.seeds import derive
+from rl.rollouts.checks import check_horizon, check_same_task
 from rl.types import Count, Discount, NonNegative
 
 ROWS_SHOWN = 50_000  # transitions that a learner with no replay buffer keeps for the report
 
 
 @dataclass(frozen=True)
-class OnlineLearner(Learner, ABC):
+class OnlineLearner(Learner):
     """A learner that trains by interacting with a simulator. Its `agent` does the training."""
 
     takes: ClassVar[Takes] = USUAL | Takes.DISCRETE
+    uses = Uses.SIMULATOR
+    is_steered = False
+    has_learning_curve = True
     architecture: ClassVar[tuple[str, ...]] = ()  # the settings that `start_from` must match
     keeps_best: ClassVar[bool] = True  # of the learning curve's points, or else the last
-    is_steered: ClassVar[bool] = False  # by the settings `budgets`, `risk`, `rule` and `max_steps`
 
     steps: Annotated[Count, Ge(2)] = 50_000
     # Each has an agent of its own, which maximises reward - multiplier * cost.
     multipliers: Annotated[tuple[NonNegative, ...], Len(1, 100)] = (0.0,)
-    discount: Discount = 0.99  # its own, for learning; `gamma` sets what is reported
+    discount: Discount = 0.99  # for learning; `gamma` sets what is reported
     evaluations: Annotated[int, Ge(1), Le(1000)] = 20
     evaluation_episodes: Annotated[int, Ge(1), Le(100_000)] = 10
     start_from: str | None = None  # a policy folder of the same learner
+
+    @abstractmethod
+    def agent(self, problem: OnlineProblem) -> Agent:
+        """A new agent, which has taken no step."""
+
+    def fit(self, source: Source, goal: Goal) -> Fit:
+        start = self.starting_point()
+        problem = OnlineProblem(
+            source.env,
+            derive(goal.seed, "fit"),
+            goal.gamma,
+            goal.gamma_c,
+            resolved(goal.device),
+            goal.checkpoints,
+            start=start.parameters if start else None,
+            watcher=goal.watcher,
+            budgets=goal.budgets,
+            incumbent=goal.incumbent,
+        )
+        with closing(problem):
+            warnings = source.seed_warnings(problem.eval_simulator)
+            task = problem.eval_simulator.task
+            trained = train(self.sized(task, goal), problem)
+        source.record(_experience_of(trained, warnings))
+        saved = SavedRun(self.identity(), task, trained.parameters)
+        return trained.fit._replace(saved=saved)
 
     @property
     def multiplier(self) -> float:
@@ -40,11 +77,44 @@ class OnlineLearner(Learner, ABC):
         (multiplier,) = self.multipliers
         return multiplier
 
-    def sized(self, task: Task, allowed: float) -> Self:
-        """The learner with its `steps` settled, where training is `allowed` so many in all."""
-        return self
+    def separate_fits(self) -> list[Self]:
+        if len(self.multipliers) == 1:
+            return [self]
+        return [replace(self, multipliers=(each,)) for each in sorted(set(self.multipliers))]
+
+    @property
+    def variant(self) -> str:
+        return f"λ={self.multiplier:g}" if self.multiplier else ""
+
+    def briefly(self, share: float) -> Self:
+        """A new learner with a share of these steps, and with the shortest learning curve."""
+        steps = max(2, int(share * self.steps))
+        return replace(self, steps=steps, evaluations=1, evaluation_episodes=1, start_from=None)
+
+    def curve_steps(self, episode_steps: float) -> float:
+        """The steps that its learning curve takes."""
+        return (self.evaluations + 1) * self.evaluation_episodes * episode_steps
+
+    def workload(self, task: Task, goal: Goal, episode_steps: float) -> Workload:
+        sized = self.sized(task, goal)
+        steps = len(self.separate_fits()) * (sized.steps + self.curve_steps(episode_steps))
+        return Workload(steps, sized.rows_kept(), sized.rows_kept())
+
+    def check(self, task: Task, goal: Goal) -> None:
+        needed = self.workload(task, goal, task.horizon or 0).steps
+        allowed = goal.allowed_steps(task)
+        if needed > allowed:
+            raise InputError(
+                f"Training may take {needed:,.0f} steps with its learning curve, and max_steps "
+                f"leaves it {allowed:,.0f}. Raise max_steps, or lower learner.steps or "
+                "learner.evaluations."
+            )
+        for learner in self.separate_fits():
+            if start := learner.starting_point():
+                _check_can_start_from(task, start.task, self.start_from)
 
     def identity(self) -> Identity:
+        """What a saved run must share with it."""
         values = {name: getattr(self, name) for name in self.architecture}
         plain = {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
         return Identity(type(self).__name__, self.multiplier, plain)
@@ -61,5 +131,19 @@ class OnlineLearner(Learner, ABC):
         """How many transitions it holds in memory."""
         return min(self.steps, ROWS_SHOWN)
 
-    @abstractmethod
-    def agent(self, problem: OnlineProblem) -> Agent: ...
+
+def _experience_of(trained: OnlineFit, warnings: tuple[str, ...]) -> Experience:
+    batch = trained.batch
+    if batch.episodes > 1:  # the end of training may have cut the last one
+        check_horizon(batch.take(batch.episode < batch.episodes - 1))
+    collected = replace(Collected.of(batch, warnings), steps=trained.steps)
+    if trained.played:
+        episodes, transitions = trained.played
+        collected = replace(collected, episodes=episodes, transitions=transitions)
+    return Experience(batch, collected)
+
+
+def _check_can_start_from(task: Task, learned: Task, folder: str | None) -> None:
+    if (task.risk is None) != (learned.risk is None):
+        raise InputError("learner.start_from needs a run that also has, or lacks, risk.limit.")
+    check_same_task(task, learned, folder)

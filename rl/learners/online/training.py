@@ -3,21 +3,23 @@
 from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
+from rl.data import summaries
 from rl.data.files import nested, under
 from rl.data.transitions import Transitions, concatenate
 from rl.families.base import Family, Situation
 from rl.families.predictions import expected_totals
 from rl.learners.base import Fit
-from rl.learners.online.agent import Agent, OnlineFit, OnlineProblem, Point
-from rl.learners.online.base import OnlineLearner
+from rl.learners.goal import Curve, Point
+from rl.learners.online.agent import Agent, OnlineProblem
 from rl.ops.seeds import derive
 from rl.progress import Progress
 from rl.rollouts.players import at_random, at_setting
 from rl.rollouts.runner import Runner
-from rl.types import Array
+from rl.types import Array, Columns
 
 STEPS_BETWEEN_STOPS = 2048  # a checkpoint can be taken only at a stop
 PROGRESS = ("steps", "reward", "cost", "gate", "updates")
@@ -25,42 +27,94 @@ TRAINING = ("updates", "loss", "start_reward", "start_cost")
 COLUMNS = tuple(dict.fromkeys((*PROGRESS, *TRAINING, "played")))
 
 
-def train(learner: OnlineLearner, problem: OnlineProblem) -> OnlineFit:
+class Trainable(Protocol):
+    """What the loop needs of a learner. `OnlineLearner` describes each member."""
+
+    keeps_best: ClassVar[bool]
+
+    @property
+    def steps(self) -> int: ...
+
+    @property
+    def evaluations(self) -> int: ...
+
+    @property
+    def evaluation_episodes(self) -> int: ...
+
+    @property
+    def multiplier(self) -> float: ...
+
+    def agent(self, problem: OnlineProblem) -> Agent: ...
+
+
+class OnlineFit(NamedTuple):
+    """A fit, with what its agent played and learned."""
+
+    fit: Fit
+    batch: Transitions  # the latest transitions
+    parameters: dict[str, Array]
+    steps: int  # in the simulator, with those of the learning curve
+    played: tuple[int, int] | None  # see `Agent.played`
+
+    @property
+    def progress(self) -> Columns:
+        """The learning curve, by column."""
+        return self.fit.tables[summaries.PROGRESS]
+
+
+def train(learner: Trainable, problem: OnlineProblem) -> OnlineFit:
+    """Train a new agent, or go on from the problem's checkpoint."""
     marks = np.unique(np.linspace(0, learner.steps, learner.evaluations + 1).round().astype(int))
-    stops = np.union1d(marks, np.arange(0, learner.steps, STEPS_BETWEEN_STOPS)).tolist()
-    curve, progress, done = LearningCurve(learner, problem), Progress("steps", learner.steps), -1
+    stops = np.union1d(marks, np.arange(0, learner.steps, STEPS_BETWEEN_STOPS))
+    curve = LearningCurve(learner, problem)
+    progress = Progress("steps", learner.steps)
     with closing(learner.agent(problem)) as agent:
+        done = -1
         if saved := problem.checkpoints.load("training"):
-            agent.load_training_state(under("agent", saved))
-            if parameters := under("parameters", saved):
-                agent.load_parameters(parameters)
-            curve.restore(under("curve", saved))
-            progress.skip(done := int(saved["done"]))
-        for stop in (stop for stop in stops if stop > done):
+            done = _restore(agent, curve, saved)
+            progress.skip(done)
+        for stop in stops[stops > done].tolist():
             agent.train_until(stop)
             if stop in marks:
                 curve.evaluate(stop, agent)
             if problem.checkpoints.due():
-                state = nested("curve", curve.state()) | nested("parameters", agent.parameters())
-                state |= nested("agent", agent.training_state())
-                problem.checkpoints.save("training", state | {"done": np.array(stop)})
+                problem.checkpoints.save("training", _state(agent, curve, stop))
             progress.advance(stop - max(done, 0))
             done = stop
+
         agent.load_parameters(curve.best)
         family = agent.family()
         assert family
-        fit = Fit(family, curve.training(), {"steps_kept": float(curve.kept["steps"])})
+        chosen = {"steps_kept": float(curve.kept["steps"])}
+        tables = {summaries.PROGRESS: curve.progress()} | agent.tables()
+        fit = Fit(family, curve.training(), chosen, tables=tables)
         played = agent.played()
         steps = (played[1] if played else learner.steps) + curve.steps_played
-        found = fit, agent.batch(), curve.progress(), agent.selections(), curve.best
-        return OnlineFit(*found, steps, played)
+        return OnlineFit(fit, agent.batch(), curve.best, steps, played)
+
+
+def _state(agent: Agent, curve: "LearningCurve", done: int) -> dict[str, Array]:
+    state = nested("curve", curve.state())
+    state |= nested("parameters", agent.parameters())
+    state |= nested("agent", agent.training_state())
+    return state | {"done": np.array(done)}
+
+
+def _restore(agent: Agent, curve: "LearningCurve", state: Mapping[str, Array]) -> int:
+    """Take up a `_state`, and return the steps that were done."""
+    agent.load_training_state(under("agent", state))
+    if parameters := under("parameters", state):
+        agent.load_parameters(parameters)
+    curve.restore(under("curve", state))
+    return int(state["done"])
 
 
 class LearningCurve:
     """Every point plays the same episodes, so that luck does little to rank them."""
 
-    def __init__(self, learner: OnlineLearner, problem: OnlineProblem) -> None:
-        self._learner, self._problem = learner, problem
+    def __init__(self, learner: Trainable, problem: OnlineProblem) -> None:
+        self._learner = learner
+        self._problem = problem
         self._points: list[Point] = []
         self._kept = -1
         self.best: dict[str, Array] = {}
@@ -74,7 +128,8 @@ class LearningCurve:
         return int(self._column("played").sum())
 
     def evaluate(self, steps: int, agent: Agent) -> None:
-        problem, family = self._problem, agent.family()
+        problem = self._problem
+        family = agent.family()
         played = self._played(family)
         point = dict.fromkeys(COLUMNS, np.nan) | {
             "steps": steps,
@@ -90,7 +145,7 @@ class LearningCurve:
                 self.best = {name: array.copy() for name, array in agent.parameters().items()}
         self._points.append(point)
         if problem.watcher:
-            problem.watcher(self._points)
+            problem.watcher(Curve(self._points, self._learner.steps, self._learner.multiplier))
 
     def progress(self) -> dict[str, Array]:
         multiplier = np.full(len(self._points), self._learner.multiplier)

@@ -33,6 +33,7 @@ class Uplift(BatchLearner):
     name = "uplift"
     takes = FROM_A_BATCH & ~(Takes.SEVERAL_STEPS | Takes.IMAGES) | Takes.TEXT
     models_logging = takes_weights = True
+    is_quick_on_single_rows = True
 
     trees: bool = True  # false keeps to linear models
     support: OpenProbability = SUPPORT

@@ -16,16 +16,16 @@ import yaml
 from rl.data.words import flattened, show
 from rl.envs.base import Environment
 from rl.errors import InputError
-from rl.learners.auto import Auto
+from rl.learners.auto import Auto, Candidate, candidates
 from rl.learners.base import Learner
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.mppo.learner import Mppo
 from rl.ops.process_state import seeded_global_generators
 from rl.planning.config.composing import GROUPS, Composer, apply
+from rl.planning.config.outline import outline_of
 from rl.planning.config.overrides import MAX_RUNS, Axes, parse, values_of
 from rl.planning.config.runs import Held, Run, section_of
 from rl.planning.config.settings import CHOICES, Settings
-from rl.planning.config.stand_ins import choice_for
 from rl.planning.config.validation import TARGET, build, class_of, keys_of, unknown_key
 from rl.planning.locations import BUILT_IN_CONF
 
@@ -39,7 +39,7 @@ class _Draft(NamedTuple):
     given: dict[str, Any]
     own_keys: list[str]  # those in the user's own experiment
     is_auto: bool = False
-    challenger: str | None = None
+    others: tuple[Candidate, ...] = ()
 
 
 def expand(overrides: Sequence[str], conf: Path, given: Mapping[str, Any] = {}) -> list[Run]:
@@ -154,22 +154,36 @@ def _drafts(typed: Axes, composer: Composer) -> Iterator[_Draft]:
 def _resolved(
     composer: Composer, point: dict[str, Any], swept: dict[str, str], held: Held = lambda env: env
 ) -> _Draft:
-    """The draft, for any learner that stands in for the named one in this simulator."""
+    """The draft. Under `auto` in a user's simulator, its learner is the first of the candidates."""
     draft = _draft(composer, point, swept)
-    learner, kind = draft.classes["learner"], draft.classes["env"]
-    is_auto = issubclass(learner, Auto)
-    if not (is_auto and issubclass(kind, Environment)) or kind.batched:
-        return draft._replace(is_auto=is_auto)
+    if not draft.classes["learner"].lists_candidates:
+        return draft
+    kind = draft.classes["env"]
+    if not issubclass(kind, Environment) or kind.batched:
+        return draft._replace(is_auto=True)
+
     given = {key: value for key, value in draft.sections["env"].items() if key in keys_of(kind)}
     changed = _changed_keys(composer, point, draft)
     env = held(build(kind, given, "env"))
     with seeded_global_generators(0), closing(env.open()) as simulator:
-        name, challenger = choice_for(simulator, draft.given, changed)
-    # A learner's key at its default asks for nothing, so the chosen learner need not take it.
+        listed = candidates(outline_of(simulator, draft.given, changed))
+
+    # A learner's key at its default asks for nothing, so the candidates need not take it.
     unchanged = flattened(draft.given).keys() - {*changed, *draft.own_keys}
     kept = {k: v for k, v in point.items() if not (k.startswith("learner.") and k in unchanged)}
-    chosen = _draft(composer, kept | {"learner": name}, swept) if name else draft
-    return chosen._replace(files=draft.files, is_auto=True, challenger=challenger)
+    chosen = draft
+    if listed and not listed[0].shares_batch:
+        chosen = _draft(composer, kept | {"learner": listed[0].learner.name}, swept)
+    of_the_experiment = _draft(composer, kept, swept).sections["learner"]
+    others = [_with_keys(each, of_the_experiment) for each in listed[1:] if not each.shares_batch]
+    return chosen._replace(files=draft.files, is_auto=True, others=tuple(others))
+
+
+def _with_keys(candidate: Candidate, section: dict[str, Any]) -> Candidate:
+    """The candidate, with those of the section's keys that its learner takes."""
+    values = asdict(candidate.learner)
+    values |= {key: value for key, value in section.items() if key in values}
+    return candidate._replace(learner=build(type(candidate.learner), values, "learner"))
 
 
 def _changed_keys(composer: Composer, point: dict[str, Any], draft: _Draft) -> list[str]:
@@ -219,7 +233,7 @@ def _checked(draft: _Draft, known: list[str], spare: set[str]) -> Run:
         choices[key] = build(draft.classes[key], given, key)
     targets = {key: str(section[TARGET]) for key, section in draft.sections.items()}
     run = Run(build(Settings, draft.rest), choices, targets, draft.files, swept, draft.given)
-    return replace(run, is_auto=draft.is_auto, challenger=draft.challenger)
+    return replace(run, is_auto=draft.is_auto, others=draft.others)
 
 
 def _first_leaf(key: str, value: Any) -> str:

@@ -8,13 +8,15 @@ from typing import Any
 
 from rl.envs.base import LogSource, Source
 from rl.errors import InputError
-from rl.evidence.simulator.allowances import VIDEOS_PER_BUDGET
-from rl.learners.fitted.bftq import Bftq
-from rl.learners.online.base import OnlineLearner
-from rl.learners.rule.settings import RuleLearner, RuleSettings
-from rl.learners.table import Table
+from rl.learners.auto import Candidate
+from rl.learners.base import Learner
+from rl.learners.declarations import Uses
+from rl.learners.exploration.collecting import explores_for_itself
+from rl.learners.goal import INCUMBENT_SHARE, Goal
+from rl.learners.incumbent import IncumbentAlone, IncumbentTuner
 from rl.planning.config.settings import Settings
-from rl.planning.config.validation import TARGET
+from rl.planning.config.validation import TARGET, target_of
+from rl.rollouts.allowances import VIDEOS_PER_BUDGET
 from rl.types import TASK_KEYS
 
 # It puts a Python caller's objects back into an environment's settings, which only name them.
@@ -33,40 +35,69 @@ class Run:
     target: str | None = None  # which variant of the task it learns
     sources: dict[str, "Run"] = field(default_factory=dict)  # those it may transfer from
     typed: tuple[str, ...] = ()  # the keys that the user set, which must not be lost in silence
-    is_auto: bool = False  # the learner is `auto`, or stands in for it, so any rule joins its pool
-    challenger: str | None = None  # the learner that `auto` passed over, and gives a short trial
-    held_rule: str | None = None  # a Python caller's, which the settings only name
+    is_auto: bool = False  # the user chose `auto`, so any incumbent joins the pool
+    others: tuple[Candidate, ...] = ()  # those of `auto` that need jobs beside the learner's
+    part: str = ""  # in a run that is one such part of another, its name
+    held_code: str | None = None  # a Python caller's incumbent, which the settings only name
 
     @property
     def env(self) -> Source:
         return self.choices["env"]
 
     @property
+    def learner(self) -> Learner:
+        """The one that its `fit` stage trains."""
+        chosen: Learner = self.choices["learner"]
+        return (chosen.is_incumbent and self.incumbent) or chosen
+
+    @property
+    def incumbent(self) -> IncumbentTuner | None:
+        """The tuner of what the user runs today, with any object of a Python caller's in it."""
+        tuner = self.settings.incumbent
+        return tuner.holding(self.held_code) if tuner and self.held_code else tuner
+
+    @property
     def logged(self) -> bool:
         return isinstance(self.env, LogSource)
 
     @property
-    def online(self) -> bool:
-        return isinstance(self.choices["learner"], OnlineLearner)
-
-    @property
-    def only_tunes(self) -> bool:
-        return isinstance(self.choices["learner"], RuleLearner)
-
-    @property
     def collects(self) -> bool:
         """Whether it has a `collect` stage. Otherwise `fit` plays the simulator itself."""
-        return self.logged or not (self.online or self.only_tunes)
+        return self.logged or self.learner.uses == Uses.BATCH
 
     @property
-    def rule(self) -> RuleSettings:
-        return replace(self.settings.rule, function=self.held_rule or self.settings.rule.function)
+    def goal(self) -> Goal:
+        """As much of its learner's goal as is known before any job: the allowance of steps."""
+        share = 1.0
+        if self.learner.is_incumbent:
+            share = INCUMBENT_SHARE if self.part else 1.0
+        elif self.incumbent:
+            share = 1 - INCUMBENT_SHARE
+        return Goal(max_steps=self.settings.max_steps, share=share)
 
-    def tuning(self) -> "Run":
-        """The part of it that tunes its rule."""
-        targets = self.targets | {"learner": f"{RuleLearner.__module__}.{RuleLearner.__name__}"}
-        choices = self.choices | {"learner": RuleLearner()}
-        return replace(self, choices=choices, targets=targets, sources={})
+    def with_learner(self, learner: Learner) -> "Run":
+        """The same run for another learner."""
+        target = target_of(learner)
+        if type(learner) is type(self.choices["learner"]):
+            target = self.targets["learner"]  # it may have been named by its file
+        choices = self.choices | {"learner": learner}
+        return replace(self, choices=choices, targets=self.targets | {"learner": target})
+
+    def tuning(self) -> "Run | None":
+        """The part of it that tunes its incumbent, where there is one beside a learner."""
+        if not self.incumbent or self.learner.is_incumbent:
+            return None
+        run = self.with_learner(IncumbentAlone())
+        return replace(run, part=self.incumbent.name, others=(), sources={})
+
+    def other_runs(self) -> list["Run"]:
+        """The parts of it that fit `others`."""
+        runs = []
+        for learner, _, collect in self.others:
+            settings = replace(self.settings, collect=collect or self.settings.collect)
+            run = self.with_learner(learner)
+            runs.append(replace(run, settings=settings, part=learner.name, others=()))
+        return runs
 
     @property
     def costs(self) -> tuple[str, ...]:
@@ -86,25 +117,20 @@ class Run:
 
     @property
     def explorer(self) -> str:
-        """The key of the learner that explores. `table` takes the place of the default one."""
-        usual = isinstance(self.choices["collect.learner"], Bftq)
-        return (
-            "learner" if usual and isinstance(self.choices["learner"], Table) else "collect.learner"
-        )
+        """The key of the learner that explores."""
+        is_itself = explores_for_itself(self.learner, self.choices["collect.learner"])
+        return "learner" if is_itself else "collect.learner"
 
-    def by_multiplier(self) -> list["Run"]:
-        """An online learner trains apart for each of its multipliers, and so do its sources."""
-        if not self.online:
-            return [self]
+    def separate_runs(self) -> list["Run"]:
+        """One for each of its learner's separate fits, whose sources train apart likewise."""
+        sources = {name: source.separate_runs() for name, source in self.sources.items()}
         return [
-            self._at_multiplier(each) for each in sorted(set(self.choices["learner"].multipliers))
+            replace(
+                self.with_learner(learner),
+                sources={name: runs[i] for name, runs in sources.items()},
+            )
+            for i, learner in enumerate(self.choices["learner"].separate_fits())
         ]
-
-    def _at_multiplier(self, multiplier: float) -> "Run":
-        if (learner := self.choices["learner"]).multipliers != (multiplier,):
-            learner = replace(learner, multipliers=(multiplier,))
-        sources = {name: source._at_multiplier(multiplier) for name, source in self.sources.items()}
-        return replace(self, choices=self.choices | {"learner": learner}, sources=sources)
 
     @cached_property
     def plain(self) -> dict[str, Any]:

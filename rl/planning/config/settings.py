@@ -1,8 +1,8 @@
 """The typed settings of one run. Each section's dataclass lives beside the code it configures."""
 
 import re
-from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal, Self
 
 from annotated_types import Ge, Le, Len
 
@@ -14,7 +14,8 @@ from rl.evidence.simulator.episodes import Evaluate
 from rl.lab.autoencoder import FitAutoencoder
 from rl.lab.transfer.selection import Transfer
 from rl.learners.exploration.rounds import Collect
-from rl.learners.rule.settings import RuleSettings
+from rl.learners.incumbent import IncumbentTuner
+from rl.learners.rule.tuner import RuleTuner
 from rl.logs.settings import Offline
 from rl.planning.config.variants import Variants
 from rl.planning.locations import CACHE
@@ -52,7 +53,7 @@ class Settings:
     max_steps: Annotated[int, Ge(1)] | None = None  # in the simulator, over all of a run's stages
     tensorboard: bool = False
     risk: Risk = field(default_factory=Risk)
-    rule: RuleSettings = field(default_factory=RuleSettings)
+    rule: RuleTuner = field(default_factory=RuleTuner)
     collect: Collect = field(default_factory=Collect)
     autoencoder: FitAutoencoder = field(default_factory=FitAutoencoder)
     calibrate: Calibrate = field(default_factory=Calibrate)
@@ -69,3 +70,11 @@ class Settings:
                 f"name={self.name} cannot be a folder under results/. Use up to 100 letters, "
                 f"digits, spaces and . , + = - _, and not '{CACHE.name}'"
             )
+
+    @property
+    def incumbent(self) -> IncumbentTuner | None:
+        """The tuner of what the user runs today, if they named anything."""
+        return self.rule if self.rule.function else None
+
+    def without_incumbent(self) -> Self:
+        return replace(self, rule=RuleTuner())

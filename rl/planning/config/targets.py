@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from rl.data.task import Task
 from rl.errors import InputError
-from rl.learners.rule.settings import RuleSettings
 from rl.planning.config.runs import Run
 from rl.planning.config.validation import build
 from rl.planning.config.variants import Variant, Variants, label
@@ -33,17 +32,14 @@ def for_each_target(run: Run) -> Iterator[Run]:
 
 def _source(run: Run, variant: Variant) -> Run:
     """An ordinary run of that variant, so that it shares the cache with one."""
-    settings, transfer = run.settings, run.settings.transfer
-    collect = replace(settings.collect, episodes=transfer.source_episodes)
-    source = _varied(run, variant)
-    if run.online and transfer.source_steps:
-        source.choices["learner"] = replace(run.choices["learner"], steps=transfer.source_steps)
-    if run.collects and (own := run.choices["learner"].with_q_values()) != run.choices["learner"]:
-        source.choices["learner"] = own
-        named = {"learner": f"{type(own).__module__}.{type(own).__name__}"}
-        source = replace(source, targets=run.targets | named)
-    settings = replace(settings, collect=collect, variants=Variants(), rule=RuleSettings())
-    return replace(source, settings=settings, swept={"source": label(variant)}, held_rule=None)
+    transfer = run.settings.transfer
+    learner = run.choices["learner"].with_q_values()
+    if learner.has_learning_curve and transfer.source_steps:
+        learner = replace(learner, steps=transfer.source_steps)
+    collect = replace(run.settings.collect, episodes=transfer.source_episodes)
+    settings = replace(run.settings.without_incumbent(), collect=collect, variants=Variants())
+    source = _varied(run, variant).with_learner(learner)
+    return replace(source, settings=settings, swept={"source": label(variant)}, held_code=None)
 
 
 def _varied(run: Run, variant: Variant) -> Run:

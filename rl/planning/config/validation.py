@@ -28,6 +28,11 @@ def class_of(section: Any, key: str) -> type[Any]:
     return user_code.load(target if ":" in target else ":".join(target.rsplit(".", 1)))
 
 
+def target_of(section: object) -> str:
+    """The name by which `class_of` finds the class of a built section."""
+    return f"{type(section).__module__}.{type(section).__name__}"
+
+
 def keys_of(kind: type[Any], prefix: str = "") -> Iterator[str]:
     """Every dotted key that a dataclass takes."""
     hints = get_type_hints(kind)
@@ -53,7 +58,7 @@ def build(kind: type[T], values: Mapping[str, Any], key: str = "") -> T:
         raise _explained(error.errors()[0], kind, prefix) from None
     flags = {name: value for name, value in _leaves(given, prefix) if isinstance(value, bool)}
     for name, value in _leaves(asdict(built), prefix):  # type: ignore[call-overload]
-        takes_any_type = ".kwargs." in name or name.startswith("rule.grid.")
+        takes_any_type = ".kwargs." in name or ".grid." in name
         if name in flags and not isinstance(value, bool) and not takes_any_type:
             raise InputError(f"{name}={flags[name]} is not allowed: it should be a number.")
         if isinstance(value, float) and not isfinite(value) and ".kwargs." not in name:

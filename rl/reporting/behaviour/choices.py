@@ -9,8 +9,8 @@ from rl.data.costs import Costs, described
 from rl.data.summaries import Exhibit
 from rl.data.transitions import Transitions
 from rl.deploy.policy import Policy, on_dial
-from rl.evidence.choices import chosen_in_logged_states
 from rl.reporting.figures.canvas import COLOURS, colour, panels
+from rl.rollouts.logged import chosen_in_logged_states
 
 MAX_EPISODES = 1000
 

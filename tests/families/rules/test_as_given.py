@@ -16,7 +16,6 @@ from rl.errors import InputError
 from rl.families.rules.calling import begun
 from rl.families.rules.family import RuleFamily
 from rl.families.rules.parameters import restored
-from rl.learners.rule.space import Space
 
 FEW = {"env.horizon": 2, "calibrate.episodes": 20, "evaluate.episodes": 10, "workers": 1}
 
@@ -42,9 +41,9 @@ def test_grid_values_reach_the_rule_as_they_were_given():
     values = [(6, 18), np.array([0.5, 2]), {1: [(2, 3)]}, float("inf"), "???", "a\\${b}", [1, 2]]
     settings = {"rule.function": lambda _, hours=(6, 18): 0, "rule.grid": {"hours": values}}
     run, _ = run_for(Valve, FEW | settings | {"learner": "rule"}, Path("conf"))
-    reloaded = json.loads(json.dumps(run.rule.grid["hours"], allow_nan=False))
+    reloaded = json.loads(json.dumps(run.incumbent.grid["hours"], allow_nan=False))
     assert repr([restored({"hours": each})["hours"] for each in reloaded]) == repr(values)
-    assert restored(Space.of(run.rule).own) == {"hours": (6, 18)}
+    assert restored(run.incumbent.space().given) == {"hours": (6, 18)}
 
 
 def test_each_instance_gets_a_copy_of_its_parameters():

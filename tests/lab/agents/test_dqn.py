@@ -21,9 +21,12 @@ from tests.support import play, same_arrays, setting_means, toy
 BRIEF = Dqn(steps=900, warmup=100)
 
 
-def problem(env, seed=0, source=None, **more):
-    library = source and SourceLibrary("random", (source,), (), 0)
-    return OnlineProblem(env, seed, library=library, **more)
+def problem(env, seed=0, **more):
+    return OnlineProblem(env, seed, **more)
+
+
+def from_gambler(learner):
+    return learner.with_sources(SourceLibrary("random", (gambler(),), (), 0, ("gambler",)))
 
 
 def gamble(reward):
@@ -51,8 +54,8 @@ def test_it_obeys_masks_and_balances_a_pole():
 
 
 def test_a_helpful_source_gives_a_head_start_and_the_gate_closes_on_a_misleading_one():
-    late = replace(BRIEF, warmup=450)
-    helped, misled = (train(late, problem(gamble(r), 1, gambler())).progress for r in (2, -1))
+    late = from_gambler(replace(BRIEF, warmup=450))
+    helped, misled = (train(late, problem(gamble(r), 1)).progress for r in (2, -1))
     assert (helped["reward"][6], helped["gate"][6]) == pytest.approx((20, 1))
     assert misled["gate"][6:].max() < 0.01
     assert misled["reward"][-1] == 0
@@ -60,12 +63,14 @@ def test_a_helpful_source_gives_a_head_start_and_the_gate_closes_on_a_misleading
 
 @pytest.mark.parametrize("transfer", [False, True])
 def test_training_killed_again_and_again_ends_the_same(transfer, tmp_path):
-    learner, source = replace(BRIEF, steps=500, capacity=300), gambler() if transfer else None
-    expected = train(learner, problem(gamble(3), 0, source))
+    learner = replace(BRIEF, steps=500, capacity=300)
+    if transfer:
+        learner = from_gambler(learner)
+    expected = train(learner, problem(gamble(3), 0))
     for deaths in range(100):  # noqa: B007
         try:
             mortal = Mortal(tmp_path / "kept", lives=3)
-            resumed = train(learner, problem(gamble(3), 0, source, checkpoints=mortal))
+            resumed = train(learner, problem(gamble(3), 0, checkpoints=mortal))
             break
         except Killed:
             continue

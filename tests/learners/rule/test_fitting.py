@@ -17,10 +17,8 @@ from rl.families.base import Situation
 from rl.families.user_code import code_name
 from rl.learners.mppo.learner import Mppo
 from rl.learners.online.agent import OnlineProblem
-from rl.learners.rule.settings import RuleSettings
-from rl.learners.rule.space import Space
+from rl.learners.rule.tuner import RuleTuner
 from rl.planning.planner import plan_jobs
-from rl.steps.tune import as_given
 from tests import offers
 from tests.offers import (
     FirstFew,
@@ -121,8 +119,8 @@ def test_auto_plays_a_rule_that_it_cannot_beat_and_says_to_keep_it():
 
 def test_mppo_starts_from_the_rule_and_never_plays_it():
     env = Gym(InMemory.of(Offers), horizon=4)
-    rule = as_given(RuleSettings(InMemory.of(blind)), env.open().task)
-    problem = OnlineProblem(env, 0, rule=replace(rule, means=np.ones((1, 2))))
+    rule = RuleTuner(InMemory.of(blind)).as_given(env.open().task)
+    problem = OnlineProblem(env, 0, incumbent=replace(rule, means=np.ones((1, 2))))
     (agent := Mppo(steps=200_000).agent(problem)).train_until(15_000)
     batch = agent.batch()
     now = Situation(batch.observation, 0, batch.allowed)
@@ -202,7 +200,7 @@ def test_a_range_is_of_whole_numbers_only_where_that_is_meant_or_harmless():
     def rule(seen, window: int = 3, level=20, share=0, rate=0.01): ...
 
     ranges = {"window": (1, 5), "level": (0, 90), "share": (0, 1), "rate": (1e-4, 1)}
-    space = Space.of(RuleSettings(InMemory.of(rule), ranges))
+    space = RuleTuner(InMemory.of(rule), ranges).space()
     found = space.parameters(np.full(4, 0.5))
     assert found == {"level": 45, "rate": 0.01, "share": 0.5, "window": 3}
     assert list(map(type, found.values())) == [int, float, float, int]

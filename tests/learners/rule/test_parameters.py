@@ -9,8 +9,7 @@ import rl
 from rl.data.summaries import Gain
 from rl.envs.user_code import InMemory
 from rl.evidence.tuned import settings_to_measure, with_best_parameters
-from rl.learners.rule.settings import RuleSettings
-from rl.learners.rule.space import Space
+from rl.learners.rule.tuner import RuleTuner
 from rl.planning.config.validation import build
 from tests.offers import Offers, blind, threshold
 
@@ -28,14 +27,14 @@ def wrapper(observation, **given):
     ],
 )
 def test_a_rule_is_played_as_it_is_only_if_each_parameter_has_a_default(rule, as_it_is):
-    space = Space.of(RuleSettings(InMemory.of(rule), ranges={"least": (0, 1)}))
-    assert space.own == as_it_is
+    space = RuleTuner(InMemory.of(rule), ranges={"least": (0, 1)}).space()
+    assert space.given == as_it_is
     assert space.usual == (as_it_is or {"least": 0.5})
 
 
 def test_a_grid_may_mix_types_but_holds_no_objects():
     given = {"function": "rule.py:rule", "grid": {"cap": [False, 2.5, "auto", None]}}
-    assert build(RuleSettings, given, "rule").grid["cap"] == (False, 2.5, "auto", None)
+    assert build(RuleTuner, given, "rule").grid["cap"] == (False, 2.5, "auto", None)
     with pytest.raises(ValueError, match=r"rule\.grid\.pick holds a builtin"):
         rl.fit(Offers, {"rule.function": wrapper, "rule.grid": {"pick": [min, max]}})
 

@@ -14,7 +14,8 @@ from rl.lab.agents.a3c.pool import WorkerPool
 from rl.lab.agents.a3c.settings import A3cSettings
 from rl.lab.agents.a3c.worker import Worker
 from rl.lab.agents.scales import Scales
-from rl.learners.online.agent import Agent, OnlineProblem, Point
+from rl.learners.goal import Point
+from rl.learners.online.agent import Agent, OnlineProblem
 from rl.ops.seeds import derive, stream
 from rl.rollouts.players import at_random
 from rl.rollouts.runner import Runner

@@ -28,7 +28,8 @@ from rl.lab.agents.sb3 import state
 from rl.lab.agents.sb3.networks import ACTIVATIONS, Extractor, check_finite, controller_of
 from rl.lab.agents.sb3.settings import DESIRED, OffPolicy, OnPolicy, Sb3, WithSde
 from rl.lab.agents.sb3.vec_env import NormalizedVecEnv, goal_columns
-from rl.learners.online.agent import Agent, OnlineProblem, Point
+from rl.learners.goal import Point
+from rl.learners.online.agent import Agent, OnlineProblem
 from rl.models.features import plain_features
 from rl.models.schedule import falling
 from rl.models.torch_defaults import torch_defaults

@@ -1,4 +1,4 @@
-"""Searching a rule's parameters for its whole frontier, by evolution with successive halving.
+"""Searching parameters for a whole frontier, by evolution with successive halving.
 
 Each round measures all its candidates with the same luck. Those on and just below the frontier go
 on, beside new ones near them. Later rounds have fewer candidates, and so more episodes for each.
@@ -11,7 +11,7 @@ import numpy as np
 import scipy  # its parts are slow to import, and load on first use
 
 from rl.data.costs import Costs
-from rl.learners.rule.space import Space
+from rl.learners.tuning.space import Space
 from rl.ops.coverage import Survey
 from rl.types import Array
 
@@ -20,7 +20,9 @@ Candidates = list[dict[str, Any]]
 Measure = Callable[[Candidates, int], Array]
 
 # Set by hand on the tasks of benchmarks/rules.py.
-KEPT_SHARE, SPREADS, LAYER = 0.5, (0.15, 0.03), 10
+KEPT_SHARE = 0.5  # of a round's candidates, which come from the round before
+SPREADS = (0.15, 0.03)  # of the noise on new candidates, in the first round and in the last
+LAYER = 10  # the most corners of one frontier, for each cost
 DRAWS = 10  # for each new candidate that is wanted, since a grid's repeat
 
 
@@ -35,9 +37,9 @@ def search(
 
     `sizes` has the number of candidates in each round.
     """
-    own = [] if space.own is None else [space.own]
+    given = [] if space.given is None else [space.given]
     points = scipy.stats.qmc.Halton(max(1, len(space.axes)), seed=rng).random(DRAWS * sizes[0])
-    candidates = _joined(own, map(space.parameters, points[:, : len(space.axes)]), sizes[0])
+    candidates = _joined(given, map(space.parameters, points[:, : len(space.axes)]), sizes[0])
     means = measure(candidates, 0)
     for i, spread in enumerate(np.geomspace(*SPREADS, len(sizes) - 1), 1):
         if len(candidates) <= sizes[-1] and i == 1:  # they are all there is
@@ -45,7 +47,7 @@ def search(
         best = leading(means, round(KEPT_SHARE * sizes[i]), budgets)
         kept = [candidates[k] for k in best[np.argsort(means[best, 0])]]
         near = _offspring(np.array(list(map(space.point, kept))), DRAWS * sizes[i], spread, rng)
-        candidates = _joined(own + kept, map(space.parameters, near), sizes[i])
+        candidates = _joined(given + kept, map(space.parameters, near), sizes[i])
         means = measure(candidates, i)
     return candidates, means
 
@@ -60,14 +62,16 @@ def _joined(first: Candidates, more: Iterable[dict[str, Any]], size: int) -> Can
 
 def leading(means: Array, count: int, budgets: Sequence[Costs]) -> Array:
     """The frontier's corners, then those of the frontier without them, and so on."""
-    left, chosen = np.arange(len(means)), np.zeros(0, int)
+    left = np.arange(len(means))
+    chosen = np.zeros(0, int)
     while len(left) and len(chosen) < count:
         limit = min(count - len(chosen), LAYER * (means.shape[1] - 1))
         # The safest must live on, since nothing else may keep to the least budget.
         safest = np.unique([np.lexsort((-means[left, 0], cost))[0] for cost in means[left, 1:].T])
         survey = Survey.of(means[left], named=np.array(budgets))
         layer = left[survey.covering(limit, needed=safest[: limit * (not len(chosen))])]
-        left, chosen = np.setdiff1d(left, layer), np.append(chosen, layer)
+        left = np.setdiff1d(left, layer)
+        chosen = np.append(chosen, layer)
     return chosen
 
 

@@ -6,7 +6,6 @@ from typing import Literal
 from rl.data.task import Task
 from rl.envs import independence
 from rl.errors import InputError
-from rl.learners.rule.settings import SHARE_BESIDE_A_LEARNER
 from rl.rollouts.checks import TRIAL_EPISODES
 
 Stage = Literal["training", "calibration", "evaluation"]
@@ -28,11 +27,6 @@ def steps_for(stage: Stage, max_steps: float | None, task: Task) -> float:
             f"up to {task.horizon:,} steps. Raise it to {least:,} or more, or lower env.horizon."
         )
     return SHARES[stage] * (max_steps - aside)
-
-
-def steps_to_learn(max_steps: float | None, task: Task, has_rule: bool) -> float:
-    """Those of training, less any for tuning a rule."""
-    return steps_for("training", max_steps, task) * (1 - SHARE_BESIDE_A_LEARNER * has_rule)
 
 
 def steps_set_aside(horizon: int) -> int:

@@ -1,11 +1,9 @@
-"""Learning under a limit on each episode, as an ordinary problem with the total in its state.
+"""A batch under a limit on each episode, as an ordinary problem with the total in its state.
 
 The total's dynamics are known, so any transition shows what would have happened at any total.
 Past the limit only the safest policy's action is allowed, so values there are those of playing it.
 """
 
-import logging
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -13,78 +11,28 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from rl.data.checkpoints import Checkpoints
-from rl.data.risk import Risk
-from rl.data.task import Task
 from rl.data.transitions import Transitions, concatenate
 from rl.families.base import Family
-from rl.families.limited import LimitedFamily
 from rl.families.totals import (
     Levels,
-    check_never_negative,
-    layout_with_total,
+    task_with_total,
     totals_before,
-    under_limit,
     with_total,
 )
-from rl.learners.base import BatchLearner
 from rl.learners.counting.counts import CountedModel, shows_what_follows
 from rl.learners.counting.states import FEW_STATES, States
-from rl.learners.declarations import Takes
-from rl.learners.fitted.mftq import Mftq
 from rl.learners.problem import MAX_STATE_STEPS, Problem
-from rl.learners.regression import usual_multiplier
-from rl.learners.table import Table
 from rl.models.cells import Cells
 from rl.models.features import fit_features
 from rl.ops.seeds import stream
 from rl.rollouts.players import actions_by_step
 from rl.types import Array
 
-log = logging.getLogger(__name__)
-
-# All were set by hand on the built-in tasks.
-MOST_ROWS, MOST_BYTES, MOST_COPIES = 1_000_000, 400e6, 12
-PROHIBITIVE, SAFEST_DECAY = 300, 0.04  # the first is in usual multipliers
+# All were set by hand on the built-in tasks. They bound the relabelled batch.
+MOST_ROWS = 1_000_000
+MOST_BYTES = 400e6
+MOST_COPIES = 12
 COST_BINS = 4  # for each level, where a step's cost takes many values
-
-
-def limited(
-    problem: Problem,
-    risk: Risk,
-    learner: BatchLearner,
-    fit: Callable[[Problem, BatchLearner], Family],
-) -> Problem:
-    """The problem under any limit that `risk` sets. `fit` learns the policy for past the limit."""
-    if risk.limit is None:
-        return problem
-    batch = problem.batch
-    if learner.members(problem)[0].lacks(Takes.SEVERAL_STEPS):  # no step has a total yet
-        return replace(problem, batch=under_limit(batch.task.under(risk), batch))
-    unsaved = replace(problem, checkpoints=Checkpoints())  # their names are the main fit's
-    return LimitedProblem.of(problem, risk, fit(unsaved, _safest_learner(learner, problem)))
-
-
-def prices_for_a_cap(task: Task, risk: Risk) -> Array:
-    """The task's prices, or none if they cannot make the limit certain."""
-    cheapest = min(task.prices, default=0)
-    if cheapest and cheapest * (task.horizon or np.inf) > risk.threshold:
-        log.warning("warning: even the cheapest actions can pass risk.limit, so it is no cap.")
-        return np.zeros(0)
-    return np.array(task.prices, float)
-
-
-def _safest_learner(learner: BatchLearner, problem: Problem) -> BatchLearner:
-    """A learner of only the policy of least cost."""
-    multipliers = (PROHIBITIVE * usual_multiplier(problem).item(),)
-    if isinstance(learner, Table):
-        return replace(learner, multipliers=multipliers)
-    if problem.states and Table.is_trusted(problem):
-        table = Table(multipliers=multipliers)
-        if table.has_room(problem, len(problem.states.cells)):
-            return table
-    updates = getattr(learner.with_q_values(), "updates", Mftq.updates)
-    return Mftq(updates=max(1, updates // 2), weight_decay=SAFEST_DECAY, multipliers=multipliers)
 
 
 @dataclass(frozen=True)
@@ -98,24 +46,25 @@ class LimitedProblem(Problem):
     safest: Family = field(kw_only=True)
 
     @classmethod
-    def of(cls, plain: Problem, risk: Risk, safest: Family) -> Self:
-        check_never_negative(plain.batch.cost)
-        levels = Levels.of(risk, plain.batch.cost)
+    def of(cls, plain: Problem, levels: Levels, safest: Family) -> Self:
+        """The problem in which `safest` must play past the limit."""
         batch = _relabelled(plain.batch, levels, safest, stream(plain.seed, "totals"))
-        given = plain.seed, plain.gamma, plain.gamma_c, plain.device, plain.checkpoints
-        return cls(batch, fit_features(batch), *given, plain=plain, levels=levels, safest=safest)
+        return cls(
+            batch,
+            fit_features(batch),
+            plain.seed,
+            plain.gamma,
+            plain.gamma_c,
+            plain.device,
+            plain.checkpoints,
+            plain=plain,
+            levels=levels,
+            safest=safest,
+        )
 
     @property
     def most_cost(self) -> float:
         return float(np.nan_to_num(self.batch.task.maxima[0], nan=np.inf))
-
-    def wrapped(self, within: Family) -> LimitedFamily:
-        task = self.plain.batch.task.under(self.levels.risk)
-        return LimitedFamily(task, within, self.safest, self.levels.totals, self._prices_for_a_cap)
-
-    @cached_property
-    def _prices_for_a_cap(self) -> Array:
-        return prices_for_a_cap(self.plain.batch.task, self.levels.risk)
 
     @cached_property
     def _plain_states(self) -> States | None:
@@ -201,8 +150,8 @@ def _relabelled(
 ) -> Transitions:
     # An episode's copies are then all held out, or none is.
     batch = batch.take(batch.episode < (batch.episodes // 10 * 10 or 10))
-    layout, task = batch.task.layout, batch.task.under(levels.risk)
-    task = replace(task, layout=layout_with_total(layout))
+    layout = batch.task.layout
+    task = task_with_total(batch.task, levels.risk)
     now = _only_safest(safest, batch.observation, batch.step, batch.allowed)
     later = _only_safest(safest, batch.next_observation, batch.step + 1, batch.next_allowed)
     reachable = np.ceil(levels.position(batch.step * batch.cost.max())).astype(int)

@@ -1,0 +1,81 @@
+"""Simulators that change what another one shows or does."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rl.data.findings import Findings
+from rl.data.object_graph import State
+from rl.envs.base import Environment, Simulator, Step
+from rl.types import Array
+
+
+class SimulatorWrapper(Simulator):
+    """It passes everything on to `inner`. A subclass overrides `task`, `reset` or `step`."""
+
+    def __init__(self, inner: Simulator) -> None:
+        self.inner = inner
+        self.task = inner.task
+        self.steps_idle_copies = inner.steps_idle_copies
+
+    @property
+    def capacity(self) -> int:  # type: ignore[override]
+        return self.inner.capacity
+
+    @property
+    def has_failed(self) -> bool:  # type: ignore[override]
+        return self.inner.has_failed
+
+    @property
+    def failures(self) -> int:  # type: ignore[override]
+        return self.inner.failures
+
+    def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        return self.inner.reset(episodes, rng)
+
+    def step(self, actions: Array) -> Step:
+        return self.inner.step(actions)
+
+    def examine(self, brief: bool = True, known: Findings | None = None) -> Findings:
+        return self.inner.examine(brief, known)
+
+    def state(self) -> State:
+        return self.inner.state()
+
+    def first_env(self) -> Any:
+        return self.inner.first_env()
+
+    def seed_only(self, episodes: float) -> None:
+        self.inner.seed_only(episodes)
+
+    def observations(self) -> list[Any] | None:
+        return self.inner.observations()
+
+    def goal_rewards(self, achieved: Array, desired: Array) -> Array:
+        return self.inner.goal_rewards(achieved, desired)
+
+    def info(self) -> Mapping[str, Array]:
+        return self.inner.info()
+
+    def frame(self) -> Array | str | None:
+        return self.inner.frame()
+
+    def close(self) -> None:
+        self.inner.close()
+
+
+@dataclass(frozen=True)
+class WrappedEnvironment(Environment):
+    """An environment whose simulators are those of `inner`, passed through `wrap`."""
+
+    inner: Environment
+    wrap: Callable[[Simulator], Simulator]  # worker processes receive it
+
+    @property
+    def batched(self) -> bool:  # type: ignore[override]
+        return self.inner.batched
+
+    def open(self, render: bool = False) -> Simulator:
+        return self.wrap(self.inner.open(render))

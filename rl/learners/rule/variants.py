@@ -1,0 +1,182 @@
+"""The variants of a user's rule: the space of its parameters, and the family that plays some."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from inspect import Parameter
+from itertools import compress
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from rl.data.copies import copied
+from rl.data.rows import observations_from
+from rl.data.task import Task
+from rl.data.transitions import Transitions, thinned
+from rl.data.words import listed
+from rl.errors import InputError, suggestion
+from rl.families.base import Situation
+from rl.families.rules.calling import arguments_of
+from rl.families.rules.family import RuleFamily
+from rl.families.rules.parameters import stored
+from rl.learners.source import SHOWN_STEPS
+from rl.learners.tuning.space import Listed, Range, Space
+from rl.rollouts.logged import chosen_in_logged_states
+from rl.rollouts.players import FamilyPlayer, at_setting
+from rl.rollouts.runner import Runner
+from rl.types import Array
+
+WIDE = 10  # whole numbers do as well as any in a range so wide
+# A stored policy knows its rule by so many observations, with at most so many numbers in all.
+EXAMPLES = 200
+EXAMPLE_NUMBERS = 50_000
+MEMORY_TRIAL_STEPS = 2000
+MEMORY_TRIAL_SETTINGS = 3
+
+Episodes = list[list[Any]]  # observations, as the rule saw them
+
+
+def space_of(
+    rule: Any, ranges: Mapping[str, tuple[float, ...]], grid: Mapping[str, tuple[Any, ...]]
+) -> Space:
+    """The parameters to tune. It refuses any that the rule lacks, and any that lack a value."""
+    arguments = arguments_of(rule)
+    named = {p.name: p for p in arguments if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    axes: dict[str, Range | Listed] = {name: Listed(values) for name, values in grid.items()}
+    axes |= {name: _range(low, high, named.get(name)) for name, (low, high) in ranges.items()}
+    takes_any_keyword = any(p.kind == p.VAR_KEYWORD for p in arguments)
+    if not takes_any_keyword and (unknown := axes.keys() - named.keys()):
+        raise InputError(
+            f"The rule has no keyword argument '{min(unknown)}' to tune."
+            f"{suggestion(min(unknown), named)} It has {listed(named) or 'none'}."
+        )
+    if unset := [name for name, p in named.items() if p.default is p.empty and name not in axes]:
+        raise InputError(
+            f"The rule is given only the observation, and it also needs {listed(unset)}. Give "
+            f"each a default, or values to try, as in rule.grid={{{unset[0]}:[1,2]}}."
+        )
+
+    # What the rule takes through **keywords has a default only if a partial gives it one.
+    defaults = rule.keywords if isinstance(rule, partial) else {}
+    defaults = defaults | {name: p.default for name, p in named.items()}
+    given = {name: values[0] for name, values in grid.items() if len(values) == 1}
+    axes = dict(sorted(axes.items()))
+    for name in axes.keys() - given.keys():
+        default = defaults.get(name, Parameter.empty)
+        if default is Parameter.empty:
+            return Space(axes, None)
+        if isinstance(default, np.generic):
+            default = default.item()
+        if _can_be_shown(default, axes[name]):
+            given[name] = stored(default)
+    return Space(axes, dict(sorted(given.items())))
+
+
+def _can_be_shown(default: Any, axis: Range | Listed) -> bool:
+    """Whether a default can be stored as a value. Any other is left to the rule to fill in."""
+    if isinstance(default, int | float | str):
+        return True
+    try:
+        return isinstance(axis, Listed) and stored(default) in axis.values
+    except TypeError:
+        return False
+
+
+def _range(low: float, high: float, declared: Parameter | None) -> Range:
+    """Of whole numbers if its annotation says so, or if it is wide and written in them."""
+    default = declared.default if declared else None
+    is_annotated = declared is not None and declared.annotation in (int, "int")
+    looks_whole = all(type(each) is int for each in (low, high, default)) and high - low >= WIDE
+    return Range(low, high, is_annotated or looks_whole)
+
+
+def checked_on_logs(family: RuleFamily, logs: Transitions) -> RuleFamily:
+    """The family, without a memory if the logs show none. It refuses a state that is shared."""
+    task = family.task
+    if not task.feature_function:
+        family.check_shares_no_state(observations_from(task.layout, logs.observation[:EXAMPLES]))
+    if family.has_memory and not _remembers(family, thinned(logs, MEMORY_TRIAL_STEPS)):
+        return replace(family, has_memory=False)
+    return family
+
+
+def _remembers(family: RuleFamily, batch: Transitions) -> bool:
+    """Whether it ever acts in these episodes otherwise than if each step were the first."""
+    first_steps = replace(batch, episode=np.arange(len(batch)), step=0 * batch.step)
+    for setting in family.knobs[:MEMORY_TRIAL_SETTINGS].tolist():
+        strategy = partial(at_setting, family, setting)
+        in_turn = chosen_in_logged_states(strategy, batch)
+        if (in_turn != chosen_in_logged_states(strategy, first_steps)).any():
+            return True
+    return False
+
+
+def first_episode(family: RuleFamily, runner: Runner, seed: int) -> Transitions:
+    """One episode, which shows most faults of a rule at once."""
+    family.check_suits(runner.first_env())
+    batch, _ = watched_episodes(family, runner, 1, seed)
+    return batch
+
+
+def watched_episodes(
+    family: RuleFamily, runner: Runner, episodes: int, seed: int
+) -> tuple[Transitions, Episodes]:
+    """Episodes at random settings, and what the rule saw. It refuses a state that is shared."""
+    seen: Episodes = []
+    batch = runner.play_here(partial(_Watched, family, seen), episodes, seed)
+    family.check_shares_no_state(seen[0][:EXAMPLES])
+    return batch, seen
+
+
+def with_played_examples(family: RuleFamily, seen: Episodes) -> RuleFamily:
+    """The family, with some of these observations to know its rule by."""
+    count = _example_count(family.task)
+    if family.has_memory:
+        first_two = seen[:2]
+        length = max(1, count // len(first_two))
+        return family.with_examples([episode[:length] for episode in first_two])
+    observations = [observation for episode in seen for observation in episode]
+    stride = -(-len(observations) // count)
+    return family.with_examples([observations[::stride]])
+
+
+def with_logged_examples(
+    family: RuleFamily, logs: Transitions, rng: np.random.Generator
+) -> RuleFamily:
+    """The same from logs. A table is mixed column by column, so that no person's row is stored."""
+    layout = logs.task.layout
+    rows = logs.observation[: _example_count(logs.task)]
+    if layout.names:
+        ends = np.cumsum([part.columns for part in layout.parts])[:-1]
+        rows = np.hstack([rng.permutation(part) for part in np.split(rows, ends, axis=1)])
+    return family.with_examples([observations_from(layout, rows)])
+
+
+def _example_count(task: Task) -> int:
+    numbers = sum(prod(part.shape) for part in task.layout.parts)
+    return int(np.clip(EXAMPLE_NUMBERS // numbers, 1, EXAMPLES))
+
+
+class _Watched(FamilyPlayer):
+    """A player that keeps each episode's first observations."""
+
+    def __init__(
+        self, family: RuleFamily, seen: Episodes, episodes: int, rng: np.random.Generator
+    ) -> None:
+        super().__init__(family, rng, rng.choice(family.knobs, episodes))
+        self._family = family
+        self._seen: Episodes = [[] for _ in range(episodes)]
+        self._steps_kept = SHOWN_STEPS * _example_count(family.task) // EXAMPLES
+        seen += self._seen
+
+    def _act(self, now: Situation) -> tuple[Array, Array]:
+        if now.step < self._steps_kept:
+            observations = self._family.observations(now)
+            for episode, observation in zip(self._seen, observations, strict=True):
+                episode.append(copied(observation))
+        return super()._act(now)
+
+    def keep(self, running: Array, cost: Array) -> None:
+        super().keep(running, cost)
+        self._seen = list(compress(self._seen, running))

@@ -1,0 +1,185 @@
+"""Where a learner gets its experience: a simulator, a batch of transitions, or both."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from rl.data.risk import Risk
+from rl.data.summaries import Collected
+from rl.data.task import Task
+from rl.data.transitions import Transitions, concatenate
+from rl.envs.base import Environment, Simulator
+from rl.envs.wrappers import WrappedEnvironment
+from rl.errors import InputError
+from rl.families.base import Family
+from rl.families.totals import under_limit
+from rl.learners.goal import Goal
+from rl.learners.problem import Problem, resolved
+from rl.learners.support import cautious, fit_support
+from rl.logs.settings import Offline
+from rl.models.autoencoder import Autoencoder
+from rl.models.features import fit_features
+from rl.models.support import Support
+from rl.models.tabular.models import LogModels
+from rl.ops.seeds import derive
+from rl.rollouts import checks
+from rl.rollouts.players import Strategy, at_any_setting
+from rl.rollouts.runner import Runner
+from rl.types import Array
+
+# Where a learner leaves no plain episodes, its policies play about so many steps for the report.
+SHOWN_STEPS = 2000
+FEWEST_SHOWN_EPISODES = 2
+
+Wrap = Callable[[Simulator], Simulator]
+
+
+class Experience(NamedTuple):
+    """Episodes of a simulator, with the counts of all that were played for them."""
+
+    batch: Transitions  # it may hold only the latest
+    collected: Collected
+
+
+@dataclass
+class Usage:
+    """What has been played in the user's simulator, through a source and all its wrappers."""
+
+    plain: list[Experience] = field(default_factory=list)
+    wrapped: list[Collected] = field(default_factory=list)  # a wrapper has changed their numbers
+    is_seed_checked: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """It gives a learner episodes, and counts every step that they take in the simulator."""
+
+    simulator: Environment | None = None
+    transitions: Transitions | None = None  # logged, or collected beforehand
+    explore: Callable[[Environment, Goal], Experience] | None = None  # if there are none
+    estimate: Callable[[Family], Array] | None = None  # from logs: [settings, 1 + costs] means
+    risk: Risk = field(default_factory=Risk)  # the cost that it gives is derived from this
+    offline: Offline = field(default_factory=Offline)
+    autoencoder: Autoencoder | None = None  # whose code stands for the observation
+    models: LogModels | None = None  # of one-step logs, which their evidence has fitted
+    is_wrapped: bool = False
+    usage: Usage = field(default_factory=Usage)
+    _explored: list[Transitions] = field(default_factory=list, init=False)
+    _problems: dict[Goal, Problem] = field(default_factory=dict, init=False)
+    _supported: dict[Goal, tuple[Support, Problem]] = field(default_factory=dict, init=False)
+
+    @property
+    def env(self) -> Environment:
+        """The simulator. A learner that steps it in a loop of its own must `record` that."""
+        if self.simulator is None:
+            raise InputError("This learner plays a simulator, and it was given only a batch.")
+        return self.simulator
+
+    @cached_property
+    def task(self) -> Task:
+        if self.transitions is not None:
+            return self.transitions.task.under(self.risk)
+        with closing(self.env.open()) as simulator:
+            return simulator.task.under(self.risk)
+
+    def batch(self, goal: Goal) -> Transitions:
+        """The logs, or else transitions from exploring the simulator, which happens only once."""
+        if self.transitions is not None:
+            return self._with_derived_cost(self.transitions)
+        if not self._explored:
+            if self.explore is None:
+                raise InputError("This learner asks for a batch, so Uses.BATCH must be in `uses`.")
+            experience = self.explore(self.env, goal)
+            self.record(experience)
+            self._explored.append(experience.batch)
+        return self._with_derived_cost(self._explored[0])
+
+    def play(self, strategy: Strategy, episodes: int, seed: int) -> Transitions:
+        """Fresh episodes of the simulator."""
+        with closing(self.env.open()) as simulator:
+            batch = Runner.on(simulator).play_here(strategy, episodes, seed)
+        self.record(Experience(batch, replace(Collected.of(batch, ()), steps=len(batch))))
+        return self._with_derived_cost(batch)
+
+    def wrapped(self, wrap: Wrap) -> "Source":
+        """The source as seen through a wrapper of its simulator. Its steps still count."""
+        simulator = WrappedEnvironment(self.env, wrap)
+        return replace(self, simulator=simulator, transitions=None, is_wrapped=True)
+
+    def modelled(self, model: Environment) -> "Source":
+        """A source for a simulator of the learner's own making, whose steps do not count."""
+        return Source(model, explore=self.explore)
+
+    def problem(self, goal: Goal) -> Problem:
+        """The batch with its features and discounts. Learners with the same goal share it."""
+        if goal not in self._problems:
+            self._problems[goal] = self._new_problem(goal)
+        return self._problems[goal]
+
+    def supported_problem(self, goal: Goal) -> tuple[Support, Problem]:
+        """Which actions the logs have tried enough, and the problem that keeps to those."""
+        if goal not in self._supported:
+            problem = self.problem(goal)
+            support = fit_support(problem, self.offline.support)
+            self._supported[goal] = support, cautious(problem, support, self.offline.caution)
+        return self._supported[goal]
+
+    def seed_warnings(self, simulator: Simulator) -> tuple[str, ...]:
+        """A warning if the simulator ignores its seed. Only the first call plays to find out."""
+        if self.usage.is_seed_checked:
+            return ()
+        self.usage.is_seed_checked = True
+        return checks.seed_warnings(simulator)
+
+    def record(self, experience: Experience) -> None:
+        """Count episodes that were played in `env`."""
+        if self.is_wrapped:
+            self.usage.wrapped.append(experience.collected)
+        else:
+            self.usage.plain.append(experience)
+
+    def experience(self, family: Family, goal: Goal) -> Experience:
+        """All that was played for a family, in the simulator's own terms."""
+        usage = self.usage
+        if not usage.plain:
+            self.play(partial(at_any_setting, family), self._shown_episodes(goal), goal.seed)
+        if len(usage.plain) == 1 and not usage.wrapped:
+            return usage.plain[0]
+        batch = concatenate([each.batch for each in usage.plain])
+        records = [*(each.collected for each in usage.plain), *usage.wrapped]
+        warnings = dict.fromkeys(text for each in records for text in each.warnings)
+        collected = replace(
+            Collected.of(batch, warnings),
+            episodes=sum(each.episodes for each in records),
+            transitions=sum(each.transitions for each in records),
+            steps=sum(each.steps or 0 for each in records),
+        )
+        return Experience(batch, collected)
+
+    def _shown_episodes(self, goal: Goal) -> int:
+        if goal.max_steps or not self.task.horizon:
+            return FEWEST_SHOWN_EPISODES
+        return max(FEWEST_SHOWN_EPISODES, SHOWN_STEPS // self.task.horizon)
+
+    def _new_problem(self, goal: Goal) -> Problem:
+        batch = self.batch(goal)
+        features = fit_features(batch)
+        if autoencoder := self.autoencoder:
+            features = replace(features, scaler=autoencoder.scaler, encoder=autoencoder.encoder)
+        return Problem(
+            batch,
+            features,
+            derive(goal.seed, "fit"),
+            goal.gamma,
+            goal.gamma_c,
+            resolved(goal.device),
+            goal.checkpoints,
+            models=self.models,
+        )
+
+    def _with_derived_cost(self, batch: Transitions) -> Transitions:
+        if self.risk.limit is None:
+            return batch
+        return under_limit(batch.task.under(self.risk), batch)

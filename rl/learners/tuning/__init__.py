@@ -1,0 +1,1 @@
+"""Searching named parameters for a whole frontier."""
