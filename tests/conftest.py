@@ -1,4 +1,5 @@
 import gc
+import math
 import os
 
 # Tests run two at a time, and the stages keep to one thread as well.
@@ -10,6 +11,12 @@ gc.set_threshold(100_000)
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
 from PIL import Image  # noqa: E402
+
+from rl.data.findings import Findings  # noqa: E402
+from rl.envs.gym import Gym  # noqa: E402
+from rl.envs.gym_simulator import GymSimulator  # noqa: E402
+from rl.planning.launching import Launcher  # noqa: E402
+from rl.stages.entry import run_in_turn  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -30,3 +37,43 @@ def blank_pictures(request, monkeypatch):
         monkeypatch.setattr(
             "matplotlib.figure.Figure.savefig", lambda _, out, **more: blank.save(out, "png")
         )
+
+
+@pytest.fixture(autouse=True)
+def workers_only_on_request(monkeypatch):
+    """Otherwise the machine's load would decide whether a test starts worker processes."""
+    monkeypatch.setattr("rl.rollouts.executors.SECONDS_BEFORE_WORKERS", math.inf)
+
+
+@pytest.fixture(autouse=True)
+def one_trial_of_a_sound_simulator(request, monkeypatch):
+    """Every stage tries its simulator for faults. Within a test, a clean result is used again."""
+    if request.node.get_closest_marker("every_trial"):
+        return
+    really_open = Gym.open
+    really_try = GymSimulator._trial
+    clean = {}
+
+    def open_with_its_settings(env, *arguments, **options):
+        simulator = really_open(env, *arguments, **options)
+        simulator.opened_from = env
+        return simulator
+
+    def try_once(simulator, brief):
+        env = simulator.opened_from
+        key = repr(env), id(getattr(env.id, "value", None)), brief
+        if key in clean:
+            return Findings(())
+        findings = really_try(simulator, brief)
+        if not findings.each:
+            clean[key] = env  # which keeps the id in the key from being used again
+        return findings
+
+    monkeypatch.setattr(Gym, "open", open_with_its_settings)
+    monkeypatch.setattr(GymSimulator, "_trial", try_once)
+
+
+@pytest.fixture
+def jobs_in_this_process(monkeypatch):
+    """Commands run their jobs here, since Snakemake and each job take seconds to start."""
+    monkeypatch.setattr(Launcher, "run", lambda _, graph, *options: run_in_turn(graph))

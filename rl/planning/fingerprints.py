@@ -52,7 +52,7 @@ class Fingerprints:
         return {
             str(path): [self._file(path).content, self._file(path).stamp]
             for path in sorted(watched)
-            if not path.is_relative_to(PACKAGE)
+            if not _is_in_package(path)
         }
 
     def _reached(self, roots: Iterable[Path]) -> set[Path]:
@@ -64,18 +64,32 @@ class Fingerprints:
 
     def _file(self, path: Path) -> _File:
         if path not in self._read:
-            before, inside = stamp(path), set[Path]()
-            if path.is_dir():
-                inside = {file.resolve() for file in files_in(path)}
-                _check_size(path, inside)
-                names = [
-                    (str(f.relative_to(path)), self._file(f.resolve())[0]) for f in files_in(path)
-                ]
-            elif path.suffix == ".py" and (path.is_relative_to(PACKAGE) or not is_library(path)):
-                inside = set(_imported_files(path))
-            content = digest(names) if path.is_dir() else content_hash(path)
-            self._read[path] = _File(content, before, inside)
+            before = stamp(path)
+            is_ours = path.suffix == ".py" and _is_in_package(path)
+            self._read[path] = _our_module(path, before) if is_ours else self._other(path, before)
         return self._read[path]
+
+    def _other(self, path: Path, before: str) -> _File:
+        if path.is_dir():
+            files = files_in(path)
+            inside = {file.resolve() for file in files}
+            _check_size(path, inside)
+            names = [(str(f.relative_to(path)), self._file(f.resolve()).content) for f in files]
+            return _File(digest(names), before, inside)
+        is_users_code = path.suffix == ".py" and not is_library(path)
+        imported = set(_imported_files(path)) if is_users_code else set()
+        return _File(content_hash(path), before, imported)
+
+
+@lru_cache(4096)
+def _our_module(path: Path, its_stamp: str) -> _File:
+    """Every plan reaches hundreds of these, so a process reads one again only after an edit."""
+    return _File(content_hash(path), its_stamp, set(_imported_files(path)))
+
+
+@lru_cache(4096)
+def _is_in_package(path: Path) -> bool:
+    return path.is_relative_to(PACKAGE)
 
 
 def content_hash(path: Path) -> str:

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
+import pytest
 import torch
 
 import rl
@@ -55,6 +56,7 @@ def test_torch_learners_ignore_the_callers_default_type_and_gradient_mode():
     np.testing.assert_equal(found, usual)
 
 
+@pytest.mark.every_trial
 def test_a_saved_policy_brings_its_horizon_and_is_not_called_kept_where_the_machine_wears():
     policy = learned("q_table")
     settings = {"budgets": [1], "evaluate.episodes": 20, "rule.function": lambda _: 0}

@@ -1,7 +1,10 @@
 """Composing the files in conf/ with Hydra, with the user's own folder first."""
 
+import os
 from copy import deepcopy
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -18,7 +21,6 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rl.data.words import flattened
 from rl.errors import InputError, suggestion
-from rl.planning.fingerprints import stamp
 from rl.planning.locations import BUILT_IN_CONF
 
 # From the key that a user types to Hydra's name for that config group.
@@ -47,6 +49,22 @@ def prefer(folder: Path | None) -> None:
     Plugins.instance().register(UserFolderFirst)
 
 
+@dataclass(frozen=True)
+class ConfigFiles:
+    """A folder's config files. Two are equal if their files are, wherever the folders lie."""
+
+    folder: Path = field(compare=False)
+    contents: frozenset[tuple[Path, bytes]]
+
+    @classmethod
+    def inside(cls, folder: Path) -> "ConfigFiles":
+        """The files as they are now. A folder that does not exist has none."""
+        found = chain(folder.glob("*.yaml"), folder.glob("*/**/*.yaml"))
+        readable = (file for file in found if file.is_file() and os.access(file, os.R_OK))
+        contents = frozenset((file.relative_to(folder), file.read_bytes()) for file in readable)
+        return cls(folder, contents)
+
+
 class Composer:
     def __init__(self, user_folder: Path) -> None:
         self._folders = user_folder, BUILT_IN_CONF
@@ -57,10 +75,10 @@ class Composer:
         asked = tuple((key, str(name)) for key, name in sorted(choices.items()))
         if asked not in self._composed:
             overrides = [f"{GROUPS[key]}='{self._option(key, name)}'" for key, name in asked]
-            if self._needs_users_files(overrides):
+            if any(BY_PATH in each for each in overrides):
                 config, chosen = _compose(overrides, self._folders[0])
             else:
-                config, chosen = deepcopy(_built_in(tuple(overrides), _built_in_stamps()))
+                config, chosen = deepcopy(_composed_once(tuple(overrides), self._users_files))
             for key in (key for key, name in chosen.items() if str(name).startswith(BY_PATH)):
                 is_class, name = key != "experiment", choices[key]
                 chosen[key] = name if is_class else Path(name).stem
@@ -89,11 +107,9 @@ class Composer:
         usual = flattened(self.compose({})[0])
         return [key for key, value in flattened(read_yaml(path)).items() if value != usual.get(key)]
 
-    def _needs_users_files(self, overrides: list[str]) -> bool:
-        """At the root of a checkout, the user's folder is the built-in one."""
-        folder = self._folders[0]
-        has_folder = folder.is_dir() and folder.resolve() != BUILT_IN_CONF
-        return has_folder or any(BY_PATH in each for each in overrides)
+    @cached_property
+    def _users_files(self) -> ConfigFiles:
+        return ConfigFiles.inside(self._folders[0])
 
     def _option(self, key: str, name: str) -> str:
         if key == "experiment" and name.endswith(SUFFIXES):
@@ -115,16 +131,12 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return {str(key): value for key, value in content.items()}
 
 
-@cache
-def _built_in(
-    overrides: tuple[str, ...], stamps: tuple[str, ...]
+@lru_cache(1024)
+def _composed_once(
+    overrides: tuple[str, ...], users_files: ConfigFiles
 ) -> tuple[dict[str, Any], dict[str, str]]:
-    """The composed built-in files. `stamps` only keys the cache, so that an edit is noticed."""
-    return _compose(list(overrides), None)
-
-
-def _built_in_stamps() -> tuple[str, ...]:
-    return tuple(map(stamp, BUILT_IN_CONF.rglob("*.yaml")))
+    """Composing takes 0.1 s, and only the user's files can change between one fit and the next."""
+    return _compose(list(overrides), users_files.folder)
 
 
 def _compose(
