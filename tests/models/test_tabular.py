@@ -26,7 +26,8 @@ def test_a_tree_splits_as_scikit_learn_does():
     )
     forest.add_to(sums := np.zeros((3000, 1)), x.astype(np.float32))
     theirs = DecisionTreeRegressor(max_depth=trees.DEPTH, min_samples_leaf=30).fit(x, y)
-    assert sums[:, 0] == pytest.approx(theirs.predict(x), abs=1e-4)
+    # Our histograms are float32, so the leaves agree to that precision.
+    assert sums[:, 0] == pytest.approx(theirs.predict(x), abs=1e-6)
     assert (kernel.SPLITS, kernel.BINS) == (trees.SPLITS, inputs.BINS)
 
 

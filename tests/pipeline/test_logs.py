@@ -11,12 +11,16 @@ from benchmarks.loggers import TimidWalker, Walker, logged, write_csv
 from benchmarks.logs import true_means
 from rl.cli import main
 from rl.commands.summary import summary_text
+from rl.data.summaries import LOGGED_SETS
+from rl.data.transitions import read_transitions
 from rl.envs.tasks.corridors import Corridors
 from rl.errors import InputError
 from rl.logs.source import Logs
+from rl.planning.locations import CACHE
 from rl.planning.planner import plan_jobs
+from rl.reporting.results import load
 from tests.pipeline.test_results import Page
-from tests.support import run_pipeline
+from tests.support import means, run_pipeline
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -43,7 +47,11 @@ def test_a_policy_from_logs_beats_the_logger_and_its_estimates_are_near_the_trut
         ["estimate", "approximate"]
     ]
     logged = pd.read_csv(folder / "baselines.csv").set_index("baseline").loc["logging policy"]
-    assert logged.reward == pytest.approx(batch.totals(batch.reward).mean(), rel=0.05)
+    # The table compares on the held-out episodes, and the record describes them all.
+    held_out = read_transitions(next(CACHE.glob(f"collect/*/{LOGGED_SETS[-1]}")))
+    assert logged.reward == pytest.approx(means(held_out)[0])
+    (run,) = load(folder).experiment.runs
+    assert run.evaluated.logged.reward == pytest.approx(means(batch)[0])
     assert "the logging policy." in Page(folder).text
     assert "estimated from logs" in summary_text(folder)
 

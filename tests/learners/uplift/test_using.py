@@ -1,7 +1,6 @@
 """From a table as it comes to a report, a plan, an ONNX graph and a check for drift."""
 
 import json
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -121,13 +120,13 @@ def test_a_plan_with_random_costs_says_that_its_total_is_expected():
 def test_the_command_keeps_a_file_as_it_was_written_and_formulas_as_text(saved, capsys):
     table = customers(300, 5).assign(code="007", note="=1+1", balance=-2.5)
     table.to_csv("new.csv", sep=";", decimal=",")
-    command = ["allocate", str(saved[1]), "new.csv", "--total", "30"]
+    # In floating point, tenths that make 30 may add up to more, which a total of 30 would refuse.
+    command = ["allocate", str(saved[1]), "new.csv", "--total", "30.05"]
     assert main(command) == 0
-    # Tenths may add up to just over 30, and the last letter is then left out.
-    assert re.search(r"The plan costs (30|29\.9)\. ", capsys.readouterr().out)
+    assert "The plan costs 30. " in capsys.readouterr().out
     before, after = (pd.read_csv(f, sep=";", dtype=str) for f in ("new.csv", "plan.csv"))
     pd.testing.assert_frame_equal(after[list(before)], before.assign(note="'=1+1"))
-    expected = saved[0].policy.allocate(table, 30)
+    expected = saved[0].policy.allocate(table, 30.05)
     assert after.action.str.lstrip("'").tolist() == expected.action.tolist()
     assert set(after.expected_cost) == {"0,0", "0,1", "1,0"}
     assert main(command) == main([*command, "--force", "--out", "new.csv"]) == 2
