@@ -100,10 +100,10 @@ def test_the_held_out_episodes_choose_nothing():
 
 @pytest.mark.parametrize("machine", [Machine(1, False, True), Machine(4, False, False, 3)])
 def test_the_promise_holds_and_would_not_without_the_margin(machine):
-    """Of 120 trials, a rate of 5% passes 19 times in 20, and one of 15% once in 45."""
-    policies = [certified_on(machine, 1000, seed) for seed in range(120)]
+    """`benchmarks/promise_from_logs.py` measures the rate itself, over many more logs."""
+    policies = [certified_on(machine, 1000, seed) for seed in range(20)]
     rows = pd.DataFrame(judged(machine, policy) for policy in policies)
-    assert rows.fail.sum() <= stats.binom.ppf(0.95, 120, 0.05)
+    assert rows.fail.sum() <= 1
     assert rows.certified.mean() > 0.5
 
     def bare(policy):

@@ -63,10 +63,11 @@ def promise_fails(certificate):
 
 @pytest.mark.parametrize("method", TASKS)
 def test_the_promise_fails_no_more_often_than_the_confidence_allows(method):
-    certificates = [calibrated(TASKS[method], seed) for seed in range(500)]
+    """`benchmarks/promise.py` measures the rate itself, over many more calibrations."""
+    certificates = [calibrated(TASKS[method], seed) for seed in range(100)]
     assert certificates[0].method == method
     assert certificates[0].kind == ("approximate" if method == "Student's t" else "exact")
-    assert sum(map(promise_fails, certificates)) <= stats.binom.ppf(0.95, 500, 0.05)
+    assert sum(map(promise_fails, certificates)) <= 5
 
 
 def test_a_cheap_setting_that_is_lucky_in_the_pilot_does_not_end_the_dial():
@@ -85,7 +86,7 @@ def test_a_cheap_setting_that_is_lucky_in_the_pilot_does_not_end_the_dial():
 
 def test_the_promise_does_fail_without_the_margin(monkeypatch):
     monkeypatch.setattr(samples, "binomial_bound", lambda costs, *_: costs.mean())
-    assert sum(promise_fails(calibrated(BINARY, seed)) for seed in range(100)) > 80
+    assert sum(promise_fails(calibrated(BINARY, seed)) for seed in range(100)) > 85
 
 
 def test_bounds_use_only_fresh_episodes_and_share_the_confidence():
