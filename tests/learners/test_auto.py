@@ -148,6 +148,7 @@ class Counted(gym.Wrapper):
         return super().step(action)
 
 
+@pytest.mark.every_trial
 @pytest.mark.parametrize("more", [{}, {"learner": "q_table", "learner.steps": 500}])
 def test_steps_are_counted_and_one_setting_caps_them_all(more):
     Counted.steps = 0

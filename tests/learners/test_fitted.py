@@ -37,7 +37,8 @@ def stored(family, folder):
 @pytest.mark.parametrize(("reward", "cost"), [(1, 1), (1e-4, 1e5), (1e5, 1e-4)])
 def test_spans_a_trivial_frontier_at_any_scale_after_saving(name, reward, cost, tmp_path):
     env = toy("Gamble", {"steps": 2, "reward": reward, "cost": cost})
-    save_family(tmp_path, learner_named(name).fit_batch(problem_for(play(env, 300))).family)
+    learner = learner_named(name, "learner.heads=3")
+    save_family(tmp_path, learner.fit_batch(problem_for(play(env, 300))).family)
     found = setting_means(env, load_family(tmp_path), 32) / (reward, cost)
     assert [*found.min(axis=0), *found.max(axis=0)] == pytest.approx([0, 0, 2, 2])
 

@@ -7,6 +7,7 @@ from multiprocessing import active_children
 
 import numpy as np
 import pytest
+from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from rl.envs.gym import Gym
 from rl.envs.tasks.bit_flipping import BitFlipping
@@ -134,6 +135,10 @@ def test_subprocesses_change_nothing_and_their_errors_come_through(tmp_path, mon
     )
     assert stored(here.fit.family, tmp_path) == stored(there.fit.family, tmp_path)
     monkeypatch.setenv("TEST_MAIN_PROCESS", str(os.getpid()))
+    # A fork has no need to import torch again.
+    monkeypatch.setattr(
+        "rl.lab.agents.sb3.vec_env.SubprocVecEnv", lambda makers, _: SubprocVecEnv(makers, "fork")
+    )
     for flaw, message in ("raises", "the valve is stuck"), ("dies", "worker process died"):
         one = replace(learner, subprocesses=True, envs=1)
         agent = one.agent(OnlineProblem(toy("Gamble", {"flaw": flaw}), 0))

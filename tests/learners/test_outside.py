@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 
 import rl
+from rl.planning.planner import plan_jobs
+from rl.stages.entry import run_here
 from tests.api.test_fit import coupons
 from tests.pipeline.test_commands import call
 from tests.pipeline.test_results import Page
@@ -30,7 +32,10 @@ def their_files(folder):
 def test_it_is_calibrated_saved_loaded_and_reported():
     few = "collect.episodes=50", "collect.exploration=random", "autoencoder.updates=5"
     settings = "learner=coins", "learner.coins=5", "env.max_cost=1", "calibrate.episodes=3000", *few
-    call(sys.executable, "-m", "rl.cli", "fit", f"{TOYS}:Gamble", "budgets=[0.3]", *settings)
+    # Only the later jobs must find the user's learner from a process of their own.
+    run_here(plan_jobs(["env=gym", f"env.id={TOYS}:Gamble", *settings]), "fit_autoencoder")
+    command = sys.executable, "-m", "rl.cli", "fit", f"{TOYS}:Gamble", "budgets=[0.3]"
+    assert "Running 5 jobs" in call(*command, *settings)
     (row,) = pd.read_csv("results/default/frontier.csv").itertuples()
     assert (row.learner, row.certified, row.reward) == (
         "coins",

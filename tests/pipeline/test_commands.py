@@ -7,11 +7,15 @@ import subprocess
 import sys
 import time
 from glob import glob
+from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
 
 from rl.planning.job import STAGES
+from rl.planning.planner import plan_jobs
+from rl.stages.entry import execute
 from tests.support import ROOT, TOYS, run_pipeline
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -32,6 +36,10 @@ def stages_in(output):
     return {stage for stage in STAGES if f"[{stage} " in output}
 
 
+def rules_in(output):
+    return {stage for stage in STAGES if f"rule {stage}:" in output}
+
+
 def test_snakemake_in_a_checkout_redoes_only_what_a_change_reaches():
     shutil.copy(ROOT / "Snakefile", ".")
     for name in "workflow", "profiles":
@@ -43,17 +51,13 @@ def test_snakemake_in_a_checkout_redoes_only_what_a_change_reaches():
             sys.executable, "-m", "snakemake", "--cores", "8", *options, "--config", config, **more
         )
 
-    assert stages_in(snakemake()) == set(STAGES)
+    run_pipeline(*QUICK)
     first = FRONTIER.read_bytes()
-    shutil.rmtree(".snakemake")
     assert "Nothing to be done" in snakemake()
-    assert stages_in(snakemake(overrides="budgets=[0.25, 0.5]")) == {
-        "evaluate",
-        "render",
-        "analyze",
-    }
+    changed = snakemake(overrides="budgets=[0.25, 0.5]")
+    assert stages_in(changed) == {"evaluate", "render", "analyze"}
     assert FRONTIER.read_bytes() != first
-    assert stages_in(snakemake()) == {"analyze"}
+    assert rules_in(snakemake("--dry-run")) == {"analyze"}
     assert stages_in(snakemake("-R", "evaluate")) == {"evaluate", "analyze"}
     assert FRONTIER.read_bytes() == first
     refusal = snakemake(overrides="colect.episodes=9", succeeds=False)
@@ -62,22 +66,21 @@ def test_snakemake_in_a_checkout_redoes_only_what_a_change_reaches():
 
 
 def test_kills_in_every_stage_and_the_core_count_leave_the_numbers_alone(folder):
-    settings = (
-        "render.episodes=0",
-        "collect.rounds=4",
-        "learner.updates=1000",
-        "calibrate.episodes=10000",
-        "evaluate.episodes=1000",
-    )
+    settings = "render.episodes=0", "collect.rounds=4", "learner.updates=1000"
     run_pipeline(*settings)
     expected = FRONTIER.read_bytes()
     shutil.rmtree("results")
-    for stage in STAGES:
-        process = subprocess.Popen([*BRL, *settings, "--cores", "1"], start_new_session=True)
-        kill_during(stage, process)
+    kill_after_a_round(subprocess.Popen([*BRL, *settings, "--cores", "1"], start_new_session=True))
+    graph = plan_jobs(["experiment=smoke", *settings])
+    assert {job.stage for job in graph.jobs.values()} == set(STAGES)
+    for job in graph.jobs.values():
+        if job.stage != "collect":
+            kill_before_its_marker(job)
+        if job.stage != "analyze":
+            execute(job, work_of(job), threads=1)
     output = call(*BRL, *settings, "--cores", "8")
     assert FRONTIER.read_bytes() == expected
-    assert "collect" not in stages_in(output)
+    assert stages_in(output) == {"analyze"}
     assert output.count(" exact") >= 10
     assert "rule " not in output
     assert "rule analyze:" in Path("results/cache/snakemake.log").read_text()
@@ -87,24 +90,36 @@ def test_kills_in_every_stage_and_the_core_count_leave_the_numbers_alone(folder)
     )
 
 
-def kill_during(stage, process):
-    """Kill everything once some stage not yet killed is under way. Snakemake picks the order."""
-    killed = Path("killed")
-    done = killed.read_text().split() if killed.exists() else []
+def kill_after_a_round(process):
+    """Kill the command, its Snakemake and its job once a round of collecting has been stored."""
     deadline = time.monotonic() + 200
     while process.poll() is None and time.monotonic() < deadline:
-        for log in Path("results/cache/jobs").glob("*.log"):
-            name = log.stem.partition("-")[0]
-            # Unlike Path.glob, this passes over a folder that a finishing job removes meanwhile.
-            checkpointed = glob("results/cache/scratch/*/round*")
-            if name not in done and (name != "collect" or checkpointed):
-                os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
-                killed.write_text(" ".join([*done, name]))
-                return
+        # Unlike Path.glob, this passes over a folder that a finishing job removes meanwhile.
+        if glob("results/cache/scratch/*/round*"):
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            return
         time.sleep(0.01)
     process.kill()
-    pytest.fail(f"only {done} could be killed before {stage}")
+    pytest.fail("no round was ever stored")
+
+
+def work_of(job):
+    return import_module(f"rl.stages.{job.stage}").run
+
+
+def kill_before_its_marker(job):
+    """Run a job in a fork, which is killed when it has left the most behind."""
+
+    def work_and_die(stage_call):
+        work_of(job)(stage_call)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    process = get_context("fork").Process(target=execute, args=(job, work_and_die, 1))
+    process.start()
+    process.join()
+    assert process.exitcode == -signal.SIGKILL
+    assert not job.marker.exists()
 
 
 def test_an_environment_that_raises_mid_run_gives_a_short_message():
@@ -136,19 +151,18 @@ def test_jobs_submitted_to_a_cluster_state_their_needs_and_give_the_same_numbers
 
 def test_a_dry_run_lists_jobs_and_writes_no_results():
     output = call(*BRL, "--dry-run", "--cores", "2", "seed=0,1")
-    assert all(f"rule {stage}:" in output for stage in STAGES)
+    assert rules_in(output) == set(STAGES)
     assert not Path("results").exists()
 
 
 def test_a_stage_runs_by_hand_with_multirun_and_fills_the_same_cache():
     stage = sys.executable, "-m", "rl.stages.fit"
-    output = call(
-        *stage, "--multirun", "experiment=smoke", "learner=bftq,mftq", "learner.updates=99"
-    )
+    sweep = "learner=bftq,mftq", "learner.updates=99", "collect.exploration=random"
+    output = call(*stage, "--multirun", "experiment=smoke", *sweep)
     assert output.count("[collect ") == 1
     assert len(list(Path("results/cache/fit").glob("*/done"))) == 2
     assert [path.name for path in Path().iterdir()] == ["results"]
-    planned = call(*BRL, "-n", "learner=bftq,mftq", "learner.updates=99")
+    planned = call(*BRL, "-n", *sweep)
     assert "rule calibrate:" in planned
     assert "rule fit:" not in planned
     assert "no setting 'learner.updatez'" in call(*stage, "learner.updatez=1", succeeds=False)

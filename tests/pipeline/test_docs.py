@@ -2,11 +2,14 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 import tomllib
+from contextlib import redirect_stdout
 from importlib.metadata import version
+from io import StringIO
 from pathlib import Path
 
 import pandas as pd
@@ -15,12 +18,20 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
+from rl.cli import main
 from rl.planning.config.settings import Settings
 from rl.planning.config.validation import TARGET, class_of, keys_of
 from tests.pipeline.test_commands import call
 from tests.support import ROOT, run_pipeline
 
 pytestmark = pytest.mark.usefixtures("folder")
+
+BRIEF_TRAINING = """\
+# @package _global_
+defaults: [smoke]
+calibrate: { episodes: 400 }
+evaluate: { episodes: 10 }
+"""
 
 
 def page(name):
@@ -39,11 +50,35 @@ def execute(language, code):
     return done.stdout
 
 
+def printed_here(language, code):
+    """What a block prints when it runs in this process, which spares it the imports."""
+    with redirect_stdout(StringIO()) as printed:
+        if language == "python":
+            exec(code, {})
+        else:
+            program, *arguments = shlex.split(code)
+            assert (program, main(arguments)) == ("brl", 0)
+    return printed.getvalue()
+
+
+def printed_by_page(name):
+    code = "".join(code for language, code in blocks(name) if language == "python")
+    return printed_here("python", code.replace("40_000", "600"))
+
+
+@pytest.fixture
+def brief_training(folder):
+    """The code runs as it is printed, but a config folder beside it shortens the training."""
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/default.yaml").write_text(BRIEF_TRAINING)
+
+
+@pytest.mark.usefixtures("jobs_in_this_process")
 def test_the_walk_through_goes_from_a_csv_to_a_running_policy():
     Path("conf/experiment").mkdir(parents=True)
     briefer = "learner: {updates: 2400}\nautoencoder: {updates: 200}\noffline: {updates: 1000}"
     Path("conf/experiment/default.yaml").write_text(f"# @package _global_\n{briefer}")
-    printed = [execute(*block).splitlines() for block in blocks("walkthrough.md")]
+    printed = [printed_here(*block).splitlines() for block in blocks("walkthrough.md")]
     (first, expected_cost, second), (exported,) = printed[3], printed[5]
     assert {first, second, exported} <= {"wait", "service"}
     assert 0.1 < float(expected_cost) <= 0.3
@@ -55,12 +90,14 @@ def test_the_walk_through_goes_from_a_csv_to_a_running_policy():
     assert frontier.reward.iloc[0] < 40
 
 
-def test_the_examples_and_tutorials_run_from_a_wheel_built_from_the_sdist(folder, monkeypatch):
+def test_the_command_runs_from_a_wheel_built_from_the_sdist(folder, monkeypatch):
     install_wheel(folder / "site")
     (folder / "my work").mkdir()
     monkeypatch.chdir("my work")
     monkeypatch.setenv("PYTHONPATH", str(folder / "site"))
-    where = execute("python", "import rl.planning.locations as l; print(l.PIPELINE)")
+    # Snakemake's jobs import every stage below, but not the package's exports.
+    imports = "from rl import *; import rl.planning.locations as locations"
+    where = execute("python", f"{imports}; print(locations.PIPELINE)")
     assert where.strip() == str(folder.resolve() / "site" / "rl" / "pipeline")
     (_, source), (_, command), *_ = blocks("environments.md")
     Path("random.py").write_text(source)  # a user's file may have a library's name
@@ -68,23 +105,30 @@ def test_the_examples_and_tutorials_run_from_a_wheel_built_from_the_sdist(folder
         "sh", f"{command.strip().replace('machine.py', 'random.py')} 'name=my run'"
     )
     assert Path("results/my run/report.html").exists()
-    Path("random.py").unlink()
 
-    # The code runs as it is printed, but a config folder beside it shortens the training.
-    Path("conf/experiment").mkdir(parents=True)
-    shutil.copy(ROOT / "conf" / "experiment" / "smoke.yaml", "conf/experiment/default.yaml")
-    pages = "../README.md", "campaigns.md", "costs.md", "continuous.md"
-    code = "print('PAGE')\n".join("".join(code for _, code in blocks(name)) for name in pages)
-    printed = execute("python", code.replace("40_000", "600"))
-    readme, campaign, costs, control = printed.split("PAGE")
-    assert re.findall(r"\d\d +(mail|none)", readme) == ["mail", "none", "mail"]
-    assert "The policy beats your rule." in readme
+
+@pytest.mark.usefixtures("brief_training")
+def test_the_readme_runs():
+    printed = printed_by_page("../README.md")
+    assert re.findall(r"\d\d +(mail|none)", printed) == ["mail", "none", "mail"]
+    assert "The policy beats your rule." in printed
     assert Path("results/lake/report.html").exists()
     assert Path("spend.db").exists()
-    assert "Choosing for each row pays" in campaign
-    assert [line.split()[3] for line in campaign.splitlines()[-3:]] == ["mail", "none", "mail"]
-    assert "['waste']" in costs
-    assert "This episode earned -" in control
+
+
+@pytest.mark.usefixtures("brief_training")
+def test_the_tutorial_on_campaigns_runs():
+    printed = printed_by_page("campaigns.md")
+    assert "Choosing for each row pays" in printed
+    assert [line.split()[3] for line in printed.splitlines()[-3:]] == ["mail", "none", "mail"]
+
+
+@pytest.mark.usefixtures("brief_training")
+@pytest.mark.parametrize(
+    ("name", "words"), [("costs.md", "['waste']"), ("continuous.md", "This episode earned -")]
+)
+def test_a_tutorial_runs(name, words):
+    assert words in printed_by_page(name)
 
 
 def install_wheel(site):

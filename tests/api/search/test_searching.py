@@ -1,4 +1,4 @@
-"""Whole searches. All but the first run their jobs in this process, which is quicker."""
+"""Whole searches. All but the one that is killed run their jobs in this process, for speed."""
 
 import os
 import signal
@@ -17,7 +17,6 @@ from rl.errors import InputError
 from rl.planning.launching import Launcher
 from rl.planning.planner import plan_jobs
 from rl.stages.entry import execute
-from tests.pipeline.test_commands import call
 from tests.pipeline.test_results import Page
 from tests.support import TOYS
 
@@ -54,13 +53,13 @@ def trials(name="search"):
     return pd.read_csv(f"results/{name}/trials.csv")
 
 
-def test_a_search_killed_halfway_ends_whole_and_repeats_no_trial():
+def test_a_search_killed_halfway_ends_whole_and_repeats_no_trial(ran, capsys):
     command = (
-        *(sys.executable, "-m", "rl.cli", "search", "experiment=smoke", "search=tpe"),
+        *("search", "experiment=smoke", "search=tpe"),
         *("search.trials=4", "search.wave=2", "search.fresh_seeds=1", "name=NAME"),
         *(*TABLE, "learner.learning_rate=interval(0.1,1)", "budgets=[1]"),
     )
-    process = subprocess.Popen(command, start_new_session=True)
+    process = subprocess.Popen([sys.executable, "-m", "rl.cli", *command], start_new_session=True)
     deadline = time.monotonic() + 300
     while len(list(Path().glob("results/cache/fit/*/done"))) < 3 and time.monotonic() < deadline:
         time.sleep(0.05)
@@ -68,7 +67,8 @@ def test_a_search_killed_halfway_ends_whole_and_repeats_no_trial():
     process.wait()
     before = {path: path.stat().st_mtime_ns for path in Path().glob("results/cache/*/*/done")}
     assert not Path("results/NAME/trials.csv").exists()
-    output = call(*command)
+    assert main(command) == 0
+    output = capsys.readouterr().out
     assert {path: path.stat().st_mtime_ns for path in before} == before
     assert len(list(Path().glob("results/cache/fit/*/done"))) == 4 + 2
     rows = trials("NAME")

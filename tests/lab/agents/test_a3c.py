@@ -1,6 +1,6 @@
 import os
 from contextlib import closing
-from multiprocessing import active_children
+from multiprocessing import active_children, get_context
 
 import numpy as np
 import psutil
@@ -72,6 +72,9 @@ def test_two_workers_update_the_same_weights_and_end_with_the_training():
 @pytest.mark.parametrize(("flaw", "message"), [("dies", "died"), ("raises", "the valve is stuck")])
 def test_a_failed_worker_is_explained_and_leaves_no_process(flaw, message, monkeypatch):
     monkeypatch.setenv("TEST_MAIN_PROCESS", str(os.getpid()))
+    # A fork has no need to import torch again.
+    monkeypatch.setattr("rl.lab.agents.a3c.pool.get_context", lambda: get_context("fork"))
+    monkeypatch.setattr("rl.lab.agents.a3c.pool.SECONDS_TO_CLOSE", 0.2)
     problem = OnlineProblem(toy("Gamble", {"flaw": flaw}), 0)
     vars(problem)["eval_simulator"] = toy("Gamble").open()
     with pytest.raises(InputError, match=message):

@@ -163,6 +163,7 @@ def test_a_rule_that_spends_past_all_gain_is_not_simply_kept():
     assert verdict(result).startswith("Your rule may cost more than it needs to. At a budget of 0.")
 
 
+@pytest.mark.every_trial
 @pytest.mark.parametrize("more", [{"risk.limit": 2, "budgets": [0.2]}, {"max_steps": 30_000}])
 def test_a_rule_joins_the_pool_under_a_limit_or_a_cap_on_steps(more):
     Offers.steps_taken = 0
