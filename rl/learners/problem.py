@@ -11,6 +11,7 @@ from rl.data.context import Device
 from rl.data.transitions import Transitions
 from rl.learners.counting.counts import CountedModel, counts_suffice
 from rl.learners.counting.states import States
+from rl.learners.counting.tuning import TableTuning
 from rl.models.features import Features
 from rl.models.tabular.models import LogModels
 from rl.types import Array
@@ -89,7 +90,7 @@ class Problem:
         if self.batch.task.logged or not (states := self.states):
             return None
         small = len(states.cells) * self.features.steps <= MAX_STATE_STEPS
-        return states if small and counts_suffice(self.batch, states) else None
+        return states if small and counts_suffice(self.batch, states, TableTuning()) else None
 
     def counted(self, states: States) -> CountedModel:
         return self._counted if states is self.states else CountedModel.of(self.batch, states)

@@ -21,7 +21,8 @@ from rl.errors import InputError
 from rl.families.base import Family, Situation
 from rl.families.q_values import ValueFamily, with_q_values
 from rl.learners.base import BatchLearner
-from rl.learners.counting.states import States, most_cells
+from rl.learners.counting.grouping import clusters_among, grouped, most_cells
+from rl.learners.counting.states import States
 from rl.learners.declarations import needs_of
 from rl.learners.fitted.ftq import Ftq
 from rl.learners.fitted.iteration import FittedQ
@@ -62,7 +63,7 @@ class Collect:
     rounds: Annotated[int, Ge(1), Le(1000)] = 10
     final_epsilon: Probability = 0.1  # ε falls geometrically from 1 in the first round to this
     # The share of each later round that seeks out what has seldom been tried. By default it is
-    # all where observations repeat, since counts then know the task better than a network does.
+    # all where observations repeat or cluster, since counts then know more than a network does.
     novelty: Probability | None = None
     gamma: Discount = 1.0  # the explorer's own, so that a change to `gamma` collects nothing
     gamma_c: Discount = 1.0
@@ -165,27 +166,41 @@ def _explorers(
     settings: Collect, learner: BatchLearner, problem: Problem, epsilon: float, last: bool
 ) -> Iterator[tuple[float, Strategy]]:
     """Each one's share of a round's episodes, and its strategy."""
-    batch, share = problem.batch, 1.0 if isinstance(learner, Table) else settings.novelty
-    states = problem.states if share != 0 else None
-    if share is None:
-        few = batch.observation.shape[1] <= FEW_NUMBERS
-        share = 1.0 if states else NOVELTY_WITH_FEW if few else NOVELTY_WITH_MANY
-    greedy = GREEDY_SHARE * (last and share >= NOVELTY_WITH_FEW)
-    if share < 1:
+    batch = problem.batch
+    novelty = 1.0 if isinstance(learner, Table) else settings.novelty
+    states = None
+    if novelty != 0:
+        states, usual_novelty = _counted_states(problem)
+        novelty = usual_novelty if novelty is None else novelty
+    greedy = GREEDY_SHARE if last and novelty >= NOVELTY_WITH_FEW else 0.0
+    if novelty < 1:
         if not (family := with_q_values(learner.fit_batch(problem).family)):
             raise InputError("collect.learner must be table, or predict costs as mftq does.")
         explorer = partial(Explorer, family, _budget_range(family, batch), epsilon)
-        yield (1 - share) * (1 - greedy), explorer
-    if share > 0:
+        yield (1 - novelty) * (1 - greedy), explorer
+    if states:
         usual = Table(multipliers=(0.0,) if settings.exploration == "risk_neutral" else None)
-        counter = learner if isinstance(learner, Table) else usual
-        cells = most_cells(batch, COARSER)
-        states = states or States.grouped(batch, cells, stream(problem.seed, "cells"))
+        table = learner if isinstance(learner, Table) else usual
         # Optimism does the exploring, and many random actions would keep it from far states.
-        own = partial(at_any_setting, counter.explorers(problem, states))
-        yield share * (1 - greedy), with_noise(own, batch.task.actions, settings.final_epsilon)
+        optimists = partial(at_any_setting, table.explorers(problem, states))
+        noisy = with_noise(optimists, batch.task.actions, settings.final_epsilon)
+        yield novelty * (1 - greedy), noisy
         if greedy:
-            yield greedy, partial(at_any_setting, counter.explorers(problem, states, False))
+            yield greedy, partial(at_any_setting, table.explorers(problem, states, False))
+
+
+def _counted_states(problem: Problem) -> tuple[States, float]:
+    """The states that the optimists count, and the default share of a round that they play."""
+    if problem.states:
+        return problem.states, 1.0
+    batch = problem.batch
+    rng = stream(problem.seed, "cells")
+    cells = grouped(batch, most_cells(batch, Table.tuning, COARSER), Table.tuning, rng)
+    # In the many cells of one blurred state, something untried would hold an optimist for good.
+    if clusters := clusters_among(batch, cells, Table.tuning, rng):
+        return clusters, 1.0
+    has_few_numbers = batch.observation.shape[1] <= FEW_NUMBERS
+    return cells, NOVELTY_WITH_FEW if has_few_numbers else NOVELTY_WITH_MANY
 
 
 def _across_the_dial(policy: Policy, budget: Any, episodes: int, rng: Generator) -> Player:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rl.learners.counting.planning import IN_A_SIMULATOR, Planner
+from rl.learners.counting.planning import Planner
 from rl.learners.counting.states import States
+from rl.learners.counting.tuning import TableTuning
 from rl.learners.fitted.iteration import FittedQ, iterate, steps_to_plan
 from rl.learners.fitted.regularisation import WEIGHT_DECAYS, Regularisation, choose_regularisation
 from rl.learners.fitted.targets import penalised_backup, start_values, values_at
@@ -120,7 +121,9 @@ def _by_planning(
     settings: FittedQ, problem: Problem, states: States, tried: Array, rows: Array
 ) -> _Survey:
     model, steps = problem.counted(states), steps_to_plan(problem)
-    planner = Planner(model, steps, problem.discounts, IN_A_SIMULATOR, model.well_tried())
+    planner = Planner(
+        model, steps, problem.discounts, TableTuning.pseudo_count_in_simulator, model.well_tried()
+    )
     time, starts, to_come = problem.features.time(problem.batch.step[rows]), [], []
     for multipliers in tried:
         values = planner.plan(multipliers).values
