@@ -18,9 +18,9 @@ from rl.data.task import Task
 from rl.deploy.dial import Certificate
 from rl.envs.tasks.finite import RandomFinite
 from rl.evidence.calibration.certificate import certificate_of
-from rl.evidence.calibration.race import Race
-from rl.evidence.calibration.sample_sizes import Allowance
 from rl.evidence.exact import Solver
+from rl.evidence.simulator.race import Race
+from rl.evidence.simulator.sample_sizes import Allowance
 from rl.evidence.simulator.samples import Samples
 from rl.ops.seeds import derive
 from rl.rollouts.players import Player

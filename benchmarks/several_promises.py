@@ -17,8 +17,8 @@ from benchmarks.several_costs import task_of, true_values_under_limit
 from benchmarks.size import TABLE, few, shrunk, sized
 from rl.data.risk import Risk
 from rl.envs.tasks.finite import RandomFinite
-from rl.evidence.calibration.sample_sizes import Allowance
 from rl.evidence.exact import Solver
+from rl.evidence.simulator.sample_sizes import Allowance
 from rl.learners.fitting import fit_for_run
 from rl.learners.goal import Goal
 from rl.learners.source import Source

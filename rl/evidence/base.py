@@ -5,6 +5,7 @@ estimator, and with it whether a certificate can be exact.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,10 +13,10 @@ import numpy as np
 from rl.data.context import Context
 from rl.data.costs import Costs
 from rl.data.findings import Fault
-from rl.data.summaries import Evaluated
+from rl.data.summaries import Calibrated, Collected, Evaluated, PlanPoint
 from rl.data.task import Task
 from rl.data.transitions import Transitions
-from rl.deploy.dial import Certified
+from rl.deploy.dial import Certificate, Certified
 from rl.deploy.policy import Policy
 from rl.families.base import Family
 from rl.types import Array, Columns
@@ -47,6 +48,22 @@ class Measured:
 
 
 @dataclass(frozen=True)
+class CalibrationRequest:
+    """What a certificate is asked to promise, and what it may spend where episodes are played."""
+
+    confidence: float
+    episodes: int | None  # over all settings; by default they follow from `data`
+    data: Collected  # what the family was trained on
+    brief: bool = False  # whether to take no more steps than training did
+    budgets: Sequence[Costs] = ()  # those that the user named
+
+    @property
+    def alpha(self) -> float:
+        """The probability that any of the certificate's bounds fails."""
+        return 1 - self.confidence
+
+
+@dataclass(frozen=True)
 class Evidence(ABC):
     task: Task  # that of the policies, whose cost a limit may have derived
     context: Context
@@ -54,6 +71,16 @@ class Evidence(ABC):
     @abstractmethod
     def pilot(self, family: Family) -> Measured:
         """Every setting's rough means, for choosing among them. No bound rests on the same data."""
+
+    @abstractmethod
+    def certify(
+        self, family: Family, request: CalibrationRequest
+    ) -> tuple[Certificate, Calibrated]:
+        """Choose the settings on the frontier, and bound their costs on other episodes."""
+
+    def plan_curve(self, family: Family) -> tuple[PlanPoint, ...]:
+        """What plans gain at rising budgets, where the family can make them."""
+        return ()
 
     def reference_rows(self) -> Transitions | None:
         """Rows to store with a policy, against which drift is judged, if the source has any."""

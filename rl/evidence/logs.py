@@ -14,13 +14,17 @@ import numpy as np
 from scipy import special
 
 from rl.data.costs import Costs, as_costs, by_cost, suffixes
-from rl.data.summaries import Baseline, Corner, Evaluated, Gain, Logged, PlanPoint, mean_and_error
+from rl.data.summaries import Baseline, Calibrated, Corner, Evaluated, Gain, Logged, mean_and_error
 from rl.data.task import Task
 from rl.data.transitions import Transitions, reference_from
+from rl.deploy.dial import Certificate
 from rl.deploy.policy import Policy
 from rl.evidence import caveats
 from rl.evidence.assumptions import no_incident
-from rl.evidence.base import TAIL, Evidence, Measured
+from rl.evidence.base import TAIL, CalibrationRequest, Evidence, Measured
+from rl.evidence.calibration.certificate import certificate_of, summary_of
+from rl.evidence.calibration.corners import Chosen
+from rl.evidence.calibration.shortlist import shortlist
 from rl.evidence.drift.findings import Finding
 from rl.evidence.gains import (
     Joint,
@@ -88,10 +92,6 @@ class LogEvidence(Evidence):
         """The covariance of these settings' means and then the logging policy's, if it is known."""
         return None
 
-    def plan_curve(self, family: Family) -> tuple[PlanPoint, ...]:
-        """What plans gain at rising budgets, where the family can make them."""
-        return ()
-
     def reference_rows(self) -> Transitions | None:
         """Held-out rows, where each is a whole decision. Episodes are judged by an autoencoder."""
         return reference_from(self.splits.held_out) if self.task.one_step else None
@@ -137,6 +137,26 @@ class LogEvidence(Evidence):
         if unseen and found.kind != "no":
             found = replace(found, kind="no", caveats=tuple(unseen))
         return found.with_free(np.array([never_costs(family, k) for k in settings]))
+
+    def certify(
+        self, family: Family, request: CalibrationRequest
+    ) -> tuple[Certificate, Calibrated]:
+        """The training episodes choose the settings, and the held-out ones bound them."""
+        is_free = np.array([never_costs(family, k) for k in range(len(family.knobs))])
+        pilot = self.pilot(family).with_free(is_free)
+        settings, fallbacks = shortlist(family, pilot, is_free)
+        chosen = Chosen(
+            settings=settings,
+            measured=self.measure(family, settings.tolist(), request.alpha),
+            never_costs=is_free[settings],
+            pilot_rewards=pilot.mean[settings, REWARD].tolist(),
+            fallbacks=fallbacks,
+            tried=pilot.mean,
+            episodes=self.splits.held_out.episodes,
+            steps=len(self.splits.held_out),
+        )
+        certificate = certificate_of(chosen, family.task, request.confidence, self.context)
+        return certificate, summary_of(chosen)
 
     def evaluate(
         self, policy: Policy, budgets: list[Costs], incumbent: Family | None = None

@@ -13,6 +13,7 @@ import psutil
 from rl.data.task import Task
 from rl.envs.base import Environment, LogSource, Simulator, Source
 from rl.errors import InputError
+from rl.evidence.simulator.calibration import allowance_for
 from rl.learners.base import Workload
 from rl.learners.declarations import Uses
 from rl.logs.splitting import check_enough
@@ -142,7 +143,8 @@ def _calibration_steps(run: Run, sample: Sample) -> float:
     length = sample.steps
     workload = _workload(run, sample)
     collected = ceil(workload.steps_reported / length)
-    allowance = calibrate.allowance(collected, run.env.batched, inf, max(1, len(run.costs)), length)
+    costs = max(1, len(run.costs))
+    allowance = allowance_for(calibrate.episodes, collected, run.env.batched, inf, costs, length)
     steps = length / float(allowance.share(1, length))
     if calibrate.episodes:
         return steps

@@ -15,9 +15,10 @@ from rl.deploy.dial import Certificate
 from rl.errors import InputError
 from rl.types import Array
 
-COUNT, MAX_BUDGETS = 11, 1001
-GRID_SIDES = {2: 5, 3: 4, 4: 3}  # by the number of costs
-STEEP = 0.25  # a share of the dial's rise
+MAX_BUDGETS = 1001
+COUNT = 11  # of the default budgets for one cost
+GRID_SIDES = {2: 5, 3: 4, 4: 3}  # the default budgets for each cost, by the number of costs
+STEEP = 0.25  # budgets are spaced unevenly if one even step would buy this share of the dial's rise
 NEGLIGIBLE_RISE = 0.005  # a last stretch that adds this share of the dial's rise is left out
 
 
@@ -38,6 +39,7 @@ Budgets = Annotated[Any, PlainValidator(_checked)]
 
 
 def listed_budgets(given: Budgets, names: Sequence[str]) -> list[Costs]:
+    """The distinct budgets that the setting lists, in order. `names` are those of the costs."""
     if isinstance(given, Mapping):
         sides = by_name(given, names or ("cost",), "budgets")
         given = list(islice(product(*sides), MAX_BUDGETS + 1))
@@ -47,6 +49,7 @@ def listed_budgets(given: Budgets, names: Sequence[str]) -> list[Costs]:
 
 
 def budgets_for(given: Budgets, certificates: Sequence[Certificate], task: Task) -> list[Costs]:
+    """The budgets that are `given`, or else some that span these certificates' dials."""
     if given:
         return listed_budgets(given, task.costs)
     if shown_names(task.costs):  # users read these as a table, and those of one cost as a line
@@ -57,11 +60,11 @@ def budgets_for(given: Budgets, certificates: Sequence[Certificate], task: Task)
 def _grid(certificates: Sequence[Certificate]) -> list[Costs]:
     """A grid of budgets where the settings' bounds lie, without those that nothing meets."""
     bounds = np.array([m.cost_bound for each in certificates for m in each.corners])
+    quantiles = np.linspace(0.05, 1, GRID_SIDES[bounds.shape[1]])
     sides = []
-    for own in bounds.T:
-        marks = np.quantile(own, np.linspace(0.05, 1, GRID_SIDES[bounds.shape[1]]))
-        digits = 1 - floor(log10(np.ptp(own) or abs(own[0]) or 1))
-        sides.append(sorted({_rounded_up(mark, digits) for mark in marks}))
+    for column in bounds.T:
+        digits = _digits_for(np.ptp(column) or abs(column[0]) or 1)
+        sides.append(sorted({_rounded_up(mark, digits) for mark in np.quantile(column, quantiles)}))
     return [b for b in product(*sides) if not all(each.in_the_way(b) for each in certificates)]
 
 
@@ -70,29 +73,40 @@ def spanning_budgets(certificates: Sequence[Certificate]) -> list[float]:
 
     They are evenly spaced, unless one step would then buy much of the reward.
     """
-    safest = float(np.min([m.cost for certificate in certificates for m in certificate.settings]))
-    least = min(certificate.smallest_budgets[0] for certificate in certificates)
+    least_cost = float(np.min([m.cost for each in certificates for m in each.settings]))
+    least_bound = min(each.smallest_budgets[0] for each in certificates)
     high = max(map(_end_of_the_rise, certificates))
-    if high <= least:  # there is no trade-off, so they show only where certificates begin
-        high = least + max(least - safest, 0.01 * abs(least))
-    low = 0.0 if 0 <= safest <= 0.05 * high else least
+    if high <= least_bound:  # there is no trade-off, so they show only where certificates begin
+        high = least_bound + max(least_bound - least_cost, 0.01 * abs(least_bound))
+    low = 0.0 if 0 <= least_cost <= 0.05 * high else least_bound
     if high <= low:
         return [low]
-    digits = 1 - floor(log10((high - low) / (COUNT - 1)))
+
+    digits = _digits_for((high - low) / (COUNT - 1))
     first = _rounded_up(low, digits)
     step = _rounded_up((high - first) / (COUNT - 1), digits)
     even = np.round(first + step * np.arange(COUNT), digits)
-    places = np.unique([*even, *(m.cost_bound[0] for c in certificates for m in c.corners)])
-    places = places[(places >= first) & (places <= even[-1])]
-    reward = np.sum([_rewards_at(each, places) for each in certificates], axis=0)
-    risen = (reward - reward[0]) / (np.ptp(reward) or 1)
-    if np.diff(np.interp(even, places, risen)).max() <= STEEP:
+    last = float(even[-1])
+
+    bounds = [m.cost_bound[0] for each in certificates for m in each.corners]
+    knots = np.unique([*even, *bounds])
+    knots = knots[(knots >= first) & (knots <= last)]
+    reward = np.sum([_rewards_at(each, knots) for each in certificates], axis=0)
+    share_risen = (reward - reward[0]) / (np.ptp(reward) or 1)
+    if np.diff(np.interp(even, knots, share_risen)).max() <= STEEP:
         return list(even.tolist())
-    progress = (places - first) / (even[-1] - first) + 2 * risen
-    inner = np.interp(np.linspace(0, progress[-1], COUNT), progress, places)
-    gaps = np.diff(inner)
-    shown = zip(inner[1:-1], np.minimum(gaps[1:], gaps[:-1]), strict=True)
-    return [first, *(round(float(b), 1 - floor(log10(gap))) for b, gap in shown), float(even[-1])]
+
+    # Even steps along the curve, where a rise in reward counts twice as much as one in budget.
+    length = (knots - first) / (last - first) + 2 * share_risen
+    uneven = np.interp(np.linspace(0, length[-1], COUNT), length, knots)
+    gaps = np.diff(uneven)
+    inner = zip(uneven[1:-1], np.minimum(gaps[1:], gaps[:-1]), strict=True)
+    return [first, *(round(float(budget), _digits_for(gap)) for budget, gap in inner), last]
+
+
+def _digits_for(size: float) -> int:
+    """The decimal places that show two figures of a number of this size."""
+    return 1 - floor(log10(size))
 
 
 def _rewards_at(certificate: Certificate, budgets: Array) -> Array:

@@ -1,10 +1,11 @@
-"""Choosing settings on the training episodes of logs, for the held-out ones to measure."""
+"""Choosing settings from one pilot estimate of each, where no more episodes can be had."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from rl.evidence.base import Measured
-from rl.evidence.calibration.corners import Chosen, fallbacks_among, most_corners, richest
-from rl.evidence.logs import LogEvidence
+from rl.evidence.calibration.corners import fallbacks_among, most_corners, richest
 from rl.families.base import Family
 from rl.families.known_costs import takes_cheapest
 from rl.ops.bellman import COST, COSTS, REWARD
@@ -15,32 +16,34 @@ ROUNDING = 0.1  # estimates of a cost that differ by this share of their margin 
 WIDENING = 0.15  # n settings share the confidence, which widens margins by about √n times this
 
 
-def shortlist(family: Family, evidence: LogEvidence, alpha: float, sure: Array) -> Chosen:
-    pilot = evidence.pilot(family).with_free(sure)
-    cheapest = np.array([takes_cheapest(family, k) for k in range(len(sure))])
-    known = sure if sure.any() else cheapest & family.task.is_priced
-    safest = [_safest(pilot, c, known) for c in range(family.task.cost_count)]
-    reward = pilot.mean[:, REWARD]
+class Shortlist(NamedTuple):
+    """The settings to measure, and those of them that play where no bound is within a budget."""
+
+    settings: Array
+    fallbacks: tuple[int, ...]
+
+
+def shortlist(family: Family, pilot: Measured, never_costs: Array) -> Shortlist:
+    """The corners of the `pilot`'s frontier. It and `never_costs` have a row for each setting."""
+    known_safest = never_costs
+    if not never_costs.any():
+        is_cheapest = np.array([takes_cheapest(family, k) for k in range(len(never_costs))])
+        known_safest = is_cheapest & family.task.is_priced
+    safest = [_safest(pilot, c, known_safest) for c in range(family.task.cost_count)]
     # Each cost's safest setting may spend freely on the others, so one must save on all at once.
-    needed = [*safest, _thriftiest(pilot)] if safest[1:] else safest
-    worthwhile = (reward >= reward[needed].min()) & (pilot.trusted >= pilot.trusted[needed].min())
-    usable, points = np.flatnonzero(worthwhile), np.column_stack([reward, pilot.bound])
-    ends = np.union1d(usable.searchsorted(needed), [richest(points[usable])])
+    needed = [*safest, _thriftiest(pilot)] if len(safest) > 1 else safest
+
+    reward = pilot.mean[:, REWARD]
+    is_rich_enough = reward >= reward[needed].min()
+    is_trusted_enough = pilot.trusted >= pilot.trusted[needed].min()
+    usable = np.flatnonzero(is_rich_enough & is_trusted_enough)
+    points = np.column_stack([reward, pilot.bound])[usable]
+    ends = np.union1d(usable.searchsorted(needed), [richest(points)])
     margins = WIDENING * np.median(np.nan_to_num(pilot.margin[usable, COSTS]), axis=0)
-    corners = usable[coverage_set(points[usable], most_corners(len(safest)), margins, ends)]
+    corners = usable[coverage_set(points, most_corners(len(safest)), margins, ends)]
     # The best of all is played at large budgets even where the logs cannot vouch for it.
     settings = np.union1d(corners, [richest(pilot.mean)])
-    held_out = evidence.splits.held_out
-    return Chosen(
-        settings,
-        evidence.measure(family, settings.tolist(), alpha),
-        sure[settings],
-        reward[settings].tolist(),
-        fallbacks_among(settings, pilot.mean[settings, COSTS], safest),
-        pilot.mean,
-        held_out.episodes,
-        len(held_out),
-    )
+    return Shortlist(settings, fallbacks_among(settings, pilot.mean[settings, COSTS], safest))
 
 
 def _thriftiest(pilot: Measured) -> int:
@@ -51,10 +54,14 @@ def _thriftiest(pilot: Measured) -> int:
     return int(np.lexsort((-pilot.mean[:, REWARD], total.round(6), ~pilot.trusted))[0])
 
 
-def _safest(pilot: Measured, c: int, known: Array) -> int:
-    """The richest setting with about the least of a cost, or of those `known` to have the least."""
-    cost, bound, margin = pilot.mean[:, COST + c], pilot.bound[:, c], np.nan_to_num(pilot.margin)
-    least = bound.argmin()
-    alike = cost <= cost[least] + ROUNDING * (bound[least] - cost[least])
-    safe = known if known.any() else alike & (pilot.trusted >= pilot.trusted[least])
-    return int(np.where(safe, pilot.mean[:, REWARD] - margin[:, REWARD] / 2, -np.inf).argmax())
+def _safest(pilot: Measured, c: int, known_safest: Array) -> int:
+    """The richest setting with about the least of cost `c`, or of those known to have the least."""
+    is_safe = known_safest
+    if not known_safest.any():
+        cost = pilot.mean[:, COST + c]
+        bound = pilot.bound[:, c]
+        least = bound.argmin()
+        is_alike = cost <= cost[least] + ROUNDING * (bound[least] - cost[least])
+        is_safe = is_alike & (pilot.trusted >= pilot.trusted[least])
+    value = pilot.mean[:, REWARD] - np.nan_to_num(pilot.margin[:, REWARD]) / 2
+    return int(np.where(is_safe, value, -np.inf).argmax())

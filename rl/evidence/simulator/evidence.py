@@ -14,15 +14,16 @@ import numpy as np
 
 from rl.data.context import Context
 from rl.data.costs import Costs, as_costs, by_cost
-from rl.data.summaries import Baseline, Corner, Evaluated, RandomPolicy
+from rl.data.summaries import Baseline, Calibrated, Corner, Evaluated, RandomPolicy
 from rl.data.task import Task
 from rl.deploy.dial import Certificate
 from rl.deploy.policy import Policy
 from rl.envs.base import Environment
 from rl.evidence.assumptions import caveats_for, uncertifiable
-from rl.evidence.base import Evidence, Measured
+from rl.evidence.base import CalibrationRequest, Evidence, Measured
 from rl.evidence.incumbents import Variants
 from rl.evidence.limits import as_limited, derived, reference_for
+from rl.evidence.simulator.calibration import certify_by_playing
 from rl.evidence.simulator.comparisons import Played
 from rl.evidence.simulator.episodes import (
     PLAYED,
@@ -126,6 +127,12 @@ class SimulatorEvidence(Evidence):
         mean = np.mean(totals, axis=1)
         unknown = np.full_like(mean, np.nan)
         return Measured(mean, unknown, unknown[:, COSTS], np.ones(len(mean), bool), PILOT_EPISODES)
+
+    def certify(
+        self, family: Family, request: CalibrationRequest
+    ) -> tuple[Certificate, Calibrated]:
+        """Pilot rounds choose the settings, and a last round of fresh episodes bounds them."""
+        return certify_by_playing(family, request, self.env, self.samples, self.context)
 
     def evaluate(
         self, policy: Policy, budgets: list[Costs], incumbent: Family | None = None

@@ -10,9 +10,9 @@ from rl.envs.tasks.slot_filling import SlotFilling
 from rl.errors import InputError
 from rl.evidence.calibration.budgets import spanning_budgets
 from rl.evidence.calibration.certificate import certificate_of
-from rl.evidence.calibration.race import Race
-from rl.evidence.calibration.sample_sizes import Allowance
 from rl.evidence.simulator import samples
+from rl.evidence.simulator.race import Race
+from rl.evidence.simulator.sample_sizes import Allowance
 from rl.evidence.simulator.samples import Samples
 from rl.ops.coverage import Survey
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from rl.evidence.calibration.sample_sizes import Margins, final_sizes
+from rl.evidence.simulator.sample_sizes import Margins, final_sizes
 
 # Rewards and costs like those of a mean excess: the safest earns far less, for a sliver of cost.
 MEANS = np.array([[55, 0], [75, 0.002], [77, 0.02], [79, 0.06], [80, 0.18]])
