@@ -46,6 +46,7 @@ class Problem:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     expected: Array | None = None  # a model's (reward, cost, end), to use in place of the data's
     models: LogModels | None = None  # of one-step logs, which their evidence has fitted
+    below_zero: tuple[float, ...] = ()  # with `expected`, how far below 0 each free cost aims
 
     @property
     def most_cost(self) -> float:
@@ -65,14 +66,6 @@ class Problem:
         if self.expected is None:
             return np.ones(len(self.batch), bool)
         return ~self.batch.ended | (self.expected[:, -1] >= NEARLY_SURE)
-
-    @cached_property
-    def usual_step_costs(self) -> Array:
-        """The mean of each cost over the steps that may have one, or 0 if it can be negative."""
-        costs = self.outcomes(np.s_[:])[:, 1:-1]
-        return (
-            costs.sum(axis=0) / np.count_nonzero(costs, axis=0).clip(1) * (costs.min(axis=0) >= 0)
-        )
 
     @cached_property
     def first_rows(self) -> Array:

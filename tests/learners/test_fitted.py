@@ -166,6 +166,8 @@ def test_a_rare_step_is_drawn_more_often_only_where_there_is_no_luck():
     )
     lucky = replace(batch, next_observation=rng.permutation(batch.next_observation))
     far = batch.observation[:, 0] == 5
-    sure, unsure = (far[row_sampler(problem_for(b))(20_000, 1, rng)].mean() for b in (batch, lucky))
+    sure, unsure = (
+        far[row_sampler(problem_for(b), Mftq.tuning)(20_000, 1, rng)].mean() for b in (batch, lucky)
+    )
     assert sure > 5 * far.mean()
     assert unsure == pytest.approx(far.mean(), rel=0.2)

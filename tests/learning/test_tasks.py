@@ -71,7 +71,7 @@ def test_each_kind_of_noise_gets_its_remedy_and_clean_data_gets_none():
 def test_the_model_of_outcomes_finds_the_chance_of_a_hang_up():
     problem = problem_for(play(SlotFilling(hangup=0.3), 2000))
     batch, rng = problem.batch, np.random.default_rng(0)
-    expected = expected_outcomes(problem, np.arange(len(batch)), 0.7, 1000, rng)
+    expected = expected_outcomes(problem, np.arange(len(batch)), 0.7, 1000, Mftq.tuning, rng)
     keypad = expected[(batch.action > 3) & (batch.step < 9)]
     assert np.abs(keypad[:, 1:] - 0.3).mean() < 0.03
     assert (expected[batch.step == 9, 2] == 1).all()
@@ -89,14 +89,16 @@ def test_the_model_of_outcomes_keeps_what_is_paid_only_at_one_time(step):
     batch = play(SlotFilling(), 1000)
     paid = batch.step == step
     problem = problem_for(replace(batch, cost=batch.cost + 3 * paid[:, None]))
-    expected = expected_outcomes(problem, np.arange(len(batch)), 0.7, 200, np.random.default_rng(0))
+    expected = expected_outcomes(
+        problem, np.arange(len(batch)), 0.7, 200, Mftq.tuning, np.random.default_rng(0)
+    )
     assert expected[paid, 1].min() == 3
 
 
 def test_the_model_of_outcomes_adds_no_noise_to_pure_luck():
     problem = problem_for(play(SlotFilling(), 3000))
     batch, rng = problem.batch, np.random.default_rng(0)
-    expected = expected_outcomes(problem, np.arange(len(batch)), 0.03, 1000, rng)
+    expected = expected_outcomes(problem, np.arange(len(batch)), 0.03, 1000, Mftq.tuning, rng)
     assert max(expected[batch.action == keypad, 1].std() for keypad in (4, 5, 6)) < 0.01
     assert expected[batch.action == 0, 0].std() > 10
 
@@ -105,5 +107,7 @@ def test_the_model_of_outcomes_keeps_a_last_payment_that_is_zero_on_average():
     batch = play(SlotFilling(), 1000)
     paid = (batch.step == 9) * (batch.observation[:, 0] - batch.observation[:, 1]) * 300
     problem = problem_for(replace(batch, reward=batch.reward + paid))
-    expected = expected_outcomes(problem, np.arange(len(batch)), 0.7, 200, np.random.default_rng(0))
+    expected = expected_outcomes(
+        problem, np.arange(len(batch)), 0.7, 200, Mftq.tuning, np.random.default_rng(0)
+    )
     assert expected[batch.step == 9, 0] == pytest.approx(problem.batch.reward[batch.step == 9])

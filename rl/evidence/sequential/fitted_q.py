@@ -12,7 +12,7 @@ import numpy as np
 from rl.data.checkpoints import Checkpoints
 from rl.evidence.choices import LoggedChoices
 from rl.families.q_values import Choice
-from rl.learners.fitted.iteration import MIN_UPDATES_PER_ITERATION, REUSE, effective_horizon
+from rl.learners.fitted.iteration import FittedQ, effective_horizon
 from rl.learners.problem import Problem
 from rl.learners.regression import Regression, RegressionSettings, Sample
 from rl.models.features import blocks
@@ -64,10 +64,12 @@ class FittedEvaluation:
         drawn = rng.multinomial(batch.episodes, np.full(batch.episodes, 1 / batch.episodes))
         model = Regression(problem, self.choices.heads, TRAINING, rng)
         iterations = effective_horizon(problem) + 5
-        updates = max(MIN_UPDATES_PER_ITERATION, self.updates // iterations)
+        updates = max(FittedQ.tuning.least_updates, self.updates // iterations)
         rate = rng.uniform(*LEARNING_RATES)
         for rates in rate * decay(iterations * updates).reshape(iterations, updates):
-            rows = _stretches(len(batch), updates * TRAINING.batch_size // REUSE, rng)
+            rows = _stretches(
+                len(batch), updates * TRAINING.batch_size // FittedQ.tuning.target_reuse, rng
+            )
             if not (copies := drawn[batch.episode[rows]]).any():
                 continue
             targets = self._targets(problem, model.q_function(), rows).repeat(copies, axis=0)

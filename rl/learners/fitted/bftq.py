@@ -29,14 +29,11 @@ from rl.learners.problem import Problem
 from rl.ops.bellman import budgeted_values
 from rl.types import Array
 
-START_BUDGETS = 25  # the knob values that calibration measures, besides the two extremes
-# A saving in cost that gives up this many times the highest useful multiplier in reward is taken
-# for noise in Q. Set by hand on corridors and slot filling.
-MULTIPLIER_MARGIN, SAVINGS_MARGIN = 4.0, 3.0
-
 
 @dataclass(frozen=True)
 class Bftq(FittedQ):
+    """One network, with a head for each budget on a grid."""
+
     name = "bftq"
     takes = FittedQ.takes & ~(Takes.SEVERAL_COSTS | Takes.LIMIT_FROM_LOGS)
 
@@ -48,8 +45,8 @@ class Bftq(FittedQ):
         pilot = pilot_fit(self, problem)
         regularisation = pilot.survey.regularisation
         # Any higher, and noise in the predicted costs makes the least budget give up all reward.
-        useful = min(pilot.high, SAVINGS_MARGIN * pilot.enough)
-        max_multiplier = MULTIPLIER_MARGIN * useful * pilot.usual.item()
+        useful = min(pilot.high, self.tuning.savings_margin * pilot.enough)
+        max_multiplier = self.tuning.multiplier_margin * useful * pilot.usual.item()
         problem = regularisation.applied(problem, self)
 
         # grid[t, k] is the budget that head k has on reaching step t.
@@ -58,7 +55,7 @@ class Bftq(FittedQ):
             grid = np.tile(start_budgets, (problem.features.steps, 1))
         else:
             least, most = pilot.cost_ranges[0]
-            start_budgets = np.linspace(least, most, START_BUDGETS)
+            start_budgets = np.linspace(least, most, self.tuning.start_budgets)
             grid = spanning_grid(pilot.cost_ranges, self.heads)
 
         backup = budgeted_backup(grid, max_multiplier)
@@ -67,8 +64,14 @@ class Bftq(FittedQ):
         )
 
         next_budgets = grid[problem.features.time(np.arange(len(grid)) + 1)]
-        budgets = next_budgets, start_budgets, np.array([max_multiplier])
-        family = BudgetFamily(problem.batch.task, problem.features, networks, *budgets)
+        family = BudgetFamily(
+            problem.batch.task,
+            problem.features,
+            networks,
+            next_budgets,
+            start_budgets,
+            np.array([max_multiplier]),
+        )
         chosen = regularisation.chosen() | {"start_budgets": start_budgets.tolist()}
         return Fit(family, curves, chosen)
 
@@ -95,5 +98,6 @@ def spanning_grid(cost_ranges: Array, heads: int) -> Array:
     The two ends are "as little as possible" and "no limit", in case the range is too narrow.
     """
     grid: Array = np.linspace(cost_ranges[:, 0], cost_ranges[:, 1], heads, axis=1)
-    grid[:, 0], grid[:, -1] = -np.inf, np.inf
+    grid[:, 0] = -np.inf
+    grid[:, -1] = np.inf
     return grid

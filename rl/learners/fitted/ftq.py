@@ -15,6 +15,8 @@ from rl.types import Array, Count
 
 @dataclass(frozen=True)
 class Ftq(Mftq):
+    """A network for each vector of multipliers."""
+
     name = "ftq"
 
     heads: Heads = 8

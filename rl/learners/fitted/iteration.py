@@ -18,7 +18,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 from math import ceil, log
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from annotated_types import Ge, Le, MaxLen
@@ -29,6 +29,7 @@ from rl.learners.declarations import FROM_A_BATCH, Takes
 from rl.learners.fitted.expected_targets import ExpectedTargets
 from rl.learners.fitted.sampling import row_sampler
 from rl.learners.fitted.targets import Backup, bellman_sample, start_values
+from rl.learners.fitted.tuning import FittedTuning
 from rl.learners.problem import Problem
 from rl.learners.regression import Regression, RegressionSettings
 from rl.models.network import Activation
@@ -39,13 +40,9 @@ from rl.ops.seeds import stream
 from rl.progress import Progress
 from rl.types import Array, Count, NonNegative, Positive, Width
 
-MIN_UPDATES_PER_ITERATION = 10  # so that a long horizon still lets each iteration learn
-REUSE = 2  # a target costs more than a gradient step on it, so each is used at least this often
 # Rough figures for one laptop core. The choice of weight decay holds eight models at once.
-BYTES_PER_WEIGHT, FLOPS = 200, 2e10
-SHORT_HORIZON, MOST_GAP_SHARE = 10, 0.88  # set by hand on Taxi and FrozenLake
-MIDDLE_HORIZON = 24  # set by hand on battery trading
-SMOOTH_DECAY, MOST_SHARPNESS = 0.035, 3.2  # set by hand on resource gathering
+BYTES_PER_WEIGHT = 200
+FLOPS = 2e10
 CURVES = ("iteration", "updates", "loss", "start_reward", "start_cost")
 
 Heads = Annotated[int, Ge(3), Le(201)]
@@ -59,6 +56,7 @@ class FittedQ(BatchLearner):
     """
 
     takes = FROM_A_BATCH | Takes.TRANSFER | Takes.LATENT
+    tuning: ClassVar[FittedTuning] = FittedTuning()
 
     hidden: Annotated[tuple[Width, ...], MaxLen(16)] = (64, 64, 64)
     activation: Activation = "silu"
@@ -82,19 +80,30 @@ class FittedQ(BatchLearner):
     def backups(self, family: Any, problem: Problem) -> list[Backup]:
         """The backup of each network in a family that this learner fitted, to train it further."""
 
+    def iterations_for(self, problem: Problem) -> int:
+        """One for each step of the horizon, and some more for the network to settle."""
+        steps = effective_horizon(problem)
+        further = min(steps // 2, self.tuning.most_further_iterations)
+        return self.iterations or steps + self.tuning.least_extra_iterations + further
+
     def gap_share_for(self, problem: Problem) -> float:
-        """It slows each change of the best action, which only a long horizon has iterations for."""
+        """The share of advantage learning.
+
+        It slows each change of the best action, which only a long horizon has iterations for.
+        """
+        tuning = self.tuning
         steps = effective_horizon(problem)
         if self.gap_share is not None and steps > 1:
             return self.gap_share
-        share = float(np.clip(1.1 * (1 - SHORT_HORIZON / steps), 0, MOST_GAP_SHARE))
+        share = tuning.gap_scale * (1 - tuning.gap_short_horizon / steps)
+        share = float(np.clip(share, 0, tuning.most_gap_share))
         if problem.batch.task.logged or problem.states:
             return share
         # Where states do not repeat, wide gaps leave large multipliers stuck on doing nothing.
-        return min(share, max(0.5, 1 - MIDDLE_HORIZON / steps))
+        return min(share, max(tuning.gap_middle_share, 1 - tuning.gap_middle_horizon / steps))
 
     def network_name(self, index: int, count: int) -> str:
-        """It labels a network's curve and checkpoint, and seeds its training."""
+        """The name that labels a network's curve and checkpoint, and seeds its training."""
         return self.name
 
     def bytes_needed(self, actions: int) -> float:
@@ -112,11 +121,13 @@ class FittedQ(BatchLearner):
         return sum(a * b for a, b in pairwise(widths))
 
     def regression(self, weight_decay: float, device: str) -> RegressionSettings:
+        """The settings of each iteration's regression."""
+        tuning = self.tuning
         # Data that needs little decay is clean enough for features that tell close states apart.
-        sharpness = min(MOST_SHARPNESS, max(1, SMOOTH_DECAY / (weight_decay or 1e-9)))
+        sharpness = tuning.smooth_decay / (weight_decay or 1e-9)
+        sharpness = min(tuning.most_sharpness, max(1, sharpness))
         if self.optimizer != "adamw" and self.weight_decay is None:
-            # The others add decay to the gradient, where it acts about this much more strongly.
-            weight_decay /= 3000
+            weight_decay /= tuning.coupled_decay_factor
         descent = OptimizerSettings(self.optimizer, weight_decay, self.loss, device)
         return RegressionSettings(
             self.hidden, self.activation, descent, self.batch_size, self.cost_clamp, sharpness
@@ -124,12 +135,14 @@ class FittedQ(BatchLearner):
 
 
 class Iterated(NamedTuple):
+    """A trained network, and how its training went."""
+
     q: QFunction
     curves: Array  # [iterations, len(CURVES)]
 
 
 def effective_horizon(problem: Problem) -> int:
-    """Values travel one step back per iteration, so a fit needs at least this many."""
+    """The steps over which a decision matters. Values travel back one of them per iteration."""
     discount = max(problem.gamma, problem.gamma_c)
     if discount == 1:
         return problem.features.steps if problem.features.steps > 1 else problem.batch.longest
@@ -138,7 +151,7 @@ def effective_horizon(problem: Problem) -> int:
 
 
 def steps_to_plan(problem: Problem) -> int:
-    """Those of an episode or, for an endless task, those that matter under the discount."""
+    """The steps of an episode or, for an endless task, those that matter under the discount."""
     return effective_horizon(problem) if problem.batch.task.continuing else problem.features.steps
 
 
@@ -156,9 +169,10 @@ def iterate_each(
         iterate(name, settings, problem, heads, backup, weight_decay, start)
         for name, backup, start in zip_longest(names, backups, starts)
     ]
-    networks, curves = zip(*fits, strict=True)
-    table = dict(zip(CURVES, np.concatenate(curves).T, strict=True))
-    return networks, {"network": np.repeat(names, list(map(len, curves)))} | table
+    curves = np.concatenate([fit.curves for fit in fits])
+    table = {"network": np.repeat(names, [len(fit.curves) for fit in fits])}
+    table |= dict(zip(CURVES, curves.T, strict=True))
+    return tuple(fit.q for fit in fits), table
 
 
 def iterate(
@@ -171,10 +185,9 @@ def iterate(
     start: QFunction | None = None,
 ) -> Iterated:
     """Train one network, from `start` if given. It resumes from the checkpoint called `name`."""
-    steps = effective_horizon(problem)
-    # Iterations beyond `steps` let the network settle. Their number was set by hand.
-    iterations = settings.iterations or steps + 5 + min(steps // 2, 50)
-    updates = max(MIN_UPDATES_PER_ITERATION, settings.updates // iterations)
+    tuning = settings.tuning
+    iterations = settings.iterations_for(problem)
+    updates = max(tuning.least_updates, settings.updates // iterations)
     rates = settings.learning_rate * decay(iterations * updates).reshape(iterations, updates)
     training = settings.regression(weight_decay, problem.device)
     model = Regression(problem, heads, training, stream(problem.seed, name))
@@ -184,15 +197,18 @@ def iterate(
     if saved := problem.checkpoints.load(name):
         model.restore(under("model", saved))
         curves = saved["curves"].tolist()
+
     progress = Progress(f"{name}, iteration", iterations)
     progress.skip(len(curves))
-    draw, iteration = row_sampler(problem), _iteration(problem, backup)
+    draw_rows = row_sampler(problem, tuning)
+    iteration = _iteration(problem, backup, tuning)
     for i in range(len(curves), iterations):
         rng = stream(problem.seed, name, i)
-        rows = draw(updates * settings.batch_size // REUSE, heads, rng)
-        loss = iteration(model, rows, rates[i, 0] / settings.learning_rate, rates[i], rng)
-        first = start_values(problem, model.q_function(), backup)
-        curves.append([i + 1, (i + 1) * updates, loss, *first.mean(axis=0)[:2]])
+        rows = draw_rows(updates * settings.batch_size // tuning.target_reuse, heads, rng)
+        baseline_rate = rates[i, 0] / settings.learning_rate
+        loss = iteration(model, rows, baseline_rate, rates[i], rng)
+        start_reward, start_cost = start_values(problem, model.q_function(), backup).mean(0)[:2]
+        curves.append([i + 1, (i + 1) * updates, loss, start_reward, start_cost])
         if problem.checkpoints.due() or i == iterations - 1:
             state = nested("model", model.state()) | {"curves": np.array(curves)}
             problem.checkpoints.save(name, state)
@@ -200,24 +216,24 @@ def iterate(
     return Iterated(model.q_function(), np.array(curves))
 
 
-def _iteration(problem: Problem, backup: Backup) -> Callable[..., float]:
+def _iteration(problem: Problem, backup: Backup, tuning: FittedTuning) -> Callable[..., float]:
     """One iteration on some rows, which returns its loss. On a GPU it keeps to tensors."""
-
     states = problem.sufficient_states
-    expected = ExpectedTargets(problem, states, backup) if states else None
+    if problem.device != "cpu" and not states:
+        from rl.learners.fitted.on_device import OnDevice
+
+        return OnDevice(problem, backup).iteration
+    expected = ExpectedTargets(problem, states, backup, tuning.retimed_share) if states else None
 
     def on_host(
-        model: Regression, rows: Array, share: float, rates: Array, rng: np.random.Generator
+        model: Regression, rows: Array, baseline_rate: float, rates: Array, rng: np.random.Generator
     ) -> float:
         q = model.q_function()
-        sample = (
-            expected.sample(q, rows, rng) if expected else bellman_sample(problem, q, backup, rows)
-        )
-        model.recentre(sample, share)
+        if expected:
+            sample = expected.sample(q, rows, rng)
+        else:
+            sample = bellman_sample(problem, q, backup, rows)
+        model.recentre(sample, baseline_rate)
         return model.fit(sample, rates, rng)
 
-    if problem.device == "cpu" or expected:
-        return on_host
-    from rl.learners.fitted.on_device import OnDevice
-
-    return OnDevice(problem, backup).iteration
+    return on_host

@@ -24,6 +24,8 @@ from rl.types import Array
 
 @dataclass(frozen=True)
 class Mftq(FittedQ):
+    """One network, with a head for each vector of multipliers."""
+
     name = "mftq"
 
     # The values of λ. By default, `heads` of them cover the range in which the cost responds.
@@ -39,20 +41,21 @@ class Mftq(FittedQ):
             listed = listed or pilot.multipliers(self.heads)
             regularisation = pilot.survey.regularisation
         multipliers = distinct(listed, problem.batch.task)
-        problem, gap_share = regularisation.applied(problem, self), self.gap_share_for(problem)
+        gap_share = self.gap_share_for(problem)
+        problem = regularisation.applied(problem, self)
 
         backups = self._backups(multipliers, gap_share, problem)
-        networks, curves = iterate_each(
-            self, problem, backups, len(multipliers) // len(backups), regularisation.weight_decay
-        )
+        heads = len(multipliers) // len(backups)
+        networks, curves = iterate_each(self, problem, backups, heads, regularisation.weight_decay)
 
-        task, features = problem.batch.task, problem.features
-        family = MultiplierFamily(task, features, networks, multipliers, np.array([gap_share]))
+        family = MultiplierFamily(
+            problem.batch.task, problem.features, networks, multipliers, np.array([gap_share])
+        )
         chosen = regularisation.chosen() | {"gap_share": gap_share}
         return Fit(family, curves, chosen | {"multipliers": plain(multipliers)})
 
     def by_network(self, multipliers: Array) -> list[Array]:
-        """The multipliers that each network has heads for."""
+        """The [heads, costs] multipliers of each network."""
         return [multipliers]
 
     def backups(self, family: MultiplierFamily, problem: Problem) -> list[Backup]:

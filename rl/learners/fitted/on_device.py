@@ -16,60 +16,89 @@ from rl.ops import bellman
 from rl.types import Array
 
 FLOATS_AT_ONCE = 2**25  # the greedy mixture compares every point with every budget
+NOW = 0
+NEXT = 1
 
 
 class OnDevice:
+    """A problem's transitions as tensors, on its device."""
+
     def __init__(self, problem: Problem, backup: Backup) -> None:
-        batch, features = problem.batch, problem.features
-        self._problem, self._backup = problem, backup
+        batch = problem.batch
+        features = problem.features
+        self._problem = problem
+        self._backup = backup
         self._device = pick_device(problem.device)
+        # The inputs and the times have a first axis for NOW and NEXT.
         self._inputs = torch.empty(
             (2, len(batch), features.width), dtype=torch.float32, device=self._device
         )
-        for at in blocks(len(batch), features.width):
-            for later, rows in enumerate((batch.observation, batch.next_observation)):
-                self._inputs[later, at] = self._sent(features(rows[at], batch.step[at] + later))
-        self._time = self._sent(features.time(batch.step + np.arange(2)[:, None]))
-        self._action, self._next_allowed = self._sent(batch.action), self._sent(batch.next_allowed)
-        self._allowed = self._sent(batch.allowed)
-        self._outcomes = self._sent(problem.outcomes(slice(None)).astype(np.float32))
+        for block in blocks(len(batch), features.width):
+            for when, rows in (NOW, batch.observation), (NEXT, batch.next_observation):
+                inputs = features(rows[block], batch.step[block] + when)
+                self._inputs[when, block] = self._tensor(inputs)
+        self._time = self._tensor(features.time(batch.step + np.array([[NOW], [NEXT]])))
+        self._action = self._tensor(batch.action)
+        self._allowed = self._tensor(batch.allowed)
+        self._next_allowed = self._tensor(batch.next_allowed)
+        self._outcomes = self._tensor(problem.outcomes(slice(None)).astype(np.float32))
 
     def iteration(
-        self, model: Regression, rows: Array, share: float, rates: Array, rng: np.random.Generator
+        self,
+        model: Regression,
+        rows: Array,
+        baseline_rate: float,
+        rates: Array,
+        rng: np.random.Generator,
     ) -> float:
-        q, at = model.q_function(), self._sent(rows)
-        targets, some = self.targets(q, rows), thinning(len(rows))
-        estimates = self._unclamped(q)(0, at[some])
-        taken = estimates[torch.arange(len(estimates), device=self._device), self._action[at[some]]]
+        """Regress the model on its own targets for these rows, and return the loss."""
+        q = model.q_function()
+        index = self._tensor(rows)
+        targets = self.targets(q, rows)
+
+        some = thinning(len(rows))
+        taken = self._of_action(self._unclamped(q)(NOW, index[some]), index[some])
         time = self._problem.features.time(self._problem.batch.step[rows[some]])
-        model.shift(time, (targets[some] - taken).cpu().numpy(), share)
-        wanted = (targets - self._sent(model.baseline)[self._time[0, at]]) / self._sent(model.scale)
-        return model.descend(self._inputs[0, at], self._action[at], wanted, rates, rng)
+        model.shift(time, (targets[some] - taken).cpu().numpy(), baseline_rate)
+
+        baseline = self._tensor(model.baseline)[self._time[NOW, index]]
+        scaled = (targets - baseline) / self._tensor(model.scale)
+        return model.descend(self._inputs[NOW, index], self._action[index], scaled, rates, rng)
 
     def targets(self, q: QFunction, rows: Array) -> torch.Tensor:
-        problem, unclamped, limits = self._problem, self._unclamped(q), self._sent(q.limits)
-        size, pieces = max(1, FLOATS_AT_ONCE // (q.network.shape.outputs * q.heads)), []
-        for some in np.split(rows, range(size, len(rows), size)):
-            at, step = self._sent(some), problem.batch.step[some] + 1
-            following = self._backup(unclamped(1, at).clamp(*limits), self._next_allowed[at], step)
-            pieces.append(backed_up(problem, self._outcomes[at], following))
-            if (penalties := self._backup.penalties) is not None:
-                now = unclamped(0, at).clamp(*limits)
-                taken = now[torch.arange(len(now), device=self._device), self._action[at]]
-                best = self._backup(now, self._allowed[at], step - 1)
-                pieces[-1] -= bellman.gap_losses(best, taken, self._sent(penalties))
+        """[rows, heads, 1 + costs]: the same Bellman targets as `bellman_sample` gives."""
+        unclamped = self._unclamped(q)
+        limits = self._tensor(q.limits)
+        size = max(1, FLOATS_AT_ONCE // (q.network.shape.outputs * q.heads))
+        pieces = []
+        for block in np.split(rows, range(size, len(rows), size)):
+            index = self._tensor(block)
+            step = self._problem.batch.step[block]
+            next_q = unclamped(NEXT, index).clamp(*limits)
+            next_values = self._backup(next_q, self._next_allowed[index], step + 1)
+            targets = backed_up(self._problem, self._outcomes[index], next_values)
+            if self._backup.penalties is not None:
+                estimates = unclamped(NOW, index).clamp(*limits)
+                best = self._backup(estimates, self._allowed[index], step)
+                taken = self._of_action(estimates, index)
+                targets -= bellman.gap_losses(best, taken, self._tensor(self._backup.penalties))
+            pieces.append(targets)
         return torch.cat(pieces)
 
     def _unclamped(self, q: QFunction) -> Callable[[int, torch.Tensor], torch.Tensor]:
-        weights = {name: self._sent(array) for name, array in q.network.weights.items()}
-        baseline = self._sent(q.baseline)
+        """A function from NOW or NEXT, and rows, to [rows, actions, heads, 1 + costs] Q-values."""
+        weights = {name: self._tensor(array) for name, array in q.network.weights.items()}
+        baseline = self._tensor(q.baseline)
 
-        def values(later: int, at: torch.Tensor) -> torch.Tensor:
-            outputs = forward(q.network.shape, weights, self._inputs[later, at], TORCH)
-            outputs = outputs.view(len(at), -1, q.heads, q.signals)
-            return outputs + baseline[self._time[later, at], None]
+        def values(when: int, index: torch.Tensor) -> torch.Tensor:
+            outputs = forward(q.network.shape, weights, self._inputs[when, index], TORCH)
+            outputs = outputs.view(len(index), -1, q.heads, q.signals)
+            return outputs + baseline[self._time[when, index], None]
 
         return values
 
-    def _sent(self, array: Array) -> torch.Tensor:
+    def _of_action(self, estimates: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+        return estimates[torch.arange(len(index), device=self._device), self._action[index]]
+
+    def _tensor(self, array: Array) -> torch.Tensor:
         return torch.tensor(array, device=self._device)

@@ -14,13 +14,11 @@ from rl.ops.bellman import COST
 from rl.ops.threads import each
 from rl.types import Array
 
-BELOW_ZERO = 0.04  # as a share of a costly step's usual cost; set by hand on slot filling
-
 
 class Backup(NamedTuple):
     """How each head chooses among the actions of a state."""
 
-    # From (q, allowed, step) to each head's (reward, cost): [n, heads, 2].
+    # From [n, actions, heads, 1 + costs] Q-values, masks and steps to [n, heads, 1 + costs].
     values: Callable[[Any, Any, Array], Any]
     penalties: Array | None = None  # for advantage learning, as `bellman.gap_penalties` gives them
 
@@ -29,64 +27,72 @@ class Backup(NamedTuple):
 
 
 def penalised_backup(multipliers: Array, gap_share: float, usual: Array) -> Backup:
-    """Head k values a state by its action of greatest reward - multipliers[k] * cost."""
+    """Head k values a state by its action of greatest reward - multipliers[k] @ costs.
+
+    `multipliers` is [heads, costs], and `usual` is [costs].
+    """
     penalties = bellman.gap_penalties(multipliers, gap_share, usual) if gap_share else None
     return Backup(lambda q, mask, _: bellman.penalised_values(q, mask, multipliers), penalties)
 
 
 def bellman_sample(problem: Problem, q: QFunction, backup: Backup, rows: Array) -> Sample:
-    """The inputs and the Bellman targets of these rows."""
-    batch, features = problem.batch.take(rows), problem.features
-    following = values_at(
+    """The inputs of these rows, and their [rows, heads, 1 + costs] Bellman targets."""
+    batch = problem.batch.take(rows)
+    next_values = values_at(
         problem, q, backup, batch.next_observation, batch.next_allowed, batch.step + 1
     )
-    targets = backed_up(problem, problem.outcomes(rows), following)
-    inputs, time = features(batch.observation, batch.step), features.time(batch.step)
-    return widened(Sample(inputs, time, batch.action, targets), q, backup, batch.allowed)
+    targets = backed_up(problem, problem.outcomes(rows), next_values)
+    inputs = problem.features(batch.observation, batch.step)
+    sample = Sample(inputs, problem.features.time(batch.step), batch.action, targets)
+    return with_wider_gaps(sample, q, backup, batch.allowed)
 
 
-def backed_up(problem: Problem, outcomes: Any, following: Any) -> Any:
-    """Targets from `Problem.outcomes` and the next states' values, as arrays or as tensors."""
-    reward, costs, ended = outcomes[:, 0], outcomes[:, 1:-1], outcomes[:, -1]
-    targets = bellman.targets(reward, costs, ended, following, problem.gamma, problem.gamma_c)
-    if problem.expected is not None:
-        # A network never gives exactly 0, and a large multiplier makes much of its noise. So what
-        # is free aims below 0, where the clamp takes the noise away.
-        for c, margin in enumerate((BELOW_ZERO * problem.usual_step_costs).tolist()):
-            own = targets[..., COST + c]
-            own[(costs[:, c, None] == 0) & (own < margin / 2) & (own >= 0)] = -margin
+def backed_up(problem: Problem, outcomes: Any, next_values: Any) -> Any:
+    """[n, heads, 1 + costs] targets from `Problem.outcomes`, as arrays or as tensors."""
+    reward = outcomes[:, 0]
+    costs = outcomes[:, 1:-1]
+    ended = outcomes[:, -1]
+    targets = bellman.targets(reward, costs, ended, next_values, problem.gamma, problem.gamma_c)
+    # A network never gives exactly 0, and a large multiplier makes much of its noise. So what is
+    # free aims below 0, where the clamp takes the noise away.
+    for c, margin in enumerate(problem.below_zero):
+        cost_targets = targets[..., COST + c]
+        is_near_zero = (cost_targets >= 0) & (cost_targets < margin / 2)
+        cost_targets[(costs[:, c, None] == 0) & is_near_zero] = -margin
     return targets
 
 
-def widened(sample: Sample, q: QFunction, backup: Backup, allowed: Array) -> Sample:
+def with_wider_gaps(sample: Sample, q: QFunction, backup: Backup, allowed: Array) -> Sample:
     """Advantage learning: each target loses a share of its action's gap to the best, in place."""
-    for at in blocks(0 if backup.penalties is None else len(allowed), 8 * q.network.shape.outputs):
-        now = q(sample.inputs[at], sample.time[at])
-        best, taken = backup(now, allowed[at], sample.time[at]), sample.action[at]
-        sample.targets[at] -= bellman.gap_losses(
-            best, now[np.arange(len(now)), taken], backup.penalties
-        )
+    if backup.penalties is None:
+        return sample
+    for block in blocks(len(allowed), 8 * q.network.shape.outputs):
+        estimates = q(sample.inputs[block], sample.time[block])
+        best = backup(estimates, allowed[block], sample.time[block])
+        taken = estimates[np.arange(len(estimates)), sample.action[block]]
+        sample.targets[block] -= bellman.gap_losses(best, taken, backup.penalties)
     return sample
 
 
 def values_at(
     problem: Problem, q: QFunction, backup: Backup, rows: Array, allowed: Array, step: Array
 ) -> Array:
-    """[n, heads, 2]: the backed-up values of these states."""
+    """[n, heads, 1 + costs]: the values of these observation rows, at these steps."""
     features = problem.features
     values = np.empty((len(rows), q.heads, q.signals), np.float32)
 
-    def fill(at: slice) -> None:
-        estimates = q(features(rows[at], step[at]), features.time(step[at]))
-        values[at] = backup(estimates, allowed[at], step[at])
+    def fill(block: slice) -> None:
+        estimates = q(features(rows[block], step[block]), features.time(step[block]))
+        values[block] = backup(estimates, allowed[block], step[block])
 
     each(fill, blocks(len(rows), 8 * max(features.width, q.network.shape.outputs)))
     return values
 
 
 def start_values(problem: Problem, q: QFunction, backup: Backup) -> Array:
-    """Each head's (reward, cost), [heads, 2], averaged over first states."""
-    batch, first = problem.batch, problem.first_rows
+    """[heads, 1 + costs]: the mean value of the first states."""
+    batch = problem.batch
+    first = problem.first_rows
     values = values_at(
         problem, q, backup, batch.observation[first], batch.allowed[first], batch.step[first]
     )
