@@ -118,5 +118,5 @@ def fallbacks_among(
     rows = [settings.tolist().index(setting) for setting in safest_by_cost]
     saves = costs[:, None] < costs[rows]  # [settings, safest, costs]
     is_another_cost = ~np.eye(costs.shape[1], dtype=bool)
-    is_between = (saves & is_another_cost).any(axis=2).all(axis=1)
+    is_between = np.all(np.any(saves & is_another_cost, axis=2), axis=1)
     return tuple(np.union1d(safest_by_cost, settings[is_between]).tolist())
