@@ -1,0 +1,1 @@
+"""What each compiled loop saves in a whole fit."""

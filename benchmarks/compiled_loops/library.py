@@ -1,0 +1,175 @@
+"""The work of each compiled loop in NumPy, SciPy or torch. Each takes that loop's arguments."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rl.learners.continuous.networks import ActorAndCritics, Minibatch
+from rl.models.compiled.trainer import CompiledTrainer
+from rl.models.features import Features
+from rl.models.network import NUMPY, Architecture, Network, forward
+from rl.models.optimizers import gradient_step
+from rl.models.q_function import QFunction
+from rl.models.torch_trainer import TorchTrainer
+from rl.models.trainer import OptimizerSettings
+from rl.ops import portable
+from rl.types import Array
+
+
+def regression(trainer: CompiledTrainer, data: Any, batches: Array, rates: Array) -> float:
+    """Autograd and fused AdamW, on a copy of the trainer's weights."""
+    weights = trainer.arrays()
+    inputs, *hidden = trainer._widths.tolist()
+    outputs = len(weights[f"dense{len(hidden)}.bias"])
+    shape = Architecture(inputs, tuple(hidden), outputs, "relu" if trainer._is_relu else "silu")
+    actions = outputs // data[2].shape[1] - 1
+    return TorchTrainer(weights, OptimizerSettings(), shape, actions).fit(data, batches, rates)
+
+
+def network_outputs(network: Network, x: Array, memory: None = None) -> Array:
+    """[n, outputs], in NumPy."""
+    return forward(network.shape, network.weights, x, NUMPY)
+
+
+def q_values(q: QFunction, inputs: Array, time: Array) -> Array:
+    """[n, actions, heads * signals], in NumPy."""
+    baseline, low, high = q.flat
+    values = network_outputs(q.network, inputs).reshape(len(inputs), -1, len(low))
+    values += baseline[time, None]
+    np.maximum(values, low, out=values)
+    return np.minimum(values, high, out=values)
+
+
+def scaled_inputs(features: Features, rows: Array, step: Array) -> Array:
+    """[n, inputs], in NumPy."""
+    return np.hstack([features.scaler(rows), features.clock[features.time(step)]])
+
+
+def penalised_values(q: Array, allowed: Array, _: Array, by_cost: tuple[Array, ...]) -> Array:
+    """[n, heads, signals], in NumPy."""
+    penalised = q[..., 0].astype(float)
+    for cost, multipliers in enumerate(by_cost, start=1):
+        penalised -= multipliers * q[..., cost]
+    penalised[~allowed] = -np.inf
+    best = penalised.argmax(axis=1)
+    return q[np.arange(len(q))[:, None], best, np.arange(q.shape[2])]
+
+
+def budgeted_values(q: Array, allowed: Array, budgets: Array, _: Array, steepest: float) -> Array:
+    """[n, heads, 2], by the whole-array code that a GPU runs."""
+    return portable.budgeted_values(q, allowed, budgets, steepest)
+
+
+def tree_backup(
+    q: Array, choices: Any, signals: Array, discounts: Array, next_action: Array, targets: Array
+) -> Array:
+    """[n, heads, signals], for all the rows at once that are equally far from a stretch's end."""
+    low, high, p_high = choices
+    heads = targets.shape[1]
+    targets = targets.copy()
+    ends = next_action < 0
+    ends[-1] = True
+    rows = np.flatnonzero(ends)
+    while len(rows):
+        following = np.minimum(rows + 1, len(targets) - 1)[:, None]
+        value = 0.0
+        for point, probability in (low[rows], 1 - p_high[rows]), (high[rows], p_high[rows]):
+            action, head = np.divmod(point, heads)
+            is_logged = (action == next_action[rows, None])[..., None]
+            later = np.where(is_logged, targets[following, head], q[rows[:, None], point])
+            value += probability[..., None] * later
+        targets[rows] = signals[rows, None] + discounts[rows, None] * value
+        rows = rows[rows > 0] - 1
+        rows = rows[~ends[rows]]
+    return targets
+
+
+class Induction:
+    """A step of backward induction in SciPy. It builds the sparse matrix once for each plan."""
+
+    _arrivals: Any = None
+
+    def __call__(self, arrivals: Any, *arguments: Any) -> Array:
+        signals, doubt, weight, choices, multipliers, later, unknown, *_ = arguments
+        if arrivals is not self._arrivals:
+            self._arrivals = arrivals
+            self._matrix = scipy.sparse.csr_array(arrivals[::-1], (choices.size, len(later)))
+        following = (self._matrix @ later).reshape(signals.shape) + doubt[..., None] * unknown
+        q = signals + weight * following
+        penalised = q @ np.append(1, np.negative(multipliers))
+        return q[np.arange(len(q)), np.where(choices, penalised, -np.inf).argmax(axis=1)]
+
+
+class BatchedMlps:
+    """So many ReLU networks of one shape, which run as one batch of matrix products."""
+
+    def __init__(self, shape: Architecture, count: int, layer_norm: bool) -> None:
+        self._layer_norm = layer_norm
+        self.weights: list[Tensor] = []
+        for inputs, outputs in pairwise((shape.inputs, *shape.hidden, shape.outputs)):
+            self.weights.append(torch.randn(count, inputs, outputs) / inputs**0.5)
+            self.weights.append(torch.zeros(count, 1, outputs))
+        for weight in self.weights:
+            weight.requires_grad_()
+
+    def __call__(self, x: Tensor, only_first: bool = False) -> Tensor:
+        """[n, inputs] to [count, n, outputs]. The first alone gives its weights no gradient."""
+        weights = [each.detach()[:1] for each in self.weights] if only_first else self.weights
+        x = x.expand(len(weights[0]), -1, -1)
+        for i in range(0, len(weights), 2):
+            if i > 0:
+                x = functional.layer_norm(x, x.shape[-1:]) if self._layer_norm else x
+                x = x.relu_()
+            x = torch.baddbmm(weights[i + 1], x, weights[i])
+        return x
+
+
+class SacUpdate:
+    """`msac`'s update under autograd, with fused Adam and batched critics, on its own weights."""
+
+    _updates = 0
+
+    def __call__(
+        self, agent: Any, networks: ActorAndCritics, arrays: Minibatch, rate: float
+    ) -> None:
+        if not self._updates:
+            self._build(networks)
+        self._updates += 1
+        batch: Any = arrays._make(map(torch.from_numpy, arrays))  # type: ignore[arg-type]
+        with torch.no_grad():
+            next_action, _ = self._sample(batch.next_state, batch.next_noise)
+            next_values = self._targets(torch.cat([batch.next_state, next_action], 1)).mean(0)
+            targets = batch.returns + batch.discount * next_values
+        values = self._critics(torch.cat([batch.state, batch.action], 1))
+        critic_loss = functional.mse_loss(values, targets.expand_as(values))
+        gradient_step(self._critic_optimizer, critic_loss, rate)
+        with torch.no_grad():
+            torch._foreach_lerp_(
+                self._targets.weights, self._critics.weights, networks.settings.tau
+            )
+        if self._updates % agent._tuning.policy_delay == 0:
+            action, entropy = self._sample(batch.state, batch.noise)
+            values = self._critics(torch.cat([batch.state, action], 1), only_first=True)
+            soft_value = (values * batch.signal_weights).sum() + 0.1 * entropy.sum()
+            gradient_step(self._actor_optimizer, -soft_value / len(action), rate)
+
+    def _sample(self, state: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_std = self._actor(state).squeeze(0).chunk(2, dim=1)
+        log_std = log_std.clamp(-5, 1)
+        action = torch.addcmul(mean, log_std.exp(), noise).tanh()
+        if not torch.is_grad_enabled():
+            return action, log_std
+        return action, log_std + (1 + 1e-6 - action.square()).log()
+
+    def _build(self, networks: ActorAndCritics) -> None:
+        critics = networks.critics.online
+        self._actor = BatchedMlps(networks.actor.shape, 1, layer_norm=False)
+        self._critics = BatchedMlps(critics[0].shape, len(critics), layer_norm=True)
+        self._targets = BatchedMlps(critics[0].shape, len(critics), layer_norm=True)
+        self._actor_optimizer = torch.optim.Adam(self._actor.weights, fused=True)
+        self._critic_optimizer = torch.optim.Adam(self._critics.weights, fused=True)
