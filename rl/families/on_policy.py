@@ -12,7 +12,7 @@ from rl.data.files import adapter, nested, under
 from rl.data.task import Task
 from rl.families.base import ByMultiplier, Family, Situation
 from rl.families.networks import NetworkWithInputs
-from rl.models.controllers import greedy
+from rl.models.controllers import masked_argmax
 from rl.models.features import Features
 from rl.models.network import Architecture, Network
 from rl.types import Array
@@ -58,7 +58,7 @@ def output_places(actions: Actions) -> tuple[int, list[slice]]:
 def best_actions(actions: Actions, outputs: Array, allowed: Array) -> Array:
     """The amounts that an actor's outputs name, and the likeliest option of each choice."""
     if not actions.continuous:
-        return greedy(outputs, allowed)
+        return masked_argmax(outputs, allowed)
     amounts, choices = output_places(actions)
     numbers = actions.blank(len(outputs))
     numbers[:, actions.options == 0] = outputs[:, :amounts].clip(-1, 1)

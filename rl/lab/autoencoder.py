@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from annotated_types import MaxLen
@@ -12,7 +12,7 @@ from rl.data.files import joined, under
 from rl.data.transitions import Transitions
 from rl.errors import InputError
 from rl.models.autoencoder import Autoencoder, action_inputs, outcomes
-from rl.models.features import fit_scaler
+from rl.models.features import Scaler, fit_scaler
 from rl.models.network import Architecture, Network, forward, initial_weights
 from rl.models.schedule import decay, minibatches
 from rl.models.training import OptimizerSettings, trainer_for
@@ -20,69 +20,90 @@ from rl.ops.seeds import stream
 from rl.progress import Progress
 from rl.types import Array, Count, OpenProbability, Positive, Width
 
-# The defaults were set by hand on the built-in tasks.
-BATCH_SIZE, USUAL_UPDATES = 128, 3000
-# Updates times weights. It is a few seconds of one core, and lets every built-in task whose
-# observation is a short vector have the usual updates.
-MAX_WORK = 150_000_000
-UPDATES_PER_ROUND = 100
 SAMPLE_FLOATS = 2**24  # bounds the rows used to measure scales and errors
-LEAST_USUAL_ERROR = 1e-3  # so that a column rebuilt almost perfectly cannot drown the others
+
+
+@dataclass(frozen=True)
+class AutoencoderTuning:
+    """The numbers that are not users' keys. All were set by hand on the built-in tasks."""
+
+    batch_size: int = 128
+    weight_decay: float = 0.01
+    default_updates: int = 3000
+    # Updates times weights. It is a few seconds of one core, and lets every built-in task whose
+    # observation is a short vector have the default updates.
+    max_work: int = 150_000_000
+    round_updates: int = 100  # between chances to take a checkpoint
+    min_change_scale: float = 0.1  # so that a state's change is never blown up by more than ten
+    min_usual_error: float = 1e-3  # so that a column rebuilt almost perfectly drowns no other
 
 
 @dataclass(frozen=True)
 class FitAutoencoder:
+    """The keys under `autoencoder`. The defaults were set by hand on the built-in tasks."""
+
+    tuning: ClassVar[AutoencoderTuning] = AutoencoderTuning()
+
     form: Literal["per_action", "plain"] = "per_action"
     latent: Width = 16  # the size of the state's code
     hidden: Annotated[tuple[Width, ...], MaxLen(16)] = (64, 64)
     learning_rate: Positive = 3e-3
-    updates: Count | None = None  # by default USUAL_UPDATES, or fewer for a large network
+    updates: Count | None = None  # by default fewer for a large network than for a small one
     false_alarm_rate: OpenProbability = 0.01
 
     def fit(self, batch: Transitions, context: Context) -> tuple[Autoencoder, dict[str, Array]]:
         """The model, and its training curve as the columns of a table."""
+        tuning = self.tuning
         held_out = batch.held_out()
         seen = batch.take(~held_out)
-        rng, scaler = stream(context.seed, "autoencoder"), fit_scaler(seen)
-        inputs, actions = batch.task.layout.inputs, len(batch.task.actions)
-        width = 2 * inputs + 1 + batch.task.cost_count
-        per_action = self.form == "per_action" and not batch.task.actions.continuous
+        rng = stream(context.seed, "autoencoder")
+        scaler = fit_scaler(seen)
+        width = 2 * batch.task.layout.inputs + 1 + batch.task.cost_count
+        sample_rows = SAMPLE_FLOATS // (width * len(batch.task.actions)) + 1
 
         def sample(rows: Transitions) -> Transitions:
-            return rows.take(rng.permutation(len(rows))[: SAMPLE_FLOATS // (width * actions) + 1])
+            return rows.take(rng.permutation(len(rows))[:sample_rows])
 
-        spread = outcomes(scaler, sample(seen)).std(axis=0)
-        # The state is scaled already, and its change is never blown up by more than ten.
-        _, change, signals = np.split(spread, [inputs, 2 * inputs])
-        scale = np.concatenate(
-            [np.ones(inputs), np.maximum(change, 0.1), np.where(signals > 0, signals, 1)]
-        ).astype(np.float32)
-        layout = batch.task.layout
-        encoder = Architecture(layout.inputs, self.hidden, self.latent, "silu", layout.images)
-        decoder = (
-            Architecture(self.latent, self.hidden, actions * width, "silu")
-            if per_action
-            else Architecture(self.latent + actions, self.hidden, width, "silu")
-        )
-        first, second = (
-            Network(shape, initial_weights(shape, rng)) for shape in (encoder, decoder)
-        )
-        model = Autoencoder(scaler, first, second, per_action, scale, np.ones(width))
-        size = sum(array.size for network in (first, second) for array in network.weights.values())
-        total = self.updates or min(USUAL_UPDATES, max(UPDATES_PER_ROUND, MAX_WORK // size))
+        model = self._untrained(sample(seen), scaler, rng)
+        weights = [*model.encoder.weights.values(), *model.decoder.weights.values()]
+        affordable = max(tuning.round_updates, tuning.max_work // sum(w.size for w in weights))
+        total = self.updates or min(tuning.default_updates, affordable)
         model, losses = self._train(model, seen, total, context)
 
         unseen = sample(batch.take(held_out) if held_out.any() else batch)
         model = _with_standard_code(model, sample(seen))
-        usual = model.squared_errors(unseen).mean(axis=0) + LEAST_USUAL_ERROR
+        usual = model.squared_errors(unseen).mean(axis=0) + tuning.min_usual_error
         model = replace(model, usual_error=usual, false_alarm_rate=self.false_alarm_rate)
         model = replace(
             model,
             threshold=self._threshold(model.errors(unseen)),
             state_threshold=self._threshold(model.state_errors(unseen.observation, unseen.action)),
         )
-        updates = np.minimum(UPDATES_PER_ROUND * np.arange(1, len(losses) + 1), total)
+        updates = np.minimum(tuning.round_updates * np.arange(1, len(losses) + 1), total)
         return model, {"updates": updates, "loss": np.array(losses)}
+
+    def _untrained(
+        self, sample: Transitions, scaler: Scaler, rng: np.random.Generator
+    ) -> Autoencoder:
+        """New networks, with the scales of the outcomes in this sample."""
+        layout = sample.task.layout
+        actions = len(sample.task.actions)
+        spread = outcomes(scaler, sample).std(axis=0)
+        _, change, signals = np.split(spread, [layout.inputs, 2 * layout.inputs])
+        state_scale = np.ones(layout.inputs)  # the state is scaled already
+        change_scale = np.maximum(change, self.tuning.min_change_scale)
+        signal_scale = np.where(signals > 0, signals, 1)
+        scale = np.concatenate([state_scale, change_scale, signal_scale]).astype(np.float32)
+
+        per_action = self.form == "per_action" and not sample.task.actions.continuous
+        encoder_shape = Architecture(layout.inputs, self.hidden, self.latent, "silu", layout.images)
+        if per_action:
+            decoder_shape = Architecture(self.latent, self.hidden, actions * len(scale), "silu")
+        else:
+            decoder_shape = Architecture(self.latent + actions, self.hidden, len(scale), "silu")
+        encoder = Network(encoder_shape, initial_weights(encoder_shape, rng))
+        decoder = Network(decoder_shape, initial_weights(decoder_shape, rng))
+        return Autoencoder(scaler, encoder, decoder, per_action, scale, np.ones(len(scale)))
 
     def _threshold(self, errors: Array) -> float:
         # Identical transitions must stay familiar, however their errors are rounded.
@@ -102,25 +123,30 @@ class FitAutoencoder:
             return LOSSES["mse"](rebuilt, wanted)
 
         weights = joined({"encoder": model.encoder.weights, "decoder": model.decoder.weights})
-        trainer = trainer_for(weights, OptimizerSettings(weight_decay=0.01, device=context.device))
-        losses, checkpoints = [], context.checkpoints
+        tuning = self.tuning
+        descent = OptimizerSettings(weight_decay=tuning.weight_decay, device=context.device)
+        trainer = trainer_for(weights, descent)
+        checkpoints = context.checkpoints
+        losses = []
         if saved := checkpoints.load("autoencoder"):
             trainer.restore(saved)
             losses = saved["losses"].tolist()
         rates = self.learning_rate * decay(updates)
-        rounds = np.split(rates, range(UPDATES_PER_ROUND, updates, UPDATES_PER_ROUND))
+        rounds = np.split(rates, range(tuning.round_updates, updates, tuning.round_updates))
         progress = Progress("updates", updates)
-        progress.skip(len(losses) * UPDATES_PER_ROUND)
+        progress.skip(len(losses) * tuning.round_updates)
         for i in range(len(losses), len(rounds)):
             rng = stream(context.seed, "autoencoder", i)
-            wanted = min(len(rounds[i]) * BATCH_SIZE, 4 * SAMPLE_FLOATS // len(model.outcome_scale))
+            wanted = min(
+                len(rounds[i]) * tuning.batch_size, 4 * SAMPLE_FLOATS // len(model.outcome_scale)
+            )
             rows = seen.take(rng.integers(len(seen), size=wanted))
             data = (
                 model.scaler(rows.observation),
                 rows.action if model.per_action else action_inputs(rows),
                 outcomes(model.scaler, rows) / model.outcome_scale,
             )
-            batches = minibatches(len(rows), len(rounds[i]), BATCH_SIZE, rng)
+            batches = minibatches(len(rows), len(rounds[i]), tuning.batch_size, rng)
             losses.append(trainer.descend(loss, data, batches, rounds[i]))
             if not np.isfinite(losses[-1]):
                 raise InputError("The autoencoder diverged. Lower autoencoder.learning_rate.")
@@ -131,17 +157,24 @@ class FitAutoencoder:
         return _with_weights(model, under("encoder", weights), under("decoder", weights)), losses
 
 
-def _with_weights(model: Autoencoder, *weights: Mapping[str, Array]) -> Autoencoder:
-    encoder, decoder = map(Network, (model.encoder.shape, model.decoder.shape), weights)
-    return replace(model, encoder=encoder, decoder=decoder)
+def _with_weights(
+    model: Autoencoder, encoder: Mapping[str, Array], decoder: Mapping[str, Array]
+) -> Autoencoder:
+    return replace(
+        model,
+        encoder=Network(model.encoder.shape, encoder),
+        decoder=Network(model.decoder.shape, decoder),
+    )
 
 
 def _with_standard_code(model: Autoencoder, batch: Transitions) -> Autoencoder:
     """The same model with its code centred and of unit size, ready to be a learner's input."""
     code = model.encoder(model.scaler(batch.observation))
-    centre, size = code.mean(axis=0), np.float32(max(code.var(axis=0).mean() ** 0.5, 1e-3))
-    encoder, decoder = dict(model.encoder.weights), dict(model.decoder.weights)
-    last = f"dense{len(model.encoder.shape.hidden)}"
+    centre = code.mean(axis=0)
+    size = np.float32(max(code.var(axis=0).mean() ** 0.5, 1e-3))
+    encoder = dict(model.encoder.weights)
+    decoder = dict(model.decoder.weights)
+    last = model.encoder.shape.output_layer
     encoder[f"{last}.weight"] = encoder[f"{last}.weight"] / size
     encoder[f"{last}.bias"] = (encoder[f"{last}.bias"] - centre) / size
     from_code, from_action = np.split(decoder["dense0.weight"], [len(centre)])

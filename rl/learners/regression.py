@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ PRIOR_ROWS = 10  # shrinks the baseline of a rarely reached time step; set by ha
 
 @dataclass(frozen=True)
 class RegressionSettings:
+    """The network, and how it is trained."""
+
     hidden: tuple[int, ...]
     activation: Activation
     descent: OptimizerSettings
@@ -31,6 +34,8 @@ class RegressionSettings:
 
 
 class Sample(NamedTuple):
+    """A row for each transition to regress on."""
+
     inputs: Array
     time: Array
     action: Array
@@ -47,8 +52,9 @@ class Regression:
     def __init__(
         self, problem: Problem, heads: int, training: RegressionSettings, rng: np.random.Generator
     ) -> None:
-        batch, features = problem.batch, problem.features
-        self._training, self._actions = training, len(batch.task.actions)
+        features = problem.features
+        self._training = training
+        self._actions = len(problem.batch.task.actions)
         self.scale = signal_scales(problem).astype(np.float32)
         outputs = (self._actions + 1) * heads * len(self.scale)
         self._shape = features.shape_for(training.hidden, outputs, training.activation)
@@ -63,10 +69,10 @@ class Regression:
         """The model so far, with the shared value and the scale folded into its last layer."""
         weights = self._trainer.arrays()
         for part in ("weight", "bias"):
-            name = f"dense{len(self._shape.hidden)}.{part}"
+            name = f"{self._shape.output_layer}.{part}"
             leading = weights[name].shape[:-1]
-            blocks_ = weights[name].reshape(*leading, self._actions + 1, -1, len(self.scale))
-            folded = (blocks_[..., :-1, :, :] + blocks_[..., -1:, :, :]) * self.scale
+            by_action = weights[name].reshape(*leading, self._actions + 1, -1, len(self.scale))
+            folded = (by_action[..., :-1, :, :] + by_action[..., -1:, :, :]) * self.scale
             weights[name] = folded.reshape(*leading, -1)
         shape = replace(self._shape, outputs=self._actions * self.baseline[0].size)
         return QFunction(Network(shape, weights), self.baseline.copy(), self._limits)
@@ -75,7 +81,7 @@ class Regression:
         """Take over the values of a network of the same shape. It must come before any training."""
         weights = dict(q.network.weights)
         for part in ("weight", "bias"):
-            name = f"dense{len(self._shape.hidden)}.{part}"
+            name = f"{self._shape.output_layer}.{part}"
             leading = weights[name].shape[:-1]
             whole = weights[name].reshape(*leading, self._actions, -1, q.signals) / self.scale
             shared = whole.mean(axis=-3, keepdims=True)
@@ -89,13 +95,14 @@ class Regression:
         self.shift(thinned.time, self._residuals(thinned), share)
 
     def shift(self, time: Array, residuals: Array, share: float) -> None:
-        """Move the table of baselines by `share` of each time step's mean error."""
+        """Move the baseline by `share` of the mean [n, heads, signals] residuals at each time."""
         order = np.argsort(time, kind="stable")
         times, firsts, counts = np.unique(time[order], return_index=True, return_counts=True)
         sums = np.add.reduceat(residuals[order], firsts)
         self.baseline[times] += share * sums / (counts + PRIOR_ROWS)[:, None, None]
 
     def fit(self, sample: Sample, rates: Array, rng: np.random.Generator) -> float:
+        """A step at each of `rates`, on minibatches of the sample. Returns the mean loss."""
         wanted = (sample.targets - self.baseline[sample.time]) / self.scale
         return self.descend(sample.inputs, sample.action, wanted, rates, rng)
 
@@ -108,18 +115,21 @@ class Regression:
         return check_loss(self._trainer.fit(data, batches, rates))
 
     def errors(self, sample: Sample) -> Array:
-        """Each row's squared error."""
+        """[n]: each row's squared error."""
         return ((self._residuals(sample) / self.scale) ** 2).mean(axis=(1, 2), dtype=np.float64)
 
     def state(self) -> dict[str, Array]:
+        """The weights, the optimiser's moments and the baseline."""
         return self._trainer.state() | {"baseline": self.baseline}
 
     def restore(self, state: Mapping[str, Array]) -> None:
+        """The inverse of `state`."""
         self._trainer.restore(state)
         self.baseline = state["baseline"].copy()
 
     def _residuals(self, sample: Sample) -> Array:
-        q, residuals = self.q_function(), sample.targets.copy()
+        q = self.q_function()
+        residuals = sample.targets.copy()
         for at in blocks(len(residuals), 8 * self._shape.outputs):
             estimates = q.unclamped(sample.inputs[at], sample.time[at])
             taken = estimates[np.arange(len(estimates)), sample.action[at]]
@@ -129,17 +139,17 @@ class Regression:
 
 def thinning(rows: int) -> slice:
     """Evenly spaced rows of a sample, no more than `recentre` needs."""
-    return slice(None, None, -(-rows // ROWS_TO_RECENTRE))
+    return slice(None, None, ceil(rows / ROWS_TO_RECENTRE))
 
 
 def signal_scales(problem: Problem) -> Array:
-    """How much an episode's reward and each of its costs vary in the data. None is ever zero."""
+    """[1 + costs]: how much an episode's reward and costs vary in the data. None is ever zero."""
     each = zip(problem.batch.signals.T, problem.discounts, strict=True)
     return np.array([_spread(problem.batch, signal, discount) for signal, discount in each])
 
 
 def usual_multiplier(problem: Problem) -> Array:
-    """For each cost, the multiplier at which it and the reward vary alike."""
+    """[costs]: for each, the multiplier at which it and the reward vary alike."""
     scales = signal_scales(problem)
     return scales[0] / scales[1:]
 
@@ -155,15 +165,15 @@ def _limits(problem: Problem, cost_clamp: tuple[float, float] | None) -> Array:
 
     A step that ends its episode can come only once, and any other can repeat to the horizon.
     """
-    batch, limits = problem.batch, []
+    batch = problem.batch
+    limits = []
     for signal, discount in zip(batch.signals.T, problem.discounts, strict=True):
         endless = batch.task.continuing and discount < 1
         steps = 1 / (1 - discount) if endless else max(batch.longest, problem.features.steps)
-        extremes = [
-            [extreme(some, initial=0) for extreme in (np.min, np.max)]
-            for some in (signal, signal[~batch.ended])
-        ]
-        limits.append(np.array([1, steps - 1]) @ extremes)
+        repeatable = signal[~batch.ended]
+        once = np.array([signal.min(initial=0), signal.max(initial=0)], float)
+        repeated = np.array([repeatable.min(initial=0), repeatable.max(initial=0)], float)
+        limits.append(once + (steps - 1) * repeated)
     limits[1:] = np.minimum(limits[1:], problem.most_cost)
     if cost_clamp:
         limits[1:] = [np.array(cost_clamp)] * batch.task.cost_count

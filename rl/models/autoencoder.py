@@ -25,6 +25,8 @@ NUMBERS = "per_action", "threshold", "false_alarm_rate", "state_threshold"
 
 @dataclass(frozen=True)
 class Autoencoder:
+    """The two networks, their scales, and the thresholds of error."""
+
     scaler: Scaler
     encoder: Network
     decoder: Network
@@ -36,22 +38,25 @@ class Autoencoder:
     state_threshold: float = np.inf  # the same, for the state alone
 
     def squared_errors(self, batch: Transitions) -> Array:
+        """[n, columns of `outcomes`], in units of `outcome_scale`."""
         rebuilt = self._rebuilt(self.scaler(batch.observation), batch.action)
         return (rebuilt - outcomes(self.scaler, batch) / self.outcome_scale) ** 2
 
     def state_errors(self, rows: Array, action: Array) -> Array:
-        """The part of the error that is known before the step is taken."""
+        """[n]: the part of the error that is known before the step is taken."""
         state = self.scaler(rows)
         width = state.shape[1]
         misses = (self._rebuilt(state, action)[:, :width] - state) ** 2
         return (misses / self.usual_error[:width]).mean(axis=1)
 
     def unfamiliar_states(self, rows: Array, action: Array) -> Array:
+        """[n]: whether each `state_errors` passes its threshold."""
         return self.state_errors(rows, action) > self.state_threshold
 
     def errors(self, batch: Transitions) -> Array:
-        """Each transition's error, in units that average 1 on familiar data."""
-        rows, errors = np.arange(len(batch)), np.empty(len(batch))
+        """[n]: each transition's error, in units that average 1 on familiar data."""
+        rows = np.arange(len(batch))
+        errors = np.empty(len(batch))
         for at in blocks(len(batch), self.decoder.shape.outputs):
             errors[at] = (self.squared_errors(batch.take(rows[at])) / self.usual_error).mean(axis=1)
         return errors
@@ -65,13 +70,14 @@ class Autoencoder:
         return units * np.vstack([self.squared_errors(batch.take(at))[:, states:] for at in pieces])
 
     def unfamiliar(self, batch: Transitions) -> Array:
+        """[n]: whether each `errors` passes its threshold."""
         return self.errors(batch) > self.threshold
 
     @cached_property
     def _heads(self) -> list[Network]:
         """The decoder for each action alone, so that no other action's outputs are computed."""
         columns = np.arange(self.decoder.shape.outputs).reshape(-1, len(self.outcome_scale))
-        return [self.decoder.outputs_only(own) for own in columns]
+        return [self.decoder.outputs_only(head) for head in columns]
 
     def _rebuilt(self, state: Array, action: Array) -> Array:
         code = self.encoder(state)
@@ -85,19 +91,21 @@ class Autoencoder:
 
 
 def outcomes(scaler: Scaler, batch: Transitions) -> Array:
+    """[n, 2 * inputs + 1 + costs]: the scaled state, its change, the reward and the costs."""
     state = scaler(batch.observation)
     columns = [state, scaler(batch.next_observation) - state, batch.reward, batch.cost]
     return np.column_stack(columns).astype(np.float32)
 
 
 def raw_outcomes(batch: Transitions) -> Array:
-    """The state's change, the reward and the cost."""
+    """[n, inputs + 1 + costs]: the state's change, the reward and the cost."""
     expand = batch.task.layout.expand
     change = expand(batch.next_observation) - expand(batch.observation)
     return np.column_stack([change, batch.reward, batch.cost])
 
 
 def action_inputs(batch: Transitions) -> Array:
+    """[n, actions]: continuous actions as they are, and discrete ones one-hot."""
     if batch.task.actions.continuous:
         return batch.action
     return np.eye(len(batch.task.actions), dtype=np.float32)[batch.action]
@@ -115,6 +123,7 @@ class _Description:
 
 
 def save_autoencoder(folder: Path, model: Autoencoder) -> None:
+    """Write its two files into a folder."""
     parts = {"encoder": model.encoder.weights, "decoder": model.decoder.weights}
     arrays = files.joined(parts | {"scaler": model.scaler.arrays()})
     files.write_arrays(folder / WEIGHTS, arrays | {name: getattr(model, name) for name in ARRAYS})
@@ -124,6 +133,7 @@ def save_autoencoder(folder: Path, model: Autoencoder) -> None:
 
 
 def load_autoencoder(folder: Path) -> Autoencoder:
+    """The inverse of `save_autoencoder`."""
     about = files.read_record(folder / DESCRIPTION, _Description)
     arrays = files.read_arrays(folder / WEIGHTS)
     with files.reading(folder / WEIGHTS):

@@ -26,18 +26,20 @@ class Cells:
 
     @classmethod
     def around(cls, rows: Array, spread: Array) -> "Cells":
+        """A cell around each distinct one of these [n, columns] rows."""
         return cls(rows[np.unique(as_keys(rows), return_index=True)[1]], spread)
 
     def __len__(self) -> int:
         return len(self.centres)
 
     def exactly(self, rows: Array) -> Array:
-        """The centre that equals each row, or -1."""
+        """[n]: the centre that equals each row, or -1."""
         keys = as_keys(rows.astype(self.centres.dtype, copy=False))
         found = np.minimum(self._keys.searchsorted(keys), len(self) - 1)
         return np.where(self._keys[found] == keys, found, -1)
 
     def nearest(self, rows: Array) -> Array:
+        """[n]: the cell of each of [n, columns] rows."""
         size = max(32, DISTANCES_AT_ONCE // len(self))
         pieces = (rows[at : at + size] for at in range(0, max(1, len(rows)), size))
         return np.concatenate([self.distances(piece).argmin(axis=1) for piece in pieces])
@@ -56,8 +58,10 @@ class Cells:
     def affine(self) -> tuple[Array, Array, Array]:
         """The quantities' part of `distances` is (row - origin) @ weight + bias."""
         numbers = self.centres[:, : len(self.spread)].astype(float)
-        scaled = (numbers - (origin := numbers.mean(axis=0))) / self.spread
-        weight, bias = np.ascontiguousarray(-2 * (scaled / self.spread).T), (scaled**2).sum(axis=1)
+        origin = numbers.mean(axis=0)
+        scaled = (numbers - origin) / self.spread
+        weight = np.ascontiguousarray(-2 * (scaled / self.spread).T)
+        bias = (scaled**2).sum(axis=1)
         return origin.astype(np.float32), weight.astype(np.float32), bias.astype(np.float32)
 
     @cached_property

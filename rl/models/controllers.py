@@ -19,12 +19,15 @@ Output = Literal["greedy", "clipped", "squashed"]
 INPUT_CLIP = 10.0  # in standard deviations; Stable-Baselines3's default for normalised inputs
 
 
-def greedy(values: Array, allowed: Array) -> Array:
+def masked_argmax(values: Array, allowed: Array) -> Array:
+    """[n]: the allowed action of greatest value, where both arguments are [n, actions]."""
     return np.where(allowed, values, -np.inf).argmax(axis=1)
 
 
 @dataclass(frozen=True)
 class NetworkController:
+    """A policy that is an actor network, or is greedy for a Q-network."""
+
     features: Features
     actor: Network
     output: Output = "greedy"
@@ -33,6 +36,7 @@ class NetworkController:
     normalisation: Array | None = None  # [2, inputs]: each one's mean and standard deviation
 
     def inputs(self, rows: Array, step: Array) -> Array:
+        """[n, columns] rows at [n] steps to the networks' [n, inputs]."""
         inputs = self.features(rows, step)
         if self.normalisation is None:
             return inputs
@@ -40,18 +44,20 @@ class NetworkController:
         return np.clip((inputs - mean) / deviation, -INPUT_CLIP, INPUT_CLIP).astype(np.float32)
 
     def blank_memory(self, episodes: int) -> Array:
+        """[episodes, width]: the memory at the start of an episode."""
         return self.actor.blank_memory(episodes)
 
     def act(self, rows: Array, step: Array, allowed: Array, memory: Array | None = None) -> Array:
+        """[n] or [n, parts] actions, for n rows, steps and masks. It updates `memory` in place."""
         outputs = self.actor(self.inputs(rows, step), memory)
         if self.output == "greedy":
-            return greedy(outputs, allowed)
+            return masked_argmax(outputs, allowed)
         if self.limit:
             outputs = np.clip(outputs, -self.limit, self.limit)
         return np.tanh(outputs) if self.output == "squashed" else np.clip(outputs, -1, 1)
 
     def value(self, rows: Array, step: Array, allowed: Array) -> Array:
-        """Its estimate of the penalised return, from a blank memory."""
+        """[n]: its estimate of the penalised return, from a blank memory."""
         inputs = self.inputs(rows, step)
         if self.critic is None:
             return np.where(allowed, self.actor(inputs), -np.inf).max(axis=1)
@@ -60,15 +66,18 @@ class NetworkController:
         return self.critic(inputs)[:, 0]
 
     def network(self) -> tuple[Network, Callable[[Array, Array], Array]]:
+        """The actor, and the function that gives its inputs."""
         return self.actor, self.inputs
 
     def description(self) -> "_NetworkDescription":
+        """What loading needs, beside the arrays."""
         critic = self.critic.shape if self.critic else None
         return _NetworkDescription(
             self.features.steps, self.actor.shape, self.output, self.limit, critic
         )
 
     def arrays(self) -> dict[str, Array]:
+        """What is stored of it, beside its `description`."""
         arrays = nested("actor", self.actor.weights)
         arrays |= nested("critic", self.critic.weights if self.critic else {})
         if self.normalisation is not None:
@@ -108,26 +117,33 @@ class TableController:
         return {row.tobytes(): i for i, row in enumerate(self.states)}
 
     def action_values(self, rows: Array, step: Array) -> Array:
+        """[n, actions], for [n, columns] rows at [n] steps."""
         state = np.array([self._numbers.get(row.tobytes(), -1) for row in rows])
         time = np.clip(self.horizon - 1 - step, 0, self.q.shape[1] - 1)
         return np.where(state[:, None] < 0, 0, self.q[state, time])
 
     def blank_memory(self, episodes: int) -> Array:
+        """[episodes, width]: the memory at the start of an episode."""
         return np.zeros((episodes, 0), np.float32)
 
     def act(self, rows: Array, step: Array, allowed: Array, memory: Array | None = None) -> Array:
-        return greedy(self.action_values(rows, step), allowed)
+        """[n] or [n, parts] actions, for n rows, steps and masks. It updates `memory` in place."""
+        return masked_argmax(self.action_values(rows, step), allowed)
 
     def value(self, rows: Array, step: Array, allowed: Array) -> Array:
+        """[n]: its estimate of the penalised return."""
         return np.where(allowed, self.action_values(rows, step), -np.inf).max(axis=1)
 
     def network(self) -> None:
+        """A table has none."""
         return None
 
     def description(self) -> "_TableDescription":
+        """What loading needs, beside the arrays."""
         return _TableDescription(self.horizon)
 
     def arrays(self) -> dict[str, Array]:
+        """What is stored of it, beside its `description`."""
         return {"states": self.states, "q": self.q}
 
 

@@ -33,48 +33,58 @@ class Scaler:
     spread: Array
 
     def __call__(self, rows: Array) -> Array:
+        """[n, columns] rows to [n, inputs]."""
         inputs = self.layout.expand(rows)
         inputs -= self.centre
         inputs /= self.spread
         return inputs
 
     def arrays(self) -> dict[str, Array]:
+        """What is stored of it."""
         return {"centre": self.centre, "spread": self.spread}
 
 
 def fit_scaler(batch: Transitions) -> Scaler:
+    """Standardise by the mean and the deviation of a sample of the batch's observations."""
     layout = batch.task.layout
     stride = max(1, len(batch) * max(1, layout.measured) // (4 * FLOATS_AT_ONCE))
     sample = np.concatenate([batch.observation[::stride], batch.next_observation[::stride]])
     sample = sample[:, : layout.measured].astype(np.float64)
-    centre, spread = sample.mean(axis=0), sample.std(axis=0)
+    centre = sample.mean(axis=0)
+    spread = sample.std(axis=0)
     # A rare flag or a nearly still pixel would become huge if scaled by its own spread.
     spread[np.isin(sample, (0, 1)).all(axis=0)] = 1
-    at = 0
+    start = 0
     for count, size in layout.images:
-        pixels = slice(at, at := at + count * size)
+        pixels = slice(start, start + count * size)
         spread[pixels] = np.ptp(sample[:, pixels]) / 2
+        start = pixels.stop
     constant = np.ptp(sample, axis=0) == 0
     spread[constant] = np.maximum(spread, np.abs(centre))[constant]
     spread[spread == 0] = 1
     one_hots = (0, layout.inputs - layout.measured)
-    centre, spread = np.pad(centre, one_hots), np.pad(spread, one_hots, constant_values=1)
+    centre = np.pad(centre, one_hots)
+    spread = np.pad(spread, one_hots, constant_values=1)
     return Scaler(layout, centre.astype(np.float32), spread.astype(np.float32))
 
 
 @dataclass(frozen=True)
 class Features:
+    """A network's inputs: the scaled or encoded observation, and then the clock."""
+
     scaler: Scaler
     steps: int  # how many times the clock tells apart; 1 for a task without one
     encoder: Network | None = None  # the autoencoder's, for `features=latent`
 
     @property
     def width(self) -> int:
+        """The number of inputs."""
         state = self.encoder.shape.outputs if self.encoder else self.scaler.layout.inputs
         return state + CLOCK_INPUTS
 
     @property
     def images(self) -> tuple[tuple[int, int], ...]:
+        """The leading inputs that are images, as in `Architecture`."""
         return () if self.encoder else self.scaler.layout.images
 
     def shape_for(
@@ -84,6 +94,7 @@ class Features:
         return Architecture(self.width, hidden, outputs, activation, self.images, memory)
 
     def arrays(self) -> dict[str, Array]:
+        """What is stored of it."""
         encoder = nested("encoder", self.encoder.weights if self.encoder else {})
         return nested("scaler", self.scaler.arrays()) | encoder
 
@@ -91,13 +102,16 @@ class Features:
     def load(
         cls, task: Task, arrays: Mapping[str, Array], steps: int, shape: Architecture | None = None
     ) -> Self:
+        """The inverse of `arrays`. `shape` is that of any encoder."""
         encoder = Network(shape, under("encoder", arrays)) if shape else None
         return cls(Scaler(task.layout, **under("scaler", arrays)), steps, encoder)
 
     def time(self, step: Array) -> Array:
+        """[n] steps of an episode, as rows of the clock."""
         return np.minimum(step, self.steps - 1)
 
     def __call__(self, rows: Array, step: Array) -> Array:
+        """[n, columns] rows at [n] steps to [n, width] inputs."""
         time = self.time(step)
         if self.encoder:
             return np.hstack([self.encoder(self.scaler(rows)), self.clock[time]])
@@ -111,11 +125,13 @@ class Features:
 
     @cached_property
     def packed(self) -> tuple[Array, ...]:
+        """What the compiled loop takes."""
         scaler = self.scaler
         return np.array(scaler.layout.counts, np.int64), scaler.centre, scaler.spread, self.clock
 
 
 def clock_steps(batch: Transitions) -> int:
+    """How many time steps the clock of this batch must tell apart."""
     return 1 if batch.task.continuing else batch.task.horizon or batch.longest
 
 
@@ -129,4 +145,5 @@ def plain_features(task: Task) -> Features:
 
 
 def fit_features(batch: Transitions) -> Features:
+    """Features that are scaled to this batch."""
     return Features(fit_scaler(batch), clock_steps(batch))

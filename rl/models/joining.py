@@ -10,27 +10,34 @@ from rl.models.network import Network
 
 def rescaled(network: Network, before: Scaler, after: Scaler) -> Network:
     """The same function of the state, for inputs that `after` has scaled."""
-    weight, states = network.weights["dense0.weight"].copy(), len(before.centre)
+    states = len(before.centre)
+    weight = network.weights["dense0.weight"].copy()
     shift = ((after.centre - before.centre) / before.spread) @ weight[:states]
     weight[:states] *= (after.spread / before.spread)[:, None]
     first = {"dense0.weight": weight, "dense0.bias": network.weights["dense0.bias"] + shift}
     return Network(network.shape, {**network.weights, **first})
 
 
-def mixed(own: Network, other: Network, share: float) -> Network:
-    """Gives `(1 - share) * own(x) + share * other(x)`. They must be equally deep."""
-    depth, weights = len(own.shape.hidden), {}
-    for d in range(depth + 1):
-        weight, bias = f"dense{d}.weight", f"dense{d}.bias"
-        mine, theirs = np.array([1 - share, share] if d == depth else [1, 1], np.float32)
-        left, right = mine * own.weights[weight], theirs * other.weights[weight]
+def mixed(first: Network, second: Network, share: float) -> Network:
+    """Gives `(1 - share) * first(x) + share * second(x)`. They must be equally deep."""
+    weights = {}
+    for name in first.shape.layers():
+        is_input = name == "dense0"
+        is_output = name == first.shape.output_layer
+        first_factor = np.float32(1 - share if is_output else 1)
+        second_factor = np.float32(share if is_output else 1)
+        left = first_factor * first.weights[f"{name}.weight"]
+        right = second_factor * second.weights[f"{name}.weight"]
         # Layers stand side by side, except that they share the inputs and the outputs.
-        rows = 0 if d == 0 else len(left)
-        columns = 0 if d == depth else left.shape[1]
-        both = np.zeros((rows + len(right), columns + right.shape[1]), np.float32)
-        both[: len(left), : left.shape[1]] += left
-        both[rows:, columns:] += right
-        biases = mine * own.weights[bias], theirs * other.weights[bias]
-        weights[weight], weights[bias] = both, np.add(*biases) if d == depth else np.hstack(biases)
-    hidden = tuple(a + b for a, b in zip(own.shape.hidden, other.shape.hidden, strict=True))
-    return Network(replace(own.shape, hidden=hidden), weights)
+        row = 0 if is_input else len(left)
+        column = 0 if is_output else left.shape[1]
+        weight = np.zeros((row + len(right), column + right.shape[1]), np.float32)
+        weight[: len(left), : left.shape[1]] += left
+        weight[row:, column:] += right
+        bias = np.zeros(weight.shape[1], np.float32)
+        bias[: left.shape[1]] += first_factor * first.weights[f"{name}.bias"]
+        bias[column:] += second_factor * second.weights[f"{name}.bias"]
+        weights[f"{name}.weight"] = weight
+        weights[f"{name}.bias"] = bias
+    hidden = tuple(a + b for a, b in zip(first.shape.hidden, second.shape.hidden, strict=True))
+    return Network(replace(first.shape, hidden=hidden), weights)

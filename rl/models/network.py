@@ -18,6 +18,8 @@ LONGEST_MEMORY = 30  # the steps that an untrained LSTM remembers for, at most; 
 
 @dataclass(frozen=True)
 class Architecture:
+    """The shape of a network: any convolutions, dense layers, and any LSTM."""
+
     inputs: int
     hidden: tuple[int, ...]
     outputs: int
@@ -57,6 +59,8 @@ class Architecture:
 
 
 class Backend(NamedTuple):
+    """The operations that a network needs of an array library."""
+
     affine: Callable[[Any, Any, Any], Any]  # (bias, x, weight)
     join: Callable[[Sequence[Any]], Any]
     reshape: Callable[[Any, tuple[int, ...]], Any]
@@ -85,14 +89,16 @@ NUMPY = Backend(
 
 
 def forward(shape: Architecture, weights: Mapping[str, Any], x: Any, backend: Backend) -> Any:
+    """[n, inputs] to [n, outputs], for a network without a memory."""
     return read_out(shape, weights, last_hidden(shape, weights, x, backend), None, backend)
 
 
 def lstm_step(
     shape: Architecture, weights: Mapping[str, Any], x: Any, memory: Any, backend: Backend
 ) -> tuple[Any, Any]:
-    """One step of a network with a memory: its outputs, and its next memory."""
-    seen, n = last_hidden(shape, weights, x, backend), shape.memory
+    """One step of a network with a memory: [n, outputs], and the next [n, 2 * cells] memory."""
+    n = shape.memory
+    seen = last_hidden(shape, weights, x, backend)
     tanh = backend.activations["tanh"]
     gates = _layer("gates", weights, backend.join([seen, memory[:, :n]]), backend)
     input_gate, forget_gate, output_gate = (
@@ -106,20 +112,23 @@ def lstm_step(
 def read_out(
     shape: Architecture, weights: Mapping[str, Any], seen: Any, lstm_output: Any, backend: Backend
 ) -> Any:
-    outputs = _layer(f"dense{len(shape.hidden)}", weights, seen, backend)
+    """[n, outputs], from the [n, width] last hidden layer and any [n, cells] LSTM outputs."""
+    outputs = _layer(shape.output_layer, weights, seen, backend)
     return outputs + _layer("recall", weights, lstm_output, backend) if shape.memory else outputs
 
 
 def last_hidden(shape: Architecture, weights: Mapping[str, Any], x: Any, backend: Backend) -> Any:
+    """[n, inputs] to the [n, width] activations of the last hidden layer."""
     activate = backend.activations[shape.activation]
     if shape.images:
-        columns, at = [], 0
+        columns = []
+        start = 0
         for i, (count, size) in enumerate(shape.images):
-            patches = backend.reshape(x[:, at : at + count * size], (-1, size))
+            patches = backend.reshape(x[:, start : start + count * size], (-1, size))
             channels = activate(_layer(f"patch{i}", weights, patches, backend))
             columns.append(backend.reshape(channels, (-1, count * PATCH_CHANNELS)))
-            at += count * size
-        x = backend.join([*columns, x[:, at:]])
+            start += count * size
+        x = backend.join([*columns, x[:, start:]])
     for i in range(len(shape.hidden)):
         x = activate(_layer(f"dense{i}", weights, x, backend))
     return x
@@ -131,6 +140,8 @@ def _layer(name: str, weights: Mapping[str, Any], x: Any, backend: Backend) -> A
 
 @dataclass(frozen=True)
 class Network:
+    """A shape and its weights, which run without torch."""
+
     shape: Architecture
     weights: Mapping[str, Array]
 
@@ -142,7 +153,10 @@ class Network:
                 raise ValueError(f"layer {name} should have {size[1]} biases")
 
     def __call__(self, x: Array, memory: Array | None = None) -> Array:
-        """It updates `memory` in place. Without one, every row is an episode's start."""
+        """[n, inputs] to [n, outputs].
+
+        It updates `memory`, [n, 2 * cells], in place. Without one, every row is an episode's start.
+        """
         if self.shape.memory:
             memory = self.blank_memory(len(x)) if memory is None else memory
             outputs, memory[:] = lstm_step(self.shape, self.weights, x, memory, NUMPY)
@@ -152,6 +166,7 @@ class Network:
         return kernels().dense(*self.packed, np.ascontiguousarray(x, np.float32))
 
     def blank_memory(self, episodes: int) -> Array:
+        """[episodes, 2 * cells]: the memory at the start of an episode."""
         return np.zeros((episodes, 2 * self.shape.memory), np.float32)
 
     @cached_property
@@ -168,12 +183,14 @@ class Network:
         return flat, widths, shape.activation == "relu"
 
     def combined(self, mixing: Array) -> "Network":
-        """The network whose outputs are these outputs times a matrix."""
-        last, mixing = tuple(f"{n}." for n in self.shape.last_layers), mixing.astype(np.float32)
+        """The network whose outputs are these outputs times an [outputs, new outputs] matrix."""
+        last = tuple(f"{n}." for n in self.shape.last_layers)
+        mixing = mixing.astype(np.float32)
         weights = {n: w @ mixing if n.startswith(last) else w for n, w in self.weights.items()}
         return Network(replace(self.shape, outputs=mixing.shape[1]), weights)
 
     def outputs_only(self, columns: Array) -> "Network":
+        """The network that gives only these of the outputs."""
         last = tuple(f"{n}." for n in self.shape.last_layers)
         weights = {n: w[..., columns] if n.startswith(last) else w for n, w in self.weights.items()}
         return Network(replace(self.shape, outputs=len(columns)), weights)
@@ -190,6 +207,7 @@ def kernels() -> Any:
 def initial_weights(
     shape: Architecture, rng: np.random.Generator, last_gain: float = 1.0
 ) -> dict[str, Array]:
+    """Uniform weights of variance 1 / inputs. The last layers' are scaled by `last_gain`."""
     weights = {}
     for name, (inputs, outputs) in shape.layers().items():
         reach = (3 / inputs) ** 0.5 * (last_gain if name in shape.last_layers else 1)

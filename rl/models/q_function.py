@@ -28,15 +28,17 @@ class QFunction:
 
     @property
     def heads(self) -> int:
+        """How many policies it holds the values of."""
         return int(self.baseline.shape[1])
 
     def unclamped(self, inputs: Array, time: Array) -> Array:
+        """[n, actions, heads * 2]: the values before their limits, at [n] time steps."""
         q = self.network(inputs).reshape(len(inputs), -1, self.baseline[0].size)
         q += self.baseline.reshape(-1, 1, self.baseline[0].size)[time]
         return q
 
     def __call__(self, inputs: Array, time: Array) -> Array:
-        """[n, actions, heads, 2]: (reward, cost) from here to the end of the episode."""
+        """[n, actions, heads, 2]: the (reward, cost) to come, for n inputs and time steps."""
         q = self.network(inputs).reshape(len(inputs), -1, self.baseline[0].size)
         baseline, low, high = self.flat
         kernels().finish(q, baseline, time, low, high)
@@ -49,9 +51,11 @@ class QFunction:
 
     @cached_property
     def packed(self) -> tuple[object, ...]:
+        """What the compiled loop for one row takes."""
         return *(self.network.packed or ()), *self.flat, self.signals
 
     def only(self, heads: Array) -> "QFunction":
+        """The Q-function of only these heads."""
         columns = np.arange(self.network.shape.outputs).reshape(-1, *self.baseline.shape[1:])
         columns = columns[:, heads]
         baseline = np.ascontiguousarray(self.baseline[:, heads])

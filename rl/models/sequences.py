@@ -27,7 +27,8 @@ def sequences(
     features: Features, batch: Transitions, tensor: Callable[[Array], torch.Tensor]
 ) -> Sequences:
     """The batch laid out for an LSTM. Its episodes may start at any step."""
-    (last,), steps = batch.last.nonzero(), len(batch)
+    steps = len(batch)
+    last = np.flatnonzero(batch.last)
     rows = np.vstack([batch.observation, batch.next_observation[last]])
     step = np.append(batch.step, batch.step[last] + 1)
     episode = np.append(batch.episode, batch.episode[last])
@@ -41,7 +42,7 @@ def sequences(
 def unrolled(
     shape: Architecture, weights: Tensors, rows: Sequences, memory: Array | None = None
 ) -> torch.Tensor:
-    """Every row's outputs. `memory` is the first episode's as it starts; the others' is blank."""
+    """[rows, outputs]. `memory` is the first episode's as it starts, and the others' is blank."""
     seen = last_hidden(shape, weights, rows.inputs, TORCH)
     if not shape.memory:
         return read_out(shape, weights, seen, None, TORCH)
@@ -50,7 +51,8 @@ def unrolled(
     first = seen.new_zeros(2, 1, rows.episodes, shape.memory)
     if memory is not None:
         first[:, 0, 0] = torch.tensor(memory.reshape(2, -1))
-    gates, bias = weights["gates.weight"].T, weights["gates.bias"]
+    gates = weights["gates.weight"].T
+    bias = weights["gates.bias"]
     # torch's own loop is several times quicker than `lstm_step`, step by step, would be.
     recalled, _, _ = torch.lstm(
         grid.view(rows.length, rows.episodes, width),

@@ -8,11 +8,13 @@ from rl.types import Array
 
 @dataclass(frozen=True)
 class Support:
+    """A model of the logging policy, and how rare an action may be under it."""
+
     network: Network  # the logging policy's log-odds, on a Q-function's inputs
     margin: float  # how far below the most usual action's they may be
 
     def __call__(self, inputs: Array, allowed: Array) -> Array:
-        """The allowed actions that are supported or, if none is, the most usual of them."""
+        """[n, actions]: the allowed ones that are supported or, if none is, the most usual."""
         odds = self.network(inputs)
         usual = odds.max(axis=1, keepdims=True)
         odds[~allowed] = -float("inf")

@@ -32,12 +32,12 @@ from rl.learners.online.replay import ReplayBuffer, n_step_returns
 from rl.learners.problem import Problem
 from rl.learners.regression import Regression, RegressionSettings
 from rl.learners.saved import Identity
-from rl.models.controllers import greedy
+from rl.models.controllers import masked_argmax
 from rl.models.features import Features, Scaler, fit_features
 from rl.models.joining import mixed
 from rl.models.network import Activation, Network
 from rl.models.q_function import QFunction
-from rl.models.schedule import falling
+from rl.models.schedule import linear_schedule
 from rl.models.training import OptimizerSettings
 from rl.ops.bellman import COST, REWARD
 from rl.ops.seeds import derive, stream
@@ -45,18 +45,26 @@ from rl.rollouts.players import FamilyPlayer, RandomPlayer, Strategy, with_noise
 from rl.rollouts.runner import Runner
 from rl.types import Array, Columns, Count, Positive, Probability, Width
 
-# Both trade a little sample efficiency for speed, and were set by hand.
-UPDATES_PER_ROUND = 8  # a round plays enough episodes side by side for about so many updates
-REUSE = 2  # a target takes longer to compute than a gradient step, so each is used twice
 UNLIMITED = np.finfo(np.float32).max * np.array([[-1, -1], [1, 1]], np.float32)
 
 UpdateRate = Annotated[float, Ge(0.001), Le(100)]
 
 
 @dataclass(frozen=True)
+class DqnTuning:
+    """The numbers of `dqn` that are not users' keys. All were set by hand on CartPole."""
+
+    # These two trade a little sample efficiency for speed.
+    round_updates: int = 8  # a round plays enough episodes side by side for about so many updates
+    target_reuse: int = 2  # a target takes longer to compute than a gradient step on it
+    min_rounds: int = 100  # a short run has smaller rounds, so that it has this many
+
+
+@dataclass(frozen=True)
 class Dqn(OnlineLearner):
     """The defaults were set by hand on CartPole."""
 
+    tuning: ClassVar[DqnTuning] = DqnTuning()
     takes = OnlineLearner.takes | Takes.TRANSFER
     architecture: ClassVar[tuple[str, ...]] = ("hidden", "activation")
 
@@ -104,25 +112,32 @@ class ReplayAgent(Agent):
     """The loop. Each round has its own seeds, so a checkpoint between rounds resumes exactly."""
 
     def __init__(self, settings: Dqn, problem: OnlineProblem) -> None:
-        self._settings, self._problem, self._task = settings, problem, problem.simulator.task
+        self._settings = settings
+        self._problem = problem
+        self._task = problem.simulator.task
         self._replay = ReplayBuffer(self._task, settings.capacity)
-        self._rounds = self._steps = self._updates = 0
+        self._rounds = 0
+        self._steps = 0
+        self._updates = 0
         self._loss = np.nan
         self._pending: Transitions | None = None
 
     def train_until(self, until: int) -> None:
-        settings, problem = self._settings, self._problem
+        settings = self._settings
+        problem = self._problem
         warmup = min(settings.warmup, settings.steps // 2)
         while self._steps < until:
             seed = derive(problem.seed, "episode", self._rounds)
-            self._pending = whole = self._pending or Runner.on(problem.simulator).play_batch(
-                *self._explorer(), seed
-            )
+            if not self._pending:
+                strategy, episodes = self._explorer()
+                self._pending = Runner.on(problem.simulator).play_batch(strategy, episodes, seed)
+            whole = self._pending
             played = whole.take(np.s_[: settings.steps - self._steps])
             if self._steps + len(played) > until:
                 return  # the round waits, so that no point of the curve has seen more steps
             self._replay.add(played)
-            self._steps, self._pending = self._steps + len(played), None
+            self._steps += len(played)
+            self._pending = None
             self._after_round(played, len(played) == len(whole))
             if self._steps >= warmup:
                 updates = int((self._steps - warmup) * settings.updates_per_step)
@@ -144,17 +159,22 @@ class ReplayAgent(Agent):
 
     def _epsilon_greedy(self, family: Family, exploration: float) -> Strategy:
         epsilon = self._settings.final_epsilon
-        epsilon += (1 - epsilon) * exploration * (not self._problem.start)
+        if not self._problem.start:
+            epsilon += (1 - epsilon) * exploration
         return with_noise(partial(_greedy_player, family), self._task.actions, epsilon)
 
     @property
     def _exploration(self) -> float:
         """The schedule of ε, from 1 down to 0."""
-        return falling(1, 0, self._steps, self._settings.exploration_share * self._settings.steps)
+        return linear_schedule(
+            1, 0, self._steps, self._settings.exploration_share * self._settings.steps
+        )
 
     @property
     def _round_size(self) -> int:
-        steps = min(UPDATES_PER_ROUND / self._settings.updates_per_step, self._settings.steps / 100)
+        settings = self._settings
+        steps = settings.tuning.round_updates / settings.updates_per_step
+        steps = min(steps, settings.steps / settings.tuning.min_rounds)
         return min(self._replay.episodes_in(steps), self._problem.simulator.capacity)
 
     def training_metrics(self) -> Point:
@@ -189,14 +209,17 @@ class DqnAgent(ReplayAgent):
             )
 
     def _build(self, batch: Transitions, features: Features | None = None) -> Features:
-        settings, seed = self._settings, derive(self._problem.seed, "weights")
-        self._features = features = features or fit_features(batch)
+        settings = self._settings
+        seed = derive(self._problem.seed, "weights")
+        features = features or fit_features(batch)
+        self._features = features
         optimizer = OptimizerSettings("adamw", 0.0, "mse", self._problem.device)
         problem = Problem(batch, features, seed, settings.discount, settings.discount)
         network = settings.hidden, settings.activation
         training = RegressionSettings(*network, optimizer, settings.batch_size, None)
         self._model = Regression(problem, 1, training, np.random.default_rng(seed))
-        self._online = self._target = self._model.q_function().network
+        self._online = self._model.q_function().network
+        self._target = self._online
         return features
 
     def _explorer(self) -> tuple[Strategy, int]:
@@ -220,22 +243,26 @@ class DqnAgent(ReplayAgent):
 
     def _update(self, features: Features, rates: Array, rng: np.random.Generator) -> None:
         """One gradient step for each of `rates`, on a fresh sample of the buffer."""
-        settings, batch = self._settings, self._replay.batch
-        size = max(REUSE, len(rates)) * settings.batch_size // REUSE
+        settings = self._settings
+        batch = self._replay.batch
+        reuse = settings.tuning.target_reuse
+        size = max(reuse, len(rates)) * settings.batch_size // reuse
         rows = rng.integers(len(batch), size=size)
         returns, discount, last = n_step_returns(
             batch, rows, settings.return_steps, settings.discount
         )
         next_inputs = features(batch.next_observation[last], batch.step[last] + 1)
-        online, target = (q(next_inputs).reshape(size, -1, 2) for q in (self._online, self._target))
+        online = self._online(next_inputs).reshape(size, -1, 2)
+        target = self._target(next_inputs).reshape(size, -1, 2)
         # The source's share of the targets fades with ε, or the agent could never surpass it.
         if self._source and (share := self._source_weight * self._exploration):
             source = self._source(next_inputs).reshape(online.shape)
-            online, target = (q + share * (source - q) for q in (online, target))
+            online = online + share * (source - online)
+            target = target + share * (source - target)
 
         # The online network picks the next action, and the target network values it.
         penalised = online[..., REWARD] - settings.multiplier * online[..., COST]
-        best = greedy(penalised, batch.next_allowed[last])
+        best = masked_argmax(penalised, batch.next_allowed[last])
         targets = returns + discount[:, None] * target[np.arange(size), best]
 
         inputs = features(batch.observation[rows], batch.step[rows])
@@ -291,16 +318,17 @@ class DqnAgent(ReplayAgent):
 
     def load_parameters(self, parameters: Mapping[str, Array]) -> None:
         scaler = Scaler(self._task.layout, **under("scaler", parameters))
-        own = under("agent", parameters)
+        agent = under("agent", parameters)
         # Any episode will do, since the scales that it suggests are replaced.
         sample = Runner.on(self._problem.eval_simulator).play_batch(RandomPlayer, 1, 0)
         self._build(sample, Features(scaler, int(parameters["clock"])))
-        self._model.restore(under("model", own))
-        self._model.scale = own["scale"]
+        self._model.restore(under("model", agent))
+        self._model.scale = agent["scale"]
         self._online = self._model.q_function().network
-        self._target = Network(self._online.shape, under("target", own))
-        self._source_weight, self._loss, updates = own["numbers"].tolist()
-        self._updates, choices = int(updates), int(parameters["choices"])
+        self._target = Network(self._online.shape, under("target", agent))
+        self._source_weight, self._loss, updates = agent["numbers"].tolist()
+        self._updates = int(updates)
+        choices = int(parameters["choices"])
         self._source = (
             self._transfer.network(choices, scaler) if self._transfer and choices else None
         )

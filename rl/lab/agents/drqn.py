@@ -6,7 +6,7 @@ double Q over several steps, the head is duelling, and a priority leans to the l
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from annotated_types import Ge, Le
@@ -15,15 +15,15 @@ from rl.data.files import nested, under
 from rl.data.transitions import Transitions
 from rl.errors import check_loss
 from rl.families.controllers import ControllerFamily
-from rl.lab.agents.dqn import Dqn, ReplayAgent, UpdateRate
+from rl.lab.agents.dqn import Dqn, DqnTuning, ReplayAgent, UpdateRate
 from rl.lab.agents.priorities import Priorities
 from rl.lab.agents.scales import Scales
 from rl.learners.declarations import Takes
 from rl.learners.online.agent import Agent, OnlineProblem
 from rl.learners.online.replay import n_step_returns
-from rl.models.controllers import NetworkController, greedy
+from rl.models.controllers import NetworkController, masked_argmax
 from rl.models.network import Network, initial_weights
-from rl.models.schedule import falling
+from rl.models.schedule import linear_schedule
 from rl.models.training import OptimizerSettings, trainer_for
 from rl.ops.seeds import stream
 from rl.rollouts.players import RandomPlayer, Strategy
@@ -31,9 +31,19 @@ from rl.types import Array, Positive, Probability, Width
 
 
 @dataclass(frozen=True)
+class DrqnTuning(DqnTuning):
+    """The further numbers of `drqn`. It does not reuse targets."""
+
+    last_layer_gain: float = 0.1  # so that a new network's values are near 0; set by hand
+    max_error_weight: float = 0.9  # of an episode's largest error against its mean, as in R2D2
+    min_priority: float = 1e-3  # so that every episode can be drawn; set by hand
+
+
+@dataclass(frozen=True)
 class Drqn(Dqn):
     """The defaults were set by hand on the cue task and Pig Chase."""
 
+    tuning: ClassVar[DrqnTuning] = DrqnTuning()
     takes = Dqn.takes & ~Takes.TRANSFER
     architecture = (*Dqn.architecture, "memory")
 
@@ -56,7 +66,11 @@ class DrqnAgent(ReplayAgent):
 
     def __init__(self, settings: Drqn, problem: OnlineProblem) -> None:
         super().__init__(settings, problem)
-        actions, self._priorities = len(self._task.actions), Priorities(settings.priority)
+        tuning = settings.tuning
+        self._priorities = Priorities(
+            settings.priority, tuning.max_error_weight, tuning.min_priority
+        )
+        actions = len(self._task.actions)
         # Outputs are each action's advantage, and then the state's value.
         self._duel = np.vstack([np.eye(actions) - 1 / actions, np.ones(actions)]).astype(np.float32)
         self._scales: Scales | None = None
@@ -65,9 +79,8 @@ class DrqnAgent(ReplayAgent):
 
     def _explorer(self) -> tuple[Strategy, int]:
         family = self.family()
-        return self._epsilon_greedy(
-            family, self._exploration
-        ) if family else RandomPlayer, self._round_size
+        strategy = self._epsilon_greedy(family, self._exploration) if family else RandomPlayer
+        return strategy, self._round_size
 
     def _after_round(self, played: Transitions, whole: bool) -> None:
         self._priorities.extend(played.episodes, self._replay.count)
@@ -79,9 +92,9 @@ class DrqnAgent(ReplayAgent):
             self._update_until(updates, rate, rng)
 
     def _update_until(self, updates: int, rate: float, rng: np.random.Generator) -> None:
-        settings, replay = self._settings, self._replay.batch
-        scales = self._scales or self._build(Scales.of(replay, settings))
-        importance = falling(settings.importance, 1, self._steps, settings.steps)
+        settings = self._settings
+        scales = self._scales or self._build(Scales.of(self._replay.batch, settings))
+        importance = linear_schedule(settings.importance, 1, self._steps, settings.steps)
         losses = []
         while self._updates < updates:
             if self._updates % settings.target_every == 0:
@@ -89,7 +102,7 @@ class DrqnAgent(ReplayAgent):
             count = self._replay.episodes_in(settings.batch_size)
             drawn, weights = self._priorities.draw(count, importance, rng)
             batch = self._replay.episodes(drawn)
-            errors = self._errors(batch, scales)
+            errors = self._td_errors(batch, scales)
             weight = self._trainer.tensor(weights[batch.episode].astype(np.float32))
             loss = (weight * errors**2).sum() / settings.batch_size
             self._trainer.step(loss, rate, settings.max_grad_norm)
@@ -99,34 +112,38 @@ class DrqnAgent(ReplayAgent):
             self._updates += 1
         self._loss = float(np.mean(losses)) if losses else self._loss
 
-    def _errors(self, batch: Transitions, scales: Scales) -> Any:
-        """A tensor with each step's TD error."""
+    def _td_errors(self, batch: Transitions, scales: Scales) -> Any:
+        """[n]: a tensor with each step's TD error."""
         import torch
 
         from rl.models.sequences import sequences, unrolled
 
-        settings, tensor, each = self._settings, self._trainer.tensor, np.arange(len(batch))
-        rows, duel = sequences(scales.features, batch, tensor), tensor(self._duel)
+        settings = self._settings
+        tensor = self._trainer.tensor
+        rows = sequences(scales.features, batch, tensor)
+        duel = tensor(self._duel)
         q = unrolled(self._shape, self._trainer.weights, rows) @ duel
         with torch.no_grad():
-            lagged = (unrolled(self._shape, self._target, rows) @ duel).cpu().numpy()
+            target_q = (unrolled(self._shape, self._target, rows) @ duel).cpu().numpy()
         signals, discount, last = n_step_returns(
-            batch, each, settings.return_steps, settings.discount
+            batch, np.arange(len(batch)), settings.return_steps, settings.discount
         )
         after = rows.following[last]
         # The learning network picks the action, and the target network values it.
-        best = greedy(q.detach().cpu().numpy()[after], batch.next_allowed[last])
+        best = masked_argmax(q.detach().cpu().numpy()[after], batch.next_allowed[last])
         targets = (
-            signals @ (1, -settings.multiplier) / scales.scale + discount * lagged[after, best]
+            signals @ (1, -settings.multiplier) / scales.scale + discount * target_q[after, best]
         )
         taken = q[: len(batch)].gather(1, tensor(batch.action[:, None]))[:, 0]
         return taken - tensor(targets.astype(np.float32))
 
     def _build(self, scales: Scales) -> Scales:
-        settings, features, self._scales = self._settings, scales.features, scales
+        settings = self._settings
+        self._scales = scales
         layers = settings.hidden, len(self._duel), settings.activation, settings.memory
-        self._shape = features.shape_for(*layers)
-        weights = initial_weights(self._shape, stream(self._problem.seed, "weights"), 0.1)
+        self._shape = scales.features.shape_for(*layers)
+        rng = stream(self._problem.seed, "weights")
+        weights = initial_weights(self._shape, rng, settings.tuning.last_layer_gain)
         self._trainer = trainer_for(weights, OptimizerSettings("adam", device=self._problem.device))
         self._target = {name: self._trainer.tensor(array) for name, array in weights.items()}
         return scales
@@ -142,9 +159,9 @@ class DrqnAgent(ReplayAgent):
         if not self._scales:
             return {}
         target = {name: weight.cpu().numpy() for name, weight in self._target.items()}
-        known = nested("model", self._trainer.state()) | nested("target", target)
+        networks = nested("model", self._trainer.state()) | nested("target", target)
         numbers = np.array([self._updates, self._loss])
-        return known | nested("units", self._scales.arrays()) | {"numbers": numbers}
+        return networks | nested("units", self._scales.arrays()) | {"numbers": numbers}
 
     def load_parameters(self, parameters: Mapping[str, Array]) -> None:
         self._build(Scales.stored(self._task, under("units", parameters)))
@@ -152,7 +169,8 @@ class DrqnAgent(ReplayAgent):
         self._target = {
             k: self._trainer.tensor(w.copy()) for k, w in under("target", parameters).items()
         }
-        self._updates, self._loss = int(parameters["numbers"][0]), float(parameters["numbers"][1])
+        updates, self._loss = parameters["numbers"].tolist()
+        self._updates = int(updates)
 
     def training_state(self) -> dict[str, Array]:
         return super().training_state() | {"errors": self._priorities.errors}

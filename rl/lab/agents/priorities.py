@@ -4,15 +4,15 @@ import numpy as np
 
 from rl.types import Array
 
-MAX_WEIGHT = 0.9  # the weight of an episode's largest error against its mean, as in R2D2
-LEAST = 1e-3  # so that every episode can be drawn
-
 
 class Priorities:
     """`errors` holds one for each of the replay's episodes, oldest first."""
 
-    def __init__(self, power: float) -> None:
-        self._power, self.errors = power, np.empty(0)
+    def __init__(self, power: float, max_error_weight: float, min_priority: float) -> None:
+        self._power = power
+        self._max_error_weight = max_error_weight
+        self._min_priority = min_priority
+        self.errors = np.empty(0)
 
     def extend(self, added: int, kept: int) -> None:
         """New episodes get the greatest error so far, so they are soon drawn. Old ones drop out."""
@@ -20,7 +20,7 @@ class Priorities:
         self.errors = np.append(self.errors, np.full(added, first))[-kept:]
 
     def draw(self, count: int, importance: float, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Episodes, and weights that at `importance` 1 make up for how often each is drawn."""
+        """[count] episodes, and weights that at `importance` 1 undo how often each is drawn."""
         odds = self.errors**self._power
         totals = odds.cumsum()
         drawn = totals[:-1].searchsorted(rng.random(count) * totals[-1], side="right")
@@ -30,6 +30,6 @@ class Priorities:
     def update(self, drawn: Array, starts: Array, errors: Array) -> None:
         """`errors` has a row per step, and each episode's rows begin at its one of `starts`."""
         mean = np.add.reduceat(errors, starts) / np.diff(starts, append=len(errors))
-        self.errors[drawn] = (
-            MAX_WEIGHT * np.maximum.reduceat(errors, starts) + (1 - MAX_WEIGHT) * mean + LEAST
-        )
+        largest = np.maximum.reduceat(errors, starts)
+        weight = self._max_error_weight
+        self.errors[drawn] = weight * largest + (1 - weight) * mean + self._min_priority

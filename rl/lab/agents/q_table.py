@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from annotated_types import Gt, Le
@@ -18,16 +18,28 @@ from rl.learners.online.agent import Agent, OnlineProblem
 from rl.learners.online.base import OnlineLearner
 from rl.learners.online.stepping import Stepper
 from rl.models.controllers import TableController
-from rl.models.schedule import falling
+from rl.models.schedule import linear_schedule
 from rl.ops.seeds import derive, stream
 from rl.types import Array, Probability
 
-LONGEST_CLOCK = 30  # the longest horizon whose time steps get entries by default; set by hand
-MAX_ENTRIES = 2**26
+MAX_ENTRIES = 2**26  # a limit on memory
+
+
+@dataclass(frozen=True)
+class QTableTuning:
+    """The numbers of `q_table` that are not users' keys. All were set by hand."""
+
+    max_clock_horizon: int = 30  # the longest horizon whose time steps get entries by default
+    # Observations count as continuous if they have more unrounded values than both of these.
+    max_unrounded_values: int = 16
+    max_unrounded_per_row: float = 0.5
 
 
 @dataclass(frozen=True)
 class QTable(OnlineLearner):
+    """The keys of `learner=q_table`."""
+
+    tuning: ClassVar[QTableTuning] = QTableTuning()
     takes = OnlineLearner.takes & ~Takes.ONNX
 
     architecture = ("clock",)
@@ -41,7 +53,9 @@ class QTable(OnlineLearner):
 
     def unsuitable_because(self, task: Task, rows: Array) -> str | None:
         unrounded = np.unique(rows[~np.isclose(rows, rows.round(2))])
-        if len(unrounded) > max(16, len(rows) / 2):
+        tuning = self.tuning
+        most = max(tuning.max_unrounded_values, tuning.max_unrounded_per_row * len(rows))
+        if len(unrounded) > most:
             return (
                 "needs states that repeat, and this task's are continuous. Round them with "
                 "env.features=file.py:function, or use dqn"
@@ -57,14 +71,19 @@ class QTable(OnlineLearner):
 
 class QTableAgent(Agent):
     def __init__(self, settings: QTable, problem: OnlineProblem) -> None:
-        self._settings, self._seed, self._task = settings, problem.seed, problem.simulator.task
+        self._settings = settings
+        self._seed = problem.seed
+        self._task = problem.simulator.task
         self._horizon = 0 if self._task.continuing else self._task.horizon or 0
-        clock = self._horizon <= LONGEST_CLOCK if settings.clock is None else settings.clock
-        self._times = max(1, self._horizon * clock)
+        has_clock = settings.clock
+        if has_clock is None:
+            has_clock = self._horizon <= settings.tuning.max_clock_horizon
+        self._times = max(1, self._horizon) if has_clock else 1
         self._numbers: dict[bytes, int] = {}
         self._q = np.zeros((0, self._times, len(self._task.actions)))
         self._visits = self._q.copy()
-        self._steps, self._loss = 0, np.nan
+        self._steps = 0
+        self._loss = np.nan
         self._stepper = Stepper(
             problem.simulator, derive(problem.seed, "play"), settings.rows_kept()
         )
@@ -76,10 +95,14 @@ class QTableAgent(Agent):
         self._place()
 
     def train_until(self, until: int) -> None:
-        settings, stepper, errors = self._settings, self._stepper, []
+        settings = self._settings
+        stepper = self._stepper
+        errors = []
         for explores, pick in stream(self._seed, self._steps).random((until - self._steps, 2)):
             here = self._place()
-            epsilon = falling(1, settings.final_epsilon, self._steps, self._exploration_steps)
+            epsilon = linear_schedule(
+                1, settings.final_epsilon, self._steps, self._exploration_steps
+            )
             (options,) = stepper.allowed[0].nonzero()
             if explores >= epsilon:
                 penalised = self._q[here][options]
@@ -94,7 +117,7 @@ class QTableAgent(Agent):
                 target += settings.discount * self._q[there][after.allowed[0]].max(initial=-np.inf)
             entry = *here, action
             self._visits[entry] += 1
-            rate = falling(settings.learning_rate, 0, self._steps, settings.steps)
+            rate = linear_schedule(settings.learning_rate, 0, self._steps, settings.steps)
             errors.append(target - self._q[entry] if np.isfinite(target) else 0.0)
             self._q[entry] += max(rate, 1 / self._visits[entry]) * errors[-1]
             self._steps += 1
@@ -112,7 +135,8 @@ class QTableAgent(Agent):
                     "more briefly with env.features=file.py:function, or use dqn."
                 )
             room = [(0, state + 1), (0, 0), (0, 0)]
-            self._q, self._visits = np.pad(self._q, room), np.pad(self._visits, room)
+            self._q = np.pad(self._q, room)
+            self._visits = np.pad(self._visits, room)
         return state, max(0, min(self._horizon - 1 - self._stepper.time, self._times - 1))
 
     def family(self) -> ControllerFamily:
@@ -133,7 +157,8 @@ class QTableAgent(Agent):
 
     def load_parameters(self, parameters: Mapping[str, Array]) -> None:
         self._numbers = {row.tobytes(): i for i, row in enumerate(parameters["states"])}
-        self._q, self._visits = parameters["q"].copy(), parameters["visits"].copy()
+        self._q = parameters["q"].copy()
+        self._visits = parameters["visits"].copy()
 
     def training_state(self) -> dict[str, Array]:
         counts = {"steps": np.array(self._steps), "loss": np.array(self._loss)}
@@ -141,4 +166,5 @@ class QTableAgent(Agent):
 
     def load_training_state(self, saved: Mapping[str, Array]) -> None:
         self._stepper.restore(under("stepper", saved))
-        self._steps, self._loss = int(saved["steps"]), float(saved["loss"])
+        self._steps = int(saved["steps"])
+        self._loss = float(saved["loss"])

@@ -15,11 +15,14 @@ from rl.types import Array
 
 @dataclass(frozen=True)
 class Scales:
+    """The features, and the size of a return."""
+
     features: Features
     scale: float  # of an episode's discounted signal
 
     @classmethod
     def of(cls, batch: Transitions, learner: OnlineLearner) -> Self:
+        """The scales that this batch suggests."""
         totals = batch.totals(batch.penalised(learner.multiplier), learner.discount)
         # Where few episodes pay at all, the size of a payment is what matters.
         scale = np.sqrt(np.mean(totals[totals != 0] ** 2)) if totals.any() else 1.0
@@ -27,8 +30,10 @@ class Scales:
 
     @classmethod
     def stored(cls, task: Task, arrays: Mapping[str, Array]) -> Self:
+        """The inverse of `arrays`."""
         return cls(Features.load(task, arrays, int(arrays["clock"])), float(arrays["scale"]))
 
     def arrays(self) -> dict[str, Array]:
+        """What is stored of it."""
         numbers = {"clock": np.array(self.features.steps), "scale": np.array(self.scale)}
         return self.features.arrays() | numbers

@@ -29,7 +29,9 @@ def test_advantages_worked_by_hand():
 def test_self_imitation_moves_only_towards_steps_that_beat_the_critic():
     chance, value = torch.zeros(2, requires_grad=True), torch.zeros(2, requires_grad=True)
     sum(
-        self_imitation_losses(ActionTerms(chance, None, value, torch.tensor([3.0, -3])), unit=1)
+        self_imitation_losses(
+            A3c(), ActionTerms(chance, None, value, torch.tensor([3.0, -3])), unit=1
+        )
     ).backward()
     assert chance.grad.tolist() == [-1.5, 0]
     assert (value.grad[0] < 0, value.grad[1]) == (True, 0)

@@ -95,7 +95,7 @@ def test_drqn_finds_the_value_worked_by_hand():
 
 
 def test_episodes_are_drawn_by_their_errors_and_the_weights_undo_it():
-    priorities = Priorities(power=0.5)
+    priorities = Priorities(power=0.5, max_error_weight=0.9, min_priority=1e-3)
     priorities.extend(3, kept=3)
     priorities.update(np.array([2, 0]), np.array([0, 2]), np.array([0.0, 80 / 19, 9]))
     assert priorities.errors == pytest.approx([9, 1, 4], abs=0.01)

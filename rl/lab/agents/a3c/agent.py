@@ -21,15 +21,16 @@ from rl.rollouts.players import at_random
 from rl.rollouts.runner import Runner
 from rl.types import Array
 
-SCALING_STEPS = 1000  # played at random, to find the task's scales
-
 
 class A3cAgent(Agent):
     def __init__(self, settings: A3cSettings, problem: OnlineProblem) -> None:
-        self._settings, self._problem, self._task = settings, problem, problem.eval_simulator.task
+        self._settings = settings
+        self._problem = problem
+        self._task = problem.eval_simulator.task
         self._model: SharedModel | None = None
         self._pool: WorkerPool | None = None
-        self._loss, self._saved = np.nan, dict[str, Array]()
+        self._loss = np.nan
+        self._saved: dict[str, Array] = {}
         if problem.start:
             self.load_parameters(problem.start)
 
@@ -37,13 +38,16 @@ class A3cAgent(Agent):
         if not until:
             return
         if not self._model:
-            sample = self._at_random(min(until, SCALING_STEPS, self._settings.steps // 2))
-            self._begin(Scales.of(sample, self._settings)).counts[0, 0] = len(sample)
+            settings = self._settings
+            sample = self._at_random(min(until, settings.tuning.scaling_steps, settings.steps // 2))
+            model = self._begin(Scales.of(sample, settings))
+            model.counts[0, 0] = len(sample)
         losses = [loss for loss in self._call_workers("advance", until) if not np.isnan(loss)]
         self._loss = float(np.mean(losses)) if losses else self._loss
 
     def _at_random(self, steps: int) -> Transitions:
-        episodes, problem = list[Transitions](), self._problem
+        problem = self._problem
+        episodes: list[Transitions] = []
         player = at_random(self._task.actions)
         while sum(map(len, episodes)) < steps:
             seed = derive(problem.seed, "scaling", len(episodes))
@@ -57,7 +61,8 @@ class A3cAgent(Agent):
         return self._model
 
     def _call_workers(self, method: str, *arguments: Any) -> list[Any]:
-        settings, problem = self._settings, self._problem
+        settings = self._settings
+        problem = self._problem
         assert self._model
         if not self._pool:
             make = partial(Worker, settings, problem.env, self._model, problem.seed)
@@ -69,8 +74,10 @@ class A3cAgent(Agent):
         return self._pool.call(method, [arguments] * settings.workers)
 
     def family(self) -> ControllerFamily | None:
-        model, multipliers = self._model, np.array([self._settings.multipliers])
-        return ControllerFamily(self._task, multipliers, (model.controller(),)) if model else None
+        if not self._model:
+            return None
+        multipliers = np.array([self._settings.multipliers])
+        return ControllerFamily(self._task, multipliers, (self._model.controller(),))
 
     def training_metrics(self) -> Point:
         assert self._model
@@ -97,7 +104,8 @@ class A3cAgent(Agent):
         return state
 
     def load_training_state(self, saved: Mapping[str, Array]) -> None:
-        self._loss, self._saved = float(saved["loss"]), dict(saved)
+        self._loss = float(saved["loss"])
+        self._saved = dict(saved)
 
     def close(self) -> None:
         if self._pool:

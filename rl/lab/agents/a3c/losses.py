@@ -14,8 +14,6 @@ from rl.models.sequences import sequences, unrolled
 from rl.models.torch_trainer import Tensors
 from rl.types import Array
 
-IMITATED_VALUE = 0.05  # the critic's share in self-imitation, which can only raise it; set by hand
-
 
 class ActionTerms(NamedTuple):
     """A row per step. Only `advantage` carries no gradient."""
@@ -27,11 +25,13 @@ class ActionTerms(NamedTuple):
 
 
 def advantages(errors: Array, last: Array, decay: float) -> Array:
-    """Generalised advantage estimation, from one-step errors. `last` rows close an episode."""
-    total, found = 0.0, []
+    """[n]: generalised advantage estimation, from [n] TD errors. `last` rows close an episode."""
+    total = 0.0
+    backwards = []
     for error, closes in zip(errors[::-1].tolist(), last[::-1].tolist(), strict=True):
-        found.append(total := error + (0 if closes else decay * total))
-    return np.array(found[::-1], np.float32)
+        total = error if closes else error + decay * total
+        backwards.append(total)
+    return np.array(backwards[::-1], np.float32)
 
 
 def action_terms(
@@ -42,12 +42,15 @@ def action_terms(
     gae_lambda: float,
     memories: Sequence[Array | None] = (None, None),
 ) -> ActionTerms:
-    rows, steps = sequences(model.scales.features, batch, torch.from_numpy), len(batch)
+    """The terms of each step. `memories` are the networks' at the start of the batch."""
+    steps = len(batch)
+    rows = sequences(model.scales.features, batch, torch.from_numpy)
     outputs = [
         unrolled(shape, under(str(i), weights), rows, memories[i])
         for i, shape in enumerate(model.shapes)
     ]
-    choice, value = outputs[0][:steps, : len(model.task.actions)], outputs[-1][:, -1]
+    choice = outputs[0][:steps, : len(model.task.actions)]
+    value = outputs[-1][:, -1]
     action = torch.from_numpy(batch.action)
     if model.task.actions.continuous:
         log_spread = weights[SPREAD]
@@ -73,8 +76,11 @@ def actor_critic_losses(
     return actor, ((value - value.detach() - advantage) ** 2).mean()
 
 
-def self_imitation_losses(terms: ActionTerms, unit: float) -> tuple[torch.Tensor, torch.Tensor]:
+def self_imitation_losses(
+    settings: A3cSettings, terms: ActionTerms, unit: float
+) -> tuple[torch.Tensor, torch.Tensor]:
     """Only steps that went better than the critic now expects count."""
-    gain, value = terms.advantage.clamp(min=0), terms.value
-    critic = ((value - value.detach() - gain) ** 2).mean()
-    return -(terms.log_probability * gain).mean() / unit, IMITATED_VALUE * critic
+    gain = terms.advantage.clamp(min=0)
+    actor = -(terms.log_probability * gain).mean() / unit
+    critic = ((terms.value - terms.value.detach() - gain) ** 2).mean()
+    return actor, settings.tuning.imitation_value_weight * critic

@@ -19,7 +19,6 @@ from rl.models.network import Network, initial_weights
 from rl.types import Array
 
 SPREAD = "log_spread"  # of a Gaussian action, whatever the state
-FIRST_SPREAD = 0.5
 
 
 class SharedModel:
@@ -28,16 +27,20 @@ class SharedModel:
     def __init__(
         self, settings: A3cSettings, task: Task, scales: Scales, rng: np.random.Generator
     ) -> None:
-        self.task, self.scales, features, actions = task, scales, scales.features, len(task.actions)
-        body = features.shape_for(settings.hidden, 1, settings.activation, settings.memory)
+        self.task = task
+        self.scales = scales
+        tuning = settings.tuning
+        actions = len(task.actions)
+        body = scales.features.shape_for(settings.hidden, 1, settings.activation, settings.memory)
         # The first network's leading outputs are the actor's, and the last one's last is the value.
         widths = [actions + 1] if settings.shared_body else [actions, 1]
         self.shapes = [replace(body, outputs=width) for width in widths]
-        weights = {SPREAD: np.full(actions, np.log(FIRST_SPREAD), np.float32)}
+        weights = {SPREAD: np.full(actions, np.log(tuning.initial_std), np.float32)}
         for i, shape in enumerate(self.shapes):
-            weights |= nested(str(i), initial_weights(shape, rng, 0.1))
+            weights |= nested(str(i), initial_weights(shape, rng, tuning.last_layer_gain))
         self._layout = {name: array.shape for name, array in weights.items()}
-        size, count = sum(map(prod, self._layout.values())), settings.optimizers
+        size = sum(map(prod, self._layout.values()))
+        count = settings.optimizers
         self._sizes = {"weights": (size,), "moments": (count, 2, size), "adam_steps": (count,)}
         self._buffers = {name: RawArray("f", prod(shape)) for name, shape in self._sizes.items()}
         self._counts = RawArray("q", 2 * settings.workers)
@@ -45,15 +48,16 @@ class SharedModel:
 
     def __getstate__(self) -> dict[str, Any]:
         """Only multiprocessing's own pickler hands shared memory to a new process."""
-        own = {name: value for name, value in vars(self).items() if name != "arrays"}
-        shared = {name: own.pop(name) for name in ("_buffers", "_counts")}
-        return own | {"shared": bytes(ForkingPickler.dumps(shared))}
+        state = {name: value for name, value in vars(self).items() if name != "arrays"}
+        shared = {name: state.pop(name) for name in ("_buffers", "_counts")}
+        return state | {"shared": bytes(ForkingPickler.dumps(shared))}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(ForkingPickler.loads(state.pop("shared")) | state)
 
     @cached_property
     def arrays(self) -> dict[str, Array]:
+        """Views of the shared `weights`, Adam's `moments` and `adam_steps`."""
         return {
             name: np.ctypeslib.as_array(buffer).reshape(self._sizes[name])
             for name, buffer in self._buffers.items()
@@ -72,6 +76,7 @@ class SharedModel:
         }
 
     def networks(self, weights: Mapping[str, Array]) -> list[Network]:
+        """The actor and the critic, or the one network that is both."""
         return [Network(shape, under(str(i), weights)) for i, shape in enumerate(self.shapes)]
 
     def controller(self) -> NetworkController:

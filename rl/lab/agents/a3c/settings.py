@@ -1,7 +1,7 @@
 """The settings of `a3c`, under the names that `a2c` uses where they mean the same."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from annotated_types import Ge, Le, MaxLen
 
@@ -12,9 +12,24 @@ from rl.types import Count, NonNegative, Positive, Probability, Width
 
 
 @dataclass(frozen=True)
+class A3cTuning:
+    """The numbers of `a3c` that are not users' keys, set by hand on CartPole and MiniGrid."""
+
+    scaling_steps: int = 1000  # played at random, to find the task's scales
+    last_layer_gain: float = 0.1  # so that a new actor is nearly uniform
+    initial_std: float = 0.5  # of a Gaussian action
+    adam_epsilon: float = 1e-5  # as in most actor-critic code, where torch has 1e-8
+    variance_rate: float = 0.01  # at each update, of the running mean of the squared advantage
+    # The least that advantages are divided by, or the critic's noise would drive the actor.
+    min_advantage_scale: float = 0.05
+    imitation_value_weight: float = 0.05  # of the critic in self-imitation, which only raises it
+
+
+@dataclass(frozen=True)
 class A3cSettings(OnlineLearner):
     """The defaults were set by hand on CartPole, the cue task and MiniGrid."""
 
+    tuning: ClassVar[A3cTuning] = A3cTuning()
     takes = OnlineLearner.takes | Takes.CONTINUOUS
     architecture = ("hidden", "activation", "memory", "shared_body", "optimizers")
 

@@ -31,7 +31,7 @@ from rl.lab.agents.sb3.vec_env import NormalizedVecEnv, goal_columns
 from rl.learners.goal import Point
 from rl.learners.online.agent import Agent, OnlineProblem
 from rl.models.features import plain_features
-from rl.models.schedule import falling
+from rl.models.schedule import linear_schedule
 from rl.models.torch_defaults import torch_defaults
 from rl.ops.process_state import keep_torch_to_one_thread
 from rl.ops.seeds import derive
@@ -164,7 +164,7 @@ def arguments_for(settings: Sb3, task: Task, steps: Callable[[], int]) -> dict[s
         guard = 1e-5 if isinstance(settings, OnPolicy) else 1e-8  # the library's own values
         policy["optimizer_kwargs"] = {"fused": True, "eps": guard}
     arguments: dict[str, Any] = settings.arguments() | {
-        "learning_rate": lambda _: falling(rate, final_rate, steps(), settings.steps),
+        "learning_rate": lambda _: linear_schedule(rate, final_rate, steps(), settings.steps),
         "gamma": settings.discount,
         "policy_kwargs": policy,
     }
@@ -206,7 +206,7 @@ def _noise(settings: OffPolicy, width: int, steps: Callable[[], int]) -> ActionN
         case "normal":
             return NormalActionNoise(mean, mean + size)
         case "linear":
-            return FallingNoise(width, lambda: falling(size, 0, steps(), settings.steps))
+            return FallingNoise(width, lambda: linear_schedule(size, 0, steps(), settings.steps))
         case "ornstein_uhlenbeck":
             return OrnsteinUhlenbeckActionNoise(mean, mean + size)
     return None
