@@ -33,7 +33,8 @@ def targets(
     reward: Any, cost: Any, ended: Any, next_values: Any, gamma: float, gamma_c: float
 ) -> Any:
     """One step's reward and costs, plus the discounted next values. `ended` may be fractional."""
-    backed_up, goes_on = next_values * 1, 1 - ended * 1
+    backed_up = next_values * 1  # a copy, of an array or of a tensor
+    goes_on = 1 - ended * 1
     for part, signal in enumerate([reward, *cost.T]):
         backed_up[..., part] *= ((gamma_c if part else gamma) * goes_on)[:, None]
         backed_up[..., part] += signal[:, None]
@@ -41,13 +42,17 @@ def targets(
 
 
 def penalised_values(q: Any, allowed: Any, multipliers: Array) -> Any:
-    """Each head's values under its allowed action of greatest reward - multiplier * cost."""
+    """[n, heads, 2]: each head's values under its best allowed action, for its multipliers."""
     if not isinstance(q, np.ndarray):
         return portable.penalised_values(q, allowed, multipliers)
-    values = np.empty((len(q), *q.shape[2:]), q.dtype)
-    by_cost = tuple(np.ascontiguousarray(multipliers.T, float))
-    compiled().penalised_values(q, np.ascontiguousarray(allowed), values, by_cost)
-    return values
+    rows, actions, heads, signals = q.shape
+    penalised = q[..., REWARD].astype(float)
+    for cost, by_head in enumerate(multipliers.T, start=COST):
+        penalised -= by_head * q[..., cost]
+    penalised[~allowed] = -np.inf
+    best = penalised.argmax(axis=1)
+    point = (actions * np.arange(rows)[:, None] + best) * heads + np.arange(heads)
+    return q.reshape(-1, signals).take(point, axis=0)
 
 
 def gap_penalties(multipliers: Array, share: float, usual_multiplier: Array) -> Array:
@@ -90,3 +95,44 @@ def budgeted_values(q: Any, allowed: Any, budgets: Array, max_multiplier: float)
     values = np.empty((*budgets.shape, 2), q.dtype)
     compiled().budgeted_values(q, np.ascontiguousarray(allowed), budgets, values, max_multiplier)
     return values
+
+
+def tree_backup(
+    q: Array,
+    choices: tuple[Array, ...],
+    signals: Array,
+    discounts: Array,
+    next_action: Array,
+    targets: Array,
+) -> None:
+    """Fill the first n rows of `targets`, [rows, heads, 2], for fixed policies.
+
+    `q`, [n, points, 2], and each head's (low, high, p_high), [n, heads], are for the next states.
+    `signals` and `discounts` are [n, 2]. `next_action`, [n], is the one logged in row i + 1, or -1.
+    Row i + 1's target overwrites that action's points in `q`, so that a head which chooses the
+    action gets what really followed.
+    """
+    low, high, p_high = choices
+    count, points, width = q.shape
+    heads = targets.shape[1]
+    q_by_action = q.reshape(count, -1, heads, width)
+    q_by_point = q.reshape(count * points, width)
+    goes_on = next_action >= 0
+    # Each pass takes the rows that are equally far from the end of their stretch.
+    ends = ~goes_on
+    ends[-1] = True
+    rows = np.flatnonzero(ends)
+    while len(rows):
+        logged = rows[goes_on[rows]]
+        q_by_action[logged, next_action[logged]] = targets[logged + 1]
+        first_point = points * rows[:, None]
+        values = q_by_point.take(first_point + low[rows], axis=0)
+        if p_high[rows].any():
+            high_values = q_by_point.take(first_point + high[rows], axis=0)
+            values += p_high[rows, :, None] * (high_values - values)
+        for signal in range(width):
+            later = discounts[rows, signal, None] * values[..., signal]
+            values[..., signal] = signals[rows, signal, None] + later
+        targets[rows] = values
+        rows = rows[rows > 0] - 1
+        rows = rows[~ends[rows]]

@@ -9,6 +9,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def njit(**options: Any) -> Callable[[F], F]:
+    """A decorator like `numba.njit`, with these options."""
     options["no_cfunc_wrapper"] = True  # nothing calls them from C, and it takes time to compile
 
     def compiled(function: F) -> Any:

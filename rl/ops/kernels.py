@@ -3,8 +3,6 @@
 They share a file because numba's cache does not notice when a loop in another one changes.
 """
 
-from typing import Any
-
 import numpy as np
 
 from rl.ops.jit import njit
@@ -16,24 +14,36 @@ LOW_HALF = 2**32 - 1
 @njit(nogil=True)
 def _ends(cost: Array, reward: Array) -> tuple[int, int]:
     """The two ends of the useful hull: the best of the cheapest, the cheapest of the best."""
-    cheap = rich = 0
-    least, least_earns, most, most_costs = np.inf, -np.inf, -np.inf, np.inf
+    cheapest = 0
+    min_cost = np.inf
+    reward_of_cheapest = -np.inf
+    best = 0
+    max_reward = -np.inf
+    cost_of_best = np.inf
     for j in range(len(cost)):
-        c, r = cost[j], reward[j]
-        if (c > least) & (r < most):
+        c = cost[j]
+        r = reward[j]
+        if (c > min_cost) & (r < max_reward):
             continue
-        if c < least or (c == least and r > least_earns):
-            cheap, least, least_earns = j, c, r
-        if c < np.inf and (r > most or (r == most and c < most_costs)):
-            rich, most, most_costs = j, r, c
-    return cheap, rich
+        if c < min_cost or (c == min_cost and r > reward_of_cheapest):
+            cheapest = j
+            min_cost = c
+            reward_of_cheapest = r
+        if c < np.inf and (r > max_reward or (r == max_reward and c < cost_of_best)):
+            best = j
+            max_reward = r
+            cost_of_best = c
+    return cheapest, best
 
 
 @njit(nogil=True, error_model="numpy")
 def _above_chord(cost: Array, reward: Array, low: int, high: int) -> int:
     """The point farthest above the chord from `low` to `high`, or -1 if that is a hull edge."""
-    c_low, c_high, r_low = np.float64(cost[low]), np.float64(cost[high]), np.float64(reward[low])
-    slope, best = (reward[high] - r_low) / (c_high - c_low), 0
+    c_low = np.float64(cost[low])
+    c_high = np.float64(cost[high])
+    r_low = np.float64(reward[low])
+    slope = (reward[high] - r_low) / (c_high - c_low)
+    best = 0
     for j in range(len(cost)):
         height = (reward[j] - r_low) - (cost[j] - c_low) * slope
         # Staying strictly inside the chord ends the search even where rounding lies.
@@ -46,7 +56,10 @@ def _above_chord(cost: Array, reward: Array, low: int, high: int) -> int:
 
 @njit(nogil=True, error_model="numpy")
 def mixture(cost: Array, reward: Array, budget: float) -> tuple[int, int, float]:
-    """One budget needs one hull edge, so narrow a chord onto it instead of building the hull."""
+    """(low, high, p_high) for [m] points, as `greedy_mixture` gives them.
+
+    One budget needs one hull edge, so it narrows a chord onto that instead of building the hull.
+    """
     low, high = _ends(cost, reward)
     if budget >= cost[high]:
         low = high
@@ -69,11 +82,15 @@ def mixture(cost: Array, reward: Array, budget: float) -> tuple[int, int, float]
 def mixtures(
     cost: Array, reward: Array, budget: Array, low: Array, high: Array, p_high: Array, finite: Array
 ) -> None:
+    """For [n, m] points and [n] budgets, fill the [n] mixtures, and whether each row is finite."""
     for i in range(len(cost)):
-        c, r, usual = cost[i], reward[i], True
+        c = cost[i]
+        r = reward[i]
+        is_finite = True
         for j in range(len(c)):
-            usual &= (abs(c[j]) < np.inf) & (abs(r[j]) < np.inf)
-        (low[i], high[i], p_high[i]), finite[i] = mixture(c, r, budget[i]), usual
+            is_finite &= (abs(c[j]) < np.inf) & (abs(r[j]) < np.inf)
+        finite[i] = is_finite
+        low[i], high[i], p_high[i] = mixture(c, r, budget[i])
 
 
 @njit(nogil=True, error_model="numpy")
@@ -83,9 +100,11 @@ def _hull(cost: Array, reward: Array, corners: Array) -> int:
     Each point is dropped or inserted in turn. Neighbouring points tend to lie close together,
     so the search for its place starts from the last one.
     """
-    count = at = 0
+    count = 0
+    at = 0
     for j in range(len(cost)):
-        c, r = cost[j], reward[j]
+        c = cost[j]
+        r = reward[j]
         if c == np.inf:
             continue
         while at > 0 and corners[at - 1, 0] > c:
@@ -96,7 +115,8 @@ def _hull(cost: Array, reward: Array, corners: Array) -> int:
             r <= corners[at - 1, 1] or (at < count and not _bulges(corners, at - 1, at, c, r))
         ):
             continue
-        left, right = at, at
+        left = at
+        right = at
         while left > 0 and (
             corners[left - 1, 0] == c or (left > 1 and _bulges(corners, left - 2, left - 1, c, r))
         ):
@@ -109,35 +129,43 @@ def _hull(cost: Array, reward: Array, corners: Array) -> int:
         shift = left + 1 - right
         if shift > 0:
             for k in range(count - 1, right - 1, -1):
-                corners[k + 1, 0], corners[k + 1, 1] = corners[k, 0], corners[k, 1]
+                corners[k + 1, 0] = corners[k, 0]
+                corners[k + 1, 1] = corners[k, 1]
         elif shift < 0:
             for k in range(right, count):
-                corners[k + shift, 0], corners[k + shift, 1] = corners[k, 0], corners[k, 1]
-        corners[left, 0], corners[left, 1] = c, r
-        count, at = count + shift, left + 1
+                corners[k + shift, 0] = corners[k, 0]
+                corners[k + shift, 1] = corners[k, 1]
+        corners[left, 0] = c
+        corners[left, 1] = r
+        count += shift
+        at = left + 1
     return count
 
 
 @njit(nogil=True, inline="always")
 def _bulges(corners: Array, a: int, b: int, cost: float, reward: float) -> bool:
     """Whether the point lies above the line through corners `a` and `b`."""
-    run, rise = corners[b, 0] - corners[a, 0], corners[b, 1] - corners[a, 1]
+    run = corners[b, 0] - corners[a, 0]
+    rise = corners[b, 1] - corners[a, 1]
     return bool((reward - corners[a, 1]) * run > (cost - corners[a, 0]) * rise)
 
 
 @njit(nogil=True, error_model="numpy")
 def _walk(corners: Array, count: int, budgets: Array, floor: float, values: Array) -> None:
     """Many budgets share one hull, and being in rising order, one walk along it."""
-    last, at = count - 1, 0
+    last = count - 1
+    at = 0
     for k in range(len(budgets)):
         limit = max(budgets[k], floor)
         while at < last and corners[at + 1, 0] <= limit:
             at += 1
-        c, r = corners[at, 0], corners[at, 1]
+        c = corners[at, 0]
+        r = corners[at, 1]
         if at < last and limit > c:
             r += (limit - c) / (corners[at + 1, 0] - c) * (corners[at + 1, 1] - r)
             c = limit
-        values[k, 0], values[k, 1] = r, c
+        values[k, 0] = r
+        values[k, 1] = c
 
 
 @njit(nogil=True, inline="always")
@@ -146,23 +174,16 @@ def greedy_action(q: Array, allowed: Array, head: int, by_cost: tuple[Array, ...
 
     A tuple's length is known when the loop is compiled, so one cost pays nothing for the others.
     """
-    best, greatest = 0, -np.inf
+    best = 0
+    greatest = -np.inf
     for a in range(len(q)):
         value = np.float64(q[a, head, 0])
         for c in range(len(by_cost)):
             value -= by_cost[c][k] * q[a, head, 1 + c]
         if value > greatest and allowed[a]:
-            best, greatest = a, value
+            best = a
+            greatest = value
     return best
-
-
-@njit(nogil=True)
-def penalised_values(q: Array, allowed: Array, values: Array, by_cost: tuple[Array, ...]) -> None:
-    for i in range(q.shape[0]):
-        for k in range(q.shape[2]):
-            best = greedy_action(q[i], allowed[i], k, by_cost, k)
-            for v in range(1 + len(by_cost)):
-                values[i, k, v] = q[i, best, k, v]
 
 
 @njit(nogil=True)
@@ -173,14 +194,21 @@ def _points(q: Array, allowed: Array, heads: int, max_multiplier: float, out: Ar
     learned Q such savings are noise. Chasing them makes "the cheapest point" arbitrary, and a
     policy with no budget then gives up reward that is free.
     """
-    floor, greatest, steepest, j = np.inf, -np.inf, np.float32(max_multiplier), 0
+    floor = np.inf
+    greatest = -np.inf
+    steepest = np.float32(max_multiplier)
+    j = 0
     for a in range(q.shape[0]):
         present = heads if allowed[a] else 0
         for k in range(q.shape[1]):
-            c, r = q[a, k, 1] if k < present else np.float32(np.inf), q[a, k, 0]
-            out[0, j], out[1, j], j = c, r, j + 1
+            c = q[a, k, 1] if k < present else np.float32(np.inf)
+            r = q[a, k, 0]
+            out[0, j] = c
+            out[1, j] = r
+            j += 1
             if r - steepest * c > greatest:
-                floor, greatest = float(c), r - steepest * c
+                floor = float(c)
+                greatest = r - steepest * c
     return floor
 
 
@@ -188,11 +216,11 @@ def _points(q: Array, allowed: Array, heads: int, max_multiplier: float, out: Ar
 def budgeted_choices(
     q: Array, allowed: Array, budget: Array, low: Array, high: Array, p_high: Array, steepest: float
 ) -> None:
+    """Fill the [n] mixtures of `bellman.budgeted_choices`."""
     points = np.empty((2, q.shape[1] * q.shape[2]), q.dtype)
     for i in range(len(q)):
-        floor = _points(
-            q[i], allowed[i], 1 if budget[i] == -np.inf else q.shape[2], steepest, points
-        )
+        heads = 1 if budget[i] == -np.inf else q.shape[2]
+        floor = _points(q[i], allowed[i], heads, steepest, points)
         low[i], high[i], p_high[i] = mixture(points[0], points[1], max(budget[i], floor))
 
 
@@ -200,7 +228,7 @@ def budgeted_choices(
 def budgeted_draw(
     q: Array, allowed: Array, budget: float, steepest: float, uniform: float
 ) -> tuple[int, int]:
-    """One state's action and head, drawn from its choice."""
+    """One state's action and head, drawn from its choice. `q` is [actions, heads, 2]."""
     heads = q.shape[1]
     points = np.empty((2, len(q) * heads), q.dtype)
     floor = _points(q, allowed, 1 if budget == -np.inf else heads, steepest, points)
@@ -212,6 +240,7 @@ def budgeted_draw(
 def budgeted_values(
     q: Array, allowed: Array, budgets: Array, values: Array, steepest: float
 ) -> None:
+    """Fill the [n, heads, 2] values of `bellman.budgeted_values`."""
     points = np.empty((2, q.shape[1] * q.shape[2]), q.dtype)
     corners = np.empty((points.shape[1], 2))
     for i in range(len(q)):
@@ -219,27 +248,5 @@ def budgeted_values(
         _walk(corners, _hull(points[0], points[1], corners), budgets[i], floor, values[i])
         if budgets[i, 0] == -np.inf:
             best = greedy_action(q[i], allowed[i], 0, (np.full(1, steepest),), 0)
-            values[i, 0, 0], values[i, 0, 1] = q[i, best, 0, 0], q[i, best, 0, 1]
-
-
-@njit(nogil=True)
-def tree_backup(
-    q: Array, choices: Any, signals: Array, discounts: Array, next_action: Array, targets: Array
-) -> None:
-    """Fill `targets`, [n, heads, 1 + costs], backwards, for fixed policies.
-
-    `q`, by point, and each head's (low, high, p_high) are for the next states. Where a head
-    chooses `next_action`, the one logged in row i + 1, that row's target stands in for `q`.
-    """
-    (low, high, p_high), heads = choices, targets.shape[1]
-    for i in range(len(q) - 1, -1, -1):
-        logged = next_action[i] * heads
-        for k in range(heads):
-            for v in range(signals.shape[1]):
-                value, p = 0.0, np.float64(p_high[i, k])
-                for point, probability in (low[i, k], 1 - p), (high[i, k], p):
-                    seen = logged <= point < logged + heads
-                    value += probability * (
-                        targets[i + 1, point - logged, v] if seen else q[i, point, v]
-                    )
-                targets[i, k, v] = signals[i, v] + discounts[i, v] * value
+            values[i, 0, 0] = q[i, best, 0, 0]
+            values[i, 0, 1] = q[i, best, 0, 1]

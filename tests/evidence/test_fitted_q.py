@@ -14,7 +14,7 @@ from rl.evidence.sequential.fitted_q import FittedEvaluation, _stretches
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.support import cautious, fit_support
-from rl.ops.kernels import tree_backup
+from rl.ops.bellman import tree_backup
 from rl.rollouts.players import Player
 from tests.support import play, problem_for, setting_means, toy
 

@@ -102,7 +102,7 @@ class FittedEvaluation:
             choices = tuple(column[rows[at]] for column in self.choices.following)
             logged = signals[at], discounts[at], next_action[at]
             points = following.reshape(len(step), -1, q.signals)
-            bellman.compiled().tree_backup(points, choices, *logged, targets[at.start :])
+            bellman.tree_backup(points, choices, *logged, targets[at.start :])
         return targets
 
 
