@@ -135,8 +135,7 @@ class MsacAgent(Agent):
 
     def _learning_rate(self) -> float:
         remaining = 1 - self._steps / self._settings.steps
-        share = np.clip(remaining / self._tuning.decay_share, self._tuning.min_rate_share, 1)
-        return self._settings.learning_rate * float(share)
+        return self._settings.learning_rate * min(1, remaining / self._tuning.decay_share)
 
     def _update(self, networks: ActorAndCritics, batch: Minibatch, learning_rate: float) -> float:
         """One step of the critics, whose loss it returns, and when it is due one of the actor."""

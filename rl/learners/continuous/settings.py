@@ -42,8 +42,7 @@ class MsacTuning(ConditionedTuning):
     initial_temperature: float = 0.1
     temperature_rate: float = 2e-3  # of its logarithm, for each unit of entropy off the target
     log_std_range: tuple[float, float] = (-5.0, 1.0)  # of an action, before its tanh
-    decay_share: float = 1 / 3  # of the steps, at the end, over which the learning rate falls
-    min_rate_share: float = 0.1  # it falls no lower than this share
+    decay_share: float = 1 / 3  # of the steps, at the end, over which the learning rate falls to 0
 
 
 @dataclass(frozen=True)
