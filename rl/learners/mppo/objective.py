@@ -1,7 +1,7 @@
 """The losses of `mppo`'s networks on a minibatch."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -25,9 +25,9 @@ class Minibatch(NamedTuple):
     value_targets: Tensor  # [n, the critic's outputs]
     old_log_probability: Tensor  # [n]: of `drawn`, as it was played
 
-    def take(self, rows: Tensor) -> Self:
+    def take(self, rows: Tensor) -> "Minibatch":
         """The minibatch of these rows."""
-        return self._make(column.index_select(0, rows) for column in self)
+        return Minibatch(*(column.index_select(0, rows) for column in self))
 
 
 class PolicyTerms(NamedTuple):
