@@ -16,16 +16,16 @@ from time import process_time
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
 import pandas as pd
 import torch
 
 import rl
 from benchmarks.compiled_loops import library
-from benchmarks.outside_tasks import in_a_hole
-from benchmarks.quality.tasks import FEW_EPISODES, TASKS, TINY_FITTED
-from benchmarks.size import is_tiny, sized
+from benchmarks.quality.tasks import TASKS
+from benchmarks.size import FITTED, few, is_tiny, shrunk, sized
+from rl.families.q_values import ValueFamily
 from rl.learners.continuous.msac_agent import MsacAgent
-from rl.learners.counting import induction
 from rl.models.compiled.trainer import CompiledTrainer
 from rl.models.features import Features
 from rl.models.network import Network
@@ -63,7 +63,7 @@ class Loop:
 
 
 class Timer:
-    """It times the outermost loop only, and counts the seconds that are not the fit's own."""
+    """It times the outermost loop only, and counts the seconds that are no part of the fit."""
 
     def __init__(self) -> None:
         self.extra_seconds = 0.0
@@ -110,31 +110,20 @@ def loops() -> list[Loop]:
         Loop("inference", Network, "__call__", library.network_outputs, period=7),
         Loop("inference", QFunction, "__call__", library.q_values, period=7),
         Loop("inference", Features, "__call__", library.scaled_inputs, period=7),
-        Loop("greedy values", kernels, "penalised_values", library.penalised_values, period=7),
         Loop("greedy mixtures", kernels, "budgeted_values", library.budgeted_values, period=101),
-        Loop("tree backup", kernels, "tree_backup", library.tree_backup, period=7),
-        Loop("induction", induction, "step_back", library.Induction(), period=2000, run=200),
     ]
 
 
 def gate_task(name: str, settings: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The source and settings of one of the quality gate's tasks."""
     case = TASKS[name].case(SEED)
-    return case.source, {**case.settings, **settings, **(case.tiny if is_tiny() else {})}
-
-
-def lake() -> tuple[Any, dict[str, Any]]:
-    """A task whose states repeat, which `table` solves."""
-    settings = {"learner": "table", "env.cost": in_a_hole, "env.max_cost": 1}
-    tiny = FEW_EPISODES | {"collect.episodes": 40}
-    return "FrozenLake8x8-v1", settings | sized({}, tiny)
+    return case.source, shrunk({**case.settings, **settings}, case.tiny)
 
 
 FITS: dict[str, Callable[[], tuple[Any, dict[str, Any]]]] = {
     "mftq": lambda: gate_task("slot_filling", {"learner": "mftq"}),
-    "bftq": lambda: ("corridors", {"learner": "bftq", **sized({}, TINY_FITTED)}),
+    "bftq": lambda: ("corridors", shrunk({"learner": "bftq"}, FITTED)),
     "logs": lambda: gate_task("corridor_logs", {}),
-    "table": lake,
     # Fewer steps than usual. Calibration shrinks with them.
     "msac": lambda: gate_task("continuous", {"learner.steps": 20_000}),
 }
@@ -156,14 +145,43 @@ def measured(name: str) -> pd.DataFrame:
     return table.assign(fit=name, whole=whole, ratio=1 + table.saves / whole)
 
 
+def acting() -> str:
+    """One `actor.act` of `mftq`, with the loops of inference and with NumPy in their place."""
+    source, settings = gate_task("slot_filling", {"learner": "mftq", **FITTED})
+    policy = rl.fit(source, settings | {"seed": SEED, "workers": 1}).policy
+    observation = np.zeros(policy.family.task.layout.inputs, np.float32)
+
+    def seconds() -> float:
+        actors = [policy.start(0.3, seed) for seed in range(sized(300, 2))]
+        began = process_time()
+        for actor in actors:
+            actor.act(observation)
+        return (process_time() - began) / len(actors)
+
+    compiled = []
+    in_numpy = []
+    for _ in range(5):
+        compiled.append(seconds())
+        with ExitStack() as patches:
+            patches.enter_context(
+                patch.object(ValueFamily, "_is_compiled", property(lambda _: False))
+            )
+            for loop in loops():
+                if loop.group == "inference":
+                    patches.enter_context(patch.object(loop.owner, loop.attribute, loop.library))
+            in_numpy.append(seconds())
+    return f"One act takes {1e6 * min(compiled):.0f} µs, and in NumPy {1e6 * min(in_numpy):.0f}."
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=FITS, default=sized(list(FITS), ["mftq"]))
+    parser.add_argument("--only", nargs="*", choices=FITS, default=few(FITS))
     names = parser.parse_args().only
     logging.getLogger("rl").setLevel(logging.ERROR)
     torch.optim.Adam([torch.zeros(1)]).step()  # the first step imports more of torch
     for name in names:
         print(measured(name).round(2).to_string(), flush=True)
+    print(acting())
     if not is_tiny():
         seconds = float(subprocess.check_output([sys.executable, "-c", TORCH_IMPORT]))
         print(f"Importing torch and torch.optim takes {seconds:.1f} CPU seconds.")

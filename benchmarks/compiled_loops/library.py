@@ -1,10 +1,10 @@
 """The work of each compiled loop in NumPy, SciPy or torch. Each takes that loop's arguments."""
 
 from itertools import pairwise
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -37,12 +37,13 @@ def network_outputs(network: Network, x: Array, memory: None = None) -> Array:
 
 
 def q_values(q: QFunction, inputs: Array, time: Array) -> Array:
-    """[n, actions, heads * signals], in NumPy."""
+    """[n, actions, heads, signals], in NumPy."""
     baseline, low, high = q.flat
     values = network_outputs(q.network, inputs).reshape(len(inputs), -1, len(low))
     values += baseline[time, None]
     np.maximum(values, low, out=values)
-    return np.minimum(values, high, out=values)
+    np.minimum(values, high, out=values)
+    return values.reshape(len(inputs), -1, q.heads, q.signals)
 
 
 def scaled_inputs(features: Features, rows: Array, step: Array) -> Array:
@@ -50,59 +51,9 @@ def scaled_inputs(features: Features, rows: Array, step: Array) -> Array:
     return np.hstack([features.scaler(rows), features.clock[features.time(step)]])
 
 
-def penalised_values(q: Array, allowed: Array, _: Array, by_cost: tuple[Array, ...]) -> Array:
-    """[n, heads, signals], in NumPy."""
-    penalised = q[..., 0].astype(float)
-    for cost, multipliers in enumerate(by_cost, start=1):
-        penalised -= multipliers * q[..., cost]
-    penalised[~allowed] = -np.inf
-    best = penalised.argmax(axis=1)
-    return q[np.arange(len(q))[:, None], best, np.arange(q.shape[2])]
-
-
 def budgeted_values(q: Array, allowed: Array, budgets: Array, _: Array, steepest: float) -> Array:
     """[n, heads, 2], by the whole-array code that a GPU runs."""
     return portable.budgeted_values(q, allowed, budgets, steepest)
-
-
-def tree_backup(
-    q: Array, choices: Any, signals: Array, discounts: Array, next_action: Array, targets: Array
-) -> Array:
-    """[n, heads, signals], for all the rows at once that are equally far from a stretch's end."""
-    low, high, p_high = choices
-    heads = targets.shape[1]
-    targets = targets.copy()
-    ends = next_action < 0
-    ends[-1] = True
-    rows = np.flatnonzero(ends)
-    while len(rows):
-        following = np.minimum(rows + 1, len(targets) - 1)[:, None]
-        value = 0.0
-        for point, probability in (low[rows], 1 - p_high[rows]), (high[rows], p_high[rows]):
-            action, head = np.divmod(point, heads)
-            is_logged = (action == next_action[rows, None])[..., None]
-            later = np.where(is_logged, targets[following, head], q[rows[:, None], point])
-            value += probability[..., None] * later
-        targets[rows] = signals[rows, None] + discounts[rows, None] * value
-        rows = rows[rows > 0] - 1
-        rows = rows[~ends[rows]]
-    return targets
-
-
-class Induction:
-    """A step of backward induction in SciPy. It builds the sparse matrix once for each plan."""
-
-    _arrivals: Any = None
-
-    def __call__(self, arrivals: Any, *arguments: Any) -> Array:
-        signals, doubt, weight, choices, multipliers, later, unknown, *_ = arguments
-        if arrivals is not self._arrivals:
-            self._arrivals = arrivals
-            self._matrix = scipy.sparse.csr_array(arrivals[::-1], (choices.size, len(later)))
-        following = (self._matrix @ later).reshape(signals.shape) + doubt[..., None] * unknown
-        q = signals + weight * following
-        penalised = q @ np.append(1, np.negative(multipliers))
-        return q[np.arange(len(q)), np.where(choices, penalised, -np.inf).argmax(axis=1)]
 
 
 class BatchedMlps:
@@ -130,7 +81,7 @@ class BatchedMlps:
 
 
 class SacUpdate:
-    """`msac`'s update under autograd, with fused Adam and batched critics, on its own weights."""
+    """`msac`'s update under autograd, with fused Adam and batched critics, on separate weights."""
 
     _updates = 0
 
@@ -140,7 +91,7 @@ class SacUpdate:
         if not self._updates:
             self._build(networks)
         self._updates += 1
-        batch: Any = arrays._make(map(torch.from_numpy, arrays))  # type: ignore[arg-type]
+        batch = SimpleNamespace(**{k: torch.from_numpy(v) for k, v in arrays._asdict().items()})
         with torch.no_grad():
             next_action, _ = self._sample(batch.next_state, batch.next_noise)
             next_values = self._targets(torch.cat([batch.next_state, next_action], 1)).mean(0)
