@@ -26,13 +26,14 @@ from rl.learners.declarations import Uses
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.goal import Goal
 from rl.learners.limits.problem import LimitedProblem
-from rl.learners.limits.simulators import BlindToTotal, CostAsLoss, LimitedSimulator
+from rl.learners.limits.simulators import BlindToTotal, LimitedSimulator, PenalisedSimulator
 from rl.learners.online.base import OnlineLearner
 from rl.learners.pooling import with_each_member
 from rl.learners.problem import Problem
 from rl.learners.regression import usual_multiplier
 from rl.learners.source import Source, Wrap
 from rl.learners.table import Table
+from rl.models.features import fit_features
 from rl.ops.seeds import derive
 from rl.rollouts.players import at_random
 from rl.types import Array
@@ -41,6 +42,9 @@ log = logging.getLogger(__name__)
 
 # All were set by hand on the built-in tasks.
 PROHIBITIVE = 300  # usual multipliers, under which a batch's learner spends the least
+# The same for one that interacts. With no weight on the reward, its policy wastes so much that
+# passing the limit looks ruinous, and every budget's policy becomes timid.
+PROHIBITIVE_ONLINE = 15
 SAFEST_WEIGHT_DECAY = 0.04
 SAFEST_SHARE = 0.12  # of an interacting learner's steps
 RANDOM_SHARE = 0.015  # of them too, to see which costs a step can have
@@ -143,7 +147,9 @@ def _prepare_to_interact(
     random_play = source.play(at_random(task.actions), random_episodes, seed)
     check_never_negative(random_play.cost)
     safest_goal = replace(goal.for_part("safest"), budgets=(), incumbent=None)
-    safest = safest_learner.fit(source.wrapped(CostAsLoss), safest_goal).family
+    usual = usual_multiplier(Problem(random_play, fit_features(random_play), seed)).item()
+    penalised = source.wrapped(partial(PenalisedSimulator, PROHIBITIVE_ONLINE * usual))
+    safest = safest_learner.fit(penalised, safest_goal).family
     # Random actions may never show the small costs that a trained policy has.
     step_costs = np.array(task.prices) if task.prices else random_play.cost
     return learner, safest, step_costs

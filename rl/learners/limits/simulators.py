@@ -64,12 +64,17 @@ class LimitedSimulator(SimulatorWrapper):
         return self._levels.observed(self.inner.task.layout, rows, total)
 
 
-class CostAsLoss(SimulatorWrapper):
-    """The reward is minus the cost, and nothing costs. So the best policy is the safest."""
+class PenalisedSimulator(SimulatorWrapper):
+    """The cost times a multiplier is taken from the reward, and nothing costs any more."""
+
+    def __init__(self, multiplier: float, inner: Simulator) -> None:
+        super().__init__(inner)
+        self._multiplier = multiplier
 
     def step(self, actions: Array) -> Step:
         after = self.inner.step(actions)
-        return after._replace(reward=-after.cost[:, 0], cost=np.zeros_like(after.cost))
+        reward = after.reward - self._multiplier * after.cost[:, 0]
+        return after._replace(reward=reward, cost=np.zeros_like(after.cost))
 
 
 @dataclass(frozen=True)
