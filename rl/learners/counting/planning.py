@@ -36,8 +36,6 @@ class Planner:
 
     def plan(self, multiplier: Array) -> TabularPolicy:
         """The policy of greatest reward - multiplier @ costs, where `multiplier` is [costs]."""
-        from rl.learners.counting.induction import step_back  # numba is slow to import
-
         model = self.model
         states, actions = self.choices.shape
         signal_count = len(self.discounts)
@@ -54,37 +52,32 @@ class Planner:
         # Nothing follows the last step, so there the unknown action's reward itself has the bonus.
         last_signals = signals + doubt[..., None] * bonus
 
-        sparse = model.arrivals
-        arrivals = sparse.indptr.astype(int), sparse.indices.astype(int), sparse.data
+        # The loop has each signal along the first axis, where NumPy is several times quicker.
+        step_signals = np.moveaxis(signals, -1, 0).copy()
+        last_step_signals = np.moveaxis(last_signals, -1, 0)
         to_unknown = model.lost + self.pseudo_counts
-        weight = self.discounts / (model.moves + self.pseudo_counts)[..., None]
-        multipliers = tuple(np.ravel(multiplier).astype(float).tolist())
+        weight = self.discounts[:, None, None] / (model.moves + self.pseudo_counts)
+        exclusion = np.where(self.choices, 0, -np.inf)
+        first_pair = actions * np.arange(states)
 
-        later = np.zeros((states, signal_count))
-        q = np.empty_like(signals)
-        best = np.empty(states, int)
+        later = np.zeros((signal_count, states))
+        q = np.empty((signal_count, states, actions))
         chosen = np.empty((self.steps, states), np.min_scalar_type(actions))
         values = np.empty((self.steps, states, signal_count), np.float32)
         for step in reversed(range(self.steps)):
             is_last = step == self.steps - 1
-            now = last_signals if is_last else signals
-            unknown = self._extreme(later) + (0 if is_last else bonus)
-            later = step_back(
-                arrivals,
-                now,
-                to_unknown,
-                weight,
-                self.choices,
-                multipliers,
-                later,
-                unknown,
-                q,
-                best,
-            )
-            values[step] = later
-            chosen[step] = best
+            unknown = self._extreme(later.T) + (0 if is_last else bonus)
+            np.multiply(to_unknown, unknown[:, None, None], out=q)
+            for signal in range(signal_count):
+                q[signal] += (model.arrivals @ later[signal]).reshape(states, actions)
+            q *= weight
+            q += last_step_signals if is_last else step_signals
+            chosen[step] = _best_actions(q, np.ravel(multiplier), exclusion)
+            later = q.reshape(signal_count, -1).take(first_pair + chosen[step], axis=1)
+            values[step] = later.T
 
-        advantages = np.minimum((q - later[:, None]) @ np.append(1, -multiplier), 0)
+        gaps = np.moveaxis(q - later[..., None], 0, -1)
+        advantages = np.minimum(gaps @ np.append(1, -multiplier), 0)
         below_all = advantages.min(axis=1, keepdims=True) - 1e-9
         advantages = np.where(self.choices, advantages, below_all)
         return TabularPolicy(chosen, values, advantages.astype(np.float32))
@@ -110,3 +103,14 @@ class Planner:
         if self.optimistic:
             return np.array([reward.max(), *(cost.min() for cost in costs)])
         return np.array([reward.min(), *(cost.max() for cost in costs)])
+
+
+def _best_actions(q: Array, multiplier: Array, exclusion: Array) -> Array:
+    """[states], for `q` of [1 + costs, states, actions]. `exclusion` is -inf where barred."""
+    rewards = q[REWARD] + exclusion
+    penalties = np.einsum("c,csa->sa", multiplier, q[COSTS])
+    roughly_best = (rewards - penalties).argmax(axis=1)
+    # Comparing differences keeps a huge multiplier from rounding the rewards away.
+    penalties -= penalties[np.arange(len(penalties)), roughly_best, None]
+    rewards -= penalties
+    return rewards.argmax(axis=1)
