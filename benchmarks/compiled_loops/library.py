@@ -1,4 +1,4 @@
-"""The work of each compiled loop in NumPy, SciPy or torch. Each takes that loop's arguments."""
+"""The work of each compiled loop in NumPy or torch. Each takes that loop's arguments."""
 
 from itertools import pairwise
 from types import SimpleNamespace
