@@ -140,11 +140,11 @@ class NormalizedVecEnv(VecNormalize):
             inputs = RunningMoments(
                 plain_features(task).width, np.s_[pixels : task.layout.measured]
             )
-            own: dict[str, RunningMeanStd] = {INPUTS: inputs}
+            moments: dict[str, RunningMeanStd] = {INPUTS: inputs}
             if self._goal:
-                own[DESIRED] = RunningMoments(self._goal.stop - self._goal.start, np.s_[:])
-            self.obs_rms = own if goals else inputs  # type: ignore[assignment]
-            self.moments |= own
+                moments[DESIRED] = RunningMoments(self._goal.stop - self._goal.start, np.s_[:])
+            self.obs_rms = moments if goals else inputs  # type: ignore[assignment]
+            self.moments |= moments
 
     def step_wait(self) -> Any:
         *_, infos = result = super().step_wait()
