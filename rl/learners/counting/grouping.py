@@ -1,8 +1,4 @@
-"""Grouping observations that do not repeat into cells, which a table then takes for states.
-
-With a sparse reward, the states that matter most are a tiny share of the batch. So rare
-observations count as much as common ones, both in placing cells and in judging them.
-"""
+"""Grouping observations that do not repeat into cells, which a table then takes for states."""
 
 import numpy as np
 
@@ -29,41 +25,31 @@ def most_cells(batch: Transitions, tuning: TableTuning, coarser: int = 1) -> int
 
 
 def grouped(
-    batch: Transitions,
-    count: int,
-    tuning: TableTuning,
-    rng: np.random.Generator,
-    weights: Array | None = None,
+    batch: Transitions, count: int, tuning: TableTuning, rng: np.random.Generator
 ) -> States:
-    """Up to `count` cells that cover a sample of the rows, which is drawn by any `weights`."""
-    size = tuning.rows_per_cell * max(count, 256)
-    if weights is None:
-        sample = rng.permutation(len(batch))[:size]
-    else:
-        sample = rng.choice(len(batch), size, p=weights)
+    """Up to `count` cells, which cover rare observations as finely as common ones."""
+    sample = rng.permutation(len(batch))[: tuning.rows_per_cell * max(count, 256)]
     cells = _cover(batch.observation[sample], spread_of(batch), count, tuning.lloyd_rounds)
     return States.nearest(batch, cells)
 
 
 def best_cells(batch: Transitions, tuning: TableTuning, rng: np.random.Generator) -> States:
     """The observations' clusters or, without any, the cells that best predict a step's outcome."""
+    outcomes = _outcomes(batch, rng)
     count = most_cells(batch, tuning)
-    states = grouped(batch, count, tuning, rng)
-    if clusters := clusters_among(batch, states, tuning, rng):
+    best = grouped(batch, count, tuning, rng)
+    if clusters := clusters_among(batch, best, tuning, rng.spawn(1)[0]):
         return clusters
 
-    weights = states.even_weights()
-    outcomes = _outcomes(batch, weights, rng)
-    best = states
-    least_error = _leave_one_out_error(outcomes, states.pairs(batch), weights)
+    least_error = _leave_one_out_error(outcomes, best.pairs(batch))
     while (count := int(count / tuning.cell_count_ratio)) >= tuning.least_cells:
-        states = grouped(batch, count, tuning, rng, weights)
-        error = _leave_one_out_error(outcomes, states.pairs(batch), weights)
+        states = grouped(batch, count, tuning, rng)
+        error = _leave_one_out_error(outcomes, states.pairs(batch))
         if error > tuning.hopeless_error_ratio * least_error:
             break
-        if error <= least_error:
+        if error < tuning.tolerated_error_ratio * least_error:
             best = states
-            least_error = error
+            least_error = min(error, least_error)
     return best
 
 
@@ -78,32 +64,31 @@ def clusters_among(
     """
     if not batch.task.layout.measured:
         return None
-    weights = fine.even_weights()
-    cells = _merged(batch, fine, _outcomes(batch, weights, rng), tuning.merge_standard_errors)
+    cells = _merged(batch, fine, _outcomes(batch, rng), tuning.merge_standard_errors)
     if len(cells) in (1, len(fine.cells)):
         return None
-    sample = batch.observation[rng.choice(len(batch), ROWS_FOR_SEPARATION, p=weights)]
+    # One crowded point, such as a fixed start, must not outweigh all the rest.
+    sample = batch.observation[rng.choice(len(batch), ROWS_FOR_SEPARATION, p=fine.even_weights())]
     nearest, second = np.partition(_squared_distances(sample, cells), 1, axis=1)[:, :2].T
     is_clear = second > tuning.cluster_distance_ratio**2 * nearest
     return States.nearest(batch, cells) if is_clear.mean() >= tuning.clustered_share else None
 
 
-def _outcomes(batch: Transitions, weights: Array, rng: np.random.Generator) -> Array:
+def _outcomes(batch: Transitions, rng: np.random.Generator) -> Array:
     """[outcomes, transitions]: the signals, the end and the next observation, standardised."""
     columns = rng.permutation(batch.task.layout.measured)[:MAX_PREDICTED_COLUMNS]
     outcomes = np.vstack([batch.signals.T, batch.ended, batch.next_observation[:, columns].T])
-    outcomes = outcomes - (outcomes @ weights)[:, None]
-    deviation = np.sqrt(outcomes**2 @ weights)
-    return outcomes / np.maximum(deviation, 1e-12)[:, None]
+    deviation = np.maximum(outcomes.std(axis=1, keepdims=True), 1e-12)
+    return (outcomes - outcomes.mean(axis=1, keepdims=True)) / deviation
 
 
-def _leave_one_out_error(outcomes: Array, pair: Array, weights: Array) -> float:
+def _leave_one_out_error(outcomes: Array, pair: Array) -> float:
     """The squared error of predicting each step by the others of its state and action."""
     others = np.maximum(np.bincount(pair)[pair] - 1, 1)
     error = 0.0
     for values in outcomes:
         predicted = (np.bincount(pair, values)[pair] - values) / others
-        error += float(weights @ (values - predicted) ** 2)
+        error += float(np.mean((values - predicted) ** 2))
     return error
 
 

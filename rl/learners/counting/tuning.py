@@ -32,6 +32,7 @@ class TableTuning:
     lloyd_rounds: int = 4  # of k-means on that sample
     cell_count_ratio: float = 1.5  # between the numbers of cells that are tried
     hopeless_error_ratio: float = 1.2  # to the least error so far, at which that search ends
+    tolerated_error_ratio: float = 1.02  # within it fewer cells win, as they have more counts
 
     # Finding clusters. These were set by hand on noisy 9 x 9 lakes.
     merge_standard_errors: float = 5.0  # two cells are merged unless outcomes differ by so many
