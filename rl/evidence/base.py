@@ -69,10 +69,6 @@ class Evidence(ABC):
     context: Context
 
     @abstractmethod
-    def pilot(self, family: Family) -> Measured:
-        """Every setting's rough means, for choosing among them. No bound rests on the same data."""
-
-    @abstractmethod
     def certify(
         self, family: Family, request: CalibrationRequest
     ) -> tuple[Certificate, Calibrated]:

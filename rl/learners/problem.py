@@ -86,6 +86,7 @@ class Problem:
         return states if small and counts_suffice(self.batch, states, TableTuning()) else None
 
     def counted(self, states: States) -> CountedModel:
+        """The finite model that the batch gives over these states."""
         return self._counted if states is self.states else CountedModel.of(self.batch, states)
 
     @cached_property
@@ -99,6 +100,7 @@ class Problem:
         return np.array([self.gamma, *[self.gamma_c] * self.batch.task.cost_count])
 
     def most_rows(self, heads: int) -> int:
+        """How many rows of inputs and targets fit in the memory that a sample may take."""
         return MAX_SAMPLE_FLOATS // (self.features.width + len(self.discounts) * heads)
 
     def draw(self, rows: Array, wanted: int, heads: int, rng: np.random.Generator) -> Array:

@@ -21,7 +21,7 @@ from rl.deploy.policy import Policy
 from rl.deploy.storage import load_family, read_policy
 from rl.evidence.base import Evidence
 from rl.evidence.calibration.budgets import budgets_for, listed_budgets
-from rl.evidence.kinds import evidence_for
+from rl.evidence.kinds import evidence_for, log_evidence
 from rl.evidence.one_step.models import for_the_dial
 from rl.evidence.simulator.episodes import Evaluate
 from rl.families.base import Family
@@ -61,7 +61,8 @@ def source_of(call: Call) -> Source:
             models = for_the_dial(models, batch, call.settings.get("beside_an_incumbent", False))
         source = replace(source, models=models)
     if all(name in data for name in LOGGED_SETS):
-        evidence = cache(lambda: evidence_of(call, batch.task.under(risk)))
+        task = batch.task.under(risk)
+        evidence = cache(lambda: log_evidence(task, _splits(call), call.context, offline))
         source = replace(source, estimate=lambda family: evidence().pilot(family).mean)
     return source
 
@@ -78,13 +79,7 @@ def goal_of(call: Call, task: Task | None = None) -> Goal:
 
 def evidence_of(call: Call, task: Task) -> Evidence:
     """What the stage's source can show of policies for this task."""
-    if "env" in call.settings:
-        source = call.choice("env")
-    else:
-        data = call.input("data")
-        training, held_out = (data.get(name, read_transitions) for name in LOGGED_SETS)
-        models = data.get(MODELS, load_models) if MODELS in data else None
-        source = Splits(training, held_out, models)
+    source = call.choice("env") if "env" in call.settings else _splits(call)
     offline = call.section("offline", Offline)
     return evidence_for(task, source, call.context, offline, call.section("evaluate", Evaluate))
 
@@ -113,6 +108,13 @@ def policy_and_budgets(call: Call) -> tuple[Policy, list[Costs]]:
     policy = replace(policy, family=_with_users_code(call, policy.family))
     peers = [each.record(CERTIFIED, Certificate) for each in call.inputs["peers"]]
     return policy, budgets_for(call.settings["budgets"], peers, policy.family.task)
+
+
+def _splits(call: Call) -> Splits:
+    data = call.input("data")
+    training, held_out = (data.get(name, read_transitions) for name in LOGGED_SETS)
+    models = data.get(MODELS, load_models) if MODELS in data else None
+    return Splits(training, held_out, models)
 
 
 def _with_users_code(call: Call, family: Family) -> Family:

@@ -12,7 +12,6 @@ from rl.evidence import kinds
 from rl.evidence.base import Measured
 from rl.evidence.logs import LogEvidence
 from rl.families.base import Situation
-from rl.families.constant import ConstantFamily
 from tests.support import toy
 
 ROWS = {"experiment": "smoke", "env.episode_key": "none", "budgets": [0, 0.5, 2]}
@@ -88,9 +87,8 @@ def test_a_key_that_nothing_read_is_named(settings, ignored):
     assert f"Setting {ignored} had no effect" in said if ignored else "had no effect" not in said
 
 
-def test_a_simulator_gives_a_pilot_and_no_reference_rows():
+def test_a_simulator_gives_no_reference_rows():
     env = toy("Gamble", {"reward": 3, "cost": 2}, horizon=1)
     task = env.open().task
     evidence = kinds.evidence_for(task, env, Context())
-    assert evidence.pilot(ConstantFamily(task, np.arange(2))).mean.tolist() == [[0, 0], [3, 2]]
     assert evidence.reference_rows() is None

@@ -20,7 +20,7 @@ from rl.deploy.dial import Certificate
 from rl.deploy.policy import Policy
 from rl.envs.base import Environment
 from rl.evidence.assumptions import caveats_for, uncertifiable
-from rl.evidence.base import CalibrationRequest, Evidence, Measured
+from rl.evidence.base import CalibrationRequest, Evidence
 from rl.evidence.incumbents import Variants
 from rl.evidence.limits import as_limited, derived, reference_for
 from rl.evidence.simulator.calibration import certify_by_playing
@@ -30,7 +30,6 @@ from rl.evidence.simulator.episodes import (
     EpisodeEvaluator,
     Evaluate,
     Predictor,
-    episode_totals,
     predictions,
 )
 from rl.evidence.simulator.samples import LEAST_EPISODES, Samples
@@ -57,7 +56,6 @@ MOST_FOR_BASELINES = 4000  # episodes
 MOST_IN_FULL = 14  # of the dial's settings
 TUNED_SETTINGS = 7  # of an incumbent, for each cost
 NEAR_ITS_COST = (0.95, 1.1)  # times an incumbent's cost by tuning, which is noisy
-PILOT_EPISODES = 100  # for each setting
 RANDOM = "random actions"
 
 
@@ -112,21 +110,6 @@ class SimulatorEvidence(Evidence):
                 Samples(play, len(family.knobs), self.task, left, *known, cuts, dearest),
                 means,
             )
-
-    def pilot(self, family: Family) -> Measured:
-        """Every setting on a few episodes, all with the same luck."""
-        strategies = [partial(at_setting, family, k) for k in range(len(family.knobs))]
-        seed = derive(self.context.seed, "pilot")
-        digest = partial(episode_totals, self.context.discounts, self.task, None, None)
-        with Runner(self.env, self.context.workers, self.context.max_steps) as runner:
-            by_setting = runner.play_each(strategies, PILOT_EPISODES, seed, digest)
-        totals = [
-            np.vstack([np.column_stack([chunk["reward"], chunk["cost"]]) for chunk in chunks])
-            for chunks in by_setting
-        ]
-        mean = np.mean(totals, axis=1)
-        unknown = np.full_like(mean, np.nan)
-        return Measured(mean, unknown, unknown[:, COSTS], np.ones(len(mean), bool), PILOT_EPISODES)
 
     def certify(
         self, family: Family, request: CalibrationRequest

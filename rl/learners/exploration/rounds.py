@@ -49,15 +49,21 @@ log = logging.getLogger(__name__)
 
 # Where observations do not repeat, cells describe a few numbers well and many poorly. These were
 # set by hand on the built-in tasks and on noisy grids.
-FEW_NUMBERS, NOVELTY_WITH_FEW, NOVELTY_WITH_MANY = 8, 0.5, 0.1
+FEW_NUMBERS = 8
+NOVELTY_WITH_FEW = 0.5
+NOVELTY_WITH_MANY = 0.1
 COARSER = 3  # with as many cells as a learner takes, something untried would always lie near
 # So much of the last round follows the counts' best plans, which a learner then has to match.
 GREEDY_SHARE = 0.4
 INCUMBENT_SHARE = 0.15  # of each round, where the user runs something today
 
+Shares = list[tuple[float, Strategy]]  # each strategy, after its share of a round's episodes
+
 
 @dataclass(frozen=True)
 class Collect:
+    """The settings under `collect.`."""
+
     episodes: Count = 5000
     exploration: Literal["risk_sensitive", "risk_neutral", "random"] = "risk_sensitive"
     rounds: Annotated[int, Ge(1), Le(1000)] = 10
@@ -104,7 +110,8 @@ class Explorer(FamilyPlayer):
     ) -> None:
         budgets = rng.uniform(ends[0], ends[1], (episodes, ends.shape[1]))
         super().__init__(family, rng, np.empty(episodes), budgets)
-        self._family, self._epsilon = family, epsilon
+        self._family = family
+        self._epsilon = epsilon
 
     def _act(self, now: Situation) -> tuple[Array, Array]:
         drifted = self._family.exploring_knob(self.knob, self.rng.random(len(now.rows)))
@@ -124,38 +131,45 @@ def explore(
     incumbent: Family | None = None,
 ) -> Iterator[Transitions]:
     """Yield each round after those already `done`. A round depends only on the ones before it."""
-    rounds, schedule, saved = list(done), settings.schedule(), settings.saved_policy()
+    rounds = list(done)
+    schedule = settings.schedule()
+    saved = settings.saved_policy()
+    actions = runner.task.actions
     if learner and settings.exploration == "risk_neutral":
         learner = _cost_blind(learner)
     if learner and learner.lacks(needs_of(runner.task)):
         learner = Mftq(**_shared_settings(learner))
     progress = Progress("episodes", settings.episodes)
     progress.skip(sum(batch.episodes for batch in done))
-    for i, (episodes, epsilon) in list(enumerate(schedule))[len(rounds) :]:
+
+    for i in range(len(rounds), len(schedule)):
+        episodes, epsilon = schedule[i]
         log.debug("round %d of %d, epsilon %.3f", i + 1, len(schedule), epsilon)
-        actions = runner.task.actions
-        shares: list[tuple[float, Strategy]] = [(1, at_random(actions))]
+        shares: Shares = [(1, at_random(actions))]
         if saved:
-            own = partial(_across_the_dial, saved, settings.budget)
-            shares = [(1, with_noise(own, actions, settings.final_epsilon))]
+            on_its_dial = partial(_across_the_dial, saved, settings.budget)
+            shares = [(1, with_noise(on_its_dial, actions, settings.final_epsilon))]
         elif learner and epsilon < 1:
-            batch, discounts = concatenate(rounds), (settings.gamma, settings.gamma_c)
+            batch = concatenate(rounds)
+            discounts = settings.gamma, settings.gamma_c
             problem = Problem(batch, fit_features(batch), derive(seed, "refit", i), *discounts)
             shares = list(_explorers(settings, learner, problem, epsilon, i == len(schedule) - 1))
         if incumbent and not saved:
             as_today = partial(at_any_setting, incumbent)
-            shares = [(share * (1 - INCUMBENT_SHARE), strategy) for share, strategy in shares]
-            shares.insert(
-                0, (INCUMBENT_SHARE, with_noise(as_today, actions, settings.final_epsilon))
-            )
+            noisy = with_noise(as_today, actions, settings.final_epsilon)
+            others = [(share * (1 - INCUMBENT_SHARE), strategy) for share, strategy in shares]
+            shares = [(INCUMBENT_SHARE, noisy), *others]
+
         # What a round leaves of its share of the steps goes to the later ones.
-        left, chunks = max_steps - sum(map(len, rounds)), list[Transitions]()
-        steps, horizon = left / (len(schedule) - i), runner.task.horizon or 0
+        steps_left = max_steps - sum(map(len, rounds))
+        round_steps = steps_left / (len(schedule) - i)
         counts = np.diff(np.round(episodes * np.cumsum([0, *(share for share, _ in shares)])))
-        for k, (count, (share, strategy)) in enumerate(zip(counts, shares, strict=True)):
-            own_seed, most = derive(seed, "collect", i, *[k] * k), max(share * steps, horizon)
-            most = min(most, left - sum(map(len, chunks)))
-            chunks += runner.play(strategy, int(count), own_seed, _whole, progress, most)
+        chunks: list[Transitions] = []
+        for k, (share, strategy) in enumerate(shares):
+            allowed = max(share * round_steps, runner.task.horizon or 0)
+            allowed = min(allowed, steps_left - sum(map(len, chunks)))
+            share_seed = derive(seed, "collect", i, *[k] * k)
+            chunks += runner.play(strategy, int(counts[k]), share_seed, _whole, progress, allowed)
         if not chunks:
             return
         rounds.append(concatenate(chunks))
@@ -205,7 +219,8 @@ def _counted_states(problem: Problem) -> tuple[States, float]:
 
 def _across_the_dial(policy: Policy, budget: Any, episodes: int, rng: Generator) -> Player:
     """A player at the given budget, or else at budgets drawn evenly over the dial's range."""
-    task, bounds = policy.family.task, np.array([m.cost_bound for m in policy.certificate.corners])
+    task = policy.family.task
+    bounds = np.array([corner.cost_bound for corner in policy.certificate.corners])
     if budget is not None:
         bounds = np.array([one_for_each(budget, task.costs, "collect.budget")])
     budgets = rng.uniform(bounds.min(axis=0), bounds.max(axis=0), (episodes, task.cost_count))
@@ -223,8 +238,8 @@ def _cost_blind(learner: BatchLearner) -> BatchLearner:
 
 
 def _shared_settings(learner: BatchLearner) -> dict[str, Any]:
-    own = vars(learner.with_q_values())
-    return {each.name: own[each.name] for each in fields(FittedQ) if each.name in own}
+    values = vars(learner.with_q_values())
+    return {key.name: values[key.name] for key in fields(FittedQ) if key.name in values}
 
 
 def _budget_range(family: ValueFamily, batch: Transitions) -> Array:
