@@ -258,7 +258,7 @@ def tuned_rule(model: Operation) -> Array:
     """
     combinations = product(*model.grid.values())
     grid = [dict(zip(model.grid, values, strict=True)) for values in combinations]
-    grid = grid[:: sized(1, 40)]
+    grid = grid[:: sized(1, 23)]
     rough = rule_means(model, grid, sized(300, 4), seed=1)
     best = [grid[index] for index in upper_hull(*rough.T)]
     points = rule_means(model, best, sized(5000, 4), seed=2)

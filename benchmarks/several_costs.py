@@ -141,9 +141,7 @@ def main() -> None:
     parser.add_argument(
         "--tasks", nargs="+", default=few(["stock", "0", "1", "2"]), help="or instances"
     )
-    parser.add_argument(
-        "--kinds", nargs="+", choices=KINDS, default=sized(list(KINDS), ["two", "excess"])
-    )
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=sized(list(KINDS), ["excess"]))
     parser.add_argument("--learner", default=sized("auto", "table"))
     parser.add_argument(
         "--seeds", nargs="+", type=int, default=few([0, 1, 2]), help="develop from 100"

@@ -17,9 +17,10 @@ Settings = dict[str, Any]
 
 # The settings that make each kind of run tiny.
 EPISODES: Settings = {"calibrate.episodes": 100, "evaluate.episodes": 10}
+FEW_UPDATES: Settings = {"learner.updates": 10, "learner.iterations": 2}
 TABLE: Settings = EPISODES | {"collect.episodes": 40, "collect.rounds": 1}
-FITTED: Settings = TABLE | {"learner.updates": 10}
-LOGS: Settings = {"offline.refits": 2, "offline.updates": 10, "learner.updates": 10}
+FITTED: Settings = TABLE | FEW_UPDATES
+LOGS: Settings = FEW_UPDATES | {"offline.refits": 2, "offline.updates": 10}
 ONLINE: Settings = EPISODES | {
     "learner.steps": 200,
     "learner.evaluations": 1,

@@ -17,22 +17,33 @@ from benchmarks.size import is_tiny, sized
 
 EXPECTED = Path(__file__).with_name("expected.csv")
 RUNS = Path(__file__).with_name("runs.csv")  # the rows that it was made from
+HARMS = ("half_updates", "double_margin", "overspend")  # functions in harms.py
+
+
+def fitted_row(task: str, seed: int, harm: str | None) -> Row:
+    if harm is None:
+        return measured(task, seed)
+    # Harms alone depend on the product's internals, so a plain run does not import them.
+    from benchmarks.quality import harms
+
+    with getattr(harms, harm)():
+        return measured(task, seed) | {"harm": harm}
 
 
 def fitted_rows(options: argparse.Namespace) -> Iterator[Row]:
     """The row of each fit, as it ends."""
     fits = [
-        (name, SEEDS_IN_A_SET * seed_set + index)
+        (name, SEEDS_IN_A_SET * seed_set + index, options.harm)
         for name, task in TASKS.items()
         if name in options.only
         for seed_set in options.seeds
         for index in range(sized(task.fits, 1))
     ]
     if options.jobs == 1 or is_tiny():
-        yield from (measured(name, seed) for name, seed in fits)
+        yield from (fitted_row(*fit) for fit in fits)
         return
     with executor(options.jobs) as pool:
-        futures = [pool.submit(measured, name, seed) for name, seed in fits]
+        futures = [pool.submit(fitted_row, *fit) for fit in fits]
         yield from (future.result() for future in as_completed(futures))
 
 
@@ -57,6 +68,8 @@ def record(rows: pd.DataFrame) -> None:
     """Make these rows the expected ones of their tasks. Other tasks keep theirs."""
     if errors := errors_in(rows):
         sys.exit(f"Nothing was recorded, since these fits raised: {errors}")
+    if "harm" in rows:
+        sys.exit("Nothing was recorded, since these fits were harmed on purpose.")
     if RUNS.exists():
         earlier = pd.read_csv(RUNS)
         rows = pd.concat([earlier[~earlier.task.isin(rows.task)], rows])
@@ -74,7 +87,10 @@ def parsed_options() -> argparse.Namespace:
     add("--save", type=Path, metavar="FILE", help="write each fit's row here as it ends")
     add("--judge", nargs="+", type=Path, metavar="FILE", help="take saved rows, and fit nothing")
     add("--record", action="store_true", help="make these rows the expected ones")
+    add("--harm", choices=HARMS, help="harm the product on purpose, to see the gate fail")
     options = parser.parse_args()
+    if options.harm and options.judge:
+        parser.error("--harm applies to new fits, and not to saved rows")
     if options.record and is_tiny():
         parser.error("tiny fits cannot be recorded")
     if options.jobs < 1 or min(options.seeds) < 0:
@@ -102,7 +118,8 @@ def main() -> None:
             sys.exit(f"These fits raised: {errors}")
         return
     print(described(judgement))
-    sys.exit(0 if judgement.passed else 1)
+    if not judgement.passed:
+        sys.exit(1)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 import rl
 from benchmarks.quality.tasks import MEASURING_SEED, TASKS, Case
@@ -120,9 +121,10 @@ def measured(task: str, seed: int) -> Row:
     logging.getLogger("rl").setLevel(logging.ERROR)
     row = {"task": task, "seed": seed}
     try:
-        if not is_tiny():
-            _warm_up(task)
-        return row | _fitted_and_measured(task, seed)
+        with threadpool_limits(1):
+            if not is_tiny():
+                _warm_up(task)
+            return row | _fitted_and_measured(task, seed)
     except Exception as error:
         traceback.print_exc()
         return row | {"error": repr(error)}

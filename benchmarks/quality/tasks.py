@@ -101,7 +101,8 @@ def noisy_lake(seed: int) -> Case:
     best = np.interp(budgets, *Solver(model.exact()).frontier())
     settings = {"env.horizon": lake.HORIZON, "env.max_cost": 1}
     measure = _played(model, 5000)
-    return Case(lake.NoisyLake, settings, budgets, measure, best, 0.0, lake.NoisyLake, FITTED)
+    tiny = FITTED | {"env.horizon": 4}
+    return Case(lake.NoisyLake, settings, budgets, measure, best, 0.0, lake.NoisyLake, tiny)
 
 
 def two_costs(seed: int) -> Case:
@@ -120,7 +121,8 @@ def two_costs(seed: int) -> Case:
 def limit(seed: int) -> Case:
     """Stock keeping with a budget on the mean excess of missed orders, against its optimum."""
     rules = Stock(("missed",))
-    risk = Risk(2.0, "excess")
+    most_missed = 2.0
+    risk = Risk(most_missed, "excess")
     corners = limited_frontier(Solver(rules.model()), risk)
     assert corners
     budgets, best = _along(*corners)
@@ -128,7 +130,7 @@ def limit(seed: int) -> Case:
 
     def measure(policy: Any, budget: float, seed: int) -> tuple[Array, Array]:
         reward, cost = dial_totals(model, policy, budget, sized(20_000, 10), seed, tell_cost=True)
-        return reward, np.maximum(cost - 2.0, 0)
+        return reward, np.maximum(cost - most_missed, 0)
 
     settings = {"env.costs": ["missed"], "risk.limit": risk.limit, "risk.measure": risk.measure}
     return Case("stock", settings, budgets, measure, best, 0.0, Stock, FITTED)

@@ -1,0 +1,78 @@
+"""Deliberate harms, which show that the gate can fail. Each patches the product for one fit.
+
+A harm that no longer fits the product's code raises, so that it is never taken for one detected.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+from rl.data.costs import as_costs
+from rl.deploy.dial import Certificate
+from rl.evidence.calibration import certificate
+from rl.learners.continuous.msac import Msac
+from rl.learners.fitted.mftq import Mftq
+from rl.learners.mppo.settings import MppoSettings
+from rl.types import Array
+
+
+class HarmError(Exception):
+    """A harm did not reach the code that it is meant for."""
+
+
+def _halved_default(learner: type, key: str) -> AbstractContextManager[Any]:
+    default = getattr(learner, key)
+    initialise = vars(learner)["__init__"]
+
+    def halving(self: Any, *arguments: Any, **settings: Any) -> None:
+        initialise(self, *arguments, **settings)
+        if getattr(self, key) == default:
+            object.__setattr__(self, key, default // 2)
+
+    return patch.object(learner, "__init__", halving)
+
+
+@contextmanager
+def half_updates() -> Iterator[None]:
+    """`mftq` takes half its gradient steps, and `msac` and `mppo` train for half as long."""
+    tuning = MppoSettings.tuning
+    shorter = replace(tuning, steps_per_root_of_horizon=tuning.steps_per_root_of_horizon // 2)
+    with (
+        _halved_default(Mftq, "updates"),
+        _halved_default(Msac, "steps"),
+        patch.object(MppoSettings, "tuning", shorter),
+    ):
+        yield
+
+
+@contextmanager
+def _with_bounds(changed: Callable[[Array, Array], Array]) -> Iterator[None]:
+    """Every certificate gets the bounds `changed(mean cost, bound)`."""
+    make = certificate.certificate_of
+
+    def harmed(*arguments: Any, **more: Any) -> Certificate:
+        sound = make(*arguments, **more)
+        settings = tuple(
+            replace(m, cost_bound=as_costs(changed(np.array(m.cost), np.array(m.cost_bound))))
+            for m in sound.settings
+        )
+        return replace(sound, settings=settings)
+
+    with patch.object(certificate, "certificate_of", side_effect=harmed) as spy:
+        yield
+    if not spy.called:
+        raise HarmError("No certificate came from certificate_of, so its bounds were not changed.")
+
+
+def double_margin() -> AbstractContextManager[None]:
+    """Each bound lies twice as far above its measured cost."""
+    return _with_bounds(lambda cost, bound: cost + 2 * (bound - cost))
+
+
+def overspend() -> AbstractContextManager[None]:
+    """Each bound is a tenth too low, so the dial spends more than its budget."""
+    return _with_bounds(lambda cost, bound: 0.9 * bound)
