@@ -31,19 +31,19 @@ def _halved_default(learner: type, key: str) -> AbstractContextManager[Any]:
     def halving(self: Any, *arguments: Any, **settings: Any) -> None:
         initialise(self, *arguments, **settings)
         if getattr(self, key) == default:
-            object.__setattr__(self, key, default // 2)
+            object.__setattr__(self, key, type(default)(default / 2))
 
     return patch.object(learner, "__init__", halving)
 
 
 @contextmanager
 def half_updates() -> Iterator[None]:
-    """`mftq` takes half its gradient steps, and `msac` and `mppo` train for half as long."""
+    """`mftq` and `msac` take half their gradient steps, and `mppo` trains for half as long."""
     tuning = MppoSettings.tuning
     shorter = replace(tuning, steps_per_root_of_horizon=tuning.steps_per_root_of_horizon // 2)
     with (
         _halved_default(Mftq, "updates"),
-        _halved_default(Msac, "steps"),
+        _halved_default(Msac, "updates_per_step"),
         patch.object(MppoSettings, "tuning", shorter),
     ):
         yield

@@ -156,7 +156,8 @@ def continuous(seed: int) -> Case:
     best = np.interp(budgets, *pendulum.grid_optimum().T)
     rng = np.random.default_rng(0)
     random, _ = totals(model, lambda seen, _: rng.uniform(-2, 2, (len(seen), 1)), 1000, 0)
-    settings = {"env.cost": pendulum.strain}
+    # The one departure from the defaults: all of msac's 150,000 steps would be a third of the gate.
+    settings = {"env.cost": pendulum.strain, "learner.steps": 50_000}
     measure = _played(model, 1000)
     return Case("Pendulum-v1", settings, budgets, measure, best, random.mean(), PendulumEnv, MSAC)
 

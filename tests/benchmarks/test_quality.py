@@ -144,7 +144,9 @@ def test_the_lake_played_agrees_with_its_exact_model():
 
 def test_half_updates_halves_each_learners_training():
     def training():
-        return np.array([Mftq().updates, Msac().steps, usual_steps(Stock(horizon=100).task)])
+        return np.array(
+            [Mftq().updates, Msac().updates_per_step, usual_steps(Stock(horizon=100).task)]
+        )
 
     with half_updates():
         harmed = training()
