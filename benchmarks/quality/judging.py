@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-# A loss is counted in standard errors. With some 60 comparisons in a run, chance passes these
-# limits in under 1 run of 100 where the spreads are right.
+# A loss is counted in standard errors. Were the errors normal, with the spreads that are assumed,
+# chance would pass one of these limits in about 1 run of 100.
 TASK_LIMIT = 4.0
 POOLED_LIMIT = 3.0
 ALL_TASKS = "all tasks"
@@ -30,11 +30,37 @@ class Metric:
     pooled_limit: float = POOLED_LIMIT
 
 
+# The floors were set by hand, from the spread between seeds here and in docs/results.md.
+SCORE_FLOORS = {
+    "battery": 0.003,
+    "beside_rule": 0.04,
+    "campaign": 0.01,
+    "continuous": 0.03,
+    "corridor_logs": 0.005,
+    "lake": 0.03,
+    "limit": 0.01,
+    "rule": 0.01,
+    "slot_filling": 0.006,
+    "two_costs": 0.01,
+}
+SPENT_FLOORS = {
+    "beside_rule": 0.02,
+    "campaign": 0.02,
+    "continuous": 0.2,
+    "lake": 0.2,
+    "limit": 0.08,
+    "rule": 0.025,
+    "slot_filling": 0.015,
+    "two_costs": 0.015,
+}
+OVERSPEND_FLOORS = {"continuous": 0.02, "lake": 0.03, "limit": 0.02}  # their costs are rare
+CERTIFIED_FLOORS = {"continuous": 0.15, "lake": 0.2, "limit": 0.12}
+
 METRICS = (
-    Metric("score", more_is_better=True, floor=0.004),
-    Metric("spent", more_is_better=True, floor=0.008),
-    Metric("overspend", more_is_better=False, floor=0.01),
-    Metric("certified", more_is_better=True, floor=0.08),
+    Metric("score", more_is_better=True, floor=0.004, floors=SCORE_FLOORS),
+    Metric("spent", more_is_better=True, floor=0.008, floors=SPENT_FLOORS),
+    Metric("overspend", more_is_better=False, floor=0.01, floors=OVERSPEND_FLOORS),
+    Metric("certified", more_is_better=True, floor=0.08, floors=CERTIFIED_FLOORS),
     Metric("steps", more_is_better=False, floor=0.08, relative=True),
     # Another processor moves all the tasks together, so their mean must rise by about a quarter.
     Metric("cpu", more_is_better=False, floor=0.12, relative=True, pooled_limit=6.0),
