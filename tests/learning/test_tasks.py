@@ -1,4 +1,8 @@
-"""Learners against known frontiers, with less data and training than the defaults."""
+"""Learners against known frontiers, with less data and training than the defaults.
+
+Each bar lies about three standard deviations below the mean over seeds, and a comment gives the
+range that was seen.
+"""
 
 from dataclasses import replace
 from functools import cache
@@ -38,13 +42,19 @@ def explored(env):
 def test_both_corridors_are_found_and_no_budget_still_earns_the_free_reward(learner):
     family = learner(updates=6000).fit_batch(problem_for(explored(Corridors()))).family
     safe, bold = best_rewards(Corridors(), family, [0, 1.125])
-    assert safe > 0.85 * 139.6
-    assert bold > 0.9 * 287.8
+    assert safe > 0.91 * 139.6  # 0.94 to 0.98
+    assert bold > 0.97 * 287.8  # 0.98 to 0.99
     if learner is Bftq:
-        assert setting_means(Corridors(), family, 500)[0, 0] > 0.85 * 139.6
+        assert setting_means(Corridors(), family, 500)[0, 0] > 0.88 * 139.6  # 0.91 to 0.96
 
 
-@pytest.mark.parametrize(("learner", "least"), [(Bftq, 0.8), (Mftq, 0.9)])
+@pytest.mark.parametrize(
+    ("learner", "least"),
+    [
+        (Bftq, 0.93),  # 0.95
+        (Mftq, 0.975),  # 0.988 to 0.995
+    ],
+)
 def test_a_finite_task_is_solved_nearly_optimally(learner, least):
     env = RandomFinite(102)
     solver = Solver(env.model())
