@@ -3,14 +3,22 @@ VENV ?= .venv
 CORES ?= all
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+PYTEST := $(BIN)/pytest -n 2 --dist worksteal
+BENCHMARK_STARTS := tests/benchmarks/test_starting.py
 
-.PHONY: run test quality lint format setup
+.PHONY: run test test-quick test-benchmarks quality lint format setup
 
 run: $(READY)
 	$(BIN)/brl run --cores $(CORES) $(or $(ARGS),experiment=quick)
 
 test: $(READY)
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(PYTEST) --ignore $(BENCHMARK_STARTS) $(ARGS)
+
+test-quick: $(READY)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-benchmarks: $(READY)
+	$(PYTEST) $(BENCHMARK_STARTS) $(ARGS)
 
 quality: $(READY)
 	$(BIN)/python -m benchmarks.quality $(ARGS)

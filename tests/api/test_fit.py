@@ -38,6 +38,7 @@ def coupons(rows=900, seed=0):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "settings"),
     [
@@ -73,6 +74,7 @@ def test_python_gives_the_numbers_of_the_command_line_and_writes_nothing(source,
     assert [p for p in ours if p.suffix == ".safetensors" and ours[p] != theirs[p]] == []
 
 
+@pytest.mark.slow
 def test_a_function_with_a_cost_of_its_own_keeps_gymnasium_s_time_limit():
     def in_a_hole(observation, action, after, info):
         return float(after in (5, 7, 11, 12))
@@ -89,6 +91,7 @@ def test_a_function_with_a_cost_of_its_own_keeps_gymnasium_s_time_limit():
     assert (random.baseline, random.cost > 0.5) == ("random actions", True)
 
 
+@pytest.mark.slow
 def test_a_script_s_own_class_runs_in_worker_processes_without_a_main_guard():
     Path("script.py").write_text(f"""
 import os, sys
@@ -120,6 +123,7 @@ print(rl.fit(Mine, settings | {{"workers": 2}}).frontier.reward[0])
     assert len(list(Path().glob("pid*"))) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.pictures
 def test_a_result_shows_itself_with_users_text_as_text(capsys):
     logger = logging.getLogger("rl")
@@ -155,6 +159,7 @@ def test_bad_input_raises_the_command_line_s_error(source, settings, message):
         rl.fit(source, settings)
 
 
+@pytest.mark.slow
 def test_evaluate_repeats_fit_s_frontier_and_sees_a_changed_simulator(capsys):
     settings = SMALL | {"budgets": [0.5, 3], "env.kwargs.steps": 2, "gamma": 0.5}
     result = rl.fit(toys.Gamble, settings)
@@ -173,6 +178,7 @@ def test_evaluate_repeats_fit_s_frontier_and_sees_a_changed_simulator(capsys):
     assert "keeps no data" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_policy_from_a_table_is_judged_on_new_logs_and_in_a_simulator():
     class Shop(gym.Env):
         observation_space = gym.spaces.Dict(

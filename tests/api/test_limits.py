@@ -64,6 +64,7 @@ def test_the_exact_solver_agrees_with_a_case_worked_by_hand():
     assert limited_frontier(solver, Risk(1), safest=False)[1][-1] == 4
 
 
+@pytest.mark.slow
 def test_the_chance_of_passing_is_kept_and_past_the_limit_it_plays_safe(limited):
     for budget, best in (0.02, 1.875), (0.3, 2.475), (1, 3.25):
         pushes, costs = played(limited.policy, budget)
@@ -75,6 +76,7 @@ def test_the_chance_of_passing_is_kept_and_past_the_limit_it_plays_safe(limited)
     assert frontier.total_cost.iloc[-1] == pytest.approx(3.25 / 2, abs=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["mftq", "bftq"])
 def test_networks_keep_a_mean_excess(learner):
     settings = QUICK | SMALL | {"learner": learner, "risk": {"limit": 1.5, "measure": "excess"}}
@@ -83,6 +85,7 @@ def test_networks_keep_a_mean_excess(learner):
     assert pushes.sum(axis=0).mean() > 2.2
 
 
+@pytest.mark.slow
 def test_the_actor_must_be_told_each_cost_and_remembers_them(limited, folder):
     policy = rl.load_policy(limited.save("limit") / limited.frontier.policy[0])
     actor = policy.start(0.02, seed=0)
@@ -97,6 +100,7 @@ def test_the_actor_must_be_told_each_cost_and_remembers_them(limited, folder):
     assert actor.explain()["cost_to_come"] == pytest.approx(0, abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("from_logs", [False, True])
 def test_with_prices_a_budget_of_0_is_a_cap_however_badly_it_learned(from_logs):
     settings, source = {"env.prices": PRICES, "risk.limit": 0.3, "learner": "mftq"}, Pushing
@@ -123,6 +127,7 @@ def test_with_prices_a_budget_of_0_is_a_cap_however_badly_it_learned(from_logs):
     assert total == pytest.approx([0.3, 0.4])
 
 
+@pytest.mark.slow
 def test_one_decision_per_row_avoids_the_action_whose_price_passes_the_limit():
     action = np.random.default_rng(0).integers(3, size=600)
     table = pd.DataFrame({"x": 0, "action": action, "reward": action})

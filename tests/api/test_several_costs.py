@@ -79,6 +79,7 @@ def test_the_stock_tasks_model_is_what_its_simulator_plays():
     assert means(play(Stock(("missed",)), 6000))[1] == pytest.approx(exact[2], rel=0.03)
 
 
+@pytest.mark.slow
 def test_each_budget_is_kept_near_the_optimum_or_marked_with_the_cost_in_the_way(stock):
     impossible, *rows = stock.frontier.to_dict("records")
     assert (impossible["status"], impossible["certified"]) == ("budget not met", "no")
@@ -92,6 +93,7 @@ def test_each_budget_is_kept_near_the_optimum_or_marked_with_the_cost_in_the_way
             assert row[f"cost_low.{name}"] <= row[f"budget.{name}"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["keys", "vector", "dict", "six", "parts"])
 def test_however_costs_are_reported_the_mixture_and_its_prices_are_those_by_hand(form):
     policy, budget = in_the_workshop(form).policy, {"faults": 0.2, "fuel": 0.5}
@@ -100,6 +102,7 @@ def test_however_costs_are_reported_the_mixture_and_its_prices_are_those_by_hand
     assert policy.shadow_prices(budget) == pytest.approx({"fuel": 2, "faults": 3}, rel=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["mftq", "ftq"])
 def test_networks_learn_it_too(learner):
     more = {"learner": learner, "learner.updates": 200, "learner.heads": 4}
@@ -124,6 +127,7 @@ def test_settings_that_cannot_work_are_named(settings, words):
         in_the_workshop(**settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("budget", "words"),
     [
@@ -139,6 +143,7 @@ def test_a_budget_that_is_not_one_for_each_cost_is_refused(stock, budget, words)
         stock.policy.start(budget)
 
 
+@pytest.mark.slow
 def test_a_saved_policy_explains_restores_and_exports_alike(stock, folder):
     policy = rl.load_policy(stock.save("shop") / stock.frontier.policy[0])
     actor = stock.policy.start(BUDGETS[0], seed=1)
@@ -166,6 +171,7 @@ def test_a_saved_policy_explains_restores_and_exports_alike(stock, folder):
     assert again["cost_low.missed"][0] <= 2
 
 
+@pytest.mark.slow
 def test_a_table_goes_to_a_plan_within_both_totals(calls, folder, capsys):
     result = rl.fit(calls, COLUMNS | {"env.max_cost": {"money": 1, "minutes": 6}})
     assert (result.frontier["cost_low.money"] <= result.frontier["budget.money"]).all()
@@ -183,6 +189,7 @@ def test_a_table_goes_to_a_plan_within_both_totals(calls, folder, capsys):
     assert len(rl.evaluate(place, calls)) == len(result.frontier)
 
 
+@pytest.mark.slow
 def test_collected_steps_export_as_logs_that_teach_the_same_costs(folder):
     quick = "collect.exploration=random", "learner=table", "learner.heads=4", "render.episodes=0"
     results, _ = run_pipeline("env=stock", "budgets={waste:[3,9],missed:6}", *quick)

@@ -44,6 +44,7 @@ def versus_slow(settings):
     return rl.evaluate(lambda _: 1, Press, FEW | {"rule.function": lambda _: 0} | settings)
 
 
+@pytest.mark.slow
 def test_torch_learners_ignore_the_callers_default_type_and_gradient_mode():
     usual = learned("a2c").family.arrays()
     torch.set_default_dtype(torch.float64)
@@ -56,6 +57,7 @@ def test_torch_learners_ignore_the_callers_default_type_and_gradient_mode():
     np.testing.assert_equal(found, usual)
 
 
+@pytest.mark.slow
 @pytest.mark.every_trial
 def test_a_saved_policy_brings_its_horizon_and_is_not_called_kept_where_the_machine_wears():
     policy = learned("q_table")
@@ -66,6 +68,7 @@ def test_a_saved_policy_brings_its_horizon_and_is_not_called_kept_where_the_mach
     assert "depend on those before" in worn.attrs["verdict"]
 
 
+@pytest.mark.slow
 def test_the_verdict_names_failures_only_where_most_episodes_fail():
     settings = {"env.on_failure": "max_cost", "env.max_cost": 1, "budgets": [1]}
     often = versus_slow(settings | {"env.kwargs.fails": 0.6})
@@ -74,6 +77,7 @@ def test_the_verdict_names_failures_only_where_most_episodes_fail():
     assert seldom.attrs["verdict"].startswith("The policy beats your rule")
 
 
+@pytest.mark.slow
 def test_a_policy_that_earns_more_and_loses_is_said_to_pass_the_budget():
     verdict = versus_slow({"budgets": [0.1], "env.max_cost": 0.4, "evaluate.episodes": 60})
     assert verdict.attrs["verdict"].startswith("Keep your rule, which does better.")

@@ -103,6 +103,7 @@ def test_an_actor_of_a_policy_from_logs_still_goes_on():
     assert acts == ["repair", "wait"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["results", "logs", "transfer", "online", "search", "search/fresh", "comparison"]
 )
@@ -118,6 +119,7 @@ def test_results_still_give_their_frontier(name, tmp_path):
         pd.testing.assert_frame_equal(rebuilt[stored.columns], stored)
 
 
+@pytest.mark.slow
 def test_the_only_agent_that_learns_is_first_by_fitness_though_it_began_below_random(folder):
     shutil.copytree(VERSION_1 / "online", "copy")
     assert main(["analyze", "copy", "objective=fitness"]) == 0

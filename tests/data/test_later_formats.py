@@ -55,6 +55,7 @@ def test_a_run_of_mppo_under_a_limit_trains_on():
     assert resumed.baseline == pytest.approx(within.baseline)
 
 
+@pytest.mark.slow
 def test_results_rebuild_and_transitions_keep_each_cost(folder):
     shutil.copytree(VERSION_2 / "results", "copy")
     assert main(["analyze", "copy"]) == 0

@@ -69,6 +69,7 @@ def on_corridors(learner):
     return with_dial(learner(updates=600, heads=5).fit_batch(problem).family)
 
 
+@pytest.mark.slow
 def test_a_table_policy_takes_rows_in_any_usual_form_and_gives_action_names():
     frame = pd.DataFrame([ROW | {"note": "x"}, {"Wear": 0.1, "site": "north", "note": "y"}])
     forms = (
@@ -117,6 +118,7 @@ def test_explain_gives_the_mixture_its_expectations_and_whether_the_state_is_unf
     assert (actor.explain()["unfamiliar"], actor.explain()["certified"]) == (True, "no")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [Bftq, Mftq])
 @pytest.mark.parametrize("budget", [0.3, np.linspace(0, 1, 30)], ids=["one", "many"])
 def test_an_actor_restored_at_every_step_acts_as_one_that_never_stopped(learner, budget):
@@ -143,6 +145,7 @@ def test_a_state_from_elsewhere_is_refused():
             on_corridors(Mftq).restore(text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [Bftq, Mftq, Ftq])
 def test_onnx_picks_the_same_actions_on_1000_episodes(learner):
     differing, steps = disagreements(Corridors(), on_corridors(learner), np.linspace(0, 1, 1000))
@@ -150,6 +153,7 @@ def test_onnx_picks_the_same_actions_on_1000_episodes(learner):
     assert steps > 2000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "env",
     [
@@ -174,6 +178,7 @@ def test_onnx_takes_every_form_of_observation(env):
         assert len(set(seen)) > 1 or features is latent
 
 
+@pytest.mark.slow
 def test_onnx_takes_and_gives_names():
     graph = onnxruntime.InferenceSession(to_onnx(from_table()))
     for row, action in (ROW, "repair"), (ROW | {"site": "south"}, "wait"):
@@ -199,6 +204,7 @@ def first_step(graph, observation, mask=None):
     return feed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [Bftq, Mftq, Ftq])
 def test_the_short_cuts_for_one_episode_and_for_few_heads_choose_as_the_whole_family(learner):
     family, rng = on_corridors(learner).family, np.random.default_rng(0)

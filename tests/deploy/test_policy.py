@@ -47,6 +47,7 @@ def test_the_dial_mixes_neighbours_on_the_hull():
     assert [certificate.certified((budget,)) for budget in (0.09, 0.1)] == ["no", "exact"]
 
 
+@pytest.mark.slow
 def test_each_episode_of_a_batch_has_its_own_budget():
     actor = gambler().start(np.repeat([0, 1, 4], 2000), seed=0)
     spent = sum(actor.act(np.full((6000, 1), 0.5)) for _ in range(4))
@@ -88,6 +89,7 @@ def test_a_batch_of_the_wrong_size_is_refused():
         gambler().start([1, 1, 1]).act(np.zeros((2, 1)))
 
 
+@pytest.mark.slow
 def test_a_saved_policy_acts_the_same_in_a_process_with_no_training_libraries(tmp_path):
     save_policy(tmp_path, gambler())
     code = (
@@ -145,6 +147,7 @@ def test_it_acts_where_compiled_code_cannot_be_cached(monkeypatch):
     assert njit()(lambda x: x + 1)(1) == 2
 
 
+@pytest.mark.slow
 def test_a_fresh_process_knows_every_built_in_kind_of_family():
     code = "import rl; rl.load_policy; from rl.families.base import KINDS; print(*KINDS)"
     sources = "".join(path.read_text() for path in ROOT.glob("rl/families/**/*.py"))

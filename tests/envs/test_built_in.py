@@ -93,6 +93,7 @@ def test_a_finite_task_plays_as_its_model_says(instance):
     assert means(play(env, 8000)) == pytest.approx(exact, rel=0.01)
 
 
+@pytest.mark.slow
 def test_finite_tasks_span_the_promised_horizons_and_scales():
     models = [RandomFinite(instance).model() for instance in range(300)]
     assert {min(m.horizon for m in models), max(m.horizon for m in models)} == {5, 50}

@@ -36,6 +36,7 @@ def test_copies_run_together_only_where_they_are_shown_to_be_independent(env, to
     assert (simulator.capacity, simulator.remembers) == (together, remembers)
 
 
+@pytest.mark.slow
 def test_copies_that_share_an_engine_keep_to_the_budget():
     policy = rl.fit(toys.OneEngine, SMALL | {"budgets": [0.1], "evaluate.episodes": 2}).policy
     seen, actor = np.full((4000, 1), 0.5), policy.start(np.full(4000, 0.1), seed=0)
@@ -58,6 +59,7 @@ def test_an_engine_that_allows_one_instance_is_run_as_one():
     assert play(made_by(Licensed), 5).episodes == 5
 
 
+@pytest.mark.slow
 def test_episodes_that_depend_on_earlier_ones_are_not_certified():
     result = rl.fit(toys.Wears, SMALL | {"budgets": [1], "calibrate.episodes": 200})
     assert result.frontier.certified.tolist() == [result.policy.certified(1)] == ["no"]

@@ -47,6 +47,7 @@ def test_a_continuing_task_is_cut_rather_than_ended():
     assert (len(batch), batch.ended.any()) == (10, False)
 
 
+@pytest.mark.slow
 def test_an_endless_episode_is_stopped():
     with pytest.raises(InputError, match=r"without ending. Set env\.horizon"):
         play(toy("Gamble", {"steps": 10**9}), 1)
@@ -91,12 +92,14 @@ def test_data_that_cannot_fit_in_memory_is_refused():
         check_size(play(toy("Gamble"), 4), 10**13)
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_episodes(monkeypatch):
     monkeypatch.setattr(executors, "SECONDS_BEFORE_WORKERS", 0)
     env = toy("Gamble", {"steps": 3}, copies=4)
     assert same_arrays(play(env, 30, workers=2).columns(), play(env, 30).columns())
 
 
+@pytest.mark.slow
 def test_a_dead_worker_fails_clearly(monkeypatch):
     monkeypatch.setattr(executors, "SECONDS_BEFORE_WORKERS", 0)
     monkeypatch.setenv("TEST_MAIN_PROCESS", str(os.getpid()))

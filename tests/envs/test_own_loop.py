@@ -63,6 +63,7 @@ def test_the_original_is_used_where_a_cost_function_reads_it():
     assert maker().unwrapped is env
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", [{}, {"max_steps": 20_000}])
 def test_instances_that_differ_are_certified_for_their_mean(more):
     made = count()
@@ -87,10 +88,12 @@ def test_a_change_with_age_is_noticed_though_the_start_is_uniform(kind):
     assert simulator.remembers
 
 
+@pytest.mark.slow
 def test_no_gain_is_claimed_where_episodes_depend_on_each_other():
     assert str(rl.fit(WearsOut, SMALL | {"env.horizon": 1})).startswith("No gain can be shown")
 
 
+@pytest.mark.slow
 def test_the_tail_of_an_endless_task_counts_from_where_it_was_cut():
     endless = {"env.continuing": True, "gamma": 0.8, "gamma_c": 0.8, "env.horizon": 40}
     assert richest_bound(lambda: Toll(1.0, cut=True), endless) >= 1 / (1 - 0.8) - 1e-6
@@ -123,6 +126,7 @@ class NeedsASeed(Toll):
         return super().reset(seed=seed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "promised"), [(Unseeded, "no"), (NeedsASeed, "exact")])
 def test_the_finished_policy_is_played_as_a_user_would(kind, promised):
     policy = rl.fit(kind, SMALL | {"env.horizon": 1, "env.max_cost": 1}).policy
@@ -148,6 +152,7 @@ def test_the_original_is_used_where_a_copy_plays_otherwise():
         assert maker_for(env, [])[1] == copies
 
 
+@pytest.mark.slow
 def test_workers_know_an_id_that_the_caller_registered(monkeypatch):
     monkeypatch.setattr("rl.rollouts.executors.SECONDS_BEFORE_WORKERS", 0)
     spec = gym.envs.registration.EnvSpec("OwnToll-v0", lambda: Toll(0.25), max_episode_steps=1)
@@ -167,6 +172,7 @@ class Courier(Toll):
         return 0, float(action), False, False, {"cost": action * (1 + extra)}
 
 
+@pytest.mark.slow
 def test_a_cap_that_was_seen_passed_is_not_kept_and_holds_no_failure_against_the_policy():
     result = rl.fit(lambda: Courier(0), SMALL | CAP | {"risk.measure": "excess"})
     assert result.frontier[["reward", "status"]].values.tolist() == [[2, "kept"]]
@@ -175,11 +181,13 @@ def test_a_cap_that_was_seen_passed_is_not_kept_and_holds_no_failure_against_the
     assert (changed.cost.item() > 0, changed.status.item()) == (True, "budget not met")
 
 
+@pytest.mark.slow
 def test_a_cap_is_not_certain_where_a_failed_episode_costs_the_most():
     failing = {"env.on_failure": "max_cost", "env.max_cost": 3}
     assert rl.fit(lambda: Courier(0.01, True), SMALL | CAP | failing).policy.certified(0) == "no"
 
 
+@pytest.mark.slow
 def test_no_gain_is_claimed_where_the_observation_is_noise():
     class Noise(Toll):
         observation_space, action_space = gym.spaces.Discrete(3), gym.spaces.Discrete(20)

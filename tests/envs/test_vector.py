@@ -77,6 +77,7 @@ def test_copies_that_share_their_luck_play_one_episode_at_a_time(shared):
     assert simulator.capacity == (1 if shared else 16)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["object", "class", "id"])
 def test_it_gives_a_certified_dial(way, monkeypatch):
     spec = gym.envs.registration.EnvSpec("Coins-v0", vector_entry_point=Coins, max_episode_steps=1)
@@ -99,6 +100,7 @@ class Till(Countdown):
         return *rest, {"cost": [False, 1, 0.25, np.float32(0.5)][self.left]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [
@@ -209,6 +211,7 @@ class Dusk(Coins):
         return 0 * actions, 1.0 * actions, never, never, {"cost": noise * (self.time == 30)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "faults"),
     [

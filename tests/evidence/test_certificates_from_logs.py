@@ -68,6 +68,7 @@ def test_an_endless_task_is_estimated_past_the_end_of_its_logs():
     assert cost.mean == pytest.approx([0, 100], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_four_incidents_in_400_episodes_never_certify_the_boldest_policy_for_nothing():
     batch = batch_of(one_step(np.arange(400) % 2, 1 * (np.arange(400) % 100 == 1)))
     for seed in range(50):
@@ -98,6 +99,7 @@ def test_the_held_out_episodes_choose_nothing():
     assert len({each[-1].cost_bound for each in found}) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("machine", [Machine(1, False, True), Machine(4, False, False, 3)])
 def test_the_promise_holds_and_would_not_without_the_margin(machine):
     """`benchmarks/promise_from_logs.py` measures the rate itself, over many more logs."""
@@ -118,6 +120,7 @@ def test_states_that_the_logs_never_reach_are_not_trusted():
     assert estimates(batch, [4, ALWAYS])[1].trusted.tolist() == [True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("episodes", [60, 1500])
 def test_explain_and_the_frontier_agree_at_every_budget(episodes):
     logs = Machine(3, False, False).log(episodes, np.random.default_rng(0))

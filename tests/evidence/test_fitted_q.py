@@ -33,6 +33,7 @@ def test_tree_backup_uses_the_logged_outcome_only_where_the_policy_agrees():
     assert out[:, 0].tolist() == [first, second, [4, 8]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [Mftq, Bftq])
 def test_estimates_from_random_play_match_what_the_policies_really_do(learner):
     env = toy("Gamble", {"steps": 4, "reward": 10, "cost": 0.5})
@@ -53,6 +54,7 @@ def test_stretches_are_distinct_rows_in_order():
     assert (np.diff(rows) > 0).all()
 
 
+@pytest.mark.slow
 def test_a_policy_keeps_to_actions_that_the_logs_tried_in_such_states():
     class NeverRightAtHome(Player):
         def __init__(self, episodes, rng):

@@ -28,6 +28,7 @@ def trial(rows=3000):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["auto", "table", "mftq"])
 def test_a_priced_trial_gives_an_exact_certificate_under_every_learner(learner):
     result = rl.fit(trial(), PRICED | {"learner": learner})
@@ -62,6 +63,7 @@ class ByHoeffding(LogEvidence):
         return Measured(mean, margin, bound, trusted, len(rows), "Hoeffding", "exact")
 
 
+@pytest.mark.slow
 def test_a_new_kind_of_source_needs_only_its_own_class(monkeypatch, folder):
     monkeypatch.setattr(kinds, "LOG_KINDS", (ByHoeffding, *kinds.LOG_KINDS))
     log = trial().assign(cost=lambda rows: 2 * (rows.action == "mail"))

@@ -23,6 +23,7 @@ def within(row, reward, cost):
     return row.reward_low <= reward <= row.reward_high and row.cost_low <= cost <= row.cost_high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "reward", "cost"),
     [
@@ -42,6 +43,7 @@ def test_every_kind_of_rule_is_measured_in_a_simulator(rule, reward, cost):
     assert row.certified == "approximate"
 
 
+@pytest.mark.slow
 def test_a_rule_sees_the_observation_before_any_features_and_in_full_precision():
     def rule(observation):
         assert observation["worth"].dtype == np.float64
@@ -51,6 +53,7 @@ def test_a_rule_sees_the_observation_before_any_features_and_in_full_precision()
     assert within(rl.evaluate(rule, Offers, settings).iloc[0], 1.5, 2)
 
 
+@pytest.mark.slow
 def test_a_trained_agent_of_stable_baselines_is_a_rule():
     from stable_baselines3 import PPO
 
@@ -59,6 +62,7 @@ def test_a_trained_agent_of_stable_baselines_is_a_rule():
     assert rl.evaluate(agent, "Pendulum-v1", settings).reward.item() < 0
 
 
+@pytest.mark.slow
 def test_a_rule_sees_a_table_as_it_was_written():
     seen = []
     table = campaign(20_000, 0).assign(code=7, day=pd.Timestamp("2026-03-04"), flag=True)
@@ -103,12 +107,14 @@ def test_a_rule_is_measured_on_logs_of_several_steps_unless_it_has_a_memory():
         rl.evaluate(Alternating, table, settings)
 
 
+@pytest.mark.slow
 def test_under_a_limit_logs_give_a_rule_s_chance_of_passing_it():
     frontier = rl.evaluate(threshold, steps_of_offers(1500), {"risk.limit": 2})
     assert within(frontier.iloc[0], 1.5, 5 / 16)
     assert frontier.cost_high[0] < 0.45
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", [CAMPAIGN | {"env.ignore": ["episode"]}, {"offline.updates": 50}]
 )
@@ -122,6 +128,7 @@ def test_logs_that_hardly_try_what_a_rule_does_say_so(settings, caplog):
         rl.evaluate(lambda row: 7, table, settings)
 
 
+@pytest.mark.slow
 def test_two_rules_are_compared_with_the_same_luck():
     frontier = rl.evaluate(threshold, Offers, QUICK | {"rule.function": blind})
     (row,) = frontier.itertuples()

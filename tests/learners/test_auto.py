@@ -43,6 +43,7 @@ def on_the_lake(**more):
     return rl.fit("FrozenLake-v1", SMALL | settings | CRIPPLED | more)
 
 
+@pytest.mark.slow
 def test_a_table_wins_where_the_network_fails_and_only_the_winner_is_stored():
     result = on_the_lake(**{"learner.always_mftq": True})
     assert result.frontier[["reward", "cost", "winner"]].to_numpy().tolist() == [[1, 0, "table"]]
@@ -50,6 +51,7 @@ def test_a_table_wins_where_the_network_fails_and_only_the_winner_is_stored():
     assert repr(result).startswith("The policy beats random and constant actions.")
 
 
+@pytest.mark.slow
 def test_a_failure_is_named_first_in_python_in_the_terminal_and_in_the_report():
     result = on_the_lake(learner="mftq")
     assert result.frontier.reward.tolist() == [0]
@@ -92,6 +94,7 @@ class Clockwork(gym.Env):
         return 0, 5.0 * (self.taken == [1] * 4) + (1 - action), len(self.taken) == 4, False, {}
 
 
+@pytest.mark.slow
 def test_it_is_never_worse_than_a_constant_action():
     settings = SMALL | {"env.cost": "none", "collect.exploration": "random"}
     assert rl.fit(Clockwork, settings | {"learner": "table"}).frontier.reward.tolist() == [4]
@@ -99,6 +102,7 @@ def test_it_is_never_worse_than_a_constant_action():
     assert frontier[["reward", "winner"]].to_numpy().tolist() == [[5, "constant"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [Corridors(), RandomFinite(102)], ids=["cells", "states"])
 def test_a_pool_plays_as_its_members_do_after_loading_and_in_onnx(env, folder):
     learner = Auto(updates=100, iterations=3, heads=3, weight_decay=0.1, always_mftq=True)
@@ -124,6 +128,7 @@ def test_a_pool_plays_as_its_members_do_after_loading_and_in_onnx(env, folder):
         assert disagreements(env, with_dial(family), np.linspace(0, 1, 200))[0] == 0
 
 
+@pytest.mark.slow
 def test_from_logs_a_table_is_pooled_and_the_figures_agree():
     batch = play(RandomFinite(102), 400)
     columns = {key: getattr(batch, key) for key in ("episode", "action", "reward")}
@@ -148,6 +153,7 @@ class Counted(gym.Wrapper):
         return super().step(action)
 
 
+@pytest.mark.slow
 @pytest.mark.every_trial
 @pytest.mark.parametrize("more", [{}, {"learner": "q_table", "learner.steps": 500}])
 def test_steps_are_counted_and_one_setting_caps_them_all(more):

@@ -40,6 +40,7 @@ def random_play():
     return play(env := toy("Throttle", horizon=5), 2000, at_random(env.open().task.actions))
 
 
+@pytest.mark.slow
 def test_auto_learns_a_dial_near_the_best_and_calibrates_within_the_training_steps():
     result = learned()
     assert result.policy.family.kind == "conditioned"
@@ -53,6 +54,7 @@ def test_auto_learns_a_dial_near_the_best_and_calibrates_within_the_training_ste
     assert result.simulator_steps["calibration"] <= result.simulator_steps["training"]
 
 
+@pytest.mark.slow
 def test_onnx_and_a_stored_policy_act_alike(folder):
     learned().save("saved")
     policy = rl.load_policy(folder / "saved" / learned().frontier.policy[0])
@@ -69,6 +71,7 @@ def test_onnx_and_a_stored_policy_act_alike(folder):
     np.testing.assert_allclose(exported, policy.start(budgets, seed=0).act(seen), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_miql_learns_from_a_table_and_is_certified_in_the_simulator(folder):
     write_steps(folder / "logs.csv", random_play())
     result = rl.fit(Throttle, QUICK | {"collect.logs": "logs.csv", "learner.updates": 1500})
@@ -78,6 +81,7 @@ def test_miql_learns_from_a_table_and_is_certified_in_the_simulator(folder):
     assert (result.frontier.cost_low[1:] <= BUDGETS[1:]).all()
 
 
+@pytest.mark.slow
 def test_from_logs_alone_nothing_is_certified(folder):
     write_steps(folder / "logs.csv", random_play())
     table = pd.read_csv("logs.csv").rename(columns={"action_0": "throttle", "action_1": "wheel"})

@@ -32,6 +32,7 @@ budgets: [0.5]
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LEARNERS)
 def test_it_learns_a_dial_that_is_saved_loaded_and_repeated(name, folder):
     (folder / "conf" / "experiment").mkdir(parents=True)

@@ -117,6 +117,7 @@ def _one_trial_for_each_task(monkeypatch):
     monkeypatch.setattr("rl.envs.gym_simulator.independence", remembered)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_one_trial_for_each_task")
 @pytest.mark.parametrize("name", built_in_learners())
 def test_what_is_declared_runs_and_the_rest_is_refused_before_any_job(name, folder):

@@ -24,6 +24,7 @@ def test_the_schedule_spends_every_episode_and_lowers_epsilon():
     assert Collect(episodes=1).schedule() == [(1, 1.0)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("exploration", "learner", "mean_cost", "least_extremes"),
     [
@@ -40,6 +41,7 @@ def test_each_way_of_exploring_spends_as_it_should(exploration, learner, mean_co
     assert min((costs == 0).mean(), (costs == 4).mean()) >= least_extremes
 
 
+@pytest.mark.slow
 def test_resuming_goes_on_with_the_same_schedule():
     settings = Collect(episodes=90, rounds=3)
     rounds = rounds_of(settings)

@@ -33,6 +33,7 @@ def stored(family, folder):
     return (folder / WEIGHTS).read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LEARNERS)
 @pytest.mark.parametrize(("reward", "cost"), [(1, 1), (1e-4, 1e5), (1e5, 1e-4)])
 def test_spans_a_trivial_frontier_at_any_scale_after_saving(name, reward, cost, tmp_path):
@@ -43,6 +44,7 @@ def test_spans_a_trivial_frontier_at_any_scale_after_saving(name, reward, cost, 
     assert [*found.min(axis=0), *found.max(axis=0)] == pytest.approx([0, 0, 2, 2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LEARNERS)
 def test_the_seed_decides_the_result(name, tmp_path):
     batch, learner = play(toy("Gamble"), 50), learner_named(name, "learner.updates=60")
@@ -68,6 +70,7 @@ class Mortal(Checkpoints):
             raise Killed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "optimizer"), [*((n, "adamw") for n in LEARNERS), ("bftq", "adam")]
 )
@@ -88,6 +91,7 @@ def test_a_fit_killed_again_and_again_ends_with_the_same_weights(name, optimizer
     np.testing.assert_array_equal(resumed.curves["loss"], expected.curves["loss"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "setting",
     ["optimizer=rmsprop", "optimizer=sgd", "loss=huber", "activation=tanh", "hidden=[16]"],
@@ -101,6 +105,7 @@ def test_other_networks_and_optimisers_learn_too(setting):
     assert setting_means(env, family, 32).tolist() == [[1, 1], [0, 0]]
 
 
+@pytest.mark.slow
 def test_discounts_and_the_clamp_shape_the_values():
     problem = problem_for(play(toy("Gamble", {"steps": 3}), 300), gamma=0.5, gamma_c=0.9)
     learner = Mftq(updates=1500, multipliers=(0.0,), weight_decay=0.0)
@@ -114,6 +119,7 @@ def test_discounts_and_the_clamp_shape_the_values():
     assert bold_start(replace(learner, cost_clamp=(0, 1.5)))[1] == 1.5
 
 
+@pytest.mark.slow
 def test_a_continuing_task_is_valued_past_its_cut():
     env = toy("Gamble", {"steps": 99}, horizon=3, continuing=True)
     problem = problem_for(play(env, 300), gamma=0.8, gamma_c=0.8)
@@ -128,6 +134,7 @@ def test_a_listed_budget_grid_is_used():
     assert fit.family.grid.tolist() == [[0, 0.5, 1]]
 
 
+@pytest.mark.slow
 def test_divergence_is_reported():
     with pytest.raises(InputError, match="diverged"):
         Mftq(optimizer="sgd", learning_rate=1e6).fit_batch(problem_for(play(toy("Gamble"), 50)))
@@ -148,6 +155,7 @@ class Hallway(gym.Env):
         return self.place, 10.0 * (self.place == 6) - 1, self.place == 6, False, {}
 
 
+@pytest.mark.slow
 def test_over_a_long_horizon_values_stay_possible_and_the_best_action_s_is_true():
     problem = problem_for(play(Gym(InMemory.of(Hallway), horizon=60, cost="none"), 200))
     family = Mftq(multipliers=(0.0,), weight_decay=0.01, updates=2500).fit_batch(problem).family

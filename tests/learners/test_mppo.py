@@ -67,6 +67,7 @@ def from_onnx(policy, x, budget, **more):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["discrete", "box", "mixed"])
 def test_it_comes_near_the_best_frontier_and_onnx_agrees(kind, tmp_path):
     result = fitted(kind, budgets=[1, 2])
@@ -87,6 +88,7 @@ def test_it_comes_near_the_best_frontier_and_onnx_agrees(kind, tmp_path):
     assert predicted == pytest.approx(budget, abs=0.4)
 
 
+@pytest.mark.slow
 def test_two_costs_each_get_their_own_multiplier():
     budgets = [{"large": 0.3, "small": 1.5}, {"large": 1.5, "small": 0.3}]
     rows = fitted(env__costs=["large", "small"], budgets=budgets).frontier
@@ -96,6 +98,7 @@ def test_two_costs_each_get_their_own_multiplier():
     assert rows["cost.large"][1] > 1.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["discrete", "box"])
 def test_under_a_limit_it_spends_up_to_it_and_least_beyond(kind):
     result = fitted(kind, risk__limit=2, budgets=[0.05])
@@ -108,12 +111,14 @@ def test_under_a_limit_it_spends_up_to_it_and_least_beyond(kind):
     assert from_onnx(result.policy, x[None], 1.0, cost_so_far=np.full(1, 3.0))["action"].sum() < 0.1
 
 
+@pytest.mark.slow
 def test_it_takes_the_best_action_that_a_mask_allows():
     settings = BRIEF | {"env.horizon": 3, "learner.steps": 6000, "env.cost": "none"}
     rows = rl.fit(lambda: Masked("observation"), settings).frontier
     assert rows.reward.max() == pytest.approx(3 * (2 - 1 / 3), abs=0.15)
 
 
+@pytest.mark.slow
 def test_it_goes_on_from_its_state_as_if_never_stopped():
     learner, env = Mppo(steps=3000), toy("Gamble", {"steps": 5}, horizon=5)
     whole, first, second = (
@@ -145,6 +150,7 @@ class Flat(Offers):
         return observation, -1.0, *rest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "settings", "chosen"),
     [

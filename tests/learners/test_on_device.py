@@ -20,6 +20,7 @@ DEVICES = ["cpu:0", *["cuda"] * torch.cuda.is_available()]
 SMALL = {"updates": 60, "iterations": 4, "weight_decay": 0.1}
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10**6), st.booleans())
 def test_tensor_values_match_the_compiled_ones_with_ties_and_masks(seed, least_first):
     rng = np.random.default_rng(seed)

@@ -58,6 +58,7 @@ OURS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", VARIETY | OURS)
 def test_training_killed_at_every_checkpoint_ends_the_same(name, tmp_path):
     learner, env = (VARIETY | OURS)[name]
@@ -77,6 +78,7 @@ def test_training_killed_at_every_checkpoint_ends_the_same(name, tmp_path):
     assert expected.progress["updates"][-1] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", VARIETY)
 def test_the_saved_policy_acts_as_the_library_s_model_does(name):
     learner, env = VARIETY[name]
@@ -94,6 +96,7 @@ def test_the_saved_policy_acts_as_the_library_s_model_does(name):
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_critic_is_in_the_task_s_own_units():
     env = toy("Lever", {"continuous": True, "reward": 500}, horizon=1)
     learner = Td3(400, warmup=100, batch_size=32, hidden=(16,), learning_rate=0.01, evaluations=1)
@@ -102,6 +105,7 @@ def test_the_critic_is_in_the_task_s_own_units():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("noise", "sizes"), [("none", [0, 0]), ("normal", [0.2, 0.2]), ("linear", [0.153, 0.058])]
 )
@@ -114,6 +118,7 @@ def test_action_noise_has_its_size_in_each_half_of_the_run(noise, sizes):
     assert [half.std() for half in np.array_split(actions[1:], 2)] == pytest.approx(sizes, abs=0.02)
 
 
+@pytest.mark.slow
 def test_hindsight_pays_for_the_goal_that_was_reached():
     def share_paid(hindsight):
         learner = Sac(
@@ -128,6 +133,7 @@ def test_hindsight_pays_for_the_goal_that_was_reached():
     assert 0.8 / 12 < share_paid("final") + 0.01 < share_paid("future")
 
 
+@pytest.mark.slow
 def test_subprocesses_change_nothing_and_their_errors_come_through(tmp_path, monkeypatch):
     learner, before = A2c(**ROLLED), set(active_children())
     here, there = (
@@ -147,6 +153,7 @@ def test_subprocesses_change_nothing_and_their_errors_come_through(tmp_path, mon
     assert set(active_children()) <= before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "learner",
     [
@@ -177,6 +184,7 @@ def test_the_best_checkpoint_is_kept_and_not_the_last():
     assert setting_means(env, learned.fit.family, 4)[0, 0] == 1
 
 
+@pytest.mark.slow
 def test_a_table_finds_the_values_worked_by_hand():
     env = toy("Lever", {"steps": 3, "reward": 5, "cost": 2}, horizon=3)
     table = train(QTable(3000, multipliers=(0.5,), discount=0.5), OnlineProblem(env, 0)).fit.family
@@ -191,6 +199,7 @@ def test_divergence_is_reported():
         train(Sac(**REPLAYED, learning_rate=1e30), OnlineProblem(SWING, 0))
 
 
+@pytest.mark.slow
 def test_masked_ppo_copes_with_a_last_minibatch_of_one():
     learner = Ppo(**BRIEF, envs=1, n_steps=9, batch_size=8)
     with closing(OnlineProblem(toy("Masked", {"where": "info"}, horizon=5), 0)) as problem:

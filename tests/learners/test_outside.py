@@ -16,6 +16,8 @@ from tests.pipeline.test_commands import call
 from tests.pipeline.test_results import Page
 from tests.support import TOYS
 
+pytestmark = pytest.mark.slow
+
 PLAY = """
 import numpy as np, rl
 policy = rl.load_policy("results/default/policies/coins/seed0")

@@ -34,6 +34,7 @@ def chosen(family, xs, setting=0, allowed=True):
     return family.act(Situation(rows, 0, allowed), knob, None)[0].tolist()
 
 
+@pytest.mark.slow
 def test_it_reaches_the_frontier_of_a_random_finite_task():
     env = RandomFinite(100)
     family = Table(heads=5).fit_batch(problem_for(play(env, 4000))).family
@@ -76,6 +77,7 @@ LOCK = {"learner": "table", "env.cost": "none", "env.horizon": 10, "collect.epis
 LOCK |= {"evaluate.episodes": 5}
 
 
+@pytest.mark.slow
 def test_optimism_finds_a_reward_that_random_play_does_not():
     assert rl.fit(Lock, LOCK).frontier.reward.tolist() == [1]
     at_random = rl.fit(Lock, LOCK | {"collect.exploration": "random"})
@@ -96,16 +98,19 @@ def test_an_untried_last_action_may_earn_more_than_any_so_far():
     assert hopeful.values[0, common, 0] > 1.2
 
 
+@pytest.mark.slow
 def test_a_network_gets_the_same_exploration():
     settings = LOCK | {"learner": "mftq", "learner.updates": 600, "learner.heads": 3}
     assert rl.fit(Lock, settings).frontier.reward.tolist() == [1]
 
 
+@pytest.mark.slow
 def test_cells_find_it_where_no_observation_repeats():
     settings = LOCK | {"learner.cells": "auto", "collect.episodes": 1000, "collect.rounds": 20}
     assert rl.fit(BlurredLock, settings).frontier.reward.tolist() == [1]
 
 
+@pytest.mark.slow
 def test_it_predicts_what_is_to_come_and_takes_a_new_budget_midway():
     """Each of 3 steps earns 1 at a cost of 1, or nothing."""
     policy = rl.fit(toys.Lever(steps=3), {"learner": "table", "experiment": "smoke"}).policy

@@ -17,6 +17,7 @@ def fitted(form):
     return FitAutoencoder(form, updates=1500).fit(play(Corridors(), 2000), Context())[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["plain", "per_action"])
 def test_flags_a_changed_task_and_not_the_same_one(form, tmp_path):
     save_autoencoder(tmp_path, fitted(form))
@@ -36,6 +37,7 @@ def test_a_killed_fit_ends_the_same(tmp_path):
     np.testing.assert_array_equal(resumed.errors(batch), expected.errors(batch))
 
 
+@pytest.mark.slow
 def test_latent_features_learn(folder):
     _, frontier = run_pipeline(
         "features=latent",

@@ -24,6 +24,8 @@ from rl.rollouts.runner import Runner
 from tests.exact import optimum
 from tests.support import play, problem_for, setting_means, toy
 
+pytestmark = pytest.mark.slow
+
 
 def best_rewards(env, family, budgets, episodes=2000):
     reward, cost = setting_means(env, family, episodes).T

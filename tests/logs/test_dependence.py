@@ -63,6 +63,7 @@ def test_two_identifiers_that_cross_are_asked_about():
         read(table.assign(shop_id=shop, reward=table.reward + np.sin(shop)))
 
 
+@pytest.mark.slow
 def test_bounds_and_intervals_by_unit_hold_where_those_by_row_fail():
     """Large units cost 1 more often, so the mean of rows is (1 * 0.1 + 9 * 0.4) / 10."""
     rng, truth, misses = np.random.default_rng(0), 0.37, []
@@ -105,6 +106,7 @@ def test_a_plain_trial_stays_one_however_it_is_sorted(column):
     assert not read(table, propensity="randomised").is_stratified
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("held_back", [0.03, 0.15])
 def test_rows_that_could_not_be_treated_count_at_the_greatest_cost(held_back):
     rng = np.random.default_rng(0)

@@ -84,6 +84,7 @@ SAVED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAVED)
 def test_a_file_as_people_save_it_reads_as_the_clean_one(name):
     batch, clean = read(SAVED[name]), read(CLEAN)

@@ -30,6 +30,7 @@ def test_a_long_cell_is_read_in_any_row(row, length):
     assert notes.to_pylist() == table.note.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("numbers", [[], ["a", "b"]])
 def test_a_policy_that_reads_text_is_saved_and_acts(numbers, folder):
     rng = np.random.default_rng(100)

@@ -25,6 +25,7 @@ def by_greedy_mixture(cost, reward, budget):
     return tuple((1 - p) * values[low] + p * values[high] for values in (reward, cost))
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(lattice, budgets)
 def test_agrees_with_a_linear_program_on_degenerate_points(points, budget):
@@ -33,6 +34,7 @@ def test_agrees_with_a_linear_program_on_degenerate_points(points, budget):
     assert by_greedy_mixture(cost, reward, budget) == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10**6), st.sampled_from([1e-9, 1, 1e9]), st.sampled_from([1e-9, 1, 1e9]))
 def test_agrees_with_a_linear_program_at_any_scale(seed, cost_unit, reward_unit):
     rng = np.random.default_rng(seed)
@@ -43,6 +45,7 @@ def test_agrees_with_a_linear_program_at_any_scale(seed, cost_unit, reward_unit)
     assert np.divide(found, (reward_unit, cost_unit)) == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(lattice, st.lists(budgets, min_size=1, max_size=6), st.integers(0, 3))
 def test_many_budgets_on_one_hull_match_one_budget_at_a_time(points, limits, absent):

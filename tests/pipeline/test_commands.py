@@ -18,7 +18,7 @@ from rl.planning.planner import plan_jobs
 from rl.stages.entry import execute
 from tests.support import ROOT, TOYS, run_pipeline
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 
 BRL = (sys.executable, "-m", "rl.cli", "run", "experiment=smoke")
 # Where the subject is how jobs are run, each job does as little as it can.

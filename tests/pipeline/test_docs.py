@@ -73,6 +73,7 @@ def brief_training(folder):
     Path("conf/experiment/default.yaml").write_text(BRIEF_TRAINING)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("jobs_in_this_process")
 def test_the_walk_through_goes_from_a_csv_to_a_running_policy():
     Path("conf/experiment").mkdir(parents=True)
@@ -90,6 +91,7 @@ def test_the_walk_through_goes_from_a_csv_to_a_running_policy():
     assert frontier.reward.iloc[0] < 40
 
 
+@pytest.mark.slow
 def test_the_command_runs_from_a_wheel_built_from_the_sdist(folder, monkeypatch):
     install_wheel(folder / "site")
     (folder / "my work").mkdir()
@@ -107,6 +109,7 @@ def test_the_command_runs_from_a_wheel_built_from_the_sdist(folder, monkeypatch)
     assert Path("results/my run/report.html").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("brief_training")
 def test_the_readme_runs():
     printed = printed_by_page("../README.md")
@@ -116,6 +119,7 @@ def test_the_readme_runs():
     assert Path("spend.db").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("brief_training")
 def test_the_tutorial_on_campaigns_runs():
     printed = printed_by_page("campaigns.md")
@@ -123,6 +127,7 @@ def test_the_tutorial_on_campaigns_runs():
     assert [line.split()[3] for line in printed.splitlines()[-3:]] == ["mail", "none", "mail"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("brief_training")
 @pytest.mark.parametrize(
     ("name", "words"), [("costs.md", "['waste']"), ("continuous.md", "This episode earned -")]
@@ -145,6 +150,7 @@ def install_wheel(site):
         )
 
 
+@pytest.mark.slow
 def test_the_python_page_runs(capsys):
     ((_, code),) = blocks("python.md")
     small = '"experiment": "smoke", "render.episodes": 0, "budgets": [0.1], "env.cost"'
@@ -154,6 +160,7 @@ def test_the_python_page_runs(capsys):
     assert Path("results/lake/report.html").exists()
 
 
+@pytest.mark.slow
 def test_the_tutorial_on_rules_reaches_its_verdict():
     (_, task), (_, code) = blocks("rules.md")
     Path("shop.py").write_text(task)
@@ -175,6 +182,7 @@ def test_every_setting_is_documented():
     assert {key for key in keys if f"`{key}`" not in page("settings.md")} == set()
 
 
+@pytest.mark.slow
 def test_every_column_of_the_frontier_is_documented():
     _, frontier = run_pipeline("collect.exploration=random", "render.episodes=0")
     assert [name for name in frontier if f"`{name}`" not in page("outputs.md")] == []

@@ -65,6 +65,7 @@ def test_a_change_in_a_named_folder_or_in_a_file_that_it_reads_is_a_new_job(chan
     assert plan("env.kwargs.data=data").jobs.keys() != before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["shop.py", "fee.txt", "data/deep/prices", "data/new", "edit now"])
 def test_a_job_stores_nothing_if_a_file_is_not_as_it_was_hashed(file):
     planned = plan("env.kwargs.data=data")
@@ -83,6 +84,7 @@ def test_touching_a_file_or_writing_its_own_log_stops_no_job():
         assert run_here(planned, "collect")[0].marker.exists()
 
 
+@pytest.mark.slow
 def test_stale_bytecode_is_not_run():
     Path("gain.py").write_text("GAIN = 1")
     py_compile.compile("gain.py")

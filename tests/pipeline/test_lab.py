@@ -25,6 +25,7 @@ def tables(folder):
     return {path.name: path.read_bytes() for path in folder.glob("*.csv")}
 
 
+@pytest.mark.slow
 def test_trials_hold_the_metrics_worked_by_hand_best_first():
     sweep = "learner.multipliers=[2],[0]", "seed=0,1", "evaluate.episodes=1000", "solved=1"
     folder, _ = run_pipeline(*TABLE, *sweep)
@@ -48,6 +49,7 @@ def test_trials_hold_the_metrics_worked_by_hand_best_first():
     assert [key for key in pulls if f"`{key}`" not in manual] == ["learner.multipliers"]
 
 
+@pytest.mark.slow
 def test_a_trial_that_overspends_does_not_win():
     folder, _ = run_pipeline(*TABLE, "learner.multipliers=[0],[0,2]", "budgets=[0.5]")
     rows = pd.read_csv(folder / "trials.csv")
@@ -55,6 +57,7 @@ def test_a_trial_that_overspends_does_not_win():
     assert rows.objective.tolist() == [pytest.approx(0.48, abs=0.1), 0]
 
 
+@pytest.mark.slow
 @pytest.mark.pictures
 def test_a_matrix_lists_the_pairs_that_cannot_work():
     kinds = "env.kwargs.continuous=false,true", "learner=q_table,a2c,sac", "learner.hidden=[4]"
@@ -66,6 +69,7 @@ def test_a_matrix_lists_the_pairs_that_cannot_work():
         assert words in Page(folder).text
 
 
+@pytest.mark.slow
 def test_a_mailed_folder_gives_its_tables_again_and_names_stay_text(capsys):
     folder, _ = run_pipeline(*TABLE, "trial='<b>x</b>','=1+1'", "env.kwargs.reward=-1")
     expected = tables(folder)
@@ -85,6 +89,7 @@ def test_a_mailed_folder_gives_its_tables_again_and_names_stay_text(capsys):
     assert plan_jobs([*TABLE, "trial==1+1"]).analysis.settings["runs"][0]["trial"] == "=1+1"
 
 
+@pytest.mark.slow
 def test_experiments_are_compared_by_what_differs(capsys):
     for name, multiplier in ("bold", 0), ("shy", 2):
         run_pipeline(*TABLE, f"name={name}", f"learner.multipliers=[{multiplier}]")
@@ -110,6 +115,7 @@ def test_experiments_are_compared_by_what_differs(capsys):
         assert message in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_clean_removes_only_what_no_result_uses_and_only_when_asked(capsys):
     family = *GAMBLE, "learner=mftq", "variants.sources=[{kwargs.reward:2}]", "env.horizon=1"
     for updates in 30, 40:

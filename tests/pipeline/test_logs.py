@@ -22,7 +22,7 @@ from rl.reporting.results import load
 from tests.pipeline.test_results import Page
 from tests.support import means, run_pipeline
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 
 LOGS = "env=logs", "env.path=walks.csv", "learner=mftq"
 

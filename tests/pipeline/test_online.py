@@ -48,6 +48,7 @@ def test_each_multiplier_is_a_job_of_its_own_and_nothing_is_collected():
     assert stages == {"fit", "calibrate", "evaluate", "render", "analyze"}
 
 
+@pytest.mark.slow
 @pytest.mark.pictures
 def test_a_continuous_policy_is_reported_deployed_and_watched(capsys, monkeypatch):
     folder, frontier = run_pipeline(*SWING, "tensorboard=true")
@@ -91,12 +92,14 @@ def test_a_continuous_policy_is_reported_deployed_and_watched(capsys, monkeypatc
     assert "differs from the policy's in its observations" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_live_board_is_written_while_it_trains():
     run_here(plan_jobs(["name=live", *TABLE, "tensorboard=true"]), "fit")
     (board,) = Path("results/live/tensorboard/live").iterdir()
     assert len(logged(board, "reward")) == 21
 
 
+@pytest.mark.slow
 def test_a_saved_policy_collects_data_and_trains_on():
     folder, frontier = run_pipeline(*TABLE, "learner.multipliers=[0,2]")
     saved = folder / frontier.policy[0]
@@ -123,6 +126,7 @@ def test_a_saved_policy_collects_data_and_trains_on():
             plan_jobs([*onward, "name=third", change])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("observation", ["flat", "image"])
 def test_a_minigrid_policy_takes_minigrid_s_own_observations(observation):
     from minigrid.wrappers import RGBImgPartialObsWrapper

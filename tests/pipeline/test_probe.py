@@ -18,6 +18,7 @@ FEW = "calibrate.episodes=400", "evaluate.episodes=200", "probe.points=60", "ren
 CUE = "env=cue", "env.delay=3", "evaluate.label=cue", "budgets=[0]", *FEW
 
 
+@pytest.mark.slow
 @pytest.mark.pictures
 def test_the_cue_can_be_read_from_a_memory_and_from_nothing_else(capsys):
     learners = "learner=drqn,mftq,q_table", "learner.steps=400", "collect.exploration=random"
@@ -37,6 +38,7 @@ def test_the_cue_can_be_read_from_a_memory_and_from_nothing_else(capsys):
     assert (main(["analyze", str(folder)]), (folder / "probe.csv").read_bytes()) == (0, stored)
 
 
+@pytest.mark.slow
 def test_pig_chase_is_filmed_and_shown_beside_its_baselines():
     brief = "learner=drqn", "learner.steps=300", "learner.evaluations=1", "render.episodes=1"
     folder, frontier = run_pipeline("env=pig_chase", "budgets=[1]", *FEW[:2], *brief)
@@ -46,6 +48,7 @@ def test_pig_chase_is_filmed_and_shown_beside_its_baselines():
     assert not (folder / "probe.csv").exists()
 
 
+@pytest.mark.slow
 def test_the_probe_s_settings_rerun_nothing_else():
     before, after = (plan_jobs([*CUE, f"probe.points={n}"]).jobs for n in (10, 20))
     assert {job.stage for key, job in after.items() if key not in before} == {"probe", "analyze"}

@@ -31,6 +31,7 @@ class Page(HTMLParser):
         self.text += " ".join(data.split()) + " "
 
 
+@pytest.mark.slow
 def test_a_budget_between_two_actions_is_met_by_chance_after_the_folder_moves():
     overrides = (
         "learner=bftq,mftq,ftq",
@@ -62,6 +63,7 @@ def test_an_unreachable_budget_gets_the_safest_policy_and_says_so():
         assert "approximate" in text
 
 
+@pytest.mark.slow
 def test_a_discounted_cost_shows_both_totals():
     overrides = f"env.id={TOYS}:LateCost", "gamma_c=0.9", "budgets=[0.1]", "calibrate.episodes=300"
     folder, frontier = run_pipeline(
@@ -73,6 +75,7 @@ def test_a_discounted_cost_shows_both_totals():
         assert "cost, undiscounted" in text
 
 
+@pytest.mark.slow
 def test_default_budgets_line_up_across_seeds_and_an_ignored_seed_is_reported():
     task = *GAMBLE, "env.kwargs={cost:500,flaw:unseeded}"
     folder, frontier = run_pipeline(*task, "seed=0,1", "evaluate.episodes=10", "render.episodes=0")
@@ -84,6 +87,7 @@ def test_default_budgets_line_up_across_seeds_and_an_ignored_seed_is_reported():
     assert "runs won't repeat" in summary_text(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.pictures
 def test_users_text_stays_text_in_the_page_and_in_paths():
     hostile = "<script>$x_$/../{y}"
@@ -96,6 +100,7 @@ def test_users_text_stays_text_in_the_page_and_in_paths():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.pictures
 def test_the_smallest_counts_and_a_task_without_cost_work():
     counts = "collect.episodes=1", "calibrate.episodes=1", "evaluate.episodes=2"
@@ -103,6 +108,7 @@ def test_the_smallest_counts_and_a_task_without_cost_work():
     assert frontier[["budget", "cost", "certified"]].to_numpy().tolist() == [[0, 0, "exact"]] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "kinds", "words"),
     [
@@ -127,6 +133,7 @@ def test_the_report_is_self_contained_and_shows_behaviour(overrides, kinds, word
     assert "torch" in json.loads((folder / "settings.json").read_text())["versions"]
 
 
+@pytest.mark.slow
 def test_a_new_analysis_replaces_the_old_and_spares_the_users_files():
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -138,6 +145,7 @@ def test_a_new_analysis_replaces_the_old_and_spares_the_users_files():
     assert {"bftq/loss", "autoencoder/loss"} <= set(events.Tags()["tensors"])
 
 
+@pytest.mark.slow
 def test_the_page_calls_each_trial_by_its_name():
     folder, _ = run_pipeline("learner=mftq,ftq")
     assert "best of 2 trials, learner=" in " ".join(Page(folder).text.split()).replace(" ,", ",")

@@ -32,6 +32,7 @@ def running_here():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)]
 )
@@ -51,6 +52,7 @@ def test_a_signal_during_a_jobs_imports_stops_everything_quietly(send, number):
     assert running_here() == []
 
 
+@pytest.mark.slow
 def test_an_abort_is_named_and_can_count_at_the_greatest_cost():
     from rl.data.transitions import read_transitions
     from rl.planning.planner import plan_jobs
@@ -75,6 +77,7 @@ def test_a_profile_in_the_environment_does_not_reach_snakemake(monkeypatch, tmp_
     assert _run(command, _environment(tmp_path), local=True) == 0
 
 
+@pytest.mark.slow
 def test_inspect_works_in_an_ascii_locale():
     rows = (f"{i},{i},café{i % 2},1,0" for i in range(9))
     Path("t.csv").write_text("\n".join(["episode,x,action,reward,cost", *rows]), encoding="utf-8")

@@ -14,7 +14,7 @@ from rl.envs.tasks.corridors import Corridors
 from tests.pipeline.test_results import GAMBLE, Page
 from tests.support import play, run_pipeline
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("folder")]
 
 FAMILY = "env.horizon=4", "env.kwargs.steps=4", "variants.grid.kwargs.reward=[-1,1.2]"
 METHODS = "transfer.method=autoencoder,bellman,random,none"

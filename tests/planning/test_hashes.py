@@ -28,6 +28,7 @@ def changed(before, after):
     return {stage for stage in before if before[stage] != after[stage]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("override", "stages"),
     [
@@ -83,6 +84,7 @@ def test_the_users_files_count_by_content_even_with_an_older_time_stamp(edited):
     assert changed(before, keys(*overrides)) == EVERYTHING
 
 
+@pytest.mark.slow
 def test_our_code_counts_only_for_the_stages_that_run_it():
     for name in "rl", "conf":
         shutil.copytree(ROOT / name, name, ignore=shutil.ignore_patterns("__pycache__"))

@@ -24,6 +24,7 @@ def choice(settings, source=Coins):
     return run.learner, [other.learner.name for other in run.others]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "typed",
     [
@@ -45,6 +46,7 @@ def test_a_setting_that_only_the_pool_reads_keeps_the_pool():
     assert (type(learner).__name__, others) == ("Auto", [])
 
 
+@pytest.mark.slow
 def test_a_slow_simulator_gets_the_learner_that_a_quick_one_does():
     class Slow(Coins):
         def reset(self, **given):
@@ -82,6 +84,7 @@ def test_the_global_generators_repeat_inside_and_carry_on_outside():
         assert (first, draws()) == expected
 
 
+@pytest.mark.slow
 def test_torch_gets_its_threads_back_though_a_stage_was_the_first_to_import_it():
     code = """
 from rl.envs.gym import Gym

@@ -128,6 +128,7 @@ def test_a_missing_extra_is_named(monkeypatch):
         plan_jobs(["tensorboard=true"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "path", sorted((ROOT / "conf").glob("experiment/*.yaml")), ids=lambda p: p.stem
 )
@@ -136,6 +137,7 @@ def test_every_experiment_plans(path):
     assert plan_jobs([f"experiment={path.stem}"]).analysis.folder == Path("results", name)
 
 
+@pytest.mark.slow
 def test_planning_imports_nothing_heavy():
     code = (
         "import sys; from rl.planning.planner import plan_jobs;"

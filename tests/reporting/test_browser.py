@@ -21,9 +21,12 @@ from tests.support import VERSION_1
 PROGRAMS = shutil.which("chromium"), shutil.which("chromedriver")
 FLAGS = "headless", "disable-gpu", "disable-background-networking", "disable-dev-shm-usage"
 
-pytestmark = pytest.mark.skipif(
-    not (all(PROGRAMS) or os.environ.get("CI")), reason="needs chromium and chromedriver"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not (all(PROGRAMS) or os.environ.get("CI")), reason="needs chromium and chromedriver"
+    ),
+]
 
 
 @pytest.fixture(scope="module")

@@ -60,6 +60,7 @@ def test_conditions_hold_and_a_typed_value_stays():
     assert not any("learner.tau" in point for point in points)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["tpe", "evolution"])
 def test_a_guided_sampler_closes_in_and_repeats(sampler):
     def worth(point):
@@ -93,6 +94,7 @@ def test_a_bad_request_is_refused(text, message):
         read_request(text.split(), Composer(Path("conf")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learners", ["mftq", "mftq,q_table"])
 def test_evolution_closes_in_on_a_lone_setting_and_in_separate_spaces(learners):
     space = f"search=evolution learner={learners} gamma=interval(0,1)"

@@ -53,6 +53,7 @@ def trials(name="search"):
     return pd.read_csv(f"results/{name}/trials.csv")
 
 
+@pytest.mark.slow
 def test_a_search_killed_halfway_ends_whole_and_repeats_no_trial(ran, capsys):
     command = (
         *("search", "experiment=smoke", "search=tpe"),
@@ -85,6 +86,7 @@ def test_a_search_killed_halfway_ends_whole_and_repeats_no_trial(ran, capsys):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.pictures
 def test_failures_are_recorded_duplicates_are_not_run_and_nothing_runs_twice(ran):
     space = "env.kwargs.reward=1,3,nan", "learner.learning_rate=0.5,7,0.50"
@@ -101,6 +103,7 @@ def test_failures_are_recorded_duplicates_are_not_run_and_nothing_runs_twice(ran
     assert (main(command), ran) == (0, [])
 
 
+@pytest.mark.slow
 def test_a_hopeless_trial_is_pruned_and_stays_so_when_the_search_is_extended(ran):
     space = "env.kwargs.reward=interval(1,9)", "budgets=[1]", "search=random", "search.seed=1"
     assert main(["search", *TABLE, *space, "search.trials=12"]) == 0
@@ -134,6 +137,7 @@ def test_a_search_that_cannot_work_says_why(more, message, ran, capsys):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_trial_whose_job_was_stopped_from_outside_runs_again(ran, monkeypatch):
     command = ["search", *TABLE, "learner.learning_rate=0.5,0.6", "budgets=[1]", "search.trials=2"]
 

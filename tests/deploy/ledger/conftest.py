@@ -28,7 +28,7 @@ def pump():
     return rl.fit(Pump, settings | {"env.horizon": DAYS, "env.max_cost": DAYS * DEAREST}).policy
 
 
-@pytest.fixture(params=["SQLite", "PostgreSQL"])
+@pytest.fixture(params=["SQLite", pytest.param("PostgreSQL", marks=pytest.mark.slow)])
 def store(request):
     return "spend.db" if request.param == "SQLite" else request.getfixturevalue("server").url
 

@@ -17,6 +17,7 @@ EAGER = {"score": 3, "member": 1}
 DAY = 86_400
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("delay", "least"),
     [("paid actions late", 0.8), ("zeros never", 0.6), ("all after the period", 0.6)],
@@ -117,6 +118,7 @@ def test_opening_with_a_new_policy_leaves_the_alarm_until_it_starts_an_episode(c
     assert not ledger.status()["alarm"]
 
 
+@pytest.mark.slow
 def test_one_total_that_has_run_out_bars_only_the_actions_that_draw_on_it():
     rng = np.random.default_rng(0)
     action = rng.choice(["call", "coupon", "none"], 1500)
@@ -150,17 +152,20 @@ def _ledger_where(policy, is_recorded):
     return ledger
 
 
+@pytest.mark.slow
 def test_the_log_ends_where_outcomes_are_still_coming(priced, caplog):
     ledger = _ledger_where(priced, lambda number: number % 4 or number < 120)
     assert ledger.log().episode.tolist() == [str(n) for n in range(124) if n != 120]
     assert "leaves out the latest 76 episodes" in caplog.text
 
 
+@pytest.mark.slow
 def test_the_log_drops_outcomes_that_were_lost_by_chance(priced, caplog):
     assert len(_ledger_where(priced, lambda number: number % 11).log()) == 181
     assert "lost by chance" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_recorded", [lambda n: n % 4 == 0, lambda n: n % 12])
 def test_a_refit_refuses_a_log_whose_gaps_go_with_the_outcome(priced, is_recorded, caplog):
     log = _ledger_where(priced, is_recorded).log()

@@ -25,6 +25,7 @@ pytestmark = pytest.mark.usefixtures("folder")
 DOUBLED = "twice as dear from midway"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("world", "kind"),
     [
@@ -69,6 +70,7 @@ def test_with_no_free_action_it_says_so_early_and_stops_at_the_total(caplog):
     assert [ample.start().act(row) for _ in range(10)].count("coupon") == 2
 
 
+@pytest.mark.slow
 def test_hard_holds_through_real_episodes_that_resume_and_cost_the_most(pump):
     policy = pump
     ledger, spent = policy.ledger("l.db", 45, 20, hard=True, explore=0.5), []
@@ -133,6 +135,7 @@ def test_arrivals_know_when_the_last_batch_is_nearly_over(every):
     assert 30 < _arrivals(hours)(hours[-1], 4 * every) < 110
 
 
+@pytest.mark.slow
 def test_logged_propensities_are_the_true_ones(campaign):
     ledger, rng = campaign.ledger("l.db", 150, 1000, explore=0.3, seed=0), np.random.default_rng(0)
     for _ in range(1000):
@@ -145,6 +148,7 @@ def test_logged_propensities_are_the_true_ones(campaign):
         assert abs((rows.action == "coupon").sum() - rows.sent.sum()) < 3 * error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["allowed", "prices", "dose", "text", "embedding"])
 def test_a_log_refits_with_no_settings_and_the_new_policy_takes_over(kind):
     case = case_of(kind, 0, 400, 150)
@@ -168,6 +172,7 @@ def test_a_log_refits_with_no_settings_and_the_new_policy_takes_over(kind):
     assert ledger.status()["episodes"] == 151
 
 
+@pytest.mark.slow
 def test_totals_are_shared_out_to_the_steps_that_caused_them(pump):
     policy, rng = pump, np.random.default_rng(0)
     ledger = policy.ledger("l.db", 200, 300, explore=0.8, seed=0)
@@ -199,6 +204,7 @@ def test_stored_policies_with_several_costs_limits_or_amounts_run_through_a_ledg
     assert len(ledger.log()) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.pictures
 def test_the_tutorial_runs_a_month_and_the_command_tells_of_an_alarm(capsys, folder):
     (_, code), (_, command) = blocks("ledger.md")

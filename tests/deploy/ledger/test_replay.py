@@ -220,6 +220,7 @@ class Service:
             assert journal.alarm_after(stored.policy) == (after and min(after, len(episodes)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("task", ["priced", "pump"])
 def test_the_books_equal_a_replay_whatever_the_way_there(request, task, store, seed):
@@ -245,6 +246,7 @@ def test_the_books_equal_a_replay_whatever_the_way_there(request, task, store, s
             process.join()
 
 
+@pytest.mark.slow
 def test_an_act_whose_answer_was_lost_is_repeated_without_naming_its_step(pump):
     ledger = pump.ledger("spend.db", 100, 10)
     actor = ledger.start()

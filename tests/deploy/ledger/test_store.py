@@ -28,6 +28,7 @@ pytestmark = pytest.mark.usefixtures("folder")
 ROW = {"score": 2.0, "member": 1}
 
 
+@pytest.mark.slow
 def test_processes_that_are_killed_lose_no_record_and_count_none_twice(campaign, store):
     acknowledged, *faults = killed_at_random(campaign, store, kills=25).values()
     assert acknowledged > 20
@@ -79,6 +80,7 @@ def test_costs_come_late_apart_and_twice_and_users_text_stays_text(campaign, sto
     assert books.log()[["episode", "cost", "reward"]].to_numpy().tolist() == [[key, 1.5, 3]]
 
 
+@pytest.mark.slow
 def test_a_server_that_is_down_gives_an_error_and_the_same_call_works_later(campaign, server):
     ledger = campaign.ledger(server.url, 100, 10, name="down")
     actor = ledger.start()
@@ -95,6 +97,7 @@ def test_a_server_that_is_down_gives_an_error_and_the_same_call_works_later(camp
     assert PASSWORD not in repr(ledger)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -152,6 +155,7 @@ def test_what_is_no_ledger_is_left_alone(campaign, folder):
     assert [path.read_text() for path in folder.iterdir()] == [text]
 
 
+@pytest.mark.slow
 def test_acting_through_a_ledger_imports_nothing_heavy(campaign, folder):
     save_policy(folder / "policy", campaign)
     code = (
@@ -180,6 +184,7 @@ def test_a_copy_of_the_file_is_whole_and_only_its_owner_reads_either(campaign, f
     assert not (folder / "spend.db").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_restored", [False, True])
 def test_a_killed_commit_is_rolled_back_into_its_own_file_alone(campaign, folder, is_restored):
     ledger = campaign.ledger("spend.db", 100, 100)
@@ -207,6 +212,7 @@ def _with_checksums(records):
     return b"".join(page + sum(page[4:][4096 - 200 : 0 : -200]).to_bytes(4) for page in pages)
 
 
+@pytest.mark.slow
 def test_closing_the_file_within_a_transaction_lets_no_other_process_in(campaign, folder):
     ledger = campaign.ledger("spend.db", 100, 10)
     key = ledger.start().id
@@ -223,6 +229,7 @@ def test_closing_the_file_within_a_transaction_lets_no_other_process_in(campaign
     assert ledger.status()["spent"] == 1
 
 
+@pytest.mark.slow
 def test_ledgers_share_connections_that_are_checked_and_keep_no_setting(campaign, server):
     ledgers = [campaign.ledger(server.url, 100, 10, name=f"shared {i}") for i in range(20)]
     others = "FROM pg_stat_activity WHERE usename = 'app' AND pid <> pg_backend_pid()"
@@ -237,6 +244,7 @@ def test_ledgers_share_connections_that_are_checked_and_keep_no_setting(campaign
         assert not work.cursor.execute("SELECT * FROM pg_prepared_statements").fetchall()
 
 
+@pytest.mark.slow
 def test_a_url_may_list_several_hosts_and_a_database_may_be_ascii(campaign, server):
     with psycopg.connect(server.url, autocommit=True) as connection:
         connection.execute("CREATE DATABASE plain ENCODING 'SQL_ASCII' TEMPLATE template0")

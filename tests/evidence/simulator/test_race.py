@@ -61,6 +61,7 @@ def promise_fails(certificate):
     return (certificate.solve(budgets[:, None]).weights @ truth > budgets).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", TASKS)
 def test_the_promise_fails_no_more_often_than_the_confidence_allows(method):
     """`benchmarks/promise.py` measures the rate itself, over many more calibrations."""
@@ -70,6 +71,7 @@ def test_the_promise_fails_no_more_often_than_the_confidence_allows(method):
     assert sum(map(promise_fails, certificates)) <= 5
 
 
+@pytest.mark.slow
 def test_a_cheap_setting_that_is_lucky_in_the_pilot_does_not_end_the_dial():
     cost, reward = np.linspace(0, 0.15, 21), 0.5 + 0.14 * np.linspace(0, 1, 21) ** 0.5
 
@@ -84,6 +86,7 @@ def test_a_cheap_setting_that_is_lucky_in_the_pilot_does_not_end_the_dial():
     assert min(map(largest_cost, range(150))) > 0.05  # by the pilot alone, 0.015
 
 
+@pytest.mark.slow
 def test_the_promise_does_fail_without_the_margin(monkeypatch):
     monkeypatch.setattr(samples, "binomial_bound", lambda costs, *_: costs.mean())
     assert sum(promise_fails(calibrated(BINARY, seed)) for seed in range(100)) > 85

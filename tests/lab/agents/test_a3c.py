@@ -37,6 +37,7 @@ def test_self_imitation_moves_only_towards_steps_that_beat_the_critic():
     assert (value.grad[0] < 0, value.grad[1]) == (True, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("form", "options"),
     [
@@ -52,6 +53,7 @@ def test_each_body_and_optimiser_learns(form, options):
     assert setting_means(env, family, 40)[0, 0] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("multiplier", "pull"), [(0, 1), (3, 0)])
 def test_gaussian_actions_follow_the_price(multiplier, pull):
     env = toy("Lever", {"continuous": True}, horizon=1)
@@ -59,6 +61,7 @@ def test_gaussian_actions_follow_the_price(multiplier, pull):
     assert setting_means(env, family, 2)[0, 0] == pytest.approx(pull, abs=0.05)
 
 
+@pytest.mark.slow
 def test_two_workers_update_the_same_weights_and_end_with_the_training():
     env = toy("Gamble", {"seconds": 0.002})
     with closing(A3c(4000, workers=2, **QUICK).agent(OnlineProblem(env, 0))) as agent:

@@ -38,6 +38,7 @@ def gambler():
     return train(BRIEF, problem(gamble(1))).fit.family
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reward", [1e-4, -1e5])
 def test_it_learns_a_trivial_task_at_any_scale_with_its_cost(reward):
     learned = train(BRIEF, problem(gamble(reward)))
@@ -47,12 +48,14 @@ def test_it_learns_a_trivial_task_at_any_scale_with_its_cost(reward):
     assert len(learned.batch) == 900
 
 
+@pytest.mark.slow
 def test_it_obeys_masks_and_balances_a_pole():
     masked = toy("Masked", {"where": "info"}, horizon=5)
     assert setting_means(masked, train(BRIEF, problem(masked)).fit.family, 64)[0, 0] > 7.5
     assert train(Dqn(steps=5000), problem(CartPole(), 100)).progress["reward"].max() > 150
 
 
+@pytest.mark.slow
 def test_a_helpful_source_gives_a_head_start_and_the_gate_closes_on_a_misleading_one():
     late = from_gambler(replace(BRIEF, warmup=450))
     helped, misled = (train(late, problem(gamble(r), 1)).progress for r in (2, -1))
@@ -61,6 +64,7 @@ def test_a_helpful_source_gives_a_head_start_and_the_gate_closes_on_a_misleading
     assert misled["reward"][-1] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transfer", [False, True])
 def test_training_killed_again_and_again_ends_the_same(transfer, tmp_path):
     learner = replace(BRIEF, steps=500, capacity=300)

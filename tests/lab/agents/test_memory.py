@@ -69,11 +69,13 @@ def test_an_actor_holds_its_memory_and_takes_it_through_save_and_restore():
     assert differences > 5  # all that the twin saw differently was the first step
 
 
+@pytest.mark.slow
 def test_onnx_carries_the_memory_along():
     differing, steps = disagreements(PigChase(), policy(), np.linspace(0, 1, 300))
     assert (differing, steps > 3000) == (0, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("learner", "success"),
     [(Drqn(5000), 1), (A3c(16_000, memory=16, learning_rate=0.003), 1), (Dqn(2000), 0.5)],
@@ -85,6 +87,7 @@ def test_only_a_memory_recalls_the_cue(learner, success):
     assert setting_means(env, family, 2000)[0, 0] == pytest.approx(success, abs=0.04)
 
 
+@pytest.mark.slow
 def test_drqn_finds_the_value_worked_by_hand():
     env = toy("Lever", {"steps": 3, "reward": 5, "cost": 2}, horizon=3)
     brief = {"warmup": 100, "updates_per_step": 0.2, "target_every": 16, "return_steps": 1}

@@ -22,6 +22,7 @@ def gamble(reward=1.0):
     return toy("Gamble", {"steps": 3, "reward": reward})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("form", "envs"),
     [
@@ -49,6 +50,7 @@ def test_a_better_forecast_of_the_cost_outweighs_slight_errors_in_many_columns()
     assert error(state=0.001, cost=0.7) < error(state=0, cost=0.9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [Mftq, Bftq])
 def test_bellman_errors_are_in_the_targets_units_whatever_the_sources_scale(learner):
     small, large = (
@@ -61,6 +63,7 @@ def test_bellman_errors_are_in_the_targets_units_whatever_the_sources_scale(lear
     assert bellman_error(small, batch, 1) == pytest.approx(81 / 2, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [Mftq, Bftq, Ftq])
 def test_few_episodes_leave_the_source_nearly_as_it_was_and_many_overrule_it(learner):
     settings = learner(updates=600, heads=4)

@@ -49,6 +49,7 @@ def tuned():
     return rl.fit(Offers, TUNED | {"rule.function": blurred, "rule.ranges": ranges})
 
 
+@pytest.mark.slow
 def test_tuning_finds_the_best_parameters_for_each_budget(tuned):
     for row in tuned.frontier.to_dict("records"):
         truth = 1 - row["budget"] / offers.STEPS
@@ -61,6 +62,7 @@ def test_tuning_finds_the_best_parameters_for_each_budget(tuned):
     assert {"rule", "tuned rule"} <= set(tuned.baselines.baseline)
 
 
+@pytest.mark.slow
 def test_a_policy_that_plays_a_rule_loads_only_with_that_rule(tuned, tmp_path):
     folder = tuned.save(tmp_path / "out") / tuned.frontier.policy[0]
     assert "It plays your rule with blur=" in (tmp_path / "out" / "report.html").read_text()
@@ -82,6 +84,7 @@ def test_a_policy_that_plays_a_rule_loads_only_with_that_rule(tuned, tmp_path):
     assert rl.evaluate(folder, Offers, QUICK | bare).reward.tolist() == frontier.reward.tolist()
 
 
+@pytest.mark.slow
 def test_an_actor_carries_a_rule_s_state_through_a_save(tmp_path):
     settings = TUNED | {
         "rule.function": FirstFew,
@@ -97,6 +100,7 @@ def test_an_actor_carries_a_rule_s_state_through_a_save(tmp_path):
     assert actions == [6, 6, 5, 5]
 
 
+@pytest.mark.slow
 def test_auto_beats_a_poor_rule_by_the_true_gain():
     result = rl.fit(
         Offers,
@@ -109,6 +113,7 @@ def test_auto_beats_a_poor_rule_by_the_true_gain():
     assert own.cost_saved_low - 0.05 < 0.83 < own.cost_saved_high + 0.1
 
 
+@pytest.mark.slow
 def test_auto_plays_a_rule_that_it_cannot_beat_and_says_to_keep_it():
     settings = LEARNED | LEAST | {"rule.function": threshold, "rule.steps": 8000}
     result = rl.fit(Offers, settings | {"env.features": lambda observation: observation["noise"]})
@@ -117,6 +122,7 @@ def test_auto_plays_a_rule_that_it_cannot_beat_and_says_to_keep_it():
     assert result.frontier.reward[1] > 1.35
 
 
+@pytest.mark.slow
 def test_mppo_starts_from_the_rule_and_never_plays_it():
     env = Gym(InMemory.of(Offers), horizon=4)
     rule = RuleTuner(InMemory.of(blind)).as_given(env.open().task)
@@ -130,6 +136,7 @@ def test_mppo_starts_from_the_rule_and_never_plays_it():
     assert code_name(rl.fit(Offers, settings).policy.family) is None
 
 
+@pytest.mark.slow
 def test_a_rule_is_tuned_on_logs_and_a_plan_still_has_its_model():
     settings = LEAST | {"env.episode_key": "none", "rule.function": mail, "budgets": [0.1, 0.3]}
     alone = rl.fit(table := campaign(8000, 1), settings | {"learner": "rule"})
@@ -140,6 +147,7 @@ def test_a_rule_is_tuned_on_logs_and_a_plan_still_has_its_model():
     assert (pooled.policy.allocate(table[["score", "member"]], 100).action == "letter").sum() > 50
 
 
+@pytest.mark.slow
 def test_a_rule_that_knows_what_no_model_learns_is_played_and_a_plan_needs_no_rule(tmp_path):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": rng.random(6000), "action": rng.choice(["a", "b"], 6000)})
@@ -156,6 +164,7 @@ def test_a_rule_that_knows_what_no_model_learns_is_played_and_a_plan_needs_no_ru
     assert main(["allocate", *map(str, given)]) == 0
 
 
+@pytest.mark.slow
 def test_a_rule_that_spends_past_all_gain_is_not_simply_kept():
     settings = {"env.episode_key": "none", "env.prices": {"letter": 1, "nothing": 0}}
     table = campaign(8000, 2).drop(columns="cost")
@@ -163,6 +172,7 @@ def test_a_rule_that_spends_past_all_gain_is_not_simply_kept():
     assert verdict(result).startswith("Your rule may cost more than it needs to. At a budget of 0.")
 
 
+@pytest.mark.slow
 @pytest.mark.every_trial
 @pytest.mark.parametrize("more", [{"risk.limit": 2, "budgets": [0.2]}, {"max_steps": 30_000}])
 def test_a_rule_joins_the_pool_under_a_limit_or_a_cap_on_steps(more):
@@ -175,6 +185,7 @@ def test_a_rule_joins_the_pool_under_a_limit_or_a_cap_on_steps(more):
     assert result.frontier.gain.notna().all()
 
 
+@pytest.mark.slow
 def test_a_rule_for_continuous_actions_joins_the_pool():
     settings = {"rule.function": lambda seen, push=0.5: [push, 0], "rule.ranges": {"push": [0, 1]}}
     settings |= {"learner.steps": 1000, "rule.steps": 1000, "calibrate.episodes": 400}
@@ -184,6 +195,7 @@ def test_a_rule_for_continuous_actions_joins_the_pool():
     assert result.policy.start(9).act(np.zeros(2)).shape == (2,)
 
 
+@pytest.mark.slow
 def test_the_pipeline_runs_a_rule_and_notices_an_edit_to_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(offers.__file__, "rules.py")

@@ -56,6 +56,7 @@ def test_a_setting_between_corners_is_measured_if_it_is_best_alone_and_there_is_
     assert settings_to_measure(means, [(1.5,), (2.5,)], most=3) == [0, 3, 1]
 
 
+@pytest.mark.slow
 def test_beside_a_learner_each_budget_names_the_tuned_setting_that_suits_it():
     settings = {"experiment": "smoke", "env.horizon": 4, "budgets": [0.9, 1.9, 2.9], "workers": 1}
     settings |= {"rule.function": blind, "rule.grid": {"least": [0.1, 0.35, 0.6, 0.85]}}

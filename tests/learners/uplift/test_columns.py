@@ -25,6 +25,7 @@ def fitted(kind):
     return case, rl.fit(case.log, case.settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_plan_reaches_most_of_the_best_gain_from_python_and_from_a_file(kind, folder):
     case, result = fitted(kind)
@@ -47,6 +48,7 @@ def _said_again(case):
     return {key: value for key, value in case.settings.items() if key == "env.action_key"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["allowed", "prices", "dose"])
 def test_onnx_acts_alike(kind):
     case, result = fitted(kind)
@@ -60,6 +62,7 @@ def test_onnx_acts_alike(kind):
     assert len(set(action)) > 2
 
 
+@pytest.mark.slow
 def test_without_adjusting_the_confounded_plan_is_worse_and_with_it_the_column_is_never_seen():
     case, result = fitted("adjust")
     blind = rl.fit(case.log.drop(columns="group"), case.settings | {"env.adjust": []}).policy
@@ -70,6 +73,7 @@ def test_without_adjusting_the_confounded_plan_is_worse_and_with_it_the_column_i
     assert "group" not in result.policy.family.task.layout.names
 
 
+@pytest.mark.slow
 def test_weights_give_the_population_s_means():
     case, result = fitted("weights")
     assert case.log.reward.mean() > 3 * case.reward.mean()
@@ -77,6 +81,7 @@ def test_weights_give_the_population_s_means():
     assert logging == pytest.approx(case.reward.mean(), abs=0.015)
 
 
+@pytest.mark.slow
 def test_the_weighted_bound_keeps_its_risk():
     """Rows that cost 1 are sampled five times as often, and the true mean is 0.1."""
     rng, bounds = np.random.default_rng(0), []
@@ -87,6 +92,7 @@ def test_the_weighted_bound_keeps_its_risk():
     assert np.mean(bounds) < 0.14
 
 
+@pytest.mark.slow
 def test_a_unit_gets_one_action_and_may_pay_once():
     case, result = fitted("units")
     plan, once = (result.policy.allocate(case.table, 500, pay_once=each) for each in (False, True))
@@ -100,6 +106,7 @@ def test_a_unit_gets_one_action_and_may_pay_once():
     )
 
 
+@pytest.mark.slow
 def test_prices_by_row_keep_the_total_to_the_cent_and_need_a_maximum_to_be_exact():
     case, result = fitted("prices")
     plan = result.policy.allocate(case.table, 123.45)
@@ -111,6 +118,7 @@ def test_prices_by_row_keep_the_total_to_the_cent_and_need_a_maximum_to_be_exact
     assert open_ended.certified(0.5) == "approximate"
 
 
+@pytest.mark.slow
 def test_a_dose_may_have_its_unit_price_in_a_column_and_a_rule_for_it():
     case, _ = fitted("dose")
     log, table = (each.assign(basket=1 + (each.c > 0)) for each in (case.log[:1500], case.table))
@@ -172,6 +180,7 @@ def test_a_weight_that_may_be_a_measurement_is_asked_about_and_used():
     )
 
 
+@pytest.mark.slow
 def test_a_plan_or_an_actor_never_guesses_at_eligibility():
     case, result = fitted("allowed")
     table = case.table[:50].astype(object)
@@ -199,6 +208,7 @@ def test_text_is_told_from_names(cell, is_text):
     assert bool(layout.texts) == is_text
 
 
+@pytest.mark.slow
 def test_one_row_of_text_or_of_an_embedding_is_acted_on():
     text, embedding = fitted("text")[1].policy, fitted("embedding")[1].policy
     row = {"a": 0, "region": "north"}
@@ -212,6 +222,7 @@ def test_one_row_of_text_or_of_an_embedding_is_acted_on():
         to_onnx(text)
 
 
+@pytest.mark.slow
 def test_the_command_line_takes_the_keys_and_runs_without_snakemake(folder, monkeypatch, capsys):
     monkeypatch.setattr("rl.planning.launching.Launcher.run", None)
     case = case_of("outcomes", 0, 900, 1)

@@ -25,6 +25,7 @@ def skewed_trial(rows=4000):
     return table.assign(action=action, cost=action * (1 + 8 * far), reward=rng.normal(action))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -64,6 +65,7 @@ def test_raking_gives_each_stratum_its_shares():
     assert (0.5 * factors[[0, -1]]).tolist() == [[0.25, 0.75], [1, 0]]
 
 
+@pytest.mark.slow
 def test_doing_nothing_is_on_the_dial_of_three_costs():
     rng = np.random.default_rng(100)
     action = rng.integers(4, size=1500)

@@ -37,6 +37,7 @@ def trial(rows, effect, seed=0, mailed=lambda x: 0.5):
     )
 
 
+@pytest.mark.slow
 def test_a_confounded_campaign_gives_most_of_the_best_gain_and_intervals_that_hold_the_truth():
     campaign, rng = Campaign(100), np.random.default_rng(0)
     result = rl.fit(campaign.log(12_000, rng), ESTIMATED)
@@ -56,6 +57,7 @@ def test_a_confounded_campaign_gives_most_of_the_best_gain_and_intervals_that_ho
     assert again.reward.to_numpy() == pytest.approx(reward, abs=0.1)
 
 
+@pytest.mark.slow
 def test_the_baselines_are_those_worked_by_hand():
     """Mail gains 0.5 on average, and 4/3 (1 - s) more than that for the best share s."""
     log = trial(40_000, lambda x: 4 * x / 1.5 - 5 / 6, mailed=lambda x: 0.7 - 0.4 * x)
@@ -89,6 +91,7 @@ def test_a_rare_arm_is_given_to_all_when_it_is_good_for_all():
     assert policy.certified(0) == "exact"
 
 
+@pytest.mark.slow
 def test_an_action_is_not_given_where_the_logs_never_try_it():
     log = trial(4000, lambda x: 1, mailed=lambda x: 0.5 * (x < 0.5)).drop(columns="propensity")
     policy = rl.fit(log, ROWS).policy
@@ -96,6 +99,7 @@ def test_an_action_is_not_given_where_the_logs_never_try_it():
     assert actions.tolist() == ["mail", "nothing"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("propensity", "mailed"), [("reported", lambda x: 0.6 - 0.5 * x), ("randomised", lambda x: 0.2)]
 )
@@ -123,6 +127,7 @@ def test_exact_bounds_keep_their_risk_and_are_not_idle(propensity, mailed):
     assert 0.1 < truth < np.mean(bounds) < truth + 0.08
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("propensity", ["reported", "randomised"])
 def test_a_tiny_arm_does_not_spoil_the_exact_bounds_of_the_others(propensity):
     log = trial(4000, np.sin).assign(propensity=0.5 * 0.99)
@@ -133,6 +138,7 @@ def test_a_tiny_arm_does_not_spoil_the_exact_bounds_of_the_others(propensity):
     assert all(m.cost_bound[0] < m.cost[0] + 0.08 for m in certificate.settings[:6])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "settings", "message"),
     [

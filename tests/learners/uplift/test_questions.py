@@ -21,6 +21,7 @@ def result():
     return rl.fit(trial(12_000, lambda x: 2 * x).drop(columns="cost"), PRICED)
 
 
+@pytest.mark.slow
 def test_the_most_profitable_budget_is_the_one_worked_by_hand(result):
     """At a value of 2, mail pays above x = 1/2, for a budget of 1 and a profit of 1/2."""
     best, table = result.most_profitable(2), pd.DataFrame({"x": np.linspace(0, 1, 1000)})
@@ -46,6 +47,7 @@ def test_segments_cover_all_rows_and_hold_their_true_gains(result):
     assert (segments.gain_high - segments.gain_low < 0.25).all()
 
 
+@pytest.mark.slow
 def test_the_rows_that_are_asked_for_would_narrow_the_interval_enough():
     def said(rows):
         return rl.fit(trial(rows, lambda x: 0.1).drop(columns="cost"), PRICED)

@@ -60,6 +60,7 @@ def _touch(out):
         out.touch()
 
 
+@pytest.mark.slow
 @pytest.mark.pictures
 def test_a_workbook_goes_to_a_report_with_the_numbers_that_python_gives(saved):
     campaign().to_excel("log.xlsx")
@@ -109,6 +110,7 @@ def test_a_plan_that_cannot_be_made_is_explained(saved, change, total, message):
         saved[0].policy.allocate(change(customers(10, 5)), total)
 
 
+@pytest.mark.slow
 def test_a_plan_with_random_costs_says_that_its_total_is_expected():
     log = campaign(600).assign(cost=lambda t: (t.offer != "nothing") * (np.arange(600) % 3))
     policy = rl.fit(log, {"env.episode_key": "none", "env.action_key": "offer"}).policy
@@ -216,6 +218,7 @@ def test_a_policy_with_a_limit_makes_no_plan():
         policy.allocate(customers(10, 5), 1)
 
 
+@pytest.mark.slow
 def test_the_graph_knows_every_spelling_of_the_log():
     log = campaign(900)[["tier", "offer", "reward"]].fillna("none")
     log.loc[::3, "tier"] = log.tier.str.upper()
