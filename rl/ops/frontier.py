@@ -66,25 +66,24 @@ def covering_multipliers(value_at: ValueAt, units: Array, limit: int) -> Array:
 
 
 def nearly_safest_multipliers(value_at: ValueAt, units: Array) -> Array:
-    """[n, costs]: for each cost, any multipliers that are all but safest and earn clearly more.
+    """[0 or 1, costs]: the multiplier of a policy that is all but safest and earns clearly more.
 
     The safest policy gives up any reward for any saving, even one that is only its model's noise.
-    The face beside it is too thin in cost for the search of corners to split.
+    The face beside it is too thin in cost for the search of corners to split. With several costs
+    there is none, since a budget that cannot be met then plays a mixture, and not the safest.
     """
     usual = _usual(units)
-    boldest = value_at(usual / FAR)
-    found = []
-    for c, is_avoided in enumerate(np.eye(len(usual), dtype=bool)):
-        safest = value_at(np.where(is_avoided, usual * FAR, usual / FAR))
-        reward_range = boldest[0] - safest[0]
-        cost_range = boldest[1 + c] - safest[1 + c]
-        if reward_range <= 0 or cost_range <= 0:
-            continue
-        # At this price, all the reward that there is could not pay for more than a sliver of cost.
-        multipliers = np.where(is_avoided, reward_range / (SLIVER * cost_range), usual / FAR)
-        if value_at(multipliers)[0] > safest[0] + CLEARLY_MORE * reward_range:
-            found.append(multipliers)
-    return np.reshape(found, (-1, len(usual)))
+    none = np.zeros((0, len(usual)))
+    if len(usual) > 1:
+        return none
+    safest = value_at(usual * FAR)
+    reward_range, cost_range = value_at(usual / FAR) - safest
+    if reward_range <= 0 or cost_range <= 0:
+        return none
+    # At this price, all the reward that there is could not pay for more than a sliver of cost.
+    multiplier = np.array([reward_range / (SLIVER * cost_range)])
+    earns_more = value_at(multiplier)[0] > safest[0] + CLEARLY_MORE * reward_range
+    return multiplier[None] if earns_more else none
 
 
 def _add_if_new(found: Corners, multipliers: Array, value_at: ValueAt, units: Array) -> None:

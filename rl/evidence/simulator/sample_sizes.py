@@ -13,7 +13,7 @@ from scipy import special
 
 from rl.data.costs import Costs
 from rl.evidence.simulator.samples import LEAST_EPISODES
-from rl.ops.bellman import COSTS, REWARD
+from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.coverage import Survey
 from rl.types import Array
 
@@ -78,7 +78,7 @@ def final_sizes(
     the allowance, with at least so many for each corner.
     """
     even_size = np.maximum(share_left / episode_shares.sum(), LEAST_EPISODES)
-    sensitivity, cheapest = _sensitivity(means, budgets, margins, even_size)
+    sensitivity, starts = _sensitivity(means, budgets, margins, even_size)
     sensitivity = sensitivity / (scales[REWARD] or inf)
 
     # Margins fall as the root of the episodes, so their sum is least with this power.
@@ -91,7 +91,7 @@ def final_sizes(
         return largest.astype(int)
 
     for c, scale in enumerate(scales[COSTS]):
-        sensitivity[cheapest[c], c] += WORTH_OF_REACH / (scale or inf)
+        sensitivity[starts[c], c] += WORTH_OF_REACH / (scale or inf)
     fractions = np.geomspace(1e-3, 1, 31)[:, None]
     sizes = np.clip(largest * fractions, np.minimum(least_episodes, largest), largest)
     narrowed_by_doubling = margins.at(sizes) - margins.at(2 * sizes)
@@ -101,15 +101,18 @@ def final_sizes(
 
 def _sensitivity(
     means: Array, budgets: Sequence[Costs], margins: Margins, even_size: Array
-) -> tuple[Array, list[int]]:
+) -> tuple[Array, Array]:
     """[corners, costs]: the mean reward that a unit of each margin loses, and the dial's starts.
 
     A margin loses reward in two ways. Budgets that mix its corner slide down the frontier, at
-    their shadow price. And budgets below the least bound drop all the way to the fallback, which
-    the corner that starts the dial must answer for. The list has that corner for each cost.
+    their shadow price. And with one cost, budgets below the least bound drop all the way to the
+    safest setting. The starts are [costs]: the corner that will have the least bound.
     """
+    has_one_cost = means.shape[1] == 2
     all_episodes = len(means) * even_size
-    contenders = np.flatnonzero(~_superseded(means, margins, all_episodes))
+    contenders = np.arange(len(means))
+    if has_one_cost:
+        contenders = contenders[~_superseded(means, margins, all_episodes)]
     survey = Survey.of(means[contenders], named=np.array(budgets))
     weights, shadow_prices, _ = survey.solution
 
@@ -119,33 +122,30 @@ def _sensitivity(
     narrowing = width / np.where(width > 0, width + usual_margin, 1)
     sensitivity = np.zeros_like(means[:, COSTS])
     sensitivity[contenders] = weights.T @ shadow_prices / len(shadow_prices) * narrowing
+    if not has_one_cost:
+        return sensitivity, means[:, COSTS].argmin(axis=0)
 
+    cost = means[:, COST]
     played = contenders[weights.any(axis=0)]
-    best_bounds = means[:, COSTS] + margins.at(all_episodes)
-    worst_bounds = means[:, COSTS] + margins.at(even_size / 2)
-    starts = []
-    for c, cost in enumerate(means[:, COSTS].T):
-        start = played[cost[played].argmin()]
-        drop = means[start, REWARD] - means[cost <= cost[start], REWARD].min()
-        low = best_bounds[start, c]
-        high = worst_bounds[start, c]
-        if drop > 0 and high > low:
-            at_stake = (low < survey.budgets[:, c]) & (survey.budgets[:, c] <= high)
-            sensitivity[start, c] += drop * at_stake.mean() / (high - low)
-        starts.append(int(start))
-    return sensitivity, starts
+    start = played[cost[played].argmin()]
+    drop = means[start, REWARD] - means[cost <= cost[start], REWARD].min()
+    # Its episodes decide whether the budgets between these two bounds drop.
+    low = cost[start] + margins.at(all_episodes)[start, 0]
+    high = cost[start] + margins.at(even_size / 2)[start, 0]
+    if high > low:
+        is_at_stake = (low < survey.budgets) & (survey.budgets <= high)
+        sensitivity[start] += drop * is_at_stake.mean() / (high - low)
+    return sensitivity, np.array([start])
 
 
 def _superseded(means: Array, margins: Margins, all_episodes: Array) -> Array:
-    """[corners]: the safest ones that no certified budget should play.
+    """[corners]: for one cost, the safest ones that no certified budget should play.
 
-    A richer corner with all the episodes would have lower bounds than they would with half.
+    A richer corner with all the episodes would have a lower bound than the safest would with half.
     """
-    bounds_with_half = means[:, COSTS] + margins.at(all_episodes / 2)
-    bounds_with_all = means[:, COSTS] + margins.at(all_episodes)
-    superseded = np.zeros(len(means), bool)
-    for safest in means[:, COSTS].argmin(axis=0):
-        rivals = (bounds_with_all <= bounds_with_half[safest]).all(axis=1)
-        richest = means[rivals, REWARD].max()
-        superseded |= rivals & (means[:, REWARD] < richest)
-    return superseded
+    cost = means[:, COST]
+    reward = means[:, REWARD]
+    bound_with_half = cost + margins.at(all_episodes / 2)[:, 0]
+    bound_with_all = cost + margins.at(all_episodes)[:, 0]
+    could_start = bound_with_all <= bound_with_half[cost.argmin()]
+    return could_start & (reward < reward[could_start].max())
