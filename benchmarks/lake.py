@@ -40,7 +40,7 @@ class NoisyLake(gym.Env[Any, Any]):
     """Gymnasium's FrozenLake on the map, with the cost in `info`."""
 
     def __init__(self) -> None:
-        self.lake = FrozenLakeEnv(desc=MAP)
+        self.lake: Any = FrozenLakeEnv(desc=MAP)
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (2,), np.float32)
         self.action_space = self.lake.action_space
 

@@ -32,6 +32,7 @@ class BuiltIn:
 
     def __init__(self, rules: Dynamics) -> None:
         self.rules = rules
+        assert rules.task.horizon
         self.horizon = rules.task.horizon
 
     def reset(self, episodes: int, rng: np.random.Generator) -> Array:

@@ -71,7 +71,7 @@ def lander(name: str, seed: int) -> Row:
 def searches(name: str, seed: int) -> Row:
     """The lead of our search and of Optuna's two, with equal episodes in the batched model."""
     model = OPERATIONS[name].model_type()
-    ranges = model.ranges()
+    ranges = {key: tuple(ends) for key, ends in model.ranges().items()}
     episodes = MppoTuning.steps_per_root_of_horizon / model.horizon**0.5
 
     def means(candidates: Candidates, count: float, luck: int) -> Array:
@@ -108,7 +108,7 @@ def searches(name: str, seed: int) -> Row:
     return leads
 
 
-Part = Callable[[str, str, int], Row]
+Part = Callable[[str, int], Row]
 PARTS: dict[str, tuple[Part, tuple[str, ...]]] = {
     each.__name__: (each, tuple(OPERATIONS)) for each in (tuned, beside, searches)
 }
