@@ -126,7 +126,7 @@ class _DistinctSteps(NamedTuple):
     state_action: Array  # state * actions + action
     following: Array  # the next state, or -1
     cost: Array  # the mean
-    count: Array
+    times: Array  # how many steps were merged
 
 
 def _distinct_steps(batch: Transitions, states: States, levels: Levels) -> _DistinctSteps:
@@ -161,12 +161,12 @@ def _at_every_level(
     for level in range(levels.passed + 1):
         position, derived_cost = levels.after(np.full(len(state), level), steps.cost)
         origin = numbers[state, level] * action_count + action
-        cost_sums += np.bincount(origin, steps.count * derived_cost, len(cost_sums))
+        cost_sums += np.bincount(origin, steps.times * derived_cost, len(cost_sums))
         fraction = position % 1
         for next_level, share in (np.floor(position), 1 - fraction), (np.ceil(position), fraction):
             arrives = goes_on & (share > 0)
             destination = numbers[steps.following[arrives], next_level[arrives].astype(int)]
-            entries.append(((steps.count * share)[arrives], origin[arrives], destination))
+            entries.append(((steps.times * share)[arrives], origin[arrives], destination))
     counts, rows, columns = map(np.concatenate, zip(*entries, strict=True))
     arrivals = sparse.csr_array((counts, (rows, columns)), (len(cost_sums), numbers.size))
     return cost_sums.reshape(-1, action_count), arrivals
