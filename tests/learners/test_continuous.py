@@ -44,11 +44,11 @@ def random_play():
 def test_auto_learns_a_dial_near_the_best_and_calibrates_within_the_training_steps():
     result = learned()
     assert result.policy.family.kind == "conditioned"
-    assert (result.frontier.reward > 0.8 * np.sqrt(5 * 4 / 3 * result.frontier.cost)).all()
+    assert (result.frontier.reward > 0.9 * np.sqrt(5 * 4 / 3 * result.frontier.cost)).all()
     # The brief calibration's margin is half of the least budget, so this is without the margin.
     reward, cost = setting_means(toy("Throttle", horizon=5), result.policy.family, 400).T
     corners = upper_hull(cost, reward)
-    assert (np.interp(BUDGETS, cost[corners], reward[corners]) > 0.85 * BEST).all()
+    assert (np.interp(BUDGETS, cost[corners], reward[corners]) > 0.92 * BEST).all()
     assert (result.frontier.cost > BUDGETS - 0.7).all()  # the rest is the bound's margin
     assert (result.frontier.cost_low <= BUDGETS).all()
     assert result.simulator_steps["calibration"] <= result.simulator_steps["training"]

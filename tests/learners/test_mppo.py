@@ -68,13 +68,13 @@ def from_onnx(policy, x, budget, **more):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["discrete", "box", "mixed"])
-def test_it_comes_near_the_best_frontier_and_onnx_agrees(kind, tmp_path):
+@pytest.mark.parametrize(("kind", "least"), [("discrete", 0.94), ("box", 0.88), ("mixed", 0.88)])
+def test_it_comes_near_the_best_frontier_and_onnx_agrees(kind, least, tmp_path):
     result = fitted(kind, budgets=[1, 2])
     rows = result.frontier
     assert (rows.cost < rows.budget + 0.15).all()
     assert (rows.cost > 0.8 * rows.budget).all()
-    assert (rows.reward > 0.88 * (rows.cost - rows.cost**2 / 8)).all()  # at random it is 0.57
+    assert (rows.reward > least * (rows.cost - rows.cost**2 / 8)).all()  # at random it is 0.57
 
     result.save(tmp_path / "out")
     policy = rl.load_policy(tmp_path / "out" / rows.policy[0])
