@@ -77,7 +77,8 @@ def brief_training(folder):
 @pytest.mark.usefixtures("jobs_in_this_process")
 def test_the_walk_through_goes_from_a_csv_to_a_running_policy():
     Path("conf/experiment").mkdir(parents=True)
-    briefer = "learner: {updates: 2400}\nautoencoder: {updates: 200}\noffline: {updates: 1000}"
+    briefer = "learner: {updates: 2400}\nautoencoder: {updates: 200}\n"
+    briefer += "offline: {updates: 1000, refits: 2}"
     Path("conf/experiment/default.yaml").write_text(f"# @package _global_\n{briefer}")
     printed = [printed_here(*block).splitlines() for block in blocks("walkthrough.md")]
     (first, expected_cost, second), (exported,) = printed[3], printed[5]
@@ -141,13 +142,13 @@ def install_wheel(site):
     shutil.unpack_archive(next(Path("dist").glob("*.whl")), site, "zip")
     # numba would take half a minute to compile what it has compiled for the checkout.
     for cache in (ROOT / "rl").rglob("*.nb[ic]"):
+        source = cache.parents[1] / f"{cache.name.partition('.')[0]}.py"
+        if not source.exists():  # a cache outlives a module that has moved
+            continue
         copy = site / cache.relative_to(ROOT)
         copy.parent.mkdir(exist_ok=True)
         shutil.copy(cache, copy)
-        shutil.copystat(
-            cache.parents[1] / f"{cache.name.partition('.')[0]}.py",
-            copy.parents[1] / f"{cache.name.partition('.')[0]}.py",
-        )
+        shutil.copystat(source, site / source.relative_to(ROOT))
 
 
 @pytest.mark.slow

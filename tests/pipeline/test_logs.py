@@ -35,7 +35,7 @@ def write_walks(logger, episodes):
 
 def test_a_policy_from_logs_beats_the_logger_and_its_estimates_are_near_the_truth():
     batch = write_walks(Walker, 3000)
-    effort = "learner.updates=4000", "offline.updates=2500"
+    effort = "learner.updates=4000", "offline.updates=2500", "offline.refits=2"
     folder, frontier = run_pipeline(*LOGS, *effort, "budgets=[0.5,1.2]")
     policy = rl.load_policy(folder / frontier.policy[0])
     reward, cost = np.array([true_means(Corridors(), policy, b) for b in frontier.budget]).T

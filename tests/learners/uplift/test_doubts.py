@@ -86,7 +86,7 @@ def test_a_budget_that_the_logs_show_to_lose_is_not_advised():
 
 
 def test_rows_past_the_limit_are_counted_in_a_warning(monkeypatch):
-    for module in "evidence.caveats", "evidence.one_step.weighting", "nets.tabular.fitting":
+    for module in "evidence.caveats", "evidence.one_step.weighting", "models.tabular.fitting":
         monkeypatch.setattr(f"rl.{module}.MAX_PREDICTIONS", 400)
     result = rl.fit(skewed_trial(500)[["x", "action", "reward"]], PRICED)
     assert "only a random 200 of the 500 rows" in repr(result)
