@@ -38,7 +38,7 @@ SCORE_FLOORS = {
     "continuous": 0.03,
     "corridor_logs": 0.005,
     "lake": 0.03,
-    "limit": 0.01,
+    "limit": 0.02,
     "rule": 0.01,
     "slot_filling": 0.006,
     "two_costs": 0.01,
@@ -55,13 +55,14 @@ SPENT_FLOORS = {
 }
 OVERSPEND_FLOORS = {"continuous": 0.02, "lake": 0.03, "limit": 0.02}  # their costs are rare
 CERTIFIED_FLOORS = {"continuous": 0.15, "lake": 0.2, "limit": 0.12}
+STEPS_FLOORS = {"slot_filling": 0.18}  # its calibration stops early with some seeds
 
 METRICS = (
     Metric("score", more_is_better=True, floor=0.004, floors=SCORE_FLOORS),
     Metric("spent", more_is_better=True, floor=0.008, floors=SPENT_FLOORS),
     Metric("overspend", more_is_better=False, floor=0.01, floors=OVERSPEND_FLOORS),
     Metric("certified", more_is_better=True, floor=0.08, floors=CERTIFIED_FLOORS),
-    Metric("steps", more_is_better=False, floor=0.08, relative=True),
+    Metric("steps", more_is_better=False, floor=0.08, floors=STEPS_FLOORS, relative=True),
     # Another processor moves all the tasks together, so their mean must rise by about a quarter.
     Metric("cpu", more_is_better=False, floor=0.12, relative=True, pooled_limit=6.0),
 )

@@ -196,8 +196,8 @@ TASKS = {
     "lake": Task(noisy_lake),
     "corridor_logs": Task(corridor_logs),
     "slot_filling": Task(slot_filling),
-    "campaign": Task(campaign),
-    "two_costs": Task(two_costs),
-    "limit": Task(limit),
-    "finite": Task(finite),
+    "campaign": Task(campaign, fits=2),
+    "two_costs": Task(two_costs, fits=2),
+    "limit": Task(limit, fits=2),
+    "finite": Task(finite, fits=2),
 }
