@@ -12,8 +12,9 @@ from unittest.mock import patch
 import numpy as np
 
 from rl.data.costs import as_costs
-from rl.deploy.dial import Certificate
+from rl.deploy.dial import Measurement
 from rl.evidence.calibration import certificate
+from rl.evidence.calibration.corners import measurements
 from rl.learners.continuous.msac import Msac
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.mppo.settings import MppoSettings
@@ -52,20 +53,17 @@ def half_updates() -> Iterator[None]:
 @contextmanager
 def _with_bounds(changed: Callable[[Array, Array], Array]) -> Iterator[None]:
     """Every certificate gets the bounds `changed(mean cost, bound)`."""
-    make = certificate.certificate_of
 
-    def harmed(*arguments: Any, **more: Any) -> Certificate:
-        sound = make(*arguments, **more)
-        settings = tuple(
+    def harmed(*arguments: Any, **more: Any) -> tuple[Measurement, ...]:
+        return tuple(
             replace(m, cost_bound=as_costs(changed(np.array(m.cost), np.array(m.cost_bound))))
-            for m in sound.settings
+            for m in measurements(*arguments, **more)
         )
-        return replace(sound, settings=settings)
 
-    with patch.object(certificate, "certificate_of", side_effect=harmed) as spy:
+    with patch.object(certificate, "measurements", side_effect=harmed) as spy:
         yield
     if not spy.called:
-        raise HarmError("No certificate came from certificate_of, so its bounds were not changed.")
+        raise HarmError("No certificate was made from `measurements`, so no bound was changed.")
 
 
 def double_margin() -> AbstractContextManager[None]:
