@@ -21,6 +21,9 @@ from rl.stages.entry import run_in_turn  # noqa: E402
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+TESTS = os.path.dirname(__file__)
+CLEAN_TOYS = {}
+
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
@@ -47,12 +50,15 @@ def workers_only_on_request(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def one_trial_of_a_sound_simulator(request, monkeypatch):
-    """Every stage tries its simulator for faults. Within a test, a clean result is used again."""
+    """Every stage tries its simulator for faults. A clean result is used again.
+
+    It lasts for the test or, where the simulator is named by its file in `tests/`, for the session.
+    """
     if request.node.get_closest_marker("every_trial"):
         return
     really_open = Gym.open
     really_try = GymSimulator._trial
-    clean = {}
+    clean_in_this_test = {}
 
     def open_with_its_settings(env, *arguments, **options):
         simulator = really_open(env, *arguments, **options)
@@ -61,6 +67,7 @@ def one_trial_of_a_sound_simulator(request, monkeypatch):
 
     def try_once(simulator, brief):
         env = simulator.opened_from
+        clean = CLEAN_TOYS if env.id.startswith(TESTS) else clean_in_this_test
         key = repr(env), id(getattr(env.id, "value", None)), brief
         if key in clean:
             return Findings(())

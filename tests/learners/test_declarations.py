@@ -11,7 +11,6 @@ from gymnasium import spaces
 from rl.deploy.onnx.graph import to_onnx
 from rl.deploy.storage import read_policy
 from rl.envs.gym import Gym
-from rl.envs.independence import independence
 from rl.errors import InputError
 from rl.learners.declarations import NOTHING, Takes
 from rl.logs.formats.writing import write_steps
@@ -46,7 +45,6 @@ EXTRAS = {
     Takes.IMAGES: ["env.kwargs.form=image"],
     Takes.MASKS: ["env.kwargs.form=masked"],
 }
-TRIED = {}
 ONLY_SIMULATED = Takes.TRANSFER | Takes.IMAGES | Takes.MASKS
 CASES = [
     (action, source, extra)
@@ -105,20 +103,7 @@ def overrides_for(action, source, extra, folder):
     return "env=logs", "env.path=logs.csv", *named, *EXTRAS[extra]
 
 
-@pytest.fixture
-def _one_trial_for_each_task(monkeypatch):
-    """Every stage of every learner would try the same few simulators for independence."""
-
-    def remembered(task, *rest):
-        if (key := repr(task)) not in TRIED:
-            TRIED[key] = independence(task, *rest)
-        return TRIED[key]
-
-    monkeypatch.setattr("rl.envs.gym_simulator.independence", remembered)
-
-
 @pytest.mark.slow
-@pytest.mark.usefixtures("_one_trial_for_each_task")
 @pytest.mark.parametrize("name", built_in_learners())
 def test_what_is_declared_runs_and_the_rest_is_refused_before_any_job(name, folder):
     (folder / "conf" / "experiment").mkdir(parents=True)
