@@ -85,5 +85,5 @@ def test_a_policy_that_earns_more_and_loses_is_said_to_pass_the_budget():
 
 
 def test_whatever_cannot_be_pickled_runs_in_one_process():
-    run = SimpleNamespace(logged=False, rule=SimpleNamespace(load=lambda: None))
+    run = SimpleNamespace(logged=False, incumbent=None)
     assert workers_for(run, random.SystemRandom()) == 1

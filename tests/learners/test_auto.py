@@ -65,7 +65,7 @@ def test_a_failure_is_named_first_in_python_in_the_terminal_and_in_the_report():
 
 
 def test_predictions_that_nothing_could_reach_are_a_failure(monkeypatch):
-    honest = Mftq.fit
+    honest = Mftq.fit_batch
 
     def boastful(self, problem):
         found = honest(self, problem)
@@ -75,7 +75,7 @@ def test_predictions_that_nothing_could_reach_are_a_failure(monkeypatch):
 
     settings = SMALL | {"learner": "mftq", "env.horizon": 1}
     assert repr(rl.fit(f"{TOYS}:Gamble", settings)).startswith("No gain is shown")
-    monkeypatch.setattr(Mftq, "fit", boastful)
+    monkeypatch.setattr(Mftq, "fit_batch", boastful)
     assert "though no episode has earned more than 1." in repr(rl.fit(f"{TOYS}:Gamble", settings))
 
 

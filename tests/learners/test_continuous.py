@@ -13,6 +13,7 @@ import rl
 from rl.deploy.onnx.graph import to_onnx
 from rl.learners.continuous import miql_training, msac_agent
 from rl.learners.continuous.miql import Miql
+from rl.learners.continuous.msac import Msac
 from rl.learners.continuous.networks import ActorAndCritics, Minibatch
 from rl.learners.continuous.positions import GRID, shares_of_trade_off
 from rl.learners.continuous.settings import MsacSettings
@@ -123,7 +124,7 @@ def test_a_return_stops_before_an_action_unlike_the_actors(logged, steps):
     batch, rng = random_play(), np.random.default_rng(0)
     batch = replace(batch, action=0 * batch.action + logged, cost=0 * batch.cost + 1)
     features = problem_for(batch).features
-    nets = ActorAndCritics(MsacSettings(discount=1), batch.task, features, "cpu", rng)
+    nets = ActorAndCritics(Msac(discount=1), batch.task, features, "cpu", rng)
     (minibatch,) = nets.minibatches(batch, 1, rng)  # a new actor's actions are near 0
     assert set(minibatch.returns[:, 1]) == steps
 
