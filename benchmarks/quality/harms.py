@@ -14,7 +14,6 @@ import numpy as np
 from rl.data.costs import as_costs
 from rl.deploy.dial import Measurement
 from rl.evidence.calibration import certificate
-from rl.evidence.calibration.corners import measurements
 from rl.learners.continuous.msac import Msac
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.mppo.settings import MppoSettings
@@ -53,6 +52,7 @@ def half_updates() -> Iterator[None]:
 @contextmanager
 def _with_bounds(changed: Callable[[Array, Array], Array]) -> Iterator[None]:
     """Every certificate gets the bounds `changed(mean cost, bound)`."""
+    measurements = certificate._measurements
 
     def harmed(*arguments: Any, **more: Any) -> tuple[Measurement, ...]:
         return tuple(
@@ -60,10 +60,10 @@ def _with_bounds(changed: Callable[[Array, Array], Array]) -> Iterator[None]:
             for m in measurements(*arguments, **more)
         )
 
-    with patch.object(certificate, "measurements", side_effect=harmed) as spy:
+    with patch.object(certificate, "_measurements", side_effect=harmed) as spy:
         yield
     if not spy.called:
-        raise HarmError("No certificate was made from `measurements`, so no bound was changed.")
+        raise HarmError("No certificate was made from `_measurements`, so no bound was changed.")
 
 
 def double_margin() -> AbstractContextManager[None]:
