@@ -101,7 +101,7 @@ for path in ["", *sys.argv[1:]]:
         "rl/reporting/page/report.html": {"analyze"},
         "rl/lab/reports/ranking.html": {"analyze"},
         "rl/reporting/behaviour/floor_plans.py": {"render", "analyze"},
-        "rl/evidence/calibration/race.py": {"calibrate"} | MEASURING,
+        "rl/evidence/simulator/race.py": {"calibrate"} | MEASURING,
         "rl/envs/tasks/slot_filling.py": set(),
         "rl/envs/tasks/corridors.py": EVERYTHING,
         "rl/models/compiled/regression.py": EVERYTHING,
