@@ -13,7 +13,7 @@ LEGEND = (
 def _number(metric: str, value: float) -> str:
     if metric == "steps":
         return f"{value / 1000:.0f}k"
-    return f"{value:.0f}" if metric == "cpu" else f"{value:.3f}"
+    return f"{value:.1f}" if metric == "cpu" else f"{value:.3f}"
 
 
 def _cell(comparison: Comparison) -> str:
