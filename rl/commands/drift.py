@@ -67,7 +67,7 @@ def _findings(
 ) -> "tuple[list[Finding], str]":
     """The findings, and a text on how much was compared."""
     from rl.data.context import Context
-    from rl.evidence.kinds import log_evidence
+    from rl.evidence.log_kinds import log_evidence
     from rl.logs.formats.observed import rows_in
     from rl.logs.matching import in_terms_of
     from rl.logs.splitting import Splits

@@ -17,7 +17,8 @@ from rl.families.controllers import joined
 from rl.families.pool import PooledFamily
 from rl.stages.call import Call
 from rl.stages.entry import main
-from rl.stages.sources import evidence_of, family_in, named_budgets
+from rl.stages.measuring import evidence_of
+from rl.stages.sources import family_in, named_budgets
 
 
 def run(call: Call) -> None:

@@ -10,7 +10,8 @@ from rl.lab.probing.recording import record
 from rl.models.autoencoder import load_autoencoder
 from rl.stages.call import Call
 from rl.stages.entry import main
-from rl.stages.sources import evidence_of, policy_and_budgets, tuned_incumbent
+from rl.stages.measuring import evidence_of, policy_and_budgets
+from rl.stages.sources import tuned_incumbent
 
 
 def run(call: Call) -> None:

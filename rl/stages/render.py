@@ -9,7 +9,8 @@ from rl.data.transitions import read_transitions
 from rl.reporting.behaviour.exhibits import render
 from rl.stages.call import Call
 from rl.stages.entry import main
-from rl.stages.sources import policy_and_budgets, tuned_incumbent
+from rl.stages.measuring import policy_and_budgets
+from rl.stages.sources import tuned_incumbent
 
 
 def run(call: Call) -> None:

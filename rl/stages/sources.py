@@ -1,4 +1,4 @@
-"""The sources, goals, evidence and policies that stages make of their settings and inputs."""
+"""The sources, goals and families that stages make of their settings and inputs."""
 
 from dataclasses import replace
 from functools import cache, partial
@@ -7,23 +7,17 @@ from rl.data.costs import Costs
 from rl.data.risk import Risk
 from rl.data.summaries import (
     AUTOENCODER,
-    CERTIFIED,
     FAMILY,
     LOGGED_SETS,
     MODELS,
-    POLICY,
     TRANSITIONS,
 )
 from rl.data.task import Task
 from rl.data.transitions import read_transitions
-from rl.deploy.dial import Certificate
-from rl.deploy.policy import Policy
-from rl.deploy.storage import load_family, read_policy
-from rl.evidence.base import Evidence
-from rl.evidence.calibration.budgets import budgets_for, listed_budgets
-from rl.evidence.kinds import evidence_for, log_evidence
+from rl.deploy.storage import load_family
+from rl.evidence.calibration.budgets import listed_budgets
+from rl.evidence.log_kinds import log_evidence
 from rl.evidence.one_step.models import for_the_dial
-from rl.evidence.simulator.episodes import Evaluate
 from rl.families.base import Family
 from rl.families.user_code import with_code
 from rl.learners.exploration.collecting import collect
@@ -62,7 +56,7 @@ def source_of(call: Call) -> Source:
         source = replace(source, models=models)
     if all(name in data for name in LOGGED_SETS):
         task = batch.task.under(risk)
-        evidence = cache(lambda: log_evidence(task, _splits(call), call.context, offline))
+        evidence = cache(lambda: log_evidence(task, splits_of(call), call.context, offline))
         source = replace(source, estimate=lambda family: evidence().pilot(family).mean)
     return source
 
@@ -77,13 +71,6 @@ def goal_of(call: Call, task: Task | None = None) -> Goal:
     )
 
 
-def evidence_of(call: Call, task: Task) -> Evidence:
-    """What the stage's source can show of policies for this task."""
-    source = call.choice("env") if "env" in call.settings else _splits(call)
-    offline = call.section("offline", Offline)
-    return evidence_for(task, source, call.context, offline, call.section("evaluate", Evaluate))
-
-
 def named_budgets(call: Call, task: Task | None = None) -> list[Costs]:
     """The budgets that steer this stage, if the user named any and it is given them."""
     given = call.settings.get("budgets")
@@ -94,7 +81,7 @@ def named_budgets(call: Call, task: Task | None = None) -> list[Costs]:
 
 def family_in(call: Call, made: Outputs) -> Family:
     """The family that a fit stored, with any code of the user's that it runs."""
-    return _with_users_code(call, made.get(FAMILY, load_family))
+    return with_users_code(call, made.get(FAMILY, load_family))
 
 
 def tuned_incumbent(call: Call) -> Family | None:
@@ -102,20 +89,14 @@ def tuned_incumbent(call: Call) -> Family | None:
     return family_in(call, call.input(INCUMBENT)) if INCUMBENT in call.inputs else None
 
 
-def policy_and_budgets(call: Call) -> tuple[Policy, list[Costs]]:
-    """The calibrated policy, and the budgets at which to show it."""
-    policy = call.input("calibrate").get(POLICY, read_policy)
-    policy = replace(policy, family=_with_users_code(call, policy.family))
-    peers = [each.record(CERTIFIED, Certificate) for each in call.inputs["peers"]]
-    return policy, budgets_for(call.settings["budgets"], peers, policy.family.task)
-
-
-def _splits(call: Call) -> Splits:
+def splits_of(call: Call) -> Splits:
+    """The logs, as the stage `collect` split them."""
     data = call.input("data")
     training, held_out = (data.get(name, read_transitions) for name in LOGGED_SETS)
     models = data.get(MODELS, load_models) if MODELS in data else None
     return Splits(training, held_out, models)
 
 
-def _with_users_code(call: Call, family: Family) -> Family:
+def with_users_code(call: Call, family: Family) -> Family:
+    """The family, with any code of the user's that it runs."""
     return with_code(family, call.incumbent.load()) if call.incumbent else family

@@ -8,7 +8,7 @@ import pytest
 
 import rl
 from rl.data.context import Context
-from rl.evidence import kinds
+from rl.evidence import kinds, log_kinds
 from rl.evidence.base import Measured
 from rl.evidence.logs import LogEvidence
 from rl.families.base import Situation
@@ -65,7 +65,7 @@ class ByHoeffding(LogEvidence):
 
 @pytest.mark.slow
 def test_a_new_kind_of_source_needs_only_its_own_class(monkeypatch, folder):
-    monkeypatch.setattr(kinds, "LOG_KINDS", (ByHoeffding, *kinds.LOG_KINDS))
+    monkeypatch.setattr(log_kinds, "LOG_KINDS", (ByHoeffding, *log_kinds.LOG_KINDS))
     log = trial().assign(cost=lambda rows: 2 * (rows.action == "mail"))
     result = rl.fit(log, ROWS | {"learner": "table"})
     assert result.policy.certificate.method == "Hoeffding"
