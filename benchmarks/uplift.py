@@ -192,7 +192,9 @@ def _measured(work: Callable[[], Any]) -> tuple[Any, str]:
 
 def main() -> None:
     parts = {part.__name__: part for part in (gain, coverage, no_effect, scale)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts)[: sized(None, 2)])
     parser.add_argument("--logs", type=int, help="by default 3 of each kind, and 500 for coverage")
     parser.add_argument("--first-log", type=int, default=0, help="develop from 10000 up")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.quality.judging import errors_in, expected_from, judged
+from benchmarks.quality.judging import METRICS, errors_in, expected_from, judged
 from benchmarks.quality.measuring import Row, measured
 from benchmarks.quality.tasks import SEEDS_IN_A_SET, TASKS
 from benchmarks.quality.wording import described
@@ -64,6 +64,16 @@ def write(table: pd.DataFrame, path: Path) -> None:
     table.to_csv(path, index=False, float_format="%.6g")
 
 
+def saved_rows(path: Path) -> pd.DataFrame:
+    try:
+        rows = pd.read_csv(path)
+    except ValueError as error:
+        sys.exit(f"{path} is no table ({error}). Give a file that --save wrote.")
+    if "task" not in rows or not ("error" in rows or all(m.name in rows for m in METRICS)):
+        sys.exit(f"{path} lacks some of the gate's columns. Give a file that --save wrote.")
+    return rows
+
+
 def record(rows: pd.DataFrame) -> None:
     """Make these rows the expected ones of their tasks. Other tasks keep theirs."""
     if errors := errors_in(rows):
@@ -95,6 +105,8 @@ def parsed_options() -> argparse.Namespace:
         parser.error("tiny fits cannot be recorded")
     if options.jobs < 1 or min(options.seeds) < 0:
         parser.error("--jobs starts at 1, and --seeds at 0")
+    if options.save and options.save.is_dir():
+        parser.error(f"{options.save} is a folder, and --save takes a file")
     for path in options.judge or ():
         if not path.is_file():
             parser.error(f"there is no file {path}; --save writes one")
@@ -104,8 +116,10 @@ def parsed_options() -> argparse.Namespace:
 def main() -> None:
     options = parsed_options()
     if options.judge:
-        rows = pd.concat(map(pd.read_csv, options.judge), ignore_index=True)
+        rows = pd.concat(map(saved_rows, options.judge), ignore_index=True)
         rows = rows[rows.task.isin(options.only)]
+        if rows.empty:
+            sys.exit(f"These files have no rows for {', '.join(options.only)}.")
     else:
         rows = run(options)
     if options.record:

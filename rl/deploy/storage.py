@@ -68,8 +68,8 @@ def load_family(folder: Path) -> Family:
     if (kind := KINDS.get(header.kind)) is None:
         raise InputError(
             f"{folder} holds a policy of the kind '{header.kind}', which no imported module "
-            "defines. If it comes from a learner of your own, import that learner's file first. "
-            "Otherwise upgrade budgeted-rl."
+            "defines. If it comes from a learner of your own, import that learner's file first, "
+            "or give a command learner=file.py:Class. Otherwise upgrade budgeted-rl."
         )
     arrays = read_arrays(folder / WEIGHTS)
     with reading(folder):

@@ -1,6 +1,7 @@
 """Simulators that change what another one shows or does."""
 
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from rl.data.findings import Findings
 from rl.data.object_graph import State
 from rl.envs.base import Environment, Simulator, Step
+from rl.errors import InputError
 from rl.types import Array
 
 
@@ -79,3 +81,18 @@ class WrappedEnvironment(Environment):
 
     def open(self, render: bool = False) -> Simulator:
         return self.wrap(self.inner.open(render))
+
+    def check_keeps_the_spaces(self) -> None:
+        """Refuse a wrapper under which a policy would learn other observations or actions."""
+        with closing(self.inner.open()) as inner:
+            task = inner.task
+            wrapped = self.wrap(inner)
+            if not isinstance(wrapped, Simulator):
+                raise InputError("A wrapper must return a Simulator, such as a SimulatorWrapper.")
+            rows, _ = wrapped.reset(1, np.random.default_rng(0))
+            changed = task.difference(wrapped.task)
+        if changed or rows.shape[1:] != (task.layout.width,):
+            raise InputError(
+                f"The wrapper changes the {changed or 'observations'}. The policy has to run in "
+                "the simulator itself, so those must stay as they are."
+            )

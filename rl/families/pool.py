@@ -34,7 +34,10 @@ class PooledFamily(Wrapper):
         """The pool of these families, and of the members of any that are pools."""
         members: dict[str, Family] = {}
         for name, family in named.items():
-            members |= family.members if isinstance(family, PooledFamily) else {name: family}
+            parts = family.members if isinstance(family, PooledFamily) else {name: family}
+            for part_name, part in parts.items():
+                is_taken = part_name in members or (part_name != name and part_name in named)
+                members[f"{part_name} of {name}" if is_taken else part_name] = part
         first = next(iter(members.values()))
         return cls(first.task, members)
 

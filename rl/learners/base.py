@@ -8,9 +8,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from rl.data.risk import Risk
 from rl.data.task import Task
+from rl.errors import InputError
 from rl.families.base import Family
 from rl.families.q_values import with_q_values
-from rl.learners.declarations import FROM_A_BATCH, Takes, Uses
+from rl.learners.declarations import FROM_A_BATCH, Takes, Uses, in_words, needs_of
 from rl.learners.goal import Goal
 from rl.learners.problem import Problem
 from rl.learners.saved import SavedRun
@@ -66,6 +67,15 @@ class Learner(ABC):
     def lacks(cls, needs: Takes) -> Takes:
         """Which of a run's needs it does not take."""
         return needs & ~cls.takes
+
+    @classmethod
+    def check_takes(cls, task: Task) -> None:
+        """Refuse a task that planning has not seen: a large log, or another learner's source."""
+        if missing := cls.lacks(needs_of(task)):
+            name = cls.name or cls.__name__
+            raise InputError(
+                f"{name} does not take {in_words(missing)}. Use another, such as auto."
+            )
 
     def unsuitable_because(self, task: Task, rows: Array) -> str | None:
         """What these settings need that the task lacks, as a phrase. `rows` is a sample."""
@@ -131,6 +141,7 @@ class BatchLearner(Learner):
         """The algorithm itself."""
 
     def fit(self, source: Source, goal: Goal) -> Fit:
+        self.check_takes(source.task)
         problem = source.problem(goal)
         if problem.batch.weight is not None and not self.takes_weights:
             drawn = problem.batch.representative(len(problem.batch))

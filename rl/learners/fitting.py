@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from rl.data.risk import Risk
-from rl.errors import InputError
 from rl.families.base import Family
 from rl.families.known_costs import takes_cheapest
 from rl.families.pool import PooledFamily
 from rl.learners.base import Fit, Learner
 from rl.learners.constant import cheapest_constant
-from rl.learners.declarations import Takes, in_words, needs_of
+from rl.learners.contract import checked_fit
+from rl.learners.declarations import Takes
 from rl.learners.goal import Goal
 from rl.learners.limits.fitting import fit_under_limit
 from rl.learners.source import Source
@@ -17,19 +17,19 @@ from rl.learners.source import Source
 
 def fit_for_run(learner: Learner, source: Source, goal: Goal, risk: Risk) -> Fit:
     """The learner's fit under any limit on each episode, with a cheapest end where one is known."""
+    source.usage.goal = goal
     if learner.is_incumbent:  # it acts as it is, whatever an episode has cost
         return learner.fit(replace(source, risk=risk), goal)
     logs = source.transitions
-    if logs is not None and (missing := learner.lacks(needs_of(logs.task))):
-        # These logs were too large to check beforehand.
-        raise InputError(f"This learner does not take {in_words(missing)}. Use learner=auto.")
+    if logs is not None:
+        learner.check_takes(logs.task)
     has_single_rows = logs is not None and logs.task.logged and logs.task.one_step
     has_totals = not (has_single_rows or learner.lacks(Takes.SEVERAL_STEPS))
     if risk.limit is not None and has_totals:
         return fit_under_limit(learner, source, goal, risk)
 
     source = replace(source, risk=risk)
-    fit = learner.fit(source, goal)
+    fit = checked_fit(learner, source, goal)
     if has_single_rows and source.task.prices and not _has_cheapest_setting(fit.family):
         cheapest = cheapest_constant(source.batch(goal))
         name = learner.name or type(learner).__name__.lower()

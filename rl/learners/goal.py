@@ -38,6 +38,10 @@ class Goal(Context):
         """The most steps that this fit may take in the simulator, or infinity."""
         return self.share * steps_for("training", self.max_steps, task)
 
-    def for_part(self, name: str) -> Self:
-        """The same goal for a further fit inside this one, whose checkpoints are kept apart."""
-        return replace(self, checkpoints=self.checkpoints.under(name), watcher=None)
+    def for_part(self, name: str, share: float = 1.0) -> Self:
+        """The goal of a further fit inside this one, with a share of its steps.
+
+        Its checkpoints are kept apart, under `name`.
+        """
+        checkpoints = self.checkpoints.under(name)
+        return replace(self, checkpoints=checkpoints, share=self.share * share, watcher=None)

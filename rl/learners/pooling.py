@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
+from rl.errors import InputError
 from rl.families.base import Family
 from rl.families.pool import PooledFamily
 from rl.learners.base import Fit
@@ -10,6 +13,12 @@ from rl.learners.base import Fit
 def pooled(fits: Mapping[str, Fit]) -> Fit:
     """The pool of fits, by their learners' names. A key is unread only if none of them read it."""
     members = {name: fit.family for name, fit in fits.items() if len(fit.family.knobs)}
+    for name, family in members.items():
+        if family.accepts(family.knobs[:1] + np.pi):  # which is none of its settings
+            raise InputError(
+                f"{name} changes its knob during an episode, as bftq does, and a pool cannot carry "
+                "that. Pool mftq in its place."
+            )
     chosen = {
         f"{name}.{key}": value for name, fit in fits.items() for key, value in fit.chosen.items()
     }

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from math import inf
 from typing import NamedTuple
 
 from rl.data.risk import Risk
@@ -50,6 +51,15 @@ class Usage:
     plain: list[Experience] = field(default_factory=list)
     wrapped: list[Collected] = field(default_factory=list)  # a wrapper has changed their numbers
     is_seed_checked: bool = False
+    goal: Goal | None = None  # that of the whole fit, whose allowance all its parts share
+
+    @property
+    def records(self) -> list[Collected]:
+        return [*(each.collected for each in self.plain), *self.wrapped]
+
+    @property
+    def steps(self) -> int:
+        return sum(each.steps or 0 for each in self.records)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +75,7 @@ class Source:
     autoencoder: Autoencoder | None = None  # whose code stands for the observation
     models: LogModels | None = None  # of one-step logs, which their evidence has fitted
     is_wrapped: bool = False
+    is_model: bool = False  # its steps are free
     usage: Usage = field(default_factory=Usage)
     _explored: list[Transitions] = field(default_factory=list, init=False)
     _problems: dict[Goal, Problem] = field(default_factory=dict, init=False)
@@ -74,7 +85,10 @@ class Source:
     def env(self) -> Environment:
         """The simulator. A learner that steps it in a loop of its own must `record` that."""
         if self.simulator is None:
-            raise InputError("This learner plays a simulator, and it was given only a batch.")
+            raise InputError(
+                "This learner plays a simulator, and it was given only a batch. If it cannot learn "
+                "from logs, leave Takes.LOGS out of its `takes`."
+            )
         return self.simulator
 
     @cached_property
@@ -90,14 +104,23 @@ class Source:
             return self._with_derived_cost(self.transitions)
         if not self._explored:
             if self.explore is None:
-                raise InputError("This learner asks for a batch, so Uses.BATCH must be in `uses`.")
-            experience = self.explore(self.env, goal)
+                raise InputError("A batch was asked of a source that has no way to explore.")
+            experience = self.explore(self.env, self.affordable(goal))
             self.record(experience)
             self._explored.append(experience.batch)
         return self._with_derived_cost(self._explored[0])
 
     def play(self, strategy: Strategy, episodes: int, seed: int) -> Transitions:
-        """Fresh episodes of the simulator."""
+        """Fresh episodes of the simulator. It refuses more than `max_steps` has room for."""
+        left = self.steps_left()
+        if left < inf and (needed := episodes * (self.task.horizon or 0)) > left:
+            raise InputError(
+                f"The learner asks for {episodes:,} episodes of up to {needed:,} steps in all, and "
+                f"max_steps leaves it {left:,.0f}. Raise max_steps, or play fewer."
+            )
+        return self._play(strategy, episodes, seed)
+
+    def _play(self, strategy: Strategy, episodes: int, seed: int) -> Transitions:
         with closing(self.env.open()) as simulator:
             batch = Runner.on(simulator).play_here(strategy, episodes, seed)
         self.record(Experience(batch, replace(Collected.of(batch, ()), steps=len(batch))))
@@ -106,11 +129,32 @@ class Source:
     def wrapped(self, wrap: Wrap) -> "Source":
         """The source as seen through a wrapper of its simulator. Its steps still count."""
         simulator = WrappedEnvironment(self.env, wrap)
+        simulator.check_keeps_the_spaces()
         return replace(self, simulator=simulator, transitions=None, is_wrapped=True)
 
     def modelled(self, model: Environment) -> "Source":
         """A source for a simulator of the learner's own making, whose steps do not count."""
-        return Source(model, explore=self.explore)
+        return Source(model, explore=self.explore, is_model=True)
+
+    def steps_left(self) -> float:
+        """What `max_steps` still leaves for the whole fit, or infinity."""
+        whole = self.usage.goal
+        if whole is None or whole.max_steps is None:
+            return inf
+        return whole.allowed_steps(self.task) - self.usage.steps
+
+    def affordable(self, goal: Goal) -> Goal:
+        """The goal, with no more steps than earlier fits on this source have left."""
+        if self.is_model:
+            return replace(goal, max_steps=None)
+        if not self.usage.steps or (left := self.steps_left()) == inf:
+            return goal
+        if left < (self.task.horizon or 0):
+            raise InputError(
+                "The learner's earlier fits have used all that max_steps leaves for training. Give "
+                'each fit its share, as in goal.for_part("first", 0.5).'
+            )
+        return replace(goal, share=goal.share * min(1, left / goal.allowed_steps(self.task)))
 
     def problem(self, goal: Goal) -> Problem:
         """The batch with its features and discounts. Learners with the same goal share it."""
@@ -144,17 +188,17 @@ class Source:
         """All that was played for a family, in the simulator's own terms."""
         usage = self.usage
         if not usage.plain:
-            self.play(partial(at_any_setting, family), self._shown_episodes(goal), goal.seed)
+            self._play(partial(at_any_setting, family), self._shown_episodes(goal), goal.seed)
         if len(usage.plain) == 1 and not usage.wrapped:
             return usage.plain[0]
         batch = concatenate([each.batch for each in usage.plain])
-        records = [*(each.collected for each in usage.plain), *usage.wrapped]
+        records = usage.records
         warnings = dict.fromkeys(text for each in records for text in each.warnings)
         collected = replace(
             Collected.of(batch, warnings),
             episodes=sum(each.episodes for each in records),
             transitions=sum(each.transitions for each in records),
-            steps=sum(each.steps or 0 for each in records),
+            steps=usage.steps,
         )
         return Experience(batch, collected)
 

@@ -20,7 +20,7 @@ from rl.evidence.log_kinds import log_evidence
 from rl.evidence.one_step.models import for_the_dial
 from rl.families.base import Family
 from rl.families.user_code import with_code
-from rl.learners.exploration.collecting import collect
+from rl.learners.exploration.collecting import MODELS_EXPLORER, collect
 from rl.learners.exploration.rounds import Collect
 from rl.learners.goal import Goal
 from rl.learners.source import Source
@@ -35,16 +35,16 @@ from rl.stages.call import Call, Outputs
 def source_of(call: Call) -> Source:
     """The stage's simulator or, where an earlier stage has collected, that batch."""
     offline = call.section("offline", Offline)
+    explore = partial(collect, Collect(), MODELS_EXPLORER)
+    if "collect" in call.settings:
+        explorer = call.choice("explorer") if call.settings["explorer"] else None
+        explore = partial(collect, call.section("collect", Collect), explorer)
     if "data" not in call.inputs:
-        explore = None
-        if "collect" in call.settings:
-            explorer = call.choice("explorer") if call.settings["explorer"] else None
-            explore = partial(collect, call.section("collect", Collect), explorer)
         return Source(call.choice("env"), explore=explore, offline=offline)
 
     data = call.input("data")
     batch = data.get(TRANSITIONS, read_transitions)
-    source = Source(transitions=batch, offline=offline)
+    source = Source(transitions=batch, explore=explore, offline=offline)
     risk = call.section("risk", Risk)
     if "fit_autoencoder" in call.inputs:
         autoencoder = call.input("fit_autoencoder").get(AUTOENCODER, load_autoencoder)

@@ -1,6 +1,6 @@
 """`fit(source, goal)`, with sources that learners wrap or make."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,15 +12,22 @@ import rl
 from rl.data.risk import Risk
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
+from rl.envs.wrappers import SimulatorWrapper
 from rl.families.constant import ConstantFamily
 from rl.families.totals import Levels
+from rl.lab.agents.q_table import QTable
 from rl.learners.auto import Auto
+from rl.learners.base import BatchLearner, Fit, Learner
+from rl.learners.contract import check_learner_class, checked_fit
 from rl.learners.exploration.collecting import collect
 from rl.learners.exploration.rounds import Collect
+from rl.learners.fitted.bftq import Bftq
 from rl.learners.goal import Goal
 from rl.learners.incumbent import IncumbentAlone
 from rl.learners.limits.simulators import LimitedSimulator
+from rl.learners.pooling import pooled
 from rl.learners.source import Source
+from rl.learners.table import Table
 from rl.rollouts.players import at_random
 from tests.support import setting_means, toy
 
@@ -121,3 +128,97 @@ def test_the_incumbent_alone_is_the_goals():
     assert IncumbentAlone().fit(source, replace(Goal(), incumbent=incumbent)).family is incumbent
     with pytest.raises(ValueError, match="there is none"):
         IncumbentAlone().fit(source, Goal())
+
+
+def capped_menu():
+    goal = Goal(max_steps=8000)
+    explore = partial(collect, Collect(exploration="random"), None)
+    source = Source(Gym(InMemory.of(Menu), horizon=3), explore=explore)
+    source.usage.goal = goal
+    return source, goal
+
+
+def test_fits_on_one_source_share_its_allowance():
+    source, goal = capped_menu()
+    allowed = source.steps_left()
+    Table().fit(source, goal.for_part("first", 0.25))
+    assert source.usage.steps == pytest.approx(allowed / 4, abs=3)
+    with pytest.raises(ValueError, match="max_steps leaves"):
+        QTable(steps=int(allowed * 0.9), evaluations=1).fit(source, goal)
+    with pytest.raises(ValueError, match="max_steps leaves"):
+        source.play(at_random(source.task.actions), int(allowed / 3), seed=0)
+    Table().fit(source.wrapped(SimulatorWrapper), goal)
+    assert allowed - 3 <= source.usage.steps <= allowed
+    with pytest.raises(ValueError, match="Give each fit its share"):
+        Table().fit(source.wrapped(SimulatorWrapper), goal)
+    assert len(source.modelled(source.env).batch(goal)) == 3 * Collect.episodes
+
+
+def test_a_limit_leaves_a_wrapping_learner_some_of_the_cap():
+    Menu.steps = 0
+    settings = {"learner": f"{OUTSIDE}:WithFee", "env.horizon": 3, "risk.limit": 2, "workers": 1}
+    result = rl.fit(Menu, settings | {"max_steps": 6000, "collect.exploration": "random"})
+    allowed = Goal(max_steps=6000).allowed_steps(result.policy.family.task)
+    assert result.simulator_steps["training"] == pytest.approx(allowed, abs=3)
+    assert Menu.steps <= 6000
+    assert result.frontier.budget.between(0, 1).all()
+
+
+def test_an_agent_for_each_multiplier_trains_inside_another_learner():
+    source = Source(Gym(InMemory.of(Menu), horizon=3))
+    family = QTable(steps=600, multipliers=(0, 5), evaluations=1).fit(source, Goal()).family
+    assert setting_means(source.env, family, 2).tolist() == [[6, 3], [0, 0]]
+
+
+def test_a_pool_of_pools_keeps_every_member_and_refuses_a_moving_knob():
+    source = Source(Gym(InMemory.of(Menu), horizon=3), explore=AT_RANDOM)
+    fit = Auto().fit(source, Goal())
+    assert len(pooled({"a": fit, "b": fit}).family.knobs) == 2 * len(fit.family.knobs)
+    moving = Bftq(updates=20, heads=3, weight_decay=0.1).fit(source, Goal())
+    with pytest.raises(ValueError, match="changes its knob"):
+        pooled({"a": fit, "b": moving})
+
+
+def test_a_wrapper_that_changes_the_observations_is_refused_at_once():
+    class Wide(SimulatorWrapper):
+        def reset(self, episodes, rng):
+            rows, allowed = self.inner.reset(episodes, rng)
+            return np.hstack([rows, rows]), allowed
+
+    with pytest.raises(ValueError, match="changes the observations"):
+        Source(toy("Gamble")).wrapped(Wide)
+    with pytest.raises(ValueError, match="table does not take continuous"):
+        Table().fit(Source(toy("Lever", {"continuous": True})), Goal())
+
+
+def learner_with(base=Learner, **members):
+    return type("Mine", (base,), members)
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"),
+    [
+        (dict, "is no learner"),
+        (learner_with(), "needs the method fit"),
+        (learner_with(BatchLearner, fit=lambda self, problem: None), "name the method fit_batch"),
+        (learner_with(fit=lambda s, source, goal: 0, __annotations__={"k": int}), "@dataclass"),
+    ],
+)
+def test_a_class_that_breaks_the_contract_is_told_how(kind, message):
+    with pytest.raises(ValueError, match=message):
+        check_learner_class(kind)
+
+
+def test_a_learners_own_faults_are_reported_as_its_own():
+    source = Source(toy("Gamble"))
+    family = ConstantFamily(source.task, np.array([1]))
+
+    def fitted(work):
+        kind = dataclass(frozen=True)(learner_with(fit=lambda self, source, goal: work()))
+        return checked_fit(kind(), source, Goal())
+
+    assert fitted(lambda: family) == Fit(family)
+    with pytest.raises(ValueError, match="must return a Family"):
+        fitted(lambda: None)
+    with pytest.raises(ValueError, match=r"Mine raised KeyError.*test_sources\.py, line"):
+        fitted(lambda: {}["oops"])

@@ -54,7 +54,10 @@ def budgets_for(given: Budgets, certificates: Sequence[Certificate], task: Task)
         return listed_budgets(given, task.costs)
     if shown_names(task.costs):  # users read these as a table, and those of one cost as a line
         return _grid(certificates)
-    return [(budget,) for budget in spanning_budgets(certificates)]
+    most = 1.0 if task.risk and task.risk.measure == "chance" else np.inf
+    # Adding 0 turns a rounded -0 into 0.
+    budgets = {min(budget, most) + 0.0 for budget in spanning_budgets(certificates)}
+    return [(budget,) for budget in sorted(budgets)]
 
 
 def _grid(certificates: Sequence[Certificate]) -> list[Costs]:

@@ -14,6 +14,7 @@ from rl.errors import InputError
 from rl.learners.base import BatchLearner, Learner
 from rl.learners.exploration.rounds import GREEDY_SHARE, Collect, explore
 from rl.learners.fitted.bftq import Bftq
+from rl.learners.fitted.mftq import Mftq
 from rl.learners.goal import Goal
 from rl.learners.source import Experience
 from rl.learners.table import Table
@@ -26,6 +27,9 @@ from rl.rollouts import checks
 from rl.rollouts.runner import Runner
 
 log = logging.getLogger(__name__)
+
+# It explores a learner's own model, where the run has no `collect.learner` to do that.
+MODELS_EXPLORER = Mftq(updates=1800, heads=11, weight_decay=0.1)
 
 
 def check_can_explore(explorer: Learner) -> None:

@@ -22,6 +22,7 @@ from rl.families.base import Family
 from rl.families.limited import LimitedFamily
 from rl.families.totals import Levels, check_never_negative, task_with_total
 from rl.learners.base import BatchLearner, Fit, Learner
+from rl.learners.contract import checked_fit
 from rl.learners.declarations import Uses
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.goal import Goal
@@ -46,6 +47,7 @@ PROHIBITIVE = 300  # usual multipliers, under which a batch's learner spends the
 # passing the limit looks ruinous, and every budget's policy becomes timid.
 PROHIBITIVE_ONLINE = 15
 SAFEST_WEIGHT_DECAY = 0.04
+BATCH_SHARE = 0.4  # of the steps that `max_steps` allows
 SAFEST_SHARE = 0.12  # of an interacting learner's steps
 RANDOM_SHARE = 0.015  # of them too, to see which costs a step can have
 RANDOM_STEPS = 4000  # at most
@@ -66,6 +68,7 @@ class LimitedSource(Source):
         return cls(
             simulator,
             plain.transitions,
+            plain.explore,
             offline=plain.offline,
             is_wrapped=True,
             usage=plain.usage,
@@ -94,7 +97,9 @@ def fit_under_limit(learner: Learner, source: Source, goal: Goal, risk: Risk) ->
     """The learner's fit, whose policies track each episode's total cost."""
     task = source.task
     if Uses.BATCH in learner.uses and not task.actions.continuous:
-        step_costs = source.batch(goal).cost
+        # A learner that may also play the simulator needs some of the steps for that.
+        share = BATCH_SHARE if Uses.SIMULATOR in learner.uses else 1
+        step_costs = source.batch(replace(goal, share=share * goal.share)).cost
         check_never_negative(step_costs)
         safest_learner = _safest_from_batch(learner, source.problem(goal))
         safest = safest_learner.fit(source, goal.for_part("safest")).family
@@ -104,7 +109,7 @@ def fit_under_limit(learner: Learner, source: Source, goal: Goal, risk: Risk) ->
     levels = Levels.of(risk, step_costs)
     limited = LimitedSource.of(source, levels, safest)
     incumbent = goal.incumbent and BlindToTotal(limited.task, goal.incumbent)
-    fit = learner.fit(limited, replace(goal, incumbent=incumbent))
+    fit = checked_fit(learner, limited, replace(goal, incumbent=incumbent))
     prices = _prices_for_a_cap(task, risk)
 
     def tracking_total(within: Family) -> Family:
@@ -149,7 +154,7 @@ def _prepare_to_interact(
     safest_goal = replace(goal.for_part("safest"), budgets=(), incumbent=None)
     usual = usual_multiplier(Problem(random_play, fit_features(random_play), seed)).item()
     penalised = source.wrapped(partial(PenalisedSimulator, PROHIBITIVE_ONLINE * usual))
-    safest = safest_learner.fit(penalised, safest_goal).family
+    safest = checked_fit(safest_learner, penalised, safest_goal).family
     # Random actions may never show the small costs that a trained policy has.
     step_costs = np.array(task.prices) if task.prices else random_play.cost
     return learner, safest, step_costs

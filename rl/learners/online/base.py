@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from contextlib import closing
 from dataclasses import dataclass, replace
+from math import isclose
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
@@ -11,6 +12,7 @@ from annotated_types import Ge, Le, Len
 from rl.data.summaries import Collected
 from rl.data.task import Task
 from rl.errors import InputError
+from rl.families.controllers import joined
 from rl.learners.base import Fit, Learner, Workload
 from rl.learners.declarations import USUAL, Takes, Uses
 from rl.learners.goal import Goal
@@ -50,6 +52,12 @@ class OnlineLearner(Learner):
         """A new agent, which has taken no step."""
 
     def fit(self, source: Source, goal: Goal) -> Fit:
+        if (separate := self.separate_fits()) != [self]:
+            goals = (goal.for_part(each.variant, 1 / len(separate)) for each in separate)
+            fits = [each.fit(source, part) for each, part in zip(separate, goals, strict=True)]
+            return Fit(joined([fit.family for fit in fits]))
+
+        goal = source.affordable(goal)
         start = self.starting_point()
         problem = OnlineProblem(
             source.env,
@@ -64,8 +72,10 @@ class OnlineLearner(Learner):
             incumbent=goal.incumbent,
         )
         with closing(problem):
-            warnings = source.seed_warnings(problem.eval_simulator)
             task = problem.eval_simulator.task
+            self.check_takes(task)
+            self.check(task, goal)
+            warnings = source.seed_warnings(problem.eval_simulator)
             trained = train(self.sized(task, goal), problem)
         source.record(_experience_of(trained, warnings))
         saved = SavedRun(self.identity(), task, trained.parameters)
@@ -103,7 +113,7 @@ class OnlineLearner(Learner):
     def check(self, task: Task, goal: Goal) -> None:
         needed = self.workload(task, goal, task.horizon or 0).steps
         allowed = goal.allowed_steps(task)
-        if needed > allowed:
+        if needed > allowed and not isclose(needed, allowed):
             raise InputError(
                 f"Training may take {needed:,.0f} steps with its learning curve, and max_steps "
                 f"leaves it {allowed:,.0f}. Raise max_steps, or lower learner.steps or "

@@ -18,6 +18,7 @@ from rl.envs.base import Environment
 from rl.errors import InputError
 from rl.learners.auto import Auto, Candidate, candidates
 from rl.learners.base import Learner
+from rl.learners.contract import check_learner_class
 from rl.learners.fitted.bftq import Bftq
 from rl.learners.mppo.learner import Mppo
 from rl.ops.process_state import seeded_global_generators
@@ -213,6 +214,7 @@ def _draft(composer: Composer, point: dict[str, Any], swept: dict[str, str]) -> 
         parent, leaf = section_of(rest, key)
         sections[key] = parent.pop(leaf, None)
     classes = {key: class_of(section, key) for key, section in sections.items()}
+    check_learner_class(classes["learner"])
     own_keys = composer.users_keys(str(point["experiment"])) if "experiment" in point else []
     return _Draft(rest, sections, classes, files, swept, given, own_keys)
 
