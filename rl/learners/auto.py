@@ -109,13 +109,10 @@ def candidates(outline: Outline) -> list[Candidate]:
         return from_batch
 
     is_long = np.mean([len(episode) for episode in episodes]) >= TUNING.long_episode
-    has_dense_reward = _has_dense_reward(episodes)
     may_add = outline.max_steps is None and not outline.has_learner_settings
-    if is_long and has_dense_reward:
+    if is_long and _has_dense_reward(episodes):
         return [Candidate(Mppo()), _brief_mftq(task)] if may_add else [Candidate(Mppo())]
-    if not may_add:
-        return from_batch
-    return [*from_batch, Candidate(Mppo()) if has_dense_reward else _brief_mppo(task)]
+    return [*from_batch, _brief_mppo(task)] if may_add else from_batch
 
 
 def _needs_a_network(problem: Problem) -> bool:

@@ -5,12 +5,10 @@ The two may order their columns differently, and number their actions and catego
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from rl.data.actions import Actions
-from rl.data.findings import Findings
 from rl.data.model import FiniteModel
 from rl.data.observations import Layout, Part
 from rl.data.summaries import Reference
@@ -18,6 +16,7 @@ from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.data.words import folded, listed
 from rl.envs.base import Environment, Simulator, Step
+from rl.envs.wrappers import SimulatorWrapper
 from rl.errors import InputError, Unseen
 from rl.types import Array
 
@@ -93,9 +92,9 @@ class Matched(Environment):
         return self.inner.model()
 
 
-class _MatchedSimulator(Simulator):
+class _MatchedSimulator(SimulatorWrapper):
     def __init__(self, inner: Simulator, task: Task) -> None:
-        self._inner = inner
+        super().__init__(inner)
         self.task = replace(inner.task, layout=task.layout, actions=task.actions)
         # Logs may have left some of a simulator's actions untried.
         fewer = len(task.actions) < len(inner.task.actions) and not task.logged
@@ -112,39 +111,19 @@ class _MatchedSimulator(Simulator):
                 f"The policy has the action {name}, which this simulator does not take."
             )
 
-    @property
-    def capacity(self) -> int:  # type: ignore[override]
-        return self._inner.capacity
-
-    @property
-    def failures(self) -> int:  # type: ignore[override]
-        return self._inner.failures
-
-    def first_env(self) -> Any:
-        return self._inner.first_env()
-
-    def examine(self, brief: bool = True, known: Findings | None = None) -> Findings:
-        return self._inner.examine(brief, known)
-
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        return self._translated(*self._inner.reset(episodes, rng))
+        return self._translated(*self.inner.reset(episodes, rng))
 
     def step(self, actions: Array) -> Step:
         if self.task.actions.continuous:
-            theirs = _translated(actions, self.task.actions, self._inner.task.actions)
+            theirs = _translated(actions, self.task.actions, self.inner.task.actions)
         else:
             theirs = self._actions[actions]
-        rows, allowed, *signals = self._inner.step(theirs)
+        rows, allowed, *signals = self.inner.step(theirs)
         return Step(*self._translated(rows, allowed), *signals)
 
-    def observations(self) -> list[Any] | None:
-        return self._inner.observations()
-
-    def close(self) -> None:
-        self._inner.close()
-
     def _translated(self, rows: Array, allowed: Array) -> tuple[Array, Array]:
-        return _rows(self.task.layout, self._inner.task.layout, rows), allowed[:, self._actions]
+        return _rows(self.task.layout, self.inner.task.layout, rows), allowed[:, self._actions]
 
 
 def _numbers(ours: Actions, theirs: Actions) -> Array:

@@ -50,7 +50,7 @@ def named(candidate):
     ("env", "horizon", "config", "expected"),
     [
         (Coins, 10, {}, FROM_A_BATCH),
-        (Coins, 40, {}, [*FROM_A_BATCH, "mppo"]),
+        (Coins, 40, {}, [*FROM_A_BATCH, "brief mppo"]),
         (Coins, 200, {}, ["mppo", "brief mftq"]),
         (Unpaid, 200, {}, [*FROM_A_BATCH, "brief mppo"]),
         (Coins, 200, {"max_steps": 5_000_000}, ["mppo"]),
@@ -65,7 +65,7 @@ def test_the_learner_that_is_less_likely_to_win_is_listed_too(env, horizon, conf
 
 def test_a_candidate_is_an_ordinary_fit_that_shares_the_cache(folder):
     def fits(learner):
-        given = "env=gym", f"env.id={__file__}:Coins", "env.horizon=40", f"learner={learner}"
+        given = "env=gym", f"env.id={__file__}:Coins", "env.horizon=64", f"learner={learner}"
         return {key for key, job in plan_jobs(given).jobs.items() if job.stage == "fit"}
 
     assert fits("mppo") < fits("auto")
@@ -90,5 +90,5 @@ def test_every_candidate_joins_the_pool_and_its_steps_are_counted(folder, monkey
     assert onnxruntime.InferenceSession(to_onnx(policy))
     (run,) = load(results).experiment.runs
     assert run.collected.transitions == 200 * 32
-    curve = 11 * 2 * 32
+    curve = 2 * 2 * 32
     assert run.simulator_steps["training"] == 200 * 32 + 1500 // 32 * 32 + curve
