@@ -17,7 +17,7 @@ from benchmarks.size import is_tiny, sized
 
 EXPECTED = Path(__file__).with_name("expected.csv")
 RUNS = Path(__file__).with_name("runs.csv")  # the rows that it was made from
-HARMS = ("half_updates", "double_margin", "overspend")  # functions in harms.py
+HARMS = ("few_updates", "double_margin", "overspend")  # functions in harms.py
 
 
 def fitted_row(task: str, seed: int, harm: str | None) -> Row:

@@ -19,31 +19,40 @@ from rl.learners.fitted.mftq import Mftq
 from rl.learners.mppo.settings import MppoSettings
 from rl.types import Array
 
+# With a half, only the pendulum's score falls, and by too little for one set of seeds to show.
+UPDATES_LEFT = 0.1
+
 
 class HarmError(Exception):
     """A harm did not reach the code that it is meant for."""
 
 
-def _halved_default(learner: type, key: str) -> AbstractContextManager[Any]:
+def _reduced_default(learner: type, key: str) -> AbstractContextManager[Any]:
     default = getattr(learner, key)
     initialise = vars(learner)["__init__"]
 
-    def halving(self: Any, *arguments: Any, **settings: Any) -> None:
+    def reducing(self: Any, *arguments: Any, **settings: Any) -> None:
         initialise(self, *arguments, **settings)
         if getattr(self, key) == default:
-            object.__setattr__(self, key, type(default)(default / 2))
+            object.__setattr__(self, key, type(default)(default * UPDATES_LEFT))
 
-    return patch.object(learner, "__init__", halving)
+    return patch.object(learner, "__init__", reducing)
 
 
 @contextmanager
-def half_updates() -> Iterator[None]:
-    """`mftq` and `msac` take half their gradient steps, and `mppo` trains for half as long."""
+def few_updates() -> Iterator[None]:
+    """`mftq` and `msac` take a tenth of their gradient steps, and `mppo` of its steps."""
     tuning = MppoSettings.tuning
-    shorter = replace(tuning, steps_per_root_of_horizon=tuning.steps_per_root_of_horizon // 2)
+    steps = int(UPDATES_LEFT * tuning.steps_per_root_of_horizon)
+    least, most = tuning.default_steps_range
+    shorter = replace(
+        tuning,
+        steps_per_root_of_horizon=steps,
+        default_steps_range=(int(UPDATES_LEFT * least), most),
+    )
     with (
-        _halved_default(Mftq, "updates"),
-        _halved_default(Msac, "updates_per_step"),
+        _reduced_default(Mftq, "updates"),
+        _reduced_default(Msac, "updates_per_step"),
         patch.object(MppoSettings, "tuning", shorter),
     ):
         yield

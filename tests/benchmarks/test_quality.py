@@ -11,7 +11,7 @@ from benchmarks.lake import LakeModel
 from benchmarks.models import totals
 from benchmarks.pendulum import PendulumModel, strain
 from benchmarks.quality import __main__ as gate
-from benchmarks.quality.harms import HarmError, double_margin, half_updates, overspend
+from benchmarks.quality.harms import HarmError, double_margin, few_updates, overspend
 from benchmarks.quality.judging import ALL_TASKS, expected_from, judged
 from benchmarks.quality.measuring import counted_steps, measured
 from benchmarks.quality.tasks import TASKS
@@ -142,15 +142,15 @@ def test_the_lake_played_agrees_with_its_exact_model():
     assert [reward.mean(), cost.mean()] == pytest.approx(exact, abs=0.015)
 
 
-def test_half_updates_halves_each_learners_training():
+def test_few_updates_cuts_each_learners_training():
     def training():
         return np.array(
             [Mftq().updates, Msac().updates_per_step, usual_steps(Stock(horizon=100).task)]
         )
 
-    with half_updates():
+    with few_updates():
         harmed = training()
-    assert harmed == pytest.approx(training() / 2)
+    assert harmed == pytest.approx(training() / 10)
 
 
 @pytest.mark.slow
