@@ -26,7 +26,7 @@ from benchmarks.quality.tasks import TASKS
 from benchmarks.size import FITTED, few, is_tiny, shrunk, sized
 from rl.families.q_values import ValueFamily
 from rl.learners.continuous.msac_agent import MsacAgent
-from rl.models.compiled.trainer import CompiledTrainer
+from rl.models.compiled_trainer import CompiledTrainer
 from rl.models.features import Features
 from rl.models.network import Network
 from rl.models.q_function import QFunction

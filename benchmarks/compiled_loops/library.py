@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rl.learners.continuous.networks import ActorAndCritics, Minibatch
-from rl.models.compiled.trainer import CompiledTrainer
+from rl.models.compiled_trainer import CompiledTrainer
 from rl.models.features import Features
 from rl.models.network import NUMPY, Architecture, Network, forward
 from rl.models.optimizers import gradient_step

@@ -43,7 +43,7 @@ def trainer_for(
     """
     is_default = (settings.optimizer, settings.loss, settings.device) == ("adamw", "mse", "cpu")
     if is_default and shape and shape.is_dense:
-        from rl.models.compiled.trainer import CompiledTrainer
+        from rl.models.compiled_trainer import CompiledTrainer
 
         return CompiledTrainer(weights, settings, shape, actions)
     from rl.models.torch_trainer import TorchTrainer
@@ -59,7 +59,7 @@ def make_mlp(
     by_name = initial_weights(shape, rng, LAST_LAYER_GAIN)
     weights = np.concatenate(list(by_name.values()), axis=None)
     if device == "cpu":
-        from rl.models.compiled.mlp import CompiledMlp
+        from rl.models.compiled_mlp import CompiledMlp
 
         return CompiledMlp(shape, weights, layer_norm)
     from rl.models.torch_mlp import TorchMlp

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from rl.errors import InputError
-from rl.models.compiled.mlp import CompiledMlp
-from rl.models.compiled.trainer import CompiledTrainer
+from rl.models.compiled_mlp import CompiledMlp
+from rl.models.compiled_trainer import CompiledTrainer
 from rl.models.network import Architecture, Network, forward, initial_weights
 from rl.models.schedule import minibatches
 from rl.models.torch_mlp import TorchMlp
