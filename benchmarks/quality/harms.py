@@ -12,14 +12,16 @@ from unittest.mock import patch
 import numpy as np
 
 from rl.data.costs import as_costs
+from rl.data.task import Task
 from rl.deploy.dial import Measurement
 from rl.evidence.calibration import certificate
 from rl.learners.continuous.msac import Msac
 from rl.learners.fitted.mftq import Mftq
+from rl.learners.goal import Goal
 from rl.learners.mppo.settings import MppoSettings
 from rl.types import Array
 
-# With a half, only the pendulum's score falls, and by too little for one set of seeds to show.
+# Half of `mftq`'s updates lowers no score, so that would be no loss to detect.
 UPDATES_LEFT = 0.1
 
 
@@ -42,6 +44,10 @@ def _reduced_default(learner: type, key: str) -> AbstractContextManager[Any]:
 @contextmanager
 def few_updates() -> Iterator[None]:
     """`mftq` and `msac` take a tenth of their gradient steps, and `mppo` of its steps."""
+
+    def with_fewer_updates(learner: Msac, task: Task, goal: Goal) -> Msac:
+        return replace(learner, updates_per_step=UPDATES_LEFT * learner.updates_per_step)
+
     tuning = MppoSettings.tuning
     steps = int(UPDATES_LEFT * tuning.steps_per_root_of_horizon)
     least, most = tuning.default_steps_range
@@ -52,7 +58,7 @@ def few_updates() -> Iterator[None]:
     )
     with (
         _reduced_default(Mftq, "updates"),
-        _reduced_default(Msac, "updates_per_step"),
+        patch.object(Msac, "sized", with_fewer_updates),
         patch.object(MppoSettings, "tuning", shorter),
     ):
         yield

@@ -21,6 +21,7 @@ from rl.envs.tasks.stock import Stock
 from rl.evidence.exact import Solver
 from rl.learners.continuous.msac import Msac
 from rl.learners.fitted.mftq import Mftq
+from rl.learners.goal import Goal
 from rl.learners.mppo.settings import usual_steps
 
 USUAL = {"score": 0.9, "spent": 0.95, "overspend": 0.0, "certified": 1.0, "steps": 1e6, "cpu": 50.0}
@@ -143,9 +144,11 @@ def test_the_lake_played_agrees_with_its_exact_model():
 
 
 def test_few_updates_cuts_each_learners_training():
+    task = Stock(horizon=100).task
+
     def training():
         return np.array(
-            [Mftq().updates, Msac().updates_per_step, usual_steps(Stock(horizon=100).task)]
+            [Mftq().updates, Msac().sized(task, Goal()).updates_per_step, usual_steps(task)]
         )
 
     with few_updates():
