@@ -26,6 +26,7 @@ from rl.models.support import Support
 from rl.models.tabular.models import LogModels
 from rl.ops.seeds import derive
 from rl.rollouts import checks
+from rl.rollouts.allowances import steps_before_exploring
 from rl.rollouts.players import Strategy, at_any_setting
 from rl.rollouts.runner import Runner
 from rl.types import Array
@@ -51,6 +52,7 @@ class Usage:
     plain: list[Experience] = field(default_factory=list)
     wrapped: list[Collected] = field(default_factory=list)  # a wrapper has changed their numbers
     is_seed_checked: bool = False
+    explorations: int = 0
     goal: Goal | None = None  # that of the whole fit, whose allowance all its parts share
 
     @property
@@ -105,6 +107,7 @@ class Source:
         if not self._explored:
             if self.explore is None:
                 raise InputError("A batch was asked of a source that has no way to explore.")
+            self.usage.explorations += 1
             experience = self.explore(self.env, self.affordable(goal))
             self.record(experience)
             self._explored.append(experience.batch)
@@ -141,7 +144,10 @@ class Source:
         whole = self.usage.goal
         if whole is None or whole.max_steps is None:
             return inf
-        return whole.allowed_steps(self.task) - self.usage.steps
+        # The run has set steps aside for the checks of only one exploration.
+        further = max(0, self.usage.explorations - 1)
+        checking = further * steps_before_exploring(self.task.horizon or 0)
+        return whole.allowed_steps(self.task) - self.usage.steps - checking
 
     def affordable(self, goal: Goal) -> Goal:
         """The goal, with no more steps than earlier fits on this source have left."""

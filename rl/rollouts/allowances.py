@@ -31,6 +31,15 @@ def steps_for(stage: Stage, max_steps: float | None, task: Task) -> float:
 
 def steps_set_aside(horizon: int) -> int:
     """The most that the videos, and the checks that open each stage, can take."""
+    episodes = 1 + VIDEOS_PER_BUDGET * VIDEO_BUDGETS
+    return steps_before_exploring(horizon) + 3 * _steps_to_examine(horizon) + episodes * horizon
+
+
+def steps_before_exploring(horizon: int) -> int:
+    """The most that the checks take which open one exploration."""
+    return _steps_to_examine(horizon) + 2 * TRIAL_EPISODES * horizon
+
+
+def _steps_to_examine(horizon: int) -> int:
     longest = min(horizon, independence.LONGEST)
-    one_check = 4 * (independence.LEAST_STEPS + independence.SIDE_BY_SIDE * longest)
-    return 4 * one_check + (1 + 2 * TRIAL_EPISODES + VIDEOS_PER_BUDGET * VIDEO_BUDGETS) * horizon
+    return 4 * (independence.LEAST_STEPS + independence.SIDE_BY_SIDE * longest)

@@ -51,6 +51,8 @@ def execute(job: Job, run: Stage, threads: int) -> None:
         if job.marker.exists():
             return
         _use_threads(threads)
+        level = log.level
+        propagates = log.propagate
         handlers = _log_to(job)
         began = monotonic()
         log.debug("started")
@@ -80,6 +82,8 @@ def execute(job: Job, run: Stage, threads: int) -> None:
             for handler in handlers:
                 log.removeHandler(handler)
                 handler.close()
+            log.setLevel(level)
+            log.propagate = propagates
 
 
 def run_here(graph: JobGraph, stage: str) -> list[Job]:
