@@ -1,4 +1,5 @@
 import gc
+import logging
 import math
 import os
 
@@ -30,6 +31,14 @@ def folder(tmp_path, monkeypatch):
     """An empty current folder, as a user would start in."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(autouse=True)
+def logger_as_new():
+    """A benchmark or a command that an earlier test ran may have silenced it."""
+    log = logging.getLogger("rl")
+    log.setLevel(logging.NOTSET)
+    log.propagate = True
 
 
 @pytest.fixture(autouse=True)
