@@ -21,9 +21,10 @@ from rl.errors import InputError
 from rl.evidence.base import Evidence
 from rl.evidence.calibration.certificate import calibrate
 from rl.families.base import Family
-from rl.families.rules.calling import arguments_of, is_agent
+from rl.families.rules.calling import is_agent
 from rl.families.rules.family import FAILED, RuleFamily, same_luck
 from rl.families.rules.parameters import stored
+from rl.families.rules.signatures import arguments_of
 from rl.families.user_code import code_name, lacks_code
 from rl.learners.rule.tuner import RuleTuner
 from rl.learners.rule.variants import first_episode
@@ -94,7 +95,7 @@ def is_only_played(run: Run, policy: Policy) -> bool:
         return False
     without_default = (
         each.name
-        for each in arguments_of(_tuner(run).load())
+        for each in arguments_of(_tuner(run).load(), _tuner(run).grid)
         if each.default is each.empty and each.kind != each.VAR_KEYWORD
     )
     return any(len(_tuner(run).grid.get(name, ())) != 1 for name in without_default)

@@ -3,7 +3,6 @@
 import json
 import warnings
 from collections.abc import Callable, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rl.data.copies import copied
+from rl.data.extras import ENV, INFO
 from rl.data.files import check_version
 from rl.data.migrations import FORMAT_VERSION
 from rl.deploy.budgets import Budget, as_given, checked_budgets
 from rl.deploy.dial import Dial
 from rl.deploy.explanation import Decision, explain
+from rl.deploy.given import Given, extras_for, one_by_one
 from rl.errors import InputError
 from rl.families.base import Situation
 from rl.families.memory import memory_as_plain, memory_from_plain
@@ -48,17 +49,31 @@ class Actor:
         self._on_dial = True  # until the budget is changed mid-episode
         self._last: Decision | None = None
 
-    def act(self, observation: Any, mask: ArrayLike | None = None, *, cost: Any = None) -> Any:
+    def act(
+        self,
+        observation: Any,
+        mask: ArrayLike | None = None,
+        *,
+        cost: Any = None,
+        info: Any = None,
+        env: Any = None,
+    ) -> Any:
         """The action for an observation, or an array of actions for a batch of them.
 
         `mask` marks the allowed actions, for a task that restricts them. `cost` is what the last
-        step cost. A policy with a limit on each episode needs it, after the first step.
+        step cost. A policy with a limit on each episode needs it, after the first step. `info` is
+        the latest one, and `env` is the episode's environment, or for a batch a list of each. A
+        policy needs those that its rule takes, and ignores the others.
         """
+        extras = None
+        if needs := self._player.needs:
+            batch_size = None if self._single else len(self._budget)
+            extras = extras_for(needs, {INFO: info, ENV: env}, batch_size)
         observations = [observation] if self._single else observation
         allowed = self._allowed(observation, mask)
-        self._player.watch(partial(_one_by_one, observations))
+        self._player.watch(Given(observations, extras))
         if describe := self._features:
-            observations = [copied(describe(copied(one))) for one in _one_by_one(observations)]
+            observations = [copied(describe(copied(one))) for one in one_by_one(observations)]
         player = self._player
         rows = self._task.layout.flatten(observations, len(self._budget))
         if self._task.eligibility:
@@ -70,7 +85,7 @@ class Actor:
         if player.total is not None:
             player.total = player.total + self._last_cost(cost)
         numbers = player.choose(rows, allowed)
-        seen = Situation(rows, player.step - 1, allowed, total=player.total)
+        seen = Situation(rows, player.step - 1, allowed, total=player.total, extras=extras)
         self._last = Decision(seen, player.last_knob, numbers)
         actions = self._task.actions
         return actions.each(numbers)[0] if self._single else actions.stacked(numbers)
@@ -186,7 +201,7 @@ class Actor:
         key = self._task.mask_key
         actions = self._task.actions
         if mask is None and key is not None:
-            each = [observation] if self._single else _one_by_one(observation)
+            each = [observation] if self._single else one_by_one(observation)
             if all(isinstance(one, Mapping) and key in one for one in each):
                 return self._checked_mask(np.array([actions.allowed_by(one[key]) for one in each]))
             warnings.warn(
@@ -205,15 +220,3 @@ class Actor:
                 f"A mask needs {shape[1]} entries for each episode, at least one of them true."
             )
         return allowed
-
-
-def _one_by_one(observations: Any) -> list[Any]:
-    """A batch as single observations, whether it is a list, a table or stacked by key."""
-    if hasattr(observations, "to_dict") and hasattr(observations, "columns"):
-        return list(observations.to_dict("records"))
-    if isinstance(observations, Mapping):
-        columns = zip(*map(_one_by_one, observations.values()), strict=True)
-        return [dict(zip(observations, values, strict=True)) for values in columns]
-    if isinstance(observations, tuple):
-        return list(zip(*map(_one_by_one, observations), strict=True))
-    return list(observations)

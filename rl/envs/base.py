@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from rl.data.extras import Extras
 from rl.data.findings import Fault, Findings
 from rl.data.model import FiniteModel
 from rl.data.object_graph import State
@@ -96,6 +97,10 @@ class Simulator(ABC):
 
     def observations(self) -> list[Any] | None:
         """The running episodes', as a user's environment gave them. None where rows hold all."""
+        return None
+
+    def extras(self) -> list[Extras] | None:
+        """The running episodes' latest `info` and their `env`, as far as there are such things."""
         return None
 
     def step_one(self, action: Any) -> SoloStep:

@@ -15,6 +15,7 @@ from gymnasium import spaces
 
 from rl.data.actions import Actions
 from rl.data.copies import copied
+from rl.data.extras import ENV, INFO, Extras
 from rl.data.findings import Fault, Findings
 from rl.data.object_graph import State
 from rl.data.task import Task
@@ -128,6 +129,9 @@ class GymSimulator(Simulator):
 
     def observations(self) -> list[Any]:
         return [each.observation for each in self._running]
+
+    def extras(self) -> list[Extras]:
+        return [{INFO: each.info, ENV: each.env} for each in self._running]
 
     def step_one(self, action: Any) -> SoloStep:
         reward, cost, *flags = self._running[0].step(*self.task.actions.each(np.array([action])))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
+from rl.data.extras import INFO, Extras
 from rl.data.findings import Fault, Findings
 from rl.data.object_graph import State
 from rl.envs.base import Simulator, SoloStep, Step
@@ -109,6 +110,10 @@ class VectorSimulator(GymSimulator):
         numbers[[each.env.place for each in self._running]] = actions
         batch.step(self.task.actions, numbers)
         return super().step(actions)
+
+    def extras(self) -> list[Extras]:
+        """No copy is an environment that the user made."""
+        return [{INFO: each.info} for each in self._running]
 
     def step_one(self, action: Any) -> SoloStep:
         return Simulator.step_one(self, action)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rl.data.extras import Extras
 from rl.data.findings import Findings
 from rl.data.object_graph import State
 from rl.envs.base import Environment, Simulator, Step
@@ -54,6 +55,9 @@ class SimulatorWrapper(Simulator):
 
     def observations(self) -> list[Any] | None:
         return self.inner.observations()
+
+    def extras(self) -> list[Extras] | None:
+        return self.inner.extras()
 
     def goal_rewards(self, achieved: Array, desired: Array) -> Array:
         return self.inner.goal_rewards(achieved, desired)

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from rl.data.extras import Extras
 from rl.data.task import Task
 from rl.errors import InputError
 from rl.types import Array
@@ -29,6 +30,7 @@ class Situation(NamedTuple):
     memory: Array | None = None  # [episodes, size], which acting updates; by default, blank
     observations: Sequence[Any] | None = None  # as the user has them, for the user's code
     total: Array | None = None  # [episodes]: the cost so far, under a limit; by default, 0
+    extras: Sequence[Extras] | None = None  # each one's `info` and `env`, for code that needs them
 
     @property
     def steps(self) -> Array:
@@ -39,12 +41,17 @@ class Situation(NamedTuple):
         """A copy for some of the episodes, which a mask or their numbers select."""
         memory = None if self.memory is None else self.memory[episodes]
         total = None if self.total is None else self.total[episodes]
-        observations = self.observations
-        if observations:
-            numbers = np.arange(len(observations))[episodes]
-            observations = [observations[i] for i in numbers.tolist()]
+        observations = _some_of(self.observations, episodes)
+        extras = _some_of(self.extras, episodes)
         rows = self.rows[episodes]
-        return Situation(rows, self.step, self.allowed[episodes], memory, observations, total)
+        allowed = self.allowed[episodes]
+        return Situation(rows, self.step, allowed, memory, observations, total, extras)
+
+
+def _some_of(values: Sequence[Any] | None, episodes: Array) -> Sequence[Any] | None:
+    if not values:
+        return values
+    return [values[i] for i in np.arange(len(values))[episodes].tolist()]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from typing import Any, Protocol, runtime_checkable
 
+from rl.data.extras import EXTRAS
 from rl.families.base import Family
 from rl.families.protocols import offered
 from rl.families.wrappers import Wrapper, all_offering
@@ -21,6 +22,21 @@ class RunsUserCode(Protocol):
 
     def with_code(self, code: Any) -> Family:
         """The family with the code. It refuses code that acts otherwise than the original."""
+
+
+@runtime_checkable
+class NeedsExtras(Protocol):
+    """A family that cannot act without some of `Situation.extras`."""
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """Which of "info" and "env" it reads."""
+
+
+def needs_of(family: Family) -> tuple[str, ...]:
+    """Which of "info" and "env" some setting needs. Such a family cannot act on bare rows."""
+    needed = {name for each in all_offering(family, NeedsExtras) for name in each.needs}
+    return tuple(name for name in EXTRAS if name in needed)
 
 
 def code_name(family: Family) -> str | None:

@@ -25,7 +25,7 @@ def roll_out(
             show(frame)
 
     player = strategy(episodes, stream(seed, "player"))
-    player.watch(simulator.observations)
+    player.watch(simulator)
     observation, allowed = simulator.reset(episodes, stream(seed, "simulator"))
     render()
     running = np.arange(episodes)

@@ -9,14 +9,22 @@ import numpy as np
 
 from rl.data.actions import Actions, random_actions
 from rl.data.costs import Costs
+from rl.data.extras import Extras
 from rl.families.base import Family, Situation
 from rl.families.predictions import knob_for, predicts_cost
 from rl.families.totals import reads_total
-from rl.families.user_code import code_name
+from rl.families.user_code import code_name, needs_of
 from rl.types import Array
 
-# It gives the running episodes' observations as the user has them, or None where rows are all.
-Observer = Callable[[], Sequence[Any] | None]
+
+class Observer(Protocol):
+    """Where the user's code finds what it reads of the running episodes. A simulator is one."""
+
+    def observations(self) -> Sequence[Any] | None:
+        """As the user has them, or None where rows are all."""
+
+    def extras(self) -> Sequence[Extras] | None:
+        """Each one's `info` and `env`, as far as there are such things."""
 
 
 class Player(Protocol):
@@ -51,14 +59,17 @@ class FamilyPlayer(Player):
         self.total = np.zeros(len(knob)) if reads_total(family) else None  # of the cost so far
         self._observer: Observer | None = None
         self._runs_user_code = code_name(family) is not None
+        self.needs = needs_of(family)
 
     def watch(self, observer: Observer) -> None:
         if self._runs_user_code:
             self._observer = observer
 
     def choose(self, rows: Array, allowed: Array) -> Array:
-        observations = self._observer() if self._observer else None
-        now = Situation(rows, self.step, allowed, self.memory, observations, self.total)
+        observer = self._observer
+        observations = observer.observations() if observer else None
+        extras = observer.extras() if observer and self.needs else None
+        now = Situation(rows, self.step, allowed, self.memory, observations, self.total, extras)
         if self.budget is not None and predicts_cost(self.family):
             self.knob = knob_for(self.family, now, self.budget, self.rng)
         self.budget = None

@@ -62,6 +62,8 @@ class LedgerActor:
         mask: ArrayLike | None = None,
         *,
         cost: Any = None,
+        info: Any = None,
+        env: Any = None,
         step: int | None = None,
     ) -> Any:
         """As a policy's own actor does. If it raises, the same call can be made again.
@@ -84,7 +86,7 @@ class LedgerActor:
             self._check_may_act(self._episode)
         actor = self._inner()
         self._actor = None  # if anything below raises, it is restored from the stored state
-        actor.act(observation, mask, cost=cost)
+        actor.act(observation, mask, cost=cost, info=info, env=env)
         decision = actor.last_decision
         assert decision
         is_last = self._step + 1 >= (self._task.horizon or np.inf)

@@ -117,7 +117,9 @@ class _ActorPlayer(Player):
         self.steps += 1
         actions = self._simulator.task.actions
         (observation,) = self._simulator.observations() or rows
-        action = self._actor.act(observation, actions.as_mask(allowed[0]), cost=self._cost)
+        (extras,) = self._simulator.extras() or [{}]
+        mask = actions.as_mask(allowed[0])
+        action = self._actor.act(observation, mask, cost=self._cost, **extras)
         number = actions.number_of(action)
         if self._recording is not None:
             self._recording += [_seen(rows, allowed), number]

@@ -19,6 +19,7 @@ import numpy as np
 from rl.data.answers import reader_for, space_in_words
 from rl.data.copies import copied
 from rl.data.doses import nearest_level
+from rl.data.extras import ENV, Extras, in_words
 from rl.data.plain import from_plain, to_plain
 from rl.data.rows import observations_from
 from rl.data.task import Task
@@ -28,6 +29,7 @@ from rl.families.rules import calling
 from rl.families.rules.agents import Agent, Predictor
 from rl.families.rules.parameters import restored
 from rl.families.rules.shared_state import shared_state_of
+from rl.families.rules.signatures import Signature, arguments_of, needs_in, signature_of
 from rl.ops.process_state import seeded_global_generators
 from rl.types import Array
 
@@ -43,7 +45,7 @@ DESCRIBED = "name", "parameters", "has_own", "has_memory", "examples"  # the fie
 class RuleFamily(Family):
     """Setting k calls the rule with `parameters[k]`.
 
-    It implements `RunsUserCode`, `Incumbent`, `Tuned` and `SavesMemory`.
+    It implements `RunsUserCode`, `NeedsExtras`, `Incumbent`, `Tuned` and `SavesMemory`.
     """
 
     kind = "rule"
@@ -55,11 +57,29 @@ class RuleFamily(Family):
     means: Array = field(default_factory=lambda: np.zeros(0))  # [settings, 1 + costs], from tuning
     examples: Sequence[Any] = ()  # short episodes of observations, as `to_plain` gives them
     decisions: Array = field(default_factory=lambda: np.zeros(0))  # each setting's, in those
+    needs: tuple[str, ...] = ()  # which of "info" and "env" the rule takes
     rule: Any = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if calling.is_agent(self.rule) and not isinstance(self.rule, Agent):
             object.__setattr__(self, "rule", Agent(self.rule))
+
+    @classmethod
+    def of(
+        cls,
+        task: Task,
+        rule: Any,
+        name: str,
+        parameters: Sequence[dict[str, Any]],
+        starts_as_given: bool,
+    ) -> Self:
+        """The family of a rule, with the memory and the needs that its form shows."""
+        needs = needs_in(rule, parameters[0], on_logs=task.logged)
+        if needs and task.logged:
+            raise InputError(cannot_give(name, needs))
+        has_memory = calling.may_remember(rule) and not task.one_step
+        settings = tuple(parameters)
+        return cls(task, name, settings, starts_as_given, has_memory, needs=needs, rule=rule)
 
     @property
     def knobs(self) -> Array:
@@ -88,6 +108,10 @@ class RuleFamily(Family):
     def _keywords(self) -> list[dict[str, Any]]:
         """Each setting's parameters, as the rule is given them."""
         return list(map(restored, self.parameters))
+
+    @cached_property
+    def _signature(self) -> Signature:
+        return signature_of(self.rule, self.needs, self.parameters[0])
 
     def label(self, setting: int) -> str:
         given = ", ".join(f"{name}={value!r}" for name, value in self._keywords[setting].items())
@@ -125,6 +149,7 @@ class RuleFamily(Family):
         """Each episode's action. `cells` are the lists of its memory, if that is being kept."""
         if self.rule is None:
             raise InputError(needs_rule(self.name))
+        extras = self._extras_in(now)
         actions = self.task.actions
         read = reader_for(actions)
         chosen = actions.blank(len(seen))
@@ -136,13 +161,15 @@ class RuleFamily(Family):
                 if functions:
                     running = functions[setting]
                 elif cells is None:
-                    running = self._begun(setting)
+                    running = self._begun(setting, extras and extras[i])
                 else:
                     if not cells[i]:
-                        cells[i].append(self._begun(setting))
+                        cells[i].append(self._begun(setting, extras and extras[i]))
                     (running,) = cells[i]
                 if isinstance(running, Predictor):
                     action = running(copied(observation), now.allowed[i], actions)
+                elif extras:
+                    action = self._signature.call(running, observation, extras[i])
                 else:
                     action = running(copied(observation))
             except (Exception, SystemExit) as error:
@@ -171,8 +198,22 @@ class RuleFamily(Family):
         what = f"The rule chose {label}, where the mask allows only {SHORT.repr(allowed)}"
         self._fail(what, seen[i], settings[i], now.step)
 
-    def _begun(self, setting: int) -> Callable[..., Any]:
-        return calling.begun(self.rule, self._keywords[setting], self.has_memory)
+    def _extras_in(self, now: Situation) -> Sequence[Extras] | None:
+        """Each episode's `info` and `env`, if the rule needs any."""
+        if not self.needs:
+            return None
+        if now.extras is None:
+            raise InputError(cannot_give(self.name, self.needs))
+        if ENV in self.needs and not all(ENV in each for each in now.extras):
+            raise InputError(
+                f"The rule {self.name} takes `env`, and a VectorEnv has no environment for each "
+                "episode. Give a function that makes one environment."
+            )
+        return now.extras
+
+    def _begun(self, setting: int, extras: Any = None) -> Callable[..., Any]:
+        given = self._signature.for_constructor(extras) if extras else {}
+        return calling.begun(self.rule, self._keywords[setting], self.has_memory, **given)
 
     def _outside(self, action: Any) -> str:
         what = f"The rule returned {SHORT.repr(action)}"
@@ -227,6 +268,8 @@ class RuleFamily(Family):
 
     def with_examples(self, episodes: Sequence[Sequence[Any]]) -> Self:
         """The family with these to know its rule by. A rule that does not repeat keeps none."""
+        if self.needs:
+            return self
         with suppress(TypeError):
             family = replace(self, examples=[to_plain(list(episode)) for episode in episodes])
             decisions = family._replayed()
@@ -238,7 +281,12 @@ class RuleFamily(Family):
         """The family with this rule, which must repeat the stored decisions."""
         if code is self.rule:
             return self
-        calling.arguments_of(code)
+        arguments_of(code)
+        if lacking := [name for name in self.needs if name not in needs_in(code)]:
+            raise InputError(
+                f"This is not the rule {self.name} that the policy was certified with, which "
+                f"takes {in_words(lacking)}. Give that rule as it was, or fit again with this one."
+            )
         bound = replace(self, rule=code)
         if self.examples:
             differs = ~np.isclose(bound._replayed(), self.decisions, 0, 1e-4)
@@ -280,13 +328,26 @@ class RuleFamily(Family):
         return {"means": self.means, "decisions": self.decisions}
 
     def description(self) -> dict[str, Any]:
-        return {"rule": {name: getattr(self, name) for name in DESCRIBED}}
+        about = {name: getattr(self, name) for name in DESCRIBED}
+        if self.needs:
+            about["needs"] = list(self.needs)
+        return {"rule": about}
 
     @classmethod
     def load(cls, task: Task, description: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
         about: dict[str, Any] = {name: description["rule"][name] for name in DESCRIBED}
         about |= {"parameters": tuple(about["parameters"]), **arrays}
+        about["needs"] = tuple(description["rule"].get("needs", ()))
         return cls(task, **about)
+
+
+def cannot_give(name: str, needs: Sequence[str]) -> str:
+    """The message for a source that has no `info` or `env`."""
+    return (
+        f"The rule {name} takes {in_words(needs)}, which only a Gymnasium environment can give. "
+        "Logs, tables and the built-in batched tasks hold only observations. Use such an "
+        "environment, or let the rule read all that it needs from the observation."
+    )
 
 
 def needs_rule(name: str) -> str:

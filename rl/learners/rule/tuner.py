@@ -14,7 +14,6 @@ from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.envs import user_code
 from rl.errors import InputError
-from rl.families.rules.calling import may_remember
 from rl.families.rules.family import RuleFamily
 from rl.families.rules.parameters import stored
 from rl.learners.base import Fit, Workload
@@ -165,8 +164,7 @@ class RuleTuner(IncumbentTuner):
         rule = self.load()
         name = str(self.function).rpartition(":")[2]
         starts_as_given = candidates[0] == self.space().given
-        has_memory = may_remember(rule) and not task.one_step
-        return RuleFamily(task, name, tuple(candidates), starts_as_given, has_memory, rule=rule)
+        return RuleFamily.of(task, rule, name, candidates, starts_as_given)
 
     def space(self) -> Space:
         """The parameters to tune."""

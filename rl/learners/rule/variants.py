@@ -17,9 +17,9 @@ from rl.data.transitions import Transitions, thinned
 from rl.data.words import listed
 from rl.errors import InputError, suggestion
 from rl.families.base import Situation
-from rl.families.rules.calling import arguments_of
 from rl.families.rules.family import RuleFamily
 from rl.families.rules.parameters import stored
+from rl.families.rules.signatures import arguments_of
 from rl.learners.source import SHOWN_STEPS
 from rl.learners.tuning.space import Listed, Range, Space
 from rl.rollouts.logged import chosen_in_logged_states
@@ -41,7 +41,7 @@ def space_of(
     rule: Any, ranges: Mapping[str, tuple[float, ...]], grid: Mapping[str, tuple[Any, ...]]
 ) -> Space:
     """The parameters to tune. It refuses any that the rule lacks, and any that lack a value."""
-    arguments = arguments_of(rule)
+    arguments = arguments_of(rule, [*ranges, *grid])
     named = {p.name: p for p in arguments if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     axes: dict[str, Range | Listed] = {name: Listed(values) for name, values in grid.items()}
     axes |= {name: _range(low, high, named.get(name)) for name, (low, high) in ranges.items()}
@@ -53,8 +53,9 @@ def space_of(
         )
     if unset := [name for name, p in named.items() if p.default is p.empty and name not in axes]:
         raise InputError(
-            f"The rule is given only the observation, and it also needs {listed(unset)}. Give "
-            f"each a default, or values to try, as in rule.grid={{{unset[0]}:[1,2]}}."
+            f"The rule is given only the observation, `info` and `env`, and it also needs "
+            f"{listed(unset)}. Give each a default, or values to try, as in "
+            f"rule.grid={{{unset[0]}:[1,2]}}."
         )
 
     # What the rule takes through **keywords has a default only if a partial gives it one.
