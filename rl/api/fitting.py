@@ -15,8 +15,9 @@ from rl.deploy.storage import read_policy
 from rl.envs import user_code
 from rl.models.autoencoder import load_autoencoder
 from rl.planning.graph import Graph
-from rl.planning.sizes import outlook, planned_steps, resources_for, sample_of
+from rl.planning.sizes import estimate_of, outlook, resources_for
 from rl.planning.suitability import check_task
+from rl.planning.trial import sample_of
 
 log = logging.getLogger("rl")
 
@@ -33,13 +34,13 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
         stages = InProcess(held)
         # What cannot work, or would not fit in memory, is refused before any slow step.
         env = stages.env_of(run)
-        sample = sample_of(env, whole=True, label=run.settings.evaluate.label)
+        sample = sample_of(env, True, run.settings.evaluate.label, run.settings.max_steps)
         others = {name: sample_of(stages.env_of(each)) for name, each in run.sources.items()}
         check_task(run, "analyze", sample, others)
         check_reads_alike(run, env, sample.task)
         resources_for("fit", run, sample)
         if not run.logged:
-            log.info("%s", outlook([planned_steps(run, sample)]))
+            log.info("%s", outlook([estimate_of(run, sample)]))
 
         graph, probed = Graph(stages), bool(run.settings.evaluate.label) and run.collects
         done = graph.training(run, with_autoencoder=probed)

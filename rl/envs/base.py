@@ -92,6 +92,10 @@ class Simulator(ABC):
         """The Gymnasium environment behind the first episode, if there is one."""
         return None
 
+    def time_a_build(self) -> float:
+        """The seconds that one more instance of the user's environment takes to build."""
+        return 0.0
+
     def seed_only(self, episodes: float) -> None:  # noqa: B027
         """From now on, only so many episodes of each instance are given a seed."""
 

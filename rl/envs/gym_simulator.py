@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -123,6 +124,11 @@ class GymSimulator(Simulator):
         rows, allowed = self._look(self._running, over)
         self._running = list(compress(self._running, ~over))
         return Step(rows, allowed, reward, cost.reshape(len(over), -1), ended, over)
+
+    def time_a_build(self) -> float:
+        began = perf_counter()
+        self._instances[0].renew()
+        return perf_counter() - began
 
     def seed_only(self, episodes: float) -> None:
         self._instances[0].seeds_left = episodes

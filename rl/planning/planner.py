@@ -15,9 +15,10 @@ from rl.planning.fingerprints import Fingerprints, digest
 from rl.planning.graph import Graph, keys_handed_on
 from rl.planning.job import Job, JobGraph
 from rl.planning.locations import PACKAGE, RESULTS
-from rl.planning.sizes import PlannedSteps, Sample
+from rl.planning.sizes import Estimate
 from rl.planning.stage_settings import INCUMBENT
 from rl.planning.suitability import Unsuited, check_settings, check_task
+from rl.planning.trial import Sample, sample_of
 
 MACHINE = ("workers", "max_memory_gb")  # settings that change no result
 TASK = ("env", "gamma", "gamma_c", "risk")  # runs that agree on these share their budgets
@@ -80,7 +81,7 @@ class Planner:
         self._last, self._fingerprints, self._graph = last, Fingerprints(), Graph(self._add)
         self._jobs: dict[str, Job] = {}
         self._samples: dict[str, Sample] = {}
-        self._steps: dict[str, PlannedSteps] = {}  # by job, for those that will play episodes
+        self._estimates: dict[str, Estimate] = {}  # by job, for those that are not cached
         self._files: dict[str, list[Path]] = {}
         self._skipped: dict[tuple[str, str], dict[str, Any]] = {}
 
@@ -135,8 +136,8 @@ class Planner:
         job = self._job("analyze", settings["name"], settings, {"all": [*jobs.values()]}, templates)
         job.resources["mem_mb"] += suitability.evaluated_episodes(runs) // EPISODES_PER_MB
         job.resources["runtime"] += len(runs) // 10
-        steps = [self._steps[key] for key in jobs if key in self._steps]
-        outlook = sizes.outlook(steps) if steps else ""
+        estimates = [self._estimates[key] for key in jobs if key in self._estimates]
+        outlook = sizes.outlook(estimates) if any(each.steps for each in estimates) else ""
         return JobGraph(jobs | {job.key: job}, outlook, _is_brief(runs))
 
     def _add(
@@ -169,14 +170,13 @@ class Planner:
             sources = {name: self._sample(source) for name, source in run.sources.items()}
             check_task(run, self._last, sample, sources)
             job.resources.update(sizes.resources_for(stage, run, sample))
-            if steps := sizes.steps_of_job(stage, run, sample):
-                self._steps[job.key] = steps
+            self._estimates[job.key] = sizes.estimate_of_job(stage, run, sample)
         return self._jobs.setdefault(job.key, job)
 
     def _sample(self, run: Run) -> Sample:
         label = run.settings.evaluate.label
         if (key := repr((run.env, label))) not in self._samples:
-            self._samples[key] = sizes.sample_of(run.env, label=label)
+            self._samples[key] = sample_of(run.env, label=label, max_steps=run.settings.max_steps)
         return self._samples[key]
 
     def _job(

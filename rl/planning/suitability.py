@@ -13,7 +13,7 @@ from rl.learners.exploration.collecting import check_can_explore
 from rl.planning.config.expanding import built_in_learners
 from rl.planning.config.runs import Run
 from rl.planning.config.targets import check_alike
-from rl.planning.sizes import Sample
+from rl.planning.trial import Sample
 from rl.rollouts.checks import check_same_task
 
 MAX_EVALUATED_EPISODES = 50_000_000

@@ -13,6 +13,19 @@ Stage = Literal["training", "calibration", "evaluation"]
 SHARES: dict[Stage, float] = {"training": 0.45, "calibration": 0.4, "evaluation": 0.15}
 LEAST_EPISODES = 200  # at full length; with fewer, some stage could not play all that it must
 VIDEOS_PER_BUDGET, VIDEO_BUDGETS = 2, 3
+# Shares of the cap, for what comes before training.
+EXAMINATION_SHARE = 0.05
+TRIAL_SHARE = 0.01
+
+
+def steps_to_examine(max_steps: float | None) -> float:
+    """The most that the checks of a simulator's assumptions may take, over a whole run."""
+    return inf if max_steps is None else EXAMINATION_SHARE * max_steps
+
+
+def steps_to_try(max_steps: float | None) -> float:
+    """The most that the trial may take which times a simulator."""
+    return inf if max_steps is None else TRIAL_SHARE * max_steps
 
 
 def steps_for(stage: Stage, max_steps: float | None, task: Task) -> float:

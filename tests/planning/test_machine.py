@@ -14,7 +14,7 @@ from rl.api.request import run_for
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
 from rl.ops.process_state import seeded_global_generators
-from rl.planning import launching, sizes
+from rl.planning import launching, trial
 from tests.learners.test_candidates import Coins
 from tests.support import ROOT
 
@@ -67,8 +67,8 @@ def test_a_label_that_comes_late_is_found_however_little_time_the_trial_has(monk
             *outcome, info = super().step(action)
             return *outcome, info | ({"mood": "good"} if self.time > 5 else {})
 
-    monkeypatch.setattr(sizes, "TRIAL_SECONDS", 0)
-    assert "mood" in sizes.sample_of(Gym(InMemory.of(Late), horizon=9), label="mood").labels
+    monkeypatch.setattr(trial, "TRIAL_SECONDS", 0)
+    assert "mood" in trial.sample_of(Gym(InMemory.of(Late), horizon=9), label="mood").labels
 
 
 def test_the_global_generators_repeat_inside_and_carry_on_outside():

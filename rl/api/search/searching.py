@@ -20,7 +20,7 @@ from rl.planning.config.composing import Composer
 from rl.planning.config.expanding import runs_at
 from rl.planning.launching import Launcher
 from rl.planning.planner import Planned, unfinished_entry
-from rl.planning.sizes import sample_of
+from rl.planning.trial import sample_of
 from rl.reporting.results import FRESH, Searched, Unfinished
 from rl.types import LOWER_IS_BETTER
 
