@@ -59,7 +59,7 @@ def workers_only_on_request(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def one_trial_of_a_sound_simulator(request, monkeypatch):
-    """Every stage tries its simulator for faults. A clean result is used again.
+    """Every run tries its simulator for faults. A clean result is used again.
 
     It lasts for the test or, where the simulator is named by its file in `tests/`, for the session.
     """
@@ -74,13 +74,13 @@ def one_trial_of_a_sound_simulator(request, monkeypatch):
         simulator.opened_from = env
         return simulator
 
-    def try_once(simulator, brief):
+    def try_once(simulator, *size):
         env = simulator.opened_from
         clean = CLEAN_TOYS if env.id.startswith(TESTS) else clean_in_this_test
-        key = repr(env), id(getattr(env.id, "value", None)), brief
+        key = repr(env), id(getattr(env.id, "value", None)), size
         if key in clean:
             return Findings(())
-        findings = really_try(simulator, brief)
+        findings = really_try(simulator, *size)
         if not findings.each:
             clean[key] = env  # which keeps the id in the key from being used again
         return findings

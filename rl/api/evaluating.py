@@ -21,6 +21,7 @@ from rl.deploy.policy import Policy
 from rl.deploy.storage import policy_folder, read_policy
 from rl.envs.base import Environment
 from rl.envs.gym import Gym
+from rl.envs.reuse import reusing
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
 from rl.evidence.calibration.budgets import budgets_for
@@ -30,6 +31,7 @@ from rl.logs.source import Logs
 from rl.logs.splitting import Splits, check_enough, shuffled
 from rl.ops.seeds import stream
 from rl.planning.config.runs import Run
+from rl.planning.examining import examine
 from rl.reporting.results import NamedRun, without_effect
 from rl.reporting.tables.frontier import across_seeds, frontier_rows
 from rl.reporting.tables.phrases import Phrases
@@ -53,7 +55,7 @@ def evaluate(
     `rule.function`, the rows have the gain over that rule, and `attrs["verdict"]` sums it up.
     """
     given = by_dotted_key(settings) if isinstance(settings, Mapping) else settings
-    with as_a_stage():
+    with as_a_stage(), reusing():
         is_code = incumbents.is_code(policy)
         compares = isinstance(given, dict) and given.get(CODE_KEY) not in (None, policy)
         if is_code and not compares and isinstance(given, dict | None):
@@ -71,6 +73,7 @@ def evaluate(
         )
         with announced("evaluate"):
             judge, task, notes = _judge(env, fitted, run)
+            examine(judge, chosen.max_steps)
             evidence = evidence_for(task, judge, context, chosen.offline, chosen.evaluate)
             incumbent = incumbents.incumbent_of(run, env, task, judge) if compares else None
             if fitted is None:

@@ -13,7 +13,9 @@ from rl.api.running import InProcess, as_a_stage
 from rl.data.summaries import AUTOENCODER, POLICY
 from rl.deploy.storage import read_policy
 from rl.envs import user_code
+from rl.envs.reuse import reusing
 from rl.models.autoencoder import load_autoencoder
+from rl.planning.examining import examine
 from rl.planning.graph import Graph
 from rl.planning.sizes import estimate_of, outlook, resources_for
 from rl.planning.suitability import check_task
@@ -29,7 +31,7 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
     environment. `settings` has the command line's keys, such as `{"env.horizon": 30}`. Nothing is
     written until `save` is called on the result. Bad input raises a `ValueError`.
     """
-    with as_a_stage():
+    with as_a_stage(), reusing() as stocks:
         run, held = run_for(source, settings, Path("conf"))
         stages = InProcess(held)
         # What cannot work, or would not fit in memory, is refused before any slow step.
@@ -39,6 +41,9 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
         check_task(run, "analyze", sample, others)
         check_reads_alike(run, env, sample.task)
         resources_for("fit", run, sample)
+        for each in run.sources.values():
+            examine(stages.env_of(each), run.settings.max_steps)
+        sample = replace(sample, findings=examine(env, run.settings.max_steps))
         if not run.logged:
             log.info("%s", outlook([estimate_of(run, sample)]))
 
@@ -52,4 +57,4 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
             feature_function=user_code.load(features) if features else None,
             autoencoder=model.get(AUTOENCODER, load_autoencoder) if model else None,
         )
-        return Result(policy, run, Graph(InProcess(held)), done)
+        return Result(policy, run, Graph(InProcess(held)), done, stocks.known)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from rl.api.running import announced, as_a_stage
 from rl.deploy.policy import Policy
+from rl.envs.reuse import Known, reusing
 from rl.errors import InputError
 from rl.planning.config.runs import Run
 from rl.planning.graph import Graph
@@ -35,7 +36,10 @@ class Result:
     says who gains in a campaign, and `simulator_steps` has each stage's count.
     """
 
-    def __init__(self, policy: Policy, run: Run, graph: Graph[Outputs], done: Stages) -> None:
+    def __init__(
+        self, policy: Policy, run: Run, graph: Graph[Outputs], done: Stages, findings: Known
+    ) -> None:
+        self._findings = findings
         self._run, self._graph, self._done = run, graph, done
         found = self._results(Path())
         self._experiment, (self._record,) = found.experiment, found.experiment.runs
@@ -63,7 +67,7 @@ class Result:
         folder, run, done = Path(path).expanduser(), self._run, self._done
         if folder.is_file():
             raise InputError(f"{folder} is a file. Name a folder for the results.")
-        with as_a_stage():
+        with as_a_stage(), reusing(self._findings):
             # `brl drift` and `explain` use the autoencoder, so a stored policy has one.
             if run.has_autoencoder and "fit_autoencoder" not in done:
                 done |= self._graph.autoencoder(run, done)

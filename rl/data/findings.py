@@ -48,3 +48,8 @@ class Findings:
     @property
     def can_be_replayed(self) -> bool:
         return not self.has(Fault.UNREPEATABLE, Fault.VARIES, Fault.REMEMBERS)
+
+    @property
+    def allows_reuse(self) -> bool:
+        """Whether an instance that has played is as good as a new one, and may wait beside them."""
+        return self.can_be_replayed and not self.plays_alone

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -67,10 +68,13 @@ class Simulator(ABC):
     @abstractmethod
     def step(self, actions: Array) -> Step: ...
 
-    def examine(self, brief: bool = True, known: Findings | None = None) -> Findings:
+    def examine(
+        self, brief: bool = True, known: Findings | None = None, most_steps: float = inf
+    ) -> Findings:
         """The assumptions that a trial finds broken. From now on, those are repaired that can be.
 
-        A `brief` trial takes few steps. There is none if its findings are already `known`.
+        A `brief` trial takes few steps, and never more than `most_steps`. There is none if its
+        findings are `known`, or if the run has them already.
         """
         return Findings()
 
@@ -95,6 +99,9 @@ class Simulator(ABC):
     def time_a_build(self) -> float:
         """The seconds that one more instance of the user's environment takes to build."""
         return 0.0
+
+    def use_a_new_instance(self) -> None:  # noqa: B027
+        """Play the first episode on an instance that has never played, and is not kept."""
 
     def seed_only(self, episodes: float) -> None:  # noqa: B027
         """From now on, only so many episodes of each instance are given a seed."""

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -24,6 +25,7 @@ from rl.envs.gym_instance import GymOptions, RewardPart
 from rl.envs.gym_simulator import GymSimulator
 from rl.envs.gym_vector import VectorSimulator
 from rl.envs.registry import register_missing, users_entries
+from rl.envs.reuse import reusing, stock_for
 from rl.envs.spaces import IMAGE_SIZE, actions_of
 from rl.errors import InputError, suggestion
 from rl.types import MAX_HORIZON, Horizon
@@ -77,7 +79,9 @@ class Gym(Environment):
         kwargs = dict(self.kwargs)
         if render:
             kwargs |= self._render_arguments(spec)
-        first = self._make(spec, kwargs)
+        make = partial(self._make, spec, kwargs)
+        stock = stock_for(self._stock_key, self.id)
+        first, is_used = (stock.build(make), False) if render else stock.take(make)
         # A function that calls gymnasium.make returns an environment that knows its own limit.
         limit = getattr(spec or getattr(first, "spec", None), "max_episode_steps", None)
         if spec and (asked := kwargs.get(LIMIT)) is not None:
@@ -113,9 +117,20 @@ class Gym(Environment):
             may_fail=self.on_failure == "max_cost",
             reward_parts=self.reward_parts,
         )
+        simulator: Simulator
         if isinstance(first, gymnasium.vector.VectorEnv):
-            return VectorSimulator(first, options)
-        return GymSimulator(first, lambda: self._make(spec, kwargs), options, self.copies, render)
+            simulator = VectorSimulator(first, options, stock)
+        else:
+            simulator = GymSimulator(first, make, options, self.copies, render, stock, is_used)
+        if stock.findings:
+            simulator.examine(known=stock.findings)
+        return simulator
+
+    @property
+    def _stock_key(self) -> str:
+        """Equal for the settings under which one instance, and one examination, will do."""
+        address = id(self.id.value) if isinstance(self.id, user_code.InMemory) else None
+        return repr((self.id, address, self.kwargs, self.horizon, self.cost, self.features))
 
     def files(self) -> list[Path]:
         """Its code, what `kwargs` names, and what it reads nearby while it starts."""
@@ -127,7 +142,8 @@ class Gym(Environment):
                 made = spec.entry_point or spec.vector_entry_point
                 sources.append(user_code.file_of(made) if isinstance(made, str) else _source(made))
             if any(source and not is_library(source) for source in sources):
-                self.open().close()
+                with reusing():  # an idle instance would read nothing
+                    self.open().close()
             return sources
 
         return user_code.code_and_inputs(self.id, started) + _files_named_in(self.kwargs)

@@ -16,6 +16,7 @@ from rl.data.costs import Costs, plain
 from rl.data.generators import reseed
 from rl.data.object_graph import State, state_of
 from rl.envs.copying import layers_of
+from rl.envs.reuse import close_env
 from rl.envs.user_code import blamed, user_errors
 from rl.errors import InputError
 from rl.supervision import INSIDE, MAY_FAIL, SEED, STEP, WAY_ON, crashed, place, where
@@ -82,6 +83,9 @@ class EpisodeFailure(InputError):
 class Instance:
     def __init__(self, env: Any, make: Callable[[], Any], options: GymOptions) -> None:
         self.env, self._make, self._options = env, make, options
+        self.is_open = True
+        self.is_reused = False  # an earlier simulator has played it
+        self.resets = 0
         self.observation: Any = None
         self.info: Mapping[str, Any] = {}
         # Where episodes may fail, this raises for an observation that cannot be used.
@@ -98,6 +102,11 @@ class Instance:
         self.generator_names: tuple[str, ...] = ()  # of those that its reset leaves unseeded
         self._generators: list[Any] = []
 
+    @property
+    def is_young(self) -> bool:
+        """Whether it has been reset once, and never stepped."""
+        return self.resets == 1 and not (self.time or self.is_reused)
+
     def state(self) -> State:
         return self._options.state_around(self.env)
 
@@ -112,6 +121,7 @@ class Instance:
         if self.error:
             self.renew()
         self._seed, self.time, self._spent = seed, 0, 0.0
+        self.resets += 1
         try:
             result = self._reset(seed)
             if not (
@@ -151,13 +161,17 @@ class Instance:
         with suppress(InputError):
             self.close()
         self.env = self._make()
+        self.is_open = True
+        self.is_reused = False
+        self.resets = 0
         self.error = None
         self.seeds_left = max(1, self.seeds_left)
         self._generators = []
 
     def close(self) -> None:
-        with user_errors("The environment's close"):
-            getattr(self.env, "close", lambda: None)()
+        if self.is_open:
+            self.is_open = False
+            close_env(self.env)
 
     def _reset(self, seed: int) -> Any:
         self.seeds_left -= 1

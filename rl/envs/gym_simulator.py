@@ -3,11 +3,11 @@
 Gymnasium's own vector environments reset by themselves, which adds a false transition.
 """
 
-import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
+from math import inf
 from time import perf_counter
 from typing import Any
 
@@ -22,34 +22,36 @@ from rl.data.object_graph import State
 from rl.data.task import Task
 from rl.envs.base import Simulator, SoloStep, Step
 from rl.envs.gym_instance import GymOptions, Instance
-from rl.envs.independence import independence
+from rl.envs.independence import Trial, begin
+from rl.envs.reuse import Stock
 from rl.envs.spaces import actions_of, layout_of
 from rl.envs.user_code import user_errors
 from rl.errors import InputError
+from rl.ops.process_state import seeded_global_generators
 from rl.types import Array
-
-log = logging.getLogger(__name__)
-
-NOTES = {
-    Fault.SHARES_STATE: "Copies of the environment disturb each other, so they run one at a time.",
-    Fault.SHARES_LUCK: "Copies of the environment share their luck, so they run one at a time.",
-    Fault.VARIES: "New instances of the environment differ, so each episode gets its own.",
-    Fault.REMEMBERS: "The environment's episodes depend on those before them, so this run will "
-    "certify no budget.",
-}
 
 
 class GymSimulator(Simulator):
     def __init__(
-        self, env: Any, make: Callable[[], Any], options: GymOptions, copies: int, render: bool
+        self,
+        env: Any,
+        make: Callable[[], Any],
+        options: GymOptions,
+        copies: int,
+        render: bool,
+        stock: Stock,
+        is_used: bool = False,
     ) -> None:
+        self._stock = stock
+        self._keeps_instances = not render  # for later simulators of the run
         self._make, self._options, self._copies, self._render = make, options, copies, render
         if not (hasattr(env, "action_space") and hasattr(env, "observation_space")):
             raise InputError("The environment needs an action_space and an observation_space.")
         actions, first = actions_of(env.action_space), Instance(env, make, options)
         self._instances = [first]
         self._findings: Findings | None = None
-        first.reset(0)
+        first.is_reused = is_used
+        begin(first)
         space = env.observation_space
         if options.features:
             space = spaces.Box(-np.inf, np.inf, np.shape(self._describe(first.observation)))
@@ -80,22 +82,28 @@ class GymSimulator(Simulator):
     def first_env(self) -> Any:
         return self._instances[0].env
 
-    def examine(self, brief: bool = True, known: Findings | None = None) -> Findings:
+    def examine(
+        self, brief: bool = True, known: Findings | None = None, most_steps: float = inf
+    ) -> Findings:
         if self._findings is None:
-            self._findings = known or self._trial(brief)
+            self._findings = known or self._stock.findings or self._trial(brief, most_steps)
+            self._stock.findings = self._findings
             self._repair(self._findings)
-            for finding in () if known else self._findings.each:
-                if finding.fault in NOTES:
-                    log.info(NOTES[finding.fault])
         return self._findings
 
-    def _trial(self, brief: bool) -> Findings:
+    def _trial(self, brief: bool, most_steps: float) -> Findings:
         # An engine may allow only one instance, and may not outlive the closing of another.
-        self.close()
-        try:
-            return independence(self.task, self._new, self._look, brief)
-        finally:
-            self._instances = [self._new()]
+        self._stock.clear_the_way()
+        first, *others = self._instances
+        for each in others if first.is_young else self._instances:
+            each.close()
+        trial = Trial(self.task, self._new, self._look, brief, most_steps, self._copies)
+        findings = trial.findings(first if first.is_young else None)
+        self._stock.findings = findings
+        for each in trial.sound:
+            self._release(each)
+        self._instances = [self._another()]
+        return findings
 
     def _repair(self, findings: Findings) -> None:
         if unseeded := findings.get(Fault.UNSEEDED_GENERATOR):
@@ -108,7 +116,7 @@ class GymSimulator(Simulator):
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
         if self._findings and self._findings.has(Fault.VARIES):
             self._instances[0].renew()
-        self._instances += [self._new() for _ in range(episodes - len(self._instances))]
+        self._instances += [self._another() for _ in range(episodes - len(self._instances))]
         self._running, self._time = self._instances[:episodes], 0
         for each, seed in zip(
             self._running, rng.integers(2**32, size=episodes).tolist(), strict=True
@@ -127,8 +135,16 @@ class GymSimulator(Simulator):
 
     def time_a_build(self) -> float:
         began = perf_counter()
-        self._instances[0].renew()
+        with seeded_global_generators(0):
+            self._instances[0].renew()
         return perf_counter() - began
+
+    def use_a_new_instance(self) -> None:
+        if not self._instances[0].is_young:
+            self._release(self._instances[0])
+            self._instances[0] = self._instance_of(self._stock.build(self._make))
+            begin(self._instances[0])
+        self._keeps_instances = False
 
     def seed_only(self, episodes: float) -> None:
         self._instances[0].seeds_left = episodes
@@ -172,7 +188,17 @@ class GymSimulator(Simulator):
 
     def close(self) -> None:
         for each in self._instances:
-            each.close()
+            self._release(each)
+        self._stock.leave()
+
+    def _release(self, instance: Instance) -> None:
+        if not instance.is_open:
+            return
+        instance.is_open = False
+        if self._keeps_instances and not instance.failures:
+            self._stock.give_back(instance.env, instance.is_reused or instance.resets > 0)
+        else:
+            self._stock.retire(instance.env)
 
     def _tick(self, terminated: Any, truncated: Any) -> tuple[Any, Any]:
         """Count a step, and say which episodes have ended, and which are over."""
@@ -184,7 +210,20 @@ class GymSimulator(Simulator):
         return ended, terminated | truncated | at_horizon
 
     def _new(self) -> Instance:
-        instance = Instance(self._make(), self._make, self._options)
+        """One that has just been built, with whatever luck the global generators hold."""
+        return self._instance_of(self._make())
+
+    def _another(self) -> Instance:
+        """An idle one of the run's, if there is any."""
+        if self._render:
+            return self._instance_of(self._stock.build(self._make))
+        env, is_used = self._stock.take(self._make)
+        instance = self._instance_of(env)
+        instance.is_reused = is_used
+        return instance
+
+    def _instance_of(self, env: Any) -> Instance:
+        instance = Instance(env, self._make, self._options)
         first = self._instances[0]
         instance.generator_names = first.generator_names
         # These stand in for the start of an episode whose reset fails.

@@ -20,6 +20,7 @@ from rl.envs.batch_trial import BatchTrial
 from rl.envs.gym_instance import GymOptions, Instance
 from rl.envs.gym_simulator import GymSimulator
 from rl.envs.independence import Trial
+from rl.envs.reuse import Stock
 from rl.envs.user_code import user_errors
 from rl.errors import InputError
 from rl.ops.process_state import seeded_global_generators
@@ -47,13 +48,14 @@ class _Copy:
 class VectorSimulator(GymSimulator):
     steps_idle_copies = True
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], options: GymOptions) -> None:
+    def __init__(self, env: VectorEnv[Any, Any, Any], options: GymOptions, stock: Stock) -> None:
         if options.may_fail:
             raise InputError("A VectorEnv fails as a whole, so leave out env.on_failure.")
         self._batch = batch = Batch(env, options)
         self._seeds_left = inf
-        batch.reset(0)
-        super().__init__(_Copy(batch), lambda: _Copy(batch), options, batch.size, False)
+        with seeded_global_generators(0):
+            batch.reset(0)
+        super().__init__(_Copy(batch), lambda: _Copy(batch), options, batch.size, False, stock)
         if not batch.has_singles:
             with seeded_global_generators(0):
                 BatchTrial(batch, self.task).learn_autoreset()
@@ -65,7 +67,7 @@ class VectorSimulator(GymSimulator):
             return 1 if findings.plays_alone else self._copies
         return 1 if findings.has(Fault.SHARES_LUCK) else self._copies
 
-    def _trial(self, brief: bool) -> Findings:
+    def _trial(self, brief: bool, most_steps: float) -> Findings:
         if isinstance(core := self._batch.core, AsyncVectorEnv):
             # Its singles live in other processes, so one more is made here to be looked into.
             make = core.env_fns[0]
@@ -76,6 +78,9 @@ class VectorSimulator(GymSimulator):
                 return Findings((remembered,))
         with seeded_global_generators(0):
             return Findings(tuple(BatchTrial(self._batch, self.task).findings()))
+
+    def _another(self) -> Instance:
+        return self._new()
 
     def _repair(self, findings: Findings) -> None:
         batch = self._batch
@@ -92,7 +97,7 @@ class VectorSimulator(GymSimulator):
         batch = self._batch
         # Copies may differ, so a few episodes must not always go to the first ones.
         places = [0] if batch.plays_one_single else rng.permutation(batch.size)[:episodes].tolist()
-        self._instances += [self._new() for _ in range(episodes - len(self._instances))]
+        self._instances += [self._another() for _ in range(episodes - len(self._instances))]
         for each, place in zip(self._instances, places, strict=False):
             each.env.place = place
         self._seeds_left -= 1
@@ -117,6 +122,9 @@ class VectorSimulator(GymSimulator):
 
     def step_one(self, action: Any) -> SoloStep:
         return Simulator.step_one(self, action)
+
+    def use_a_new_instance(self) -> None:
+        """A batch is never used again, so each simulator has a new one."""
 
     def seed_only(self, episodes: float) -> None:
         self._seeds_left = episodes

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -41,8 +42,13 @@ class SimulatorWrapper(Simulator):
     def step(self, actions: Array) -> Step:
         return self.inner.step(actions)
 
-    def examine(self, brief: bool = True, known: Findings | None = None) -> Findings:
-        return self.inner.examine(brief, known)
+    def examine(
+        self, brief: bool = True, known: Findings | None = None, most_steps: float = inf
+    ) -> Findings:
+        return self.inner.examine(brief, known, most_steps)
+
+    def use_a_new_instance(self) -> None:
+        self.inner.use_a_new_instance()
 
     def state(self) -> State:
         return self.inner.state()

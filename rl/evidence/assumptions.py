@@ -50,6 +50,19 @@ UNCERTIFIABLE = {
     Fault.COSTS_MORE_IN_USE: FAILED_AUDIT,
     Fault.DRIFTS: DRIFTS,
 }
+# What the user hears of the other faults, before training starts.
+NOTES = {
+    Fault.SHARES_STATE: "Copies of the environment disturb each other, so they run one at a time.",
+    Fault.SHARES_LUCK: "Copies of the environment share their luck, so they run one at a time.",
+    Fault.VARIES: "New instances of the environment differ, so each episode gets its own.",
+    Fault.UNREPEATABLE: "The same seed and actions gave another episode, so runs won't repeat, and "
+    "copies run one at a time.",
+    Fault.UNSEEDED_GENERATOR: "The environment's reset leaves a generator unseeded, so it is "
+    "seeded for each episode.",
+    Fault.ONE_EPISODE: "Another seed changed nothing in a brief trial, so the certificate may be "
+    "for one episode only.",
+    Fault.ALWAYS_FAILS: "Every episode of random actions failed.",
+}
 MOST_BLAMED = 4
 
 
@@ -67,6 +80,18 @@ def caveats_for(finding: Finding) -> list[str]:
         names = listed(map(str.strip, finding.attributes), MOST_BLAMED)
         caveats.append(f"What outlasts reset, and changes later episodes, is in {names}.")
     return caveats
+
+
+def told(finding: Finding) -> str:
+    """What was found and what follows from it, with the attributes to blame."""
+    if finding.fault in UNCERTIFIABLE:
+        return " ".join(caveats_for(finding))
+    sentences = [NOTES[finding.fault]]
+    if finding.attributes:
+        sentences.append(f"See {listed(map(str.strip, finding.attributes), MOST_BLAMED)}.")
+    if finding.error:
+        sentences.append(finding.error)
+    return " ".join(sentences)
 
 
 def no_incident(task: Task, costs: Array) -> list[str]:

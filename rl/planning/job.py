@@ -47,6 +47,7 @@ class Job:
     watch: dict[str, Any] = field(default_factory=dict)  # who follows an online fit; not hashed
     imports: list[str] = field(default_factory=list)  # learners that may define a kind of family
     files: dict[str, list[str]] = field(default_factory=dict)  # the user's, as they were hashed
+    findings: dict[str, Any] = field(default_factory=dict)  # of the planner's examination
 
     @cached_property
     def freshness(self) -> Freshness:

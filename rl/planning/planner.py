@@ -2,15 +2,20 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from rl.data.files import adapter
+from rl.data.findings import Findings
 from rl.data.words import slug
+from rl.envs.reuse import Known, reusing
 from rl.planning import sizes, suitability
 from rl.planning.config.expanding import expand
 from rl.planning.config.runs import Run
 from rl.planning.config.targets import for_each_target
+from rl.planning.examining import examine, notes_on
 from rl.planning.fingerprints import Fingerprints, digest
 from rl.planning.graph import Graph, keys_handed_on
 from rl.planning.job import Job, JobGraph
@@ -82,6 +87,7 @@ class Planner:
         self._jobs: dict[str, Job] = {}
         self._samples: dict[str, Sample] = {}
         self._estimates: dict[str, Estimate] = {}  # by job, for those that are not cached
+        self._examinations: dict[str, tuple[Findings, Known]] = {}
         self._files: dict[str, list[Path]] = {}
         self._skipped: dict[tuple[str, str], dict[str, Any]] = {}
 
@@ -138,6 +144,8 @@ class Planner:
         job.resources["runtime"] += len(runs) // 10
         estimates = [self._estimates[key] for key in jobs if key in self._estimates]
         outlook = sizes.outlook(estimates) if any(each.steps for each in estimates) else ""
+        notes = (note for findings, _ in self._examinations.values() for note in notes_on(findings))
+        outlook = "\n".join([*dict.fromkeys(notes), outlook]).strip()
         return JobGraph(jobs | {job.key: job}, outlook, _is_brief(runs))
 
     def _add(
@@ -169,6 +177,8 @@ class Planner:
             sample = self._sample(run)
             sources = {name: self._sample(source) for name, source in run.sources.items()}
             check_task(run, self._last, sample, sources)
+            sample, known = self._examined(run)
+            job.findings.update(adapter(Known).dump_python(known, mode="json"))
             job.resources.update(sizes.resources_for(stage, run, sample))
             self._estimates[job.key] = sizes.estimate_of_job(stage, run, sample)
         return self._jobs.setdefault(job.key, job)
@@ -178,6 +188,16 @@ class Planner:
         if (key := repr((run.env, label))) not in self._samples:
             self._samples[key] = sample_of(run.env, label=label, max_steps=run.settings.max_steps)
         return self._samples[key]
+
+    def _examined(self, run: Run) -> tuple[Sample, Known]:
+        """The run's sample with its findings, and those as the run's jobs look them up."""
+        max_steps = run.settings.max_steps
+        if (key := repr((run.env, max_steps))) not in self._examinations:
+            with reusing() as stocks:
+                findings = examine(run.env, max_steps)
+            self._examinations[key] = findings, stocks.known
+        findings, known = self._examinations[key]
+        return replace(self._sample(run), findings=findings), known
 
     def _job(
         self,

@@ -6,7 +6,6 @@ from typing import Literal
 from rl.data.task import Task
 from rl.envs import independence
 from rl.errors import InputError
-from rl.rollouts.checks import TRIAL_EPISODES
 
 Stage = Literal["training", "calibration", "evaluation"]
 
@@ -50,7 +49,7 @@ def steps_set_aside(horizon: int) -> int:
 
 def steps_before_exploring(horizon: int) -> int:
     """The most that the checks take which open one exploration."""
-    return _steps_to_examine(horizon) + 2 * TRIAL_EPISODES * horizon
+    return _steps_to_examine(horizon)
 
 
 def _steps_to_examine(horizon: int) -> int:

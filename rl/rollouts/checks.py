@@ -1,19 +1,15 @@
 """Checks for faults in a simulator that show only when it is played."""
 
-import logging
-
 import numpy as np
 import psutil
 
 from rl.data.costs import shown_names
+from rl.data.findings import Fault
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.envs.base import Simulator
 from rl.errors import InputError
-from rl.rollouts.players import at_random
-from rl.rollouts.runner import Runner
 
-TRIAL_EPISODES = 4
 COPIES_IN_MEMORY = 4
 IGNORES_SEED = (
     "The environment ignores its seed, so runs won't repeat. "
@@ -21,22 +17,11 @@ IGNORES_SEED = (
 )
 
 
-def repeats(simulator: Simulator) -> bool:
-    """Whether the same seeds and actions give the same episodes."""
-    episodes = min(TRIAL_EPISODES, simulator.capacity)
-    strategy = at_random(simulator.task.actions)
-    runner = Runner.on(simulator)
-    first = runner.play_batch(strategy, episodes, 0).columns()
-    second = runner.play_batch(strategy, episodes, 0).columns()
-    return all(np.array_equal(first[name], second[name]) for name in first)
-
-
 def seed_warnings(simulator: Simulator) -> tuple[str, ...]:
-    """A warning, which is also logged, if the simulator does not repeat."""
-    if repeats(simulator):
-        return ()
-    logging.getLogger(__name__).warning("warning: %s", IGNORES_SEED)
-    return (IGNORES_SEED,)
+    """A warning if the examination found that a seed does not decide an episode."""
+    findings = simulator.examine()
+    is_luck = findings.has(Fault.UNREPEATABLE) and not findings.has(Fault.REMEMBERS)
+    return (IGNORES_SEED,) if is_luck else ()
 
 
 def check_horizon(batch: Transitions) -> None:

@@ -13,6 +13,7 @@ from rl.envs.base import Environment, Simulator
 from rl.errors import InputError
 from rl.ops.seeds import derive
 from rl.progress import Progress
+from rl.rollouts.allowances import steps_to_examine
 from rl.rollouts.chunks import Chunk, ChunkResult
 from rl.rollouts.executors import Dispatcher, Workers
 from rl.rollouts.loop import roll_out
@@ -42,7 +43,9 @@ class Runner:
                 "max_steps cannot cap a VectorEnv, which steps all its copies when only some are "
                 "needed. Leave it out, or give a single environment."
             )
-        self.findings = self.simulator.examine(brief=max_steps is not None)
+        self.findings = self.simulator.examine(
+            max_steps is not None, None, steps_to_examine(max_steps)
+        )
         # A worker's new instance of an environment that remembers would have another past.
         stays_here = env.batched or self.findings.has(Fault.REMEMBERS)
         recipe = None if stays_here else SimulatorRecipe(env, self.findings)

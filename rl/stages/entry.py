@@ -16,7 +16,8 @@ from threadpoolctl import threadpool_limits
 from rl.data.checkpoints import Checkpoints
 from rl.data.failures import Failure
 from rl.data.file_access import watching_opens
-from rl.data.files import PARTIAL, write_record, write_text
+from rl.data.files import PARTIAL, adapter, write_record, write_text
+from rl.envs.reuse import Known, reusing
 from rl.errors import InputError
 from rl.ops.process_state import seeded_global_generators
 from rl.ops.seeds import derive
@@ -66,7 +67,8 @@ def execute(job: Job, run: Stage, threads: int) -> None:
                 class_of({TARGET: reference}, "learner")
             watching = watching_opens(job.freshness.note_open) if job.files else nullcontext()
             seed = derive(job.settings.get("seed", 0), "global generators", job.stage)
-            with watching, seeded_global_generators(seed):
+            known = adapter(Known).validate_python(job.findings)
+            with watching, seeded_global_generators(seed), reusing(known, joins=True):
                 run(_call(job, threads))
             job.freshness.check()
             shutil.rmtree(job.scratch, ignore_errors=True)
@@ -105,7 +107,7 @@ def run_here(graph: JobGraph, stage: str) -> list[Job]:
 
 def run_in_turn(graph: JobGraph) -> int:
     """Do in this process what Snakemake would, and return the exit status."""
-    with workflow.begun(graph):
+    with workflow.begun(graph), reusing():
         if not graph.is_done:
             graph.analysis.marker.unlink(missing_ok=True)
         try:

@@ -60,6 +60,7 @@ def audit(
     with seeded_global_generators(0):
         with closing(env.open()) as simulator:
             simulator.examine(known=samples.findings)
+            simulator.use_a_new_instance()
             auditor = _Auditor(
                 policy, simulator, samples, OwnLoop(policy, simulator, context), part
             )
@@ -68,6 +69,7 @@ def audit(
             # What has changed is out of sight, as in native code. A new instance is without it.
             with closing(env.open()) as simulator, suppress(InputError):
                 simulator.examine(known=samples.findings)
+                simulator.use_a_new_instance()
                 finding = Finding(Fault.REMEMBERS) if auditor.loop.repeats(simulator) else None
     return Audit(finding, auditor.loop.steps)
 
