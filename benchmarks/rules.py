@@ -22,6 +22,7 @@ from benchmarks.size import MPPO, RULE, few, sized
 from rl.envs import user_code
 from rl.learners.mppo.settings import MppoTuning
 from rl.learners.rule.tuner import RuleTuner
+from rl.learners.tuning.in_simulator import GENERATIONS
 from rl.learners.tuning.search import Candidates, search
 from rl.ops.mixture import upper_hull
 from rl.types import Array
@@ -78,9 +79,7 @@ def searches(name: str, seed: int) -> Row:
         return rule_means(model, candidates, sized(int(count), 2), 1000 * seed + luck)
 
     def measure(candidates: Candidates, i: int) -> Array:
-        return means(
-            candidates, episodes / len(RuleTuner.tuning.in_a_simulator) / len(candidates), i
-        )[:, ::-1]
+        return means(candidates, episodes / len(GENERATIONS) / len(candidates), i)[:, ::-1]
 
     def by_optuna(sampler: Any, trials: int) -> Candidates:
         def objective(trial: optuna.Trial) -> Any:
@@ -94,7 +93,7 @@ def searches(name: str, seed: int) -> Row:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     space = RuleTuner(user_code.InMemory.of(type(model).rule), ranges).space()
     budgets, rng = [(b,) for b in model.budgets], np.random.default_rng(seed)
-    found = {"ours": search(space, measure, RuleTuner.tuning.in_a_simulator, budgets, rng)[0]}
+    found = {"ours": search(space, measure, GENERATIONS, budgets, rng)[0]}
     for trials in 100, 300:
         found[f"TPE {trials}"] = by_optuna(optuna.samplers.TPESampler(seed=seed), trials)
     found["NSGA-II 300"] = by_optuna(optuna.samplers.NSGAIISampler(seed=seed), 300)

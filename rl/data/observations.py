@@ -220,6 +220,11 @@ class Layout:
     def width(self) -> int:
         return sum(part.columns for part in self.parts)
 
+    def with_numbers(self, part: Part) -> "Layout":
+        """The layout with one more part of numbers, after its other measured columns."""
+        at = sum(each.kind in ("image", "numbers") for each in self.parts)
+        return Layout((*self.parts[:at], part, *self.parts[at:]))
+
     def place_of(self, name: str) -> tuple[int, float]:
         """Where a table's column of plain numbers lies in a row, and its offset."""
         at = [folded(part.path[0]) for part in self.parts].index(folded(name))

@@ -42,8 +42,7 @@ def with_total(layout: Layout, rows: Array, total: Array) -> Array:
 
 def layout_with_total(layout: Layout) -> Layout:
     """The layout with one more number, after its other measured columns."""
-    at = sum(part.kind in ("image", "numbers") for part in layout.parts)
-    return Layout((*layout.parts[:at], TOTAL, *layout.parts[at:]))
+    return layout.with_numbers(TOTAL)
 
 
 def task_with_total(task: Task, risk: Risk) -> Task:

@@ -28,6 +28,7 @@ from rl.learners.mppo.learner import Mppo
 from rl.learners.mppo.settings import usual_steps
 from rl.learners.pooling import pooled
 from rl.learners.problem import Problem
+from rl.learners.residual.learner import Residual
 from rl.learners.source import Source
 from rl.learners.table import Table, TooManyStates
 from rl.learners.uplift.learner import Uplift
@@ -67,6 +68,7 @@ class Outline:
     has_incumbent: bool = False
     has_batch_settings: bool = False  # the user changed a key that only learners of a batch read
     has_learner_settings: bool = False  # or any key under `learner.`
+    trains_further: bool = False  # the user gave a saved run to start from
     play_at_random: Callable[[int], Sequence[Transitions]] | None = None  # so many episodes
 
 
@@ -95,6 +97,9 @@ def candidates(outline: Outline) -> list[Candidate]:
     if task.actions.continuous:
         if not outline.may_interact:
             return [Candidate(Miql())]
+        may_correct = outline.has_incumbent and not outline.has_batch_settings
+        if may_correct and not (outline.trains_further or Residual.lacks(outline.needs)):
+            return [Candidate(Residual())]
         can_imitate = outline.has_incumbent and may_use_mppo
         return [Candidate(Mppo() if can_imitate or Msac.lacks(outline.needs) else Msac())]
 

@@ -56,6 +56,7 @@ class Learner(ABC):
     has_learning_curve: ClassVar[bool] = False
     lists_candidates: ClassVar[bool] = False  # whether it stands for those of `auto.candidates`
     is_incumbent: ClassVar[bool] = False  # whether it only tunes what the user runs today
+    needs_incumbent: ClassVar[bool] = False  # whether it can do nothing without that
     is_quick_on_single_rows: ClassVar[bool] = False  # so that starting jobs would take longer
     calibrates_briefly: ClassVar[bool] = False  # by default, within the steps that training took
 

@@ -12,6 +12,9 @@ from rl.rollouts.allowances import steps_for
 
 # Beside a learner, tuning what the user runs today takes this share of the training's steps.
 INCUMBENT_SHARE = 0.25
+# Under a cap of so few steps, a network seldom gains more than tuning does.
+FEW_STEPS = 300_000
+INCUMBENT_SHARE_OF_FEW = 0.5
 
 # A row of a learning curve, by column.
 Point = dict[str, float]
@@ -45,3 +48,9 @@ class Goal(Context):
         """
         checkpoints = self.checkpoints.under(name)
         return replace(self, checkpoints=checkpoints, share=self.share * share, watcher=None)
+
+
+def incumbent_share(max_steps: int | None, has_parameters: bool) -> float:
+    """The share of the training's steps that tunes an incumbent beside a learner."""
+    has_few_steps = max_steps is not None and max_steps < FEW_STEPS
+    return INCUMBENT_SHARE_OF_FEW if has_few_steps and has_parameters else INCUMBENT_SHARE

@@ -21,6 +21,11 @@ class IncumbentTuner(Learner):
     uses = Uses.SIMULATOR
     is_incumbent = True
 
+    @property
+    @abstractmethod
+    def has_parameters(self) -> bool:
+        """Whether there is anything to tune."""
+
     @abstractmethod
     def load(self) -> Any:
         """The user's code, which a stored family needs again."""
@@ -41,6 +46,7 @@ class IncumbentAlone(Learner):
     takes = ANY_TASK
     uses = Uses.SIMULATOR
     is_incumbent = True
+    needs_incumbent = True
 
     def fit(self, source: Source, goal: Goal) -> Fit:
         if goal.incumbent is None:

@@ -190,6 +190,10 @@ class Source:
         else:
             self.usage.plain.append(experience)
 
+    def count(self, episodes: int, steps: int) -> None:
+        """Count episodes that were played in `env`, and of which nothing was kept."""
+        self.usage.wrapped.append(Collected(episodes, steps, (), steps=steps))
+
     def experience(self, family: Family, goal: Goal) -> Experience:
         """All that was played for a family, in the simulator's own terms."""
         usage = self.usage

@@ -36,8 +36,10 @@ def check_settings(run: Run) -> None:
         raise InputError("evaluate.label is read from a simulator's info, and env=logs has none.")
     if run.logged and settings.collect.logs:
         raise InputError("collect.logs goes with a simulator, and the source here is logs already.")
-    if run.learner.is_incumbent and not run.incumbent:
-        raise Unsuited("learner=rule needs your rule, as in rule.function=file.py:name.")
+    if run.learner.needs_incumbent and not run.incumbent:
+        raise Unsuited(
+            f"learner={run.files['learner']} needs your rule, as in rule.function=file.py:name."
+        )
     _check_costs(run, run.costs)
     if settings.risk.limit is not None:
         _check_limit(run)
@@ -68,7 +70,7 @@ def _check_takes(run: Run, needs: Takes) -> None:
     if others := [
         name
         for name, kind in built_in_learners().items()
-        if not kind.lacks(needs) and not kind.is_incumbent
+        if not kind.lacks(needs) and not kind.needs_incumbent
     ]:
         raise Unsuited(
             f"{run.files['learner']} does not take {in_words(missing)}. Use {listed(others)}."

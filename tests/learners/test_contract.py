@@ -1,5 +1,6 @@
 """What every learner must do, through the pipeline and the public interface."""
 
+import runpy
 import shutil
 
 import numpy as np
@@ -16,7 +17,8 @@ from tests.support import ROOT, TOYS, play, run_pipeline, toy
 pytestmark = pytest.mark.usefixtures("folder")
 
 LEARNERS = sorted(path.stem for path in (ROOT / "conf" / "learner").glob("*.yaml"))
-CONTINUOUS = ("sac", "td3", "ddpg", "tqc", "msac", "miql")
+CONTINUOUS = ("sac", "td3", "ddpg", "tqc", "msac", "miql", "residual")
+RULES = {"rule": "how", "residual": "[0.5 + 0.1 * how]"}
 BRIEF = """
 # @package _global_
 defaults: [smoke]
@@ -43,9 +45,11 @@ def test_it_learns_a_dial_that_is_saved_loaded_and_repeated(name, folder):
         lever = toy("Lever", {"continuous": True}, horizon=1)
         write_steps(folder / "logs.csv", play(lever, 300, at_random(lever.open().task.actions)))
         settings += ("collect.logs=logs.csv",)
-    if name == "rule":
-        (folder / "rule.py").write_text("def pull(observation, how=0): return how")
+    rule = None
+    if name in RULES:
+        (folder / "rule.py").write_text(f"def pull(observation, how=0): return {RULES[name]}")
         settings += "rule.function=rule.py:pull", "rule.grid.how=[0,1]", "rule.steps=300"
+        rule = runpy.run_path(folder / "rule.py")["pull"]
     results, frontier = run_pipeline(*settings, f"learner={name}")
     first = {path: path.read_bytes() for path in CACHE.glob("fit/*/weights.safetensors")}
     shutil.rmtree(CACHE)
@@ -53,7 +57,7 @@ def test_it_learns_a_dial_that_is_saved_loaded_and_repeated(name, folder):
     assert first
     assert {path: path.read_bytes() for path in first} == first
 
-    policy = rl.load_policy(results / frontier.policy[0], rule=lambda observation, how: how)
+    policy = rl.load_policy(results / frontier.policy[0], rule=rule)
     pulls = [policy.start(np.full(2000, b), seed=0).act(np.zeros(2000)).mean() for b in (0, 0.5, 1)]
     # miql weighs evenly logged pulls by exp(3 z), and their mean stops at least 0.096 from an end.
     slack = 0.15 if name == "miql" else 0.1

@@ -112,7 +112,7 @@ def test_what_is_declared_runs_and_the_rest_is_refused_before_any_job(name, fold
 
     def jobs_for(*case):
         given = ["experiment=tiny", f"learner={name}", *overrides_for(*case, folder)]
-        if name == "rule":
+        if learner.needs_incumbent:
             given += [
                 f"rule.function={__file__}:{'half' if case[0] is Takes.CONTINUOUS else 'never'}"
             ]

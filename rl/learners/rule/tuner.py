@@ -22,11 +22,10 @@ from rl.learners.incumbent import IncumbentTuner
 from rl.learners.mppo.settings import usual_steps
 from rl.learners.rule import variants
 from rl.learners.source import SHOWN_STEPS, Experience, Source
-from rl.learners.tuning.measuring import mean_totals
+from rl.learners.tuning.in_simulator import Tuned, tune
 from rl.learners.tuning.search import Candidates, leading, search
 from rl.learners.tuning.space import Space
 from rl.ops.seeds import derive, stream
-from rl.progress import Progress
 from rl.rollouts.checks import check_horizon
 from rl.rollouts.runner import Runner
 from rl.types import Array, Count
@@ -40,11 +39,9 @@ class RuleTuning:
     """These were set by hand on the tasks of benchmarks/rules.py."""
 
     # The candidates in each round. An estimate from logs costs more than a few episodes do.
-    in_a_simulator: tuple[int, ...] = (128, 64, 48, 32, 24, 24)
     from_logs: tuple[int, ...] = (48, 24, 20)
     most_episodes: int = 10_000  # by default, over all rounds
-    least_episodes: int = 2  # for a candidate in a round
-    untuned_episodes: int = 30  # where there is only one candidate
+    episodes_to_spare: int = 100  # with fewer, none are played only for the report
     kept_beside_a_learner: int = 12  # for each cost; each takes some of calibration's episodes
 
 
@@ -104,49 +101,42 @@ class RuleTuner(IncumbentTuner):
         return variants.with_logged_examples(family, logs, rng)
 
     def _tuned_in(self, runner: Runner, task: Task, goal: Goal) -> tuple[RuleFamily, Experience]:
-        tuning = self.tuning
         space = self.space()
         seed = derive(goal.seed, "tune")
         # With no horizon known, a first episode shows about how long they are.
-        first = variants.first_episode(self.family(task, [space.usual]), runner, seed)
-        episode_steps = task.horizon or len(first)
+        batch, seen = variants.first_episode(self.family(task, [space.usual]), runner, seed)
+        episode_steps = task.horizon or len(batch)
         episodes = self._steps(task, goal) / episode_steps
-        most_shown = max(2, min(variants.EXAMPLES, episodes / 10))
-        shown = int(np.clip(SHOWN_STEPS / episode_steps, 2, most_shown))
-        round_episodes = (episodes - shown - 1) / len(tuning.in_a_simulator)
-        most_candidates = max(2, round_episodes // tuning.least_episodes)
-        sizes = np.minimum(tuning.in_a_simulator, most_candidates).astype(int).tolist()
-        progress = Progress("rounds of tuning", len(sizes))
-        episodes_played = 1 + shown
-        steps_played = float(len(first))
-
-        def measure(candidates: Candidates, number: int) -> Array:
-            nonlocal episodes_played, steps_played
-            count = max(1, int(round_episodes / len(candidates)))
-            if len(candidates) == 1:
-                count = min(count, tuning.untuned_episodes)
-            family = self.family(task, candidates)
-            play = partial(mean_totals, runner, family, count, derive(seed, number), goal)
-            totals = goal.checkpoints.once(f"tuning {number}", lambda: {"means": play()})["means"]
-            episodes_played += count * len(candidates)
-            steps_played += count * totals[:, -1].sum()
-            progress.advance()
-            return totals[:, :-1]
-
-        candidates, means = search(space, measure, sizes, goal.budgets, stream(seed, "search"))
-        if goal.share < 1:
-            best = leading(means, tuning.kept_beside_a_learner * task.cost_count, goal.budgets)
-            kept = np.union1d(best, [0])
-            candidates = [candidates[k] for k in kept]
-            means = means[kept]
-        family = replace(self.family(task, candidates), means=means)
-        batch, seen = variants.watched_episodes(family, runner, shown, derive(seed, "shown"))
-        check_horizon(batch)
-        steps = round(steps_played + len(batch))
+        shown = self._shown_episodes(episodes, episode_steps)
+        tuned = tune(space, partial(self.family, task), runner, episodes - shown - 1, seed, goal)
+        family = self._kept(task, tuned, goal)
+        steps = len(batch) + tuned.steps
+        if shown:
+            batch, seen = variants.watched_episodes(family, runner, shown, derive(seed, "shown"))
+            steps += len(batch)
+            check_horizon(batch)
         collected = replace(
-            Collected.of(batch, ()), episodes=episodes_played, transitions=steps, steps=steps
+            Collected.of(batch, ()),
+            episodes=1 + tuned.episodes + shown,
+            transitions=steps,
+            steps=steps,
         )
         return variants.with_played_examples(family, seen), Experience(batch, collected)
+
+    def _shown_episodes(self, episodes: float, episode_steps: float) -> int:
+        """Those that the tuned rule plays for the report. With few, the first episode must do."""
+        if episodes < self.tuning.episodes_to_spare:
+            return 0
+        most = max(2, min(variants.EXAMPLES, episodes / 10))
+        return int(np.clip(SHOWN_STEPS / episode_steps, 2, most))
+
+    def _kept(self, task: Task, tuned: Tuned, goal: Goal) -> RuleFamily:
+        kept = np.arange(len(tuned.candidates))
+        if goal.share < 1:
+            count = self.tuning.kept_beside_a_learner * task.cost_count
+            kept = np.union1d(leading(tuned.means, count, goal.budgets), [0])
+        family = self.family(task, [tuned.candidates[k] for k in kept])
+        return replace(family, means=tuned.means[kept])
 
     def as_given(self, task: Task, logs: Transitions | None = None) -> RuleFamily:
         """The family whose only setting is the rule as the user has it."""
@@ -165,6 +155,10 @@ class RuleTuner(IncumbentTuner):
         name = str(self.function).rpartition(":")[2]
         starts_as_given = candidates[0] == self.space().given
         return RuleFamily.of(task, rule, name, candidates, starts_as_given)
+
+    @property
+    def has_parameters(self) -> bool:
+        return bool(self.ranges or self.grid)
 
     def space(self) -> Space:
         """The parameters to tune."""
@@ -186,7 +180,7 @@ class RuleTuner(IncumbentTuner):
         self.space()
 
     def workload(self, task: Task, goal: Goal, episode_steps: float) -> Workload:
-        steps = self._steps(task, goal) if self.ranges or self.grid else 0
+        steps = self._steps(task, goal) if self.has_parameters else 0
         return Workload(steps, max(steps, SHOWN_STEPS), SHOWN_STEPS)
 
     def _steps(self, task: Task, goal: Goal) -> float:

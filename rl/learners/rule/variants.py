@@ -113,11 +113,10 @@ def _remembers(family: RuleFamily, batch: Transitions) -> bool:
     return False
 
 
-def first_episode(family: RuleFamily, runner: Runner, seed: int) -> Transitions:
+def first_episode(family: RuleFamily, runner: Runner, seed: int) -> tuple[Transitions, Episodes]:
     """One episode, which shows most faults of a rule at once."""
     family.check_suits(runner.first_env())
-    batch, _ = watched_episodes(family, runner, 1, seed)
-    return batch
+    return watched_episodes(family, runner, 1, seed)
 
 
 def watched_episodes(

@@ -5,6 +5,8 @@ on, beside new ones near them. Later rounds have fewer candidates, and so more e
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -39,22 +41,25 @@ def search(
     """
     given = [] if space.given is None else [space.given]
     points = scipy.stats.qmc.Halton(max(1, len(space.axes)), seed=rng).random(DRAWS * sizes[0])
-    candidates = _joined(given, map(space.parameters, points[:, : len(space.axes)]), sizes[0])
+    candidates = distinct(
+        chain(given, map(space.parameters, points[:, : len(space.axes)])), sizes[0]
+    )
     means = measure(candidates, 0)
     for i, spread in enumerate(np.geomspace(*SPREADS, len(sizes) - 1), 1):
         if len(candidates) <= sizes[-1] and i == 1:  # they are all there is
             break
         best = leading(means, round(KEPT_SHARE * sizes[i]), budgets)
         kept = [candidates[k] for k in best[np.argsort(means[best, 0])]]
-        near = _offspring(np.array(list(map(space.point, kept))), DRAWS * sizes[i], spread, rng)
-        candidates = _joined(given + kept, map(space.parameters, near), sizes[i])
+        near = _offspring(space.points(kept), DRAWS * sizes[i], spread, rng)
+        candidates = distinct(chain(given, kept, map(space.parameters, near)), sizes[i])
         means = measure(candidates, i)
     return candidates, means
 
 
-def _joined(first: Candidates, more: Iterable[dict[str, Any]], size: int) -> Candidates:
+def distinct(candidates: Iterable[dict[str, Any]], size: float = inf) -> Candidates:
+    """The first so many that differ."""
     found: Candidates = []
-    for each in (*first, *more):
+    for each in candidates:
         if each not in found and len(found) < size:
             found.append(each)
     return found

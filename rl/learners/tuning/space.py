@@ -1,7 +1,8 @@
 """Named parameters, as points of the unit cube."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import floor, log10
+from math import floor, inf, log10, prod
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,12 @@ class Range:
         return float((within - low) / (scale(self.high) - low))
 
     @property
+    def size(self) -> float:
+        if self.is_whole or self.low == self.high:
+            return self.high - self.low + 1
+        return inf
+
+    @property
     def _is_log(self) -> bool:
         return 0 < ORDERS * self.low <= self.high
 
@@ -52,6 +59,10 @@ class Listed:
 
     def share(self, value: Any) -> float:
         return (self.values.index(value) + 0.5) / len(self.values) if value in self.values else 0.5
+
+    @property
+    def size(self) -> float:
+        return len(self.values)
 
 
 @dataclass(frozen=True)
@@ -71,6 +82,14 @@ class Space:
         each = zip(self.axes.items(), point.tolist(), strict=True)
         return {name: axis.value(share) for (name, axis), share in each}
 
-    def point(self, parameters: dict[str, Any]) -> Array:
-        """[axes]: where these values lie."""
-        return np.array([axis.share(parameters.get(name)) for name, axis in self.axes.items()])
+    def points(self, candidates: Sequence[dict[str, Any]]) -> Array:
+        """[candidates, axes]: where these sets of values lie."""
+        axes = self.axes.items()
+        return np.array(
+            [[axis.share(each.get(name)) for name, axis in axes] for each in candidates]
+        )
+
+    @property
+    def size(self) -> float:
+        """How many sets of values it has, which may be infinite."""
+        return prod(axis.size for axis in self.axes.values())

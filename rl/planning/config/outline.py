@@ -38,6 +38,7 @@ def outline_of(simulator: Simulator, config: Mapping[str, Any], changed: Sequenc
         has_incumbent=bool(value("rule", "function")),
         has_batch_settings=not other_sections.isdisjoint(SECTIONS_OF_A_BATCH),
         has_learner_settings=any(key.startswith("learner.") for key in changed),
+        trains_further=bool(value("learner", "start_from")),
         play_at_random=partial(_random_episodes, Runner.on(simulator)),
     )
 

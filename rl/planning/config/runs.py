@@ -12,7 +12,7 @@ from rl.learners.auto import Candidate
 from rl.learners.base import Learner
 from rl.learners.declarations import Uses
 from rl.learners.exploration.collecting import explores_for_itself
-from rl.learners.goal import INCUMBENT_SHARE, Goal
+from rl.learners.goal import Goal, incumbent_share
 from rl.learners.incumbent import IncumbentAlone, IncumbentTuner
 from rl.planning.config.settings import Settings
 from rl.planning.config.validation import TARGET, target_of
@@ -69,10 +69,10 @@ class Run:
     def goal(self) -> Goal:
         """As much of its learner's goal as is known before any job: the allowance of steps."""
         share = 1.0
-        if self.learner.is_incumbent:
-            share = INCUMBENT_SHARE if self.part else 1.0
-        elif self.incumbent:
-            share = 1 - INCUMBENT_SHARE
+        is_alone = self.learner.is_incumbent and not self.part
+        if self.incumbent and not is_alone:
+            tuning = incumbent_share(self.settings.max_steps, self.incumbent.has_parameters)
+            share = tuning if self.learner.is_incumbent else 1 - tuning
         return Goal(max_steps=self.settings.max_steps, share=share)
 
     def with_learner(self, learner: Learner) -> "Run":

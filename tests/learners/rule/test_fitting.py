@@ -190,7 +190,7 @@ def test_a_rule_for_continuous_actions_joins_the_pool():
     settings = {"rule.function": lambda seen, push=0.5: [push, 0], "rule.ranges": {"push": [0, 1]}}
     settings |= {"learner.steps": 1000, "rule.steps": 1000, "calibrate.episodes": 400}
     result = rl.fit(toy("Throttle").id, settings | {"evaluate.episodes": 30, "env.horizon": 3})
-    assert {m.learner for m in result.policy.certificate.settings} <= {"mppo", "rule"}
+    assert {m.learner for m in result.policy.certificate.settings} <= {"residual", "rule"}
     assert result.frontier.gain.notna().all()
     assert result.policy.start(9).act(np.zeros(2)).shape == (2,)
 

@@ -1,0 +1,1 @@
+"""`learner=residual`: a small correction to what the user runs today."""
