@@ -69,7 +69,7 @@ def evaluate(
         compares = compares and not (fitted and incumbents.is_only_played(run, fitted))
         discounts = _discounts(fitted, given or {}) if fitted else (chosen.gamma, chosen.gamma_c)
         context = Context(
-            chosen.seed, *discounts, chosen.device, chosen.max_steps, workers_for(run, env)
+            chosen.seed, *discounts, chosen.device, chosen.max_steps, workers_for(run)
         )
         with announced("evaluate"):
             judge, task, notes = _judge(env, fitted, run)

@@ -9,7 +9,7 @@ from typing import Any
 from rl.api.incumbents import check_reads_alike
 from rl.api.request import Source, run_for
 from rl.api.result import Result
-from rl.api.running import InProcess, as_a_stage
+from rl.api.running import InProcess, as_a_stage, workers_for
 from rl.data.summaries import AUTOENCODER, POLICY
 from rl.deploy.storage import read_policy
 from rl.envs import user_code
@@ -20,6 +20,7 @@ from rl.planning.graph import Graph
 from rl.planning.sizes import estimate_of, outlook, resources_for
 from rl.planning.suitability import check_task
 from rl.planning.trial import sample_of
+from rl.rollouts.executors import warming_up
 
 log = logging.getLogger("rl")
 
@@ -36,14 +37,15 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
         stages = InProcess(held)
         # What cannot work, or would not fit in memory, is refused before any slow step.
         env = stages.env_of(run)
-        sample = sample_of(env, True, run.settings.evaluate.label, run.settings.max_steps)
-        others = {name: sample_of(stages.env_of(each)) for name, each in run.sources.items()}
-        check_task(run, "analyze", sample, others)
-        check_reads_alike(run, env, sample.task)
-        resources_for("fit", run, sample)
-        for each in run.sources.values():
-            examine(stages.env_of(each), run.settings.max_steps)
-        sample = replace(sample, findings=examine(env, run.settings.max_steps))
+        with warming_up(workers_for(run), env):
+            sample = sample_of(env, True, run.settings.evaluate.label, run.settings.max_steps)
+            others = {name: sample_of(stages.env_of(each)) for name, each in run.sources.items()}
+            check_task(run, "analyze", sample, others)
+            check_reads_alike(run, env, sample.task)
+            resources_for("fit", run, sample)
+            for each in run.sources.values():
+                examine(stages.env_of(each), run.settings.max_steps)
+            sample = replace(sample, findings=examine(env, run.settings.max_steps))
         if not run.logged:
             log.info("%s", outlook([estimate_of(run, sample)]))
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,7 +26,9 @@ from rl.planning.config.overrides import BY_ACTION
 from rl.planning.config.runs import Held, Run
 from rl.planning.config.sources import env_settings, literal
 from rl.planning.config.targets import for_each_target
+from rl.planning.config.workers import WORKERS
 from rl.planning.suitability import check_evaluation_size, check_settings
+from rl.rollouts.cluster import is_client
 
 Source: TypeAlias = (
     pd.DataFrame
@@ -59,7 +62,10 @@ def run_for(
         alone = {} if is_copy else {"env.copies": 1, "workers": 1}
     given, objects = _of_source(source, composer)
     values, arguments, held_code = given | {"learner": "auto"}, {}, None
-    for key, value in (flat | alone).items():
+    flat |= alone
+    is_held = isinstance(flat.get(WORKERS), Executor) or is_client(flat.get(WORKERS))
+    held_workers = flat.pop(WORKERS) if is_held else None
+    for key, value in flat.items():
         if key in given:
             raise InputError(f"{key} follows from the source, so leave it out of the settings.")
         if key in FUNCTIONS and callable(value):
@@ -73,7 +79,7 @@ def run_for(
         values[key] = _plain(value)
     held = partial(_with_objects, objects, arguments)
     run = single_run(values, composer, held) if learns else run_without_learning(values, composer)
-    run, *others = for_each_target(replace(run, held_code=held_code))
+    run, *others = for_each_target(replace(run, held_code=held_code, held_workers=held_workers))
     if others:
         raise InputError("This makes one run, so give one of variants.targets, or use brl run.")
     check_settings(run)

@@ -7,12 +7,12 @@ from importlib import import_module
 from time import monotonic
 from typing import Any
 
-import cloudpickle
-
+from rl.data.context import Workers
 from rl.ops.process_state import one_thread, seeded_global_generators, variables_kept
 from rl.ops.seeds import derive
 from rl.ops.threads import allowed_cores
 from rl.planning.config.runs import Held, Run
+from rl.rollouts.executors import keeping_workers
 from rl.stages.call import Call, Outputs
 
 log = logging.getLogger("rl")
@@ -24,7 +24,8 @@ WITHOUT_A_SCREEN = ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER")  # drawing an episode 
 def as_a_stage() -> Iterator[None]:
     """Linear algebra keeps to one thread, so that the numbers are the command line's.
 
-    Progress goes to standard error, unless the caller has configured the `rl` logger.
+    Progress goes to standard error, unless the caller has configured the `rl` logger. Any workers
+    last until the block ends.
     """
     shown, handler = not log.handlers and log.level == logging.NOTSET, logging.StreamHandler()
     propagates = log.propagate
@@ -33,7 +34,7 @@ def as_a_stage() -> Iterator[None]:
         log.setLevel(logging.INFO)
         log.propagate = False
     try:
-        with one_thread(), variables_kept(*WITHOUT_A_SCREEN):
+        with one_thread(), variables_kept(*WITHOUT_A_SCREEN), keeping_workers():
             yield
     finally:
         if shown:
@@ -76,7 +77,7 @@ class InProcess:
         self, stage: str, run: Run, settings: dict[str, Any], inputs: dict[str, list[Outputs]]
     ) -> Outputs:
         env = self.env_of(run)
-        workers = workers_for(run, env)
+        workers = workers_for(run)
         call = Call(settings, inputs, Outputs(), workers, env=env, held_incumbent=run.incumbent)
         module = import_module(f"rl.stages.{stage}")
         seed = derive(run.settings.seed, "global generators", stage)
@@ -86,11 +87,6 @@ class InProcess:
         return call.out
 
 
-def workers_for(run: Run, env: Any) -> int:
-    """One, unless the simulator and any code of the user's can be sent to other processes."""
-    code = run.incumbent and run.incumbent.load()
-    try:
-        cloudpickle.dumps(None if run.logged else (env, code))
-    except Exception:  # what cannot be sent to another process may refuse in any way
-        return 1
-    return run.settings.workers or allowed_cores()
+def workers_for(run: Run) -> Workers:
+    """Whatever the caller gave as `workers`, or else one process for each core."""
+    return run.held_workers or run.settings.workers or allowed_cores()

@@ -1,11 +1,14 @@
 """What every step is told about the run that it belongs to."""
 
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Literal
 
 from rl.data.checkpoints import Checkpoints
 
 Device = Literal["cpu", "cuda", "auto"]
+# So many processes, a Dask scheduler's address, or an executor or a Dask client of the caller's.
+Workers = int | str | Executor
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class Context:
     device: Device = "cpu"
     max_steps: int | None = None  # in the simulator, over the whole run
     # The rest change no result.
-    workers: int = 1  # processes for a slow simulator
+    workers: Workers = 1  # for a slow simulator
     checkpoints: Checkpoints = field(default_factory=Checkpoints)  # by default, none are kept
 
     @property

@@ -1,7 +1,7 @@
 """The interfaces of a task: the settings that describe it, and the simulator or logs behind it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
@@ -58,6 +58,7 @@ class Simulator(ABC):
     task: Task
     capacity: int  # how many episodes to run at once
     steps_idle_copies: bool = False  # those that play no episode, whose steps nothing counts
+    seeds_each_episode: bool = False  # it heeds `assign`, so a batch may be cut anywhere
     has_failed: bool = False  # the first episode ended in a failure that counts at the most cost
     failures: int = 0  # how many episodes have ended so
 
@@ -67,6 +68,9 @@ class Simulator(ABC):
 
     @abstractmethod
     def step(self, actions: Array) -> Step: ...
+
+    def assign(self, numbers: range, seeds: Sequence[int]) -> None:  # noqa: B027
+        """Be told which episodes the next `reset` begins: their numbers and their seeds."""
 
     def examine(
         self, brief: bool = True, known: Findings | None = None, most_steps: float = inf

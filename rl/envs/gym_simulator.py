@@ -3,7 +3,7 @@
 Gymnasium's own vector environments reset by themselves, which adds a false transition.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
@@ -32,6 +32,9 @@ from rl.types import Array
 
 
 class GymSimulator(Simulator):
+    seeds_each_episode = True
+    _assigned_seeds: Sequence[int] = ()
+
     def __init__(
         self,
         env: Any,
@@ -113,14 +116,19 @@ class GymSimulator(Simulator):
     def state(self) -> State:
         return self._instances[0].state()
 
+    def assign(self, numbers: range, seeds: Sequence[int]) -> None:
+        self._assigned_seeds = seeds
+
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
         if self._findings and self._findings.has(Fault.VARIES):
             self._instances[0].renew()
         self._instances += [self._another() for _ in range(episodes - len(self._instances))]
         self._running, self._time = self._instances[:episodes], 0
-        for each, seed in zip(
-            self._running, rng.integers(2**32, size=episodes).tolist(), strict=True
-        ):
+        seeds = rng.integers(2**32, size=episodes).tolist()
+        if len(self._assigned_seeds) == episodes:
+            seeds = list(self._assigned_seeds)
+        self._assigned_seeds = ()
+        for each, seed in zip(self._running, seeds, strict=True):
             each.reset(seed)
         return self._look(self._running, np.zeros(episodes, bool))
 

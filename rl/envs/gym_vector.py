@@ -47,6 +47,7 @@ class _Copy:
 
 class VectorSimulator(GymSimulator):
     steps_idle_copies = True
+    seeds_each_episode = False
 
     def __init__(self, env: VectorEnv[Any, Any, Any], options: GymOptions, stock: Stock) -> None:
         if options.may_fail:

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import sys
 import traceback
 from collections import defaultdict
@@ -24,6 +25,8 @@ _OWN_FOLDER = str(Path(__file__).parents[1])
 
 # By reference, the files that it has opened, and whether to write. A module reads only once.
 _OPENED: defaultdict[tuple[Path, str], dict[Path, bool]] = defaultdict(dict)
+# In a worker that has been sent the user's files, the module's name for each of their paths.
+SENT_FILES: dict[str, str] = {}
 
 
 class InMemory(str):
@@ -84,9 +87,11 @@ def import_module(source: str) -> ModuleType:
     if not source.endswith(".py"):
         with user_errors(f"Importing {source}"):
             return importlib.import_module(source)
+    if source in SENT_FILES:
+        with user_errors(f"Importing {source}"):
+            return importlib.import_module(SENT_FILES[source])
     path = Path(source).expanduser().resolve()
-    # A name of its own, so that a file called random.py or env.py shadows nothing.
-    name = f"user_file{''.join(c if c.isalnum() else '_' for c in str(path))}"
+    name = module_name_of(source)
     if name not in sys.modules:
         if not path.is_file():
             raise InputError(f"There is no file {path}.")
@@ -106,6 +111,12 @@ def import_module(source: str) -> ModuleType:
         # A worker process cannot import it by that name, so its classes are sent whole.
         cloudpickle.register_pickle_by_value(module)
     return sys.modules[name]
+
+
+def module_name_of(file: str) -> str:
+    """A name for a file's module, so that a file called random.py or env.py shadows nothing."""
+    path = os.path.realpath(os.path.expanduser(file))
+    return f"user_file{''.join(c if c.isalnum() else '_' for c in path)}"
 
 
 def load(reference: str) -> Any:

@@ -1,6 +1,6 @@
 """Simulators that change what another one shows or does."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from math import inf
@@ -23,6 +23,7 @@ class SimulatorWrapper(Simulator):
         self.inner = inner
         self.task = inner.task
         self.steps_idle_copies = inner.steps_idle_copies
+        self.seeds_each_episode = inner.seeds_each_episode
 
     @property
     def capacity(self) -> int:  # type: ignore[override]
@@ -41,6 +42,9 @@ class SimulatorWrapper(Simulator):
 
     def step(self, actions: Array) -> Step:
         return self.inner.step(actions)
+
+    def assign(self, numbers: range, seeds: Sequence[int]) -> None:
+        self.inner.assign(numbers, seeds)
 
     def examine(
         self, brief: bool = True, known: Findings | None = None, most_steps: float = inf

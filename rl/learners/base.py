@@ -58,6 +58,7 @@ class Learner(ABC):
     is_incumbent: ClassVar[bool] = False  # whether it only tunes what the user runs today
     needs_incumbent: ClassVar[bool] = False  # whether it can do nothing without that
     is_quick_on_single_rows: ClassVar[bool] = False  # so that starting jobs would take longer
+    plays_in_workers: ClassVar[bool] = True  # its own episodes, if it plays any
     calibrates_briefly: ClassVar[bool] = False  # by default, within the steps that training took
 
     @abstractmethod

@@ -28,7 +28,7 @@ from rl.ops.seeds import derive
 from rl.rollouts import checks
 from rl.rollouts.allowances import steps_before_exploring
 from rl.rollouts.players import Strategy, at_any_setting
-from rl.rollouts.runner import Runner
+from rl.rollouts.runner import Runner, whole
 from rl.types import Array
 
 # Where a learner leaves no plain episodes, its policies play about so many steps for the report.
@@ -114,7 +114,7 @@ class Source:
         return self._with_derived_cost(self._explored[0])
 
     def play(self, strategy: Strategy, episodes: int, seed: int) -> Transitions:
-        """Fresh episodes of the simulator. It refuses more than `max_steps` has room for."""
+        """Fresh episodes, played in any workers. It refuses more than `max_steps` has room for."""
         left = self.steps_left()
         if left < inf and (needed := episodes * (self.task.horizon or 0)) > left:
             raise InputError(
@@ -124,8 +124,9 @@ class Source:
         return self._play(strategy, episodes, seed)
 
     def _play(self, strategy: Strategy, episodes: int, seed: int) -> Transitions:
-        with closing(self.env.open()) as simulator:
-            batch = Runner.on(simulator).play_here(strategy, episodes, seed)
+        run = self.usage.goal or Goal()
+        with Runner(self.env, run.workers, run.max_steps) as runner:
+            batch = concatenate(runner.play(strategy, episodes, seed, whole))
         self.record(Experience(batch, replace(Collected.of(batch, ()), steps=len(batch))))
         return self._with_derived_cost(batch)
 

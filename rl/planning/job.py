@@ -48,6 +48,7 @@ class Job:
     imports: list[str] = field(default_factory=list)  # learners that may define a kind of family
     files: dict[str, list[str]] = field(default_factory=dict)  # the user's, as they were hashed
     findings: dict[str, Any] = field(default_factory=dict)  # of the planner's examination
+    scheduler: str | None = None  # the address of Dask's, whose workers play; not hashed
 
     @cached_property
     def freshness(self) -> Freshness:

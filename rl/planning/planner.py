@@ -15,6 +15,7 @@ from rl.planning import sizes, suitability
 from rl.planning.config.expanding import expand
 from rl.planning.config.runs import Run
 from rl.planning.config.targets import for_each_target
+from rl.planning.cores import with_workers
 from rl.planning.examining import examine, notes_on
 from rl.planning.fingerprints import Fingerprints, digest
 from rl.planning.graph import Graph, keys_handed_on
@@ -163,9 +164,7 @@ class Planner:
             files += run.settings.collect.files()
         if run.incumbent and INCUMBENT in settings:
             files += self._files_of(run.incumbent)
-        threads = run.settings.workers if "env" in settings and not run.env.batched else 1
-        threads = {"fit": learner.threads(), "render": 1}.get(stage, threads)
-        job = self._job(stage, _label(stage, run), settings, inputs, files, threads)
+        job = self._job(stage, _label(stage, run), settings, inputs, files)
 
         is_watched = learner.has_learning_curve and run.settings.tensorboard and not run.part
         if stage == "fit" and is_watched:
@@ -179,6 +178,7 @@ class Planner:
             check_task(run, self._last, sample, sources)
             sample, known = self._examined(run)
             job.findings.update(adapter(Known).dump_python(known, mode="json"))
+            job = with_workers(job, run, sample)
             job.resources.update(sizes.resources_for(stage, run, sample))
             self._estimates[job.key] = sizes.estimate_of_job(stage, run, sample)
         return self._jobs.setdefault(job.key, job)
@@ -206,14 +206,13 @@ class Planner:
         settings: dict[str, Any],
         inputs: dict[str, list[Job]],
         files: list[Path],
-        threads: int | None = 1,
     ) -> Job:
         keys = {role: sorted({job.key for job in jobs}) for role, jobs in inputs.items()}
         content = self._fingerprints.of([PACKAGE / "stages" / f"{stage}.py", *files])
         key = digest([stage, settings, keys, content])
         upstream = {job.key: job.stage for jobs in inputs.values() for job in jobs}
         watched = self._fingerprints.of_users(files)
-        return Job(stage, key, label, settings, keys, upstream, threads, files=watched)
+        return Job(stage, key, label, settings, keys, upstream, files=watched)
 
     def _files_of(self, section: Any) -> list[Path]:
         """The module of a chosen class, and the user's own files that it names."""

@@ -1,11 +1,15 @@
 """The one way to play episodes. Each chunk has its seed, so workers never change the result."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, islice
 from math import inf
-from typing import Any, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
+import numpy as np
+
+from rl.data.context import Workers
 from rl.data.findings import Fault, Findings
 from rl.data.task import Task
 from rl.data.transitions import Transitions, concatenate
@@ -15,58 +19,98 @@ from rl.ops.seeds import derive
 from rl.progress import Progress
 from rl.rollouts.allowances import steps_to_examine
 from rl.rollouts.chunks import Chunk, ChunkResult
-from rl.rollouts.executors import Dispatcher, Workers
+from rl.rollouts.cutting import Cutter
+from rl.rollouts.executors import Dispatcher, pool_for, started_if_slow
 from rl.rollouts.loop import roll_out
 from rl.rollouts.players import Strategy
-from rl.rollouts.workers import SimulatorRecipe
 from rl.types import Array
 
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Request(Generic[T]):
+    """Episodes to play. Those with the same seed and number meet the same luck."""
+
+    strategy: Strategy  # workers receive it, and `digest`
+    episodes: int
+    seed: int
+    digest: Callable[[Transitions], T]  # what to keep of each chunk of episodes
+    max_steps: float = inf  # an episode starts only if it could run to the horizon within these
+    first: int = 0  # the number of the first episode, for going on from an earlier request
+
+
+@dataclass
+class Played(Generic[T]):
+    """What came of a request."""
+
+    digests: list[T] = field(default_factory=list)  # of its chunks, in order
+    episodes: int = 0
+    steps: int = 0
+    failures: int = 0
+
+    def add(self, result: ChunkResult[T]) -> None:
+        self.digests.append(result.digest)
+        self.episodes += result.episodes
+        self.steps += result.steps
+        self.failures += result.failures
+
+
+def whole(batch: Transitions) -> Transitions:
+    """The digest that keeps everything."""
+    return batch
+
+
 class Runner:
     """Plays episodes of an environment, which it opens and examines. Use it in a `with` block.
 
-    `workers` is a number of processes, or any `concurrent.futures.Executor`. `max_steps` is the
-    cap on the whole run's steps, under which the examination is brief.
+    `max_steps` is the cap on the whole run's steps. Under one, the examination is brief and chunks
+    are small.
     """
 
-    failures = 0  # episodes of `play` and `play_each` that failed, and count at the greatest cost
+    failures = 0  # episodes of any request that failed, and count at the greatest cost
 
     def __init__(
         self, env: Environment, workers: Workers = 1, max_steps: float | None = None
     ) -> None:
-        self.simulator = env.open()
-        self._closes_simulator = True
-        if max_steps and self.simulator.steps_idle_copies:
-            raise InputError(
-                "max_steps cannot cap a VectorEnv, which steps all its copies when only some are "
-                "needed. Leave it out, or give a single environment."
-            )
-        self.findings = self.simulator.examine(
-            max_steps is not None, None, steps_to_examine(max_steps)
-        )
-        # A worker's new instance of an environment that remembers would have another past.
-        stays_here = env.batched or self.findings.has(Fault.REMEMBERS)
-        recipe = None if stays_here else SimulatorRecipe(env, self.findings)
-        self._dispatcher = Dispatcher(self.simulator, recipe, workers)
+        self._max_steps = max_steps
+        with ExitStack() as held:
+            pool = held.enter_context(pool_for(workers, env))
+            with started_if_slow(pool, env):
+                self.simulator = env.open()
+                held.callback(self.simulator.close)
+                if max_steps and self.simulator.steps_idle_copies:
+                    raise InputError(
+                        "max_steps cannot cap a VectorEnv, which steps all its copies when only "
+                        "some are needed. Leave it out, or give a single environment."
+                    )
+                self.findings = self.simulator.examine(
+                    max_steps is not None, None, steps_to_examine(max_steps)
+                )
+            self._dispatcher = Dispatcher(self.simulator)
+            # A worker's new instance of an environment that remembers would have another past.
+            if pool and not self.findings.has(Fault.REMEMBERS):
+                self._dispatcher.use(pool, env, self.findings)
+            self._held = held.pop_all()
 
     @classmethod
     def on(cls, simulator: Simulator) -> Self:
         """A runner in this process, for a simulator that the caller has opened and will close."""
         runner = cls.__new__(cls)
         runner.simulator = simulator
-        runner._closes_simulator = False
+        runner._max_steps = None
+        runner._held = ExitStack()
         runner._dispatcher = Dispatcher(simulator)
         return runner
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, error_type: object, *_: object) -> None:
-        self._dispatcher.close(at_once=error_type is not None)
-        if self._closes_simulator:
-            self.simulator.close()
+    def __exit__(self, *error: Any) -> None:
+        self._held.__exit__(*error)
+
+    def close(self) -> None:
+        self._held.close()
 
     @cached_property
     def findings(self) -> Findings:
@@ -86,6 +130,32 @@ class Runner:
         """The Gymnasium environment behind the first episode, if there is one."""
         return self.simulator.first_env()
 
+    def evened(self, episodes: int) -> int:
+        """The size of a round, raised by one if two workers could not otherwise share it."""
+        return episodes + episodes % 2 if self._cutter.is_shared_evenly(episodes) else episodes
+
+    def play_all(
+        self, requests: Sequence[Request[T]], progress: Progress | None = None
+    ) -> list[Played[T]]:
+        """Play several requests at once, so that workers can share out all their episodes."""
+        outcomes = [Played[T]() for _ in requests]
+        # Episodes that end early leave steps over, for a further round.
+        while any(rounds := list(map(self._affordable, requests, outcomes))):
+            is_alone = sum(map(bool, rounds)) == 1
+            chunks: list[Chunk[T]] = []
+            owners: list[Played[T]] = []
+            for request, outcome, numbers in zip(requests, outcomes, rounds, strict=True):
+                for piece in self._cutter.cut(numbers, is_alone):
+                    chunk = self._chunk(request.strategy, piece, request.seed, request.digest)
+                    chunks.append(chunk)
+                    owners.append(outcome)
+            for owner, result in zip(owners, self._dispatcher.play(chunks), strict=True):
+                owner.add(result)
+                self.failures += result.failures
+                if progress:
+                    progress.advance(result.episodes)
+        return outcomes
+
     def play(
         self,
         strategy: Strategy,
@@ -95,43 +165,51 @@ class Runner:
         progress: Progress | None = None,
         max_steps: float = inf,
     ) -> list[T]:
-        """What `digest` makes of each chunk of episodes. Workers receive it and `strategy`.
-
-        An episode starts only if it could run to the horizon within `max_steps`.
-        """
-        digests: list[T] = []
-        played = 0
-        steps_left = max_steps
-        while True:
-            affordable = steps_left / (self.task.horizon or 1)
-            end = int(min(episodes, played + affordable))
-            if end <= played:
-                return digests
-            for result in self._results(self._chunks(strategy, played, end, seed, digest)):
-                digests.append(result.digest)
-                played += result.episodes
-                steps_left -= result.steps
-                if progress:
-                    progress.advance(result.episodes)
+        """The digests of one `Request`."""
+        request = Request(strategy, episodes, seed, digest, max_steps)
+        return self.play_all([request], progress)[0].digests
 
     def play_each(
         self,
         strategies: Sequence[Strategy],
-        episodes: int,
+        episodes: int | Sequence[int],
         seed: int,
         digest: Callable[[Transitions], T],
+        progress: Progress | None = None,
+        max_steps: float = inf,
     ) -> list[list[T]]:
-        """`play` for several strategies with the same seed, which workers can share out."""
-        by_strategy = [self._chunks(each, 0, episodes, seed, digest) for each in strategies]
-        results = list(self._results(list(chain.from_iterable(by_strategy))))
-        digests = (result.digest for result in results)
-        return [list(islice(digests, len(chunks))) for chunks in by_strategy]
+        """`play` for several strategies with the same seed, and with one count or one for each.
+
+        They share `max_steps` in proportion to their counts.
+        """
+        counts = np.broadcast_to(episodes, len(strategies)).tolist()
+        total = sum(counts)
+        requests = [
+            Request(strategy, count, seed, digest, max_steps * count / total if count else 0)
+            for strategy, count in zip(strategies, counts, strict=True)
+        ]
+        return [played.digests for played in self.play_all(requests, progress)]
+
+    def play_noted(
+        self, strategy_for: Callable[[slice], Strategy], episodes: int, seed: int
+    ) -> tuple[Transitions, list[Any]]:
+        """Episodes that each have instructions of their own, and the players' notes, in order.
+
+        `strategy_for` gives the strategy for a slice of the episodes. A player's notes are what its
+        method `notes` returns after its last step.
+        """
+        chunks = [
+            self._chunk(strategy_for(slice(piece.start, piece.stop)), piece, seed, whole)
+            for piece in self._cutter.cut(range(episodes), is_alone=True, evenly=True)
+        ]
+        results = list(self._dispatcher.play(chunks))
+        return concatenate([each.digest for each in results]), [each.notes for each in results]
 
     def play_here(self, strategy: Strategy, episodes: int, seed: int) -> Transitions:
-        """The episodes of `play`, all in this process, for a player that keeps notes."""
-        chunks = self._chunks(strategy, 0, episodes, seed, lambda batch: batch)
-        results = Dispatcher(self.simulator).play(chunks)
-        return concatenate([result.digest for result in results])
+        """The episodes of `play`, all in this process, for a player that cannot be sent."""
+        pieces = self._cutter.cut(range(episodes), is_alone=True)
+        chunks = [self._chunk(strategy, piece, seed, whole) for piece in pieces]
+        return concatenate([result.digest for result in Dispatcher(self.simulator).play(chunks)])
 
     def play_batch(
         self,
@@ -146,21 +224,18 @@ class Runner:
         """
         return roll_out(self.simulator, strategy, episodes, seed, show)
 
-    def _chunks(
-        self,
-        strategy: Strategy,
-        first: int,
-        end: int,
-        seed: int,
-        digest: Callable[[Transitions], T],
-    ) -> list[Chunk[T]]:
-        size = self.capacity
-        return [
-            Chunk(strategy, min(size, end - start), derive(seed, start), digest)
-            for start in range(first, end, size)
-        ]
+    @cached_property
+    def _cutter(self) -> Cutter:
+        return Cutter.of(self.simulator, self._max_steps)
 
-    def _results(self, chunks: list[Chunk[T]]) -> Iterator[ChunkResult[T]]:
-        for result in self._dispatcher.play(chunks):
-            self.failures += result.failures
-            yield result
+    def _affordable(self, request: Request[T], played: Played[T]) -> range:
+        """The numbers of a request's next episodes, all of which could run to the horizon."""
+        affordable = (request.max_steps - played.steps) / (self.task.horizon or 1)
+        end = int(min(request.episodes, played.episodes + affordable))
+        return range(request.first + played.episodes, request.first + end)
+
+    def _chunk(
+        self, strategy: Strategy, numbers: range, seed: int, digest: Callable[[Transitions], T]
+    ) -> Chunk[T]:
+        episode_seeds = self._cutter.episode_seeds(seed, numbers)
+        return Chunk(strategy, numbers, derive(seed, numbers.start), episode_seeds, digest)

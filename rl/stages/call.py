@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rl.data.checkpoints import Checkpoints
-from rl.data.context import Context
+from rl.data.context import Context, Workers
 from rl.data.files import read_record
 from rl.learners.incumbent import IncumbentTuner
 from rl.planning.config.validation import build, build_choice
@@ -56,7 +56,7 @@ class Call:
     settings: dict[str, Any]
     inputs: dict[str, list[Outputs]]  # by role
     out: Outputs
-    workers: int = 1
+    workers: Workers = 1
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     env: Any = None  # the source, where it holds a Python caller's objects
     held_incumbent: IncumbentTuner | None = None  # likewise

@@ -28,6 +28,7 @@ from rl.planning.job import Job, JobGraph
 from rl.planning.locations import BUILT_IN_CONF, CACHE
 from rl.planning.time_left import EstimateWriter
 from rl.progress import CLEAR_LINE, SHOWN_OVERALL
+from rl.rollouts.executors import keeping_workers
 from rl.stages.call import Call, Outputs
 
 log = logging.getLogger("rl")
@@ -69,7 +70,7 @@ def execute(job: Job, run: Stage, threads: int) -> None:
             seed = derive(job.settings.get("seed", 0), "global generators", job.stage)
             known = adapter(Known).validate_python(job.findings)
             with watching, seeded_global_generators(seed), reusing(known, joins=True):
-                run(_call(job, threads))
+                _run_with_workers(run, _call(job, threads))
             job.freshness.check()
             shutil.rmtree(job.scratch, ignore_errors=True)
             write_text(job.marker, "")
@@ -86,6 +87,11 @@ def execute(job: Job, run: Stage, threads: int) -> None:
                 handler.close()
             log.setLevel(level)
             log.propagate = propagates
+
+
+def _run_with_workers(run: Stage, call: Call) -> None:
+    with keeping_workers():
+        run(call)
 
 
 def run_here(graph: JobGraph, stage: str) -> list[Job]:
@@ -107,7 +113,7 @@ def run_here(graph: JobGraph, stage: str) -> list[Job]:
 
 def run_in_turn(graph: JobGraph) -> int:
     """Do in this process what Snakemake would, and return the exit status."""
-    with workflow.begun(graph), reusing():
+    with workflow.begun(graph), reusing(), keeping_workers():
         if not graph.is_done:
             graph.analysis.marker.unlink(missing_ok=True)
         try:
@@ -125,7 +131,8 @@ def _call(job: Job, threads: int) -> Call:
         for role, keys in job.inputs.items()
     }
     checkpoints = Checkpoints(job.scratch, check=job.freshness.check)
-    return Call(job.settings, inputs, Outputs(job.folder), threads, checkpoints, watch=job.watch)
+    workers = job.scheduler or threads
+    return Call(job.settings, inputs, Outputs(job.folder), workers, checkpoints, watch=job.watch)
 
 
 def _by_hand(stage: str) -> None:

@@ -1,15 +1,11 @@
 """What surrounds a run changes no number, and what spoils its episodes is named."""
 
-import random
-from types import SimpleNamespace
-
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 
 import rl
-from rl.api.running import workers_for
 
 FEW = {"env.horizon": 2, "calibrate.episodes": 40, "evaluate.episodes": 20, "workers": 1}
 
@@ -82,8 +78,3 @@ def test_a_policy_that_earns_more_and_loses_is_said_to_pass_the_budget():
     verdict = versus_slow({"budgets": [0.1], "env.max_cost": 0.4, "evaluate.episodes": 60})
     assert verdict.attrs["verdict"].startswith("Keep your rule, which does better.")
     assert "The policy does not keep a budget of 0.1." in verdict.attrs["verdict"]
-
-
-def test_whatever_cannot_be_pickled_runs_in_one_process():
-    run = SimpleNamespace(logged=False, incumbent=None)
-    assert workers_for(run, random.SystemRandom()) == 1

@@ -48,7 +48,7 @@ def test_a_run_of_mppo_under_a_limit_trains_on():
     start = learner.starting_point()
     learner.check(within.task, Goal())
     problem = OnlineProblem(None, 0, start=start.parameters)
-    vars(problem)["simulator"] = SimpleNamespace(task=start.task)
+    vars(problem)["runner"] = SimpleNamespace(task=start.task)
     resumed = learner.agent(problem).family()
     assert same_arrays(resumed.actor.weights, within.actor.weights)
     assert same_arrays(resumed.critic.weights, within.critic.weights)

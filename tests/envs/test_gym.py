@@ -7,7 +7,7 @@ from rl.envs.gym import Gym
 from rl.envs.tasks.minigrid import MiniGrid
 from rl.errors import InputError
 from rl.rollouts import executors
-from rl.rollouts.checks import check_horizon, check_size, repeats
+from rl.rollouts.checks import check_horizon, check_size, seed_warnings
 from tests.support import TOYS, play, same_arrays, toy
 
 
@@ -83,8 +83,8 @@ def test_a_flaw_is_named(env, words):
 
 
 def test_an_ignored_seed_is_noticed():
-    assert repeats(toy("Gamble").open())
-    assert not repeats(toy("Gamble", {"flaw": "unseeded"}).open())
+    assert not seed_warnings(toy("Gamble").open())
+    assert seed_warnings(toy("Gamble", {"flaw": "unseeded"}).open())
 
 
 def test_data_that_cannot_fit_in_memory_is_refused():

@@ -51,10 +51,10 @@ def counted(flaw=None):
 @pytest.mark.slow
 def test_a_run_builds_each_copy_once_and_closes_them_all():
     kind, events = counted()
-    settings = {"env.horizon": 5, "env.copies": 8, "max_steps": 6000, "workers": 1}
+    settings = {"env.horizon": 5, "env.copies": 4, "max_steps": 6000, "workers": 1}
     rl.fit(kind, settings | {"learner": "rule", "rule.function": lambda load: int(load < 2)})
     # Planning, the examination and the audit each need one that is new.
-    assert events.count("built") == events.count("closed") == 8 + 3
+    assert events.count("built") == events.count("closed") == 4 + 3
 
 
 def test_episodes_are_the_same_on_instances_that_have_played():
@@ -62,7 +62,7 @@ def test_episodes_are_the_same_on_instances_that_have_played():
     env = Gym(InMemory.of(kind), horizon=3, copies=9)
     alone = play(env, 20)
     with reusing():
-        play(env, 9)
+        play(env, 18)
         built = events.count("built")
         again = play(env, 20)
         assert events.count("built") == built

@@ -23,6 +23,7 @@ from rl.learners.continuous.msac import Msac
 from rl.learners.online.agent import OnlineProblem
 from rl.learners.online.training import train
 from rl.rollouts.players import at_random
+from rl.rollouts.runner import Runner
 from tests.learners.test_fitted import Killed, Mortal, stored
 from tests.support import play, same_arrays, setting_means, toy
 
@@ -147,7 +148,9 @@ def test_subprocesses_change_nothing_and_their_errors_come_through(tmp_path, mon
     )
     for flaw, message in ("raises", "the valve is stuck"), ("dies", "worker process died"):
         one = replace(learner, subprocesses=True, envs=1)
-        agent = one.agent(OnlineProblem(toy("Gamble", {"flaw": flaw}), 0))
+        problem = OnlineProblem(toy("Gamble", {"flaw": flaw}), 0)
+        vars(problem)["runner"] = Runner.on(problem.env.open())  # examining would meet the flaw
+        agent = one.agent(problem)
         with closing(agent), pytest.raises(InputError, match=message):
             agent.train_until(16)
     assert set(active_children()) <= before
@@ -176,7 +179,7 @@ def test_training_on_starts_from_the_saved_policy_and_keeps_the_best_point(learn
 def test_the_best_checkpoint_is_kept_and_not_the_last():
     env, reverse = (toy("Lever", {"reward": reward}, horizon=1) for reward in (1, -1))
     misled = OnlineProblem(reverse, 0, start=train(QTable(200), OnlineProblem(env, 0)).parameters)
-    vars(misled)["eval_simulator"] = env.open()
+    vars(misled)["runner"] = Runner(env)
     learned = train(QTable(200), misled)
     rewards, steps = learned.progress["reward"], learned.progress["steps"]
     assert (rewards[0], rewards[-1]) == (1, 0)

@@ -39,7 +39,6 @@ from rl.models.torch_defaults import torch_defaults
 from rl.models.torch_trainer import TorchTrainer
 from rl.models.training import OptimizerSettings, trainer_for
 from rl.ops.seeds import derive, stream
-from rl.rollouts.runner import Runner
 from rl.types import Array
 
 
@@ -55,7 +54,7 @@ class MppoAgent(Agent):
         self._settings = settings
         self._tuning = settings.tuning
         self._problem = problem
-        self._task = problem.simulator.task
+        self._task = problem.runner.task
         self._total_steps = settings.steps
         self._positions = Positions.first(self._task.cost_count, self._tuning)
         self._recent_rounds: list[Transitions] = []
@@ -75,7 +74,7 @@ class MppoAgent(Agent):
         return self._steps / self._total_steps
 
     def train_until(self, until: int) -> None:
-        runner = Runner.on(self._problem.simulator)
+        runner = self._problem.runner
         while self._steps < until and (episodes := self._round_size()):
             rng = stream(self._problem.seed, "round", self._rounds)
             seed = derive(self._problem.seed, self._rounds)
@@ -98,7 +97,7 @@ class MppoAgent(Agent):
         wanted = np.clip(round(steps / self._mean_length), *tuning.round_episodes_range)
         room = (self._total_steps - self._steps) // (self._task.horizon or self._mean_length)
         least = 0 if self._has_networks else 1
-        return int(min(wanted, max(room, least)))
+        return int(min(self._problem.runner.evened(int(wanted)), max(room, least)))
 
     def _lesson(self, positions: Array) -> Lesson | None:
         """What to imitate at [episodes, costs] positions, while imitation lasts."""

@@ -17,6 +17,7 @@ class Mppo(MppoSettings):
     multipliers: ClassVar[tuple[float]] = (0.0,)  # type: ignore[misc]  # one agent learns all
     keeps_best = False
     is_steered = True
+    plays_in_workers = True
 
     def agent(self, problem: OnlineProblem) -> Agent:
         from rl.learners.mppo.agent import MppoAgent  # torch is slow to import

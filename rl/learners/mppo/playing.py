@@ -1,18 +1,18 @@
 """How `mppo` plays a round of episodes."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from rl.data.actions import Actions
-from rl.data.transitions import Transitions, concatenate
+from rl.data.transitions import Transitions
 from rl.families.base import Family
 from rl.families.on_policy import best_actions
 from rl.learners.mppo.imitation import outputs_for
 from rl.models.features import Features
 from rl.models.network import Network
-from rl.ops.seeds import derive
-from rl.rollouts.players import FamilyPlayer, Observer, Player, at_random
+from rl.rollouts.players import FamilyPlayer, Observer, Player, Strategy, at_random
 from rl.rollouts.runner import Runner
 from rl.types import Array
 
@@ -51,19 +51,21 @@ class Lesson(NamedTuple):
 class _Sampler(Player):
     """A player that draws its actions, and keeps what it drew."""
 
-    def __init__(self, actor: Actor, conditions: Array, lesson: Lesson | None) -> None:
+    def __init__(
+        self,
+        actor: Actor,
+        conditions: Array,
+        lesson: Lesson | None,
+        episodes: int,
+        rng: np.random.Generator,
+    ) -> None:
         self._actor = actor
         self._conditions = conditions
         self._lesson = lesson
-        self._running = np.arange(len(conditions))
-        self._drawn: list[tuple[Array, Array]] = []  # for each step, its episodes and outputs
-
-    def begin(self, episodes: int, rng: np.random.Generator) -> "_Sampler":
-        """The sampler as a `Strategy`, for one batch of episodes."""
-        lesson = self._lesson
         self._rng = rng
         self._teacher = lesson and FamilyPlayer(lesson.incumbent, rng, lesson.settings)
-        return self
+        self._running = np.arange(episodes)
+        self._drawn: list[tuple[Array, Array]] = []  # for each step, its episodes and outputs
 
     def watch(self, observer: Observer) -> None:
         if self._teacher:
@@ -92,36 +94,28 @@ class _Sampler(Player):
         if self._teacher:
             self._teacher.keep(running, cost)
 
-    def outputs(self) -> Array:
+    def notes(self) -> Array:
         """[steps, outputs], in the order of the batch that it played."""
         episode, outputs = map(np.concatenate, zip(*self._drawn, strict=True))
         return outputs[np.argsort(episode, kind="stable")]
 
 
-def _groups(runner: Runner, episodes: int) -> list[Array]:
-    """The episodes, in even groups that the simulator can play side by side."""
-    return np.array_split(np.arange(episodes), -(-episodes // runner.capacity))
-
-
 def random_round(runner: Runner, episodes: int, seed: int) -> Transitions:
     """Episodes of random actions."""
-    strategy = at_random(runner.task.actions)
-    groups = enumerate(_groups(runner, episodes))
-    return concatenate([runner.play_batch(strategy, len(at), derive(seed, i)) for i, at in groups])
+    batch, _ = runner.play_noted(lambda _: at_random(runner.task.actions), episodes, seed)
+    return batch
 
 
 def play_round(
     runner: Runner, actor: Actor, conditions: Array, seed: int, lesson: Lesson | None
 ) -> Round:
     """An episode under each row of [episodes, costs] conditions."""
-    batches = []
-    outputs = []
-    for i, at in enumerate(_groups(runner, len(conditions))):
-        group_lesson = lesson and lesson._replace(settings=lesson.settings[at])
-        sampler = _Sampler(actor, conditions[at], group_lesson)
-        batches.append(runner.play_batch(sampler.begin, len(at), derive(seed, i)))
-        outputs.append(sampler.outputs())
-    batch = concatenate(batches)
+
+    def sampler_for(episodes: slice) -> Strategy:
+        their_lesson = lesson and lesson._replace(settings=lesson.settings[episodes])
+        return partial(_Sampler, actor, conditions[episodes], their_lesson)
+
+    batch, outputs = runner.play_noted(sampler_for, len(conditions), seed)
     row_conditions = conditions[batch.episode]
     inputs = actor.inputs(batch.observation, batch.step, row_conditions)
     following = actor.inputs(batch.next_observation, batch.step + 1, row_conditions)

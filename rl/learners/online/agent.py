@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from rl.data.checkpoints import Checkpoints
+from rl.data.context import Workers
 from rl.data.costs import Costs
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment, Simulator
 from rl.families.base import Family
 from rl.learners.goal import Curve, Point
+from rl.rollouts.runner import Runner
 from rl.types import Array, Columns
 
 
@@ -28,18 +30,26 @@ class OnlineProblem:
     watcher: Callable[[Curve], None] | None = None
     budgets: Sequence[Costs] = ()  # those that the user named, if any
     incumbent: Family | None = None
+    workers: Workers = 1
+    max_steps: int | None = None  # of the whole run
+
+    @cached_property
+    def runner(self) -> Runner:
+        """It plays whole episodes, in any workers: those of the learning curve, and an agent's."""
+        return Runner(self.env, self.workers, self.max_steps)
 
     @cached_property
     def simulator(self) -> Simulator:
+        """For an agent that learns between single steps, whose episodes the curve leaves alone."""
         return self.env.open()
 
-    @cached_property
+    @property
     def eval_simulator(self) -> Simulator:
-        """A second copy for the learning curve, so that evaluating disturbs no training episode."""
-        return self.env.open()
+        """One in which no episode is under way."""
+        return self.runner.simulator
 
     def close(self) -> None:
-        for name in {"simulator", "eval_simulator"} & vars(self).keys():
+        for name in {"simulator", "runner"} & vars(self).keys():
             getattr(self, name).close()
 
 

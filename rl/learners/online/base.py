@@ -36,6 +36,7 @@ class OnlineLearner(Learner):
     uses = Uses.SIMULATOR
     is_steered = False
     has_learning_curve = True
+    plays_in_workers = False  # unless its agent plays whole episodes, through the problem's runner
     architecture: ClassVar[tuple[str, ...]] = ()  # the settings that `start_from` must match
     keeps_best: ClassVar[bool] = True  # of the learning curve's points, or else the last
 
@@ -70,6 +71,8 @@ class OnlineLearner(Learner):
             watcher=goal.watcher,
             budgets=goal.budgets,
             incumbent=goal.incumbent,
+            workers=goal.workers,
+            max_steps=goal.max_steps,
         )
         with closing(problem):
             task = problem.eval_simulator.task

@@ -18,7 +18,7 @@ from rl.learners.online.agent import Agent, OnlineProblem
 from rl.ops.seeds import derive
 from rl.progress import Progress
 from rl.rollouts.players import at_random, at_setting
-from rl.rollouts.runner import Runner
+from rl.rollouts.runner import whole
 from rl.types import Array, Columns
 
 STEPS_BETWEEN_STOPS = 2048  # a checkpoint can be taken only at a stop
@@ -171,12 +171,10 @@ class LearningCurve:
         return point["reward"] - self._learner.multiplier * point["cost"]
 
     def _played(self, family: Family | None) -> Transitions:
-        simulator, episodes = self._problem.eval_simulator, self._learner.evaluation_episodes
-        strategy = partial(at_setting, family, 0) if family else at_random(simulator.task.actions)
-        sizes = np.diff([*range(0, episodes, simulator.capacity), episodes]).tolist()
-        seeds = (derive(self._problem.seed, "judge", i) for i in range(len(sizes)))
-        play = partial(Runner.on(simulator).play_batch, strategy)
-        return concatenate(list(map(play, sizes, seeds)))
+        runner = self._problem.runner
+        strategy = partial(at_setting, family, 0) if family else at_random(runner.task.actions)
+        seed = derive(self._problem.seed, "judge")
+        return concatenate(runner.play(strategy, self._learner.evaluation_episodes, seed, whole))
 
 
 def _expected(family: Family, first: Transitions) -> Point:

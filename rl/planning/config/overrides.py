@@ -13,6 +13,7 @@ from hydra.core.override_parser.types import QuotedString, RangeSweep, Sweep
 from hydra.errors import HydraException
 
 from rl.errors import InputError
+from rl.planning.config.workers import WORKERS
 
 MAX_RUNS = 10_000
 BY_ACTION = "env.prices", "env.allowed", "env.outcomes"
@@ -81,6 +82,8 @@ def sweep_in(key: str, text: str) -> Sweep | None:
 
 def _is_plain_text(key: str, value: str) -> bool:
     """File names, labels and accented words would need quotes in Hydra's grammar, but not here."""
+    if key == WORKERS and "@" in value:  # it will be refused, and no error may show its password
+        return True
     if key == "trial":
         return not re.search(r"""[,'"]""", value)
     if re.fullmatch(TEXT_KEYS, key) and re.fullmatch(NO_GRAMMAR, value) and value != "null":

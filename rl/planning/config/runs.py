@@ -1,6 +1,7 @@
 """A run: one trial at one seed, with all its settings."""
 
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -39,6 +40,7 @@ class Run:
     others: tuple[Candidate, ...] = ()  # those of `auto` that need jobs beside the learner's
     part: str = ""  # in a run that is one such part of another, its name
     held_code: str | None = None  # a Python caller's incumbent, which the settings only name
+    held_workers: Executor | None = None  # or a Dask client; the settings do not name it at all
 
     @property
     def env(self) -> Source:

@@ -18,6 +18,7 @@ from rl.learners.incumbent import IncumbentTuner
 from rl.learners.rule.tuner import RuleTuner
 from rl.logs.settings import Offline
 from rl.planning.config.variants import Variants
+from rl.planning.config.workers import WorkersSetting
 from rl.planning.locations import CACHE
 from rl.types import USUAL_OBJECTIVE, Discount, Objective, Positive, Seed
 
@@ -48,7 +49,7 @@ class Settings:
     gamma_c: Discount = 1.0
     features: Literal["raw", "latent"] = "raw"
     device: Device = "cpu"
-    workers: Annotated[int, Ge(1), Le(1024)] | None = None  # by default, one per core
+    workers: WorkersSetting = None  # by default, one per core
     max_memory_gb: Positive | None = None  # for one job; by default, this machine's
     max_steps: Annotated[int, Ge(1)] | None = None  # in the simulator, over all of a run's stages
     tensorboard: bool = False
