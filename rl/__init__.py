@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rl.api.evaluating import evaluate
     from rl.api.fitting import fit
+    from rl.api.making import make_env
     from rl.deploy.ledger.books import open_ledger
     from rl.deploy.storage import load_policy
     from rl.ops.mixture import greedy_mixture
 
-__all__ = ["evaluate", "fit", "greedy_mixture", "load_policy", "open_ledger"]
+__all__ = ["evaluate", "fit", "greedy_mixture", "load_policy", "make_env", "open_ledger"]
 
 # Every job imports this package, so each export loads on first use.
 _HOMES = {
@@ -18,6 +19,7 @@ _HOMES = {
     "fit": "rl.api.fitting",
     "greedy_mixture": "rl.ops.mixture",
     "load_policy": "rl.deploy.storage",
+    "make_env": "rl.api.making",
     "open_ledger": "rl.deploy.ledger.books",
 }
 

@@ -39,7 +39,7 @@ Source: TypeAlias = (
     | gymnasium.vector.VectorEnv[Any, Any, Any]
 )
 
-FUNCTIONS = ("env.cost", "env.features")  # the settings that may be functions
+FUNCTIONS = ("env.cost", "env.reward", "env.features")  # the settings that may be functions
 KWARGS = "env.kwargs"
 WHOLE = (*BY_ACTION, "env.max_cost", "budgets")  # dicts whose keys are the user's own names
 
@@ -56,9 +56,14 @@ def run_for(
     flat, alone = by_dotted_key(settings), {}
     if isinstance(source, pd.DataFrame):
         flat = source.attrs.get(SETTINGS_OF_A_FRAME, {}) | flat
-    if isinstance(source, gymnasium.Env | gymnasium.vector.VectorEnv):
+    if _is_environment(source):
         maker, is_copy = maker_for(source, [flat[key] for key in FUNCTIONS if key in flat])
-        source = InMemory.of(maker, type(source.unwrapped).__name__)
+        if flat.get("env.rebuild"):
+            raise InputError(
+                "env.rebuild builds an instance for each episode. Give the environment's class, or "
+                "a function that makes one, in place of the object."
+            )
+        source = InMemory.of(maker, type(getattr(source, "unwrapped", source)).__name__)
         alone = {} if is_copy else {"env.copies": 1, "workers": 1}
     given, objects = _of_source(source, composer)
     values, arguments, held_code = given | {"learner": "auto"}, {}, None
@@ -85,6 +90,13 @@ def run_for(
     check_settings(run)
     check_evaluation_size([run])
     return run, held
+
+
+def _is_environment(source: Any) -> bool:
+    """Whether it is one that is already made, be it Gymnasium's or old Gym's."""
+    if isinstance(source, type | pd.DataFrame):
+        return False
+    return hasattr(source, "step") and hasattr(source, "reset")
 
 
 def _of_source(source: Source, composer: Composer) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -206,14 +206,15 @@ def _carried_on(leaf: Leaf, trend: Any, times: int) -> Any:
     return items + ([object() for _ in added] if isinstance(leaf.live, set) else added)
 
 
-def _fits(value: Any, array: Array) -> bool:
+def fits(value: Any, array: Array) -> bool:
+    """Whether it has the array's shape and type."""
     return bool(np.shape(value) == array.shape and np.asarray(value).dtype == array.dtype)
 
 
 def _set(leaf: Leaf, value: Any) -> None:
     if leaf.kind == "collection" and leaf.items is not None:
         refill(leaf.live, value)
-    elif leaf.kind == "array" and _fits(value, leaf.live):
+    elif leaf.kind == "array" and fits(value, leaf.live):
         np.copyto(leaf.live, value)
     elif leaf.kind != "collection" and leaf.put:
         leaf.put(value.copy() if isinstance(value, np.ndarray) else value)
@@ -227,7 +228,7 @@ def _set_back(before: Leaf, value: Any, after: Leaf | None) -> None:
         gained = [] if isinstance(holder, set) else items_of(holder)[len(value) :]
         refill(holder, [*(before.items or ()), *gained])
     elif before.kind == "array":
-        if _fits(value, before.live):
+        if fits(value, before.live):
             np.copyto(before.live, before.saved)
         if after and after.put and not np.may_share_memory(after.live, before.live):
             after.put(before.live)

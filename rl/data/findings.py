@@ -13,6 +13,10 @@ class Fault(StrEnum):
     UNREPEATABLE = "unrepeatable"  # a seed does not decide an episode; likewise
     VARIES = "varies"  # new instances differ, so each episode gets one
     UNSEEDED_GENERATOR = "unseeded generator"  # reset leaves it alone, so we seed it
+    WANTS_A_NUMBER = "wants a number"  # its step refuses an array of one, so it gets the number
+    # These are repaired as the user asks, which changes what the certificate holds for.
+    RESTORED = "restored"
+    REBUILT = "rebuilt"
     # These are told to the user.
     ONE_EPISODE = "one episode"  # every seed gives the same episode
     ALWAYS_FAILS = "always fails"  # no episode of the trial reached its end
@@ -28,6 +32,7 @@ class Finding:
     fault: Fault
     attributes: tuple[str, ...] = ()  # as `rl.data.object_graph` names them
     error: str | None = None  # what the environment raised
+    restorable: tuple[str, ...] = ()  # what `env.restore` would have to name
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import islice, takewhile, zip_longest
 
 import numpy as np
 
@@ -63,7 +63,7 @@ class Replays:
         A play has so many `episodes`. Each further `replay` is cut at `most` entries.
         """
         if not self.repeated:
-            return self._leftovers(blames=most is None)
+            return self._leftovers(is_brief=most is not None)
         return ageing_causes(
             self.look, self.trends, episodes, lambda: is_same(self.first, replay(), most)
         )
@@ -72,21 +72,30 @@ class Replays:
         """Whether a new environment plays both, so that their difference was no luck."""
         return is_same(self.first, play()) and is_same(self.second, play())
 
-    def _leftovers(self, blames: bool) -> tuple[str, ...]:
-        """The values that make the difference, if putting them back brings back both plays."""
+    def _leftovers(self, is_brief: bool) -> tuple[str, ...]:
+        """The values that make the difference, if putting them back brings back both plays.
+
+        A brief search blames only those that make the first difference.
+        """
         young, between, _ = self.states
 
-        def is_back(trace: Trace, state: State, names: Sequence[str]) -> bool:
+        def is_back(
+            trace: Trace, state: State, names: Sequence[str], most: int | None = None
+        ) -> bool:
             with suppress(InputError), put_back(self.look, state, names):
-                return is_same(trace, self.play())
+                return is_same(trace, self.play(), most)
             return False
 
         moving = self.trends
+        most = self._entries_to_differ() if is_brief else None
         for names in suspects(young, between, self.look()):
             if is_back(self.first, young, names) and is_back(self.second, between, names):
                 known = [name for name in names if name in young]
                 known.sort(key=lambda name: name not in moving)  # the likeliest first
-                if not blames:
-                    return tuple(known)
-                return to_blame(known, lambda some: not is_back(self.first, young, some))
+                return to_blame(known, lambda some: not is_back(self.first, young, some, most))
         return ()
+
+    def _entries_to_differ(self) -> int:
+        """How many entries it takes to tell the two plays apart."""
+        pairs = zip(self.first, self.second, strict=False)
+        return 1 + sum(1 for _ in takewhile(lambda pair: is_same([pair[0]], [pair[1]]), pairs))

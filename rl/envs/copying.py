@@ -14,11 +14,26 @@ import numpy as np
 from gymnasium.utils import EzPickle
 from gymnasium.utils.env_checker import data_equivalence
 
+from rl.envs.old_gym import reset_takes_seed
+
 TRIAL_STEPS = 60
 
 
 class Borrowed(gymnasium.Wrapper[Any, Any, Any, Any]):
     """The user's own object, which is theirs to close."""
+
+    def close(self) -> None:
+        pass
+
+
+class _BorrowedOld:
+    """The same for an object that is no `gymnasium.Env`, as one of old Gym is not."""
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.env, name)
 
     def close(self) -> None:
         pass
@@ -72,7 +87,10 @@ def maker_for(env: Any, functions: list[Any]) -> tuple[Callable[[], Any], bool]:
     """
     if isinstance(env, gymnasium.vector.VectorEnv):
         return partial(BorrowedVector, env), False
-    if not any(_refers_to(function, list(layers_of(env))) for function in functions):
+    is_comparable = isinstance(env, gymnasium.Env) and reset_takes_seed(env)
+    if is_comparable and not any(
+        _refers_to(function, list(layers_of(env))) for function in functions
+    ):
         with suppress(Exception):  # an engine may refuse in any way
             maker = _Original(_Original(env)())  # as it is now, before the trial plays it
             with closing(maker()) as first, closing(maker()) as second:
@@ -80,7 +98,7 @@ def maker_for(env: Any, functions: list[Any]) -> tuple[Callable[[], Any], bool]:
                 usual, again, own = map(_trace, (first, second, env))
                 if data_equivalence(usual, own) or not data_equivalence(usual, again):
                     return maker, True
-    return partial(Borrowed, env), False
+    return partial(Borrowed if is_comparable else _BorrowedOld, env), False
 
 
 def _trace(env: Any) -> tuple[Any, ...]:
@@ -104,7 +122,7 @@ def _without_objects(value: Any) -> Any:
 def layers_of(env: Any) -> Iterator[Any]:
     """Its wrappers, from the outermost in, and then the environment itself."""
     yield env
-    if isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
+    if isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper | _BorrowedOld):
         yield from layers_of(env.env)
 
 

@@ -4,14 +4,15 @@ import inspect
 import math
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager, chdir, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 import gymnasium
-from annotated_types import Ge, Le
-from gymnasium.envs.registration import EnvSpec
+from annotated_types import Ge, Le, Len
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rl.data.actions import Actions
 from rl.data.copies import copied
@@ -27,10 +28,12 @@ from rl.envs.gym_vector import VectorSimulator
 from rl.envs.registry import register_missing, users_entries
 from rl.envs.reuse import reusing, stock_for
 from rl.envs.spaces import IMAGE_SIZE, actions_of
+from rl.envs.step_functions import step_function
 from rl.errors import InputError, suggestion
 from rl.types import MAX_HORIZON, Horizon
 
 LIMIT = "max_episode_steps"
+SEEDS = 2**31  # some constructors take no larger one
 MOST_COPIED = 1_000_000  # entries of an argument; every instance would hold a larger one again
 
 
@@ -53,11 +56,34 @@ class Gym(Environment):
     copies: Annotated[int, Ge(1), Le(1024)] = 32  # instances that one process steps together
     on_failure: Literal["stop", "max_cost"] = "stop"  # when it raises, crashes or returns NaN
     reward_parts: tuple[RewardPart, ...] = ()  # what each entry of a vector reward adds to
+    reward: str | None = None  # a function like that of `cost`, in place of the reported reward
+    cost_attribute: str | None = None  # it has the cost of any step whose `info` has none
+    cost_persists: bool = False  # an early end's cost is charged for every step up to the horizon
+    restore: tuple[str, ...] = ()  # attributes that are put back before each reset
+    rebuild: bool = False  # each episode gets a new instance, whose constructor gets the seed
+    build_in: str | None = None  # the working directory while the constructor runs
+    # Options of reset that each episode draws, each between its least and its greatest value.
+    reset_ranges: dict[str, Annotated[tuple[int | float, ...], Len(2, 2)]] = field(
+        default_factory=dict
+    )
 
     def __post_init__(self) -> None:
         check_one_source(self.prices, self.cost, self.costs)
         if {"cost", "-cost"} & set(self.reward_parts) and self.cost != "reported":
             raise ValueError("reward_parts gives the cost, so leave out env.cost")
+        if self.reward and self.reward_parts:
+            raise ValueError("reward_parts gives the reward, so leave out env.reward")
+        if self.cost_attribute and (self.cost != "reported" or self.prices):
+            raise ValueError("cost_attribute gives the cost, so leave out env.cost and env.prices")
+        if self.cost_persists and (self.prices or self.continuing):
+            raise ValueError("cost_persists cannot go with env.prices or env.continuing")
+        if self.rebuild and "seed" in self.kwargs:
+            raise ValueError("rebuild gives the constructor its seed, so leave out env.kwargs.seed")
+        if self.restore and self.rebuild:
+            raise ValueError("rebuild gives a new instance, so leave out env.restore")
+        for name, (least, greatest) in self.reset_ranges.items():
+            if not -math.inf < least <= greatest < math.inf:
+                raise ValueError(f"reset_ranges.{name} must be [least, greatest], both finite")
         if self.on_failure == "max_cost" and self.max_cost is None and self.cost != "none":
             raise ValueError("on_failure=max_cost needs env.max_cost, which a failed episode costs")
 
@@ -95,7 +121,12 @@ class Gym(Environment):
             )
         if self.continuing and not horizon:
             raise InputError("env.continuing needs env.horizon, to say where episodes are cut.")
-        cost = self.cost if self.cost in ("reported", "none") else user_code.load(self.cost)
+        if self.cost_persists and not horizon:
+            raise InputError(
+                "env.cost_persists needs env.horizon, to know how many steps are left."
+            )
+        is_function = self.cost not in ("reported", "none")
+        cost = step_function("env.cost", self.cost) if is_function else self.cost
         most: Any = 0.0 if self.cost == "none" else self.max_cost
         prices: tuple[float, ...] = ()
         space = getattr(first, "single_action_space", getattr(first, "action_space", None))
@@ -116,6 +147,13 @@ class Gym(Environment):
             continuing=self.continuing,
             may_fail=self.on_failure == "max_cost",
             reward_parts=self.reward_parts,
+            reward=step_function("env.reward", self.reward) if self.reward else None,
+            cost_attribute=self.cost_attribute,
+            cost_persists=self.cost_persists,
+            restore=self.restore,
+            rebuild=self.rebuild,
+            reset_ranges=self.reset_ranges,
+            action_form=stock.action_form,
         )
         simulator: Simulator
         if isinstance(first, gymnasium.vector.VectorEnv):
@@ -130,13 +168,15 @@ class Gym(Environment):
     def _stock_key(self) -> str:
         """Equal for the settings under which one instance, and one examination, will do."""
         address = id(self.id.value) if isinstance(self.id, user_code.InMemory) else None
-        return repr((self.id, address, self.kwargs, self.horizon, self.cost, self.features))
+        building = self.kwargs, self.build_in, self.restore, self.rebuild, self.reset_ranges
+        reading = self.horizon, self.cost, self.features, self.reward
+        return repr((self.id, address, building, reading))
 
     def files(self) -> list[Path]:
         """Its code, what `kwargs` names, and what it reads nearby while it starts."""
 
         def started() -> list[Path | None]:
-            names = self.id, self.cost, self.features or ""
+            names = self.id, self.cost, self.features or "", self.reward or ""
             sources = [user_code.file_of(name) for name in names]
             if spec := self._registration():
                 made = spec.entry_point or spec.vector_entry_point
@@ -146,7 +186,11 @@ class Gym(Environment):
                     self.open().close()
             return sources
 
-        return user_code.code_and_inputs(self.id, started) + _files_named_in(self.kwargs)
+        with self._in_folder():
+            named = [
+                path.absolute() if self.build_in else path for path in _files_named_in(self.kwargs)
+            ]
+        return user_code.code_and_inputs(self.id, started) + named
 
     def _registration(self) -> EnvSpec | None:
         """The id's entry in Gymnasium's registry, or None where it names a class."""
@@ -169,11 +213,17 @@ class Gym(Environment):
             )
         return gymnasium.registry[name]
 
-    def _make(self, spec: EnvSpec | None, kwargs: dict[str, Any]) -> Any:
+    def _make(self, spec: EnvSpec | None, kwargs: dict[str, Any], seed: int | None = None) -> Any:
+        """A `seed` goes to a constructor that takes one, unless `kwargs` fixes it."""
         kwargs = _with_arrays_copied(kwargs)
-        with user_code.user_errors(f"Making {self.id}"):
+        if seed is None and self.rebuild:  # the constructor may need one
+            seed = 0
+        if seed is not None and self._takes_new_seeds(spec):
+            kwargs = {"seed": seed % SEEDS} | kwargs
+        maker: Any = None if spec else user_code.load(self.id)
+        with self._in_folder(), user_code.user_errors(f"Making {self.id}"):
             if spec is None:
-                return user_code.load(self.id)(**kwargs)
+                return maker(**kwargs)
             if spec.entry_point is None:
                 limit = spec.max_episode_steps and (self.horizon or spec.max_episode_steps)
                 given: dict[str, Any] = {"num_envs": self.copies} | kwargs
@@ -181,6 +231,23 @@ class Gym(Environment):
             # We keep the time ourselves. Gymnasium's limit and checker refuse six-value steps.
             unlimited = replace(spec, max_episode_steps=None)
             return gymnasium.make(unlimited, **kwargs | {LIMIT: None, "disable_env_checker": True})
+
+    def _in_folder(self) -> AbstractContextManager[None]:
+        if self.build_in is None:
+            return nullcontext()
+        if not (folder := Path(self.build_in).expanduser()).is_dir():
+            raise InputError(f"env.build_in must name a folder, and {folder} is none.")
+        return chdir(folder)
+
+    def _takes_new_seeds(self, spec: EnvSpec | None) -> bool:
+        """A seed that has a default may choose the task, so only `rebuild` replaces that."""
+        maker: Any = user_code.load(self.id) if spec is None else spec.entry_point
+        with suppress(TypeError, ValueError):  # native code may not say
+            constructor = load_env_creator(maker) if isinstance(maker, str) else maker
+            if seed := inspect.signature(constructor).parameters.get("seed"):
+                fixed = spec.kwargs.get("seed", seed.default) if spec else seed.default
+                return self.rebuild or fixed is None
+        return False
 
     def _render_arguments(self, spec: EnvSpec | None) -> dict[str, str]:
         # With the "dummy" driver, highway-env draws only black.

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf, isfinite
 from operator import mul
@@ -16,9 +16,13 @@ from rl.data.costs import Costs, plain
 from rl.data.generators import reseed
 from rl.data.object_graph import State, state_of
 from rl.envs.copying import layers_of
-from rl.envs.reuse import close_env
+from rl.envs.old_gym import as_start, as_step, reset_takes_seed
+from rl.envs.restoring import Snapshot
+from rl.envs.reuse import ActionForm, close_env
+from rl.envs.step_functions import ByName
 from rl.envs.user_code import blamed, user_errors
 from rl.errors import InputError
+from rl.ops.seeds import stream
 from rl.supervision import INSIDE, MAY_FAIL, SEED, STEP, WAY_ON, crashed, place, where
 
 log = logging.getLogger(__name__)
@@ -29,6 +33,7 @@ IF_SEVERAL = {
 }
 
 Outcome = tuple[float, Any, bool, bool]  # reward, cost, terminated, truncated
+Maker = Callable[..., Any]  # it takes a `seed` for the constructor, where episodes are rebuilt
 RewardPart = Literal["reward", "-reward", "cost", "-cost", "none"]
 
 
@@ -49,16 +54,35 @@ class GymOptions:
     reward_parts: tuple[RewardPart, ...] = ()
     costs: tuple[str, ...] = ()
     prices: tuple[float, ...] = ()
+    reward: Callable[..., Any] | None = None
+    cost_attribute: str | None = None
+    cost_persists: bool = False
+    restore: tuple[str, ...] = ()
+    rebuild: bool = False
+    reset_ranges: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    action_form: ActionForm = field(default_factory=ActionForm)
 
     @cached_property
     def has_cost_function(self) -> bool:
         """Whether the user's code gives the cost. With prices, the function is ours."""
         return callable(self.cost) and not self.prices
 
+    def drawn_options(self, seed: int) -> dict[str, float]:
+        """An episode's options from `reset_ranges`. Whole ends give whole numbers."""
+        drawn: dict[str, float] = {}
+        for name, (least, greatest) in self.reset_ranges.items():
+            rng = stream(seed, "reset option", name)
+            if isinstance(least, int) and isinstance(greatest, int):
+                drawn[name] = int(rng.integers(least, greatest, endpoint=True))
+            else:
+                drawn[name] = float(rng.uniform(least, greatest))
+        return drawn
+
     def state_around(self, env: Any) -> State:
         """All that an environment, its wrappers and the functions of its steps can reach."""
         layers = reversed(list(layers_of(env)))
         roots = {"env.features": self.features, "env.cost": self.has_cost_function and self.cost}
+        roots |= {"env.reward": self.reward}
         named: dict[str, Any] = {}
         for layer in layers:
             named.setdefault(type(layer).__name__, layer)
@@ -81,10 +105,11 @@ class EpisodeFailure(InputError):
 
 
 class Instance:
-    def __init__(self, env: Any, make: Callable[[], Any], options: GymOptions) -> None:
+    def __init__(self, env: Any, make: Maker, options: GymOptions) -> None:
         self.env, self._make, self._options = env, make, options
         self.is_open = True
         self.is_reused = False  # an earlier simulator has played it
+        self.is_rebuilt = False  # new instances differ, so each episode gets one
         self.resets = 0
         self.observation: Any = None
         self.info: Mapping[str, Any] = {}
@@ -97,7 +122,10 @@ class Instance:
         self.seeds_left = inf  # later resets are given none
         self.mask: Any = None
         self.reads_masks = True
-        self._copies_objects = options.may_fail or options.has_cost_function  # they are read later
+        # Observations are read later in these cases.
+        self._copies_objects = bool(options.may_fail or options.has_cost_function or options.reward)
+        self._takes_seed = reset_takes_seed(env)
+        self._snapshot = Snapshot(env, options.restore) if options.restore else None
         self._has_mask_method = self.attribute("action_masks") is not None
         self.generator_names: tuple[str, ...] = ()  # of those that its reset leaves unseeded
         self._generators: list[Any] = []
@@ -118,17 +146,16 @@ class Instance:
         reseed(self._generators, seed)
 
     def reset(self, seed: int) -> None:
-        if self.error:
+        if self._options.rebuild or self.is_rebuilt:
+            self.renew(seed=seed)
+        elif self.error:
             self.renew()
+        elif self.resets:
+            self.restore()
         self._seed, self.time, self._spent = seed, 0, 0.0
         self.resets += 1
         try:
-            result = self._reset(seed)
-            if not (
-                isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)
-            ):
-                raise InputError("The environment's reset must return (observation, info).")
-            self._see(*result)
+            self._see(*as_start(self._reset(seed)))
         except EpisodeFailure as failure:
             self._fail(failure)
 
@@ -153,14 +180,20 @@ class Instance:
         with suppress(AttributeError):
             if hasattr(self.env, "get_wrapper_attr"):
                 return self.env.get_wrapper_attr(name)
-        return getattr(self.env, name, None) or getattr(
-            getattr(self.env, "unwrapped", None), name, None
-        )
+        unwrapped = getattr(self.env, "unwrapped", None)
+        return getattr(self.env if hasattr(self.env, name) else unwrapped, name, None)
 
-    def renew(self) -> None:
+    def restore(self) -> None:
+        """Put back what `env.restore` names."""
+        if self._snapshot:
+            self._snapshot.restore()
+
+    def renew(self, **seed: int) -> None:
         with suppress(InputError):
             self.close()
-        self.env = self._make()
+        self.env = self._make(**seed)
+        if self._snapshot:
+            self._snapshot = Snapshot(self.env, self._options.restore)
         self.is_open = True
         self.is_reused = False
         self.resets = 0
@@ -171,15 +204,22 @@ class Instance:
     def close(self) -> None:
         if self.is_open:
             self.is_open = False
+            self.restore()  # it may be the user's own object
             close_env(self.env)
 
     def _reset(self, seed: int) -> Any:
+        options = self._options.drawn_options(seed)
+        given = {"options": options} if options else {}
         self.seeds_left -= 1
         if self.seeds_left < 0:
             with suppress(EpisodeFailure):  # one that needs a seed gets one from its user too
-                return self._call("reset")
+                return self._call("reset", **given)
         self.seed_generators(seed)
-        return self._call("reset", seed=seed)
+        if not self._takes_seed:
+            if callable(getattr(self.env, "seed", None)):
+                self._call("seed", seed)
+            return self._call("reset", **given)
+        return self._call("reset", seed=seed, **given)
 
     def _call(self, method: str, *arguments: Any, **named: Any) -> Any:
         if crashed and (self._seed, self.time) in crashed:
@@ -223,45 +263,93 @@ class Instance:
 
     def _step(self, action: Any) -> Outcome:
         options = self._options
-        result = self._call("step", copied(action))
-        if not isinstance(result, tuple) or len(result) not in (5, 6):
-            raise InputError(
-                "The environment's step must return (observation, reward, terminated, truncated, "
-                "info), or those with the cost after the reward."
-            )
+        result = as_step(self._take(action))
         observation, reward, *given, terminated, truncated, info = result
         if options.reward_parts:
             reward, of_parts = self._split(reward)
             given = given if of_parts is None else [of_parts]
-        if callable(options.cost):
-            arguments = self.observation, action, observation, info
-            if options.has_cost_function:
-                arguments = *map(copied, arguments[:3]), copied(info, objects=False)
-            try:
-                cost = options.cost(*arguments)
-            except Exception as error:
-                raise self.failure(blamed("The function in env.cost", error)) from error
+        if options.has_cost_function:
+            cost = self._compute("cost", action, result)
+        elif callable(options.cost):
+            cost = options.cost(self.observation, action, observation, info)
         elif options.cost == "none":
             cost = 0.0
-        elif given:
-            cost = given[0]
-        elif options.costs and (options.cost_key not in info or info.keys() >= {*options.costs}):
-            cost = info
-        elif options.cost_key in info:
-            cost = info[options.cost_key]
         else:
-            self._number("reward", reward)  # a vector reward may well hold the cost
-            raise InputError(
-                f"The environment reports no cost: step {self.time}'s info has no "
-                f"'{options.cost_key}' (its keys: {list(info)}). Put it there at every step, "
-                "name another key with env.cost_key, give env.cost=file.py:function, or say "
-                "env.cost=none."
-            )
+            cost = given[0] if given else self._reported_cost(reward, info)
+        if options.reward:
+            reward = self._compute("reward", action, result)
         reward = self._number("reward", reward)
         cost = self._named_costs(cost) if options.costs else self._number("cost", cost)
+        if terminated and options.cost_persists:
+            assert options.horizon
+            cost = plain(np.atleast_1d(cost) * (1 + options.horizon - self.time))
         self._see(observation, info)
         self._spent += np.array(cost) if options.costs else cost
         return reward, cost, bool(terminated), bool(truncated)
+
+    def _take(self, action: Any) -> Any:
+        """What the environment's step returns."""
+        form = self._options.action_form
+        if form.is_plain_number:
+            return self._call("step", action.item())
+        if form.is_known:
+            return self._call("step", copied(action))
+        form.is_known = True
+        try:
+            return self._call("step", copied(action))
+        except EpisodeFailure as failure:
+            if not (isinstance(action, np.ndarray) and action.size == 1):
+                raise
+            # The first step of all has failed, so its episode starts again with a plain number.
+            try:
+                self.reset(self._seed)
+                self.time = 1
+                result = self._call("step", action.item())
+            except EpisodeFailure:
+                raise failure from failure.__cause__
+            form.is_plain_number = True
+            return result
+
+    def _compute(self, name: str, action: Any, result: tuple[Any, ...]) -> Any:
+        """What the user's function in `env.cost` or `env.reward` makes of a step."""
+        function = getattr(self._options, name)
+        observation, reward, *_, terminated, _, info = result
+        arguments = *map(copied, (self.observation, action, observation)), copied(info, False)
+        named = {"reward": copied(reward), "terminated": terminated, "env": self.env}
+        try:
+            return function(*arguments, **named if isinstance(function, ByName) else {})
+        except Exception as error:
+            raise self.failure(blamed(f"The function in env.{name}", error)) from error
+
+    def _reported_cost(self, reward: Any, info: Mapping[str, Any]) -> Any:
+        options = self._options
+        if options.costs and info.keys() >= {*options.costs}:
+            return info
+        if options.cost_key in info:
+            return info[options.cost_key]
+        if name := options.cost_attribute:
+            if (cost := self.attribute(name)) is None:
+                raise InputError(
+                    f"At step {self.time}, the environment's info has no '{options.cost_key}', "
+                    f"and it has no attribute '{name}' either. Check env.cost_attribute."
+                )
+            return cost
+        if options.costs:
+            return info
+        if not options.reward:
+            self._number("reward", reward)  # a vector reward may well hold the cost
+        if self.attribute(options.cost_key) is not None:
+            hint = (
+                f" If its attribute has the step's cost, set env.cost_attribute={options.cost_key}."
+            )
+        else:
+            hint = ""
+        raise InputError(
+            f"The environment reports no cost: step {self.time}'s info has no "
+            f"'{options.cost_key}' (its keys: {list(info)}). Put it there at every step, "
+            "name another key with env.cost_key, give env.cost=file.py:function, or say "
+            f"env.cost=none.{hint}"
+        )
 
     def _named_costs(self, given: Any) -> Any:
         """From a mapping with their names, or from a vector in their order."""

@@ -3,7 +3,7 @@
 Gymnasium's own vector environments reset by themselves, which adds a false transition.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
@@ -17,12 +17,13 @@ from gymnasium import spaces
 from rl.data.actions import Actions
 from rl.data.copies import copied
 from rl.data.extras import ENV, INFO, Extras
-from rl.data.findings import Fault, Findings
+from rl.data.findings import Fault, Finding, Findings
 from rl.data.object_graph import State
 from rl.data.task import Task
 from rl.envs.base import Simulator, SoloStep, Step
-from rl.envs.gym_instance import GymOptions, Instance
+from rl.envs.gym_instance import GymOptions, Instance, Maker
 from rl.envs.independence import Trial, begin
+from rl.envs.restoring import restorable
 from rl.envs.reuse import Stock
 from rl.envs.spaces import actions_of, layout_of
 from rl.envs.user_code import user_errors
@@ -38,7 +39,7 @@ class GymSimulator(Simulator):
     def __init__(
         self,
         env: Any,
-        make: Callable[[], Any],
+        make: Maker,
         options: GymOptions,
         copies: int,
         render: bool,
@@ -48,8 +49,10 @@ class GymSimulator(Simulator):
         self._stock = stock
         self._keeps_instances = not render  # for later simulators of the run
         self._make, self._options, self._copies, self._render = make, options, copies, render
-        if not (hasattr(env, "action_space") and hasattr(env, "observation_space")):
-            raise InputError("The environment needs an action_space and an observation_space.")
+        if not all(hasattr(env, name) for name in ("action_space", "observation_space", "reset")):
+            raise InputError(
+                "The environment needs an action_space, an observation_space, reset and step."
+            )
         actions, first = actions_of(env.action_space), Instance(env, make, options)
         self._instances = [first]
         self._findings: Findings | None = None
@@ -98,6 +101,7 @@ class GymSimulator(Simulator):
         # An engine may allow only one instance, and may not outlive the closing of another.
         self._stock.clear_the_way()
         first, *others = self._instances
+        most_steps -= self._learn_action_form(first)
         for each in others if first.is_young else self._instances:
             each.close()
         trial = Trial(self.task, self._new, self._look, brief, most_steps, self._copies)
@@ -106,9 +110,38 @@ class GymSimulator(Simulator):
         for each in trial.sound:
             self._release(each)
         self._instances = [self._another()]
-        return findings
+        return Findings((*map(self._with_remedy, findings.each), *self._adaptations()))
+
+    def _learn_action_form(self, instance: Instance) -> int:
+        """The steps that it takes to find out, since a trial must not start an episode again."""
+        actions = self.task.actions
+        may_want_a_number = actions.continuous and len(actions) == 1
+        if self._options.action_form.is_known or not may_want_a_number:
+            return 0
+        begin(instance)
+        with seeded_global_generators(0):
+            instance.step(*actions.each(np.zeros((1, 1), np.float32)))
+        return 1
+
+    def _with_remedy(self, finding: Finding) -> Finding:
+        if finding.fault != Fault.REMEMBERS:
+            return finding
+        names = restorable(self.first_env(), finding.attributes)
+        wanted = tuple(dict.fromkeys([*self._options.restore, *names]))
+        return replace(finding, restorable=wanted if wanted != self._options.restore else ())
+
+    def _adaptations(self) -> Iterator[Finding]:
+        """What is done for the environment, and what its user's own loop must then do too."""
+        if self._options.action_form.is_plain_number:
+            yield Finding(Fault.WANTS_A_NUMBER)
+        if self._options.restore:
+            yield Finding(Fault.RESTORED, self._options.restore)
+        if self._options.rebuild:
+            yield Finding(Fault.REBUILT)
 
     def _repair(self, findings: Findings) -> None:
+        self._options.action_form.is_known = True
+        self._options.action_form.is_plain_number = findings.has(Fault.WANTS_A_NUMBER)
         if unseeded := findings.get(Fault.UNSEEDED_GENERATOR):
             for each in self._instances:
                 each.generator_names = unseeded.attributes
@@ -120,8 +153,7 @@ class GymSimulator(Simulator):
         self._assigned_seeds = seeds
 
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        if self._findings and self._findings.has(Fault.VARIES):
-            self._instances[0].renew()
+        self._instances[0].is_rebuilt = bool(self._findings and self._findings.has(Fault.VARIES))
         self._instances += [self._another() for _ in range(episodes - len(self._instances))]
         self._running, self._time = self._instances[:episodes], 0
         seeds = rng.integers(2**32, size=episodes).tolist()
@@ -203,6 +235,7 @@ class GymSimulator(Simulator):
         if not instance.is_open:
             return
         instance.is_open = False
+        instance.restore()
         if self._keeps_instances and not instance.failures:
             self._stock.give_back(instance.env, instance.is_reused or instance.resets > 0)
         else:

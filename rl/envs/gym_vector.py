@@ -52,6 +52,12 @@ class VectorSimulator(GymSimulator):
     def __init__(self, env: VectorEnv[Any, Any, Any], options: GymOptions, stock: Stock) -> None:
         if options.may_fail:
             raise InputError("A VectorEnv fails as a whole, so leave out env.on_failure.")
+        if options.restore or options.rebuild or options.cost_attribute or options.reset_ranges:
+            raise InputError(
+                "env.restore, env.rebuild, env.reset_ranges and env.cost_attribute are for a "
+                "single environment. Give one in place of the VectorEnv."
+            )
+        options.action_form.is_known = True  # its copies are given their actions together
         self._batch = batch = Batch(env, options)
         self._seeds_left = inf
         with seeded_global_generators(0):

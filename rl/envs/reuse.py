@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 from rl.data.findings import Findings
@@ -22,11 +23,20 @@ def close_env(env: Any) -> None:
         getattr(env, "close", lambda: None)()
 
 
+@dataclass
+class ActionForm:
+    """What an environment's step takes where an action is a `Box` of one number."""
+
+    is_known: bool = False
+    is_plain_number: bool = False  # and not an array
+
+
 class Stock:
     """The idle instances of one environment. Outside a run, each simulator has one to itself."""
 
     def __init__(self, run: "Stocks | None" = None, findings: Findings | None = None) -> None:
         self.findings = findings
+        self.action_form = ActionForm()
         self._run = run
         self._idle: list[tuple[Any, bool]] = []  # each with whether it has been used
         self._retired: list[Any] = []

@@ -8,6 +8,7 @@ from gymnasium import Space, spaces
 
 from rl.data.actions import ActionPart, Actions, Path
 from rl.data.observations import Layout, Part
+from rl.envs.old_gym import as_gymnasium
 from rl.errors import InputError
 from rl.types import Array
 
@@ -19,6 +20,7 @@ IMAGE_SIZE = 32
 
 
 def layout_of(space: Space[Any], image_size: int = IMAGE_SIZE) -> Layout:
+    space = as_gymnasium(space)
     order = ("image", "numbers", "categories")
     parts = sorted(_parts(space, (), image_size), key=lambda part: order.index(part.kind))
     layout = Layout(tuple(parts))
@@ -32,6 +34,7 @@ def layout_of(space: Space[Any], image_size: int = IMAGE_SIZE) -> Layout:
 
 def actions_of(space: Space[Any]) -> Actions:
     """Numbered actions where there are few, and otherwise rows of numbers."""
+    space = as_gymnasium(space)
     leaves = list(_action_leaves(space, ()))
     low, high = (np.concatenate([leaf[i] for leaf in leaves]).astype(float) for i in (1, 2))
     if not 0 < len(low) <= MAX_ACTIONS:

@@ -40,8 +40,8 @@ COUPLED = (
 ONE_EPISODE = (
     "Every episode was the same episode: the environment is deterministic, whatever its seed. The "
     "certificate and all figures are for that one episode. If episodes should differ, as days do, "
-    "draw them in reset from self.np_random. If the constructor draws them, give the class or a "
-    "function that makes one, without a fixed seed, and each episode gets a new instance."
+    "draw them in reset from self.np_random. If the constructor draws them or takes the seed, set "
+    "env.rebuild=true, and each episode gets a new instance."
 )
 # Under each of these, one episode is not independent of another.
 UNCERTIFIABLE = {
@@ -60,8 +60,17 @@ NOTES = {
     Fault.UNSEEDED_GENERATOR: "The environment's reset leaves a generator unseeded, so it is "
     "seeded for each episode.",
     Fault.ONE_EPISODE: "Another seed changed nothing in a brief trial, so the certificate may be "
-    "for one episode only.",
+    "for one episode only. If the constructor takes the seed, set env.rebuild=true.",
+    Fault.WANTS_A_NUMBER: "The environment's step refuses an array of one number, so it is given "
+    "the number. In your own loop, pass action.item().",
     Fault.ALWAYS_FAILS: "Every episode of random actions failed.",
+}
+# What a certificate holds for, where the user has asked for a repair.
+TERMS = {
+    Fault.RESTORED: "The certificate holds for episodes that start with the constructor's value "
+    "of {}. In your own loop, put that back before each reset, as rl.make_env does.",
+    Fault.REBUILT: "The certificate holds for episodes that each start on a new instance, with a "
+    "new seed. In your own loop, build one for each episode, as rl.make_env does.",
 }
 MOST_BLAMED = 4
 
@@ -79,6 +88,14 @@ def caveats_for(finding: Finding) -> list[str]:
     if finding.attributes:
         names = listed(map(str.strip, finding.attributes), MOST_BLAMED)
         caveats.append(f"What outlasts reset, and changes later episodes, is in {names}.")
+    if finding.fault == Fault.REMEMBERS:
+        keys = "env.rebuild=true"
+        if finding.restorable:
+            keys = f"'env.restore=[{','.join(finding.restorable)}]' or {keys}"
+        caveats.append(
+            f"To certify episodes that each start afresh, try {keys}. Your own loop must then "
+            "start them so too."
+        )
     return caveats
 
 
@@ -86,12 +103,19 @@ def told(finding: Finding) -> str:
     """What was found and what follows from it, with the attributes to blame."""
     if finding.fault in UNCERTIFIABLE:
         return " ".join(caveats_for(finding))
+    if finding.fault in TERMS:
+        return TERMS[finding.fault].format(listed(finding.attributes))
     sentences = [NOTES[finding.fault]]
     if finding.attributes:
         sentences.append(f"See {listed(map(str.strip, finding.attributes), MOST_BLAMED)}.")
     if finding.error:
         sentences.append(finding.error)
     return " ".join(sentences)
+
+
+def terms_of(findings: Iterable[Finding]) -> list[str]:
+    """What a certificate holds for, where that is not one instance that is only reset."""
+    return [told(finding) for finding in findings if finding.fault in TERMS]
 
 
 def no_incident(task: Task, costs: Array) -> list[str]:

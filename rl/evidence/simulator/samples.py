@@ -129,6 +129,7 @@ class Samples:
             for k, rows in zip(settings, fresh, strict=True)
         ]
         warnings = assumptions.tail_warnings(task, self.gamma_c, tail, measured)
+        warnings += assumptions.terms_of(self.findings.each)
         if self._is_one_episode(fresh):
             warnings.append(assumptions.ONE_EPISODE)
         return Measured(
