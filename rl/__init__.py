@@ -9,14 +9,24 @@ if TYPE_CHECKING:
     from rl.api.making import make_env
     from rl.deploy.ledger.books import open_ledger
     from rl.deploy.storage import load_policy
+    from rl.envs.callback import from_callback
     from rl.ops.mixture import greedy_mixture
 
-__all__ = ["evaluate", "fit", "greedy_mixture", "load_policy", "make_env", "open_ledger"]
+__all__ = [
+    "evaluate",
+    "fit",
+    "from_callback",
+    "greedy_mixture",
+    "load_policy",
+    "make_env",
+    "open_ledger",
+]
 
 # Every job imports this package, so each export loads on first use.
 _HOMES = {
     "evaluate": "rl.api.evaluating",
     "fit": "rl.api.fitting",
+    "from_callback": "rl.envs.callback",
     "greedy_mixture": "rl.ops.mixture",
     "load_policy": "rl.deploy.storage",
     "make_env": "rl.api.making",

@@ -117,6 +117,8 @@ def _judge(
     risk = run.settings.risk
     if isinstance(env, Logs):
         task = policy.family.task if policy else None
+        if policy:
+            incumbents.check_needs_only_rows(policy)
         logs, notes = _logs_like(env, task, run.settings.seed)
         return Splits(logs, logs), task or logs.task.under(risk), notes
     if policy:

@@ -22,10 +22,10 @@ from rl.evidence.base import Evidence
 from rl.evidence.calibration.certificate import calibrate
 from rl.families.base import Family
 from rl.families.rules.calling import is_agent
-from rl.families.rules.family import FAILED, RuleFamily, same_luck
+from rl.families.rules.family import FAILED, RuleFamily, cannot_give, same_luck
 from rl.families.rules.parameters import stored
 from rl.families.rules.signatures import arguments_of
-from rl.families.user_code import code_name, lacks_code
+from rl.families.user_code import code_name, lacks_code, needs_of
 from rl.learners.rule.tuner import RuleTuner
 from rl.learners.rule.variants import first_episode
 from rl.logs.source import FrameLogs
@@ -128,6 +128,12 @@ def certified(
     data = Collected(1, task.horizon or 1, (), worst_cost=(0.0,) * task.cost_count)
     policy, _ = calibrate(incumbent, evidence, calibration, data)
     return policy
+
+
+def check_needs_only_rows(policy: Policy) -> None:
+    """Refuse a policy whose rule takes `info` or `env`, which logs do not hold."""
+    if needs := needs_of(policy.family):
+        raise InputError(cannot_give(str(code_name(policy.family)), needs))
 
 
 def check_reads_alike(run: Run, source: Any, task: Task | None) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from rl.api.incumbents import CODE_KEY, GRID_KEY, grid_values, name_of
+from rl.envs.callback import CallbackEnv
 from rl.envs.copying import maker_for
 from rl.envs.registry import portable
 from rl.envs.user_code import InMemory
@@ -56,6 +57,8 @@ def run_for(
     flat, alone = by_dotted_key(settings), {}
     if isinstance(source, pd.DataFrame):
         flat = source.attrs.get(SETTINGS_OF_A_FRAME, {}) | flat
+    if isinstance(source, CallbackEnv):  # calling it makes another, as calling a class does
+        source = InMemory.of(source, source.name)
     if _is_environment(source):
         maker, is_copy = maker_for(source, [flat[key] for key in FUNCTIONS if key in flat])
         if flat.get("env.rebuild"):

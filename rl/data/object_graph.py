@@ -59,6 +59,11 @@ def changed(before: State, after: State) -> list[str]:
     return [name for name, leaf in after.items() if not _is_same(before.get(name), leaf)]
 
 
+def moved(before: State, after: State) -> list[str]:
+    """The same, less the generators, which any draw changes."""
+    return [name for name in changed(before, after) if after[name].kind != "generator"]
+
+
 def items_of(collection: Any) -> list[Any]:
     return list(collection.items() if isinstance(collection, dict) else collection)
 

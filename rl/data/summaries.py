@@ -353,3 +353,4 @@ class Rendered:
     groups: tuple[ActionGroup, ...] = ()
     traces: tuple[Trace, ...] = ()
     example: str | None = None  # an observation, as Python
+    needs: tuple[str, ...] = ()  # which of "info" and "env" its `act` must be given

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rl.data.copies import copied
-from rl.data.extras import ENV, INFO
+from rl.data.extras import COST_KEY, ENV, INFO, info_of_decision
 from rl.data.files import check_version
 from rl.data.migrations import FORMAT_VERSION
+from rl.data.rows import observations_from
 from rl.deploy.budgets import Budget, as_given, checked_budgets
 from rl.deploy.dial import Dial
 from rl.deploy.explanation import Decision, explain
@@ -21,6 +22,7 @@ from rl.errors import InputError
 from rl.families.base import Situation
 from rl.families.memory import memory_as_plain, memory_from_plain
 from rl.families.predictions import predicts_cost
+from rl.families.user_code import code_name
 from rl.models.autoencoder import Autoencoder
 from rl.rollouts.players import FamilyPlayer
 from rl.types import Array
@@ -45,9 +47,11 @@ class Actor:
         self._autoencoder = autoencoder
         self._budget, self._single = checked_budgets(budget, self._task.costs)
         self._player = FamilyPlayer(dial.family, rng, dial.knobs_for(self._budget, rng))
+        self._player.guards_env = False  # a user's threads may share the environment's class
         self._anything = np.ones((len(self._budget), len(self._task.actions)), bool)
         self._on_dial = True  # until the budget is changed mid-episode
         self._last: Decision | None = None
+        self._early_cost = 0.0  # what `decide` was told of before the first decision
 
     def act(
         self,
@@ -89,6 +93,31 @@ class Actor:
         self._last = Decision(seen, player.last_knob, numbers)
         actions = self._task.actions
         return actions.each(numbers)[0] if self._single else actions.stacked(numbers)
+
+    def decide(
+        self,
+        observation: Any,
+        reward: Any = 0,
+        cost: Any = 0,
+        mask: ArrayLike | None = None,
+        info: Any = None,
+    ) -> Any:
+        """`act`, in the form that a `simulate(decide, seed)` of `rl.from_callback` calls."""
+        player = self._player
+        if code_name(player.family) or self._features:
+            observation = self._as_in_simulator(observation)
+        info = info_of_decision(info, mask)
+        if player.step:
+            info[COST_KEY] = cost
+        if player.total is None:
+            return self.act(observation, mask, info=info)
+        (amount,) = self._checked_costs(list(cost.values()) if isinstance(cost, Mapping) else cost)
+        if player.step == 0:  # the environment counts this towards its first step
+            self._early_cost = float(amount)
+            return self.act(observation, mask, info=info)
+        action = self.act(observation, mask, cost=amount + self._early_cost, info=info)
+        self._early_cost = 0.0
+        return action
 
     @property
     def last_decision(self) -> Decision | None:
@@ -139,6 +168,8 @@ class Actor:
             state["memory"] = memory_as_plain(player.family, player.memory)
         if player.total is not None:
             state["total"] = player.total.tolist()
+        if self._early_cost:
+            state["early_cost"] = self._early_cost
         return json.dumps(state, separators=(",", ":"))
 
     @classmethod
@@ -160,6 +191,7 @@ class Actor:
             actor = cls(dial, state["budget"], np.random.default_rng(0), features, autoencoder)
             player = actor._player
             actor._on_dial = bool(state["on_dial"])
+            actor._early_cost = float(state.get("early_cost", 0.0))
             player.rng.bit_generator.state = state["random"]
             player.step = int(state["step"])
             player.knob[:] = state["knob"]
@@ -176,20 +208,35 @@ class Actor:
             raise InputError(f"This is not the text that actor.save() gave ({error!r}).") from None
         return actor
 
+    def _as_in_simulator(self, observation: Any) -> Any:
+        """The user's code was given arrays there, where a model may give lists."""
+        if isinstance(observation, np.ndarray):
+            return observation
+        if self._features:
+            return np.array(observation) if isinstance(observation, list) else observation
+        layout = self._task.layout
+        return observations_from(layout, layout.flatten([observation], 1))[0]
+
+    def _checked_costs(self, cost: Any) -> Array:
+        try:
+            costs = np.ravel(0.0 if cost is None else cost).astype(float)
+        except (TypeError, ValueError):
+            costs = np.full(1, np.nan)
+        if (
+            len(costs) not in (1, len(self._budget))
+            or not (np.isfinite(costs) & (costs >= 0)).all()
+        ):
+            raise InputError(f"cost is a number of at least 0 for each episode, not {cost!r}.")
+        return costs
+
     def _last_cost(self, cost: Any) -> Array:
         first = self._player.step == 0
-        episodes = len(self._budget)
         if cost is None and not first:
             raise InputError(
                 "This policy keeps each episode to a limit, so it must be told what each step "
                 "cost. After the first step, call act(observation, cost=last_cost)."
             )
-        try:
-            costs = np.ravel(0.0 if cost is None else cost).astype(float)
-        except (TypeError, ValueError):
-            costs = np.full(1, np.nan)
-        if len(costs) not in (1, episodes) or not (np.isfinite(costs) & (costs >= 0)).all():
-            raise InputError(f"cost is a number of at least 0 for each episode, not {cost!r}.")
+        costs = self._checked_costs(cost)
         if first and costs.any():
             raise InputError(
                 f"cost is what the last step cost, and this is an episode's first, so it cannot be "

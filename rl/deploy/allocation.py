@@ -12,6 +12,7 @@ import numpy as np
 
 from rl.data.costs import Costs, as_costs, by_cost, described, shown_names
 from rl.data.eligibility import Numbers, Place
+from rl.data.extras import as_arguments, in_words
 from rl.data.observations import Layout
 from rl.data.summaries import PlanPoint
 from rl.data.task import Task
@@ -20,6 +21,7 @@ from rl.deploy.budgets import one_budget
 from rl.errors import InputError
 from rl.families.base import Family
 from rl.families.outcomes import outcomes_of
+from rl.families.user_code import needs_of
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.knapsack import cheapest
 from rl.ops.several_totals import within_totals
@@ -103,6 +105,11 @@ def check_can_plan(family: Family, rows: int, total: Any, value: Any, pay_once: 
         raise InputError(
             "allocate needs a policy for one decision per row, and this one's episodes have "
             "several steps. Use policy.start(budget) for those."
+        )
+    if needs := needs_of(family):
+        raise InputError(
+            f"This policy plays a rule that takes {in_words(needs)}, which a table does not hold. "
+            f"Call policy.start(budget).act(observation{as_arguments(needs)}) for each episode."
         )
     if family.task.risk:
         raise InputError(

@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from rl.data.extras import INFO, Extras, as_arguments, in_words
+from rl.data.extras import INFO, Extras, as_arguments, in_words, info_of
 from rl.errors import InputError
 
 
@@ -39,30 +37,16 @@ def _for_each_episode(name: str, value: Any, batch_size: int | None) -> Sequence
     if batch_size is None:
         values = [value]
     elif name == INFO and isinstance(value, Mapping):
-        values = [_info_at(value, place, batch_size) for place in range(batch_size)]
+        values = [info_of(value, place, batch_size) for place in range(batch_size)]
     elif isinstance(value, list | tuple) and len(value) == batch_size:
         values = list(value)
     else:
-        raise InputError(f"For a batch, {name} is a list with one for each of its {batch_size}.")
+        raise InputError(
+            f"For a batch, {name} is a list with one for each episode, so {batch_size}."
+        )
     if name == INFO and not all(isinstance(each, Mapping) for each in values):
         raise InputError(f"info is the dict that reset or step returned, not {value!r:.80}.")
     return values
-
-
-def _info_at(stacked: Mapping[str, Any], place: int, batch_size: int) -> dict[str, Any]:
-    """One episode's part of a vector environment's info, where `_key` says who has `key`."""
-    info = {}
-    for key, values in stacked.items():
-        is_flags = str(key).startswith("_") and str(key)[1:] in stacked
-        if is_flags or (f"_{key}" in stacked and not stacked[f"_{key}"][place]):
-            continue
-        if isinstance(values, Mapping):
-            info[key] = _info_at(values, place, batch_size)
-        elif isinstance(values, list | np.ndarray) and np.shape(values)[:1] == (batch_size,):
-            info[key] = values[place]
-        else:
-            info[key] = values
-    return info
 
 
 def one_by_one(observations: Any) -> list[Any]:

@@ -22,7 +22,7 @@ from rl.deploy.budgets import Budget
 from rl.deploy.dial import Dial
 from rl.errors import InputError
 from rl.families.rules.family import needs_rule
-from rl.families.user_code import code_name, with_code
+from rl.families.user_code import code_name, needs_of, with_code
 from rl.models.autoencoder import Autoencoder
 from rl.rollouts.players import Player, with_knobs
 from rl.types import Array
@@ -39,6 +39,11 @@ class Policy(Dial):
 
     feature_function: Callable[[Any], ArrayLike] | None = field(default=None, repr=False)
     autoencoder: Autoencoder | None = field(default=None, repr=False)
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """Which of "info" and "env" its actors must be given, since it plays a rule that does."""
+        return needs_of(self.family)
 
     def start(self, budget: Budget | None = None, seed: int | None = None) -> Actor:
         """Begin one episode or, given an array of budgets, that many episodes in step.

@@ -1,6 +1,6 @@
 """A Gymnasium `VectorEnv`, read copy by copy, whichever conventions it follows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 from rl.data.actions import Actions
 from rl.data.copies import copied
+from rl.data.extras import info_of
 from rl.data.generators import reseed
 from rl.data.object_graph import State
 from rl.envs.copying import layers_of
@@ -105,7 +106,7 @@ class Batch:
     def start_of(self, place: int) -> tuple[Any, dict[str, Any]]:
         """What one copy's reset would have returned."""
         observation = _observation_of(self.env.single_observation_space, self.observations, place)
-        return observation, _info_of(self.infos, place, self.size)
+        return observation, info_of(self.infos, place, self.size)
 
     def step_of(self, place: int) -> tuple[Any, ...]:
         """What one copy's step would have returned."""
@@ -119,7 +120,7 @@ class Batch:
         return observation, *signals, self.terminated[place], self.truncated[place], info
 
     def has_final_observation(self, place: int) -> bool:
-        info = _info_of(self.infos, place, self.size)
+        info = info_of(self.infos, place, self.size)
         return any(info.get(key) is not None for key in FINAL_OBSERVATION_KEYS)
 
     @contextmanager
@@ -231,23 +232,3 @@ def _observation_of(space: Space[Any], observations: Any, place: int) -> Any:
         pairs = zip(space, observations, strict=True)
         return tuple(_observation_of(part, values, place) for part, values in pairs)
     return observations[place]
-
-
-def _info_of(infos: Any, place: int, size: int) -> dict[str, Any]:
-    """One copy's. A key with a leading underscore says which copies have its namesake."""
-    if not isinstance(infos, Mapping):
-        if not (isinstance(infos, Sequence | np.ndarray) and len(infos) == size):
-            raise InputError("The VectorEnv's infos must be a dict of arrays, or a list of dicts.")
-        return dict(infos[place])
-    info = {}
-    for key, value in infos.items():
-        has_it = infos.get(f"_{key}")
-        if str(key).startswith("_") or not (has_it is None or has_it[place]):
-            continue
-        if isinstance(value, Mapping):
-            info[key] = _info_of(value, place, size)
-        elif isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0:
-            info[key] = value[place] if len(value) == size else value
-        else:
-            info[key] = value
-    return info

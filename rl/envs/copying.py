@@ -119,6 +119,12 @@ def _without_objects(value: Any) -> Any:
     return value if isinstance(value, int | float | np.generic | np.ndarray) else 0
 
 
+def as_the_user_made(env: Any) -> Any:
+    """The environment, less any wrappers of ours around it."""
+    is_ours = type(env).__module__.startswith("rl.envs.") and "env" in vars(env)
+    return as_the_user_made(env.env) if is_ours else env
+
+
 def layers_of(env: Any) -> Iterator[Any]:
     """Its wrappers, from the outermost in, and then the environment itself."""
     yield env

@@ -362,6 +362,8 @@ class Instance:
                     f"in order in info['{self._options.cost_key}']."
                 )
             values = [given[name] for name in names]
+        elif isinstance(given, int | float) and given == 0:
+            values = [0.0] * len(names)
         elif len(values := np.ravel(np.array(given, object)).tolist()) != len(names):
             raise InputError(
                 f"The environment's cost at step {self.time} is {given!r}, and env.costs names "

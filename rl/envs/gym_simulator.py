@@ -21,6 +21,7 @@ from rl.data.findings import Fault, Finding, Findings
 from rl.data.object_graph import State
 from rl.data.task import Task
 from rl.envs.base import Simulator, SoloStep, Step
+from rl.envs.copying import as_the_user_made
 from rl.envs.gym_instance import GymOptions, Instance, Maker
 from rl.envs.independence import Trial, begin
 from rl.envs.restoring import restorable
@@ -193,7 +194,7 @@ class GymSimulator(Simulator):
         return [each.observation for each in self._running]
 
     def extras(self) -> list[Extras]:
-        return [{INFO: each.info, ENV: each.env} for each in self._running]
+        return [{INFO: each.info, ENV: as_the_user_made(each.env)} for each in self._running]
 
     def step_one(self, action: Any) -> SoloStep:
         reward, cost, *flags = self._running[0].step(*self.task.actions.each(np.array([action])))

@@ -9,7 +9,8 @@ import numpy as np
 
 from rl.data.actions import Actions, random_actions
 from rl.data.costs import Costs
-from rl.data.extras import Extras
+from rl.data.extras import ENV, Extras
+from rl.data.stepping import left_in_place
 from rl.families.base import Family, Situation
 from rl.families.predictions import knob_for, predicts_cost
 from rl.families.totals import reads_total
@@ -60,6 +61,7 @@ class FamilyPlayer(Player):
         self._observer: Observer | None = None
         self._runs_user_code = code_name(family) is not None
         self.needs = needs_of(family)
+        self.guards_env = ENV in self.needs  # against a rule that steps it
 
     def watch(self, observer: Observer) -> None:
         if self._runs_user_code:
@@ -74,7 +76,11 @@ class FamilyPlayer(Player):
             self.knob = knob_for(self.family, now, self.budget, self.rng)
         self.budget = None
         self.last_knob = self.knob
-        actions, self.knob = self._act(now)
+        if self.guards_env and extras:
+            with left_in_place([each[ENV] for each in extras if ENV in each]):
+                actions, self.knob = self._act(now)
+        else:
+            actions, self.knob = self._act(now)
         self.step += 1
         return actions
 

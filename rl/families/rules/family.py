@@ -1,7 +1,8 @@
 """A user's rule as a family, whose knob picks its parameters.
 
 Its code is never stored. A loaded family is given the rule again, and knows it by replaying some
-stored observations.
+stored observations. Where the rule needs `info` or `env`, each of those examples is a dict that
+holds the observation beside them.
 """
 
 import re
@@ -12,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from inspect import isroutine
 from numbers import Real
-from typing import Any, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -29,7 +30,13 @@ from rl.families.rules import calling
 from rl.families.rules.agents import Agent, Predictor
 from rl.families.rules.parameters import restored
 from rl.families.rules.shared_state import shared_state_of
-from rl.families.rules.signatures import Signature, arguments_of, needs_in, signature_of
+from rl.families.rules.signatures import (
+    OBSERVATION,
+    Signature,
+    arguments_of,
+    needs_in,
+    signature_of,
+)
 from rl.ops.process_state import seeded_global_generators
 from rl.types import Array
 
@@ -39,6 +46,12 @@ SHORT.maxdict = 30
 SHORT.maxlist = 30
 FAILED = -2.0  # in place of a stored decision, where the rule gave none; no action has this number
 DESCRIBED = "name", "parameters", "has_own", "has_memory", "examples"  # the fields in family.json
+
+
+class _Saved(NamedTuple):
+    """A restored instance's attributes, until a step gives the `info` or `env` to make it with."""
+
+    state: Any
 
 
 @dataclass(frozen=True)
@@ -143,6 +156,15 @@ class RuleFamily(Family):
             )
         return observations_from(layout, now.rows)
 
+    def examples_in(self, now: Situation) -> Sequence[Any]:
+        """For each episode, all that the rule is given, in the form that can be replayed."""
+        observations = [copied(each) for each in self.observations(now)]
+        extras = self._extras_in(now)
+        if not extras:
+            return observations
+        needed = ({name: copied(each[name], False) for name in self.needs} for each in extras)
+        return [{OBSERVATION: one} | its for one, its in zip(observations, needed, strict=True)]
+
     def _actions(
         self, now: Situation, seen: Sequence[Any], settings: list[int], cells: Array | None
     ) -> Array:
@@ -163,9 +185,7 @@ class RuleFamily(Family):
                 elif cells is None:
                     running = self._begun(setting, extras and extras[i])
                 else:
-                    if not cells[i]:
-                        cells[i].append(self._begun(setting, extras and extras[i]))
-                    (running,) = cells[i]
+                    running = self._running_in(cells[i], setting, extras and extras[i])
                 if isinstance(running, Predictor):
                     action = running(copied(observation), now.allowed[i], actions)
                 elif extras:
@@ -211,6 +231,19 @@ class RuleFamily(Family):
             )
         return now.extras
 
+    def _running_in(self, cell: list[Any], setting: int, extras: Any) -> Callable[..., Any]:
+        """The rule that an episode's memory holds, which is made at its first use."""
+        if not cell:
+            cell.append(self._begun(setting, extras))
+        elif isinstance(cell[0], _Saved):
+            cell[0] = self._resumed(setting, cell[0].state, extras)
+        return cell[0]
+
+    def _resumed(self, setting: int, state: Any, extras: Any = None) -> Callable[..., Any]:
+        running = self._begun(setting, extras)
+        vars(calling.holder_of_state(running)).update(from_plain(state))
+        return running
+
     def _begun(self, setting: int, extras: Any = None) -> Callable[..., Any]:
         given = self._signature.for_constructor(extras) if extras else {}
         return calling.begun(self.rule, self._keywords[setting], self.has_memory, **given)
@@ -232,16 +265,16 @@ class RuleFamily(Family):
 
     def memory_as_plain(self, memory: Array) -> list[Any]:
         """For each episode, a list with the attributes of its rule, once that has begun."""
-        return [[_state_of(running) for running in cell] for cell in memory[:, 0]]
+        is_given_env = ENV in self.needs and ENV in self._signature.of_constructor
+        return [[_state_of(running, is_given_env) for running in cell] for cell in memory[:, 0]]
 
     def memory_from_plain(self, plain: list[Any], knob: Array) -> Array:
         """[episodes, 1]: new instances of the rule, with those attributes."""
         memory = self.blank_memory(len(knob))
         for cell, states, setting in zip(memory[:, 0], plain, knob.tolist(), strict=True):
             for state in states:
-                running = self._begun(setting)
-                vars(calling.holder_of_state(running)).update(from_plain(state))
-                cell.append(running)
+                must_wait = self.needs and self._signature.of_constructor
+                cell.append(_Saved(state) if must_wait else self._resumed(setting, state))
         return memory
 
     def check_suits(self, env: Any) -> None:
@@ -267,8 +300,11 @@ class RuleFamily(Family):
         )
 
     def with_examples(self, episodes: Sequence[Sequence[Any]]) -> Self:
-        """The family with these to know its rule by. A rule that does not repeat keeps none."""
-        if self.needs:
+        """The family with these to know its rule by.
+
+        It keeps none if the rule does not repeat, or needs an `env`, which cannot be stored.
+        """
+        if ENV in self.needs:
             return self
         with suppress(TypeError):
             family = replace(self, examples=[to_plain(list(episode)) for episode in episodes])
@@ -310,9 +346,11 @@ class RuleFamily(Family):
         cells = self.blank_memory(1)[:, 0] if self.has_memory else None
         now = Situation(np.zeros((1, 0)), 0, np.ones((1, len(actions)), bool))
 
-        def decide(observation: Any) -> Array:
+        def decide(example: Any) -> Array:
+            observation = example[OBSERVATION] if self.needs else example
+            given = now._replace(extras=[example])
             try:
-                return self._actions(now, [observation], [setting], cells).ravel().astype(float)
+                return self._actions(given, [observation], [setting], cells).ravel().astype(float)
             except InputError:
                 return np.full(actions.blank(1).size, FAILED)
 
@@ -358,10 +396,17 @@ def needs_rule(name: str) -> str:
     )
 
 
-def _state_of(running: Any) -> Any:
-    holder = calling.holder_of_state(running)
+def _state_of(running: Any, is_given_env: bool) -> Any:
+    """Its attributes, less any environment that its constructor will be given again."""
+    if isinstance(running, _Saved):
+        return running.state
+    attributes = {
+        name: value
+        for name, value in vars(calling.holder_of_state(running)).items()
+        if not (isroutine(value) or (is_given_env and hasattr(value, "unwrapped")))
+    }
     try:
-        return to_plain({k: v for k, v in vars(holder).items() if not isroutine(v)})
+        return to_plain(attributes)
     except TypeError as error:
         raise InputError(
             f"The rule's state cannot be saved ({error}). Keep it in attributes that are numbers, "

@@ -14,7 +14,7 @@ import numpy as np
 
 from rl.data.ageing import put_back
 from rl.data.generators import reseed, seed_global_generators
-from rl.data.object_graph import State, changed, state_of
+from rl.data.object_graph import State, moved, state_of
 from rl.data.replays import Replays, is_same
 from rl.data.rows import Row
 from rl.ops.process_state import seeded_global_generators
@@ -50,26 +50,22 @@ def shared_state_of(
         first = list(play())
         used = look()
         iterators = [name for name, leaf in used.items() if leaf.kind == "iterator"]
-        if moved := _moved(young, used):
+        if touched := moved(young, used):
             second = list(play())
             replays = Replays(play, look, first, second, (young, used, look()))
         else:
             # The same episode may leave the same state as ever, so a different one begins.
             begin()(episode[0] if isinstance(episode[0], Row) else _shifted(episode[0], 1))
-            moved = _moved(used, look())
-            if not (moved or iterators):
+            touched = moved(used, look())
+            if not (touched or iterators):
                 return ()
             replays = Replays.of(play, look)
         names = replays.causes(1, play, None)
         if not names and not (replays.repeated and _ignores_company(replays, play, episode)):
-            suspects = [name for name in moved if name not in replays.trends]
-            names = tuple(suspects or iterators or moved)
+            suspects = [name for name in touched if name not in replays.trends]
+            names = tuple(suspects or iterators or touched)
         _shorten_logs(used)
         return names if names and (iterators or not _is_random(replays)) else ()
-
-
-def _moved(before: State, after: State) -> list[str]:
-    return [name for name in changed(before, after) if after[name].kind != "generator"]
 
 
 def _ignores_company(replays: Replays, play: Callable[..., Any], episode: list[Any]) -> bool:

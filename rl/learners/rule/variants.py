@@ -1,6 +1,8 @@
 """The variants of a user's rule: the space of its parameters, and the family that plays some."""
 
+import json
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from inspect import Parameter
@@ -10,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from rl.data.copies import copied
+from rl.data.extras import ENV, INFO
+from rl.data.plain import to_plain
 from rl.data.rows import observations_from
 from rl.data.task import Task
 from rl.data.transitions import Transitions, thinned
@@ -20,6 +23,7 @@ from rl.families.base import Situation
 from rl.families.rules.family import RuleFamily
 from rl.families.rules.parameters import stored
 from rl.families.rules.signatures import arguments_of
+from rl.learners.rule.meddling import Changes
 from rl.learners.source import SHOWN_STEPS
 from rl.learners.tuning.space import Listed, Range, Space
 from rl.rollouts.logged import chosen_in_logged_states
@@ -31,10 +35,11 @@ WIDE = 10  # whole numbers do as well as any in a range so wide
 # A stored policy knows its rule by so many observations, with at most so many numbers in all.
 EXAMPLES = 200
 EXAMPLE_NUMBERS = 50_000
+INFO_CHARACTERS = 4000  # of JSON, for each of them
 MEMORY_TRIAL_STEPS = 2000
 MEMORY_TRIAL_SETTINGS = 3
 
-Episodes = list[list[Any]]  # observations, as the rule saw them
+Episodes = list[list[Any]]  # of `RuleFamily.examples_in`
 
 
 def space_of(
@@ -124,8 +129,12 @@ def watched_episodes(
 ) -> tuple[Transitions, Episodes]:
     """Episodes at random settings, and what the rule saw. It refuses a state that is shared."""
     seen: Episodes = []
-    batch = runner.play_here(partial(_Watched, family, seen), episodes, seed)
-    family.check_shares_no_state(seen[0][:EXAMPLES])
+    changes = Changes() if episodes == 1 else None  # a replay of many would take too many steps
+    batch = runner.play_here(partial(_Watched, family, seen, changes), episodes, seed)
+    if changes:
+        changes.check_harmless(batch, runner, seed)
+    if ENV not in family.needs:  # `_Watched` has checked one that needs a running environment
+        family.check_shares_no_state(seen[0][:EXAMPLES])
     return batch, seen
 
 
@@ -135,10 +144,26 @@ def with_played_examples(family: RuleFamily, seen: Episodes) -> RuleFamily:
     if family.has_memory:
         first_two = seen[:2]
         length = max(1, count // len(first_two))
-        return family.with_examples([episode[:length] for episode in first_two])
-    observations = [observation for episode in seen for observation in episode]
-    stride = -(-len(observations) // count)
-    return family.with_examples([observations[::stride]])
+        kept = [episode[:length] for episode in first_two]
+    else:
+        examples = [example for episode in seen for example in episode]
+        stride = -(-len(examples) // count)
+        kept = [examples[::stride]]
+    if INFO in family.needs:
+        kept = [[each | {INFO: _storable(each[INFO])} for each in episode] for episode in kept]
+    return family.with_examples(kept)
+
+
+def _storable(info: Mapping[str, Any]) -> dict[str, Any]:
+    """Its plain entries, or as many of the smallest as there is room for."""
+    sizes = {}
+    for key, value in info.items():
+        if not (isinstance(value, np.ndarray) and value.size > INFO_CHARACTERS):
+            with suppress(TypeError):
+                sizes[key] = len(json.dumps(to_plain([key, value])))
+    keys = sorted(sizes, key=sizes.__getitem__)
+    fitting = set(compress(keys, np.cumsum([sizes[key] for key in keys]) <= INFO_CHARACTERS))
+    return {key: value for key, value in info.items() if key in fitting}
 
 
 def with_logged_examples(
@@ -162,20 +187,34 @@ class _Watched(FamilyPlayer):
     """A player that keeps each episode's first observations."""
 
     def __init__(
-        self, family: RuleFamily, seen: Episodes, episodes: int, rng: np.random.Generator
+        self,
+        family: RuleFamily,
+        seen: Episodes,
+        changes: Changes | None,
+        episodes: int,
+        rng: np.random.Generator,
     ) -> None:
         super().__init__(family, rng, rng.choice(family.knobs, episodes))
         self._family = family
+        self._changes = changes
         self._seen: Episodes = [[] for _ in range(episodes)]
         self._steps_kept = SHOWN_STEPS * _example_count(family.task) // EXAMPLES
         seen += self._seen
 
     def _act(self, now: Situation) -> tuple[Array, Array]:
+        family = self._family
         if now.step < self._steps_kept:
-            observations = self._family.observations(now)
-            for episode, observation in zip(self._seen, observations, strict=True):
-                episode.append(copied(observation))
-        return super()._act(now)
+            for episode, example in zip(self._seen, family.examples_in(now), strict=True):
+                episode.append(example)
+        if ENV not in family.needs:
+            return super()._act(now)
+        # An environment cannot be kept for later, so the checks are made while it runs.
+        examples = family.examples_in(now)
+        with self._changes.watching(examples[0][ENV]) if self._changes else nullcontext():
+            chosen = super()._act(now)
+        if now.step in (0, (family.task.horizon or 0) // 2):
+            family.check_shares_no_state(examples[:1])
+        return chosen
 
     def keep(self, running: Array, cost: Array) -> None:
         super().keep(running, cost)

@@ -17,7 +17,7 @@ from rl.evidence.one_step.models import is_tabular
 from rl.families.base import Family
 from rl.families.parts import parts_of
 from rl.families.q_values import with_q_values
-from rl.families.user_code import code_name
+from rl.families.user_code import code_name, needs_of
 from rl.ops.seeds import derive
 from rl.reporting.behaviour import choices, floor_plans, portraits, recordings, values
 from rl.reporting.behaviour.examples import example_of
@@ -92,7 +92,8 @@ def render(
     if isinstance(env, Environment) and episodes and not is_capped:
         with closing(env.open()) as simulator:
             typical = tuple(traces(Runner.on(simulator), policy, incumbent, budgets, seed))
-    return Rendered(tuple(behaviour), tuple(learning), groups, typical, example_of(batch))
+    needs = needs_of(policy.family)
+    return Rendered(tuple(behaviour), tuple(learning), groups, typical, example_of(batch), needs)
 
 
 def _recordings(

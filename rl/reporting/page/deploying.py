@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl.data.costs import Costs
+from rl.data.extras import as_arguments, in_words
 from rl.deploy.budgets import as_given
 from rl.deploy.dial import Certificate
 from rl.reporting.incumbents import code_to_load
@@ -43,6 +44,10 @@ def code_for(
         lines.append(
             "# `observation` is one of your own, in the form that the policy learned from."
         )
+    extras = run.rendered.needs if run.rendered else ()
+    act = f"act(observation{as_arguments(extras)})"
+    if extras:
+        lines.append(f"# It also needs the episode's {in_words(extras)}, as at that step.")
     count = (
         run.evaluated.logged.episodes if run.unit == "row" and run.evaluated.logged else EPISODES
     )
@@ -50,12 +55,12 @@ def code_for(
     def times(factor: int) -> Any:
         return as_given([float(f"{factor * each:.10g}") for each in np.ravel(budget)], names)
 
-    if run.unit == "row" and run.evaluated.comparisons and not certificate.risk:
+    if run.unit == "row" and run.evaluated.comparisons and not (certificate.risk or extras):
         total = f", total={times(count)!r}" if phrases.has_cost else ""
         lines.append(f"plan = policy.allocate([observation] * {count}{total})  # or your DataFrame")
     else:
         argument = f"budget={times(1)!r}" if phrases.has_cost else ""
-        lines.append(f"action = policy.start({argument}).act(observation)")
+        lines.append(f"action = policy.start({argument}).{act}")
     if phrases.has_cost and min(budget) >= 0:
         file = f"spend-{'-'.join(f'{each:g}' for each in budget)}.db"
         later = "  # later steps also take cost=" if certificate.risk and run.unit != "row" else ""
@@ -63,7 +68,7 @@ def code_for(
             "# Or keep a total as the costs come in, and record each outcome once you know it.",
             f'ledger = policy.ledger("{file}", total={times(count)!r}, episodes={count})',
             "actor = ledger.start()",
-            f"action = actor.act(observation){later}",
+            f"action = actor.{act}{later}",
             f"ledger.record(actor.id, cost={as_given([0] * len(budget), names)!r}, reward=0)",
         ]
     place = f"{POLICIES}/{run.place}"
