@@ -63,6 +63,8 @@ def evaluate(
         # This comes first, since a learner that the settings name may define the policy's kind.
         run, held = run_for(source, given, conf, learns=False)
         env = held(run.env)
+        if isinstance(env, Gym):  # nothing is learned, so no scenario is held out
+            env = replace(env, split_seed=None)
         chosen = run.settings
         folder = "" if is_code or isinstance(policy, Policy) else os.fspath(policy)
         fitted = None if is_code else _fitted(policy, run)

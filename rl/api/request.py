@@ -1,10 +1,11 @@
 """From a Python caller's source and settings to the run that the command line would make."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,6 +17,8 @@ from rl.api.incumbents import CODE_KEY, GRID_KEY, grid_values, name_of
 from rl.envs.callback import CallbackEnv
 from rl.envs.copying import maker_for
 from rl.envs.registry import portable
+from rl.envs.scenarios import KEYS as SCENARIO_KEYS
+from rl.envs.scenarios import MOST_ENTRIES, Entry, described
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
 from rl.logs.formats.sheets import DATAFRAME
@@ -42,7 +45,8 @@ Source: TypeAlias = (
 
 FUNCTIONS = ("env.cost", "env.reward", "env.features")  # the settings that may be functions
 KWARGS = "env.kwargs"
-WHOLE = (*BY_ACTION, "env.max_cost", "budgets")  # dicts whose keys are the user's own names
+# Dicts whose keys are the user's own names.
+WHOLE = (*BY_ACTION, "env.max_cost", "budgets", *SCENARIO_KEYS)
 
 
 def run_for(
@@ -60,6 +64,11 @@ def run_for(
     if isinstance(source, CallbackEnv):  # calling it makes another, as calling a class does
         source = InMemory.of(source, source.name)
     if _is_environment(source):
+        if SCENARIO_KEYS[0] in flat:
+            raise InputError(
+                "env.scenarios holds the constructor's arguments, and this environment is already "
+                "made. Give its class or a function that makes it, or use env.reset_options."
+            )
         maker, is_copy = maker_for(source, [flat[key] for key in FUNCTIONS if key in flat])
         if flat.get("env.rebuild"):
             raise InputError(
@@ -78,6 +87,9 @@ def run_for(
             raise InputError(f"{key} follows from the source, so leave it out of the settings.")
         if key in FUNCTIONS and callable(value):
             objects[key.removeprefix("env.")] = value = InMemory.of(value)
+        elif key in SCENARIO_KEYS:
+            entries = objects[key.removeprefix("env.")] = _entries(key, value)
+            value = [described(entry) for entry in entries]
         elif key == CODE_KEY and not isinstance(value, str | os.PathLike | None):
             held_code = value = InMemory.of(value, name_of(value))
         elif key.startswith(f"{KWARGS}.") and not isinstance(value, str | int | float | None):
@@ -134,6 +146,23 @@ def by_dotted_key(settings: Mapping[str, Any]) -> dict[str, Any]:
         else:
             flat[str(key)] = value
     return flat
+
+
+def _entries(key: str, given: Any) -> tuple[Entry, ...]:
+    """A list of scenarios, with the caller's objects in them. A table has one in each row."""
+    if isinstance(given, pd.DataFrame):
+        given = given.to_dict("records")
+    if given is None:
+        return ()
+    is_list = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    entries: list[Any] = list(islice(given, MOST_ENTRIES + 1)) if is_list else [None]
+    if not all(isinstance(entry, Mapping) for entry in entries):
+        raise InputError(
+            f'{key} must be a list of dicts, as in [{{"year": 2019}}, {{"year": 2020}}].'
+        )
+    if len(entries) > MOST_ENTRIES:
+        raise InputError(f"{key} may have {MOST_ENTRIES:,} entries. List a random sample of them.")
+    return tuple(map(dict, entries))
 
 
 def _plain(value: Any) -> Any:

@@ -25,6 +25,7 @@ class Fault(StrEnum):
     COUPLED = "coupled"  # a copy in a batch depends on the others' actions, and cannot play alone
     COSTS_MORE_IN_USE = "costs more in use"  # than in calibration
     DRIFTS = "drifts"  # one policy's cost changed as calibration went on
+    TOO_FEW_SCENARIOS = "too few scenarios"  # to hold some out, and judge a new one by them
 
 
 @dataclass(frozen=True)

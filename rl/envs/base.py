@@ -17,6 +17,7 @@ from rl.data.object_graph import State
 from rl.data.summaries import Reference
 from rl.data.task import Task
 from rl.data.transitions import Transitions
+from rl.envs.scenarios import Entry, Scenarios
 from rl.errors import InputError
 from rl.types import MAX_HORIZON, Array
 
@@ -61,6 +62,7 @@ class Simulator(ABC):
     seeds_each_episode: bool = False  # it heeds `assign`, so a batch may be cut anywhere
     has_failed: bool = False  # the first episode ended in a failure that counts at the most cost
     failures: int = 0  # how many episodes have ended so
+    scenarios: Scenarios | None = None  # those that its episodes play, if the user listed any
 
     @abstractmethod
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -71,6 +73,12 @@ class Simulator(ABC):
 
     def assign(self, numbers: range, seeds: Sequence[int]) -> None:  # noqa: B027
         """Be told which episodes the next `reset` begins: their numbers and their seeds."""
+
+    def choose_scenarios(self, scenarios: Array) -> None:  # noqa: B027
+        """Be told which of `scenarios` each episode of the next `reset` plays."""
+
+    def choose_options(self, options: Sequence[Entry]) -> None:  # noqa: B027
+        """Be told the options that the user's `reset` gets for each episode of the next one."""
 
     def examine(
         self, brief: bool = True, known: Findings | None = None, most_steps: float = inf

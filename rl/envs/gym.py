@@ -4,9 +4,9 @@ import inspect
 import math
 import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager, chdir, nullcontext, suppress
+from contextlib import AbstractContextManager, chdir, closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -26,11 +26,14 @@ from rl.envs.gym_instance import GymOptions, RewardPart
 from rl.envs.gym_simulator import GymSimulator
 from rl.envs.gym_vector import VectorSimulator
 from rl.envs.registry import register_missing, users_entries
-from rl.envs.reuse import reusing, stock_for
+from rl.envs.reuse import Stock, reusing, stock_for
+from rl.envs.scenario_simulator import ScenarioSimulator
+from rl.envs.scenario_trial import start_scenarios
+from rl.envs.scenarios import Entry, Scenarios, check_sizes
 from rl.envs.spaces import IMAGE_SIZE, actions_of
 from rl.envs.step_functions import step_function
 from rl.errors import InputError, suggestion
-from rl.types import MAX_HORIZON, Horizon
+from rl.types import MAX_HORIZON, Horizon, Seed
 
 LIMIT = "max_episode_steps"
 SEEDS = 2**31  # some constructors take no larger one
@@ -66,8 +69,15 @@ class Gym(Environment):
     reset_ranges: dict[str, Annotated[tuple[int | float, ...], Len(2, 2)]] = field(
         default_factory=dict
     )
+    scenarios: tuple[Entry, ...] = ()  # each episode gets one of these sets of further `kwargs`,
+    reset_options: tuple[Entry, ...] = ()  # and one of these as the options of its reset
+    all_scenarios: bool = False  # they are all that there are, and not a sample
+    split_seed: Seed | None = None  # which half of a sample is held out; a run puts in its seed
 
     def __post_init__(self) -> None:
+        check_sizes(len(self.scenarios), len(self.reset_options))
+        if self.all_scenarios and not (self.scenarios or self.reset_options):
+            raise ValueError("all_scenarios needs a list in env.scenarios or env.reset_options")
         check_one_source(self.prices, self.cost, self.costs)
         if {"cost", "-cost"} & set(self.reward_parts) and self.cost != "reported":
             raise ValueError("reward_parts gives the cost, so leave out env.cost")
@@ -100,13 +110,32 @@ class Gym(Environment):
     def keeps_to_prices(self) -> bool:
         return self.on_failure == "stop"
 
+    @cached_property
+    def listed_scenarios(self) -> Scenarios:
+        """They may be just one, which is no sample."""
+        lists = self.scenarios or ({},), self.reset_options or ({},)
+        return Scenarios(*lists, self.all_scenarios, self.split_seed)
+
     def open(self, render: bool = False) -> Simulator:
-        spec = self._registration()
-        kwargs = dict(self.kwargs)
-        if render:
-            kwargs |= self._render_arguments(spec)
-        make = partial(self._make, spec, kwargs)
+        listed = self.listed_scenarios
         stock = stock_for(self._stock_key, self.id)
+        if len(listed) == 1:
+            return self._open_plain(listed.arguments[0], listed.options[0], stock, render)
+        open_plain = partial(self._open_plain, render=render)
+        return ScenarioSimulator(listed, open_plain, stock, self._stock_of_arguments)
+
+    def _stock_of_arguments(self, place: int) -> Stock:
+        return stock_for(f"{self._stock_key} {place}", self.id)
+
+    def _open_plain(
+        self, arguments: Entry, reset_options: Entry, stock: Stock, render: bool
+    ) -> Simulator:
+        """The simulator of one scenario."""
+        spec = self._registration()
+        kwargs = self.kwargs | arguments
+        if render:
+            kwargs |= self._render_arguments(spec, kwargs)
+        make = partial(self._make, spec, kwargs)
         first, is_used = (stock.build(make), False) if render else stock.take(make)
         # A function that calls gymnasium.make returns an environment that knows its own limit.
         limit = getattr(spec or getattr(first, "spec", None), "max_episode_steps", None)
@@ -154,9 +183,15 @@ class Gym(Environment):
             rebuild=self.rebuild,
             reset_ranges=self.reset_ranges,
             action_form=stock.action_form,
+            reset_options=reset_options,
         )
         simulator: Simulator
         if isinstance(first, gymnasium.vector.VectorEnv):
+            if reset_options or len(self.scenarios) > 1:
+                raise InputError(
+                    "The copies in a VectorEnv cannot each play a scenario. Give a single "
+                    "environment, or leave out env.scenarios and env.reset_options."
+                )
             simulator = VectorSimulator(first, options, stock)
         else:
             simulator = GymSimulator(first, make, options, self.copies, render, stock, is_used)
@@ -170,10 +205,11 @@ class Gym(Environment):
         address = id(self.id.value) if isinstance(self.id, user_code.InMemory) else None
         building = self.kwargs, self.build_in, self.restore, self.rebuild, self.reset_ranges
         reading = self.horizon, self.cost, self.features, self.reward
-        return repr((self.id, address, building, reading))
+        listed = self.listed_scenarios
+        return repr((self.id, address, building, reading, listed.key, listed.is_too_few))
 
     def files(self) -> list[Path]:
-        """Its code, what `kwargs` names, and what it reads nearby while it starts."""
+        """Its code, what its arguments name, and what it reads nearby while it starts."""
 
         def started() -> list[Path | None]:
             names = self.id, self.cost, self.features or "", self.reward or ""
@@ -182,14 +218,14 @@ class Gym(Environment):
                 made = spec.entry_point or spec.vector_entry_point
                 sources.append(user_code.file_of(made) if isinstance(made, str) else _source(made))
             if any(source and not is_library(source) for source in sources):
-                with reusing():  # an idle instance would read nothing
-                    self.open().close()
+                # An idle instance would read nothing.
+                with reusing(), closing(self.open()) as simulator:
+                    start_scenarios(simulator)
             return sources
 
         with self._in_folder():
-            named = [
-                path.absolute() if self.build_in else path for path in _files_named_in(self.kwargs)
-            ]
+            paths = _files_named_in([self.kwargs, *self.scenarios, *self.reset_options])
+            named = [path.absolute() if self.build_in else path for path in dict.fromkeys(paths)]
         return user_code.code_and_inputs(self.id, started) + named
 
     def _registration(self) -> EnvSpec | None:
@@ -249,11 +285,11 @@ class Gym(Environment):
                 return self.rebuild or fixed is None
         return False
 
-    def _render_arguments(self, spec: EnvSpec | None) -> dict[str, str]:
+    def _render_arguments(self, spec: EnvSpec | None, kwargs: dict[str, Any]) -> dict[str, str]:
         # With the "dummy" driver, highway-env draws only black.
         os.environ.setdefault("SDL_VIDEODRIVER", "offscreen")
         os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-        plain = self._make(spec, self.kwargs)
+        plain = self._make(spec, kwargs)
         modes = getattr(plain, "metadata", {}).get("render_modes", ())
         mode = next((mode for mode in ("rgb_array", "ansi") if mode in modes), None)
         if mode is None:

@@ -61,6 +61,7 @@ class GymOptions:
     rebuild: bool = False
     reset_ranges: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     action_form: ActionForm = field(default_factory=ActionForm)
+    reset_options: dict[str, Any] | None = None  # unless an episode is given others
 
     @cached_property
     def has_cost_function(self) -> bool:
@@ -102,6 +103,7 @@ class EpisodeFailure(InputError):
     """The environment raised, or returned a number that is not finite."""
 
     cause: str  # the message, without its advice
+    reset_options: dict[str, Any] | None = None  # the episode's
 
 
 class Instance:
@@ -120,6 +122,7 @@ class Instance:
         self.error: str | None = None  # why this episode has failed, where episodes may
         self.failures = 0
         self.seeds_left = inf  # later resets are given none
+        self.reset_options = options.reset_options
         self.mask: Any = None
         self.reads_masks = True
         # Observations are read later in these cases.
@@ -173,6 +176,7 @@ class Instance:
         cause = f"{str(reason).rstrip('.')}, {where(self._seed, self.time)}."
         failure = EpisodeFailure(f"{cause} {WAY_ON}")
         failure.cause = cause
+        failure.reset_options = self.reset_options
         return failure
 
     def attribute(self, name: str) -> Any:
@@ -208,7 +212,10 @@ class Instance:
             close_env(self.env)
 
     def _reset(self, seed: int) -> Any:
-        options = self._options.drawn_options(seed)
+        # The environment may take the options apart.
+        options = self._options.drawn_options(seed) | copied(
+            self.reset_options or {}, objects=False
+        )
         given = {"options": options} if options else {}
         self.seeds_left -= 1
         if self.seeds_left < 0:

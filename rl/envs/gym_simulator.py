@@ -36,6 +36,7 @@ from rl.types import Array
 class GymSimulator(Simulator):
     seeds_each_episode = True
     _assigned_seeds: Sequence[int] = ()
+    _chosen_options: Sequence[dict[str, Any]] = ()
 
     def __init__(
         self,
@@ -153,10 +154,15 @@ class GymSimulator(Simulator):
     def assign(self, numbers: range, seeds: Sequence[int]) -> None:
         self._assigned_seeds = seeds
 
+    def choose_options(self, options: Sequence[dict[str, Any]]) -> None:
+        self._chosen_options = options
+
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
         self._instances[0].is_rebuilt = bool(self._findings and self._findings.has(Fault.VARIES))
         self._instances += [self._another() for _ in range(episodes - len(self._instances))]
         self._running, self._time = self._instances[:episodes], 0
+        for each, options in zip(self._running, self._chosen_options, strict=False):
+            each.reset_options = options
         seeds = rng.integers(2**32, size=episodes).tolist()
         if len(self._assigned_seeds) == episodes:
             seeds = list(self._assigned_seeds)

@@ -22,6 +22,7 @@ class SimulatorWrapper(Simulator):
     def __init__(self, inner: Simulator) -> None:
         self.inner = inner
         self.task = inner.task
+        self.scenarios = inner.scenarios
         self.steps_idle_copies = inner.steps_idle_copies
         self.seeds_each_episode = inner.seeds_each_episode
 
@@ -45,6 +46,9 @@ class SimulatorWrapper(Simulator):
 
     def assign(self, numbers: range, seeds: Sequence[int]) -> None:
         self.inner.assign(numbers, seeds)
+
+    def choose_scenarios(self, scenarios: Array) -> None:
+        self.inner.choose_scenarios(scenarios)
 
     def examine(
         self, brief: bool = True, known: Findings | None = None, most_steps: float = inf

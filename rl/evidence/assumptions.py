@@ -10,6 +10,7 @@ from rl.data.costs import described, shown_names
 from rl.data.findings import Fault, Finding
 from rl.data.task import Task
 from rl.data.words import listed
+from rl.envs.scenarios import LEAST_HELD_OUT, LEAST_SAMPLE
 from rl.ops.clusters import p_value_of_groups
 from rl.types import Array
 
@@ -43,12 +44,18 @@ ONE_EPISODE = (
     "draw them in reset from self.np_random. If the constructor draws them or takes the seed, set "
     "env.rebuild=true, and each episode gets a new instance."
 )
+TOO_FEW_SCENARIOS = (
+    "The scenarios are too few to say what a new one would cost, so no budget is certified, and "
+    f"the figures are for those listed. A fit needs {LEAST_SAMPLE} in each list that varies, and "
+    f"rl.evaluate needs {LEAST_HELD_OUT}. If there are no others, set env.all_scenarios=true."
+)
 # Under each of these, one episode is not independent of another.
 UNCERTIFIABLE = {
     Fault.REMEMBERS: REMEMBERS,
     Fault.COUPLED: COUPLED,
     Fault.COSTS_MORE_IN_USE: FAILED_AUDIT,
     Fault.DRIFTS: DRIFTS,
+    Fault.TOO_FEW_SCENARIOS: TOO_FEW_SCENARIOS,
 }
 # What the user hears of the other faults, before training starts.
 NOTES = {

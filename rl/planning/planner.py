@@ -68,6 +68,12 @@ def unfinished_entry(run: Run, status: str, reason: str) -> dict[str, Any]:
     return about | {"env": run.files["env"], "learner": run.files["learner"], "reason": reason}
 
 
+def _task_key(run: Run) -> str:
+    """Seeds hold out different scenarios, and still have one task."""
+    plain = run.plain | {"env": run.plain["env"] | {"split_seed": None}}
+    return digest([plain[key] for key in TASK])
+
+
 def _label(stage: str, run: Run) -> str:
     words = [run.task if stage in ("collect", "fit_autoencoder") else run.trial, run.part]
     if stage == "fit":
@@ -114,7 +120,7 @@ class Planner:
         if not planned:
             reasons = (each["reason"] for each in self._skipped.values())
             raise Unsuited(" ".join(dict.fromkeys(reasons)))
-        tasks = [digest([run.plain[k] for k in TASK]) for run, _ in planned]
+        tasks = [_task_key(run) for run, _ in planned]
         peers: dict[str, list[Job]] = {}
         for task, (_, jobs) in zip(tasks, planned, strict=True):
             peers.setdefault(task, []).append(jobs["calibrate"])

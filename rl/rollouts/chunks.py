@@ -13,6 +13,7 @@ from rl.envs.base import Simulator
 from rl.ops.seeds import derive
 from rl.rollouts.loop import roll_out
 from rl.rollouts.players import Player, Strategy
+from rl.types import Array
 
 T = TypeVar("T")
 
@@ -26,6 +27,7 @@ class Chunk(Generic[T]):
     seed: int
     episode_seeds: Sequence[int]  # empty for a simulator that seeds a batch as a whole
     digest: Callable[[Transitions], T]
+    scenarios: Array | None = None  # each episode's, if the user listed any
 
     @property
     def episodes(self) -> int:
@@ -52,6 +54,8 @@ def play_chunk(simulator: Simulator, chunk: Chunk[T]) -> ChunkResult[T]:
     def strategy(episodes: int, rng: np.random.Generator) -> Player:
         players.append(chunk.strategy(episodes, rng))
         simulator.assign(chunk.numbers, chunk.episode_seeds)
+        if chunk.scenarios is not None:
+            simulator.choose_scenarios(chunk.scenarios)
         return players[0]
 
     failures_before = simulator.failures

@@ -14,6 +14,7 @@ from rl.data.findings import Fault, Findings
 from rl.data.task import Task
 from rl.data.transitions import Transitions, concatenate
 from rl.envs.base import Environment, Simulator
+from rl.envs.scenarios import Order
 from rl.errors import InputError
 from rl.ops.seeds import derive
 from rl.progress import Progress
@@ -38,6 +39,7 @@ class Request(Generic[T]):
     digest: Callable[[Transitions], T]  # what to keep of each chunk of episodes
     max_steps: float = inf  # an episode starts only if it could run to the horizon within these
     first: int = 0  # the number of the first episode, for going on from an earlier request
+    order: Order | None = None  # of any scenarios; by default it is that for training
 
 
 @dataclass
@@ -146,7 +148,9 @@ class Runner:
             owners: list[Played[T]] = []
             for request, outcome, numbers in zip(requests, outcomes, rounds, strict=True):
                 for piece in self._cutter.cut(numbers, is_alone):
-                    chunk = self._chunk(request.strategy, piece, request.seed, request.digest)
+                    chunk = self._chunk(
+                        request.strategy, piece, request.seed, request.digest, request.order
+                    )
                     chunks.append(chunk)
                     owners.append(outcome)
             for owner, result in zip(owners, self._dispatcher.play(chunks), strict=True):
@@ -235,7 +239,15 @@ class Runner:
         return range(request.first + played.episodes, request.first + end)
 
     def _chunk(
-        self, strategy: Strategy, numbers: range, seed: int, digest: Callable[[Transitions], T]
+        self,
+        strategy: Strategy,
+        numbers: range,
+        seed: int,
+        digest: Callable[[Transitions], T],
+        order: Order | None = None,
     ) -> Chunk[T]:
         episode_seeds = self._cutter.episode_seeds(seed, numbers)
-        return Chunk(strategy, numbers, derive(seed, numbers.start), episode_seeds, digest)
+        listed = self.simulator.scenarios
+        scenarios = (order or listed.for_training)(seed, numbers) if listed else None
+        chunk_seed = derive(seed, numbers.start)
+        return Chunk(strategy, numbers, chunk_seed, episode_seeds, digest, scenarios)

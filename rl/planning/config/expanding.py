@@ -15,6 +15,7 @@ import yaml
 
 from rl.data.words import flattened, show
 from rl.envs.base import Environment
+from rl.envs.scenarios import KEYS as SCENARIO_KEYS
 from rl.errors import InputError
 from rl.learners.auto import Auto, Candidate, candidates
 from rl.learners.base import Learner
@@ -214,6 +215,9 @@ def _draft(composer: Composer, point: dict[str, Any], swept: dict[str, str]) -> 
         parent, leaf = section_of(rest, key)
         sections[key] = parent.pop(leaf, None)
     classes = {key: class_of(section, key) for key, section in sections.items()}
+    if any(sections["env"].get(key.removeprefix("env.")) for key in SCENARIO_KEYS):
+        given_seed = sections["env"].get("split_seed")
+        sections["env"]["split_seed"] = rest.get("seed") if given_seed is None else given_seed
     check_learner_class(classes["learner"])
     own_keys = composer.users_keys(str(point["experiment"])) if "experiment" in point else []
     return _Draft(rest, sections, classes, files, swept, given, own_keys)

@@ -1,9 +1,10 @@
 """Overrides in Hydra's grammar, as the values that each key takes."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -12,6 +13,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import QuotedString, RangeSweep, Sweep
 from hydra.errors import HydraException
 
+from rl.envs.scenarios import KEYS as SCENARIO_KEYS
 from rl.errors import InputError
 from rl.planning.config.workers import WORKERS
 
@@ -73,7 +75,7 @@ def key_and_text(override: str) -> tuple[str, str]:
 
 def sweep_in(key: str, text: str) -> Sweep | None:
     """The choice, range or interval that a text stands for, with its tags."""
-    if _is_plain_text(key, text) or key in BY_ACTION:
+    if _is_plain_text(key, text) or key in BY_ACTION or _scenarios_in_json(key, text):
         return None
     with _reading(key, text):
         value = _parser().parse_override(f"key={text}").value()
@@ -117,6 +119,8 @@ def _reading(key: str, text: str) -> Iterator[None]:
 def values_of(key: str, text: str) -> list[Any]:
     if key in BY_ACTION and re.fullmatch(r"\{[^{}]*\}", text):
         return [_by_action(key, text)]
+    if listed := _scenarios_in_json(key, text):
+        return [listed]
     if _is_plain_text(key, text):
         return [text]
 
@@ -137,6 +141,13 @@ def values_of(key: str, text: str) -> list[Any]:
         # range(0.1,0.4,0.1) reaches 0.30000000000000004, which must hash like a typed 0.3.
         values = [float(f"{v:.12g}") if isinstance(v, float) else v for v in values]
     return values
+
+
+def _scenarios_in_json(key: str, text: str) -> Any:
+    """Hydra's grammar takes no quoted keys, and a long list comes from a program."""
+    with suppress(ValueError):
+        return json.loads(text) if key in SCENARIO_KEYS else None
+    return None
 
 
 def _by_action(key: str, text: str) -> dict[str, str]:

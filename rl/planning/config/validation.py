@@ -14,6 +14,7 @@ from rl.errors import InputError, suggestion
 T = TypeVar("T")
 
 TARGET = "_target_"
+ARGUMENTS = ".kwargs.", ".scenarios.", ".reset_options."  # they go to the user's code as they are
 
 
 def class_of(section: Any, key: str) -> type[Any]:
@@ -58,10 +59,11 @@ def build(kind: type[T], values: Mapping[str, Any], key: str = "") -> T:
         raise _explained(error.errors()[0], kind, prefix) from None
     flags = {name: value for name, value in _leaves(given, prefix) if isinstance(value, bool)}
     for name, value in _leaves(asdict(built), prefix):  # type: ignore[call-overload]
-        takes_any_type = ".kwargs." in name or ".grid." in name
+        is_argument = any(part in name for part in ARGUMENTS)
+        takes_any_type = is_argument or ".grid." in name
         if name in flags and not isinstance(value, bool) and not takes_any_type:
             raise InputError(f"{name}={flags[name]} is not allowed: it should be a number.")
-        if isinstance(value, float) and not isfinite(value) and ".kwargs." not in name:
+        if isinstance(value, float) and not isfinite(value) and not is_argument:
             raise InputError(f"{name} must be a finite number, not {value}.")
     return built
 
