@@ -11,7 +11,7 @@ SHOWN_OVERALL = "BRL_OVERALL_PROGRESS"  # set for jobs whose command shows the p
 
 
 class Progress:
-    def __init__(self, what: str, total: int) -> None:
+    def __init__(self, what: str, total: float) -> None:
         self._what, self._total = what, total
         self._done = self._skipped = 0
         self._began = self._last_line = monotonic()
@@ -19,6 +19,10 @@ class Progress:
     def skip(self, count: int) -> None:
         """Count work that a checkpoint already holds."""
         self._skipped += count
+
+    def revise(self, total: float) -> None:
+        """The work has turned out to be so much in all."""
+        self._total = total
 
     def advance(self, count: int = 1) -> None:
         self._done += count

@@ -39,7 +39,10 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
         env = stages.env_of(run)
         with warming_up(workers_for(run), env):
             sample = sample_of(env, True, run.settings.evaluate.label, run.settings.max_steps)
-            others = {name: sample_of(stages.env_of(each)) for name, each in run.sources.items()}
+            others = {
+                name: sample_of(stages.env_of(each), max_steps=run.settings.max_steps)
+                for name, each in run.sources.items()
+            }
             check_task(run, "analyze", sample, others)
             check_reads_alike(run, env, sample.task)
             resources_for("fit", run, sample)

@@ -18,6 +18,7 @@ class Context:
     gamma_c: float = 1.0
     device: Device = "cpu"
     max_steps: int | None = None  # in the simulator, over the whole run
+    steps_given: int | None = field(default=None, kw_only=True)  # in place of the stage's share
     # The rest change no result.
     workers: Workers = 1  # for a slow simulator
     checkpoints: Checkpoints = field(default_factory=Checkpoints)  # by default, none are kept

@@ -32,6 +32,7 @@ from rl.learners.residual.learner import Residual
 from rl.learners.source import Source
 from rl.learners.table import Table, TooManyStates
 from rl.learners.uplift.learner import Uplift
+from rl.rollouts.allowances import steps_to_try
 
 # The learners whose keys `auto` takes, and all that it may list.
 WITH_KEYS: tuple[BatchLearner, ...] = Mftq(), Table(cells="auto"), Uplift(), Miql()
@@ -131,7 +132,8 @@ def _varied_episodes(outline: Outline) -> Sequence[Transitions]:
     """Random episodes, or none if they are short or often repeat a state."""
     task = outline.task
     is_short = task.horizon is not None and task.horizon < TUNING.medium_episode
-    if is_short or not task.layout.measured or not outline.play_at_random:
+    is_dear = TUNING.random_episodes * (task.horizon or 0) > steps_to_try(outline.max_steps)
+    if is_short or is_dear or not task.layout.measured or not outline.play_at_random:
         return []
     episodes = outline.play_at_random(TUNING.random_episodes)
     rows = np.vstack([episode.observation for episode in episodes])

@@ -8,7 +8,7 @@ from rl.data.context import Context
 from rl.data.costs import Costs
 from rl.data.task import Task
 from rl.families.base import Family
-from rl.rollouts.allowances import steps_for
+from rl.rollouts.allowances import allowed_steps
 
 # Beside a learner, tuning what the user runs today takes this share of the training's steps.
 INCUMBENT_SHARE = 0.25
@@ -39,7 +39,7 @@ class Goal(Context):
 
     def allowed_steps(self, task: Task) -> float:
         """The most steps that this fit may take in the simulator, or infinity."""
-        return self.share * steps_for("training", self.max_steps, task)
+        return self.share * allowed_steps("training", self, task)
 
     def for_part(self, name: str, share: float = 1.0) -> Self:
         """The goal of a further fit inside this one, with a share of its steps.

@@ -26,7 +26,6 @@ from rl.models.support import Support
 from rl.models.tabular.models import LogModels
 from rl.ops.seeds import derive
 from rl.rollouts import checks
-from rl.rollouts.allowances import steps_before_exploring
 from rl.rollouts.players import Strategy, at_any_setting
 from rl.rollouts.runner import Runner, whole
 from rl.types import Array
@@ -52,7 +51,6 @@ class Usage:
     plain: list[Experience] = field(default_factory=list)
     wrapped: list[Collected] = field(default_factory=list)  # a wrapper has changed their numbers
     is_seed_checked: bool = False
-    explorations: int = 0
     goal: Goal | None = None  # that of the whole fit, whose allowance all its parts share
 
     @property
@@ -107,7 +105,6 @@ class Source:
         if not self._explored:
             if self.explore is None:
                 raise InputError("A batch was asked of a source that has no way to explore.")
-            self.usage.explorations += 1
             experience = self.explore(self.env, self.affordable(goal))
             self.record(experience)
             self._explored.append(experience.batch)
@@ -145,16 +142,16 @@ class Source:
         whole = self.usage.goal
         if whole is None or whole.max_steps is None:
             return inf
-        # The run has set steps aside for the checks of only one exploration.
-        further = max(0, self.usage.explorations - 1)
-        checking = further * steps_before_exploring(self.task.horizon or 0)
-        return whole.allowed_steps(self.task) - self.usage.steps - checking
+        left = whole.allowed_steps(self.task) - self.usage.steps
+        if self.is_wrapped and not self.usage.plain:  # the report will need some plain episodes
+            left -= FEWEST_SHOWN_EPISODES * (self.task.horizon or 0)
+        return left
 
     def affordable(self, goal: Goal) -> Goal:
         """The goal, with no more steps than earlier fits on this source have left."""
         if self.is_model:
             return replace(goal, max_steps=None)
-        if not self.usage.steps or (left := self.steps_left()) == inf:
+        if (left := self.steps_left()) == inf:
             return goal
         if left < (self.task.horizon or 0):
             raise InputError(

@@ -40,8 +40,7 @@ def stage_settings(run: Run, stage: str) -> Values:
         case "probe":
             return _some(run, "probe")
         case "render":
-            render = {"episodes": run.videos, "is_capped": bool(run.settings.max_steps)}
-            return _some(run, "env", "budgets") | _incumbent(run) | {"render": render}
+            return _some(run, "env", "budgets", "render", "max_steps") | _incumbent(run)
     raise ValueError(f"there is no stage {stage}")
 
 
@@ -62,6 +61,8 @@ def _fitting(run: Run) -> Values:
     if learner.is_steered:
         keys.append("budgets")
         settings |= _incumbent(run) | ({} if run.logged else _allowance(run))
+    elif run.settings.max_steps and not run.collects:
+        settings |= _allowance(run)
     if run.logged and run.incumbent:
         settings["beside_an_incumbent"] = True
     if run.sources:

@@ -1,20 +1,29 @@
 """How `max_steps`, the cap on a run's simulator steps, is shared among its stages."""
 
-from math import inf
+from math import inf, log
 from typing import Literal
 
+import numpy as np
+
+from rl.data.context import Context
 from rl.data.task import Task
-from rl.envs import independence
 from rl.errors import InputError
 
 Stage = Literal["training", "calibration", "evaluation"]
 
-SHARES: dict[Stage, float] = {"training": 0.45, "calibration": 0.4, "evaluation": 0.15}
-LEAST_EPISODES = 200  # at full length; with fewer, some stage could not play all that it must
-VIDEOS_PER_BUDGET, VIDEO_BUDGETS = 2, 3
-# Shares of the cap, for what comes before training.
+LEAST_EPISODES = 30  # at full length; with fewer, some stage could not play all that it must
+
+# Shares of the cap that no stage has.
 EXAMINATION_SHARE = 0.05
-TRIAL_SHARE = 0.01
+TRIAL_SHARE = 0.01  # for each of two: one times the simulator, and one shows `auto` its episodes
+VIDEOS_SHARE = 0.01
+SET_ASIDE = EXAMINATION_SHARE + 2 * TRIAL_SHARE + VIDEOS_SHARE
+
+# A bound needs some dozens of episodes however few there are, and gains little from very many. So
+# training's share grows between these two sizes of run. All were set by hand.
+FEW_AND_MANY_EPISODES = (150, 3000)
+TRAINING_SHARES = (0.4, 0.65)
+CALIBRATION_SHARE = 0.8  # of what training leaves
 
 
 def steps_to_examine(max_steps: float | None) -> float:
@@ -23,35 +32,42 @@ def steps_to_examine(max_steps: float | None) -> float:
 
 
 def steps_to_try(max_steps: float | None) -> float:
-    """The most that the trial may take which times a simulator."""
+    """The most that one brief trial of a simulator may take."""
     return inf if max_steps is None else TRIAL_SHARE * max_steps
 
 
+def episodes_to_record(max_steps: float | None, horizon: int | None) -> float:
+    """The most episodes that the report's videos may take."""
+    return inf if max_steps is None else VIDEOS_SHARE * max_steps // (horizon or 1)
+
+
+def shares_for(episodes: float) -> dict[Stage, float]:
+    """Each stage's share of what the stages have, in a run of so many episodes."""
+    size = log(max(1, episodes))
+    training = float(np.interp(size, np.log(FEW_AND_MANY_EPISODES), TRAINING_SHARES))
+    calibration = CALIBRATION_SHARE * (1 - training)
+    return {
+        "training": training,
+        "calibration": calibration,
+        "evaluation": 1 - training - calibration,
+    }
+
+
 def steps_for(stage: Stage, max_steps: float | None, task: Task) -> float:
+    """A stage's usual share of the cap. It refuses a cap that is too low for any run."""
     if max_steps is None:
         return inf
     if not task.horizon:
         raise InputError("max_steps needs env.horizon, to know how long an episode can be.")
-    aside = steps_set_aside(task.horizon)
-    if max_steps < (least := aside + LEAST_EPISODES * task.horizon):
+    if max_steps < (least := LEAST_EPISODES * task.horizon):
         raise InputError(
             f"max_steps={max_steps:,} is too few to learn and certify a policy whose episodes have "
             f"up to {task.horizon:,} steps. Raise it to {least:,} or more, or lower env.horizon."
         )
-    return SHARES[stage] * (max_steps - aside)
+    return shares_for(max_steps / task.horizon)[stage] * (1 - SET_ASIDE) * max_steps
 
 
-def steps_set_aside(horizon: int) -> int:
-    """The most that the videos, and the checks that open each stage, can take."""
-    episodes = 1 + VIDEOS_PER_BUDGET * VIDEO_BUDGETS
-    return steps_before_exploring(horizon) + 3 * _steps_to_examine(horizon) + episodes * horizon
-
-
-def steps_before_exploring(horizon: int) -> int:
-    """The most that the checks take which open one exploration."""
-    return _steps_to_examine(horizon)
-
-
-def _steps_to_examine(horizon: int) -> int:
-    longest = min(horizon, independence.LONGEST)
-    return 4 * (independence.LEAST_STEPS + independence.SIDE_BY_SIDE * longest)
+def allowed_steps(stage: Stage, context: Context, task: Task) -> float:
+    """The most steps that the stage which has this context may take."""
+    usual = steps_for(stage, context.max_steps, task)
+    return context.steps_given if context.max_steps and context.steps_given else usual

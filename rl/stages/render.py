@@ -18,9 +18,9 @@ def run(call: Call) -> None:
     batch, episodes = data.get(TRANSITIONS, read_transitions), call.settings["render"]["episodes"]
     with TemporaryDirectory() as pictures:
         shown = policy, call.choice("env"), batch, budgets, episodes, call.context.seed
-        is_capped = call.settings["render"]["is_capped"]
+        max_steps = call.context.max_steps
         rendered = render(
-            Path(pictures), *shown, PROGRESS in data, tuned_incumbent(call), is_capped
+            Path(pictures), *shown, PROGRESS in data, tuned_incumbent(call), max_steps
         )
         for picture in Path(pictures).iterdir():
             call.out.put(picture.name, picture.read_bytes(), Path.write_bytes)

@@ -170,7 +170,7 @@ def test_steps_are_counted_and_one_setting_caps_them_all(more):
     ("more", "message"),
     [
         ("max_steps=100", "Raise it to"),
-        ("max_steps=9000 learner=dqn", "Training may take"),
+        ("max_steps=9000 learner=dqn learner.steps=9000", "Training may take"),
         ("max_steps=0", "max_steps=0 is not allowed"),
     ],
 )

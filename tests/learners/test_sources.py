@@ -28,7 +28,6 @@ from rl.learners.limits.simulators import LimitedSimulator
 from rl.learners.pooling import pooled
 from rl.learners.source import Source
 from rl.learners.table import Table
-from rl.rollouts.allowances import steps_before_exploring
 from rl.rollouts.players import at_random
 from tests.support import setting_means, toy
 
@@ -149,7 +148,7 @@ def test_fits_on_one_source_share_its_allowance():
     with pytest.raises(ValueError, match="max_steps leaves"):
         source.play(at_random(source.task.actions), int(allowed / 3), seed=0)
     Table().fit(source.wrapped(SimulatorWrapper), goal)
-    assert source.usage.steps + steps_before_exploring(3) == pytest.approx(allowed - 1.5, abs=1.5)
+    assert source.usage.steps == pytest.approx(allowed - 1.5, abs=1.5)
     with pytest.raises(ValueError, match="Give each fit its share"):
         Table().fit(source.wrapped(SimulatorWrapper), goal)
     assert len(source.modelled(source.env).batch(goal)) == 3 * Collect.episodes
@@ -160,8 +159,7 @@ def test_a_limit_leaves_a_wrapping_learner_some_of_the_cap():
     settings = {"learner": f"{OUTSIDE}:WithFee", "env.horizon": 3, "risk.limit": 2, "workers": 1}
     result = rl.fit(Menu, settings | {"max_steps": 6000, "collect.exploration": "random"})
     allowed = Goal(max_steps=6000).allowed_steps(result.policy.family.task)
-    left = allowed - steps_before_exploring(3)
-    assert result.simulator_steps["training"] == pytest.approx(left, abs=3)
+    assert result.simulator_steps["training"] == pytest.approx(allowed, abs=3)
     assert Menu.steps <= 6000
     assert result.frontier.budget.between(0, 1).all()
 

@@ -26,7 +26,7 @@ from rl.families.incumbents import incumbent_setting
 from rl.families.known_costs import never_costs
 from rl.ops.bellman import COSTS
 from rl.progress import Progress
-from rl.rollouts.allowances import steps_for
+from rl.rollouts.allowances import allowed_steps
 from rl.types import Array
 
 # The default allowance, set by hand: so many episodes for each collected one, within so many steps.
@@ -125,7 +125,7 @@ def _allowance(
     task = family.task
     data = request.data
     length = data.transitions / data.episodes
-    max_steps = steps_for("calibration", context.max_steps, task)
+    max_steps = allowed_steps("calibration", context, task)
     if request.brief and not request.episodes:
         least = LEAST_BRIEF_EPISODES * (task.horizon or length)
         max_steps = min(max_steps, max(data.steps or data.transitions, least))

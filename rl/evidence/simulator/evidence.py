@@ -41,7 +41,7 @@ from rl.learners.constant import MAX_CONSTANTS
 from rl.ops.bellman import COSTS
 from rl.ops.seeds import derive, stream
 from rl.progress import Progress
-from rl.rollouts.allowances import steps_for
+from rl.rollouts.allowances import allowed_steps
 from rl.rollouts.checks import check_max_cost
 from rl.rollouts.players import ScriptedPlayer, Strategy, at_random, at_setting, on_raw_dial
 from rl.rollouts.runner import Runner
@@ -265,7 +265,7 @@ def _played(
     progress = Progress("episodes", sum(counts))
     played = {}
     evaluator = EpisodeEvaluator(runner, policy.family.task, context, progress)
-    left = steps_for("evaluation", context.max_steps, runner.task)
+    left = allowed_steps("evaluation", context, runner.task)
     least = LEAST_EPISODES * (runner.task.horizon or 0)
     for i, ((kind, name), trial) in enumerate(trials.items()):
         if left < least:

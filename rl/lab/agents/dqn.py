@@ -175,7 +175,10 @@ class ReplayAgent(Agent):
         settings = self._settings
         steps = settings.tuning.round_updates / settings.updates_per_step
         steps = min(steps, settings.steps / settings.tuning.min_rounds)
-        return min(self._replay.episodes_in(steps), self._problem.simulator.capacity)
+        episodes = min(self._replay.episodes_in(steps), self._problem.simulator.capacity)
+        if self._problem.max_steps and self._task.horizon:  # only one may outlast the training
+            return min(episodes, 1 + (settings.steps - self._steps) // self._task.horizon)
+        return episodes
 
     def training_metrics(self) -> Point:
         return {"updates": self._updates, "loss": self._loss if self._updates else np.nan}

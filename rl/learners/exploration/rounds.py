@@ -14,6 +14,7 @@ from numpy.random import Generator
 
 from rl.data.actions import random_actions
 from rl.data.costs import Maxima, one_for_each
+from rl.data.defaults import is_default
 from rl.data.transitions import Transitions, concatenate
 from rl.deploy.policy import Policy
 from rl.deploy.storage import CERTIFICATE, FAMILY, WEIGHTS, policy_folder, read_policy
@@ -56,6 +57,7 @@ COARSER = 3  # with as many cells as a learner takes, something untried would al
 # So much of the last round follows the counts' best plans, which a learner then has to match.
 GREEDY_SHARE = 0.4
 INCUMBENT_SHARE = 0.15  # of each round, where the user runs something today
+LEAST_ROUND = 8  # episodes, under a cap on steps
 
 Shares = list[tuple[float, Strategy]]  # each strategy, after its share of a round's episodes
 
@@ -93,6 +95,12 @@ class Collect:
 
     def saved_policy(self) -> Policy | None:
         return read_policy(policy_folder(self.policy)) if self.policy else None
+
+    def within(self, episodes: float) -> "Collect":
+        """With fewer rounds, where the default ones would have too few of so many episodes."""
+        if not is_default(self, "rounds"):
+            return self
+        return replace(self, rounds=int(np.clip(episodes / LEAST_ROUND, 2, self.rounds)))
 
     def schedule(self) -> list[tuple[int, float]]:
         """Each round's episodes and ε."""
@@ -132,7 +140,8 @@ def explore(
 ) -> Iterator[Transitions]:
     """Yield each round after those already `done`. A round depends only on the ones before it."""
     rounds = list(done)
-    schedule = settings.schedule()
+    horizon = runner.task.horizon or 0
+    schedule = settings.within(max_steps / (horizon or 1)).schedule()
     saved = settings.saved_policy()
     actions = runner.task.actions
     if learner and settings.exploration == "risk_neutral":
@@ -144,6 +153,14 @@ def explore(
 
     for i in range(len(rounds), len(schedule)):
         episodes, epsilon = schedule[i]
+        played = sum(batch.episodes for batch in rounds)
+        steps_taken = sum(map(len, rounds))
+        steps_left = max_steps - steps_taken
+        if steps_left < horizon:
+            return
+        length = steps_taken / played if played else horizon or 1
+        still_wanted = sum(count for count, _ in schedule[i:])
+        progress.revise(played + min(still_wanted, steps_left / length))
         log.debug("round %d of %d, epsilon %.3f", i + 1, len(schedule), epsilon)
         shares: Shares = [(1, at_random(actions))]
         if saved:
@@ -161,12 +178,11 @@ def explore(
             shares = [(INCUMBENT_SHARE, noisy), *others]
 
         # What a round leaves of its share of the steps goes to the later ones.
-        steps_left = max_steps - sum(map(len, rounds))
         round_steps = steps_left / (len(schedule) - i)
         counts = np.diff(np.round(episodes * np.cumsum([0, *(share for share, _ in shares)])))
         chunks: list[Transitions] = []
         for k, (share, strategy) in enumerate(shares):
-            allowed = max(share * round_steps, runner.task.horizon or 0)
+            allowed = max(share * round_steps, horizon)
             allowed = min(allowed, steps_left - sum(map(len, chunks)))
             share_seed = derive(seed, "collect", i, *[k] * k)
             chunks += runner.play(strategy, int(counts[k]), share_seed, _whole, progress, allowed)

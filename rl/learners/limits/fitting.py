@@ -144,7 +144,8 @@ def _prepare_to_interact(
     if isinstance(learner, OnlineLearner):  # all three parts come out of its steps
         learner = learner.sized(task, goal)
         random_episodes = int(np.clip(RANDOM_SHARE * learner.steps / horizon, 1, random_episodes))
-        safest_learner = brief = learner.briefly(SAFEST_SHARE)
+        least_steps = learner.least_steps(horizon) if goal.max_steps else 2
+        safest_learner = brief = learner.briefly(SAFEST_SHARE, least_steps)
         spent = random_episodes * horizon + brief.workload(task, goal, horizon).steps
         learner = replace(learner, steps=max(brief.steps, learner.steps - int(spent)))
 

@@ -1,7 +1,7 @@
 """The settings of `mppo`."""
 
-from dataclasses import dataclass, replace
-from typing import Annotated, ClassVar, Self
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
 
 import numpy as np
 from annotated_types import Ge, Le, Len
@@ -99,11 +99,11 @@ class MppoSettings(OnlineLearner):
     clip_range: Positive = 0.2
     heads: Annotated[int, Ge(2), Le(201)] = 21  # for each cost, the settings to calibrate
 
-    def sized(self, task: Task, goal: Goal) -> Self:
-        horizon = task.horizon or self.tuning.assumed_horizon
-        allowed = goal.allowed_steps(task) - self.curve_steps(horizon)
-        default_steps = max(2, int(min(usual_steps(task), allowed)))
-        return replace(self, steps=self.steps or default_steps)
+    def wanted_steps(self, task: Task) -> int:
+        return self.steps or int(usual_steps(task))
+
+    def overrun(self, episode_steps: float) -> float:
+        return 0
 
     def workload(self, task: Task, goal: Goal, episode_steps: float) -> Workload:
         """It plays whole episodes, and so reports them all."""

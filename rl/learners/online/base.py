@@ -3,12 +3,14 @@
 from abc import abstractmethod
 from contextlib import closing
 from dataclasses import dataclass, replace
-from math import isclose
+from math import isclose, sqrt
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
+import numpy as np
 from annotated_types import Ge, Le, Len
 
+from rl.data.defaults import is_default
 from rl.data.summaries import Collected
 from rl.data.task import Task
 from rl.errors import InputError
@@ -26,6 +28,9 @@ from rl.rollouts.checks import check_horizon, check_same_task
 from rl.types import Count, Discount, NonNegative
 
 ROWS_SHOWN = 50_000  # transitions that a learner with no replay buffer keeps for the report
+# The most that these take of an allowance that is too small for the default sizes.
+CURVE_SHARE = 0.1
+WARMUP_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -99,10 +104,54 @@ class OnlineLearner(Learner):
     def variant(self) -> str:
         return f"λ={self.multiplier:g}" if self.multiplier else ""
 
-    def briefly(self, share: float) -> Self:
+    def briefly(self, share: float, least_steps: int = 2) -> Self:
         """A new learner with a share of these steps, and with the shortest learning curve."""
-        steps = max(2, int(share * self.steps))
-        return replace(self, steps=steps, evaluations=1, evaluation_episodes=1, start_from=None)
+        steps = max(least_steps, int(share * self.steps))
+        evaluations = min(1, self.evaluations)
+        return replace(
+            self, steps=steps, evaluations=evaluations, evaluation_episodes=1, start_from=None
+        )
+
+    def wanted_steps(self, task: Task) -> int:
+        """The steps that it trains for where nothing limits them."""
+        return self.steps
+
+    def least_steps(self, horizon: int) -> int:
+        """The fewest steps with which it can make any policy."""
+        return max(2, horizon)
+
+    def overrun(self, episode_steps: float) -> float:
+        """The most that its agent plays beyond `steps`, such as the rest of the last episode."""
+        return episode_steps
+
+    def sized(self, task: Task, goal: Goal) -> Self:
+        """The learner with those of its sizes that the user left alone lowered to the allowance."""
+        horizon = task.horizon or 0
+        steps = self.wanted_steps(task)
+        room = goal.allowed_steps(task) / len(self.separate_fits()) - self.overrun(horizon)
+        if steps + self.curve_steps(horizon) <= room:
+            return replace(self, steps=steps)
+        if not is_default(self, "steps"):
+            return self._with_curve_of((room - steps) / horizon)
+
+        learner = self._with_curve_of(max(room - steps, CURVE_SHARE * room) / horizon)
+        affordable = int(room - learner.curve_steps(horizon))
+        sizes = {"steps": min(steps, max(affordable, self.least_steps(horizon)))}
+        if warmup := is_default(self, "warmup") and getattr(self, "warmup", None):
+            sizes["warmup"] = min(warmup, max(1, int(WARMUP_SHARE * sizes["steps"])))
+        return replace(learner, **sizes)  # type: ignore[arg-type]
+
+    def _with_curve_of(self, episodes: float) -> Self:
+        """With at most so many episodes in its learning curve, which keeps its last point."""
+        episodes = max(1, episodes)
+        each = self.evaluation_episodes
+        evaluations = self.evaluations
+        if is_default(self, "evaluation_episodes"):
+            points = sqrt(2 * episodes) if is_default(self, "evaluations") else evaluations + 1
+            each = int(np.clip(episodes / min(points, evaluations + 1), 1, each))
+        if is_default(self, "evaluations"):
+            evaluations = int(np.clip(episodes // each - 1, 0, evaluations))
+        return replace(self, evaluations=evaluations, evaluation_episodes=each)
 
     def curve_steps(self, episode_steps: float) -> float:
         """The steps that its learning curve takes."""
@@ -110,8 +159,8 @@ class OnlineLearner(Learner):
 
     def workload(self, task: Task, goal: Goal, episode_steps: float) -> Workload:
         sized = self.sized(task, goal)
-        steps = len(self.separate_fits()) * (sized.steps + self.curve_steps(episode_steps))
-        return Workload(steps, sized.rows_kept(), sized.rows_kept())
+        each = sized.steps + sized.curve_steps(episode_steps) + self.overrun(episode_steps)
+        return Workload(len(self.separate_fits()) * each, sized.rows_kept(), sized.rows_kept())
 
     def check(self, task: Task, goal: Goal) -> None:
         needed = self.workload(task, goal, task.horizon or 0).steps

@@ -64,7 +64,8 @@ class OnlineFit(NamedTuple):
 
 def train(learner: Trainable, problem: OnlineProblem) -> OnlineFit:
     """Train a new agent, or go on from the problem's checkpoint."""
-    marks = np.unique(np.linspace(0, learner.steps, learner.evaluations + 1).round().astype(int))
+    first_mark = 0 if learner.evaluations else learner.steps
+    marks = np.linspace(first_mark, learner.steps, learner.evaluations + 1).round().astype(int)
     stops = np.union1d(marks, np.arange(0, learner.steps, STEPS_BETWEEN_STOPS))
     curve = LearningCurve(learner, problem)
     progress = Progress("steps", learner.steps)

@@ -17,7 +17,6 @@ from rl.learners.goal import Goal, incumbent_share
 from rl.learners.incumbent import IncumbentAlone, IncumbentTuner
 from rl.planning.config.settings import Settings
 from rl.planning.config.validation import TARGET, target_of
-from rl.rollouts.allowances import VIDEOS_PER_BUDGET
 from rl.types import TASK_KEYS
 
 # It puts a Python caller's objects back into an environment's settings, which only name them.
@@ -39,6 +38,7 @@ class Run:
     is_auto: bool = False  # the user chose `auto`, so any incumbent joins the pool
     others: tuple[Candidate, ...] = ()  # those of `auto` that need jobs beside the learner's
     part: str = ""  # in a run that is one such part of another, its name
+    members: int = 1  # in one of `separate_runs`, how many they are
     held_code: str | None = None  # a Python caller's incumbent, which the settings only name
     held_workers: Executor | None = None  # or a Dask client; the settings do not name it at all
 
@@ -75,6 +75,8 @@ class Run:
         if self.incumbent and not is_alone:
             tuning = incumbent_share(self.settings.max_steps, self.incumbent.has_parameters)
             share = tuning if self.learner.is_incumbent else 1 - tuning
+        if self.settings.max_steps and not self.part:
+            share /= self.members
         return Goal(max_steps=self.settings.max_steps, share=share)
 
     def with_learner(self, learner: Learner) -> "Run":
@@ -112,12 +114,6 @@ class Run:
         return self.collects and not getattr(self.env, "single_rows", False)
 
     @property
-    def videos(self) -> int:
-        """The videos for each budget shown. A cap on steps sets aside room for only a few."""
-        wanted = self.settings.render.episodes
-        return min(wanted, VIDEOS_PER_BUDGET) if self.settings.max_steps else wanted
-
-    @property
     def explorer(self) -> str:
         """The key of the learner that explores."""
         is_itself = explores_for_itself(self.learner, self.choices["collect.learner"])
@@ -126,12 +122,14 @@ class Run:
     def separate_runs(self) -> list["Run"]:
         """One for each of its learner's separate fits, whose sources train apart likewise."""
         sources = {name: source.separate_runs() for name, source in self.sources.items()}
+        learners = self.choices["learner"].separate_fits()
         return [
             replace(
                 self.with_learner(learner),
+                members=len(learners),
                 sources={name: runs[i] for name, runs in sources.items()},
             )
-            for i, learner in enumerate(self.choices["learner"].separate_fits())
+            for i, learner in enumerate(learners)
         ]
 
     @cached_property

@@ -23,6 +23,7 @@ from rl.reporting.behaviour import choices, floor_plans, portraits, recordings, 
 from rl.reporting.behaviour.examples import example_of
 from rl.reporting.behaviour.surrogate import action_groups
 from rl.reporting.behaviour.traces import traces
+from rl.rollouts.allowances import episodes_to_record
 from rl.rollouts.runner import Runner
 from rl.types import Array
 
@@ -40,14 +41,15 @@ def render(
     seed: int,
     online: bool,
     incumbent: Family | None,
-    is_capped: bool,
+    max_steps: int | None,
 ) -> Rendered:
     """Write the pictures into `folder`. `batch` is the data that the policy learned from.
 
-    A run whose steps are capped has no room for typical episodes.
+    A run whose steps are capped has no room for typical episodes, and may have none for videos.
     """
     seed = derive(seed, "render")
     floor = env.floor_plan()
+    affordable = episodes_to_record(max_steps, batch.task.horizon)
     behaviour = []
     if not isinstance(env, Environment) and not batch.task.actions.continuous:
         spread = _spread(budgets, MAX_ANIMATED_BUDGETS // batch.task.cost_count)
@@ -66,9 +68,11 @@ def render(
             floor_plans.policy_map(folder, floor, policy, shown),
             floor_plans.animation(folder, floor, paths),
         ]
-    elif isinstance(env, Environment) and episodes:
+    elif isinstance(env, Environment) and episodes and affordable:
+        recorded = _spread(budgets, int(min(3, affordable)))
+        takes = int(min(episodes, affordable / len(recorded)))
         try:
-            behaviour = _recordings(folder, env, policy, _spread(budgets, 3), episodes, seed)
+            behaviour = _recordings(folder, env, policy, recorded, takes, seed)
         except InputError as error:
             # A missing display library should not cost the user a finished policy's report.
             behaviour = [Exhibit("No recordings, since rendering failed.", text=str(error))]
@@ -89,7 +93,7 @@ def render(
     if batch.task.logged and is_tabular(batch.task):
         groups = tuple(action_groups(policy, batch, _spread(budgets[1:-1] or budgets, 3)))
     typical: tuple[Trace, ...] = ()
-    if isinstance(env, Environment) and episodes and not is_capped:
+    if isinstance(env, Environment) and episodes and not max_steps:
         with closing(env.open()) as simulator:
             typical = tuple(traces(Runner.on(simulator), policy, incumbent, budgets, seed))
     needs = needs_of(policy.family)

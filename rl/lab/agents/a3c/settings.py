@@ -55,6 +55,9 @@ class A3cSettings(OnlineLearner):
         if self.critic_learning_rate and self.optimizers == 1:
             raise ValueError("critic_learning_rate needs learner.optimizers=2")
 
+    def overrun(self, episode_steps: float) -> float:
+        return episode_steps + (self.workers - 1) * self.n_steps
+
     def threads(self) -> int:
         return self.workers
 

@@ -6,14 +6,16 @@ The defaults are the library's, except for smaller networks and a faster rate of
 suit a laptop, and for normalisation, without which results would depend on a task's units.
 """
 
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from annotated_types import Ge, Le, MaxLen
 
+from rl.data.defaults import is_default
 from rl.data.task import Task
 from rl.errors import require_extra
 from rl.learners.declarations import USUAL, Takes
+from rl.learners.goal import Goal
 from rl.learners.online.base import OnlineLearner
 from rl.models.network import Activation
 from rl.types import Array, Count, NonNegative, Positive, Probability, Width
@@ -21,6 +23,7 @@ from rl.types import Array, Count, NonNegative, Positive, Probability, Width
 Size = Annotated[int, Ge(1), Le(65_536)]
 Names = tuple[str, ...]
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
+LEAST_EPISODES_FOR_AN_ENV = 10
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,17 @@ class OnPolicy(WithSde):
         if self.steps < 2 * self.envs:
             raise ValueError("steps must be at least twice learner.envs")
 
+    def least_steps(self, horizon: int) -> int:
+        return self.envs * max(2, horizon)
+
+    def sized(self, task: Task, goal: Goal) -> Self:
+        """Under a small allowance it has fewer `envs`, so that each of them ends some episodes."""
+        envs = self.envs
+        if is_default(self, "envs"):
+            episodes = goal.allowed_steps(task) / (task.horizon or 1)
+            envs = int(max(1, min(envs, episodes / LEAST_EPISODES_FOR_AN_ENV)))
+        return Sb3.sized(replace(self, envs=envs), task, goal)
+
     @property
     def rollout(self) -> int:
         """`n_steps`, or fewer if the whole run is shorter."""
@@ -123,6 +137,9 @@ class OffPolicy(Sb3):
     def __post_init__(self) -> None:
         if self.train_freq == "episode" and self.envs > 1:
             raise ValueError("train_freq=episode needs learner.envs=1")
+
+    def overrun(self, episode_steps: float) -> float:
+        return self.envs * (episode_steps if self.train_freq == "episode" else self.train_freq)
 
     @property
     def has_hindsight(self) -> bool:
