@@ -354,3 +354,4 @@ class Rendered:
     traces: tuple[Trace, ...] = ()
     example: str | None = None  # an observation, as Python
     needs: tuple[str, ...] = ()  # which of "info" and "env" its `act` must be given
+    runs_code: bool = False  # of the user's, as a correction to their rule does

@@ -53,9 +53,11 @@ def tuned_by(learner: str) -> Wording | None:
     return next((each for each in WORDINGS.values() if each.tuner == learner), None)
 
 
-def code_to_load(certificate: Certificate, settings: Mapping[str, Any]) -> dict[str, str]:
+def code_to_load(
+    certificate: Certificate, settings: Mapping[str, Any], runs_code: bool
+) -> dict[str, str]:
     """The argument of `rl.load_policy` for any rule that the policy plays, as the run named it."""
-    plays_a_rule = any(m.parameters is not None for m in certificate.settings)
+    plays_a_rule = runs_code or any(m.parameters is not None for m in certificate.settings)
     return {"rule": settings["rule"]["function"]} if plays_a_rule else {}
 
 

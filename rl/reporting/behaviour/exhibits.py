@@ -96,8 +96,15 @@ def render(
     if isinstance(env, Environment) and episodes and not max_steps:
         with closing(env.open()) as simulator:
             typical = tuple(traces(Runner.on(simulator), policy, incumbent, budgets, seed))
-    needs = needs_of(policy.family)
-    return Rendered(tuple(behaviour), tuple(learning), groups, typical, example_of(batch), needs)
+    return Rendered(
+        tuple(behaviour),
+        tuple(learning),
+        groups,
+        typical,
+        example_of(batch),
+        needs_of(policy.family),
+        runs_code=code_name(policy.family) is not None,
+    )
 
 
 def _recordings(

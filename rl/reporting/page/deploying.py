@@ -32,7 +32,7 @@ def code_for(
     run = phrases.run
     names = certificate.costs
     needs = {"features": run.settings["env"].get("features")}
-    needs |= code_to_load(certificate, run.settings)
+    needs |= code_to_load(certificate, run.settings, bool(run.rendered and run.rendered.runs_code))
     given = {key: str(each).rpartition(":")[2] for key, each in needs.items() if each}
     given = {key: name if name.isidentifier() else f"your_{key}" for key, name in given.items()}
     arguments = "".join(f", {key}={name}" for key, name in given.items())

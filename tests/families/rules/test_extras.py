@@ -239,3 +239,20 @@ def test_a_fitted_policy_needs_the_same_wherever_it_acts(folder):
     for played in policy, from_info:
         with pytest.raises(InputError, match="takes `info`, which only a Gymnasium"):
             rl.evaluate(played, log, {"env.episode_key": "none"})
+
+
+@pytest.mark.slow
+def test_the_report_deploys_a_corrected_rule_with_the_rule_and_its_info(folder):
+    class Dosed(Patient):
+        action_space = gym.spaces.Box(0, 1, (1,))
+
+        def step(self, dose):
+            return super().step(float(dose[0]))
+
+    def half(observation, info):
+        return [info["meal"] / 2]
+
+    settings = {"learner": "residual", "rule.function": half, "learner.steps": 400, "budgets": [4]}
+    page = (rl.fit(Dosed, FEW | settings).save("results") / "report.html").read_text()
+    assert "rule=half)" in page
+    assert ".act(observation, info=info)" in page
