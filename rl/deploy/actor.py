@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rl.data.copies import copied
+from rl.data.decide import Decide
 from rl.data.extras import COST_KEY, ENV, INFO, info_of_decision
 from rl.data.files import check_version
 from rl.data.migrations import FORMAT_VERSION
@@ -51,7 +53,6 @@ class Actor:
         self._anything = np.ones((len(self._budget), len(self._task.actions)), bool)
         self._on_dial = True  # until the budget is changed mid-episode
         self._last: Decision | None = None
-        self._early_cost = 0.0  # what `decide` was told of before the first decision
 
     def act(
         self,
@@ -94,15 +95,12 @@ class Actor:
         actions = self._task.actions
         return actions.each(numbers)[0] if self._single else actions.stacked(numbers)
 
-    def decide(
-        self,
-        observation: Any,
-        reward: Any = 0,
-        cost: Any = 0,
-        mask: ArrayLike | None = None,
-        info: Any = None,
-    ) -> Any:
+    @cached_property
+    def decide(self) -> Decide:
         """`act`, in the form that a `simulate(decide, seed)` of `rl.from_callback` calls."""
+        return Decide(self._answer)
+
+    def _answer(self, observation: Any, reward: float, cost: Any, mask: Any, info: Any) -> Any:
         player = self._player
         if code_name(player.family) or self._features:
             observation = self._as_in_simulator(observation)
@@ -111,13 +109,11 @@ class Actor:
             info[COST_KEY] = cost
         if player.total is None:
             return self.act(observation, mask, info=info)
-        (amount,) = self._checked_costs(list(cost.values()) if isinstance(cost, Mapping) else cost)
         if player.step == 0:  # the environment counts this towards its first step
-            self._early_cost = float(amount)
+            self.decide.add(cost=cost)
             return self.act(observation, mask, info=info)
-        action = self.act(observation, mask, cost=amount + self._early_cost, info=info)
-        self._early_cost = 0.0
-        return action
+        amount = list(cost.values()) if isinstance(cost, Mapping) else cost
+        return self.act(observation, mask, cost=amount, info=info)
 
     @property
     def last_decision(self) -> Decision | None:
@@ -168,8 +164,6 @@ class Actor:
             state["memory"] = memory_as_plain(player.family, player.memory)
         if player.total is not None:
             state["total"] = player.total.tolist()
-        if self._early_cost:
-            state["early_cost"] = self._early_cost
         return json.dumps(state, separators=(",", ":"))
 
     @classmethod
@@ -191,7 +185,6 @@ class Actor:
             actor = cls(dial, state["budget"], np.random.default_rng(0), features, autoencoder)
             player = actor._player
             actor._on_dial = bool(state["on_dial"])
-            actor._early_cost = float(state.get("early_cost", 0.0))
             player.rng.bit_generator.state = state["random"]
             player.step = int(state["step"])
             player.knob[:] = state["knob"]

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rl.data.copies import copied
+from rl.data.decide import sum_of_costs
 from rl.data.extras import COST_KEY, info_of_decision
 from rl.envs.callback_run import Pause, Return, Simulation
 from rl.errors import InputError
@@ -30,7 +31,8 @@ def from_callback(
 
     That calls `decide(observation, reward=0, cost=0, mask=None, info=None)` for each action, with
     what has come in since the last decision. It returns the `(reward, cost)` that came in after the
-    last one, or None. Its further keyword arguments come from `env.kwargs` or `env.scenarios`.
+    last one, or None. It may instead call `decide.add(reward=0, cost=0)` as each comes in. Its
+    further keyword arguments come from `env.kwargs` or `env.scenarios`.
     """
     if not callable(simulate) or inspect.isgeneratorfunction(simulate):
         raise InputError(
@@ -110,11 +112,11 @@ class CallbackEnv(gymnasium.Env[Any, Any]):
         self._seen = None
         self._early = None
         after = early if isinstance(early, Return) else self._simulation().resume(action)
-        reward = _reward_in(after)
+        reward = after.reward
         cost = after.cost
         if isinstance(early, Pause):
-            reward += _reward_in(early)
-            cost = _sum_of(early.cost, cost)
+            reward += early.reward
+            cost = sum_of_costs(early.cost, cost)
         if isinstance(after, Pause):
             self._seen = seen = self._seen_at(after)
         is_over = self._seen is None
@@ -165,29 +167,3 @@ def _in_form_of(space: spaces.Space[Any], value: Any) -> Any:
     if isinstance(space, spaces.Box | spaces.MultiDiscrete | spaces.MultiBinary):
         return np.array(value, space.dtype).reshape(space.shape)
     return value
-
-
-def _reward_in(event: Pause | Return) -> float:
-    try:
-        return float(event.reward)
-    except (TypeError, ValueError):
-        raise InputError(f"A reward is one number, and not {event.reward!r:.80}.") from None
-
-
-def _sum_of(first: Any, second: Any) -> Any:
-    """Of two costs, each a number, a list or a dict by name. A plain 0 goes with any of those."""
-    if _is_nothing(first) or _is_nothing(second):
-        return second if _is_nothing(first) else first
-    try:
-        if isinstance(first, Mapping):
-            return {name: first.get(name, 0) + second.get(name, 0) for name in {**first, **second}}
-        return np.sum([first, second], axis=0).tolist()
-    except (TypeError, ValueError):
-        raise InputError(
-            f"The costs {first!r:.80} and {second!r:.80} differ in form. Give a number at every "
-            "decision or, for several costs, a dict with the same names."
-        ) from None
-
-
-def _is_nothing(cost: Any) -> bool:
-    return isinstance(cost, int | float) and cost == 0

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import greenlet
 
 from rl.data.copies import copied
+from rl.data.decide import Decide
 from rl.envs.callback_luck import Luck
 from rl.errors import InputError
 
@@ -26,7 +27,7 @@ class Pause(NamedTuple):
     """The arguments of a call of `decide`."""
 
     observation: Any
-    reward: Any
+    reward: float
     cost: Any
     mask: Any
     info: Any
@@ -35,7 +36,7 @@ class Pause(NamedTuple):
 class Return(NamedTuple):
     """What came in after the last decision."""
 
-    reward: Any
+    reward: float
     cost: Any
 
 
@@ -80,6 +81,7 @@ class _Call:
     def __init__(
         self, simulate: Callable[..., Any], seed: int, arguments: Mapping[str, Any]
     ) -> None:
+        self._decide = Decide(self._pause)
         self._whole = greenlet.greenlet(partial(simulate, self._decide, seed, **arguments))
         self._waiting = self._whole  # the one that called `decide`; a model may have its own
         self._is_cut = False
@@ -95,7 +97,10 @@ class _Call:
         except Exception as error:
             first = _first_raised(error)
             raise first from first.__cause__
-        return result if self.is_paused else _returned(result)
+        if self.is_paused:
+            return result
+        self._decide.add(*_returned(result))
+        return Return(*self._decide.collect())
 
     def unwind(self) -> None:
         self._is_cut = True
@@ -117,20 +122,18 @@ class _Call:
         self._whole.parent = greenlet.getcurrent()
         return self._waiting.switch(*answer)
 
-    def _decide(
-        self, observation: Any, reward: Any = 0, cost: Any = 0, mask: Any = None, info: Any = None
-    ) -> Any:
+    def _pause(self, observation: Any, reward: float, cost: Any, mask: Any, info: Any) -> Any:
         if self._is_cut:
             self._catches += 1
         if not self._is_cut or self._catches > MOST_CATCHES:
             assert self._whole.parent is not None
             self._waiting = greenlet.getcurrent()
-            pause = Pause(observation, reward, copied(cost), copied(mask), copied(info, False))
+            pause = Pause(observation, reward, cost, copied(mask), copied(info, False))
             action = self._whole.parent.switch(pause)
             if not self._is_cut:
                 return action
         elif self._catches > CATCHES_BEFORE_FORCE:
-            _cut_again_after(self._catches - CATCHES_BEFORE_FORCE, sys._getframe(1))
+            _cut_again_after(self._catches - CATCHES_BEFORE_FORCE, sys._getframe(2))
         raise EpisodeCut
 
 
@@ -149,15 +152,15 @@ def _cut_again_after(lines: int, frame: FrameType | None) -> None:
     sys.settrace(lambda *_: None)  # a frame's own tracer runs only while there is a global one
 
 
-def _returned(result: Any) -> Return:
+def _returned(result: Any) -> tuple[Any, ...]:
     if result is None:
-        return Return(0, 0)
+        return 0, 0
     if not (isinstance(result, tuple | list) and len(result) == 2):
         raise InputError(
             f"The simulation returned {result!r:.80}. It must return (reward, cost), for what came "
             "in after the last decision, or None."
         )
-    return Return(*copied(result))
+    return tuple(result)
 
 
 def _first_raised(error: BaseException) -> BaseException:

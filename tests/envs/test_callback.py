@@ -1,10 +1,12 @@
 """Simulations that call for each decision, as environments."""
 
 import gc
+import os
 import random
 import sys
 import types
 from contextlib import suppress
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -13,9 +15,16 @@ import simpy
 from gymnasium.utils.env_checker import check_env
 
 import rl
+from rl.data.risk import Risk
+from rl.data.task import Task
+from rl.deploy.actor import Actor
 from rl.envs.gym import Gym
+from rl.envs.spaces import actions_of, layout_of
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
+from rl.families.constant import ConstantFamily
+from rl.families.limited import LimitedFamily
+from rl.families.totals import layout_with_total
 
 SPACES = gym.spaces.Box(-1000, 1000, (1,)), gym.spaces.Discrete(2)
 
@@ -98,6 +107,19 @@ def test_what_comes_in_before_the_first_decision_and_after_the_last_is_counted()
     assert steps_of(rl.from_callback(lambda decide, _: decide([0]) and None, *SPACES), 0) == [
         (0, 0)
     ]
+
+
+def test_what_is_added_between_decisions_counts_once_towards_its_own_step():
+    def simulate(decide, seed):
+        decide([0])
+        decide.add(cost={"late": np.True_})
+        decide.add(1, {"late": np.True_, "lost": 3})
+        decide([1], reward=2)
+        decide.add(reward=4, cost=1)
+        return 8, 1
+
+    env = rl.from_callback(simulate, *SPACES)
+    assert steps_of(env, 0) == steps_of(env, 0) == [(3, {"late": 2, "lost": 3}), (12, 2)]
 
 
 def test_an_episode_with_no_decision_has_one_step():
@@ -233,3 +255,40 @@ def test_a_policy_plays_in_the_model_as_in_its_environment(folder):
         observation, _, is_over, _, _ = env.step(action)
     assert is_over
     assert set(actions) == {0, 1}
+
+
+def test_a_policy_with_a_limit_hears_of_every_cost_in_the_model():
+    def simulate(decide, seed):
+        decide.add(cost=1)
+        decide([0])
+        decide.add(cost=2)
+        decide([1], cost=4)
+
+    task = Task(layout_of(SPACES[0]), actions_of(SPACES[1]), 2)
+    within = ConstantFamily(replace(task, layout=layout_with_total(task.layout)), np.arange(2))
+    family = LimitedFamily(task.under(Risk(limit=9)), within, within, np.arange(9), np.zeros(0))
+    dial = types.SimpleNamespace(family=family, knobs_for=lambda *_: family.knobs[:1])
+    actor = Actor(dial, 1, np.random.default_rng(0), None, None)
+    simulate(actor.decide, 0)
+    assert actor.last_decision.seen.total.tolist() == [7]
+
+
+@pytest.mark.slow
+def test_workers_give_the_same_numbers_for_a_rule_that_takes_info_and_env(monkeypatch):
+    def simulate(decide, seed):
+        for _ in range(3):
+            luck = random.random() + np.random.random()
+            decide.add(reward=luck * decide([0], info={"luck": luck}), cost=luck)
+        decide.add(reward=1000 * (os.getpid() != parent))
+
+    def rule(observation, info, env):
+        return int(info["luck"] > 1 and env.action_space.n == 2)
+
+    parent = os.getpid()
+    monkeypatch.setattr("rl.rollouts.executors.SECONDS_BEFORE_WORKERS", 0)
+    settings = {"env.horizon": 3, "evaluate.episodes": 100, "calibrate.episodes": 100}
+    env = rl.from_callback(simulate, *SPACES)
+    alone, shared = (rl.evaluate(rule, env, settings | {"workers": n}) for n in (1, 2))
+    assert shared.cost.tolist() == alone.cost.tolist()
+    assert alone.reward[0] == pytest.approx(2, abs=0.4)
+    assert shared.reward[0] > 100  # so workers did play
