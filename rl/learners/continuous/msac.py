@@ -24,9 +24,13 @@ class Msac(MsacSettings, OnlineLearner):
     architecture = ("hidden",)
     multipliers: ClassVar[tuple[float]] = (0.0,)  # type: ignore[misc]  # one agent learns all
     keeps_best = False  # one point of the learning curve cannot judge a whole dial
+    plays_in_workers = True
 
     evaluations: Annotated[int, Ge(1), Le(1000)] = 10
     evaluation_episodes: Annotated[int, Ge(1), Le(100_000)] = 2
+
+    def overrun(self, episode_steps: float) -> float:
+        return 0
 
     def rows_kept(self) -> int:
         return min(self.steps, self.capacity)

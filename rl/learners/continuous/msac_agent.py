@@ -1,22 +1,27 @@
 """How `msac` acts and learns."""
 
-from collections.abc import Mapping
-from math import e, exp, log, pi
+from collections.abc import Callable, Mapping
+from functools import partial
+from math import ceil, e, exp, log, pi
+from typing import NamedTuple
 
 import numpy as np
 
 from rl.data.files import nested, under
-from rl.data.transitions import Transitions
+from rl.data.transitions import Transitions, concatenate
 from rl.errors import check_loss
 from rl.families.base import Family
 from rl.learners.continuous.networks import ActorAndCritics, Minibatch, state_action
+from rl.learners.continuous.positions import condition_at
 from rl.learners.continuous.settings import MsacSettings, MsacTuning
 from rl.learners.goal import Point
 from rl.learners.online.agent import Agent, OnlineProblem
-from rl.learners.online.stepping import Stepper
+from rl.learners.online.replay import ReplayBuffer
 from rl.models.features import Features, Scaler, fit_features
 from rl.models.mlp import Mlp
-from rl.ops.seeds import stream
+from rl.models.network import Network
+from rl.ops.seeds import derive, stream
+from rl.rollouts.players import Player, Strategy, at_random
 from rl.types import Array
 
 NORMAL_ENTROPY = 0.5 * log(2 * pi * e)  # of a standard normal
@@ -62,79 +67,130 @@ def actor_gradient(
     return gradient, entropy
 
 
+class FrozenActor(NamedTuple):
+    """The actor as it is during one round."""
+
+    features: Features
+    network: Network
+    tuning: MsacTuning
+
+
+class _Explorer(Player):
+    """A player that draws the actions of each episode under its own position."""
+
+    def __init__(
+        self, actor: FrozenActor, positions: Array, episodes: int, rng: np.random.Generator
+    ) -> None:
+        self._actor = actor
+        self._conditions = condition_at(positions, actor.tuning)[:, None]
+        self._rng = rng
+        self._step = 0
+
+    def choose(self, rows: Array, allowed: Array) -> Array:
+        actor = self._actor
+        features = actor.features(rows, np.full(len(rows), self._step))
+        outputs = actor.network(np.hstack([features, self._conditions], dtype=np.float32))
+        actions, _ = sample_action(outputs, self._rng.normal(size=allowed.shape), actor.tuning)
+        self._step += 1
+        return actions.astype(np.float32)
+
+    def keep(self, running: Array, cost: Array) -> None:
+        self._conditions = self._conditions[running]
+
+
 class MsacAgent(Agent):
-    """It plays a round of steps, and then takes that round's updates."""
+    """It plays a round of whole episodes, which workers can share, and then takes their updates."""
 
     def __init__(self, settings: MsacSettings, problem: OnlineProblem) -> None:
         self._settings = settings
         self._tuning = settings.tuning
         self._problem = problem
-        self._task = problem.simulator.task
-        self._stepper = Stepper(problem.simulator, problem.seed, settings.capacity)
+        self._task = problem.runner.task
+        self._total_steps = settings.steps
+        self._replay = ReplayBuffer(self._task, settings.capacity)
         self._networks: ActorAndCritics | None = None  # the warm-up sets their scales
+        self._episodes = 0
         self._steps = 0
         self._updates = 0
         self._log_temperature = log(self._tuning.initial_temperature)
-        self._position = 0.0  # of the episode under way
         self._loss = np.nan
         if problem.start:
             self.load_parameters(problem.start)
-        self._stepper.reset()
 
     def train_until(self, until: int) -> None:
-        settings = self._settings
-        round_steps = self._tuning.round_steps
-        while self._steps < until:
-            round_number, first = divmod(self._steps, round_steps)
-            self._play(round_number, first, min(round_steps, first + until - self._steps))
-            is_warm = self._networks or self._steps >= min(settings.warmup, settings.steps // 2)
-            round_is_over = self._steps % round_steps == 0 or self._steps == settings.steps
-            if is_warm and round_is_over:
-                self._learn(round_number)
+        block_steps = self._tuning.block_steps
+        while self._steps < until and (episodes := self._round_size()):
+            first_step = self._steps if self._networks else self._warmup_steps
+            self._play(episodes)
+            is_over = not self._round_size()
+            end = ceil(self._steps / block_steps) if is_over else self._steps // block_steps
+            if self._networks:
+                self._learn(range(first_step // block_steps, end))
+            elif self._steps >= first_step or is_over:
+                self._learn(range(max(0, min(first_step // block_steps, end - 1)), end))
 
-    def _play(self, round_number: int, first: int, end: int) -> None:
-        """Steps `first` to `end` of a round. It draws for all, so that a stop changes nothing."""
-        stepper = self._stepper
-        networks = self._networks
-        rng = stream(self._problem.seed, "play", round_number)
-        size = self._tuning.round_steps, len(self._task.actions)
-        noises = rng.normal(size=size)
-        random_actions = rng.uniform(-1, 1, size)
-        shares = rng.random(self._tuning.round_steps)
-        positions = networks.positions(shares) if networks else np.zeros(len(shares))
-        actor = networks.actor.network() if networks else None
-        for i in range(first, end):
-            if networks and actor:
-                time = np.array([stepper.time])
-                state = networks.states(stepper.rows, time, np.array([self._position]))
-                action, _ = sample_action(actor(state)[0], noises[i], self._tuning)
-            else:
-                action = random_actions[i]
-            if stepper.step(action.astype(np.float32)).over:
-                stepper.reset()
-                self._position = float(positions[i])
-        self._steps += end - first
+    @property
+    def _warmup_steps(self) -> int:
+        return min(self._settings.warmup, self._total_steps // 2)
 
-    def _learn(self, round_number: int) -> None:
+    def _round_size(self) -> int:
+        """Only episodes that could run to the horizon within the steps are begun."""
         tuning = self._tuning
-        replay = self._stepper.replayed()
-        rng = stream(self._problem.seed, "learn", round_number)
-        is_first = self._networks is None
-        networks = self._networks or self._build_networks(fit_features(replay))
-        if is_first or round_number % tuning.rounds_between_surveys == 0:
-            networks.measure_sizes(replay)
-            networks.find_trade_off(replay, rng)
-        per_round = tuning.round_steps * self._settings.updates_per_step
-        updates = int((round_number + 1) * per_round) - int(round_number * per_round)
-        if not updates:
-            return
-        learning_rate = self._learning_rate()
-        for minibatch in networks.minibatches(replay, updates, rng):
-            loss = self._update(networks, minibatch, learning_rate)
-        self._loss = check_loss(loss)
+        if not self._episodes:
+            length = float(self._task.horizon or self._total_steps)
+        else:
+            length = self._steps / self._episodes
+        steps = max(tuning.block_steps, self._total_steps / tuning.rounds)
+        if not self._networks:
+            steps = self._warmup_steps - self._steps
+        wanted = max(self._settings.round_episodes, round(steps / length))
+        room = (self._total_steps - self._steps) // (self._task.horizon or length)
+        least = 0 if self._episodes else 1
+        return int(min(self._problem.runner.evened(wanted), max(room, least)))
 
-    def _learning_rate(self) -> float:
-        remaining = 1 - self._steps / self._settings.steps
+    def _play(self, episodes: int) -> None:
+        seed = derive(self._problem.seed, "play", self._episodes)
+        batch, _ = self._problem.runner.play_noted(self._explorers(episodes, seed), episodes, seed)
+        self._replay.add(batch)
+        self._episodes += episodes
+        self._steps += len(batch)
+
+    def _explorers(self, episodes: int, seed: int) -> Callable[[slice], Strategy]:
+        """The strategy for any slice of a round's episodes."""
+        networks = self._networks
+        if networks is None:
+            return lambda _: at_random(self._task.actions)
+        actor = FrozenActor(networks.features, networks.actor.network(), self._tuning)
+        positions = networks.positions(stream(seed, "positions").random(episodes))
+        return lambda part: partial(_Explorer, actor, positions[part])
+
+    def _learn(self, blocks: range) -> None:
+        """Take the updates that these blocks of played steps have earned."""
+        tuning = self._tuning
+        replay = self._replay.batch
+        networks = self._networks
+        if networks is None:
+            networks = self._build_networks(fit_features(replay))
+            self._survey(networks, stream(self._problem.seed, "first survey"))
+        per_block = tuning.block_steps * self._settings.updates_per_step
+        for block in blocks:
+            rng = stream(self._problem.seed, "learn", block)
+            if block % tuning.blocks_between_surveys == 0:
+                self._survey(networks, rng)
+            updates = int((block + 1) * per_block) - int(block * per_block)
+            if not updates:
+                continue
+            learning_rate = self._learning_rate(block * tuning.block_steps)
+            for minibatch in networks.minibatches(replay, updates, rng):
+                loss = self._update(networks, minibatch, learning_rate)
+            self._loss = check_loss(loss)
+
+    def _survey(self, networks: ActorAndCritics, rng: np.random.Generator) -> None:
+        networks.measure_sizes(self._replay.batch)
+        networks.find_trade_off(self._replay.batch, rng)
+
+    def _learning_rate(self, steps: int) -> float:
+        remaining = max(0, 1 - steps / self._total_steps)
         return self._settings.learning_rate * min(1, remaining / self._tuning.decay_share)
 
     def _update(self, networks: ActorAndCritics, batch: Minibatch, learning_rate: float) -> float:
@@ -174,8 +230,11 @@ class MsacAgent(Agent):
     def training_metrics(self) -> Point:
         return {"updates": self._updates, "loss": self._loss}
 
+    def played(self) -> tuple[int, int]:
+        return self._episodes, self._steps
+
     def batch(self) -> Transitions:
-        return self._stepper.batch()
+        return concatenate([self._replay.batch])
 
     def parameters(self) -> dict[str, Array]:
         if not self._networks:
@@ -193,11 +252,10 @@ class MsacAgent(Agent):
         self._log_temperature = float(parameters["temperature"])
 
     def training_state(self) -> dict[str, Array]:
-        counts = np.array([self._steps, self._updates, self._position, self._loss])
-        return nested("stepper", self._stepper.state()) | {"counts": counts}
+        counts = np.array([self._episodes, self._steps, self._updates, self._loss])
+        return nested("replay", self._replay.state()) | {"counts": counts}
 
     def load_training_state(self, saved: Mapping[str, Array]) -> None:
-        self._stepper.restore(under("stepper", saved))
-        steps, updates, self._position, self._loss = saved["counts"].tolist()
-        self._steps = int(steps)
-        self._updates = int(updates)
+        self._replay.restore(under("replay", saved))
+        *counts, self._loss = saved["counts"].tolist()
+        self._episodes, self._steps, self._updates = map(int, counts)

@@ -35,8 +35,9 @@ class ConditionedTuning:
 class MsacTuning(ConditionedTuning):
     """The further numbers of `msac`."""
 
-    round_steps: int = 32  # a round is so many steps, and then their updates
-    rounds_between_surveys: int = 32
+    block_steps: int = 32  # the minibatches for so many played steps are drawn together
+    blocks_between_surveys: int = 32
+    rounds: int = 400  # of playing and then learning, where episodes are short enough
     policy_delay: int = 2  # critic updates for each of the actor's (Fujimoto et al., 2018)
     target_entropy: float = -1.0  # for each part of the action (Haarnoja et al., 2018)
     initial_temperature: float = 0.1
@@ -77,6 +78,7 @@ class MsacSettings(ConditionedSettings):
 
     steps: Annotated[Count, Ge(2)] = 150_000
     updates_per_step: Annotated[Positive, Le(64)] = 0.33
+    round_episodes: Annotated[int, Ge(1), Le(10_000)] = 2  # at least, played between updates
     warmup: Count = 2000  # random steps, which also set the scale of the observations
     capacity: Count = 1_000_000
 
