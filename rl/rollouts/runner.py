@@ -195,18 +195,23 @@ class Runner:
         return [played.digests for played in self.play_all(requests, progress)]
 
     def play_noted(
-        self, strategy_for: Callable[[slice], Strategy], episodes: int, seed: int
+        self,
+        strategy_for: Callable[[slice], Strategy],
+        episodes: int,
+        seed: int,
+        stays_here: bool = False,
     ) -> tuple[Transitions, list[Any]]:
         """Episodes that each have instructions of their own, and the players' notes, in order.
 
         `strategy_for` gives the strategy for a slice of the episodes. A player's notes are what its
-        method `notes` returns after its last step.
+        method `notes` returns after its last step. With `stays_here`, no worker plays.
         """
         chunks = [
             self._chunk(strategy_for(slice(piece.start, piece.stop)), piece, seed, whole)
             for piece in self._cutter.cut(range(episodes), is_alone=True, evenly=True)
         ]
-        results = list(self._dispatcher.play(chunks))
+        dispatcher = Dispatcher(self.simulator) if stays_here else self._dispatcher
+        results = list(dispatcher.play(chunks))
         return concatenate([each.digest for each in results]), [each.notes for each in results]
 
     def play_here(self, strategy: Strategy, episodes: int, seed: int) -> Transitions:

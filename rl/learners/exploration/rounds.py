@@ -43,7 +43,7 @@ from rl.rollouts.players import (
     with_knobs,
     with_noise,
 )
-from rl.rollouts.runner import Runner
+from rl.rollouts.runner import Request, Runner, whole
 from rl.types import Array, Count, Discount, Probability
 
 log = logging.getLogger(__name__)
@@ -179,17 +179,33 @@ def explore(
 
         # What a round leaves of its share of the steps goes to the later ones.
         round_steps = steps_left / (len(schedule) - i)
-        counts = np.diff(np.round(episodes * np.cumsum([0, *(share for share, _ in shares)])))
-        chunks: list[Transitions] = []
-        for k, (share, strategy) in enumerate(shares):
-            allowed = max(share * round_steps, horizon)
-            allowed = min(allowed, steps_left - sum(map(len, chunks)))
-            share_seed = derive(seed, "collect", i, *[k] * k)
-            chunks += runner.play(strategy, int(counts[k]), share_seed, _whole, progress, allowed)
+        seeds = [derive(seed, "collect", i, *[k] * k) for k in range(len(shares))]
+        requests = list(_requests(shares, seeds, episodes, runner, round_steps, steps_left))
+        chunks = [chunk for each in runner.play_all(requests, progress) for chunk in each.digests]
         if not chunks:
             return
         rounds.append(concatenate(chunks))
         yield rounds[-1]
+
+
+def _requests(
+    shares: Shares,
+    seeds: list[int],
+    episodes: int,
+    runner: Runner,
+    round_steps: float,
+    steps_left: float,
+) -> Iterator[Request[Transitions]]:
+    """A round's request for each strategy. They play at once, so each gets its steps beforehand."""
+    edges = np.cumsum([0, *(share for share, _ in shares)])
+    counts = np.diff(np.round(episodes * edges)).astype(int)
+    allowances = np.full(len(shares), inf)
+    if round_steps < inf and (horizon := runner.task.horizon):
+        affordable = runner.evened(int(round_steps / horizon))
+        wanted = horizon * np.minimum(counts, np.maximum(1, np.diff(np.round(affordable * edges))))
+        allowances = np.diff(np.minimum(np.cumsum([0, *wanted]), steps_left))
+    for (_, strategy), count, seed, steps in zip(shares, counts, seeds, allowances, strict=True):
+        yield Request(strategy, int(count), seed, whole, float(steps))
 
 
 def _explorers(
@@ -241,10 +257,6 @@ def _across_the_dial(policy: Policy, budget: Any, episodes: int, rng: Generator)
         bounds = np.array([one_for_each(budget, task.costs, "collect.budget")])
     budgets = rng.uniform(bounds.min(axis=0), bounds.max(axis=0), (episodes, task.cost_count))
     return with_knobs(policy.family, policy.knobs_for(budgets, rng), rng)
-
-
-def _whole(batch: Transitions) -> Transitions:
-    return batch
 
 
 def _cost_blind(learner: BatchLearner) -> BatchLearner:

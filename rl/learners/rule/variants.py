@@ -128,9 +128,12 @@ def watched_episodes(
     family: RuleFamily, runner: Runner, episodes: int, seed: int
 ) -> tuple[Transitions, Episodes]:
     """Episodes at random settings, and what the rule saw. It refuses a state that is shared."""
-    seen: Episodes = []
     changes = Changes() if episodes == 1 else None  # a replay of many would take too many steps
-    batch = runner.play_here(partial(_Watched, family, seen, changes), episodes, seed)
+    # A worker might be unable to send back an `info`, an environment or a raw observation.
+    stays_here = bool(changes or family.needs or family.task.feature_function)
+    strategy = partial(_Watched, family, changes)
+    batch, notes = runner.play_noted(lambda _: strategy, episodes, seed, stays_here)
+    seen = [episode for chunk in notes for episode in chunk]
     if changes:
         changes.check_harmless(batch, runner, seed)
     if ENV not in family.needs:  # `_Watched` has checked one that needs a running environment
@@ -187,19 +190,14 @@ class _Watched(FamilyPlayer):
     """A player that keeps each episode's first observations."""
 
     def __init__(
-        self,
-        family: RuleFamily,
-        seen: Episodes,
-        changes: Changes | None,
-        episodes: int,
-        rng: np.random.Generator,
+        self, family: RuleFamily, changes: Changes | None, episodes: int, rng: np.random.Generator
     ) -> None:
         super().__init__(family, rng, rng.choice(family.knobs, episodes))
         self._family = family
         self._changes = changes
         self._seen: Episodes = [[] for _ in range(episodes)]
         self._steps_kept = SHOWN_STEPS * _example_count(family.task) // EXAMPLES
-        seen += self._seen
+        self._all_seen = self._seen  # `keep` drops the episodes that end
 
     def _act(self, now: Situation) -> tuple[Array, Array]:
         family = self._family
@@ -219,3 +217,6 @@ class _Watched(FamilyPlayer):
     def keep(self, running: Array, cost: Array) -> None:
         super().keep(running, cost)
         self._seen = list(compress(self._seen, running))
+
+    def notes(self) -> Episodes:
+        return self._all_seen
