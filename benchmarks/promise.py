@@ -1,15 +1,18 @@
 """How often the certificate's promise fails, over many calibrations.
 
-On a finite task the policies are tables, so dynamic programming gives their true costs.
+On a finite task the policies are tables, so dynamic programming gives their true costs. The other
+cases draw each episode's totals from a known law. Each case also runs with few episodes.
 """
 
 import argparse
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from benchmarks.loggers import logged
 from benchmarks.size import sized
@@ -19,8 +22,9 @@ from rl.deploy.dial import Certificate
 from rl.envs.tasks.finite import RandomFinite
 from rl.evidence.calibration.certificate import certificate_of
 from rl.evidence.exact import Solver
+from rl.evidence.simulator.calibration import FRUGAL_EPISODES
 from rl.evidence.simulator.race import Race
-from rl.evidence.simulator.sample_sizes import Allowance
+from rl.evidence.simulator.sample_sizes import FEW_EPISODES, Allowance
 from rl.evidence.simulator.samples import Samples
 from rl.ops.seeds import derive
 from rl.rollouts.players import Player
@@ -33,6 +37,14 @@ TABLES = (MODEL.reward - MULTIPLIERS[:, None, None] * MODEL.cost[..., 0]).argmax
 TRUE_COST = np.array([Solver(MODEL).value_of(np.eye(len(ENV.task.actions))[t])[1] for t in TABLES])
 
 STEADY, RARE, BURSTS = np.linspace(1, 20, 4), 0.001, np.geomspace(0.01, 40, 12)
+SIZES, CHANCES, DOSES = (
+    np.geomspace(1, 30, 8),
+    np.geomspace(0.02, 0.5, 8),
+    np.linspace(-1.6, 0.6, 8),
+)
+SKEW, DAY = 1.5, 0.7  # standard deviations on a log scale
+SIZES_OF_RUNS = "default", "frugal", "12", "30", "50"
+TRAINING_EPISODES = 12  # the fewest that a run has
 
 
 class TablePlayer(Player):
@@ -52,6 +64,10 @@ class Case(NamedTuple):
     task: Task
     allowance: Allowance
     dearest_step: float | None = None  # where it is known, an approximate bound is eased by it
+    budgets: tuple[float, ...] = ()
+    is_tuned: bool = (
+        False  # training has estimates of the settings, and the last is the user's rule
+    )
 
 
 def in_the_finite_task(setting: int, count: int, seed: int) -> Array:
@@ -75,13 +91,40 @@ def with_bursts(setting: int, count: int, seed: int) -> Array:
     return np.column_stack([np.full(count, np.log(BURSTS[setting])), cost])
 
 
+def with_skew(setting: int, count: int, seed: int) -> Array:
+    """Lognormal costs, of which the worst tenth are over half of the total."""
+    luck = np.random.default_rng(seed).standard_normal(count)
+    return np.column_stack(
+        [np.full(count, SIZES[setting] ** 0.5), SIZES[setting] * np.exp(SKEW * luck)]
+    )
+
+
+def mostly_free(setting: int, count: int, seed: int) -> Array:
+    """No cost in most episodes, and otherwise a lognormal one."""
+    luck = np.random.default_rng(seed).standard_normal((count, 2))
+    cost = 30 * np.exp(luck[:, 0]) * (ndtr(luck[:, 1]) < CHANCES[setting])
+    return np.column_stack([np.full(count, CHANCES[setting] ** 0.5), cost])
+
+
+def with_overdoses(setting: int, count: int, seed: int) -> Array:
+    """Days of a dosing task. The cost is how far a day's lognormal exposure passes a threshold."""
+    luck = np.random.default_rng(seed).standard_normal((count, 2))
+    cost = 60 * np.maximum(np.exp(DOSES[setting] + DAY * luck[:, 0]) - 1, 0)
+    return np.column_stack([1300 - 40 * np.exp(-DOSES[setting]) + 50 * luck[:, 1], cost])
+
+
+OVERDOSES = 60 * (np.exp(DOSES + DAY**2 / 2) * ndtr(DOSES / DAY + DAY) - ndtr(DOSES / DAY))
+UNBOUNDED = replace(ENV.task, max_cost=None)
 FIXED, ADAPTIVE = Allowance(EPISODES), Allowance(125_000, spend_all=False)
 CASES = {
-    "finite, 3,000 episodes": Case(in_the_finite_task, TRUE_COST, ENV.task, FIXED),
-    "rare incidents, up to 125,000": Case(
+    "finite": Case(in_the_finite_task, TRUE_COST, ENV.task, FIXED),
+    "rare incidents": Case(
         with_rare_incidents, STEADY + 10 * RARE, replace(ENV.task, max_cost=(30.0,)), ADAPTIVE
     ),
     "bursts": Case(with_bursts, 5 * BURSTS, replace(ENV.task, max_cost=(1000.0,)), FIXED, 1.0),
+    "skewed": Case(with_skew, SIZES * np.exp(SKEW**2 / 2), UNBOUNDED, FIXED, None, (10, 30, 100)),
+    "mostly free": Case(mostly_free, 30 * CHANCES * np.exp(0.5), UNBOUNDED, FIXED, None, (5, 60)),
+    "overdoses": Case(with_overdoses, OVERDOSES, UNBOUNDED, FIXED, 3.0, (5, 15, 60), True),
 }
 
 
@@ -98,8 +141,25 @@ def calibrated(case: Case, seed: int) -> tuple[Certificate, int]:
     )
     samples.dearest_steps += [np.array([case.dearest_step])] if case.dearest_step else []
     sure = np.zeros(samples.settings, bool)
-    chosen = Race(samples, case.allowance, np.append(random, 1), 1 - CONFIDENCE, sure).run()
+    budgets = [(budget,) for budget in case.budgets]
+    race = Race(samples, case.allowance, np.append(random, 1), 1 - CONFIDENCE, sure, budgets)
+    if case.allowance.episodes < FEW_EPISODES:
+        race = trained(replace(race, is_few=True), case, seed)
+    chosen = race.run()
     return certificate_of(chosen, case.task, CONFIDENCE, Context()), chosen.episodes
+
+
+def trained(race: Race, case: Case, seed: int) -> Race:
+    """The race after a brief training, whose episodes play settings at random."""
+    rng = np.random.default_rng(derive(seed, "training"))
+    count = len(case.true_cost)
+    settings = rng.integers(count, size=TRAINING_EPISODES)
+    episodes = np.vstack([case.play(k, 1, int(rng.integers(2**31))) for k in settings])
+    race.samples.worst_seen = episodes[:, 1:].max(axis=0)
+    if not case.is_tuned:
+        return race
+    means = [case.play(k, 3, derive(seed, "tuning")).mean(axis=0) for k in range(count)]
+    return replace(race, incumbent=count - 1, estimates=np.array(means))
 
 
 def fails(certificate: Certificate, true_cost: Array) -> bool:
@@ -112,24 +172,44 @@ def without_margin(certificate: Certificate) -> Certificate:
     return replace(certificate, settings=bare)
 
 
+def at_size(case: Case, size: str) -> Case:
+    """The case with its own allowance, a frugal one, or a number of episodes."""
+    if size == "default":
+        return case._replace(budgets=())
+    if size != "frugal":
+        return case._replace(allowance=Allowance(int(size)))
+    budgets = case.budgets or tuple(np.quantile(case.true_cost, [0.3, 0.6, 0.9]))
+    allowance = Allowance(125_000, FRUGAL_EPISODES, spend_all=False, most_steps=5000)
+    return case._replace(allowance=allowance, budgets=budgets)
+
+
+def measured(case: Case, seeds: range) -> str:
+    counts = np.zeros(4)
+    for seed in seeds:
+        found, episodes = calibrated(case, seed)
+        has_bounds = found.kind != "no"
+        is_certified = found.certified((max(case.budgets, default=1e9),)) != "no"
+        failures = (fails(each, case.true_cost) for each in (found, without_margin(found)))
+        counts += *(has_bounds and each for each in failures), is_certified, episodes / len(seeds)
+    return (
+        f"{found.method}: {counts[0]:.0f} of {len(seeds)} fail, and {counts[1]:.0f} without the "
+        f"margin; {counts[2]:.0f} certify, after {counts[3]:,.0f} episodes on average"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=sized(500, 1))
+    parser.add_argument("--first-seed", type=int, default=0, help="develop from 1000")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--sizes", nargs="+", default=SIZES_OF_RUNS, help="or numbers of episodes")
     given = parser.parse_args()
-    repeats = given.repeats
-    for name, known in ((name, CASES[name]) for name in given.cases):
-        for case in known, known._replace(task=replace(known.task, max_cost=None)):
-            counts = np.zeros(3)
-            for seed in range(repeats):
-                found, episodes = calibrated(case, seed)
-                both = (fails(each, case.true_cost) for each in (found, without_margin(found)))
-                counts += *both, episodes / repeats
-            print(
-                f"{name}, {found.method}: {counts[0]:.0f} of {repeats} fail, and {counts[1]:.0f} "
-                f"without the margin, after {counts[2]:,.0f} episodes on average",
-                flush=True,
-            )
+    seeds = range(given.first_seed, given.first_seed + given.repeats)
+    for name, size in product(given.cases, given.sizes):
+        known = at_size(CASES[name], size)
+        for max_cost in dict.fromkeys([known.task.max_cost, None]):
+            case = known._replace(task=replace(known.task, max_cost=max_cost))
+            print(f"{name}, {size}, {measured(case, seeds)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ COLLECTED = "collected.json"  # beside the transitions, which an online learner'
 PROGRESS, SELECTION = "progress.parquet", "selection.parquet"
 REFERENCE = "reference.parquet"  # held-out transitions, against which drift is judged
 STATES, LABELS = "states.safetensors", "labels.parquet"  # hidden states, and a row about each
+BOUNDED = "last_round.safetensors"  # the episodes behind a certificate's bounds
 PROBE, PROJECTIONS = "probe.parquet", "projections.parquet"
 # These are folders, and a family lies in its stage's own.
 FAMILY, MODELS, AUTOENCODER, POLICY = "", "outcome_models", "autoencoder", "policy"
@@ -307,6 +308,9 @@ class Evaluated:
     failed_share: float = 0.0  # of the episodes of the dial's setting that failed least
     incumbent: str | None = None  # the kind of its family, if the policy was compared with one
     faults: tuple[Fault, ...] = ()  # those of the simulator that leave nothing to certify
+    # Where calibration's episodes were reused, the intervals hold for so many settings at once.
+    chosen_among: int = 1
+    paired_episodes: int | None = None  # behind the gains, if that is not each budget's number
 
     def compared(self, kind: str) -> list[Comparison]:
         return [each for each in self.comparisons if each.kind == kind]

@@ -74,6 +74,10 @@ class Evidence(ABC):
     ) -> tuple[Certificate, Calibrated]:
         """Choose the settings on the frontier, and bound their costs on other episodes."""
 
+    def free_settings(self) -> Family | None:
+        """Policies that are known to cost nothing, for a family that has none of its own."""
+        return None
+
     def plan_curve(self, family: Family) -> tuple[PlanPoint, ...]:
         """What plans gain at rising budgets, where the family can make them."""
         return ()

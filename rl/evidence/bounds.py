@@ -89,3 +89,13 @@ def dirichlet_bound(values: Array, largest: float, alpha: float) -> float:
         return largest
     size = mean * (1 - mean) / variance - 1
     return largest * float(special.betaincinv(mean * size, (1 - mean) * size, 1 - alpha))
+
+
+def gaffke_bound(costs: Array, worst_seen: float, alpha: float) -> float:
+    """`dirichlet_bound`, for costs of any sign with no known maximum. Approximate.
+
+    Unlike Student's t it follows the skew of a small sample, so one made-up episode is enough.
+    """
+    least = float(costs.min())
+    span = max(worst_seen, float(costs.max())) - least
+    return least + (dirichlet_bound(costs - least, span, alpha) if span > 0 else 0.0)

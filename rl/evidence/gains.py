@@ -49,14 +49,17 @@ class Joint:
         return cls(means + np.vstack([0 * noise[:1], noise, -noise]).reshape(-1, *means.shape))
 
     @classmethod
-    def of_episodes(cls, totals: Sequence[Array]) -> Self:
-        """From each policy's [episodes, 1 + costs], where the same rows met the same luck."""
+    def of_episodes(cls, totals: Sequence[Array], tail: float = TAIL) -> Self:
+        """From each policy's [episodes, 1 + costs], where the same rows met the same luck.
+
+        The draws' 95% intervals miss on each side with probability `tail`.
+        """
         longest = max(map(len, totals))
         parts = []
         for each in totals:
             count = len(each)
             # Each policy's spread is as doubtful as its own episodes are few, as in Student's t.
-            doubt = special.stdtrit(count - 1, 1 - TAIL) / special.ndtri(1 - TAIL)
+            doubt = special.stdtrit(count - 1, 1 - tail) / special.ndtri(1 - TAIL)
             deviations = doubt * (each - each.mean(axis=0)) / (count * (count - 1)) ** 0.5
             parts.append(np.pad(deviations, [(0, longest - count), (0, 0)]))
         influence = np.hstack(parts)

@@ -18,6 +18,7 @@ class BudgetFamily(ValueFamily):
     """
 
     kind = "budget"
+    keeps_knob = False
 
     grid: Array  # [steps, heads]
     start_budgets: Array

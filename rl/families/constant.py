@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rl.data.task import Task
 from rl.families.base import Family, Situation
 from rl.types import Array
+
+MOST_FREE = 4  # each takes some of the calibration's episodes
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,24 @@ class ConstantFamily(Family):
         prices = self.task.prices
         return bool(prices) and prices[self.actions[setting]] == min(prices)
 
+    def never_costs(self, setting: int) -> bool:
+        """Whether the setting's action is known to be free."""
+        return int(self.actions[setting]) in _free_actions(self.task)
+
     def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         action = self.actions[knob]
         allowed = now.allowed
         return np.where(allowed[np.arange(len(knob)), action], action, allowed.argmax(axis=1)), knob
+
+
+def free_constants(task: Task) -> ConstantFamily | None:
+    """The constant policies that are sure to cost nothing in a simulator, if there are any."""
+    actions = _free_actions(task)[:MOST_FREE]
+    return ConstantFamily(task, np.array(actions)) if actions else None
+
+
+def _free_actions(task: Task) -> list[int]:
+    """Those whose price is 0. A mask might forbid them, and logs have evidence of their own."""
+    if task.mask_key or task.logged:
+        return []
+    return [action for action, price in enumerate(task.prices) if price == 0]

@@ -2,6 +2,8 @@
 
 from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
+
 from rl.families.base import Family
 from rl.families.parts import part_at, parts_of
 from rl.families.protocols import offered
@@ -27,6 +29,26 @@ class Tuned(Protocol):
 
     def parameters_of(self, setting: int) -> dict[str, Any]:
         """The setting's parameters, as JSON holds them."""
+
+
+@runtime_checkable
+class Estimated(Protocol):
+    """A family whose training has measured its settings."""
+
+    @property
+    def means(self) -> Array:
+        """[settings, 1 + costs]: the mean totals, or an empty array if there are none."""
+
+
+def training_means(family: Family) -> Array:
+    """[settings, 1 + costs]: the mean totals that training measured, or NaN where it did not."""
+    rows = []
+    for part in parts_of(family):
+        unknown = np.full((len(part.knobs), 1 + family.task.cost_count), np.nan)
+        estimated = offered(part, Estimated)
+        is_known = estimated is not None and estimated.means.shape == unknown.shape
+        rows.append(estimated.means if estimated and is_known else unknown)
+    return np.vstack(rows)
 
 
 def incumbent_setting(family: Family) -> int | None:

@@ -48,6 +48,8 @@ class Graph(Generic[T]):
             if run.is_auto:
                 pooled[run.incumbent.name] = done[f"fit.{INCUMBENT}"]
         inputs = {"fit": fits} | _data(done) | {name: [job] for name, job in pooled.items()}
+        if not run.logged and (run.settings.max_steps or not run.env.batched):
+            inputs |= _autoencoder(done)  # its episodes may also be the evaluation's
         names = {"pool": [run.learner.name, *pooled]} if pooled else {}
         return done | self._stage("calibrate", run, inputs, **names)
 
@@ -55,8 +57,7 @@ class Graph(Generic[T]):
         self, run: Run, done: dict[str, T], peers: list[T], draw: bool = True
     ) -> dict[str, T]:
         """`evaluate` and any `probe`. Default budgets span the dials of all the `peers`."""
-        familiar = {stage: [done[stage]] for stage in done.keys() & {"fit_autoencoder"}}
-        inputs = _dial(run, done, peers) | (_data(done) if run.logged else familiar)
+        inputs = _dial(run, done, peers) | (_data(done) if run.logged else _autoencoder(done))
         found = self._stage("evaluate", run, inputs | _incumbent(run, done))
         if run.settings.evaluate.label:
             plotted = {} if draw else {"probe": {"points": 0}}
@@ -113,6 +114,10 @@ class Graph(Generic[T]):
 
 def _data(done: dict[str, T]) -> dict[str, list[T]]:
     return {"data": [done["collect" if "collect" in done else "fit"]]}
+
+
+def _autoencoder(done: dict[str, T]) -> dict[str, list[T]]:
+    return {stage: [done[stage]] for stage in done.keys() & {"fit_autoencoder"}}
 
 
 def _incumbent(run: Run, done: dict[str, T]) -> dict[str, list[T]]:

@@ -123,7 +123,8 @@ def _calibration_steps(run: Run, sample: Sample) -> float:
     workload = _workload(run, sample)
     collected = ceil(workload.steps_reported / length)
     costs = max(1, len(run.costs))
-    allowance = allowance_for(calibrate.episodes, collected, run.env.batched, inf, costs, length)
+    sizes = inf, costs, length, bool(run.settings.budgets)
+    allowance = allowance_for(calibrate.episodes, collected, run.env.batched, *sizes)
     steps = length / float(allowance.share(1, length))
     if calibrate.episodes:
         return steps
@@ -136,6 +137,8 @@ def _calibration_steps(run: Run, sample: Sample) -> float:
 
 def _evaluation_steps(run: Run, sample: Sample) -> float:
     episodes = run.settings.evaluate.episodes_for(sample.horizon, run.env.batched)
+    if run.settings.evaluate.reuses(sample.horizon, run.env.batched) and not run.incumbent:
+        return episodes * sample.steps  # for the baselines, since calibration has played the dial
     return EVALUATIONS * (2 if len(run.costs) > 1 else 1) * episodes * sample.steps
 
 

@@ -1,7 +1,8 @@
 """Certify a dial for the fitted family, and store the policy."""
 
-from rl.data.files import write_record
+from rl.data.files import write_arrays, write_record
 from rl.data.summaries import (
+    BOUNDED,
     CERTIFIED,
     COLLECTED,
     POLICY,
@@ -11,23 +12,29 @@ from rl.data.summaries import (
 )
 from rl.data.transitions import write_transitions
 from rl.deploy.storage import save_policy
-from rl.evidence.calibration.certificate import Calibrate, calibrate
+from rl.evidence.calibration.certificate import Calibrate, calibrate, with_free_settings
+from rl.evidence.simulator.episodes import LastRound
 from rl.families.base import Family
 from rl.families.controllers import joined
 from rl.families.pool import PooledFamily
 from rl.stages.call import Call
 from rl.stages.entry import main
-from rl.stages.measuring import evidence_of
+from rl.stages.measuring import autoencoder_of, evidence_of
 from rl.stages.sources import family_in, named_budgets
 
 
 def run(call: Call) -> None:
     family = _pooled(call, joined([family_in(call, each) for each in call.inputs["fit"]]))
-    evidence, data = evidence_of(call, family.task), call.input("data").record(COLLECTED, Collected)
+    last_round = LastRound(autoencoder_of(call))
+    evidence = evidence_of(call, family.task, last_round)
+    family = with_free_settings(family, evidence)
+    data = call.input("data").record(COLLECTED, Collected)
     settings, brief = call.section("calibrate", Calibrate), call.settings.get("brief", False)
     policy, summary = calibrate(family, evidence, settings, data, brief, named_budgets(call))
     if (reference := evidence.reference_rows()) is not None:
         call.out.put(REFERENCE, reference, write_transitions)
+    if last_round.arrays:
+        call.out.put(BOUNDED, last_round.arrays, write_arrays)
     call.out.put(POLICY, policy, save_policy)
     call.out.put(CERTIFIED, policy.certificate, write_record)
     call.out.put(SUMMARY, summary, write_record)

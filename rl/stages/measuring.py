@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from rl.data.costs import Costs
 from rl.data.summaries import (
+    AUTOENCODER,
     CERTIFIED,
     POLICY,
 )
@@ -17,17 +18,26 @@ from rl.deploy.storage import read_policy
 from rl.evidence.base import Evidence
 from rl.evidence.calibration.budgets import budgets_for
 from rl.evidence.kinds import evidence_for
-from rl.evidence.simulator.episodes import Evaluate
+from rl.evidence.simulator.episodes import Evaluate, LastRound
 from rl.logs.settings import Offline
+from rl.models.autoencoder import Autoencoder, load_autoencoder
 from rl.stages.call import Call
 from rl.stages.sources import splits_of, with_users_code
 
 
-def evidence_of(call: Call, task: Task) -> Evidence:
+def evidence_of(call: Call, task: Task, last_round: LastRound | None = None) -> Evidence:
     """What the stage's source can show of policies for this task."""
     source = call.choice("env") if "env" in call.settings else splits_of(call)
     offline = call.section("offline", Offline)
-    return evidence_for(task, source, call.context, offline, call.section("evaluate", Evaluate))
+    evaluate = call.section("evaluate", Evaluate)
+    return evidence_for(task, source, call.context, offline, evaluate, last_round)
+
+
+def autoencoder_of(call: Call) -> Autoencoder | None:
+    """The run's autoencoder, if the stage is given one."""
+    if "fit_autoencoder" not in call.inputs:
+        return None
+    return call.input("fit_autoencoder").get(AUTOENCODER, load_autoencoder)
 
 
 def policy_and_budgets(call: Call) -> tuple[Policy, list[Costs]]:

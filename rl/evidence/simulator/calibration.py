@@ -22,7 +22,7 @@ from rl.evidence.simulator.race import Race
 from rl.evidence.simulator.sample_sizes import Allowance
 from rl.evidence.simulator.samples import Samples
 from rl.families.base import Family
-from rl.families.incumbents import incumbent_setting
+from rl.families.incumbents import incumbent_setting, training_means
 from rl.families.known_costs import never_costs
 from rl.ops.bellman import COSTS
 from rl.progress import Progress
@@ -36,6 +36,10 @@ STEPPED_EPISODES = 20
 STEPPED_STEPS = 600_000
 LEAST_EPISODES_ALLOWED = 5000  # long episodes get the steps for so many,
 MOST_STEPS = 1_500_000  # up to this
+# Where episodes are long and budgets are named, it plans for so many episodes within these steps.
+LONG_EPISODE = 32
+FRUGAL_EPISODES = 1900
+FRUGAL_STEPS = (220_000, 540_000)
 FACTOR_BY_COSTS = {1: 1, 2: 3, 3: 7, 4: 10}  # with more costs there are more corners to bound
 EPISODES_WITHOUT_COST = 100  # for each setting, where there is nothing to bound
 LEAST_BRIEF_EPISODES = 100  # of a calibration that keeps within the steps of training
@@ -49,7 +53,7 @@ MOST_AUDIT_STEPS = 6000
 
 # `SimulatorEvidence.samples`: it opens the simulator for a family's episodes.
 Sampler = Callable[
-    [Family, int, float, Costs, Progress], AbstractContextManager[tuple[Samples, Array]]
+    [Family, int, float, Costs, Progress], AbstractContextManager[tuple[Samples, Array | None]]
 ]
 
 
@@ -60,6 +64,7 @@ def allowance_for(
     max_steps: float = inf,
     costs: int = 1,
     length: float = 1,
+    has_budgets: bool = False,
 ) -> Allowance:
     """The `episodes` that the user gave, or the default after `collected` ones of this length."""
     if episodes:
@@ -69,7 +74,10 @@ def allowance_for(
     steps = max(steps, int(min(LEAST_EPISODES_ALLOWED * length, MOST_STEPS)))
     factor = FACTOR_BY_COSTS[costs]
     episodes = int(factor * per_collected * collected)
-    return Allowance(episodes, factor * steps, max_steps, spend_all=False)
+    if batched or not has_budgets or length < LONG_EPISODE:
+        return Allowance(episodes, factor * steps, max_steps, spend_all=False)
+    frugal_steps = factor * float(np.clip(FRUGAL_EPISODES * length, *FRUGAL_STEPS))
+    return Allowance(episodes, frugal_steps, max_steps, spend_all=False, most_steps=factor * steps)
 
 
 def certify_by_playing(
@@ -87,10 +95,15 @@ def certify_by_playing(
     progress = Progress("episodes at most", int(1 / allowance.share(1, length)))
     affordable = RANDOM_SHARE / allowance.share(1, task.horizon or length)
     random_episodes = int(np.clip(affordable, 1, MOST_RANDOM_EPISODES))
+    estimates = training_means(family)
+    if allowance.is_few(length, task.horizon or length, bool(np.isfinite(estimates).all())):
+        random_episodes = 0
     is_free = np.array([never_costs(family, k) for k in range(len(family.knobs))])
 
     playing = sampler(family, random_episodes, allowance.max_steps, data.worst_cost, progress)
     with playing as (samples, random_play):
+        if random_play is None:
+            random_play = np.append(np.zeros(samples.signals), length)
         race = Race(
             samples,
             replace(allowance, max_steps=samples.max_steps),
@@ -99,6 +112,8 @@ def certify_by_playing(
             is_free & env.keeps_to_prices,
             request.budgets,
             incumbent_setting(family),
+            estimates,
+            is_few=not random_episodes,
         )
         chosen = race.run()
     steps = chosen.steps + round(random_episodes * random_play[-1])
@@ -129,9 +144,8 @@ def _allowance(
     if request.brief and not request.episodes:
         least = LEAST_BRIEF_EPISODES * (task.horizon or length)
         max_steps = min(max_steps, max(data.steps or data.transitions, least))
-    allowance = allowance_for(
-        request.episodes, data.episodes, env.batched, max_steps, task.cost_count, length
-    )
+    sizes = max_steps, task.cost_count, length, bool(request.budgets)
+    allowance = allowance_for(request.episodes, data.episodes, env.batched, *sizes)
     if task.is_free and not request.episodes:
         episodes = min(allowance.episodes, EPISODES_WITHOUT_COST * len(family.knobs))
         return replace(allowance, episodes=episodes)

@@ -1,7 +1,7 @@
 """The summaries and the gains of policies that played the same fresh episodes."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from rl.data.costs import Costs
 from rl.data.extremes import Extremes
 from rl.data.summaries import Baseline, Gain
 from rl.deploy.dial import Certificate
+from rl.evidence.base import TAIL
 from rl.evidence.gains import Joint, Shifts, gains_over_incumbent
 from rl.evidence.incumbents import Variants
 from rl.evidence.tuned import with_best_parameters
@@ -27,15 +28,24 @@ class Played:
 
     certificate: Certificate
     columns: Mapping[Key, Columns]  # each policy's episodes
+    reused: Mapping[int, int] = field(
+        default_factory=dict
+    )  # how many of a setting's are calibration's
+    used: Collection[int] = ()  # the settings that meet the incumbent
 
     def totals(self, key: Key) -> Array:
         """[episodes, 1 + costs]."""
         return np.column_stack([self.columns[key]["reward"], self.columns[key]["cost"]])
 
-    def baseline(self, key: Key, name: str) -> Baseline:
-        found = Baseline.of(name, self.columns[key]["reward"], self.columns[key]["cost"])
-        calibrated = {("setting", m.setting): m.seen for m in self.certificate.settings}
-        unseen = plausible_extremes(self.totals(key), calibrated.get(key), self._anywhere)
+    def baseline(self, key: Key, name: str, most: int | None = None) -> Baseline:
+        """The summary of a policy's episodes, or of at `most` so many."""
+        totals = self.totals(key)[:most]
+        found = Baseline.of(name, totals[:, REWARD], totals[:, COSTS])
+        calibrated = {
+            ("setting", m.setting): _less(m.seen, min(self.reused.get(m.setting, 0), len(totals)))
+            for m in self.certificate.settings
+        }
+        unseen = plausible_extremes(totals, calibrated.get(key), self._anywhere)
         return replace(found, unseen=unseen)
 
     def gains(self, budgets: list[Costs], incumbent: Variants) -> tuple[Gain, ...]:
@@ -56,7 +66,11 @@ class Played:
         stand_in = next(iter(self.columns))
         keys = [key if key in self.columns else stand_in for key in dial_keys]
         keys += rival_keys.values()
-        draws = Joint.of_episodes([self.totals(key) for key in keys]).draws
+        # The dial was shaped by any episodes that are reused, so all its settings' intervals must
+        # hold at once. Only the episodes that every side has played cancel their luck.
+        tail = TAIL / (len(self.reused) or 1)
+        paired = [self.totals(key)[: self.paired_episodes] for key in keys]
+        draws = Joint.of_episodes(paired, tail).draws
         dial, rival = np.split(draws, [len(dial_keys)], axis=1)
         twins = {
             place: dial_keys.index(twin_keys[k])
@@ -74,6 +88,15 @@ class Played:
         )
         return with_best_parameters(gains, incumbent.parameters(settings), rival)
 
+    @cached_property
+    def paired_episodes(self) -> int | None:
+        """How many episodes the gains rest on, where calibration's are reused."""
+        if not self.reused:
+            return None
+        keys = [(kind, k) for kind, k in self.columns if kind == "incumbent"]
+        keys += [("setting", k) for k in self.used]
+        return min(len(self.columns[key]["steps"]) for key in keys)
+
     @property
     def widest_deviation(self) -> float:
         """The largest mean absolute deviation of any policy's reward, in any stage."""
@@ -82,11 +105,16 @@ class Played:
         return deviation or size_of_a_surprise(anywhere.least[REWARD])
 
     def _shifts(self, keys: list[Key]) -> Shifts:
-        baselines = [self.baseline(key, "") for key in keys]
+        baselines = [self.baseline(key, "", self.paired_episodes) for key in keys]
         moves = [fall_and_rise(each.means, each.unseen) for each in baselines if each.unseen]
         return Shifts(*np.stack(moves, axis=1))
 
     @cached_property
     def _anywhere(self) -> Extremes:
         here = [Extremes.of(self.totals(key)) for key in self.columns]
-        return Extremes.joined([*here, self.certificate.seen])
+        return Extremes.joined([*here, _less(self.certificate.seen, sum(self.reused.values()))])
+
+
+def _less(seen: Extremes | None, episodes: int) -> Extremes | None:
+    """Calibration's record, without the count of the episodes that are counted here."""
+    return seen and replace(seen, episodes=seen.episodes - episodes)

@@ -1,26 +1,28 @@
 """Playing a strategy on fresh episodes, and keeping only each episode's totals."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from math import inf
 from time import monotonic
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from annotated_types import Ge, Le
 
 from rl.data.context import Context
+from rl.data.files import joined, under
 from rl.data.task import Task
 from rl.data.transitions import Transitions
+from rl.deploy.dial import Certificate
 from rl.evidence.limits import derived_totals
 from rl.families.base import Family, Situation
 from rl.families.predictions import expected_totals, predicts_cost
 from rl.models.autoencoder import Autoencoder
 from rl.progress import Progress
 from rl.rollouts.players import Strategy
-from rl.rollouts.runner import Runner
-from rl.types import Array
+from rl.rollouts.runner import Request, Runner
+from rl.types import Array, Columns
 
 SECONDS_WORTH_A_CHECKPOINT = 0.05
 USUAL_EPISODES, USUAL_STEPS = (200, 1000), 30_000  # for each budget of an evaluation
@@ -40,6 +42,39 @@ class Evaluate:
         usual = USUAL_EPISODES[1] if batched or not horizon else USUAL_STEPS / horizon
         return self.episodes or int(np.clip(usual, *USUAL_EPISODES))
 
+    def reuses(self, horizon: float | None, batched: bool) -> bool:
+        """Whether episodes are so long that those of calibration serve, even without a cap."""
+        return not self.episodes and self.episodes_for(horizon, batched) < USUAL_EPISODES[1]
+
+
+class Order(NamedTuple):
+    """Episodes of one policy, and what to note of them beside their totals."""
+
+    name: str
+    strategy: Strategy
+    episodes: int
+    autoencoder: Autoencoder | None = None
+    predictor: Predictor | None = None
+    max_steps: float = inf
+    first: int = 0  # the number of the first episode, among those of its seed
+
+
+@dataclass
+class LastRound:
+    """The episodes behind a certificate's bounds, which `certify` records for `evaluate`."""
+
+    autoencoder: Autoencoder | None = None  # which marks their unfamiliar steps
+    arrays: dict[str, Array] = field(default_factory=dict)  # by place among its settings
+
+    def record(self, certificate: Certificate, by_setting: Mapping[int, Columns]) -> None:
+        places = enumerate(certificate.settings)
+        self.arrays = joined({str(place): by_setting[m.setting] for place, m in places})
+
+    def by_setting(self, certificate: Certificate) -> dict[int, Columns]:
+        """Each setting's columns of `episode_totals`. There are none if none were recorded."""
+        places = enumerate(certificate.settings if self.arrays else ())
+        return {m.setting: under(str(place), self.arrays) for place, m in places}
+
 
 @dataclass(frozen=True)
 class EpisodeEvaluator:
@@ -48,33 +83,50 @@ class EpisodeEvaluator:
     context: Context
     progress: Progress
 
-    def measure(
-        self,
-        name: str,
-        strategy: Strategy,
-        episodes: int,
-        seed: int,
-        max_steps: float = inf,
-        autoencoder: Autoencoder | None = None,
-        predictor: Predictor | None = None,
-    ) -> dict[str, Array]:
-        """The columns of `episode_totals`, for as many episodes as `max_steps` allows.
+    def measure(self, orders: Sequence[Order], seed: int) -> list[Columns]:
+        """Each order's columns of `episode_totals`. Workers share out all their episodes.
 
-        A run that took time is kept as checkpoint `name`.
+        Those that took time are kept as checkpoints, by name.
         """
-        if saved := self.context.checkpoints.load(name):
-            self.progress.skip(episodes)
-            return saved
+        found = [self.context.checkpoints.load(order.name) or {} for order in orders]
+        missing = [i for i, totals in enumerate(found) if not totals]
+        self.progress.skip(sum(o.episodes for i, o in enumerate(orders) if i not in missing))
         began = monotonic()
-        failures_before = self.runner.failures
-        digest = partial(episode_totals, self.context.discounts, self.task, autoencoder, predictor)
-        chunks = self.runner.play(strategy, episodes, seed, digest, self.progress, max_steps)
-        totals = {key: np.concatenate([chunk[key] for chunk in chunks]) for key in chunks[0]}
-        if failures := self.runner.failures - failures_before:
-            totals["failures"] = np.array([failures])  # one row
-        if monotonic() - began > SECONDS_WORTH_A_CHECKPOINT:
-            self.context.checkpoints.save(name, totals)
-        return totals
+        requests = [self._request(orders[i], seed) for i in missing]
+        outcomes = self.runner.play_all(requests, self.progress)
+        is_worth_keeping = monotonic() - began > SECONDS_WORTH_A_CHECKPOINT
+        for i, outcome in zip(missing, outcomes, strict=True):
+            chunks = outcome.digests
+            found[i] = {key: np.concatenate([chunk[key] for chunk in chunks]) for key in chunks[0]}
+            if outcome.failures:
+                found[i]["failures"] = np.array([outcome.failures])  # one row
+            if is_worth_keeping:
+                self.context.checkpoints.save(orders[i].name, found[i])
+        return found
+
+    def measure_within(
+        self, orders: Sequence[Order], seed: int, max_steps: float, least_episodes: int
+    ) -> list[Columns]:
+        """The same within `max_steps`, which may leave out the last orders."""
+        counts = [order.episodes for order in orders]
+        horizon = self.runner.task.horizon or 0
+        if sum(counts) * horizon <= max_steps:
+            return self.measure(orders, seed)
+        found: list[Columns] = []
+        least = least_episodes * horizon
+        for i, order in enumerate(orders):
+            if max_steps < least:
+                break
+            spare = max(0, max_steps - least * (len(counts) - i))
+            steps = least + spare * counts[i] / sum(counts[i:])
+            found += self.measure([order._replace(max_steps=steps)], seed)
+            max_steps -= found[-1]["steps"].sum()
+        return found
+
+    def _request(self, order: Order, seed: int) -> Request[Columns]:
+        about = self.context.discounts, self.task, order.autoencoder, order.predictor
+        digest = partial(episode_totals, *about)
+        return Request(order.strategy, order.episodes, seed, digest, order.max_steps, order.first)
 
 
 def episode_totals(

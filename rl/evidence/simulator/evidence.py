@@ -4,15 +4,15 @@ An evaluation's table has the columns `dial`, `budget`, `reward` and `cost`. The
 the policy. The raw dial trusts the network's own estimate of the cost, and is there for comparison.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from math import inf
+from typing import Any
 
 import numpy as np
 
-from rl.data.context import Context
 from rl.data.costs import Costs, as_costs, by_cost
 from rl.data.summaries import Baseline, Calibrated, Corner, Evaluated, RandomPolicy
 from rl.data.task import Task
@@ -29,85 +29,87 @@ from rl.evidence.simulator.episodes import (
     PLAYED,
     EpisodeEvaluator,
     Evaluate,
-    Predictor,
+    LastRound,
+    Order,
     predictions,
 )
-from rl.evidence.simulator.samples import LEAST_EPISODES, Samples
-from rl.evidence.tuned import settings_to_measure
+from rl.evidence.simulator.samples import LAST_ROUND, Samples
+from rl.evidence.simulator.trials import RANDOM, Lineup, with_reuse
 from rl.families.base import Family
-from rl.families.constant import ConstantFamily
-from rl.families.q_values import with_q_values
-from rl.learners.constant import MAX_CONSTANTS
+from rl.families.constant import free_constants
 from rl.ops.bellman import COSTS
 from rl.ops.seeds import derive, stream
 from rl.progress import Progress
 from rl.rollouts.allowances import allowed_steps
 from rl.rollouts.checks import check_max_cost
-from rl.rollouts.players import ScriptedPlayer, Strategy, at_random, at_setting, on_raw_dial
+from rl.rollouts.players import ScriptedPlayer, at_random, at_setting
 from rl.rollouts.runner import Runner
 from rl.types import Array, Columns
-
-# Shares of `evaluate.episodes`, for policies that are only there for comparison.
-RAW_SHARE = 0.1
-RANDOM_SHARE = 0.3
-CONSTANTS_SHARE = 0.4
-UNUSED_SHARE = 0.2
-MOST_FOR_BASELINES = 4000  # episodes
-MOST_IN_FULL = 14  # of the dial's settings
-TUNED_SETTINGS = 7  # of an incumbent, for each cost
-NEAR_ITS_COST = (0.95, 1.1)  # times an incumbent's cost by tuning, which is noisy
-RANDOM = "random actions"
-
-
-class _Trial(NamedTuple):
-    strategy: Strategy
-    episodes: float
-    predictor: Predictor | None = None
-
-
-Trials = dict[tuple[str, object], _Trial]  # by kind and name
 
 
 @dataclass(frozen=True)
 class SimulatorEvidence(Evidence):
     env: Environment
     settings: Evaluate
+    last_round: LastRound | None = None  # it is kept here, where an evaluation may reuse it
 
     @contextmanager
     def samples(
-        self, family: Family, random: int, max_steps: float, worst_seen: Costs, progress: Progress
-    ) -> Iterator[tuple[Samples, Array]]:
-        """The settings' episodes as they are asked for, and the mean totals of `random` play.
+        self,
+        latest: dict[int, Columns],
+        family: Family,
+        random: int,
+        max_steps: float,
+        worst_seen: Costs,
+        progress: Progress,
+    ) -> Iterator[tuple[Samples, Array | None]]:
+        """The settings' episodes as they are asked for, and the mean totals of any `random` play.
 
-        `worst_seen` is the greatest plain cost of an earlier episode.
+        `worst_seen` is the greatest plain cost of an earlier episode. `latest` receives each
+        setting's columns from the last round that it played.
         """
         with Runner(self.env, self.context.workers, self.context.max_steps) as runner:
             evaluator = EpisodeEvaluator(runner, self.task, self.context, progress)
             cuts = list[float]()
             dearest = list[Array]()
 
-            def play(round_name: str, setting: int, count: int, steps: float) -> Array:
-                totals = evaluator.measure(
-                    f"{round_name} {setting}",
-                    partial(at_setting, family, setting),
-                    count,
-                    derive(self.context.seed, "calibrate", round_name),
-                    steps,
-                    predictor=partial(predictions, family, setting),
-                )
-                cuts.append(float(np.min(totals.get("cut_after", np.inf))))
-                dearest.extend(totals.get("dearest_step", ()))
-                return np.column_stack(
-                    [*map(totals.__getitem__, PLAYED), totals["predicted"][:, COSTS]]
-                )
+            def play_round(
+                name: str, settings: list[int], counts: list[int], steps: float = inf
+            ) -> list[Array]:
+                is_kept = self.last_round and not name.startswith("pilot")
+                autoencoder = self.last_round.autoencoder if self.last_round and is_kept else None
+                orders = []
+                for k, count in zip(settings, counts, strict=True):
+                    strategy = partial(at_setting, family, k)
+                    predictor = partial(predictions, family, k)
+                    orders.append(
+                        Order(f"{name} {k}", strategy, count, autoencoder, predictor, steps)
+                    )
+                played = evaluator.measure(orders, self._seed_of(name))
+                latest.update(zip(settings, played, strict=True))
+                for totals in played:
+                    cuts.append(float(np.min(totals.get("cut_after", np.inf))))
+                    dearest.extend(totals.get("dearest_step", ()))
+                return [
+                    np.column_stack(
+                        [*map(totals.__getitem__, PLAYED), totals["predicted"][:, COSTS]]
+                    )
+                    for totals in played
+                ]
 
-            seed = derive(self.context.seed, "calibrate", "random")
-            tried = evaluator.measure("random", at_random(runner.task.actions), random, seed)
+            def play(name: str, setting: int, count: int, steps: float) -> Array:
+                return play_round(name, [setting], [count], steps)[0]
+
+            means = None
+            if random:
+                order = Order("random", at_random(runner.task.actions), random)
+                (tried,) = evaluator.measure([order], self._seed_of("random"))
+                max_steps -= tried["steps"].sum()
+                means = np.hstack([tried[key].mean(axis=0) for key in PLAYED])
             known = derived(self.task, np.array(worst_seen)), self.context.gamma_c, runner.findings
-            left = max_steps - tried["steps"].sum()
-            means = np.hstack([tried[key].mean(axis=0) for key in PLAYED])
+            count = len(family.knobs)
             yield (
-                Samples(play, len(family.knobs), self.task, left, *known, cuts, dearest),
+                Samples(play, count, self.task, max_steps, *known, cuts, dearest, play_round),
                 means,
             )
 
@@ -115,7 +117,17 @@ class SimulatorEvidence(Evidence):
         self, family: Family, request: CalibrationRequest
     ) -> tuple[Certificate, Calibrated]:
         """Pilot rounds choose the settings, and a last round of fresh episodes bounds them."""
-        return certify_by_playing(family, request, self.env, self.samples, self.context)
+        latest: dict[int, Columns] = {}
+        sampler = partial(self.samples, latest)
+        certificate, summary = certify_by_playing(family, request, self.env, sampler, self.context)
+        may_reuse = self.context.max_steps or Evaluate().reuses(self.task.horizon, self.env.batched)
+        if self.last_round and may_reuse:
+            self.last_round.record(certificate, latest)
+        return certificate, summary
+
+    def free_settings(self) -> Family | None:
+        """Always an action whose price is 0, where the simulator keeps to its prices."""
+        return free_constants(self.task) if self.env.keeps_to_prices else None
 
     def evaluate(
         self, policy: Policy, budgets: list[Costs], incumbent: Family | None = None
@@ -125,11 +137,16 @@ class SimulatorEvidence(Evidence):
         A budget only draws one of a few settings as an episode starts, so all budgets share each
         setting's episodes. Without `max_steps`, a budget's numbers do not depend on the others.
         """
-        seed = derive(self.context.seed, "evaluate")
         variants = Variants(incumbent) if incumbent else None
         with Runner(self.env, self.context.workers, self.context.max_steps) as runner:
-            trials = self._trials(policy, budgets, runner.task, variants)
-            played = _played(trials, runner, policy, seed, self.context)
+            lineup = self._lineup(policy, budgets, variants, runner.task)
+            seed = derive(self.context.seed, "evaluate")
+            if lineup.reused:
+                seed = self._seed_of(LAST_ROUND)
+            progress = Progress("episodes", lineup.fresh_episodes)
+            evaluator = EpisodeEvaluator(runner, policy.family.task, self.context, progress)
+            played = lineup.play(evaluator, seed)
+        steps = _steps_in(played.values()) - _steps_in(lineup.reused.values())
         failed_shares = {
             key: float(np.sum(totals.pop("failures", 0))) / len(totals["steps"])
             for key, totals in played.items()
@@ -140,7 +157,8 @@ class SimulatorEvidence(Evidence):
         task = as_limited(runner.task, self.task)
         check_max_cost(task, np.concatenate([totals["cost"] for totals in played.values()]))
 
-        compared = Played(policy.certificate, played)
+        reused = {k: len(totals["steps"]) for k, totals in lineup.reused.items()}
+        compared = Played(policy.certificate, played, reused, lineup.used)
 
         def of_kind(kind: str) -> dict[Any, Columns]:
             return {name: totals for (its, name), totals in played.items() if its == kind}
@@ -148,7 +166,7 @@ class SimulatorEvidence(Evidence):
         def summaries(kind: str) -> tuple[Baseline, ...]:
             return tuple(compared.baseline((kind, name), name) for name in of_kind(kind))
 
-        settings = of_kind("setting")
+        settings = {k: played["setting", k] for k in lineup.on_dial}
         corners = []
         counts = {}
         for k, totals in settings.items():
@@ -160,14 +178,16 @@ class SimulatorEvidence(Evidence):
                 counts[k] = task.actions.tally(taken / len(totals["steps"]))
         parts = [_rows("calibrated", b, _drawn(policy, b, settings, seed), task) for b in budgets]
         parts += [_rows("raw", budget, totals, task) for budget, totals in of_kind("raw").items()]
-        reward, cost = (played["simple", RANDOM][key] for key in ("reward", "cost"))
-        random = RandomPolicy(
-            float(reward.mean()), float(reward.min()), as_costs(cost.mean(axis=0))
+        gains = compared.gains(budgets, variants) if variants else ()
+        gains = tuple(
+            each
+            for each in gains
+            if each.rival != "tuned incumbent" or lineup.meets_tuned_at(each.budget)
         )
         summary = Evaluated(
             reference_for(self.task, self.env, budgets, self.context),
             warnings=tuple(dict.fromkeys([*policy.certificate.caveats, *broken])),
-            random_policy=random,
+            random_policy=_random_policy(played.get(("simple", RANDOM))),
             baselines=summaries("scripted"),
             max_cost=task.max_cost,
             simple=summaries("simple"),
@@ -176,122 +196,63 @@ class SimulatorEvidence(Evidence):
             costs=policy.certificate.costs,
             largest_budget=as_costs(np.max(budgets, axis=0)),
             best_return=max(float(totals["reward"].max()) for totals in played.values()),
-            steps=sum(int(totals["steps"].sum()) for totals in played.values()),
+            steps=steps,
             widest_deviation=compared.widest_deviation,
-            gains=compared.gains(budgets, variants) if variants else (),
+            gains=gains,
             incumbent=incumbent.kind if incumbent else None,
             faults=tuple(dict.fromkeys(faults)),
             failed_share=min(failed_shares["setting", k] for k in settings),
+            chosen_among=len(reused) or 1,
+            paired_episodes=compared.paired_episodes if gains else None,
         )
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, summary
 
-    def _trials(
-        self, policy: Policy, budgets: list[Costs], task: Task, incumbent: Variants | None
-    ) -> Trials:
-        """The dial's settings, and then the policies that they are compared with."""
-        certificate = policy.certificate
-        family = policy.family
+    def _seed_of(self, round_name: str) -> int:
+        return derive(self.context.seed, "calibrate", round_name)
+
+    def _lineup(
+        self, policy: Policy, budgets: list[Costs], incumbent: Variants | None, task: Task
+    ) -> Lineup:
+        scripted = {name: partial(ScriptedPlayer, s) for name, s in self.env.baselines().items()}
         episodes = self.settings.episodes_for(task.horizon, self.env.batched)
-        used = {m.setting for budget in budgets for m, _ in certificate.lottery(budget)}
-        on_dial = {*certificate.fallbacks, *(m.setting for m in certificate.corners)}
-        if incumbent:
-            beside = _beside_the_incumbent(incumbent, certificate)
-            used |= on_dial if beside is None else beside
-        # Many settings together play no more than so many would.
-        each = episodes * min(1, MOST_IN_FULL / len(on_dial))
-        trials: Trials = {
-            ("setting", k): _Trial(
-                partial(at_setting, family, k),
-                each * (1 if k in used else UNUSED_SHARE),
-                partial(predictions, family, k),
-            )
-            for k in sorted(on_dial)
-        }
-        if incumbent:
-            trials |= _of_incumbent(incumbent, policy, budgets, trials, episodes)
-        trials |= {("simple", name): trial for name, trial in _simple(task, episodes).items()}
-        for name, script in self.env.baselines().items():
-            trials["scripted", name] = _Trial(partial(ScriptedPlayer, script), episodes)
-        raw = RAW_SHARE * episodes / task.cost_count
-        for budget in budgets if with_q_values(family) else ():
-            trials["raw", budget] = _Trial(partial(on_raw_dial, family, budget), raw)
-        return trials
+        steps = allowed_steps("evaluation", self.context, task)
+        lineup = Lineup(policy, budgets, incumbent, scripted, episodes, steps)
+        last_round = self.last_round.by_setting(policy.certificate) if self.last_round else {}
+        return with_reuse(lineup, last_round, self.settings.reuses(task.horizon, self.env.batched))
 
 
-def _beside_the_incumbent(incumbent: Variants, certificate: Certificate) -> set[int] | None:
-    """The dial's settings that cost as much as the incumbent does, or None if that is unknown."""
-    if incumbent.as_given is None:
-        return set()
-    if incumbent.means is None:
+def _steps_in(played: Iterable[Columns]) -> int:
+    return sum(int(totals["steps"].sum()) for totals in played)
+
+
+def _random_policy(totals: Columns | None) -> RandomPolicy | None:
+    if totals is None:
         return None
-    costs = np.outer(NEAR_ITS_COST, incumbent.means[incumbent.as_given, COSTS])
-    return {m.setting for cost in costs for m, _ in certificate.lottery(as_costs(cost))}
-
-
-def _of_incumbent(
-    incumbent: Variants, policy: Policy, budgets: list[Costs], of_dial: Trials, episodes: int
-) -> Trials:
-    """The incumbent as it is, and its best settings by tuning, less those that the dial plays."""
-    wanted = [] if incumbent.as_given is None else [incumbent.as_given]
-    if incumbent.means is not None and policy.family.kind != incumbent.family.kind:
-        most = TUNED_SETTINGS * policy.family.task.cost_count
-        wanted += settings_to_measure(incumbent.means, budgets, most)
-    on_dial = incumbent.on_dial(policy.certificate)
-    return {
-        ("incumbent", k): _Trial(partial(at_setting, incumbent.family, k), episodes)
-        for k in wanted
-        if k == incumbent.as_given or ("setting", on_dial.get(k)) not in of_dial
-    }
-
-
-def _simple(task: Task, episodes: int) -> dict[str, _Trial]:
-    """Random actions, and the constant ones. Of many actions it takes some at even spaces."""
-    episodes = min(episodes, MOST_FOR_BASELINES)
-    trials = {RANDOM: _Trial(at_random(task.actions), RANDOM_SHARE * episodes)}
-    if not task.actions.continuous:
-        actions = np.unique(np.linspace(0, len(task.actions) - 1, MAX_CONSTANTS).round())
-        family = ConstantFamily(task, actions.astype(int))
-        each = episodes / len(actions)
-        for k in family.knobs.tolist():
-            trials[family.label(k)] = _Trial(partial(at_setting, family, k), CONSTANTS_SHARE * each)
-    return trials
-
-
-def _played(
-    trials: Trials, runner: Runner, policy: Policy, seed: int, context: Context
-) -> dict[Any, Columns]:
-    """Each trial's totals. Under a cap on steps, the last trials are left out if none remain."""
-    counts = [max(LEAST_EPISODES, int(trial.episodes)) for trial in trials.values()]
-    progress = Progress("episodes", sum(counts))
-    played = {}
-    evaluator = EpisodeEvaluator(runner, policy.family.task, context, progress)
-    left = allowed_steps("evaluation", context, runner.task)
-    least = LEAST_EPISODES * (runner.task.horizon or 0)
-    for i, ((kind, name), trial) in enumerate(trials.items()):
-        if left < least:
-            break
-        spare = max(0, left - least * (len(counts) - i))
-        steps = least + spare * counts[i] / sum(counts[i:])
-        autoencoder = policy.autoencoder if kind in ("setting", "raw") else None
-        played[kind, name] = totals = evaluator.measure(
-            f"{kind} {name}", trial.strategy, counts[i], seed, steps, autoencoder, trial.predictor
-        )
-        left -= totals["steps"].sum()
-    return played
+    reward = totals["reward"]
+    cost = as_costs(totals["cost"].mean(axis=0))
+    return RandomPolicy(float(reward.mean()), float(reward.min()), cost)
 
 
 def _drawn(policy: Policy, budget: Costs, settings: dict[int, Columns], seed: int) -> Columns:
-    """Episode i of a budget is episode i of the setting that the dial draws for it."""
-    played = sorted(m.setting for m, _ in policy.certificate.lottery(budget))
-    count = min(len(settings[k]["steps"]) for k in played)
-    budgets = np.tile(budget, (count, 1))
+    """Episode i of a budget is episode i of the setting that the dial draws for it.
+
+    No two share a seed. Where the settings have unequal episodes, those with fewer come first.
+    """
+    weights = {m.setting: weight for m, weight in policy.certificate.lottery(budget)}
+    played = sorted(weights, key=lambda k: (len(settings[k]["steps"]), k))
+    sizes = np.array([len(settings[k]["steps"]) for k in played])
+    count = round(np.min(sizes / np.cumsum([weights[k] for k in played])))
     # Systematic sampling gives each setting its share, as the gains in a verdict do.
     rng = stream(seed, "dial")
     uniform = (rng.permutation(count) + rng.random()) / count
-    drawn = np.searchsorted(played, policy.certificate.draw(budgets, uniform))
+    drawn = policy.certificate.draw(np.tile(budget, (count, 1)), uniform)
+    places = (drawn[:, None] == played).argmax(axis=1)
+    if np.ptp(sizes):
+        places.sort()
+    numbers = np.flatnonzero(np.arange(count) < sizes[places])
+    rows = (np.cumsum(sizes) - sizes)[places[numbers]] + numbers
     return {
-        key: np.stack([settings[k][key][:count] for k in played])[drawn, np.arange(count)]
-        for key in settings[played[0]]
+        key: np.concatenate([settings[k][key] for k in played])[rows] for key in settings[played[0]]
     }
 
 

@@ -1,7 +1,8 @@
 """Choosing settings in a simulator, by racing them in pilot rounds.
 
 Each round doubles the episodes of those that could still lie on the frontier. The rounds also fix
-the size of the last one, which alone gives the bounds.
+the size of the last one, which alone gives the bounds. few_episodes.py plans that round where there
+are too few episodes for a race.
 """
 
 from collections.abc import Sequence
@@ -16,10 +17,11 @@ from rl.data.costs import Costs
 from rl.evidence.base import Measured
 from rl.evidence.calibration import corners as choosing
 from rl.evidence.calibration.corners import Chosen
+from rl.evidence.simulator.few_episodes import Candidates, Plan, plan_for_few
 from rl.evidence.simulator.sample_sizes import NEGLIGIBLE_GAIN, Allowance, Margins, final_sizes
 from rl.evidence.simulator.samples import LEAST_EPISODES, Samples
 from rl.ops.bellman import COST, COSTS, REWARD
-from rl.ops.coverage import Survey
+from rl.ops.coverage import NAMED_BUDGETS, Survey
 from rl.types import Array
 
 # Set by hand on the built-in tasks and on Gymnasium's grids. Shares are of the allowance.
@@ -29,6 +31,11 @@ PILOT_SHARE = 0.25  # the most for all pilot rounds, with one cost
 LEAST_PILOT = 0.05  # the least for them, as a share of the last round
 RIVAL_EPISODES = 500  # for a second candidate for a fallback,
 RIVAL_SHARE = 0.03  # unless they would take more than this
+# These are for a frugal allowance, and were set by hand on the benchmark `long_episodes`.
+FRUGAL_PILOT = 0.7  # times the usual shares of the pilot rounds
+SCATTER = 1.5  # of the named budgets, in standard errors of the pilot's costs
+CORNERS_FOR_A_BUDGET = 2
+LEAST_PAIRED = 4  # episodes, to tell the luck that settings share from their own
 # It never stops early with fewer for a corner. An approximate bound must have met the rare costs.
 LEAST_FOR_A_BOUND = {"exact": 500, "approximate": 3000}
 
@@ -42,14 +49,6 @@ class _Standing(NamedTuple):
     episodes: Array  # [settings]
 
 
-class _Plan(NamedTuple):
-    """What the pilot rounds decide."""
-
-    corners: Array  # the settings to bound
-    sizes: Array  # the episodes for each of them
-    safest: list[int]  # a setting for each cost
-
-
 @dataclass
 class Race:
     """One calibration's episodes, from the first pilot round to the bounds."""
@@ -61,11 +60,24 @@ class Race:
     never_costs: Array  # [settings]: which are known to cost nothing
     budgets: Sequence[Costs] = ()  # those that the user named, where the episodes should go
     incumbent: int | None = None  # its setting, which the dial should never fall below
+    estimates: Array | None = None  # [settings, 1 + costs], from training; NaN where it has none
+    is_few: bool = False  # by `Allowance.is_few`, so that there is no race
 
     def run(self) -> Chosen:
         """Play all rounds."""
-        settings, sizes, safest = self._pilot()
-        measured = self.samples.measure(settings, sizes, self.alpha)
+        self.samples.is_scarce = self.is_few or self.allowance.is_frugal
+        if self.is_few:
+            episodes_allowed = min(
+                self.allowance.episodes, self.allowance.steps / self.random_play[-1]
+            )
+            settings, sizes, safest = plan_for_few(self.samples, self._candidates, episodes_allowed)
+        else:
+            settings, sizes, safest = self._pilot()
+        # Where episodes are scarce, the probability of failing goes where they do. A setting that
+        # cannot have a cost needs none of it.
+        parts = sizes if self.samples.is_scarce else np.ones(len(settings))
+        unsure = parts[~self.never_costs[settings]].sum() or parts.sum()
+        measured = self.samples.measure(settings, sizes, self.alpha * np.minimum(parts / unsure, 1))
         measured = measured.with_free(self.never_costs[settings])
         pilot_rewards: list[float | None] = [None] * len(settings)
         if not self.never_costs.any():
@@ -83,16 +95,17 @@ class Race:
             pilot_rewards=pilot_rewards,
             fallbacks=choosing.fallbacks_among(settings, measured.mean[:, COSTS], safest),
             tried=self._standing(self._played).means,
-            episodes=self._episodes,
+            episodes=self.samples.episodes,
             steps=int(self.samples.steps),
         )
 
-    def _pilot(self) -> _Plan:
+    def _pilot(self) -> Plan:
         """Play rounds until the corners are clear, or the pilot's share is spent."""
-        entrants = self._entrants()
+        room = PILOT_SHARE * self.allowance.max_steps / (LEAST_EPISODES * self._horizon)
+        entrants = self._candidates.entrants(room)
         free = np.flatnonzero(self.never_costs)
-        safe_entrants = np.intersect1d(entrants, free) if len(free) else entrants
-        affordable = FIRST_SHARE / float(self.allowance.share(1, self._horizon) * len(entrants))
+        first_share = FIRST_SHARE * self._pilot_factor
+        affordable = first_share / float(self.allowance.share(1, self._horizon) * len(entrants))
         size = min(FIRST_EPISODES, affordable)
         racing = entrants
         for round_number in count():
@@ -102,17 +115,23 @@ class Race:
 
             # `ends`, `candidates` and `corners` are places among the entrants.
             standing = self._standing(entrants)
+            safe_entrants = np.intersect1d(entrants, free) if len(free) else entrants
             safest = [self._safest_of(safe_entrants, c) for c in range(self._costs)]
-            survey = Survey.of(standing.means, named=np.array(self.budgets))
-            candidates = choosing.hull_candidates(survey, standing.errors)
+            survey = Survey.of(standing.means, named=self._aims(standing))
+            candidates = choosing.hull_candidates(survey, self._errors_between(entrants, standing))
             ends = self._with_bold_ends(entrants.searchsorted(safest), standing)
             ends = np.append(ends, candidates[entrants[candidates] == self.incumbent])
-            least_margins = self._least_margins(entrants, standing)
+            least_margins = self._least_margins(entrants, standing, survey)
             corners = survey.covering(self._most_corners, least_margins, ends)
             scales = self._scales(standing.means[corners])
-            plan = _Plan(entrants[corners], self._final_sizes(entrants[corners], scales), safest)
+            plan = Plan(entrants[corners], self._final_sizes(entrants[corners], scales), safest)
 
             racing = entrants[np.union1d(candidates, ends[: self._costs])]
+            if self.allowance.is_frugal:
+                # Those that are dropped stay out, so that the rest have all met the same luck.
+                least_costs = (standing.means - 2 * standing.errors)[:, COSTS]
+                is_of_use = (least_costs <= np.max(self.budgets, axis=0)).all(axis=1)
+                racing = np.union1d(np.intersect1d(racing, entrants[is_of_use]), plan.corners)
             affordable = (self._pilot_share - self._spent) / self._episode_shares(racing).sum()
             size = min(size * 2, affordable)
             if size < max(LEAST_EPISODES, standing.episodes[corners].min() / 8):
@@ -124,17 +143,40 @@ class Race:
             planned_share = plan.sizes @ self._episode_shares(plan.corners)
             if round_number > 0 and is_settled and self._spent >= LEAST_PILOT * planned_share:
                 break
+            if self.allowance.is_frugal:
+                entrants = racing
         return plan
 
-    def _entrants(self) -> Array:
-        """All settings or, under a tight cap on steps, some at even spaces."""
-        settings = np.arange(self.samples.settings)
-        room = PILOT_SHARE * self.allowance.max_steps / (LEAST_EPISODES * self._horizon)
-        if room >= len(settings):
-            return settings
-        spaced = np.unique(np.linspace(0, settings[-1], int(room)).round().astype(int))
-        free = np.flatnonzero(self.never_costs)
-        return np.union1d(spaced[1:], free[-1:]) if len(free) else spaced
+    def _aims(self, standing: _Standing) -> Array:
+        """[n, costs]: the named budgets, scattered by the error in the costs of a small pilot.
+
+        All its costs may be too high or too low together, so a budget needs corners for either.
+        """
+        budgets = np.array(self.budgets)
+        if not self.allowance.is_frugal:
+            return budgets
+        errors = np.empty_like(budgets, float)
+        for c in range(self._costs):
+            order = np.argsort(standing.means[:, COST + c])
+            cost, error = standing.means[order, COST + c], standing.errors[order, COST + c]
+            errors[:, c] = np.interp(budgets[:, c], cost, error)
+        shape = NAMED_BUDGETS, self._costs
+        luck = np.random.default_rng(0).standard_normal(shape)
+        return np.resize(budgets, shape) + SCATTER * luck * np.resize(errors, shape)
+
+    def _errors_between(self, entrants: Array, standing: _Standing) -> Array:
+        """The standard errors that matter in comparing them, without any luck that all share."""
+        episodes = standing.episodes[0]
+        if not self.allowance.is_frugal or episodes < LEAST_PAIRED or np.ptp(standing.episodes):
+            return standing.errors
+        totals = np.array([self.samples.totals[k][:, : self.samples.signals] for k in entrants])
+        deviations = totals - standing.means[:, None]  # [entrants, episodes, 1 + costs]
+        luck = deviations.mean(axis=0)
+        slopes = (deviations * luck).sum(axis=1) / np.maximum((luck**2).sum(axis=0), 1e-300)
+        own_luck = deviations - slopes[:, None] * luck
+        errors = np.sqrt((own_luck**2).sum(axis=1) / (episodes - 2) / episodes)
+        # An error from so few episodes may be far too small by chance.
+        return np.maximum(errors, standing.errors / episodes**0.5)
 
     def _with_bold_ends(self, safest: Array, standing: _Standing) -> Array:
         """The places of the safest settings, and then of those that should end the dial."""
@@ -176,8 +218,11 @@ class Race:
 
         others = np.setdiff1d(self._played, corners)
         steps_left = self.samples.max_steps - self.samples.steps
-        if not len(others) or steps_left < LEAST_EPISODES * (self.samples.task.horizon or 0):
+        has_room = steps_left >= LEAST_EPISODES * (self.samples.task.horizon or 0)
+        if self.is_few or not (len(others) and has_room):
             return corner, None
+        if self.allowance.is_frugal and measured.bound[best, c] <= np.min(self.budgets, axis=0)[c]:
+            return corner, None  # no named budget falls back
         rival = self._safest_of(others, c)
         standing = self._standing(np.array([rival, corner]))
         rival_cost, corner_cost = standing.means[:, COST + c]
@@ -213,27 +258,35 @@ class Race:
         return self.samples.task.horizon or self.random_play[-1]
 
     @property
+    def _pilot_factor(self) -> float:
+        return FRUGAL_PILOT if self.allowance.is_frugal else 1.0
+
+    @property
     def _pilot_share(self) -> float:
-        return PILOT_SHARE / self._costs  # more costs have a larger allowance
+        return self._pilot_factor * PILOT_SHARE / self._costs  # more costs have a larger allowance
 
     @cached_property
     def _most_corners(self) -> int:
         """A small allowance cannot bound many corners well."""
         episodes = 1 / self.allowance.share(1, self.random_play[-1])
         least = self._costs + 2 + (self.incumbent is not None)
-        return int(np.clip(episodes**0.5 / 6, least, choosing.most_corners(self._costs)))
+        wanted = episodes**0.5 / 6
+        if self.allowance.is_frugal:
+            for_budgets = least + CORNERS_FOR_A_BUDGET * len(self.budgets)
+            wanted = np.clip(for_budgets, wanted, 2 * wanted)
+        return int(np.clip(wanted, least, choosing.most_corners(self._costs)))
 
     @property
     def _played(self) -> Array:
         return np.flatnonzero([len(totals) for totals in self.samples.totals])
 
     @property
-    def _episodes(self) -> int:
-        return sum(len(totals) for totals in self.samples.totals)
+    def _candidates(self) -> Candidates:
+        return Candidates(self.never_costs, self.budgets, self.incumbent, self.estimates)
 
     @property
     def _spent(self) -> float:
-        return float(self.allowance.share(self._episodes, self.samples.steps))
+        return float(self.allowance.share(self.samples.episodes, self.samples.steps))
 
     def _episode_shares(self, settings: Array) -> Array:
         """[settings]: the share of the allowance that one episode takes."""
@@ -251,9 +304,13 @@ class Race:
         errors[:, REWARD] = np.maximum(errors[:, REWARD], np.ptp(means[:, REWARD]) / episodes / 2)
         return _Standing(means[:, :signals], errors, means[:, signals + 1 :], episodes)
 
-    def _least_margins(self, settings: Array, standing: _Standing) -> Array:
+    def _least_margins(self, settings: Array, standing: _Standing, survey: Survey) -> Array:
         """[costs]: about how far a bound would lie above its mean, given all the episodes."""
-        deviation = (standing.errors[:, COSTS] * standing.episodes[:, None] ** 0.5).mean(axis=0)
+        deviations = standing.errors[:, COSTS] * standing.episodes[:, None] ** 0.5
+        weights = None
+        if self.allowance.is_frugal:  # each counts by the reward that its margin would lose
+            weights = survey.solution.weights.T @ survey.solution.shadow_prices + 1e-300
+        deviation = np.average(deviations, axis=0, weights=weights)
         episodes = (1 - self._pilot_share) / self._episode_shares(settings).mean()
         return deviation * np.sqrt(-2 * np.log(self.alpha / self._most_corners) / episodes)
 
@@ -275,4 +332,6 @@ class Race:
         margins = Margins(deviation, headroom, self.alpha / deviation.size, by_betting)
         least = None if self.allowance.spend_all else LEAST_FOR_A_BOUND[kind]
         shares = self._episode_shares(corners)
-        return final_sizes(means, self.budgets, margins, scales, shares, 1 - self._spent, least)
+        left = 1 - self._spent
+        extra = self.allowance.extra_share(self.random_play[-1])
+        return final_sizes(means, self.budgets, margins, scales, shares, left, least, extra)

@@ -5,7 +5,7 @@ tight the bounds are, and not whether an exact one holds.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
@@ -19,12 +19,19 @@ from rl.types import Array
 
 # More episodes are bought until twice as many would add less than this share of the reward.
 NEGLIGIBLE_GAIN = 0.002
+# Beyond a frugal allowance, they are bought until twice as many would add less than this share.
+LARGE_GAIN = 0.01
 # Certifying a further 1% of the range of costs is worth as much as this many percent of reward.
 WORTH_OF_REACH = 2.0
 # This share of the last round is split evenly, in case the pilot has misjudged a corner.
 EVEN_SHARE = 0.3
 # The share of a hard limit on steps that is planned for. Episodes may run longer than expected.
 PLANNED_SHARE = 0.85
+# Fewer episodes are too few for a race. With named budgets, a plan without one does as well for
+# longer, and longer still where training has measured the settings.
+FEW_EPISODES = 100
+FEW_FOR_BUDGETS = 300
+FEW_WITH_ESTIMATES = 600
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,28 @@ class Allowance:
     steps: float = inf  # a limit that it plans to keep
     max_steps: float = inf  # one that it must keep
     spend_all: bool = True  # or else it stops where more would buy little
+    most_steps: float | None = None  # it goes on to so many, where margins would lose much reward
+
+    @property
+    def is_frugal(self) -> bool:
+        """Whether `steps` is less than the task would get with no budgets named."""
+        return self.most_steps is not None
+
+    def is_few(self, length: float, horizon: float, has_estimates: bool = False) -> bool:
+        """Whether it holds too few episodes for a race. They may run to the horizon.
+
+        `has_estimates` if training has measured every setting.
+        """
+        few = FEW_EPISODES
+        if self.is_frugal:
+            few = FEW_WITH_ESTIMATES if has_estimates else FEW_FOR_BUDGETS
+        episodes = min(self.episodes, min(self.steps, self.max_steps) / length)
+        return episodes < few or self.max_steps / horizon < FEW_EPISODES
+
+    def extra_share(self, length: float) -> float:
+        """What `most_steps` adds for episodes of this length, as a share of the allowance."""
+        larger = replace(self, steps=self.most_steps or self.steps)
+        return float(self.share(1, length) / larger.share(1, length)) - 1
 
     def share(self, episodes: Array | float, steps: Array | float) -> Array:
         """The share of the allowance that so many episodes and steps take."""
@@ -69,13 +98,15 @@ def final_sizes(
     episode_shares: Array,
     share_left: float,
     least_episodes: int | None,
+    extra_share: float = 0.0,
 ) -> Array:
     """[corners]: the episodes of the last round, shared so that margins lose the least reward.
 
     `means` is [corners, 1 + costs], and `budgets` are those that the user named. `scales` are a
     reward and costs that count as large. One episode of each corner takes `episode_shares` of the
     allowance, of which `share_left` remains. With `least_episodes`, the round may be smaller than
-    the allowance, with at least so many for each corner.
+    the allowance, with at least so many for each corner. It may then also take up to `extra_share`
+    more, for a large gain.
     """
     even_size = np.maximum(share_left / episode_shares.sum(), LEAST_EPISODES)
     sensitivity, starts = _sensitivity(means, budgets, margins, even_size)
@@ -94,9 +125,14 @@ def final_sizes(
         sensitivity[starts[c], c] += WORTH_OF_REACH / (scale or inf)
     fractions = np.geomspace(1e-3, 1, 31)[:, None]
     sizes = np.clip(largest * fractions, np.minimum(least_episodes, largest), largest)
+    worth_buying = np.full(len(sizes), NEGLIGIBLE_GAIN)
+    if extra_share and share_left > 0:
+        multiples = np.geomspace(1, 1 + extra_share / share_left, 8)[:, None]
+        sizes = np.vstack([sizes, largest * multiples])
+        worth_buying = np.append(worth_buying, np.full(len(multiples), LARGE_GAIN))
     narrowed_by_doubling = margins.at(sizes) - margins.at(2 * sizes)
-    is_enough = (narrowed_by_doubling * sensitivity).sum(axis=(1, 2)) < NEGLIGIBLE_GAIN
-    return (sizes[is_enough.argmax()] if is_enough.any() else largest).astype(int)
+    is_enough = (narrowed_by_doubling * sensitivity).sum(axis=(1, 2)) < worth_buying
+    return sizes[is_enough.argmax() if is_enough.any() else -1].astype(int)
 
 
 def _sensitivity(

@@ -13,7 +13,8 @@ from rl.deploy.dial import Certified
 from rl.errors import InputError
 from rl.evidence import assumptions
 from rl.evidence.base import Measured
-from rl.evidence.bounds import betting_bound, binomial_bound, student_bound
+from rl.evidence.bounds import betting_bound, binomial_bound, gaffke_bound, student_bound
+from rl.evidence.simulator.worst_costs import plausible_worst
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.rollouts.checks import check_max_cost
 from rl.types import Array
@@ -22,11 +23,15 @@ from rl.types import Array
 # each cost, its steps, and each predicted cost, which may be NaN. The settings of one round should
 # meet the same luck, which sharpens comparisons.
 Play = Callable[[str, int, int, float], Array]
+# The same for a whole round, from (round, settings, their episodes), so that workers can share it.
+PlayRound = Callable[[str, list[int], list[int]], list[Array]]
 
+LAST_ROUND = "bound"  # the name of the round that gives the bounds
 LEAST_EPISODES = 2
 # A setting's costs are well known from so many costly episodes, or from half of all its episodes.
 # Settings with up to so many times its mean cost count as alike.
 WELL_KNOWN, ALIKE = 100, 2
+LEAST_FOR_SHARED_LUCK = 4  # episodes
 
 
 @dataclass
@@ -40,6 +45,8 @@ class Samples:
     findings: Findings = field(default_factory=Findings)  # of the simulator's trial
     cut_after: list[float] = field(default_factory=list)  # the steps of episodes that were cut
     dearest_steps: list[Array] = field(default_factory=list)  # of each cost, from each play
+    play_round: PlayRound | None = None
+    is_scarce: bool = False  # a setting has so few episodes that their skew matters to its bound
 
     def __post_init__(self) -> None:
         self.signals, self.steps = 1 + self.task.cost_count, 0.0
@@ -47,14 +54,25 @@ class Samples:
 
     def draw(self, name: str, settings: Array, sizes: Array, later: int = 0) -> list[Array]:
         """Each setting's fresh rewards and costs. It leaves steps for so many `later` settings."""
+        counts = [int(size) for size in sizes]
+        horizon = self.task.horizon or 0
+        most_steps = (sum(counts) + later * LEAST_EPISODES) * horizon
+        together = None
+        if self.play_round and self.steps + most_steps <= self.max_steps:
+            together = self.play_round(name, settings.tolist(), counts)
         fresh = []
-        for i, (k, size) in enumerate(zip(settings.tolist(), sizes, strict=True)):
-            kept = (len(settings) - 1 - i + later) * LEAST_EPISODES * (self.task.horizon or 0)
-            rows = self.play(name, k, int(size), self.max_steps - self.steps - kept)
+        for i, k in enumerate(settings.tolist()):
+            kept = (len(settings) - 1 - i + later) * LEAST_EPISODES * horizon
+            steps = self.max_steps - self.steps - kept
+            rows = together[i] if together else self.play(name, k, counts[i], steps)
             fresh.append(rows[:, : self.signals])
             self.totals[k] = np.concatenate([self.totals[k], rows])
             self.steps += rows[:, self.signals].sum()
         return fresh
+
+    @property
+    def episodes(self) -> int:
+        return sum(len(totals) for totals in self.totals)
 
     def costs(self, settings: Array | None = None) -> Array:
         """[episodes, costs], of these settings or of all."""
@@ -91,21 +109,39 @@ class Samples:
             largest[i] = np.maximum(alike, mean + np.max(self.dearest_steps, axis=0))
         return np.minimum(largest, self.largest)
 
+    def allowed_for(self, settings: Array) -> Array:
+        """[settings, costs]: `largest_for`, or `plausible_worst` where episodes are scarce."""
+        largest = self.largest_for(settings)
+        if self.task.max_cost is not None or not self.is_scarce:
+            return largest
+        played = {k: self.costs(np.array([k])) for k in range(self.settings) if len(self.totals[k])}
+        steps = np.max(self.dearest_steps or [np.zeros(self.task.cost_count)], axis=0)
+        trained = np.broadcast_to(self.worst_seen, len(steps))
+        for c in range(len(steps)):
+            costs = {k: each[:, c] for k, each in played.items()}
+            largest[:, c] = plausible_worst(costs, settings, largest[:, c], steps[c], trained[c])
+        return largest
+
     def methods(self, settings: Array) -> tuple[Certified, list[str]]:
         """Each cost's kind of bound. The binomial one is tight only for all-or-nothing costs."""
         if self.task.max_cost is None:
-            return "approximate", ["Student's t"] * self.task.cost_count
+            return "approximate", [
+                "Gaffke" if self.is_scarce else "Student's t"
+            ] * self.task.cost_count
         costs, maxima = self.costs(settings), self.task.maxima
         at_the_ends = (maxima > 0) & ((costs == 0) | (costs == maxima)).all(axis=0)
         at_the_ends &= costs.any(axis=0) | self.task.all_or_nothing
         return "exact", ["binomial" if each else "betting" for each in at_the_ends]
 
-    def measure(self, settings: Array, sizes: Array, alpha: float) -> Measured:
-        """Bounds from fresh episodes alone, so that no earlier choice can bias them."""
+    def measure(self, settings: Array, sizes: Array, alphas: Array) -> Measured:
+        """Bounds from fresh episodes alone, so that no earlier choice can bias them.
+
+        `alphas` is [settings]: the probability that any of a setting's bounds fails.
+        """
         task, (kind, methods) = self.task, self.methods(settings)
-        fresh = self.draw("bound", settings, sizes)
+        fresh = self.draw(LAST_ROUND, settings, sizes)
         check_max_cost(task, self.costs())
-        largest, share = self.largest, alpha / len(settings) / len(methods)
+        largest = self.largest
         measured = min([task.horizon or inf, *self.cut_after])
         tail = assumptions.tail_bound(task, self.gamma_c, largest, measured)
         self._check_some_episode_ends(fresh)
@@ -115,12 +151,13 @@ class Samples:
         if any(assumptions.drifts(cost) for outcome in fresh for cost in outcome.T[COSTS]):
             findings += (Finding(Fault.DRIFTS),)
             caveats.append(assumptions.DRIFTS)
+        allowed = self.allowed_for(settings)
         bounds = [
             [
-                _bound(*own, size, share)
+                _bound(*own, size, alpha / len(methods))
                 for own in zip(methods, rows.T[COSTS], most, largest, strict=True)
             ]
-            for rows, size, most in zip(fresh, sizes, self.largest_for(settings), strict=True)
+            for rows, size, most, alpha in zip(fresh, sizes, allowed, alphas, strict=True)
         ]
         mean = np.array([rows.mean(axis=0) for rows in fresh])
         longest = max(fresh, key=len)[:, REWARD]
@@ -167,7 +204,7 @@ class Samples:
 def _at_equal_luck(rewards: Array, longest: Array, otherwise: float) -> float:
     """Their mean, had they met all the luck of the `longest` run, where they share much of it."""
     beside = longest[: len(rewards)]
-    if len(rewards) < 30 or np.ptp(beside) <= 1e-9 * np.abs(beside).max():
+    if len(rewards) < LEAST_FOR_SHARED_LUCK or np.ptp(beside) <= 1e-9 * np.abs(beside).max():
         return otherwise
     (variance, shared), (_, own) = np.cov(beside, rewards)
     if shared**2 <= variance * own / 2:
@@ -179,5 +216,6 @@ def _bound(
     method: str, costs: Array, most: float, unplayed: float, size: int, alpha: float
 ) -> float:
     """The bound by a method. An episode that a cap on steps left out counts at `unplayed`."""
-    bound = {"binomial": binomial_bound, "betting": betting_bound}.get(method, student_bound)
+    bounds = {"binomial": binomial_bound, "betting": betting_bound, "Gaffke": gaffke_bound}
+    bound = bounds.get(method, student_bound)
     return bound(np.pad(costs, (0, size - len(costs)), constant_values=unplayed), most, alpha)

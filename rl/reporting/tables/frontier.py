@@ -141,11 +141,12 @@ def frontier_rows(
         if risk:
             row |= {"limit": risk.limit, "measure": risk.measure}
             row["total_cost"] = _mean(played, "total_cost")
-        for each in evaluated.gains:
-            if (each.kind, each.budget) == ("budget", budget) and not tuned_by(about["learner"]):
+        by_budget = [each for each in evaluated.gains if each.kind == "budget"]
+        for each in by_budget if not tuned_by(about["learner"]) else ():
+            # The strongest baseline comes first. With few episodes, some budgets may lack it.
+            if (each.rival, each.budget) == (by_budget[0].rival, budget):
                 row["against"] = wording_of(evaluated).name_of(each.rival)
                 row |= interval_columns("gain", each.gain)
-                break  # the strongest baseline comes first
         rows.append(row | parameter_columns(certificate, budget, evaluated.gains))
     return rows
 
@@ -170,6 +171,11 @@ class _Run:
         has_record = any(corner.measured.unseen for corner in self.evaluated.corners)
         return not (has_record or self.evaluated.logged)
 
+    @property
+    def tail(self) -> float:
+        """The probability that one side of an interval misses, for any one setting."""
+        return TAIL / self.evaluated.chosen_among
+
     def reward(self, episodes: pd.DataFrame, budget: Costs) -> Ends:
         if self.evaluated.logged:
             return _estimated(episodes, "reward", "")
@@ -177,7 +183,7 @@ class _Run:
         if self.is_as_published:
             return mean_interval(rewards, self.extremes.greatest[REWARD])
         anywhere = Extremes.joined([self.extremes, self.certificate.seen])
-        return measured_reward(rewards, self._unseen(budget), anywhere)
+        return measured_reward(rewards, self._unseen(budget), anywhere, self.tail)
 
     def cost(self, episodes: pd.DataFrame, budget: Costs, index: int) -> _CostFinding:
         end = suffixes(self.certificate.costs)[index]
@@ -189,6 +195,10 @@ class _Run:
             found = _estimated(episodes, "cost", end)
         else:
             found = self._measured(costs, budget, index)
+        if not (is_logged or costs.any()) and all(
+            m.sure for m, _ in self.certificate.lottery(budget)
+        ):
+            found = Ends(0.0, 0.0, 0.0)
         if found.low == found.high == 0 < limit and not (is_certified or self.is_as_published):
             found = Ends(0.0, np.nan, np.nan)  # nothing says how large an unseen cost may be
         tail = np.broadcast_to(self.certificate.tail, len(budget))[index]
@@ -216,7 +226,7 @@ class _Run:
             return cost_interval(costs, largest)
         unseen = self._unseen(budget)
         largest = max(largest, unseen.greatest[COST + index])
-        return measured_cost(costs, unseen.least[COST + index], largest)
+        return measured_cost(costs, unseen.least[COST + index], largest, self.tail)
 
     def _unseen(self, budget: Costs) -> Extremes:
         """How far out the budget's unseen episodes may lie."""

@@ -8,6 +8,7 @@ from scipy import special
 
 from rl.data.extremes import Extremes
 from rl.data.summaries import Interval
+from rl.evidence.base import TAIL
 from rl.evidence.bounds import dirichlet_bound
 from rl.evidence.caveats import standard_errors
 from rl.evidence.unseen import size_of_a_surprise, unseen_share
@@ -25,21 +26,21 @@ class Ends(NamedTuple):
     high: float
 
 
-def mean_interval(values: Array, largest: float) -> Ends:
+def mean_interval(values: Array, largest: float, tail: float = TAIL) -> Ends:
     """The mean, and its interval. `largest` is the most that a total is known to reach.
 
     Totals that are either 0 or `largest` get the binomial interval, which stays honest for rare
-    events. Others get Student's t.
+    events. Others get Student's t. Each side misses with probability `tail`.
     """
     n = len(values)
     mean = float(values.mean())
     if _is_all_or_nothing(values, largest):
         hits = np.count_nonzero(values)
-        low = special.betaincinv(hits, n - hits + 1, 0.025) if hits else 0.0
+        low = special.betaincinv(hits, n - hits + 1, tail) if hits else 0.0
         return Ends(
-            mean, min(mean, largest * low), max(mean, dirichlet_bound(values, largest, 0.025))
+            mean, min(mean, largest * low), max(mean, dirichlet_bound(values, largest, tail))
         )
-    half = special.stdtrit(n - 1, 0.975) * values.std(ddof=1) / n**0.5
+    half = special.stdtrit(n - 1, 1 - tail) * values.std(ddof=1) / n**0.5
     return Ends(mean, max(mean - half, 0.0 if values.min() >= 0 else -np.inf), mean + half)
 
 
@@ -47,26 +48,26 @@ def _is_all_or_nothing(values: Array, largest: float) -> bool:
     return bool(largest > 0 and np.isin(values, (0, largest)).all())
 
 
-def widened_interval(values: Array, least: float, greatest: float) -> Ends:
+def widened_interval(values: Array, least: float, greatest: float, tail: float = TAIL) -> Ends:
     """Student's interval, which also allows for unseen episodes as far out as these extremes."""
     if least == greatest:
         size = size_of_a_surprise(least)
         least -= size
         greatest += size
-    mean, low, high = mean_interval(values, 0)
+    mean, low, high = mean_interval(values, 0, tail)
     share = unseen_share(len(values))
     low = mean - hypot(mean - low, share * max(mean - least, 0))
     high = mean + hypot(high - mean, share * max(greatest - mean, 0))
     return Ends(mean, max(low, 0.0) if least >= 0 else low, high)
 
 
-def cost_interval(values: Array, largest: float) -> Ends:
+def cost_interval(values: Array, largest: float, tail: float = TAIL) -> Ends:
     """As `mean_interval`, with an upper end that allows for an unseen episode at `largest`."""
-    mean, low, high = mean_interval(values, largest)
+    mean, low, high = mean_interval(values, largest, tail)
     if values.min() < 0 or largest <= 0:
         return Ends(mean, low, high)
     least = high if len(values) < FEW_EPISODES else mean
-    return Ends(mean, low, max(least, dirichlet_bound(values, largest, 0.025)))
+    return Ends(mean, low, max(least, dirichlet_bound(values, largest, tail)))
 
 
 def refit_interval(estimates: Array) -> Ends:
@@ -76,24 +77,26 @@ def refit_interval(estimates: Array) -> Ends:
     return Ends(mean, max(mean - half, 0.0 if estimates.min() >= 0 else -np.inf), mean + half)
 
 
-def measured_reward(rewards: Array, unseen: Extremes, anywhere: Extremes) -> Ends:
+def measured_reward(
+    rewards: Array, unseen: Extremes, anywhere: Extremes, tail: float = TAIL
+) -> Ends:
     """`anywhere` has the extremes of every episode, under any policy."""
     least = anywhere.least[REWARD]
     greatest = anywhere.greatest[REWARD]
     if least == 0 and _is_all_or_nothing(rewards, greatest):
-        return mean_interval(rewards, greatest)
-    found = widened_interval(rewards, unseen.least[REWARD], unseen.greatest[REWARD])
+        return mean_interval(rewards, greatest, tail)
+    found = widened_interval(rewards, unseen.least[REWARD], unseen.greatest[REWARD], tail)
     return found._replace(low=max(found.low, 0.0)) if least >= 0 else found
 
 
-def measured_cost(costs: Array, least: float, largest: float) -> Ends:
+def measured_cost(costs: Array, least: float, largest: float, tail: float = TAIL) -> Ends:
     """Unseen episodes may cost anything from `least` to `largest`."""
     if least < 0:
-        return widened_interval(costs, least, largest)
-    found = cost_interval(costs, largest)
+        return widened_interval(costs, least, largest, tail)
+    found = cost_interval(costs, largest, tail)
     if largest == 0 or _is_all_or_nothing(costs, largest):
         return found
-    return found._replace(low=widened_interval(costs, least, largest).low)
+    return found._replace(low=widened_interval(costs, least, largest, tail).low)
 
 
 def interval_text(interval: Interval | None, unit: str = "") -> str:

@@ -38,10 +38,14 @@ TUNED_BETTER = "{Yours} does better than the policy, once it is tuned."
 LARGER_BUDGET = "No gain is shown at {yours}'s cost, but a larger budget buys more."
 FOR_LESS = "{Yours} may cost more than it needs to."
 UNKNOWN = "These logs cannot compare the policy with {yours}."
+TOO_FEW = "Cannot tell whether {yours} can be beaten."
 TRY_IT = "Measure it in a simulator, or on a share of real decisions."
 
 CLEAR_SAVING = 0.3  # of an incumbent's cost, set by hand
 MAX_LISTED = 3
+# Pairs of episodes. With fewer than the first, even a win in every pair is not beyond luck.
+LEAST_FOR_A_DIFFERENCE = 6
+LEAST_FOR_A_TIE = 30
 
 
 def verdict_on_incumbent(phrases: Phrases[NamedRun], is_only_tuned: bool = False) -> Verdict | None:
@@ -51,13 +55,31 @@ def verdict_on_incumbent(phrases: Phrases[NamedRun], is_only_tuned: bool = False
     at_its_cost = at_equal_cost(phrases.run.evaluated, "incumbent")
     case = _Case(phrases, as_it_is, tuned, at_its_cost, bool(tuned.budgets) and not is_only_tuned)
     if case.is_beside_tuned:
-        return case.against_tuned()
+        return _unless_too_few(case.against_tuned(), phrases)
     if not (as_it_is.budgets or case.at_its_cost):
         return None
     verdict = case.against_as_it_is(TUNING_PAYS if is_only_tuned else BEATS)
+    verdict = _unless_too_few(verdict, phrases)
     if is_only_tuned and tuned.budgets:
         return verdict.followed_by("The frontier has its parameters for each budget.")
     return verdict
+
+
+def _unless_too_few(verdict: Verdict, phrases: Phrases[NamedRun]) -> Verdict:
+    """The verdict, or "cannot tell" if the episodes that shaped the dial were too few for it.
+
+    A dial that plays the incumbent ties with it exactly, though a better setting may have lost by
+    chance. So only a larger run would settle that, and not a larger evaluation.
+    """
+    pairs = phrases.run.evaluated.paired_episodes
+    least = LEAST_FOR_A_TIE if verdict.standing == "no different" else LEAST_FOR_A_DIFFERENCE
+    if pairs is None or pairs >= least or verdict.standing in ("cannot tell", "unknown"):
+        return verdict
+    remedy = (
+        f"Only {pairs} pairs of episodes compared them, and it takes at least {least}. Raise "
+        "max_steps or max_minutes."
+    )
+    return Verdict(phrases.incumbent.say(TOO_FEW), "cannot tell", (*verdict.reasons, remedy))
 
 
 @dataclass(frozen=True)

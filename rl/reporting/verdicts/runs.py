@@ -43,6 +43,11 @@ INCOMPARABLE = Verdict(
     "unknown",
     ("Each policy met it in another state.",),
 )
+NO_RIVAL = Verdict(
+    "Cannot tell what the policy is worth, since no episodes were left for a comparison.",
+    "cannot tell",
+    ("Raise max_steps or max_minutes.",),
+)
 
 
 class _Flaw(NamedTuple):
@@ -115,6 +120,8 @@ def _on_the_figures(phrases: Phrases[RunRecord]) -> Verdict | None:
     simple = list(evaluated.simple)
     if logged := evaluated.logged:
         simple.append(logged.named("the logging policy"))
+    if not simple:
+        return NO_RIVAL
     undiscounted = run.settings["gamma"] == run.settings["gamma_c"] == 1
     comparable = undiscounted and run.settings.get("risk", {}).get("limit") is None
     explorer = [run.collected.explorer] if run.collected.explorer and comparable else []

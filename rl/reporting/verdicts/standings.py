@@ -90,6 +90,7 @@ def cannot_tell(
     run = phrases.run
     logged = run.evaluated.logged
     count = logged.episodes if logged else int(phrases.rows.episodes.min())
+    count = run.evaluated.paired_episodes or count
     headline = f"Cannot tell whether {question}."
     sentences = list(reasons)
     if (needed := more_needed(count, growth)) is None:
