@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rl.api.checking import check
     from rl.api.evaluating import evaluate
     from rl.api.fitting import fit
     from rl.api.making import make_env
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from rl.ops.mixture import greedy_mixture
 
 __all__ = [
+    "check",
     "evaluate",
     "fit",
     "from_callback",
@@ -24,6 +26,7 @@ __all__ = [
 
 # Every job imports this package, so each export loads on first use.
 _HOMES = {
+    "check": "rl.api.checking",
     "evaluate": "rl.api.evaluating",
     "fit": "rl.api.fitting",
     "from_callback": "rl.envs.callback",

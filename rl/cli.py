@@ -12,8 +12,8 @@ from rl.errors import InputError
 from rl.supervision import STOPS, Crash, supervised
 
 COMMANDS = (
-    *("fit", "evaluate", "allocate", "ledger", "run", "search", "analyze", "list", "clean"),
-    *("inspect", "export", "drift", "watch"),
+    *("check", "fit", "evaluate", "allocate", "ledger", "run", "search", "analyze", "list"),
+    *("clean", "inspect", "export", "drift", "watch"),
 )
 
 

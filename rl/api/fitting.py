@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rl.api.incumbents import check_reads_alike
+from rl.api.opening import check_can_run, sample_for
 from rl.api.request import Source, run_for
 from rl.api.result import Result
 from rl.api.running import InProcess, as_a_stage, workers_for
@@ -17,9 +17,7 @@ from rl.envs.reuse import reusing
 from rl.models.autoencoder import load_autoencoder
 from rl.planning.examining import examine
 from rl.planning.graph import Graph
-from rl.planning.sizes import estimate_of, outlook, resources_for
-from rl.planning.suitability import check_task
-from rl.planning.trial import sample_of
+from rl.planning.sizes import estimate_of, outlook
 from rl.rollouts.executors import warming_up
 
 log = logging.getLogger("rl")
@@ -35,17 +33,10 @@ def fit(source: Source, settings: Mapping[str, Any] | None = None) -> Result:
     with as_a_stage(), reusing() as stocks:
         run, held = run_for(source, settings, Path("conf"))
         stages = InProcess(held)
-        # What cannot work, or would not fit in memory, is refused before any slow step.
         env = stages.env_of(run)
         with warming_up(workers_for(run), env):
-            sample = sample_of(env, True, run.settings.evaluate.label, run.settings.max_steps)
-            others = {
-                name: sample_of(stages.env_of(each), max_steps=run.settings.max_steps)
-                for name, each in run.sources.items()
-            }
-            check_task(run, "analyze", sample, others)
-            check_reads_alike(run, env, sample.task)
-            resources_for("fit", run, sample)
+            sample = sample_for(run, stages)
+            check_can_run(run, stages, sample)
             for each in run.sources.values():
                 examine(stages.env_of(each), run.settings.max_steps)
             sample = replace(sample, findings=examine(env, run.settings.max_steps))

@@ -12,7 +12,7 @@ import pandas as pd
 from rl.data.rows import Row, observations_from
 from rl.data.summaries import Collected
 from rl.data.task import Task
-from rl.data.transitions import Transitions
+from rl.data.transitions import Transitions, thinned
 from rl.data.words import folded
 from rl.deploy.policy import Policy
 from rl.envs import user_code
@@ -27,11 +27,13 @@ from rl.families.rules.parameters import stored
 from rl.families.rules.signatures import arguments_of
 from rl.families.user_code import code_name, lacks_code, needs_of
 from rl.learners.rule.tuner import RuleTuner
-from rl.learners.rule.variants import first_episode
+from rl.learners.rule.variants import checked_on_logs, first_episode
 from rl.logs.source import FrameLogs
 from rl.logs.splitting import Splits
 from rl.planning.config.runs import Run
 from rl.planning.config.settings import Settings
+from rl.rollouts.logged import chosen_in_logged_states
+from rl.rollouts.players import at_setting
 from rl.rollouts.runner import Runner
 
 CODE_KEY = "rule.function"
@@ -113,6 +115,21 @@ def incumbent_of(run: Run, env: Any, task: Task, source: Environment | Splits) -
         with Runner(source, max_steps=run.settings.max_steps) as runner:
             first_episode(rule, runner, run.settings.seed)
     return rule
+
+
+def try_incumbent_in(run: Run, runner: Runner) -> Transitions:
+    """The episode with which a fit opens the tuning of the run's rule."""
+    tuner = _tuner(run)
+    rule = tuner.family(runner.task.under(run.settings.risk), [tuner.space().usual])
+    batch, _ = first_episode(rule, runner, run.settings.seed)
+    return batch
+
+
+def try_incumbent_on(run: Run, logs: Transitions) -> None:
+    """Refuse a rule that cannot decide in some of the logged states."""
+    tuner = _tuner(run)
+    rule = checked_on_logs(tuner.family(logs.task, [tuner.space().usual]), logs)
+    chosen_in_logged_states(partial(at_setting, rule, 0), thinned(logs, ROWS_CHECKED))
 
 
 def certified(

@@ -26,12 +26,18 @@ class Fault(StrEnum):
     COSTS_MORE_IN_USE = "costs more in use"  # than in calibration
     DRIFTS = "drifts"  # one policy's cost changed as calibration went on
     TOO_FEW_SCENARIOS = "too few scenarios"  # to hold some out, and judge a new one by them
+    # Only `rl.check` lists these. A fit stops at the first, and meets the others as it goes.
+    REFUSED = "refused"
+    NO_COST_SEEN = "no cost seen"  # in a simulator's trial
+    NO_COST_LOGGED = "no cost logged"
+    CONTINUOUS_LOGS = "continuous logs"
+    KNOWN_TOO_LATE = "known too late"  # columns that may follow the decision
 
 
 @dataclass(frozen=True)
 class Finding:
     fault: Fault
-    attributes: tuple[str, ...] = ()  # as `rl.data.object_graph` names them
+    attributes: tuple[str, ...] = ()  # as `rl.data.object_graph` names them; or columns, or costs
     error: str | None = None  # what the environment raised
     restorable: tuple[str, ...] = ()  # what `env.restore` would have to name
 

@@ -1,5 +1,6 @@
 """Whether an episode depends on those before it, found by playing the same seeds and actions."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -92,10 +93,25 @@ class Replays:
             if is_back(self.first, young, names) and is_back(self.second, between, names):
                 known = [name for name in names if name in young]
                 known.sort(key=lambda name: name not in moving)  # the likeliest first
-                return to_blame(known, lambda some: not is_back(self.first, young, some, most))
+                return _blamed(known, lambda some: not is_back(self.first, young, some, most))
         return ()
 
     def _entries_to_differ(self) -> int:
         """How many entries it takes to tell the two plays apart."""
         pairs = zip(self.first, self.second, strict=False)
         return 1 + sum(1 for _ in takewhile(lambda pair: is_same([pair[0]], [pair[1]]), pairs))
+
+
+def _blamed(names: Sequence[str], is_harmless: Callable[[Sequence[str]], bool]) -> tuple[str, ...]:
+    """First the attributes to blame and then their values, of which a large simulator has many."""
+    by_attribute: dict[str, list[str]] = {}
+    for name in names:
+        start = re.match(r"\w+\.\w+", name)
+        by_attribute.setdefault(start[0] if start else name, []).append(name)
+
+    def values_in(attributes: Sequence[str]) -> list[str]:
+        return [name for attribute in attributes for name in by_attribute[attribute]]
+
+    if len(by_attribute) < len(names):
+        names = values_in(to_blame([*by_attribute], lambda some: is_harmless(values_in(some))))
+    return to_blame(names, is_harmless)

@@ -86,6 +86,24 @@ class SimulatorWrapper(Simulator):
         self.inner.close()
 
 
+class CutShort(SimulatorWrapper):
+    """Its episodes are cut after so many steps."""
+
+    def __init__(self, inner: Simulator, steps: int) -> None:
+        super().__init__(inner)
+        self._most_steps = steps
+        self._steps = 0
+
+    def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        self._steps = 0
+        return self.inner.reset(episodes, rng)
+
+    def step(self, actions: Array) -> Step:
+        self._steps += 1
+        step = self.inner.step(actions)
+        return step._replace(over=step.over | (self._steps >= self._most_steps))
+
+
 @dataclass(frozen=True)
 class WrappedEnvironment(Environment):
     """An environment whose simulators are those of `inner`, passed through `wrap`."""

@@ -31,9 +31,9 @@ def overview(logs: LoggedData) -> str:
         f"{np.count_nonzero(batch.last & ~batch.ended):,} are cut, not ended",
         f"steps         {len(batch):,}; the horizon is {task.horizon}",
         f"observations  {listed(map(_described, task.layout.parts), MAX_LISTED)}",
-        f"reward        {_ranges(batch, batch.reward)}",
+        f"reward        {signal_ranges(batch, batch.reward)}",
         *(
-            f"{name:<13} {_ranges(batch, cost)}"
+            f"{name:<13} {signal_ranges(batch, cost)}"
             for name, cost in zip(task.cost_names, batch.cost.T, strict=True)
         ),
         f"actions       {_continuous(task.actions) or len(counts)}"
@@ -140,7 +140,8 @@ def _described(part: Part) -> str:
     return f"{name} {list(part.shape)}" if part.shape else name
 
 
-def _ranges(batch: Transitions, signal: Array) -> str:
+def signal_ranges(batch: Transitions, signal: Array) -> str:
+    """Those of a reward or a cost, by step and by episode."""
     totals = batch.totals(signal)
     return (
         f"{signal.min():.6g} to {signal.max():.6g} a step; "

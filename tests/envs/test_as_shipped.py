@@ -180,6 +180,21 @@ def test_the_remedy_for_a_leak_is_named_and_works():
     assert [each.fault for each in repaired.each] == [Fault.RESTORED]
 
 
+def test_a_leak_is_blamed_on_its_attribute_among_hundreds_that_change():
+    class Site(Leaky):
+        def __init__(self):
+            self.meters = {f"meter {i}": 0 for i in range(250)}
+            self.gauges = [0] * 250
+            super().__init__()
+
+        def step(self, action):
+            self.meters = dict.fromkeys(self.meters, 1)
+            self.gauges = [1] * 250
+            return super().step(action)
+
+    assert findings_of(Site).get(Fault.REMEMBERS).restorable == ("forecast",)
+
+
 @pytest.mark.slow
 def test_a_repaired_certificate_says_what_the_users_loop_must_do():
     mine = Leaky()

@@ -1,0 +1,24 @@
+"""The checks that open a run in this process. `rl.fit` stops at them, and `rl.check` lists them."""
+
+from rl.api.incumbents import check_reads_alike
+from rl.api.running import InProcess
+from rl.planning.config.runs import Run
+from rl.planning.sizes import resources_for
+from rl.planning.suitability import check_task
+from rl.planning.trial import Sample, sample_of
+
+
+def sample_for(run: Run, stages: InProcess) -> Sample:
+    """A brief trial of the run's source. Logs are read whole."""
+    return sample_of(stages.env_of(run), True, run.settings.evaluate.label, run.settings.max_steps)
+
+
+def check_can_run(run: Run, stages: InProcess, sample: Sample) -> None:
+    """Refuse what cannot work, or would not fit in memory, before any slow step."""
+    others = {
+        name: sample_of(stages.env_of(each), max_steps=run.settings.max_steps)
+        for name, each in run.sources.items()
+    }
+    check_task(run, "analyze", sample, others)
+    check_reads_alike(run, stages.env_of(run), sample.task)
+    resources_for("fit", run, sample)
