@@ -65,7 +65,7 @@ def one_trial_of_a_sound_simulator(request, monkeypatch):
     """
     if request.node.get_closest_marker("every_trial"):
         return
-    really_open = Gym.open
+    really_open = Gym._open_plain
     really_try = GymSimulator._trial
     clean_in_this_test = {}
 
@@ -85,7 +85,7 @@ def one_trial_of_a_sound_simulator(request, monkeypatch):
             clean[key] = env  # which keeps the id in the key from being used again
         return findings
 
-    monkeypatch.setattr(Gym, "open", open_with_its_settings)
+    monkeypatch.setattr(Gym, "_open_plain", open_with_its_settings)
     monkeypatch.setattr(GymSimulator, "_trial", try_once)
 
 

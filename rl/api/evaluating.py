@@ -35,6 +35,7 @@ from rl.planning.examining import examine
 from rl.reporting.results import NamedRun, without_effect
 from rl.reporting.tables.frontier import across_seeds, frontier_rows
 from rl.reporting.tables.phrases import Phrases
+from rl.reporting.tables.scenarios import scenarios_table
 from rl.reporting.verdicts.incumbents import verdict_on_incumbent
 from rl.reporting.verdicts.runs import without_evidence
 
@@ -63,11 +64,11 @@ def evaluate(
         # This comes first, since a learner that the settings name may define the policy's kind.
         run, held = run_for(source, given, conf, learns=False)
         env = held(run.env)
-        if isinstance(env, Gym):  # nothing is learned, so no scenario is held out
-            env = replace(env, split_seed=None)
         chosen = run.settings
         folder = "" if is_code or isinstance(policy, Policy) else os.fspath(policy)
         fitted = None if is_code else _fitted(policy, run)
+        if isinstance(env, Gym):
+            env = _without_trained_scenarios(env, fitted)
         compares = compares and not (fitted and incumbents.is_only_played(run, fitted))
         discounts = _discounts(fitted, given or {}) if fitted else (chosen.gamma, chosen.gamma_c)
         context = Context(
@@ -96,6 +97,8 @@ def evaluate(
     about = {"trial": "evaluation", "env": run.files["env"], "learner": "", "seed": context.seed}
     about |= {"policy": folder, "task": run.task} | vars(context)
     frontier = pd.DataFrame(frontier_rows(pd.DataFrame(totals), certificate, summary, about))
+    if summary.scenarios:
+        frontier.attrs["worst_scenarios"] = scenarios_table(summary).to_dict("records")
     named = NamedRun(summary, run.plain)
     if verdict := verdict_on_incumbent(Phrases(named, across_seeds(frontier))):
         frontier.attrs["verdict"] = (without_evidence(summary) or verdict).text
@@ -110,6 +113,14 @@ def _fitted(given: Policy | str | os.PathLike[str], run: Run) -> Policy:
     if risk.limit is not None and risk != policy.family.task.risk:
         raise InputError("A policy keeps the risk.limit that it learned with, so leave it out.")
     return policy
+
+
+def _without_trained_scenarios(env: Gym, policy: Policy | None) -> Gym:
+    """Nothing is learned here, so all scenarios count, unless the policy trained on this list."""
+    split = policy.certificate.split if policy else None
+    if split and split.lists == env.listed_scenarios.key:
+        return replace(env, split_seed=split.seed)
+    return replace(env, split_seed=None)
 
 
 def _judge(

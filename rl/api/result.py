@@ -21,6 +21,7 @@ from rl.reporting.tables.baselines import baselines_table
 from rl.reporting.tables.campaigns import Profit, most_profitable, segments_table
 from rl.reporting.tables.frontier import across_seeds, frontier_table
 from rl.reporting.tables.phrases import Phrases
+from rl.reporting.tables.scenarios import scenarios_table
 from rl.reporting.tables.wording import readable, steps_sentence, title_of
 from rl.stages.call import Outputs
 from rl.stages.gathering import Stages, gathered
@@ -33,7 +34,8 @@ class Result:
 
     `policy` is what `rl.load_policy` returns, `frontier` has the rows of frontier.csv,
     `baselines` has the mean reward and cost of the policies that it is compared with, `segments`
-    says who gains in a campaign, and `simulator_steps` has each stage's count.
+    says who gains in a campaign, `worst_scenarios` has the rows of scenarios.csv, and
+    `simulator_steps` has each stage's count.
     """
 
     def __init__(
@@ -47,6 +49,7 @@ class Result:
         self.frontier = frontier_table(found)
         self.baselines = baselines_table(self._record.evaluated)
         self.segments = segments_table(self._record.evaluated)
+        self.worst_scenarios = scenarios_table(self._record.evaluated)
         self.simulator_steps = self._record.simulator_steps
         self._rows = across_seeds(self.frontier)
         self._said = describe(Phrases(self._record, self._rows), found.certificates, self._rows)
@@ -79,7 +82,8 @@ class Result:
 
     def __repr__(self) -> str:
         rows, table = self._rows, self._table().to_string(index=False)
-        return "\n".join([*self._verdict(), title_of(rows), table, *self._notes()])
+        tables = filter(None, [table, self._said.worst_scenarios])
+        return "\n".join([*self._verdict(), title_of(rows), *tables, *self._notes()])
 
     def _repr_html_(self) -> str:
         from rl.reporting.figures import plots
@@ -91,6 +95,8 @@ class Result:
         image = f'<img src="{data_url(picture.getvalue())}" alt="Mean reward against mean cost">'
         notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
         table = self._table().to_html(index=False, border=0)
+        if self._said.worst_scenarios:
+            table += f"<pre>{escape(self._said.worst_scenarios)}</pre>"
         top = "".join(
             f"<p><b>{escape(text)}</b></p>" for text in (*self._verdict(), title_of(rows))
         )

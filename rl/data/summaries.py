@@ -11,6 +11,7 @@ from rl.data.costs_seen import LEAST_TRIES, CostsSeen
 from rl.data.extremes import Extremes
 from rl.data.files import check_inside
 from rl.data.findings import Fault
+from rl.data.scenarios import ScenarioSummary
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.ops.clusters import Sampling
@@ -57,6 +58,8 @@ class Baseline:
     cost_error: Costs
     episodes: int = 0  # behind them, where they were played and counted
     unseen: Extremes | None = None  # how far out the episodes may lie that those missed
+    # Of the reward and each cost, without what a scenario does to all policies alike.
+    paired_errors: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, name: str, reward: Array, cost: Array) -> Self:
@@ -311,6 +314,7 @@ class Evaluated:
     # Where calibration's episodes were reused, the intervals hold for so many settings at once.
     chosen_among: int = 1
     paired_episodes: int | None = None  # behind the gains, if that is not each budget's number
+    scenarios: ScenarioSummary | None = None
 
     def compared(self, kind: str) -> list[Comparison]:
         return [each for each in self.comparisons if each.kind == kind]

@@ -21,6 +21,7 @@ from rl.data.extremes import Extremes
 from rl.data.findings import Fault
 from rl.data.migrations import fingerprint_until_format_3
 from rl.data.risk import Risk
+from rl.data.scenarios import Split
 from rl.data.summaries import PlanPoint
 from rl.deploy.budgets import Budget, one_budget
 from rl.families.base import Family
@@ -101,6 +102,7 @@ class Certificate:
     # What the logs show that plans gain, by rising budget, where each row is a whole decision.
     plans: tuple[PlanPoint, ...] = field(default=(), repr=False, compare=False)
     faults: tuple[Fault, ...] = ()  # those of the simulator that leave nothing certified
+    split: Split | None = field(default=None, repr=False)  # of a sample of scenarios
 
     def certified(self, budget: Costs) -> Certified:
         """How firmly this budget is promised."""

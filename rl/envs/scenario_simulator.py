@@ -59,6 +59,7 @@ class ScenarioSimulator(Simulator):
         self._stocks: dict[int, Stock] = {}  # likewise
         self._findings = stock.findings
         self._chosen: Array | None = None
+        self._only: int | None = None
         self._seeds: Sequence[int] = ()
         self._groups: list[_Group] = []
         self._closed_failures = 0
@@ -98,7 +99,9 @@ class ScenarioSimulator(Simulator):
         if len(self._seeds) == episodes:
             seeds = list(self._seeds)
         scenarios = self._chosen
-        if scenarios is None:
+        if self._only is not None:
+            scenarios = np.full(episodes, self._only)
+        elif scenarios is None:
             scenarios = self.scenarios.for_training(series, range(episodes))
         self._seeds = ()
         self._chosen = None
@@ -143,6 +146,10 @@ class ScenarioSimulator(Simulator):
         return self._first.time_a_build()
 
     def use_a_new_instance(self) -> None:
+        """An instance has one set of arguments, so all later episodes play the chosen scenario."""
+        self._only = 0 if self._chosen is None else int(self._chosen[0])
+        self._make_room_for([self.scenarios.places(self._only)[0]])
+        self._first = self._simulator_of(self._only)
         self._first.use_a_new_instance()
 
     def seed_only(self, episodes: float) -> None:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rl.data.scenarios import Split
 from rl.data.words import show
 from rl.errors import InputError
 from rl.ops.seeds import derive, stream
@@ -115,9 +116,13 @@ class Scenarios:
         return self.is_sample and self.split_seed is not None
 
     @property
-    def units(self) -> int | None:
-        """How many independent units judge a policy. It is None where those are episodes."""
-        return self._held_out.units if self.is_sample else None
+    def units(self) -> int:
+        """How many independent units the held-out scenarios form."""
+        return self._held_out.units
+
+    @property
+    def split(self) -> Split | None:
+        return Split(self.key, self.split_seed or 0) if self.is_split else None
 
     def for_training(self, seed: int, numbers: range) -> Array:
         """The scenarios of these episodes of a seed, for learning and for every choice."""
@@ -132,7 +137,7 @@ class Scenarios:
         """
         if not self.is_sample:
             return self.for_training(seed, numbers)
-        units = self._held_out.units
+        units = self.units
         shown = min(self._trained.pairs, units, MOST_SHOWN) if self.is_split else 0
         laps, slots = np.divmod(np.array(numbers, int), units + shown)
         start = derive(seed, "scenario") % units
@@ -201,6 +206,7 @@ def described(value: Any) -> Any:
 def _name(entries: Sequence[Entry], place: int) -> str:
     pairs = described(entries[place]).items()
     text = " ".join(", ".join(f"{key}={show(value)}" for key, value in pairs).split())
+    text = "".join(each if each.isprintable() else "?" for each in text)  # it reaches terminals
     if len(text) > LONGEST_NAME:
         text = text[: LONGEST_NAME - 1] + "…"
     return f"#{place + 1} {text}".strip()

@@ -16,6 +16,7 @@ from rl.types import Array
 
 BLOCKS, FALSE_ALARM_RATE = 10, 1e-7
 NEGLIGIBLE_TAIL = 0.01  # as a share of the discounted total
+NOTABLE_FLOOR = 0.1  # of an exact bound, as a share of the greatest cost
 
 NO_INCIDENT = (
     "No episode had a cost, so nothing says how large one could be, and no budget is certified. "
@@ -132,6 +133,21 @@ def no_incident(task: Task, costs: Array) -> list[str]:
         return []
     names = listed(compress(task.costs, ~seen))
     return [f"Of {names}: {NO_INCIDENT}" if shown_names(task.costs) else NO_INCIDENT]
+
+
+def floor_of_exact_bounds(task: Task, scenarios: int, alpha: float) -> list[str]:
+    """A warning, if a kind of scenario that so few may all have missed rules out most budgets."""
+    share = 1 - alpha ** (1 / scenarios)
+    if share < NOTABLE_FLOOR:
+        return []
+    remedy = (
+        "" if task.risk else " Without env.max_cost, the bound is approximate and has no floor."
+    )
+    return [
+        f"With {scenarios} independent scenarios, no exact bound here can be under {share:.0%} of "
+        "the most that an episode can cost. List more scenarios, or set env.all_scenarios=true if "
+        f"there are no others.{remedy}"
+    ]
 
 
 def drifts(costs: Array) -> bool:

@@ -72,9 +72,25 @@ def student_bound(costs: Array, worst_seen: float, alpha: float) -> float:
 
     Two made-up episodes at the worst cost seen keep it from trusting a run without incidents.
     """
-    padded = np.append(costs, [worst_seen, worst_seen])
-    error = padded.std(ddof=1) / np.sqrt(len(padded))
-    return float(padded.mean() + special.stdtrit(len(padded) - 1, 1 - alpha) * error)
+    return _upper_end(np.append(costs, [worst_seen, worst_seen]), alpha)
+
+
+def scenario_bound(means: Array, worst_seen: float, alpha: float) -> float:
+    """Student's t on a few scenarios' mean costs, and on one made-up scenario. Approximate."""
+    return _upper_end(np.append(means, unseen_scenario(means, worst_seen)), alpha)
+
+
+def unseen_scenario(means: Array, worst_seen: float) -> float:
+    """The mean cost of a scenario that a small sample missed: twice the worst, if none is below 0.
+
+    The factor was set by hand on the benchmark `scenario_promises`.
+    """
+    return worst_seen + worst_seen - min(float(means.min()), 0.0)
+
+
+def _upper_end(values: Array, alpha: float) -> float:
+    error = values.std(ddof=1) / np.sqrt(len(values))
+    return float(values.mean() + special.stdtrit(len(values) - 1, 1 - alpha) * error)
 
 
 def dirichlet_bound(values: Array, largest: float, alpha: float) -> float:

@@ -124,3 +124,11 @@ def joined_groups(first: Array, second: Array) -> Array:
     size = offset + second.max() + 1
     links = coo_array((np.ones(len(first)), (first, offset + second)), (size, size))
     return numbered(csgraph.connected_components(links, directed=False)[1][first])
+
+
+def means_by(group: Array, values: Array) -> Array:
+    """The mean of each group's rows, in the order in which the groups first appear."""
+    _, firsts, places = np.unique(group, return_index=True, return_inverse=True)
+    sums = np.zeros((len(firsts), *values.shape[1:]))
+    np.add.at(sums, places, values)
+    return (sums.T / np.bincount(places)).T[firsts.argsort()]

@@ -11,6 +11,7 @@ from rl.reporting.tables.baselines import baseline_sentences
 from rl.reporting.tables.campaigns import profit_of
 from rl.reporting.tables.frontier import budgets_in
 from rl.reporting.tables.phrases import Phrases, Verdict
+from rl.reporting.tables.scenarios import MORE_SCENARIOS, scenario_sentences, scenarios_text
 from rl.reporting.tables.statuses import CANNOT_TELL, NOT_MET
 from rl.reporting.verdicts.runs import verdict_of
 
@@ -24,6 +25,7 @@ class Description:
     trust: list[str]  # whether the budgets are kept, and on what evidence
     is_kept: bool
     figures: tuple[tuple[str, str], ...]  # the numbers of these sentences that no other table has
+    worst_scenarios: str  # a table as text, if the user listed any
 
 
 def describe(
@@ -37,7 +39,8 @@ def describe(
     trust = _of_the_budgets(phrases, certificates, rows) if phrases.has_cost else [NO_COST]
     figures = (*(verdict.figures if verdict else ()), *figures)
     notes = [*profit, *baseline_sentences(phrases)]
-    return Description(verdict, notes, trust + _of_the_evidence(phrases, rows), is_kept, figures)
+    trust += [*_of_the_evidence(phrases, rows), *scenario_sentences(phrases.run.evaluated)]
+    return Description(verdict, notes, trust, is_kept, figures, scenarios_text(phrases))
 
 
 NO_COST = "Nothing here had a cost, so there is no budget to keep."
@@ -92,6 +95,8 @@ def what_would_settle(phrases: Phrases[RunRecord], rows: pd.DataFrame) -> str:
     """For rows whose status is "cannot tell"."""
     run = phrases.run
     needed = rows.episodes_needed.dropna()
+    if run.evaluated.scenarios and not run.evaluated.scenarios.is_world:
+        return MORE_SCENARIOS
     if needed.empty:
         if rows[[f"cost_high{end}" for end in phrases.ends]].isna().any(axis=None):
             return "The cost has no interval there."

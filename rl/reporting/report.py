@@ -18,6 +18,7 @@ from rl.reporting.tables.baselines import every_baseline
 from rl.reporting.tables.campaigns import every_segment
 from rl.reporting.tables.frontier import across_seeds
 from rl.reporting.tables.learning import curves_table
+from rl.reporting.tables.scenarios import every_scenario
 from rl.reporting.tables.sheets import write_sheet
 from rl.reporting.tables.wording import steps_sentence
 from rl.reporting.verdicts.runs import verdicts
@@ -51,6 +52,7 @@ def write_tables(results: Results, frontier: pd.DataFrame, into: Path) -> None:
         names.CURVES: curves_table(results),
         names.BASELINES: every_baseline(results.experiment),
         names.SEGMENTS: every_segment(results.experiment),
+        names.SCENARIOS: every_scenario(results.experiment),
     }
     for name, rows in sheets.items():
         if len(rows):

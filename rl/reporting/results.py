@@ -25,6 +25,7 @@ PROBE, PROJECTIONS = "tables/probe.parquet", "tables/projections.parquet"
 CURVES, TRANSFER, READABILITY = "curves.csv", "transfer.csv", "probe.csv"
 TRIALS, RUNS, BASELINES = "trials.csv", "runs.csv", "baselines.csv"
 SEGMENTS = "segments.csv"
+SCENARIOS = "scenarios.csv"
 WINNER, FRESH = "winner.yaml", "fresh"  # a search's experiment file, and its run on fresh seeds
 NO_ROWS: dict[str, dict[str, type]] = {
     TRAINING: {"network": str}
@@ -39,7 +40,8 @@ NO_ROWS: dict[str, dict[str, type]] = {
 TABLES = (EPISODES, *NO_ROWS)
 PICTURE = "frontier.png"
 ALWAYS = (SETTINGS, FRONTIER, REPORT, PICTURE, TRIALS, RUNS, EPISODES)
-OCCASIONAL = (*NO_ROWS, CURVES, TRANSFER, READABILITY, BASELINES, SEGMENTS)  # these may be absent
+# These may be absent.
+OCCASIONAL = (*NO_ROWS, CURVES, TRANSFER, READABILITY, BASELINES, SEGMENTS, SCENARIOS)
 ABSENT = {PROGRESS: {"updates": float("nan"), "multiplier": 0.0}}  # columns that a table may lack
 
 

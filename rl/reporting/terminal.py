@@ -42,6 +42,7 @@ def summary(folder: Path, experiment: Experiment, added: Paragraphs) -> str:
         "\n".join(_steps(experiment)),
         *(f"warning: {text}" for text in experiment.warnings),
         *added.conclusions,
+        said.worst_scenarios,
         " ".join(said.trust),
         " ".join(said.notes),
         *(each.text for each in verdicts(replace(experiment, runs=tuple(runs)), frontier)),

@@ -13,6 +13,7 @@ from rl.api.search.waves import Trial, WaveRunner
 from rl.api.search.winner import experiment_text
 from rl.data.failures import Failure
 from rl.data.words import show
+from rl.envs.gym import Gym
 from rl.errors import InputError
 from rl.lab.reports.ranking import COMPLETE, OF_CURVES
 from rl.lab.search.proposals import Proposer
@@ -155,6 +156,12 @@ class Searcher:
         ]
         if self._start.logged:
             self._notes.append("Fresh seeds split the same logs anew, so some of the luck remains.")
+        env = self._start.env
+        if isinstance(env, Gym) and env.listed_scenarios.is_split:
+            self._notes.append(
+                "Held-out scenarios chose the winner, so its figures may flatter it. Judge it on "
+                "other scenarios with rl.evaluate."
+            )
         fresh = {t.name: tuple(None if isnan(v) else v for v in t.by_seed) for t in done}
         return Searched(
             request.search.sampler, winner.name, tuple(seeds), fresh, tuple(self._notes)

@@ -59,8 +59,7 @@ def audit(
         policy = replace(policy, feature_function=user_code.load(features))
     with seeded_global_generators(0):
         with closing(env.open()) as simulator:
-            simulator.examine(known=samples.findings)
-            simulator.use_a_new_instance()
+            _renew(simulator, samples)
             auditor = _Auditor(
                 policy, simulator, samples, OwnLoop(policy, simulator, context), part
             )
@@ -68,10 +67,17 @@ def audit(
         if not finding and auditor.has_changed:
             # What has changed is out of sight, as in native code. A new instance is without it.
             with closing(env.open()) as simulator, suppress(InputError):
-                simulator.examine(known=samples.findings)
-                simulator.use_a_new_instance()
+                _renew(simulator, samples)
                 finding = Finding(Fault.REMEMBERS) if auditor.loop.repeats(simulator) else None
     return Audit(finding, auditor.loop.steps)
+
+
+def _renew(simulator: Simulator, samples: Samples) -> None:
+    """Play on a new instance, and in one of any scenarios that calibration has played."""
+    simulator.examine(known=samples.findings)
+    if samples.units.listed:
+        simulator.choose_scenarios(samples.units.scenarios(1))
+    simulator.use_a_new_instance()
 
 
 class _Auditor:
@@ -143,8 +149,11 @@ class _Auditor:
             played = [cost for stretch in stretches for cost in stretch.get(end.setting, ())]
             if not played:
                 continue
-            spreads = self._samples.costs(np.array([end.setting])).std(axis=0)
-            if any(map(_exceeds, np.vstack(played).T, end.cost_bound, spreads)):
+            calibrated = self._samples.costs(np.array([end.setting]))
+            bounds = np.array(end.cost_bound)
+            if self._samples.units.listed:  # one scenario may well cost more than their mean
+                bounds = np.maximum(bounds, calibrated.max(axis=0))
+            if any(map(_exceeds, np.vstack(played).T, bounds, calibrated.std(axis=0))):
                 return True
         return False
 

@@ -110,7 +110,7 @@ def certify_by_playing(
             random_play,
             request.alpha,
             is_free & env.keeps_to_prices,
-            request.budgets,
+            samples.units.aims(request.budgets),
             incumbent_setting(family),
             estimates,
             is_few=not random_episodes,
@@ -119,6 +119,8 @@ def certify_by_playing(
     steps = chosen.steps + round(random_episodes * random_play[-1])
     certificate = certificate_of(chosen, task, request.confidence, context)
     certificate = _with_extremes(certificate, samples, data)
+    if scenarios := samples.units.listed:
+        certificate = replace(certificate, split=scenarios.split)
 
     if not (env.batched or task.is_free or certificate.kind == "no"):
         # Episodes with no known horizon may already have passed the allowance.

@@ -9,11 +9,12 @@ import numpy as np
 
 from rl.data.costs import Costs
 from rl.data.extremes import Extremes
-from rl.data.summaries import Baseline, Gain
+from rl.data.summaries import Baseline, Gain, mean_and_error
 from rl.deploy.dial import Certificate
 from rl.evidence.base import TAIL
 from rl.evidence.gains import Joint, Shifts, gains_over_incumbent
 from rl.evidence.incumbents import Variants
+from rl.evidence.simulator.units import Units
 from rl.evidence.tuned import with_best_parameters
 from rl.evidence.unseen import fall_and_rise, plausible_extremes, size_of_a_surprise
 from rl.ops.bellman import COSTS, REWARD
@@ -32,6 +33,7 @@ class Played:
         default_factory=dict
     )  # how many of a setting's are calibration's
     used: Collection[int] = ()  # the settings that meet the incumbent
+    units: Units = field(default_factory=Units)
 
     def totals(self, key: Key) -> Array:
         """[episodes, 1 + costs]."""
@@ -40,7 +42,12 @@ class Played:
     def baseline(self, key: Key, name: str, most: int | None = None) -> Baseline:
         """The summary of a policy's episodes, or of at `most` so many."""
         totals = self.totals(key)[:most]
-        found = Baseline.of(name, totals[:, REWARD], totals[:, COSTS])
+        means = self.units.means(totals)
+        found = Baseline.of(name, means[:, REWARD], means[:, COSTS])
+        if self._shared_effects is not None and len(means) == len(self._shared_effects):
+            _, errors = mean_and_error(means - self._shared_effects)
+            found = replace(found, paired_errors=tuple(errors.tolist()))
+        totals = self.units.held_out(totals)
         calibrated = {
             ("setting", m.setting): _less(m.seen, min(self.reused.get(m.setting, 0), len(totals)))
             for m in self.certificate.settings
@@ -66,10 +73,9 @@ class Played:
         stand_in = next(iter(self.columns))
         keys = [key if key in self.columns else stand_in for key in dial_keys]
         keys += rival_keys.values()
-        # The dial was shaped by any episodes that are reused, so all its settings' intervals must
-        # hold at once. Only the episodes that every side has played cancel their luck.
-        tail = TAIL / (len(self.reused) or 1)
-        paired = [self.totals(key)[: self.paired_episodes] for key in keys]
+        # Only the episodes that every side has played cancel their luck.
+        tail = TAIL / self.chosen_among
+        paired = [self.units.means(self.totals(key)[: self.paired_episodes]) for key in keys]
         draws = Joint.of_episodes(paired, tail).draws
         dial, rival = np.split(draws, [len(dial_keys)], axis=1)
         twins = {
@@ -87,6 +93,16 @@ class Played:
             self.certificate, budgets, dial, rival, incumbent, twins, shifts
         )
         return with_best_parameters(gains, incumbent.parameters(settings), rival)
+
+    @property
+    def chosen_among(self) -> int:
+        """How many settings' intervals must hold at once, since their episodes shaped the dial.
+
+        So did a sample's held-out scenarios, even where their episodes here are fresh.
+        """
+        if self.units.listed and self.units.listed.is_split:
+            return len(self.certificate.settings)
+        return len(self.reused) or 1
 
     @cached_property
     def paired_episodes(self) -> int | None:
@@ -108,6 +124,14 @@ class Played:
         baselines = [self.baseline(key, "", self.paired_episodes) for key in keys]
         moves = [fall_and_rise(each.means, each.unseen) for each in baselines if each.unseen]
         return Shifts(*np.stack(moves, axis=1))
+
+    @cached_property
+    def _shared_effects(self) -> Array | None:
+        """[units, 1 + costs]: all policies' mean, if they played the same units of a sample."""
+        if not self.units.is_sample:
+            return None
+        means = [self.units.means(self.totals(key)) for key in self.columns if key[0] != "raw"]
+        return np.mean(means, axis=0) if len(set(map(len, means))) == 1 else None
 
     @cached_property
     def _anywhere(self) -> Extremes:

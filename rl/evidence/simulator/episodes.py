@@ -16,6 +16,7 @@ from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.deploy.dial import Certificate
 from rl.evidence.limits import derived_totals
+from rl.evidence.simulator.units import Units
 from rl.families.base import Family, Situation
 from rl.families.predictions import expected_totals, predicts_cost
 from rl.models.autoencoder import Autoencoder
@@ -82,6 +83,7 @@ class EpisodeEvaluator:
     task: Task  # the policy's
     context: Context
     progress: Progress
+    units: Units | None = None  # without them, episodes play the scenarios for training
 
     def measure(self, orders: Sequence[Order], seed: int) -> list[Columns]:
         """Each order's columns of `episode_totals`. Workers share out all their episodes.
@@ -126,7 +128,9 @@ class EpisodeEvaluator:
     def _request(self, order: Order, seed: int) -> Request[Columns]:
         about = self.context.discounts, self.task, order.autoencoder, order.predictor
         digest = partial(episode_totals, *about)
-        return Request(order.strategy, order.episodes, seed, digest, order.max_steps, order.first)
+        scenarios = self.units.order if self.units else None
+        sizes = order.max_steps, order.first
+        return Request(order.strategy, order.episodes, seed, digest, *sizes, scenarios)
 
 
 def episode_totals(

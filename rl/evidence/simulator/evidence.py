@@ -6,7 +6,7 @@ the policy. The raw dial trusts the network's own estimate of the cost, and is t
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
 from typing import Any
@@ -35,6 +35,7 @@ from rl.evidence.simulator.episodes import (
 )
 from rl.evidence.simulator.samples import LAST_ROUND, Samples
 from rl.evidence.simulator.trials import RANDOM, Lineup, with_reuse
+from rl.evidence.simulator.units import Units
 from rl.families.base import Family
 from rl.families.constant import free_constants
 from rl.ops.bellman import COSTS
@@ -70,13 +71,14 @@ class SimulatorEvidence(Evidence):
         """
         with Runner(self.env, self.context.workers, self.context.max_steps) as runner:
             evaluator = EpisodeEvaluator(runner, self.task, self.context, progress)
+            units = self._units(runner, self._seed_of(LAST_ROUND))
             cuts = list[float]()
             dearest = list[Array]()
 
             def play_round(
                 name: str, settings: list[int], counts: list[int], steps: float = inf
             ) -> list[Array]:
-                is_kept = self.last_round and not name.startswith("pilot")
+                is_kept = not name.startswith("pilot")
                 autoencoder = self.last_round.autoencoder if self.last_round and is_kept else None
                 orders = []
                 for k, count in zip(settings, counts, strict=True):
@@ -85,7 +87,8 @@ class SimulatorEvidence(Evidence):
                     orders.append(
                         Order(f"{name} {k}", strategy, count, autoencoder, predictor, steps)
                     )
-                played = evaluator.measure(orders, self._seed_of(name))
+                player = replace(evaluator, units=units) if is_kept else evaluator
+                played = player.measure(orders, self._seed_of(name))
                 latest.update(zip(settings, played, strict=True))
                 for totals in played:
                     cuts.append(float(np.min(totals.get("cut_after", np.inf))))
@@ -108,10 +111,8 @@ class SimulatorEvidence(Evidence):
                 means = np.hstack([tried[key].mean(axis=0) for key in PLAYED])
             known = derived(self.task, np.array(worst_seen)), self.context.gamma_c, runner.findings
             count = len(family.knobs)
-            yield (
-                Samples(play, count, self.task, max_steps, *known, cuts, dearest, play_round),
-                means,
-            )
+            records = cuts, dearest, play_round
+            yield Samples(play, count, self.task, max_steps, *known, *records, units=units), means
 
     def certify(
         self, family: Family, request: CalibrationRequest
@@ -144,7 +145,8 @@ class SimulatorEvidence(Evidence):
             if lineup.reused:
                 seed = self._seed_of(LAST_ROUND)
             progress = Progress("episodes", lineup.fresh_episodes)
-            evaluator = EpisodeEvaluator(runner, policy.family.task, self.context, progress)
+            units = self._units(runner, seed)
+            evaluator = EpisodeEvaluator(runner, policy.family.task, self.context, progress, units)
             played = lineup.play(evaluator, seed)
         steps = _steps_in(played.values()) - _steps_in(lineup.reused.values())
         failed_shares = {
@@ -158,7 +160,7 @@ class SimulatorEvidence(Evidence):
         check_max_cost(task, np.concatenate([totals["cost"] for totals in played.values()]))
 
         reused = {k: len(totals["steps"]) for k, totals in lineup.reused.items()}
-        compared = Played(policy.certificate, played, reused, lineup.used)
+        compared = Played(policy.certificate, played, reused, lineup.used, units)
 
         def of_kind(kind: str) -> dict[Any, Columns]:
             return {name: totals for (its, name), totals in played.items() if its == kind}
@@ -171,13 +173,17 @@ class SimulatorEvidence(Evidence):
         counts = {}
         for k, totals in settings.items():
             measured = compared.baseline(("setting", k), policy.family.label(k))
-            corners.append(Corner.of(measured, totals.pop("predicted"), task, k))
+            corner = Corner.of(measured, totals.pop("predicted"), task, k)
+            # A learner's predictions are for the scenarios that it trained on.
+            corners.append(replace(corner, predicted=None) if units.is_sample else corner)
             totals.pop("dearest_step", None)
             if "action_counts" in totals:
                 taken = totals.pop("action_counts").sum(axis=0)
                 counts[k] = task.actions.tally(taken / len(totals["steps"]))
-        parts = [_rows("calibrated", b, _drawn(policy, b, settings, seed), task) for b in budgets]
-        parts += [_rows("raw", budget, totals, task) for budget, totals in of_kind("raw").items()]
+        held_out = {k: units.held_out_columns(totals) for k, totals in settings.items()}
+        parts = [_rows("calibrated", b, _drawn(policy, b, held_out, seed), task) for b in budgets]
+        for budget, totals in of_kind("raw").items():
+            parts.append(_rows("raw", budget, units.held_out_columns(totals), task))
         gains = compared.gains(budgets, variants) if variants else ()
         gains = tuple(
             each
@@ -202,13 +208,17 @@ class SimulatorEvidence(Evidence):
             incumbent=incumbent.kind if incumbent else None,
             faults=tuple(dict.fromkeys(faults)),
             failed_share=min(failed_shares["setting", k] for k in settings),
-            chosen_among=len(reused) or 1,
+            chosen_among=compared.chosen_among,
             paired_episodes=compared.paired_episodes if gains else None,
+            scenarios=units.summary(policy.certificate, budgets, settings),
         )
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, summary
 
     def _seed_of(self, round_name: str) -> int:
         return derive(self.context.seed, "calibrate", round_name)
+
+    def _units(self, runner: Runner, seed: int) -> Units:
+        return Units(runner.simulator.scenarios, seed, is_exact=self.task.max_cost is not None)
 
     def _lineup(
         self, policy: Policy, budgets: list[Costs], incumbent: Variants | None, task: Task

@@ -13,7 +13,14 @@ from rl.deploy.dial import Certified
 from rl.errors import InputError
 from rl.evidence import assumptions
 from rl.evidence.base import Measured
-from rl.evidence.bounds import betting_bound, binomial_bound, gaffke_bound, student_bound
+from rl.evidence.bounds import (
+    betting_bound,
+    binomial_bound,
+    gaffke_bound,
+    scenario_bound,
+    student_bound,
+)
+from rl.evidence.simulator.units import Units
 from rl.evidence.simulator.worst_costs import plausible_worst
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.rollouts.checks import check_max_cost
@@ -47,6 +54,7 @@ class Samples:
     dearest_steps: list[Array] = field(default_factory=list)  # of each cost, from each play
     play_round: PlayRound | None = None
     is_scarce: bool = False  # a setting has so few episodes that their skew matters to its bound
+    units: Units = field(default_factory=Units)  # of the last round
 
     def __post_init__(self) -> None:
         self.signals, self.steps = 1 + self.task.cost_count, 0.0
@@ -131,6 +139,7 @@ class Samples:
         costs, maxima = self.costs(settings), self.task.maxima
         at_the_ends = (maxima > 0) & ((costs == 0) | (costs == maxima)).all(axis=0)
         at_the_ends &= costs.any(axis=0) | self.task.all_or_nothing
+        at_the_ends &= not self.units.is_sample  # a scenario's mean lies between the ends
         return "exact", ["binomial" if each else "betting" for each in at_the_ends]
 
     def measure(self, settings: Array, sizes: Array, alphas: Array) -> Measured:
@@ -148,18 +157,19 @@ class Samples:
         findings = () if task.is_free else self.findings.each
         caveats = [text for finding in findings for text in assumptions.caveats_for(finding)]
         caveats += assumptions.no_incident(task, np.vstack([self.costs(), largest]))
-        if any(assumptions.drifts(cost) for outcome in fresh for cost in outcome.T[COSTS]):
+        noises = (self.units.noise(cost) for outcome in fresh for cost in outcome.T[COSTS])
+        if any(map(assumptions.drifts, noises)):
             findings += (Finding(Fault.DRIFTS),)
             caveats.append(assumptions.DRIFTS)
         allowed = self.allowed_for(settings)
         bounds = [
             [
-                _bound(*own, size, alpha / len(methods))
+                _bound(*own, size, alpha / len(methods), self.units)
                 for own in zip(methods, rows.T[COSTS], most, largest, strict=True)
             ]
             for rows, size, most, alpha in zip(fresh, sizes, allowed, alphas, strict=True)
         ]
-        mean = np.array([rows.mean(axis=0) for rows in fresh])
+        mean = np.array([self.units.means(rows).mean(axis=0) for rows in fresh])
         longest = max(fresh, key=len)[:, REWARD]
         mean[:, REWARD] = [
             _at_equal_luck(rows[:, REWARD], longest, self.totals[k][:, REWARD].mean())
@@ -167,6 +177,10 @@ class Samples:
         ]
         warnings = assumptions.tail_warnings(task, self.gamma_c, tail, measured)
         warnings += assumptions.terms_of(self.findings.each)
+        has_floor = kind == "exact" and not task.is_free and self.costs().min() >= 0
+        if self.units.is_sample and has_floor:
+            count = len(self.units.means(longest))
+            warnings += assumptions.floor_of_exact_bounds(task, count, float(alphas.max()))
         if self._is_one_episode(fresh):
             warnings.append(assumptions.ONE_EPISODE)
         return Measured(
@@ -175,7 +189,8 @@ class Samples:
             tail + np.array(bounds),
             np.ones(len(settings), bool),
             np.array(list(map(len, fresh))),
-            " and ".join(dict.fromkeys(methods)),
+            " and ".join(dict.fromkeys(methods))
+            + (" over scenarios" if self.units.is_sample else ""),
             "no" if caveats else kind,
             (*caveats, *warnings),
             as_costs(tail),
@@ -213,9 +228,14 @@ def _at_equal_luck(rewards: Array, longest: Array, otherwise: float) -> float:
 
 
 def _bound(
-    method: str, costs: Array, most: float, unplayed: float, size: int, alpha: float
+    method: str, costs: Array, most: float, unplayed: float, size: int, alpha: float, units: Units
 ) -> float:
     """The bound by a method. An episode that a cap on steps left out counts at `unplayed`."""
     bounds = {"binomial": binomial_bound, "betting": betting_bound, "Gaffke": gaffke_bound}
     bound = bounds.get(method, student_bound)
-    return bound(np.pad(costs, (0, size - len(costs)), constant_values=unplayed), most, alpha)
+    costs = np.pad(costs, (0, size - len(costs)), constant_values=unplayed)
+    if method == "betting" or not units.is_sample:
+        return bound(units.means(costs), most, alpha)
+    # The first allows for a kind of scenario that was missed, and the second for a kind of episode.
+    by_scenario = scenario_bound(units.means(costs), units.worst(costs), alpha)
+    return max(by_scenario, bound(units.held_out(costs), most, alpha))

@@ -55,7 +55,8 @@ def frontier(
             style |= {"color": colour(j if by_budget else i), "marker": MARKERS[i % len(MARKERS)]}
             axes.errorbar(rows[f"cost{end}"], rows.reward, up, across, **style)
     seeds = table.seeds.max()
-    over = f"across {seeds} seeds" if seeds > 1 else "over episodes"
+    units = "scenarios" if known.scenarios and known.scenarios.units else "episodes"
+    over = f"across {seeds} seeds" if seeds > 1 else f"over {units}"
     marked = list(zip(known.baselines, cycle("X*P"), strict=False))
     if logged := known.logged:
         over = "from logs"

@@ -12,6 +12,7 @@ from rl.reporting.results import RunRecord
 from rl.reporting.tables.baselines import readable_baselines, readable_gains
 from rl.reporting.tables.campaigns import readable_segments
 from rl.reporting.tables.phrases import Phrases
+from rl.reporting.tables.scenarios import readable_scenarios
 
 MAX_PICTURES = 12
 
@@ -25,6 +26,7 @@ class WorthSection:
     groups: list[tuple[str, str, pd.DataFrame]]  # each budget, their agreement there, and a table
     gains: pd.DataFrame  # over an incumbent or the logging policy
     segments: pd.DataFrame
+    scenarios: pd.DataFrame  # the worst
 
 
 def worth_section(phrases: Phrases[RunRecord]) -> WorthSection:
@@ -48,6 +50,7 @@ def worth_section(phrases: Phrases[RunRecord]) -> WorthSection:
         tables,
         readable_gains(phrases),
         readable_segments(phrases),
+        readable_scenarios(phrases),
     )
 
 

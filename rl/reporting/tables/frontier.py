@@ -15,11 +15,14 @@ from scipy import special
 from rl.data.costs import Costs, as_costs, suffixes
 from rl.data.extremes import Extremes
 from rl.data.risk import ROUNDING, Risk
+from rl.data.scenarios import UNIT
 from rl.data.summaries import Evaluated
 from rl.deploy.dial import Certificate
 from rl.evidence.base import TAIL
+from rl.evidence.bounds import unseen_scenario
 from rl.evidence.settling import more_needed
 from rl.ops.bellman import COST, REWARD
+from rl.ops.clusters import means_by
 from rl.reporting.incumbents import parameter_columns, tuned_by, wording_of
 from rl.reporting.results import POLICIES, Results
 from rl.reporting.tables.intervals import (
@@ -29,6 +32,7 @@ from rl.reporting.tables.intervals import (
     mean_interval,
     measured_cost,
     measured_reward,
+    over_scenarios,
     refit_interval,
 )
 from rl.reporting.tables.statuses import (
@@ -130,7 +134,9 @@ def frontier_rows(
             "winner": AND.join(certificate.winners(budget)) or np.nan,
             "episodes_needed": np.nan,
         }
-        if status == CANNOT_TELL:
+        if run.units:
+            row["scenarios"] = run.units
+        elif status == CANNOT_TELL:
             growth = max(each.growth for each in findings)
             count = logged.episodes if logged else len(played)
             row["episodes_needed"] = more_needed(count, growth) or np.nan
@@ -172,6 +178,11 @@ class _Run:
         return not (has_record or self.evaluated.logged)
 
     @property
+    def units(self) -> int | None:
+        """How many independent scenarios are behind its figures, where they are a sample."""
+        return self.evaluated.scenarios.units if self.evaluated.scenarios else None
+
+    @property
     def tail(self) -> float:
         """The probability that one side of an interval misses, for any one setting."""
         return TAIL / self.evaluated.chosen_among
@@ -183,7 +194,10 @@ class _Run:
         if self.is_as_published:
             return mean_interval(rewards, self.extremes.greatest[REWARD])
         anywhere = Extremes.joined([self.extremes, self.certificate.seen])
-        return measured_reward(rewards, self._unseen(budget), anywhere, self.tail)
+        found = measured_reward(rewards, self._unseen(budget), anywhere, self.tail)
+        if not self.units:
+            return found
+        return over_scenarios(found, means_by(episodes[UNIT].to_numpy(), rewards), None, self.tail)
 
     def cost(self, episodes: pd.DataFrame, budget: Costs, index: int) -> _CostFinding:
         end = suffixes(self.certificate.costs)[index]
@@ -195,6 +209,11 @@ class _Run:
             found = _estimated(episodes, "cost", end)
         else:
             found = self._measured(costs, budget, index)
+        if self.units:
+            means = means_by(episodes[UNIT].to_numpy(), costs)
+            found = over_scenarios(
+                found, means, self._unseen_scenario(means, budget, index), self.tail
+            )
         if not (is_logged or costs.any()) and all(
             m.sure for m, _ in self.certificate.lottery(budget)
         ):
@@ -227,6 +246,14 @@ class _Run:
         unseen = self._unseen(budget)
         largest = max(largest, unseen.greatest[COST + index])
         return measured_cost(costs, unseen.least[COST + index], largest, self.tail)
+
+    def _unseen_scenario(self, means: Array, budget: Costs, index: int) -> float:
+        """The most that a scenario which the sample missed is taken to cost."""
+        assert self.evaluated.scenarios
+        if self.evaluated.max_cost:
+            return self.evaluated.max_cost[index]
+        worst = (each.cost[index] for each in self.evaluated.scenarios.worst_at(budget))
+        return unseen_scenario(means, max(means.max(), *worst))
 
     def _unseen(self, budget: Costs) -> Extremes:
         """How far out the budget's unseen episodes may lie."""
@@ -293,6 +320,8 @@ def across_seeds(frontier: pd.DataFrame) -> pd.DataFrame:
     table["parameters"] = "" if played is None else played.where(alone & played.notna(), "")
     table["against"] = table.against.where(alone, "")
     samples = table.seeds.where(table.evidence == SIMULATION, 1)  # seeds share one set of logs
+    if "scenarios" in table:  # and one sample of scenarios
+        samples = samples.where(table.scenarios.isna(), 1)
     for name, end in ("reward", ""), *(("cost", end) for end in cost_suffixes(frontier)):
         mean = table[name + end]
         low = f"{name}_low{end}"

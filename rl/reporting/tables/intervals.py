@@ -99,6 +99,22 @@ def measured_cost(costs: Array, least: float, largest: float, tail: float = TAIL
     return found._replace(low=widened_interval(costs, least, largest, tail).low)
 
 
+def over_scenarios(of_episodes: Ends, means: Array, largest: float | None, tail: float) -> Ends:
+    """The interval, widened to one that counts the `means` of a sample's scenarios.
+
+    A scenario that the sample missed may lie twice as far out as any here, or cost the `largest`.
+    """
+    mean = float(means.mean())
+    least = mean + 2 * (means.min() - mean)
+    greatest = mean + 2 * (means.max() - mean)
+    found = widened_interval(means, least, greatest, tail) if least < greatest else of_episodes
+    high = max(found.high, of_episodes.high)
+    if largest is not None and largest > 0 and means.min() >= 0:
+        high = max(of_episodes.high, dirichlet_bound(means, largest, tail))
+    low = min(found.low, of_episodes.low)
+    return Ends(of_episodes.mean, max(low, 0.0) if of_episodes.low >= 0 else low, high)
+
+
 def interval_text(interval: Interval | None, unit: str = "") -> str:
     """Such as `+0.31 (95% interval +0.12 to +0.50)`, with as many digits as its width allows."""
     if not interval:

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from rl.data.findings import Fault
 from rl.data.summaries import Baseline, Corner, Evaluated
 from rl.evidence.settling import growth_needed
 from rl.evidence.unseen import fall_and_rise
@@ -47,6 +48,12 @@ NO_RIVAL = Verdict(
     "Cannot tell what the policy is worth, since no episodes were left for a comparison.",
     "cannot tell",
     ("Raise max_steps or max_minutes.",),
+)
+
+TOO_FEW = Verdict(
+    "Cannot tell what the policy is worth in a new scenario, since too few are listed.",
+    "cannot tell",
+    ("List more, or set env.all_scenarios=true if there are no others.",),
 )
 
 
@@ -86,6 +93,8 @@ def verdict_of(phrases: Phrases[RunRecord]) -> Verdict | None:
 
 def without_evidence(evaluated: Evaluated) -> Verdict | None:
     """The cause, if the episodes cannot show what the policy is worth."""
+    if evaluated.faults == (Fault.TOO_FEW_SCENARIOS,):
+        return TOO_FEW
     if evaluated.faults:
         return INCOMPARABLE
     if evaluated.failed_share > MOST_FAILURES:
@@ -124,6 +133,8 @@ def _on_the_figures(phrases: Phrases[RunRecord]) -> Verdict | None:
         return NO_RIVAL
     undiscounted = run.settings["gamma"] == run.settings["gamma_c"] == 1
     comparable = undiscounted and run.settings.get("risk", {}).get("limit") is None
+    if evaluated.scenarios and evaluated.scenarios.is_split:  # exploration played other ones
+        comparable = False
     explorer = [run.collected.explorer] if run.collected.explorer and comparable else []
     scale = float(np.ptp([each.reward for each in (*dial, *simple[:1], *explorer)]))
     if logged:  # no random policy shows the range, so the spread of the logged returns stands in
@@ -150,7 +161,7 @@ def _doubted(policies: Sequence[Baseline], way: Literal["up", "down"]) -> list[B
     """
     found = []
     for each in policies:
-        errors = each.errors
+        errors = np.array(each.paired_errors) if each.paired_errors else each.errors
         if each.episodes:
             errors *= special.stdtrit(each.episodes - 1, 0.95) / special.ndtri(0.95)
         if each.unseen:
