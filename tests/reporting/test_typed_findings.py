@@ -16,6 +16,7 @@ from rl.reporting.verdicts.runs import INCOMPARABLE, without_evidence
 from tests.support import ROOT
 
 RESULTS = ROOT / "tests" / "fixtures" / "format3" / "results"
+OF_FORMAT_3 = Fault.REMEMBERS, Fault.COUPLED, Fault.COSTS_MORE_IN_USE, Fault.DRIFTS
 
 
 def stored_run(folder, **evaluated):
@@ -25,7 +26,9 @@ def stored_run(folder, **evaluated):
     return read_record(folder / SETTINGS, Experiment).runs[0]
 
 
-@pytest.mark.parametrize(("fault", "sentence"), UNCERTIFIABLE.items())
+@pytest.mark.parametrize(
+    ("fault", "sentence"), [(each, UNCERTIFIABLE[each]) for each in OF_FORMAT_3]
+)
 def test_a_fault_that_format_3_stored_as_a_sentence_still_decides(fault, sentence, tmp_path):
     evaluated = stored_run(tmp_path, warnings=[NO_INCIDENT, sentence]).evaluated
     assert evaluated.faults == (fault,)
