@@ -164,12 +164,8 @@ class Dispatcher:
                         yield self._timed(play_chunk(self._simulator, waiting.popleft()))
                 yield from map(self._timed, self._play_in_workers(waiting))
             except CannotBeSent as error:
-                level = logging.DEBUG if isinstance(self._pool, ProcessPool) else logging.WARNING
-                log.log(
-                    level,
-                    "warning: The workers stay idle, since they cannot be sent this: %s",
-                    error,
-                )
+                assert self._pool
+                self._pool.warn_of(error)
                 self._pool = None
 
     def _timed(self, result: ChunkResult[T]) -> ChunkResult[T]:

@@ -14,7 +14,7 @@ from rl.envs.base import Environment
 from rl.errors import InputError, Interrupted
 from rl.ops.threads import ONE_THREAD, allowed_cores
 from rl.rollouts.chunks import ChunkResult
-from rl.rollouts.parcels import Parcel
+from rl.rollouts.parcels import CannotBeSent, Parcel
 from rl.rollouts.workers import (
     Order,
     Recipe,
@@ -42,6 +42,7 @@ class WorkerPool:
         self._recipes: list[tuple[Environment, Recipe]] = []
         self._last_recipe: Recipe | None = None
         self._times_sent = 0  # of that recipe
+        self._has_warned = False
 
     @property
     def count(self) -> int:
@@ -74,6 +75,16 @@ class WorkerPool:
         if is_large and not is_asked_for and self._times_sent > 2 * self.count:
             recipe = Recipe(recipe.key, None)
         return self._submit(self._play, recipe, Parcel(order, self.sends_code))
+
+    def warn_of(self, error: CannotBeSent) -> None:
+        """Say once that episodes stay in this process, though the workers would be of use."""
+        if not self._has_warned:
+            log.warning(
+                "warning: The workers stay idle, since the simulator or the policy cannot be sent "
+                "to them: %s. Give a class or a function that builds all that it needs.",
+                error,
+            )
+        self._has_warned = True
 
     def result_of(self, future: Future[T]) -> T:
         """What a finished task gave. It raises `BrokenExecutor` if workers were lost."""
