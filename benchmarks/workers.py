@@ -3,12 +3,15 @@
 Each step burns CPU, so run it on an idle machine. With `--sleep` it sleeps instead, as a simulator
 does that waits for another program. The times include starting the workers, and leave out this
 process's own imports, which a brief fit has made beforehand.
+
+Networks are trained in this process, which no worker shortens. `mftq` trains for as long however
+short the run is, so also see it in a longer one: `--only mftq --step-ms 20`.
 """
 
 import argparse
 import logging
 from functools import partial
-from time import perf_counter, sleep, thread_time
+from time import perf_counter, process_time, sleep, thread_time
 from typing import Any
 
 import gymnasium as gym
@@ -81,6 +84,7 @@ def compared(learner: str, workers: int, steps: int, seconds: float, sleeps: boo
     frontiers = []
     for count in 1, workers:
         began = perf_counter()
+        cpu_before = process_time()
         frontiers.append(fitted(learner, count, steps, seconds, sleeps).frontier)
         times.append(perf_counter() - began)
     return {
@@ -88,6 +92,7 @@ def compared(learner: str, workers: int, steps: int, seconds: float, sleeps: boo
         "one worker, s": times[0],
         f"{workers} workers, s": times[1],
         "ratio": times[0] / times[1],
+        "beside the workers, CPU s": process_time() - cpu_before,
         "same numbers": frontiers[0].equals(frontiers[1]),
     }
 

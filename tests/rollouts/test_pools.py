@@ -101,4 +101,4 @@ def test_what_cannot_be_sent_is_played_here_with_a_warning(caplog):
     with ThreadPoolExecutor(2) as executor, Runner(Gym(InMemory.of(make)), executor) as runner:
         players = runner.play(RandomPlayer, 40, 0, lambda _: threading.current_thread())
     assert set(players) == {threading.main_thread()}
-    assert "cannot be sent" in caplog.text
+    assert caplog.text.count("cannot be sent") == 1
