@@ -14,10 +14,11 @@ from rl.envs.base import Environment
 from rl.errors import InputError, Interrupted
 from rl.ops.threads import ONE_THREAD, allowed_cores
 from rl.rollouts.chunks import ChunkResult
-from rl.rollouts.parcels import CannotBeSent, Parcel
+from rl.rollouts.parcels import CannotBeSent
 from rl.rollouts.workers import (
     Order,
     Recipe,
+    packed,
     play_in_any_worker,
     play_in_our_worker,
     prepare_worker,
@@ -58,7 +59,7 @@ class WorkerPool:
         for known, recipe in self._recipes:
             if known is env:
                 return recipe
-        parcel = Parcel(env, self.sends_code)
+        parcel = packed(env, self.sends_code)
         alike = (each for _, each in self._recipes if each.env and each.env.is_like(parcel))
         recipe = next(alike, None) or Recipe(uuid4(), parcel)
         self._recipes.append((env, recipe))
@@ -74,7 +75,7 @@ class WorkerPool:
         is_large = recipe.env.size > SMALL_ENVIRONMENT
         if is_large and not is_asked_for and self._times_sent > 2 * self.count:
             recipe = Recipe(recipe.key, None)
-        return self._submit(self._play, recipe, Parcel(order, self.sends_code))
+        return self._submit(self._play, recipe, packed(order, self.sends_code))
 
     def warn_of(self, error: CannotBeSent) -> None:
         """Say once that episodes stay in this process, though the workers would be of use."""

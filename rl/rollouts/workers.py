@@ -91,6 +91,12 @@ _worker = _Worker()
 _turn = threading.Lock()
 
 
+def packed(value: T, with_code: bool) -> Parcel[T]:
+    """A parcel, made while no thread plays, since one could fill the value's caches meanwhile."""
+    with _turn:
+        return Parcel(value, with_code)
+
+
 def play_in_our_worker(recipe: Recipe, order: Parcel[Order[T]]) -> ChunkResult[T] | None:
     """Play a chunk in a process that `prepare_worker` began. None asks for the environment."""
     return _worker.play(order) if _worker.adopt(recipe) else None

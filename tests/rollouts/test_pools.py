@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from rl.envs.user_code import InMemory
 from rl.rollouts import executors
 from rl.rollouts.players import RandomPlayer
 from rl.rollouts.runner import Runner
-from tests.support import play, same_arrays
+from tests.support import play, same_arrays, toy
 from tests.toys import Gamble, Lever
 
 # Threads share this module, and so these lists.
@@ -102,3 +103,30 @@ def test_what_cannot_be_sent_is_played_here_with_a_warning(caplog):
         players = runner.play(RandomPlayer, 40, 0, lambda _: threading.current_thread())
     assert set(players) == {threading.main_thread()}
     assert caplog.text.count("cannot be sent") == 1
+
+
+class Watchful:
+    """A strategy that notes whether it was pickled while it was in use."""
+
+    def __init__(self):
+        self.is_in_use = False
+        self.clashes = []
+
+    def __call__(self, episodes, rng):
+        self.is_in_use = True
+        time.sleep(0.005)
+        self.is_in_use = False
+        return RandomPlayer(episodes, rng)
+
+    def __getstate__(self):
+        time.sleep(0.003)
+        self.clashes.append(self.is_in_use)
+        return {}
+
+
+def test_nothing_is_pickled_while_a_thread_may_be_changing_it():
+    strategy = Watchful()
+    with ThreadPoolExecutor(1) as executor, Runner(toy("Gamble", copies=1), executor) as runner:
+        runner.play(RandomPlayer, 1, 0, len)  # so that the worker has built its simulator
+        runner.play(strategy, 10, 0, len)
+    assert strategy.clashes == [False] * 10
