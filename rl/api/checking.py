@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from rl.api.incumbents import try_incumbent_in, try_incumbent_on
 from rl.api.opening import check_can_run, sample_for
 from rl.api.request import Source, run_for
 from rl.api.running import InProcess, as_a_stage
+from rl.api.timing import schedule_for
 from rl.data.findings import Fault, Finding, Findings
 from rl.data.task import Task
 from rl.data.transitions import Transitions
@@ -52,6 +54,7 @@ def check(
     Print the result, or read its `findings` and `is_certifiable`. It raises a `ValueError` only
     for bad settings, and for a source that cannot be read or started.
     """
+    began = monotonic()
     with as_a_stage(), reusing(), seeded_global_generators(0):
         run, held = run_for(source, settings, conf)
         stages = InProcess(held)
@@ -62,6 +65,9 @@ def check(
             check_can_run(run, stages, sample)
         if isinstance(env, LogSource):
             return _of_logs(run, env, found)
+        if run.is_timed:
+            with _noting_a_refusal(found):
+                schedule_for(run, env, sample, began, writes_report=True)
         return _of_simulator(run, env, sample, found)
 
 

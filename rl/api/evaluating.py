@@ -159,7 +159,7 @@ def _has_effect(key: str, logged: bool, unread: tuple[str, ...]) -> bool:
     """Whether evaluating uses a key. Those of learning are expected, as callers reuse settings."""
     of_logs = "offline.refits", "offline.updates"
     of_simulator = ("evaluate.episodes",)
-    return key not in (*(of_simulator if logged else of_logs), *unread)
+    return key not in (*(of_simulator if logged else of_logs), *unread, "max_minutes")
 
 
 def _as_in_training(env: Environment, policy: Policy) -> Environment:

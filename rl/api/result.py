@@ -9,12 +9,14 @@ from pathlib import Path
 import pandas as pd
 
 from rl.api.running import announced, as_a_stage
+from rl.api.timing import how_to_repeat
 from rl.deploy.policy import Policy
 from rl.envs.reuse import Known, reusing
 from rl.errors import InputError
 from rl.planning.config.runs import Run
 from rl.planning.graph import Graph
 from rl.planning.planner import entry_of
+from rl.planning.schedule import Values
 from rl.reporting.description import describe
 from rl.reporting.results import Results
 from rl.reporting.tables.baselines import baselines_table
@@ -35,12 +37,20 @@ class Result:
     `policy` is what `rl.load_policy` returns, `frontier` has the rows of frontier.csv,
     `baselines` has the mean reward and cost of the policies that it is compared with, `segments`
     says who gains in a campaign, `worst_scenarios` has the rows of scenarios.csv, and
-    `simulator_steps` has each stage's count.
+    `simulator_steps` has each stage's count. In place of `max_minutes`, the `chosen_settings`
+    repeat the run.
     """
 
     def __init__(
-        self, policy: Policy, run: Run, graph: Graph[Outputs], done: Stages, findings: Known
+        self,
+        policy: Policy,
+        run: Run,
+        graph: Graph[Outputs],
+        done: Stages,
+        findings: Known,
+        chosen: Values,
     ) -> None:
+        self.chosen_settings = chosen
         self._findings = findings
         self._run, self._graph, self._done = run, graph, done
         found = self._results(Path())
@@ -113,6 +123,7 @@ class Result:
             *self._said.notes,
             " ".join(self._said.trust),
             *([steps_sentence(self.simulator_steps)] if self.simulator_steps else []),
+            *([how_to_repeat(self.chosen_settings)] if self.chosen_settings else []),
             *(f"warning: {text}" for text in self._experiment.warnings),
         ]
 

@@ -79,12 +79,15 @@ class InProcess:
         env = self.env_of(run)
         workers = workers_for(run)
         call = Call(settings, inputs, Outputs(), workers, env=env, held_incumbent=run.incumbent)
+        self._execute(stage, run, call)
+        return call.out
+
+    def _execute(self, stage: str, run: Run, call: Call) -> None:
         module = import_module(f"rl.stages.{stage}")
         seed = derive(run.settings.seed, "global generators", stage)
         step = f"{stage} {run.part}".strip()
         with announced(step), one_thread(), seeded_global_generators(seed):
             module.run(call)
-        return call.out
 
 
 def workers_for(run: Run) -> Workers:

@@ -3,11 +3,18 @@
 import argparse
 import sys
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from time import monotonic
+from typing import TYPE_CHECKING, Any
 
 from rl.commands.options import add_running
+from rl.errors import InputError
 from rl.planning.job import ALL_STAGES, JobGraph
 from rl.planning.launching import Launcher
+
+if TYPE_CHECKING:  # they are slow to import, which `brl --help` should not wait for
+    from rl.planning.config.runs import Run
+    from rl.planning.planner import Planner
 
 EXAMPLES = """
   brl run experiment=smoke
@@ -31,10 +38,46 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace, given: Mapping[str, Any] = {}) -> int:
     """`given` holds settings that the typed ones may replace."""
-    from rl.planning.planner import plan_jobs
+    began = monotonic()
+    from rl.planning.config.expanding import expand
+    from rl.planning.planner import Planner
 
     launcher = Launcher(arguments.cores, arguments.profile)
-    graph = plan_jobs(arguments.overrides, arguments.config_dir, given=given)
+    runs = expand(arguments.overrides, arguments.config_dir, given)
+    planner = Planner()
+    if any(run.is_timed for run in runs):
+        return _run_in_time(runs, planner, arguments, launcher, began)
+    return _run(planner.plan(planner.lay_out(runs)), arguments, launcher)
+
+
+def _run_in_time(
+    runs: list["Run"],
+    planner: "Planner",
+    arguments: argparse.Namespace,
+    launcher: Launcher,
+    began: float,
+) -> int:
+    """Runs that the clock has to size go on in this process, with its instances and workers."""
+    from rl.api.timed_jobs import is_sized, sized_runs, with_cores
+    from rl.envs.reuse import reusing
+    from rl.rollouts.executors import keeping_workers
+
+    runs = [with_cores(run, arguments.cores, arguments.config_dir) for run in runs]
+    reads_clock = not all(is_sized(run, planner) for run in runs)
+    if reads_clock and (arguments.dry_run or arguments.profile):
+        raise InputError(
+            "max_minutes sizes a run while it goes on this machine, so --dry-run and --profile "
+            "cannot know its jobs. Run it once without them, or use max_steps."
+        )
+    with reusing(), keeping_workers():
+        runs = sized_runs(runs, planner, arguments.config_dir, began)
+        graph = planner.plan(planner.lay_out(runs))
+        if reads_clock:
+            return _run(replace(graph, outlook="", is_brief=True), arguments, launcher)
+    return _run(graph, arguments, launcher)
+
+
+def _run(graph: JobGraph, arguments: argparse.Namespace, launcher: Launcher) -> int:
     if plain := not (arguments.dry_run or arguments.rerun):
         print(_outlook(graph), file=sys.stderr, flush=True)
     if graph.outlook:

@@ -1,13 +1,14 @@
 """What a learner is asked for."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from rl.data.context import Context
 from rl.data.costs import Costs
 from rl.data.task import Task
 from rl.families.base import Family
+from rl.learners.pacing import Pacer
 from rl.rollouts.allowances import allowed_steps
 
 # Beside a learner, tuning what the user runs today takes this share of the training's steps.
@@ -36,6 +37,7 @@ class Goal(Context):
     incumbent: Family | None = None  # what the user runs today, tuned
     share: float = 1.0  # of the steps that the whole run has for training
     watcher: Callable[[Curve], None] | None = None  # sees a learning curve whenever it grows
+    pacer: Pacer = field(default_factory=Pacer)  # it may end the fit's loops early
 
     def allowed_steps(self, task: Task) -> float:
         """The most steps that this fit may take in the simulator, or infinity."""

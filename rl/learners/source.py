@@ -17,6 +17,7 @@ from rl.errors import InputError
 from rl.families.base import Family
 from rl.families.totals import under_limit
 from rl.learners.goal import Goal
+from rl.learners.pacing import Pacer
 from rl.learners.problem import Problem, resolved
 from rl.learners.support import cautious, fit_support
 from rl.logs.settings import Offline
@@ -150,7 +151,7 @@ class Source:
     def affordable(self, goal: Goal) -> Goal:
         """The goal, with no more steps than earlier fits on this source have left."""
         if self.is_model:
-            return replace(goal, max_steps=None)
+            return replace(goal, max_steps=None, pacer=Pacer())
         if (left := self.steps_left()) == inf:
             return goal
         if left < (self.task.horizon or 0):

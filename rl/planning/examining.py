@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import closing
+from math import inf
 
 from rl.data.findings import Findings
 from rl.envs.base import Environment
@@ -11,12 +12,13 @@ from rl.rollouts.allowances import steps_to_examine
 log = logging.getLogger(__name__)
 
 
-def examine(source: object, max_steps: int | None) -> Findings:
+def examine(source: object, max_steps: int | None, most_steps: int | None = None) -> Findings:
     """A simulator's findings, which are logged, and which the run keeps. Logs have none."""
     if not isinstance(source, Environment):
         return Findings()
+    steps = min(steps_to_examine(max_steps), most_steps or inf)
     with closing(source.open()) as simulator:
-        findings = simulator.examine(max_steps is not None, None, steps_to_examine(max_steps))
+        findings = simulator.examine(max_steps is not None, None, steps)
     for finding in findings.each:
         if finding.fault in UNCERTIFIABLE:
             log.warning("warning: %s", told(finding))

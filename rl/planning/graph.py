@@ -17,7 +17,7 @@ T = TypeVar("T")
 # The sections whose keys only some runs have a use for.
 OPTIONAL = (
     *("learner", "collect", "autoencoder", "calibrate", "evaluate"),
-    *("probe", "offline", "transfer", "max_steps"),
+    *("probe", "offline", "transfer", "max_steps", "max_minutes"),
 )
 
 

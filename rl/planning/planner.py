@@ -11,6 +11,7 @@ from rl.data.files import adapter
 from rl.data.findings import Findings
 from rl.data.words import slug
 from rl.envs.reuse import Known, reusing
+from rl.errors import InputError
 from rl.planning import sizes, suitability
 from rl.planning.config.expanding import expand
 from rl.planning.config.runs import Run
@@ -27,6 +28,7 @@ from rl.planning.suitability import Unsuited, check_settings, check_task
 from rl.planning.trial import Sample, sample_of
 
 MACHINE = ("workers", "max_memory_gb")  # settings that change no result
+PRESENTATION = ("name", "trial", "objective", "solved", "reward_value", "tensorboard")
 TASK = ("env", "gamma", "gamma_c", "risk")  # runs that agree on these share their budgets
 EPISODES_PER_MB = 4000  # as rows of the report's tables
 
@@ -74,6 +76,14 @@ def _task_key(run: Run) -> str:
     return digest([plain[key] for key in TASK])
 
 
+def _sample_key(run: Run) -> str:
+    return repr((run.env, run.settings.evaluate.label))
+
+
+def _examination_key(run: Run) -> str:
+    return repr((run.env, run.settings.max_steps, run.settings.allowance.checks))
+
+
 def _label(stage: str, run: Run) -> str:
     words = [run.task if stage in ("collect", "fit_autoencoder") else run.trial, run.part]
     if stage == "fit":
@@ -112,8 +122,7 @@ class Planner:
         planned, self._skipped = [], {}
         for run in runs:
             try:
-                check_settings(run)
-                suitability.check_keeps_its_inputs(run, RESULTS / run.settings.name)
+                suitability.check_run(run)
                 planned.append((run, self._graph.training(run, run.has_autoencoder)))
             except Unsuited as reason:
                 self._skipped[run.task, run.trial] = unfinished_entry(run, "skipped", str(reason))
@@ -131,6 +140,21 @@ class Planner:
             jobs |= self._graph.rendering(run, jobs, peers[task]) if is_first else {}
             drawn.add(run.trial)
         return planned
+
+    def training(self, run: Run, sample: Sample, known: Known) -> dict[str, Job]:
+        """The jobs up to `calibrate`, of a run whose simulator has been tried and examined."""
+        self._samples[_sample_key(run)] = sample
+        self._examinations[_examination_key(run)] = sample.findings, known
+        return self._graph.training(run, run.has_autoencoder)
+
+    def fingerprint(self, run: Run) -> str:
+        """A hash of the settings and the files that decide what a run learns and measures."""
+        sections = *run.choices.values(), *filter(None, [run.incumbent])
+        files = [path for section in sections for path in self._files_of(section)]
+        files += [PACKAGE / "api" / "timing.py", *run.settings.collect.files()]
+        files += [PACKAGE / "stages" / f"{stage}.py" for stage in ("collect", "fit", "calibrate")]
+        settings = {key: value for key, value in run.plain.items() if key not in PRESENTATION}
+        return digest([settings, self._fingerprints.of(files)])
 
     def plan(self, planned: list[Planned], **more: Any) -> JobGraph:
         """These runs' jobs, and the analysis of them. `more` joins its settings."""
@@ -158,6 +182,11 @@ class Planner:
     def _add(
         self, stage: str, run: Run, settings: dict[str, Any], inputs: dict[str, list[Job]]
     ) -> Job:
+        if run.is_timed:
+            raise InputError(
+                "max_minutes sizes a run while it goes, which only brl fit, brl run and rl.fit can "
+                "do. Run it once with one of those, and give the settings that it prints."
+            )
         learner = run.learner
         choices = {"env": "env", "learner": "learner", "explorer": run.explorer}
         files = [
@@ -191,16 +220,16 @@ class Planner:
 
     def _sample(self, run: Run) -> Sample:
         label = run.settings.evaluate.label
-        if (key := repr((run.env, label))) not in self._samples:
+        if (key := _sample_key(run)) not in self._samples:
             self._samples[key] = sample_of(run.env, label=label, max_steps=run.settings.max_steps)
         return self._samples[key]
 
     def _examined(self, run: Run) -> tuple[Sample, Known]:
         """The run's sample with its findings, and those as the run's jobs look them up."""
         max_steps = run.settings.max_steps
-        if (key := repr((run.env, max_steps))) not in self._examinations:
+        if (key := _examination_key(run)) not in self._examinations:
             with reusing() as stocks:
-                findings = examine(run.env, max_steps)
+                findings = examine(run.env, max_steps, run.settings.allowance.checks)
             self._examinations[key] = findings, stocks.known
         findings, known = self._examinations[key]
         return replace(self._sample(run), findings=findings), known

@@ -1,6 +1,7 @@
 """How much memory and time each job needs, as far as that shows before it starts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import ceil, inf
 from typing import NamedTuple
 
@@ -58,7 +59,7 @@ def estimate_of_job(stage: str, run: Run, sample: Sample) -> Estimate:
     purpose = "training" if stage == "fit" and not run.collects else STAGES.get(stage)
     steps = 0.0
     if purpose == "training" and not run.logged:
-        steps = _training_steps(run, sample)
+        steps = training_steps(run, sample)
     elif purpose and not run.logged:
         steps = planned_steps(run, sample)[purpose]
     seconds: float = USUAL_SECONDS.get(stage, 2)
@@ -89,13 +90,15 @@ def planned_steps(run: Run, sample: Sample) -> dict[Stage, float]:
     """The steps, if episodes last as long as the sample's and calibration takes all it may."""
     parts = [run, *filter(None, [run.tuning()]), *run.other_runs()]
     wanted: dict[Stage, float] = {
-        "training": sum(_training_steps(part, sample) for part in parts),
+        "training": sum(training_steps(part, sample) for part in parts),
         "calibration": _calibration_steps(run, sample),
         "evaluation": _evaluation_steps(run, sample),
     }
     if task := sample.task:
         max_steps = run.settings.max_steps
-        wanted = {stage: min(n, steps_for(stage, max_steps, task)) for stage, n in wanted.items()}
+        for stage, steps in wanted.items():
+            given = getattr(run.settings.allowance, stage)
+            wanted[stage] = min(steps, given or steps_for(stage, max_steps, task))
     return wanted
 
 
@@ -112,7 +115,9 @@ def _workload(run: Run, sample: Sample) -> Workload:
     return Workload(0 if run.settings.collect.logs else rows, rows, rows)
 
 
-def _training_steps(run: Run, sample: Sample) -> float:
+def training_steps(run: Run, sample: Sample, length: float | None = None) -> float:
+    """Those of the run's own learner, with episodes of this length or else of the sample's."""
+    sample = replace(sample, steps=length or sample.steps)
     allowed = run.goal.allowed_steps(sample.task) if sample.task else inf
     return min(_workload(run, sample).steps, allowed)
 
@@ -148,7 +153,7 @@ def outlook(estimates: Sequence[Estimate]) -> str:
     slow = f", or about {minutes:,.0f} minutes of one core" if minutes >= 1.5 else ""
     return (
         f"This may take about {float(f'{steps:.2g}'):,.0f} simulator steps{slow}, going by a brief "
-        "trial. max_steps sets a limit for each run."
+        "trial. max_minutes or max_steps sets a limit for each run."
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from rl.learners.declarations import Uses
 from rl.planning.config.runs import Run
 from rl.planning.config.validation import TARGET, target_of
+from rl.rollouts.allowances import Stage
 
 INCUMBENT = "incumbent"  # the role of its tuned family, and the key of its tuner's settings
 DISCOUNTS = ("gamma", "gamma_c")
@@ -31,12 +32,12 @@ def stage_settings(run: Run, stage: str) -> Values:
             # A built-in task has episodes enough for every budget, so new ones change nothing here.
             steering = [] if run.env.batched else ["budgets"]
             brief = {"brief": run.learner.calibrates_briefly}
-            return _playing(run) | _some(run, *steering, "calibrate") | brief
+            return _playing(run, "calibration") | _some(run, *steering, "calibrate") | brief
         case "evaluate" if run.logged:
             estimating = _some(run, "offline.refits", "offline.updates")
             return _some(run, *DISCOUNTS, "budgets") | estimating | _incumbent(run)
         case "evaluate":
-            return _playing(run) | _some(run, "budgets", "evaluate")
+            return _playing(run, "evaluation") | _some(run, "budgets", "evaluate")
         case "probe":
             return _some(run, "probe")
         case "render":
@@ -79,12 +80,19 @@ def _exploring(run: Run) -> Values:
     return _some(run, *(f"collect.{key}" for key in keys)) | {"explorer": explorer}
 
 
-def _playing(run: Run) -> Values:
-    return _some(run, "env", "max_steps", *DISCOUNTS) | _incumbent(run)
+def _playing(run: Run, stage: Stage) -> Values:
+    return _some(run, "env", *DISCOUNTS) | _steps(run, stage) | _incumbent(run)
 
 
 def _allowance(run: Run) -> Values:
-    return _some(run, "max_steps") | {"share": run.goal.share}
+    cuts = run.settings.allowance.cuts.get(run.fit_name)
+    return _steps(run, "training") | {"share": run.goal.share} | ({"cuts": cuts} if cuts else {})
+
+
+def _steps(run: Run, stage: Stage) -> Values:
+    allowance = run.settings.allowance
+    given = {"steps_given": getattr(allowance, stage), "checks": allowance.checks}
+    return _some(run, "max_steps") | {key: steps for key, steps in given.items() if steps}
 
 
 def _incumbent(run: Run) -> Values:

@@ -13,6 +13,7 @@ from rl.learners.exploration.collecting import check_can_explore
 from rl.planning.config.expanding import built_in_learners
 from rl.planning.config.runs import Run
 from rl.planning.config.targets import check_alike
+from rl.planning.locations import RESULTS
 from rl.planning.trial import Sample
 from rl.rollouts.checks import check_same_task
 
@@ -23,8 +24,16 @@ class Unsuited(InputError):
     """This learner cannot learn this task, though other pairs in a sweep may work."""
 
 
+def check_run(run: Run) -> None:
+    """The checks that need no trial, of a run that will write its results."""
+    check_settings(run)
+    check_keeps_its_inputs(run, RESULTS / run.settings.name)
+
+
 def check_settings(run: Run) -> None:
     settings = run.settings
+    if run.is_timed and (settings.variants.split()[0] or settings.evaluate.label):
+        raise InputError("max_minutes cannot size variants or evaluate.label. Leave one out.")
     check_can_explore(run.choices["collect.learner"])
     if settings.tensorboard:
         require_extra("tensorboard", "tensorboard", "tensorboard=true")
@@ -130,7 +139,7 @@ def check_task(run: Run, stage: str, sample: Sample, sources: dict[str, Sample])
             f"{listed(sorted(sample.labels)) or 'none'}."
         )
     if run.settings.max_steps and not run.logged:
-        run.goal.allowed_steps(task)  # it refuses a cap that is too low for any run
+        run.settings.allowance.check(run.settings.max_steps, task)
         if label:
             raise InputError("max_steps cannot cap the episodes of evaluate.label. Leave one out.")
     for name, source in sources.items():

@@ -1,15 +1,18 @@
 """How `max_steps`, the cap on a run's simulator steps, is shared among its stages."""
 
+from dataclasses import dataclass, field
 from math import inf, log
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
+from annotated_types import Ge
 
 from rl.data.context import Context
 from rl.data.task import Task
 from rl.errors import InputError
 
 Stage = Literal["training", "calibration", "evaluation"]
+Steps = Annotated[int, Ge(1)]
 
 LEAST_EPISODES = 30  # at full length; with fewer, some stage could not play all that it must
 
@@ -24,6 +27,32 @@ SET_ASIDE = EXAMINATION_SHARE + 2 * TRIAL_SHARE + VIDEOS_SHARE
 FEW_AND_MANY_EPISODES = (150, 3000)
 TRAINING_SHARES = (0.4, 0.65)
 CALIBRATION_SHARE = 0.8  # of what training leaves
+
+
+@dataclass(frozen=True)
+class Allowances:
+    """The keys under `allowance.`, which divide `max_steps`. `max_minutes` chooses them."""
+
+    checks: Steps | None = None
+    training: Steps | None = None
+    calibration: Steps | None = None
+    evaluation: Steps | None = None
+    # By the name of a fit, where its loops end early. See learners/pacing.py.
+    cuts: dict[str, tuple[tuple[Steps, Steps], ...]] = field(default_factory=dict)
+
+    def check(self, max_steps: int, task: Task) -> None:
+        """Refuse a cap that is too low for any run, or a division of it that cannot be kept."""
+        stages: tuple[Stage, ...] = "training", "calibration", "evaluation"
+        usual = {stage: int(steps_for(stage, max_steps, task)) for stage in stages}
+        steps = {stage: getattr(self, stage) or usual[stage] for stage in stages}
+        for stage in stages[:2]:
+            if steps[stage] < (least := least_steps(stage, task.horizon or 0)):
+                raise InputError(f"allowance.{stage} must be {least:,} or more for this task.")
+        if sum(steps.values()) > (most := steps_of_stages(max_steps)):
+            raise InputError(
+                f"Training, calibration and evaluation are allowed {sum(steps.values()):,} steps, "
+                f"and max_steps leaves them {most:,.0f}. Raise it, or lower the allowance keys."
+            )
 
 
 def steps_to_examine(max_steps: float | None) -> float:
@@ -53,6 +82,16 @@ def shares_for(episodes: float) -> dict[Stage, float]:
     }
 
 
+def steps_of_stages(max_steps: float) -> float:
+    """What the cap leaves for training, calibration and evaluation together."""
+    return (1 - SET_ASIDE) * max_steps
+
+
+def least_steps(stage: Stage, horizon: int) -> int:
+    """What a stage has under the least cap."""
+    return int(shares_for(LEAST_EPISODES)[stage] * steps_of_stages(LEAST_EPISODES * horizon))
+
+
 def steps_for(stage: Stage, max_steps: float | None, task: Task) -> float:
     """A stage's usual share of the cap. It refuses a cap that is too low for any run."""
     if max_steps is None:
@@ -64,7 +103,7 @@ def steps_for(stage: Stage, max_steps: float | None, task: Task) -> float:
             f"max_steps={max_steps:,} is too few to learn and certify a policy whose episodes have "
             f"up to {task.horizon:,} steps. Raise it to {least:,} or more, or lower env.horizon."
         )
-    return shares_for(max_steps / task.horizon)[stage] * (1 - SET_ASIDE) * max_steps
+    return shares_for(max_steps / task.horizon)[stage] * steps_of_stages(max_steps)
 
 
 def allowed_steps(stage: Stage, context: Context, task: Task) -> float:

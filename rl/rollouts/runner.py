@@ -23,6 +23,7 @@ from rl.rollouts.chunks import Chunk, ChunkResult
 from rl.rollouts.cutting import Cutter
 from rl.rollouts.executors import Dispatcher, pool_for, started_if_slow
 from rl.rollouts.loop import roll_out
+from rl.rollouts.metering import stopwatch
 from rl.rollouts.players import Strategy
 from rl.types import Array
 
@@ -141,6 +142,7 @@ class Runner:
     ) -> list[Played[T]]:
         """Play several requests at once, so that workers can share out all their episodes."""
         outcomes = [Played[T]() for _ in requests]
+        stop = stopwatch()
         # Episodes that end early leave steps over, for a further round.
         while any(rounds := list(map(self._affordable, requests, outcomes))):
             is_alone = sum(map(bool, rounds)) == 1
@@ -158,6 +160,7 @@ class Runner:
                 self.failures += result.failures
                 if progress:
                     progress.advance(result.episodes)
+        stop(sum(each.steps for each in outcomes))
         return outcomes
 
     def play(
@@ -211,7 +214,9 @@ class Runner:
             for piece in self._cutter.cut(range(episodes), is_alone=True, evenly=True)
         ]
         dispatcher = Dispatcher(self.simulator) if stays_here else self._dispatcher
+        stop = stopwatch()
         results = list(dispatcher.play(chunks))
+        stop(sum(each.steps for each in results))
         return concatenate([each.digest for each in results]), [each.notes for each in results]
 
     def play_here(self, strategy: Strategy, episodes: int, seed: int) -> Transitions:

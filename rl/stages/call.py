@@ -10,10 +10,13 @@ from rl.data.checkpoints import Checkpoints
 from rl.data.context import Context, Workers
 from rl.data.files import read_record
 from rl.learners.incumbent import IncumbentTuner
+from rl.learners.pacing import Pacer
 from rl.planning.config.validation import build, build_choice
 from rl.planning.stage_settings import INCUMBENT
 
 T = TypeVar("T")
+
+CONTEXT = ("seed", "gamma", "gamma_c", "device", "max_steps", "steps_given")
 
 
 class Outputs:
@@ -38,6 +41,11 @@ class Outputs:
     def record(self, name: str, kind: type[T]) -> T:
         return self.get(name, lambda path: read_record(path, kind))
 
+    def copy_all(self, target: "Outputs") -> None:
+        """Put all that it holds in memory into other outputs."""
+        for name, (value, write) in self._held.items():
+            target.put(name, value, write)
+
     def copy(self, name: str, target: Path) -> None:
         """Write one of them, if there is one, as the file or into the folder `target`."""
         if name not in self:
@@ -61,6 +69,7 @@ class Call:
     env: Any = None  # the source, where it holds a Python caller's objects
     held_incumbent: IncumbentTuner | None = None  # likewise
     watch: dict[str, Any] = field(default_factory=dict)  # who follows an online fit
+    pacer: Pacer | None = None  # one that reads the clock, in place of the settings' cuts
 
     def input(self, role: str) -> Outputs:
         (only,) = self.inputs[role]
@@ -83,6 +92,5 @@ class Call:
 
     @property
     def context(self) -> Context:
-        shared = self.settings.keys() & {"seed", "gamma", "gamma_c", "device", "max_steps"}
-        given = {key: self.settings[key] for key in shared}
+        given = {key: self.settings[key] for key in CONTEXT if key in self.settings}
         return Context(**given, workers=self.workers, checkpoints=self.checkpoints)

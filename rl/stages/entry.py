@@ -113,12 +113,13 @@ def run_here(graph: JobGraph, stage: str) -> list[Job]:
 
 def run_in_turn(graph: JobGraph) -> int:
     """Do in this process what Snakemake would, and return the exit status."""
-    with workflow.begun(graph), reusing(), keeping_workers():
+    with workflow.begun(graph), reusing(joins=True), keeping_workers():
         if not graph.is_done:
             graph.analysis.marker.unlink(missing_ok=True)
         try:
             for job in graph.jobs.values():
-                execute(job, import_module(f"rl.stages.{job.stage}").run, 1)
+                threads = job.threads or allowed_cores()
+                execute(job, import_module(f"rl.stages.{job.stage}").run, threads)
         except InputError:
             graph.report_failures()
             return 1

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache, partial
 
+from rl.data.checkpoints import Checkpoints
 from rl.data.costs import Costs
 from rl.data.risk import Risk
 from rl.data.summaries import (
@@ -23,6 +24,7 @@ from rl.families.user_code import with_code
 from rl.learners.exploration.collecting import MODELS_EXPLORER, collect
 from rl.learners.exploration.rounds import Collect
 from rl.learners.goal import Goal
+from rl.learners.pacing import Pacer
 from rl.learners.source import Source
 from rl.logs.settings import Offline
 from rl.logs.splitting import Splits
@@ -63,8 +65,12 @@ def source_of(call: Call) -> Source:
 
 def goal_of(call: Call, task: Task | None = None) -> Goal:
     """What the stage's learner is asked for. `task` is needed where it has no simulator."""
+    context = call.context
+    if cuts := call.settings.get("cuts", ()):  # a checkpoint does not hold where a loop will end
+        context = replace(context, checkpoints=Checkpoints())
     return Goal(
-        **vars(call.context),
+        **vars(context),
+        pacer=call.pacer or Pacer(cuts),
         budgets=named_budgets(call, task),
         incumbent=tuned_incumbent(call),
         share=call.settings.get("share", 1.0),

@@ -72,10 +72,10 @@ def task() -> Task:
 @pytest.mark.slow
 @pytest.mark.every_trial
 @pytest.mark.parametrize("case", CASES)
-def test_a_small_cap_gives_a_policy_and_is_kept(case, monkeypatch):
+def test_the_least_cap_gives_a_policy_and_is_kept(case, monkeypatch):
     monkeypatch.setattr(Shop, "steps", 0)
     env, settings = CASES[case]
-    cap = 8 * LEAST_EPISODES * HORIZON
+    cap = LEAST_EPISODES * HORIZON
     result = rl.fit(env, settings | {"env.horizon": HORIZON, "max_steps": cap, "workers": 1})
     counted = sum(result.simulator_steps.values())
     assert counted <= Shop.steps <= cap

@@ -144,7 +144,9 @@ class SimulatorEvidence(Evidence):
             seed = derive(self.context.seed, "evaluate")
             if lineup.reused:
                 seed = self._seed_of(LAST_ROUND)
-            progress = Progress("episodes", lineup.fresh_episodes)
+            allowed = allowed_steps("evaluation", self.context, runner.task)
+            affordable = allowed / (runner.task.horizon or 1)
+            progress = Progress("episodes", min(lineup.fresh_episodes, affordable))
             units = self._units(runner, seed)
             evaluator = EpisodeEvaluator(runner, policy.family.task, self.context, progress, units)
             played = lineup.play(evaluator, seed)

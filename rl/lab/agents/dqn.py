@@ -323,7 +323,10 @@ class DqnAgent(ReplayAgent):
         scaler = Scaler(self._task.layout, **under("scaler", parameters))
         agent = under("agent", parameters)
         # Any episode will do, since the scales that it suggests are replaced.
-        sample = Runner.on(self._problem.eval_simulator).play_batch(RandomPlayer, 1, 0)
+        if len(self._replay):
+            sample = self._replay.batch
+        else:
+            sample = Runner.on(self._problem.eval_simulator).play_batch(RandomPlayer, 1, 0)
         self._build(sample, Features(scaler, int(parameters["clock"])))
         self._model.restore(under("model", agent))
         self._model.scale = agent["scale"]

@@ -129,6 +129,9 @@ class MsacAgent(Agent):
             elif self._steps >= first_step or is_over:
                 self._learn(range(max(0, min(first_step // block_steps, end - 1)), end))
 
+    def end_at(self, steps: int) -> None:
+        self._total_steps = steps
+
     @property
     def _warmup_steps(self) -> int:
         return min(self._settings.warmup, self._total_steps // 2)

@@ -57,7 +57,7 @@ def collect(
         rounds = _saved_rounds(runner.task, goal.checkpoints)
         allowed = goal.allowed_steps(runner.task)
         for batch in explore(
-            settings, explorer, runner, goal.seed, rounds, allowed, goal.incumbent
+            settings, explorer, runner, goal.seed, rounds, allowed, goal.incumbent, goal.pacer
         ):
             checks.check_size(batch, settings.episodes)
             checks.check_max_cost(batch.task, batch.totals(batch.cost))

@@ -28,6 +28,7 @@ from rl.learners.declarations import needs_of
 from rl.learners.fitted.ftq import Ftq
 from rl.learners.fitted.iteration import FittedQ
 from rl.learners.fitted.mftq import Mftq
+from rl.learners.pacing import Pacer
 from rl.learners.problem import Problem
 from rl.learners.table import Table
 from rl.logs.source import Logs
@@ -57,7 +58,7 @@ COARSER = 3  # with as many cells as a learner takes, something untried would al
 # So much of the last round follows the counts' best plans, which a learner then has to match.
 GREEDY_SHARE = 0.4
 INCUMBENT_SHARE = 0.15  # of each round, where the user runs something today
-LEAST_ROUND = 8  # episodes, under a cap on steps
+LEAST_ROUND = 6  # episodes, under a cap on steps
 
 Shares = list[tuple[float, Strategy]]  # each strategy, after its share of a round's episodes
 
@@ -137,6 +138,7 @@ def explore(
     done: Sequence[Transitions] = (),
     max_steps: float = inf,
     incumbent: Family | None = None,
+    pacer: Pacer | None = None,
 ) -> Iterator[Transitions]:
     """Yield each round after those already `done`. A round depends only on the ones before it."""
     rounds = list(done)
@@ -148,6 +150,8 @@ def explore(
         learner = _cost_blind(learner)
     if learner and learner.lacks(needs_of(runner.task)):
         learner = Mftq(**_shared_settings(learner))
+    planned = min(max_steps, settings.episodes * (horizon or inf))
+    limit = (pacer or Pacer()).loop(planned)
     progress = Progress("episodes", settings.episodes)
     progress.skip(sum(batch.episodes for batch in done))
 
@@ -155,7 +159,8 @@ def explore(
         episodes, epsilon = schedule[i]
         played = sum(batch.episodes for batch in rounds)
         steps_taken = sum(map(len, rounds))
-        steps_left = max_steps - steps_taken
+        is_cut = (most := limit(steps_taken)) < planned
+        steps_left = (most if is_cut else max_steps) - steps_taken
         if steps_left < horizon:
             return
         length = steps_taken / played if played else horizon or 1

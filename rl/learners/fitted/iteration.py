@@ -42,7 +42,8 @@ from rl.types import Array, Count, NonNegative, Positive, Width
 
 # Rough figures for one laptop core. The choice of weight decay holds eight models at once.
 BYTES_PER_WEIGHT = 200
-FLOPS = 2e10
+FLOPS = 3.5e10
+UPDATE_SECONDS = 1e-4  # however small the network is
 CURVES = ("iteration", "updates", "loss", "start_reward", "start_cost")
 
 Heads = Annotated[int, Ge(3), Le(201)]
@@ -82,7 +83,9 @@ class FittedQ(BatchLearner):
 
     def iterations_for(self, problem: Problem) -> int:
         """One for each step of the horizon, and some more for the network to settle."""
-        steps = effective_horizon(problem)
+        return self._iterations_over(effective_horizon(problem))
+
+    def _iterations_over(self, steps: int) -> int:
         further = min(steps // 2, self.tuning.most_further_iterations)
         return self.iterations or steps + self.tuning.least_extra_iterations + further
 
@@ -111,7 +114,13 @@ class FittedQ(BatchLearner):
         return BYTES_PER_WEIGHT * self._weights(actions) + activations
 
     def seconds_needed(self, actions: int) -> float:
-        return 3 * self.updates * self.batch_size * 6 * self._weights(actions) / FLOPS
+        return self.seconds_with(self.updates, actions, horizon=1)
+
+    def seconds_with(self, updates: int, actions: int, horizon: int) -> float:
+        """A rough estimate of the time of a fit with so many updates, and of its pilot."""
+        least = self.tuning.least_updates * self._iterations_over(horizon)
+        taken = max(least, updates) + max(least, updates / self.tuning.pilot_shorter_by)
+        return taken * (UPDATE_SECONDS + self.batch_size * 6 * self._weights(actions) / FLOPS)
 
     def _outputs(self, actions: int) -> int:
         return 2 * self.heads * (actions + 1)

@@ -90,6 +90,9 @@ class MppoAgent(Agent):
                 self._initialise(batch, rng)
             self._record_round(batch)
 
+    def end_at(self, steps: int) -> None:
+        self._total_steps = steps
+
     def _round_size(self) -> int:
         """Only episodes that could run to the horizon within the steps are begun."""
         tuning = self._tuning

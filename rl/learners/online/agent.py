@@ -12,6 +12,7 @@ from rl.data.transitions import Transitions
 from rl.envs.base import Environment, Simulator
 from rl.families.base import Family
 from rl.learners.goal import Curve, Point
+from rl.learners.pacing import Pacer
 from rl.rollouts.runner import Runner
 from rl.types import Array, Columns
 
@@ -32,6 +33,7 @@ class OnlineProblem:
     incumbent: Family | None = None
     workers: Workers = 1
     max_steps: int | None = None  # of the whole run
+    pacer: Pacer = field(default_factory=Pacer)
 
     @cached_property
     def runner(self) -> Runner:
@@ -85,6 +87,9 @@ class Agent(ABC):
 
     @abstractmethod
     def load_training_state(self, saved: Mapping[str, Array]) -> None: ...
+
+    def end_at(self, steps: int) -> None:  # noqa: B027
+        """Training will end at so many steps after all, so any schedule should too."""
 
     def played(self) -> tuple[int, int] | None:
         """The episodes and steps so far, of an agent that stops only between episodes."""

@@ -78,6 +78,7 @@ class OnlineLearner(Learner):
             incumbent=goal.incumbent,
             workers=goal.workers,
             max_steps=goal.max_steps,
+            pacer=goal.pacer,
         )
         with closing(problem):
             task = problem.eval_simulator.task
@@ -135,7 +136,7 @@ class OnlineLearner(Learner):
             return self._with_curve_of((room - steps) / horizon)
 
         learner = self._with_curve_of(max(room - steps, CURVE_SHARE * room) / horizon)
-        affordable = int(room - learner.curve_steps(horizon))
+        affordable = int((room - learner.curve_steps(horizon)) // horizon) * horizon
         sizes = {"steps": min(steps, max(affordable, self.least_steps(horizon)))}
         if warmup := is_default(self, "warmup") and getattr(self, "warmup", None):
             sizes["warmup"] = min(warmup, max(1, int(WARMUP_SHARE * sizes["steps"])))
@@ -168,8 +169,8 @@ class OnlineLearner(Learner):
         if needed > allowed and not isclose(needed, allowed):
             raise InputError(
                 f"Training may take {needed:,.0f} steps with its learning curve, and max_steps "
-                f"leaves it {allowed:,.0f}. Raise max_steps, or lower learner.steps or "
-                "learner.evaluations."
+                f"leaves it {allowed:,.0f}. Raise max_steps (or max_minutes, which sets it), or "
+                "lower learner.steps or learner.evaluations."
             )
         for learner in self.separate_fits():
             if start := learner.starting_point():

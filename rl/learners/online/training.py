@@ -15,6 +15,7 @@ from rl.families.predictions import expected_totals
 from rl.learners.base import Fit
 from rl.learners.goal import Curve, Point
 from rl.learners.online.agent import Agent, OnlineProblem
+from rl.learners.pacing import Limit
 from rl.ops.seeds import derive
 from rl.progress import Progress
 from rl.rollouts.players import at_random, at_setting
@@ -22,6 +23,7 @@ from rl.rollouts.runner import whole
 from rl.types import Array, Columns
 
 STEPS_BETWEEN_STOPS = 2048  # a checkpoint can be taken only at a stop
+STOPS_UNDER_A_CAP = 50
 PROGRESS = ("steps", "reward", "cost", "gate", "updates")
 TRAINING = ("updates", "loss", "start_reward", "start_cost")
 COLUMNS = tuple(dict.fromkeys((*PROGRESS, *TRAINING, "played")))
@@ -66,7 +68,9 @@ def train(learner: Trainable, problem: OnlineProblem) -> OnlineFit:
     """Train a new agent, or go on from the problem's checkpoint."""
     first_mark = 0 if learner.evaluations else learner.steps
     marks = np.linspace(first_mark, learner.steps, learner.evaluations + 1).round().astype(int)
-    stops = np.union1d(marks, np.arange(0, learner.steps, STEPS_BETWEEN_STOPS))
+    stops = np.union1d(marks, np.arange(0, learner.steps, _steps_between_stops(learner, problem)))
+    limit = problem.pacer.loop(learner.steps)
+    end = learner.steps
     curve = LearningCurve(learner, problem)
     progress = Progress("steps", learner.steps)
     with closing(learner.agent(problem)) as agent:
@@ -75,13 +79,19 @@ def train(learner: Trainable, problem: OnlineProblem) -> OnlineFit:
             done = _restore(agent, curve, saved)
             progress.skip(done)
         for stop in stops[stops > done].tolist():
-            agent.train_until(stop)
-            if stop in marks:
-                curve.evaluate(stop, agent)
+            reached = min(stop, end)
+            agent.train_until(reached)
+            if reached < end:
+                end = _revised_end(agent, limit, reached, end)
+                progress.revise(end)
+            if reached in marks or reached == end:
+                curve.evaluate(reached, agent)
             if problem.checkpoints.due():
-                problem.checkpoints.save("training", _state(agent, curve, stop))
-            progress.advance(stop - max(done, 0))
-            done = stop
+                problem.checkpoints.save("training", _state(agent, curve, reached))
+            progress.advance(reached - max(done, 0))
+            done = reached
+            if done == end:
+                break
 
         agent.load_parameters(curve.best)
         family = agent.family()
@@ -90,8 +100,26 @@ def train(learner: Trainable, problem: OnlineProblem) -> OnlineFit:
         tables = {summaries.PROGRESS: curve.progress()} | agent.tables()
         fit = Fit(family, curve.training(), chosen, tables=tables)
         played = agent.played()
-        steps = (played[1] if played else learner.steps) + curve.steps_played
+        steps = (played[1] if played else end) + curve.steps_played
         return OnlineFit(fit, agent.batch(), curve.best, steps, played)
+
+
+def _steps_between_stops(learner: Trainable, problem: OnlineProblem) -> int:
+    """A cap is the sign of a slow simulator, whose progress and pace need a frequent look."""
+    if not problem.max_steps:
+        return STEPS_BETWEEN_STOPS
+    horizon = problem.eval_simulator.task.horizon or 1
+    return min(STEPS_BETWEEN_STOPS, max(horizon, learner.steps // STOPS_UNDER_A_CAP))
+
+
+def _revised_end(agent: Agent, limit: Limit, reached: int, end: int) -> int:
+    """Where training now ends. An agent that has no policy yet goes on."""
+    played = agent.played()
+    revised = max(reached, int(limit(played[1] if played else reached)))
+    if revised == end or not agent.family():
+        return end
+    agent.end_at(revised)
+    return revised
 
 
 def _state(agent: Agent, curve: "LearningCurve", done: int) -> dict[str, Array]:

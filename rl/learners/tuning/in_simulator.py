@@ -59,10 +59,26 @@ def tune(
     progress = Progress("rounds of tuning", len(sizes))
     episodes_played = 0
     steps_played = 0.0
+    horizon = runner.task.horizon or 1
+    planned = len(sizes) * round_episodes * horizon
+    limit = goal.pacer.loop(planned)
+
+    def affordable(number: int) -> float:
+        """The episodes for this round, which are fewer once the pacer has cut the search."""
+        steps_taken = episodes_played * horizon
+        if (most := limit(steps_taken)) == planned:
+            return round_episodes
+        return min(round_episodes, (most - steps_taken) / horizon / (len(sizes) - number))
+
+    def goes_on(number: int) -> bool:
+        """Whether there is room for most of a round of one episode for each candidate."""
+        room = affordable(number) * (len(sizes) - number)
+        progress.revise(min(len(sizes), number + room // sizes[number]))
+        return room >= min(round_episodes, sizes[number]) / 2
 
     def measure(candidates: Candidates, number: int) -> Array:
         nonlocal episodes_played, steps_played
-        count = max(1, int(round_episodes / len(candidates)))
+        count = max(1, int(affordable(number) / len(candidates)))
         if len(candidates) == 1:
             count = min(count, UNTUNED_EPISODES)
         play = partial(
@@ -74,7 +90,8 @@ def tune(
         progress.advance()
         return totals[:, :-1]
 
-    candidates, means = searcher(space, measure, sizes, goal.budgets, stream(seed, "search"))
+    rng = stream(seed, "search")
+    candidates, means = searcher(space, measure, sizes, goal.budgets, rng, goes_on)
     return Tuned(candidates, means, episodes_played, round(steps_played))
 
 

@@ -20,6 +20,7 @@ from rl.types import Array
 Candidates = list[dict[str, Any]]
 # From candidates and the round's number to each one's mean reward and costs.
 Measure = Callable[[Candidates, int], Array]
+GoesOn = Callable[[int], bool]  # whether the round of this number, after the first, is played
 
 # Set by hand on the tasks of benchmarks/rules.py.
 KEPT_SHARE = 0.5  # of a round's candidates, which come from the round before
@@ -34,6 +35,7 @@ def search(
     sizes: Sequence[int],
     budgets: Sequence[Costs],
     rng: np.random.Generator,
+    goes_on: GoesOn = lambda _: True,
 ) -> tuple[Candidates, Array]:
     """The last round's candidates, and their means. The user's own parameters come first.
 
@@ -47,6 +49,8 @@ def search(
     means = measure(candidates, 0)
     for i, spread in enumerate(np.geomspace(*SPREADS, len(sizes) - 1), 1):
         if len(candidates) <= sizes[-1] and i == 1:  # they are all there is
+            break
+        if not goes_on(i):
             break
         best = leading(means, round(KEPT_SHARE * sizes[i]), budgets)
         kept = [candidates[k] for k in best[np.argsort(means[best, 0])]]

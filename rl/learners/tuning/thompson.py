@@ -10,7 +10,7 @@ import numpy as np
 import scipy  # its parts are slow to import, and load on first use
 
 from rl.data.costs import Costs
-from rl.learners.tuning.search import Candidates, Measure, distinct, leading
+from rl.learners.tuning.search import Candidates, GoesOn, Measure, distinct, leading
 from rl.learners.tuning.space import Space
 from rl.learners.tuning.surrogate import Surrogate
 from rl.ops.bellman import COSTS, REWARD
@@ -33,6 +33,7 @@ def thompson_search(
     sizes: Sequence[int],
     budgets: Sequence[Costs],
     rng: np.random.Generator,
+    goes_on: GoesOn = lambda _: True,
 ) -> tuple[Candidates, Array]:
     """A few good candidates, and their means by the surrogate. The user's own come first.
 
@@ -46,6 +47,8 @@ def thompson_search(
     surrogates: list[Surrogate] = []
     best: Candidates = []
     for number, size in enumerate(sizes):
+        if number and not goes_on(number):
+            break
         scattered = list(map(space.parameters, halton.random(ANYWHERE)))
         candidates = distinct(given + scattered, size)
         if number >= SCATTERED_SHARE * len(sizes):

@@ -40,6 +40,7 @@ class _Draft(NamedTuple):
     swept: dict[str, str]
     given: dict[str, Any]
     own_keys: list[str]  # those in the user's own experiment
+    point: dict[str, Any]
     is_auto: bool = False
     others: tuple[Candidate, ...] = ()
 
@@ -57,6 +58,13 @@ def single_run(values: dict[str, Any], composer: Composer, held: Held = lambda e
     """The run with these values, whatever its experiment would sweep."""
     (run,) = _runs([_resolved(composer, values, {}, held)], values)
     return run
+
+
+def with_values(run: Run, values: dict[str, Any], composer: Composer, held: Held) -> Run:
+    """The run that its user would have made with these further values. They count as not typed."""
+    (changed,) = _runs([_resolved(composer, run.point | values, run.swept, held)], ())
+    typed = tuple(key for key in run.typed if key not in values)
+    return replace(changed, typed=typed, held_code=run.held_code, held_workers=run.held_workers)
 
 
 def run_without_learning(values: dict[str, Any], composer: Composer) -> Run:
@@ -178,7 +186,7 @@ def _resolved(
         chosen = _draft(composer, kept | {"learner": listed[0].learner.name}, swept)
     of_the_experiment = _draft(composer, kept, swept).sections["learner"]
     others = [_with_keys(each, of_the_experiment) for each in listed[1:] if not each.shares_batch]
-    return chosen._replace(files=draft.files, is_auto=True, others=tuple(others))
+    return chosen._replace(files=draft.files, point=point, is_auto=True, others=tuple(others))
 
 
 def _with_keys(candidate: Candidate, section: dict[str, Any]) -> Candidate:
@@ -220,7 +228,7 @@ def _draft(composer: Composer, point: dict[str, Any], swept: dict[str, str]) -> 
         sections["env"]["split_seed"] = rest.get("seed") if given_seed is None else given_seed
     check_learner_class(classes["learner"])
     own_keys = composer.users_keys(str(point["experiment"])) if "experiment" in point else []
-    return _Draft(rest, sections, classes, files, swept, given, own_keys)
+    return _Draft(rest, sections, classes, files, swept, given, own_keys, point)
 
 
 def _checked(draft: _Draft, known: list[str], spare: set[str]) -> Run:
@@ -239,7 +247,7 @@ def _checked(draft: _Draft, known: list[str], spare: set[str]) -> Run:
         choices[key] = build(draft.classes[key], given, key)
     targets = {key: str(section[TARGET]) for key, section in draft.sections.items()}
     run = Run(build(Settings, draft.rest), choices, targets, draft.files, swept, draft.given)
-    return replace(run, is_auto=draft.is_auto, others=draft.others)
+    return replace(run, is_auto=draft.is_auto, others=draft.others, point=draft.point)
 
 
 def _first_leaf(key: str, value: Any) -> str:

@@ -30,6 +30,8 @@ def outline_of(simulator: Simulator, config: Mapping[str, Any], changed: Sequenc
     keys_of_mppo = {"learner", *keys_of(Mppo, "learner.")}
     other_sections = {key.partition(".")[0] for key in changed if key not in keys_of_mppo}
     max_steps = config.get("max_steps")
+    # Under max_minutes, `auto` chooses again once the clock has set max_steps.
+    play = None if config.get("max_minutes") else partial(_random_episodes, Runner.on(simulator))
     return Outline(
         simulator.task,
         needs_of(simulator.task) | needs,
@@ -39,7 +41,7 @@ def outline_of(simulator: Simulator, config: Mapping[str, Any], changed: Sequenc
         has_batch_settings=not other_sections.isdisjoint(SECTIONS_OF_A_BATCH),
         has_learner_settings=any(key.startswith("learner.") for key in changed),
         trains_further=bool(value("learner", "start_from")),
-        play_at_random=partial(_random_episodes, Runner.on(simulator)),
+        play_at_random=play,
     )
 
 

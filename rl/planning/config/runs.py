@@ -38,7 +38,9 @@ class Run:
     is_auto: bool = False  # the user chose `auto`, so any incumbent joins the pool
     others: tuple[Candidate, ...] = ()  # those of `auto` that need jobs beside the learner's
     part: str = ""  # in a run that is one such part of another, its name
-    members: int = 1  # in one of `separate_runs`, how many they are
+    member: int = 0  # in one of `separate_runs`, which it is
+    members: int = 1  # and how many they are
+    point: dict[str, Any] = field(default_factory=dict)  # the values that it was made from
     held_code: str | None = None  # a Python caller's incumbent, which the settings only name
     held_workers: Executor | None = None  # or a Dask client; the settings do not name it at all
 
@@ -75,9 +77,20 @@ class Run:
         if self.incumbent and not is_alone:
             tuning = incumbent_share(self.settings.max_steps, self.incumbent.has_parameters)
             share = tuning if self.learner.is_incumbent else 1 - tuning
-        if self.settings.max_steps and not self.part:
+        if self.settings.max_steps:
             share /= self.members
-        return Goal(max_steps=self.settings.max_steps, share=share)
+        steps = self.settings.allowance.training
+        return Goal(max_steps=self.settings.max_steps, steps_given=steps, share=share)
+
+    @property
+    def fit_name(self) -> str:
+        """What tells its fit from the others of the run, under `allowance.cuts`."""
+        return self.part or (f"learner{self.member}" if self.member else "learner")
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether the clock has yet to size it."""
+        return bool(self.settings.max_minutes) and not self.logged
 
     def with_learner(self, learner: Learner) -> "Run":
         """The same run for another learner."""
@@ -92,7 +105,7 @@ class Run:
         if not self.incumbent or self.learner.is_incumbent:
             return None
         run = self.with_learner(IncumbentAlone())
-        return replace(run, part=self.incumbent.name, others=(), sources={})
+        return replace(run, part=self.incumbent.name, others=(), sources={}, member=0, members=1)
 
     def other_runs(self) -> list["Run"]:
         """The parts of it that fit `others`."""
@@ -126,6 +139,7 @@ class Run:
         return [
             replace(
                 self.with_learner(learner),
+                member=i,
                 members=len(learners),
                 sources={name: runs[i] for name, runs in sources.items()},
             )

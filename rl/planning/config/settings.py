@@ -20,6 +20,7 @@ from rl.logs.settings import Offline
 from rl.planning.config.variants import Variants
 from rl.planning.config.workers import WorkersSetting
 from rl.planning.locations import CACHE
+from rl.rollouts.allowances import Allowances
 from rl.types import USUAL_OBJECTIVE, Discount, Objective, Positive, Seed
 
 # Sections whose `_target_` names their dataclass, so that a new one needs no change here.
@@ -52,6 +53,8 @@ class Settings:
     workers: WorkersSetting = None  # by default, one per core
     max_memory_gb: Positive | None = None  # for one job; by default, this machine's
     max_steps: Annotated[int, Ge(1)] | None = None  # in the simulator, over all of a run's stages
+    max_minutes: Annotated[Positive, Le(10**6)] | None = None  # of the wall clock, likewise
+    allowance: Allowances = field(default_factory=Allowances)
     tensorboard: bool = False
     risk: Risk = field(default_factory=Risk)
     rule: RuleTuner = field(default_factory=RuleTuner)
@@ -66,6 +69,8 @@ class Settings:
     transfer: Transfer = field(default_factory=Transfer)
 
     def __post_init__(self) -> None:
+        if self.allowance != Allowances() and (self.max_minutes or not self.max_steps):
+            raise ValueError("the allowance keys need max_steps, and max_minutes chooses its own")
         if not re.fullmatch(r"\w[\w .,+=-]{0,99}", self.name) or self.name.lower() == CACHE.name:
             raise ValueError(
                 f"name={self.name} cannot be a folder under results/. Use up to 100 letters, "
