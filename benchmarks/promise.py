@@ -24,7 +24,7 @@ from rl.evidence.calibration.certificate import certificate_of
 from rl.evidence.exact import Solver
 from rl.evidence.simulator.calibration import FRUGAL_EPISODES
 from rl.evidence.simulator.race import Race
-from rl.evidence.simulator.sample_sizes import FEW_EPISODES, Allowance
+from rl.evidence.simulator.sample_sizes import FEW_FOR_BUDGETS, Allowance
 from rl.evidence.simulator.samples import Samples
 from rl.ops.seeds import derive
 from rl.rollouts.players import Player
@@ -43,8 +43,8 @@ SIZES, CHANCES, DOSES = (
     np.linspace(-1.6, 0.6, 8),
 )
 SKEW, DAY = 1.5, 0.7  # standard deviations on a log scale
-SIZES_OF_RUNS = "default", "frugal", "12", "30", "50"
-TRAINING_EPISODES = 12  # the fewest that a run has
+SIZES_OF_RUNS = "default", "frugal", "13", "30", "50", "200"
+TRAINING_SHARE = 0.8  # of calibration's episodes, as in a small run under max_steps
 
 
 class TablePlayer(Player):
@@ -143,7 +143,7 @@ def calibrated(case: Case, seed: int) -> tuple[Certificate, int]:
     sure = np.zeros(samples.settings, bool)
     budgets = [(budget,) for budget in case.budgets]
     race = Race(samples, case.allowance, np.append(random, 1), 1 - CONFIDENCE, sure, budgets)
-    if case.allowance.episodes < FEW_EPISODES:
+    if case.allowance.episodes < FEW_FOR_BUDGETS:
         race = trained(replace(race, is_few=True), case, seed)
     chosen = race.run()
     return certificate_of(chosen, case.task, CONFIDENCE, Context()), chosen.episodes
@@ -153,7 +153,7 @@ def trained(race: Race, case: Case, seed: int) -> Race:
     """The race after a brief training, whose episodes play settings at random."""
     rng = np.random.default_rng(derive(seed, "training"))
     count = len(case.true_cost)
-    settings = rng.integers(count, size=TRAINING_EPISODES)
+    settings = rng.integers(count, size=round(TRAINING_SHARE * case.allowance.episodes))
     episodes = np.vstack([case.play(k, 1, int(rng.integers(2**31))) for k in settings])
     race.samples.worst_seen = episodes[:, 1:].max(axis=0)
     if not case.is_tuned:

@@ -11,7 +11,7 @@ import numpy as np
 from rl.types import Array
 
 HEAVY_TAIL = 3.0  # how fast a setting's own worst is raised by the spread of the costs
-BORROWED_SIZE = 1.5  # times the mean of all costly episodes, for a setting that has few of its own
+BORROWED_SIZE = 1.75  # times the mean of all costly episodes, for a setting that has few of its own
 DOUBT_OF_BORROWED = 5.0  # that is raised by this share over the number of costly episodes
 TRAINING_WEIGHT = 2.0  # the worst of training counts as much as so many costly episodes
 LEAST_RISE = 0.5  # of the mean, since a steady cost may have rare incidents on top
