@@ -4,6 +4,7 @@ Each task has one step: a customer of one of ten kinds is treated or not, so eve
 reward and cost can be summed. A policy is fitted beside a rule as it is, beside a tuned rule, or
 with no rule. Then only its evaluation and its verdict are repeated, on new seeds.
 `--two-rules` compares two rules through `rl.evaluate`, where no training shows the extremes.
+`--reuse` repeats calibration too, under a cap, so that the evaluation reuses its episodes.
 """
 
 import argparse
@@ -21,14 +22,19 @@ import pandas as pd
 
 import rl
 from benchmarks.size import TABLE, few, shrunk, sized
+from rl.data.summaries import Collected
+from rl.deploy.policy import Policy
 from rl.envs.gym_simulator import GymSimulator
-from rl.evidence.simulator.episodes import Evaluate
+from rl.evidence.calibration.certificate import Calibrate, calibrate
+from rl.evidence.simulator.episodes import Evaluate, LastRound
 from rl.evidence.simulator.evidence import SimulatorEvidence
 from rl.families.base import Family, Situation
+from rl.families.pool import PooledFamily
 from rl.ops.linear_program import best_within
 from rl.reporting.tables.frontier import across_seeds, frontier_rows
 from rl.reporting.tables.phrases import Phrases
 from rl.reporting.verdicts.runs import verdict_of
+from rl.rollouts.allowances import CALIBRATION_SHARE
 from rl.types import Array
 
 KINDS = np.arange(10)
@@ -185,31 +191,54 @@ def of_frontier(rows: pd.DataFrame, truth: Array) -> dict[str, float]:
     is_wrong = np.where(
         is_over, rows.status.str.startswith("kept"), rows.status == "budget not met"
     )
-    return {"reward missed": 1 - holds.mean(), "status wrong": is_wrong.any()}
+    is_outside = (cost < rows.cost_low - ROUNDING) | (rows.cost_high + ROUNDING < cost)
+    return {
+        "reward missed": 1 - holds.mean(),
+        "cost missed": is_outside.mean(),
+        "status wrong": is_wrong.any(),
+    }
 
 
-def fitted(case: Case, rival: str, seed: int, sizes: list[int], repeats: int) -> Iterator[Any]:
+def spy_on(method: str) -> Any:
+    real = getattr(SimulatorEvidence, method)
+    return patch.object(SimulatorEvidence, method, autospec=True, side_effect=real)
+
+
+def recalibrated(
+    evidence: SimulatorEvidence, family: Family, data: Collected, episodes: int
+) -> tuple[Policy, SimulatorEvidence]:
+    """A new certificate, and the evidence that evaluates it. The two share so many episodes."""
+
+    def with_steps(steps: int) -> SimulatorEvidence:
+        context = replace(evidence.context, max_steps=10**6, steps_given=steps)
+        return replace(evidence, context=context, settings=Evaluate(), last_round=last_round)
+
+    last_round = LastRound()
+    steps = round(CALIBRATION_SHARE * episodes)
+    budgets = [(budget,) for budget in BUDGETS]
+    policy, _ = calibrate(family, with_steps(steps), Calibrate(), data, budgets=budgets)
+    return policy, with_steps(episodes - steps)
+
+
+def fitted(
+    case: Case, rival: str, reuses: bool, seed: int, sizes: list[int], repeats: int
+) -> Iterator[Any]:
     """What is said of one policy, for each size and each new seed of its evaluation."""
     settings: dict[str, Any] = shrunk(FIT, TABLE) | {"seed": seed, "evaluate.episodes": 2}
     if rival != "none":
         settings["rule.function"] = rule_for(case.rule_treats)
     if rival == "tuned rule":
         settings |= {"rule.grid": {"count": [0, 3, 5, 10]}, "rule.steps": 4000}
-    evaluate = SimulatorEvidence.evaluate
-    with patch.object(SimulatorEvidence, "evaluate", autospec=True, side_effect=evaluate) as spy:
+    with spy_on("certify") as certifying, spy_on("evaluate") as evaluating:
         record = rl.fit(partial(Customers, case), settings)._record
-    evidence, policy, budgets, rule = spy.call_args.args
+    evidence, policy, budgets, rule = evaluating.call_args.args
+    _, family, request = certifying.call_args.args
 
-    certificate = policy.certificate
-    dial = true_settings(case, policy.family, [m.setting for m in certificate.settings])
-    truth = certificate.solve(np.array(budgets)).weights @ dial
     if rule:
         rivals = true_settings(case, rule, rule.knobs.tolist())
+        family = PooledFamily.of({"table": family, "rule": rule})  # as `auto` pools them
     else:
         rivals = np.array([true_means(case, np.full(len(KINDS), action)) for action in (0, 1)])
-    gains = np.array([reward - best_reward(rivals, cost) for reward, cost in truth])
-    # Without a rule the verdict is about the whole dial.
-    of_dial = np.array([reward - best_reward(rivals, cost) for reward, cost in dial])
     deviation = case.deviation
 
     # Examining the simulator takes longer than these episodes, so it is done once.
@@ -221,12 +250,25 @@ def fitted(case: Case, rival: str, seed: int, sizes: list[int], repeats: int) ->
             context = replace(evidence.context, seed=10_000 * seed + repeat)
             again = replace(evidence, context=context, settings=Evaluate(size))
             with patch.object(GymSimulator, "examine", return_value=findings):
+                if reuses:
+                    policy, again = recalibrated(again, family, request.data, size)
                 totals, summary = again.evaluate(policy, budgets, rule)
+            certificate = policy.certificate
+            dial = true_settings(case, policy.family, [m.setting for m in certificate.settings])
+            truth = certificate.solve(np.array(budgets)).weights @ dial
+            gains = np.array([reward - best_reward(rivals, cost) for reward, cost in truth])
+            # Without a rule the verdict is about the whole dial.
+            of_dial = np.array([reward - best_reward(rivals, cost) for reward, cost in dial])
             rows = pd.DataFrame(frontier_rows(pd.DataFrame(totals), certificate, summary, about))
             verdict = verdict_of(Phrases(replace(record, evaluated=summary), across_seeds(rows)))
             assert verdict
             found = of_verdict(verdict.standing, gains if rule else of_dial, deviation)
-            found |= of_intervals(rows, gains, deviation) if rule else {}
+            if reuses and rival == "tuned rule":  # a cap may leave only the rule as it is
+                has_gain = rows.get("against", pd.Series()).str.contains("tuned", na=False)
+            else:
+                has_gain = pd.Series(bool(rule), rows.index)
+            if has_gain.any():
+                found |= of_intervals(rows[has_gain], gains[has_gain], deviation)
             yield {"episodes": size, "against": rival} | found | of_frontier(rows, truth)
 
 
@@ -266,6 +308,7 @@ def main() -> None:
     )
     parser.add_argument("--first-seed", type=int, default=0, help="develop on others than these")
     parser.add_argument("--two-rules", action="store_true")
+    parser.add_argument("--reuse", action="store_true")
     given = parser.parse_args()
     logging.disable()
     rows = []
@@ -276,7 +319,7 @@ def main() -> None:
             if given.two_rules:
                 runs = [two_rules(CASES[task], *sampling)]
             else:
-                runs = [fitted(CASES[task], rival, *sampling) for rival in few(RIVALS)]
+                runs = [fitted(CASES[task], rival, given.reuse, *sampling) for rival in few(RIVALS)]
             rows += [{"task": task} | row for run in runs for row in run]
     table = pd.DataFrame(rows)
     for by in ["task", "episodes"], ["against", "episodes"], ["episodes"]:
