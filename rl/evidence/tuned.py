@@ -30,12 +30,6 @@ def settings_to_measure(means: Array, budgets: Sequence[Costs], most: int) -> li
     return list(dict.fromkeys(chosen))[:most]
 
 
-def best_for(means: Array, budget: Costs) -> int:
-    """By the `means` from tuning, the richest setting within a budget, or else the cheapest."""
-    ranked = _ranked_within(means[:, REWARD], means[:, COSTS], budget)
-    return ranked[0] if ranked else int(means[:, COSTS].sum(axis=1).argmin())
-
-
 def with_best_parameters(
     gains: Sequence[Gain], parameters: Sequence[Parameters | None], draws: Array
 ) -> tuple[Gain, ...]:

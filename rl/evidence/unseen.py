@@ -16,6 +16,7 @@ CHANCE_OF_MISSING = 0.05
 # A tail that was measured may truly be so many times as heavy, and one that is borrowed from other
 # policies so many. Both were set by hand on the benchmark `verdicts`.
 MEASURED_TAIL, BORROWED_TAIL = 1.5, 2.0
+DOUBT_OF_FEW = 20  # with so many episodes in all, a borrowed tail counts twice as much again
 
 
 def unseen_share(episodes: int) -> float:
@@ -23,11 +24,14 @@ def unseen_share(episodes: int) -> float:
     return float(1 - CHANCE_OF_MISSING ** (1 / episodes))
 
 
-def plausible_extremes(totals: Array, earlier: Extremes | None, anywhere: Extremes) -> Extremes:
+def plausible_extremes(
+    totals: Array, earlier: Extremes | None, anywhere: Extremes, is_all: bool = False
+) -> Extremes:
     """How far out, on average, the episodes may lie that a policy's sample of `totals` missed.
 
     They may be like its own tails, those of its `earlier` episodes included. What any policy met
-    counts too, but the less the more episodes this one has played without meeting it.
+    counts too, but the less the more episodes this one has played without meeting it. It counts for
+    more if the sample `is_all` that calibration and evaluation have played of the policy.
     """
     episodes = len(totals)
     seen = Extremes.joined([Extremes.of(totals), earlier])
@@ -37,19 +41,22 @@ def plausible_extremes(totals: Array, earlier: Extremes | None, anywhere: Extrem
     varies = near[0] < near[1]
     ends = np.where(varies, near, near + (far - near) * episodes / seen.episodes)
     mean = totals[:, REWARD].mean()
-    moves = _moves_of_reward(mean, episodes, seen, anywhere)
+    borrowed_tail = BORROWED_TAIL * (1 + is_all * DOUBT_OF_FEW / seen.episodes)
+    moves = _moves_of_reward(mean, episodes, seen, anywhere, borrowed_tail)
     ends[:, REWARD] = mean + moves * [-1, 1] / unseen_share(episodes)
     return Extremes.spanning(ends, episodes)
 
 
-def _moves_of_reward(mean: float, episodes: int, seen: Extremes, anywhere: Extremes) -> Array:
+def _moves_of_reward(
+    mean: float, episodes: int, seen: Extremes, anywhere: Extremes, borrowed_tail: float
+) -> Array:
     """How far the missed episodes may move the mean reward down, and up."""
     reach = np.abs(np.array([anywhere.least[REWARD], anywhere.greatest[REWARD]]) - mean)
     never_met = unseen_share(seen.episodes)
     if anywhere.least[REWARD] == anywhere.greatest[REWARD]:
         return np.full(2, never_met * size_of_a_surprise(mean))
     measured = MEASURED_TAIL * seen.tails_at(unseen_share(episodes))
-    of_others = BORROWED_TAIL * anywhere.tails_at(never_met)
+    of_others = borrowed_tail * anywhere.tails_at(never_met)
     borrowed = np.minimum(of_others + unseen_share(anywhere.episodes) * reach, never_met * reach)
     has_earlier = seen.episodes > episodes  # without them, the two allow for the same episodes
     moves = measured + borrowed if has_earlier else np.maximum(measured, borrowed)

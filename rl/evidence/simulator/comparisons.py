@@ -52,7 +52,7 @@ class Played:
             ("setting", m.setting): _less(m.seen, min(self.reused.get(m.setting, 0), len(totals)))
             for m in self.certificate.settings
         }
-        unseen = plausible_extremes(totals, calibrated.get(key), self._anywhere)
+        unseen = plausible_extremes(totals, calibrated.get(key), self._anywhere, bool(self.reused))
         return replace(found, unseen=unseen)
 
     def gains(self, budgets: list[Costs], incumbent: Variants) -> tuple[Gain, ...]:

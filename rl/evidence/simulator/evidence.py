@@ -187,11 +187,8 @@ class SimulatorEvidence(Evidence):
         for budget, totals in of_kind("raw").items():
             parts.append(_rows("raw", budget, units.held_out_columns(totals), task))
         gains = compared.gains(budgets, variants) if variants else ()
-        gains = tuple(
-            each
-            for each in gains
-            if each.rival != "tuned incumbent" or lineup.meets_tuned_at(each.budget)
-        )
+        if not lineup.meets_tuned(compared.paired_episodes):
+            gains = tuple(each for each in gains if each.rival != "tuned incumbent")
         summary = Evaluated(
             reference_for(self.task, self.env, budgets, self.context),
             warnings=tuple(dict.fromkeys([*policy.certificate.caveats, *broken])),

@@ -20,11 +20,12 @@ from rl.evidence.simulator.comparisons import Key
 from rl.evidence.simulator.episodes import EpisodeEvaluator, Order, Predictor, predictions
 from rl.evidence.simulator.sample_sizes import FEW_EPISODES
 from rl.evidence.simulator.samples import LEAST_EPISODES
-from rl.evidence.tuned import best_for, settings_to_measure
+from rl.evidence.tuned import settings_to_measure
 from rl.families.constant import ConstantFamily
 from rl.families.q_values import with_q_values
 from rl.learners.constant import MAX_CONSTANTS
 from rl.ops.bellman import COSTS
+from rl.ops.linear_program import ParametricProgram
 from rl.rollouts.players import Strategy, at_random, at_setting, on_raw_dial
 from rl.types import Columns
 
@@ -36,7 +37,10 @@ UNUSED_SHARE = 0.2
 MOST_FOR_BASELINES = 4000  # episodes
 MOST_IN_FULL = 14  # of the dial's settings
 TUNED_SETTINGS = 7  # of an incumbent, for each cost
-LEAST_PAIRS = 30  # under a cap, fewer of those play so that each has so many episodes
+# Under a cap they all play if each gets the first number of episodes. Otherwise those that the
+# budgets need play, if each gets the second.
+LEAST_PAIRS = 30
+FEWEST_PAIRS = 10
 NEAR_ITS_COST = (0.95, 1.1)  # times an incumbent's cost by tuning, which is noisy
 RANDOM = "random actions"
 
@@ -86,20 +90,21 @@ class Lineup:
         """The dial's settings, and then the policies that they are compared with."""
         if not self.reused or self.steps == inf:
             return self._with_rivals(self._tuned)
-        least = min(LEAST_PAIRS, *(self._reused_count(("setting", k)) for k in self.used))
-        for count in range(len(self._tuned), -1, -1):
-            trials = self._with_rivals(self._tuned[:count])
+        reused = min(self._reused_count(("setting", k)) for k in self.used)
+        choices = (self._tuned, LEAST_PAIRS), (self._tuned_for_budgets, FEWEST_PAIRS), ([], 0)
+        for tuned, least in choices:
+            trials = self._with_rivals(tuned)
             episodes = self._affordable(trials)
-            if episodes >= (least if count > 1 else LEAST_EPISODES):
+            if episodes >= min(least, max(reused, FEWEST_PAIRS), self.episodes):
                 break
         return _scaled(trials, max(episodes, LEAST_EPISODES) / self.episodes)
 
-    def meets_tuned_at(self, budget: Costs | None) -> bool:
-        """Whether the incumbent's best setting for a budget is played, or with None for all."""
-        left_out = [k for k in self._tuned if ("incumbent", k) not in self.trials]
-        if not (left_out and self.reused and self.incumbent and self.incumbent.means is not None):
+    def meets_tuned(self, pairs: int | None) -> bool:
+        """Whether enough of the incumbent's settings, and `pairs` of episodes, show it as tuned."""
+        if pairs is None:
             return True
-        return budget is not None and best_for(self.incumbent.means, budget) not in left_out
+        has_all = all(("incumbent", k) in self.trials for k in self._tuned_for_budgets)
+        return has_all and pairs >= min(FEWEST_PAIRS, self.episodes)
 
     def play(self, evaluator: EpisodeEvaluator, seed: int) -> dict[Key, Columns]:
         """Each policy's totals. Under a cap on steps, the last are left out if none remain."""
@@ -142,10 +147,21 @@ class Lineup:
             return []
         most = TUNED_SETTINGS * self.policy.family.task.cost_count
         wanted = settings_to_measure(incumbent.means, self.budgets, most)
-        if self.reused:  # a cap keeps only the first
-            best = [best_for(incumbent.means, budget) for budget in reversed(self.budgets)]
-            wanted = list(dict.fromkeys(best + wanted))[:most]
+        if self.reused:
+            wanted = list(dict.fromkeys(wanted + self._mixed_by_tuning))
         return [k for k in wanted if k not in self._twins and k != incumbent.as_given]
+
+    @cached_property
+    def _mixed_by_tuning(self) -> list[int]:
+        """The incumbent's settings in the best mixture for any budget, going by its tuning."""
+        if not self.incumbent or self.incumbent.means is None:
+            return []
+        mixtures = ParametricProgram.of(self.incumbent.means).solve(np.array(self.budgets))
+        return np.flatnonzero(mixtures.weights.any(axis=0)).tolist()
+
+    @property
+    def _tuned_for_budgets(self) -> list[int]:
+        return [k for k in self._tuned if k in self._mixed_by_tuning]
 
     @cached_property
     def _steps_of_an_episode(self) -> float:

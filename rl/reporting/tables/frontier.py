@@ -147,12 +147,11 @@ def frontier_rows(
         if risk:
             row |= {"limit": risk.limit, "measure": risk.measure}
             row["total_cost"] = _mean(played, "total_cost")
-        by_budget = [each for each in evaluated.gains if each.kind == "budget"]
-        for each in by_budget if not tuned_by(about["learner"]) else ():
-            # The strongest baseline comes first. With few episodes, some budgets may lack it.
-            if (each.rival, each.budget) == (by_budget[0].rival, budget):
+        for each in evaluated.gains:
+            if (each.kind, each.budget) == ("budget", budget) and not tuned_by(about["learner"]):
                 row["against"] = wording_of(evaluated).name_of(each.rival)
                 row |= interval_columns("gain", each.gain)
+                break  # the strongest baseline comes first
         rows.append(row | parameter_columns(certificate, budget, evaluated.gains))
     return rows
 
