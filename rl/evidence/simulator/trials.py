@@ -91,7 +91,7 @@ class Lineup:
         if not self.reused or self.steps == inf:
             return self._with_rivals(self._tuned)
         reused = min(self._reused_count(("setting", k)) for k in self.used)
-        choices = (self._tuned, LEAST_PAIRS), (self._tuned_for_budgets, FEWEST_PAIRS), ([], 0)
+        choices = [(self._tuned, LEAST_PAIRS), (self._tuned_for_budgets, FEWEST_PAIRS), ([], 0)]
         for tuned, least in choices:
             trials = self._with_rivals(tuned)
             episodes = self._affordable(trials)
