@@ -49,19 +49,23 @@ class Joint:
         return cls(means + np.vstack([0 * noise[:1], noise, -noise]).reshape(-1, *means.shape))
 
     @classmethod
-    def of_episodes(cls, totals: Sequence[Array], tail: float = TAIL) -> Self:
+    def of_episodes(
+        cls, totals: Sequence[Array], tail: float = TAIL, spreads: Sequence[Array] = ()
+    ) -> Self:
         """From each policy's [episodes, 1 + costs], where the same rows met the same luck.
 
-        The draws' 95% intervals miss on each side with probability `tail`.
+        The draws' 95% intervals miss on each side with probability `tail`. Any `spreads` have more
+        rows, which give the covariance and not the means.
         """
-        longest = max(map(len, totals))
+        spreads = spreads or totals
+        longest = max(map(len, spreads))
         parts = []
-        for each in totals:
+        for each, spread in zip(totals, spreads, strict=True):
             count = len(each)
             # Each policy's spread is as doubtful as its own episodes are few, as in Student's t.
             doubt = special.stdtrit(count - 1, 1 - tail) / special.ndtri(1 - TAIL)
-            deviations = doubt * (each - each.mean(axis=0)) / (count * (count - 1)) ** 0.5
-            parts.append(np.pad(deviations, [(0, longest - count), (0, 0)]))
+            deviations = doubt * (spread - spread.mean(axis=0)) / (count * (len(spread) - 1)) ** 0.5
+            parts.append(np.pad(deviations, [(0, longest - len(spread)), (0, 0)]))
         influence = np.hstack(parts)
         means = np.array([each.mean(axis=0) for each in totals])
         return cls.of(means, influence.T @ influence)

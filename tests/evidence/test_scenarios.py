@@ -80,7 +80,7 @@ def test_scenarios_that_trained_count_in_no_mean_but_may_be_the_worst():
     scenarios = units.scenarios(33)
     costs = scenarios + 100.0 * np.isin(scenarios, trained)
     assert set(units.means(costs)) == set(range(10)) - set(trained)
-    assert units.worst(costs) == 100 + trained.max()
+    assert units.spread(costs).max() == 100 + trained.max()
 
 
 def test_a_whole_list_goes_round_unless_the_bound_is_exact():

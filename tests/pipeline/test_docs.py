@@ -201,6 +201,13 @@ def test_links_lead_somewhere(file):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
+@pytest.mark.slow
+def test_the_page_on_scenarios_runs(brief_training):
+    printed = printed_by_page("scenarios.md")
+    assert "The worst scenarios" in printed
+    assert "count 5 independent scenarios" in printed
+
+
 def test_the_stated_versions_are_those_that_the_code_needs():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [each for group in project["optional-dependencies"].values() for each in group]

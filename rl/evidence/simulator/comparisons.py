@@ -44,6 +44,9 @@ class Played:
         totals = self.totals(key)[:most]
         means = self.units.means(totals)
         found = Baseline.of(name, means[:, REWARD], means[:, COSTS])
+        if self.units.is_sample:
+            errors = self.units.spread(totals).std(axis=0, ddof=1) / len(means) ** 0.5
+            found = replace(Baseline.with_errors(name, found.means, errors), episodes=len(means))
         if self._shared_effects is not None and len(means) == len(self._shared_effects):
             _, errors = mean_and_error(means - self._shared_effects)
             found = replace(found, paired_errors=tuple(errors.tolist()))
@@ -75,8 +78,9 @@ class Played:
         keys += rival_keys.values()
         # Only the episodes that every side has played cancel their luck.
         tail = TAIL / self.chosen_among
-        paired = [self.units.means(self.totals(key)[: self.paired_episodes]) for key in keys]
-        draws = Joint.of_episodes(paired, tail).draws
+        paired = [self.totals(key)[: self.paired_episodes] for key in keys]
+        means = [self.units.means(each) for each in paired]
+        draws = Joint.of_episodes(means, tail, [self.units.spread(each) for each in paired]).draws
         dial, rival = np.split(draws, [len(dial_keys)], axis=1)
         twins = {
             place: dial_keys.index(twin_keys[k])

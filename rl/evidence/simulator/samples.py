@@ -237,5 +237,5 @@ def _bound(
     if method == "betting" or not units.is_sample:
         return bound(units.means(costs), most, alpha)
     # The first allows for a kind of scenario that was missed, and the second for a kind of episode.
-    by_scenario = scenario_bound(units.means(costs), units.worst(costs), alpha)
+    by_scenario = scenario_bound(units.means(costs), units.spread(costs).max(), alpha)
     return max(by_scenario, bound(units.held_out(costs), most, alpha))

@@ -19,7 +19,7 @@ from rl.types import Array, Columns
 
 MOST_WORST = 10  # scenarios that are recorded for each budget
 LEAST_FOR_NOISE = 5  # episodes of each scenario, on average
-# A margin over the mean cost, times the root of the units, as in the benchmark `scenario_promises`.
+# A margin over its mean cost, times the root of the units. Set by hand on `scenario_promises`.
 USUAL_MARGIN = 3.0
 
 
@@ -63,11 +63,13 @@ class Units:
         units = self._of(len(rows))
         return means_by(units[units != TRAINED], rows[units != TRAINED])
 
-    def worst(self, costs: Array) -> float:
-        """Of a sample: the greatest mean of any unit, or of any scenario that trained."""
-        units = self._of(len(costs))
-        groups = np.where(units == TRAINED, TRAINED - self.scenarios(len(costs)), units)
-        return float(means_by(groups, costs).max())
+    def spread(self, rows: Array) -> Array:
+        """`means`, and those of any scenarios that trained, which show how scenarios differ."""
+        if not self.is_sample:
+            return rows
+        units = self._of(len(rows))
+        groups = np.where(units == TRAINED, TRAINED - self.scenarios(len(rows)), units)
+        return means_by(groups, rows)
 
     def noise(self, values: Array) -> Array:
         """The values less their scenarios' means, or none where those would absorb too much."""

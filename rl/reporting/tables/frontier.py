@@ -194,9 +194,7 @@ class _Run:
             return mean_interval(rewards, self.extremes.greatest[REWARD])
         anywhere = Extremes.joined([self.extremes, self.certificate.seen])
         found = measured_reward(rewards, self._unseen(budget), anywhere, self.tail)
-        if not self.units:
-            return found
-        return over_scenarios(found, means_by(episodes[UNIT].to_numpy(), rewards), None, self.tail)
+        return self._over_scenarios(found, budget, REWARD) if self.units else found
 
     def cost(self, episodes: pd.DataFrame, budget: Costs, index: int) -> _CostFinding:
         end = suffixes(self.certificate.costs)[index]
@@ -209,9 +207,11 @@ class _Run:
         else:
             found = self._measured(costs, budget, index)
         if self.units:
+            found = self._over_scenarios(found, budget, COST + index)
             means = means_by(episodes[UNIT].to_numpy(), costs)
-            found = over_scenarios(
-                found, means, self._unseen_scenario(means, budget, index), self.tail
+            largest = self._unseen_scenario(means, budget, index)
+            found = found._replace(
+                high=max(found.high, cost_interval(means, largest, self.tail).high)
             )
         if not (is_logged or costs.any()) and all(
             m.sure for m, _ in self.certificate.lottery(budget)
@@ -245,6 +245,13 @@ class _Run:
         unseen = self._unseen(budget)
         largest = max(largest, unseen.greatest[COST + index])
         return measured_cost(costs, unseen.least[COST + index], largest, self.tail)
+
+    def _over_scenarios(self, found: Ends, budget: Costs, signal: int) -> Ends:
+        """A lottery's error is at most the mean of its settings' errors."""
+        assert self.units
+        errors = {each.setting: each.measured.errors[signal] for each in self.evaluated.corners}
+        error = sum(share * errors[m.setting] for m, share in self.certificate.lottery(budget))
+        return over_scenarios(found, error, self.units, self.tail)
 
     def _unseen_scenario(self, means: Array, budget: Costs, index: int) -> float:
         """The most that a scenario which the sample missed is taken to cost."""

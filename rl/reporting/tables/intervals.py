@@ -99,20 +99,13 @@ def measured_cost(costs: Array, least: float, largest: float, tail: float = TAIL
     return found._replace(low=widened_interval(costs, least, largest, tail).low)
 
 
-def over_scenarios(of_episodes: Ends, means: Array, largest: float | None, tail: float) -> Ends:
-    """The interval, widened to one that counts the `means` of a sample's scenarios.
-
-    A scenario that the sample missed may lie twice as far out as any here, or cost the `largest`.
-    """
-    mean = float(means.mean())
-    least = mean + 2 * (means.min() - mean)
-    greatest = mean + 2 * (means.max() - mean)
-    found = widened_interval(means, least, greatest, tail) if least < greatest else of_episodes
-    high = max(found.high, of_episodes.high)
-    if largest is not None and largest > 0 and means.min() >= 0:
-        high = max(of_episodes.high, dirichlet_bound(means, largest, tail))
-    low = min(found.low, of_episodes.low)
-    return Ends(of_episodes.mean, max(low, 0.0) if of_episodes.low >= 0 else low, high)
+def over_scenarios(of_episodes: Ends, error: float, units: int, tail: float) -> Ends:
+    """The interval, widened to Student's for the standard `error` of a mean over so many units."""
+    mean, low, high = of_episodes
+    half = special.stdtrit(units - 1, 1 - tail) * error
+    return Ends(
+        mean, min(low, max(mean - half, 0.0) if low >= 0 else mean - half), max(high, mean + half)
+    )
 
 
 def interval_text(interval: Interval | None, unit: str = "") -> str:
