@@ -11,7 +11,7 @@ from rl.reporting.tables.baselines import baseline_sentences
 from rl.reporting.tables.campaigns import profit_of
 from rl.reporting.tables.frontier import budgets_in
 from rl.reporting.tables.phrases import Phrases, Verdict
-from rl.reporting.tables.scenarios import MORE_SCENARIOS, scenario_sentences, scenarios_text
+from rl.reporting.tables.scenarios import scenario_sentences, scenarios_text, what_scenarios_lack
 from rl.reporting.tables.statuses import CANNOT_TELL, NOT_MET
 from rl.reporting.verdicts.runs import verdict_of
 
@@ -95,8 +95,8 @@ def what_would_settle(phrases: Phrases[RunRecord], rows: pd.DataFrame) -> str:
     """For rows whose status is "cannot tell"."""
     run = phrases.run
     needed = rows.episodes_needed.dropna()
-    if run.evaluated.scenarios and not run.evaluated.scenarios.is_world:
-        return MORE_SCENARIOS
+    if lacking := what_scenarios_lack(phrases):
+        return lacking
     if needed.empty:
         if rows[[f"cost_high{end}" for end in phrases.ends]].isna().any(axis=None):
             return "The cost has no interval there."

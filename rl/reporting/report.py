@@ -15,10 +15,11 @@ from rl.reporting.page.templates import templates
 from rl.reporting.page.views import task_view
 from rl.reporting.results import Results
 from rl.reporting.tables.baselines import every_baseline
-from rl.reporting.tables.campaigns import every_segment
+from rl.reporting.tables.campaigns import segments_table
 from rl.reporting.tables.frontier import across_seeds
 from rl.reporting.tables.learning import curves_table
-from rl.reporting.tables.scenarios import every_scenario
+from rl.reporting.tables.records import of_every_run
+from rl.reporting.tables.scenarios import scenarios_table
 from rl.reporting.tables.sheets import write_sheet
 from rl.reporting.tables.wording import steps_sentence
 from rl.reporting.verdicts.runs import verdicts
@@ -51,8 +52,8 @@ def write_tables(results: Results, frontier: pd.DataFrame, into: Path) -> None:
         names.FRONTIER: frontier,
         names.CURVES: curves_table(results),
         names.BASELINES: every_baseline(results.experiment),
-        names.SEGMENTS: every_segment(results.experiment),
-        names.SCENARIOS: every_scenario(results.experiment),
+        names.SEGMENTS: of_every_run(results.experiment, segments_table),
+        names.SCENARIOS: of_every_run(results.experiment, scenarios_table),
     }
     for name, rows in sheets.items():
         if len(rows):

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rl.data.costs import Costs, by_cost
+from rl.data.costs import Costs
 from rl.data.summaries import Evaluated, Interval
 from rl.deploy.allocation import check_value, loses_at
 from rl.errors import InputError
-from rl.reporting.results import Experiment, RunRecord
+from rl.reporting.results import RunRecord
 from rl.reporting.tables.intervals import interval_columns, interval_text
 from rl.reporting.tables.phrases import Phrases
+from rl.reporting.tables.records import table_of
 from rl.reporting.tables.wording import figure
 
 MAX_ACTIONS = 4  # that a sentence names
@@ -108,18 +109,7 @@ def segments_table(evaluated: Evaluated) -> pd.DataFrame:
         | {"cost": s.cost}
         for s in evaluated.segments
     ]
-    columns = {key: np.array([row[key] for row in rows]) for key in (rows[0] if rows else ())}
-    return pd.DataFrame(by_cost(columns, evaluated.costs))
-
-
-def every_segment(experiment: Experiment) -> pd.DataFrame:
-    """The rows of segments.csv."""
-    tables = (
-        segments_table(run.evaluated).assign(task=run.task, trial=run.trial, seed=run.seed)
-        for run in experiment.runs
-        if run.evaluated.segments
-    )
-    return pd.concat(list(tables) or [pd.DataFrame()], ignore_index=True)
+    return table_of(rows, evaluated.costs)
 
 
 def readable_segments(phrases: Phrases[RunRecord]) -> pd.DataFrame:

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from rl.data.costs import by_cost
 from rl.data.summaries import Evaluated
-from rl.reporting.results import Experiment, NamedRun
+from rl.reporting.results import NamedRun
 from rl.reporting.tables.phrases import Phrases
+from rl.reporting.tables.records import table_of
 
 TITLE = "The worst scenarios"
-MORE_SCENARIOS = "That would take more scenarios, or env.all_scenarios=true if there are no others."
+FEW_OF_EACH = 5  # episodes of a scenario, whose luck may then outweigh what sets it apart
 SHOWN_BUDGETS = 3  # at even spaces
 SHOWN_SCENARIOS = 3  # of each
 
@@ -21,18 +21,7 @@ def scenarios_table(evaluated: Evaluated) -> pd.DataFrame:
         | {"episodes": each.episodes, "held_out": each.is_held_out}
         for each in worst
     ]
-    columns = {key: np.array([row[key] for row in rows]) for key in (rows[0] if rows else ())}
-    return pd.DataFrame(by_cost(columns, evaluated.costs))
-
-
-def every_scenario(experiment: Experiment) -> pd.DataFrame:
-    """The rows of scenarios.csv."""
-    tables = (
-        scenarios_table(run.evaluated).assign(task=run.task, trial=run.trial, seed=run.seed)
-        for run in experiment.runs
-        if run.evaluated.scenarios
-    )
-    return pd.concat(list(tables) or [pd.DataFrame()], ignore_index=True)
+    return table_of(rows, evaluated.costs)
 
 
 def readable_scenarios(phrases: Phrases[NamedRun]) -> pd.DataFrame:
@@ -64,6 +53,16 @@ def scenarios_text(phrases: Phrases[NamedRun]) -> str:
     """That table with its title, for the terminal. It is empty if no scenarios were listed."""
     table = readable_scenarios(phrases)
     return "" if table.empty else f"{TITLE}\n{table.to_string(index=False)}"
+
+
+def what_scenarios_lack(phrases: Phrases[NamedRun]) -> str | None:
+    """What would settle a question, unless that is only more episodes."""
+    summary = phrases.run.evaluated.scenarios
+    if not summary or summary.is_world:
+        return None
+    if summary.units and phrases.rows.episodes.min() < FEW_OF_EACH * summary.units:
+        return "That would take more episodes of each scenario, and perhaps more scenarios."
+    return "That would take more scenarios, or env.all_scenarios=true if there are no others."
 
 
 def scenario_sentences(evaluated: Evaluated) -> list[str]:

@@ -10,7 +10,7 @@ from rl.data.summaries import Evaluated, Gain, Interval
 from rl.evidence.settling import growth_needed, more_needed
 from rl.reporting.results import NamedRun
 from rl.reporting.tables.phrases import Phrases, Standing, Verdict
-from rl.reporting.tables.scenarios import MORE_SCENARIOS
+from rl.reporting.tables.scenarios import what_scenarios_lack
 
 # Shares of the reward's range, set by hand. Mixing only a few settings alone moves it a little.
 CLEAR_LOSS = 0.05
@@ -94,9 +94,8 @@ def cannot_tell(
     count = run.evaluated.paired_episodes or count
     headline = f"Cannot tell whether {question}."
     sentences = list(reasons)
-    if (scenarios := run.evaluated.scenarios) and scenarios.units:
-        sentences.append(MORE_SCENARIOS)
-        return Verdict(headline, "cannot tell", tuple(sentences))
+    if lacking := what_scenarios_lack(phrases):
+        return Verdict(headline, "cannot tell", (*sentences, lacking))
     if (needed := more_needed(count, growth)) is None:
         return Verdict(headline, "cannot tell", tuple(sentences))
     units = f"logged {run.unit}s" if logged else "evaluation episodes"
