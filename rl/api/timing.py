@@ -42,8 +42,8 @@ class _Scheduled(InProcess):
 
     def _execute(self, stage: str, run: Run, call: Call) -> None:
         if stage == "calibrate":
-            with self._schedule.calibrating() as steps:
-                settings = call.settings | {"steps_given": steps}
+            with self._schedule.calibrating() as (steps, episodes):
+                settings = call.settings | {"steps_given": steps, "episodes_given": episodes}
                 super()._execute(stage, run, replace(call, settings=settings))
         elif "steps_given" in call.settings:
             with self._schedule.pacing(run) as pacer:

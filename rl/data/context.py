@@ -19,6 +19,7 @@ class Context:
     device: Device = "cpu"
     max_steps: int | None = None  # in the simulator, over the whole run
     steps_given: int | None = field(default=None, kw_only=True)  # in place of the stage's share
+    episodes_given: int | None = field(default=None, kw_only=True)  # where resets are slow
     # The rest change no result.
     workers: Workers = 1  # for a slow simulator
     checkpoints: Checkpoints = field(default_factory=Checkpoints)  # by default, none are kept

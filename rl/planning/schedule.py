@@ -43,6 +43,9 @@ Values = dict[str, Any]  # by dotted key
 OPTIMISM = 1.5
 # Evidence plays other policies than training did, in smaller rounds, so it is sized for a slower.
 SLOWER: dict[Stage, float] = {"calibration": 1.05, "evaluation": 1.6}
+# Of calibration's time.
+LEAST_STEPS_SHARE = 0.5
+LEAST_RESETS_SHARE = 0.4
 
 # Shares of the limit.
 SPARE_SHARE = 0.02
@@ -178,29 +181,36 @@ class Schedule:
             self.chosen[f"allowance.cuts.{part.fit_name}"] = [list(cut) for cut in pacer.cuts]
 
     @contextmanager
-    def calibrating(self) -> Iterator[int]:
-        """Calibration's steps. Afterwards it chooses evaluation's, from the time that is left."""
-        # Its audit plays in new instances.
-        seconds = self._seconds_left() - 2 * self._sample.timings.build
+    def calibrating(self) -> Iterator[tuple[int, int | None]]:
+        """Calibration's steps and episodes. Afterwards it chooses evaluation's steps."""
+        left = self._seconds_left() - 2 * self._sample.timings.build  # its audit builds anew
+        affordable = self._affordable("calibration", CALIBRATION_SHARE * left)
         rest = allowances.steps_of_stages(self.chosen["max_steps"])
         rest -= self.chosen["allowance.training"]
-        steps = self._choose_evidence(
-            "calibration", CALIBRATION_SHARE * seconds, CALIBRATION_SHARE * rest
-        )
-        with metered() as rounds:
-            yield steps
-        self._latest_rounds = later_half(rounds) or self._latest_rounds
-        self._choose_evidence("evaluation", self._seconds_left(), rest - steps)
+        # Its settings may play longer or shorter episodes than training did, so where resets are
+        # slow the steps and the episodes each get a part of the time.
+        resetting = self._seconds_of(0) / self._seconds_of(affordable.steps / affordable.episodes)
+        steps = affordable.steps * max(1, LEAST_STEPS_SHARE / (1 - resetting))
+        steps = int(min(steps, CALIBRATION_SHARE * rest))
+        steps = max(steps, least_steps("calibration", self._horizon))
+        self.chosen["allowance.calibration"] = steps
+        episodes = affordable.episodes * max(1, LEAST_RESETS_SHARE / max(resetting, 1e-9))
+        if episodes < steps:
+            self.chosen["allowance.calibration_episodes"] = max(LEAST_EPISODES, _rounded(episodes))
 
-    def _choose_evidence(self, stage: Stage, seconds: float, most_steps: float) -> int:
-        pace = self._step_seconds / self._workers
-        if rounds := self._latest_rounds:
-            pace = sum(each.seconds for each in rounds) / sum(each.steps for each in rounds)
-        affordable = (seconds - STATISTICS_SECONDS) / (SLOWER[stage] * pace)
-        least = least_steps(stage, self._horizon) if stage == "calibration" else 1
-        steps = max(least, int(min(affordable, most_steps)))
-        self.chosen[f"allowance.{stage}"] = steps
-        return steps
+        with metered() as rounds:
+            yield steps, self.chosen.get("allowance.calibration_episodes")
+        self._latest_rounds = later_half(rounds) or self._latest_rounds
+        affordable = self._affordable("evaluation", self._seconds_left())
+        self.chosen["allowance.evaluation"] = max(1, int(min(affordable.steps, rest - steps)))
+
+    def _affordable(self, stage: Stage, seconds: float) -> Timed:
+        """What a stage can play in so many seconds, if its episodes are like the latest ones."""
+        by_trial = Timed(1, self._horizon, self._seconds_of(self._horizon) / self._workers)
+        latest = np.sum(self._latest_rounds or [by_trial], axis=0)
+        factor = (seconds - STATISTICS_SECONDS) / (SLOWER[stage] * max(latest[-1], 1e-9))
+        episodes, steps = np.maximum(1, factor * latest[:-1]).astype(int).tolist()
+        return Timed(episodes, steps, seconds)
 
     def _training_seconds(self, run: Run) -> float:
         """Its usual share of the time that is left, with any that evidence has no use for."""

@@ -92,6 +92,8 @@ def _allowance(run: Run) -> Values:
 def _steps(run: Run, stage: Stage) -> Values:
     allowance = run.settings.allowance
     given = {"steps_given": getattr(allowance, stage), "checks": allowance.checks}
+    if stage == "calibration":
+        given["episodes_given"] = allowance.calibration_episodes
     return _some(run, "max_steps") | {key: steps for key, steps in given.items() if steps}
 
 

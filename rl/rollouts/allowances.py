@@ -36,6 +36,7 @@ class Allowances:
     checks: Steps | None = None
     training: Steps | None = None
     calibration: Steps | None = None
+    calibration_episodes: Annotated[int, Ge(LEAST_EPISODES)] | None = None  # the most it plans
     evaluation: Steps | None = None
     # By the name of a fit, where its loops end early. See learners/pacing.py.
     cuts: dict[str, tuple[tuple[Steps, Steps], ...]] = field(default_factory=dict)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 
 class Timed(NamedTuple):
-    """So many steps took so many seconds of the wall clock."""
+    """So many episodes and steps took so many seconds of the wall clock."""
 
+    episodes: int
     steps: int
     seconds: float
 
@@ -28,13 +29,13 @@ def metered() -> Iterator[list[Timed]]:
         _ROUNDS.reset(token)
 
 
-def stopwatch() -> Callable[[int], None]:
-    """Begin a round. The function that it returns ends the round, given its steps."""
+def stopwatch() -> Callable[[int, int], None]:
+    """Begin a round. The function that it returns ends the round, given its episodes and steps."""
     began = monotonic()
 
-    def stop(steps: int) -> None:
+    def stop(episodes: int, steps: int) -> None:
         if steps and (rounds := _ROUNDS.get()) is not None:
-            rounds.append(Timed(steps, monotonic() - began))
+            rounds.append(Timed(episodes, steps, monotonic() - began))
 
     return stop
 

@@ -160,7 +160,7 @@ class Runner:
                 self.failures += result.failures
                 if progress:
                     progress.advance(result.episodes)
-        stop(sum(each.steps for each in outcomes))
+        stop(sum(each.episodes for each in outcomes), sum(each.steps for each in outcomes))
         return outcomes
 
     def play(
@@ -216,7 +216,7 @@ class Runner:
         dispatcher = Dispatcher(self.simulator) if stays_here else self._dispatcher
         stop = stopwatch()
         results = list(dispatcher.play(chunks))
-        stop(sum(each.steps for each in results))
+        stop(episodes, sum(each.steps for each in results))
         return concatenate([each.digest for each in results]), [each.notes for each in results]
 
     def play_here(self, strategy: Strategy, episodes: int, seed: int) -> Transitions:

@@ -16,7 +16,7 @@ from rl.planning.stage_settings import INCUMBENT
 
 T = TypeVar("T")
 
-CONTEXT = ("seed", "gamma", "gamma_c", "device", "max_steps", "steps_given")
+CONTEXT = ("seed", "gamma", "gamma_c", "device", "max_steps", "steps_given", "episodes_given")
 
 
 class Outputs:

@@ -62,6 +62,20 @@ def test_a_run_uses_its_time_and_its_settings_repeat_it(clock, simulator, settin
 
 
 @pytest.mark.slow
+def test_calibration_keeps_its_time_where_its_safest_setting_has_little_but_resets(clock):
+    def stalling(observation, stays: bool = True):
+        return 3 * int(stays)
+
+    settings = {"learner": "rule", "rule.function": stalling, "rule.grid.stays": [True, False]}
+    settings |= {"env.horizon": 40, "budgets": [1, 40], "max_minutes": 15}
+    result = rl.fit(Longer, USUAL | settings)
+    assert "allowance.calibration_episodes" in result.chosen_settings
+    assert clock.now <= 15 * 60
+    repeated = rl.fit(Longer, USUAL | settings | {"max_minutes": None} | result.chosen_settings)
+    assert repeated.simulator_steps == result.simulator_steps
+
+
+@pytest.mark.slow
 def test_the_lower_of_two_limits_holds(clock):
     result = rl.fit(Steady, USUAL | RULE | {"max_minutes": 60, "max_steps": 2000})
     assert 1000 < sum(result.simulator_steps.values()) <= 2000

@@ -148,6 +148,8 @@ def _allowance(
         max_steps = min(max_steps, max(data.steps or data.transitions, least))
     sizes = max_steps, task.cost_count, length, bool(request.budgets)
     allowance = allowance_for(request.episodes, data.episodes, env.batched, *sizes)
+    if context.episodes_given:
+        allowance = replace(allowance, episodes=min(allowance.episodes, context.episodes_given))
     if task.is_free and not request.episodes:
         episodes = min(allowance.episodes, EPISODES_WITHOUT_COST * len(family.knobs))
         return replace(allowance, episodes=episodes)
