@@ -78,6 +78,7 @@ def _of_the_budgets(
             said.append(
                 f"There is no certificate at {_listed(phrases, rows[rows.certified == 'no'])}."
             )
+    said += _remedy_for_few_episodes(phrases, rows, certificate)
     if not missed and rows.reward_low.notna().all() and (rows.status != CANNOT_TELL).any():
         which = "each other budget" if undecided else "every budget"
         kept = (
@@ -106,6 +107,23 @@ def what_would_settle(phrases: Phrases[RunRecord], rows: pd.DataFrame) -> str:
     units = f"logged {run.unit}s" if run.evaluated.logged else "evaluation episodes"
     which = "it" if len(rows) == 1 else "them" if len(needed) == len(rows) else "some of them"
     return f"About {needed.max():,.0f} more {units} would probably settle {which}."
+
+
+def _remedy_for_few_episodes(
+    phrases: Phrases[RunRecord], rows: pd.DataFrame, certificate: Certificate
+) -> list[str]:
+    """Where a cap has left a margin so wide that it alone keeps a budget from being certified."""
+    run = phrases.run
+    is_capped = run.settings.get("max_steps") or run.settings.get("max_minutes")
+    if not is_capped or run.evaluated.logged or certificate.kind == "no" or certificate.costs:
+        return []
+    start = certificate.corners[0]
+    if not (rows.budget[rows.certified == "no"] > start.cost[0]).any():
+        return []
+    return [
+        f"With only {start.episodes:,} episodes behind its bound, the least certified budget is "
+        f"{phrases.cost(start.cost_bound)}. Raise max_steps or max_minutes to lower it."
+    ]
 
 
 def _of_single_episodes(phrases: Phrases[RunRecord], certificate: Certificate) -> list[str]:

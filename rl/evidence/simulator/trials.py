@@ -103,7 +103,9 @@ class Lineup:
         """Whether enough of the incumbent's settings, and `pairs` of episodes, show it as tuned."""
         if pairs is None:
             return True
-        has_all = all(("incumbent", k) in self.trials for k in self._tuned_for_budgets)
+        has_all = all(
+            k in self._twins or ("incumbent", k) in self.trials for k in self._mixed_by_tuning
+        )
         return has_all and pairs >= min(FEWEST_PAIRS, self.episodes)
 
     def play(self, evaluator: EpisodeEvaluator, seed: int) -> dict[Key, Columns]:

@@ -84,6 +84,12 @@ def test_with_thirty_episodes_the_verdict_claims_neither_a_gain_nor_a_tie():
     assert "max_steps" in str(result)
 
 
+def test_a_budget_that_only_the_margin_leaves_uncertified_comes_with_the_remedy():
+    result = fitted(max_steps=30 * HORIZON, budgets=[4.1], learner="rule", rule__function=half_open)
+    assert result.policy.certified(4.1) == "no"
+    assert "Raise max_steps or max_minutes to lower it." in str(result)
+
+
 @pytest.mark.parametrize("learner", ["table", "auto"])
 def test_an_action_with_a_price_of_zero_certifies_a_budget_of_zero(learner):
     prices = {0: 0, 1: 1, 2: 2}
