@@ -43,7 +43,7 @@ SIZES, CHANCES, DOSES = (
     np.linspace(-1.6, 0.6, 8),
 )
 SKEW, DAY = 1.5, 0.7  # standard deviations on a log scale
-SIZES_OF_RUNS = "default", "frugal", "13", "30", "50", "200"
+SIZES_OF_RUNS = "default", "frugal", "13", "30", "50"
 TRAINING_SHARE = 0.8  # of calibration's episodes, as in a small run under max_steps
 
 
