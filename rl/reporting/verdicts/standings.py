@@ -103,7 +103,7 @@ def cannot_tell(
         f"About {needed:,} more {units}, beyond these {count:,}, would probably settle it."
     )
     if not logged:
-        capped = run.settings.get("max_steps") is not None
-        sentences.append(f"Raise evaluate.episodes{' and max_steps' if capped else ''}.")
+        limits = ", and max_steps or max_minutes" if run.settings.get("max_steps") else ""
+        sentences.append(f"Raise evaluate.episodes{limits}.")
     figures = (units, f"{count:,}"), (f"more {units} that would settle it", f"{needed:,}")
     return Verdict(headline, "cannot tell", tuple(sentences), figures, needed)
