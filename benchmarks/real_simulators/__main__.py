@@ -1,0 +1,47 @@
+"""Other people's simulators under `max_minutes`, against their own rules, tuned for as long.
+
+`fit` needs a machine that is otherwise idle, and saves each result in a folder. `judge` then plays
+those policies, and the rule, in a plain loop. Each simulator's file says what to install.
+"""
+
+import argparse
+from itertools import product
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks.real_simulators.fitting import timed_fit
+from benchmarks.real_simulators.judging import judged
+from benchmarks.running import Need, runnable
+
+NEEDS = {
+    "insulin": Need("simglucose", "--no-deps simglucose==0.2.11, and the rest in insulin.py"),
+    "ev_charging": Need("ev2gym", "ev2gym==2.0.0, and the rest in ev_charging.py"),
+    "power_grid": Need("grid2op", "--no-deps grid2op==1.12.6, and the rest in power_grid.py"),
+    "call_centre": Need("ciw", "ciw==3.2.7"),
+}
+JUDGING_EPISODES = {"insulin": 100, "ev_charging": 30, "power_grid": 200, "call_centre": 1000}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", nargs="+", choices=["fit", "judge"], default=["fit", "judge"])
+    parser.add_argument("--only", nargs="+", choices=NEEDS, default=list(NEEDS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
+    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--folder", type=Path, default=Path("results/real_simulators"))
+    given = parser.parse_args()
+    cases = list(product(runnable(given.only, NEEDS), given.seeds))
+    for step, (name, seed) in product(given.steps, cases):
+        folder = given.folder.resolve() / f"{name}_{seed}"
+        if step == "fit":
+            table = pd.DataFrame([timed_fit(name, seed, given.minutes, given.workers, folder)])
+        else:
+            seconds = 60 * given.minutes * given.workers
+            table = judged(name, seed, folder, JUDGING_EPISODES[name], seconds)
+        print(f"\n{name}, seed {seed}\n{table.to_string(index=False)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
