@@ -18,6 +18,7 @@ LENGTHS = (0.15, 0.3, 0.6)
 LUCKS = (0.03, 0.2, 1.0)  # variances, beside the function's 1
 NOISES = (0.01, 0.1, 0.5)
 JITTER = 1e-6
+OFTEN = 0.4  # of the measurements
 FARTHEST = 10.0  # typical deviations, beyond which a total counts as no more extreme
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(7)  # for means over a round's luck
 
@@ -65,6 +66,9 @@ class Surrogate:
         offset = float(values.mean())
         shares_luck = rounds[:, None] == rounds
         extremes = float(totals.min()), float(totals.max())
+        # A few episodes cannot rank points by a cost that is often nothing, and to seek the least
+        # would give up reward for no saving. So there it estimates the median, which has ties.
+        is_often_least = np.mean(totals == totals.min()) >= OFTEN
         fits = []
         for length, luck, noise in product(LENGTHS, LUCKS, NOISES):
             similarity = _similarity(points, points, length)
@@ -73,7 +77,7 @@ class Surrogate:
             whitened = scipy.linalg.solve_triangular(factor, values - offset, lower=True)
             amplitude = max(float(np.mean(whitened**2)) ** 0.5, JITTER)
             misfit = len(points) * np.log(amplitude) + np.log(np.diag(factor)).sum()
-            scatter = amplitude * (luck + noise) ** 0.5
+            scatter = 0.0 if is_often_least else amplitude * (luck + noise) ** 0.5
             fit = cls(points, length, factor, whitened, offset, amplitude, scatter, warp, extremes)
             fits.append((misfit, fit))
         return min(fits, key=lambda each: each[0])[1]

@@ -11,13 +11,15 @@ import scipy  # its parts are slow to import, and load on first use
 
 from rl.data.costs import Costs
 from rl.learners.tuning.search import Candidates, GoesOn, Measure, distinct, leading
-from rl.learners.tuning.space import Space
+from rl.learners.tuning.space import Range, Space
 from rl.learners.tuning.surrogate import Surrogate
 from rl.ops.bellman import COSTS, REWARD
 from rl.types import Array
 
 # Set by hand on the tasks of benchmarks/few_episodes.py.
 SCATTERED_SHARE = 0.25  # of the rounds, which spread their candidates evenly
+MEASUREMENTS_FOR_ALL = 200  # with fewer, scattered points keep near the user's own
+LEAST_REACH = 0.25  # of each range, on either side of those
 ANYWHERE = 150  # points that a round chooses from, beside as many near the best so far
 NEARBY_SPREAD = 0.12
 BUDGET_SHARES = (0.4, 0.85)  # the costs to aim at, since a margin will come on top
@@ -41,6 +43,7 @@ def thompson_search(
     """
     given = [] if space.given is None else [space.given]
     halton = scipy.stats.qmc.Halton(len(space.axes), seed=rng)
+    low, high = _region(space, sum(sizes))
     measured: Candidates = []
     rounds: list[int] = []
     totals: list[Array] = []
@@ -49,7 +52,7 @@ def thompson_search(
     for number, size in enumerate(sizes):
         if number and not goes_on(number):
             break
-        scattered = list(map(space.parameters, halton.random(ANYWHERE)))
+        scattered = list(map(space.parameters, low + (high - low) * halton.random(ANYWHERE)))
         candidates = distinct(given + scattered, size)
         if number >= SCATTERED_SHARE * len(sizes):
             pool = distinct(best + scattered + _near(space, best, rng))
@@ -63,6 +66,15 @@ def thompson_search(
         best = _best(space, distinct(measured + _near(space, best, rng)), surrogates, budgets)
     kept = distinct(given + best)
     return kept, np.column_stack([each.quantiles(space.points(kept)) for each in surrogates])
+
+
+def _region(space: Space, measurements: int) -> tuple[Array, Array]:
+    """The corners of the box to scatter in. Its reach is a guess that the user's values are fair."""
+    (centre,) = space.points([space.usual])
+    reach = max(LEAST_REACH, measurements / MEASUREMENTS_FOR_ALL) if space.given else 1
+    is_ordered = np.array([isinstance(axis, Range) for axis in space.axes.values()])
+    reaches = np.where(is_ordered, reach, 1)
+    return (centre - reaches).clip(0), np.minimum(centre + reaches, 1)
 
 
 def _near(space: Space, candidates: Candidates, rng: np.random.Generator) -> Candidates:
@@ -103,7 +115,7 @@ def _best(
     totals = np.column_stack([reward.quantiles(points, -CAUTION), *cautious_costs])
     costs_seen = totals[:, COSTS]
     least = costs_seen.min(axis=0) + NEGLIGIBLE_COST * np.ptp(costs_seen, axis=0)
-    targets = [least, *_targets(totals, budgets), costs_seen.max(axis=0)]
+    targets = [least, *np.maximum(_targets(totals, budgets), least), costs_seen.max(axis=0)]
     places = np.unique([richest_within(totals, target) for target in targets])
     if len(places) > MOST_KEPT * len(costs):
         places = places[leading(totals[places], MOST_KEPT * len(costs), budgets)]
