@@ -11,6 +11,8 @@ from gymnasium import spaces
 class Gamble(gym.Env):
     """Each step, action 1 earns `reward` and costs `cost`. Action 0 does neither."""
 
+    steps_taken = 0  # by all instances with the flaw "raises_late"
+
     def __init__(self, steps=1, reward=1.0, cost=1.0, flaw=None, seconds=0.0):
         self.steps, self.reward, self.cost = steps, reward, cost
         self.flaw, self.seconds = flaw, seconds
@@ -32,7 +34,9 @@ class Gamble(gym.Env):
         if self.seconds:
             time.sleep(self.seconds)
         info, last = {"cost": self.cost * action}, self.t >= self.steps
-        if last and self.flaw == "raises":
+        Gamble.steps_taken += self.flaw == "raises_late"
+        is_worn = self.flaw == "raises_late" and Gamble.steps_taken > 20_000
+        if is_worn or (last and self.flaw == "raises"):
             raise RuntimeError("the valve is stuck")
         if self.flaw == "dies" and os.getpid() != int(os.environ["TEST_MAIN_PROCESS"]):
             os._exit(1)

@@ -59,7 +59,6 @@ class Family(ABC):
     """Policies for one task: how they act, and how they are stored."""
 
     kind: ClassVar[str]  # its name in family.json
-    keeps_knob: ClassVar[bool] = True  # for a whole episode, as a member of a pool must
 
     task: Task
 

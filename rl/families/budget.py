@@ -18,7 +18,7 @@ class BudgetFamily(ValueFamily):
     """
 
     kind = "budget"
-    keeps_knob = False
+    turns_knob = True
 
     grid: Array  # [steps, heads]
     start_budgets: Array

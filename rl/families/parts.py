@@ -19,6 +19,18 @@ class Pooled(Protocol):
         """The name of the member that plays a setting, and the member's number for it."""
 
 
+@runtime_checkable
+class TurnsKnob(Protocol):
+    """A family that changes its knob during an episode."""
+
+    turns_knob: bool
+
+
+def can_be_pooled(family: Family) -> bool:
+    """A pool tells its members apart by their knobs, which must therefore stay as they are."""
+    return offered(family, TurnsKnob) is None
+
+
 def parts_of(family: Family) -> list[Family]:
     """The families whose settings, in turn, make up this one's. Most are their own only part."""
     pool = offered(family, Pooled)

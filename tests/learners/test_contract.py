@@ -45,6 +45,8 @@ def test_it_learns_a_dial_that_is_saved_loaded_and_repeated(name, folder):
         lever = toy("Lever", {"continuous": True}, horizon=1)
         write_steps(folder / "logs.csv", play(lever, 300, at_random(lever.open().task.actions)))
         settings += ("collect.logs=logs.csv",)
+    if name == "mppo":
+        settings += ("learner.steps=720",)  # with 240, about 1 seed in 30 never stops pulling
     rule = None
     if name in RULES:
         (folder / "rule.py").write_text(f"def pull(observation, how=0): return {RULES[name]}")

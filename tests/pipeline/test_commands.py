@@ -123,8 +123,8 @@ def kill_before_its_marker(job):
 
 
 def test_an_environment_that_raises_mid_run_gives_a_short_message():
-    broken = "env=gym", f"env.id={TOYS}:Gamble", "env.kwargs={steps:3,seconds:0.3,flaw:raises}"
-    output = call(*BRL, *broken, succeeds=False)
+    broken = "env=gym", f"env.id={TOYS}:Gamble", "env.kwargs={steps:10,flaw:raises_late}"
+    output = call(*BRL, *broken, "collect.episodes=5000", succeeds=False)
     assert "error: The environment's step raised RuntimeError: the valve is stuck" in output
     assert "(in collect;" in output
     assert "Traceback" not in output

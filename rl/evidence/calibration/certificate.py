@@ -19,7 +19,7 @@ from rl.evidence.calibration.corners import Chosen
 from rl.families.base import Family
 from rl.families.incumbents import incumbent_setting, parameters_of
 from rl.families.known_costs import never_costs
-from rl.families.parts import learner_of
+from rl.families.parts import can_be_pooled, learner_of
 from rl.families.pool import PooledFamily, keeping
 from rl.ops.bellman import COSTS, REWARD
 from rl.types import Count, OpenProbability
@@ -89,7 +89,7 @@ def with_free_settings(family: Family, evidence: Evidence) -> Family:
     """The family, pooled if need be with a setting that certifies a budget of 0."""
     free = evidence.free_settings()
     has_its_own = any(never_costs(family, k) for k in range(len(family.knobs)))
-    if free is None or has_its_own or family.task.is_free or not family.keeps_knob:
+    if free is None or has_its_own or family.task.is_free or not can_be_pooled(family):
         return family
     name = "learned" if incumbent_setting(family) is None else family.kind
     return PooledFamily.of({name: family, "free": free})

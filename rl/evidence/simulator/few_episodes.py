@@ -27,6 +27,10 @@ START_WITHIN = 0.5  # the dial starts at the richest setting within this share o
 # whether any budget is certified, and a free setting needs no bound.
 START_PART = 2.0
 FREE_PART = 0.5
+# Where its margin could take much of the largest budget, the start gets nearly all the episodes.
+WIDE_MARGIN = 0.5  # of that budget
+CLEAN_MARGIN = 3.5  # episodes with no cost leave a margin of so many worst costs over their number
+NEEDY_START_PART = 6.0
 LONGER_THAN_PILOT = 2  # the last round's episodes are taken to be at most so many times as long
 
 
@@ -112,6 +116,10 @@ def plan_for_few(samples: Samples, candidates: Candidates, episodes: float) -> P
     most = int(
         min(max(least_corners, min(affordable**0.5 / 2, MOST_CORNERS)), affordable / LEAST_EPISODES)
     )
+    start_part = START_PART
+    if _start_is_needy(samples, candidates, affordable * START_PART / (START_PART + most - 1)):
+        start_part = NEEDY_START_PART
+        most = min(most, least_corners)
     settings = np.arange(samples.settings)
     length = float(horizon)
     if candidates.estimates is not None and len(candidates.estimated) == len(settings):
@@ -133,10 +141,19 @@ def plan_for_few(samples: Samples, candidates: Candidates, episodes: float) -> P
 
     # The last episode starts only if it could run to the horizon.
     steps_left = samples.max_steps - samples.steps - (horizon - length) * len(corners) * 2
-    parts = np.where(np.isin(corners, safest), START_PART, 1.0)
+    parts = np.where(np.isin(corners, safest), start_part, 1.0)
     parts[candidates.never_costs[corners]] = FREE_PART
     sizes = _shared_out(int(min(episodes, steps_left / length)), parts)
     return Plan(corners, sizes, safest or [int(corners[0])] * samples.task.cost_count)
+
+
+def _start_is_needy(samples: Samples, candidates: Candidates, episodes: float) -> bool:
+    """Whether so many episodes might certify no named budget, even if they showed no cost."""
+    if not candidates.budgets or candidates.never_costs.any():
+        return False
+    worst = np.where(np.isnan(samples.task.maxima), samples.worst_seen, samples.task.maxima)
+    largest_budget = np.max(candidates.budgets, axis=0)
+    return bool((CLEAN_MARGIN * worst > WIDE_MARGIN * largest_budget * episodes).any())
 
 
 def _shared_out(episodes: int, parts: Array) -> Array:

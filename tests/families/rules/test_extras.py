@@ -106,7 +106,7 @@ def test_each_form_of_rule_is_given_what_belongs_to_its_own_episode(rule, needs)
     assert needs_of(pool) == needs
     with runner_of() as runner:
         variants.first_episode(family, runner, 0)
-        batch = runner.play_here(partial(variants._Watched, family, [], None), 3, 1)
+        batch = runner.play_here(partial(variants._Watched, family, None), 3, 1)
         assert batch.reward.tolist() == [1] * 12
         assert runner.play_batch(partial(at_setting, pool, 1), 3, 2).reward.tolist() == [1] * 12
 
