@@ -24,7 +24,9 @@ def hastened(name: str) -> Iterator[None]:
         build(self, params, *others, **keywords)
 
     def cached_dose(self: Any, patient_name: str, meal: float, glucose: float, minutes: int) -> Any:
-        return dose(self, patient_name, meal, glucose if meal else 0, minutes)  # only a bolus reads it
+        return dose(
+            self, patient_name, meal, glucose if meal else 0, minutes
+        )  # only a bolus reads it
 
     with (
         patch.object(patient, "__init__", build_with_attributes),
