@@ -5,6 +5,8 @@ those policies, and the rule, in a plain loop. Each simulator's file says what t
 """
 
 import argparse
+import sys
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 
@@ -12,13 +14,12 @@ import pandas as pd
 
 from benchmarks.real_simulators.fitting import timed_fit
 from benchmarks.real_simulators.judging import judged
-from benchmarks.running import Need, runnable
 
-NEEDS = {
-    "insulin": Need("simglucose", "--no-deps simglucose==0.2.11, and the rest in insulin.py"),
-    "ev_charging": Need("ev2gym", "ev2gym==2.0.0, and the rest in ev_charging.py"),
-    "power_grid": Need("grid2op", "--no-deps grid2op==1.12.6, and the rest in power_grid.py"),
-    "call_centre": Need("ciw", "ciw==3.2.7"),
+PACKAGES = {
+    "insulin": "simglucose",
+    "ev_charging": "ev2gym",
+    "power_grid": "grid2op",
+    "call_centre": "ciw",
 }
 JUDGING_EPISODES = {"insulin": 100, "ev_charging": 30, "power_grid": 200, "call_centre": 1000}
 
@@ -26,14 +27,15 @@ JUDGING_EPISODES = {"insulin": 100, "ev_charging": 30, "power_grid": 200, "call_
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", nargs="+", choices=["fit", "judge"], default=["fit", "judge"])
-    parser.add_argument("--only", nargs="+", choices=NEEDS, default=list(NEEDS))
+    parser.add_argument("--only", nargs="+", choices=PACKAGES, default=list(PACKAGES))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--folder", type=Path, default=Path("results/real_simulators"))
     given = parser.parse_args()
-    cases = list(product(runnable(given.only, NEEDS), given.seeds))
-    for step, (name, seed) in product(given.steps, cases):
+    if missing := [f"{name}.py" for name in given.only if not find_spec(PACKAGES[name])]:
+        sys.exit(f"Run the pip install line at the top of each of these: {', '.join(missing)}")
+    for step, name, seed in product(given.steps, given.only, given.seeds):
         folder = given.folder.resolve() / f"{name}_{seed}"
         if step == "fit":
             table = pd.DataFrame([timed_fit(name, seed, given.minutes, given.workers, folder)])

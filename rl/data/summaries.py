@@ -142,6 +142,11 @@ class Collected:
             rewards=Extremes.of(totals[:, None]),
         )
 
+    def with_worst(self, *others: Costs) -> "Collected":
+        """The record, with the worst costs of other episodes taken into account."""
+        worst = np.max(np.broadcast_arrays(self.worst_cost, *others), axis=0)
+        return replace(self, worst_cost=as_costs(worst))
+
     @staticmethod
     def joined(parts: Sequence["Collected"]) -> "Collected":
         """The record of an online learner's first multiplier, with the steps of them all."""

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from math import inf
 from typing import NamedTuple
 
+from rl.data.costs import Costs
 from rl.data.risk import Risk
 from rl.data.summaries import Collected
 from rl.data.task import Task
@@ -51,6 +52,7 @@ class Usage:
 
     plain: list[Experience] = field(default_factory=list)
     wrapped: list[Collected] = field(default_factory=list)  # a wrapper has changed their numbers
+    worst_costs: list[Costs] = field(default_factory=list)  # of episodes that were only counted
     is_seed_checked: bool = False
     goal: Goal | None = None  # that of the whole fit, whose allowance all its parts share
 
@@ -189,9 +191,10 @@ class Source:
         else:
             self.usage.plain.append(experience)
 
-    def count(self, episodes: int, steps: int) -> None:
+    def count(self, episodes: int, steps: int, worst_cost: Costs) -> None:
         """Count episodes that were played in `env`, and of which nothing was kept."""
         self.usage.wrapped.append(Collected(episodes, steps, (), steps=steps))
+        self.usage.worst_costs.append(worst_cost)
 
     def experience(self, family: Family, goal: Goal) -> Experience:
         """All that was played for a family, in the simulator's own terms."""
@@ -209,7 +212,7 @@ class Source:
             transitions=sum(each.transitions for each in records),
             steps=usage.steps,
         )
-        return Experience(batch, collected)
+        return Experience(batch, collected.with_worst(*usage.worst_costs))
 
     def _shown_episodes(self, goal: Goal) -> int:
         if goal.max_steps or not self.task.horizon:

@@ -50,3 +50,12 @@ def test_a_ruinous_episode_leaves_the_estimates_elsewhere_alone():
     costs = np.append(10 * points[:-1, 0], 1e5)
     surrogate = Surrogate.of(points, np.arange(21) % 5, costs)
     assert surrogate.quantiles(np.array([[0.2], [0.5]])) == pytest.approx([2, 5], abs=1.5)
+
+
+def test_costs_that_are_often_nothing_tie_far_from_the_costly_points():
+    points = np.linspace(0, 1, 24)[:, None]
+    days = np.arange(24) % 4
+    costs = 500 * (points[:, 0] - 0.6).clip(0) * (days < 2)
+    estimates = Surrogate.of(points, days, costs).quantiles(np.array([[0], [0.3], [1]]))
+    assert estimates[:2] == pytest.approx(0, abs=2)
+    assert estimates[2] > 20

@@ -5,7 +5,7 @@ for the bounds of a few settings.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import NamedTuple
 
@@ -50,6 +50,7 @@ class Candidates:
     budgets: Sequence[Costs] = ()  # those that the user named, where the episodes should go
     incumbent: int | None = None  # its setting, which the dial should never fall below
     estimates: Array | None = None  # [settings, 1 + costs], from training; NaN where it has none
+    is_needy: bool = False  # only a start that shows next to no cost can certify any budget
 
     @property
     def estimated(self) -> Array:
@@ -105,7 +106,10 @@ class Candidates:
             is_safe = cost <= cost.min() + negligible
             if self.budgets:
                 is_safe |= cost <= START_WITHIN * least_budget
-        return int(np.where(is_safe, means[:, REWARD], -inf).argmax())
+        safe = np.flatnonzero(is_safe)
+        by_reward = safe[np.argsort(-means[safe, REWARD], kind="stable")]
+        # Of many that look safe, the richest is the likeliest to have been lucky.
+        return int(by_reward[len(safe) // 3 if self.is_needy else 0])
 
 
 def plan_for_few(samples: Samples, candidates: Candidates, episodes: float) -> Plan:
@@ -118,8 +122,9 @@ def plan_for_few(samples: Samples, candidates: Candidates, episodes: float) -> P
     )
     start_part = START_PART
     if _start_is_needy(samples, candidates, affordable * START_PART / (START_PART + most - 1)):
+        candidates = replace(candidates, is_needy=True)
         start_part = NEEDY_START_PART
-        most = min(most, least_corners)
+        most = min(most, samples.task.cost_count + 1)
     settings = np.arange(samples.settings)
     length = float(horizon)
     if candidates.estimates is not None and len(candidates.estimated) == len(settings):

@@ -91,7 +91,7 @@ class Residual(Mppo):
             tuned = tune(
                 corrections.space, family_of, runner, episodes, seed, goal.for_part("linear")
             )
-        source.count(tuned.episodes, tuned.steps)
+        source.count(tuned.episodes, tuned.steps, tuned.worst_cost)
         linear = Fit(replace(family_of(tuned.candidates), means=tuned.means))
         if not has_network:
             return linear

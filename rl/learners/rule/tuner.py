@@ -120,7 +120,7 @@ class RuleTuner(IncumbentTuner):
             episodes=1 + tuned.episodes + shown,
             transitions=steps,
             steps=steps,
-        )
+        ).with_worst(tuned.worst_cost)
         return variants.with_played_examples(family, seen), Experience(batch, collected)
 
     def _shown_episodes(self, episodes: float, episode_steps: float) -> int:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rl.data.costs import Costs, as_costs
 from rl.families.base import Family
 from rl.learners.goal import Goal
-from rl.learners.tuning.measuring import mean_totals
+from rl.learners.tuning.measuring import totals_of
 from rl.learners.tuning.search import Candidates, search
 from rl.learners.tuning.space import Space
 from rl.learners.tuning.thompson import thompson_search
@@ -43,6 +44,7 @@ class Tuned(NamedTuple):
     means: Array  # [candidates, 1 + costs]
     episodes: int
     steps: int
+    worst_cost: Costs  # of an episode
 
 
 def tune(
@@ -59,6 +61,7 @@ def tune(
     progress = Progress("rounds of tuning", len(sizes))
     episodes_played = 0
     steps_played = 0.0
+    worst_costs = []
     horizon = runner.task.horizon or 1
     planned = len(sizes) * round_episodes * horizon
     limit = goal.pacer.loop(planned)
@@ -81,10 +84,10 @@ def tune(
         count = max(1, int(affordable(number) / len(candidates)))
         if len(candidates) == 1:
             count = min(count, UNTUNED_EPISODES)
-        play = partial(
-            mean_totals, runner, family_of(candidates), count, derive(seed, number), goal
-        )
-        totals = goal.checkpoints.once(f"tuning {number}", lambda: {"means": play()})["means"]
+        play = partial(totals_of, runner, family_of(candidates), count, derive(seed, number), goal)
+        played = goal.checkpoints.once(f"tuning {number}", play)
+        totals = played["means"]
+        worst_costs.append(played["worst"])
         episodes_played += count * len(candidates)
         steps_played += count * totals[:, -1].sum()
         progress.advance()
@@ -92,7 +95,8 @@ def tune(
 
     rng = stream(seed, "search")
     candidates, means = searcher(space, measure, sizes, goal.budgets, rng, goes_on)
-    return Tuned(candidates, means, episodes_played, round(steps_played))
+    worst_cost = as_costs(np.max(worst_costs, axis=0))
+    return Tuned(candidates, means, episodes_played, round(steps_played), worst_cost)
 
 
 def by_surrogate(episodes: float) -> Schedule:

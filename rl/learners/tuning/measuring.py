@@ -15,12 +15,19 @@ from rl.rollouts.runner import Runner
 from rl.types import Array
 
 
-def mean_totals(runner: Runner, family: Family, episodes: int, seed: int, goal: Goal) -> Array:
-    """[settings, 2 + costs]: each setting's mean reward, costs and steps."""
+def totals_of(
+    runner: Runner, family: Family, episodes: int, seed: int, goal: Goal
+) -> dict[str, Array]:
+    """Each setting's `means` of reward, costs and steps, and the `worst` plain costs of any."""
     strategies = [partial(at_setting, family, setting) for setting in range(len(family.knobs))]
     digest = partial(_episode_totals, family.task, goal.gamma, goal.gamma_c)
     by_setting = runner.play_each(strategies, episodes, seed, digest)
-    return np.array([np.vstack(chunks).mean(axis=0) for chunks in by_setting])
+    rows = [np.vstack(chunks) for chunks in by_setting]
+    plain = 2 + family.task.cost_count
+    return {
+        "means": np.array([each[:, :plain].mean(axis=0) for each in rows]),
+        "worst": np.vstack(rows)[:, plain:].max(axis=0),
+    }
 
 
 def _episode_totals(task: Task, gamma: float, gamma_c: float, batch: Transitions) -> Array:
@@ -28,4 +35,4 @@ def _episode_totals(task: Task, gamma: float, gamma_c: float, batch: Transitions
         check_max_cost(batch.task, batch.totals(batch.cost))
     reward = batch.totals(batch.reward, gamma)
     costs = batch.totals(under_limit(task, batch).cost, gamma_c)
-    return np.column_stack([reward, costs, np.bincount(batch.episode)])
+    return np.column_stack([reward, costs, np.bincount(batch.episode), batch.totals(batch.cost)])

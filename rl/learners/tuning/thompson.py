@@ -69,7 +69,7 @@ def thompson_search(
 
 
 def _region(space: Space, measurements: int) -> tuple[Array, Array]:
-    """The corners of the box to scatter in. Its reach is a guess that the user's values are fair."""
+    """The corners of the box to scatter in. A small one trusts that the user's values are fair."""
     (centre,) = space.points([space.usual])
     reach = max(LEAST_REACH, measurements / MEASUREMENTS_FOR_ALL) if space.given else 1
     is_ordered = np.array([isinstance(axis, Range) for axis in space.axes.values()])

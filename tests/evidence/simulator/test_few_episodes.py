@@ -106,3 +106,11 @@ def test_short_episodes_keep_their_allowance():
     assert allowance_for(None, 5000, False, length=10, has_budgets=True) == allowance_for(
         None, 5000, False, length=10
     )
+
+
+def test_a_start_that_could_barely_certify_a_budget_gets_nearly_all_the_episodes():
+    means = np.column_stack([np.arange(7), [0, 0, 0, 0, 0, 80, 300]])
+    played = Samples(None, len(means), TASK, 70 * HORIZON, worst_seen=np.array([700.0]))
+    plan = plan_for_few(played, Candidates(UNSURE, BUDGETS, RULE, means), np.inf)
+    assert plan.corners.tolist() == [3, RULE]  # and not 4, the richest that showed no cost
+    assert plan.sizes.tolist() == [60, 10]
