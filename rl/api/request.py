@@ -160,6 +160,8 @@ def _entries(key: str, given: Any) -> tuple[Entry, ...]:
         raise InputError(
             f'{key} must be a list of dicts, as in [{{"year": 2019}}, {{"year": 2020}}].'
         )
+    if not entries:
+        raise InputError(f"{key} is empty. List some, or leave it out to fit the plain task.")
     if len(entries) > MOST_ENTRIES:
         raise InputError(f"{key} may have {MOST_ENTRIES:,} entries. List a random sample of them.")
     return tuple(map(dict, entries))

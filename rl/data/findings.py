@@ -40,6 +40,7 @@ class Finding:
     attributes: tuple[str, ...] = ()  # as `rl.data.object_graph` names them; or columns, or costs
     error: str | None = None  # what the environment raised
     restorable: tuple[str, ...] = ()  # what `env.restore` would have to name
+    is_borrowed: bool = False  # the state is shared because every instance is the user's object
 
 
 @dataclass(frozen=True)

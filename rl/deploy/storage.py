@@ -129,10 +129,14 @@ def load_policy(
 ) -> Policy:
     """Open a policy folder, such as one named in the `policy` column of frontier.csv.
 
+    A results folder will do if it holds just one policy.
+
     A policy that learned through `env.features` needs the same function as `features`, and one
     that plays a rule needs the same `rule`.
     """
-    policy = read_policy(policy_folder(path), features)
+    inside = list(Path(path).expanduser().glob(f"policies/*/*/{CERTIFICATE}"))
+    is_results = len(inside) == 1 and not (Path(path).expanduser() / FAMILY).exists()
+    policy = read_policy(policy_folder(inside[0].parent if is_results else path), features)
     needed = policy.family.task.feature_function
     if needed and features is None:
         raise InputError(

@@ -107,7 +107,10 @@ class CallbackEnv(gymnasium.Env[Any, Any]):
         """Answer the decision, and run to the next one or to the end."""
         seen = self._seen
         if seen is None:
-            raise gymnasium.error.ResetNeeded("No episode is under way. Call reset first.")
+            raise gymnasium.error.ResetNeeded(
+                "No episode is under way. Call reset first. A copy of an environment from "
+                "from_callback has none, so a rule cannot look ahead with one."
+            )
         early = self._early
         self._seen = None
         self._early = None

@@ -125,6 +125,11 @@ def as_the_user_made(env: Any) -> Any:
     return as_the_user_made(env.env) if is_ours else env
 
 
+def is_borrowed(env: Any) -> bool:
+    """Whether every instance is the user's own object."""
+    return isinstance(env, Borrowed | _BorrowedOld)
+
+
 def layers_of(env: Any) -> Iterator[Any]:
     """Its wrappers, from the outermost in, and then the environment itself."""
     yield env

@@ -15,6 +15,7 @@ from rl.data.copies import copied
 from rl.data.costs import Costs, plain
 from rl.data.generators import reseed
 from rl.data.object_graph import State, state_of
+from rl.envs.callback import CallbackEnv
 from rl.envs.copying import layers_of
 from rl.envs.old_gym import as_start, as_step, reset_takes_seed
 from rl.envs.restoring import Snapshot
@@ -128,6 +129,9 @@ class Instance:
         # Observations are read later in these cases.
         self._copies_objects = bool(options.may_fail or options.has_cost_function or options.reward)
         self._takes_seed = reset_takes_seed(env)
+        # No loop of the user's can stop a model that calls for its decisions.
+        is_callback = isinstance(getattr(env, "unwrapped", env), CallbackEnv)
+        self._must_end = is_callback and not options.continuing
         self._snapshot = Snapshot(env, options.restore) if options.restore else None
         self._has_mask_method = self.attribute("action_masks") is not None
         self.generator_names: tuple[str, ...] = ()  # of those that its reset leaves unseeded
@@ -174,7 +178,8 @@ class Instance:
 
     def failure(self, reason: object) -> EpisodeFailure:
         cause = f"{str(reason).rstrip('.')}, {where(self._seed, self.time)}."
-        failure = EpisodeFailure(f"{cause} {WAY_ON}")
+        has_started = self.observation is not None  # or else no setting gets past the failure
+        failure = EpisodeFailure(f"{cause} {WAY_ON}" if has_started else cause)
         failure.cause = cause
         failure.reset_options = self.reset_options
         return failure
@@ -272,6 +277,14 @@ class Instance:
         options = self._options
         result = as_step(self._take(action))
         observation, reward, *given, terminated, truncated, info = result
+        if self._must_end and not terminated and (truncated or self.time == options.horizon):
+            raise InputError(
+                f"The model asks for more than {self.time:,} decisions in the episode with seed "
+                f"{self._seed}, so the horizon cuts it. Its later costs would not be counted, and "
+                "no certificate would hold in the model itself. Raise env.horizon to the most "
+                "decisions that there can be, or leave it out. If the model is endless, return "
+                "from simulate where an episode should end."
+            )
         if options.reward_parts:
             reward, of_parts = self._split(reward)
             given = given if of_parts is None else [of_parts]

@@ -21,7 +21,7 @@ from rl.data.findings import Fault, Finding, Findings
 from rl.data.object_graph import State
 from rl.data.task import Task
 from rl.envs.base import Simulator, SoloStep, Step
-from rl.envs.copying import as_the_user_made
+from rl.envs.copying import as_the_user_made, is_borrowed
 from rl.envs.gym_instance import GymOptions, Instance, Maker
 from rl.envs.independence import Trial, begin
 from rl.envs.restoring import restorable
@@ -31,6 +31,8 @@ from rl.envs.user_code import user_errors
 from rl.errors import InputError
 from rl.ops.process_state import seeded_global_generators
 from rl.types import Array
+
+DRAWS_OF_A_RANGE = 50
 
 
 class GymSimulator(Simulator):
@@ -112,7 +114,28 @@ class GymSimulator(Simulator):
         for each in trial.sound:
             self._release(each)
         self._instances = [self._another()]
+        self._check_takes_ranges(findings)
         return Findings((*map(self._with_remedy, findings.each), *self._adaptations()))
+
+    def _check_takes_ranges(self, findings: Findings) -> None:
+        """Refuse an option of `reset_ranges` that makes no difference, as a misspelt one."""
+        if not self._options.reset_ranges:
+            return
+        instance = self._instances[0]
+        if unseeded := findings.get(Fault.UNSEEDED_GENERATOR):
+            instance.generator_names = unseeded.attributes
+        trial = Trial(self.task, self._new, self._look, brief=False)
+        draws = [self._options.drawn_options(seed) for seed in range(DRAWS_OF_A_RANGE)]
+        for name in self._options.reset_ranges:
+            values = sorted({each[name] for each in draws})
+            tried = dict.fromkeys([values[0], values[-1], values[len(values) // 2]])
+            if len(tried) > 1 and trial.ignores(instance, [{name: value} for value in tried]):
+                self._stock.findings = None
+                raise InputError(
+                    f"The environment ignores env.reset_ranges.{name}: {values[0]:g} and "
+                    f"{values[-1]:g} leave it in the same state, and play the same episode. Read "
+                    "it in reset(seed, options), or check the key against those that it reads."
+                )
 
     def _learn_action_form(self, instance: Instance) -> int:
         """The steps that it takes to find out, since a trial must not start an episode again."""
@@ -126,6 +149,8 @@ class GymSimulator(Simulator):
         return 1
 
     def _with_remedy(self, finding: Finding) -> Finding:
+        if finding.fault == Fault.SHARES_STATE and is_borrowed(self.first_env()):
+            return Finding(Fault.SHARES_STATE, is_borrowed=True)
         if finding.fault != Fault.REMEMBERS:
             return finding
         names = restorable(self.first_env(), finding.attributes)

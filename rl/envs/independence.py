@@ -109,6 +109,33 @@ class Trial:
             instance.generator_names = _unseeded_generators(instance)
             return self._remembered(instance, self._replays(instance))
 
+    def ignores(self, instance: Instance, options: list[dict[str, Any]]) -> bool:
+        """Whether these further options of reset all give the same state and the same episodes."""
+        usual = instance.reset_options
+
+        def play(given: dict[str, Any], entries: int) -> Trace:
+            instance.reset_options = (usual or {}) | given
+            episodes = (self._episode(instance, seed, self._longest) for seed in count())
+            return list(islice(chain.from_iterable(episodes), entries))
+
+        first, *others = options
+        with seeded_global_generators(0), ExitStack() as stack:
+            stack.callback(setattr, instance, "reset_options", usual)
+            start = play(first, 1)
+            before = instance.state()
+            if not is_same(start, play(others[0], 1)):
+                return False
+            play(first, 1)
+            state = instance.state()
+            counters = set(changed(before, state))
+            for each in others:
+                play(each, 1)
+                if set(changed(state, instance.state())) - counters:
+                    return False
+            # Native code may hold the difference out of sight.
+            trace = play(first, LONGEST)
+            return all(is_same(trace, play(each, LONGEST)) for each in others)
+
     @property
     def _allowed(self) -> float:
         whole = LEAST_STEPS + SIDE_BY_SIDE * min(self.task.horizon or LONGEST, LONGEST)

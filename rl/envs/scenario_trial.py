@@ -48,6 +48,8 @@ class ScenarioTrial:
         """The faults that show only between scenarios."""
         with seeded_global_generators(0):
             alone = list(self._trace([0], self.compared_steps))
+            for scenario in _with_nan(self.scenarios):  # it may start well, and fail at a step
+                list(self._trace([scenario], self.compared_steps if self.brief else LONGEST))
             by_arguments, by_options = _tried(self.scenarios, self.brief)
             self._check_takes(KEYS[1], by_options)
             if len(by_options) > 1 and self._has_changed(alone, [0]):
@@ -61,8 +63,11 @@ class ScenarioTrial:
     def _has_changed(self, alone: list[Array], company: list[int]) -> bool:
         if not self.plain.can_be_replayed:
             return False
-        with suppress(InputError):  # it worked before, so a failure comes from the others
+        with suppress(InputError):
             return not is_same(alone, self._trace(company, self.compared_steps))
+        # The failure comes from the company only if the newcomer works alone.
+        for newcomer in company[1:]:
+            list(self._trace([newcomer], self.compared_steps))
         return True
 
     def _check_takes(self, key: str, scenarios: list[int]) -> None:
@@ -154,6 +159,15 @@ def _tried(scenarios: Scenarios, brief: bool) -> tuple[list[int], list[int]]:
     stride = len(scenarios.options)
     built = _worth_starting(scenarios.arguments, MOST_BUILT_IF_BRIEF if brief else MOST_STARTED)
     return [stride * place for place in built], _worth_starting(scenarios.options, MOST_STARTED)
+
+
+def _with_nan(scenarios: Scenarios) -> Iterator[int]:
+    """The first of each list that holds a NaN, as a table's empty cell gives."""
+    for entries, stride in (scenarios.arguments, len(scenarios.options)), (scenarios.options, 1):
+        for place, entry in enumerate(entries):
+            if any(isinstance(x, float | np.floating) and np.isnan(x) for x in entry.values()):
+                yield stride * place
+                break
 
 
 def _worth_starting(entries: Sequence[Entry], most_spaced: int) -> list[int]:

@@ -59,6 +59,10 @@ UNCERTIFIABLE = {
     Fault.TOO_FEW_SCENARIOS: TOO_FEW_SCENARIOS,
 }
 # What the user hears of the other faults, before training starts.
+NOT_COPIED = (
+    "The environment object is played itself, with no copies, so episodes run one at a time. To "
+    "run them side by side, give its class or a function that makes one."
+)
 NOTES = {
     Fault.SHARES_STATE: "Copies of the environment disturb each other, so they run one at a time.",
     Fault.SHARES_LUCK: "Copies of the environment share their luck, so they run one at a time.",
@@ -113,6 +117,8 @@ def told(finding: Finding) -> str:
         return " ".join(caveats_for(finding))
     if finding.fault in TERMS:
         return TERMS[finding.fault].format(listed(finding.attributes))
+    if finding.is_borrowed:
+        return NOT_COPIED
     sentences = [NOTES[finding.fault]]
     if finding.attributes:
         sentences.append(f"See {listed(map(str.strip, finding.attributes), MOST_BLAMED)}.")

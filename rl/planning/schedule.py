@@ -53,6 +53,7 @@ CHECKS_SHARE = 0.04  # for the examination's steps, which no workers share
 VIDEOS_SHARE = 0.02
 BUILDS_SHARE = 0.01  # copies that take less to build are left alone
 SAVING_SHARE = 0.05  # the most that is kept for a report that a Python caller may never ask for
+SAVING_AUTOENCODER_SHARE = 0.2  # likewise, where saving also fits an autoencoder
 
 # On a slow simulator, updates take this share of the CPU time that its steps do.
 SLOW_STEP_SECONDS = 5e-4
@@ -92,6 +93,12 @@ class Schedule:
         has_autoencoder = writes_report and run.has_autoencoder
         self._autoencoder_seconds = USUAL_SECONDS["fit_autoencoder"] if has_autoencoder else 0
         self._writes_report = writes_report
+        self._saving_seconds = SAVING_SHARE * self._seconds
+        if run.has_autoencoder:
+            fitting = min(
+                USUAL_SECONDS["fit_autoencoder"], SAVING_AUTOENCODER_SHARE * self._seconds
+            )
+            self._saving_seconds = max(self._saving_seconds, fitting)
         self._video_seconds = 0.0
         self._tuning_ends = began
         self._playing_ends = began
@@ -266,7 +273,7 @@ class Schedule:
         """For playing and learning."""
         report = REPORT_SECONDS + self._video_seconds
         if not self._writes_report:
-            report = min(report, SAVING_SHARE * self._seconds)
+            report = min(report, self._saving_seconds)
         return self._began + (1 - SPARE_SHARE) * self._seconds - report - monotonic()
 
     @property

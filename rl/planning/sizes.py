@@ -40,6 +40,7 @@ class Estimate(NamedTuple):
     episodes: float
     builds: float
     seconds: float  # of one core, in the simulator and in this program
+    is_limited: bool = False  # by max_steps or max_minutes
 
     @property
     def minutes(self) -> float:
@@ -76,7 +77,8 @@ def _estimate(
     builds = episodes if sample.findings.has(Fault.VARIES) else min(copies, episodes)
     builds += other_builds
     playing = sample.timings.seconds(steps, episodes, builds) + steps * STEP_SECONDS
-    return Estimate(steps, episodes, builds, playing + other_seconds)
+    is_limited = bool(run.settings.max_steps or run.settings.max_minutes)
+    return Estimate(steps, episodes, builds, playing + other_seconds, is_limited)
 
 
 def fitting_seconds(run: Run, sample: Sample) -> float:
@@ -151,9 +153,11 @@ def outlook(estimates: Sequence[Estimate]) -> str:
     steps = sum(each.steps for each in estimates)
     minutes = sum(each.minutes for each in estimates)
     slow = f", or about {minutes:,.0f} minutes of one core" if minutes >= 1.5 else ""
+    is_limited = all(each.is_limited for each in estimates)
+    advice = "" if is_limited else " max_minutes or max_steps sets a limit for each run."
     return (
         f"This may take about {float(f'{steps:.2g}'):,.0f} simulator steps{slow}, going by a brief "
-        "trial. max_minutes or max_steps sets a limit for each run."
+        f"trial.{advice}"
     )
 
 

@@ -11,7 +11,12 @@ from rl.reporting.tables.baselines import baseline_sentences
 from rl.reporting.tables.campaigns import profit_of
 from rl.reporting.tables.frontier import budgets_in
 from rl.reporting.tables.phrases import Phrases, Verdict
-from rl.reporting.tables.scenarios import scenario_sentences, scenarios_text, what_scenarios_lack
+from rl.reporting.tables.scenarios import (
+    FEW_OF_EACH,
+    scenario_sentences,
+    scenarios_text,
+    what_scenarios_lack,
+)
 from rl.reporting.tables.statuses import CANNOT_TELL, NOT_MET
 from rl.reporting.verdicts.runs import verdict_of
 
@@ -53,6 +58,8 @@ def _of_the_budgets(
     if missed := _listed(phrases, rows[rows.status == NOT_MET]):
         blocked = " and ".join(sorted(set(rows.in_the_way[rows.status == NOT_MET]) - {""}))
         said.append(f"Budget not met at {missed}." + f" In the way: {blocked}." * bool(blocked))
+        if _is_capped(run):
+            said.append("A larger max_steps or max_minutes may help.")
     if undecided := _listed(phrases, rows[rows.status == CANNOT_TELL]):
         said.append(f"Cannot tell whether the budget is kept at {undecided}.")
         said.append(what_would_settle(phrases, rows[rows.status == CANNOT_TELL]))
@@ -114,16 +121,26 @@ def _remedy_for_few_episodes(
 ) -> list[str]:
     """Where a cap has left a margin so wide that it alone keeps a budget from being certified."""
     run = phrases.run
-    is_capped = run.settings.get("max_steps") or run.settings.get("max_minutes")
-    if not is_capped or run.evaluated.logged or certificate.kind == "no" or certificate.costs:
+    if not _is_capped(run) or certificate.kind == "no" or certificate.costs:
         return []
     start = certificate.corners[0]
     if not (rows.budget[rows.certified == "no"] > start.cost[0]).any():
         return []
+    least = f"behind its bound, the least certified budget is {phrases.cost(start.cost_bound)}."
+    units = run.evaluated.scenarios.units if run.evaluated.scenarios else None
+    # An exact bound's floor is set by the number of scenarios, once each has been played.
+    if units and start.episodes >= units * (1 if certificate.kind == "exact" else FEW_OF_EACH):
+        return [
+            f"With only {units:,} independent scenarios {least} List more scenarios to lower it."
+        ]
     return [
-        f"With only {start.episodes:,} episodes behind its bound, the least certified budget is "
-        f"{phrases.cost(start.cost_bound)}. Raise max_steps or max_minutes to lower it."
+        f"With only {start.episodes:,} episodes {least} Raise max_steps or max_minutes to lower it."
     ]
+
+
+def _is_capped(run: RunRecord) -> bool:
+    has_limit = run.settings.get("max_steps") or run.settings.get("max_minutes")
+    return bool(has_limit) and not run.evaluated.logged
 
 
 def _of_single_episodes(phrases: Phrases[RunRecord], certificate: Certificate) -> list[str]:

@@ -106,6 +106,14 @@ def test_a_folder_that_is_no_policy_is_named(tmp_path):
         rl.load_policy(tmp_path)
 
 
+def test_a_results_folder_opens_if_it_holds_just_one_policy(tmp_path):
+    save_policy(tmp_path / "policies/auto/seed0", gambler())
+    assert rl.load_policy(tmp_path).certificate == gambler().certificate
+    save_policy(tmp_path / "policies/auto/seed1", gambler())
+    with pytest.raises(InputError, match="not a policy folder"):
+        rl.load_policy(tmp_path)
+
+
 def test_a_mask_is_obeyed_and_missed():
     actor = uncalibrated(toy("Masked", {"where": "info"}, horizon=3)).start(0)
     assert actor.act({"x": 0}, mask=[1, 1, 0]) == 1

@@ -238,3 +238,10 @@ def test_a_constructor_that_was_left_to_luck_gets_each_episodes_seed():
 def test_bad_settings_are_refused_with_the_remedy(source, settings, words):
     with pytest.raises(ValueError, match=words):
         rl.make_env(source, settings)
+
+
+def test_an_object_that_is_not_copied_is_not_said_to_have_copies():
+    text = str(rl.check(Old(), {"env.horizon": 3, "max_steps": 3000}))
+    assert "is played itself" in text
+    assert "disturb" not in text
+    assert "sets a limit" not in text

@@ -292,3 +292,28 @@ def test_workers_give_the_same_numbers_for_a_rule_that_takes_info_and_env(monkey
     assert shared.cost.tolist() == alone.cost.tolist()
     assert alone.reward[0] == pytest.approx(2, abs=0.4)
     assert shared.reward[0] > 100  # so workers did play
+
+
+@pytest.mark.parametrize("settings", [{}, {"env.on_failure": "max_cost", "env.max_cost": 20}])
+def test_a_model_that_the_horizon_cuts_is_refused(settings):
+    env = rl.from_callback(queue, *SPACES)(calls=4)
+    for call in rl.fit, rl.check:
+        with pytest.raises(InputError, match=r"more than 3 decisions.*Raise env\.horizon"):
+            call(env, settings | {"env.horizon": 3, "workers": 1})
+    assert len(steps_of(rl.make_env(env, settings | {"env.horizon": 4}), 0)) == 4
+
+
+def test_a_cut_that_is_first_met_late_stops_the_run_too():
+    calls = [3]
+    model = rl.from_callback(lambda decide, seed: queue(decide, seed, calls[0]), *SPACES)
+    env = rl.make_env(model, {"env.horizon": 3})
+    assert len(steps_of(env, 0)) == 3
+    calls[0] = 4
+    with pytest.raises(InputError, match="the horizon cuts it"):
+        steps_of(env, 1)
+
+
+def test_a_misspelt_argument_is_not_put_down_to_a_failed_episode():
+    with pytest.raises(InputError, match="unexpected keyword") as error:
+        rl.make_env(rl.from_callback(queue, *SPACES), {"env.kwargs": {"rat": 2}})
+    assert "on_failure" not in str(error.value)

@@ -233,3 +233,33 @@ def test_the_command_line_takes_scenarios_and_their_files_count(folder, text):
     assert run.env.reset_options[1] == {"start time": 2, "file": "b.csv"}
     assert run.env.split_seed == 3
     assert {"a.csv", "b.csv"} <= {path.name for path in run.env.files()}
+
+
+class Fragile(Site):
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, np.nan if self.site == 9 else reward * self.scale, *rest
+
+    def __init__(self, site=0, scale=1.0):
+        super().__init__(site)
+        self.scale = scale
+
+
+@pytest.mark.parametrize(("place", "entry"), [(2, {"scale": np.nan}), (5, {"site": 9})])
+def test_a_scenario_that_fails_alone_is_named_and_its_company_is_not_blamed(place, entry):
+    listed = [*sites(5)]
+    listed.insert(place, entry)
+    with pytest.raises(InputError, match=f"In scenario #{place + 1} .* is NaN"):
+        examined(gym(Fragile, scenarios=tuple(listed)))
+
+
+def test_a_range_that_the_environment_ignores_is_refused():
+    assert not examined(gym(reset_ranges={"start time": (0, 5)}))[0].each
+    with pytest.raises(InputError, match=r"ignores env\.reset_ranges\.strat"):
+        examined(gym(reset_ranges={"start time": (0, 5), "strat": (0, 5)}))
+
+
+@pytest.mark.parametrize("key", ["env.scenarios", "env.reset_options"])
+def test_an_empty_list_is_refused(key):
+    with pytest.raises(InputError, match=f"{key} is empty"):
+        run_for(Site, {"env.horizon": 3, key: []}, Path("conf"))

@@ -130,3 +130,10 @@ def test_the_cache_keeps_what_the_command_line_chose(clock, capsys):
     assert "Nothing to be done" in capsys.readouterr().err
     repeated = plan_jobs([*by_id, *printed.split()])
     assert [job.stage for job in repeated.jobs.values() if not job.marker.exists()] == ["analyze"]
+
+
+@pytest.mark.slow
+def test_a_short_limit_leaves_time_to_save_an_autoencoder(clock):
+    settings = {"learner": "table", "learner.cells": "auto", "collect.exploration": "random"}
+    rl.fit(Steady, USUAL | settings | {"max_minutes": 0.5})
+    assert 15 < clock.now <= 30 - 6

@@ -31,7 +31,9 @@ def formatter(rows: pd.DataFrame, name: str, end: str = "") -> Callable[[float],
     largest = np.abs(np.fmax(mean, high)).max()
     half = np.median(np.where(np.isnan(high), largest / 10, (high - low) / 2))
     unit = max(half / 3 or largest / 1000, largest / 10_000)
-    return f"{{:z,.{max(0, -floor(log10(unit * 1.001))) if unit > 0 else 0}f}}".format
+    decimals = -floor(log10(unit * 1.001)) if unit > 0 else 0
+    is_small = 0 < np.abs(mean).max() < 10  # under a wide interval, most would read 0
+    return f"{{:z,.{max(decimals, int(is_small))}f}}".format
 
 
 def cost_title(rows: pd.DataFrame, end: str, own_name: str = "cost") -> str:

@@ -104,3 +104,15 @@ def test_a_price_of_zero_is_no_proof_where_a_failed_episode_has_a_cost():
     failing = {"env__on_failure": "max_cost", "env__max_cost": 8}
     result = fitted(max_steps=60 * HORIZON, env__prices=prices, **failing)
     assert result.policy.certified(0) == "no"
+
+
+def test_where_the_scenarios_set_the_floor_the_remedy_is_more_of_them():
+    class Site(Tap):
+        def __init__(self, site):
+            self.site = site
+
+    settings = {"env.horizon": HORIZON, "env.max_cost": 8, "budgets": [4.5], "workers": 1}
+    settings |= {"learner": "rule", "rule.function": half_open, "max_steps": 2000, "seed": 100}
+    text = str(rl.fit(Site, settings | {"env.scenarios": [{"site": i} for i in range(10)]}))
+    assert "List more scenarios to lower it." in text
+    assert "max_minutes to lower it" not in text
