@@ -34,6 +34,7 @@ class Played:
     )  # how many of a setting's are calibration's
     used: Collection[int] = ()  # the settings that meet the incumbent
     units: Units = field(default_factory=Units)
+    is_continuous: bool = False  # the task's actions
 
     def totals(self, key: Key) -> Array:
         """[episodes, 1 + costs]."""
@@ -139,8 +140,25 @@ class Played:
 
     @cached_property
     def _anywhere(self) -> Extremes:
-        here = [Extremes.of(self.totals(key)) for key in self.columns]
-        return Extremes.joined([*here, _less(self.certificate.seen, sum(self.reused.values()))])
+        here = {key: self.totals(key) for key in self.columns}
+        calibrated = _less(self.certificate.seen, sum(self.reused.values()))
+        if self.is_continuous and calibrated:
+            here |= {
+                key: _within_reach(here[key], calibrated) for key in here if key[0] == "simple"
+            }
+        return Extremes.joined([*map(Extremes.of, here.values()), calibrated])
+
+
+def _within_reach(totals: Array, seen: Extremes) -> Array:
+    """A simple policy's totals, with rewards no further out than a surprise could take others'.
+
+    It may use an actuator's whole range at every step, which no rare episode of theirs does.
+    """
+    least = seen.least[REWARD]
+    greatest = seen.greatest[REWARD]
+    surprise = max(size_of_a_surprise(least), size_of_a_surprise(greatest), greatest - least)
+    rewards = totals[:, REWARD].clip(least - surprise, greatest + surprise)
+    return np.column_stack([rewards, totals[:, COSTS]])
 
 
 def _less(seen: Extremes | None, episodes: int) -> Extremes | None:

@@ -162,7 +162,8 @@ class SimulatorEvidence(Evidence):
         check_max_cost(task, np.concatenate([totals["cost"] for totals in played.values()]))
 
         reused = {k: len(totals["steps"]) for k, totals in lineup.reused.items()}
-        compared = Played(policy.certificate, played, reused, lineup.used, units)
+        is_continuous = task.actions.continuous
+        compared = Played(policy.certificate, played, reused, lineup.used, units, is_continuous)
 
         def of_kind(kind: str) -> dict[Any, Columns]:
             return {name: totals for (its, name), totals in played.items() if its == kind}
