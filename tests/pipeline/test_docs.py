@@ -142,7 +142,7 @@ def test_the_tutorial_on_slow_simulators_goes_from_a_check_to_a_verdict():
     (_, plant), check, (_, fit), (_, use) = blocks("slow_simulators.md")
     Path("waterworks.py").write_text(plant.replace("time.sleep(0.005)", "time.sleep"))
     assert "Nothing that would keep a fit from being certified" in printed_here(*check)
-    limit = '"max_steps": 12_000, "workers": 1, "autoencoder.updates": 5'
+    limit = '"max_steps": 35_000, "workers": 1'  # what two minutes allow
     printed = execute("python", fit.replace('"max_minutes": 2', limit) + use)
     verdict = "The policy beats your rule, even when that is tuned."
     assert printed.startswith(verdict)
