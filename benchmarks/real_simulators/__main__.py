@@ -14,6 +14,7 @@ import pandas as pd
 
 from benchmarks.real_simulators.fitting import timed_fit
 from benchmarks.real_simulators.judging import judged
+from benchmarks.running import executor
 
 PACKAGES = {
     "insulin": "simglucose",
@@ -41,7 +42,9 @@ def main() -> None:
             table = pd.DataFrame([timed_fit(name, seed, given.minutes, given.workers, folder)])
         else:
             seconds = 60 * given.minutes * given.workers
-            table = judged(name, seed, folder, JUDGING_EPISODES[name], seconds)
+            arguments = name, seed, folder, JUDGING_EPISODES[name], seconds
+            with executor(1) as process:  # Grid2Op and simglucose cannot share one
+                table = process.submit(judged, *arguments).result()
         print(f"\n{name}, seed {seed}\n{table.to_string(index=False)}", flush=True)
 
 
