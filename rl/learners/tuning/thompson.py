@@ -16,7 +16,7 @@ from rl.learners.tuning.surrogate import Surrogate
 from rl.ops.bellman import COSTS, REWARD
 from rl.types import Array
 
-# Set by hand on the tasks of benchmarks/few_episodes.py.
+# Set by hand on the tasks of benchmarks/few_episodes.py, and on insulin dosing.
 SCATTERED_SHARE = 0.25  # of the rounds, which spread their candidates evenly
 MEASUREMENTS_FOR_ALL = 200  # with fewer, scattered points keep near the user's own
 LEAST_REACH = 0.25  # of each range, on either side of those

@@ -1,6 +1,7 @@
 """The lines that put one choice of budget to work. They run as they are pasted."""
 
 import json
+from keyword import iskeyword
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,7 +35,7 @@ def code_for(
     needs = {"features": run.settings["env"].get("features")}
     needs |= code_to_load(certificate, run.settings, bool(run.rendered and run.rendered.runs_code))
     given = {key: str(each).rpartition(":")[2] for key, each in needs.items() if each}
-    given = {key: name if name.isidentifier() else f"your_{key}" for key, name in given.items()}
+    given = {key: name if _can_be_imported(name) else f"your_{key}" for key, name in given.items()}
     arguments = "".join(f", {key}={name}" for key, name in given.items())
     reminder = f"  # first import your {' and '.join(given.values())}" if given else ""
     lines = [f"{arguments}){reminder}"]
@@ -74,3 +75,8 @@ def code_for(
     place = f"{POLICIES}/{run.place}"
     path = json.dumps((folder.absolute() / place).as_posix(), ensure_ascii=False)
     return Code("import rl\npolicy = rl.load_policy(", place, path, "\n".join(lines))
+
+
+def _can_be_imported(name: str) -> bool:
+    """A lambda goes by that keyword."""
+    return name.isidentifier() and not iskeyword(name)
