@@ -15,7 +15,7 @@ from rl.data.extras import info_of
 from rl.data.generators import reseed
 from rl.data.object_graph import State
 from rl.envs.copying import layers_of
-from rl.envs.gym_instance import GymOptions
+from rl.envs.gym_options import GymOptions
 from rl.envs.user_code import user_errors
 from rl.errors import InputError
 from rl.types import Array

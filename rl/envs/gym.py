@@ -22,7 +22,7 @@ from rl.data.prices import Prices, check_one_source, prices_of
 from rl.data.words import listed
 from rl.envs import user_code
 from rl.envs.base import Environment, Simulator
-from rl.envs.gym_instance import GymOptions, RewardPart
+from rl.envs.gym_options import GymOptions, RewardPart
 from rl.envs.gym_simulator import GymSimulator
 from rl.envs.gym_vector import VectorSimulator
 from rl.envs.registry import register_missing, users_entries

@@ -3,27 +3,24 @@
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
 from math import inf, isfinite
 from operator import mul
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from rl.data.copies import copied
-from rl.data.costs import Costs, plain
+from rl.data.costs import plain
 from rl.data.generators import reseed
-from rl.data.object_graph import State, state_of
+from rl.data.object_graph import State
 from rl.envs.callback import CallbackEnv
-from rl.envs.copying import layers_of
+from rl.envs.gym_options import GymOptions
 from rl.envs.old_gym import as_start, as_step, reset_takes_seed
 from rl.envs.restoring import Snapshot
-from rl.envs.reuse import ActionForm, close_env
+from rl.envs.reuse import close_env
 from rl.envs.step_functions import ByName
 from rl.envs.user_code import blamed, user_errors
 from rl.errors import InputError
-from rl.ops.seeds import stream
 from rl.supervision import INSIDE, MAY_FAIL, SEED, STEP, WAY_ON, crashed, place, where
 
 log = logging.getLogger(__name__)
@@ -35,69 +32,6 @@ IF_SEVERAL = {
 
 Outcome = tuple[float, Any, bool, bool]  # reward, cost, terminated, truncated
 Maker = Callable[..., Any]  # it takes a `seed` for the constructor, where episodes are rebuilt
-RewardPart = Literal["reward", "-reward", "cost", "-cost", "none"]
-
-
-@dataclass(frozen=True)
-class GymOptions:
-    """How to read a task off an environment. `Gym` documents each of these."""
-
-    cost: str | Callable[..., Any]
-    cost_key: str
-    max_cost: Costs | None
-    features: Callable[[Any], Any] | None
-    features_name: str | None
-    mask_key: str
-    image_size: int
-    horizon: int | None
-    continuing: bool
-    may_fail: bool  # an episode that fails ends, at a total cost of `max_cost`
-    reward_parts: tuple[RewardPart, ...] = ()
-    costs: tuple[str, ...] = ()
-    prices: tuple[float, ...] = ()
-    reward: Callable[..., Any] | None = None
-    cost_attribute: str | None = None
-    cost_persists: bool = False
-    restore: tuple[str, ...] = ()
-    rebuild: bool = False
-    reset_ranges: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
-    action_form: ActionForm = field(default_factory=ActionForm)
-    reset_options: dict[str, Any] | None = None  # unless an episode is given others
-
-    @cached_property
-    def has_cost_function(self) -> bool:
-        """Whether the user's code gives the cost. With prices, the function is ours."""
-        return callable(self.cost) and not self.prices
-
-    def drawn_options(self, seed: int) -> dict[str, float]:
-        """An episode's options from `reset_ranges`. Whole ends give whole numbers."""
-        drawn: dict[str, float] = {}
-        for name, (least, greatest) in self.reset_ranges.items():
-            rng = stream(seed, "reset option", name)
-            if isinstance(least, int) and isinstance(greatest, int):
-                drawn[name] = int(rng.integers(least, greatest, endpoint=True))
-            else:
-                drawn[name] = float(rng.uniform(least, greatest))
-        return drawn
-
-    def state_around(self, env: Any) -> State:
-        """All that an environment, its wrappers and the functions of its steps can reach."""
-        layers = reversed(list(layers_of(env)))
-        roots = {"env.features": self.features, "env.cost": self.has_cost_function and self.cost}
-        roots |= {"env.reward": self.reward}
-        named: dict[str, Any] = {}
-        for layer in layers:
-            named.setdefault(type(layer).__name__, layer)
-        return state_of(named | {"env": env} | roots)
-
-    @cached_property
-    def part_signs(self) -> tuple[list[float], list[float]]:
-        """What each entry of a vector reward adds to the reward, and to the cost if any does."""
-        rewards, costs = (
-            [{name: 1.0, f"-{name}": -1.0}.get(part, 0.0) for part in self.reward_parts]
-            for name in ("reward", "cost")
-        )
-        return rewards, costs if any(costs) else []
 
 
 class EpisodeFailure(InputError):

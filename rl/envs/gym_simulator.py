@@ -22,7 +22,8 @@ from rl.data.object_graph import State
 from rl.data.task import Task
 from rl.envs.base import Simulator, SoloStep, Step
 from rl.envs.copying import as_the_user_made, is_borrowed
-from rl.envs.gym_instance import GymOptions, Instance, Maker
+from rl.envs.gym_instance import Instance, Maker
+from rl.envs.gym_options import GymOptions
 from rl.envs.independence import Trial, begin
 from rl.envs.restoring import restorable
 from rl.envs.reuse import Stock

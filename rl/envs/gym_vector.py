@@ -17,7 +17,8 @@ from rl.data.object_graph import State
 from rl.envs.base import Simulator, SoloStep, Step
 from rl.envs.batch import Batch
 from rl.envs.batch_trial import BatchTrial
-from rl.envs.gym_instance import GymOptions, Instance
+from rl.envs.gym_instance import Instance
+from rl.envs.gym_options import GymOptions
 from rl.envs.gym_simulator import GymSimulator
 from rl.envs.independence import Trial
 from rl.envs.reuse import Stock
