@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import product
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,9 @@ SIZES, CHANCES, DOSES = (
     np.geomspace(0.02, 0.5, 8),
     np.linspace(-1.6, 0.6, 8),
 )
+OVERLOADS = np.append(np.zeros(4), np.linspace(200, 2400, 20))
+USUAL_COSTS = np.random.default_rng(0).uniform(0.7, 1.3, len(OVERLOADS))
+OVERLOAD_CHANCE = 0.04
 SKEW, DAY = 1.5, 0.7  # standard deviations on a log scale
 SIZES_OF_RUNS = "default", "frugal", "13", "30", "50"
 TRAINING_SHARE = 0.8  # of calibration's episodes, as in a small run under max_steps
@@ -65,9 +69,8 @@ class Case(NamedTuple):
     allowance: Allowance
     dearest_step: float | None = None  # where it is known, an approximate bound is eased by it
     budgets: tuple[float, ...] = ()
-    is_tuned: bool = (
-        False  # training has estimates of the settings, and the last is the user's rule
-    )
+    is_tuned: bool = False  # training has estimates, and the last setting is the user's rule
+    worst_trained: float = 0.0  # the cost of the worst episode in a long training
 
 
 def in_the_finite_task(setting: int, count: int, seed: int) -> Array:
@@ -113,6 +116,16 @@ def with_overdoses(setting: int, count: int, seed: int) -> Array:
     return np.column_stack([1300 - 40 * np.exp(-DOSES[setting]) + 50 * luck[:, 1], cost])
 
 
+def with_hidden_overloads(setting: int, count: int, seed: int) -> Array:
+    """All settings cost about the same on ordinary days. On rare ones, the richer cost far more."""
+    rng = np.random.default_rng(seed)
+    luck = rng.standard_normal((count, 3))
+    usual = 4 * np.exp(luck[:, 0] / 2) * USUAL_COSTS[setting]
+    overload = OVERLOADS[setting] * np.exp(luck[:, 1] / 2) * (ndtr(luck[:, 2]) < OVERLOAD_CHANCE)
+    return np.column_stack([10.0 * setting + 20 * luck[:, 0], usual + overload])
+
+
+HIDDEN = (4 * USUAL_COSTS + OVERLOAD_CHANCE * OVERLOADS) * np.exp(1 / 8)
 OVERDOSES = 60 * (np.exp(DOSES + DAY**2 / 2) * ndtr(DOSES / DAY + DAY) - ndtr(DOSES / DAY))
 UNBOUNDED = replace(ENV.task, max_cost=None)
 FIXED, ADAPTIVE = Allowance(EPISODES), Allowance(125_000, spend_all=False)
@@ -125,6 +138,9 @@ CASES = {
     "skewed": Case(with_skew, SIZES * np.exp(SKEW**2 / 2), UNBOUNDED, FIXED, None, (10, 30, 100)),
     "mostly free": Case(mostly_free, 30 * CHANCES * np.exp(0.5), UNBOUNDED, FIXED, None, (5, 60)),
     "overdoses": Case(with_overdoses, OVERDOSES, UNBOUNDED, FIXED, 3.0, (5, 15, 60), True),
+    "hidden overloads": Case(
+        with_hidden_overloads, HIDDEN, UNBOUNDED, FIXED, 500.0, (1, 10, 50), worst_trained=3000.0
+    ),
 }
 
 
@@ -135,16 +151,21 @@ def calibrated(case: Case, seed: int) -> tuple[Certificate, int]:
         totals = case.play(setting, count, derive(seed, round_name))
         return np.column_stack([totals, np.ones(count), np.nan * totals[:, 1:]])
 
-    samples, random = (
-        Samples(play, len(case.true_cost), case.task),
-        np.zeros(1 + case.task.cost_count),
-    )
+    def play_round(name: str, settings: list[int], counts: list[int], first: int) -> list[Array]:
+        return [
+            play(name, k, first + n, inf)[first:] for k, n in zip(settings, counts, strict=True)
+        ]
+
+    samples = Samples(play, len(case.true_cost), case.task, play_round=play_round)
+    random = np.zeros(1 + case.task.cost_count)
     samples.dearest_steps += [np.array([case.dearest_step])] if case.dearest_step else []
     sure = np.zeros(samples.settings, bool)
     budgets = [(budget,) for budget in case.budgets]
     race = Race(samples, case.allowance, np.append(random, 1), 1 - CONFIDENCE, sure, budgets)
     if case.allowance.episodes < FEW_FOR_BUDGETS:
         race = trained(replace(race, is_few=True), case, seed)
+    elif case.worst_trained:
+        samples.worst_seen = case.worst_trained
     chosen = race.run()
     return certificate_of(chosen, case.task, CONFIDENCE, Context()), chosen.episodes
 

@@ -76,7 +76,7 @@ class SimulatorEvidence(Evidence):
             dearest = list[Array]()
 
             def play_round(
-                name: str, settings: list[int], counts: list[int], steps: float = inf
+                name: str, settings: list[int], counts: list[int], first: int, steps: float = inf
             ) -> list[Array]:
                 is_kept = not name.startswith("pilot")
                 autoencoder = self.last_round.autoencoder if self.last_round and is_kept else None
@@ -84,8 +84,9 @@ class SimulatorEvidence(Evidence):
                 for k, count in zip(settings, counts, strict=True):
                     strategy = partial(at_setting, family, k)
                     predictor = partial(predictions, family, k)
+                    label = f"{name} {k} from {first}" if first else f"{name} {k}"
                     orders.append(
-                        Order(f"{name} {k}", strategy, count, autoencoder, predictor, steps)
+                        Order(label, strategy, count, autoencoder, predictor, steps, first)
                     )
                 player = replace(evaluator, units=units) if is_kept else evaluator
                 played = player.measure(orders, self._seed_of(name))
@@ -101,7 +102,7 @@ class SimulatorEvidence(Evidence):
                 ]
 
             def play(name: str, setting: int, count: int, steps: float) -> Array:
-                return play_round(name, [setting], [count], steps)[0]
+                return play_round(name, [setting], [count], 0, steps)[0]
 
             means = None
             if random:

@@ -148,7 +148,7 @@ def plan_for_few(samples: Samples, candidates: Candidates, episodes: float) -> P
     steps_left = samples.max_steps - samples.steps - (horizon - length) * len(corners) * 2
     parts = np.where(np.isin(corners, safest), start_part, 1.0)
     parts[candidates.never_costs[corners]] = FREE_PART
-    sizes = _shared_out(int(min(episodes, steps_left / length)), parts)
+    sizes = shared_out(int(min(episodes, steps_left / length)), parts)
     return Plan(corners, sizes, safest or [int(corners[0])] * samples.task.cost_count)
 
 
@@ -161,7 +161,7 @@ def _start_is_needy(samples: Samples, candidates: Candidates, episodes: float) -
     return bool((CLEAN_MARGIN * worst > WIDE_MARGIN * largest_budget * episodes).any())
 
 
-def _shared_out(episodes: int, parts: Array) -> Array:
+def shared_out(episodes: int, parts: Array) -> Array:
     """Whole numbers in about these proportions, of which none is too small for a bound."""
     sizes = np.full(len(parts), LEAST_EPISODES)
     for _ in range(episodes - sizes.sum()):

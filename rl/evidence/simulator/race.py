@@ -18,6 +18,7 @@ from rl.evidence.base import Measured
 from rl.evidence.calibration import corners as choosing
 from rl.evidence.calibration.corners import Chosen
 from rl.evidence.simulator.few_episodes import Candidates, Plan, plan_for_few
+from rl.evidence.simulator.hard_episodes import with_tried_start
 from rl.evidence.simulator.sample_sizes import NEGLIGIBLE_GAIN, Allowance, Margins, final_sizes
 from rl.evidence.simulator.samples import LEAST_EPISODES, Samples
 from rl.ops.bellman import COST, COSTS, REWARD
@@ -70,9 +71,12 @@ class Race:
             episodes_allowed = min(
                 self.allowance.episodes, self.allowance.steps / self.random_play[-1]
             )
-            settings, sizes, safest = plan_for_few(self.samples, self._candidates, episodes_allowed)
+            plan = plan_for_few(self.samples, self._candidates, episodes_allowed)
         else:
-            settings, sizes, safest = self._pilot()
+            plan = self._pilot()
+        if self.samples.is_scarce:
+            plan = with_tried_start(self.samples, self._candidates, plan, self.alpha)
+        settings, sizes, safest = plan
         # Where episodes are scarce, the probability of failing goes where they do. A setting that
         # cannot have a cost needs none of it.
         parts = sizes if self.samples.is_scarce else np.ones(len(settings))

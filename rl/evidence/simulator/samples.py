@@ -30,8 +30,9 @@ from rl.types import Array
 # each cost, its steps, and each predicted cost, which may be NaN. The settings of one round should
 # meet the same luck, which sharpens comparisons.
 Play = Callable[[str, int, int, float], Array]
-# The same for a whole round, from (round, settings, their episodes), so that workers can share it.
-PlayRound = Callable[[str, list[int], list[int]], list[Array]]
+# The same for a whole round, from (round, settings, their episodes, the number of the first), so
+# that workers can share it.
+PlayRound = Callable[[str, list[int], list[int], int], list[Array]]
 
 LAST_ROUND = "bound"  # the name of the round that gives the bounds
 LEAST_EPISODES = 2
@@ -57,7 +58,9 @@ class Samples:
     units: Units = field(default_factory=Units)  # of the last round
 
     def __post_init__(self) -> None:
-        self.signals, self.steps = 1 + self.task.cost_count, 0.0
+        self.signals = 1 + self.task.cost_count
+        self.steps = 0.0
+        self.replayed = 0
         self.totals = [np.empty((0, 2 * self.signals)) for _ in range(self.settings)]
 
     def draw(self, name: str, settings: Array, sizes: Array, later: int = 0) -> list[Array]:
@@ -67,7 +70,7 @@ class Samples:
         most_steps = (sum(counts) + later * LEAST_EPISODES) * horizon
         together = None
         if self.play_round and self.steps + most_steps <= self.max_steps:
-            together = self.play_round(name, settings.tolist(), counts)
+            together = self.play_round(name, settings.tolist(), counts, 0)
         fresh = []
         for i, k in enumerate(settings.tolist()):
             kept = (len(settings) - 1 - i + later) * LEAST_EPISODES * horizon
@@ -78,9 +81,22 @@ class Samples:
             self.steps += rows[:, self.signals].sum()
         return fresh
 
+    def replay(self, name: str, settings: Array, numbers: Array) -> Array:
+        """[settings, numbers, 1 + costs]: these episodes of an earlier round, by other settings.
+
+        They are no fair sample, so they stay out of `totals`.
+        """
+        assert self.play_round
+        once = [1] * len(settings)
+        rounds = [self.play_round(name, settings.tolist(), once, n) for n in numbers.tolist()]
+        rows = np.hstack(rounds)
+        self.replayed += len(settings) * len(numbers)
+        self.steps += rows[..., self.signals].sum()
+        return rows[..., : self.signals]
+
     @property
     def episodes(self) -> int:
-        return sum(len(totals) for totals in self.totals)
+        return self.replayed + sum(len(totals) for totals in self.totals)
 
     def costs(self, settings: Array | None = None) -> Array:
         """[episodes, costs], of these settings or of all."""
