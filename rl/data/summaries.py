@@ -125,6 +125,7 @@ class Collected:
     free_actions: tuple[int, ...] = ()  # as in a certificate
     costs_seen: CostsSeen | None = None
     rewards: Extremes | None = None  # of the total rewards alone
+    spare_steps: int = 0  # of training's allowance, which it has left to calibration
 
     @classmethod
     def of(cls, batch: Transitions, warnings: Iterable[str]) -> "Collected":

@@ -35,6 +35,7 @@ class Goal(Context):
 
     budgets: Sequence[Costs] = ()  # those that the user named, if any
     incumbent: Family | None = None  # what the user runs today, tuned
+    incumbent_worst: Costs = (0.0,)  # the costs of the worst episode in its tuning
     share: float = 1.0  # of the steps that the whole run has for training
     watcher: Callable[[Curve], None] | None = None  # sees a learning curve whenever it grows
     pacer: Pacer = field(default_factory=Pacer)  # it may end the fit's loops early

@@ -196,6 +196,12 @@ class Source:
         self.usage.wrapped.append(Collected(episodes, steps, (), steps=steps))
         self.usage.worst_costs.append(worst_cost)
 
+    def leave_the_rest(self, reason: str) -> None:
+        """Give calibration all the steps that `max_steps` has left, and tell the user why."""
+        left = self.steps_left()
+        spare = int(left) if left < inf else 0
+        self.usage.wrapped.append(Collected(0, 0, (reason,), spare_steps=spare))
+
     def experience(self, family: Family, goal: Goal) -> Experience:
         """All that was played for a family, in the simulator's own terms."""
         usage = self.usage
@@ -211,6 +217,7 @@ class Source:
             episodes=sum(each.episodes for each in records),
             transitions=sum(each.transitions for each in records),
             steps=usage.steps,
+            spare_steps=sum(each.spare_steps for each in records),
         )
         return Experience(batch, collected.with_worst(*usage.worst_costs))
 

@@ -45,8 +45,11 @@ def _pooled(call: Call, family: Family) -> Family:
     if "pool" not in call.settings:
         return family
     first, *others = call.settings["pool"]
-    members = {first: family} | {name: family_in(call, call.input(name)) for name in others}
-    return PooledFamily.of(members)
+    members = {name: family_in(call, call.input(name)) for name in others}
+    tuned = members.get(call.incumbent.name) if call.incumbent else None
+    if tuned and tuned.kind == family.kind:
+        return family  # the learner has left the incumbent as it was tuned
+    return PooledFamily.of({first: family} | members)
 
 
 if __name__ == "__main__":

@@ -8,10 +8,12 @@ from rl.data.costs import Costs
 from rl.data.risk import Risk
 from rl.data.summaries import (
     AUTOENCODER,
+    COLLECTED,
     FAMILY,
     LOGGED_SETS,
     MODELS,
     TRANSITIONS,
+    Collected,
 )
 from rl.data.task import Task
 from rl.data.transitions import read_transitions
@@ -73,6 +75,7 @@ def goal_of(call: Call, task: Task | None = None) -> Goal:
         pacer=call.pacer or Pacer(cuts),
         budgets=named_budgets(call, task),
         incumbent=tuned_incumbent(call),
+        incumbent_worst=_worst_in_tuning(call),
         share=call.settings.get("share", 1.0),
     )
 
@@ -93,6 +96,12 @@ def family_in(call: Call, made: Outputs) -> Family:
 def tuned_incumbent(call: Call) -> Family | None:
     """The family of what the user runs today, if the stage is given one."""
     return family_in(call, call.input(INCUMBENT)) if INCUMBENT in call.inputs else None
+
+
+def _worst_in_tuning(call: Call) -> Costs:
+    if INCUMBENT not in call.inputs or COLLECTED not in call.input(INCUMBENT):
+        return Goal.incumbent_worst
+    return call.input(INCUMBENT).record(COLLECTED, Collected).worst_cost
 
 
 def splits_of(call: Call) -> Splits:

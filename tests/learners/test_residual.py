@@ -14,6 +14,7 @@ from rl.data.actions import Actions
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
 from rl.families.corrected import CorrectedFamily, Scales, task_of_corrections
+from rl.learners.residual.learner import NO_CORRECTION
 from rl.learners.residual.linear import LinearCorrections
 from rl.learners.residual.simulator import CorrectedSimulator
 from rl.learners.rule.tuner import RuleTuner
@@ -114,3 +115,27 @@ def test_a_hundred_episodes_of_training_halve_the_rules_loss(folder):
             observation, reward, _, _, info = env.step(actor.act(observation, info=info))
             errors.append(-reward)
     assert np.mean(errors) < 0.25  # the rule's is 0.5
+
+
+class Spills(Pump):
+    """It counts its steps, and one step in fifty costs far more than any budget."""
+
+    steps = 0
+
+    def step(self, rate):
+        Spills.steps += 1
+        *outcome, info = super().step(rate)
+        return *outcome, info | {"cost": 500.0 * (self.np_random.random() < 0.02)}
+
+
+def scaled(observation, info, rate=0.02):
+    return np.float32([rate * info["size"]])
+
+
+@pytest.mark.slow
+def test_few_episodes_of_rare_large_costs_go_to_the_bound_and_not_to_a_correction():
+    Spills.steps = 0
+    tuned = {"rule.function": scaled, "rule.ranges": {"rate": [0.0, 0.04]}}
+    result = rl.fit(Spills, SETTINGS | tuned | {"max_steps": 1500, "render.episodes": 0})
+    assert NO_CORRECTION in str(result)
+    assert 0.9 * 1500 < Spills.steps <= 1500

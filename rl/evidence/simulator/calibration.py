@@ -143,11 +143,14 @@ def _allowance(
     data = request.data
     length = data.transitions / data.episodes
     max_steps = allowed_steps("calibration", context, task)
+    if not context.steps_given:
+        max_steps += data.spare_steps
     if request.brief and not request.episodes:
         least = LEAST_BRIEF_EPISODES * (task.horizon or length)
         max_steps = min(max_steps, max(data.steps or data.transitions, least))
     sizes = max_steps, task.cost_count, length, bool(request.budgets)
-    allowance = allowance_for(request.episodes, data.episodes, env.batched, *sizes)
+    collected = data.episodes + int(data.spare_steps / length)
+    allowance = allowance_for(request.episodes, collected, env.batched, *sizes)
     if context.episodes_given:
         allowance = replace(allowance, episodes=min(allowance.episodes, context.episodes_given))
     if task.is_free and not request.episodes:

@@ -1,6 +1,7 @@
 """Residual policy learning (Silver et al., 2018), with the correction scaled to the incumbent.
 
 take the incumbent's tuned setting for the middle budget, and see how large its actions are
+stop there if costs are rare and large, and episodes few
 tune a linear correction with a handful of parameters
 if the steps allow, also train `mppo` to correct it, and pool the two
 """
@@ -33,6 +34,11 @@ from rl.ops.seeds import derive
 from rl.rollouts.players import at_setting
 from rl.rollouts.runner import Runner
 
+NO_CORRECTION = (
+    "Your rule was tuned and not corrected. One episode can cost many times the largest budget, so "
+    "the bound needed the episodes more. A larger max_steps or max_minutes leaves room for both."
+)
+
 
 @dataclass(frozen=True)
 class ResidualTuning:
@@ -44,6 +50,8 @@ class ResidualTuning:
     least_steps_for_network: int = 20_000
     linear_share: float = 0.15  # of the episodes, beside a network
     most_linear_episodes: int = 600
+    large_cost: float = 4.0  # times the largest budget
+    least_episodes_for_rare_costs: int = 80
 
 
 @dataclass(frozen=True)
@@ -75,6 +83,10 @@ class Residual(Mppo):
 
         length = task.horizon or len(watched) / watched.episodes
         steps -= length * watched.episodes
+        source.count(0, 0, goal.incumbent_worst)  # a correction may meet the same
+        if self._would_fit_luck(goal, steps / length):
+            source.leave_the_rest(NO_CORRECTION)
+            return Fit(incumbent)
         has_network = steps >= max(
             self.shares.least_steps_for_network, length * self.shares.least_episodes_for_network
         )
@@ -104,6 +116,18 @@ class Residual(Mppo):
         network = network._replace(family=corrected(network.family))
         fit = pooled({self.name: network, f"linear {self.name}": linear})
         return fit._replace(tables=network.tables)
+
+    def _would_fit_luck(self, goal: Goal, episodes: float) -> bool:
+        """Whether so few episodes would confuse a lucky correction of a tuned rule with a safe one.
+
+        Where a single episode can cost many budgets, the bound needs them more.
+        """
+        assert goal.incumbent
+        is_tuned = len(goal.incumbent.knobs) > 1
+        if not (is_tuned and goal.budgets) or episodes >= self.shares.least_episodes_for_rare_costs:
+            return False
+        large = self.shares.large_cost * np.max(goal.budgets, axis=0)
+        return bool((np.array(goal.incumbent_worst) > large).any())
 
     def _watched(self, source: Source, goal: Goal, setting: int, steps: float) -> Transitions:
         """A few episodes of the incumbent as it is."""
