@@ -38,8 +38,8 @@ def plausible_worst(
         borrowed = np.minimum(alike, usual) * (1 + DOUBT_OF_BORROWED / count)
         if trained > max(each.max(initial=0) for each in costly):
             borrowed = np.minimum(borrowed, trained)  # bolder settings have met no worse
-    sizeable = max(np.count_nonzero(each > SIZEABLE * trained) for each in costly)
-    weight_of_calibration = max(sizeable, min(count, TRAINING_WEIGHT))
+    sizeable = max(int(np.sum(each > SIZEABLE * trained)) for each in costly)
+    weight_of_calibration: float = max(sizeable, min(count, TRAINING_WEIGHT))
     share_of_training = TRAINING_WEIGHT / (TRAINING_WEIGHT + weight_of_calibration)
 
     costly_by_median = [(float(np.median(each)), each[each > 0]) for each in costs.values()]
