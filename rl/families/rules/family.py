@@ -5,15 +5,13 @@ stored observations. Where the rule needs `info` or `env`, each of those example
 holds the observation beside them.
 """
 
-import re
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from inspect import isroutine
 from numbers import Real
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -29,7 +27,8 @@ from rl.families.base import Family, Situation
 from rl.families.rules import calling
 from rl.families.rules.agents import Agent, Predictor
 from rl.families.rules.parameters import restored
-from rl.families.rules.shared_state import shared_state_of
+from rl.families.rules.saved_state import SavedState, plain_state_of
+from rl.families.rules.shared_state import refuse_shared_state
 from rl.families.rules.signatures import (
     OBSERVATION,
     Signature,
@@ -46,12 +45,6 @@ SHORT.maxdict = 30
 SHORT.maxlist = 30
 FAILED = -2.0  # in place of a stored decision, where the rule gave none; no action has this number
 DESCRIBED = "name", "parameters", "has_own", "has_memory", "examples"  # the fields in family.json
-
-
-class _Saved(NamedTuple):
-    """A restored instance's attributes, until a step gives the `info` or `env` to make it with."""
-
-    state: Any
 
 
 @dataclass(frozen=True)
@@ -235,7 +228,7 @@ class RuleFamily(Family):
         """The rule that an episode's memory holds, which is made at its first use."""
         if not cell:
             cell.append(self._begun(setting, extras))
-        elif isinstance(cell[0], _Saved):
+        elif isinstance(cell[0], SavedState):
             cell[0] = self._resumed(setting, cell[0].state, extras)
         return cell[0]
 
@@ -266,7 +259,9 @@ class RuleFamily(Family):
     def memory_as_plain(self, memory: Array) -> list[Any]:
         """For each episode, a list with the attributes of its rule, once that has begun."""
         is_given_env = ENV in self.needs and ENV in self._signature.of_constructor
-        return [[_state_of(running, is_given_env) for running in cell] for cell in memory[:, 0]]
+        return [
+            [plain_state_of(running, is_given_env) for running in cell] for cell in memory[:, 0]
+        ]
 
     def memory_from_plain(self, plain: list[Any], knob: Array) -> Array:
         """[episodes, 1]: new instances of the rule, with those attributes."""
@@ -274,7 +269,7 @@ class RuleFamily(Family):
         for cell, states, setting in zip(memory[:, 0], plain, knob.tolist(), strict=True):
             for state in states:
                 must_wait = self.needs and self._signature.of_constructor
-                cell.append(_Saved(state) if must_wait else self._resumed(setting, state))
+                cell.append(SavedState(state) if must_wait else self._resumed(setting, state))
         return memory
 
     def check_suits(self, env: Any) -> None:
@@ -285,19 +280,8 @@ class RuleFamily(Family):
     def check_shares_no_state(self, observations: Sequence[Any]) -> None:
         """Refuse a rule whose actions in one episode depend on its calls in another."""
         for setting in self.knobs.tolist():  # a parameter may switch the state's effect off
-            self._check_setting_shares_no_state(setting, observations)
-
-    def _check_setting_shares_no_state(self, setting: int, observations: Sequence[Any]) -> None:
-        roots = {**self._keywords[setting], self.name: self.rule}
-        names = shared_state_of(roots, partial(self._episode, setting), observations)
-        if not names:
-            return
-        variable = re.split(r"[.\[]", names[0])[0].strip()
-        place = f"'{variable}'" if names[0].strip() == variable else f"'{variable}' ({names[0]})"
-        raise InputError(
-            f"The rule keeps a state in {place}, which episodes that run side by side would "
-            "share. Give a class instead, with that state in each instance."
-        )
+            roots = {**self._keywords[setting], self.name: self.rule}
+            refuse_shared_state(roots, partial(self._episode, setting), observations)
 
     def with_examples(self, episodes: Sequence[Sequence[Any]]) -> Self:
         """The family with these to know its rule by.
@@ -394,24 +378,6 @@ def needs_rule(name: str) -> str:
         f"This policy plays the rule {name}, and loading a policy runs no code. Import the rule, "
         "and call rl.load_policy(path, rule=that_rule). For a command, set rule.function."
     )
-
-
-def _state_of(running: Any, is_given_env: bool) -> Any:
-    """Its attributes, less any environment that its constructor will be given again."""
-    if isinstance(running, _Saved):
-        return running.state
-    attributes = {
-        name: value
-        for name, value in vars(calling.holder_of_state(running)).items()
-        if not (isroutine(value) or (is_given_env and hasattr(value, "unwrapped")))
-    }
-    try:
-        return to_plain(attributes)
-    except TypeError as error:
-        raise InputError(
-            f"The rule's state cannot be saved ({error}). Keep it in attributes that are numbers, "
-            "text, arrays, or lists, tuples, sets, deques and dicts of those."
-        ) from None
 
 
 def same_luck() -> AbstractContextManager[None]:

@@ -4,6 +4,7 @@ All that the rule can reach says whether to look. Only its decisions say whether
 a counter, a cache or a log is left in peace.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -17,6 +18,7 @@ from rl.data.generators import reseed, seed_global_generators
 from rl.data.object_graph import State, moved, state_of
 from rl.data.replays import Replays, is_same
 from rl.data.rows import Row
+from rl.errors import InputError
 from rl.ops.process_state import seeded_global_generators
 from rl.types import Array
 
@@ -25,6 +27,21 @@ Begin = Callable[[], Callable[[Any], Array]]  # it starts an episode, which deci
 LEAST_DECISIONS = 24
 TRIES_FOR_LUCK = 6
 SHIFTS = 1, -1, 30, -30  # of the other episode's observations, as multiples of their size
+
+
+def refuse_shared_state(
+    roots: Mapping[str, Any], begin: Begin, observations: Sequence[Any]
+) -> None:
+    """Raise an `InputError` that names the first of `shared_state_of`, if there is any."""
+    names = shared_state_of(roots, begin, observations)
+    if not names:
+        return
+    variable = re.split(r"[.\[]", names[0])[0].strip()
+    place = f"'{variable}'" if names[0].strip() == variable else f"'{variable}' ({names[0]})"
+    raise InputError(
+        f"The rule keeps a state in {place}, which episodes that run side by side would "
+        "share. Give a class instead, with that state in each instance."
+    )
 
 
 def shared_state_of(
