@@ -101,12 +101,18 @@ def judged(name: str, seed: int, folder: Path, episodes: int, cpu_seconds: float
         return totals(env, partial(rule_with, rule, trials[trial][0]), JUDGING_SEED, episodes)
 
     rows = []
+    by_mixture: dict[Any, Array] = {}  # budgets with no certificate all play the same
     with hastened(name):
         trials = tuned_trials(env, rule, glue.SETTINGS.get("rule.ranges", {}), affordable, seed)
         for budget in glue.SETTINGS["budgets"]:
             ranks = [(max(cost, budget), -reward, cost) for _, reward, cost in trials]
             best = ranks.index(min(ranks))
-            ours = totals(env, partial(policy_at, policy, budget), JUDGING_SEED, episodes)
+            lottery = policy.certificate.lottery((budget,))
+            mixture = tuple((each.setting, weight) for each, weight in lottery)
+            if mixture not in by_mixture:
+                start = partial(policy_at, policy, budget)
+                by_mixture[mixture] = totals(env, start, JUDGING_SEED, episodes)
+            ours = by_mixture[mixture]
             theirs = rule_totals(best)
             figures = {"reward": ours[:, 0], "cost": ours[:, 1]}
             figures |= {"rule's reward": theirs[:, 0], "rule's cost": theirs[:, 1]}
