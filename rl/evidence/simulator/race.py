@@ -215,6 +215,8 @@ class Race:
         """
         means = measured.mean[:, [REWARD, COST + c]]
         reward, cost = means.T
+        if self.is_few and favourite in corners:
+            cost = self._paired_costs(corners, measured, favourite, c)
         negligible = choosing.negligible_cost(means, self._least_budget(c))
         tied = np.flatnonzero(cost <= cost.min() + negligible)
         best = max(tied, key=lambda i: (corners[i] == favourite, reward[i]))
@@ -241,6 +243,20 @@ class Race:
         if episodes[:, COST + c].mean() < cost[best] - negligible:
             return rival, episodes
         return corner, None
+
+    def _paired_costs(self, corners: Array, measured: Measured, favourite: int, c: int) -> Array:
+        """[corners]: each one's cost less the `favourite`'s, on the episodes that both played.
+
+        A corner with a few episodes may otherwise look safest only because those were easy.
+        """
+        counts = np.broadcast_to(measured.episodes, len(corners)).tolist()
+        last_round = {
+            k: self.samples.totals[k][-count:, COST + c]
+            for k, count in zip(corners.tolist(), counts, strict=True)
+        }
+        theirs = last_round[favourite]
+        differences = (own[: len(theirs)] - theirs[: len(own)] for own in last_round.values())
+        return np.array([each.mean() for each in differences])
 
     def _with_unbounded(self, measured: Measured, episodes: Array) -> Measured:
         """The measurements with one more setting, for which none of the confidence is left."""

@@ -9,6 +9,7 @@ from rl.evidence.simulator import samples
 from rl.evidence.simulator.calibration import allowance_for
 from rl.evidence.simulator.few_episodes import Candidates, plan_for_few
 from rl.evidence.simulator.race import Race
+from rl.evidence.simulator.sample_sizes import Allowance
 from rl.evidence.simulator.samples import Samples
 
 HORIZON = 50
@@ -114,3 +115,20 @@ def test_a_start_that_could_barely_certify_a_budget_gets_nearly_all_the_episodes
     plan = plan_for_few(played, Candidates(UNSURE, BUDGETS, RULE, means), np.inf)
     assert plan.corners.tolist() == [3, RULE]  # and not 4, the richest that showed no cost
     assert plan.sizes.tolist() == [60, 10]
+
+
+@pytest.mark.parametrize(("start_on_easy_days", "fallback"), [(0, 0), (50, 1)])
+def test_a_fallback_is_judged_on_the_episodes_that_both_settings_played(
+    start_on_easy_days, fallback
+):
+    def play(name, setting, count, steps):
+        is_hard = np.arange(count) == 20
+        cost = [np.where(is_hard, 300, start_on_easy_days), 700 * is_hard][setting]
+        return np.column_stack(np.broadcast_arrays(setting, cost, HORIZON, np.nan))
+
+    played = Samples(play, 2, TASK, 60 * HORIZON, worst_seen=np.array([700.0]))
+    estimates = np.array([[0, 0], [1, 80.0]])
+    known = np.array([0, 0, HORIZON]), 0.05, np.zeros(2, bool), BUDGETS, 1, estimates
+    chosen = Race(played, Allowance(60), *known, is_few=True).run()
+    assert chosen.measured.mean[1, 1] == 0  # the rule's few episodes were all easy
+    assert chosen.fallbacks == (fallback,)
