@@ -59,3 +59,12 @@ def test_costs_that_are_often_nothing_tie_far_from_the_costly_points():
     estimates = Surrogate.of(points, days, costs).quantiles(np.array([[0], [0.3], [1]]))
     assert estimates[:2] == pytest.approx(0, abs=2)
     assert estimates[2] > 20
+
+
+def test_poorer_settings_are_kept_where_no_cost_has_shown():
+    def never_costs(candidates):
+        return truth(candidates) * [1, 0]
+
+    candidates, *_ = searched(SPACE, by_surrogate(20), never_costs)
+    rewards = np.sort(truth(candidates[1:])[:, 0])
+    assert rewards[2] < rewards[-1] - 0.1

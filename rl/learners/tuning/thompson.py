@@ -26,6 +26,7 @@ BUDGET_SHARES = (0.4, 0.85)  # the costs to aim at, since a margin will come on 
 CAUTION = 0.5  # standard deviations by which the final choice doubts the surrogate
 UNNAMED_TARGETS = 6  # for each cost, where no budget is named
 MOST_KEPT = 8  # for each cost
+POORER_KEPT = 3
 NEGLIGIBLE_COST = 0.005  # of its range
 
 
@@ -64,7 +65,7 @@ def thompson_search(
         points = space.points(measured)
         surrogates = [Surrogate.of(points, np.array(rounds), each) for each in np.vstack(totals).T]
         best = _best(space, distinct(measured + _near(space, best, rng)), surrogates, budgets)
-    kept = distinct(given + best)
+    kept = distinct(given + best + _poorer(space, best, distinct(measured), surrogates[REWARD]))
     return kept, np.column_stack([each.quantiles(space.points(kept)) for each in surrogates])
 
 
@@ -120,6 +121,18 @@ def _best(
     if len(places) > MOST_KEPT * len(costs):
         places = places[leading(totals[places], MOST_KEPT * len(costs), budgets)]
     return [pool[place] for place in places]
+
+
+def _poorer(space: Space, best: Candidates, pool: Candidates, reward: Surrogate) -> Candidates:
+    """A few of the pool's poorer half, if even the safest of the `best` is richer than those.
+
+    Safety then seems to have no price, which may only be because a rare cost has not yet shown.
+    """
+    rewards = reward.quantiles(space.points(pool))
+    if reward.quantiles(space.points(best)).min() <= np.median(rewards):
+        return []
+    ranks = np.linspace(0, (len(pool) - 1) // 2, POORER_KEPT).astype(int)
+    return [pool[place] for place in np.argsort(rewards)[ranks]]
 
 
 def _targets(totals: Array, budgets: Sequence[Costs]) -> Array:

@@ -136,7 +136,7 @@ class _Case:
             return self._verdict(FOR_LESS, cheaper + reasons, standing)
         if wins:
             return self._verdict(LARGER_BUDGET, reasons, standing)
-        if self._broken():
+        if self._broken() or self._both_pass_a_budget():
             return self._verdict(KEEP_WITHIN, reasons, standing)
         return self._verdict(KEEP_BETTER if standing == "worse" else KEEP, reasons, standing)
 
@@ -194,6 +194,11 @@ class _Case:
     def _broken(self) -> list[Gain]:
         """The user's budgets that the policy keeps, and the incumbent as it is does not."""
         return self.as_it_is.where("incumbent over") if not self.deciding else []
+
+    def _both_pass_a_budget(self) -> bool:
+        """Whether the incumbent is also over some budget that the policy does not keep."""
+        missed = [] if self.deciding else self.as_it_is.where("policy over")
+        return any(np.greater(each.cost, each.budget).any() for each in missed)
 
     def _on_tuned(self) -> list[str]:
         phrases = self.phrases
