@@ -42,7 +42,8 @@ def judged(ours, rules, budget, bound, trained=None, plays=None, tuned=None):
     means = np.array(tuned or [each.mean(axis=0) for each in rules])
     rule = RuleFamily(None, "rule", tuple(parameters), has_own=True, means=means)
     corner = Corner(played.baseline(("setting", 0), ""), None, 0)
-    gains = played.gains([(budget,)], Variants(rule))
+    budgets = np.atleast_1d(budget).tolist()
+    gains = played.gains([(each,) for each in budgets], Variants(rule))
     evaluated = Evaluated(
         None,
         corners=(corner,),
@@ -50,9 +51,10 @@ def judged(ours, rules, budget, bound, trained=None, plays=None, tuned=None):
         incumbent="rule",
         widest_deviation=played.widest_deviation,
     )
-    table = pd.DataFrame(ours, columns=["reward", "cost"]).assign(dial="calibrated", budget=budget)
+    table = pd.DataFrame(ours, columns=["reward", "cost"]).assign(dial="calibrated")
+    table = pd.concat([table.assign(budget=each) for each in budgets])
     rows = pd.DataFrame(frontier_rows(table, certificate, evaluated, ABOUT))
-    run = NamedRun(evaluated, {"env": {}, "budgets": [budget]})
+    run = NamedRun(evaluated, {"env": {}, "budgets": budgets})
     verdict = verdict_on_incumbent(Phrases(run, across_seeds(rows)))
     return rows.iloc[0], verdict, baselines_table(evaluated).set_index("baseline")
 
@@ -144,3 +146,9 @@ def test_a_richer_rule_is_kept_only_if_the_budget_allows_it(budget, headline, st
     _, verdict, _ = judged(episodes([4, 6], [0, 2], 200), [rule], budget, 1.5)
     assert verdict.text.startswith(headline)
     assert verdict.standing == standing
+
+
+def test_a_rule_that_the_policy_only_copies_is_not_simply_kept_where_it_is_over_budget():
+    rule = episodes([9, 11], [4, 6], 200)
+    _, verdict, _ = judged(rule, [rule], [2, 9], 5.5, plays=0)
+    assert verdict.headline == "Keep your rule where the budget allows it."
