@@ -6,6 +6,7 @@ A row is compact: a category is one number, and an image is shrunk and cut into 
 
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil, prod
@@ -63,6 +64,14 @@ class Part:
     @property
     def name(self) -> str:
         return "observation" + "".join(f"[{key!r}]" for key in self.path)
+
+    @property
+    def column_names(self) -> list[str]:
+        """As `brl export` names its columns, without its prefix for a simulator's."""
+        stem = list(map(str, self.path))
+        if not self.shape:
+            return ["_".join(stem) or "obs"]
+        return ["_".join([*stem, str(i)]) for i in range(self.columns)]
 
     @property
     def picture(self) -> tuple[int, int, int]:
@@ -219,6 +228,23 @@ class Layout:
     @property
     def width(self) -> int:
         return sum(part.columns for part in self.parts)
+
+    @property
+    def column_names(self) -> list[str]:
+        """Those of a simulator's row, in order."""
+        return [name for part in self.parts for name in part.column_names]
+
+    def columns_named(self, names: Sequence[str | int], key: str) -> Array:
+        """[width]: which columns the setting `key` lists, each by its own name or its part's."""
+        stems = ["_".join(map(str, part.path)) for part in self.parts for _ in part.column_names]
+        wanted = list(map(str, names))
+        for name in wanted:
+            if name not in (*self.column_names, *filter(None, stems)):
+                raise InputError(
+                    f"{key} lists {name!r}, which is no column of the observation. Those are: "
+                    f"{listed(self.column_names)}."
+                )
+        return np.isin(self.column_names, wanted) | np.isin(stems, wanted)
 
     def with_numbers(self, part: Part) -> "Layout":
         """The layout with one more part of numbers, after its other measured columns."""

@@ -26,6 +26,7 @@ EPISODES = "episodes.parquet"
 SUMMARY = "summary.json"
 COLLECTED = "collected.json"  # beside the transitions, which an online learner's fit writes too
 PROGRESS, SELECTION = "progress.parquet", "selection.parquet"
+MODEL_CHECKS = "model_checks.parquet"
 REFERENCE = "reference.parquet"  # held-out transitions, against which drift is judged
 STATES, LABELS = "states.safetensors", "labels.parquet"  # hidden states, and a row about each
 BOUNDED = "last_round.safetensors"  # the episodes behind a certificate's bounds

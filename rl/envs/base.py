@@ -186,6 +186,11 @@ class Source:
 @dataclass(frozen=True)
 class Environment(Source, ABC):
     @property
+    def exogenous_columns(self) -> tuple[int | str, ...] | None:
+        """The observed columns that no action affects, if the user has named them."""
+        return None
+
+    @property
     def keeps_to_prices(self) -> bool:
         """Whether no step can cost more than its action's price, where there are prices."""
         return True

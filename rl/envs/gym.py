@@ -69,6 +69,7 @@ class Gym(Environment):
     reset_ranges: dict[str, Annotated[tuple[int | float, ...], Len(2, 2)]] = field(
         default_factory=dict
     )
+    exogenous: tuple[int | str, ...] | None = None  # columns that no action affects; else found
     scenarios: tuple[Entry, ...] = ()  # each episode gets one of these sets of further `kwargs`,
     reset_options: tuple[Entry, ...] = ()  # and one of these as the options of its reset
     all_scenarios: bool = False  # they are all that there are, and not a sample
@@ -109,6 +110,10 @@ class Gym(Environment):
     @property
     def keeps_to_prices(self) -> bool:
         return self.on_failure == "stop"
+
+    @property
+    def exogenous_columns(self) -> tuple[int | str, ...] | None:
+        return self.exogenous
 
     @cached_property
     def listed_scenarios(self) -> Scenarios:
@@ -195,6 +200,8 @@ class Gym(Environment):
             simulator = VectorSimulator(first, options, stock)
         else:
             simulator = GymSimulator(first, make, options, self.copies, render, stock, is_used)
+        if self.exogenous:
+            simulator.task.layout.columns_named(self.exogenous, "env.exogenous")
         if stock.findings:
             simulator.examine(known=stock.findings)
         return simulator

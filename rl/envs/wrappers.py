@@ -115,6 +115,10 @@ class WrappedEnvironment(Environment):
     def batched(self) -> bool:  # type: ignore[override]
         return self.inner.batched
 
+    @property
+    def exogenous_columns(self) -> tuple[int | str, ...] | None:
+        return self.inner.exogenous_columns
+
     def open(self, render: bool = False) -> Simulator:
         return self.wrap(self.inner.open(render))
 

@@ -1,7 +1,7 @@
 """The policies that `mppo` learns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -81,6 +81,7 @@ class OnPolicyFamily(ByMultiplier, Family):
     multipliers: Array  # what each condition stands for, in the task's own units
     baseline: Array  # [steps, 1 + costs]
     scales: Array  # [settings, 1 + costs]
+    means: Array = field(default_factory=lambda: np.zeros(0))  # the same, if a model has any
 
     def inputs(self, rows: Array, step: Array, knob: Array | int) -> Array:
         """[n, inputs]: the features of rows, [n, width], and then their knobs' conditions."""
@@ -106,6 +107,7 @@ class OnPolicyFamily(ByMultiplier, Family):
 
     def arrays(self) -> dict[str, Array]:
         arrays = nested("actor", self.actor.weights) | nested("critic", self.critic.weights)
+        arrays |= {"means": self.means} if len(self.means) else {}
         return arrays | self.features.arrays() | {name: getattr(self, name) for name in TABLES}
 
     @classmethod
@@ -115,7 +117,8 @@ class OnPolicyFamily(ByMultiplier, Family):
             for n in ("actor", "critic")
         )
         features = WaveFeatures.load(task, arrays, description["steps"])
-        return cls(task, features, actor, critic, *(arrays[name] for name in TABLES))
+        tables = {name: arrays[name] for name in (*TABLES, "means") if name in arrays}
+        return cls(task, features, actor, critic, **tables)
 
 
 TABLES = "conditions", "multipliers", "baseline", "scales"

@@ -196,11 +196,15 @@ class Source:
         self.usage.wrapped.append(Collected(episodes, steps, (), steps=steps))
         self.usage.worst_costs.append(worst_cost)
 
-    def leave_the_rest(self, reason: str) -> None:
-        """Give calibration all the steps that `max_steps` has left, and tell the user why."""
+    def warn(self, text: str) -> None:
+        """Add a warning to the run's results."""
+        self.usage.wrapped.append(Collected(0, 0, (text,)))
+
+    def leave_the_rest(self) -> None:
+        """Give calibration all the steps that `max_steps` has left."""
         left = self.steps_left()
         spare = int(left) if left < inf else 0
-        self.usage.wrapped.append(Collected(0, 0, (reason,), spare_steps=spare))
+        self.usage.wrapped.append(Collected(0, 0, (), spare_steps=spare))
 
     def experience(self, family: Family, goal: Goal) -> Experience:
         """All that was played for a family, in the simulator's own terms."""

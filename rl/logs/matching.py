@@ -170,23 +170,15 @@ def _has_names(layout: Layout) -> bool:
     return any(isinstance(key, str) for part in layout.parts for key in part.path)
 
 
-def _names(part: Part) -> list[str]:
-    """As `brl export` names a part's columns, without its prefix for a simulator's."""
-    stem = list(map(str, part.path))
-    if not part.shape:
-        return ["_".join(stem) or "obs"]
-    return ["_".join([*stem, str(i)]) for i in range(part.columns)]
-
-
 def columns_by_name(layout: Layout, rows: Array) -> dict[str, Array]:
     """Each number or category by name, in the order of the table or of the observation."""
     columns: dict[str, Array] = {}
     for part, values in sorted(layout.split(rows).items(), key=lambda item: item[0].path):
         values = np.array(part.labels)[values] if part.labels else values
-        columns |= dict(zip(_names(part), values.reshape(len(rows), -1).T, strict=True))
+        columns |= dict(zip(part.column_names, values.reshape(len(rows), -1).T, strict=True))
     return {name: columns[name] for name in layout.names or columns}
 
 
 def _part_rows(part: Part, given: Mapping[str, Array]) -> Array:
-    values = np.column_stack([given[folded(name)] for name in _names(part)])
+    values = np.column_stack([given[folded(name)] for name in part.column_names])
     return part.rows(part.coded(values.ravel()).reshape(values.shape))

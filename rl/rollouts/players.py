@@ -17,6 +17,8 @@ from rl.families.totals import reads_total
 from rl.families.user_code import code_name, needs_of
 from rl.types import Array
 
+LONGEST_HOLD = 10.0  # the mean steps for which a `HoldingPlayer` keeps an action, at most
+
 
 class Observer(Protocol):
     """Where the user's code finds what it reads of the running episodes. A simulator is one."""
@@ -115,6 +117,31 @@ class RandomPlayer(Player):
         return self._draw(allowed, self._rng)
 
 
+class HoldingPlayer(Player):
+    """Random actions, each held for a while, which reach states that fresh draws cancel out of."""
+
+    def __init__(self, actions: Actions, episodes: int, rng: np.random.Generator) -> None:
+        self._actions = actions
+        self._rng = rng
+        self._chance_of_change = LONGEST_HOLD ** -rng.random(episodes)
+        self._held: Array | None = None
+
+    def choose(self, rows: Array, allowed: Array) -> Array:
+        chosen = self._actions.at_random(allowed, self._rng)
+        if self._held is not None:
+            holds = self._rng.random(len(rows)) > self._chance_of_change
+            if not self._actions.continuous:
+                holds &= allowed[np.arange(len(rows)), self._held]
+            chosen[holds] = self._held[holds]
+        self._held = chosen
+        return chosen
+
+    def keep(self, running: Array, cost: Array) -> None:
+        assert self._held is not None
+        self._held = self._held[running]
+        self._chance_of_change = self._chance_of_change[running]
+
+
 @dataclass
 class NoisyPlayer(Player):
     """Another player, except that each action is a random one with probability ε."""
@@ -158,6 +185,10 @@ def with_noise(strategy: Strategy, actions: Actions, epsilon: float) -> Strategy
 
 def at_random(actions: Actions) -> Strategy:
     return partial(RandomPlayer, actions=actions)
+
+
+def held_at_random(actions: Actions) -> Strategy:
+    return partial(HoldingPlayer, actions)
 
 
 def with_knobs(family: Family, knob: Array, rng: np.random.Generator) -> Player:

@@ -39,6 +39,7 @@ from rl.models.torch_defaults import torch_defaults
 from rl.models.torch_trainer import TorchTrainer
 from rl.models.training import OptimizerSettings, trainer_for
 from rl.ops.seeds import derive, stream
+from rl.rollouts.runner import Runner
 from rl.types import Array
 
 
@@ -49,8 +50,11 @@ class MppoAgent(Agent):
     _objective: Objective
     _trainer: TorchTrainer
 
-    def __init__(self, settings: MppoSettings, problem: OnlineProblem) -> None:
+    def __init__(
+        self, settings: MppoSettings, problem: OnlineProblem, imitates: bool = True
+    ) -> None:
         assert settings.steps
+        self._imitates = imitates
         self._settings = settings
         self._tuning = settings.tuning
         self._problem = problem
@@ -74,8 +78,11 @@ class MppoAgent(Agent):
         return self._steps / self._total_steps
 
     def train_until(self, until: int) -> None:
-        runner = self._problem.runner
-        while self._steps < until and (episodes := self._round_size()):
+        self.train_in(self._problem.runner, until)
+
+    def train_in(self, runner: Runner, until: int) -> None:
+        """`train_until`, in any simulator of the same task."""
+        while self._steps < until and (episodes := self._round_size(runner)):
             rng = stream(self._problem.seed, "round", self._rounds)
             seed = derive(self._problem.seed, self._rounds)
             if self._has_networks:
@@ -93,14 +100,14 @@ class MppoAgent(Agent):
     def end_at(self, steps: int) -> None:
         self._total_steps = steps
 
-    def _round_size(self) -> int:
+    def _round_size(self, runner: Runner) -> int:
         """Only episodes that could run to the horizon within the steps are begun."""
         tuning = self._tuning
         steps = min(self._settings.round_steps, self._total_steps / tuning.min_rounds)
         wanted = np.clip(round(steps / self._mean_length), *tuning.round_episodes_range)
         room = (self._total_steps - self._steps) // (self._task.horizon or self._mean_length)
         least = 0 if self._has_networks else 1
-        return int(min(self._problem.runner.evened(int(wanted)), max(room, least)))
+        return int(min(runner.evened(int(wanted)), max(room, least)))
 
     def _lesson(self, positions: Array) -> Lesson | None:
         """What to imitate at [episodes, costs] positions, while imitation lasts."""
@@ -109,7 +116,7 @@ class MppoAgent(Agent):
         imitation_steps = min(tuning.imitation_steps, tuning.imitation_share * self._total_steps)
         remaining = 1 - self._steps / imitation_steps
         is_over = remaining <= 0 and self._updates > 0
-        if not incumbent or self._problem.start or is_over:
+        if not (incumbent and self._imitates) or self._problem.start or is_over:
             return None
         teacher = Teacher(incumbent, self._statistics.usual)
         return Lesson(incumbent, teacher.settings(positions), remaining**2)

@@ -95,6 +95,10 @@ class Agent(ABC):
         """The episodes and steps so far, of an agent that stops only between episodes."""
         return None
 
+    def chosen(self) -> dict[str, object]:
+        """What it took from the data, for the report."""
+        return {}
+
     def tables(self) -> dict[str, Columns]:
         """Further tables for the report, by the name of their file."""
         return {}

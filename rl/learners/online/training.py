@@ -96,7 +96,7 @@ def train(learner: Trainable, problem: OnlineProblem) -> OnlineFit:
         agent.load_parameters(curve.best)
         family = agent.family()
         assert family
-        chosen = {"steps_kept": float(curve.kept["steps"])}
+        chosen = {"steps_kept": float(curve.kept["steps"])} | agent.chosen()
         tables = {summaries.PROGRESS: curve.progress()} | agent.tables()
         fit = Fit(family, curve.training(), chosen, tables=tables)
         played = agent.played()

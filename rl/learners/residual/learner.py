@@ -85,7 +85,8 @@ class Residual(Mppo):
         steps -= length * watched.episodes
         source.count(0, 0, goal.incumbent_worst)  # a correction may meet the same
         if self._would_fit_luck(goal, steps / length):
-            source.leave_the_rest(NO_CORRECTION)
+            source.warn(NO_CORRECTION)
+            source.leave_the_rest()
             return Fit(incumbent)
         has_network = steps >= max(
             self.shares.least_steps_for_network, length * self.shares.least_episodes_for_network

@@ -1,0 +1,52 @@
+"""Testing a model on real episodes that it has not seen."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rl.data.transitions import Transitions, concatenate
+from rl.learners.mbppo.imagination import Imagination
+from rl.models.dynamics.model import DynamicsModel
+from rl.ops.seeds import derive
+from rl.rollouts.players import Strategy
+from rl.rollouts.runner import Runner, whole
+from rl.types import Array
+
+IMAGINED_EPISODES = 64  # for each member, or else one for each real episode
+
+
+class Check(NamedTuple):
+    """One policy's mean totals. Each is [1 + costs]."""
+
+    real: Array
+    predicted: Array
+    standard_error: Array  # of their difference
+    deviation: Array  # of a real episode's total
+
+
+def checked(model: DynamicsModel, strategy: Strategy, real: Transitions, seed: int) -> Check:
+    """The model plays the strategy from the same starts, with the same exogenous columns."""
+    repeats = max(1, IMAGINED_EPISODES // real.episodes)
+    predictions = []
+    for member in range(model.members):
+        runner = Runner.on(Imagination(model, real, member).open())
+        batches = runner.play(strategy, repeats * real.episodes, derive(seed, member), whole)
+        imagined = concatenate(batches)
+        predictions += np.split(imagined.totals(imagined.signals), repeats)
+    predicted = np.mean(predictions, axis=0)
+    totals = real.totals(real.signals)
+    standard_error = (totals - predicted).std(axis=0) / np.sqrt(max(1, real.episodes - 1))
+    return Check(totals.mean(axis=0), predicted.mean(axis=0), standard_error, totals.std(axis=0))
+
+
+def relative_error(checks: Sequence[Check]) -> float:
+    """The model's error beyond luck, in the reward or the cost where it is largest.
+
+    Its unit is the spread of the real totals, within the policies and between them.
+    """
+    real, predicted, standard_error, deviation = map(np.array, zip(*checks, strict=True))
+    squared_error = (np.square(real - predicted) - np.square(standard_error)).mean(axis=0).clip(0)
+    variance = real.var(axis=0) + np.square(deviation).mean(axis=0)
+    variance = np.where(variance > 0, variance, np.square(real).mean(axis=0))
+    return float(np.sqrt(squared_error / np.where(variance > 0, variance, np.inf)).max())

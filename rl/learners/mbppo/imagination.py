@@ -1,0 +1,104 @@
+"""A learned model as a batched simulator, whose episodes each replay a real one's luck."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rl.data.transitions import Transitions
+from rl.envs.base import Environment, Simulator, Step
+from rl.models.dynamics.inputs import blank_history, extended
+from rl.models.dynamics.model import DynamicsModel, Luck
+from rl.types import Array
+
+LONGER_THAN_SEEN = 2  # without a horizon, episodes are cut at so many times the longest real one
+
+
+@dataclass(frozen=True)
+class Imagination(Environment):
+    """An episode takes its start, its exogenous columns and its noise from one real episode."""
+
+    model: DynamicsModel
+    replayed: Transitions | None = None  # in turn; by default, the model's own at random
+    member: int | None = None  # by default, each batch of episodes draws one
+    is_expected: bool = False  # rewards and costs have no noise, which would only slow learning
+
+    def open(self, render: bool = False) -> Simulator:
+        return ImaginedSimulator(self)
+
+
+class ImaginedSimulator(Simulator):
+    capacity = 1024  # keeps a network's layers in the processor's cache
+
+    def __init__(self, env: Imagination) -> None:
+        self._env = env
+        self._model = model = env.model
+        self.task = model.batch.task
+        self._real = real = env.replayed or model.batch
+        self._first_rows = np.flatnonzero(real.step == 0)
+        self._following_rows = _following_rows(real)
+        self._replayed_inputs = model.inputs.of_next_observations(real)[:, model.replayed_inputs]
+        self._last_step = self.task.horizon or LONGER_THAN_SEEN * model.batch.longest
+        self._first_number = 0
+
+    def assign(self, numbers: range, seeds: Sequence[int]) -> None:
+        self._first_number = numbers.start
+
+    def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        env, model = self._env, self._model
+        if env.replayed is None:
+            self._real_rows = rng.choice(self._first_rows, episodes)
+        else:
+            numbers = self._first_number + np.arange(episodes)
+            self._real_rows = self._first_rows[numbers % len(self._first_rows)]
+        # A real episode's own noise keeps any link between it and the exogenous columns.
+        noisy_rows = self._real_rows
+        if self._real is not model.batch:
+            noisy_rows = rng.choice(np.flatnonzero(model.batch.step == 0), episodes)
+        member = int(rng.integers(model.members)) if env.member is None else env.member
+        self._luck = Luck(member, noisy_rows, rng)
+        self._step = 0
+        self._rows = self._real.observation[self._real_rows].astype(np.float32)
+        self._features = model.inputs.features(self._rows, np.zeros(episodes, int))
+        width = self._features.shape[1] + len(self.task.actions)
+        self._history = blank_history(episodes, width * model.has_history)
+        return self._rows, self._real.allowed[self._real_rows]
+
+    def step(self, actions: Array) -> Step:
+        model, luck = self._model, self._luck
+        self._step += 1
+        now = np.concatenate([self._features, model.inputs.of_actions(actions)], axis=1)
+        rows = self._real.next_observation[self._real_rows].astype(np.float32, copy=False)
+        inputs = [now, self._history, self._replayed_inputs[self._real_rows]]
+        model.fill_in(rows, self._rows, np.concatenate(inputs, axis=1), luck)
+        features = model.inputs.features(rows, np.full(len(rows), self._step))
+        inputs[-1] = features[:, : self.task.layout.inputs]
+        outcome = model.outcome_of(np.concatenate(inputs, axis=1), luck)
+
+        is_last = self._step == self._last_step
+        ends_all = is_last and self._step == self.task.horizon and not self.task.continuing
+        over = outcome.ended | is_last
+        running = ~over if over.any() else slice(None)
+        if model.has_history:
+            self._history = extended(self._history, now)
+        self._history = self._history[running]
+        self._rows = rows[running]
+        self._features = features[running]
+        self._real_rows = self._following_rows[self._real_rows[running]]
+        self._luck = Luck(luck.member, (luck.rows[running] + 1) % len(model.batch), luck.rng)
+
+        signals = outcome.expected_signals if self._env.is_expected else outcome.signals
+        ended = outcome.ended | ends_all
+        return Step(rows, outcome.allowed, signals[:, 0], signals[:, 1:], ended, over)
+
+
+def _following_rows(real: Transitions) -> Array:
+    """[n]: the row to replay after each. One that ended leads into the next episode that went on.
+
+    Where none did, it repeats.
+    """
+    following = np.arange(len(real)) + 1
+    for row in np.flatnonzero(real.last):
+        later = np.flatnonzero(real.step == real.step[row] + 1)
+        following[row] = later[later.searchsorted(row) % len(later)] if len(later) else row
+    return following

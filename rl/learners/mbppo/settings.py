@@ -1,0 +1,90 @@
+"""The settings of `mbppo`."""
+
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Annotated, ClassVar, Literal, Self
+
+import numpy as np
+from annotated_types import Ge, Le
+
+from rl.data.defaults import is_default
+from rl.data.task import Task
+from rl.learners.goal import Goal
+from rl.learners.mppo.learner import Mppo
+from rl.learners.mppo.settings import usual_steps
+from rl.types import Count, Positive
+
+
+@dataclass(frozen=True)
+class MbppoTuning:
+    """These were set by hand on the tasks of benchmarks/learned_model.py."""
+
+    usual_episodes: int = 500  # real ones, within the next range of steps
+    steps_range: tuple[int, int] = (40_000, 100_000)
+    capped_share: float = 0.4  # of what `max_steps` has for training; the rest goes to the bound
+    imagined_for_each_step: int = 150  # at most
+    imagined_factor: float = 5.0  # on the usual steps of `mppo`
+    # The share of the imagined steps that is done after each round. Early models are poor.
+    rounds: tuple[float, ...] = (0.06, 0.16, 0.32, 0.52, 0.76, 1.0)
+    imagined_episodes: int = 48  # side by side, at least
+
+    members: int = 3
+    updates: int = 2000  # of each network, in the last round
+    widths: tuple[int, int] = (64, 192)  # two units for each input, within these
+
+    tested_settings: int = 5  # in a round
+    twins: int = 2  # pairs of episodes with one seed, in a round
+    epsilon: float = 0.05  # the share of random actions in real episodes
+    incumbent_epsilon: float = 0.1
+    estimate_episodes: int = 256  # imagined, for each setting
+
+    # The greatest `relative_error` of a trusted model. It is stricter where real steps are free.
+    tolerance: float = 0.25
+    tolerance_under_a_cap: float = 0.5
+
+    seconds_for_a_step: float = 1e-5  # an imagined one
+    seconds_for_models: float = 15.0
+
+
+@dataclass(frozen=True)
+class MbppoSettings(Mppo):
+    """`steps` counts real steps. The other keys of `mppo` apply to its training in the model."""
+
+    model_tuning: ClassVar[MbppoTuning] = MbppoTuning()
+
+    imagined_steps: Count | None = None
+    # The learner that takes the remaining real steps, if the model fails its test.
+    fallback: Literal["mppo", "mftq", "msac", "none"] = "mppo"
+    evaluations: Annotated[int, Ge(1), Le(1000)] = 6
+    learning_rate: Positive = 3e-3
+    round_steps: Annotated[int, Ge(1), Le(1_000_000)] = 8192
+    n_epochs: Annotated[int, Ge(1), Le(100)] = 2
+    batch_size: Annotated[int, Ge(2), Le(65_536)] = 1024
+
+    def wanted_steps(self, task: Task) -> int:
+        tuning = self.model_tuning
+        length = task.horizon or self.tuning.assumed_horizon
+        usual = np.clip(tuning.usual_episodes * length, *tuning.steps_range)
+        return self.steps or int(max(usual, 3 * len(tuning.rounds) * length))
+
+    def sized(self, task: Task, goal: Goal) -> Self:
+        tuning = self.model_tuning
+        if is_default(self, "steps") and goal.allowed_steps(task) < inf:
+            goal = replace(goal, share=tuning.capped_share * goal.share)
+        sized = super().sized(task, goal)
+        assert sized.steps
+        most = tuning.imagined_for_each_step * sized.steps
+        usual = int(min(most, tuning.imagined_factor * usual_steps(task)))
+        return replace(sized, imagined_steps=self.imagined_steps or usual)
+
+    def briefly(self, share: float, least_steps: int = 2) -> Self:
+        imagined_steps = self.imagined_steps and max(1, int(share * self.imagined_steps))
+        return replace(super().briefly(share, least_steps), imagined_steps=imagined_steps)
+
+    def rows_kept(self) -> int:
+        return self.steps or self.model_tuning.steps_range[1]
+
+    def seconds_needed(self, actions: int) -> float:
+        tuning = self.model_tuning
+        models = tuning.seconds_for_models * min(1, self.rows_kept() / tuning.steps_range[0])
+        return models + tuning.seconds_for_a_step * (self.imagined_steps or 0)

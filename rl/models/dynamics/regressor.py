@@ -1,0 +1,181 @@
+"""An ensemble that predicts the mean and the spread of bounded numbers.
+
+A mean is a linear function, plus a network's correction, clamped to the numbers' range. The linear
+part is exact where a quantity only adds up, and the clamp is exact where it saturates.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from rl.models.network import Network
+from rl.models.training import make_mlp
+from rl.types import Array
+
+# Set by hand on the tasks of benchmarks/learned_model.py.
+BATCH_SIZE = 256
+LEARNING_RATE = 6e-3
+MOST_EPOCHS = 30
+LOG_DEVIATIONS = (-3.5, 3.0)  # in units of the linear part's error
+DEVIATION_WEIGHT = 0.1  # in the loss, beside the mean's
+LARGEST_SQUARE = 30.0  # of a standardised error, in the gradient of a deviation
+LEAST_VARIANCE = 0.02  # of a direction among the inputs, below which whitening stretches no more
+RIDGE = 1e-6
+ROWS_FOR_LINEAR = 10_000
+AT_A_BOUND = 0.005  # an extreme value that so many of the rows share is taken for a bound
+BEYOND_SEEN = 0.1  # any other lies this share of the range further out
+EXACT = 1e-4  # a smaller error, as a share of the range, needs no network
+QUIET = 0.1  # of the usual deviation; such a row's residual says nothing of the noise
+
+
+class Examples(NamedTuple):
+    """What to learn from, with a row for each step."""
+
+    inputs: Array  # [n, inputs], of about unit size
+    targets: Array  # [n, outputs]
+    offsets: Array  # [n, outputs]: the change from these is what is learned
+
+    def take(self, rows: Array | slice) -> "Examples":
+        return Examples(*(each[rows] for each in self))
+
+
+class Size(NamedTuple):
+    """How large an ensemble is, and how it trains."""
+
+    members: int
+    updates: int  # of each
+    width: int
+    device: str = "cpu"
+
+
+@dataclass(frozen=True)
+class Regressor:
+    """All but `linear` and `networks` are [outputs]."""
+
+    linear: Array  # [inputs, outputs]
+    intercept: Array
+    scale: Array  # of the linear part's error, which is the networks' unit
+    low: Array
+    high: Array
+    networks: tuple[Network, ...] = ()  # each gives the corrections, and then the log deviations
+
+    @classmethod
+    def fit(cls, examples: Examples, size: Size, rng: np.random.Generator) -> Self:
+        inputs, targets, offsets = examples
+        low, high = _bounds(targets)
+        linear, intercept = _linear_part(examples, low, high)
+        base = offsets + inputs @ linear + intercept
+        scale = np.sqrt(np.square(base.clip(low, high) - targets).mean(axis=0))
+        scale[scale <= EXACT * (high - low)] = 0
+        if not scale.any():
+            return cls(linear, intercept, scale, low, high)
+
+        is_learned = scale > 0
+        units = np.where(is_learned, scale, 1)
+        wanted = [(each - base) / units * is_learned for each in (targets, low, high)]
+        whitening = _whitening(inputs)
+        centre = inputs.mean(axis=0)
+        whitened = (inputs - centre) @ whitening
+        trained = (_trained(whitened, np.stack(wanted, 1), size, rng) for _ in range(size.members))
+        networks = tuple(_for_plain_inputs(each, centre, whitening) for each in trained)
+        return cls(linear, intercept, scale, low, high, networks)
+
+    def predict(self, inputs: Array, offsets: Array | float, member: int) -> tuple[Array, Array]:
+        """One member's [n, outputs] means and standard deviations."""
+        mean = inputs @ self.linear + self.intercept + offsets
+        if not self.networks:
+            return self.clamped(mean), np.zeros_like(mean)
+        outputs = self.networks[member](inputs)
+        count = len(self.scale)
+        mean += self.scale * outputs[:, :count]
+        log_deviation = np.minimum(outputs[:, count:], LOG_DEVIATIONS[1])
+        return self.clamped(mean), self.scale * np.exp(np.maximum(log_deviation, LOG_DEVIATIONS[0]))
+
+    def clamped(self, values: Array) -> Array:
+        return np.minimum(np.maximum(values, self.low), self.high)
+
+    def residuals(self, examples: Examples, member: int, rng: np.random.Generator) -> Array:
+        """[n, outputs]: each row's error in standard deviations, which keeps the noise's tails."""
+        mean, deviation = self.predict(examples.inputs, examples.offsets, member)
+        residuals = (examples.targets - mean) / np.where(deviation > 0, deviation, np.inf)
+        is_quiet = deviation < QUIET * np.sqrt(np.square(deviation).mean(axis=0))
+        for column, quiet in zip(residuals.T, is_quiet.T, strict=True):
+            column[quiet] = rng.choice(column[~quiet], quiet.sum())
+        return residuals
+
+
+def _bounds(targets: Array) -> tuple[Array, Array]:
+    """[outputs] each: the least and the greatest value to predict."""
+    ends = np.array([targets.min(axis=0), targets.max(axis=0)])
+    is_shared = np.array([(targets == end).sum(axis=0) for end in ends])
+    is_bound = is_shared > max(1, AT_A_BOUND * len(targets))
+    is_bound |= ((targets == 0) | (targets == 1)).all(axis=0)
+    beyond = BEYOND_SEEN * np.ptp(ends, axis=0) * ~is_bound
+    return ends[0] - beyond[0], ends[1] + beyond[1]
+
+
+def _linear_part(examples: Examples, low: Array, high: Array) -> tuple[Array, Array]:
+    """Ridge regression's weights and intercepts.
+
+    An output that saturates is fitted on its other rows alone, if that is better on them all.
+    """
+    inputs, targets, offsets = examples.take(np.s_[:: len(examples.inputs) // ROWS_FOR_LINEAR + 1])
+    design = np.column_stack([inputs, np.ones(len(inputs))]).astype(float)
+    changes = targets - offsets
+
+    def solved(rows: Array, wanted: Array) -> Array:
+        gram = rows.T @ rows + RIDGE * len(rows) * np.eye(rows.shape[1])
+        return np.linalg.solve(gram, rows.T @ wanted)
+
+    weights = solved(design, changes)
+    is_inside = (targets > low) & (targets < high)
+    counts = is_inside.sum(axis=0)
+    for i in np.flatnonzero((counts < len(design)) & (counts > 5 * design.shape[1])):
+        inside = is_inside[:, i]
+        both = np.column_stack([weights[:, i], solved(design[inside], changes[inside, i])])
+        predicted = (offsets[:, [i]] + design @ both).clip(low[i], high[i])
+        weights[:, i] = both[:, np.square(predicted - targets[:, [i]]).sum(axis=0).argmin()]
+    return weights[:-1].astype(np.float32), weights[-1].astype(np.float32)
+
+
+def _whitening(inputs: Array) -> Array:
+    """[inputs, inputs]. It shows a network the small differences between similar inputs."""
+    variances, directions = np.linalg.eigh(np.cov(inputs, rowvar=False, bias=True))
+    whitening = directions / np.sqrt(variances + LEAST_VARIANCE) @ directions.T
+    return np.asarray(whitening, np.float32)
+
+
+def _trained(inputs: Array, wanted: Array, size: Size, rng: np.random.Generator) -> Network:
+    """`wanted` is [n, 3, outputs]: the corrections that reach the target, and the two bounds."""
+    count = wanted.shape[2]
+    mlp = make_mlp((inputs.shape[1], size.width, size.width, 2 * count), size.device, rng)
+    updates = min(size.updates, MOST_EPOCHS * len(inputs) // BATCH_SIZE + 1)
+    for update, rows in enumerate(rng.integers(len(inputs), size=(updates, BATCH_SIZE))):
+        forward_pass = mlp.forward(inputs[rows])
+        mlp.backward(forward_pass, loss_gradient(forward_pass.outputs, wanted[rows]) / BATCH_SIZE)
+        mlp.step(LEARNING_RATE * (1 - update / updates))
+    return mlp.network()
+
+
+def loss_gradient(outputs: Array, wanted: Array) -> Array:
+    """[n, 2 * outputs]: that of a Gaussian's negative log-likelihood, with two changes.
+
+    A mean's error passes through the clamp, so that the clamped mean is unbiased. It is divided by
+    the deviation and not its square, so that noisy rows are still learned (Seitzer et al., 2022).
+    """
+    target, low, high = wanted.transpose(1, 0, 2)
+    count = target.shape[1]
+    log_deviation = outputs[:, count:]
+    least, greatest = LOG_DEVIATIONS
+    clamped_log = np.minimum(np.maximum(log_deviation, least), greatest)
+    error = (np.minimum(np.maximum(outputs[:, :count], low), high) - target) / np.exp(clamped_log)
+    by_deviation = 1 - np.minimum(error * error, LARGEST_SQUARE) + log_deviation - clamped_log
+    return np.concatenate([error, DEVIATION_WEIGHT * by_deviation], axis=1)
+
+
+def _for_plain_inputs(network: Network, centre: Array, whitening: Array) -> Network:
+    """The network with the whitening folded into its first layer."""
+    weight = whitening @ network.weights["dense0.weight"]
+    bias = network.weights["dense0.bias"] - centre @ weight
+    return Network(network.shape, {**network.weights, "dense0.weight": weight, "dense0.bias": bias})
