@@ -127,6 +127,7 @@ class Collected:
     costs_seen: CostsSeen | None = None
     rewards: Extremes | None = None  # of the total rewards alone
     spare_steps: int = 0  # of training's allowance, which it has left to calibration
+    is_modelled: bool = False  # a model that passed its test has measured the settings
 
     @classmethod
     def of(cls, batch: Transitions, warnings: Iterable[str]) -> "Collected":

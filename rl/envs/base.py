@@ -60,6 +60,7 @@ class Simulator(ABC):
     capacity: int  # how many episodes to run at once
     steps_idle_copies: bool = False  # those that play no episode, whose steps nothing counts
     seeds_each_episode: bool = False  # it heeds `assign`, so a batch may be cut anywhere
+    is_model: bool = False  # of another simulator, whose pace its own says nothing of
     has_failed: bool = False  # the first episode ended in a failure that counts at the most cost
     failures: int = 0  # how many episodes have ended so
     scenarios: Scenarios | None = None  # those that its episodes play, if the user listed any

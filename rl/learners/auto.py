@@ -3,6 +3,8 @@
 `candidates` is the only place that chooses. Learners of a batch need few steps, and find rare
 rewards. Their fitted values blur over long episodes, where `mppo` does better. The length of an
 episode only hints at which is best, so the one that is less likely to win also trains, briefly.
+Where a model of the simulator is likely to be right, `mbppo` goes first, and one of those takes
+over only if the model fails its test.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,6 +26,7 @@ from rl.learners.declarations import Takes, Uses, needs_of, needs_where
 from rl.learners.exploration.rounds import Collect
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.goal import Goal
+from rl.learners.mbppo.learner import Mbppo
 from rl.learners.mppo.learner import Mppo
 from rl.learners.mppo.settings import usual_steps
 from rl.learners.pooling import pooled
@@ -49,6 +52,8 @@ class AutoTuning:
     distinct_share: float = 0.8  # of the observations, where they seldom repeat
     dense_share: float = 0.25  # of the steps, whose reward is not the commonest
     least_steps_for_mppo: int = 1_000_000  # of `max_steps`
+    least_steps_for_a_model: int = 20_000  # likewise
+    most_inputs_for_a_model: int = 50  # of an observation
     brief_share: float = 0.1  # of `mppo`'s usual steps, for the learner that is less likely to win
     brief_rounds: int = 3
     brief_updates: int = 3000
@@ -68,7 +73,7 @@ class Outline:
     max_steps: float | None = None
     has_incumbent: bool = False
     has_batch_settings: bool = False  # the user changed a key that only learners of a batch read
-    has_learner_settings: bool = False  # or any key under `learner.`
+    has_learner_settings: bool = False  # or any key under `learner.`, but for those of the model
     trains_further: bool = False  # the user gave a saved run to start from
     play_at_random: Callable[[int], Sequence[Transitions]] | None = None  # so many episodes
 
@@ -101,8 +106,12 @@ def candidates(outline: Outline) -> list[Candidate]:
         may_correct = outline.has_incumbent and not outline.has_batch_settings
         if may_correct and not (outline.trains_further or Residual.lacks(outline.needs)):
             return [Candidate(Residual())]
+        takes_msac = not Msac.lacks(outline.needs)
+        is_capped = outline.max_steps is not None
+        if is_capped and _suits_a_model(outline) and _has_dense_reward(_varied_episodes(outline)):
+            return [Candidate(Mbppo(fallback="msac" if takes_msac else "mppo"))]
         can_imitate = outline.has_incumbent and may_use_mppo
-        return [Candidate(Mppo() if can_imitate or Msac.lacks(outline.needs) else Msac())]
+        return [Candidate(Msac() if takes_msac and not can_imitate else Mppo())]
 
     from_batch = [
         Candidate(Table(cells="auto"), only_if=Table.is_trusted),
@@ -110,15 +119,31 @@ def candidates(outline: Outline) -> list[Candidate]:
         Candidate(Constant()),
     ]
     from_batch = [each for each in from_batch if not each.learner.lacks(outline.needs)]
-    episodes = _varied_episodes(outline) if may_use_mppo else []
+    may_use_model = _suits_a_model(outline)
+    episodes = _varied_episodes(outline) if may_use_mppo or may_use_model else []
     if not episodes:
         return from_batch
 
     is_long = np.mean([len(episode) for episode in episodes]) >= TUNING.long_episode
+    if may_use_model and _has_dense_reward(episodes):
+        return [Candidate(Mbppo(fallback="mppo" if is_long and may_use_mppo else "mftq"))]
+    if not may_use_mppo:
+        return from_batch
     may_add = outline.max_steps is None and not outline.has_learner_settings
     if is_long and _has_dense_reward(episodes):
         return [Candidate(Mppo()), _brief_mftq(task)] if may_add else [Candidate(Mppo())]
     return [*from_batch, _brief_mppo(task)] if may_add else from_batch
+
+
+def _suits_a_model(outline: Outline) -> bool:
+    """Whether `mbppo` may be tried, going by the settings and the spaces."""
+    is_set_for_another = outline.has_batch_settings or outline.has_learner_settings
+    if not outline.may_interact or is_set_for_another or Mbppo.lacks(outline.needs):
+        return False
+    has_steps = outline.max_steps is None or outline.max_steps >= TUNING.least_steps_for_a_model
+    is_small = outline.task.layout.inputs <= TUNING.most_inputs_for_a_model
+    # Past a limit another policy plays, which a model of the steps does not see.
+    return has_steps and is_small and Takes.LIMIT not in outline.needs
 
 
 def _needs_a_network(problem: Problem) -> bool:
@@ -132,10 +157,10 @@ def _varied_episodes(outline: Outline) -> Sequence[Transitions]:
     """Random episodes, or none if they are short or often repeat a state."""
     task = outline.task
     is_short = task.horizon is not None and task.horizon < TUNING.medium_episode
-    is_dear = TUNING.random_episodes * (task.horizon or 0) > steps_to_try(outline.max_steps)
-    if is_short or is_dear or not task.layout.measured or not outline.play_at_random:
+    affordable = steps_to_try(outline.max_steps) / (task.horizon or 1)
+    if is_short or affordable < 1 or not task.layout.measured or not outline.play_at_random:
         return []
-    episodes = outline.play_at_random(TUNING.random_episodes)
+    episodes = outline.play_at_random(int(min(TUNING.random_episodes, affordable)))
     rows = np.vstack([episode.observation for episode in episodes])
     if len(rows) < TUNING.medium_episode * len(episodes):
         return []
@@ -145,11 +170,13 @@ def _varied_episodes(outline: Outline) -> Sequence[Transitions]:
 
 def _has_dense_reward(episodes: Sequence[Transitions]) -> bool:
     """Whether most of these episodes differ in their return, or many of their steps in reward."""
+    if not episodes:
+        return False
     returns = {episode.reward.sum() for episode in episodes}
     rewards = np.concatenate([episode.reward for episode in episodes])
     _, counts = np.unique(rewards, return_counts=True)
     unusual_share = 1 - counts.max() / len(rewards)
-    return len(returns) > len(episodes) / 2 or bool(unusual_share >= TUNING.dense_share)
+    return len(returns) > max(1, len(episodes) / 2) or bool(unusual_share >= TUNING.dense_share)
 
 
 def _brief_mppo(task: Task) -> Candidate:

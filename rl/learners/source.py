@@ -206,6 +206,10 @@ class Source:
         spare = int(left) if left < inf else 0
         self.usage.wrapped.append(Collected(0, 0, (), spare_steps=spare))
 
+    def vouch_for_estimates(self) -> None:
+        """Tell calibration that a tested model gave the family's `means`, so it needs no pilot."""
+        self.usage.wrapped.append(Collected(0, 0, (), is_modelled=True))
+
     def experience(self, family: Family, goal: Goal) -> Experience:
         """All that was played for a family, in the simulator's own terms."""
         usage = self.usage
@@ -222,6 +226,7 @@ class Source:
             transitions=sum(each.transitions for each in records),
             steps=usage.steps,
             spare_steps=sum(each.spare_steps for each in records),
+            is_modelled=any(each.is_modelled for each in records),
         )
         return Experience(batch, collected.with_worst(*usage.worst_costs))
 

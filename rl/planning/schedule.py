@@ -149,6 +149,7 @@ class Schedule:
         else:
             each_step = UPDATES_SHARE * self._step_seconds if self._is_slow else inf
             lighter = updates.for_each_step(run, self._task, each_step)
+            self.chosen |= updates.for_imagination(run, self._task, MOST_FITTING_SHARE * seconds)
             fitting = 0.0
             playing = seconds
             pace = pace if run.learner.plays_in_workers else self._step_seconds

@@ -8,6 +8,7 @@ from rl.planning.config.runs import Run
 # Tried in turn: a share of the default updates, and the most rounds of exploring.
 LIGHTER = ((1, 1000), (0.7, 7), (0.5, 5), (0.25, 4), (0.12, 4), (0.05, 3), (0.02, 3))
 LEAST_UPDATE_RATE = 0.25  # of an online learner's default
+LEAST_IMAGINED_SHARE = 0.02
 
 
 class Updates(NamedTuple):
@@ -39,6 +40,18 @@ def for_each_step(run: Run, task: Task, seconds: float) -> Updates:
         return Updates({}, usual)
     share = max(LEAST_UPDATE_RATE, seconds / usual)
     return Updates({key: round(share * learner.updates_per_step, 3)}, share * usual)
+
+
+def for_imagination(run: Run, task: Task, seconds: float) -> dict[str, Any]:
+    """Settings under which any training in a model takes about so many seconds in all."""
+    learner: Any = run.learner.sized(task, run.goal)
+    key = "learner.imagined_steps"
+    if not hasattr(learner, "imagined_steps") or key in run.typed:
+        return {}
+    share = seconds / learner.seconds_needed(len(task.actions))
+    # The square allows for fitting the models, which takes no less.
+    steps = round(max(LEAST_IMAGINED_SHARE, share**2) * learner.imagined_steps, -3)
+    return {key: int(steps) or 1} if share < 1 else {}
 
 
 def _lighter(run: Run, task: Task, share: float, most_rounds: int | None) -> Updates:

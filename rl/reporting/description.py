@@ -153,7 +153,8 @@ def _of_single_episodes(phrases: Phrases[RunRecord], certificate: Certificate) -
         certificate.costs or env.get("continuing") or run.target
     )
     takes_it = (
-        run.learner in ("auto", "mftq", "table", "mppo") and run.settings["features"] == "raw"
+        run.learner in ("auto", "mftq", "table", "mppo", "mbppo")
+        and run.settings["features"] == "raw"
     )
     if run.unit == "row" or not (is_plain and takes_it and run.evaluated.action_counts):
         return [said]

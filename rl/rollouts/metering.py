@@ -29,12 +29,12 @@ def metered() -> Iterator[list[Timed]]:
         _ROUNDS.reset(token)
 
 
-def stopwatch() -> Callable[[int, int], None]:
+def stopwatch(counts: bool) -> Callable[[int, int], None]:
     """Begin a round. The function that it returns ends the round, given its episodes and steps."""
     began = monotonic()
 
     def stop(episodes: int, steps: int) -> None:
-        if steps and (rounds := _ROUNDS.get()) is not None:
+        if counts and steps and (rounds := _ROUNDS.get()) is not None:
             rounds.append(Timed(episodes, steps, monotonic() - began))
 
     return stop

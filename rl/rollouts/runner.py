@@ -142,7 +142,7 @@ class Runner:
     ) -> list[Played[T]]:
         """Play several requests at once, so that workers can share out all their episodes."""
         outcomes = [Played[T]() for _ in requests]
-        stop = stopwatch()
+        stop = stopwatch(counts=not self.simulator.is_model)
         # Episodes that end early leave steps over, for a further round.
         while any(rounds := list(map(self._affordable, requests, outcomes))):
             is_alone = sum(map(bool, rounds)) == 1
@@ -214,7 +214,7 @@ class Runner:
             for piece in self._cutter.cut(range(episodes), is_alone=True, evenly=True)
         ]
         dispatcher = Dispatcher(self.simulator) if stays_here else self._dispatcher
-        stop = stopwatch()
+        stop = stopwatch(counts=not self.simulator.is_model)
         results = list(dispatcher.play(chunks))
         stop(episodes, sum(each.steps for each in results))
         return concatenate([each.digest for each in results]), [each.notes for each in results]

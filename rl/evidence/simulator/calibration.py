@@ -96,7 +96,9 @@ def certify_by_playing(
     affordable = RANDOM_SHARE / allowance.share(1, task.horizon or length)
     random_episodes = int(np.clip(affordable, 1, MOST_RANDOM_EPISODES))
     estimates = training_means(family)
-    if allowance.is_few(length, task.horizon or length, bool(np.isfinite(estimates).all())):
+    has_estimates = bool(np.isfinite(estimates).all())
+    is_modelled = has_estimates and data.is_modelled and allowance.is_frugal
+    if is_modelled or allowance.is_few(length, task.horizon or length, has_estimates):
         random_episodes = 0
     is_free = np.array([never_costs(family, k) for k in range(len(family.knobs))])
 
@@ -114,6 +116,7 @@ def certify_by_playing(
             incumbent_setting(family),
             estimates,
             is_few=not random_episodes,
+            is_modelled=is_modelled,
         )
         chosen = race.run()
     steps = chosen.steps + round(random_episodes * random_play[-1])

@@ -31,6 +31,10 @@ FREE_PART = 0.5
 WIDE_MARGIN = 0.5  # of that budget
 CLEAN_MARGIN = 3.5  # episodes with no cost leave a margin of so many worst costs over their number
 NEEDY_START_PART = 6.0
+# Where a model has measured the settings, those beyond the named budgets only end the dial.
+NEAR_BUDGETS = 1.3  # times the largest
+FAR_PART = 0.15
+CORNERS_BESIDE_BUDGETS = 1
 LONGER_THAN_PILOT = 2  # the last round's episodes are taken to be at most so many times as long
 
 
@@ -50,6 +54,7 @@ class Candidates:
     budgets: Sequence[Costs] = ()  # those that the user named, where the episodes should go
     incumbent: int | None = None  # its setting, which the dial should never fall below
     estimates: Array | None = None  # [settings, 1 + costs], from training; NaN where it has none
+    is_modelled: bool = False  # a tested model gave those, on far more episodes than a pilot has
     is_needy: bool = False  # only a start that shows next to no cost can certify any budget
 
     @property
@@ -96,6 +101,25 @@ class Candidates:
             best = np.union1d(best, [np.where(is_as_safe, means[:, REWARD], -inf).argmax()])
         return settings[best], settings[safest].tolist()
 
+    def is_far(self) -> Array:
+        """[settings]: which a model puts well beyond the named budgets, if it puts any within."""
+        if not self.is_modelled or self.estimates is None:
+            return np.zeros(len(self.never_costs), bool)
+        largest = np.max(self.budgets, axis=0)
+        reach = largest + (NEAR_BUDGETS - 1) * np.abs(largest)
+        is_far = (self.estimates[:, COSTS] > reach).any(axis=1)
+        return np.asarray(is_far & ~is_far.all())
+
+    def by_estimates(self, most: int) -> tuple[Array, list[int]]:
+        """`best_of` all the settings. Of the far ones, only the richest and any incumbent stay."""
+        assert self.estimates is not None
+        is_far = self.is_far()
+        near = np.flatnonzero(~is_far)
+        corners, safest = self.best_of(near, self.estimates[near], most)
+        ends = (choosing.richest(self.estimates), self.incumbent)
+        far_ends = np.array([end for end in ends if end is not None and is_far[end]], int)
+        return np.union1d(corners, far_ends), safest
+
     def _start(self, settings: Array, means: Array, c: int) -> int:
         """The place of the richest setting that is safe enough in cost `c` for any named budget."""
         is_safe = self.never_costs[settings]
@@ -121,14 +145,18 @@ def plan_for_few(samples: Samples, candidates: Candidates, episodes: float) -> P
         min(max(least_corners, min(affordable**0.5 / 2, MOST_CORNERS)), affordable / LEAST_EPISODES)
     )
     start_part = START_PART
-    if _start_is_needy(samples, candidates, affordable * START_PART / (START_PART + most - 1)):
+    if candidates.is_modelled:
+        start_part = 1.0  # it is known to be well within the least budget
+        wanted = len(candidates.budgets) + CORNERS_BESIDE_BUDGETS * samples.task.cost_count
+        most = min(most, max(least_corners, wanted))
+    if _start_is_needy(samples, candidates, affordable * start_part / (start_part + most - 1)):
         candidates = replace(candidates, is_needy=True)
         start_part = NEEDY_START_PART
         most = min(most, samples.task.cost_count + 1)
     settings = np.arange(samples.settings)
     length = float(horizon)
     if candidates.estimates is not None and len(candidates.estimated) == len(settings):
-        corners, safest = candidates.best_of(settings, candidates.estimates, most)
+        corners, safest = candidates.by_estimates(most)
     elif len(settings) <= max(most, 1):
         corners = settings
         safest = np.flatnonzero(candidates.never_costs)[:1].tolist() * samples.task.cost_count
@@ -147,6 +175,7 @@ def plan_for_few(samples: Samples, candidates: Candidates, episodes: float) -> P
     # The last episode starts only if it could run to the horizon.
     steps_left = samples.max_steps - samples.steps - (horizon - length) * len(corners) * 2
     parts = np.where(np.isin(corners, safest), start_part, 1.0)
+    parts[candidates.is_far()[corners]] = FAR_PART
     parts[candidates.never_costs[corners]] = FREE_PART
     sizes = shared_out(int(min(episodes, steps_left / length)), parts)
     return Plan(corners, sizes, safest or [int(corners[0])] * samples.task.cost_count)

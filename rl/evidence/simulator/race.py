@@ -63,6 +63,7 @@ class Race:
     incumbent: int | None = None  # its setting, which the dial should never fall below
     estimates: Array | None = None  # [settings, 1 + costs], from training; NaN where it has none
     is_few: bool = False  # by `Allowance.is_few`, so that there is no race
+    is_modelled: bool = False  # as in `Candidates`
 
     def run(self) -> Chosen:
         """Play all rounds."""
@@ -302,7 +303,8 @@ class Race:
 
     @property
     def _candidates(self) -> Candidates:
-        return Candidates(self.never_costs, self.budgets, self.incumbent, self.estimates)
+        known = self.never_costs, self.budgets, self.incumbent, self.estimates
+        return Candidates(*known, is_modelled=self.is_modelled)
 
     @property
     def _spent(self) -> float:

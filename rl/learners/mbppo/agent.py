@@ -46,7 +46,8 @@ class MbppoAgent(Agent):
     """Its model follows from its real episodes, so a checkpoint holds only those."""
 
     def __init__(self, settings: MbppoSettings, problem: OnlineProblem) -> None:
-        assert settings.steps and settings.imagined_steps
+        assert settings.steps
+        assert settings.imagined_steps
         self._tuning = settings.model_tuning
         self._problem = problem
         self._task = problem.runner.task

@@ -29,6 +29,7 @@ class Imagination(Environment):
 
 class ImaginedSimulator(Simulator):
     capacity = 1024  # keeps a network's layers in the processor's cache
+    is_model = True
 
     def __init__(self, env: Imagination) -> None:
         self._env = env

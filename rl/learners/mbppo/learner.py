@@ -51,6 +51,7 @@ class Mbppo(MbppoSettings):
         # A user who names the steps wants no more, and a part of a fit leaves the rest to others.
         may_use_the_rest = self.steps is None
         if is_trusted:
+            source.vouch_for_estimates()
             if may_use_the_rest:
                 source.leave_the_rest()
             return fit

@@ -22,6 +22,7 @@ class MbppoTuning:
     usual_episodes: int = 500  # real ones, within the next range of steps
     steps_range: tuple[int, int] = (40_000, 100_000)
     capped_share: float = 0.4  # of what `max_steps` has for training; the rest goes to the bound
+    least_steps: int = 12_000  # it takes a larger share to reach these
     imagined_for_each_step: int = 150  # at most
     imagined_factor: float = 5.0  # on the usual steps of `mppo`
     # The share of the imagined steps that is done after each round. Early models are poor.
@@ -29,7 +30,7 @@ class MbppoTuning:
     imagined_episodes: int = 48  # side by side, at least
 
     members: int = 3
-    updates: int = 2000  # of each network, in the last round
+    updates: int = 1000  # of each network, in the last round
     widths: tuple[int, int] = (64, 192)  # two units for each input, within these
 
     tested_settings: int = 5  # in a round
@@ -58,7 +59,7 @@ class MbppoSettings(Mppo):
     evaluations: Annotated[int, Ge(1), Le(1000)] = 6
     learning_rate: Positive = 3e-3
     round_steps: Annotated[int, Ge(1), Le(1_000_000)] = 8192
-    n_epochs: Annotated[int, Ge(1), Le(100)] = 2
+    n_epochs: Annotated[int, Ge(1), Le(100)] = 1
     batch_size: Annotated[int, Ge(2), Le(65_536)] = 1024
 
     def wanted_steps(self, task: Task) -> int:
@@ -70,7 +71,8 @@ class MbppoSettings(Mppo):
     def sized(self, task: Task, goal: Goal) -> Self:
         tuning = self.model_tuning
         if is_default(self, "steps") and goal.allowed_steps(task) < inf:
-            goal = replace(goal, share=tuning.capped_share * goal.share)
+            share = np.clip(tuning.least_steps / goal.allowed_steps(task), tuning.capped_share, 1)
+            goal = replace(goal, share=float(share) * goal.share)
         sized = super().sized(task, goal)
         assert sized.steps
         most = tuning.imagined_for_each_step * sized.steps

@@ -180,9 +180,10 @@ class MppoAgent(Agent):
 
         critic = self._critic_network()
         time = self._features.time(batch.step)
-        next_time = self._features.time(time + 1)
         values = statistics.denormalised(critic(played.inputs), time)
-        next_values = statistics.denormalised(critic(played.following), next_time)
+        next_values = np.roll(values, -1, axis=0)
+        final_time = self._features.time(time[batch.last] + 1)
+        next_values[batch.last] = statistics.denormalised(critic(played.final_inputs), final_time)
         td_errors = np.hstack([signals, signals]) - values
         td_errors += discounts * next_values * ~batch.ended[:, None]
         advantages = batch.to_come(td_errors, discounts * lambdas)

@@ -35,7 +35,7 @@ class Round(NamedTuple):
 
     batch: Transitions
     inputs: Array
-    following: Array  # the inputs after the step
+    final_inputs: Array  # [episodes, inputs]: those after each episode's last step
     outputs: Array  # the actor's, with the noise that chose the action
     is_lesson: bool  # `outputs` then stand for what the incumbent would do
 
@@ -116,7 +116,7 @@ def play_round(
         return partial(_Sampler, actor, conditions[episodes], their_lesson)
 
     batch, outputs = runner.play_noted(sampler_for, len(conditions), seed)
-    row_conditions = conditions[batch.episode]
-    inputs = actor.inputs(batch.observation, batch.step, row_conditions)
-    following = actor.inputs(batch.next_observation, batch.step + 1, row_conditions)
-    return Round(batch, inputs, following, np.concatenate(outputs), bool(lesson))
+    inputs = actor.inputs(batch.observation, batch.step, conditions[batch.episode])
+    last = batch.last
+    final_inputs = actor.inputs(batch.next_observation[last], batch.step[last] + 1, conditions)
+    return Round(batch, inputs, final_inputs, np.concatenate(outputs), bool(lesson))

@@ -21,6 +21,7 @@ from rl.learners.auto import Auto, Candidate, candidates
 from rl.learners.base import Learner
 from rl.learners.contract import check_learner_class
 from rl.learners.fitted.bftq import Bftq
+from rl.learners.mbppo.learner import Mbppo
 from rl.learners.mppo.learner import Mppo
 from rl.ops.process_state import seeded_global_generators
 from rl.planning.config.composing import GROUPS, Composer, apply
@@ -183,7 +184,10 @@ def _resolved(
     kept = {k: v for k, v in point.items() if not (k.startswith("learner.") and k in unchanged)}
     chosen = draft
     if listed and not listed[0].shares_batch:
-        chosen = _draft(composer, kept | {"learner": listed[0].learner.name}, swept)
+        first = listed[0].learner
+        usual = vars(type(first)())
+        its_keys = {f"learner.{k}": v for k, v in vars(first).items() if v != usual[k]}
+        chosen = _draft(composer, its_keys | kept | {"learner": first.name}, swept)
     of_the_experiment = _draft(composer, kept, swept).sections["learner"]
     others = [_with_keys(each, of_the_experiment) for each in listed[1:] if not each.shares_batch]
     return chosen._replace(files=draft.files, point=point, is_auto=True, others=tuple(others))
@@ -203,7 +207,7 @@ def _changed_keys(composer: Composer, point: dict[str, Any], draft: _Draft) -> l
         groups["experiment"] = point["experiment"]
     usual = _draft(composer, groups, {})
     defaults = asdict(Settings(name="default"))
-    defaults["learner"] = asdict(Mppo()) | asdict(Auto())
+    defaults["learner"] = asdict(Mbppo()) | asdict(Mppo()) | asdict(Auto())
     defaults["collect"]["learner"] = asdict(Bftq())
     values = flattened(json.loads(json.dumps(defaults))) | flattened(usual.given)
     given = flattened(draft.given)

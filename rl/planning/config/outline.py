@@ -8,6 +8,7 @@ from rl.data.transitions import Transitions
 from rl.envs.base import Simulator
 from rl.learners.auto import Outline
 from rl.learners.declarations import needs_of, needs_where
+from rl.learners.mbppo.learner import Mbppo
 from rl.learners.mppo.learner import Mppo
 from rl.planning.config.validation import keys_of
 from rl.rollouts.players import at_random
@@ -28,6 +29,8 @@ def outline_of(simulator: Simulator, config: Mapping[str, Any], changed: Sequenc
     has_limit = value("risk", "limit") is not None
     needs = needs_where(LOGS=has_episodes, SIMULATOR=not has_episodes, LIMIT=has_limit)
     keys_of_mppo = {"learner", *keys_of(Mppo, "learner.")}
+    keys_of_the_model = set(keys_of(Mbppo, "learner.")) - keys_of_mppo
+    changed = [key for key in changed if key not in keys_of_the_model]
     other_sections = {key.partition(".")[0] for key in changed if key not in keys_of_mppo}
     max_steps = config.get("max_steps")
     # Under max_minutes, `auto` chooses again once the clock has set max_steps.
