@@ -27,6 +27,7 @@ ONLINE: Settings = EPISODES | {
     "learner.evaluation_episodes": 1,
 }
 MPPO: Settings = ONLINE | {"env.horizon": 4, "learner": "mppo"}
+MBPPO: Settings = MPPO | {"learner": "mbppo", "learner.imagined_steps": 200}
 MSAC: Settings = ONLINE | {"env.horizon": 4, "learner.warmup": 150}
 RULE: Settings = EPISODES | {"env.horizon": 4, "rule.steps": 800}
 

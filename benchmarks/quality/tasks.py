@@ -13,7 +13,7 @@ from benchmarks.campaigns import Campaign, numbered
 from benchmarks.loggers import Walker, as_table, logged
 from benchmarks.models import BuiltIn, Model, dial_totals, totals
 from benchmarks.operations import Battery, Heating, ModelEnv, tuned_rule
-from benchmarks.size import FITTED, LOGS, MPPO, MSAC, RULE, sized
+from benchmarks.size import FITTED, LOGS, MBPPO, MPPO, MSAC, RULE, sized
 from rl.data.risk import Risk
 from rl.data.summaries import Reference
 from rl.envs.dynamics import Dynamics
@@ -192,6 +192,7 @@ TASKS = {
     "continuous": Task(continuous),
     "beside_rule": Task(partial(operation, Heating, _rule_of(Heating), RULE | MPPO)),
     "battery": Task(partial(operation, Battery, {}, MPPO)),
+    "capped": Task(partial(operation, Heating, {"max_steps": 160_000}, MBPPO)),
     "rule": Task(partial(operation, Battery, _rule_of(Battery) | {"learner": "rule"}, RULE)),
     "lake": Task(noisy_lake),
     "corridor_logs": Task(corridor_logs),

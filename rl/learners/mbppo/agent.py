@@ -111,8 +111,6 @@ class MbppoAgent(Agent):
         if twins:
             pair = strategies[len(strategies) // 2], at_random(self._task.actions)
             requests += [Request(strategy, twins, seed, whole) for strategy in pair]
-            first = earlier_episodes + episodes - 2 * twins + np.arange(twins)
-            self._twins = np.vstack([self._twins, np.column_stack([first, first + twins])])
         batches = [concatenate(each.digests) for each in self._problem.runner.play_all(requests)]
 
         if self._real:
@@ -121,6 +119,8 @@ class MbppoAgent(Agent):
             self._checks = np.concatenate([self._checks, checks])
             self._round_of_check = np.append(self._round_of_check, [self._rounds] * len(checks))
         self._real = concatenate([self._real, *batches] if self._real else batches)
+        first = self._real.episodes - 2 * twins + np.arange(twins)
+        self._twins = np.vstack([self._twins, np.column_stack([first, first + twins])])
 
     def _strategies(self) -> list[Strategy]:
         """What the next real episodes play."""

@@ -28,6 +28,8 @@ class MbppoTuning:
     # The share of the imagined steps that is done after each round. Early models are poor.
     rounds: tuple[float, ...] = (0.06, 0.16, 0.32, 0.52, 0.76, 1.0)
     imagined_episodes: int = 48  # side by side, at least
+    least_updates: int = 3000  # a short run has smaller minibatches, to make so many
+    least_batch_size: int = 64
 
     members: int = 3
     updates: int = 1000  # of each network, in the last round
@@ -57,7 +59,7 @@ class MbppoSettings(Mppo):
     # The learner that takes the remaining real steps, if the model fails its test.
     fallback: Literal["mppo", "mftq", "msac", "none"] = "mppo"
     evaluations: Annotated[int, Ge(1), Le(1000)] = 6
-    learning_rate: Positive = 3e-3
+    learning_rate: Positive = 7e-3
     round_steps: Annotated[int, Ge(1), Le(1_000_000)] = 8192
     n_epochs: Annotated[int, Ge(1), Le(100)] = 1
     batch_size: Annotated[int, Ge(2), Le(65_536)] = 1024
@@ -77,7 +79,11 @@ class MbppoSettings(Mppo):
         assert sized.steps
         most = tuning.imagined_for_each_step * sized.steps
         usual = int(min(most, tuning.imagined_factor * usual_steps(task)))
-        return replace(sized, imagined_steps=self.imagined_steps or usual)
+        sized = replace(sized, imagined_steps=(imagined_steps := self.imagined_steps or usual))
+        if not is_default(self, "batch_size"):
+            return sized
+        batch_size = max(tuning.least_batch_size, imagined_steps // tuning.least_updates)
+        return replace(sized, batch_size=min(self.batch_size, batch_size))
 
     def briefly(self, share: float, least_steps: int = 2) -> Self:
         imagined_steps = self.imagined_steps and max(1, int(share * self.imagined_steps))

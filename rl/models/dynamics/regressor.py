@@ -141,7 +141,7 @@ def _linear_part(examples: Examples, low: Array, high: Array) -> tuple[Array, Ar
 
 def _whitening(inputs: Array) -> Array:
     """[inputs, inputs]. It shows a network the small differences between similar inputs."""
-    variances, directions = np.linalg.eigh(np.cov(inputs, rowvar=False, bias=True))
+    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(inputs.T, bias=True)))
     whitening = directions / np.sqrt(variances + LEAST_VARIANCE) @ directions.T
     return np.asarray(whitening, np.float32)
 
