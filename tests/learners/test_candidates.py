@@ -39,9 +39,29 @@ class Unpaid(Coins):
         return observation, 0, *rest
 
 
+class Wide(Coins):
+    """It has too many numbers for a model."""
+
+    observation_space = gym.spaces.Box(0, 1, (51,))
+
+    def reset(self, *, seed=None, options=None):
+        observation, info = super().reset(seed=seed)
+        return observation.repeat(51), info
+
+    def step(self, action):
+        observation, *rest = super().step(action)
+        return observation.repeat(51), *rest
+
+
+class Poured(Coins):
+    action_space = gym.spaces.Box(0, 1, ())
+
+
 def named(candidate):
     """Its name, marked if it trains less than that learner does by default."""
     learner = candidate.learner
+    if learner.name == "mbppo":
+        return f"mbppo, else {learner.fallback}"
     is_brief = learner.name in ("mftq", "mppo") and learner != type(learner)()
     return f"brief {learner.name}" if is_brief else learner.name
 
@@ -50,11 +70,19 @@ def named(candidate):
     ("env", "horizon", "config", "expected"),
     [
         (Coins, 10, {}, FROM_A_BATCH),
-        (Coins, 40, {}, [*FROM_A_BATCH, "brief mppo"]),
-        (Coins, 200, {}, ["mppo", "brief mftq"]),
+        (Wide, 40, {}, [*FROM_A_BATCH, "brief mppo"]),
+        (Wide, 200, {}, ["mppo", "brief mftq"]),
         (Unpaid, 200, {}, [*FROM_A_BATCH, "brief mppo"]),
-        (Coins, 200, {"max_steps": 5_000_000}, ["mppo"]),
-        (Coins, 200, {"max_steps": 500_000}, FROM_A_BATCH),
+        (Wide, 200, {"max_steps": 5_000_000}, ["mppo"]),
+        (Wide, 200, {"max_steps": 500_000}, FROM_A_BATCH),
+        (Coins, 40, {}, ["mbppo, else mftq"]),
+        (Coins, 200, {}, ["mbppo, else mppo"]),
+        (Coins, 200, {"max_steps": 500_000}, ["mbppo, else mftq"]),
+        (Coins, 200, {"learner.imagined_steps": 1000}, ["mbppo, else mppo"]),
+        (Coins, 200, {"learner.steps": 1000}, ["mppo"]),
+        (Coins, 40, {"max_steps": 10_000}, FROM_A_BATCH),
+        (Poured, 40, {}, ["msac"]),
+        (Poured, 40, {"max_steps": 100_000}, ["mbppo, else msac"]),
     ],
 )
 def test_the_learner_that_is_less_likely_to_win_is_listed_too(env, horizon, config, expected):
@@ -65,14 +93,14 @@ def test_the_learner_that_is_less_likely_to_win_is_listed_too(env, horizon, conf
 
 def test_a_candidate_is_an_ordinary_fit_that_shares_the_cache(folder):
     def fits(learner):
-        given = "env=gym", f"env.id={__file__}:Coins", "env.horizon=64", f"learner={learner}"
+        given = "env=gym", f"env.id={__file__}:Wide", "env.horizon=64", f"learner={learner}"
         return {key for key, job in plan_jobs(given).jobs.items() if job.stage == "fit"}
 
     assert fits("mppo") < fits("auto")
 
 
 def test_an_experiments_keys_reach_every_candidate():
-    run, _ = run_for(Coins, {"env.horizon": 64, "experiment": "smoke"}, Path("conf"))
+    run, _ = run_for(Wide, {"env.horizon": 64, "experiment": "smoke"}, Path("conf"))
     (other,) = run.other_runs()
     assert (run.learner.steps, other.learner.updates) == (1500, 450)
 
@@ -83,7 +111,7 @@ def test_every_candidate_joins_the_pool_and_its_steps_are_counted(folder, monkey
         "rl.evidence.calibration.certificate.keeping",
         lambda family, settings: (family, {setting: setting for setting in settings}),
     )
-    given = "env=gym", f"env.id={__file__}:Coins", "env.horizon=32", "learner=auto"
+    given = "env=gym", f"env.id={__file__}:Wide", "env.horizon=32", "learner=auto"
     results, frontier = run_pipeline(*given, "render.episodes=0")
     policy = rl.load_policy(results / frontier.policy[0])
     assert {"mftq", "mppo"} <= policy.family.members.keys()
@@ -92,3 +120,8 @@ def test_every_candidate_joins_the_pool_and_its_steps_are_counted(folder, monkey
     assert run.collected.transitions == 200 * 32
     curve = 2 * 2 * 32
     assert run.simulator_steps["training"] == 200 * 32 + 1500 // 32 * 32 + curve
+
+
+def test_a_run_is_given_the_fallback_that_auto_chose():
+    run, _ = run_for(Coins, {"env.horizon": 40}, Path("conf"))
+    assert (run.learner.name, run.learner.fallback) == ("mbppo", "mftq")

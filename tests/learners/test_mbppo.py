@@ -138,7 +138,7 @@ def test_exogenous_columns_are_found_by_twins_or_else_from_the_data(draws_by_act
         for count, strategy in ((4, at_random), (200, held_at_random))
     )
     batch = concatenate([one, other])
-    twins = [(number, 4 + number) for number in range(4)]
+    twins = np.arange(8).reshape(2, 4).T
     found = exogenous_columns(batch, twins, np.random.default_rng(0))
     assert np.array(batch.task.layout.column_names)[found].tolist() == ["weather"]
 

@@ -154,10 +154,12 @@ class Flat(Offers):
 @pytest.mark.parametrize(
     ("source", "settings", "chosen"),
     [
-        (Offers, {}, "Mppo"),
+        (Offers, {}, "Mbppo"),
+        (Offers, {"learner.steps": 1000}, "Mppo"),
         (Offers, {"env.horizon": 20}, "Auto"),
         (Offers, {"collect.episodes": 100}, "Auto"),
-        (Offers, {"max_steps": 200_000}, "Auto"),
+        (Offers, {"max_steps": 200_000}, "Mbppo"),
+        (Offers, {"max_steps": 19_000}, "Auto"),
         (Flat, {}, "Auto"),
         ("FrozenLake-v1", {"env.cost": "none"}, "Auto"),
         (Offers, {"env.kwargs.kind": "box"}, "Msac"),

@@ -37,7 +37,7 @@ def choice(settings, source=Coins):
 )
 def test_typing_a_default_changes_no_learner(typed):
     learner, others = choice(typed)
-    assert (learner.name, others) == ("mppo", ["mftq"])
+    assert (learner.name, others) == ("mbppo", [])
     assert learner == type(learner)()
 
 

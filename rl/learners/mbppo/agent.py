@@ -146,7 +146,7 @@ class MbppoAgent(Agent):
             layout = self._task.layout
             rng = stream(self._problem.seed, "model", self._rounds)
             if (named := self._problem.env.exogenous_columns) is None:
-                is_exogenous = exogenous_columns(batch, self._twins.tolist(), rng)
+                is_exogenous = exogenous_columns(batch, self._twins, rng)
             else:
                 is_exogenous = layout.columns_named(named, "env.exogenous")
             width = int(np.clip(2 * (layout.inputs + len(self._task.actions)), *tuning.widths))
@@ -194,9 +194,18 @@ class MbppoAgent(Agent):
         found |= {"model_sees_the_past": model.has_history}
         found |= {"imagined_steps": self._mppo.played()[1]}
         if len(self._checks):
-            latest = self._checks[self._round_of_check == self._round_of_check[-1]]
-            found |= {"model_error": relative_error([Check(*each) for each in latest])}
+            found |= {"model_error": self._model_error()}
         return dict(found)
+
+    def _model_error(self) -> float:
+        """Over several rounds, since a wrong model can lead to policies that it happens to predict.
+
+        The first test is left out, as that model has seen no trained policy.
+        """
+        rounds = np.unique(self._round_of_check)
+        later = rounds[1:] if len(rounds) > 1 else rounds
+        by_round = (self._checks[self._round_of_check == each] for each in later)
+        return float(np.mean([relative_error([Check(*row) for row in each]) for each in by_round]))
 
     def training_metrics(self) -> Point:
         return self._mppo.training_metrics()

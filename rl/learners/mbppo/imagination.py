@@ -18,7 +18,7 @@ LONGER_THAN_SEEN = 2  # without a horizon, episodes are cut at so many times the
 class Imagination(Environment):
     """An episode takes its start, its exogenous columns and its noise from one real episode."""
 
-    model: DynamicsModel
+    dynamics: DynamicsModel
     replayed: Transitions | None = None  # in turn; by default, the model's own at random
     member: int | None = None  # by default, each batch of episodes draws one
     is_expected: bool = False  # rewards and costs have no noise, which would only slow learning
@@ -33,7 +33,7 @@ class ImaginedSimulator(Simulator):
 
     def __init__(self, env: Imagination) -> None:
         self._env = env
-        self._model = model = env.model
+        self._model = model = env.dynamics
         self.task = model.batch.task
         self._real = real = env.replayed or model.batch
         self._first_rows = np.flatnonzero(real.step == 0)

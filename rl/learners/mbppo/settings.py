@@ -30,6 +30,7 @@ class MbppoTuning:
     imagined_episodes: int = 48  # side by side, at least
     least_updates: int = 3000  # a short run has smaller minibatches, to make so many
     least_batch_size: int = 64
+    continuous_epochs: int = 3  # with one, such a policy can settle before it has explored
 
     members: int = 3
     updates: int = 1000  # of each network, in the last round
@@ -42,10 +43,11 @@ class MbppoTuning:
     estimate_episodes: int = 256  # imagined, for each setting
 
     # The greatest `relative_error` of a trusted model. It is stricter where real steps are free.
-    tolerance: float = 0.25
+    tolerance: float = 0.3
     tolerance_under_a_cap: float = 0.5
 
-    seconds_for_a_step: float = 1e-5  # an imagined one
+    seconds_for_a_step: float = 7e-6  # an imagined one
+    seconds_for_an_epoch: float = 4e-6  # likewise
     seconds_for_models: float = 15.0
 
 
@@ -80,6 +82,8 @@ class MbppoSettings(Mppo):
         most = tuning.imagined_for_each_step * sized.steps
         usual = int(min(most, tuning.imagined_factor * usual_steps(task)))
         sized = replace(sized, imagined_steps=(imagined_steps := self.imagined_steps or usual))
+        if task.actions.continuous and is_default(self, "n_epochs"):
+            sized = replace(sized, n_epochs=tuning.continuous_epochs)
         if not is_default(self, "batch_size"):
             return sized
         batch_size = max(tuning.least_batch_size, imagined_steps // tuning.least_updates)
@@ -95,4 +99,5 @@ class MbppoSettings(Mppo):
     def seconds_needed(self, actions: int) -> float:
         tuning = self.model_tuning
         models = tuning.seconds_for_models * min(1, self.rows_kept() / tuning.steps_range[0])
-        return models + tuning.seconds_for_a_step * (self.imagined_steps or 0)
+        each_step = tuning.seconds_for_a_step + self.n_epochs * tuning.seconds_for_an_epoch
+        return models + each_step * (self.imagined_steps or 0)

@@ -3,8 +3,6 @@
 A model replays those from real episodes. Predicted, they drift into states that never occur.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from rl.data.transitions import Transitions
@@ -18,13 +16,12 @@ from rl.types import Array
 LEAST_GAIN = 0.03
 NEGLIGIBLE = 0.003
 
-Twins = tuple[int, int]  # the numbers of two episodes with the same seed, and different actions
 
+def exogenous_columns(batch: Transitions, twins: Array, rng: np.random.Generator) -> Array:
+    """[columns]: which they are, going by the twins or, if those share no luck, by all the data.
 
-def exogenous_columns(
-    batch: Transitions, twins: Sequence[Twins], rng: np.random.Generator
-) -> Array:
-    """[columns]: which they are, going by the twins or, if those share no luck, by all the data."""
+    `twins` is [pairs, 2]: the numbers of episodes with the same seed, and different actions.
+    """
     is_fixed = _follows_the_clock(batch) | (batch.observation == batch.next_observation).all(axis=0)
     agrees = _twins_agree(batch, twins)
     if (agrees & ~is_fixed).any():
@@ -39,7 +36,7 @@ def _follows_the_clock(batch: Transitions) -> Array:
     return np.asarray((batch.next_observation == usual).all(axis=0))
 
 
-def _twins_agree(batch: Transitions, twins: Sequence[Twins]) -> Array:
+def _twins_agree(batch: Transitions, twins: Array) -> Array:
     """[columns]: which changed, and in the same way for all twins, after their actions parted."""
     agrees = np.ones(batch.task.layout.width, bool)
     changes = ~agrees

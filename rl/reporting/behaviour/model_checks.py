@@ -24,8 +24,8 @@ def predicted_against_real(folder: Path, checks: Columns, chosen: Mapping[str, A
             both = rows[["real", "predicted"]].to_numpy()
             panel.plot(*np.tile([both.min(), both.max()], (2, 1)), color=FAINT, lw=1)
             is_last = rows["round"] == rows["round"].max()
-            panel.scatter(*both[~is_last].T, 18, FAINT, label="earlier rounds")
-            panel.scatter(*both[is_last].T, 30, colour(0), label="last round", zorder=3)
+            panel.plot(*both[~is_last].T, ".", color=FAINT, label="earlier rounds")
+            panel.plot(*both[is_last].T, "o", color=colour(0), label="last round")
             panel.set(xlabel="real", ylabel="predicted", title=shortened(str(name)))
         axes[0].legend()
     return Exhibit(_caption(chosen), FILE)
@@ -37,7 +37,7 @@ def _caption(chosen: Mapping[str, Any]) -> str:
         "predicted before it saw them. A right model's points lie near the line."
     ]
     outcome = "passed" if chosen["model_is_trusted"] else "failed"
-    sentences.append(f"The model {outcome} its test in the last round.")
+    sentences.append(f"The model {outcome} that test.")
     if replayed := chosen["replayed_columns"]:
         sentences.append(
             "These observed columns were replayed from real episodes, as ones that no action "

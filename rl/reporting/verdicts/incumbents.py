@@ -198,7 +198,7 @@ class _Case:
     def _both_pass_a_budget(self) -> bool:
         """Whether the incumbent is also over some budget that the policy does not keep."""
         missed = [] if self.deciding else self.as_it_is.where("policy over")
-        return any(np.greater(each.cost, each.budget).any() for each in missed)
+        return any((np.array(each.cost) > np.array(each.budget)).any() for each in missed)
 
     def _on_tuned(self) -> list[str]:
         phrases = self.phrases
