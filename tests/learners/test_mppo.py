@@ -70,7 +70,7 @@ def from_onnx(policy, x, budget, **more):
 @pytest.mark.slow
 @pytest.mark.parametrize(("kind", "least"), [("discrete", 0.94), ("box", 0.88), ("mixed", 0.88)])
 def test_it_comes_near_the_best_frontier_and_onnx_agrees(kind, least, tmp_path):
-    result = fitted(kind, budgets=[1, 2])
+    result = fitted(kind, budgets=[1, 2], evaluate__episodes=2500)
     rows = result.frontier
     assert (rows.cost < rows.budget + 0.15).all()
     assert (rows.cost > 0.8 * rows.budget).all()
