@@ -144,6 +144,18 @@ def test_exogenous_columns_are_found_by_twins_or_else_from_the_data(draws_by_act
 
 
 @pytest.mark.slow
+def test_a_column_is_not_replayed_because_rare_jolts_dwarf_the_actions_effect():
+    class Jolted(Reckoning):
+        def step(self, action):
+            is_jolt = self.np_random.random() < 0.02
+            seen = 0.1 * action + self.np_random.normal(0, 0.02) + 5 * is_jolt
+            return np.float32([seen]), 0, False, False, {"cost": 0}
+
+    batch = played(Jolted, 20, 400)
+    assert not exogenous_columns(batch, np.zeros((0, 2), int), np.random.default_rng(0)).any()
+
+
+@pytest.mark.slow
 def test_imagined_steps_keep_whole_numbers_codes_masks_and_ends():
     real = played(Tank, 20, 600)
     is_exogenous = real.task.layout.columns_named(["weather"], "")

@@ -25,6 +25,7 @@ class MbppoTuning:
     least_steps: int = 12_000  # it takes a larger share to reach these
     imagined_for_each_step: int = 150  # at most
     imagined_factor: float = 5.0  # on the usual steps of `mppo`
+    most_imagined_steps: int = 7_000_000
     # The share of the imagined steps that is done after each round. Early models are poor.
     rounds: tuple[float, ...] = (0.06, 0.16, 0.32, 0.52, 0.76, 1.0)
     imagined_episodes: int = 48  # side by side, at least
@@ -79,7 +80,7 @@ class MbppoSettings(Mppo):
             goal = replace(goal, share=float(share) * goal.share)
         sized = super().sized(task, goal)
         assert sized.steps
-        most = tuning.imagined_for_each_step * sized.steps
+        most = min(tuning.imagined_for_each_step * sized.steps, tuning.most_imagined_steps)
         usual = int(min(most, tuning.imagined_factor * usual_steps(task)))
         sized = replace(sized, imagined_steps=(imagined_steps := self.imagined_steps or usual))
         if task.actions.continuous and is_default(self, "n_epochs"):

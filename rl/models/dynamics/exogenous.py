@@ -8,13 +8,13 @@ import numpy as np
 from rl.data.transitions import Transitions
 from rl.models.dynamics.inputs import StepInputs
 from rl.models.dynamics.regressor import Examples
-from rl.models.dynamics.relevance import helps
+from rl.models.dynamics.relevance import Bar, helps
 from rl.models.features import fit_features
 from rl.types import Array
 
-# Set by hand. Both are low, since replaying a column that actions affect is the worse mistake.
-LEAST_GAIN = 0.03
-NEGLIGIBLE = 0.003
+# Set by hand. They are low, since replaying a column that actions affect is the worse mistake.
+# The second sees an action's usual effect beside rare jolts, such as collisions.
+AFFECTED = Bar(0.03, 0.003), Bar(0.05, 0.003, quantile=0.8)
 
 
 def exogenous_columns(batch: Transitions, twins: Array, rng: np.random.Generator) -> Array:
@@ -64,7 +64,7 @@ def _unexplained_by_actions(batch: Transitions, is_fixed: Array, rng: np.random.
         own = np.append(np.flatnonzero(is_exogenous[columns]), clock)
         examples = Examples(inputs[:, own], after[:, is_tested], before[:, is_tested])
         further = np.delete(inputs, own, axis=1)
-        is_affected = helps(examples, further, batch.episode, LEAST_GAIN, NEGLIGIBLE, rng)
+        is_affected = helps(examples, further, batch.episode, AFFECTED, rng)
         if not is_affected.any():
             break
         is_exogenous[columns[is_tested][is_affected]] = False

@@ -14,13 +14,11 @@ import numpy as np
 from rl.data.transitions import Transitions
 from rl.models.dynamics.inputs import StepInputs
 from rl.models.dynamics.regressor import Examples, Regressor, Size
-from rl.models.dynamics.relevance import helps
+from rl.models.dynamics.relevance import Bar, helps
 from rl.models.features import fit_features
 from rl.types import Array
 
-# Set by hand. The past is used if it lowers some output's squared error by these shares.
-GAIN_FROM_HISTORY = 0.15  # of that error
-NEGLIGIBLE_GAIN = 0.02  # of the variance of its change
+GAIN_FROM_HISTORY = (Bar(0.15, 0.02),)  # in some output, for the past to be used; set by hand
 
 
 class Luck(NamedTuple):
@@ -104,7 +102,7 @@ class DynamicsModel:
 
         histories = inputs.of_histories(batch)
         has_history = any(
-            helps(each, histories, batch.episode, GAIN_FROM_HISTORY, NEGLIGIBLE_GAIN, rng).any()
+            helps(each, histories, batch.episode, GAIN_FROM_HISTORY, rng).any()
             for each in examples(steps)
         )
         seen = np.hstack([steps, histories]) if has_history else steps
