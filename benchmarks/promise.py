@@ -47,7 +47,9 @@ OVERLOADS = np.append(np.zeros(4), np.linspace(200, 2400, 20))
 USUAL_COSTS = np.random.default_rng(0).uniform(0.7, 1.3, len(OVERLOADS))
 OVERLOAD_CHANCE = 0.04
 SKEW, DAY = 1.5, 0.7  # standard deviations on a log scale
-SIZES_OF_RUNS = "default", "frugal", "13", "30", "50"
+SIZES_OF_RUNS = "default", "frugal", "modelled", "13", "30", "50"
+MODELLED_EPISODES = 700
+MODEL_ERROR = 0.3  # the standard deviation of the logarithm of its costs over the true ones
 TRAINING_SHARE = 0.8  # of calibration's episodes, as in a small run under max_steps
 
 
@@ -71,6 +73,7 @@ class Case(NamedTuple):
     budgets: tuple[float, ...] = ()
     is_tuned: bool = False  # training has estimates, and the last setting is the user's rule
     worst_trained: float = 0.0  # the cost of the worst episode in a long training
+    is_modelled: bool = False  # a model's estimates take the pilot's place
 
 
 def in_the_finite_task(setting: int, count: int, seed: int) -> Array:
@@ -164,6 +167,8 @@ def calibrated(case: Case, seed: int) -> tuple[Certificate, int]:
     race = Race(samples, case.allowance, np.append(random, 1), 1 - CONFIDENCE, sure, budgets)
     if case.allowance.episodes < FEW_FOR_BUDGETS:
         race = trained(replace(race, is_few=True), case, seed)
+    elif case.is_modelled:
+        race = modelled(trained(race, case, seed), case, seed)
     elif case.worst_trained:
         samples.worst_seen = case.worst_trained
     chosen = race.run()
@@ -183,6 +188,14 @@ def trained(race: Race, case: Case, seed: int) -> Race:
     return replace(race, incumbent=count - 1, estimates=np.array(means))
 
 
+def modelled(race: Race, case: Case, seed: int) -> Race:
+    """The race with estimates from a model whose costs are all too high, or all too low."""
+    count = len(case.true_cost)
+    means = np.array([case.play(k, 50, derive(seed, "model")).mean(axis=0) for k in range(count)])
+    means[:, 1:] *= np.random.default_rng(derive(seed, "error")).lognormal(0, MODEL_ERROR)
+    return replace(race, estimates=means, is_few=True, is_modelled=True)
+
+
 def fails(certificate: Certificate, true_cost: Array) -> bool:
     """Between corners the true cost and the budget are both straight lines, so corners decide."""
     return any(np.any(true_cost[m.setting] > np.array(m.cost_bound)) for m in certificate.corners)
@@ -197,9 +210,12 @@ def at_size(case: Case, size: str) -> Case:
     """The case with its own allowance, a frugal one, or a number of episodes."""
     if size == "default":
         return case._replace(budgets=())
-    if size != "frugal":
+    if size not in ("frugal", "modelled"):
         return case._replace(allowance=Allowance(int(size)))
     budgets = case.budgets or tuple(np.quantile(case.true_cost, [0.3, 0.6, 0.9]))
+    if size == "modelled":
+        allowance = Allowance(MODELLED_EPISODES)
+        return case._replace(allowance=allowance, budgets=budgets, is_modelled=True)
     allowance = Allowance(125_000, FRUGAL_EPISODES, spend_all=False, most_steps=5000)
     return case._replace(allowance=allowance, budgets=budgets)
 

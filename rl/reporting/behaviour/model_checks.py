@@ -38,7 +38,8 @@ def _caption(chosen: Mapping[str, Any]) -> str:
     ]
     outcome = "passed" if chosen["model_is_trusted"] else "failed"
     sentences.append(f"The model {outcome} that test.")
-    if replayed := chosen["replayed_columns"]:
+    names = chosen["replayed_columns"]
+    if replayed := [f"observation[{name}]" if name.isdigit() else name for name in names]:
         sentences.append(
             "These observed columns were replayed from real episodes, as ones that no action "
             f"affects: {listed(replayed)}."

@@ -132,3 +132,10 @@ def test_a_fallback_is_judged_on_the_episodes_that_both_settings_played(
     chosen = Race(played, Allowance(60), *known, is_few=True).run()
     assert chosen.measured.mean[1, 1] == 0  # the rule's few episodes were all easy
     assert chosen.fallbacks == (fallback,)
+
+
+def test_after_a_model_a_setting_far_beyond_the_budgets_only_ends_the_dial():
+    played = Samples(None, len(MEANS), TASK, 1000 * HORIZON)
+    plan = plan_for_few(played, Candidates(UNSURE, BUDGETS, None, MEANS, is_modelled=True), np.inf)
+    assert plan.corners.tolist() == [1, 2, 3, 4, 6]
+    assert plan.sizes == pytest.approx(1000 * np.array([1, 1, 1, 1, 0.15]) / 4.15, abs=1)
