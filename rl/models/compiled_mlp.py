@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rl.models.compiled import layers
-from rl.models.compiled.common import F32, adamw_step, linear_backward
+from rl.models.compiled.common import F32, activate, adamw_step, linear_backward
 from rl.models.mlp import ForwardPass, Mlp
 from rl.models.network import Architecture
 from rl.types import Array
@@ -16,6 +16,7 @@ class _Saved(NamedTuple):
     inputs: list[Array]  # [n, width], for each layer
     normalised: list[Array]  # [n, width], for each hidden layer, or none without layer norm
     inverse_stds: list[Array]  # [n], likewise
+    slopes: list[Array]  # [n, width], for each hidden layer with a SiLU
 
 
 class CompiledMlp(Mlp):
@@ -34,7 +35,7 @@ class CompiledMlp(Mlp):
 
     def forward(self, x: Array) -> ForwardPass:
         x = np.ascontiguousarray(x, F32)
-        saved = _Saved([x], [], [])
+        saved = _Saved([x], [], [], [])
         *hidden_layers, last_layer = self._layers
         for layer in hidden_layers:
             z = np.dot(x, layer[:-1])
@@ -44,6 +45,10 @@ class CompiledMlp(Mlp):
                 layers.layer_norm_relu(z, layer[-1], x, inverse_stds)
                 saved.normalised.append(z)
                 saved.inverse_stds.append(inverse_stds)
+            elif self.shape.activation == "silu":
+                saved.slopes.append(np.empty_like(z))
+                activate(z, layer[-1], saved.slopes[-1], False)
+                x = z
             else:
                 layers.relu(z, layer[-1])
                 x = z
@@ -61,18 +66,25 @@ class CompiledMlp(Mlp):
         return np.dot(grads[0], self._layers[0][:-1].T)
 
     def _backpropagate(self, saved: _Saved, output_grad: Array) -> list[Array]:
-        """The gradient by each layer's outputs, before their normalisation and ReLU."""
+        """The gradient by each layer's outputs, before their normalisation and activation."""
         grads = [np.ascontiguousarray(output_grad, F32)]
         for i in reversed(range(len(self._layers) - 1)):
             grad = np.dot(grads[0], self._layers[i + 1][:-1].T)
             if self.layer_norm:
                 layers.layer_norm_relu_backward(grad, saved.normalised[i], saved.inverse_stds[i])
+            elif saved.slopes:
+                grad *= saved.slopes[i]
             else:
                 layers.relu_backward(grad, saved.inputs[i + 1])
             grads.insert(0, grad)
         return grads
 
-    def step(self, learning_rate: float) -> None:
+    def gradient_norm(self) -> float:
+        return float(np.linalg.norm(self._gradient))
+
+    def step(self, learning_rate: float, scale: float = 1.0) -> None:
+        if scale != 1:
+            self._gradient *= F32(scale)
         self._steps += 1
         adamw_step(self._adam, self._gradient, self._no_decay, learning_rate, self._steps)
 

@@ -1,4 +1,4 @@
-"""A ReLU network for learners that work out the gradient of their loss by its outputs.
+"""A dense network for learners that work out the gradient of their loss by its outputs.
 
 On a CPU that makes a whole fit much quicker than autograd does, as docs/speed.md shows. Tests hold
 each such gradient to autograd's.
@@ -25,7 +25,7 @@ class Mlp(ABC):
 
     def __init__(self, shape: Architecture, layer_norm: bool) -> None:
         self.shape = shape
-        self.layer_norm = layer_norm  # of each hidden layer, before its ReLU
+        self.layer_norm = layer_norm  # of each hidden layer, which then has a ReLU
 
     @abstractmethod
     def forward(self, x: Array) -> ForwardPass:
@@ -40,8 +40,12 @@ class Mlp(ABC):
         """[n, inputs]: a loss's gradient by the inputs, from that by the [n, outputs] outputs."""
 
     @abstractmethod
-    def step(self, learning_rate: float) -> None:
-        """One step of Adam, on the gradient of the latest `backward`."""
+    def gradient_norm(self) -> float:
+        """The length of the gradient of the latest `backward`."""
+
+    @abstractmethod
+    def step(self, learning_rate: float, scale: float = 1.0) -> None:
+        """One step of Adam, on the gradient of the latest `backward` times `scale`."""
 
     @abstractmethod
     def polyak_update(self, source: Self, tau: float) -> None:

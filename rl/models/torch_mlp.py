@@ -11,7 +11,7 @@ from rl.models.mlp import ForwardPass, Mlp
 from rl.models.network import Architecture
 from rl.models.optimizers import adam_state, restore_adam, to_array
 from rl.models.torch_defaults import torch_defaults
-from rl.models.torch_trainer import pick_device
+from rl.models.torch_trainer import TORCH, pick_device
 from rl.ops.process_state import keep_torch_to_one_thread
 from rl.types import Array
 
@@ -24,6 +24,7 @@ class TorchMlp(Mlp):
         super().__init__(shape, layer_norm)
         keep_torch_to_one_thread()
         self._weights = torch.tensor(weights, device=pick_device(device), requires_grad=True)
+        self._gradient = torch.zeros_like(self._weights)
         self._optimizer = torch.optim.Adam([self._weights], fused=True)
 
     @torch_defaults()
@@ -35,15 +36,14 @@ class TorchMlp(Mlp):
             hidden = torch.addmm(layer[-1], hidden, layer[:-1])
             if self.layer_norm:
                 hidden = functional.layer_norm(hidden, hidden.shape[1:])
-            hidden = hidden.relu()
+            hidden = TORCH.activations[self.shape.activation](hidden)
         outputs = torch.addmm(last_layer[-1], hidden, last_layer[:-1])
         return ForwardPass(to_array(outputs), (inputs, outputs))
 
     @torch_defaults()
     def backward(self, forward_pass: ForwardPass, output_grad: Array) -> None:
         _, outputs = forward_pass.saved
-        (grad,) = torch.autograd.grad(outputs, self._weights, self._tensor(output_grad))
-        self._weights.grad = grad
+        (self._gradient,) = torch.autograd.grad(outputs, self._weights, self._tensor(output_grad))
 
     @torch_defaults()
     def input_gradient(self, forward_pass: ForwardPass, output_grad: Array) -> Array:
@@ -51,8 +51,12 @@ class TorchMlp(Mlp):
         (grad,) = torch.autograd.grad(outputs, inputs, self._tensor(output_grad))
         return to_array(grad)
 
+    def gradient_norm(self) -> float:
+        return float(torch.linalg.vector_norm(self._gradient))
+
     @torch_defaults()
-    def step(self, learning_rate: float) -> None:
+    def step(self, learning_rate: float, scale: float = 1.0) -> None:
+        self._weights.grad = scale * self._gradient
         self._optimizer.param_groups[0]["lr"] = learning_rate
         self._optimizer.step()
 

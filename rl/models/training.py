@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, overload
 import numpy as np
 
 from rl.models.mlp import Mlp
-from rl.models.network import Architecture, initial_weights
+from rl.models.network import Architecture, Network, initial_weights
 from rl.models.trainer import OptimizerSettings, Trainer
 from rl.types import Array
 
 if TYPE_CHECKING:
     from rl.models.torch_trainer import TorchTrainer
 
-__all__ = ["OptimizerSettings", "Trainer", "make_mlp", "trainer_for"]
+__all__ = ["OptimizerSettings", "Trainer", "make_mlp", "mlp_from", "trainer_for"]
 
 LAST_LAYER_GAIN = 0.05  # so that a new `Mlp`'s outputs are near 0; set by hand
 
@@ -56,8 +56,16 @@ def make_mlp(
 ) -> Mlp:
     """A new ReLU network, whose `widths` run from its inputs to its outputs."""
     shape = Architecture(widths[0], widths[1:-1], widths[-1], "relu")
-    by_name = initial_weights(shape, rng, LAST_LAYER_GAIN)
-    weights = np.concatenate(list(by_name.values()), axis=None)
+    return mlp_from(
+        Network(shape, initial_weights(shape, rng, LAST_LAYER_GAIN)), device, layer_norm
+    )
+
+
+def mlp_from(network: Network, device: str, layer_norm: bool = False) -> Mlp:
+    """One that trains on from a dense network's weights."""
+    shape = network.shape
+    assert network.packed
+    weights = network.packed[0]
     if device == "cpu":
         from rl.models.compiled_mlp import CompiledMlp
 

@@ -33,7 +33,7 @@ class Mbppo(MbppoSettings):
     name = "mbppo"
 
     def agent(self, problem: OnlineProblem) -> Agent:
-        from rl.learners.mbppo.agent import MbppoAgent  # torch is slow to import
+        from rl.learners.mbppo.agent import MbppoAgent  # planning a run needs none of it
 
         return MbppoAgent(self, problem)
 

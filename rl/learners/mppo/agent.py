@@ -14,9 +14,9 @@ states of its own play (DAgger).
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
-import torch
 
 from rl.data.files import nested, under
 from rl.data.transitions import Transitions, concatenate
@@ -25,6 +25,7 @@ from rl.families.base import Family
 from rl.families.on_policy import OnPolicyFamily, WaveFeatures, output_places, tamed
 from rl.learners.goal import Point
 from rl.learners.mppo.imitation import Teacher
+from rl.learners.mppo.networks import ActorCritic, ActorLoss
 from rl.learners.mppo.objective import FORBIDDEN_LOGIT, Minibatch, Objective
 from rl.learners.mppo.playing import Actor, Lesson, Round, play_round, random_round
 from rl.learners.mppo.positions import Positions
@@ -35,9 +36,6 @@ from rl.learners.problem import Problem
 from rl.learners.regression import usual_multiplier
 from rl.models.features import Scaler, clock_steps, fit_scaler
 from rl.models.network import Architecture, Network, initial_weights
-from rl.models.torch_defaults import torch_defaults
-from rl.models.torch_trainer import TorchTrainer
-from rl.models.training import OptimizerSettings, trainer_for
 from rl.ops.seeds import derive, stream
 from rl.rollouts.runner import Runner
 from rl.types import Array
@@ -48,7 +46,7 @@ class MppoAgent(Agent):
 
     _statistics: Statistics  # the first round sets these three
     _objective: Objective
-    _trainer: TorchTrainer
+    _networks: ActorCritic
 
     def __init__(
         self, settings: MppoSettings, problem: OnlineProblem, imitates: bool = True
@@ -121,7 +119,6 @@ class MppoAgent(Agent):
         teacher = Teacher(incumbent, self._statistics.usual)
         return Lesson(incumbent, teacher.settings(positions), remaining**2)
 
-    @torch_defaults()
     def _learn(self, played: Round, positions: Array, rng: np.random.Generator) -> None:
         """Train on a round that was played at [episodes, costs] positions."""
         tuning = self._tuning
@@ -178,7 +175,7 @@ class MppoAgent(Agent):
         lambdas = np.ones(len(discounts))
         lambdas[:signal_count] = self._settings.gae_lambda
 
-        critic = self._critic_network()
+        critic = self._networks.critic.network()
         time = self._features.time(batch.step)
         values = statistics.denormalised(critic(played.inputs), time)
         next_values = np.roll(values, -1, axis=0)
@@ -203,36 +200,37 @@ class MppoAgent(Agent):
         return advantage - advantage.mean()
 
     def _training_data(self, played: Round, advantage: Array, value_targets: Array) -> Minibatch:
-        """The whole round, as tensors."""
-        logit_mask = np.zeros(played.outputs.shape)
+        """The whole round."""
+
+        def by_output(values: Array) -> Array:
+            return np.ascontiguousarray(values.T, np.float32)
+
+        drawn = by_output(played.outputs)
+        logit_mask = np.zeros_like(drawn)
         if self._task.mask_key and not self._task.actions.continuous:
-            logit_mask[~played.batch.allowed] = FORBIDDEN_LOGIT
-        unknown = np.zeros(len(advantage))
-        columns = played.inputs, logit_mask, played.outputs, advantage, value_targets, unknown
-        data = Minibatch(*(self._trainer.tensor(np.asarray(each, np.float32)) for each in columns))
-        with torch.no_grad():
-            policy = self._objective.policy_terms(self._trainer.weights, data)
+            logit_mask[~played.batch.allowed.T] = FORBIDDEN_LOGIT
+        taken = self._objective.taken(drawn, logit_mask)
+        unknown = np.zeros(0)
+        data = Minibatch(logit_mask, taken, by_output(advantage), by_output(value_targets), unknown)
+        policy = self._objective.policy_terms(by_output(played.means), self._networks.log_std, data)
         return data._replace(old_log_probability=policy.log_probability)
 
     def _train_epochs(self, data: Minibatch, played: Round, rng: np.random.Generator) -> None:
-        settings = self._settings
-        weights = self._trainer.weights
+        settings, objective = self._settings, self._objective
         learning_rate = settings.learning_rate * (1 - self._progress)
         entropy_bonus = settings.entropy_bonus * (1 - self._progress)
         minibatch_count = max(1, round(len(played.batch) / settings.batch_size))
         epochs = settings.n_epochs
+        actor_loss: ActorLoss = partial(objective.ppo_gradient, entropy_bonus=entropy_bonus)
         if played.is_lesson:
             epochs *= self._tuning.imitation_epochs_factor
+            actor_loss = objective.imitation_gradient
         for _ in range(epochs):
-            order = self._trainer.tensor(rng.permutation(len(played.batch)))
-            for rows in order.tensor_split(minibatch_count):
-                if played.is_lesson:
-                    loss = self._objective.imitation_loss(weights, data.take(rows))
-                else:
-                    loss = self._objective.ppo_loss(weights, data.take(rows), entropy_bonus)
-                self._trainer.step(loss, learning_rate, self._tuning.max_grad_norm)
+            for steps in np.array_split(rng.permutation(len(played.batch)), minibatch_count):
+                inputs, batch = played.inputs.take(steps, axis=0), data.take(steps)
+                loss = self._networks.update(objective, actor_loss, inputs, batch, learning_rate)
                 self._updates += 1
-        self._loss = check_loss(loss.item())
+        self._loss = check_loss(loss)
 
     def _initialise(self, batch: Transitions, rng: np.random.Generator) -> None:
         """Take the statistics from a round of random actions, and build the networks."""
@@ -257,13 +255,13 @@ class MppoAgent(Agent):
         actor_shape = Architecture(inputs, hidden, actor_outputs, "silu")
         critic_shape = Architecture(inputs, hidden, len(self._statistics.scale), "silu")
         totals = 1 + self._task.cost_count
-        self._objective = Objective(
-            self._settings, actor_shape, critic_shape, amounts, choices, totals
+        self._objective = Objective(self._settings, amounts, choices, totals)
+        actor, critic = (
+            Network(shape, initial_weights(shape, rng, tuning.last_layer_gain))
+            for shape in (actor_shape, critic_shape)
         )
-        weights = {"log_deviation": np.full(amounts, tuning.initial_log_std, np.float32)}
-        weights |= nested("actor", initial_weights(actor_shape, rng, tuning.last_layer_gain))
-        weights |= nested("critic", initial_weights(critic_shape, rng, tuning.last_layer_gain))
-        self._trainer = trainer_for(weights, OptimizerSettings("adam", device=self._problem.device))
+        log_std = np.full(amounts, tuning.initial_log_std)
+        self._networks = ActorCritic(actor, critic, log_std, self._problem.device)
         self._has_networks = True
 
     def _scaler_for(self, batch: Transitions) -> Scaler:
@@ -276,15 +274,9 @@ class MppoAgent(Agent):
         scaler = Scaler(self._task.layout, statistics.centre, statistics.spread)
         return WaveFeatures(scaler, len(statistics.baseline))
 
-    def _actor_network(self) -> Network:
-        return Network(self._objective.actor_shape, under("actor", self._trainer.arrays()))
-
-    def _critic_network(self) -> Network:
-        return Network(self._objective.critic_shape, under("critic", self._trainer.arrays()))
-
     def _actor(self) -> Actor:
-        std = np.exp(self._trainer.arrays()["log_deviation"])
-        return Actor(self._task.actions, self._features, self._actor_network(), std)
+        network, std = self._networks.actor.network(), np.exp(self._networks.log_std)
+        return Actor(self._task.actions, self._features, network, std)
 
     def _record_round(self, batch: Transitions) -> None:
         self._rounds += 1
@@ -307,8 +299,8 @@ class MppoAgent(Agent):
         return OnPolicyFamily(
             self._task,
             self._features,
-            actor=self._actor_network(),
-            critic=self._critic_network().outputs_only(totals),
+            actor=self._networks.actor.network(),
+            critic=self._networks.critic.network().outputs_only(totals),
             conditions=(positions / self._tuning.position_unit).astype(np.float32),
             multipliers=statistics.usual * np.exp(positions),
             baseline=statistics.baseline[:, totals] / statistics.scale[totals],
@@ -327,7 +319,7 @@ class MppoAgent(Agent):
     def parameters(self) -> dict[str, Array]:
         if not self._has_networks:
             return {}
-        parameters = nested("trainer", self._trainer.state())
+        parameters = nested("trainer", self._networks.state())
         parameters |= nested("known", self._statistics.arrays())
         parameters |= nested("positions", self._positions.arrays())
         return parameters
@@ -336,7 +328,7 @@ class MppoAgent(Agent):
         self._statistics = Statistics.load(under("known", parameters))
         self._positions = Positions.load(under("positions", parameters), self._tuning)
         self._build_networks(np.random.default_rng(0))
-        self._trainer.restore(under("trainer", parameters))
+        self._networks.restore(under("trainer", parameters))
 
     def training_state(self) -> dict[str, Array]:
         counts = [self._rounds, self._episodes, self._steps, self._updates]

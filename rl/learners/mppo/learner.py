@@ -20,6 +20,6 @@ class Mppo(MppoSettings):
     plays_in_workers = True
 
     def agent(self, problem: OnlineProblem) -> Agent:
-        from rl.learners.mppo.agent import MppoAgent  # torch is slow to import
+        from rl.learners.mppo.agent import MppoAgent  # planning a run needs none of it
 
         return MppoAgent(self, problem)

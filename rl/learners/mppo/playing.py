@@ -36,7 +36,8 @@ class Round(NamedTuple):
     batch: Transitions
     inputs: Array
     final_inputs: Array  # [episodes, inputs]: those after each episode's last step
-    outputs: Array  # the actor's, with the noise that chose the action
+    means: Array  # the actor's outputs
+    outputs: Array  # those with the noise that chose the action
     is_lesson: bool  # `outputs` then stand for what the incumbent would do
 
 
@@ -65,7 +66,7 @@ class _Sampler(Player):
         self._rng = rng
         self._teacher = lesson and FamilyPlayer(lesson.incumbent, rng, lesson.settings)
         self._running = np.arange(episodes)
-        self._drawn: list[tuple[Array, Array]] = []  # for each step, its episodes and outputs
+        self._drawn: list[tuple[Array, ...]] = []  # for each step, its episodes and `notes`
 
     def watch(self, observer: Observer) -> None:
         if self._teacher:
@@ -74,18 +75,21 @@ class _Sampler(Player):
     def choose(self, rows: Array, allowed: Array) -> Array:
         actor = self._actor
         step = np.full(len(rows), len(self._drawn))
-        outputs = actor.network(actor.inputs(rows, step, self._conditions))
+        inputs = actor.inputs(rows, step, self._conditions)
+        means = actor.network(inputs)
+        outputs = means.copy()
         amounts = outputs[:, : len(actor.std)]
         logits = outputs[:, len(actor.std) :]
-        amounts += actor.std * self._rng.standard_normal(amounts.shape)
-        logits += self._rng.gumbel(size=logits.shape)
+        if amounts.size:
+            amounts += actor.std * self._rng.standard_normal(amounts.shape, np.float32)
+        logits -= np.log(self._rng.standard_exponential(logits.shape))  # adds Gumbel noise
         actions = best_actions(actor.actions, outputs, allowed)
         if self._lesson and self._teacher:
             taught = self._teacher.choose(rows, allowed)
             outputs = outputs_for(actor.actions, taught)
             follows = self._rng.random(len(rows)) < self._lesson.share
             actions[follows] = taught[follows]
-        self._drawn.append((self._running, outputs))
+        self._drawn.append((self._running, inputs, means, outputs))
         return actions
 
     def keep(self, running: Array, cost: Array) -> None:
@@ -94,10 +98,11 @@ class _Sampler(Player):
         if self._teacher:
             self._teacher.keep(running, cost)
 
-    def notes(self) -> Array:
-        """[steps, outputs], in the order of the batch that it played."""
-        episode, outputs = map(np.concatenate, zip(*self._drawn, strict=True))
-        return outputs[np.argsort(episode, kind="stable")]
+    def notes(self) -> list[Array]:
+        """A round's `inputs`, `means` and `outputs`, in the order of the batch that it played."""
+        episode, *columns = map(np.concatenate, zip(*self._drawn, strict=True))
+        order = np.argsort(episode, kind="stable")
+        return [column.take(order, axis=0) for column in columns]
 
 
 def random_round(runner: Runner, episodes: int, seed: int) -> Transitions:
@@ -115,8 +120,8 @@ def play_round(
         their_lesson = lesson and lesson._replace(settings=lesson.settings[episodes])
         return partial(_Sampler, actor, conditions[episodes], their_lesson)
 
-    batch, outputs = runner.play_noted(sampler_for, len(conditions), seed)
-    inputs = actor.inputs(batch.observation, batch.step, conditions[batch.episode])
+    batch, notes = runner.play_noted(sampler_for, len(conditions), seed)
+    inputs, means, outputs = map(np.concatenate, zip(*notes, strict=True))
     last = batch.last
     final_inputs = actor.inputs(batch.next_observation[last], batch.step[last] + 1, conditions)
-    return Round(batch, inputs, final_inputs, np.concatenate(outputs), bool(lesson))
+    return Round(batch, inputs, final_inputs, means, outputs, bool(lesson))

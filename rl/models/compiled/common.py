@@ -43,6 +43,21 @@ def layer_at(flat: Array, start: int, inputs: int, outputs: int) -> tuple[Array,
 
 
 @compiled
+def activate(z: Array, bias: Array, slope: Array, relu: bool) -> None:
+    """Add the bias and apply ReLU or SiLU in place, noting the derivative."""
+    for i in range(z.shape[0]):
+        for j in range(z.shape[1]):
+            z[i, j] += bias[j]
+    values = z.reshape(-1)
+    slopes = slope.reshape(-1)
+    for j in range(len(values)):
+        x = values[j]
+        gate = F32(x > 0) if relu else sigmoid(x)
+        values[j] = x * gate
+        slopes[j] = gate * (F32(1) + x * (F32(1) - gate))
+
+
+@compiled
 def linear_backward(x: Array, output_grad: Array, weight_grad: Array, bias_grad: Array) -> None:
     """Fill a layer's two gradients, from its [n, inputs] inputs and [n, outputs] `output_grad`."""
     np.dot(x.T, output_grad, weight_grad)

@@ -6,7 +6,7 @@ actions that were not taken. A test holds this loop to torch's result.
 
 import numpy as np
 
-from rl.models.compiled.common import F32, adamw_step, compiled, layer_at, linear_backward, sigmoid
+from rl.models.compiled.common import F32, activate, adamw_step, compiled, layer_at, linear_backward
 from rl.types import Array
 
 
@@ -50,7 +50,7 @@ def train(
         for d in range(depth):
             weight, bias = layer_at(weights, starts[d], widths[d], widths[d + 1])
             np.dot(activations[d], weight, activations[d + 1])
-            _activate(activations[d + 1], bias, slopes[d + 1], relu)
+            activate(activations[d + 1], bias, slopes[d + 1], relu)
         total_loss += _head_loss_and_backward(
             heads, head_grads, activations[depth], batch_targets, bounds, grads[depth]
         )
@@ -77,21 +77,6 @@ def _sort_by_action(batch: Array, action: Array, actions: int, rows: Array) -> A
         rows[bounds[action[row] + 1]] = row
         bounds[action[row] + 1] += 1
     return bounds[:-1]
-
-
-@compiled
-def _activate(z: Array, bias: Array, slope: Array, relu: bool) -> None:
-    """Add the bias and apply ReLU or SiLU in place, noting the derivative."""
-    for i in range(z.shape[0]):
-        for j in range(z.shape[1]):
-            z[i, j] += bias[j]
-    values = z.reshape(-1)
-    slopes = slope.reshape(-1)
-    for j in range(len(values)):
-        x = values[j]
-        gate = F32(x > 0) if relu else sigmoid(x)
-        values[j] = x * gate
-        slopes[j] = gate * (F32(1) + x * (F32(1) - gate))
 
 
 @compiled

@@ -50,7 +50,8 @@ class Sampler:
     def draw(self, inputs: Array, offsets: Array | float, luck: Luck) -> tuple[Array, Array]:
         """[n, outputs] draws, and their means."""
         mean, deviation = self.regressor.predict(inputs, offsets, luck.member)
-        drawn = self.regressor.clamped(mean + deviation * self.residuals[luck.member][luck.rows])
+        deviation *= self.residuals[luck.member].take(luck.rows, axis=0)
+        drawn = self.regressor.clamped(mean + deviation)
         if len(self.whole):
             drawn[:, self.whole] = drawn[:, self.whole].round()
         if len(self.flags):

@@ -82,11 +82,15 @@ class Regressor:
         return cls(linear, intercept, scale, low, high, networks)
 
     def predict(self, inputs: Array, offsets: Array | float, member: int) -> tuple[Array, Array]:
-        """One member's [n, outputs] means and standard deviations."""
-        mean = inputs @ self.linear + self.intercept + offsets
+        """One member's [n, outputs] means and standard deviations.
+
+        They are stored by columns, since NumPy is slow on many short rows.
+        """
+        mean = (self.linear.T @ inputs.T).T + self.intercept
+        mean += offsets
         if not self.networks:
             return self.clamped(mean), np.zeros_like(mean)
-        outputs = self.networks[member](inputs)
+        outputs = np.asfortranarray(self.networks[member](inputs))
         count = len(self.scale)
         mean += self.scale * outputs[:, :count]
         log_deviation = np.minimum(outputs[:, count:], LOG_DEVIATIONS[1])
