@@ -113,7 +113,10 @@ def test_networks_learn_it_too(learner):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"learner": "bftq"}, "not take several costs. Use auto, ftq, mftq, mppo, table, uplift"),
+        (
+            {"learner": "bftq"},
+            "not take several costs. Use auto, ftq, mbppo, mftq, mppo, table, uplift",
+        ),
         ({"env.costs": list("abcde")}, "the limit is 4"),
         ({"env.costs": ["fuel", "fault"]}, "reports no 'fault'"),
         ({"env.max_cost": 1}, "one number for each cost"),

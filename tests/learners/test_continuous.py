@@ -100,7 +100,10 @@ def test_from_logs_alone_nothing_is_certified(folder):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"risk.limit": 3, "learner": "msac"}, "msac does not take risk.limit. Use auto, mppo"),
+        (
+            {"risk.limit": 3, "learner": "msac"},
+            "msac does not take risk.limit. Use auto, mbppo, mppo",
+        ),
         ({"learner": "miql"}, "miql does not take a simulator to explore. Use .*msac"),
         ({"learner": "msac", "collect.logs": "logs.csv"}, "msac does not take logs"),
     ],

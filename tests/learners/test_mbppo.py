@@ -19,6 +19,7 @@ from rl.learners.mbppo.checks import Check, relative_error
 from rl.learners.mbppo.imagination import Imagination
 from rl.learners.mbppo.learner import Mbppo
 from rl.learners.mppo.learner import Mppo
+from rl.learners.mppo.positions import near_budgets
 from rl.learners.online.agent import OnlineProblem
 from rl.learners.source import Source
 from rl.models.dynamics.exogenous import exogenous_columns
@@ -251,3 +252,12 @@ def test_real_steps_take_over_where_the_model_cannot_see_the_cause_of_a_cost(mon
     collected = source.experience(fit.family, Goal()).collected
     assert mbppo.FELL_BACK.format("mppo") in collected.warnings
     assert not collected.is_modelled
+
+
+def test_the_final_settings_have_costs_that_are_evenly_spread_around_the_budgets():
+    positions = np.linspace(-7, 7, 21)
+    moved = near_budgets(positions, np.exp(-positions), np.array([2, 8]))[:, 0]
+    assert moved[[0, -1]].tolist() == [-7, 7]
+    assert np.exp(-moved[1:-1]) == pytest.approx(np.geomspace(9.2, 0.7, 21)[1:-1], rel=0.04)
+    for budgets in [0], [-1], [1e6]:  # nothing lies between the costs and these
+        assert (positions == near_budgets(positions, np.exp(-positions), np.array(budgets)).T).all()

@@ -18,13 +18,13 @@ from rl.data import summaries
 from rl.data.files import nested, under
 from rl.data.transitions import Transitions, concatenate
 from rl.families.base import Family
-from rl.families.on_policy import OnPolicyFamily
 from rl.learners.goal import Point
 from rl.learners.mbppo.checks import Check, checked, relative_error
 from rl.learners.mbppo.imagination import Imagination
 from rl.learners.mbppo.settings import MbppoSettings
 from rl.learners.mppo.agent import MppoAgent
 from rl.learners.mppo.learner import Mppo
+from rl.learners.mppo.positions import near_budgets
 from rl.learners.online.agent import Agent, OnlineProblem
 from rl.models.dynamics.exogenous import exogenous_columns
 from rl.models.dynamics.model import DynamicsModel
@@ -65,6 +65,7 @@ class MbppoAgent(Agent):
         self._twins = np.zeros((0, 2), int)
         self._checks = np.zeros((0, len(Check._fields), 1 + self._task.cost_count))
         self._round_of_check = np.zeros(0, int)
+        self._positions = np.zeros(0)  # of the final settings
         self._means = np.zeros(0)
         self._model: DynamicsModel | None = None
 
@@ -80,7 +81,7 @@ class MbppoAgent(Agent):
             runner = Runner.on(Imagination(self._latest_model(), is_expected=True).open())
             self._mppo.train_in(runner, max(1, int(imagined)))
             if self._rounds == count:
-                self._means = self._estimates()
+                self._choose_settings()
 
     def end_at(self, steps: int) -> None:
         self._total_steps = steps
@@ -155,10 +156,19 @@ class MbppoAgent(Agent):
             self._model = DynamicsModel.fit(batch, is_exogenous, size, rng)
         return self._model
 
+    def _choose_settings(self) -> None:
+        """Measure the usual settings in the model. A good one moves them to the budgets."""
+        self._positions = self._mppo.calibrated_positions()
+        self._means = self._estimates()
+        is_good = len(self._checks) and self._model_error() <= self._tuning.tolerance
+        if is_good and self._problem.budgets and self._task.cost_count == 1:
+            budgets = np.ravel(self._problem.budgets)
+            self._positions = near_budgets(self._positions[:, 0], self._means[:, 1], budgets)
+            self._means = self._estimates()
+
     def _estimates(self) -> Array:
         """[settings, 1 + costs]: the mean totals in the model. All settings meet the same luck."""
-        family = self._mppo.family()
-        assert family
+        family = self._mppo.family_at(self._positions)
         model = self._latest_model()
         problem = self._problem
         episodes = min(self._tuning.estimate_episodes, model.members * model.batch.episodes)
@@ -173,8 +183,9 @@ class MbppoAgent(Agent):
         return np.array([np.vstack(each).mean(axis=0) for each in played])
 
     def family(self) -> Family | None:
-        family = self._mppo.family()
-        return replace(family, means=self._means) if isinstance(family, OnPolicyFamily) else None
+        if not len(self._means):
+            return self._mppo.family()
+        return replace(self._mppo.family_at(self._positions), means=self._means)
 
     def tables(self) -> dict[str, Columns]:
         real, predicted, *_ = self._checks.transpose(1, 0, 2)
@@ -225,6 +236,7 @@ class MbppoAgent(Agent):
 
     def training_state(self) -> dict[str, Array]:
         state = {"rounds": np.array(self._rounds), "twins": self._twins, "means": self._means}
+        state |= {"positions": self._positions}
         state |= {"checks": self._checks, "round_of_check": self._round_of_check}
         state |= nested("mppo", self._mppo.training_state())
         return state | nested("real", self._real.columns() if self._real else {})
@@ -233,6 +245,7 @@ class MbppoAgent(Agent):
         self._rounds = int(saved["rounds"])
         self._twins = saved["twins"]
         self._means = saved["means"]
+        self._positions = saved["positions"]
         self._checks = saved["checks"]
         self._round_of_check = saved["round_of_check"]
         self._mppo.load_training_state(under("mppo", saved))

@@ -289,10 +289,14 @@ class MppoAgent(Agent):
             del self._recent_rounds[0]
 
     def family(self) -> Family | None:
-        if not self._has_networks:
-            return None
+        return self.family_at(self.calibrated_positions()) if self._has_networks else None
+
+    def calibrated_positions(self) -> Array:
+        """[settings, costs], from the boldest to the safest."""
+        return self._positions.settings(self._settings.heads)
+
+    def family_at(self, positions: Array) -> OnPolicyFamily:
         statistics = self._statistics
-        positions = self._positions.settings(self._settings.heads)
         totals = np.arange(1 + self._task.cost_count, len(statistics.scale))
         # The critic learned each cost times the root of its multiplier, and the reward as it is.
         roots = np.exp(np.insert(positions, 0, 0, axis=1) / 2)

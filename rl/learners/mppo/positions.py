@@ -17,6 +17,9 @@ from rl.types import Array
 
 GRID = np.linspace(-7, 7, 57)  # the positions at which the density is stored
 STORED = "density", "played", "costs", "squares"
+# Set by hand: the costs to cover, as shares of the least budget and of the largest.
+AROUND_BUDGETS = 0.35, 1.15
+LEAST_COVERED = 0.01  # of the largest, where the least budget is about 0
 
 
 @dataclass
@@ -137,3 +140,21 @@ class Positions:
         nearest = squared_distances.min(axis=1, keepdims=True)
         weights = np.exp((nearest - squared_distances) / (2 * self.tuning.position_bandwidth**2))
         return weights @ values / weights.sum(axis=1)
+
+
+def near_budgets(positions: Array, costs: Array, budgets: Array) -> Array:
+    """[settings, 1]: the ends of rising `positions`, and others whose costs span the budgets.
+
+    `costs` are those at `positions`. The new ones are evenly spaced on a log scale, counted from
+    the least. Where the budgets lie beside all the costs, the positions stay.
+    """
+    costs = scipy.optimize.isotonic_regression(costs, increasing=False).x
+    excess = costs - costs[-1]
+    low, high = (np.array([budgets.min(), budgets.max()]) - costs[-1]) * AROUND_BUDGETS
+    high = min(high, excess[0])
+    low = max(low, LEAST_COVERED * high)
+    if not 0 < low < high:
+        return positions[:, None]
+    wanted = np.geomspace(high, low, len(positions))[1:-1]
+    inner = np.interp(-np.log(wanted + low), -np.log(excess + low), positions)
+    return np.array([positions[0], *inner, positions[-1]])[:, None]

@@ -61,10 +61,7 @@ def activate(z: Array, bias: Array, slope: Array, relu: bool) -> None:
 def linear_backward(x: Array, output_grad: Array, weight_grad: Array, bias_grad: Array) -> None:
     """Fill a layer's two gradients, from its [n, inputs] inputs and [n, outputs] `output_grad`."""
     np.dot(x.T, output_grad, weight_grad)
-    bias_grad[:] = 0
-    for i in range(output_grad.shape[0]):
-        for j in range(output_grad.shape[1]):
-            bias_grad[j] += output_grad[i, j]
+    np.dot(np.ones(len(x), F32), output_grad, bias_grad)  # several times as quick as a loop
 
 
 @compiled

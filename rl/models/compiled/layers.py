@@ -24,7 +24,7 @@ def relu_backward(grad: Array, outputs: Array) -> None:
     """Turn the gradient by the outputs of `relu` into that by its z."""
     for i in range(grad.shape[0]):
         for j in range(grad.shape[1]):
-            grad[i, j] *= F32(outputs[i, j] > 0)
+            grad[i, j] = grad[i, j] if outputs[i, j] > 0 else F32(0)
 
 
 @compiled
