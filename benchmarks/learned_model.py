@@ -19,7 +19,7 @@ import pandas as pd
 from benchmarks import pendulum
 from benchmarks.long_episodes import Row, compared, fitted, operation
 from benchmarks.models import Model, dial_totals
-from benchmarks.operations import Heating, ModelEnv, Operation, tuned_rule
+from benchmarks.operations import OPERATIONS, ModelEnv, Operation, tuned_rule
 from benchmarks.running import mapped
 from benchmarks.size import MBPPO, few, shrunk, sized
 from rl.envs.gym import Gym
@@ -34,38 +34,40 @@ PENDULUM_CAP = 160_000
 
 
 class MillModel(Operation):
-    """A mill sells at a changing price. Working hard in the first third of a day wears it, unseen.
+    """A mill sells at a changing price. Grinding hard grain wears it, which shows only later.
 
-    The cost is the breakdowns that this wear causes in the last third.
+    The cost is the breakdowns that this wear causes, eight steps on.
     """
 
     horizon = 96
     actions = 3
     budgets = (1, 2, 4, 8)
-    grid: ClassVar = {"price": np.arange(0.6, 2.5, 0.05), "start": (0, 16, 32)}
+    grid: ClassVar = {"price": np.arange(0.2, 2.0, 0.1), "hardness": np.arange(0.05, 1.01, 0.05)}
+    delay = 8
 
     def reset(self, episodes: int, rng: np.random.Generator) -> Array:
         self.rng = rng
         self.time = 0
-        self.wear = np.zeros(episodes)
+        self.wear = [np.zeros(episodes)] * self.delay
         self.noise = rng.normal(0, 0.3, episodes)
         return self._observe()
 
     def step(self, action: Array) -> tuple[Array, Array, Array]:
         reward = action * np.exp(self.noise)
-        self.wear = self.wear + action / 64 * (self.time < 32)
-        breaks = (self.rng.random(len(action)) < self.wear / 3) & (self.time >= 64)
+        due, *self.wear = *self.wear, 0.25 * action * self.hardness**2
+        breaks = self.rng.random(len(action)) < due
         self.time += 1
         self.noise = 0.8 * self.noise + self.rng.normal(0, 0.18, len(action))
         return self._observe(), reward, breaks.astype(float)
 
     def _observe(self) -> Array:
-        return np.column_stack([np.exp(self.noise), np.full(len(self.noise), self.time)])
+        self.hardness = self.rng.random(len(self.noise))
+        return np.column_stack([np.exp(self.noise), self.hardness])
 
     @staticmethod
-    def rule(observation: Array, price: float, start: float) -> Array:
-        """Work in full from some time on, and before that only at a high price."""
-        return 2 * ((observation[..., 0] > price) | (observation[..., 1] >= start))
+    def rule(observation: Array, price: float, hardness: float) -> Array:
+        """Work in full where the price is high and the grain is soft."""
+        return 2 * ((observation[..., 0] > price) & (observation[..., 1] < hardness))
 
 
 class Mill(ModelEnv):
@@ -99,12 +101,15 @@ def hidden_wear(learner: str, seed: int) -> Row:
 
 
 def speed(seed: int) -> Row:
-    """Of a whole fit on Heating, with its real steps, its models' fits and their tests."""
-    source = Source(Gym(InMemory.of(Heating), horizon=sized(96, 4)))
-    began = process_time()
-    fit = Mbppo(steps=sized(None, 200)).fit(source, Goal(seed))
-    seconds = process_time() - began
-    return {"imagined steps a CPU s": round(fit.chosen["imagined_steps"] / seconds)}
+    """Of a whole fit on each task, with its real steps, its models' fits and their tests."""
+    row = {}
+    for name in few(OPERATIONS):
+        env = OPERATIONS[name]
+        source = Source(Gym(InMemory.of(env), horizon=sized(env.model_type.horizon, 4)))
+        began = process_time()
+        fit = Mbppo(steps=sized(None, 200)).fit(source, Goal(seed))
+        row[f"{name} speed"] = round(fit.chosen["imagined_steps"] / (process_time() - began))
+    return row
 
 
 CASES: dict[str, Callable[[int], Row]] = {

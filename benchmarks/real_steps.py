@@ -29,17 +29,17 @@ from rl.types import Array
 
 PENALTIES = {"Battery": (60, 130, 190, 250), "Heating": (0.25, 0.45, 0.9, 2.5)}
 OUR_STEPS = 20_000, 40_000, 80_000, 160_000
-THEIR_STEPS = 100_000, 200_000, 400_000, 800_000, 1_600_000, 3_200_000  # of all four agents
+THEIR_STEPS = 100_000, 200_000, 400_000, 800_000, 1_600_000  # of all four agents
 COPIES = 16  # of the simulator, side by side
 
-# The best of `--tune`, on seed 100.
 ALGORITHMS: dict[str, tuple[Any, dict[str, Any]]] = {
-    "PPO": (PPO, {"n_steps": 96, "batch_size": 256, "n_epochs": 10, "learning_rate": 1e-3}),
+    "PPO": (PPO, {"n_steps": 96, "batch_size": 256, "n_epochs": 10}),
     "DQN": (DQN, {"batch_size": 128, "train_freq": 1, "target_update_interval": 500}),
 }
+# What `--tune` tries. The first of each was the best with seed 100, and is the one that is used.
 TRIED: dict[str, list[dict[str, Any]]] = {
-    "PPO": [{}, {"learning_rate": 3e-4}, {"learning_rate": 3e-3}, {"gamma": 0.97}],
-    "DQN": [{}, {"learning_rate": 1e-3}, {"learning_rate": 1e-3, "gamma": 0.97}],
+    "PPO": [{"learning_rate": rate} for rate in (3e-3, 3e-4, 1e-3, 1e-2)],
+    "DQN": [{"learning_rate": rate} for rate in (1e-3, 1e-4, 3e-3)],
 }
 TUNING_STEPS = 400_000
 
@@ -83,7 +83,9 @@ def trained_points(
     if kind is DQN:  # it explores for as long as it would in a run of the least steps
         settings = settings | {"exploration_fraction": 0.5 * steps[0] / steps[-1]}
     env = VecNormalize(Penalised(name, penalty, seed))
-    agent = kind("MlpPolicy", env, seed=seed, device="cpu", **settings | changes)
+    agent = kind(
+        "MlpPolicy", env, seed=seed, device="cpu", **settings | (changes or TRIED[algorithm][0])
+    )
     model = OPERATIONS[name].model_type()
     points: list[tuple[float, float]] = []
 
@@ -113,7 +115,7 @@ def theirs(name: str, algorithm: str, changes: Row, steps: Sequence[int], seed: 
     for total, reached in zip(steps, zip(*agents, strict=True), strict=True):
         points = np.array([*reached, *constant])
         rewards = np.interp(model.budgets, *points[upper_hull(*points.T)].T)
-        lead = (rewards - rule).mean() / np.ptp(rule)
+        lead = float((rewards - rule).mean() / np.ptp(rule))
         rows.append(
             {"learner": f"{algorithm} {changes or ''}".strip(), "steps": total, "lead": lead}
         )

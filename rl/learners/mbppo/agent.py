@@ -56,7 +56,9 @@ class MbppoAgent(Agent):
         self._length = float(self._task.horizon or settings.tuning.assumed_horizon)
 
         keys = {key.name: getattr(settings, key.name) for key in fields(Mppo)}
-        round_steps = max(settings.round_steps, int(self._tuning.imagined_episodes * self._length))
+        episodes = settings.imagined_steps / self._tuning.imagined_rounds / self._length
+        episodes = np.clip(episodes, *self._tuning.imagined_episodes_range)
+        round_steps = max(settings.round_steps, int(episodes * self._length))
         keys |= {"steps": settings.imagined_steps, "round_steps": round_steps}
         # The user's rule may need the real simulator, so it is never asked about imagined states.
         self._mppo = MppoAgent(Mppo(**keys), problem, imitates=False)

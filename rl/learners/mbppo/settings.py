@@ -28,7 +28,9 @@ class MbppoTuning:
     most_imagined_steps: int = 7_000_000
     # The share of the imagined steps that is done after each round. Early models are poor.
     rounds: tuple[float, ...] = (0.06, 0.16, 0.32, 0.52, 0.76, 1.0)
-    imagined_episodes: int = 48  # side by side, at least
+    # Many episodes side by side are quick, and many rounds of them learn more.
+    imagined_episodes_range: tuple[int, int] = (48, 96)
+    imagined_rounds: int = 250
     least_updates: int = 3000  # a short run has smaller minibatches, to make so many
     least_batch_size: int = 64
     continuous_epochs: int = 3  # with one, such a policy can settle before it has explored
