@@ -13,6 +13,9 @@ from rl.data.checkpoints import Checkpoints
 from rl.data.transitions import concatenate
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
+from rl.learners.exploration.collecting import collect
+from rl.learners.exploration.rounds import Collect
+from rl.learners.fitted.mftq import Mftq
 from rl.learners.goal import Goal
 from rl.learners.mbppo import learner as mbppo
 from rl.learners.mbppo.checks import Check, relative_error
@@ -20,6 +23,7 @@ from rl.learners.mbppo.imagination import Imagination
 from rl.learners.mbppo.learner import Mbppo
 from rl.learners.mppo.learner import Mppo
 from rl.learners.mppo.positions import near_budgets
+from rl.learners.mppo.statistics import mean_of_siblings
 from rl.learners.online.agent import OnlineProblem
 from rl.learners.source import Source
 from rl.models.dynamics.exogenous import exogenous_columns
@@ -198,6 +202,41 @@ def test_a_column_that_is_not_observed_is_refused():
         rl.fit(Tank, {"env.horizon": 20, "env.exogenous": ["wether"]})
 
 
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"learner.fallback": "msac"}, "fallback=msac does not take discrete .* mppo, mftq, none"),
+        ({"env.exogenous": [1.5]}, r"env.exogenous=1.5 is not allowed"),
+        ({"env.exogenous": "none"}, r"An empty one is env.exogenous=\[\]"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused_before_training(settings, words):
+    with pytest.raises(ValueError, match=words):
+        rl.fit(Tank, {"env.horizon": 20, "learner": "mbppo"} | settings)
+
+
+def test_a_model_that_was_never_tested_is_not_trusted():
+    source = Source(Gym(InMemory.of(Offers), horizon=4))
+    fit = Mbppo(steps=4, imagined_steps=40).fit(source, Goal())
+    collected = source.experience(fit.family, Goal()).collected
+    assert not collected.is_modelled
+    assert mbppo.NO_FALLBACK.format(mbppo.UNTESTED_MODEL, mbppo.NOT_ASKED) in collected.warnings
+
+
+def test_siblings_share_their_luck_and_each_is_judged_by_the_others():
+    batch = played(Tank, 20, 20)
+    model = DynamicsModel.fit(
+        batch, np.array([0, 1, 0], bool), Size(1, 1, 4), np.random.default_rng(0)
+    )
+    runner = Runner.on(Imagination(model, siblings=3).open())
+    imagined = runner.play_batch(at_random(batch.task.actions), 6, 0)
+    first = imagined.take(imagined.step == 0)
+    assert np.ptp(first.next_observation[:, 1].reshape(2, 3), axis=1).tolist() == [0, 0]
+    values = np.array([1, 2, 6, 10, 20, 60.0])
+    assert mean_of_siblings(values, first, 3).tolist() == [4, 3.5, 1.5, 40, 35, 15]
+    assert mean_of_siblings(values, first, 5)[-1] == 0
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["discrete", "box", "mixed"])
 def test_two_thousand_real_steps_come_near_the_best_frontier(kind):
@@ -214,11 +253,13 @@ def test_two_thousand_real_steps_come_near_the_best_frontier(kind):
 
 
 @pytest.mark.slow
-def test_the_report_shows_the_models_test_and_what_was_replayed(folder):
-    settings = {"env.horizon": 20, "env.exogenous": ["weather"], "max_steps": 6000, "workers": 1}
+def test_the_report_shows_the_models_test_and_that_a_wrongly_named_column_was_not_replayed(folder):
+    settings = {"env.horizon": 20, "env.exogenous": ["weather", "level"], "max_steps": 6000}
+    settings |= {"workers": 1}
     result = rl.fit(Tank, settings | {"learner": "mbppo", "learner.imagined_steps": 20_000})
     page = (result.save(folder / "tank") / "report.html").read_text(encoding="utf-8")
     assert "as ones that no action affects: weather." in page
+    assert "does not replay them: level." in page
     assert sum(result.simulator_steps.values()) <= 6000
 
 
@@ -241,16 +282,22 @@ def test_it_resumes_as_if_never_stopped_and_imagined_steps_are_not_timed(folder)
 
 
 @pytest.mark.slow
-def test_real_steps_take_over_where_the_model_cannot_see_the_cause_of_a_cost(monkeypatch):
+@pytest.mark.parametrize(
+    ("fallback", "beside"), [(Mppo(steps=400), []), (Mftq(updates=10, iterations=2), ["constant"])]
+)
+def test_real_steps_take_over_where_the_model_cannot_see_a_costs_cause(
+    fallback, beside, monkeypatch
+):
     tuning = replace(Mbppo.model_tuning, usual_episodes=150, steps_range=(1, 10_000))
     monkeypatch.setattr(mbppo.MbppoSettings, "model_tuning", tuning)
-    monkeypatch.setitem(mbppo.FALLBACKS, "mppo", Mppo(steps=400))
-    source = Source(Gym(InMemory.of(Reckoning), horizon=40))
-    fit = Mbppo(imagined_steps=60_000).fit(source, Goal())
+    monkeypatch.setitem(mbppo.FALLBACKS, fallback.name, fallback)
+    explore = partial(collect, Collect(episodes=20, rounds=1), None)
+    source = Source(Gym(InMemory.of(Reckoning), horizon=40), explore=explore)
+    fit = Mbppo(imagined_steps=60_000, fallback=fallback.name).fit(source, Goal())
     assert not fit.chosen["model_is_trusted"]
-    assert list(fit.family.members) == ["mbppo", "mppo"]
+    assert list(fit.family.members) == ["mbppo", fallback.name, *beside]
     collected = source.experience(fit.family, Goal()).collected
-    assert mbppo.FELL_BACK.format("mppo") in collected.warnings
+    assert mbppo.FELL_BACK.format(mbppo.WRONG_MODEL, fallback.name) in collected.warnings
     assert not collected.is_modelled
 
 

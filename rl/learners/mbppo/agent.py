@@ -26,7 +26,7 @@ from rl.learners.mppo.agent import MppoAgent
 from rl.learners.mppo.learner import Mppo
 from rl.learners.mppo.positions import near_budgets
 from rl.learners.online.agent import Agent, OnlineProblem
-from rl.models.dynamics.exogenous import exogenous_columns
+from rl.models.dynamics.exogenous import exogenous_columns, unrefuted_columns
 from rl.models.dynamics.model import DynamicsModel
 from rl.models.dynamics.regressor import Size
 from rl.ops.seeds import derive, stream
@@ -80,8 +80,9 @@ class MbppoAgent(Agent):
             self._rounds += 1
             self._model = None
             imagined = self._tuning.rounds[self._rounds - 1] * self._imagined_steps
-            runner = Runner.on(Imagination(self._latest_model(), is_expected=True).open())
-            self._mppo.train_in(runner, max(1, int(imagined)))
+            siblings = self._tuning.siblings
+            env = Imagination(self._latest_model(), is_expected=True, siblings=siblings)
+            self._mppo.train_in(Runner.on(env.open()), max(1, int(imagined)), siblings)
             if self._rounds == count:
                 self._choose_settings()
 
@@ -148,15 +149,20 @@ class MbppoAgent(Agent):
             batch = self.batch()
             layout = self._task.layout
             rng = stream(self._problem.seed, "model", self._rounds)
-            if (named := self._problem.env.exogenous_columns) is None:
+            if (is_named := self._named_columns()) is None:
                 is_exogenous = exogenous_columns(batch, self._twins, rng)
             else:
-                is_exogenous = layout.columns_named(named, "env.exogenous")
+                is_exogenous = unrefuted_columns(batch, is_named, rng)
             width = int(np.clip(2 * (layout.inputs + len(self._task.actions)), *tuning.widths))
             updates = int(tuning.updates * np.sqrt(self._rounds / len(tuning.rounds)))
             size = Size(tuning.members, updates, width, self._problem.device)
             self._model = DynamicsModel.fit(batch, is_exogenous, size, rng)
         return self._model
+
+    def _named_columns(self) -> Array | None:
+        """[columns]: those that the user gave as exogenous, if any."""
+        named = self._problem.env.exogenous_columns
+        return None if named is None else self._task.layout.columns_named(named, "env.exogenous")
 
     def _choose_settings(self) -> None:
         """Measure the usual settings in the model. A good one moves them to the budgets."""
@@ -204,6 +210,9 @@ class MbppoAgent(Agent):
         model = self._latest_model()
         names = np.array(self._task.layout.column_names)
         found = {"replayed_columns": names[model.is_exogenous].tolist()}
+        is_named = self._named_columns()
+        if is_named is not None and (is_refuted := is_named & ~model.is_exogenous).any():
+            found |= {"refuted_columns": names[is_refuted].tolist()}
         found |= {"model_sees_the_past": model.has_history}
         found |= {"imagined_steps": self._mppo.played()[1]}
         if len(self._checks):

@@ -22,6 +22,7 @@ class Imagination(Environment):
     replayed: Transitions | None = None  # in turn; by default, the model's own at random
     member: int | None = None  # by default, each batch of episodes draws one
     is_expected: bool = False  # rewards and costs have no noise, which would only slow learning
+    siblings: int = 1  # so many episodes in a row replay the same real one
 
     def open(self, render: bool = False) -> Simulator:
         return ImaginedSimulator(self)
@@ -47,10 +48,11 @@ class ImaginedSimulator(Simulator):
 
     def reset(self, episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
         env, model = self._env, self._model
+        numbers = self._first_number + np.arange(episodes)
         if env.replayed is None:
-            self._real_rows = rng.choice(self._first_rows, episodes)
+            group = numbers // env.siblings - numbers[0] // env.siblings
+            self._real_rows = rng.choice(self._first_rows, group[-1] + 1)[group]
         else:
-            numbers = self._first_number + np.arange(episodes)
             self._real_rows = self._first_rows[numbers % len(self._first_rows)]
         # A real episode's own noise keeps any link between it and the exogenous columns.
         noisy_rows = self._real_rows

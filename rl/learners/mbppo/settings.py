@@ -21,9 +21,9 @@ class MbppoTuning:
 
     usual_episodes: int = 500  # real ones, within the next range of steps
     steps_range: tuple[int, int] = (40_000, 100_000)
-    capped_share: float = 0.4  # of what `max_steps` has for training; the rest goes to the bound
-    least_steps: int = 12_000  # it takes a larger share to reach these
-    imagined_for_each_step: int = 150  # at most
+    capped_share: float = 0.25  # of what `max_steps` has for training; the rest goes to the bound
+    least_steps: int = 15_000  # it takes a larger share to reach these
+    imagined_for_each_step: int = 170  # at most
     imagined_factor: float = 5.0  # on the usual steps of `mppo`
     most_imagined_steps: int = 7_000_000
     # The share of the imagined steps that is done after each round. Early models are poor.
@@ -31,6 +31,7 @@ class MbppoTuning:
     # Many episodes side by side are quick, and many rounds of them learn more.
     imagined_episodes_range: tuple[int, int] = (48, 96)
     imagined_rounds: int = 250
+    siblings: int = 2  # imagined episodes that share their luck and their multipliers
     least_updates: int = 3000  # a short run has smaller minibatches, to make so many
     least_batch_size: int = 64
     continuous_epochs: int = 3  # with one, such a policy can settle before it has explored

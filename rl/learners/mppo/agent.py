@@ -30,7 +30,7 @@ from rl.learners.mppo.objective import FORBIDDEN_LOGIT, Minibatch, Objective
 from rl.learners.mppo.playing import Actor, Lesson, Round, play_round, random_round
 from rl.learners.mppo.positions import Positions
 from rl.learners.mppo.settings import MppoSettings
-from rl.learners.mppo.statistics import Statistics
+from rl.learners.mppo.statistics import Statistics, mean_of_siblings
 from rl.learners.online.agent import Agent, OnlineProblem
 from rl.learners.problem import Problem
 from rl.learners.regression import usual_multiplier
@@ -78,17 +78,21 @@ class MppoAgent(Agent):
     def train_until(self, until: int) -> None:
         self.train_in(self._problem.runner, until)
 
-    def train_in(self, runner: Runner, until: int) -> None:
-        """`train_until`, in any simulator of the same task."""
+    def train_in(self, runner: Runner, until: int, siblings: int = 1) -> None:
+        """`train_until`, in any simulator of the same task.
+
+        There, each run of so many `siblings` among a round's episodes must meet the same luck.
+        """
         while self._steps < until and (episodes := self._round_size(runner)):
             rng = stream(self._problem.seed, "round", self._rounds)
             seed = derive(self._problem.seed, self._rounds)
             if self._has_networks:
-                positions = self._positions.drawn(episodes, rng)
+                positions = self._positions.drawn(-(-episodes // siblings), rng)
+                positions = positions.repeat(siblings, axis=0)[:episodes]
                 conditions = positions / self._tuning.position_unit
                 lesson = self._lesson(positions)
                 played = play_round(runner, self._actor(), conditions, seed, lesson)
-                self._learn(played, positions, rng)
+                self._learn(played, positions, siblings, rng)
                 batch = played.batch
             else:
                 batch = random_round(runner, episodes, seed)
@@ -119,13 +123,17 @@ class MppoAgent(Agent):
         teacher = Teacher(incumbent, self._statistics.usual)
         return Lesson(incumbent, teacher.settings(positions), remaining**2)
 
-    def _learn(self, played: Round, positions: Array, rng: np.random.Generator) -> None:
+    def _learn(
+        self, played: Round, positions: Array, siblings: int, rng: np.random.Generator
+    ) -> None:
         """Train on a round that was played at [episodes, costs] positions."""
         tuning = self._tuning
         batch = played.batch
         signals, signal_weights = self._signals(batch, positions)
         advantages, value_targets = self._advantages_and_targets(played, signals)
         penalised_advantage = (advantages * signal_weights).sum(axis=1)
+        if siblings > 1:
+            penalised_advantage -= mean_of_siblings(penalised_advantage, batch, siblings)
         advantage = self._standardised(penalised_advantage, batch, positions)
         self._train_epochs(self._training_data(played, advantage, value_targets), played, rng)
         if self._progress > tuning.positions_fixed_share:

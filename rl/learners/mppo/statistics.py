@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from rl.data.transitions import Transitions
 from rl.models.features import Scaler
 from rl.types import Array
 
@@ -55,3 +56,14 @@ class Statistics:
         residuals = returns - self.baseline[time]
         spread = np.sqrt(np.square(residuals).mean(axis=0))
         self.scale = np.where(spread > 0, self.scale + rate * (spread - self.scale), self.scale)
+
+
+def mean_of_siblings(values: Array, batch: Transitions, siblings: int) -> Array:
+    """[n]: the mean of the other episodes' values at each step, within each run of so many.
+
+    Where those share their luck, it is a baseline that takes that luck out of an advantage
+    (Mao et al., 2019). It is 0 where no sibling reached the step.
+    """
+    place = batch.episode // siblings * batch.longest + batch.step
+    others = np.bincount(place)[place] - 1
+    return np.asarray((np.bincount(place, values)[place] - values) / np.maximum(others, 1))

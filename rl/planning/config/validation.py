@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, fields, is_dataclass
+from itertools import takewhile
 from math import isfinite
 from typing import Any, TypeVar, get_type_hints
 
@@ -73,7 +74,9 @@ def build_choice(section: Mapping[str, Any], key: str) -> Any:
 
 
 def _explained(error: Any, kind: type[Any], prefix: str) -> InputError:
-    key = (prefix + ".".join(part for part in error["loc"] if isinstance(part, str))).rstrip(".")
+    # After a place in a list comes only the name of the type that its item was tried as.
+    names = takewhile(lambda part: isinstance(part, str), error["loc"])
+    key = (prefix + ".".join(names)).rstrip(".")
     value, message = error["input"], error["msg"]
     match error["type"]:
         case "unexpected_keyword_argument":
@@ -82,6 +85,8 @@ def _explained(error: Any, kind: type[Any], prefix: str) -> InputError:
             return InputError(f"{key} is not set. Add {key}=... to the command.")
         case "value_error":
             return InputError(f"{key}{': ' * bool(key)}{error['ctx']['error']}.")
+        case "tuple_type" if value == "none":
+            return InputError(f"{key} must be a list, in brackets. An empty one is {key}=[].")
         case "tuple_type":
             return InputError(f"{key} must be a list, in brackets: {key}=[{value}].")
         case "dataclass_type":

@@ -37,12 +37,15 @@ def _caption(chosen: Mapping[str, Any]) -> str:
         "predicted before it saw them. A right model's points lie near the line."
     ]
     outcome = "passed" if chosen["model_is_trusted"] else "failed"
-    sentences.append(f"The model {outcome} that test.")
-    names = chosen["replayed_columns"]
-    if replayed := [f"observation[{name}]" if name.isdigit() else name for name in names]:
+    sentences.append(
+        f"The model {outcome} that test: its error is {chosen['model_error']:.2f} standard "
+        f"deviations of the real totals, and up to {chosen['model_tolerance']:g} passes."
+    )
+    if replayed := chosen["replayed_columns"]:
+        places = ", counted from 0," if all(name.isdigit() for name in replayed) else ""
         sentences.append(
-            "These observed columns were replayed from real episodes, as ones that no action "
-            f"affects: {listed(replayed)}."
+            f"These observed columns{places} were replayed from real episodes, as ones that no "
+            f"action affects: {listed(replayed)}."
         )
     else:
         sentences.append("No observed column was replayed.")

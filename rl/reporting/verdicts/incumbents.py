@@ -274,9 +274,12 @@ def _budgets(gains: list[Gain], phrases: Phrases[NamedRun]) -> str:
 def _budget_sentence(name: str, each: Gain, phrases: Phrases[NamedRun]) -> str:
     opening = f"At {_budgets([each], phrases)} the" if phrases.has_cost else "The"
     their_cost = f" at {phrases.cost(each.cost)}" if phrases.has_cost else ""
+    # The frontier may have more episodes, and so other figures.
+    pairs = phrases.run.evaluated.paired_episodes
+    shared = f" on the {pairs:,} episodes that both played" if pairs else ""
     return (
         f"{opening} policy earns {phrases.earns(each.policy_reward)}{phrases.at(each.policy_cost)}"
-        f", against {phrases.reward(each.reward)}{their_cost} for {name}: a gain of "
+        f"{shared}, against {phrases.reward(each.reward)}{their_cost} for {name}: a gain of "
         f"{interval_text(each.gain)}."
     )
 

@@ -211,7 +211,8 @@ def _losses(
     for _, reward, rival in sorted(gaps, key=lambda each: -each[0]):
         ours = phrases.reward(reward)
         theirs = phrases.reward(rival.reward)
-        text = f"The policy earns at most {ours}{phrases.at(rival.cost)}"
+        text = f"The policy earns at most {ours}"
+        text += f" within a cost of {phrases.cost(rival.cost)}" if phrases.has_cost else ""
         text += f", against {theirs} for {rival.name}."
         figures = (f"the reward of {rival.name}", theirs), ("its cost", phrases.cost(rival.cost))
         yield _Flaw(text, "worse", (*figures, ("the policy's reward at that cost", ours)))
@@ -280,6 +281,8 @@ def _gain(
     )
     growth = min(to_exclude, min(to_show, default=inf))
     reasons = [_for_example(phrases, simple)]
+    if len(simple) > 1 and phrases.has_cost:
+        reasons.append("The policy is held against the best mixture of those at its own cost.")
     return cannot_tell(f"the policy beats {rivals}", reasons, growth, phrases)
 
 
