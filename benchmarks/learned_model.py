@@ -1,8 +1,8 @@
 """`auto` with a learned model: under a tenth of the steps, and where the model cannot be right.
 
-`capped` gives each task of benchmarks/operations.py its cap. `pendulum` has continuous actions, and
-`hidden_wear` a state that the model cannot learn, and both run beside the learner that would
-otherwise be used. `speed` counts imagined steps in a CPU second.
+Each task of benchmarks/operations.py runs under its cap. `pendulum` and `dimmer` have continuous
+actions, and `hidden_wear` a state that the model cannot learn. Those run beside the learner that
+would otherwise be used. `speed` counts imagined steps in a CPU second.
 """
 
 import argparse
@@ -15,11 +15,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from gymnasium.spaces import Box
 
 from benchmarks import pendulum
 from benchmarks.long_episodes import Row, compared, fitted, operation
 from benchmarks.models import Model, dial_totals
-from benchmarks.operations import OPERATIONS, ModelEnv, Operation, tuned_rule
+from benchmarks.operations import OPERATIONS, HeatingModel, ModelEnv, Operation, tuned_rule
 from benchmarks.running import mapped
 from benchmarks.size import MBPPO, few, shrunk, sized
 from rl.envs.gym import Gym
@@ -30,7 +31,7 @@ from rl.learners.source import Source
 from rl.types import Array
 
 CAPS = {"Battery": 120_000, "Heating": 160_000, "Autoscale": 320_000}
-PENDULUM_CAP = 160_000
+PENDULUM_CAPS = {"pendulum": 160_000, "short_pendulum": 40_000}
 
 
 class MillModel(Operation):
@@ -74,6 +75,21 @@ class Mill(ModelEnv):
     model_type = MillModel
 
 
+class DimmerModel(HeatingModel):
+    """Heating, with any power from none to the greatest."""
+
+    def step(self, action: Array) -> tuple[Array, Array, Array]:
+        return super().step(action.ravel())
+
+
+class Dimmer(ModelEnv):
+    model_type = DimmerModel
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.action_space = Box(0, HeatingModel.actions - 1, (1,))
+
+
 def _judged(source: Any, model: Model, budgets: Any, best: Array, settings: dict[str, Any]) -> Row:
     """The lead is over `best`, the (cost, reward) corners of a frontier."""
     policy, row = fitted(source, shrunk(settings | {"budgets": list(budgets)}, MBPPO))
@@ -86,12 +102,23 @@ def capped(name: str, seed: int) -> Row:
     return operation(name, {"seed": seed, "max_steps": CAPS[name]}, MBPPO)
 
 
-def swing_up(learner: str, seed: int) -> Row:
+def swing_up(cap: int, learner: str, seed: int) -> Row:
     """Beside the optimum, by backward induction."""
-    settings = {"env.cost": pendulum.strain, "max_steps": PENDULUM_CAP}
+    settings = {"env.cost": pendulum.strain, "max_steps": cap}
     settings |= {"learner": learner, "seed": seed}
     best = pendulum.grid_optimum()
     return _judged("Pendulum-v1", pendulum.PendulumModel(), (1, 3, 6, 10), best, settings)
+
+
+def dimmer(learner: str, seed: int) -> Row:
+    model = DimmerModel()
+    settings = {
+        "env.horizon": model.horizon,
+        "max_steps": CAPS["Heating"],
+        "learner": learner,
+        "seed": seed,
+    }
+    return _judged(Dimmer, model, model.budgets, tuned_rule(model), settings)
 
 
 def hidden_wear(learner: str, seed: int) -> Row:
@@ -114,8 +141,10 @@ def speed(seed: int) -> Row:
 
 CASES: dict[str, Callable[[int], Row]] = {
     **{name: partial(capped, name) for name in CAPS},
-    "pendulum": partial(swing_up, "auto"),
-    "pendulum_msac": partial(swing_up, "msac"),
+    **{name: partial(swing_up, cap, "auto") for name, cap in PENDULUM_CAPS.items()},
+    **{f"{name}_msac": partial(swing_up, cap, "msac") for name, cap in PENDULUM_CAPS.items()},
+    "dimmer": partial(dimmer, "auto"),
+    "dimmer_msac": partial(dimmer, "msac"),
     "hidden_wear": partial(hidden_wear, "auto"),
     "hidden_wear_mppo": partial(hidden_wear, "mppo"),
     "speed": speed,

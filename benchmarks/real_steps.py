@@ -29,7 +29,7 @@ from rl.types import Array
 
 PENALTIES = {"Battery": (60, 130, 190, 250), "Heating": (0.25, 0.45, 0.9, 2.5)}
 OUR_STEPS = 20_000, 40_000, 80_000, 160_000
-THEIR_STEPS = 100_000, 200_000, 400_000, 800_000, 1_600_000  # of all four agents
+THEIR_STEPS = 50_000, 100_000, 200_000, 400_000, 800_000  # of all four agents
 COPIES = 16  # of the simulator, side by side
 
 ALGORITHMS: dict[str, tuple[Any, dict[str, Any]]] = {

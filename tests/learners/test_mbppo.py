@@ -13,6 +13,8 @@ from rl.data.checkpoints import Checkpoints
 from rl.data.transitions import concatenate
 from rl.envs.gym import Gym
 from rl.envs.user_code import InMemory
+from rl.families.parts import parts_of
+from rl.learners.continuous.msac import Msac
 from rl.learners.exploration.collecting import collect
 from rl.learners.exploration.rounds import Collect
 from rl.learners.fitted.mftq import Mftq
@@ -308,3 +310,16 @@ def test_the_final_settings_have_costs_that_are_evenly_spread_around_the_budgets
     assert np.exp(-moved[1:-1]) == pytest.approx(np.geomspace(9.2, 0.7, 21)[1:-1], rel=0.04)
     for budgets in [0], [-1], [1e6]:  # nothing lies between the costs and these
         assert (positions == near_budgets(positions, np.exp(-positions), np.array(budgets)).T).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("replayed", "trains"), [([], True), ([0], False)])
+def test_msac_trains_beside_a_trusted_model_that_replays_nothing(replayed, trains, monkeypatch):
+    tuning = replace(Mbppo.model_tuning, usual_episodes=60, steps_range=(1, 240), tolerance=np.inf)
+    monkeypatch.setattr(mbppo.MbppoSettings, "model_tuning", tuning)
+    monkeypatch.setitem(mbppo.FALLBACKS, "msac", Msac(steps=200, warmup=150))
+    source = Source(Gym(InMemory.of(Offers), {"kind": "box"}, horizon=4, exogenous=replayed))
+    fit = Mbppo(imagined_steps=500, fallback="msac").fit(source, Goal())
+    assert fit.chosen["model_is_trusted"]
+    assert len(parts_of(fit.family)) == 1 + trains
+    assert source.experience(fit.family, Goal()).collected.is_modelled != trains

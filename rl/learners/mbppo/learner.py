@@ -73,6 +73,9 @@ class Mbppo(MbppoSettings):
         fit = fit._replace(chosen={**fit.chosen, **test})
         if not is_trusted:
             return self._with_fallback(fit, source, goal)
+        has_room = self._may_use_the_rest and source.steps_left() >= tuning.least_steps_for_msac
+        if self.fallback == Msac.name and has_room and not fit.chosen["replayed_columns"]:
+            return self._pooled_with(FALLBACKS[self.fallback], fit, source, goal)
         source.vouch_for_estimates()
         if self._may_use_the_rest:
             source.leave_the_rest()
@@ -97,6 +100,9 @@ class Mbppo(MbppoSettings):
             return fit
 
         source.warn(FELL_BACK.format(cause, fallback.name))
+        return self._pooled_with(fallback, fit, source, goal)
+
+    def _pooled_with(self, fallback: Learner, fit: Fit, source: Source, goal: Goal) -> Fit:
         # As in `auto`, the constant actions go with a learner of a batch, which they share.
         learners = [fallback, Constant()] if fallback.uses == Uses.BATCH else [fallback]
         real = {each.name: each.fit(source, goal.for_part(each.name)) for each in learners}

@@ -50,8 +50,12 @@ class MbppoTuning:
     tolerance: float = 0.3
     tolerance_under_a_cap: float = 0.5
 
-    seconds_for_a_step: float = 7e-6  # an imagined one
-    seconds_for_an_epoch: float = 4e-6  # likewise
+    # Where nothing is replayed, as on a pendulum, `msac` can beat even a trusted model with so many
+    # real steps. As the fallback, it then trains too.
+    least_steps_for_msac: int = 20_000
+
+    seconds_for_a_step: float = 6e-6  # an imagined one
+    seconds_for_an_epoch: float = 2e-6  # likewise
     seconds_for_models: float = 15.0
 
 
