@@ -282,7 +282,7 @@ def _gain(
     growth = min(to_exclude, min(to_show, default=inf))
     reasons = [_for_example(phrases, simple)]
     if len(simple) > 1 and phrases.has_cost:
-        reasons.append("The policy is held against the best mixture of those at its own cost.")
+        reasons.append("The comparison is with the best mixture of those at the same cost.")
     return cannot_tell(f"the policy beats {rivals}", reasons, growth, phrases)
 
 
