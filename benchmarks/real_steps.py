@@ -143,6 +143,7 @@ def measured(name: str, learner: str, seed: int, changes: Row | None = None) -> 
 
 def plot(table: pd.DataFrame, path: Path) -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter, NullFormatter
 
     tasks = table.groupby("task")
     figure = Figure((4.5 * len(tasks), 3.4), layout="constrained")
@@ -155,7 +156,8 @@ def plot(table: pd.DataFrame, path: Path) -> None:
             (line,) = axes.plot(mean, label=learner)
             axes.scatter(own["steps"], own["lead"], 12, color=line.get_color())
         axes.set(title=task, xscale="log", xlabel="real steps", ylabel="lead over the tuned rule")
-        axes.set_ylim(bottom=max(axes.get_ylim()[0], -1.5 * rows["lead"].abs().median() - 0.3))
+        axes.set_xticks([*OUR_STEPS[::2], *THEIR_STEPS[2::2]])
+        axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_formatter=NullFormatter())
     axes.legend()
     figure.savefig(path, dpi=110)
 
@@ -165,9 +167,7 @@ def main() -> None:
     learners = "auto", *ALGORITHMS
     parser.add_argument("--tasks", nargs="+", choices=PENALTIES, default=few(PENALTIES))
     parser.add_argument("--learners", nargs="+", choices=learners, default=learners)
-    parser.add_argument(
-        "--seeds", nargs="+", type=int, default=few([0, 1]), help="develop from 100"
-    )
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0], help="develop from 100")
     parser.add_argument("--tune", action="store_true", help="try other settings of theirs")
     parser.add_argument("--plot", type=Path, default=Path("real_steps.png"))
     given = parser.parse_args()
