@@ -292,6 +292,18 @@ class RowsNeeded:
 
 
 @dataclass(frozen=True)
+class Gap:
+    """What logs lack to vouch for some policies: episodes that take these actions in such states."""
+
+    episodes: int
+    actions: tuple[str, ...] = ()
+    column: str | None = None  # in which those states differ most from the logged ones
+    low: float = 0.0
+    high: float = 0.0
+    is_played: bool = False  # whether some budget has no figure for want of them
+
+
+@dataclass(frozen=True)
 class Evaluated:
     reference: Reference | None
     logged: Logged | None = None  # where the results are estimates from logs
@@ -323,6 +335,7 @@ class Evaluated:
     chosen_among: int = 1
     paired_episodes: int | None = None  # behind the gains, if that is not each budget's number
     scenarios: ScenarioSummary | None = None
+    gap: Gap | None = None  # where the logs cannot vouch for some of the settings
 
     def compared(self, kind: str) -> list[Comparison]:
         return [each for each in self.comparisons if each.kind == kind]

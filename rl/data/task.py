@@ -131,6 +131,11 @@ class Task:
     def one_step(self) -> bool:
         return self.horizon == 1 and not self.continuing
 
+    @property
+    def has_one_choice(self) -> bool:
+        """Whether an episode is a single choice among discrete actions."""
+        return self.one_step and not self.actions.continuous
+
     def difference(self, other: "Task") -> str | None:
         """What keeps a policy for one of the two from running in the other."""
         mine, theirs = (

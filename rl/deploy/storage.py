@@ -20,6 +20,7 @@ from rl.families import (  # noqa: F401  (registers their kinds)
     budget,
     conditioned,
     constant,
+    copy,
     controllers,
     corrected,
     limited,

@@ -5,6 +5,7 @@ from scipy import special
 
 from rl.data.actions import Actions
 from rl.data.costs import Costs
+from rl.data.summaries import Gap
 from rl.data.transitions import Transitions
 from rl.data.words import listed
 from rl.evidence.base import TAIL
@@ -55,6 +56,31 @@ def disagreement(
         f"{gap[apart].max():.3g}, at these budgets: {_some(budgets, apart)}. Trust neither there "
         "until the policy has been tried."
     ]
+
+
+def without_figures(gap: Gap | None, budgets: list[Costs], is_lacking: Array) -> list[str]:
+    """A warning for the budgets that have no figure, or else for settings that were left out."""
+    if gap is None:
+        return []
+    if is_lacking.any():
+        return [
+            f"Cannot tell what the policy does at these budgets: {_some(budgets, is_lacking)}. It "
+            "goes where the logs hardly did, or its model is refuted there, so no figure is "
+            f"given. {what_to_log(gap)}"
+        ]
+    return [
+        "The dial leaves out some settings that looked good, since the logs cannot vouch for them. "
+        + what_to_log(gap)
+    ]
+
+
+def what_to_log(gap: Gap) -> str:
+    """The advice, as a sentence."""
+    taking = f" that take the action {' or '.join(gap.actions)} more often" if gap.actions else ""
+    low, high = f"{gap.low:.4g}", f"{gap.high:.4g}"
+    span = low if low == high else f"between {low} and {high}"
+    where = f", above all where {gap.column} is {span}" if gap.column else ""
+    return f"Log about {gap.episodes:,} more episodes{taking or ' of the policy'}{where}."
 
 
 def beyond_the_logs(budgets: list[Costs], costs: Array, ends: list[str]) -> list[str]:

@@ -22,4 +22,4 @@ def evidence_for(
     """The evidence for policies of this task."""
     if isinstance(source, Environment):
         return SimulatorEvidence(task, context, source, evaluate or Evaluate(), last_round)
-    return log_evidence(task, source, context, offline)
+    return log_evidence(task, source, context, offline, last_round)

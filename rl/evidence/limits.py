@@ -3,9 +3,6 @@
 It turns the plain cost into the derived one. Without a limit, each function changes nothing.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import numpy as np
 
 from rl.data.context import Context
@@ -16,9 +13,7 @@ from rl.data.summaries import Reference
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment
-from rl.evidence.choices import LoggedChoices
 from rl.evidence.exact import Solver, corners_of
-from rl.families.base import Family, Situation
 from rl.families.totals import Levels, check_never_negative
 from rl.ops.bellman import COST, REWARD
 from rl.rollouts.checks import check_max_cost
@@ -58,52 +53,20 @@ def reference_for(
     return found and Reference("optimum", tuple(map(as_costs, found[0])), tuple(found[1].tolist()))
 
 
-def choices_of(family: Family, batch: Transitions, settings: Sequence[int]) -> LoggedChoices:
-    """The family's choices in logs with the plain cost. Only these `settings` will be asked for."""
-    if risk := family.task.risk:
-        levels = Levels.of(risk, batch.cost)
-        return LimitedChoices(family, batch, tuple(settings), levels).within_memory()
-    return LoggedChoices(family, batch).within_memory()
+def derived_step_costs(task: Task, before: Array, cost: Array) -> tuple[Array, Array]:
+    """The derived costs of steps with these plain ones, and the totals so far that they lead to."""
+    if not task.risk:
+        return cost, before
+    after = before + cost.clip(0)
+    return task.risk.of(after) - task.risk.of(before), after
 
 
-@dataclass(frozen=True)
-class LimitedChoices(LoggedChoices):
-    """The choices of a family with a limit, with a head for each setting at each total.
-
-    So a logged step stands in for the policy's whatever its own episode had cost by then.
-    """
-
-    can_be_refitted = False
-
-    settings: tuple[int, ...]
-    levels: Levels
-
-    @property
-    def heads(self) -> int:
-        return len(self.settings) * len(self.levels.inputs)
-
-    @property
-    def signals(self) -> list[Array]:
-        return [self.batch.reward[:, None], self._after()[1]]
-
-    def _first_knobs(self, settings: Sequence[int]) -> Array:
-        return np.array([self.settings.index(k) for k in settings]) * len(self.levels.inputs)
-
-    def _next_knobs(self) -> Array:
-        return self._after()[0]
-
-    def _after(self) -> tuple[Array, Array]:
-        """[steps, heads]: the head that each logged step leads to, and its derived cost."""
-        level = (heads := np.arange(self.heads)) % len(self.levels.inputs)
-        position, cost = self.levels.after(level, self.batch.cost)
-        position += np.random.default_rng(0).random((len(cost), 1))  # to round without bias
-        return heads - level + position.astype(int), cost
-
-    def _act(self, now: Situation, knob: Array) -> tuple[Array, Array]:
-        setting, level = np.divmod(knob, len(self.levels.inputs))
-        total = np.append(self.levels.totals, np.inf)[level]
-        now = now._replace(total=total)
-        return self.family.actions_at(now, [self.settings[setting[0]]])[0], knob
+def shown_total(task: Task, total: Array) -> Array:
+    """[n, 2] inputs for the [n, 1] costs so far: the room that is left, and whether any is."""
+    if not task.risk:
+        return np.zeros((len(total), 0), np.float32)
+    room = (1 - total / (task.risk.limit or 1)).clip(0)
+    return np.hstack([room, total > task.risk.threshold], dtype=np.float32)
 
 
 def limited_frontier(solver: Solver, risk: Risk, safest: bool = True) -> tuple[Array, Array] | None:

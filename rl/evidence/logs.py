@@ -8,13 +8,23 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from rl.data.costs import Costs, as_costs, by_cost, suffixes
-from rl.data.summaries import Baseline, Calibrated, Corner, Evaluated, Gain, Logged, mean_and_error
+from rl.data.summaries import (
+    Baseline,
+    Calibrated,
+    Corner,
+    Evaluated,
+    Gain,
+    Gap,
+    Logged,
+    mean_and_error,
+)
 from rl.data.task import Task
 from rl.data.transitions import Transitions, reference_from
 from rl.deploy.dial import Certificate
@@ -24,7 +34,7 @@ from rl.evidence.assumptions import no_incident
 from rl.evidence.base import TAIL, CalibrationRequest, Evidence, Measured
 from rl.evidence.calibration.certificate import certificate_of, summary_of
 from rl.evidence.calibration.corners import Chosen
-from rl.evidence.calibration.shortlist import shortlist
+from rl.evidence.calibration.shortlist import Shortlist, shortlist
 from rl.evidence.drift.findings import Finding
 from rl.evidence.gains import (
     Joint,
@@ -35,7 +45,7 @@ from rl.evidence.gains import (
 )
 from rl.evidence.incumbents import Variants
 from rl.evidence.margins import Ranges, ranges_of
-from rl.evidence.simulator.episodes import predictions
+from rl.evidence.simulator.episodes import LastRound, predictions
 from rl.evidence.tuned import with_best_parameters
 from rl.families.base import Family
 from rl.families.incumbents import Incumbent
@@ -62,6 +72,8 @@ class Assessment:
     undiscounted: Array  # [settings, 1 + costs]
     raw: Array | None = None  # [budgets, 1 + costs], of the dial that trusts the learner's model
     warnings: list[str] = field(default_factory=list)
+    is_unknown: Array | None = None  # [settings]: those for which no figure can be given
+    gap: Gap | None = None  # what the logs lack for those
     answers: dict[str, Any] = field(default_factory=dict)  # more fields of `Evaluated`
     unread: tuple[str, ...] = ()  # the keys of `offline` that it had no use for
 
@@ -70,6 +82,7 @@ class Assessment:
 class LogEvidence(Evidence):
     splits: Splits
     offline: Offline
+    last_round: LastRound = field(default_factory=LastRound)  # what `certify` leaves to `evaluate`
 
     @staticmethod
     @abstractmethod
@@ -83,6 +96,10 @@ class LogEvidence(Evidence):
     @abstractmethod
     def estimate(self, family: Family, settings: Sequence[int], alpha: float) -> Measured:
         """These settings on the held-out episodes. Any bound fails with probability `alpha`."""
+
+    def rough_means(self, family: Family) -> Array:
+        """[settings, 1 + costs], for a learner that chooses among many."""
+        return self.pilot(family).mean
 
     def assess(self, policy: Policy, budgets: list[Costs], found: Measured) -> Assessment:
         plain = np.where(np.equal(self.discounts, 1), found.mean, np.nan)
@@ -143,11 +160,21 @@ class LogEvidence(Evidence):
     ) -> tuple[Certificate, Calibrated]:
         """The training episodes choose the settings, and the held-out ones bound them."""
         is_free = np.array([never_costs(family, k) for k in range(len(family.knobs))])
-        pilot = self.pilot(family).with_free(is_free)
-        settings, fallbacks = shortlist(family, pilot, is_free)
-        chosen = Chosen(
+        chosen = self.choose(family, self.pilot(family).with_free(is_free), is_free, request.alpha)
+        certificate = certificate_of(chosen, family.task, request.confidence, self.context)
+        return certificate, summary_of(chosen)
+
+    def choose(self, family: Family, pilot: Measured, is_free: Array, alpha: float) -> Chosen:
+        """The certificate's settings, with what the held-out episodes show of them."""
+        return self._measured(family, pilot, is_free, shortlist(family, pilot, is_free), alpha)
+
+    def _measured(
+        self, family: Family, pilot: Measured, is_free: Array, listed: Shortlist, alpha: float
+    ) -> Chosen:
+        settings, fallbacks = listed
+        return Chosen(
             settings=settings,
-            measured=self.measure(family, settings.tolist(), request.alpha),
+            measured=self.measure(family, settings.tolist(), alpha),
             never_costs=is_free[settings],
             pilot_rewards=pilot.mean[settings, REWARD].tolist(),
             fallbacks=fallbacks,
@@ -155,8 +182,6 @@ class LogEvidence(Evidence):
             episodes=self.splits.held_out.episodes,
             steps=len(self.splits.held_out),
         )
-        certificate = certificate_of(chosen, family.task, request.confidence, self.context)
-        return certificate, summary_of(chosen)
 
     def evaluate(
         self, policy: Policy, budgets: list[Costs], incumbent: Family | None = None
@@ -177,15 +202,29 @@ class LogEvidence(Evidence):
             "{}_undiscounted": weights @ more.undiscounted * (np.nan if task.continuing else 1),
             "fitted_{}": fitted.mean(axis=0),
         } | ({} if more.raw is None else {"raw_{}": more.raw})
+        is_unknown = np.zeros(len(found.mean), bool) if more.is_unknown is None else more.is_unknown
+        # A setting that cannot have a cost lacks only a figure for its reward.
+        lacks = np.outer(is_unknown, np.ones(mean.shape[1], bool))
+        lacks[[each.sure for each in certificate.settings], COSTS] = False
+        is_given = weights @ lacks == 0
+        patterns = {
+            pattern: each if pattern == "raw_{}" else np.where(is_given, each, np.nan)
+            for pattern, each in patterns.items()
+        }
+        mean, half = patterns["{}"], np.where(is_given, half, 0)
         columns = {"dial": np.full(len(budgets), "calibrated"), "budget": np.array(budgets)}
         for name, part in ("reward", REWARD), ("cost", COSTS):
             columns |= {pattern.format(name): each[:, part] for pattern, each in patterns.items()}
 
         totals = np.vstack([self._totals(batch) for batch in self.logs])
         warnings = [*certificate.caveats, *more.warnings]
+        gap = more.gap and replace(more.gap, is_played=not is_given.all())
+        warnings += caveats.without_figures(gap, budgets, ~is_given.all(axis=1))
         for i, name in enumerate(("reward", *task.cost_names)):
             warnings += caveats.too_wide(name, half[:, i], budgets, totals[:, i])
-            warnings += caveats.disagreement(name, mean[:, i], half[:, i], fitted[..., i], budgets)
+            if more.is_unknown is None:  # or else such settings have no figure
+                refits = fitted[..., i]
+                warnings += caveats.disagreement(name, mean[:, i], half[:, i], refits, budgets)
         if not (self.splits.held_out.task.is_priced or task.all_or_nothing):
             warnings += caveats.beyond_the_logs(budgets, totals[:, COSTS], suffixes(task.costs))
         has_gains = incumbent or self.is_new or not more.answers
@@ -198,13 +237,14 @@ class LogEvidence(Evidence):
             tuple(dict.fromkeys(warnings)),
             action_counts=self._action_counts(policy),
             costs=certificate.costs,
-            corners=self._corners(policy, found) if judged else (),
+            corners=tuple(compress(self._corners(policy, found), ~is_unknown)) if judged else (),
             best_return=float(totals[:, REWARD].max()),
             unread=more.unread,
             gains=tuple(gains),
             suspects=task.suspects,
             incumbent=incumbent.kind if incumbent else None,
             faults=certificate.faults,
+            gap=gap,
             **more.answers,
         )
         return by_cost(columns, task.costs), summary

@@ -14,7 +14,7 @@ from rl.types import Array
 
 # A policy is not certified past any of these. They were set by hand on the promise benchmark.
 LEAST_EPISODES = 10  # that act as it would
-MOST_UNCOVERED, MOST_IMBALANCE = 0.05, 0.2
+MOST_UNCOVERED = 0.05
 
 
 class Ranges(NamedTuple):
@@ -31,27 +31,26 @@ class Estimate:
     mean: Array
     error: Array  # its standard error
     weight: Array  # what the logged steps that matter most each count for
-    surprise: Array  # the most by which one of those steps changed its episode's prospects
     uncovered: Array  # the probability of a time and an action that the logs never show
-    imbalance: Array  # how far its states lie beyond their matches, in standard deviations a step
 
     @property
     def trusted(self) -> Array:
-        covered = (self.uncovered <= MOST_UNCOVERED) & (self.imbalance <= MOST_IMBALANCE)
-        return covered & (self.weight <= 1 / LEAST_EPISODES)
+        return (self.uncovered <= MOST_UNCOVERED) & (self.weight <= 1 / LEAST_EPISODES)
 
     def margin(self, ranges: Ranges, alpha: float) -> Array:
-        """One side of an interval.
+        """One side of an interval."""
+        incident = self.weight * ranges.step
+        return margin_of(self.error, incident, alpha) + ranges.episode * self.uncovered
 
-        As in the interval of Fay and Feuer (1997), it allows for one more incident than was seen,
-        and for the skew that few incidents bring.
-        """
-        z = special.ndtri(1 - alpha)
-        incident = self.weight * np.clip(self.surprise, ranges.step, ranges.episode)
-        skew = incident * (z**2 - 1) / 3
-        return (
-            incident + z * np.hypot(self.error, incident) + skew + ranges.episode * self.uncovered
-        )
+
+def margin_of(error: Array, incident: Array, alpha: float) -> Array:
+    """One side of an interval, from a standard error and what one incident would change.
+
+    As in the interval of Fay and Feuer (1997), it allows for one more incident than was seen, and
+    for the skew that few incidents bring.
+    """
+    z = special.ndtri(1 - alpha)
+    return np.asarray(incident + z * np.hypot(error, incident) + incident * (z**2 - 1) / 3)
 
 
 def measured_from(

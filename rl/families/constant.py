@@ -42,13 +42,14 @@ class ConstantFamily(Family):
 
 
 def free_constants(task: Task) -> ConstantFamily | None:
-    """The constant policies that are sure to cost nothing in a simulator, if there are any."""
+    """The constant policies that are sure to cost nothing, if there are any."""
     actions = _free_actions(task)[:MOST_FREE]
     return ConstantFamily(task, np.array(actions)) if actions else None
 
 
 def _free_actions(task: Task) -> list[int]:
-    """Those whose price is 0. A mask might forbid them, and logs have evidence of their own."""
-    if task.mask_key or task.logged:
+    """Those whose price is 0. A mask might forbid them, and single rows have exact evidence."""
+    if task.mask_key or (task.logged and task.one_step):
         return []
-    return [action for action, price in enumerate(task.prices) if price == 0]
+    is_restricted = task.eligibility or [""] * len(task.prices)
+    return [a for a, price in enumerate(task.prices) if price == 0 and not is_restricted[a]]

@@ -72,6 +72,8 @@ class UpliftFamily(ByMultiplier, Family):
 
     def expected(self, now: Situation, knob: Array) -> Array:
         """[episodes, 1 + costs]: the predicted outcome of each episode's action."""
+        if not self.task.one_step:  # it knows nothing of the later steps
+            return np.full((len(knob), 1 + self.task.cost_count), np.nan)
         predicted, cautious = self.models.outcomes(self.task, now.rows)
         action = chooser(cautious, now.allowed)(self.multipliers[knob])
         return predicted[np.arange(len(knob)), action]

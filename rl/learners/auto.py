@@ -22,6 +22,7 @@ from rl.learners.base import BatchLearner, Fit, Learner
 from rl.learners.constant import Constant
 from rl.learners.continuous.miql import Miql
 from rl.learners.continuous.msac import Msac
+from rl.learners.copy import Copy
 from rl.learners.declarations import Takes, Uses, needs_of, needs_where
 from rl.learners.exploration.rounds import Collect
 from rl.learners.fitted.mftq import Mftq
@@ -35,6 +36,7 @@ from rl.learners.residual.learner import Residual
 from rl.learners.source import Source
 from rl.learners.table import Table, TooManyStates
 from rl.learners.uplift.learner import Uplift
+from rl.learners.uplift.stepwise import StepwiseUplift, effects_fade
 from rl.rollouts.allowances import steps_to_try
 
 # The learners whose keys `auto` takes, and all that it may list.
@@ -62,6 +64,8 @@ class AutoTuning:
 
 TUNING = AutoTuning()
 
+Condition = Callable[[Problem], bool]
+
 
 @dataclass(frozen=True)
 class Outline:
@@ -82,7 +86,7 @@ class Candidate(NamedTuple):
     """An ordinary fit."""
 
     learner: Learner
-    only_if: Callable[[Problem], bool] | None = None  # for a learner of the run's batch
+    only_if: Condition | None = None  # for a learner of the run's batch
     collect: Collect | None = None  # for one that collects a smaller batch for itself
 
     @property
@@ -102,7 +106,7 @@ def candidates(outline: Outline) -> list[Candidate]:
     may_use_mppo &= not Mppo.lacks(outline.needs)
     if task.actions.continuous:
         if not outline.may_interact:
-            return [Candidate(Miql())]
+            return [*_from_logs(outline), Candidate(Miql())]
         may_correct = outline.has_incumbent and not outline.has_batch_settings
         if may_correct and not (outline.trains_further or Residual.lacks(outline.needs)):
             return [Candidate(Residual())]
@@ -119,6 +123,11 @@ def candidates(outline: Outline) -> list[Candidate]:
         Candidate(Constant()),
     ]
     from_batch = [each for each in from_batch if not each.learner.lacks(outline.needs)]
+    if task.logged:
+        others = _from_logs(outline)
+        if any(isinstance(each.learner, Mbppo) for each in others):
+            from_batch = [each._replace(only_if=_unless_long(each.only_if)) for each in from_batch]
+        return [*others, *from_batch]
     may_use_model = _suits_a_model(outline)
     episodes = _varied_episodes(outline) if may_use_mppo or may_use_model else []
     if not episodes:
@@ -133,6 +142,35 @@ def candidates(outline: Outline) -> list[Candidate]:
     if is_long and _has_dense_reward(episodes):
         return [Candidate(Mppo()), _brief_mftq(task)] if may_add else [Candidate(Mppo())]
     return [*from_batch, _brief_mppo(task)] if may_add else from_batch
+
+
+def _from_logs(outline: Outline) -> list[Candidate]:
+    """The learners that join the fitted ones where there are logs, and no limit on each episode."""
+    if not outline.task.logged or outline.task.risk or Takes.LATENT in outline.needs:
+        return []
+    found = [
+        Candidate(Mbppo(), only_if=_has_a_smooth_model),
+        Candidate(StepwiseUplift(), only_if=effects_fade),
+    ]
+    found = [] if outline.has_learner_settings else found
+    return [each for each in (*found, Candidate(Copy())) if not each.learner.lacks(outline.needs)]
+
+
+def _has_a_smooth_model(problem: Problem) -> bool:
+    """Where cells predict as well as networks, the logs are dense, and fitted values do better."""
+    return not problem.modelling.uses_cells
+
+
+def _unless_long(only_if: Condition | None) -> Condition:
+    """Fitted values blur over a log's long episodes, so there a smooth model takes their place."""
+
+    def holds(problem: Problem) -> bool:
+        is_long = len(problem.batch) >= TUNING.medium_episode * problem.batch.episodes
+        if is_long and _has_a_smooth_model(problem):
+            return False
+        return only_if is None or only_if(problem)
+
+    return holds
 
 
 def _suits_a_model(outline: Outline) -> bool:
@@ -240,7 +278,8 @@ class Auto(make_dataclass("_Keys", _keys(), frozen=True), BatchLearner):  # type
         """The candidates that suit the source's data, with their keys."""
         task = source.task
         needs = needs_of(task) | needs_where(LATENT=source.autoencoder)
-        outline = Outline(task, needs, may_interact=source.transitions is None)
+        may_interact, has_keys = source.transitions is None, bool(self._given())
+        outline = Outline(task, needs, may_interact, has_learner_settings=has_keys)
         learners = []
         for learner, only_if, _ in candidates(outline):
             is_forced = self.always_mftq and isinstance(learner, Mftq)

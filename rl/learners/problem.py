@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -14,7 +14,11 @@ from rl.learners.counting.states import States
 from rl.learners.counting.tuning import TableTuning
 from rl.models.features import Features
 from rl.models.tabular.models import LogModels
+from rl.ops.seeds import stream
 from rl.types import Array
+
+if TYPE_CHECKING:
+    from rl.models.dynamics.of_logs import Modelling
 
 MAX_SAMPLE_FLOATS = 2**26  # 256 MB
 MAX_STATE_STEPS = 2**22  # states times steps, beyond which planning in counts is slow
@@ -84,6 +88,13 @@ class Problem:
             return None
         small = len(states.cells) * self.features.steps <= MAX_STATE_STEPS
         return states if small and counts_suffice(self.batch, states, TableTuning()) else None
+
+    @cached_property
+    def modelling(self) -> "Modelling":
+        """The kind of model that suits it, where it is a log."""
+        from rl.models.dynamics.of_logs import Modelling  # planning a run needs none of it
+
+        return Modelling.of(self.batch, stream(self.seed, "modelling"))
 
     def counted(self, states: States) -> CountedModel:
         """The finite model that the batch gives over these states."""

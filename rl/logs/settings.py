@@ -167,5 +167,5 @@ class Offline:
     held_out: OpenProbability | None = None  # the share of episodes that are kept for the evidence
     support: OpenProbability = 0.02  # an action's least probability, over the most usual one's
     caution: NonNegative = 0.15  # the penalty on rare actions; see learners/fitted/support.py
-    refits: Annotated[int, Ge(2), Le(1000)] = 10
-    updates: Count = 4000  # gradient steps per refit
+    refits: Annotated[int, Ge(2), Le(1000)] = 6  # of the model, each on a resample of the episodes
+    updates: Count = 800  # gradient steps for each of its networks

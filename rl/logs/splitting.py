@@ -8,7 +8,8 @@ from rl.data.transitions import Transitions
 from rl.errors import InputError
 
 LEAST_EPISODES = 3
-SHARE_WITHOUT_A_BOUND = 0.2  # continuous actions get only a rough estimate from logs
+SET_ASIDE = 0.2  # of the training episodes, for choosing among the learners
+LEAST_SET_ASIDE = 2
 # These were set by hand on generated campaigns.
 ENOUGH_ROWS, LEAST_SHARE, LEAST_WITH_RANDOM_COSTS = 5000, 0.3, 0.4
 
@@ -31,7 +32,7 @@ def check_enough(batch: Transitions) -> None:
 def usual_share(batch: Transitions) -> float:
     """Half, but a single step is a far less noisy test than a whole episode, so fewer will do."""
     if batch.task.actions.continuous:
-        return SHARE_WITHOUT_A_BOUND
+        return 0.5
     least = LEAST_SHARE if batch.task.is_priced or batch.task.is_free else LEAST_WITH_RANDOM_COSTS
     return float(np.clip(ENOUGH_ROWS / len(batch), least, 0.5)) if batch.task.one_step else 0.5
 
@@ -47,6 +48,15 @@ def split(batch: Transitions, held_out: float | None, rng: np.random.Generator) 
         firsts = np.flatnonzero(np.diff(batch.unit)) + 1
         ends = firsts[[np.clip(round((1 - held_out) * len(firsts)), 0, len(firsts) - 2)]]
     return Splits(*map(batch.whole_episodes, np.split(np.arange(len(batch)), ends)))
+
+
+def set_aside(training: Transitions) -> tuple[Transitions, Transitions]:
+    """The episodes to learn from, and those to choose on. Of too few, each has them all."""
+    episodes = round(SET_ASIDE * training.episodes)
+    if episodes < LEAST_SET_ASIDE:
+        return training, training
+    is_aside = training.episode >= training.episodes - episodes
+    return training.whole_episodes(~is_aside), training.whole_episodes(is_aside)
 
 
 def shuffled(batch: Transitions, rng: np.random.Generator) -> Transitions:

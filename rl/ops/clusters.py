@@ -132,3 +132,27 @@ def means_by(group: Array, values: Array) -> Array:
     sums = np.zeros((len(firsts), *values.shape[1:]))
     np.add.at(sums, places, values)
     return (sums.T / np.bincount(places)).T[firsts.argsort()]
+
+
+def partialled_out(values: Array, design: Array, weights: Array) -> Array:
+    """What weighted least squares on the [n, inputs] design leaves of [n, columns] values."""
+    weighted = design.T * weights.astype(float)
+    return values - design @ np.linalg.lstsq(weighted @ design, weighted @ values, rcond=1e-8)[0]
+
+
+def p_value_of_scores(
+    further: Array, outcomes: Array, design: Array, weights: Array, group: Array
+) -> Array:
+    """[outcomes]: how often luck alone would let `further` inputs predict each so well.
+
+    It is a score test of adding them to a weighted linear model, for rows that come in groups.
+    """
+    new, errors = (partialled_out(each, design, weights) for each in (further, outcomes))
+    new = new[:, new.std(axis=0) > 1e-4 * np.abs(further).max(initial=0)]
+    p_values = np.ones(outcomes.shape[1])
+    is_exact = errors.std(axis=0) <= 1e-4 * outcomes.std(axis=0)
+    for i in np.flatnonzero(~is_exact) if new.size else ():
+        scores = Sampling(group, weights).by_unit(new * errors[:, [i]])
+        fit, _, rank, _ = np.linalg.lstsq(scores, np.ones(len(scores)), rcond=1e-6)
+        p_values[i] = special.chdtrc(max(rank, 1), scores.sum(axis=0) @ fit)
+    return p_values

@@ -26,7 +26,7 @@ def stage_settings(run: Run, stage: str) -> Values:
         case "fit_autoencoder":
             return _some(run, "autoencoder", "device")
         case "calibrate" if run.logged:
-            keys = *DISCOUNTS, "calibrate.confidence", "offline.updates"
+            keys = *DISCOUNTS, "calibrate.confidence", "offline.refits", "offline.updates"
             return _some(run, *keys) | _incumbent(run)
         case "calibrate":
             # A built-in task has episodes enough for every budget, so new ones change nothing here.
@@ -62,6 +62,8 @@ def _fitting(run: Run) -> Values:
     if learner.is_steered:
         keys.append("budgets")
         settings |= _incumbent(run) | ({} if run.logged else _allowance(run))
+    elif learner.lists_candidates and run.has_logged_episodes:  # `mbppo` may be among them
+        keys.append("budgets")
     elif run.settings.max_steps and not run.collects:
         settings |= _allowance(run)
     if run.logged and run.incumbent:

@@ -61,7 +61,7 @@ def source_of(call: Call) -> Source:
     if all(name in data for name in LOGGED_SETS):
         task = batch.task.under(risk)
         evidence = cache(lambda: log_evidence(task, splits_of(call), call.context, offline))
-        source = replace(source, estimate=lambda family: evidence().pilot(family).mean)
+        source = replace(source, estimate=lambda family: evidence().rough_means(family))
     return source
 
 

@@ -16,6 +16,7 @@ from rl.families.budget import BudgetFamily
 from rl.families.conditioned import ConditionedFamily
 from rl.families.constant import ConstantFamily
 from rl.families.controllers import ControllerFamily
+from rl.families.copy import DRAWN, CopyFamily
 from rl.families.limited import CAPPED, LimitedFamily
 from rl.families.multiplier import MultiplierFamily
 from rl.families.on_policy import OnPolicyFamily, output_places
@@ -188,6 +189,21 @@ def _of_uplift(family: UpliftFamily, state: State) -> dict[str, Any]:
         least = ndx.min(ndx.where(state.allowed, cost, inf), axis=1, keepdims=True)
         penalised = penalised - multipliers[:, i : i + 1] * (cost - least)
     return _most_liked(family, penalised, state)
+
+
+@outputs_of.register
+def _of_copy(family: CopyFamily, state: State) -> dict[str, Any]:
+    actions = family.task.actions
+    inputs = network_inputs(family.features, state.observation.expanded(), state.step)
+    outputs = run(family.network, inputs)
+    if actions.continuous:
+        return _keeping_the_knob(_continuous(actions, outputs), state)
+    outputs = ndx.where(state.allowed, outputs, -inf).astype(ndx.float64)
+    odds = ndx.exp(outputs - ndx.max(outputs, axis=1, keepdims=True))
+    below = odds @ ndx.asarray(np.triu(np.ones((len(actions), len(actions)))))
+    is_past = (below > state.draw * below[:, -1:]).astype(ndx.float64)
+    drawn = is_past - ndx.asarray(np.arange(len(actions)) / len(actions))
+    return _most_liked(family, ndx.where(state.knob[:, None] == DRAWN, drawn, odds), state)
 
 
 @outputs_of.register

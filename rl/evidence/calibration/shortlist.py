@@ -23,13 +23,19 @@ class Shortlist(NamedTuple):
     fallbacks: tuple[int, ...]
 
 
-def shortlist(family: Family, pilot: Measured, never_costs: Array) -> Shortlist:
+def shortlist(
+    family: Family,
+    pilot: Measured,
+    never_costs: Array,
+    widening: float = WIDENING,
+    only_trusted: bool = False,
+) -> Shortlist:
     """The corners of the `pilot`'s frontier. It and `never_costs` have a row for each setting."""
     known_safest = never_costs
     if not never_costs.any():
         is_cheapest = np.array([takes_cheapest(family, k) for k in range(len(never_costs))])
         known_safest = is_cheapest & family.task.is_priced
-    safest = [_safest(pilot, c, known_safest) for c in range(family.task.cost_count)]
+    safest = [_safest(pilot, c, known_safest, only_trusted) for c in range(family.task.cost_count)]
     # Each cost's safest setting may spend freely on the others, so one must save on all at once.
     needed = [*safest, _thriftiest(pilot)] if len(safest) > 1 else safest
 
@@ -39,10 +45,10 @@ def shortlist(family: Family, pilot: Measured, never_costs: Array) -> Shortlist:
     usable = np.flatnonzero(is_rich_enough & is_trusted_enough)
     points = np.column_stack([reward, pilot.bound])[usable]
     ends = np.union1d(usable.searchsorted(needed), [richest(points)])
-    margins = WIDENING * np.median(np.nan_to_num(pilot.margin[usable, COSTS]), axis=0)
+    margins = widening * np.median(np.nan_to_num(pilot.margin[usable, COSTS]), axis=0)
     corners = usable[coverage_set(points, most_corners(len(safest)), margins, ends)]
-    # The best of all is played at large budgets even where the logs cannot vouch for it.
-    settings = np.union1d(corners, [richest(pilot.mean)])
+    # The best of all may be played at large budgets even where the logs cannot vouch for it.
+    settings = corners if only_trusted else np.union1d(corners, [richest(pilot.mean)])
     return Shortlist(settings, fallbacks_among(settings, pilot.mean[settings, COSTS], safest))
 
 
@@ -54,13 +60,13 @@ def _thriftiest(pilot: Measured) -> int:
     return int(np.lexsort((-pilot.mean[:, REWARD], total.round(6), ~pilot.trusted))[0])
 
 
-def _safest(pilot: Measured, c: int, known_safest: Array) -> int:
+def _safest(pilot: Measured, c: int, known_safest: Array, only_trusted: bool) -> int:
     """The richest setting with about the least of cost `c`, or of those known to have the least."""
     is_safe = known_safest
     if not known_safest.any():
         cost = pilot.mean[:, COST + c]
         bound = pilot.bound[:, c]
-        least = bound.argmin()
+        least = np.lexsort((bound, ~pilot.trusted & only_trusted))[0]
         is_alike = cost <= cost[least] + ROUNDING * (bound[least] - cost[least])
         is_safe = is_alike & (pilot.trusted >= pilot.trusted[least])
     value = pilot.mean[:, REWARD] - np.nan_to_num(pilot.margin[:, REWARD]) / 2

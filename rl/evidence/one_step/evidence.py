@@ -153,7 +153,7 @@ class OneStepEvidence(LogEvidence):
             answers["rows_needed"] = rows_needed(paired[0], logged, judged_on, self.seen, spread)
             answers["plans"] = policy.certificate.plans or self.plan_curve(family)
         unread = "offline.refits", "offline.updates"
-        return Assessment(fitted, found.mean, raw, warnings, answers, unread)
+        return Assessment(fitted, found.mean, raw, warnings, answers=answers, unread=unread)
 
     def plan_curve(self, family: Family) -> tuple[PlanPoint, ...]:
         task = self.logs[-1].task

@@ -256,9 +256,7 @@ def estimate_of(policies: list[Scores], signal: int) -> Estimate:
             each.mean[signal],
             each.sampling.error(each.values[:, signal]),
             each.weight,
-            0,
             each.untried,
-            0,
         )
         for each in policies
     ]

@@ -1,89 +1,247 @@
-"""Evidence from logs whose episodes have several steps."""
+"""Evidence from logs whose episodes have several steps, or whose actions are continuous."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import ceil
 
 import numpy as np
+from scipy import special
 
 from rl.data.costs import Costs
+from rl.data.summaries import Calibrated, Evaluated, Gap
 from rl.data.task import Task
+from rl.data.transitions import Transitions
+from rl.deploy.dial import Certificate
 from rl.deploy.policy import Policy
 from rl.evidence import caveats
-from rl.evidence.base import TAIL, Measured
-from rl.evidence.limits import choices_of
+from rl.evidence.base import TAIL, CalibrationRequest, Measured
+from rl.evidence.calibration.corners import Chosen, fallbacks_among
+from rl.evidence.calibration.shortlist import Shortlist, shortlist
 from rl.evidence.logs import Assessment, LogEvidence
-from rl.evidence.margins import Estimate, measured_from
-from rl.evidence.sequential.doubly_robust import MatchedModel
-from rl.evidence.sequential.fitted_q import FittedEvaluation
+from rl.evidence.margins import LEAST_EPISODES, margin_of
+from rl.evidence.sequential.estimator import Effort, Estimates, Estimator, by_unit
+from rl.evidence.sequential.gaps import gap_of
+from rl.evidence.sequential.imagined import Policies, Steps
 from rl.families.base import Family
-from rl.families.parts import parts_of
-from rl.families.pool import keeping
-from rl.ops.bellman import COSTS
-from rl.ops.seeds import derive
-from rl.types import Array
+from rl.families.constant import free_constants
+from rl.families.copy import copied_settings
+from rl.families.q_values import with_q_values
+from rl.logs.splitting import set_aside
+from rl.models.dynamics.of_logs import Modelling
+from rl.ops.bellman import COSTS, REWARD
+from rl.ops.seeds import derive, stream
+from rl.types import Array, Columns
 
-METHOD = "doubly robust matching"
+METHOD = "a model, corrected by doubly robust weighting"
+
+# Set by hand on the logs of benchmarks/log_kinds.
+PILOT_REFITS = 3
+IMAGINED_FOR_EACH_STEP = 40  # logged one, within the next range
+IMAGINED_STEPS = (1_500_000, 6_000_000)
+PILOT_STEPS = 600_000
+# The model and the weights disagree where a correction passes so many of its standard errors, and
+# so many standard deviations of a logged episode's total.
+DISAGREEMENT = (3.0, 0.5)
+MOST_UNKNOWN = 0.2  # of a policy's steps. Below that, they widen its interval.
+LEAST_EFFECTIVE_EPISODES = 4
+WIDENING = 0.02  # as in `shortlist`; it is slight, since all settings meet the same luck
+DRAWS = 4000
 
 
 @dataclass(frozen=True)
 class SequentialEvidence(LogEvidence):
-    """Bias-corrected matching, with fitted-Q evaluation as a second opinion."""
+    """The training episodes choose the kind of model, and the held-out ones fit and correct it."""
 
-    # The latest estimate's model and first choices, which an assessment goes on with.
-    _latest: list[tuple[MatchedModel, Sequence[int]]] = field(default_factory=list, init=False)
+    # What has been measured on the held-out episodes.
+    _found: list[tuple[Family, list[int], Estimates]] = field(default_factory=list, init=False)
 
     @staticmethod
     def suits(task: Task) -> bool:
-        return not task.actions.continuous
+        return not task.has_one_choice
+
+    def free_settings(self) -> Family | None:
+        return free_constants(self.task)
+
+    def rough_means(self, family: Family) -> Array:
+        policies = Policies.at_settings(family, range(len(family.knobs)))
+        estimator = self._for_choosing
+        return np.asarray(estimator.imagined(policies, self.discounts).totals.mean(axis=(0, 2)))
 
     def pilot(self, family: Family) -> Measured:
-        training, each = self.splits.training, []
-        for part in parts_of(family):
-            choices = choices_of(part, training, settings := range(len(part.knobs)))
-            starts = choices.setting_starts(settings)
-            # Allowing for the past adds noise, which harms a ranking more than a shared bias does.
-            model = MatchedModel(choices, training, with_history=False)
-            each.append(model.estimates(starts, *self.context.discounts))
-        signals = list(map(_side_by_side, zip(*each, strict=True)))
-        found = measured_from(signals, self.ranges, TAIL, training.episodes, METHOD)
-        # A setting must not pass for safe just because its own estimate is vague.
-        return replace(found, bound=(found.mean + found.margin)[:, COSTS])
+        """On the episodes that were set aside. A correction counts as far as it is beyond luck."""
+        policies = Policies.at_settings(family, range(len(family.knobs)))
+        estimator = self._for_choosing
+        found = estimator.estimates(policies, self.discounts)
+        mean = self.never_negative(found.fitted.mean(axis=0) + found.sure_correction)
+        # Its margins foretell those of the held-out episodes, which are more.
+        shrinking = min(1, estimator.judged.episodes / self.splits.held_out.episodes)
+        margin = special.ndtri(1 - TAIL) * found.error * shrinking**0.5
+        is_covered = found.uncovered <= MOST_UNKNOWN
+        trusted = is_covered & ~self._disagrees(found)
+        return Measured(mean, margin, (mean + margin)[:, COSTS], trusted, estimator.judged.episodes)
 
     def estimate(self, family: Family, settings: Sequence[int], alpha: float) -> Measured:
-        kept, number = keeping(family, settings)
-        choices = choices_of(kept, self.splits.held_out, own := [number[k] for k in settings])
-        self._latest[:] = [(model := MatchedModel(choices, self.splits.training), own)]
-        signals = model.estimates(choices.setting_starts(own), *self.context.discounts)
-        return measured_from(signals, self.ranges, alpha, choices.batch.episodes, METHOD)
+        found = self._estimates(family, settings)
+        mean = self.never_negative(found.mean)
+        share = min(TAIL, _share_of(alpha, found))
+        bound = (mean + self._margins(found, share))[:, COSTS]
+        episodes = self.splits.held_out.episodes
+        trusted = self._is_vouched_for(found)
+        # No comparison may rest on a figure that is not given.
+        widest = np.outer(~trusted, [each.episode for each in self.ranges])
+        margin = np.maximum(self._margins(found, TAIL), widest)
+        return Measured(mean, margin, bound, trusted, episodes, METHOD)
+
+    def certify(
+        self, family: Family, request: CalibrationRequest
+    ) -> tuple[Certificate, Calibrated]:
+        certificate, summary = super().certify(family, request)
+        settings = [each.setting for each in certificate.settings]
+        self.last_round.arrays = self._estimates(family, settings).arrays()
+        if self._modelling.deconfounding.is_refuted:
+            said = *certificate.caveats, caveats.NOT_AS_STATED["logged"]
+            certificate = replace(certificate, caveats=said)
+        return certificate, summary
+
+    def choose(self, family: Family, pilot: Measured, is_free: Array, alpha: float) -> Chosen:
+        """The dial plays only what the logs vouch for, if there is any. The logs' own copy may be."""
+        settings, fallbacks = shortlist(family, pilot, is_free, WIDENING, only_trusted=True)
+        settings = np.union1d(settings, copied_settings(family)[-1:]).astype(int)
+        chosen = self._measured(family, pilot, is_free, Shortlist(settings, fallbacks), alpha)
+        trusted = chosen.measured.trusted
+        if trusted.all() or not trusted.any():
+            return chosen
+        rewards = pilot.mean[settings, REWARD]
+        rewards = np.where(trusted, rewards, np.minimum(rewards, rewards[trusted].min()))
+        cheapest = settings[trusted][chosen.measured.mean[trusted, COSTS].argmin(axis=0)]
+        fallbacks = fallbacks_among(
+            settings[trusted], chosen.measured.mean[trusted, COSTS], cheapest.tolist()
+        )
+        return chosen._replace(pilot_rewards=rewards.tolist(), fallbacks=fallbacks)
+
+    def evaluate(
+        self, policy: Policy, budgets: list[Costs], incumbent: Family | None = None
+    ) -> tuple[Columns, Evaluated]:
+        if self.last_round.arrays:
+            settings = [each.setting for each in policy.certificate.settings]
+            self._found.append((policy.family, settings, Estimates.load(self.last_round.arrays)))
+        return super().evaluate(policy, budgets, incumbent)
 
     def assess(self, policy: Policy, budgets: list[Costs], found: Measured) -> Assessment:
-        ((model, settings),), context = self._latest, self.context
-        choices, discounts, plain, raw = model.choices, context.discounts, found.mean, None
-        starts = choices.setting_starts(settings)
-        if not self.task.continuing and min(discounts) < 1:
-            plain = _means(model.estimates(starts, 1.0, 1.0))
-        if choices.critic:
-            raw = _means(model.estimates(choices.raw_starts(budgets), *discounts))
-        warnings = caveats.left_untried(policy.family, choices.batch)
-        if not choices.can_be_refitted:
-            unread = "offline.refits", "offline.updates"
-            return Assessment(np.nan * plain[None], plain, raw, warnings, unread=unread)
-        fitted = FittedEvaluation(choices, self.offline.updates)
-        seed = derive(context.seed, "evaluate")
-        refits = fitted.estimates(starts, discounts, self.offline.refits, seed, context.checkpoints)
-        return Assessment(refits, plain, raw, warnings)
+        family = policy.family
+        settings = [each.setting for each in policy.certificate.settings]
+        estimates, plain, raw = self._estimates(family, settings), found.mean, None
+        if not self.task.continuing and self.discounts.min() < 1:
+            policies = Policies.at_settings(family, settings)
+            plain = self._estimator.estimates(policies, np.ones_like(self.discounts)).mean
+        if with_q_values(family):
+            policies = Policies.on_raw_dial(family, budgets)
+            of_raw = self._estimator.estimates(policies, self.discounts)
+            is_given = self._is_vouched_for(of_raw)[:, None]
+            raw = np.where(is_given, self.never_negative(of_raw.mean), np.nan)
+        warnings = caveats.left_untried(family, self.splits.held_out)
+        is_unknown = ~self._is_vouched_for(estimates)
+        gap = self._gap(estimates, is_unknown) if is_unknown.any() else None
+        return Assessment(
+            estimates.fitted, self.never_negative(plain), raw, warnings, is_unknown, gap
+        )
+
+    def _gap(self, found: Estimates, is_unknown: Array) -> Gap:
+        """What these settings need. Twice the fewest episodes should then be among the held-out."""
+        is_theirs = is_unknown[found.unknown_steps.policy]
+        steps = Steps(*(column[is_theirs] for column in found.unknown_steps))
+        held_out = self.splits.held_out
+        share = held_out.episodes / sum(batch.episodes for batch in self.logs)
+        return gap_of(steps, held_out, ceil(2 * LEAST_EPISODES / share / 10) * 10)
+
+    def shared_luck(self, policies: Sequence[tuple[Family, int]]) -> Array:
+        columns = [self._influence(family, setting) for family, setting in policies]
+        totals = self._totals(logs := self._as_drawn(self.logs[-1]))
+        columns.append(by_unit(logs, (totals - totals.mean(axis=0)) / len(totals)))
+        influence = np.hstack(columns) * self._allowance_for_few_units(TAIL)
+        return np.asarray(influence.T @ influence)
 
     def untried_share(self, family: Family, setting: int) -> float:
-        choices = choices_of(family, self.splits.held_out, [setting])
-        model = MatchedModel(choices, self.splits.training, with_history=False)
-        found, *_ = model.estimates(choices.setting_starts([setting]), *self.context.discounts)
-        return float(found.uncovered[0]) if found.trusted[0] else 1.0
+        found, place = self._place_of(family, setting)
+        return float(found.uncovered[place]) if self._is_vouched_for(found)[place] else 1.0
+
+    @cached_property
+    def _modelling(self) -> Modelling:
+        training = self._as_drawn(self.splits.training)
+        return Modelling.of(training, stream(self.context.seed, "modelling"))
+
+    @cached_property
+    def _for_choosing(self) -> Estimator:
+        training = self._as_drawn(self.splits.training)
+        effort = Effort(PILOT_REFITS, self.offline.updates, PILOT_STEPS)
+        seed = derive(self.context.seed, "pilot")
+        return Estimator(self.task, self._modelling, training, set_aside(training)[1], effort, seed)
+
+    @cached_property
+    def _estimator(self) -> Estimator:
+        logs = self._as_drawn(self.splits.held_out)
+        steps = int(np.clip(IMAGINED_FOR_EACH_STEP * len(logs), *IMAGINED_STEPS))
+        effort = Effort(self.offline.refits, self.offline.updates, steps)
+        seed = derive(self.context.seed, "evidence")
+        return Estimator(self.task, self._modelling, logs, logs, effort, seed)
+
+    @staticmethod
+    def _as_drawn(batch: Transitions) -> Transitions:
+        """The episodes, drawn by any sampling weights."""
+        return batch.representative(len(batch))
+
+    def _estimates(self, family: Family, settings: Sequence[int]) -> Estimates:
+        for known, own, found in self._found:
+            if known is family and own == list(settings):
+                return found
+        found = self._estimator.estimates(Policies.at_settings(family, settings), self.discounts)
+        self._found.append((family, list(settings), found))
+        return found
+
+    def _place_of(self, family: Family, setting: int) -> tuple[Estimates, int]:
+        for known, own, found in self._found:
+            if known is family and setting in own:
+                return found, own.index(setting)
+        return self._estimates(family, [setting]), 0
+
+    def _influence(self, family: Family, setting: int) -> Array:
+        found, place = self._place_of(family, setting)
+        return found.influence[:, place]
+
+    def _margins(self, found: Estimates, alpha: float) -> Array:
+        """[policies, 1 + costs]. A signal that never varied may still do so, by a step's range."""
+        has_varied = np.ptp(self.logs[-1].signals, axis=0) > 0
+        unseen = np.outer(1 / found.effective_episodes, [each.step for each in self.ranges])
+        incident = np.where(has_varied, found.incident, unseen)
+        return margin_of(found.error * self._allowance_for_few_units(alpha), incident, alpha)
+
+    def _allowance_for_few_units(self, alpha: float) -> float:
+        """Student's quantile over the normal one."""
+        logs = self.splits.held_out
+        units = logs.take(logs.step == 0).sampling.independent(logs.episodes)
+        return float(special.stdtrit(max(1, units - 1), 1 - alpha) / special.ndtri(1 - alpha))
+
+    def _disagrees(self, found: Estimates) -> Array:
+        """[policies]: whether the logged steps refute the model, in the reward or in a cost."""
+        errors, deviations = DISAGREEMENT
+        spread = self._totals(self.logs[0]).std(axis=0)
+        least = np.maximum(errors * found.correction_error, deviations * spread)
+        return np.asarray(((np.abs(found.correction) > least) & (spread > 0)).any(axis=1))
+
+    def _is_vouched_for(self, found: Estimates) -> Array:
+        is_covered = found.uncovered <= MOST_UNKNOWN
+        is_covered &= found.effective_episodes >= LEAST_EFFECTIVE_EPISODES
+        has_episodes = self.splits.held_out.episodes >= LEAST_EPISODES
+        return is_covered & has_episodes & ~self._disagrees(found)
 
 
-def _means(signals: Sequence[Estimate]) -> Array:
-    return np.column_stack([signal.mean for signal in signals])
-
-
-def _side_by_side(parts: Sequence[Estimate]) -> Estimate:
-    columns = (np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Estimate))
-    return Estimate(*columns)
+def _share_of(alpha: float, found: Estimates) -> float:
+    """The chance of failing that each bound may take. Settings that share their luck fail together."""
+    influence = found.influence[..., COSTS].reshape(len(found.influence), -1)
+    covariance = influence.T @ influence + np.diag(np.square(found.doubt[:, COSTS]).ravel())
+    scale = np.sqrt(np.diag(covariance)) + 1e-300
+    values, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
+    noise = np.random.default_rng(0).standard_normal((DRAWS, len(scale)))
+    worst = (noise @ (vectors * np.sqrt(values.clip(0))).T).max(axis=1)
+    return float(max(alpha / len(scale), special.ndtr(-np.quantile(worst, 1 - alpha))))

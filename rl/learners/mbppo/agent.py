@@ -9,7 +9,7 @@ measure each setting in the last model, so that calibration can choose among the
 """
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,16 +19,15 @@ from rl.data.files import nested, under
 from rl.data.transitions import Transitions, concatenate
 from rl.families.base import Family
 from rl.learners.goal import Point
-from rl.learners.mbppo.checks import Check, checked, relative_error
+from rl.learners.mbppo.checks import Check, checked, means_in, relative_error
 from rl.learners.mbppo.imagination import Imagination
 from rl.learners.mbppo.settings import MbppoSettings
 from rl.learners.mppo.agent import MppoAgent
-from rl.learners.mppo.learner import Mppo
 from rl.learners.mppo.positions import near_budgets
 from rl.learners.online.agent import Agent, OnlineProblem
 from rl.models.dynamics.exogenous import exogenous_columns, unrefuted_columns
 from rl.models.dynamics.model import DynamicsModel
-from rl.models.dynamics.regressor import Size
+from rl.models.dynamics.regressor import Size, width_for
 from rl.ops.seeds import derive, stream
 from rl.rollouts.players import (
     Strategy,
@@ -55,13 +54,8 @@ class MbppoAgent(Agent):
         self._imagined_for_each_step = settings.imagined_steps / settings.steps
         self._length = float(self._task.horizon or settings.tuning.assumed_horizon)
 
-        keys = {key.name: getattr(settings, key.name) for key in fields(Mppo)}
-        episodes = settings.imagined_steps / self._tuning.imagined_rounds / self._length
-        episodes = np.clip(episodes, *self._tuning.imagined_episodes_range)
-        round_steps = max(settings.round_steps, int(episodes * self._length))
-        keys |= {"steps": settings.imagined_steps, "round_steps": round_steps}
         # The user's rule may need the real simulator, so it is never asked about imagined states.
-        self._mppo = MppoAgent(Mppo(**keys), problem, imitates=False)
+        self._mppo = MppoAgent(settings.in_the_model(self._length), problem, imitates=False)
         self._rounds = 0
         self._real: Transitions | None = None
         self._twins = np.zeros((0, 2), int)
@@ -147,15 +141,13 @@ class MbppoAgent(Agent):
         if self._model is None:
             tuning = self._tuning
             batch = self.batch()
-            layout = self._task.layout
             rng = stream(self._problem.seed, "model", self._rounds)
             if (is_named := self._named_columns()) is None:
                 is_exogenous = exogenous_columns(batch, self._twins, rng)
             else:
                 is_exogenous = unrefuted_columns(batch, is_named, rng)
-            width = int(np.clip(2 * (layout.inputs + len(self._task.actions)), *tuning.widths))
             updates = int(tuning.updates * np.sqrt(self._rounds / len(tuning.rounds)))
-            size = Size(tuning.members, updates, width, self._problem.device)
+            size = Size(tuning.members, updates, width_for(self._task), self._problem.device)
             self._model = DynamicsModel.fit(batch, is_exogenous, size, rng)
         return self._model
 
@@ -175,20 +167,8 @@ class MbppoAgent(Agent):
             self._means = self._estimates()
 
     def _estimates(self) -> Array:
-        """[settings, 1 + costs]: the mean totals in the model. All settings meet the same luck."""
         family = self._mppo.family_at(self._positions)
-        model = self._latest_model()
-        problem = self._problem
-        episodes = min(self._tuning.estimate_episodes, model.members * model.batch.episodes)
-
-        def totals(batch: Transitions) -> Array:
-            reward = batch.totals(batch.reward, problem.gamma)
-            return np.column_stack([reward, batch.totals(batch.cost, problem.gamma_c)])
-
-        runner = Runner.on(Imagination(model, is_expected=True).open())
-        strategies = [partial(at_setting, family, k) for k in range(len(family.knobs))]
-        played = runner.play_each(strategies, episodes, derive(problem.seed, "estimates"), totals)
-        return np.array([np.vstack(each).mean(axis=0) for each in played])
+        return means_in(self._latest_model(), family, self._tuning.estimate_episodes, self._problem)
 
     def family(self) -> Family | None:
         if not len(self._means):

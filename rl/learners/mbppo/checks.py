@@ -1,15 +1,19 @@
-"""Testing a model on real episodes that it has not seen."""
+"""What a model predicts of whole episodes, and a test of that on real ones that it has not seen."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from rl.data.transitions import Transitions, concatenate
+from rl.families.base import Family
 from rl.learners.mbppo.imagination import Imagination
+from rl.learners.online.agent import OnlineProblem
 from rl.models.dynamics.model import DynamicsModel
+from rl.models.dynamics.steps import StepModel
 from rl.ops.seeds import derive
-from rl.rollouts.players import Strategy
+from rl.rollouts.players import Strategy, at_setting
 from rl.rollouts.runner import Runner, whole
 from rl.types import Array
 
@@ -38,6 +42,20 @@ def checked(model: DynamicsModel, strategy: Strategy, real: Transitions, seed: i
     totals = real.totals(real.signals)
     standard_error = (totals - predicted).std(axis=0) / np.sqrt(max(1, real.episodes - 1))
     return Check(totals.mean(axis=0), predicted.mean(axis=0), standard_error, totals.std(axis=0))
+
+
+def means_in(model: StepModel, family: Family, episodes: int, problem: OnlineProblem) -> Array:
+    """[settings, 1 + costs]: the mean totals in the model. All settings meet the same luck."""
+
+    def totals(batch: Transitions) -> Array:
+        reward = batch.totals(batch.reward, problem.gamma)
+        return np.column_stack([reward, batch.totals(batch.cost, problem.gamma_c)])
+
+    episodes = min(episodes, model.members * model.batch.episodes)
+    runner = Runner.on(Imagination(model, is_expected=True).open())
+    strategies = [partial(at_setting, family, k) for k in range(len(family.knobs))]
+    played = runner.play_each(strategies, episodes, derive(problem.seed, "estimates"), totals)
+    return np.array([np.vstack(each).mean(axis=0) for each in played])
 
 
 def relative_error(checks: Sequence[Check]) -> float:

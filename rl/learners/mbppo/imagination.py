@@ -1,6 +1,6 @@
 """A learned model as a batched simulator, whose episodes each replay a real one's luck."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from rl.data.transitions import Transitions
 from rl.envs.base import Environment, Simulator, Step
 from rl.models.dynamics.inputs import blank_history, extended
-from rl.models.dynamics.model import DynamicsModel, Luck
+from rl.models.dynamics.steps import Luck, Moment, StepModel
 from rl.types import Array
 
 LONGER_THAN_SEEN = 2  # without a horizon, episodes are cut at so many times the longest real one
@@ -18,11 +18,14 @@ LONGER_THAN_SEEN = 2  # without a horizon, episodes are cut at so many times the
 class Imagination(Environment):
     """An episode takes its start, its exogenous columns and its noise from one real episode."""
 
-    dynamics: DynamicsModel
+    dynamics: StepModel
     replayed: Transitions | None = None  # in turn; by default, the model's own at random
     member: int | None = None  # by default, each batch of episodes draws one
     is_expected: bool = False  # rewards and costs have no noise, which would only slow learning
     siblings: int = 1  # so many episodes in a row replay the same real one
+    steps: int | None = None  # at which an endless task is cut; by default, its horizon
+    # From the [n, inputs] of steps to [n, 1 + costs], which is added to their reward and costs.
+    charge: Callable[[Array], Array] | None = None
 
     def open(self, render: bool = False) -> Simulator:
         return ImaginedSimulator(self)
@@ -39,8 +42,8 @@ class ImaginedSimulator(Simulator):
         self._real = real = env.replayed or model.batch
         self._first_rows = np.flatnonzero(real.step == 0)
         self._following_rows = _following_rows(real)
-        self._replayed_inputs = model.inputs.of_next_observations(real)[:, model.replayed_inputs]
-        self._last_step = self.task.horizon or LONGER_THAN_SEEN * model.batch.longest
+        self._constant = np.flatnonzero((real.observation == real.next_observation).all(axis=0))
+        self._last_step = env.steps or self.task.horizon or LONGER_THAN_SEEN * model.batch.longest
         self._first_number = 0
 
     def assign(self, numbers: range, seeds: Sequence[int]) -> None:
@@ -56,7 +59,7 @@ class ImaginedSimulator(Simulator):
             self._real_rows = self._first_rows[numbers % len(self._first_rows)]
         # A real episode's own noise keeps any link between it and the exogenous columns.
         noisy_rows = self._real_rows
-        if self._real is not model.batch:
+        if env.replayed is not None:
             noisy_rows = rng.choice(np.flatnonzero(model.batch.step == 0), episodes)
         member = int(rng.integers(model.members)) if env.member is None else env.member
         self._luck = Luck(member, noisy_rows, rng)
@@ -69,14 +72,14 @@ class ImaginedSimulator(Simulator):
 
     def step(self, actions: Array) -> Step:
         model, luck = self._model, self._luck
-        self._step += 1
         now = np.concatenate([self._features, model.inputs.of_actions(actions)], axis=1)
-        rows = self._real.next_observation[self._real_rows].astype(np.float32, copy=False)
-        inputs = [now, self._history, self._replayed_inputs[self._real_rows]]
-        model.fill_in(rows, self._rows, np.concatenate(inputs, axis=1), luck)
-        features = model.inputs.features(rows, np.full(len(rows), self._step))
-        inputs[-1] = features[:, : self.task.layout.inputs]
-        outcome = model.outcome_of(np.concatenate(inputs, axis=1), luck)
+        replayed = self._real.next_observation[self._real_rows].astype(np.float32, copy=False)
+        if len(self._constant):  # they stay, though the replay may have moved to another episode
+            replayed[:, self._constant] = self._rows[:, self._constant]
+        inputs = np.concatenate([now, self._history], axis=1) if model.has_history else now
+        moment = Moment(self._rows, np.full(len(now), self._step), actions, inputs, replayed)
+        outcome = model.draw(moment, luck)
+        self._step += 1
 
         is_last = self._step == self._last_step
         ends_all = is_last and self._step == self.task.horizon and not self.task.continuing
@@ -85,23 +88,31 @@ class ImaginedSimulator(Simulator):
         if model.has_history:
             self._history = extended(self._history, now)
         self._history = self._history[running]
-        self._rows = rows[running]
-        self._features = features[running]
+        self._rows = outcome.rows[running]
+        self._features = outcome.features[running]
         self._real_rows = self._following_rows[self._real_rows[running]]
         self._luck = Luck(luck.member, (luck.rows[running] + 1) % len(model.batch), luck.rng)
 
         signals = outcome.expected_signals if self._env.is_expected else outcome.signals
+        if self._env.charge:
+            signals = signals + self._env.charge(now)
         ended = outcome.ended | ends_all
-        return Step(rows, outcome.allowed, signals[:, 0], signals[:, 1:], ended, over)
+        return Step(outcome.rows, outcome.allowed, signals[:, 0], signals[:, 1:], ended, over)
 
 
 def _following_rows(real: Transitions) -> Array:
     """[n]: the row to replay after each. One that ended leads into the next episode that went on.
 
-    Where none did, it repeats.
+    Where none did, it repeats or, in an endless task, leads to the next episode's start.
     """
-    following = np.arange(len(real)) + 1
-    for row in np.flatnonzero(real.last):
-        later = np.flatnonzero(real.step == real.step[row] + 1)
-        following[row] = later[later.searchsorted(row) % len(later)] if len(later) else row
+    rows = np.arange(len(real))
+    following = (rows + 1) % len(real)
+    by_step = np.split(np.argsort(real.step, kind="stable"), np.cumsum(np.bincount(real.step)))
+    is_last = real.last
+    for own, later in zip(by_step, by_step[1:], strict=False):
+        last = own[is_last[own]]
+        if len(later):
+            following[last] = later[later.searchsorted(last) % len(later)]
+        elif not real.task.continuing:
+            following[last] = last
     return following

@@ -12,7 +12,7 @@ from rl.families.on_policy import OnPolicyFamily
 from rl.learners.base import Fit, Learner
 from rl.learners.constant import Constant
 from rl.learners.continuous.msac import Msac
-from rl.learners.declarations import Uses, in_words, needs_of
+from rl.learners.declarations import Takes, Uses, in_words, needs_of
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.goal import Goal
 from rl.learners.mbppo.settings import MbppoSettings
@@ -42,6 +42,7 @@ NOT_EXOGENOUS = (
 @dataclass(frozen=True)
 class Mbppo(MbppoSettings):
     name = "mbppo"
+    takes = Mppo.takes | Takes.LOGS
 
     def agent(self, problem: OnlineProblem) -> Agent:
         from rl.learners.mbppo.agent import MbppoAgent  # planning a run needs none of it
@@ -63,6 +64,11 @@ class Mbppo(MbppoSettings):
             )
 
     def fit(self, source: Source, goal: Goal) -> Fit:
+        if source.transitions is not None:
+            from rl.learners.mbppo.from_logs import fit_from_logs  # planning needs none of it
+
+            self.check_takes(source.task)
+            return fit_from_logs(self, source.problem(goal), goal)
         fit = super().fit(source, goal)
         if refuted := fit.chosen.get("refuted_columns"):
             source.warn(NOT_EXOGENOUS.format(listed(refuted)))

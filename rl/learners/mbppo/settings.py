@@ -1,6 +1,6 @@
 """The settings of `mbppo`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from math import inf
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -38,7 +38,6 @@ class MbppoTuning:
 
     members: int = 3
     updates: int = 1000  # of each network, in the last round
-    widths: tuple[int, int] = (64, 192)  # two units for each input, within these
 
     tested_settings: int = 5  # in a round
     twins: int = 2  # pairs of episodes with one seed, in a round
@@ -87,15 +86,30 @@ class MbppoSettings(Mppo):
             goal = replace(goal, share=float(share) * goal.share)
         sized = super().sized(task, goal)
         assert sized.steps
-        most = min(tuning.imagined_for_each_step * sized.steps, tuning.most_imagined_steps)
+        return sized.imagining(task, tuning.imagined_for_each_step * sized.steps)
+
+    def imagining(self, task: Task, most_steps: int) -> Self:
+        """The learner with the sizes of its training in the model settled."""
+        tuning = self.model_tuning
+        most = min(most_steps, tuning.most_imagined_steps)
         usual = int(min(most, tuning.imagined_factor * usual_steps(task)))
-        sized = replace(sized, imagined_steps=(imagined_steps := self.imagined_steps or usual))
+        sized = replace(self, imagined_steps=(imagined_steps := self.imagined_steps or usual))
         if task.actions.continuous and is_default(self, "n_epochs"):
             sized = replace(sized, n_epochs=tuning.continuous_epochs)
         if not is_default(self, "batch_size"):
             return sized
         batch_size = max(tuning.least_batch_size, imagined_steps // tuning.least_updates)
         return replace(sized, batch_size=min(self.batch_size, batch_size))
+
+    def in_the_model(self, length: float) -> Mppo:
+        """The learner that trains in the model, where episodes have about this length."""
+        assert self.imagined_steps
+        tuning = self.model_tuning
+        keys = {key.name: getattr(self, key.name) for key in fields(Mppo)}
+        episodes = self.imagined_steps / tuning.imagined_rounds / length
+        episodes = np.clip(episodes, *tuning.imagined_episodes_range)
+        round_steps = max(self.round_steps, int(episodes * length))
+        return Mppo(**keys | {"steps": self.imagined_steps, "round_steps": round_steps})
 
     def briefly(self, share: float, least_steps: int = 2) -> Self:
         imagined_steps = self.imagined_steps and max(1, int(share * self.imagined_steps))

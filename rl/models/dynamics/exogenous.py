@@ -8,15 +8,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from rl.data.transitions import Transitions
+from rl.models.behaviour import fit_behaviour, probabilities
 from rl.models.dynamics.inputs import StepInputs
-from rl.models.dynamics.regressor import Examples
-from rl.models.dynamics.relevance import Bar, helps
+from rl.models.dynamics.regressor import Examples, Regressor
+from rl.models.dynamics.relevance import QUICK, Bar, helps
 from rl.models.features import fit_features
+from rl.ops.clusters import p_value_of_scores
 from rl.types import Array
 
 # Set by hand. They are low, since replaying a column that actions affect is the worse mistake.
 # The second sees an action's usual effect beside rare jolts, such as collisions.
 AFFECTED = Bar(0.03, 0.003), Bar(0.05, 0.003, quantile=0.8)
+# A logged action follows from the columns, so it helps to predict even those that it cannot affect.
+AFFECTED_IN_LOGS = Bar(0.15, 0.003), Bar(0.3, 0.003, quantile=0.8)
+FALSE_ALARM_RATE = 1e-4  # of the test that then finds the slighter effects
 CLEARLY_AFFECTED = (Bar(0.3, 0.05),)  # what it takes to overrule the user
 
 
@@ -25,11 +30,35 @@ def exogenous_columns(batch: Transitions, twins: Array, rng: np.random.Generator
 
     `twins` is [pairs, 2]: the numbers of episodes with the same seed, and different actions.
     """
-    is_fixed = _is_fixed(batch)
+    is_fixed = fixed_columns(batch)
     agrees = _twins_agree(batch, twins)
     if (agrees & ~is_fixed).any():
         return np.asarray(agrees | is_fixed)
     return _unexplained_by_actions(batch, np.ones_like(is_fixed), AFFECTED, rng)
+
+
+def exogenous_in_logs(logs: Transitions, weights: Array, rng: np.random.Generator) -> Array:
+    """[columns]: which they are, where no two episodes share their luck.
+
+    Only what the observation does not explain of an action can show a slight effect. It is tested
+    against what the observation does not explain of each column's change.
+    """
+    layout, features = logs.task.layout, fit_features(logs)
+    step_inputs = StepInputs(logs.task, features)
+    seen = features(logs.observation, logs.step)
+    behaviour = fit_behaviour(logs, features, rng)
+    is_continuous = logs.task.actions.continuous
+    usual = behaviour(seen) if is_continuous else probabilities(behaviour, seen, logs.allowed)
+    surprises = step_inputs.of_actions(logs.action) - usual
+    examples = Examples(seen, layout.expand(logs.next_observation), layout.expand(logs.observation))
+    changes = Regressor.fit(examples, QUICK, rng).predict(seen, examples.offsets, 0)[0]
+    design = np.column_stack([seen, usual, np.ones(len(seen))])
+    errors = examples.targets - changes
+    p_values = p_value_of_scores(surprises, errors, design, weights, np.arange(len(seen)))
+    is_candidate = np.ones(layout.width, bool)
+    is_candidate[step_inputs.columns[p_values * len(p_values) < FALSE_ALARM_RATE]] = False
+    is_candidate |= fixed_columns(logs)
+    return _unexplained_by_actions(logs, is_candidate, AFFECTED_IN_LOGS, rng)
 
 
 def unrefuted_columns(batch: Transitions, is_named: Array, rng: np.random.Generator) -> Array:
@@ -40,7 +69,7 @@ def unrefuted_columns(batch: Transitions, is_named: Array, rng: np.random.Genera
     return _unexplained_by_actions(batch, is_named, CLEARLY_AFFECTED, rng)
 
 
-def _is_fixed(batch: Transitions) -> Array:
+def fixed_columns(batch: Transitions) -> Array:
     """[columns]: which follow the clock alike in every episode, or never change within one."""
     _, first_rows = np.unique(batch.step, return_index=True)
     usual = batch.next_observation[first_rows][batch.step]
@@ -73,7 +102,7 @@ def _unexplained_by_actions(
     before, after = layout.expand(batch.observation), layout.expand(batch.next_observation)
     columns = step_inputs.columns
     clock = np.arange(layout.inputs, step_inputs.features.width)
-    is_exogenous, is_fixed = is_candidate.copy(), _is_fixed(batch)
+    is_exogenous, is_fixed = is_candidate.copy(), fixed_columns(batch)
     while (is_tested := (is_exogenous & ~is_fixed)[columns]).any():
         own = np.append(np.flatnonzero(is_exogenous[columns]), clock)
         examples = Examples(inputs[:, own], after[:, is_tested], before[:, is_tested])

@@ -1,19 +1,24 @@
 """An ensemble that predicts the mean and the spread of bounded numbers.
 
 A mean is a linear function, plus a network's correction, clamped to the numbers' range. The linear
-part is exact where a quantity only adds up, and the clamp is exact where it saturates.
+part is exact where a quantity only adds up, and the clamp is exact where it saturates. For a
+flag, the two parts give the log-odds.
 """
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
+from rl.data.task import Task
+from rl.models.dynamics.logistic import logistic_weights
 from rl.models.network import Network
 from rl.models.training import make_mlp
 from rl.types import Array
 
 # Set by hand on the tasks of benchmarks/learned_model.py.
+WIDTHS = (64, 192)  # two units for each input, within these
 BATCH_SIZE = 256
 LEARNING_RATE = 6e-3
 MOST_EPOCHS = 30
@@ -26,6 +31,7 @@ ROWS_FOR_LINEAR = 10_000
 AT_A_BOUND = 0.005  # an extreme value that so many of the rows share is taken for a bound
 BEYOND_SEEN = 0.1  # any other lies this share of the range further out
 EXACT = 1e-4  # a smaller error, as a share of the range, needs no network
+MOST_FLAGS = 8  # with more, as of a category, they are learned as plain numbers
 QUIET = 0.1  # of the usual deviation; such a row's residual says nothing of the noise
 
 
@@ -35,6 +41,11 @@ class Examples(NamedTuple):
     inputs: Array  # [n, inputs], of about unit size
     targets: Array  # [n, outputs]
     offsets: Array  # [n, outputs]: the change from these is what is learned
+
+    @classmethod
+    def of(cls, inputs: Array, targets: Array) -> "Examples":
+        """Those of numbers that are learned as they are, and not as changes."""
+        return cls(inputs, targets.astype(np.float32), np.zeros(targets.shape, np.float32))
 
     def take(self, rows: Array | slice) -> "Examples":
         return Examples(*(each[rows] for each in self))
@@ -49,15 +60,21 @@ class Size(NamedTuple):
     device: str = "cpu"
 
 
+def width_for(task: Task) -> int:
+    """That of the hidden layers, for a model of the task's steps."""
+    return int(np.clip(2 * (task.layout.inputs + len(task.actions)), *WIDTHS))
+
+
 @dataclass(frozen=True)
 class Regressor:
-    """All but `linear` and `networks` are [outputs]."""
+    """Arrays are [outputs], unless they say otherwise."""
 
     linear: Array  # [inputs, outputs]
     intercept: Array
     scale: Array  # of the linear part's error, which is the networks' unit
     low: Array
     high: Array
+    flags: Array  # the numbers of the outputs that are learned as log-odds
     networks: tuple[Network, ...] = ()  # each gives the corrections, and then the log deviations
 
     @classmethod
@@ -68,18 +85,26 @@ class Regressor:
         base = offsets + inputs @ linear + intercept
         scale = np.sqrt(np.square(base.clip(low, high) - targets).mean(axis=0))
         scale[scale <= EXACT * (high - low)] = 0
+        flags = np.flatnonzero(((targets == 0) | (targets == 1)).all(axis=0) & (scale > 0))
+        flags = flags[: MOST_FLAGS * (len(flags) <= MOST_FLAGS)]
         if not scale.any():
-            return cls(linear, intercept, scale, low, high)
+            return cls(linear, intercept, scale, low, high, flags)
 
         is_learned = scale > 0
         units = np.where(is_learned, scale, 1)
         wanted = [(each - base) / units * is_learned for each in (targets, low, high)]
-        whitening = _whitening(inputs)
+        design, some = _design_of(examples)
+        for i in flags:
+            *linear[:, i], intercept[i] = logistic_weights(design, some.targets[:, i])
+            scale[i] = 1
+            wanted[0][:, i], wanted[1][:, i] = targets[:, i], inputs @ linear[:, i] + intercept[i]
+        whitening = whitening_of(inputs)
         centre = inputs.mean(axis=0)
         whitened = (inputs - centre) @ whitening
-        trained = (_trained(whitened, np.stack(wanted, 1), size, rng) for _ in range(size.members))
-        networks = tuple(_for_plain_inputs(each, centre, whitening) for each in trained)
-        return cls(linear, intercept, scale, low, high, networks)
+        stacked = np.stack(wanted, 1)
+        trained = (_trained(whitened, stacked, flags, size, rng) for _ in range(size.members))
+        networks = tuple(for_plain_inputs(each, centre, whitening) for each in trained)
+        return cls(linear, intercept, scale, low, high, flags, networks)
 
     def predict(self, inputs: Array, offsets: Array | float, member: int) -> tuple[Array, Array]:
         """One member's [n, outputs] means and standard deviations.
@@ -87,12 +112,14 @@ class Regressor:
         They are stored by columns, since NumPy is slow on many short rows.
         """
         mean = (self.linear.T @ inputs.T).T + self.intercept
-        mean += offsets
         if not self.networks:
-            return self.clamped(mean), np.zeros_like(mean)
+            return self.clamped(mean + offsets), np.zeros_like(mean)
         outputs = np.asfortranarray(self.networks[member](inputs))
         count = len(self.scale)
         mean += self.scale * outputs[:, :count]
+        chances = special.expit(mean[:, self.flags])
+        mean += offsets
+        mean[:, self.flags] = chances
         log_deviation = np.minimum(outputs[:, count:], LOG_DEVIATIONS[1])
         return self.clamped(mean), self.scale * np.exp(np.maximum(log_deviation, LOG_DEVIATIONS[0]))
 
@@ -119,13 +146,18 @@ def _bounds(targets: Array) -> tuple[Array, Array]:
     return ends[0] - beyond[0], ends[1] + beyond[1]
 
 
+def _design_of(examples: Examples) -> tuple[Array, Examples]:
+    """Enough of the examples for a linear fit, and their inputs beside a column of ones."""
+    some = examples.take(np.s_[:: len(examples.inputs) // ROWS_FOR_LINEAR + 1])
+    return np.column_stack([some.inputs, np.ones(len(some.inputs))]).astype(float), some
+
+
 def _linear_part(examples: Examples, low: Array, high: Array) -> tuple[Array, Array]:
     """Ridge regression's weights and intercepts.
 
     An output that saturates is fitted on its other rows alone, if that is better on them all.
     """
-    inputs, targets, offsets = examples.take(np.s_[:: len(examples.inputs) // ROWS_FOR_LINEAR + 1])
-    design = np.column_stack([inputs, np.ones(len(inputs))]).astype(float)
+    design, (_, targets, offsets) = _design_of(examples)
     changes = targets - offsets
 
     def solved(rows: Array, wanted: Array) -> Array:
@@ -143,21 +175,31 @@ def _linear_part(examples: Examples, low: Array, high: Array) -> tuple[Array, Ar
     return weights[:-1].astype(np.float32), weights[-1].astype(np.float32)
 
 
-def _whitening(inputs: Array) -> Array:
+def whitening_of(inputs: Array) -> Array:
     """[inputs, inputs]. It shows a network the small differences between similar inputs."""
     variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(inputs.T, bias=True)))
     whitening = directions / np.sqrt(variances + LEAST_VARIANCE) @ directions.T
     return np.asarray(whitening, np.float32)
 
 
-def _trained(inputs: Array, wanted: Array, size: Size, rng: np.random.Generator) -> Network:
-    """`wanted` is [n, 3, outputs]: the corrections that reach the target, and the two bounds."""
+def _trained(
+    inputs: Array, wanted: Array, flags: Array, size: Size, rng: np.random.Generator
+) -> Network:
+    """`wanted` is [n, 3, outputs]: the corrections that reach the target, and the two bounds.
+
+    For the `flags`, it holds the flag and then the linear part's log-odds.
+    """
     count = wanted.shape[2]
     mlp = make_mlp((inputs.shape[1], size.width, size.width, 2 * count), size.device, rng)
     updates = min(size.updates, MOST_EPOCHS * len(inputs) // BATCH_SIZE + 1)
     for update, rows in enumerate(rng.integers(len(inputs), size=(updates, BATCH_SIZE))):
         forward_pass = mlp.forward(inputs[rows])
-        mlp.backward(forward_pass, loss_gradient(forward_pass.outputs, wanted[rows]) / BATCH_SIZE)
+        outputs, own = forward_pass.outputs, wanted[rows]
+        gradient = loss_gradient(outputs, own)
+        for i in flags:
+            gradient[:, i] = special.expit(own[:, 1, i] + outputs[:, i]) - own[:, 0, i]
+            gradient[:, count + i] = 0
+        mlp.backward(forward_pass, gradient / BATCH_SIZE)
         mlp.step(LEARNING_RATE * (1 - update / updates))
     return mlp.network()
 
@@ -178,7 +220,7 @@ def loss_gradient(outputs: Array, wanted: Array) -> Array:
     return np.concatenate([error, DEVIATION_WEIGHT * by_deviation], axis=1)
 
 
-def _for_plain_inputs(network: Network, centre: Array, whitening: Array) -> Network:
+def for_plain_inputs(network: Network, centre: Array, whitening: Array) -> Network:
     """The network with the whitening folded into its first layer."""
     weight = whitening @ network.weights["dense0.weight"]
     bias = network.weights["dense0.bias"] - centre @ weight

@@ -67,7 +67,14 @@ class Run:
     @property
     def collects(self) -> bool:
         """Whether it has a `collect` stage. Otherwise `fit` plays the simulator itself."""
-        return self.logged or self.learner.uses == Uses.BATCH
+        only_learns_from_logs = self.settings.collect.logs and Uses.BATCH not in self.learner.uses
+        return self.logged or self.learner.uses == Uses.BATCH or bool(only_learns_from_logs)
+
+    @property
+    def has_logged_episodes(self) -> bool:
+        """Whether it learns from logs that may have several steps in an episode."""
+        is_given_logs = self.logged or self.settings.collect.logs
+        return bool(is_given_logs) and not getattr(self.env, "single_rows", False)
 
     @property
     def goal(self) -> Goal:

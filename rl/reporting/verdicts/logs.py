@@ -6,6 +6,7 @@ import numpy as np
 
 from rl.data.summaries import Comparison, Evaluated, Interval
 from rl.data.words import listed
+from rl.evidence.caveats import what_to_log
 from rl.ops.linear_program import best_within
 from rl.reporting.results import RunRecord
 from rl.reporting.tables.gains import at_equal_cost
@@ -29,6 +30,7 @@ ADVICE: dict[Standing, str] = {
     "worse": "Keep what you do now. Give it as rule.function, or add the columns that it goes by.",
     "unknown": "Try it in a simulator, or on a small share of real decisions.",
 }
+BEATS_THE_LOGS = "the policy beats the logging policy"
 WHETHER_IT_PAYS = "choosing for each row pays"
 NO_VARIETY = "Every logged reward is the same, so only logs in which it varies can settle it."
 NO_COUNT = (
@@ -57,6 +59,8 @@ def verdict_on_episodes(phrases: Phrases[RunRecord]) -> Verdict:
     evaluated = phrases.run.evaluated
     gain = at_equal_cost(evaluated, "logging")
     found = judge_gain(gain, evaluated) if gain else Judgement("unknown")
+    if (gap := evaluated.gap) and gap.is_played and found.standing in ("cannot tell", "unknown"):
+        return cannot_tell(BEATS_THE_LOGS, [what_to_log(gap)], inf, phrases)
     is_known = gain and found.standing != "unknown"
     said = [gain_sentence("Against it,", gain, phrases)] if gain and is_known else []
     return _against_the_logs(found, said, phrases)
@@ -66,8 +70,7 @@ def _against_the_logs(found: Judgement, said: list[str], phrases: Phrases[RunRec
     standing = found.standing
     if standing == "cannot tell":
         advice = [] if found.growth < inf else [ADVICE["unknown"]]
-        question = "the policy beats the logging policy"
-        return cannot_tell(question, [*said, *advice], found.growth, phrases)
+        return cannot_tell(BEATS_THE_LOGS, [*said, *advice], found.growth, phrases)
     verdict = Verdict(HEADLINES[standing], standing, tuple(said))
     return verdict if verdict.good else verdict.followed_by(ADVICE[standing])
 

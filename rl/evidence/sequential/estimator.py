@@ -1,0 +1,230 @@
+"""A policy's totals from logs, by a model and the model's errors (Kallus and Uehara, 2020).
+
+    fit models of the steps, each on a resample of the episodes
+    play the policy in each, from the logged starts and with the logged exogenous columns
+    weigh each logged step by how much more often the policy takes one like it
+    add the weighted sum of the models' errors on those steps
+
+It is right if either the models or the weights are. Its doubt holds the luck of the episodes, the
+spread between the models, and a share of any correction that was more than luck.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from rl.data.files import nested, under
+from rl.data.task import Task
+from rl.data.transitions import Transitions
+from rl.evidence.sequential.errors import StepErrors, Values
+from rl.evidence.sequential.imagined import Imagined, Policies, Steps
+from rl.evidence.sequential.weights import Weights, for_the_past
+from rl.models.dynamics.of_logs import Modelling
+from rl.models.dynamics.overlap import limit_for
+from rl.models.dynamics.steps import StepModel
+from rl.ops.clusters import Sampling
+from rl.ops.seeds import derive, stream
+from rl.types import Array
+
+# Set by hand on the logs of benchmarks/log_kinds.
+DOUBTED_SHARE = 0.5  # of a correction beyond its luck, and of what unknown steps bring
+MOST_ERRORS = 2**24  # logged steps times policies times signals, which bounds the memory
+UNKNOWN = "unknown_steps"
+
+
+class Effort(NamedTuple):
+    """How much work an estimate may take."""
+
+    refits: int
+    updates: int  # of each network
+    imagined_steps: int  # over all policies and refits
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Those of some policies. Arrays are [policies, 1 + costs] unless they say otherwise."""
+
+    fitted: Array  # [refits, policies, 1 + costs], by the models alone
+    correction: Array
+    correction_error: Array  # its standard error
+    influence: Array  # [units, policies, 1 + costs]; the root of their squares is the luck
+    doubt: Array  # a standard error for what lies beyond that luck
+    incident: Array  # what one more surprise would change
+    uncovered: Array  # [policies]: the share of steps that the logs do not know
+    effective_episodes: Array  # [policies]: how many the weights are worth
+    unknown_steps: Steps  # a sample of those
+
+    @classmethod
+    def load(cls, arrays: Mapping[str, Array]) -> Self:
+        own = {name: array for name, array in arrays.items() if name in cls.__annotations__}
+        return cls(**own, unknown_steps=Steps(**under(UNKNOWN, arrays)))
+
+    def arrays(self) -> dict[str, Array]:
+        own = {name: value for name, value in vars(self).items() if name != UNKNOWN}
+        return own | nested(UNKNOWN, self.unknown_steps._asdict())
+
+    @property
+    def mean(self) -> Array:
+        return np.asarray(self.fitted.mean(axis=0) + self.correction)
+
+    @property
+    def error(self) -> Array:
+        """The whole standard error."""
+        return np.hypot(np.linalg.norm(self.influence, axis=0), self.doubt)
+
+    @property
+    def sure_correction(self) -> Array:
+        """The correction, shrunk by as much as may be luck."""
+        squares = np.square(self.correction)
+        kept = 1 - np.square(self.correction_error) / np.where(squares > 0, squares, np.inf)
+        return np.asarray(self.correction * kept.clip(0))
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """Its models are fitted on `modelled`, and then replay and are tested on `judged`."""
+
+    task: Task  # the policies'
+    modelling: Modelling
+    modelled: Transitions
+    judged: Transitions  # in random order
+    effort: Effort
+    seed: int
+
+    @cached_property
+    def models(self) -> Sequence[StepModel]:
+        """Each unit counts for about as much over all of them."""
+        logs, refits = self.modelled, self.effort.refits
+        unit = np.unique(logs.episode if logs.unit is None else logs.unit, return_inverse=True)[1]
+        rng, units = stream(self.seed, "refits"), unit.max() + 1
+        drawn = rng.permutation(np.tile(np.arange(units), refits)).reshape(refits, units)
+        copies = (np.bincount(each, minlength=units)[unit] for each in drawn)
+        return [self.modelling.fitted(logs, self.effort.updates, rng, each) for each in copies]
+
+    def imagined(self, policies: Policies, discounts: Array) -> Imagined:
+        steps, seed = self.effort.imagined_steps, derive(self.seed, "imagined")
+        return Imagined.of(policies, self.task, self.models, self.judged, discounts, steps, seed)
+
+    def estimates(self, policies: Policies, discounts: Array) -> Estimates:
+        imagined = self.imagined(policies, discounts)
+        steps, logs = imagined.steps, self._within_memory(policies.number * len(discounts))
+        rng, updates = stream(self.seed, "errors"), self.effort.updates
+        inputs = self.models[0].inputs
+        base = self.modelling.deconfounding.weights(logs)
+        so_far = _borrowed_totals(logs, steps, rng)
+        limit = limit_for(len(self.modelled))
+        weights = Weights.fit(self.task, inputs, logs, so_far, base, steps, limit, 2 * updates, rng)
+        shares = _discounted(weights.shares, logs, discounts) * imagined.lengths
+
+        values = Values.fit(self.task, inputs.features, steps, updates, rng)
+        step_errors = StepErrors(logs, so_far, values, discounts)
+        real = step_errors.real()
+        by_episode = Sampling(logs.episode).by_unit
+        errors, corrections = np.zeros_like(real), []
+        for model in self.models:
+            own = real - step_errors.predicted(model, rng)
+            corrections.append(by_episode(shares * own))
+            errors += own / len(self.models)
+
+        change = for_the_past(logs, inputs, base, errors.mean(axis=1), weights.shares, steps)
+        shifts = by_episode(change[..., None] * imagined.lengths * errors)
+        correction = np.mean(corrections, axis=0)
+        # What the errors have in common is the correction itself, and no luck.
+        usual = correction.sum(axis=0) * by_episode(shares) / imagined.lengths
+        luck = correction - usual + shifts - shifts.mean(axis=0)
+        totals = imagined.totals.transpose(0, 2, 1, 3)
+        played = totals.mean(axis=0)
+        of_starts = (played - played.mean(axis=0)) / len(played)
+
+        correction_error = np.linalg.norm(by_unit(self.judged, luck), axis=0)
+        sure = np.square(correction.sum(axis=0)) - np.square(correction_error)
+        typical = np.sqrt((shares * np.square(errors)).sum(axis=0) / imagined.lengths)
+        variances = (
+            _variance_between(_summed(totals / len(played), np.array(corrections), axis=1)),
+            DOUBTED_SHARE**2 * sure.clip(0),
+            np.square(shifts.sum(axis=0)),
+            np.square(weights.uncovered[:, None] * imagined.lengths * typical),
+            np.square(DOUBTED_SHARE * _owed_to(weights.is_unknown, steps) * imagined.lengths),
+        )
+        return Estimates(
+            fitted=totals.mean(axis=1),
+            correction=correction.sum(axis=0) + shifts.sum(axis=0),
+            correction_error=correction_error,
+            influence=by_unit(self.judged, _summed(of_starts, luck, axis=0)),
+            doubt=np.sqrt(np.sum(variances, axis=0)),
+            incident=np.maximum(_largest_surprise(shares, errors), _skewed_part(of_starts)),
+            uncovered=weights.uncovered,
+            effective_episodes=weights.effective_episodes,
+            unknown_steps=Steps(*(column[weights.is_unknown] for column in steps)),
+        )
+
+    def _within_memory(self, columns: int) -> Transitions:
+        logs = self.judged
+        rows = MOST_ERRORS // max(columns, logs.task.layout.inputs)
+        return logs.take(logs.episode <= logs.episode[min(len(logs), rows) - 1])
+
+
+def by_unit(logs: Transitions, parts: Array) -> Array:
+    """[units, …]: the sums of the first episodes' parts, with the allowance for few units."""
+    unit = np.arange(logs.episodes) if logs.unit is None else logs.unit[logs.step == 0]
+    unit = np.unique(unit, return_inverse=True)[1]
+    sums = np.zeros((unit.max() + 1, *parts.shape[1:]))
+    np.add.at(sums, unit[: len(parts)], parts)
+    count = len(np.unique(unit[: len(parts)]))
+    return np.asarray(sums * np.sqrt(count / max(1, count - 1)))
+
+
+def _borrowed_totals(logs: Transitions, steps: Steps, rng: np.random.Generator) -> Array:
+    """[n, 0 or 1]: under a limit, a cost so far for each logged step, from an imagined one.
+
+    It changes nothing of what follows, so a step may stand in whatever its own episode had cost.
+    """
+    order = np.argsort(steps.step, kind="stable")
+    first, end = (np.searchsorted(steps.step[order], logs.step, side) for side in ("left", "right"))
+    places = first + (rng.random(len(logs)) * (end - first)).astype(int)
+    return np.asarray(steps.cost_so_far[order[places.clip(max=len(order) - 1)]])
+
+
+def _discounted(shares: Array, logs: Transitions, discounts: Array) -> Array:
+    """[n, policies, 1 + costs], each of which adds up to 1."""
+    time = np.zeros(len(logs)) if logs.task.continuing else logs.step
+    discounted = shares[..., None] * (discounts ** time[:, None])[:, None]
+    return np.asarray(discounted / discounted.sum(axis=0), np.float32)
+
+
+def _summed(one: Array, other: Array, axis: int) -> Array:
+    """The sum of two arrays by episode, which may each hold only the first episodes."""
+    shorter, longer = sorted((one, other), key=lambda each: each.shape[axis])
+    total = longer.astype(float)
+    total.swapaxes(0, axis)[: shorter.shape[axis]] += shorter.swapaxes(0, axis)
+    return total
+
+
+def _variance_between(parts: Array) -> Array:
+    """That of the sums of [refits, episodes, …] parts, less what their draws' noise explains."""
+    apart = parts - parts.mean(axis=0)
+    noise = parts.shape[1] * apart.var(axis=1).sum(axis=0)
+    return np.asarray((np.square(apart.sum(axis=1)).sum(axis=0) - noise).clip(0) / (len(parts) - 1))
+
+
+def _owed_to(is_unknown: Array, steps: Steps) -> Array:
+    """[policies, 1 + costs]: how far these steps move the mean of each policy's steps."""
+    by_policy = Sampling(steps.policy).by_unit
+    counts = np.bincount(steps.policy)[:, None]
+    apart = steps.signals - (by_policy(steps.signals) / counts)[steps.policy]
+    return np.asarray(by_policy(apart * is_unknown[:, None]) / counts)
+
+
+def _largest_surprise(shares: Array, errors: Array) -> Array:
+    """The weight of the steps that matter most, times the largest error among such steps."""
+    weight = (shares**3).sum(axis=0) / np.square(shares).sum(axis=0)
+    return np.asarray(weight * (np.abs(errors) * (shares > 0.05 * weight)).max(axis=0))
+
+
+def _skewed_part(parts: Array) -> Array:
+    """The size of the rare parts that make these lopsided."""
+    squares = np.square(parts).sum(axis=0)
+    return np.asarray(np.abs((parts**3).sum(axis=0)) / np.where(squares > 0, squares, np.inf))

@@ -1,0 +1,120 @@
+"""A model in which a like step of the logs stands in for each imagined one.
+
+Regression trees say which steps are alike. Every imagined observation is one that was logged, so
+this suits walls, flags, derived columns and states that repeat. It needs dense logs.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+
+from rl.data.transitions import Transitions
+from rl.models.dynamics.inputs import StepInputs
+from rl.models.dynamics.sampler import drawn_by
+from rl.models.dynamics.steps import Luck, Moment, Outcome, is_at_horizon
+from rl.models.features import fit_features
+from rl.types import Array
+
+if TYPE_CHECKING:
+    from sklearn.tree import DecisionTreeRegressor
+
+# Set by hand on logs of corridors and slot filling.
+LEAST_STEPS = 8  # in a cell, where a step that was drawn twice counts twice
+MOST_STEPS = 60_000
+MOST_TARGETS = 12  # directions of the next observation that a tree tells apart
+MOST_INPUTS = 16  # that a tree tries at each split
+
+
+class Cells(NamedTuple):
+    """A tree, and the logged steps in each of its leaves."""
+
+    tree: "DecisionTreeRegressor"
+    steps: Array  # sorted by leaf
+    firsts: Array  # [nodes + 1]: where each leaf's steps begin
+
+    @classmethod
+    def grown(cls, inputs: Array, targets: Array, steps: Array, rng: np.random.Generator) -> Self:
+        from sklearn.tree import DecisionTreeRegressor  # it is slow to import
+
+        tree = DecisionTreeRegressor(
+            min_samples_leaf=LEAST_STEPS,
+            max_features=max(MOST_INPUTS, inputs.shape[1] // MOST_INPUTS),
+            random_state=int(rng.integers(2**31)),
+        )
+        leaf = tree.fit(inputs, targets).apply(inputs)
+        order = np.argsort(leaf, kind="stable")
+        nodes = np.arange(tree.tree_.node_count + 1)
+        return cls(tree, steps[order], np.searchsorted(leaf[order], nodes))
+
+    def lenders(self, inputs: Array, rng: np.random.Generator) -> Array:
+        """[n]: a step from the cell of each of [n, inputs]."""
+        leaf = self.tree.apply(inputs, check_input=False)
+        return np.asarray(self.steps[rng.integers(self.firsts[leaf], self.firsts[leaf + 1])])
+
+
+@dataclass(frozen=True)
+class CellModel:
+    """Each discrete action has a tree, and another for the horizon, where nothing follows."""
+
+    has_history = False
+    members = 1
+
+    batch: Transitions
+    inputs: StepInputs
+    cells: dict[tuple[int, bool], Cells]  # by action, and by whether it is for the horizon
+
+    @classmethod
+    def fit(cls, batch: Transitions, rng: np.random.Generator, weights: Array) -> Self:
+        """Steps are drawn by their [n] weights."""
+        inputs = StepInputs(batch.task, fit_features(batch))
+        steps = rng.permutation(drawn_by(weights, rng))[:MOST_STEPS]
+        drawn = batch.take(steps)
+        seen, targets = inputs.of_steps(drawn), _targets(drawn, inputs, rng)
+        actions = _strata(drawn, drawn.action)
+        is_last = is_at_horizon(batch, drawn.step)
+        signals = 1 + batch.task.cost_count
+        cells = {}
+        for action in np.unique(actions).tolist():
+            own = actions == action
+            cells[action, True] = Cells.grown(seen[own], targets[own, :signals], steps[own], rng)
+            if (own := own & ~is_last).any():
+                cells[action, False] = Cells.grown(seen[own], targets[own], steps[own], rng)
+        return cls(batch, inputs, cells)
+
+    def draw(self, moment: Moment, luck: Luck) -> Outcome:
+        batch = self.batch
+        inputs = np.ascontiguousarray(moment.inputs, np.float32)
+        is_last = is_at_horizon(batch, moment.step)
+        strata = 2 * _strata(batch, moment.action) + is_last
+        lenders = np.empty(len(strata), int)
+        for stratum in np.unique(strata).tolist():
+            own = np.flatnonzero(strata == stratum)
+            action, at_horizon = divmod(stratum, 2)
+            # For an action that was never logged any cell is as good, since none is right.
+            keys = (action, bool(at_horizon)), (action, True), *self.cells
+            cells = next(self.cells[key] for key in keys if key in self.cells)
+            lenders[own] = cells.lenders(inputs[own], luck.rng)
+        rows = batch.next_observation[lenders].astype(np.float32)
+        signals = np.column_stack([batch.reward[lenders], batch.cost[lenders]])
+        ended = batch.ended[lenders] & ~is_last
+        features = self.inputs.features(rows, moment.step + 1)
+        return Outcome(rows, features, signals, signals, ended, batch.next_allowed[lenders])
+
+
+def _strata(batch: Transitions, action: Array) -> Array:
+    """[n]: the numbers of discrete actions. Continuous ones are all of one kind."""
+    return np.zeros(len(action), int) if batch.task.actions.continuous else action
+
+
+def _targets(batch: Transitions, inputs: StepInputs, rng: np.random.Generator) -> Array:
+    """[n, targets], of unit size: the outcome, and the main directions of the next observation."""
+    following = inputs.of_next_observations(batch) * ~batch.ended[:, None]
+    if following.shape[1] > MOST_TARGETS:
+        from sklearn.decomposition import PCA
+
+        count = min(MOST_TARGETS, len(following))
+        following = PCA(count, random_state=int(rng.integers(2**31))).fit_transform(following)
+    outcomes = np.column_stack([batch.signals, batch.ended])
+    spread = outcomes.std(axis=0)
+    return np.hstack([outcomes / np.where(spread > 0, spread, 1), following])
