@@ -156,6 +156,16 @@ def _from_logs(outline: Outline) -> list[Candidate]:
     return [each for each in (*found, Candidate(Copy())) if not each.learner.lacks(outline.needs)]
 
 
+def _for_the_logs(learner: Learner, source: Source) -> Learner:
+    """The learner, with no more updates than a small log can use."""
+    logs = source.transitions
+    if not (logs and logs.task.logged and not logs.task.has_one_choice):
+        return learner
+    if not isinstance(learner, Mftq | Miql):
+        return learner
+    return replace(learner, updates=int(np.clip(len(logs), TUNING.brief_updates, learner.updates)))
+
+
 def _has_a_smooth_model(problem: Problem) -> bool:
     """Where cells predict as well as networks, the logs are dense, and fitted values do better."""
     return not problem.modelling.uses_cells
@@ -284,7 +294,7 @@ class Auto(make_dataclass("_Keys", _keys(), frozen=True), BatchLearner):  # type
         for learner, only_if, _ in candidates(outline):
             is_forced = self.always_mftq and isinstance(learner, Mftq)
             if is_forced or only_if is None or only_if(source.problem(goal)):
-                learners.append(self._configured(learner))
+                learners.append(self._configured(_for_the_logs(learner, source)))
         return learners
 
     def fit_batch(self, problem: Problem) -> Fit:

@@ -13,7 +13,7 @@ from rl.learners.declarations import Takes
 from rl.learners.goal import Goal
 from rl.learners.limits.fitting import fit_under_limit
 from rl.learners.source import Source
-from rl.logs.splitting import set_aside
+from rl.logs.splitting import less_those_set_aside
 
 
 def fit_for_run(learner: Learner, source: Source, goal: Goal, risk: Risk) -> Fit:
@@ -25,7 +25,7 @@ def fit_for_run(learner: Learner, source: Source, goal: Goal, risk: Risk) -> Fit
     if logs is not None:
         learner.check_takes(logs.task)
         if learner.lists_candidates and source.estimate and not logs.task.has_one_choice:
-            source = replace(source, transitions=set_aside(logs)[0])  # the rest choose among them
+            source = replace(source, transitions=less_those_set_aside(logs))
     has_single_rows = logs is not None and logs.task.logged and logs.task.one_step
     has_totals = not (has_single_rows or learner.lacks(Takes.SEVERAL_STEPS))
     if risk.limit is not None and has_totals:

@@ -50,13 +50,16 @@ def split(batch: Transitions, held_out: float | None, rng: np.random.Generator) 
     return Splits(*map(batch.whole_episodes, np.split(np.arange(len(batch)), ends)))
 
 
-def set_aside(training: Transitions) -> tuple[Transitions, Transitions]:
-    """The episodes to learn from, and those to choose on. Of too few, each has them all."""
+def episodes_set_aside(training: Transitions) -> int:
+    """How many of the first training episodes choose among learners. Of too few, all do."""
     episodes = round(SET_ASIDE * training.episodes)
-    if episodes < LEAST_SET_ASIDE:
-        return training, training
-    is_aside = training.episode >= training.episodes - episodes
-    return training.whole_episodes(~is_aside), training.whole_episodes(is_aside)
+    return episodes if episodes >= LEAST_SET_ASIDE else training.episodes
+
+
+def less_those_set_aside(training: Transitions) -> Transitions:
+    """The episodes to learn from, where the learners then compete."""
+    is_kept = training.episode >= episodes_set_aside(training)
+    return training.whole_episodes(is_kept) if is_kept.any() else training
 
 
 def shuffled(batch: Transitions, rng: np.random.Generator) -> Transitions:

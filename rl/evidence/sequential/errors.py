@@ -4,6 +4,7 @@ A step's error is its reward or cost less the model's, plus the value of its nex
 that of the model's. Summed over the policy's own steps, these make up the error of its total.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,6 +19,8 @@ from rl.models.dynamics.steps import StepModel, is_at_horizon, redrawn
 from rl.models.features import Features
 from rl.models.network import Network
 from rl.types import Array
+
+DRAWS = 8  # of what follows each step, over all the models that predict it
 
 
 @dataclass(frozen=True)
@@ -66,30 +69,36 @@ class Values:
         return np.asarray(values * self.scale + self.baseline[self.features.time(step)])
 
 
-@dataclass(frozen=True)
-class StepErrors:
-    """It finds the errors of any model on these logs."""
+def step_errors(
+    logs: Transitions,
+    cost_so_far: Array,
+    values: Values,
+    discounts: Array,
+    models: Sequence[StepModel],
+    left_out: Array,
+    rng: np.random.Generator,
+) -> Array:
+    """[n, policies, 1 + costs]. Each step is predicted by the models that did not learn from it.
 
-    logs: Transitions
-    cost_so_far: Array  # [n, 1] under a limit, and otherwise [n, 0]
-    values: Values
-    discounts: Array
+    `left_out` is [models, at least n], and `cost_so_far` is [n, 1] under a limit and else [n, 0].
+    """
 
-    def real(self) -> Array:
-        """[n, policies, 1 + costs]: what each step brought, with the value of what followed."""
-        logs = self.logs
-        return self._worth(logs.signals, logs.next_observation, logs.ended)
-
-    def predicted(self, model: StepModel, rng: np.random.Generator) -> Array:
-        """The same for one draw from the model."""
-        drawn = redrawn(model, self.logs, rng)
-        signals = drawn.signals if self.values.task.risk else drawn.expected_signals
-        ended = drawn.ended | is_at_horizon(self.logs, self.logs.step)
-        return self._worth(signals, drawn.rows, ended)
-
-    def _worth(self, signals: Array, following: Array, ended: Array) -> Array:
-        cost, after = derived_step_costs(self.values.task, self.cost_so_far, signals[:, 1:])
-        later = self.values(following, self.logs.step + 1, after)
-        later *= np.outer(~ended, self.discounts)[:, None]
+    def worth(rows: Array, signals: Array, following: Array, ended: Array) -> Array:
+        cost, after = derived_step_costs(values.task, cost_so_far[rows], signals[:, 1:])
+        later = values(following, logs.step[rows] + 1, after)
+        later *= np.outer(~ended, discounts)[:, None]
         later += np.column_stack([signals[:, 0], cost])[:, None]
         return later
+
+    errors = worth(np.arange(len(logs)), logs.signals, logs.next_observation, logs.ended)
+    left_out = left_out[:, : len(logs)]
+    each = -(-DRAWS // left_out[:, 0].sum())
+    for model, is_unseen in zip(models, left_out, strict=True):
+        rows = np.flatnonzero(is_unseen)
+        unseen = logs.take(rows)
+        for _ in range(each if len(rows) else 0):
+            drawn = redrawn(model, unseen, rng)
+            signals = drawn.signals if values.task.risk else drawn.expected_signals
+            ended = drawn.ended | is_at_horizon(unseen, unseen.step)
+            errors[rows] -= worth(rows, signals, drawn.rows, ended) / (each * left_out[:, 0].sum())
+    return errors

@@ -1,9 +1,9 @@
 """A policy's totals from logs, by a model and the model's errors (Kallus and Uehara, 2020).
 
-    fit models of the steps, each on a resample of the episodes
+    fit models of the steps, each on a random two thirds of the episodes
     play the policy in each, from the logged starts and with the logged exogenous columns
     weigh each logged step by how much more often the policy takes one like it
-    add the weighted sum of the models' errors on those steps
+    add the weighted sum of the models' errors on the steps that they did not learn from
 
 It is right if either the models or the weights are. Its doubt holds the luck of the episodes, the
 spread between the models, and a share of any correction that was more than luck.
@@ -19,11 +19,10 @@ import numpy as np
 from rl.data.files import nested, under
 from rl.data.task import Task
 from rl.data.transitions import Transitions
-from rl.evidence.sequential.errors import StepErrors, Values
+from rl.evidence.sequential.errors import Values, step_errors
 from rl.evidence.sequential.imagined import Imagined, Policies, Steps
 from rl.evidence.sequential.weights import Weights, for_the_past
 from rl.models.dynamics.of_logs import Modelling
-from rl.models.dynamics.overlap import limit_for
 from rl.models.dynamics.steps import StepModel
 from rl.ops.clusters import Sampling
 from rl.ops.seeds import derive, stream
@@ -31,6 +30,9 @@ from rl.types import Array
 
 # Set by hand on the logs of benchmarks/log_kinds.
 DOUBTED_SHARE = 0.5  # of a correction beyond its luck, and of what unknown steps bring
+# The spread between models holds the luck that their errors do, and some of the fitting's own.
+ALREADY_COUNTED = 1.5
+LEAST_UNITS = 6  # with fewer, the models leave out episodes, so that each still sees every unit
 MOST_ERRORS = 2**24  # logged steps times policies times signals, which bounds the memory
 UNKNOWN = "unknown_steps"
 
@@ -54,6 +56,7 @@ class Estimates:
     doubt: Array  # a standard error for what lies beyond that luck
     incident: Array  # what one more surprise would change
     uncovered: Array  # [policies]: the share of steps that the logs do not know
+    beyond: Array  # [policies]: that of the steps outside their range
     effective_episodes: Array  # [policies]: how many the weights are worth
     unknown_steps: Steps  # a sample of those
 
@@ -85,24 +88,36 @@ class Estimates:
 
 @dataclass(frozen=True)
 class Estimator:
-    """Its models are fitted on `modelled`, and then replay and are tested on `judged`."""
+    """Its models are fitted on all the logs. They replay, and are tested on, the first episodes."""
 
     task: Task  # the policies'
     modelling: Modelling
-    modelled: Transitions
-    judged: Transitions  # in random order
+    logs: Transitions  # in random order
+    episodes: int  # how many of them are judged by
     effort: Effort
     seed: int
 
     @cached_property
-    def models(self) -> Sequence[StepModel]:
-        """Each unit counts for about as much over all of them."""
-        logs, refits = self.modelled, self.effort.refits
+    def judged(self) -> Transitions:
+        return self.logs.take(self.logs.episode < self.episodes)
+
+    @cached_property
+    def left_out(self) -> Array:
+        """[refits, steps]: those that each model does not learn from. It is a third of the units."""
+        logs, refits = self.logs, self.effort.refits
         unit = np.unique(logs.episode if logs.unit is None else logs.unit, return_inverse=True)[1]
-        rng, units = stream(self.seed, "refits"), unit.max() + 1
-        drawn = rng.permutation(np.tile(np.arange(units), refits)).reshape(refits, units)
-        copies = (np.bincount(each, minlength=units)[unit] for each in drawn)
-        return [self.modelling.fitted(logs, self.effort.updates, rng, each) for each in copies]
+        if unit.max() < LEAST_UNITS:
+            unit = logs.episode
+        rng, count = stream(self.seed, "left out"), unit.max() + 1
+        # Each run of so many units is shared evenly among the models, in a new order.
+        orders = rng.permuted(np.tile(np.arange(refits), (count // refits + 1, 1)), axis=1)
+        turns = (orders[:, None] + np.arange(refits)[:, None]) % refits
+        return np.asarray(turns.reshape(-1, refits)[unit].T < max(1, refits // 3))
+
+    @cached_property
+    def models(self) -> Sequence[StepModel]:
+        rng, updates = stream(self.seed, "refits"), self.effort.updates
+        return [self.modelling.fitted(self.logs, updates, rng, ~each) for each in self.left_out]
 
     def imagined(self, policies: Policies, discounts: Array) -> Imagined:
         steps, seed = self.effort.imagined_steps, derive(self.seed, "imagined")
@@ -115,23 +130,21 @@ class Estimator:
         inputs = self.models[0].inputs
         base = self.modelling.deconfounding.weights(logs)
         so_far = _borrowed_totals(logs, steps, rng)
-        limit = limit_for(len(self.modelled))
-        weights = Weights.fit(self.task, inputs, logs, so_far, base, steps, limit, 2 * updates, rng)
+        weights = Weights.fit(
+            self.task, inputs, logs, so_far, base, steps, self.episodes, 2 * updates, rng
+        )
+        judged = np.s_[: len(weights.shares)]
+        logs, base, so_far = logs.take(judged), base[judged], so_far[judged]
         shares = _discounted(weights.shares, logs, discounts) * imagined.lengths
 
         values = Values.fit(self.task, inputs.features, steps, updates, rng)
-        step_errors = StepErrors(logs, so_far, values, discounts)
-        real = step_errors.real()
+        errors = step_errors(logs, so_far, values, discounts, self.models, self.left_out, rng)
         by_episode = Sampling(logs.episode).by_unit
-        errors, corrections = np.zeros_like(real), []
-        for model in self.models:
-            own = real - step_errors.predicted(model, rng)
-            corrections.append(by_episode(shares * own))
-            errors += own / len(self.models)
 
         change = for_the_past(logs, inputs, base, errors.mean(axis=1), weights.shares, steps)
-        shifts = by_episode(change[..., None] * imagined.lengths * errors)
-        correction = np.mean(corrections, axis=0)
+        # That is only a linear guess, so it goes halfway, and the rest is doubt.
+        shifts = by_episode(0.5 * change[..., None] * imagined.lengths * errors)
+        correction = by_episode(shares * errors)
         # What the errors have in common is the correction itself, and no luck.
         usual = correction.sum(axis=0) * by_episode(shares) / imagined.lengths
         luck = correction - usual + shifts - shifts.mean(axis=0)
@@ -142,27 +155,30 @@ class Estimator:
         correction_error = np.linalg.norm(by_unit(self.judged, luck), axis=0)
         sure = np.square(correction.sum(axis=0)) - np.square(correction_error)
         typical = np.sqrt((shares * np.square(errors)).sum(axis=0) / imagined.lengths)
+        # As in the delete-d jackknife, since the models share most of their episodes.
+        between = _variance_between(totals / len(played)) * (1 / self.left_out.mean() - 1)
         variances = (
-            _variance_between(_summed(totals / len(played), np.array(corrections), axis=1)),
+            (between - ALREADY_COUNTED * np.square(correction_error)).clip(0),
             DOUBTED_SHARE**2 * sure.clip(0),
             np.square(shifts.sum(axis=0)),
-            np.square(weights.uncovered[:, None] * imagined.lengths * typical),
+            np.square(DOUBTED_SHARE * weights.uncovered[:, None] * imagined.lengths * typical),
             np.square(DOUBTED_SHARE * _owed_to(weights.is_unknown, steps) * imagined.lengths),
         )
         return Estimates(
             fitted=totals.mean(axis=1),
             correction=correction.sum(axis=0) + shifts.sum(axis=0),
             correction_error=correction_error,
-            influence=by_unit(self.judged, _summed(of_starts, luck, axis=0)),
+            influence=by_unit(self.judged, _summed(of_starts, luck)),
             doubt=np.sqrt(np.sum(variances, axis=0)),
             incident=np.maximum(_largest_surprise(shares, errors), _skewed_part(of_starts)),
             uncovered=weights.uncovered,
+            beyond=weights.beyond,
             effective_episodes=weights.effective_episodes,
             unknown_steps=Steps(*(column[weights.is_unknown] for column in steps)),
         )
 
     def _within_memory(self, columns: int) -> Transitions:
-        logs = self.judged
+        logs = self.logs
         rows = MOST_ERRORS // max(columns, logs.task.layout.inputs)
         return logs.take(logs.episode <= logs.episode[min(len(logs), rows) - 1])
 
@@ -195,11 +211,11 @@ def _discounted(shares: Array, logs: Transitions, discounts: Array) -> Array:
     return np.asarray(discounted / discounted.sum(axis=0), np.float32)
 
 
-def _summed(one: Array, other: Array, axis: int) -> Array:
+def _summed(one: Array, other: Array) -> Array:
     """The sum of two arrays by episode, which may each hold only the first episodes."""
-    shorter, longer = sorted((one, other), key=lambda each: each.shape[axis])
+    shorter, longer = sorted((one, other), key=len)
     total = longer.astype(float)
-    total.swapaxes(0, axis)[: shorter.shape[axis]] += shorter.swapaxes(0, axis)
+    total[: len(shorter)] += shorter
     return total
 
 
@@ -207,7 +223,7 @@ def _variance_between(parts: Array) -> Array:
     """That of the sums of [refits, episodes, …] parts, less what their draws' noise explains."""
     apart = parts - parts.mean(axis=0)
     noise = parts.shape[1] * apart.var(axis=1).sum(axis=0)
-    return np.asarray((np.square(apart.sum(axis=1)).sum(axis=0) - noise).clip(0) / (len(parts) - 1))
+    return np.asarray((np.square(apart.sum(axis=1)).sum(axis=0) - noise).clip(0) / len(parts))
 
 
 def _owed_to(is_unknown: Array, steps: Steps) -> Array:

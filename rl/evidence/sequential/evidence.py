@@ -27,7 +27,7 @@ from rl.families.base import Family
 from rl.families.constant import free_constants
 from rl.families.copy import copied_settings
 from rl.families.q_values import with_q_values
-from rl.logs.splitting import set_aside
+from rl.logs.splitting import episodes_set_aside
 from rl.models.dynamics.of_logs import Modelling
 from rl.ops.bellman import COSTS, REWARD
 from rl.ops.seeds import derive, stream
@@ -44,7 +44,9 @@ PILOT_STEPS = 600_000
 # so many standard deviations of a logged episode's total.
 DISAGREEMENT = (3.0, 0.5)
 MOST_UNKNOWN = 0.2  # of a policy's steps. Below that, they widen its interval.
+MOST_BEYOND = 0.03  # likewise, outside the logged range, where a model only holds its last value
 LEAST_EFFECTIVE_EPISODES = 4
+RARE_INCIDENTS = 4  # a cost that is worth more of them has shown its spread
 WIDENING = 0.02  # as in `shortlist`; it is slight, since all settings meet the same luck
 DRAWS = 4000
 
@@ -75,11 +77,10 @@ class SequentialEvidence(LogEvidence):
         found = estimator.estimates(policies, self.discounts)
         mean = self.never_negative(found.fitted.mean(axis=0) + found.sure_correction)
         # Its margins foretell those of the held-out episodes, which are more.
-        shrinking = min(1, estimator.judged.episodes / self.splits.held_out.episodes)
+        shrinking = min(1, estimator.episodes / self.splits.held_out.episodes)
         margin = special.ndtri(1 - TAIL) * found.error * shrinking**0.5
-        is_covered = found.uncovered <= MOST_UNKNOWN
-        trusted = is_covered & ~self._disagrees(found)
-        return Measured(mean, margin, (mean + margin)[:, COSTS], trusted, estimator.judged.episodes)
+        trusted = _is_covered(found) & ~self._disagrees(found)
+        return Measured(mean, margin, (mean + margin)[:, COSTS], trusted, estimator.episodes)
 
     def estimate(self, family: Family, settings: Sequence[int], alpha: float) -> Measured:
         found = self._estimates(family, settings)
@@ -176,7 +177,8 @@ class SequentialEvidence(LogEvidence):
         training = self._as_drawn(self.splits.training)
         effort = Effort(PILOT_REFITS, self.offline.updates, PILOT_STEPS)
         seed = derive(self.context.seed, "pilot")
-        return Estimator(self.task, self._modelling, training, set_aside(training)[1], effort, seed)
+        judged = episodes_set_aside(training)
+        return Estimator(self.task, self._modelling, training, judged, effort, seed)
 
     @cached_property
     def _estimator(self) -> Estimator:
@@ -184,7 +186,7 @@ class SequentialEvidence(LogEvidence):
         steps = int(np.clip(IMAGINED_FOR_EACH_STEP * len(logs), *IMAGINED_STEPS))
         effort = Effort(self.offline.refits, self.offline.updates, steps)
         seed = derive(self.context.seed, "evidence")
-        return Estimator(self.task, self._modelling, logs, logs, effort, seed)
+        return Estimator(self.task, self._modelling, logs, logs.episodes, effort, seed)
 
     @staticmethod
     def _as_drawn(batch: Transitions) -> Transitions:
@@ -210,11 +212,17 @@ class SequentialEvidence(LogEvidence):
         return found.influence[:, place]
 
     def _margins(self, found: Estimates, alpha: float) -> Array:
-        """[policies, 1 + costs]. A signal that never varied may still do so, by a step's range."""
-        has_varied = np.ptp(self.logs[-1].signals, axis=0) > 0
+        """[policies, 1 + costs]. A constant reward or a rare cost may hide one step's surprise."""
+        has_varied = np.ptp(self.logs[-1].reward) > 0
         unseen = np.outer(1 / found.effective_episodes, [each.step for each in self.ranges])
-        incident = np.where(has_varied, found.incident, unseen)
-        return margin_of(found.error * self._allowance_for_few_units(alpha), incident, alpha)
+        unseen[:, REWARD] *= not has_varied
+        unseen[:, COSTS] -= np.abs(found.mean[:, COSTS]) / RARE_INCIDENTS
+        incident = np.maximum(found.incident, unseen)
+        error = found.error * self._allowance_for_few_units(alpha)
+        # The full allowance is for rare incidents. Where they are many, the error has them.
+        rarity = np.square(incident) / (np.square(incident) + np.square(error) + 1e-300)
+        plain = special.ndtri(1 - alpha) * np.hypot(error, incident)
+        return np.asarray(plain + rarity * (margin_of(error, incident, alpha) - plain))
 
     def _allowance_for_few_units(self, alpha: float) -> float:
         """Student's quantile over the normal one."""
@@ -230,10 +238,13 @@ class SequentialEvidence(LogEvidence):
         return np.asarray(((np.abs(found.correction) > least) & (spread > 0)).any(axis=1))
 
     def _is_vouched_for(self, found: Estimates) -> Array:
-        is_covered = found.uncovered <= MOST_UNKNOWN
-        is_covered &= found.effective_episodes >= LEAST_EFFECTIVE_EPISODES
+        is_covered = _is_covered(found) & (found.effective_episodes >= LEAST_EFFECTIVE_EPISODES)
         has_episodes = self.splits.held_out.episodes >= LEAST_EPISODES
         return is_covered & has_episodes & ~self._disagrees(found)
+
+
+def _is_covered(found: Estimates) -> Array:
+    return (found.uncovered <= MOST_UNKNOWN) & (found.beyond <= MOST_BEYOND)
 
 
 def _share_of(alpha: float, found: Estimates) -> float:

@@ -11,7 +11,6 @@ import numpy as np
 
 from rl.data.transitions import Transitions
 from rl.models.dynamics.inputs import StepInputs
-from rl.models.dynamics.sampler import drawn_by
 from rl.models.dynamics.steps import Luck, Moment, Outcome, is_at_horizon
 from rl.models.features import fit_features
 from rl.types import Array
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from sklearn.tree import DecisionTreeRegressor
 
 # Set by hand on logs of corridors and slot filling.
-LEAST_STEPS = 8  # in a cell, where a step that was drawn twice counts twice
+LEAST_STEPS = (2, 4, 8)  # in a cell; each tree draws one, so that refits show where that matters
 MOST_STEPS = 60_000
 MOST_TARGETS = 12  # directions of the next observation that a tree tells apart
 MOST_INPUTS = 16  # that a tree tries at each split
@@ -31,26 +30,32 @@ class Cells(NamedTuple):
 
     tree: "DecisionTreeRegressor"
     steps: Array  # sorted by leaf
-    firsts: Array  # [nodes + 1]: where each leaf's steps begin
+    ends: Array  # of their weights, laid end to end
+    firsts: Array  # [nodes + 1]: where each leaf's weights begin
 
     @classmethod
-    def grown(cls, inputs: Array, targets: Array, steps: Array, rng: np.random.Generator) -> Self:
+    def grown(
+        cls, inputs: Array, targets: Array, steps: Array, weights: Array, rng: np.random.Generator
+    ) -> Self:
+        """Uneven weights need larger cells, or a cell would not hold the steps that balance it."""
         from sklearn.tree import DecisionTreeRegressor  # it is slow to import
 
+        unevenness = np.square(weights).mean() / weights.mean() ** 2
         tree = DecisionTreeRegressor(
-            min_samples_leaf=LEAST_STEPS,
+            min_samples_leaf=round(rng.choice(LEAST_STEPS) * unevenness**2),
             max_features=max(MOST_INPUTS, inputs.shape[1] // MOST_INPUTS),
             random_state=int(rng.integers(2**31)),
         )
         leaf = tree.fit(inputs, targets).apply(inputs)
         order = np.argsort(leaf, kind="stable")
-        nodes = np.arange(tree.tree_.node_count + 1)
-        return cls(tree, steps[order], np.searchsorted(leaf[order], nodes))
+        totals = np.bincount(leaf + 1, weights, tree.tree_.node_count + 1)
+        return cls(tree, steps[order], np.cumsum(weights[order]), np.cumsum(totals))
 
     def lenders(self, inputs: Array, rng: np.random.Generator) -> Array:
         """[n]: a step from the cell of each of [n, inputs]."""
         leaf = self.tree.apply(inputs, check_input=False)
-        return np.asarray(self.steps[rng.integers(self.firsts[leaf], self.firsts[leaf + 1])])
+        place = self.ends.searchsorted(rng.uniform(self.firsts[leaf], self.firsts[leaf + 1]))
+        return np.asarray(self.steps.take(place, mode="clip"))
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,8 @@ class CellModel:
     def fit(cls, batch: Transitions, rng: np.random.Generator, weights: Array) -> Self:
         """Steps are drawn by their [n] weights."""
         inputs = StepInputs(batch.task, fit_features(batch))
-        steps = rng.permutation(drawn_by(weights, rng))[:MOST_STEPS]
+        weights = weights if weights.any() else np.ones(len(batch))
+        steps = rng.permutation(np.flatnonzero(weights))[:MOST_STEPS]
         drawn = batch.take(steps)
         seen, targets = inputs.of_steps(drawn), _targets(drawn, inputs, rng)
         actions = _strata(drawn, drawn.action)
@@ -76,10 +82,10 @@ class CellModel:
         signals = 1 + batch.task.cost_count
         cells = {}
         for action in np.unique(actions).tolist():
-            own = actions == action
-            cells[action, True] = Cells.grown(seen[own], targets[own, :signals], steps[own], rng)
-            if (own := own & ~is_last).any():
-                cells[action, False] = Cells.grown(seen[own], targets[own], steps[own], rng)
+            for at_horizon, wanted in (True, targets[:, :signals]), (False, targets):
+                if (own := (actions == action) & (at_horizon | ~is_last)).any():
+                    lent = steps[own], weights[steps[own]]
+                    cells[action, at_horizon] = Cells.grown(seen[own], wanted[own], *lent, rng)
         return cls(batch, inputs, cells)
 
     def draw(self, moment: Moment, luck: Luck) -> Outcome:

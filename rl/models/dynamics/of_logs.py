@@ -9,8 +9,10 @@ from rl.data.transitions import Transitions
 from rl.models.dynamics.cells import CellModel
 from rl.models.dynamics.confounding import Deconfounding
 from rl.models.dynamics.exogenous import exogenous_in_logs, fixed_columns
+from rl.models.dynamics.history import past_actions_matter
 from rl.models.dynamics.inputs import StepInputs
 from rl.models.dynamics.model import DynamicsModel, needs_history
+from rl.models.dynamics.overlap import Overlap, Sample
 from rl.models.dynamics.regressor import Size, width_for
 from rl.models.dynamics.steps import (
     StepModel,
@@ -28,8 +30,10 @@ STEPS_TESTED = 40_000
 TESTED_EVERY = 4  # episodes
 TEST_UPDATES = 600
 LEAST_EPISODES_FOR_CELLS = 500  # unless the logs are too wide for networks
-# Cells never imagine an observation that cannot be, which makes up for a somewhat worse score.
-CELLS_ALLOWANCE = 1.25
+# Where networks imagine observations that cannot be, cells may score so many times worse.
+CELLS_ALLOWANCE = 1.3
+CLEARLY_BETTER = 1.05
+UNREAL = 0.1  # in nats, from the logged observations to those that the networks imagine
 
 
 @dataclass(frozen=True)
@@ -50,29 +54,34 @@ class Modelling:
         cells = cls(deconfounding, True, np.zeros(logs.task.layout.width, bool))
         if logs.task.layout.inputs + len(logs.task.actions) > MOST_INPUTS:
             return cells
-        is_exogenous = _replayed_in(logs, deconfounding.weights(logs), rng)
-        has_history = logs.longest > 1 and needs_history(logs, is_exogenous, rng)
+        weights = deconfounding.weights(logs)
+        is_exogenous = _replayed_in(logs, weights, rng)
+        has_history = logs.longest > 1 and (
+            past_actions_matter(logs, inputs, weights, rng)
+            or needs_history(logs, is_exogenous, rng)
+        )
         networks = cls(deconfounding, False, is_exogenous, has_history)
         is_tested = logs.episode % TESTED_EVERY == TESTED_EVERY - 1
         if logs.episodes < LEAST_EPISODES_FOR_CELLS:
             return networks
         learned, tested = logs.whole_episodes(~is_tested), logs.whole_episodes(is_tested)
-        scores = [
-            _energy_score(each.fitted(learned, TEST_UPDATES, rng), tested, is_exogenous, rng)
-            for each in (networks, cells)
-        ]
-        return cells if scores[1] < CELLS_ALLOWANCE * scores[0] else networks
+        models = [each.fitted(learned, TEST_UPDATES, rng) for each in (networks, cells)]
+        smooth, coarse = (_energy_score(each, tested, is_exogenous, rng) for each in models)
+        if coarse > CELLS_ALLOWANCE * smooth:
+            return networks
+        is_better = CLEARLY_BETTER * coarse < smooth
+        return cells if is_better or _unreality(models[0], tested, rng) > UNREAL else networks
 
     def fitted(
         self,
         logs: Transitions,
         updates: int,
         rng: np.random.Generator,
-        copies: Array | float = 1.0,
+        is_used: Array | bool = True,
         members: int = 1,
     ) -> StepModel:
-        """The model of these logs, in which each step counts for so many `copies`."""
-        weights = self.deconfounding.weights(logs) * copies
+        """The model of these logs, which learns from the steps that `is_used` marks."""
+        weights = self.deconfounding.weights(logs) * is_used
         if self.uses_cells:
             return CellModel.fit(logs, rng, weights)
         size = Size(members, updates, width_for(logs.task))
@@ -108,3 +117,21 @@ def _energy_score(
     one, other = (place(each.rows, each.signals, each.ended) for each in draws)
     gaps = np.linalg.norm([one - truth, other - truth, one - other], axis=2).mean(axis=1)
     return float(gaps[0] + gaps[1] - gaps[2]) / 2
+
+
+def _unreality(model: StepModel, real: Transitions, rng: np.random.Generator) -> float:
+    """The divergence of its next observations from the real ones, going by a classifier."""
+    drawn = redrawn(model, real, rng)
+    goes_on = ~(drawn.ended | real.ended)
+    if not goes_on.any():
+        return 0.0
+    logged, imagined = (
+        Sample(
+            model.inputs.features.scaler(rows[goes_on]),
+            real.episode[goes_on],
+            np.ones(goes_on.sum()),
+        )
+        for rows in (real.next_observation, drawn.rows)
+    )
+    overlap = Overlap.fit(logged, imagined, np.zeros(goes_on.sum(), int), TEST_UPDATES, rng)
+    return float(overlap.log_ratios(imagined.inputs).mean())

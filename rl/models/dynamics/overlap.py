@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
+from rl.data.actions import Actions
 from rl.models.descent import descended
 from rl.models.network import Network
 from rl.types import Array
@@ -17,6 +18,7 @@ from rl.types import Array
 # fewer than so many like it for each hundredth of a policy's steps, within a range of ratios.
 STEPS_FOR_A_HUNDREDTH = 0.4
 LARGEST_RATIOS = (20.0, 500.0)
+BLUR = 0.15  # of an amount, which runs from -1 to 1
 
 
 class Sample(NamedTuple):
@@ -58,9 +60,14 @@ class Overlap:
             return loss.sum(), weights * (chances - is_own)
 
         network = descended(inputs, episode, count, logistic, updates, rng)
-        return cls(network, limit_for(len(logged.weight)))
+        return cls(network, _limit_for(len(logged.weight)))
 
 
-def limit_for(steps: int) -> float:
+def blurred(actions: Actions, inputs: Array, rng: np.random.Generator) -> Array:
+    """The inputs for actions. No log repeats a continuous one exactly, so near ones must do."""
+    return inputs + rng.normal(0, BLUR, inputs.shape) if actions.continuous else inputs
+
+
+def _limit_for(steps: int) -> float:
     """`Overlap.limit`, for logs of so many steps."""
     return float(np.log(np.clip(steps / 100 / STEPS_FOR_A_HUNDREDTH, *LARGEST_RATIOS)))

@@ -58,6 +58,7 @@ class Sampler:
 
 
 def drawn_by(weights: Array, rng: np.random.Generator) -> Array:
-    """As many places as there are weights, each about as often as its weight says."""
-    ends = np.cumsum(weights if weights.any() else np.ones(len(weights)), dtype=float)
-    return np.searchsorted(ends, (np.arange(len(ends)) + rng.random()) / len(ends) * ends[-1])
+    """As many places as have any weight, each about as often as its weight says."""
+    weights = weights if weights.any() else np.ones(len(weights))
+    ends, count = np.cumsum(weights, dtype=float), np.count_nonzero(weights)
+    return np.searchsorted(ends, (np.arange(count) + rng.random()) / count * ends[-1])
