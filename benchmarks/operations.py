@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 
 from benchmarks.models import totals
 from benchmarks.size import sized
@@ -234,6 +235,34 @@ class Autoscale(ModelEnv):
 OPERATIONS: dict[str, type[ModelEnv]] = {
     each.__name__: each for each in (Battery, Heating, Autoscale)
 }
+
+
+def as_table(observation: Array) -> pd.DataFrame:
+    return pd.DataFrame(observation).add_prefix("x")
+
+
+def fleet_log(
+    model: Operation,
+    episodes: int,
+    seed: int,
+    parameters: Parameters | None = None,
+    overridden: float = 0.1,
+) -> pd.DataFrame:
+    """What a fleet logs under its rule, with some actions at random.
+
+    Each episode has the `parameters`, or else its own from the grid.
+    """
+    rng = np.random.default_rng(seed)
+    drawn = {name: rng.choice(np.asarray(each), episodes) for name, each in model.grid.items()}
+    observation, steps = model.reset(episodes, rng), []
+    for step in range(model.horizon):
+        advised = type(model).rule(observation, **(parameters or drawn))
+        is_overridden = rng.random(episodes) < overridden
+        action = np.where(is_overridden, rng.integers(model.actions, size=episodes), advised)
+        rows = as_table(observation).assign(episode=range(episodes), step=step, action=action)
+        observation, reward, cost = model.step(action)
+        steps.append(rows.assign(reward=reward, cost=cost))
+    return pd.concat(steps).sort_values(["episode", "step"], ignore_index=True)
 
 
 def rule_means(

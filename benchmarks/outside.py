@@ -175,7 +175,7 @@ def sepsis(given: dict[str, Any], seed: int) -> dict[str, Any]:
     table = table.assign(
         **log[["episode", "step", "action"]], reward=lives * 1, cost=log.action % 5
     )
-    settings = {"seed": seed, "offline.refits": 2, "offline.updates": 100} | given
+    settings = {"seed": seed} | given
     policy, solver = rl.fit(table, settings).policy, Solver(model)
     ((survival, spent),) = true_dial(policy, solver, observed, np.ones(1))
     return {

@@ -85,7 +85,7 @@ def _moved(state: Array, push: Array) -> Array:
 
 @dataclass(frozen=True)
 class Thresholds(Family):
-    """Pushes below a load. It has no Q-values, so the matching gets no help."""
+    """Pushes below a load."""
 
     @property
     def knobs(self) -> Array:

@@ -61,8 +61,7 @@ def trial(kind: str, seed: int) -> dict[str, Any]:
     reward, cost = steps * (1 - least**2) / 2, steps * (1 - least)
     given |= {"env.horizon": steps} if steps > 1 else {"env.episode_key": "none"}
     if kind in ("rows", "steps"):
-        quick = {"offline.updates": 10, "offline.refits": 2}  # of a second opinion that is not read
-        row = rl.evaluate(rule, logs(sized(3000, 400) // steps, steps, rng), given | quick).iloc[0]
+        row = rl.evaluate(rule, logs(sized(3000, 400) // steps, steps, rng), given).iloc[0]
         found = misses(row, reward=reward, cost=cost, gain=reward - steps * 0.3)
         return found | {"bound failed": row.budget < cost}
     if kind == "gain":  # over a rule that takes as many offers, but blindly

@@ -64,7 +64,8 @@ class World(ABC):
     def log(self, episodes: int, seed: int) -> pd.DataFrame:
         self.begin(episodes, np.random.default_rng(seed))
         steps = []
-        for self.time in range(self.horizon):
+        for time in range(self.horizon):
+            self.time = time
             rows = pd.DataFrame(self.seen()).assign(episode=range(episodes), step=self.time)
             running = self.running.copy()
             action, propensity = self.logged_action()
@@ -79,7 +80,8 @@ class World(ABC):
         """[episodes, 2]: the reward and the cost under `act`, or else under the logging policy."""
         self.begin(episodes, np.random.default_rng(seed))
         totals = np.zeros((2, episodes))
-        for self.time in range(self.horizon):
+        for time in range(self.horizon):
+            self.time = time
             running = self.running.copy()
             action = act(pd.DataFrame(self.seen())) if act else self.logged_action()[0]
             action = np.asarray(action, int if self.actions else float).reshape(episodes)

@@ -90,8 +90,6 @@ def _of_logs(run: Run, logs: LogSource, found: list[Finding]) -> Checkup:
     if run.incumbent:
         with _noting_a_refusal(found):
             try_incumbent_on(run, batch)
-    if task.actions.continuous:
-        found.append(Finding(Fault.CONTINUOUS_LOGS))
     if no_incident(task, batch.cost):
         found.append(Finding(Fault.NO_COST_LOGGED, _costs_never_seen(task, batch)))
     if task.suspects:

@@ -22,8 +22,6 @@ from rl.types import Array
 # The words for what a fit finds only later, or stops at. Each may name `attributes` or `error`.
 PROBLEMS = {
     Fault.REFUSED: "{error}",
-    Fault.CONTINUOUS_LOGS: "From logs of continuous actions alone, nothing is certified. Name a "
-    "simulator as the source, and the logs as collect.logs.",
     Fault.NO_COST_LOGGED: "No logged step has any {attributes}, so no budget is certified. Set "
     "env.max_cost, or env.cost=none if the task has no cost.",
 }

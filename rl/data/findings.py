@@ -30,7 +30,6 @@ class Fault(StrEnum):
     REFUSED = "refused"
     NO_COST_SEEN = "no cost seen"  # in a simulator's trial
     NO_COST_LOGGED = "no cost logged"
-    CONTINUOUS_LOGS = "continuous logs"
     KNOWN_TOO_LATE = "known too late"  # columns that may follow the decision
 
 

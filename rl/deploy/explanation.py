@@ -80,7 +80,8 @@ def _decisions(
     p_high = np.zeros(n)
     unfamiliar = [None] * n
     if valued := with_q_values(family):
-        ((low, high, p_high),) = valued.choices(now.rows, now.steps, now.allowed, [knob])
+        q, allowed = valued.values_and_mask(now.rows, now.steps, now.allowed)
+        low, high, p_high = valued.choice(q, allowed, knob)
         numbers[1:] = low // valued.heads, high // valued.heads
         if autoencoder:
             unfamiliar = autoencoder.unfamiliar_states(now.rows, last.action).tolist()

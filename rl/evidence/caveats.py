@@ -138,6 +138,6 @@ def cannot_vouch(incumbent: Family, setting: int, untried_share: float) -> list[
         return []
     return [
         f"The logs cannot vouch for the {incumbent.kind} {incumbent.label(setting)}: too few "
-        "logged episodes act as it would, or reach the states that it would, so its figures rest "
+        "logged episodes act as it would, or reach the states that it would, so any figures rest "
         "on a model. Logs that try its actions more often, or a simulator, would change that."
     ]

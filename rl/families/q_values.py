@@ -4,7 +4,7 @@
 """
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -106,13 +106,6 @@ class ValueFamily(Family):
             allowed = self.support(self.features(rows, step), allowed)
         return self.values(rows, step), allowed
 
-    def choices(
-        self, rows: Array, step: Array, allowed: Array, knobs: Sequence[Array]
-    ) -> list[Choice]:
-        """The choice in the same states under each of several knobs."""
-        q, allowed = self.values_and_mask(rows, step, allowed)
-        return [self.choice(q, allowed, knob) for knob in knobs]
-
     def act(self, now: Situation, knob: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         rows, step, allowed = now[:3]
         if len(rows) == 1 and self._is_compiled:
@@ -121,7 +114,7 @@ class ValueFamily(Family):
             allowed = self.support(inputs, allowed) if self.support else allowed
             only, knob = self._act_alone(inputs, time, allowed[0], knob, rng.random())
             return np.array((only,)), knob
-        ((low, high, p_high),) = self.choices(rows, now.steps, allowed, [knob])
+        low, high, p_high = self.choice(*self.values_and_mask(rows, now.steps, allowed), knob)
         action, head = np.divmod(np.where(rng.random(len(rows)) < p_high, high, low), self.heads)
         return action, self.next_knob(head, step)
 

@@ -52,7 +52,7 @@ def logged_data(
     if horizon > MAX_HORIZON:
         raise InputError(
             f"An episode of the logs has {longest:,} steps, and the limit is {MAX_HORIZON:,}. "
-            "Split it into shorter episodes, or keep only its start with env.horizon."
+            "Set env.horizon to a shorter length."
         )
     ended = steps.terminated | ((step == horizon - 1) & (not options.continuing))
     kept, following = step < horizon, steps.next_observation

@@ -112,12 +112,15 @@ class Estimator:
         # Each run of so many units is shared evenly among the models, in a new order.
         orders = rng.permuted(np.tile(np.arange(refits), (count // refits + 1, 1)), axis=1)
         turns = (orders[:, None] + np.arange(refits)[:, None]) % refits
-        return np.asarray(turns.reshape(-1, refits)[unit].T < max(1, refits // 3))
+        return np.asarray(max(1, refits // 3) > turns.reshape(-1, refits)[unit].T)
 
     @cached_property
     def models(self) -> Sequence[StepModel]:
         rng, updates = stream(self.seed, "refits"), self.effort.updates
-        return [self.modelling.fitted(self.logs, updates, rng, ~each) for each in self.left_out]
+        return [
+            self.modelling.fitted(self.logs, updates, rng, ~each, refit=k)
+            for k, each in enumerate(self.left_out)
+        ]
 
     def imagined(self, policies: Policies, discounts: Array) -> Imagined:
         steps, seed = self.effort.imagined_steps, derive(self.seed, "imagined")

@@ -36,6 +36,7 @@ from rl.types import Array, Columns
 METHOD = "a model, corrected by doubly robust weighting"
 
 # Set by hand on the logs of benchmarks/log_kinds.
+LEAST_UPDATES = 200  # with fewer, the weights would not be worth the name
 PILOT_REFITS = 3
 IMAGINED_FOR_EACH_STEP = 40  # logged one, within the next range
 IMAGINED_STEPS = (1_500_000, 6_000_000)
@@ -44,7 +45,7 @@ PILOT_STEPS = 600_000
 # so many standard deviations of a logged episode's total.
 DISAGREEMENT = (3.0, 0.5)
 MOST_UNKNOWN = 0.2  # of a policy's steps. Below that, they widen its interval.
-MOST_BEYOND = 0.03  # likewise, outside the logged range, where a model only holds its last value
+MOST_BEYOND = 0.03  # likewise, outside the logged range of some column
 LEAST_EFFECTIVE_EPISODES = 4
 RARE_INCIDENTS = 4  # a cost that is worth more of them has shown its spread
 WIDENING = 0.02  # as in `shortlist`; it is slight, since all settings meet the same luck
@@ -164,8 +165,13 @@ class SequentialEvidence(LogEvidence):
         return np.asarray(influence.T @ influence)
 
     def untried_share(self, family: Family, setting: int) -> float:
+        """A share that the interval allows for is no cause for a warning."""
         found, place = self._place_of(family, setting)
-        return float(found.uncovered[place]) if self._is_vouched_for(found)[place] else 1.0
+        return 0.0 if self._is_vouched_for(found)[place] else 1.0
+
+    @property
+    def _updates(self) -> int:
+        return max(self.offline.updates, LEAST_UPDATES)
 
     @cached_property
     def _modelling(self) -> Modelling:
@@ -175,7 +181,7 @@ class SequentialEvidence(LogEvidence):
     @cached_property
     def _for_choosing(self) -> Estimator:
         training = self._as_drawn(self.splits.training)
-        effort = Effort(PILOT_REFITS, self.offline.updates, PILOT_STEPS)
+        effort = Effort(PILOT_REFITS, self._updates, PILOT_STEPS)
         seed = derive(self.context.seed, "pilot")
         judged = episodes_set_aside(training)
         return Estimator(self.task, self._modelling, training, judged, effort, seed)
@@ -184,7 +190,7 @@ class SequentialEvidence(LogEvidence):
     def _estimator(self) -> Estimator:
         logs = self._as_drawn(self.splits.held_out)
         steps = int(np.clip(IMAGINED_FOR_EACH_STEP * len(logs), *IMAGINED_STEPS))
-        effort = Effort(self.offline.refits, self.offline.updates, steps)
+        effort = Effort(self.offline.refits, self._updates, steps)
         seed = derive(self.context.seed, "evidence")
         return Estimator(self.task, self._modelling, logs, logs.episodes, effort, seed)
 
@@ -214,7 +220,7 @@ class SequentialEvidence(LogEvidence):
     def _margins(self, found: Estimates, alpha: float) -> Array:
         """[policies, 1 + costs]. A constant reward or a rare cost may hide one step's surprise."""
         has_varied = np.ptp(self.logs[-1].reward) > 0
-        unseen = np.outer(1 / found.effective_episodes, [each.step for each in self.ranges])
+        unseen = np.outer(1 / found.effective_episodes, self._incident_sizes)
         unseen[:, REWARD] *= not has_varied
         unseen[:, COSTS] -= np.abs(found.mean[:, COSTS]) / RARE_INCIDENTS
         incident = np.maximum(found.incident, unseen)
@@ -223,6 +229,15 @@ class SequentialEvidence(LogEvidence):
         rarity = np.square(incident) / (np.square(incident) + np.square(error) + 1e-300)
         plain = special.ndtri(1 - alpha) * np.hypot(error, incident)
         return np.asarray(plain + rarity * (margin_of(error, incident, alpha) - plain))
+
+    @cached_property
+    def _incident_sizes(self) -> Array:
+        """[1 + costs]: a step's range or, for a cost that occurs, the size that makes up most of it."""
+        sizes = np.array([each.step for each in self.ranges])
+        cost = np.abs(np.vstack([batch.cost for batch in self.logs]))
+        occurs = np.append(False, cost.any(axis=0))
+        sizes[occurs] = (np.square(cost).sum(axis=0) / cost.sum(axis=0).clip(1e-300))[occurs[COSTS]]
+        return sizes
 
     def _allowance_for_few_units(self, alpha: float) -> float:
         """Student's quantile over the normal one."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -109,7 +110,7 @@ def _following_rows(real: Transitions) -> Array:
     following = (rows + 1) % len(real)
     by_step = np.split(np.argsort(real.step, kind="stable"), np.cumsum(np.bincount(real.step)))
     is_last = real.last
-    for own, later in zip(by_step, by_step[1:], strict=False):
+    for own, later in pairwise(by_step):
         last = own[is_last[own]]
         if len(later):
             following[last] = later[later.searchsorted(last) % len(later)]

@@ -168,6 +168,8 @@ def as_for(like: Task, options: ReadOptions, columns: set[str]) -> ReadOptions:
     """The options with what a policy knows of its own table, which need not be said again."""
     if like.one_step and options.episode_key == "episode" not in columns:
         options = replace(options, episode_key=NO_COLUMN)
+    elif options.episode_key == "episode" not in columns and (options.unit_key or options.time_key):
+        options = replace(options, horizon=options.horizon or like.horizon)
     named = like.costs if not (options.costs or options.prices or like.is_priced) else ()
     if named[1:] or (named and options.cost_key not in columns):
         options = replace(options, costs=named)

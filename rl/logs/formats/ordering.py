@@ -62,6 +62,12 @@ def ordered(cells: Cells, roles: dict[str, str], time_key: str | None) -> tuple[
     return order, np.append(~within, True)
 
 
+def likely_time_column(cells: Cells) -> str | None:
+    """The finest column of dates, or of numbers that is named like a time stamp."""
+    times = _time_columns(cells, {}, None)
+    return max(times, key=lambda key: len(np.unique(times[key])), default=None)
+
+
 def _places_in_time(
     cells: Cells, roles: dict[str, str], episode: Array, time_key: str | None
 ) -> Array:

@@ -37,7 +37,8 @@ def roles_in(sheet: Sheet, options: ReadOptions, path: str) -> dict[str, str]:
                 if role.startswith("reward."):
                     raise InputError(_no_column(sheet, name, "env.outcomes to those columns"))
                 instead = {
-                    "episode": ", or to none if each row is a whole decision",
+                    "episode": ", or to none if each row is a whole decision. To cut long series "
+                    "into episodes, set env.horizon",
                     "cost": ", or env.prices, or env.cost=none if the task has no cost",
                 }.get(role, "")
                 problem = _no_column(sheet, name, f"env.{role}_key to the {role} column{instead}")

@@ -31,6 +31,7 @@ from rl.logs.formats.logged_actions import LoggedActions, read_actions
 from rl.logs.formats.observed import Kinds, read_observations, rows_in
 from rl.logs.formats.ordering import ordered
 from rl.logs.formats.roles import column_named, roles_in
+from rl.logs.formats.series import cut_into_episodes, is_series
 from rl.logs.formats.sheets import Sheet, blank
 from rl.logs.formats.strata import strata_in
 from rl.logs.formats.total_row import without_sums
@@ -50,6 +51,9 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
         numbered = takewhile(sheet.names.__contains__, (f"action_{i}" for i in count()))
         options = replace(options, actions=tuple(numbered))  # as `brl export` names them
     sheet = without_sums(sheet, options.decimal)
+    of_series: list[str] = []
+    if is_series(sheet, options):
+        sheet, options, of_series = cut_into_episodes(sheet, options)
     roles = roles_in(sheet, options, path)
     cells = Cells(sheet, options.decimal, _outcome_columns(roles, options))
     if options.incomplete == "drop":
@@ -88,7 +92,9 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
     )
     used = {*roles.values(), *map(folded, layout.names), *keys}
     unused = [key for key in sheet.names if key not in used and cells.is_plain(key)]
-    if not logged.actions.continuous:
+    if logged.actions.continuous:
+        steps = steps._replace(unit=None if unit is None else unit[episode])
+    else:
         if not options.unit_key:
             unit = units_of_repeats(cells, layout, observation[firsts], episodes, unit)
             if options.single_rows:
@@ -107,7 +113,7 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
     suspects = suspects_among(findings, set(map(folded, options.observations or ())))
     batch = replace(batch, task=replace(batch.task, suspects=suspects))
     warnings = *sheet.warnings, *cells.warnings, *warnings, *column_warnings(findings)
-    return LoggedData(batch, [*notes, *cells.notes], warnings)
+    return LoggedData(batch, [*of_series, *notes, *cells.notes], warnings)
 
 
 def _named_inputs(sheet: Sheet, options: ReadOptions, like: Task | None) -> set[str]:

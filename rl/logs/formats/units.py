@@ -52,7 +52,8 @@ def units_of_columns(
     each row's episode.
     """
     names = cells.sheet.names
-    if episodes.action.ndim > 1 or (options.unit_key or "").lower() == NO_COLUMN:
+    is_continuous = episodes.action.ndim > 1
+    if (options.unit_key or "").lower() == NO_COLUMN or (is_continuous and not options.unit_key):
         return None, None, options
     if options.unit_key:
         key = column_named(cells.sheet, options.unit_key, "env.unit_key")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sklearn.tree import DecisionTreeRegressor
 
 # Set by hand on logs of corridors and slot filling.
-LEAST_STEPS = (2, 4, 8)  # in a cell; each tree draws one, so that refits show where that matters
+LEAST_STEPS = (4, 2, 8)  # in a cell
 MOST_STEPS = 60_000
 MOST_TARGETS = 12  # directions of the next observation that a tree tells apart
 MOST_INPUTS = 16  # that a tree tries at each split
@@ -35,14 +35,20 @@ class Cells(NamedTuple):
 
     @classmethod
     def grown(
-        cls, inputs: Array, targets: Array, steps: Array, weights: Array, rng: np.random.Generator
+        cls,
+        inputs: Array,
+        targets: Array,
+        steps: Array,
+        weights: Array,
+        least: int,
+        rng: np.random.Generator,
     ) -> Self:
         """Uneven weights need larger cells, or a cell would not hold the steps that balance it."""
         from sklearn.tree import DecisionTreeRegressor  # it is slow to import
 
         unevenness = np.square(weights).mean() / weights.mean() ** 2
         tree = DecisionTreeRegressor(
-            min_samples_leaf=round(rng.choice(LEAST_STEPS) * unevenness**2),
+            min_samples_leaf=round(least * unevenness**2),
             max_features=max(MOST_INPUTS, inputs.shape[1] // MOST_INPUTS),
             random_state=int(rng.integers(2**31)),
         )
@@ -60,39 +66,49 @@ class Cells(NamedTuple):
 
 @dataclass(frozen=True)
 class CellModel:
-    """Each discrete action has a tree, and another for the horizon, where nothing follows."""
+    """It has trees of their own for the horizon, where nothing follows.
+
+    Where the logs lack an action in some state, a tree for each action lends a step of another
+    state, and one tree for all lends a step of another action. Refits do each in turn, and with
+    cells of several sizes, so that they differ where any of this matters.
+    """
 
     has_history = False
     members = 1
 
     batch: Transitions
     inputs: StepInputs
+    is_by_action: bool
     cells: dict[tuple[int, bool], Cells]  # by action, and by whether it is for the horizon
 
     @classmethod
-    def fit(cls, batch: Transitions, rng: np.random.Generator, weights: Array) -> Self:
-        """Steps are drawn by their [n] weights."""
+    def fit(
+        cls, batch: Transitions, rng: np.random.Generator, weights: Array, refit: int = 0
+    ) -> Self:
+        """Steps are lent by their [n] weights."""
         inputs = StepInputs(batch.task, fit_features(batch))
+        is_by_action = refit % 2 == 0 and not batch.task.actions.continuous
+        least = LEAST_STEPS[refit // 2 % len(LEAST_STEPS)]
         weights = weights if weights.any() else np.ones(len(batch))
         steps = rng.permutation(np.flatnonzero(weights))[:MOST_STEPS]
         drawn = batch.take(steps)
         seen, targets = inputs.of_steps(drawn), _targets(drawn, inputs, rng)
-        actions = _strata(drawn, drawn.action)
+        actions = drawn.action if is_by_action else np.zeros(len(drawn), int)
         is_last = is_at_horizon(batch, drawn.step)
-        signals = 1 + batch.task.cost_count
+        signals = targets[:, : 1 + batch.task.cost_count]
         cells = {}
         for action in np.unique(actions).tolist():
-            for at_horizon, wanted in (True, targets[:, :signals]), (False, targets):
+            for at_horizon, wanted in (True, signals), (False, targets):
                 if (own := (actions == action) & (at_horizon | ~is_last)).any():
-                    lent = steps[own], weights[steps[own]]
+                    lent = steps[own], weights[steps[own]], least
                     cells[action, at_horizon] = Cells.grown(seen[own], wanted[own], *lent, rng)
-        return cls(batch, inputs, cells)
+        return cls(batch, inputs, is_by_action, cells)
 
     def draw(self, moment: Moment, luck: Luck) -> Outcome:
         batch = self.batch
         inputs = np.ascontiguousarray(moment.inputs, np.float32)
         is_last = is_at_horizon(batch, moment.step)
-        strata = 2 * _strata(batch, moment.action) + is_last
+        strata = is_last + (2 * moment.action if self.is_by_action else 0)
         lenders = np.empty(len(strata), int)
         for stratum in np.unique(strata).tolist():
             own = np.flatnonzero(strata == stratum)
@@ -103,14 +119,11 @@ class CellModel:
             lenders[own] = cells.lenders(inputs[own], luck.rng)
         rows = batch.next_observation[lenders].astype(np.float32)
         signals = np.column_stack([batch.reward[lenders], batch.cost[lenders]])
+        if batch.task.prices:
+            signals[:, 1] = np.take(batch.task.prices, moment.action)
         ended = batch.ended[lenders] & ~is_last
         features = self.inputs.features(rows, moment.step + 1)
         return Outcome(rows, features, signals, signals, ended, batch.next_allowed[lenders])
-
-
-def _strata(batch: Transitions, action: Array) -> Array:
-    """[n]: the numbers of discrete actions. Continuous ones are all of one kind."""
-    return np.zeros(len(action), int) if batch.task.actions.continuous else action
 
 
 def _targets(batch: Transitions, inputs: StepInputs, rng: np.random.Generator) -> Array:

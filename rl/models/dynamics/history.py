@@ -18,6 +18,8 @@ MOST_ACTIONS = 8
 MOST_INPUTS = 120
 STEPS_FOR_EACH_SUM = 10
 LEAST_NOISE = 0.1  # as a share of the variance
+LEAST_EFFECT = 0.003  # likewise
+SIGNIFICANT = 12.0  # a chi-square, which says which of the outcomes it was
 FALSE_ALARM_RATE = 0.005
 
 
@@ -70,9 +72,16 @@ def past_actions_matter(
     seen = np.hstack([inputs.of_steps(logs), inputs.of_next_observations(logs)])
     examples = Examples.of(seen, logs.signals)
     errors = examples.targets - Regressor.fit(examples, QUICK, rng).predict(seen, 0.0, 0)[0]
-    # Of an outcome that the step all but determines, what is left is only the network's error.
-    errors = errors[:, errors.var(axis=0) > LEAST_NOISE * examples.targets.var(axis=0)]
-    return any(traces(logs, past_actions(logs, logs), seen, errors, weights))
+    variance = examples.targets.var(axis=0)
+    for _, rows, past in traces(logs, past_actions(logs, logs), seen, errors, weights):
+        own = errors[rows]
+        explained = (past @ np.linalg.lstsq(past, own, rcond=1e-4)[0]).var(axis=0)
+        # Where the step all but determines an outcome, the past may only predict a network's error.
+        is_noisy = own.var(axis=0) > LEAST_NOISE * variance
+        is_large = explained > np.maximum(LEAST_NOISE * own.var(axis=0), LEAST_EFFECT * variance)
+        if (is_large | (is_noisy & (explained * len(rows) > SIGNIFICANT * own.var(axis=0)))).any():
+            return True
+    return False
 
 
 def _commonest(logs: Transitions) -> Array:

@@ -29,6 +29,7 @@ MOST_EARLY_ENDS = 0.2  # of the episodes. With more, the series that go on are n
 STEPS_TESTED = 40_000
 TESTED_EVERY = 4  # episodes
 TEST_UPDATES = 600
+REACH = 0.6  # a nearer clamp would refill for free whatever a policy drains past the logged range
 LEAST_EPISODES_FOR_CELLS = 500  # unless the logs are too wide for networks
 # Where networks imagine observations that cannot be, cells may score so many times worse.
 CELLS_ALLOWANCE = 1.3
@@ -79,12 +80,13 @@ class Modelling:
         rng: np.random.Generator,
         is_used: Array | bool = True,
         members: int = 1,
+        refit: int = 0,
     ) -> StepModel:
         """The model of these logs, which learns from the steps that `is_used` marks."""
         weights = self.deconfounding.weights(logs) * is_used
         if self.uses_cells:
-            return CellModel.fit(logs, rng, weights)
-        size = Size(members, updates, width_for(logs.task))
+            return CellModel.fit(logs, rng, weights, refit)
+        size = Size(members, updates, width_for(logs.task), reach=REACH)
         return DynamicsModel.fit(logs, self.is_exogenous, size, rng, self.has_history, weights)
 
 

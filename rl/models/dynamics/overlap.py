@@ -17,7 +17,7 @@ from rl.types import Array
 # Set by hand on the logs of benchmarks/log_kinds. A step is unknown to the logs where they hold
 # fewer than so many like it for each hundredth of a policy's steps, within a range of ratios.
 STEPS_FOR_A_HUNDREDTH = 0.4
-LARGEST_RATIOS = (20.0, 500.0)
+LARGEST_RATIOS = (60.0, 500.0)
 BLUR = 0.15  # of an amount, which runs from -1 to 1
 
 

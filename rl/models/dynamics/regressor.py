@@ -29,7 +29,6 @@ LEAST_VARIANCE = 0.02  # of a direction among the inputs, below which whitening 
 RIDGE = 1e-6
 ROWS_FOR_LINEAR = 10_000
 AT_A_BOUND = 0.005  # an extreme value that so many of the rows share is taken for a bound
-BEYOND_SEEN = 0.1  # any other lies this share of the range further out
 EXACT = 1e-4  # a smaller error, as a share of the range, needs no network
 MOST_FLAGS = 8  # with more, as of a category, they are learned as plain numbers
 QUIET = 0.1  # of the usual deviation; such a row's residual says nothing of the noise
@@ -58,6 +57,9 @@ class Size(NamedTuple):
     updates: int  # of each
     width: int
     device: str = "cpu"
+    reach: float = (
+        0.1  # how far it predicts past an extreme that is no bound, as a share of the range
+    )
 
 
 def width_for(task: Task) -> int:
@@ -80,7 +82,7 @@ class Regressor:
     @classmethod
     def fit(cls, examples: Examples, size: Size, rng: np.random.Generator) -> Self:
         inputs, targets, offsets = examples
-        low, high = _bounds(targets)
+        low, high = _bounds(targets, size.reach)
         linear, intercept = _linear_part(examples, low, high)
         base = offsets + inputs @ linear + intercept
         scale = np.sqrt(np.square(base.clip(low, high) - targets).mean(axis=0))
@@ -136,13 +138,13 @@ class Regressor:
         return residuals
 
 
-def _bounds(targets: Array) -> tuple[Array, Array]:
+def _bounds(targets: Array, reach: float) -> tuple[Array, Array]:
     """[outputs] each: the least and the greatest value to predict."""
     ends = np.array([targets.min(axis=0), targets.max(axis=0)])
     is_shared = np.array([(targets == end).sum(axis=0) for end in ends])
     is_bound = is_shared > max(1, AT_A_BOUND * len(targets))
     is_bound |= ((targets == 0) | (targets == 1)).all(axis=0)
-    beyond = BEYOND_SEEN * np.ptp(ends, axis=0) * ~is_bound
+    beyond = reach * np.ptp(ends, axis=0) * ~is_bound
     return ends[0] - beyond[0], ends[1] + beyond[1]
 
 
