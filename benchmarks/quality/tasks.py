@@ -10,9 +10,10 @@ from gymnasium.envs.classic_control import PendulumEnv
 
 from benchmarks import lake, pendulum
 from benchmarks.campaigns import Campaign, numbered
+from benchmarks.log_kinds.customers import Reminders
 from benchmarks.loggers import Walker, as_table, logged
 from benchmarks.models import BuiltIn, Model, dial_totals, totals
-from benchmarks.operations import Battery, Heating, ModelEnv, tuned_rule
+from benchmarks.operations import Battery, Heating, ModelEnv, fleet_log, tuned_rule
 from benchmarks.size import FITTED, LOGS, MBPPO, MPPO, MSAC, RULE, sized
 from rl.data.risk import Risk
 from rl.data.summaries import Reference
@@ -187,6 +188,36 @@ def corridor_logs(seed: int) -> Case:
     return Case(log, {}, budgets, _played(BuiltIn(rules), 10_000), best, tiny=LOGS)
 
 
+def long_log(seed: int) -> Case:
+    """A fleet's log of 200 days of heating. The score is as in `operation`."""
+    model = Heating.model_type()
+    best = np.interp(model.budgets, *tuned_rule(model).T)
+    model.horizon = sized(model.horizon, 6)
+    log = fleet_log(model, sized(200, 24), 1000 + seed)
+    floor = best.mean() - max(np.ptp(best), 1e-9)
+    settings = {"budgets": list(model.budgets)}
+    return Case(log, settings, model.budgets, _played(model, 2500), best, floor, tiny=LOGS)
+
+
+def reminders(seed: int) -> Case:
+    """A trial of daily reminders, against reminding as many of those who are online."""
+    world, budgets, users = Reminders(), [5.0, 10.0], sized(20_000, 20)
+
+    def measure(policy: Any, budget: float, seed: int) -> tuple[Array, Array]:
+        played = world.totals(policy.start(np.full(users, budget), seed=seed).act, users, seed)
+        return played[:, 0], played[:, 1:]
+
+    floor, most = (
+        world.totals(act, users, MEASURING_SEED)[:, 0].mean()
+        for act in (lambda seen: 0 * seen.online, lambda seen: seen.online)
+    )
+    best = floor + (most - floor) * np.array(budgets) / (world.horizon / 3)
+    log = world.log(sized(world.episodes, 24), 1000 + seed)
+    return Case(
+        log, world.settings | {"budgets": budgets}, budgets, measure, best, floor, tiny=LOGS
+    )
+
+
 # The dearest come first, so that two processes end together.
 TASKS = {
     "continuous": Task(continuous),
@@ -196,6 +227,8 @@ TASKS = {
     "rule": Task(partial(operation, Battery, _rule_of(Battery) | {"learner": "rule"}, RULE)),
     "lake": Task(noisy_lake),
     "corridor_logs": Task(corridor_logs),
+    "long_log": Task(long_log),
+    "reminders": Task(reminders),
     "slot_filling": Task(slot_filling),
     "campaign": Task(campaign, fits=2),
     "two_costs": Task(two_costs, fits=2),

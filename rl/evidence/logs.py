@@ -166,11 +166,12 @@ class LogEvidence(Evidence):
 
     def choose(self, family: Family, pilot: Measured, is_free: Array, alpha: float) -> Chosen:
         """The certificate's settings, with what the held-out episodes show of them."""
-        return self._measured(family, pilot, is_free, shortlist(family, pilot, is_free), alpha)
+        return self.chosen_of(family, pilot, is_free, shortlist(family, pilot, is_free), alpha)
 
-    def _measured(
+    def chosen_of(
         self, family: Family, pilot: Measured, is_free: Array, listed: Shortlist, alpha: float
     ) -> Chosen:
+        """The shortlist, as the held-out episodes measure it."""
         settings, fallbacks = listed
         return Chosen(
             settings=settings,

@@ -1,7 +1,7 @@
 """`msac` and `miql`, on a task whose best reward at each budget is known."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import onnxruntime
@@ -11,6 +11,7 @@ import torch
 
 import rl
 from rl.deploy.onnx.graph import to_onnx
+from rl.deploy.policy import on_dial
 from rl.learners.continuous import miql_training, msac_agent
 from rl.learners.continuous.miql import Miql
 from rl.learners.continuous.msac import Msac
@@ -22,7 +23,7 @@ from rl.models.training import make_mlp
 from rl.ops.mixture import upper_hull
 from rl.rollouts.players import at_random
 from tests.learners.test_fitted import Killed, Mortal
-from tests.support import play, problem_for, same_arrays, setting_means, toy
+from tests.support import means, play, problem_for, same_arrays, setting_means, toy
 from tests.toys import Throttle
 
 BUDGETS = np.array([1, 3, 6])
@@ -83,7 +84,7 @@ def test_miql_learns_from_a_table_and_is_certified_in_the_simulator(folder):
 
 
 @pytest.mark.slow
-def test_from_logs_alone_nothing_is_certified(folder):
+def test_from_logs_alone_the_certificate_is_approximate_and_the_figures_are_true(folder):
     write_steps(folder / "logs.csv", random_play())
     table = pd.read_csv("logs.csv").rename(columns={"action_0": "throttle", "action_1": "wheel"})
     settings = {
@@ -93,8 +94,11 @@ def test_from_logs_alone_nothing_is_certified(folder):
         "offline.refits": 4,
     }
     result = rl.fit(table, settings)
-    assert set(result.frontier.certified) == {"no"}
-    assert "nothing is certified" in result.save("saved").joinpath("report.html").read_text()
+    row = result.frontier.query("certified == 'approximate'").iloc[-1]
+    at_its_budget = partial(on_dial, result.policy, (row.budget,))
+    reward, cost = means(play(toy("Throttle", horizon=5), 500, at_its_budget, seed=1))
+    assert row.reward_low <= reward <= row.reward_high
+    assert row.cost_low <= cost <= row.cost_high <= row.budget + 1e-6
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,8 @@ TINY = """
 defaults: [smoke]
 collect: { episodes: 30, rounds: 2, learner: { updates: 5 } }
 learner: { steps: 40, evaluations: 1, warmup: 10, n_steps: 5, batch_size: 10, n_epochs: 1,
-           hidden: [4], multipliers: [0, 4], updates: 6, iterations: 2, workers: 1 }
+           hidden: [4], multipliers: [0, 4], updates: 6, iterations: 2, workers: 1,
+           imagined_steps: 200 }
 offline: { updates: 5, refits: 2 }
 calibrate: { episodes: 100 }
 autoencoder: { updates: 2 }

@@ -35,7 +35,7 @@ def write_walks(logger, episodes):
 
 def test_a_policy_from_logs_beats_the_logger_and_its_estimates_are_near_the_truth():
     batch = write_walks(Walker, 3000)
-    effort = "learner.updates=4000", "offline.updates=2500", "offline.refits=2"
+    effort = "learner.updates=4000", "offline.refits=3"
     folder, frontier = run_pipeline(*LOGS, *effort, "budgets=[0.5,1.2]")
     policy = rl.load_policy(folder / frontier.policy[0])
     reward, cost = np.array([true_means(Corridors(), policy, b) for b in frontier.budget]).T
@@ -57,7 +57,7 @@ def test_a_policy_from_logs_beats_the_logger_and_its_estimates_are_near_the_trut
 
 
 def test_logs_that_never_visit_the_risky_corridor_promise_nothing_there():
-    write_walks(TimidWalker, 600)
+    write_walks(TimidWalker, 2000)
     folder, frontier = run_pipeline(*LOGS, "budgets=[0,1]", "learner.updates=1500")
     assert frontier.reward[0] == frontier.reward[1]
     assert frontier.certified.tolist() == ["no", "no"]
@@ -89,9 +89,6 @@ def test_logs_are_checked_before_any_job_and_hashed_by_content():
         keys()
     write_walks(Walker, 5)
     before, refitted = keys(), keys("offline.refits=3", "collect.episodes=9")
-    assert [before[stage] == refitted[stage] for stage in ("calibrate", "evaluate")] == [
-        True,
-        False,
-    ]
+    assert [before[stage] == refitted[stage] for stage in ("fit", "calibrate")] == [True, False]
     write_walks(Walker, 6)
     assert keys()["collect"] != before["collect"]

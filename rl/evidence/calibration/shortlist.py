@@ -10,10 +10,13 @@ from rl.families.base import Family
 from rl.families.known_costs import takes_cheapest
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.coverage import coverage_set
+from rl.ops.mixture import upper_hull
 from rl.types import Array
 
 ROUNDING = 0.1  # estimates of a cost that differ by this share of their margin count as equal
 WIDENING = 0.15  # n settings share the confidence, which widens margins by about √n times this
+NEAR = 0.08  # as a share of the frontier's range of rewards, or of costs
+WITH_UNDERSTUDIES = 8  # settings, at most
 
 
 class Shortlist(NamedTuple):
@@ -50,6 +53,22 @@ def shortlist(
     # The best of all may be played at large budgets even where the logs cannot vouch for it.
     settings = corners if only_trusted else np.union1d(corners, [richest(pilot.mean)])
     return Shortlist(settings, fallbacks_among(settings, pilot.mean[settings, COSTS], safest))
+
+
+def with_understudies(settings: Array, pilot: Measured) -> Array:
+    """The settings, and others near their frontier, in case a corner turns out untrusted."""
+    if pilot.bound.shape[1] > 1:
+        return settings
+    cost, reward = pilot.mean[:, COST], pilot.mean[:, REWARD]
+    hull = settings[upper_hull(cost[settings], reward[settings])]
+    shortfall = np.interp(cost, cost[hull], reward[hull]) - reward
+    is_near = pilot.trusted & (shortfall <= NEAR * np.ptp(reward[hull])) & (cost < cost[hull[-1]])
+    while len(settings) < WITH_UNDERSTUDIES:
+        room = np.abs(cost[:, None] - cost[settings]).min(axis=1) * is_near
+        if room.max() <= NEAR * np.ptp(cost[hull]):
+            break
+        settings = np.union1d(settings, [room.argmax()])
+    return settings
 
 
 def _thriftiest(pilot: Measured) -> int:

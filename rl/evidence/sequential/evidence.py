@@ -17,7 +17,7 @@ from rl.deploy.policy import Policy
 from rl.evidence import caveats
 from rl.evidence.base import TAIL, CalibrationRequest, Measured
 from rl.evidence.calibration.corners import Chosen, fallbacks_among
-from rl.evidence.calibration.shortlist import Shortlist, shortlist
+from rl.evidence.calibration.shortlist import Shortlist, shortlist, with_understudies
 from rl.evidence.logs import Assessment, LogEvidence
 from rl.evidence.margins import LEAST_EPISODES, margin_of
 from rl.evidence.sequential.estimator import Effort, Estimates, Estimator, by_unit
@@ -109,8 +109,9 @@ class SequentialEvidence(LogEvidence):
     def choose(self, family: Family, pilot: Measured, is_free: Array, alpha: float) -> Chosen:
         """The dial plays only what the logs vouch for, if there is any. The logs' own copy may be."""
         settings, fallbacks = shortlist(family, pilot, is_free, WIDENING, only_trusted=True)
+        settings = with_understudies(settings, pilot)
         settings = np.union1d(settings, copied_settings(family)[-1:]).astype(int)
-        chosen = self._measured(family, pilot, is_free, Shortlist(settings, fallbacks), alpha)
+        chosen = self.chosen_of(family, pilot, is_free, Shortlist(settings, fallbacks), alpha)
         trusted = chosen.measured.trusted
         if trusted.all() or not trusted.any():
             return chosen

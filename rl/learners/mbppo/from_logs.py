@@ -37,6 +37,7 @@ IMAGINED_FOR_EACH_STEP = 300  # logged one, at most
 LEAST_IMAGINED_STEPS = 100_000
 ROUNDS = (0.02, 0.08, 0.16, 0.26, 0.38, 0.52, 0.68, 0.84, 1.0)  # the share done after each
 OVERLAP_UPDATES = 1200
+STEPS_FOR_AN_UPDATE = 400  # imagined ones, so that a short run is quick throughout
 STEPS_SAMPLED = 8000  # in each round
 EARLIER_SHARE = 0.5  # of the sample's weight, which keeps the policy from going back there
 HEADROOM = 2.2  # in log ratio; one setting's are larger than those of all settings together
@@ -79,15 +80,16 @@ def fit_from_logs(settings: MbppoSettings, problem: Problem, goal: Goal) -> Fit:
     logged = Sample(model.inputs.of_steps(logs), logs.episode, np.ones(len(logs)))
     units = logs.signals.std(axis=0) * np.append(-1, [not logs.task.prices] * logs.task.cost_count)
     imagined, factor, progress = None, 1.0, Progress("rounds in the model", len(ROUNDS))
+    updates = min(OVERLAP_UPDATES, mppo.steps // STEPS_FOR_AN_UPDATE + 1)
     for share in ROUNDS:
         agent.train_in(Runner.on(env.open()), int(share * mppo.steps), tuning.siblings)
         progress.advance()
-        if share == 1:
-            break
+        if share == 1 or not agent.played()[1]:
+            continue
         latest = _sample_of(agent.batch(), model.inputs, rng)
         imagined = _with_earlier(latest, imagined)
         policy = np.zeros(len(imagined.weight), int)
-        charge = Charge(Overlap.fit(logged, imagined, policy, OVERLAP_UPDATES, rng), units)
+        charge = Charge(Overlap.fit(logged, imagined, policy, updates, rng), units)
         unknown = (charge.excess(latest.inputs) > HEADROOM / 2).mean()
         if env.charge:
             step = CHARGE_FACTOR if unknown > UNKNOWN_SHARE else 1 / CHARGE_FACTOR

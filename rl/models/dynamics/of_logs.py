@@ -30,7 +30,9 @@ STEPS_TESTED = 40_000
 TESTED_EVERY = 4  # episodes
 TEST_UPDATES = 600
 REACH = 0.6  # a nearer clamp would refill for free whatever a policy drains past the logged range
-LEAST_EPISODES_FOR_CELLS = 500  # unless the logs are too wide for networks
+# Cells are tried with so many episodes for each step of one, within a range.
+DENSE = 15
+EPISODES_FOR_CELLS = (100, 500)
 # Where networks imagine observations that cannot be, cells may score so many times worse.
 CELLS_ALLOWANCE = 1.3
 CLEARLY_BETTER = 1.05
@@ -63,7 +65,7 @@ class Modelling:
         )
         networks = cls(deconfounding, False, is_exogenous, has_history)
         is_tested = logs.episode % TESTED_EVERY == TESTED_EVERY - 1
-        if logs.episodes < LEAST_EPISODES_FOR_CELLS:
+        if logs.episodes < np.clip(DENSE * len(logs) / logs.episodes, *EPISODES_FOR_CELLS):
             return networks
         learned, tested = logs.whole_episodes(~is_tested), logs.whole_episodes(is_tested)
         models = [each.fitted(learned, TEST_UPDATES, rng) for each in (networks, cells)]

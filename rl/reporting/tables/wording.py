@@ -9,6 +9,8 @@ import pandas as pd
 from rl.data.costs import Costs
 from rl.reporting.tables.frontier import ESTIMATE, cost_suffixes
 
+NO_FIGURE = "?"
+
 
 def figure(value: float, digits: int = 4) -> str:
     """A number as text, with no exponent at any usual scale. NaN gives an empty text."""
@@ -28,12 +30,16 @@ def costs_text(values: Costs, names: Sequence[str], digits: int = 3) -> str:
 def formatter(rows: pd.DataFrame, name: str, end: str = "") -> Callable[[float], str]:
     """For a column and its interval. The last digit is about a tenth of the usual uncertainty."""
     mean, low, high = (rows[f"{name}{side}{end}"].to_numpy(float) for side in ("", "_low", "_high"))
+    if not (is_given := np.isfinite(mean)).any():
+        return lambda _: NO_FIGURE
+    mean, low, high = mean[is_given], low[is_given], high[is_given]
     largest = np.abs(np.fmax(mean, high)).max()
     half = np.median(np.where(np.isnan(high), largest / 10, (high - low) / 2))
     unit = max(half / 3 or largest / 1000, largest / 10_000)
     decimals = -floor(log10(unit * 1.001)) if unit > 0 else 0
     is_small = 0 < np.abs(mean).max() < 10  # under a wide interval, most would read 0
-    return f"{{:z,.{max(decimals, int(is_small))}f}}".format
+    decimals = max(decimals, int(is_small))
+    return lambda value: NO_FIGURE if np.isnan(value) else f"{value:z,.{decimals}f}"
 
 
 def cost_title(rows: pd.DataFrame, end: str, own_name: str = "cost") -> str:
@@ -71,8 +77,8 @@ def readable(rows: pd.DataFrame, reward: str = "reward", cost: str = "cost") -> 
         table[title + f", discounted ({discount}={factor:g})" * int(factor < 1)] = rows[
             name + end
         ].map(show)
-        if rows[f"{name}_low{end}"].notna().all():
-            table[f"{title} 95% interval"] = low + " to " + high
+        if (has_interval := rows[f"{name}_low{end}"].notna()).any():
+            table[f"{title} 95% interval"] = (low + " to " + high).where(has_interval, NO_FIGURE)
         if factor < 1 and (plain := rows[f"{name}_undiscounted{end}"]).notna().all():
             table[f"{title}, undiscounted"] = plain.map(figure)
     if against := rows.against.iloc[0]:
