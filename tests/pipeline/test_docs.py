@@ -150,6 +150,17 @@ def test_the_tutorial_on_slow_simulators_goes_from_a_check_to_a_verdict():
     assert "The dose fell short in" in printed
 
 
+@pytest.mark.slow
+def test_the_tutorial_on_buildings_goes_from_a_log_to_a_verdict():
+    (_, log), (_, fit), (_, use) = blocks("buildings.md")
+    brief = '"learner": "mbppo", "learner.imagined_steps": 400_000, "offline.refits": 3, "budgets"'
+    printed = execute("python", log + fit.replace('"budgets"', brief) + use)
+    verdict = "The policy beats the logging policy."
+    assert printed.startswith(verdict)
+    assert verdict in page("buildings.md")
+    assert printed.split()[-1] in ("off", "low", "high")
+
+
 def install_wheel(site):
     call(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", str(ROOT))
     shutil.unpack_archive(next(Path("dist").glob("*.whl")), site, "zip")
