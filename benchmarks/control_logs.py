@@ -10,6 +10,7 @@ import logging
 import time
 from collections.abc import Callable
 from functools import cache, partial
+from importlib import import_module
 from itertools import product
 from typing import Any
 
@@ -25,7 +26,7 @@ from rl.ops.mixture import upper_hull
 from rl.types import Array
 
 EPISODES = {"Battery": 400, "Heating": 200, "Autoscale": 140}
-ONE_SETTING = {
+ONE_SETTING: dict[str, dict[str, float]] = {
     "Battery": {"buy": 40, "sell": 90},
     "Heating": {"home": 20, "away": 16, "cheap": 1},
     "Autoscale": {"headroom": 1.2, "spare": 0.5, "slack": 1},
@@ -84,6 +85,7 @@ def ours(name: str, kind: str, seed: int) -> dict[str, Any]:
         return played(name, lambda seen: np.asarray(actor.act(as_table(seen)), int))
 
     mean, error = np.array([at(budget) for budget in budgets]).transpose(1, 0, 2)
+    assert result.verdict
     rows = result.frontier
     low, high = (rows[[f"reward_{end}", f"cost_{end}"]].to_numpy() for end in ("low", "high"))
     found = {"lead": lead(name, mean[:, 0])} if kind == "varied" else {}
@@ -102,7 +104,7 @@ def ours(name: str, kind: str, seed: int) -> dict[str, Any]:
 
 def cql(name: str, kind: str, seed: int) -> dict[str, Any]:
     """The best mixture of its sweep at each budget, chosen in the true simulator with no margin."""
-    import d3rlpy
+    d3rlpy: Any = import_module("d3rlpy")
 
     model, log = model_of(name), log_of(name, kind, EPISODES[name], seed)
     slope = np.ptp(rule_at_budgets(name)) / np.ptp(model.budgets)

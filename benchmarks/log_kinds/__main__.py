@@ -51,6 +51,7 @@ def judged(name: str, seed: int) -> pd.DataFrame:
     started = time.process_time()
     result = rl.fit(log, {"seed": seed, "budgets": budgets, **world.settings} | sized({}, LOGS))
     seconds = time.process_time() - started
+    assert result.verdict
     rows = result.frontier.filter(regex="^(budget|certified|(reward|cost)(_low|_high)?)$")
     truths = [true_totals(world, result.policy, budget) for budget in budgets]
     mean, error = map(np.array, zip(*truths, strict=True))

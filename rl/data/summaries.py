@@ -293,7 +293,7 @@ class RowsNeeded:
 
 @dataclass(frozen=True)
 class Gap:
-    """What logs lack to vouch for some policies: episodes that take these actions in such states."""
+    """What logs lack to vouch for some policies: episodes with these actions in such states."""
 
     episodes: int
     actions: tuple[str, ...] = ()

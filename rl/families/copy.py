@@ -58,6 +58,6 @@ class CopyFamily(Family):
 
 
 def copied_settings(family: Family) -> list[int]:
-    """Those of any family's settings that copy the logging policy. The last does so most closely."""
+    """Any family's settings that copy the logging policy. The last does so most closely."""
     settings = range(len(family.knobs))
     return [k for k in settings if isinstance(part_at(family, k)[0], CopyFamily)]

@@ -14,7 +14,7 @@ MOST_FLOATS = 2**25  # of the inputs that it learns from
 
 
 def fit_behaviour(batch: Transitions, features: Features, rng: np.random.Generator) -> Network:
-    """From the features to the log-odds of each discrete action, or the mean of a continuous one."""
+    """From the features to each discrete action's log-odds, or a continuous one's mean."""
     batch = batch.take(np.s_[: MOST_FLOATS // features.width])
     actions = batch.task.actions
 

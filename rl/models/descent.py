@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rl.models.dynamics.regressor import for_plain_inputs, whitening_of
 from rl.models.network import Network
 from rl.models.training import make_mlp
+from rl.models.whitening import for_plain_inputs, whitening_of
 from rl.types import Array
 
 # Set by hand on the logs of benchmarks/log_kinds.

@@ -88,7 +88,7 @@ def test_under_a_limit_the_cost_is_the_chance_of_passing_it():
 
 @pytest.mark.parametrize(("wear", "widest"), [(0, 0.03), (0.2, 0.8)])
 def test_a_past_that_the_observation_forgets_is_allowed_for(wear, widest):
-    """A push earns 1, less `wear` for each earlier one. The observation alone says 4 - 2.4 * wear."""
+    """A push earns 1, less `wear` for each earlier one. Its row alone says 4 - 2.4 * wear."""
     action = coins(3000, 4, 0.4)
     reward = np.random.default_rng(1).normal(action * (1 - wear * (action.cumsum(axis=1) - 1)), 0.1)
     found = measured(table_of(action, reward), [ALWAYS])
@@ -103,7 +103,7 @@ def test_the_doubt_counts_customers_and_not_their_episodes():
 
 
 def confounded(is_lasting):
-    """A hidden score earns 0.5, and drew the action. Actions earn nothing, and the load counts them."""
+    """A hidden score earns 0.5, and drew the action. Pushes earn nothing."""
     keen = coins(6000, 1 if is_lasting else 3).repeat(3 if is_lasting else 1, axis=1)
     chance = 0.3 + 0.4 * keen
     action = coins(6000, 3, chance, seed=1)

@@ -19,6 +19,7 @@ import numpy as np
 from rl.data.files import nested, under
 from rl.data.task import Task
 from rl.data.transitions import Transitions
+from rl.evidence.sequential.correction import Correction
 from rl.evidence.sequential.errors import Values, step_errors
 from rl.evidence.sequential.imagined import Imagined, Policies, Steps
 from rl.evidence.sequential.weights import Weights, for_the_past
@@ -103,7 +104,7 @@ class Estimator:
 
     @cached_property
     def left_out(self) -> Array:
-        """[refits, steps]: those that each model does not learn from. It is a third of the units."""
+        """[refits, steps]: those that each model does not learn from, a third of the units."""
         logs, refits = self.logs, self.effort.refits
         unit = np.unique(logs.episode if logs.unit is None else logs.unit, return_inverse=True)[1]
         if unit.max() < LEAST_UNITS:
@@ -112,7 +113,7 @@ class Estimator:
         # Each run of so many units is shared evenly among the models, in a new order.
         orders = rng.permuted(np.tile(np.arange(refits), (count // refits + 1, 1)), axis=1)
         turns = (orders[:, None] + np.arange(refits)[:, None]) % refits
-        return np.asarray(max(1, refits // 3) > turns.reshape(-1, refits)[unit].T)
+        return np.isin(turns.reshape(-1, refits)[unit].T, range(max(1, refits // 3)))
 
     @cached_property
     def models(self) -> Sequence[StepModel]:
@@ -128,7 +129,37 @@ class Estimator:
 
     def estimates(self, policies: Policies, discounts: Array) -> Estimates:
         imagined = self.imagined(policies, discounts)
-        steps, logs = imagined.steps, self._within_memory(policies.number * len(discounts))
+        weights, correction = self._corrected(imagined, discounts)
+        totals = imagined.totals.transpose(0, 2, 1, 3)
+        played = totals.mean(axis=0)
+        of_starts = (played - played.mean(axis=0)) / len(played)
+
+        error = np.linalg.norm(by_unit(self.judged, correction.luck), axis=0)
+        # As in the delete-d jackknife, since the models share most of their episodes.
+        between = _variance_between(totals / len(played)) * (1 / self.left_out.mean() - 1)
+        in_doubt = DOUBTED_SHARE * imagined.lengths
+        variances = (
+            (between - ALREADY_COUNTED * np.square(error)).clip(0),
+            DOUBTED_SHARE**2 * (np.square(correction.by_weights) - np.square(error)).clip(0),
+            np.square(correction.for_the_past),
+            np.square(in_doubt * weights.uncovered[:, None] * correction.typical_error),
+            np.square(in_doubt * _owed_to(weights.is_unknown, imagined.steps)),
+        )
+        return Estimates(
+            fitted=totals.mean(axis=1),
+            correction=correction.by_weights + correction.for_the_past,
+            correction_error=error,
+            influence=by_unit(self.judged, _summed(of_starts, correction.luck)),
+            doubt=np.sqrt(np.sum(variances, axis=0)),
+            incident=np.maximum(correction.surprise, _skewed_part(of_starts)),
+            uncovered=weights.uncovered,
+            beyond=weights.beyond,
+            effective_episodes=weights.effective_episodes,
+            unknown_steps=Steps(*(column[weights.is_unknown] for column in imagined.steps)),
+        )
+
+    def _corrected(self, imagined: Imagined, discounts: Array) -> tuple[Weights, Correction]:
+        steps, logs = imagined.steps, self._within_memory(imagined.lengths.size)
         rng, updates = stream(self.seed, "errors"), self.effort.updates
         inputs = self.models[0].inputs
         base = self.modelling.deconfounding.weights(logs)
@@ -138,47 +169,11 @@ class Estimator:
         )
         judged = np.s_[: len(weights.shares)]
         logs, base, so_far = logs.take(judged), base[judged], so_far[judged]
-        shares = _discounted(weights.shares, logs, discounts) * imagined.lengths
-
         values = Values.fit(self.task, inputs.features, steps, updates, rng)
         errors = step_errors(logs, so_far, values, discounts, self.models, self.left_out, rng)
-        by_episode = Sampling(logs.episode).by_unit
-
         change = for_the_past(logs, inputs, base, errors.mean(axis=1), weights.shares, steps)
-        # That is only a linear guess, so it goes halfway, and the rest is doubt.
-        shifts = by_episode(0.5 * change[..., None] * imagined.lengths * errors)
-        correction = by_episode(shares * errors)
-        # What the errors have in common is the correction itself, and no luck.
-        usual = correction.sum(axis=0) * by_episode(shares) / imagined.lengths
-        luck = correction - usual + shifts - shifts.mean(axis=0)
-        totals = imagined.totals.transpose(0, 2, 1, 3)
-        played = totals.mean(axis=0)
-        of_starts = (played - played.mean(axis=0)) / len(played)
-
-        correction_error = np.linalg.norm(by_unit(self.judged, luck), axis=0)
-        sure = np.square(correction.sum(axis=0)) - np.square(correction_error)
-        typical = np.sqrt((shares * np.square(errors)).sum(axis=0) / imagined.lengths)
-        # As in the delete-d jackknife, since the models share most of their episodes.
-        between = _variance_between(totals / len(played)) * (1 / self.left_out.mean() - 1)
-        variances = (
-            (between - ALREADY_COUNTED * np.square(correction_error)).clip(0),
-            DOUBTED_SHARE**2 * sure.clip(0),
-            np.square(shifts.sum(axis=0)),
-            np.square(DOUBTED_SHARE * weights.uncovered[:, None] * imagined.lengths * typical),
-            np.square(DOUBTED_SHARE * _owed_to(weights.is_unknown, steps) * imagined.lengths),
-        )
-        return Estimates(
-            fitted=totals.mean(axis=1),
-            correction=correction.sum(axis=0) + shifts.sum(axis=0),
-            correction_error=correction_error,
-            influence=by_unit(self.judged, _summed(of_starts, luck)),
-            doubt=np.sqrt(np.sum(variances, axis=0)),
-            incident=np.maximum(_largest_surprise(shares, errors), _skewed_part(of_starts)),
-            uncovered=weights.uncovered,
-            beyond=weights.beyond,
-            effective_episodes=weights.effective_episodes,
-            unknown_steps=Steps(*(column[weights.is_unknown] for column in steps)),
-        )
+        found = Correction.of(logs, errors, weights.shares, change, imagined.lengths, discounts)
+        return weights, found
 
     def _within_memory(self, columns: int) -> Transitions:
         logs = self.logs
@@ -207,13 +202,6 @@ def _borrowed_totals(logs: Transitions, steps: Steps, rng: np.random.Generator) 
     return np.asarray(steps.cost_so_far[order[places.clip(max=len(order) - 1)]])
 
 
-def _discounted(shares: Array, logs: Transitions, discounts: Array) -> Array:
-    """[n, policies, 1 + costs], each of which adds up to 1."""
-    time = np.zeros(len(logs)) if logs.task.continuing else logs.step
-    discounted = shares[..., None] * (discounts ** time[:, None])[:, None]
-    return np.asarray(discounted / discounted.sum(axis=0), np.float32)
-
-
 def _summed(one: Array, other: Array) -> Array:
     """The sum of two arrays by episode, which may each hold only the first episodes."""
     shorter, longer = sorted((one, other), key=len)
@@ -235,12 +223,6 @@ def _owed_to(is_unknown: Array, steps: Steps) -> Array:
     counts = np.bincount(steps.policy)[:, None]
     apart = steps.signals - (by_policy(steps.signals) / counts)[steps.policy]
     return np.asarray(by_policy(apart * is_unknown[:, None]) / counts)
-
-
-def _largest_surprise(shares: Array, errors: Array) -> Array:
-    """The weight of the steps that matter most, times the largest error among such steps."""
-    weight = (shares**3).sum(axis=0) / np.square(shares).sum(axis=0)
-    return np.asarray(weight * (np.abs(errors) * (shares > 0.05 * weight)).max(axis=0))
 
 
 def _skewed_part(parts: Array) -> Array:

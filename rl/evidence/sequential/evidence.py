@@ -107,7 +107,7 @@ class SequentialEvidence(LogEvidence):
         return certificate, summary
 
     def choose(self, family: Family, pilot: Measured, is_free: Array, alpha: float) -> Chosen:
-        """The dial plays only what the logs vouch for, if there is any. The logs' own copy may be."""
+        """The dial plays only what the logs vouch for, if anything. Their own copy is likeliest."""
         settings, fallbacks = shortlist(family, pilot, is_free, WIDENING, only_trusted=True)
         settings = with_understudies(settings, pilot)
         settings = np.union1d(settings, copied_settings(family)[-1:]).astype(int)
@@ -233,7 +233,7 @@ class SequentialEvidence(LogEvidence):
 
     @cached_property
     def _incident_sizes(self) -> Array:
-        """[1 + costs]: a step's range or, for a cost that occurs, the size that makes up most of it."""
+        """[1 + costs]: a step's range or, of a cost that occurs, the size that matters most."""
         sizes = np.array([each.step for each in self.ranges])
         cost = np.abs(np.vstack([batch.cost for batch in self.logs]))
         occurs = np.append(False, cost.any(axis=0))
@@ -264,7 +264,7 @@ def _is_covered(found: Estimates) -> Array:
 
 
 def _share_of(alpha: float, found: Estimates) -> float:
-    """The chance of failing that each bound may take. Settings that share their luck fail together."""
+    """Each bound's chance of failing. Settings that share their luck fail together."""
     influence = found.influence[..., COSTS].reshape(len(found.influence), -1)
     covariance = influence.T @ influence + np.diag(np.square(found.doubt[:, COSTS]).ravel())
     scale = np.sqrt(np.diag(covariance)) + 1e-300

@@ -12,11 +12,12 @@ COVERED = 0.8  # the share of the unknown steps that the actions and the range a
 
 
 def gap_of(unknown: Steps, logs: Transitions, episodes: int) -> Gap:
-    """The actions of those steps, and the column in which they lie furthest from the logged ones."""
+    """Those steps' actions, and the column in which they lie furthest from the logged ones."""
     if not len(unknown.step):
         return Gap(episodes)
     actions, layout = logs.task.actions, logs.task.layout
-    names, logged = (), logs.observation
+    names: tuple[str, ...] = ()
+    logged = logs.observation
     if not actions.continuous:
         counts = np.bincount(unknown.action)
         order = np.argsort(-counts, kind="stable")

@@ -109,7 +109,7 @@ class MbppoSettings(Mppo):
         episodes = self.imagined_steps / tuning.imagined_rounds / length
         episodes = np.clip(episodes, *tuning.imagined_episodes_range)
         round_steps = max(self.round_steps, int(episodes * length))
-        return Mppo(**keys | {"steps": self.imagined_steps, "round_steps": round_steps})
+        return replace(Mppo(**keys), steps=self.imagined_steps, round_steps=round_steps)
 
     def briefly(self, share: float, least_steps: int = 2) -> Self:
         imagined_steps = self.imagined_steps and max(1, int(share * self.imagined_steps))

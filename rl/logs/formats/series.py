@@ -123,7 +123,7 @@ def _clock_of(cells: Cells, options: ReadOptions) -> Clock | None:
 
 
 def _series_column(cells: Cells, options: ReadOptions, clock: Clock | None) -> str | None:
-    """The named one, or else one of names that tells apart the rows of a moment or lies in blocks."""
+    """The named one, or one of names that tells a moment's rows apart or lies in blocks."""
     sheet, rows, horizon = cells.sheet, len(cells.sheet.rows), options.horizon or 1
     if folded(options.episode_key) in sheet.names:
         return folded(options.episode_key)
@@ -151,7 +151,8 @@ def _series_column(cells: Cells, options: ReadOptions, clock: Clock | None) -> s
         raise InputError(
             f"Several rows share each value of '{sheet.names[clock.key]}', so the table holds "
             "several series. Set env.unit_key to the column that names each one's building or "
-            f"machine, or env.time_key to a finer time. Its columns: {listed(sheet.names.values())}."
+            "machine, or env.time_key to a finer time. Its columns: "
+            f"{listed(sheet.names.values())}."
         )
     return min(found, key=found.__getitem__, default=None)
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # Set by hand on logs of corridors and slot filling.
 LEAST_STEPS = (4, 2, 8)  # in a cell
 MOST_STEPS = 60_000
+MOST_FLOATS = 2**25  # of their inputs
 MOST_TARGETS = 12  # directions of the next observation that a tree tells apart
 MOST_INPUTS = 16  # that a tree tries at each split
 
@@ -90,7 +91,8 @@ class CellModel:
         is_by_action = refit % 2 == 0 and not batch.task.actions.continuous
         least = LEAST_STEPS[refit // 2 % len(LEAST_STEPS)]
         weights = weights if weights.any() else np.ones(len(batch))
-        steps = rng.permutation(np.flatnonzero(weights))[:MOST_STEPS]
+        most = min(MOST_STEPS, MOST_FLOATS // inputs.features.width)
+        steps = rng.permutation(np.flatnonzero(weights))[:most]
         drawn = batch.take(steps)
         seen, targets = inputs.of_steps(drawn), _targets(drawn, inputs, rng)
         actions = drawn.action if is_by_action else np.zeros(len(drawn), int)

@@ -15,6 +15,7 @@ from rl.data.task import Task
 from rl.models.dynamics.logistic import logistic_weights
 from rl.models.network import Network
 from rl.models.training import make_mlp
+from rl.models.whitening import for_plain_inputs, whitening_of
 from rl.types import Array
 
 # Set by hand on the tasks of benchmarks/learned_model.py.
@@ -25,7 +26,6 @@ MOST_EPOCHS = 30
 LOG_DEVIATIONS = (-3.5, 3.0)  # in units of the linear part's error
 DEVIATION_WEIGHT = 0.1  # in the loss, beside the mean's
 LARGEST_SQUARE = 30.0  # of a standardised error, in the gradient of a deviation
-LEAST_VARIANCE = 0.02  # of a direction among the inputs, below which whitening stretches no more
 RIDGE = 1e-6
 ROWS_FOR_LINEAR = 10_000
 AT_A_BOUND = 0.005  # an extreme value that so many of the rows share is taken for a bound
@@ -177,13 +177,6 @@ def _linear_part(examples: Examples, low: Array, high: Array) -> tuple[Array, Ar
     return weights[:-1].astype(np.float32), weights[-1].astype(np.float32)
 
 
-def whitening_of(inputs: Array) -> Array:
-    """[inputs, inputs]. It shows a network the small differences between similar inputs."""
-    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(inputs.T, bias=True)))
-    whitening = directions / np.sqrt(variances + LEAST_VARIANCE) @ directions.T
-    return np.asarray(whitening, np.float32)
-
-
 def _trained(
     inputs: Array, wanted: Array, flags: Array, size: Size, rng: np.random.Generator
 ) -> Network:
@@ -220,10 +213,3 @@ def loss_gradient(outputs: Array, wanted: Array) -> Array:
     error = (np.minimum(np.maximum(outputs[:, :count], low), high) - target) / np.exp(clamped_log)
     by_deviation = 1 - np.minimum(error * error, LARGEST_SQUARE) + log_deviation - clamped_log
     return np.concatenate([error, DEVIATION_WEIGHT * by_deviation], axis=1)
-
-
-def for_plain_inputs(network: Network, centre: Array, whitening: Array) -> Network:
-    """The network with the whitening folded into its first layer."""
-    weight = whitening @ network.weights["dense0.weight"]
-    bias = network.weights["dense0.bias"] - centre @ weight
-    return Network(network.shape, {**network.weights, "dense0.weight": weight, "dense0.bias": bias})
