@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from math import ceil, prod
 from typing import Any, Literal
 
@@ -233,6 +234,20 @@ class Layout:
     def column_names(self) -> list[str]:
         """Those of a simulator's row, in order."""
         return [name for part in self.parts for name in part.column_names]
+
+    def names_where(self, is_chosen: Array) -> list[str]:
+        """The names of the [width] chosen columns. A table's column counts if all its own are."""
+        names = []
+        for part, chosen in self.pieces(is_chosen[None]).items():
+            own = chosen[0] if part.shape else chosen.all(axis=1)
+            names += compress(part.column_names, own)
+        return names
+
+    @cached_property
+    def moments(self) -> list[int]:
+        """The columns that hold the moment of a date, beside which are its weekday and its hour."""
+        firsts = np.cumsum([0, *(part.columns for part in self.parts)]).tolist()
+        return [at for at, part in zip(firsts, self.parts, strict=False) if part.dates]
 
     def columns_named(self, names: Sequence[str | int], key: str) -> Array:
         """[width]: which columns the setting `key` lists, each by its own name or its part's."""

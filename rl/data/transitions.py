@@ -67,6 +67,12 @@ class Transitions:
         return len(np.unique(self.action + 0.5 * self.propensity)) > len(np.unique(self.action))
 
     @property
+    def time_stamps(self) -> list[int]:
+        """The columns of moments that advance within episodes. In use they lie past the logs."""
+        moments = self.task.layout.moments
+        return [i for i in moments if (self.observation[:, i] != self.next_observation[:, i]).any()]
+
+    @property
     def signals(self) -> Array:
         """[n, 1 + costs]: the reward, and then each cost."""
         return np.column_stack([self.reward, self.cost])

@@ -64,9 +64,9 @@ def without_figures(gap: Gap | None, budgets: list[Costs], is_lacking: Array) ->
         return []
     if is_lacking.any():
         return [
-            f"Cannot tell what the policy does at these budgets: {_some(budgets, is_lacking)}. It "
-            "goes where the logs hardly did, or its model is refuted there, so no figure is "
-            f"given. {what_to_log(gap)}"
+            f"Cannot tell what the policy earns at these budgets: {_some(budgets, is_lacking)}. It "
+            "goes where the logs hardly did, or its model is refuted there. So its reward is left "
+            f"out, and so is its cost unless known prices settle that. {what_to_log(gap)}"
         ]
     return [
         "The dial leaves out some settings that looked good, since the logs cannot vouch for them. "
@@ -78,7 +78,7 @@ def what_to_log(gap: Gap) -> str:
     """The advice, as a sentence."""
     taking = f" that take the action {' or '.join(gap.actions)} more often" if gap.actions else ""
     low, high = f"{gap.low:.4g}", f"{gap.high:.4g}"
-    span = low if low == high else f"between {low} and {high}"
+    span = f"about {low}" if low == high else f"between {low} and {high}"
     where = f", above all where {gap.column} is {span}" if gap.column else ""
     return f"Log about {gap.episodes:,} more episodes{taking or ' of the policy'}{where}."
 

@@ -15,6 +15,7 @@ from rl.models.network import Activation, Architecture, Network, kernels
 from rl.types import Array
 
 CLOCK_INPUTS = 3
+SILENCING = 1e18  # a spread that leaves nothing of an input, so that no policy drifts with the date
 FLOATS_AT_ONCE = 2**21  # 8 MB
 
 
@@ -62,6 +63,7 @@ def fit_scaler(batch: Transitions) -> Scaler:
     constant = np.ptp(sample, axis=0) == 0
     spread[constant] = np.maximum(spread, np.abs(centre))[constant]
     spread[spread == 0] = 1
+    spread[batch.time_stamps] = SILENCING
     one_hots = (0, layout.inputs - layout.measured)
     centre = np.pad(centre, one_hots)
     spread = np.pad(spread, one_hots, constant_values=1)

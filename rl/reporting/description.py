@@ -172,7 +172,7 @@ def _of_the_evidence(phrases: Phrases[RunRecord], rows: pd.DataFrame) -> list[st
         return [measured] * (not phrases.has_cost)
     limits = (
         "The intervals allow for the luck of the logs, but not for anything that swayed the logged "
-        "decisions and is missing from the columns."
+        "decisions and is missing from the columns, unless stated propensities account for it."
     )
     return [
         f"These are estimates, not measurements. They come from {logged.evaluated_on:,} logged "

@@ -121,10 +121,13 @@ def test_stated_propensities_remove_what_a_hidden_score_did(is_lasting, window):
     assert measured(table.drop(columns="propensity"), [ALWAYS]).mean[0, 0] > 1
 
 
-def test_propensities_that_cannot_be_right_are_not_used():
-    table = confounded(False).head(3000)
-    evidence = evidence_on(table.assign(propensity=table.propensity / 3))
-    assert evidence._modelling.deconfounding.is_refuted
+@pytest.mark.parametrize(
+    ("stated", "is_refuted"),
+    [(lambda table: table.propensity / 3, True), (0.9, True), (0.5, False)],
+)
+def test_propensities_that_cannot_be_right_are_not_used(stated, is_refuted):
+    evidence = evidence_on(confounded(False).head(3000).assign(propensity=stated))
+    assert evidence._modelling.deconfounding.is_refuted == is_refuted
 
 
 def test_states_that_the_logs_never_reach_are_not_trusted():
@@ -156,7 +159,7 @@ def test_a_rule_beyond_the_logs_gets_no_figure_and_advice_on_what_to_log(capfd):
         return "push"
 
     found = rl.evaluate(always, never_pushed_when_high(), {"offline.refits": 2})
-    assert found[["reward", "reward_low", "cost", "cost_high"]].isna().all(axis=None)
+    assert found[["reward", "reward_low", "cost", "cost_high", "gain"]].isna().all(axis=None)
     assert set(found.certified) == {"no"}
     advice = "episodes that take the action push more often, above all where load is between 0."
     assert advice in capfd.readouterr().err

@@ -3,11 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import rl
 from benchmarks.log_kinds.customers import Reminders
 from benchmarks.log_kinds.plants import Greenhouse, Shelves
+from benchmarks.onnx_agreement import disagreements
+from rl.deploy.storage import load_family, save_family
 from rl.envs.tasks.corridors import Corridors
 from rl.evidence import caveats
 from rl.families.base import Situation
@@ -16,12 +19,15 @@ from rl.learners.auto import Auto
 from rl.learners.copy import Copy
 from rl.learners.fitted.mftq import Mftq
 from rl.learners.goal import Goal
+from rl.learners.mbppo.learner import Mbppo
 from rl.learners.source import Source
 from rl.learners.support import cautious, fit_support
+from rl.learners.uplift.stepwise import StepwiseUplift
 from rl.logs.source import FrameLogs
 from rl.logs.splitting import episodes_set_aside, less_those_set_aside
 from rl.models.dynamics.logistic import logistic_weights
 from rl.rollouts.players import Player
+from tests.deploy.test_deploy import with_dial
 from tests.support import play, problem_for, setting_means
 
 
@@ -107,3 +113,32 @@ def test_a_policy_keeps_to_actions_that_the_logs_tried_in_such_states():
     family = replace(Mftq(updates=300).fit_batch(problem).family, support=support)
     assert setting_means(Corridors(), family, 100)[:, 1].max() < 0.05
     assert "stop (in 100% of states)" in caveats.left_untried(family, batch)[0]
+
+
+@pytest.mark.slow
+def test_gaps_and_time_stamps_are_learned_from_and_the_date_changes_nothing():
+    log = Reminders().log(40, 100)
+    log["sent_at"] = pd.Timestamp("2026-03-02") + pd.to_timedelta(log.step, "D")
+    log.loc[::7, "age"] = np.nan
+    source = Source(transitions=FrameLogs("logs", log, prices={"0": 0, "1": 1}).read().batch)
+    layout, rows = source.task.layout, log.head(200)
+    learners = Mbppo(imagined_steps=2000), StepwiseUplift(trees=False), Copy(), Mftq(updates=50)
+    fits = [each.fit(source, Goal()) for each in learners]
+    assert {"age", "online"} <= set(fits[0].chosen["replayed_columns"])
+    for fit in fits:
+        now, later = (
+            Situation(layout.flatten(each, 200), 3, np.ones((200, 2), bool))
+            for each in (rows, rows.assign(sent_at=rows.sent_at + pd.Timedelta(weeks=300)))
+        )
+        settings = range(len(fit.family.knobs))
+        assert (
+            fit.family.actions_at(now, settings) == fit.family.actions_at(later, settings)
+        ).all()
+
+
+@pytest.mark.slow
+def test_a_stored_copy_and_its_onnx_form_draw_alike(folder):
+    save_family(folder, Copy().fit(Source(transitions=play(Corridors(), 100)), Goal()).family)
+    policy = with_dial(load_family(folder))
+    differing, steps = disagreements(Corridors(), policy, np.linspace(0, 1, 300))
+    assert (differing, steps > 500) == (0, True)

@@ -69,7 +69,8 @@ def test_a_count_orders_the_rows_and_is_no_input():
 
 
 def test_one_building_is_judged_by_stretches_of_days():
-    batch, _, warnings = read(meters(1, 96).drop(columns="building"))
+    batch, _, warnings = read(meters(1, 96))
+    assert "building" not in batch.task.layout.names
     by_stretch = batch.unit[batch.step == 0].reshape(24, 4)
     assert (by_stretch == by_stretch[:, :1]).all()
     assert len(set(batch.unit)) == 24

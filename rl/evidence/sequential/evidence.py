@@ -26,6 +26,7 @@ from rl.evidence.sequential.imagined import Policies, Steps
 from rl.families.base import Family
 from rl.families.constant import free_constants
 from rl.families.copy import copied_settings
+from rl.families.incumbents import incumbent_setting
 from rl.families.q_values import with_q_values
 from rl.logs.splitting import episodes_set_aside
 from rl.models.dynamics.of_logs import Modelling
@@ -129,7 +130,22 @@ class SequentialEvidence(LogEvidence):
         if self.last_round.arrays:
             settings = [each.setting for each in policy.certificate.settings]
             self._found.append((policy.family, settings, Estimates.load(self.last_round.arrays)))
-        return super().evaluate(policy, budgets, incumbent)
+        columns, summary = super().evaluate(policy, budgets, incumbent)
+        is_blank = dict(zip(budgets, np.isnan(columns["reward"]).tolist(), strict=True))
+        gap = summary.gap
+        if incumbent and (setting := incumbent_setting(incumbent)) is not None:
+            found, place = self._place_of(incumbent, setting)
+            if not self._is_vouched_for(found)[place]:
+                is_it = np.arange(len(found.mean)) == place
+                gap = replace(self._gap(found, is_it), is_played=True)
+        has_none = all(is_blank.values())
+        gains = (
+            replace(each, gain=None, saved=None)
+            if has_none or is_blank.get(each.budget or (), False)
+            else each
+            for each in summary.gains
+        )
+        return columns, replace(summary, gap=gap, gains=tuple(gains))
 
     def assess(self, policy: Policy, budgets: list[Costs], found: Measured) -> Assessment:
         family = policy.family

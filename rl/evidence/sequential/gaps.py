@@ -33,7 +33,10 @@ def gap_of(unknown: Steps, logs: Transitions, episodes: int) -> Gap:
     wanted, seen = (layout.pieces(rows) for rows in (unknown.observation, logged))
     part, i = max(places, key=lambda at: _distance(wanted[at[0]][:, at[1]], seen[at[0]][:, at[1]]))
     tail = (1 - COVERED) / 2
-    ends = np.quantile(wanted[part][:, i], [tail, 1 - tail]) + (part.offsets or [0] * (i + 1))[i]
+    # A model may imagine values that cannot be, so the advice stops at those that were logged.
+    known = layout.pieces(logs.observation)[part][:, i]
+    ends = np.quantile(wanted[part][:, i], [tail, 1 - tail]).clip(known.min(), known.max())
+    ends += part.offsets[i] if part.offsets else 0
     return Gap(episodes, names, part.column_names[i], float(ends[0]), float(ends[1]))
 
 

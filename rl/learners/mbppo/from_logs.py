@@ -100,9 +100,8 @@ def fit_from_logs(settings: MbppoSettings, problem: Problem, goal: Goal) -> Fit:
     if logs.task.cost_count == 1:
         means = means_in(model, agent.family_at(positions), tuning.estimate_episodes // 2, online)
         positions = near_budgets(positions[:, 0], means[:, 1], np.ravel(budgets))
-    names = np.array(logs.task.layout.column_names)
     chosen = {
-        "replayed_columns": names[modelling.is_exogenous].tolist(),
+        "replayed_columns": logs.task.layout.names_where(modelling.is_exogenous),
         "model_sees_the_past": modelling.has_history,
         "imagined_steps": agent.played()[1],
         "charge": FIRST_CHARGE * factor,

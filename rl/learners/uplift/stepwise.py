@@ -29,8 +29,11 @@ class StepwiseUplift(Uplift):
     def fit_batch(self, problem: Problem) -> Fit:
         steps = problem.batch
         task = replace(steps.task, horizon=1, continuing=False, max_cost=None)
+        observation = steps.observation.copy()
+        observation[:, steps.time_stamps] = 0  # as for networks, the date must not matter
         rows = replace(
             steps,
+            observation=observation,
             task=task,
             episode=np.arange(len(steps)),
             step=np.zeros(len(steps), int),

@@ -78,7 +78,7 @@ def cut_into_episodes(sheet: Sheet, options: ReadOptions) -> tuple[Sheet, ReadOp
     if not kept.all():
         warnings.append(
             f"{np.count_nonzero(~kept):,} of {len(kept):,} rows are left out, since their episodes "
-            f"lack some of the {horizon:,} steps or repeat one. The first is "
+            f"lack some of the {horizon:,} steps or repeat one. See "
             f"{sheet.place(int(kept.argmin()))}."
         )
     sheet = sheet.filtered(kept)
@@ -139,14 +139,14 @@ def _series_column(cells: Cells, options: ReadOptions, clock: Clock | None) -> s
         levels = levels_in(cells, key)
         count = levels.codes.max() + 1
         is_name = levels.numbers is None or is_named(SERIES_NAMES, name)
-        if not (is_name and 1 < count <= rows / 2):
+        if not (is_name and count <= rows / 2) or (count == 1 and not is_named(SERIES_NAMES, name)):
             continue
         if is_shared:
             fits = len(np.unique(levels.codes * rows + moments)) > 0.9 * rows
         else:
             fits = np.count_nonzero(np.diff(levels.codes)) + 1 == count <= rows / horizon
         if fits:
-            found[key] = not is_named(SERIES_NAMES, name), -count
+            found[key] = count == 1, not is_named(SERIES_NAMES, name), -count
     if is_shared and clock and not found:
         raise InputError(
             f"Several rows share each value of '{sheet.names[clock.key]}', so the table holds "

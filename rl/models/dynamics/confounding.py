@@ -36,8 +36,10 @@ class Deconfounding:
     @classmethod
     def fit(cls, batch: Transitions, inputs: StepInputs, rng: np.random.Generator) -> Self:
         """The window grows while the ratio before it still predicts the reward or a cost."""
-        if batch.propensity is None or _depends_only_on_the_action(batch):
+        if batch.propensity is None:
             return cls(inputs)
+        if _depends_only_on_the_action(batch):
+            return cls(inputs, is_refuted=_misses_the_shares(batch))
         found = cls(inputs, fit_behaviour(batch, inputs.features, rng), 1)
         ratios = np.exp(found._log_ratios(batch))
         error = Sampling(batch.episode).error(ratios)
@@ -81,6 +83,14 @@ def _depends_only_on_the_action(batch: Transitions) -> bool:
     assert batch.propensity is not None
     pairs = np.unique(np.column_stack([batch.action, batch.propensity]), axis=0)
     return len(pairs) == len(np.unique(batch.action))
+
+
+def _misses_the_shares(batch: Transitions) -> bool:
+    """Whether the actions were taken clearly more or less often than such a lottery says."""
+    assert batch.propensity is not None
+    shares = np.bincount(batch.action)[batch.action] / len(batch)
+    luck = np.sqrt(batch.propensity * (1 - batch.propensity) / len(batch))
+    return bool((np.abs(shares - batch.propensity) > 4 * luck + MISFIT * batch.propensity).any())
 
 
 def _earlier(batch: Transitions, values: Array, lag: int) -> Array:

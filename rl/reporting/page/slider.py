@@ -22,7 +22,7 @@ from rl.reporting.tables.campaigns import plan_sentence
 from rl.reporting.tables.frontier import budget_columns
 from rl.reporting.tables.phrases import Phrases
 from rl.reporting.tables.statuses import CANNOT_TELL, NOT_MET
-from rl.reporting.tables.wording import costs_text, figure
+from rl.reporting.tables.wording import NO_FIGURE, costs_text, figure
 from rl.types import Array
 
 BINS, MAX_ACTIONS, MAX_POSITIONS = 24, 6, 20_000
@@ -146,7 +146,7 @@ def _figures(phrases: Phrases[RunRecord], row: pd.Series) -> Iterator[Figure]:
         title: str, name: str, end: str, show: Callable[[float], str], note: str = ""
     ) -> Figure:
         mean, low, high = (show(row[f"{name}{side}{end}"]) for side in ("", "_low", "_high"))
-        return Figure(title + each, mean, f"{low} to {high}" * (low != "nan"), note)
+        return Figure(title + each, mean, f"{low} to {high}" * (low != NO_FIGURE), note)
 
     yield figure_of(phrases.run.reward_name, "reward", "", phrases.reward)
     costs = zip(phrases.ends, phrases.cost_titles, phrases.cost_formats, strict=True)

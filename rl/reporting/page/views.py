@@ -18,7 +18,7 @@ from rl.reporting.results import Results, RunRecord
 from rl.reporting.tables import wording
 from rl.reporting.tables.frontier import cost_suffixes
 from rl.reporting.tables.phrases import Phrases
-from rl.reporting.tables.wording import costs_text, figure, formatter, readable
+from rl.reporting.tables.wording import NO_FIGURE, costs_text, figure, formatter, readable
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,16 @@ class TrialView:
     @property
     def settings(self) -> pd.DataFrame:
         """The first seed's certificate."""
-        certificate = self.runs[0][1]
+        run, certificate = self.runs[0]
+        unknown = [m for m in certificate.settings if run.evaluated.gap and not m.trusted]
         below = () if certificate.costs else certificate.fallbacks
         gamma_c = certificate.gamma_c
         cost = f"cost, discounted (gamma_c={gamma_c})" if gamma_c < 1 else "cost"
         return pd.DataFrame(
             {
                 "setting": f"{m.label} (also below every bound)" if m.setting in below else m.label,
-                "reward": figure(m.reward),
-                cost: costs_text(m.cost, certificate.costs, 4),
+                "reward": NO_FIGURE if m in unknown else figure(m.reward),
+                cost: NO_FIGURE if m in unknown else costs_text(m.cost, certificate.costs, 4),
                 "bound": costs_text(m.cost_bound, certificate.costs, 4),
                 "episodes": f"{m.episodes:,}",
             }

@@ -6,7 +6,6 @@ import numpy as np
 
 from rl.data.summaries import Comparison, Evaluated, Interval
 from rl.data.words import listed
-from rl.evidence.caveats import what_to_log
 from rl.ops.linear_program import best_within
 from rl.reporting.results import RunRecord
 from rl.reporting.tables.gains import at_equal_cost
@@ -60,7 +59,7 @@ def verdict_on_episodes(phrases: Phrases[RunRecord]) -> Verdict:
     gain = at_equal_cost(evaluated, "logging")
     found = judge_gain(gain, evaluated) if gain else Judgement("unknown")
     if (gap := evaluated.gap) and gap.is_played and found.standing in ("cannot tell", "unknown"):
-        return cannot_tell(BEATS_THE_LOGS, [what_to_log(gap)], inf, phrases)
+        return cannot_tell(BEATS_THE_LOGS, [], inf, phrases)
     is_known = gain and found.standing != "unknown"
     said = [gain_sentence("Against it,", gain, phrases)] if gain and is_known else []
     return _against_the_logs(found, said, phrases)

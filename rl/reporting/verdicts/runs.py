@@ -22,11 +22,18 @@ from rl.ops.bellman import COSTS, REWARD
 from rl.ops.linear_program import best_within
 from rl.reporting.incumbents import tuned_by
 from rl.reporting.results import Experiment, RunRecord
+from rl.reporting.tables.gains import at_equal_cost
 from rl.reporting.tables.phrases import Phrases, Standing, Verdict
 from rl.reporting.tables.wording import figure
 from rl.reporting.verdicts.incumbents import verdict_on_incumbent
 from rl.reporting.verdicts.logs import led_by_leaks, verdict_on_episodes, verdict_on_rows
-from rl.reporting.verdicts.standings import CLEAR_GAIN, CLEAR_LOSS, cannot_tell, reward_deviation
+from rl.reporting.verdicts.standings import (
+    CLEAR_GAIN,
+    CLEAR_LOSS,
+    cannot_tell,
+    judge_gain,
+    reward_deviation,
+)
 from rl.types import Array
 
 ERRORS = 3.0
@@ -222,6 +229,9 @@ def _wrong_predictions(
     corners: Sequence[Corner], best_seen: float, scale: float, phrases: Phrases[RunRecord]
 ) -> Iterator[_Flaw]:
     logged = phrases.run.evaluated.logged
+    over_the_logs = at_equal_cost(phrases.run.evaluated, "logging")
+    if over_the_logs and judge_gain(over_the_logs, phrases.run.evaluated).standing == "better":
+        return  # the evidence does not rest on the learner's predictions
     rows = []
     for corner in corners:
         is_higher = (corner.predicted or 0) > corner.measured.reward

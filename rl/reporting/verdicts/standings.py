@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rl.data.summaries import Evaluated, Gain, Interval
+from rl.evidence.caveats import what_to_log
 from rl.evidence.settling import growth_needed, more_needed
 from rl.reporting.results import NamedRun
 from rl.reporting.tables.phrases import Phrases, Standing, Verdict
@@ -96,6 +97,8 @@ def cannot_tell(
     sentences = list(reasons)
     if lacking := what_scenarios_lack(phrases):
         return Verdict(headline, "cannot tell", (*sentences, lacking))
+    if (gap := run.evaluated.gap) and gap.is_played:  # more logs of the same kind would not do
+        return Verdict(headline, "cannot tell", (*sentences, what_to_log(gap)))
     if (needed := more_needed(count, growth)) is None:
         return Verdict(headline, "cannot tell", tuple(sentences))
     units = f"logged {run.unit}s" if logged else "evaluation episodes"
