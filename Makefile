@@ -5,14 +5,19 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 BENCHMARK_STARTS := tests/benchmarks/test_starting.py
+END_TO_END := tests/pipeline/test_commands.py tests/pipeline/test_docs.py \
+	tests/api/search/test_searching.py tests/rollouts/test_cluster.py
 
-.PHONY: run test test-quick test-benchmarks quality lint format setup
+.PHONY: run test test-end-to-end test-quick test-benchmarks quality lint format setup
 
 run: $(READY)
 	$(BIN)/brl run --cores $(CORES) $(or $(ARGS),experiment=quick)
 
 test: $(READY)
-	$(PYTEST) --ignore $(BENCHMARK_STARTS) $(ARGS)
+	$(PYTEST) $(addprefix --ignore ,$(BENCHMARK_STARTS) $(END_TO_END)) $(ARGS)
+
+test-end-to-end: $(READY)
+	$(PYTEST) $(END_TO_END) $(ARGS)
 
 test-quick: $(READY)
 	$(PYTEST) -m "not slow" $(ARGS)

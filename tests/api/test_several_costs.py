@@ -195,6 +195,7 @@ def test_a_table_goes_to_a_plan_within_both_totals(calls, folder, capsys):
 @pytest.mark.slow
 def test_collected_steps_export_as_logs_that_teach_the_same_costs(folder):
     quick = "collect.exploration=random", "learner=table", "learner.heads=4", "render.episodes=0"
+    quick += ("collect.episodes=3000",)  # so that the logs can vouch for a table
     results, _ = run_pipeline("env=stock", "budgets={waste:[3,9],missed:6}", *quick)
     assert main(["export", str(results), "steps.csv"]) == 0
     settings = {"env.costs": ["waste", "missed"], "learner": "table", "learner.heads": 4}

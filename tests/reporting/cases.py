@@ -102,7 +102,7 @@ CASES = {
     "harmful rows": (campaign(1, insider=True), MAIL, f"The policy does worse than {LOGGER}"),
     "leaking rows": (campaign(1, leak=True), MAIL, "This result may rest on a leak."),
     "good episodes": (episodes(1), STEPS, f"The policy beats {LOGGER}"),
-    "useless episodes": (episodes(0), STEPS, f"No gain is shown over {LOGGER}"),
+    "useless episodes": (episodes(0), STEPS | {"seed": 1}, f"No gain is shown over {LOGGER}"),
     "harmful episodes": (
         episodes(1, 0.9),
         STEPS

@@ -34,7 +34,7 @@ from rl.learners.mppo.statistics import Statistics, mean_of_siblings
 from rl.learners.online.agent import Agent, OnlineProblem
 from rl.learners.problem import Problem
 from rl.learners.regression import usual_multiplier
-from rl.models.features import Scaler, clock_steps, fit_scaler
+from rl.models.features import SILENCING, Scaler, clock_steps, fit_scaler
 from rl.models.network import Architecture, Network, initial_weights
 from rl.ops.seeds import derive, stream
 from rl.rollouts.runner import Runner
@@ -274,7 +274,9 @@ class MppoAgent(Agent):
 
     def _scaler_for(self, batch: Transitions) -> Scaler:
         rows = tamed(batch.observation, batch.task.layout.measured)
-        return fit_scaler(replace(batch, observation=rows, next_observation=rows))
+        scaler = fit_scaler(replace(batch, observation=rows, next_observation=rows))
+        scaler.spread[batch.time_stamps] = SILENCING
+        return scaler
 
     @property
     def _features(self) -> WaveFeatures:
