@@ -9,7 +9,7 @@ from rl.errors import InputError
 
 LEAST_EPISODES = 3
 SET_ASIDE = 0.2  # of the training episodes, for choosing among the learners
-LEAST_SET_ASIDE = 2
+LEAST_SET_ASIDE, MOST_SET_ASIDE = 2, 300
 # These were set by hand on generated campaigns.
 ENOUGH_ROWS, LEAST_SHARE, LEAST_WITH_RANDOM_COSTS = 5000, 0.3, 0.4
 
@@ -52,7 +52,7 @@ def split(batch: Transitions, held_out: float | None, rng: np.random.Generator) 
 
 def episodes_set_aside(training: Transitions) -> int:
     """How many of the first training episodes choose among learners. Of too few, all do."""
-    episodes = round(SET_ASIDE * training.episodes)
+    episodes = min(round(SET_ASIDE * training.episodes), MOST_SET_ASIDE)
     return episodes if episodes >= LEAST_SET_ASIDE else training.episodes
 
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from rl.data.files import nested, under
 from rl.data.task import Task
-from rl.data.transitions import Transitions
+from rl.data.transitions import Transitions, concatenate
 from rl.evidence.sequential.correction import Correction
 from rl.evidence.sequential.errors import Values, step_errors
 from rl.evidence.sequential.imagined import Imagined, Policies, Steps
@@ -33,6 +33,7 @@ from rl.types import Array
 DOUBTED_SHARE = 0.5  # of a correction beyond its luck, and of what unknown steps bring
 # The spread between models holds the luck that their errors do, and some of the fitting's own.
 ALREADY_COUNTED = 1.5
+GAPS_SHARE = 0.7  # set by hand on logs of corridors
 LEAST_UNITS = 6  # with fewer, the models leave out episodes, so that each still sees every unit
 MOST_ERRORS = 2**24  # logged steps times policies times signals, which bounds the memory
 UNKNOWN = "unknown_steps"
@@ -97,6 +98,7 @@ class Estimator:
     episodes: int  # how many of them are judged by
     effort: Effort
     seed: int
+    earlier: Transitions | None = None  # other episodes, which the policies may have learned from
 
     @cached_property
     def judged(self) -> Transitions:
@@ -142,6 +144,7 @@ class Estimator:
             (between - ALREADY_COUNTED * np.square(error)).clip(0),
             DOUBTED_SHARE**2 * (np.square(correction.by_weights) - np.square(error)).clip(0),
             np.square(correction.for_the_past),
+            GAPS_SHARE**2 * self._square_of_gaps(policies, imagined, discounts, error),
             np.square(in_doubt * weights.uncovered[:, None] * correction.typical_error),
             np.square(in_doubt * _owed_to(weights.is_unknown, imagined.steps)),
         )
@@ -157,6 +160,23 @@ class Estimator:
             effective_episodes=weights.effective_episodes,
             unknown_steps=Steps(*(column[weights.is_unknown] for column in imagined.steps)),
         )
+
+    def _square_of_gaps(
+        self, policies: Policies, imagined: Imagined, discounts: Array, error: Array
+    ) -> Array:
+        """That of what the earlier episodes would change in a model of cells, beyond luck.
+
+        A policy may rely on a rare step that only they show. Cells then lend it an ordinary one,
+        too seldom for the weights to notice. They flatter the policy, so they only add doubt.
+        """
+        if not (self.modelling.uses_cells and self.earlier):
+            return np.zeros_like(error)
+        both, rng = concatenate([self.earlier, self.logs]), stream(self.seed, "gaps")
+        models = [self.modelling.fitted(both, self.effort.updates, rng, refit=k) for k in (0, 1)]
+        steps = self.effort.imagined_steps * len(models) // len(self.models)
+        fuller = Imagined.of(policies, self.task, models, self.judged, discounts, steps, self.seed)
+        gap = fuller.totals.mean(axis=(0, 2)) - imagined.totals.mean(axis=(0, 2))
+        return np.asarray((np.square(gap) - ALREADY_COUNTED * np.square(error)).clip(0))
 
     def _corrected(self, imagined: Imagined, discounts: Array) -> tuple[Weights, Correction]:
         steps, logs = imagined.steps, self._within_memory(imagined.lengths.size)

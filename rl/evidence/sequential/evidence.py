@@ -12,7 +12,7 @@ from rl.data.costs import Costs
 from rl.data.summaries import Calibrated, Evaluated, Gap
 from rl.data.task import Task
 from rl.data.transitions import Transitions
-from rl.deploy.dial import Certificate
+from rl.deploy.dial import NEGLIGIBLE_COST, Certificate
 from rl.deploy.policy import Policy
 from rl.evidence import caveats
 from rl.evidence.base import TAIL, CalibrationRequest, Measured
@@ -28,7 +28,7 @@ from rl.families.constant import free_constants
 from rl.families.copy import copied_settings
 from rl.families.incumbents import incumbent_setting
 from rl.families.q_values import with_q_values
-from rl.logs.splitting import episodes_set_aside
+from rl.logs.splitting import MOST_SET_ASIDE, episodes_set_aside
 from rl.models.dynamics.of_logs import Modelling
 from rl.ops.bellman import COSTS, REWARD
 from rl.ops.seeds import derive, stream
@@ -110,18 +110,18 @@ class SequentialEvidence(LogEvidence):
     def choose(self, family: Family, pilot: Measured, is_free: Array, alpha: float) -> Chosen:
         """The dial plays only what the logs vouch for, if anything. Their own copy is likeliest."""
         settings, fallbacks = shortlist(family, pilot, is_free, WIDENING, only_trusted=True)
-        settings = with_understudies(settings, pilot)
+        if pilot.episodes < MOST_SET_ASIDE:  # a larger pilot seldom misjudges what is covered
+            settings = with_understudies(settings, pilot)
         settings = np.union1d(settings, copied_settings(family)[-1:]).astype(int)
         chosen = self.chosen_of(family, pilot, is_free, Shortlist(settings, fallbacks), alpha)
-        trusted = chosen.measured.trusted
-        if trusted.all() or not trusted.any():
-            return chosen
+        trusted = chosen.measured.trusted | (not chosen.measured.trusted.any())
         rewards = pilot.mean[settings, REWARD]
         rewards = np.where(trusted, rewards, np.minimum(rewards, rewards[trusted].min()))
-        cheapest = settings[trusted][chosen.measured.mean[trusted, COSTS].argmin(axis=0)]
-        fallbacks = fallbacks_among(
-            settings[trusted], chosen.measured.mean[trusted, COSTS], cheapest.tolist()
-        )
+        # Of the settings with next to none of a cost, the richest plays below every bound.
+        costs = chosen.measured.mean[trusted, COSTS]
+        is_least = costs <= costs.min(axis=0) + NEGLIGIBLE_COST * np.ptp(costs, axis=0)
+        safest = np.where(is_least, rewards[trusted, None], -np.inf).argmax(axis=0)
+        fallbacks = fallbacks_among(settings[trusted], costs, settings[trusted][safest].tolist())
         return chosen._replace(pilot_rewards=rewards.tolist(), fallbacks=fallbacks)
 
     def evaluate(
@@ -209,7 +209,8 @@ class SequentialEvidence(LogEvidence):
         steps = int(np.clip(IMAGINED_FOR_EACH_STEP * len(logs), *IMAGINED_STEPS))
         effort = Effort(self.offline.refits, self._updates, steps)
         seed = derive(self.context.seed, "evidence")
-        return Estimator(self.task, self._modelling, logs, logs.episodes, effort, seed)
+        earlier = None if self.is_new else self._as_drawn(self.splits.training)
+        return Estimator(self.task, self._modelling, logs, logs.episodes, effort, seed, earlier)
 
     @staticmethod
     def _as_drawn(batch: Transitions) -> Transitions:
