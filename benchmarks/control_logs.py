@@ -36,9 +36,9 @@ TRUE_EPISODES = 3000
 TRUE_SEED = 1_000_000
 
 # CQL's sweep: penalties on the cost, as factors of the rule's mean slope, and its own weights.
-PENALTIES = (0.0, 0.3, 1.0, 3.0, 10.0, 30.0)
+PENALTIES = (0.1, 0.5, 2.0, 8.0, 30.0)
 CONSERVATISM = (0.05, 1.0)
-CQL_UPDATES = 4000
+CQL_UPDATES = 2500
 
 
 def model_of(name: str) -> Operation:

@@ -25,6 +25,7 @@ from rl.evidence.sequential.imagined import Imagined, Policies, Steps
 from rl.evidence.sequential.weights import Weights, for_the_past
 from rl.models.dynamics.of_logs import Modelling
 from rl.models.dynamics.steps import StepModel
+from rl.ops.bellman import COSTS
 from rl.ops.clusters import Sampling
 from rl.ops.seeds import derive, stream
 from rl.types import Array
@@ -33,7 +34,7 @@ from rl.types import Array
 DOUBTED_SHARE = 0.5  # of a correction beyond its luck, and of what unknown steps bring
 # The spread between models holds the luck that their errors do, and some of the fitting's own.
 ALREADY_COUNTED = 1.5
-GAPS_SHARE = 0.7  # set by hand on logs of corridors
+COUNTED_IN_CELLS = 4.0  # for a cost, whose doubt takes reward from the dial; cells are noisier
 LEAST_UNITS = 6  # with fewer, the models leave out episodes, so that each still sees every unit
 MOST_ERRORS = 2**24  # logged steps times policies times signals, which bounds the memory
 UNKNOWN = "unknown_steps"
@@ -141,10 +142,10 @@ class Estimator:
         between = _variance_between(totals / len(played)) * (1 / self.left_out.mean() - 1)
         in_doubt = DOUBTED_SHARE * imagined.lengths
         variances = (
-            (between - ALREADY_COUNTED * np.square(error)).clip(0),
+            self._beyond_luck(between, error),
             DOUBTED_SHARE**2 * (np.square(correction.by_weights) - np.square(error)).clip(0),
             np.square(correction.for_the_past),
-            GAPS_SHARE**2 * self._square_of_gaps(policies, imagined, discounts, error),
+            self._beyond_luck(np.square(self._gaps(policies, imagined, discounts)), error),
             np.square(in_doubt * weights.uncovered[:, None] * correction.typical_error),
             np.square(in_doubt * _owed_to(weights.is_unknown, imagined.steps)),
         )
@@ -161,22 +162,26 @@ class Estimator:
             unknown_steps=Steps(*(column[weights.is_unknown] for column in imagined.steps)),
         )
 
-    def _square_of_gaps(
-        self, policies: Policies, imagined: Imagined, discounts: Array, error: Array
-    ) -> Array:
-        """That of what the earlier episodes would change in a model of cells, beyond luck.
+    def _beyond_luck(self, variance: Array, error: Array) -> Array:
+        """What is left of a variance between models, beside the error of the correction."""
+        counted = np.full(error.shape[1], ALREADY_COUNTED)
+        if self.modelling.uses_cells:
+            counted[COSTS] = COUNTED_IN_CELLS
+        return np.asarray((variance - counted * np.square(error)).clip(0))
+
+    def _gaps(self, policies: Policies, imagined: Imagined, discounts: Array) -> Array:
+        """What the earlier episodes would change in a model of cells.
 
         A policy may rely on a rare step that only they show. Cells then lend it an ordinary one,
         too seldom for the weights to notice. They flatter the policy, so they only add doubt.
         """
         if not (self.modelling.uses_cells and self.earlier):
-            return np.zeros_like(error)
+            return np.zeros_like(imagined.lengths)
         both, rng = concatenate([self.earlier, self.logs]), stream(self.seed, "gaps")
         models = [self.modelling.fitted(both, self.effort.updates, rng, refit=k) for k in (0, 1)]
         steps = self.effort.imagined_steps * len(models) // len(self.models)
         fuller = Imagined.of(policies, self.task, models, self.judged, discounts, steps, self.seed)
-        gap = fuller.totals.mean(axis=(0, 2)) - imagined.totals.mean(axis=(0, 2))
-        return np.asarray((np.square(gap) - ALREADY_COUNTED * np.square(error)).clip(0))
+        return np.asarray(fuller.totals.mean(axis=(0, 2)) - imagined.totals.mean(axis=(0, 2)))
 
     def _corrected(self, imagined: Imagined, discounts: Array) -> tuple[Weights, Correction]:
         steps, logs = imagined.steps, self._within_memory(imagined.lengths.size)
