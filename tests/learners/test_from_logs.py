@@ -10,6 +10,7 @@ import rl
 from benchmarks.log_kinds.customers import Reminders
 from benchmarks.log_kinds.plants import Greenhouse, Shelves
 from benchmarks.onnx_agreement import disagreements
+from benchmarks.operations import AutoscaleModel, fleet_log
 from rl.deploy.storage import load_family, save_family
 from rl.envs.tasks.corridors import Corridors
 from rl.evidence import caveats
@@ -24,8 +25,10 @@ from rl.learners.source import Source
 from rl.learners.support import cautious, fit_support
 from rl.learners.uplift.stepwise import StepwiseUplift
 from rl.logs.source import FrameLogs
-from rl.logs.splitting import episodes_set_aside, less_those_set_aside
+from rl.logs.splitting import episodes_set_aside, less_those_set_aside, split
 from rl.models.dynamics.logistic import logistic_weights
+from rl.models.dynamics.of_logs import Modelling
+from rl.ops.seeds import stream
 from rl.rollouts.players import Player
 from tests.deploy.test_deploy import with_dial
 from tests.support import play, problem_for, setting_means
@@ -142,3 +145,12 @@ def test_a_stored_copy_and_its_onnx_form_draw_alike(folder):
     policy = with_dial(load_family(folder))
     differing, steps = disagreements(Corridors(), policy, np.linspace(0, 1, 300))
     assert (differing, steps > 500) == (0, True)
+
+
+@pytest.mark.slow
+def test_a_load_that_a_long_logs_actions_only_follow_is_replayed():
+    """With these days, a test of significance alone takes it for affected."""
+    logs = FrameLogs("logs", fleet_log(AutoscaleModel(), 140, 1)).read().batch
+    training = split(logs, None, stream(1, "split")).training
+    modelling = Modelling.of(training, stream(1, "modelling"))
+    assert training.task.layout.names_where(modelling.is_exogenous) == ["x0", "x4"]

@@ -13,7 +13,7 @@ from rl.models.dynamics.inputs import StepInputs
 from rl.models.dynamics.regressor import Examples, Regressor
 from rl.models.dynamics.relevance import QUICK, Bar, helps
 from rl.models.features import fit_features
-from rl.ops.clusters import p_value_of_scores
+from rl.ops.clusters import p_value_of_scores, partialled_out
 from rl.types import Array
 
 # Set by hand. They are low, since replaying a column that actions affect is the worse mistake.
@@ -22,6 +22,7 @@ AFFECTED = Bar(0.03, 0.003), Bar(0.05, 0.003, quantile=0.8)
 # A logged action follows from the columns, so it helps to predict even those that it cannot affect.
 AFFECTED_IN_LOGS = Bar(0.15, 0.003), Bar(0.3, 0.003, quantile=0.8)
 FALSE_ALARM_RATE = 1e-4  # of the test that then finds the slighter effects
+LEAST_SHARE_OF_ERROR = 0.01  # in a long log, that test also finds what the two models lack alike
 CLEARLY_AFFECTED = (Bar(0.3, 0.05),)  # what it takes to overrule the user
 
 
@@ -55,8 +56,14 @@ def exogenous_in_logs(logs: Transitions, weights: Array, rng: np.random.Generato
     design = np.column_stack([seen, usual, np.ones(len(seen))])
     errors = examples.targets - changes
     p_values = p_value_of_scores(surprises, errors, design, weights, np.arange(len(seen)))
+    without, beside = (
+        partialled_out(errors, each, weights).var(axis=0)
+        for each in (design, np.hstack([design, surprises]))
+    )
+    is_affected = p_values * len(p_values) < FALSE_ALARM_RATE
+    is_affected &= without - beside > LEAST_SHARE_OF_ERROR * without
     is_candidate = np.ones(layout.width, bool)
-    is_candidate[step_inputs.columns[p_values * len(p_values) < FALSE_ALARM_RATE]] = False
+    is_candidate[step_inputs.columns[is_affected]] = False
     is_candidate |= fixed_columns(logs)
     return _unexplained_by_actions(logs, is_candidate, AFFECTED_IN_LOGS, rng)
 
