@@ -237,9 +237,9 @@ class Layout:
 
     def names_where(self, is_chosen: Array) -> list[str]:
         """The names of the [width] chosen columns. A table's column counts if all its own are."""
-        names = []
+        names: list[str] = []
         for part, chosen in self.pieces(is_chosen[None]).items():
-            own = chosen[0] if part.shape else chosen.all(axis=1)
+            own = chosen[0].tolist() if part.shape else [chosen.all()]
             names += compress(part.column_names, own)
         return names
 
