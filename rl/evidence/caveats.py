@@ -1,14 +1,12 @@
 """Warnings about what logs cannot show."""
 
 import numpy as np
-from scipy import special
 
 from rl.data.actions import Actions
 from rl.data.costs import Costs
 from rl.data.summaries import Gap
 from rl.data.transitions import Transitions
 from rl.data.words import listed
-from rl.evidence.base import TAIL
 from rl.evidence.margins import MOST_UNCOVERED
 from rl.families.base import Family
 from rl.families.q_values import with_q_values
@@ -25,36 +23,14 @@ NOT_AS_STATED = {
 }
 
 
-def standard_errors(refits: Array) -> Array:
-    """A refit's own spread is the estimate's error, so it does not shrink with more refits."""
-    return refits.std(axis=0, ddof=1) * (1 + 1 / len(refits)) ** 0.5
-
-
 def too_wide(name: str, half: Array, budgets: list[Costs], totals: Array) -> list[str]:
     """A warning for budgets with wide intervals. `totals` are the logged episodes' own."""
     if not (wide := (half > WIDE * totals.std()) & (totals.std() > 0)).any():
         return []
     return [
-        f"Coverage is too thin to say what the {name} is at these budgets: {_some(budgets, wide)}. "
+        f"The {name} is known only roughly at these budgets: {_some(budgets, wide)}. "
         f"Estimates there may be off by {half.max():.3g}. More logs, or more varied ones, would "
         "narrow that."
-    ]
-
-
-def disagreement(
-    name: str, mean: Array, half: Array, refits: Array, budgets: list[Costs]
-) -> list[str]:
-    """A warning for budgets where the two estimates' intervals do not meet."""
-    if len(refits) < 2:
-        return []
-    gap = np.abs(refits.mean(axis=0) - mean)
-    theirs = special.stdtrit(len(refits) - 1, 1 - TAIL) * standard_errors(refits)
-    if not (apart := gap > half + theirs + 0.01 * np.abs(mean).max() + 1e-9).any():
-        return []
-    return [
-        f"The doubly robust and the fitted estimates of the {name} disagree, by up to "
-        f"{gap[apart].max():.3g}, at these budgets: {_some(budgets, apart)}. Trust neither there "
-        "until the policy has been tried."
     ]
 
 

@@ -68,7 +68,7 @@ QUANTILES = np.linspace(0.005, 0.995, 100)
 class Assessment:
     """What a kind of log adds to the estimates of a finished policy."""
 
-    fitted: Array  # [refits, settings, 1 + costs], by a model alone
+    fitted: Array  # [settings, 1 + costs], by a model alone
     undiscounted: Array  # [settings, 1 + costs]
     raw: Array | None = None  # [budgets, 1 + costs], of the dial that trusts the learner's model
     warnings: list[str] = field(default_factory=list)
@@ -103,7 +103,7 @@ class LogEvidence(Evidence):
 
     def assess(self, policy: Policy, budgets: list[Costs], found: Measured) -> Assessment:
         plain = np.where(np.equal(self.discounts, 1), found.mean, np.nan)
-        return Assessment(found.mean[None], plain, unread=("offline.refits",))
+        return Assessment(found.mean, plain, unread=("offline.refits",))
 
     def shared_luck(self, policies: Sequence[tuple[Family, int]]) -> Array | None:
         """The covariance of these settings' means and then the logging policy's, if it is known."""
@@ -195,13 +195,12 @@ class LogEvidence(Evidence):
         weights = certificate.solve(np.array(budgets)).weights
         mean = weights @ found.mean
         half = weights @ found.margin
-        fitted = weights @ more.fitted
         patterns = {
             "{}": mean,
             "{}_low": np.minimum(mean, self.never_negative(mean - half)),
             "{}_high": mean + half,
             "{}_undiscounted": weights @ more.undiscounted * (np.nan if task.continuing else 1),
-            "fitted_{}": fitted.mean(axis=0),
+            "fitted_{}": weights @ more.fitted,
         } | ({} if more.raw is None else {"raw_{}": more.raw})
         is_unknown = np.zeros(len(found.mean), bool) if more.is_unknown is None else more.is_unknown
         # A setting that cannot have a cost lacks only a figure for its reward.
@@ -212,7 +211,7 @@ class LogEvidence(Evidence):
             pattern: each if pattern == "raw_{}" else np.where(is_given, each, np.nan)
             for pattern, each in patterns.items()
         }
-        mean, half = patterns["{}"], np.where(is_given, half, 0)
+        half = np.where(is_given, half, 0)
         columns = {"dial": np.full(len(budgets), "calibrated"), "budget": np.array(budgets)}
         for name, part in ("reward", REWARD), ("cost", COSTS):
             columns |= {pattern.format(name): each[:, part] for pattern, each in patterns.items()}
@@ -223,9 +222,6 @@ class LogEvidence(Evidence):
         warnings += caveats.without_figures(gap, budgets, ~is_given.all(axis=1))
         for i, name in enumerate(("reward", *task.cost_names)):
             warnings += caveats.too_wide(name, half[:, i], budgets, totals[:, i])
-            if more.is_unknown is None:  # or else such settings have no figure
-                refits = fitted[..., i]
-                warnings += caveats.disagreement(name, mean[:, i], half[:, i], refits, budgets)
         if not (self.splits.held_out.task.is_priced or task.all_or_nothing):
             warnings += caveats.beyond_the_logs(budgets, totals[:, COSTS], suffixes(task.costs))
         has_gains = incumbent or self.is_new or not more.answers

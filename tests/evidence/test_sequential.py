@@ -165,6 +165,27 @@ def test_a_rule_beyond_the_logs_gets_no_figure_and_advice_on_what_to_log(capfd):
     assert advice in capfd.readouterr().err
 
 
+def test_a_verdict_quotes_no_figure_of_a_rule_beyond_the_logs():
+    def always(observation):
+        return "push"
+
+    settings = {"rule.function": always, "budgets": [1], "offline.refits": 2}
+    settings |= {"learner": "mftq", "learner.updates": 200}
+    result = rl.fit(never_pushed_when_high(), settings)
+    assert "logging policy" in result.verdict.headline
+    assert "rule" not in set(result.baselines.baseline)
+    assert "The logs cannot vouch for the rule always()" in repr(result)
+
+
+def test_too_few_episodes_leave_the_policy_without_a_figure_anywhere():
+    action = coins(16, 3)
+    settings = {"learner": "table", "budgets": [1], "offline.refits": 2}
+    result = rl.fit(table_of(action, action), settings)
+    assert result.frontier.reward.isna().all()
+    assert result.baselines[["policy_reward", "policy_cost", "gain"]].isna().all(axis=None)
+    assert result.baselines.reward.notna().all()
+
+
 def test_a_free_action_certifies_a_budget_of_zero_exactly():
     action = coins(200, 3)
     table = table_of(action, action).drop(columns="cost")

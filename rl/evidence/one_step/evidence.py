@@ -132,7 +132,7 @@ class OneStepEvidence(LogEvidence):
             self.seen if has_seen_all_rows(family) and not self.is_new else rows,
         )
         predicted = (some.own(some.predicted, each) for each in some.actions(family, numbers))
-        fitted = np.array([list(map(some.batch.sampling.mean, predicted))])
+        fitted = np.array(list(map(some.batch.sampling.mean, predicted)))
         supported = rows.models.tried & (rows.probabilities >= rows.models.logging.least)
         supported |= ~rows.batch.allowed
         warnings = [] if self.is_new else caveats.unsupported_actions(task.actions, supported)

@@ -11,7 +11,7 @@ spread between the models, and a share of any correction that was more than luck
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,8 +22,9 @@ from rl.data.transitions import Transitions, concatenate
 from rl.evidence.sequential.correction import Correction
 from rl.evidence.sequential.errors import Values, step_errors
 from rl.evidence.sequential.imagined import Imagined, Policies, Steps
-from rl.evidence.sequential.weights import Weights, for_the_past
+from rl.evidence.sequential.weights import Samples, Weights, as_classified, for_the_past
 from rl.models.dynamics.of_logs import Modelling
+from rl.models.dynamics.overlap import Overlap, Sample
 from rl.models.dynamics.steps import StepModel
 from rl.ops.bellman import COSTS
 from rl.ops.clusters import Sampling
@@ -189,9 +190,13 @@ class Estimator:
         inputs = self.models[0].inputs
         base = self.modelling.deconfounding.weights(logs)
         so_far = _borrowed_totals(logs, steps, rng)
-        weights = Weights.fit(
-            self.task, inputs, logs, so_far, base, steps, self.episodes, 2 * updates, rng
+        seen = partial(as_classified, self.task, inputs, rng=rng)
+        samples = Samples(
+            Sample(seen(logs, so_far), logs.episode, base),
+            Sample(seen(steps, steps.cost_so_far), steps.episode, np.ones(len(steps.step))),
         )
+        overlap = Overlap.fit(*samples, steps.policy, 2 * updates, rng)
+        weights = Weights.of(overlap, samples, logs, steps, self.episodes)
         judged = np.s_[: len(weights.shares)]
         logs, base, so_far = logs.take(judged), base[judged], so_far[judged]
         values = Values.fit(self.task, inputs.features, steps, updates, rng)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from rl.data.costs import Costs
-from rl.data.summaries import Calibrated, Evaluated, Gap
+from rl.data.summaries import Calibrated, Evaluated, Gain, Gap
 from rl.data.task import Task
 from rl.data.transitions import Transitions
 from rl.deploy.dial import NEGLIGIBLE_COST, Certificate
@@ -19,10 +19,12 @@ from rl.evidence.base import TAIL, CalibrationRequest, Measured
 from rl.evidence.calibration.corners import Chosen, fallbacks_among
 from rl.evidence.calibration.shortlist import Shortlist, shortlist, with_understudies
 from rl.evidence.logs import Assessment, LogEvidence
-from rl.evidence.margins import LEAST_EPISODES, margin_of
+from rl.evidence.margins import LEAST_EPISODES
 from rl.evidence.sequential.estimator import Effort, Estimates, Estimator, by_unit
 from rl.evidence.sequential.gaps import gap_of
 from rl.evidence.sequential.imagined import Policies, Steps
+from rl.evidence.sequential.margins import Margins, share_of
+from rl.evidence.sequential.vouching import Vouching
 from rl.families.base import Family
 from rl.families.constant import free_constants
 from rl.families.copy import copied_settings
@@ -42,15 +44,7 @@ PILOT_REFITS = 3
 IMAGINED_FOR_EACH_STEP = 40  # logged one, within the next range
 IMAGINED_STEPS = (1_500_000, 6_000_000)
 PILOT_STEPS = 600_000
-# The model and the weights disagree where a correction passes so many of its standard errors, and
-# so many standard deviations of a logged episode's total.
-DISAGREEMENT = (3.0, 0.5)
-MOST_UNKNOWN = 0.2  # of a policy's steps. Below that, they widen its interval.
-MOST_BEYOND = 0.03  # likewise, outside the logged range of some column
-LEAST_EFFECTIVE_EPISODES = 4
-RARE_INCIDENTS = 4  # a cost that is worth more of them has shown its spread
 WIDENING = 0.02  # as in `shortlist`; it is slight, since all settings meet the same luck
-DRAWS = 4000
 
 
 @dataclass(frozen=True)
@@ -81,19 +75,19 @@ class SequentialEvidence(LogEvidence):
         # Its margins foretell those of the held-out episodes, which are more.
         shrinking = min(1, estimator.episodes / self.splits.held_out.episodes)
         margin = special.ndtri(1 - TAIL) * found.error * shrinking**0.5
-        trusted = _is_covered(found) & ~self._disagrees(found)
+        trusted = self._vouching.is_plausible(found)
         return Measured(mean, margin, (mean + margin)[:, COSTS], trusted, estimator.episodes)
 
     def estimate(self, family: Family, settings: Sequence[int], alpha: float) -> Measured:
         found = self._estimates(family, settings)
         mean = self.never_negative(found.mean)
-        share = min(TAIL, _share_of(alpha, found))
-        bound = (mean + self._margins(found, share))[:, COSTS]
+        share = min(TAIL, share_of(alpha, found))
+        bound = (mean + self._margins.of(found, share))[:, COSTS]
         episodes = self.splits.held_out.episodes
-        trusted = self._is_vouched_for(found)
+        trusted = self._vouching.is_vouched_for(found)
         # No comparison may rest on a figure that is not given.
         widest = np.outer(~trusted, [each.episode for each in self.ranges])
-        margin = np.maximum(self._margins(found, TAIL), widest)
+        margin = np.maximum(self._margins.of(found, TAIL), widest)
         return Measured(mean, margin, bound, trusted, episodes, METHOD)
 
     def certify(
@@ -132,12 +126,6 @@ class SequentialEvidence(LogEvidence):
             self._found.append((policy.family, settings, Estimates.load(self.last_round.arrays)))
         columns, summary = super().evaluate(policy, budgets, incumbent)
         is_blank = dict(zip(budgets, np.isnan(columns["reward"]).tolist(), strict=True))
-        gap = summary.gap
-        if incumbent and (setting := incumbent_setting(incumbent)) is not None:
-            found, place = self._place_of(incumbent, setting)
-            if not self._is_vouched_for(found)[place]:
-                is_it = np.arange(len(found.mean)) == place
-                gap = replace(self._gap(found, is_it), is_played=True)
         has_none = all(is_blank.values())
         gains = (
             replace(each, gain=None, saved=None)
@@ -145,7 +133,18 @@ class SequentialEvidence(LogEvidence):
             else each
             for each in summary.gains
         )
-        return columns, replace(summary, gap=gap, gains=tuple(gains))
+        return columns, replace(summary, gains=tuple(gains))
+
+    def _gains(
+        self, policy: Policy, budgets: list[Costs], found: Measured, incumbent: Family | None
+    ) -> list[Gain]:
+        """An incumbent that the logs cannot vouch for has no figure, and so is no rival."""
+        gains = super()._gains(policy, budgets, found, incumbent)
+        setting = incumbent_setting(incumbent) if incumbent else None
+        if incumbent is None or setting is None or not self.untried_share(incumbent, setting):
+            return gains
+        others = [each for each in gains if each.rival != "incumbent"]
+        return others or super()._gains(policy, budgets, found, None)
 
     def assess(self, policy: Policy, budgets: list[Costs], found: Measured) -> Assessment:
         family = policy.family
@@ -157,14 +156,13 @@ class SequentialEvidence(LogEvidence):
         if with_q_values(family):
             policies = Policies.on_raw_dial(family, budgets)
             of_raw = self._estimator.estimates(policies, self.discounts)
-            is_given = self._is_vouched_for(of_raw)[:, None]
+            is_given = self._vouching.is_vouched_for(of_raw)[:, None]
             raw = np.where(is_given, self.never_negative(of_raw.mean), np.nan)
         warnings = caveats.left_untried(family, self.splits.held_out)
-        is_unknown = ~self._is_vouched_for(estimates)
+        is_unknown = ~self._vouching.is_vouched_for(estimates)
         gap = self._gap(estimates, is_unknown) if is_unknown.any() else None
-        return Assessment(
-            estimates.fitted, self.never_negative(plain), raw, warnings, is_unknown, gap
-        )
+        fitted = estimates.fitted.mean(axis=0)
+        return Assessment(fitted, self.never_negative(plain), raw, warnings, is_unknown, gap)
 
     def _gap(self, found: Estimates, is_unknown: Array) -> Gap:
         """What these settings need. Twice the fewest episodes should then be among the held-out."""
@@ -178,17 +176,25 @@ class SequentialEvidence(LogEvidence):
         columns = [self._influence(family, setting) for family, setting in policies]
         totals = self._totals(logs := self._as_drawn(self.logs[-1]))
         columns.append(by_unit(logs, (totals - totals.mean(axis=0)) / len(totals)))
-        influence = np.hstack(columns) * self._allowance_for_few_units(TAIL)
+        influence = np.hstack(columns) * self._margins.allowance_for_few_units(TAIL)
         return np.asarray(influence.T @ influence)
 
     def untried_share(self, family: Family, setting: int) -> float:
         """A share that the interval allows for is no cause for a warning."""
         found, place = self._place_of(family, setting)
-        return 0.0 if self._is_vouched_for(found)[place] else 1.0
+        return 0.0 if self._vouching.is_vouched_for(found)[place] else 1.0
 
     @property
     def _updates(self) -> int:
         return max(self.offline.updates, LEAST_UPDATES)
+
+    @cached_property
+    def _margins(self) -> Margins:
+        return Margins(self.logs, self.ranges)
+
+    @cached_property
+    def _vouching(self) -> Vouching:
+        return Vouching(self._totals(self.logs[0]).std(axis=0), self.splits.held_out.episodes)
 
     @cached_property
     def _modelling(self) -> Modelling:
@@ -234,58 +240,3 @@ class SequentialEvidence(LogEvidence):
     def _influence(self, family: Family, setting: int) -> Array:
         found, place = self._place_of(family, setting)
         return found.influence[:, place]
-
-    def _margins(self, found: Estimates, alpha: float) -> Array:
-        """[policies, 1 + costs]. A constant reward or a rare cost may hide one step's surprise."""
-        has_varied = np.ptp(self.logs[-1].reward) > 0
-        unseen = np.outer(1 / found.effective_episodes, self._incident_sizes)
-        unseen[:, REWARD] *= not has_varied
-        unseen[:, COSTS] -= np.abs(found.mean[:, COSTS]) / RARE_INCIDENTS
-        incident = np.maximum(found.incident, unseen)
-        error = found.error * self._allowance_for_few_units(alpha)
-        # The full allowance is for rare incidents. Where they are many, the error has them.
-        rarity = np.square(incident) / (np.square(incident) + np.square(error) + 1e-300)
-        plain = special.ndtri(1 - alpha) * np.hypot(error, incident)
-        return np.asarray(plain + rarity * (margin_of(error, incident, alpha) - plain))
-
-    @cached_property
-    def _incident_sizes(self) -> Array:
-        """[1 + costs]: a step's range or, of a cost that occurs, the size that matters most."""
-        sizes = np.array([each.step for each in self.ranges])
-        cost = np.abs(np.vstack([batch.cost for batch in self.logs]))
-        occurs = np.append(False, cost.any(axis=0))
-        sizes[occurs] = (np.square(cost).sum(axis=0) / cost.sum(axis=0).clip(1e-300))[occurs[COSTS]]
-        return sizes
-
-    def _allowance_for_few_units(self, alpha: float) -> float:
-        """Student's quantile over the normal one."""
-        logs = self.splits.held_out
-        units = logs.take(logs.step == 0).sampling.independent(logs.episodes)
-        return float(special.stdtrit(max(1, units - 1), 1 - alpha) / special.ndtri(1 - alpha))
-
-    def _disagrees(self, found: Estimates) -> Array:
-        """[policies]: whether the logged steps refute the model, in the reward or in a cost."""
-        errors, deviations = DISAGREEMENT
-        spread = self._totals(self.logs[0]).std(axis=0)
-        least = np.maximum(errors * found.correction_error, deviations * spread)
-        return np.asarray(((np.abs(found.correction) > least) & (spread > 0)).any(axis=1))
-
-    def _is_vouched_for(self, found: Estimates) -> Array:
-        is_covered = _is_covered(found) & (found.effective_episodes >= LEAST_EFFECTIVE_EPISODES)
-        has_episodes = self.splits.held_out.episodes >= LEAST_EPISODES
-        return is_covered & has_episodes & ~self._disagrees(found)
-
-
-def _is_covered(found: Estimates) -> Array:
-    return (found.uncovered <= MOST_UNKNOWN) & (found.beyond <= MOST_BEYOND)
-
-
-def _share_of(alpha: float, found: Estimates) -> float:
-    """Each bound's chance of failing. Settings that share their luck fail together."""
-    influence = found.influence[..., COSTS].reshape(len(found.influence), -1)
-    covariance = influence.T @ influence + np.diag(np.square(found.doubt[:, COSTS]).ravel())
-    scale = np.sqrt(np.diag(covariance)) + 1e-300
-    values, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
-    noise = np.random.default_rng(0).standard_normal((DRAWS, len(scale)))
-    worst = (noise @ (vectors * np.sqrt(values.clip(0))).T).max(axis=1)
-    return float(max(alpha / len(scale), special.ndtr(-np.quantile(worst, 1 - alpha))))

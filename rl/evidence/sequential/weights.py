@@ -1,7 +1,7 @@
 """How much each logged step counts for, among the steps that a policy would take."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -24,6 +24,22 @@ CAPPING_ROUNDS = 20
 RIDGE = 0.02
 
 
+class Samples(NamedTuple):
+    """The logged and the imagined steps, as the classifier that tells them apart sees them."""
+
+    logged: Sample
+    imagined: Sample
+
+
+def as_classified(
+    task: Task, inputs: StepInputs, of: Transitions | Steps, so_far: Array, rng: np.random.Generator
+) -> Array:
+    """[n, columns]: each step's observation, action and any cost so far."""
+    observed = inputs.features(of.observation, of.step)
+    taken = blurred(task.actions, inputs.of_actions(of.action), rng)
+    return np.hstack([observed, taken, shown_total(task, so_far)], dtype=np.float32)
+
+
 @dataclass(frozen=True)
 class Weights:
     """For each policy, the logged steps' shares of its own."""
@@ -35,32 +51,11 @@ class Weights:
     effective_episodes: Array  # [policies]: how many the shares were worth before any was capped
 
     @classmethod
-    def fit(
-        cls,
-        task: Task,
-        inputs: StepInputs,
-        logs: Transitions,
-        cost_so_far: Array,
-        base: Array,
-        steps: Steps,
-        episodes: int,
-        updates: int,
-        rng: np.random.Generator,
+    def of(
+        cls, overlap: Overlap, samples: Samples, logs: Transitions, steps: Steps, episodes: int
     ) -> Self:
-        """`base` holds the logged steps' own weights. Only the first `episodes` get shares."""
-
-        def seen(of: Transitions | Steps, so_far: Array) -> Array:
-            observed = inputs.features(of.observation, of.step)
-            parts = (
-                observed,
-                blurred(task.actions, inputs.of_actions(of.action), rng),
-                shown_total(task, so_far),
-            )
-            return np.hstack(parts, dtype=np.float32)
-
-        logged = Sample(seen(logs, cost_so_far), logs.episode, base)
-        imagined = Sample(seen(steps, steps.cost_so_far), steps.episode, np.ones(len(steps.step)))
-        overlap = Overlap.fit(logged, imagined, steps.policy, updates, rng)
+        """Only the first `episodes` get shares."""
+        logged, imagined = samples
         own = overlap.log_ratios(imagined.inputs)[np.arange(len(steps.step)), steps.policy]
         is_unknown = own > overlap.limit
         is_beyond = _is_beyond(steps.observation, logs)
@@ -71,7 +66,7 @@ class Weights:
         logs = logs.take(judged)
         largest = np.log(np.clip(CAP_FOR_EACH_EPISODE * logs.episodes, *CAPS))
         log_ratios = overlap.log_ratios(logged.inputs[judged]).astype(float)
-        shares = base[judged, None] * np.exp(np.minimum(log_ratios, largest))
+        shares = logged.weight[judged, None] * np.exp(np.minimum(log_ratios, largest))
         shares /= shares.sum(axis=0)
         each = Sampling(logs.episode).by_unit(shares)
         shares *= (_capped(each) / each.clip(1e-300))[logs.episode]

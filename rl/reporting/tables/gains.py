@@ -1,5 +1,6 @@
 """The gains over an incumbent or the logging policy, as the rows of baselines.csv."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,13 @@ def listed_gains(evaluated: Evaluated) -> list[Gain]:
     """
     at_its_cost = [each for each in evaluated.gains if each.kind == "equal cost"]
     at_budgets = [each for each in evaluated.gains if each.kind == "budget"]
-    return [each for each in at_its_cost if each.rival != "tuned incumbent"] + at_budgets
+    listed = [each for each in at_its_cost if each.rival != "tuned incumbent"] + at_budgets
+    return [each if each.gain else _without_figures(each) for each in listed]
+
+
+def _without_figures(each: Gain) -> Gain:
+    """Where no gain is given, the logs do not vouch for the policy's own totals either."""
+    return replace(each, policy_reward=np.nan, policy_cost=(np.nan,) * len(each.cost))
 
 
 def name_of(gain: Gain, words: Wording) -> str:

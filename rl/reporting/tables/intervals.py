@@ -10,7 +10,6 @@ from rl.data.extremes import Extremes
 from rl.data.summaries import Interval
 from rl.evidence.base import TAIL
 from rl.evidence.bounds import dirichlet_bound
-from rl.evidence.caveats import standard_errors
 from rl.evidence.unseen import size_of_a_surprise, unseen_share
 from rl.ops.bellman import REWARD
 from rl.types import Array
@@ -73,7 +72,8 @@ def cost_interval(values: Array, largest: float, tail: float = TAIL) -> Ends:
 def refit_interval(estimates: Array) -> Ends:
     """The same for bootstrap refits, whose own spread is the error of their mean."""
     mean = float(estimates.mean())
-    half = special.stdtrit(len(estimates) - 1, 0.975) * standard_errors(estimates)
+    error = estimates.std(ddof=1) * (1 + 1 / len(estimates)) ** 0.5
+    half = special.stdtrit(len(estimates) - 1, 0.975) * error
     return Ends(mean, max(mean - half, 0.0 if estimates.min() >= 0 else -np.inf), mean + half)
 
 

@@ -31,7 +31,7 @@ def formatter(rows: pd.DataFrame, name: str, end: str = "") -> Callable[[float],
     """For a column and its interval. The last digit is about a tenth of the usual uncertainty."""
     mean, low, high = (rows[f"{name}{side}{end}"].to_numpy(float) for side in ("", "_low", "_high"))
     if not (is_given := np.isfinite(mean)).any():
-        return lambda _: NO_FIGURE
+        return lambda value: figure(value, 3) or NO_FIGURE
     mean, low, high = mean[is_given], low[is_given], high[is_given]
     largest = np.abs(np.fmax(mean, high)).max()
     half = np.median(np.where(np.isnan(high), largest / 10, (high - low) / 2))
