@@ -15,6 +15,7 @@ from rl.envs.dynamics import Dynamics
 from rl.envs.tasks.corridors import Corridors
 from rl.envs.tasks.slot_filling import SlotFilling
 from rl.planning.locations import RESULTS
+from rl.types import Array
 
 # The task, who logged it, how many episodes, and the largest budget.
 TASKS = {
@@ -24,11 +25,13 @@ TASKS = {
 TRUE_EPISODES = 40_000
 
 
-def true_means(env: Dynamics, policy: Policy, budget: float) -> tuple[float, float]:
+def true_means(env: Dynamics, policy: Policy, budget: float) -> Array:
+    """[2, 2]: the mean reward and cost, and their standard errors."""
     # The CSV's columns sort into the simulator's own order, so its rows need no translation.
     episodes = sized(TRUE_EPISODES, 10)
     batch = logged(env, partial(on_dial, policy, (budget,)), episodes, seed=1)
-    return batch.reward.sum() / episodes, batch.cost.sum() / episodes
+    totals = batch.totals(batch.signals)
+    return np.array([totals.mean(axis=0), totals.std(axis=0) / np.sqrt(episodes)])
 
 
 def judge(task: str, log: int, overrides: list[str]) -> dict[str, float]:
@@ -36,13 +39,16 @@ def judge(task: str, log: int, overrides: list[str]) -> dict[str, float]:
     path = RESULTS / "logs" / f"{task}{log}.csv"
     write_csv(path, env, logged(env, logger, sized(episodes, 100), seed=1000 + log))
     budgets = ",".join(f"{budget:g}" for budget in np.linspace(0, largest, 11))
-    settings = ["env=logs", f"env.path={path}", "learner=mftq", f"budgets=[{budgets}]"]
+    settings = ["env=logs", f"env.path={path}", "learner=auto", f"budgets=[{budgets}]"]
     rows = run(name, settings + overrides, LOGS)
     policy, best = rl.load_policy(RESULTS / name / rows.policy[0]), env.reference()
-    reward, cost = np.array([true_means(env, policy, budget) for budget in rows.budget]).T
+    truths = np.array([true_means(env, policy, budget) for budget in rows.budget])
+    (reward, cost), (reward_slack, cost_slack) = truths[:, 0].T, 2 * truths[:, 1].T
     rows.assign(true_reward=reward, true_cost=cost).to_csv(RESULTS / name / "truth.csv")
-    reward_inside = (rows.reward_low <= reward) & (reward <= rows.reward_high)
-    cost_inside = (rows.cost_low <= cost) & (cost <= rows.cost_high)
+    reward_inside = (rows.reward_low - reward_slack <= reward) & (
+        reward <= rows.reward_high + reward_slack
+    )
+    cost_inside = (rows.cost_low - cost_slack <= cost) & (cost <= rows.cost_high + cost_slack)
     assert best
     return {
         "score": reward.sum() / np.interp(rows.budget, np.ravel(best.cost), best.reward).sum(),

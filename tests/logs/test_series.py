@@ -84,6 +84,12 @@ def test_continuous_actions_keep_their_units():
     assert is_by_building(batch)
 
 
+def test_a_no_break_space_in_a_name_splits_no_series():
+    table = meters().assign(building=lambda table: "site " + table.building)
+    table.loc[30, "building"] = "site\xa0B00"
+    assert read(table).batch.episodes == 12 * 5
+
+
 def test_a_table_of_episodes_still_keeps_only_the_start_of_each():
     batch = read(meters().rename(columns={"building": "episode"})).batch
     assert (batch.episodes, len(batch)) == (12, 12 * 24)

@@ -38,7 +38,7 @@ def test_a_policy_from_logs_beats_the_logger_and_its_estimates_are_near_the_trut
     effort = "learner.updates=4000", "offline.refits=3"
     folder, frontier = run_pipeline(*LOGS, *effort, "budgets=[0.5,1.2]")
     policy = rl.load_policy(folder / frontier.policy[0])
-    reward, cost = np.array([true_means(Corridors(), policy, b) for b in frontier.budget]).T
+    reward, cost = np.array([true_means(Corridors(), policy, b)[0] for b in frontier.budget]).T
     assert (reward > 0.85 * np.array([205.6, 287.8])).all()
     assert (cost < frontier.budget + 0.03).all()
     assert frontier.reward.to_numpy() == pytest.approx(reward, rel=0.12)
@@ -63,7 +63,7 @@ def test_logs_that_never_visit_the_risky_corridor_promise_nothing_there():
     assert frontier.certified.tolist() == ["no", "no"]
     for text in Page(folder).text, summary_text(folder):
         assert "the logs never visit anything risky" in text
-    reward, cost = true_means(Corridors(), rl.load_policy(folder / frontier.policy[0]), 1)
+    reward, cost = true_means(Corridors(), rl.load_policy(folder / frontier.policy[0]), 1)[0]
     assert frontier.reward_low[1] <= reward <= frontier.reward_high[1]
     assert cost < 0.01
 

@@ -20,6 +20,7 @@ from rl.types import Array
 
 FEW_WORDS = 1_000  # with no more, it is quicker to read each distinct cell once
 _CODE = r"^(0\d+|\d+[eE]\d+|\d{16,})$"  # such as 007, 1E3 and a card's number
+NO_BREAK_SPACE = "\xa0"
 MARKS = {"point": ".", "comma": ","}
 
 # What a spreadsheet makes of a number or a moment: 5%, $3, 12 kg, 2024-01-31, 10:30.
@@ -219,7 +220,8 @@ class Cells:
 
     def _encoded(self, key: str) -> tuple[Array, Any]:
         self.require(~blank(self.sheet.columns[key]), key, "filled")
-        encoded = self._text(key).dictionary_encode().combine_chunks()
+        text = pc.replace_substring(self._text(key), NO_BREAK_SPACE, " ")
+        encoded = text.dictionary_encode().combine_chunks()
         return np.asarray(encoded.indices), encoded.dictionary
 
     def _parsed(self, key: str, flags: bool = True) -> Array:
