@@ -48,6 +48,8 @@ class Task:
     unit_key: str | None = None  # a plan gives one action to all rows that share its value
     weight_key: str | None = None
     outcome_keys: tuple[str, ...] = ()  # each action's column, where all outcomes are known
+    outcome_cost_keys: tuple[str, ...] = ()  # likewise for their costs
+    score_keys: tuple[str, ...] = ()  # each action's input with the user's predicted gain, or ""
     suspects: tuple[str, ...] = ()  # the inputs that may be known only after the decision
 
     def with_costs(self, names: tuple[str, ...], max_cost: Any) -> "Task":
@@ -117,6 +119,13 @@ class Task:
             return np.array(self.prices or [0.0] * len(self.actions))
         each = prices_by(self.row_prices, self._numbers(table), place)
         return each * np.array(self.actions.values) if self.is_dose else each
+
+    def scores_in(self, rows: Array) -> Array:
+        """[rows, actions]: the user's predicted gains. An action with no column gains nothing."""
+        nothing = np.zeros(len(rows))
+        return np.column_stack(
+            [self.layout.column(rows, key) if key else nothing for key in self.score_keys]
+        )
 
     def allowed_in(self, table: Array | Numbers, place: Place = by_number) -> Array:
         """Likewise, which actions the columns of eligibility allow."""

@@ -39,6 +39,7 @@ class Transitions:
     weight: Array | None = None  # how many members of the population each row stands for
     dose: Array | None = None  # where the logged amount lies among the actions, as a fraction
     outcomes: Array | None = None  # [n, actions]: every action's reward, where all are known
+    outcome_costs: Array | None = None  # and likewise its cost
     adjustment: Array | None = None  # rows of `task.adjustment`, which no policy sees
     # [n, columns]: strata of unused columns, which may have swayed the action or followed from it.
     confounders: Array | None = None

@@ -77,7 +77,9 @@ def under_limit(task: Task, batch: Transitions) -> Transitions:
     check_never_negative(batch.cost)
     before = totals_before(batch)
     task = replace(task, propensities=batch.task.propensities, adjustment=batch.task.adjustment)
-    return replace(batch, task=task, cost=risk.of(before + batch.cost) - risk.of(before))
+    cost = risk.of(before + batch.cost) - risk.of(before)
+    bills = None if batch.outcome_costs is None else risk.of(batch.outcome_costs)
+    return replace(batch, task=task, cost=cost, outcome_costs=bills)
 
 
 @dataclass(frozen=True)

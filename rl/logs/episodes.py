@@ -37,6 +37,7 @@ class Steps(NamedTuple):
     weight: Array | None = None  # this and the rest are as in `Transitions`
     dose: Array | None = None
     outcomes: Array | None = None
+    outcome_costs: Array | None = None
     adjustment: Array | None = None
 
 
@@ -103,7 +104,8 @@ def logged_data(
     later = task.allowed_in(following) if task.eligibility else allowed
     batch = Transitions(task, *before, steps.reward, cost, following, later, ended, propensity)
     batch = replace(batch, unit=steps.unit, weight=steps.weight, dose=steps.dose)
-    batch = replace(batch, outcomes=steps.outcomes, adjustment=steps.adjustment)
+    batch = replace(batch, outcomes=steps.outcomes, outcome_costs=steps.outcome_costs)
+    batch = replace(batch, adjustment=steps.adjustment)
     return LoggedData(batch if kept.all() else batch.whole_episodes(kept), notes, warnings)
 
 

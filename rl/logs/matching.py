@@ -38,6 +38,8 @@ def in_terms_of(task: Task, batch: Transitions) -> Transitions:
         if len(theirs.actions) < len(task.actions):
             raise InputError("env.outcomes needs a column for each of the policy's actions.")
         columns["outcomes"] = batch.outcomes[:, _numbers(theirs.actions, task.actions)]
+    if batch.outcome_costs is not None:
+        columns["outcome_costs"] = batch.outcome_costs[:, _numbers(theirs.actions, task.actions)]
     prices = np.array(task.prices if theirs.prices and task.price_list else ())
     if len(prices):
         prices[_numbers(task.actions, theirs.actions)] = theirs.prices

@@ -26,8 +26,9 @@ MAY_SHARE = [
     *map(
         set, combinations(("action_key", "reward_key", "categories", "observations", "ignore"), 2)
     ),
-    *({"observations", key} for key in ("allowed", "prices", "text")),
+    *({"observations", key} for key in ("allowed", "prices", "text", "scores")),
     *({"ignore", key} for key in ("allowed", "prices", "weight_key", "outcomes", "adjust")),
+    *({"ignore", key} for key in ("outcome_costs", "scores")),
     *({"adjust", key} for key in ("categories", "text")),
     {"allowed", "prices"},
 ]
@@ -57,6 +58,8 @@ class ReadOptions:
     prices: TablePrices | None = None  # each action's cost, or its column, in place of `cost_key`
     allowed: ColumnsByAction | None = None  # yes-or-no columns that say who may get an action
     outcomes: ColumnsByAction | None = None  # every action's reward, in place of an action column
+    outcome_costs: ColumnsByAction | None = None  # beside those, every action's cost
+    scores: ColumnsByAction | None = None  # the user's own predicted gain of each action
     weight_key: str | None = None  # how many members of the population each row stands for
     adjust: tuple[str | int, ...] = ()  # columns for the estimates, which the policy never sees
     text: tuple[str | int, ...] = ()  # columns of free text, where that does not show
@@ -85,7 +88,7 @@ class ReadOptions:
 
     def _check_table_keys(self) -> None:
         given = {"outcomes": self.outcomes, "adjust": self.adjust, "text": self.text}
-        for key, value in (given | {"weight_key": self.weights}).items():
+        for key, value in (given | {"weight_key": self.weights, "scores": self.scores}).items():
             if value and not self.single_rows:
                 raise ValueError(f"{key} is for one decision per row, so set env.episode_key=none")
         if self.outcomes:
@@ -93,10 +96,16 @@ class ReadOptions:
             for key in "action_key", "actions", "reward_key", "propensity_key", "propensity":
                 if getattr(self, key) != getattr(usual, key):
                     raise ValueError(f"outcomes give every action's reward, so leave out env.{key}")
-            if not (self.prices or self.cost == "none") or len(self.outcomes) < 2:
+            sources = bool(self.prices), bool(self.outcome_costs), self.cost == "none"
+            if sum(sources) != 1 or len(self.outcomes) < 2:
                 raise ValueError(
-                    "outcomes need two actions or more, and env.prices or env.cost=none"
+                    "outcomes need two actions or more, and one of env.prices, env.outcome_costs "
+                    "and env.cost=none"
                 )
+        if self.outcome_costs and self.outcome_costs.keys() != (self.outcomes or {}).keys():
+            raise ValueError("outcome_costs needs env.outcomes, and a column for the same actions")
+        if self.outcome_costs and self.costs[1:]:
+            raise ValueError("outcome_costs gives one cost, so leave out env.costs")
         for (first, ours), (second, theirs) in combinations(self._uses().items(), 2):
             both = [name for name in ours if folded(name) in map(folded, theirs)]
             if both and {first, second} not in MAY_SHARE:
@@ -110,6 +119,8 @@ class ReadOptions:
         logged = {"action_key": [self.action_key], "reward_key": [self.reward_key]}
         return ({"outcomes": [*self.outcomes.values()]} if self.outcomes else logged) | {
             "weight_key": [self.weights] if self.weights else [],
+            "outcome_costs": [*(self.outcome_costs or {}).values()],
+            "scores": [*(self.scores or {}).values()],
             "allowed": [*(self.allowed or {}).values()],
             "prices": [price for price in (self.prices or {}).values() if isinstance(price, str)],
             **{key: getattr(self, key) or () for key in INPUT_KEYS},
@@ -141,7 +152,7 @@ class ReadOptions:
         )
         weights = {"weight": self.weights} if self.weights else {}
         if self.outcomes:
-            return {"episode": self.episode_key} | self.reward_roles | weights
+            return {"episode": self.episode_key} | self.reward_roles | self.bill_roles | weights
         return first | self.action_roles | self.cost_roles | last | weights
 
     @property
@@ -150,12 +161,18 @@ class ReadOptions:
         return known or {"reward": self.reward_key}
 
     @property
+    def bill_roles(self) -> dict[str, str]:
+        return {f"bill.{action}": name for action, name in (self.outcome_costs or {}).items()}
+
+    @property
     def action_roles(self) -> dict[str, str]:
         names = () if self.outcomes else self.actions or (self.action_key,)
         return {f"action.{i}" if i else "action": name for i, name in enumerate(names)}
 
     @property
     def cost_roles(self) -> dict[str, str]:
+        if self.outcome_costs:
+            return self.bill_roles
         roles = (f"cost{suffix}" for suffix in suffixes(self.costs))
         return dict(zip(roles, self.costs or (self.cost_key,), strict=True))
 

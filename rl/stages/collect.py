@@ -37,6 +37,8 @@ def _split_logs(call: Call, logs: LoggedData) -> None:
     for note in logs.notes:
         log.info("%s", note)
     check_max_cost(logs.batch.task, logs.batch.totals(logs.batch.cost))
+    if logs.batch.outcome_costs is not None:
+        check_max_cost(logs.batch.task, logs.batch.outcome_costs.reshape(-1, 1))
     held_out = call.section("offline", Offline).held_out
     splits = split(logs.batch, held_out, stream(call.context.seed, "split"))
     for name, batch in zip(LOGGED_SETS, (splits.training, splits.held_out), strict=True):

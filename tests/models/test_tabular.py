@@ -2,33 +2,50 @@
 
 from math import fsum
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import linprog
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.tree import DecisionTreeRegressor
 
 from rl.logs.source import FrameLogs
-from rl.models.tabular import inputs, kernel, trees
+from rl.models.tabular import boosting, kernel, trees
+from rl.models.tabular.blending import blend_weights, ranking_weights
 from rl.models.tabular.fitting import fit_models
-from rl.models.tabular.folds import blend_weights
+from rl.ops.clusters import Sampling
 from rl.ops.knapsack import within_total
 
 
-def test_a_tree_splits_as_scikit_learn_does():
+@pytest.mark.parametrize("classes", [1, 3])
+def test_stored_trees_predict_as_lightgbm_does(classes):
+    """Neighbouring values differ by one unit in the last place, so thresholds must round down."""
     rng = np.random.default_rng(0)
-    x = rng.integers(40, size=(3000, 4)).astype(np.uint8)
-    y = np.sin(x[:, 0] / 5) + x[:, 1] / 20 * (x[:, 2] > 15) + rng.normal(size=3000)
-    split_on, cut, leaf = kernel.grown(x, np.full(4, 40), y, np.ones(3000), 30.0, 1e-12)
-    forest = trees.Forest(
-        split_on[None], cut[None].astype(np.float32), leaf[None], np.zeros(1, np.int32)
-    )
-    forest.add_to(sums := np.zeros((3000, 1)), x.astype(np.float32))
-    theirs = DecisionTreeRegressor(max_depth=trees.DEPTH, min_samples_leaf=30).fit(x, y)
-    # Our histograms are float32, so the leaves agree to that precision.
-    assert sums[:, 0] == pytest.approx(theirs.predict(x), abs=1e-6)
-    assert (kernel.SPLITS, kernel.BINS) == (trees.SPLITS, inputs.BINS)
+    levels = rng.integers(40, size=(3000, 4))
+    x = (1 + levels * np.finfo(np.float32).eps).astype(np.float32)
+    y = np.sin(levels[:, 0] / 5) + levels[:, 1] / 20 * (levels[:, 2] > 15) + rng.normal(size=3000)
+    parameters = boosting.PARAMETERS | {"min_data_in_leaf": 300}
+    if classes > 1:
+        y = np.digitize(y, [0, 1])
+        parameters |= {"objective": "multiclass", "num_class": classes}
+    booster = lightgbm.train(parameters, lightgbm.Dataset(x, y), 20)
+    boosting.forest_of(booster).add_to(sums := np.zeros((3000, classes)), x)
+    assert sums == pytest.approx(booster.predict(x, raw_score=True).reshape(3000, -1), abs=1e-9)
+    assert kernel.SPLITS == trees.SPLITS
+
+
+def test_a_model_that_ranks_well_wins_although_it_exaggerates():
+    rng = np.random.default_rng(0)
+    effect, noise = rng.normal(size=(2, 20_000))
+    sign = rng.choice([-1, 1], 20_000)
+    models = [np.outer(each, [-1, 1]) for each in (5 * effect, 0.3 * (effect + 2 * noise))]
+
+    def of_logged_actions(values):
+        return values[np.arange(20_000), (sign + 1) // 2] - values.mean(axis=1)
+
+    surprise = rng.normal(sign * effect)
+    assert ranking_weights(models, of_logged_actions, surprise, Sampling())[0] > 0.99
+    assert blend_weights(list(map(of_logged_actions, models)), surprise, 2)[0] < 0.5
 
 
 def test_boosting_is_as_good_as_scikit_learn_s():

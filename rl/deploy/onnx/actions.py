@@ -181,6 +181,10 @@ def _of_uplift(family: UpliftFamily, state: State) -> dict[str, Any]:
         ndx.where(supported, values, ndx.asarray(worst.copy()))
         for values, worst in zip(signals, models.worst(family.task.is_priced).T, strict=True)
     )
+    if models.default is not None:
+        is_alone = ndx.sum(supported.astype(ndx.int64), axis=1, keepdims=True) < 2
+        is_default = ndx.asarray(np.arange(len(models.tried)) == models.default)
+        penalised = ndx.where(is_alone & is_default, models.best_reward(), penalised)
     if (task := family.task).row_prices:
         amounts = ndx.asarray(np.array(task.actions.values if task.is_dose else [1], float))
         costs = [by_action(task.layout, state.observation, task.row_prices) * amounts]

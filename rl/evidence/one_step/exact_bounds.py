@@ -28,6 +28,8 @@ def exact_bound_for(batch: Transitions, models: OutcomeModels) -> tuple[str, Bou
     task = batch.task
     if task.is_priced or task.is_free:
         return "known prices", _of_prices
+    if task.max_cost is not None and batch.outcome_costs is not None:
+        return "betting on every action's cost", _of_known_costs
     if task.max_cost is None or task.is_dose or not models.logging.as_stated:
         return None
     if batch.confounders is not None:  # the stated propensities are then in doubt
@@ -51,6 +53,11 @@ def _of_prices(rows: WeightedRows, action: Array, uses: Array, alpha: float, c: 
     if _is_plain(rows.batch) and not task.row_prices and np.isin(prices, (low, high)).all():
         return float(low + binomial_bound(paid, high - low, alpha))
     return float(low + _by_betting(rows, paid, high - low, alpha))
+
+
+def _of_known_costs(rows: WeightedRows, action: Array, uses: Array, alpha: float, c: int) -> float:
+    assert rows.batch.outcome_costs is not None
+    return _by_betting(rows, rows.own(rows.batch.outcome_costs, action), _maximum(rows, c), alpha)
 
 
 def _is_plain(batch: Transitions) -> bool:

@@ -222,6 +222,8 @@ class WeightedRows:
         if self.batch.task.is_priced:
             corrections[:, COST] = 0
         values = predicted + corrections
+        if self.batch.outcome_costs is not None:
+            values[:, COST] = self.own(self.batch.outcome_costs, action)
         if self.batch.outcomes is not None:
             values[:, REWARD] = self.own(self.batch.outcomes, action)
             return self.as_logged()._replace(values=values)

@@ -1,7 +1,7 @@
 """The columns that are about a decision: who may get what, at what price, and for how many."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -41,14 +41,15 @@ def require_named_columns(cells: Cells, options: ReadOptions) -> None:
 def needed_by_the_policy(
     cells: Cells, options: ReadOptions, row_prices: Iterable[float | str], inputs: set[str]
 ) -> list[str]:
-    """The columns of eligibility and of known prices, which a policy must see to keep to them."""
+    """The columns of eligibility, of known prices and of scores, which a policy must see."""
     allowing = list(dict.fromkeys(map(folded, (options.allowed or {}).values())))
     if unlisted := [cells.sheet.names[key] for key in allowing if key not in inputs]:
         cells.warnings.append(
             f"To keep to env.allowed, the policy must also read {listed(unlisted)}, which the "
             "settings leave out of its inputs. Each must be known before the decision."
         )
-    return list(dict.fromkeys([*allowing, *map(folded, _price_columns(row_prices))]))
+    others = *_price_columns(row_prices), *(options.scores or {}).values()
+    return list(dict.fromkeys([*allowing, *map(folded, others)]))
 
 
 def _price_columns(prices: Iterable[float | str]) -> list[str]:
@@ -118,9 +119,32 @@ def _stated_prices(
     return {"prices": tuple(each * float(x) for x in logged.actions.values)}, each * logged.amount
 
 
-def read_outcomes(cells: Cells, options: ReadOptions, allowed: Array) -> Array:
+def read_scores(cells: Cells, actions: Actions, options: ReadOptions) -> tuple[str, ...]:
+    """Each action's column of the user's predicted gains, or ""."""
+    if not options.scores:
+        return ()
+    if actions.continuous:
+        raise InputError("env.scores needs discrete actions, and this task's are continuous.")
+    given, spare = by_action(actions, options.scores)
+    if spare:
+        raise InputError(
+            f"env.scores names {listed(spare)}, which the logs never take. Their actions are "
+            f"{listed(map(actions.label, range(len(actions))))}."
+        )
+    keys = [name and column_named(cells.sheet, name, "env.scores") for name in given]
+    for key in filter(None, keys):
+        cells.numbers(key)  # a score with a gap is refused, since nothing could stand in for it
+    return tuple(cells.sheet.names[key] if key else "" for key in keys)
+
+
+def columns_in_order(by_action: Mapping[str, str] | None) -> tuple[str, ...]:
+    """Where every outcome is known, the actions are in the order of their names."""
+    return tuple(name for _, name in sorted((by_action or {}).items()))
+
+
+def read_outcomes(cells: Cells, columns: Mapping[str, str], allowed: Array) -> Array:
     """[rows, actions]. A barred action's may be empty, and the row's mean then stands in."""
-    keys = [folded(name) for _, name in sorted((options.outcomes or {}).items())]
+    keys = list(map(folded, columns_in_order(columns)))
     outcomes = np.column_stack([cells.numbers(key, gaps=True) for key in keys])
     for key, own, needed in zip(keys, outcomes.T, allowed.T, strict=True):
         cells.require(~np.isnan(own) | ~needed, key, "a finite number")
@@ -186,11 +210,15 @@ def as_for(like: Task, options: ReadOptions, columns: set[str]) -> ReadOptions:
         return options
     has_all = like.outcome_keys and columns.issuperset(map(folded, like.outcome_keys))
     if has_all and not options.outcomes and options.action_key == "action" not in columns:
+        bills = None
         if not (options.prices or options.cost == "none"):
-            raise InputError(
-                "This policy learned from random costs. Give their columns in env.prices."
-            )
-        options = replace(options, outcomes=dict(zip(names, like.outcome_keys, strict=True)))
+            if not like.outcome_cost_keys:
+                raise InputError(
+                    "This policy learned from random costs. Give their columns in env.prices."
+                )
+            bills = dict(zip(names, like.outcome_cost_keys, strict=True))
+        outcomes = dict(zip(names, like.outcome_keys, strict=True))
+        options = replace(options, outcomes=outcomes, outcome_costs=bills)
     if like.weight_key and not options.weight_key and folded(like.weight_key) in columns:
         options = replace(options, weight_key=like.weight_key)
     adjusted = (name for name in like.adjustment.names if folded(name) in columns)

@@ -36,6 +36,8 @@ def roles_in(sheet: Sheet, options: ReadOptions, path: str) -> dict[str, str]:
                         raise InputError(_no_column(sheet, name, f"env.{key} to those columns"))
                 if role.startswith("reward."):
                     raise InputError(_no_column(sheet, name, "env.outcomes to those columns"))
+                if role.startswith("bill."):
+                    raise InputError(_no_column(sheet, name, "env.outcome_costs to those columns"))
                 instead = {
                     "episode": ", or to none if each row is a whole decision. To cut long series "
                     "into episodes, set env.horizon",

@@ -19,10 +19,12 @@ from rl.logs.formats.cells import Cells
 from rl.logs.formats.confounders import confounders_in
 from rl.logs.formats.decision_columns import (
     ask_about_weights,
+    columns_in_order,
     needed_by_the_policy,
     read_eligibility,
     read_outcomes,
     read_prices,
+    read_scores,
     require_named_columns,
     without_weightless,
 )
@@ -110,6 +112,8 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
     if options.single_rows and not (logged.actions.continuous or options.outcomes):
         batch = replace(batch, confounders=confounders_in(cells, unused, ignored, batch))
     findings = [] if like else column_findings(batch)
+    # The user's scores predict the outcome by design.
+    findings = [each for each in findings if each.column not in batch.task.score_keys]
     suspects = suspects_among(findings, set(map(folded, options.observations or ())))
     batch = replace(batch, task=replace(batch.task, suspects=suspects))
     warnings = *sheet.warnings, *cells.warnings, *warnings, *column_warnings(findings)
@@ -149,14 +153,17 @@ def _decisions(
     if options.outcomes:
         # A learner that needs one logged action gets a random one, as in a trial.
         logged = logged._replace(action=random_actions(allowed, np.random.default_rng(0)))
-        outcomes = read_outcomes(cells, options, allowed)
+        outcomes = read_outcomes(cells, options.outcomes, allowed)
     elif eligibility and (barred := ~allowed[rows, logged.action]).any():
         cells.warnings.append(
             f"{barred.sum():,} rows took an action that env.allowed bars, such as "
             f"{cells.sheet.place(int(barred.argmax()))}. They are learned from, and no policy will."
         )
     prices, cost = read_prices(cells, logged, options, inputs)
-    if not options.prices and options.cost != "none":
+    bills = read_outcomes(cells, options.outcome_costs, allowed) if options.outcome_costs else None
+    if bills is not None:
+        cost = bills[rows, logged.action]
+    elif not options.prices and options.cost != "none":
         cost = np.column_stack([cells.numbers(roles[role]) for role in options.cost_roles])
     propensity = _propensities(cells, roles, options) if logged.dose is None else None
     weight = cells.numbers(roles["weight"]) if options.weights else None
@@ -171,12 +178,15 @@ def _decisions(
         "weight": weight if weight is not None and np.ptp(weight) else None,
         "dose": logged.dose,
         "outcomes": outcomes,
+        "outcome_costs": bills,
     }
     return decisions, prices | {
         "eligibility": eligibility,
         "is_dose": logged.dose is not None,
         "weight_key": options.weights,
-        "outcome_keys": tuple(name for _, name in sorted((options.outcomes or {}).items())),
+        "outcome_keys": columns_in_order(options.outcomes),
+        "outcome_cost_keys": columns_in_order(options.outcome_costs),
+        "score_keys": read_scores(cells, logged.actions, options),
     }
 
 

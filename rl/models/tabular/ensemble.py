@@ -46,6 +46,11 @@ class Model:
             forest=forest._replace(leaf=forest.leaf / len(models)),
         )
 
+    def times(self, factors: Array) -> "Model":
+        """A model with no link, with each action's prediction multiplied."""
+        forest = self.forest._replace(leaf=self.forest.leaf * factors[self.forest.output, None])
+        return Model(self.link, self.bias * factors, self.weights * factors, forest)
+
     def __call__(self, inputs: Inputs) -> Array:
         return through(self.link, self.scores(inputs))
 

@@ -1,5 +1,6 @@
 """Fitting all the models of one-step logs. Importing this imports scikit-learn, which is slow."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from rl.models.tabular.propensities import fit_logging_policy
 from rl.types import Array
 
 LEAST_ROWS = 10  # an action with fewer is never chosen for its reward
+LEAST_OVERLAP = 0.05  # of the rows. With less, a policy can only do as the logs did.
 
 
 class CrossFitted(NamedTuple):
@@ -83,6 +85,8 @@ def fit_models(
         if not signal and batch.outcomes is not None:
             limits = np.tile([[batch.outcomes.min()], [batch.outcomes.max()]], rows.actions)
             return outcomes.fit_known(rows, batch.outcomes, limits, trees)
+        if signal and batch.outcome_costs is not None:
+            return outcomes.fit_known_costs(rows, batch.outcome_costs, trees)
         if adjusted and adjusted.scores is not None:
             limits = (adjusted.models.rewards, *adjusted.models.costs)[signal].limits
             return outcomes.fit_known(rows, adjusted.scores[..., signal], limits, trees)
@@ -93,8 +97,20 @@ def fit_models(
     (rewards, *costs), each = zip(*map(fitted, range(signals.shape[1])), strict=True)
     tried = rows.counts >= min(LEAST_ROWS, rows.counts.max())
     models = OutcomeModels(rows.encoding, rewards, tuple(costs), logging, tried)
+    if not (task.is_dose or task.is_free):
+        models = replace(models, default=_default_action(models, np.dstack(each), probabilities))
     pairs = zip(each, signals.T, strict=True) if scored else ()
     scores = [outcomes.doubly_robust(rows, *pair, propensity) for pair in pairs]
     return CrossFitted(
         models, np.dstack(each), probabilities, np.dstack(scores) if scored else None
     )
+
+
+def _default_action(models: OutcomeModels, predicted: Array, probabilities: Array) -> int | None:
+    """The one cheapest action, if its cost is known and the logs compare actions on some rows."""
+    costs = predicted[..., 1:].mean(axis=0)
+    (cheapest,) = np.nonzero((costs == costs.min(axis=0)).all(axis=1) & models.tried)
+    if len(cheapest) != 1 or any(np.ptp(each.limits[:, cheapest]) for each in models.costs):
+        return None
+    overlap = np.mean(models.supported(probabilities).sum(axis=1) > 1)
+    return int(cheapest[0]) if overlap >= LEAST_OVERLAP else None

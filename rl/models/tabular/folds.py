@@ -8,24 +8,19 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 
 from rl.data.doses import at_positions
 from rl.data.observations import Layout
 from rl.data.transitions import Transitions
 from rl.models.tabular.ensemble import Model
-from rl.models.tabular.inputs import Binned, Encoding, Inputs
+from rl.models.tabular.inputs import Encoding, Inputs
+from rl.ops.clusters import Sampling
 from rl.types import Array
 
 FOLDS = 3
-LEAST_FLEXIBLE = 0.2  # luck alone gives the flexible models up to about this weight in a blend
 WIDE_BLOCK = 64  # trees make little of an embedding with more numbers, and take long over it
 ORDERED_ACTIONS = range(4, 22)  # so many numbers may be amounts, and more are likely codes
 SMOOTH_PRIORS = 1.0, 0.5, 0.2, 0.1  # of the terms of each degree, in a response to an amount
-# How far the weights of a blend are expected to lie from their prior. It keeps a lucky model from
-# taking the weight where the data says little. Set by hand on generated campaigns and Hillstrom's.
-BLEND_SPREAD = 0.2
-FLEXIBLE_SPREAD = 0.12  # the others also lean to 0, since trees stop where they happen to look best
 
 
 class Fold(NamedTuple):
@@ -51,6 +46,7 @@ class Rows:
     unit: Array | None
     weight: Array | None
     dose: Array | None  # where each logged dose lies among the actions, as a fraction
+    score_keys: tuple[str, ...]  # as in `Task`
 
     @classmethod
     def of(cls, batch: Transitions, encoding: Encoding | None = None) -> "Rows":
@@ -59,7 +55,7 @@ class Rows:
         numeric = all(type(value) in (int, float) for value in actions.values or [""])
         ordered = batch.dose is not None or (numeric and len(actions) in ORDERED_ACTIONS)
         amounts = np.array(actions.values, float) if ordered else None
-        columns = batch.action, batch.unit, batch.weight, batch.dose
+        columns = batch.action, batch.unit, batch.weight, batch.dose, batch.task.score_keys
         return cls(layout, encoding, encoding(batch.observation), len(actions), amounts, *columns)
 
     def __len__(self) -> int:
@@ -119,10 +115,18 @@ class Rows:
         return np.array(list(map(Counter(stems).__getitem__, stems)), float)
 
     @cached_property
-    def binned(self) -> Binned:
-        inputs = self.inputs.for_trees
+    def tree_columns(self) -> Array:
+        """Those of the inputs that trees may split on."""
         wide = np.flatnonzero(self.block_sizes > WIDE_BLOCK)
-        return Binned.of(inputs, np.setdiff1d(np.arange(inputs.shape[1]), wide))
+        return np.setdiff1d(np.arange(self.inputs.for_trees.shape[1]), wide)
+
+    @cached_property
+    def tree_inputs(self) -> Array:
+        return self.inputs.for_trees.take(self.tree_columns, axis=1)
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self.unit, self.weight)
 
     @cached_property
     def counts(self) -> Array:
@@ -153,24 +157,3 @@ class Rows:
         """Each fold's fit goes on from that fold's own model in `start`."""
         models = iter(start.models)
         return self.cross_fitted(lambda fold: fit(next(models), fold))
-
-
-def blend_weights(
-    predictions: Sequence[Array], target: Array, simple: int, weight: Array | None = None
-) -> Array:
-    """Least squares, with weights that are not negative and that sum to 1.
-
-    The prior is an even split among the first few, which are the `simple` models.
-    """
-    errors = np.column_stack(predictions) - target[:, None]
-    weight = np.ones(len(target)) if weight is None else weight
-    products, count = (errors.T * weight) @ errors, len(predictions)
-    noise = max(products.diagonal().min() / weight.sum(), 1e-12 * products.max(), 1e-300)
-    # For weights that sum to 1, this matrix gives their distance from the prior.
-    away = (np.eye(count) - (np.arange(count) < simple)[:, None] / simple) / BLEND_SPREAD
-    doubts = np.where(np.arange(count) < simple, 1e-3, FLEXIBLE_SPREAD**-2)
-    factor = np.linalg.cholesky(products / noise + away.T @ away + np.diag(doubts)).T
-    weights = nnls(np.vstack([factor, np.ones(count)]), np.append(np.zeros(count), 1))[0]
-    if weights[simple:].sum() < LEAST_FLEXIBLE * weights.sum():
-        weights[simple:] = 0
-    return weights / weights.sum()

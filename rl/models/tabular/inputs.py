@@ -10,7 +10,7 @@ from rl.types import Array
 TAIL = 0.002  # a linear model sees numbers clipped at these quantiles, so outliers cannot sway it
 NAMES_FOR_TREES, MAX_FLAGS = 32, 512  # a category's commonest, and in all
 MAX_CODES = 12  # a column with no more whole numbers than this may well be a category
-BINS, ROWS_SAMPLED = 64, 20_000
+ROWS_SAMPLED = 100_000
 
 
 class Inputs(NamedTuple):
@@ -33,7 +33,7 @@ class Encoding(NamedTuple):
     @classmethod
     def fitted(cls, layout: Layout, rows: Array) -> "Encoding":
         numbers, codes, words = np.split(rows, np.cumsum([layout.measured, len(layout.counts)]), 1)
-        numbers = numbers[: 5 * ROWS_SAMPLED].astype(float)
+        numbers = numbers[:ROWS_SAMPLED].astype(float)
         low, high = np.quantile(numbers, [TAIL, 1 - TAIL], axis=0).reshape(2, -1)
         low, high = np.where(low < high, [low, high], [numbers.min(axis=0), numbers.max(axis=0)])
         clipped = numbers.clip(low, high)
@@ -89,35 +89,3 @@ def _of_words(layout: Layout, words: Array) -> tuple[Array, Array]:
     rarity = np.log((1 + len(words)) / (1 + counts)) + 1
     rarity[firsts] = 0
     return rarity, texts
-
-
-class Binned(NamedTuple):
-    """Inputs of trees as small whole numbers. A value's bin counts the cuts below it."""
-
-    values: Array  # [n, inputs]
-    cuts: Array  # [inputs, BINS], ending in infinities
-    columns: Array  # [inputs]: which of the original columns each is
-
-    @classmethod
-    def of(cls, inputs: Array, columns: Array | None = None) -> "Binned":
-        columns = np.arange(inputs.shape[1]) if columns is None else columns
-        values = np.empty((len(inputs), len(columns)), np.uint8)
-        cuts = np.full((len(columns), BINS), np.inf, np.float32)
-        for i, column in enumerate(columns):
-            sample = np.sort(inputs[:ROWS_SAMPLED, column])
-            distinct = lows = np.unique(sample)
-            if len(distinct) > BINS:
-                lows = np.unique(sample[np.arange(1, BINS) * len(sample) // BINS])
-            lows = lows[lows < distinct[-1]]
-            middles = lows / 2 + distinct[np.searchsorted(distinct, lows, "right")] / 2
-            cuts[i, : len(lows)] = middles
-            values[:, i] = np.searchsorted(middles, inputs[:, column])
-        return cls(values, cuts, columns)
-
-    @property
-    def bins(self) -> Array:
-        return np.isfinite(self.cuts).sum(axis=1) + 1
-
-    def beside(self, other: "Binned") -> "Binned":
-        values, cuts = np.hstack([self.values, other.values]), np.vstack([self.cuts, other.cuts])
-        return Binned(values, cuts, np.append(self.columns, other.columns))

@@ -135,8 +135,13 @@ def _at_most(rows: Rows, target: Array) -> tuple[Rows, Array]:
     return rows.take(first), target[first]
 
 
+def one_hot_width(rows: Rows) -> int:
+    """How many weights a linear model has for each action."""
+    return len(_relative_priors(rows)[0])
+
+
 def _one_hot(rows: Rows) -> sparse.csr_array:
-    (scaled, positions, _, words, tf_idf), width = rows.inputs, len(_relative_priors(rows)[0])
+    (scaled, positions, _, words, tf_idf), width = rows.inputs, one_hot_width(rows)
     values = np.hstack([scaled, np.ones(positions.shape), tf_idf])
     numbers = np.broadcast_to(np.arange(scaled.shape[1]), scaled.shape)
     columns = np.hstack([numbers, positions, words + width])

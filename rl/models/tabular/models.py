@@ -51,6 +51,7 @@ class OutcomeModels:
     costs: tuple[Ensemble, ...]
     logging: LoggingPolicy
     tried: Array  # [actions]: whether the logs take each often enough to judge it
+    default: int | None = None  # the action for rows on which the logs compare none
 
     def predicted(self, rows: Array) -> tuple[Array, Array]:
         """[n, actions, 1 + costs] outcomes, and the logging policy's [n, actions] probabilities."""
@@ -79,10 +80,21 @@ class OutcomeModels:
             columns.append(np.where(priced | (self.tried & (low == high)), high, high.max()))
         return np.column_stack(columns)
 
+    def best_reward(self) -> float:
+        """What stands for the default action's, so that no other is preferred to it."""
+        return float(self.rewards.limits.max() + 1e-6 * (np.ptp(self.rewards.limits) or 1))
+
+    def supported(self, probabilities: Array) -> Array:
+        """[n, actions]: where the logs try each action often enough to judge it."""
+        return np.asarray(self.tried & (probabilities >= self.logging.least))
+
     def cautious(self, outcomes: Array, probabilities: Array, priced: bool) -> Array:
         """The outcomes, with an action at its worst wherever the logs hardly try it."""
-        supported = self.tried & (probabilities >= self.logging.least)
-        return np.where(supported[..., None], outcomes, self.worst(priced))
+        supported = self.supported(probabilities)
+        cautious = np.where(supported[..., None], outcomes, self.worst(priced))
+        if self.default is not None:
+            cautious[supported.sum(axis=1) < 2, self.default, 0] = self.best_reward()
+        return cautious
 
     @property
     def _ensembles(self) -> dict[str, Ensemble]:
@@ -92,7 +104,8 @@ class OutcomeModels:
     def description(self) -> dict[str, Any]:
         links = {name: ensemble.links for name, ensemble in self._ensembles.items()}
         logging = self.logging
-        return {"links": links, "support": logging.support, "as_stated": logging.as_stated}
+        about = {"links": links, "support": logging.support, "as_stated": logging.as_stated}
+        return about | ({} if self.default is None else {"default": self.default})
 
     def arrays(self) -> dict[str, Array]:
         arrays = {"tried": self.tried} | nested("encoding", self.encoding._asdict())
@@ -106,7 +119,8 @@ class OutcomeModels:
         logging = LoggingPolicy(each["chances"], description["support"], description["as_stated"])
         costs = tuple(each[name] for name in sorted(each) if name.startswith("costs"))
         encoding = Encoding(**under("encoding", arrays))
-        return cls(encoding, each["rewards"], costs, logging, arrays["tried"])
+        default = description.get("default")
+        return cls(encoding, each["rewards"], costs, logging, arrays["tried"], default)
 
 
 class OutOfFold(NamedTuple):

@@ -5,11 +5,14 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy import special
 
 from rl.models.tabular import boosting, linear
-from rl.models.tabular.ensemble import Ensemble, Model
-from rl.models.tabular.folds import FOLDS, Candidate, Fold, Rows, blend_weights
+from rl.models.tabular.blending import blend_weights, ranking_weights
+from rl.models.tabular.ensemble import Ensemble, Link, Model
+from rl.models.tabular.folds import FOLDS, Candidate, Fold, Rows
 from rl.models.tabular.linear import MANY_NAMES, Prior
+from rl.models.tabular.own_scores import scores_model
 from rl.types import Array
 
 # All were set by hand on generated campaigns, and on real trials.
@@ -18,7 +21,9 @@ SPARSE = Prior(1, 0.015)  # with more for the columns that earn it
 SIMPLE = len(PRIORS) + 1  # so many of the candidates share a blend's weight until the data speaks
 FOR_MANY_NAMES, FOR_MANY_ACTIONS = Prior(1, 0.02, 0.3), Prior(0.05, 0)
 KNOWN_PRIORS = 0.03, 0.1, 0.3  # where every action's outcome is known
+COST_PRIORS = 0.1, 0.3, 1.0  # likewise; a bill is often easier to foresee than a reward
 MAX_TREE_ACTIONS, MAX_EFFECT_ACTIONS, LEAST_TREE_ROWS = 50, 12, 300
+FEW_ROWS = 60_000  # with more, trees that start from a shared model leave the others nothing to add
 LEAST_PROBABILITY = 0.1  # of an action's share of the rows; it caps the weight of one row
 STRETCH_SPREAD, STRETCHES = 0.3, (-0.5, 0.5)  # the prior and the limits of a change of scale
 
@@ -38,17 +43,22 @@ def fit_rewards(
     own = [rows.own(each.out_of_fold) for each in candidates]
     level = blend_weights(own, reward, SIMPLE, weights)
     first = np.tensordot(level, [each.out_of_fold for each in candidates], 1)
-    if (1 < rows.actions <= MAX_EFFECT_ACTIONS or rows.is_dose) and np.ptp(reward):
+    if rows.is_dose or rows.score_keys:
         scores = doubly_robust(rows, first, reward, propensity)
-        candidates += _effect_models(rows, scores, (), trees)
+        candidates += _effect_models(rows, scores, (), trees and rows.is_dose)
 
     def beyond_usual(predicted: Array) -> Array:
         return rows.own(predicted) - (probabilities * predicted).sum(axis=1)
 
-    # The R-loss (Nie and Wager, 2021) judges effects alone, and does not magnify a rare action.
     surprise = reward - (probabilities * first).sum(axis=1)
-    effects = [beyond_usual(each.out_of_fold) for each in candidates]
-    effect = blend_weights(effects, surprise, SIMPLE, weights)
+    predictions = [each.out_of_fold for each in candidates]
+    if 1 < rows.actions <= MAX_EFFECT_ACTIONS and rows.amounts is None:
+        effects = [each - each @ rows.shares[:, None] for each in predictions]
+        effect = ranking_weights(effects, beyond_usual, surprise, rows.sampling)
+    else:
+        # Here the models also differ in each action's mean effect, which no ranking of rows shows.
+        # The R-loss (Nie and Wager, 2021) judges effects alone, and does not magnify a rare action.
+        effect = blend_weights(list(map(beyond_usual, predictions)), surprise, SIMPLE, weights)
     level = np.pad(level, (0, len(effect) - len(level)))
     found = _ensemble(candidates, np.column_stack([level, effect]), rows.shares, limits)
     return _calibrated(rows, *found, beyond_usual, surprise, weights)
@@ -107,6 +117,26 @@ def fit_known(rows: Rows, outcomes: Array, limits: Array, trees: bool) -> tuple[
     return _calibrated(rows, *found, effects_in, effects_in(outcomes), weights)
 
 
+def fit_known_costs(rows: Rows, costs: Array, trees: bool) -> tuple[Ensemble, Array]:
+    """The same as `fit_costs`, from [n, actions] costs. Each counts in units of its own mean."""
+    units = rows.sampling.mean(np.abs(costs))
+    units[units == 0] = 1
+    candidates = _targets_models(rows, costs / units, np.eye(rows.actions), COST_PRIORS, trees)
+    predictions = [each.out_of_fold.ravel() for each in candidates]
+    weights = blend_weights(predictions, (costs / units).ravel(), len(COST_PRIORS))
+    scaled = [
+        Candidate([model.times(units) for model in each.models], each.out_of_fold * units)
+        for each in candidates
+    ]
+    limits = _cost_limits(costs.min(axis=0), costs.mean(axis=0), costs.max(axis=0))
+    return _ensemble(scaled, np.column_stack([weights] * 2), rows.shares, limits)
+
+
+def _cost_limits(low: Array, mean: Array, high: Array) -> Array:
+    """A cost that is predicted to be nothing would put its row ahead of all others."""
+    return np.array([np.where(low < high, low + 0.02 * (mean - low), low), high])
+
+
 def of_prices(rows: Rows, prices: Array) -> tuple[Ensemble, Array]:
     known = np.broadcast_to(prices, (len(rows), len(prices)))
     constant = Candidate([Model.constant(prices)], known)
@@ -126,8 +156,7 @@ def fit_costs(rows: Rows, cost: Array, trees: bool) -> tuple[Ensemble, Array]:
     candidates = _outcome_models(rows, cost, trees)
     own = [rows.own(each.out_of_fold) for each in candidates]
     weights = blend_weights(own, cost, SIMPLE, rows.weights_for(cost))
-    # A cost that is predicted to be nothing would put its row ahead of all others.
-    limits = np.array([np.where(low < high, low + 0.02 * (mean - low), low), high])
+    limits = _cost_limits(low, mean, high)
     model, unseen = _ensemble(candidates, np.column_stack([weights] * 2), rows.shares, limits)
     predicted, others = np.empty((len(every), every.actions)), (low == high)[every.action]
     predicted[at], predicted[others] = unseen, model(every.take(others).inputs)
@@ -151,8 +180,33 @@ def _outcome_models(rows: Rows, outcome: Array, trees: bool) -> list[Candidate]:
     sparse = SPARSE._replace(smooth=rows.is_dose)
     found.insert(len(PRIORS), rows.continued(found[len(PRIORS) - 1], partial(regression, sparse)))
     if trees and rows.actions <= MAX_TREE_ACTIONS and _suits_trees(rows):
-        found.append(rows.continued(found[0], partial(boosting.outcome_model, rows, outcome)))
+        found += _tree_models(rows, outcome, found[0])
     return found
+
+
+def _tree_models(rows: Rows, outcome: Array, linear_start: Candidate) -> list[Candidate]:
+    """Trees that all actions share, refined by each one's own, and each one's own trees alone."""
+    shared = rows.continued(linear_start, partial(boosting.shared_model, rows, outcome))
+    if rows.is_dose or rows.actions > MAX_EFFECT_ACTIONS:
+        return [shared]
+    refining, alone = (
+        partial(boosting.separate_models, rows, outcome, pace)
+        for pace in (boosting.REFINING, boosting.ALONE)
+    )
+    found = [rows.continued(shared, refining)]
+    if len(rows) <= FEW_ROWS:
+        link = linear_start.models[0].link
+        means = rows.cross_fitted(partial(_means_model, rows, outcome, link))
+        found += [rows.continued(start, alone) for start in (linear_start, means)]
+    return found
+
+
+def _means_model(rows: Rows, outcome: Array, link: Link, fold: Fold) -> Model:
+    """Each action's mean, with one more row at the mean of all, for an action that has none."""
+    action, weight, seen = rows.action[fold.seen], rows.weights[fold.seen], outcome[fold.seen]
+    sums = np.bincount(action, weight * seen, rows.actions) + np.average(seen, weights=weight)
+    means = sums / (np.bincount(action, weight, rows.actions) + 1)
+    return Model.constant(special.logit(means) if link == "logistic" else means, link)
 
 
 def _effect_models(
@@ -168,9 +222,11 @@ def _effect_models(
     elif rows.actions == 2:
         basis -= rows.shares @ basis
     effects = outcomes - outcomes @ rows.shares[:, None]
-    return _targets_models(
-        rows, effects, basis, priors, trees and basis.shape[1] <= MAX_TREE_ACTIONS
-    )
+    has_trees = trees and basis.shape[1] <= MAX_TREE_ACTIONS
+    found = _targets_models(rows, effects, basis, priors, has_trees)
+    if rows.score_keys:
+        found.append(rows.cross_fitted(partial(scores_model, rows, effects)))
+    return found
 
 
 def _targets_models(
@@ -186,7 +242,7 @@ def _targets_models(
 
 
 def _suits_trees(rows: Rows) -> bool:
-    return len(rows) >= LEAST_TREE_ROWS and len(rows.binned.columns) > 0
+    return len(rows) >= LEAST_TREE_ROWS and len(rows.tree_columns) > 0
 
 
 def _ensemble(

@@ -27,7 +27,7 @@ def fit_logging_policy(
     candidates = [Candidate([even], np.broadcast_to(shares, (len(rows), rows.actions)))]
     if batch.outcomes is None:  # or else no action was logged
         candidates.append(rows.cross_fitted(lambda fold: linear.action_model(rows.take(fold.seen))))
-        common = np.count_nonzero(rows.counts > 2) > 1 and len(rows.binned.columns) > 0
+        common = np.count_nonzero(rows.counts > 2) > 1 and len(rows.tree_columns) > 0
         if rows.actions <= MAX_TREE_ACTIONS and len(rows) >= LEAST_TREE_ROWS and common:
             candidates.append(rows.continued(candidates[1], partial(_with_trees, rows)))
     weight = rows.weights

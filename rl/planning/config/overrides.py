@@ -18,7 +18,7 @@ from rl.errors import InputError
 from rl.planning.config.workers import WORKERS
 
 MAX_RUNS = 10_000
-BY_ACTION = "env.prices", "env.allowed", "env.outcomes"
+BY_ACTION = "env.prices", "env.allowed", "env.outcomes", "env.outcome_costs", "env.scores"
 TEXT_KEYS = r"name|env\.path|env\.\w+_key|collect\.(policy|logs)|learner\.start_from|rule\.function"
 NO_GRAMMAR = r"""[^][{}(),'"]+"""
 
