@@ -3,10 +3,12 @@
 Each split learns from one half of a file, plans the other for 10%, 30% and 50% of its rows, and is
 judged there. Gains are per 100 rows, over the cheapest action.
 
-hillstrom   Kevin Hillstrom's e-mail trial (MineThatData, 2008), beside a logistic T-learner
-starbucks   Starbucks's promotion exercise, as Udacity distributes it, likewise
-routing     MMLU's questions with RouteLLM's record of two models, beside TF-IDF and the same
-commands    the CPU time of `brl fit` and of `rl.fit`, on Hillstrom's and ZOZO's Open Bandit sample
+hillstrom    Kevin Hillstrom's e-mail trial (MineThatData, 2008), beside two T-learners
+starbucks    Starbucks's promotion exercise, as Udacity distributes it, likewise
+information  the campaign in Kim Larsen's R package Information, likewise
+routing      MMLU's questions with RouteLLM's record of two models, beside TF-IDF and the same
+bills        ParetoBandit's three models and their bills, in its own splits, beside TF-IDF and ridge
+commands     the CPU time of `brl fit` and of `rl.fit`, on Hillstrom's and ZOZO's Open Bandit sample
 """
 
 import argparse
@@ -15,6 +17,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import process_time
@@ -22,14 +25,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from lightgbm import LGBMClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, Ridge
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 import rl
 from benchmarks.size import few, sized
+from rl.ops.knapsack import within_total
 from rl.types import Array
 
 SHARES = 0.1, 0.3, 0.5
@@ -46,6 +51,14 @@ STARBUCKS: dict[str, Any] = ROWS | {
     "env.ignore": ["ID"],
     "env.prices": {"No": 0, "Yes": 1},
 }
+INFORMATION: dict[str, Any] = ROWS | {
+    "env.action_key": "TREATMENT",
+    "env.reward_key": "PURCHASE",
+    "env.ignore": ["UNIQUE_ID"],
+    "env.prices": {0: 0, 1: 1},
+}
+MODELS, DOLLARS = ("llama", "mistral", "gemini"), (0.0001, 0.0003, 0.001, 0.003)  # a prompt
+TREES = {"n_estimators": 150, "learning_rate": 0.04, "num_leaves": 12, "min_child_samples": 40}
 ROUTING: dict[str, Any] = {
     "env.outcomes": {"mixtral": "mixtral", "gpt4": "gpt4"},
     "env.prices": {"mixtral": 0, "gpt4": 1},
@@ -62,6 +75,8 @@ _E_MAILS = "the table of Kevin Hillstrom's MineThatData E-Mail Analytics Challen
 SOURCES = {
     "hillstrom": {"*hillstrom.csv*": _E_MAILS},
     "starbucks": {"*starbucks.csv*": "Starbucks's promotion exercise, as Udacity distributes it"},
+    "information": {"*information.csv*": "the campaign in Kim Larsen's R package Information"},
+    "bills": {"*three_models.csv*": "ParetoBandit's example data, with a column for its split"},
     "routing": {"*routing.csv*": "RouteLLM's MMLU record, as prompt, subject, mixtral and gpt4"},
     "commands": {
         "hillstrom.csv.gz": _E_MAILS,
@@ -98,7 +113,8 @@ def judged(
         found |= {(name, share): gains[np.arange(len(test)), a].mean() for name, a in plans.items()}
         found["what the plan expects", share] = 100 * plan.expected_gain.mean()
         found["at random", share] = share * gains.mean(axis=0).max()
-    return found | {("verdicts that find a gain", SHARES[0]): 1.0 * ("pays" in repr(result))}
+    assert result.verdict
+    return found | {("verdicts that find a gain", SHARES[0]): 1.0 * result.verdict.good}
 
 
 def halves_of(table: pd.DataFrame, seed: int) -> list[Array]:
@@ -111,9 +127,12 @@ def trial(table: pd.DataFrame, settings: dict[str, Any], codes: list[str], seed:
     x = StandardScaler().fit_transform(pd.get_dummies(inputs.astype(dict.fromkeys(codes, str))))
     arm, y = pd.Index(settings["env.prices"]).get_indexer(table[action]), table[reward].to_numpy()
 
-    def t_learner(seen: Array, unseen: Array) -> Array:
+    logistic = partial(LogisticRegression, max_iter=1000)
+    trees = partial(LGBMClassifier, **TREES, colsample_bytree=0.5, n_jobs=1, verbose=-1)
+
+    def t_learner(seen: Array, unseen: Array, make: Callable[[], Any] = logistic) -> Array:
         each = (seen[arm[seen] == a] for a in range(arm.max() + 1))
-        models = (LogisticRegression(max_iter=1000).fit(x[rows], y[rows]) for rows in each)
+        models = (make().fit(x[rows], y[rows]) for rows in each)
         return np.column_stack([model.predict_proba(x[unseen])[:, 1] for model in models])
 
     seen, unseen = halves = halves_of(table, seed)
@@ -121,7 +140,8 @@ def trial(table: pd.DataFrame, settings: dict[str, Any], codes: list[str], seed:
     for rest, fold in KFold(5).split(unseen):
         scores[fold] = t_learner(unseen[rest], unseen[fold])
     scores[own] += (y[unseen] - scores[own]) * len(arm) / np.bincount(arm)[arm[unseen]]
-    return judged(table, settings, seed, halves, scores, {"T-learner": t_learner(seen, unseen)})
+    rivals = {"logistic": t_learner(seen, unseen), "LightGBM": t_learner(seen, unseen, trees)}
+    return judged(table, settings, seed, halves, scores, rivals)
 
 
 def routing(table: pd.DataFrame, seed: int) -> Found:
@@ -144,6 +164,31 @@ def routing(table: pd.DataFrame, seed: int) -> Found:
         for name, make in makers.items()
     }
     return judged(table, ROUTING, seed, halves, right[unseen], rivals)
+
+
+def bills(table: pd.DataFrame, seeds: range) -> None:
+    """Each figure is the mean reward, and then the share of the total that was spent."""
+    seen, unseen = (table[table.split == each].drop(columns="split") for each in ("train", "test"))
+    names = [f"{model}_cost" for model in MODELS]
+    settings = {
+        "env.outcomes": dict(zip(MODELS, MODELS, strict=True)),
+        "env.outcome_costs": dict(zip(MODELS, names, strict=True)),
+    }
+    totals = np.array(DOLLARS) * len(unseen)
+    words = TfidfVectorizer(sublinear_tf=True, min_df=2)
+    x, new = words.fit_transform(seen.prompt), words.transform(unseen.prompt)
+    reward, cost = (Ridge(3).fit(x, seen[list(each)]).predict(new) for each in (MODELS, names))
+    cost = np.maximum(cost, seen[names].min().to_numpy())
+    plans = {"TF-IDF, ridge": [within_total(reward, cost, total) for total in totals]}
+    for seed in seeds:
+        policy = rl.fit(seen, settings | {"seed": seed}).policy
+        each = (policy.allocate(unseen[["prompt"]], total).action for total in totals)
+        plans[f"plan, seed {seed}"] = list(map(pd.Index(MODELS).get_indexer, each))
+    every = np.arange(len(unseen))
+    for name, actions in plans.items():
+        earned = unseen[list(MODELS)].to_numpy()[every, actions].mean(axis=1)
+        spent = unseen[names].to_numpy()[every, actions].sum(axis=1) / totals
+        print(f"{name:<16}{earned.round(4)} {earned.mean():.4f}; {spent.round(3)}", flush=True)
 
 
 def commands(folder: Path) -> None:
@@ -173,6 +218,7 @@ def main() -> None:
         "starbucks": lambda table, seed: trial(
             table, STARBUCKS, ["V1", "V4", "V5", "V6", "V7"], seed
         ),
+        "information": lambda table, seed: trial(table, INFORMATION, [], seed),
         "routing": routing,
     }
     parser = argparse.ArgumentParser(
@@ -196,6 +242,9 @@ def main() -> None:
             continue
         table = pd.read_csv(next(options.folder.glob(*SOURCES[name])))
         seeds = range(options.first_split, options.first_split + options.splits)
+        if name == "bills":
+            bills(table, seeds)
+            continue
         each = pd.DataFrame([pd.Series(splitters[name](table, seed)) for seed in seeds])
         means = each.T.groupby(level=0).mean().T
         shown = each.mean().unstack().assign(mean=means.mean())

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +26,7 @@ from rl.envs.user_code import InMemory
 from rl.errors import InputError
 from rl.evidence.calibration.budgets import budgets_for
 from rl.evidence.kinds import evidence_for
+from rl.evidence.one_step.models import models_for_new_logs
 from rl.logs.matching import Matched, in_terms_of
 from rl.logs.source import Logs
 from rl.logs.splitting import Splits, check_enough, shuffled
@@ -132,8 +133,11 @@ def _judge(
         task = policy.family.task if policy else None
         if policy:
             incumbents.check_needs_only_rows(policy)
-        logs, notes = _logs_like(env, task, run.settings.seed)
-        return Splits(logs, logs), task or logs.task.under(risk), notes
+        logs, further, notes = _logs_like(env, task, run.settings.seed)
+        task = task or logs.task.under(risk)
+        family = policy.family if policy else None
+        models = models_for_new_logs(logs, further, task, family) if further else None
+        return Splits(logs, logs, models), task, notes
     if policy:
         return Matched(_as_in_training(env, policy), policy.family.task), policy.family.task, []
     with closing(env.open()) as simulator:
@@ -146,13 +150,20 @@ def _discounts(policy: Policy, settings: Mapping[str, Any]) -> tuple[float, floa
     return float(settings.get("gamma", gamma)), float(settings.get("gamma_c", certificate.gamma_c))
 
 
-def _logs_like(env: Logs, task: Task | None, seed: int) -> tuple[Transitions, list[str]]:
-    """The logs in the terms of any policy's task, and what their reader had to say."""
+def _logs_like(
+    env: Logs, task: Task | None, seed: int
+) -> tuple[Transitions, Iterable[Transitions] | None, list[str]]:
+    """The logs in the terms of any policy's task, any further rows, and what their reader said."""
     if task:
         env = replace(env, horizon=env.horizon or task.horizon, continuing=task.continuing)
-    check_enough((logs := env.read(task)).batch)
-    batch = in_terms_of(task, logs.batch) if task else logs.batch
-    return shuffled(batch, stream(seed, "split")), [*logs.notes, *logs.warnings]
+    check_enough((logs := env.read_or_sample(task)).batch)
+
+    def translated(batch: Transitions) -> Transitions:
+        return in_terms_of(task, batch) if task else batch
+
+    further = map(translated, logs.further()) if logs.further else None
+    sample = shuffled(translated(logs.batch), stream(seed, "split"))
+    return sample, further, [*logs.notes, *logs.warnings]
 
 
 def _has_effect(key: str, logged: bool, unread: tuple[str, ...]) -> bool:

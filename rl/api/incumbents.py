@@ -157,6 +157,8 @@ def check_reads_alike(run: Run, source: Any, task: Task | None) -> None:
     """Refuse a rule that acts otherwise on a DataFrame's rows than on those rows as read."""
     if not (run.incumbent and isinstance(source, FrameLogs) and task and task.layout.names):
         return
+    if not isinstance(source.frame, pd.DataFrame):  # other tables have no rows to call a rule on
+        return
     layout = task.layout
     usual = _tuner(run).space().usual
     columns = {folded(name): name for name in source.frame}

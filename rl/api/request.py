@@ -12,8 +12,10 @@ from typing import Any, TypeAlias
 import gymnasium
 import numpy as np
 import pandas as pd
+from narwhals.typing import IntoFrame
 
 from rl.api.incumbents import CODE_KEY, GRID_KEY, grid_values, name_of
+from rl.data.urls import is_url
 from rl.envs.callback import CallbackEnv
 from rl.envs.copying import maker_for
 from rl.envs.registry import portable
@@ -21,6 +23,7 @@ from rl.envs.scenarios import KEYS as SCENARIO_KEYS
 from rl.envs.scenarios import MOST_ENTRIES, Entry, described
 from rl.envs.user_code import InMemory
 from rl.errors import InputError
+from rl.logs.formats import frames
 from rl.logs.formats.sheets import DATAFRAME
 from rl.logs.settings import SETTINGS_OF_A_FRAME
 from rl.logs.source import FrameLogs
@@ -35,7 +38,8 @@ from rl.planning.suitability import check_evaluation_size, check_settings
 from rl.rollouts.cluster import is_client
 
 Source: TypeAlias = (
-    pd.DataFrame
+    IntoFrame
+    | frames.Spooled
     | str
     | os.PathLike[str]
     | Callable[..., Any]
@@ -77,6 +81,10 @@ def run_for(
             )
         source = InMemory.of(maker, type(getattr(source, "unwrapped", source)).__name__)
         alone = {} if is_copy else {"env.copies": 1, "workers": 1}
+    if is_url(source):
+        from rl.logs.formats.databases import fetched  # SQLAlchemy is slow to import
+
+        source = fetched(source, flat.pop("env.query", None))
     given, objects = _of_source(source, composer)
     values, arguments, held_code = given | {"learner": "auto"}, {}, None
     flat |= alone
@@ -109,15 +117,15 @@ def run_for(
 
 def _is_environment(source: Any) -> bool:
     """Whether it is one that is already made, be it Gymnasium's or old Gym's."""
-    if isinstance(source, type | pd.DataFrame):
+    if isinstance(source, type) or frames.is_frame(source):
         return False
     return hasattr(source, "step") and hasattr(source, "reset")
 
 
 def _of_source(source: Source, composer: Composer) -> tuple[dict[str, Any], dict[str, Any]]:
     """A source's settings, and the objects that stand behind them."""
-    if isinstance(source, pd.DataFrame):
-        return {"env": "logs", "env.path": DATAFRAME}, {"frame": source}
+    if isinstance(source, frames.Spooled) or frames.is_frame(source):
+        return {"env": "logs", "env.path": DATAFRAME}, {"frame": frames.held(source)}
     if isinstance(source, InMemory):
         return {"env": "gym", "env.id": str(source)}, {"id": source}
     if isinstance(source, str | os.PathLike):
@@ -127,8 +135,9 @@ def _of_source(source: Source, composer: Composer) -> tuple[dict[str, Any], dict
         return given, {"id": InMemory.of(portable(spec), text)} if spec else {}
     if not callable(source):
         raise InputError(
-            f"The source is a {type(source).__name__}. Give a pandas DataFrame, a path to logs, or "
-            "a Gymnasium id, class or function that makes an environment."
+            f"The source is a {type(source).__name__}. Give a table of pandas, Polars, Arrow or "
+            "DuckDB, a path to logs, a database's URL, or a Gymnasium id, class or function that "
+            "makes an environment."
         )
     return _of_source(InMemory.of(source), composer)
 

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from rl.data.files import read_record, reading
 from rl.errors import InputError
 from rl.planning.job import ALL_STAGES, load_job
-from rl.planning.locations import CACHE, RESULTS, RUN_LOCK, SEARCHES
+from rl.planning.locations import CACHE, QUERIES, RESULTS, RUN_LOCK, SEARCHES
 
 EXAMPLES = """
   brl clean
@@ -41,9 +41,8 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _clean(remove: bool) -> None:
     used = _used()
-    unused = [
-        p for s in (*ALL_STAGES, "scratch") for p in (CACHE / s).glob("*") if p.name not in used
-    ]
+    kinds = *ALL_STAGES, "scratch", QUERIES.name
+    unused = [p for kind in kinds for p in (CACHE / kind).glob("*") if p.name not in used]
     unused = [p for p in unused if p.is_dir() and not p.is_symlink() and KEY.fullmatch(p.name)]
     if not unused:
         print("Every cache entry is used by a result.")

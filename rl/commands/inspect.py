@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rl.data.observations import Layout
+from rl.data.urls import is_url
 from rl.errors import InputError
-from rl.logs.source import Logs
+from rl.logs.source import Logs, logs_from
 
 if TYPE_CHECKING:
     from rl.logs.formats.cells import Cells
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from rl.logs.overview import overview
 
-    print(overview(logs_at(arguments.logs, arguments.overrides).read()))
+    print(overview(logs_at(arguments.logs, arguments.overrides).read_or_sample()))
     return 0
 
 
@@ -36,7 +37,10 @@ def logs_at(path: str, overrides: Sequence[str]) -> Logs:
 
     typed = single_values(overrides)
     settings = {key.removeprefix("env."): value for key, value in typed.items() if key != "env"}
-    return build(Logs, settings | {"path": path}, "env")
+    query = settings.pop("query", None) if is_url(path) else None
+    options = vars(build(Logs, settings | {"path": ""}, "env"))
+    del options["path"], options["query"]
+    return logs_from(path, query, "env.query", **options)
 
 
 def observations_at(path: str, overrides: Sequence[str], layout: Layout) -> "Cells":

@@ -217,7 +217,7 @@ class RandomPolicy:
 class Comparison:
     """The policy beside a baseline, on the same rows and as nearly as it can at the same cost."""
 
-    kind: Literal["logging", "constant", "random", "overall", "cheapest"]
+    kind: Literal["logging", "constant", "random", "overall", "cheapest", "scores"]
     baseline: str
     reward: float  # the baseline's
     cost: Costs
@@ -266,6 +266,16 @@ class Segment:
     instead_of: str
     gain: Interval
     cost: Costs  # likewise over the cheapest
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What an action adds on average over the cheapest, where the logs try both."""
+
+    action: str
+    instead_of: str
+    share: float  # of all rows
+    gain: Interval
 
 
 @dataclass(frozen=True)
@@ -335,6 +345,8 @@ class Evaluated:
     chosen_among: int = 1
     paired_episodes: int | None = None  # behind the gains, if that is not each budget's number
     scenarios: ScenarioSummary | None = None
+    effects: tuple[Effect, ...] = ()
+    without_overlap: float = 0.0  # the share of rows that keep the cheapest action for want of it
     gap: Gap | None = None  # where the logs cannot vouch for some of the settings
 
     def compared(self, kind: str) -> list[Comparison]:

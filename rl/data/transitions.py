@@ -1,6 +1,6 @@
 """A batch of transitions, and its Parquet form."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
@@ -136,6 +136,10 @@ class Transitions:
     def held_out(self) -> Array:
         """Which rows belong to every tenth episode, the ones kept back to check a fit."""
         return self.episode % 10 == 9
+
+
+# It makes one pass over rows that need not fit in memory together, a block at a time.
+FurtherRows = Callable[[], Iterator[Transitions]]
 
 
 def concatenate(batches: Sequence[Transitions]) -> Transitions:

@@ -3,33 +3,27 @@
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rl.data.columns import named_columns, numbers_in
-from rl.data.copies import copied
 from rl.data.costs import Costs
-from rl.data.sums import ends_in_sums
-from rl.data.words import folded
+from rl.data.urls import is_url
 from rl.deploy.actor import Actor
-from rl.deploy.allocation import Table, check_can_plan, making_room, plan_for, with_new_names
 from rl.deploy.budgets import Budget
 from rl.deploy.dial import Dial
+from rl.deploy.plans.groups import Groups
+from rl.deploy.plans.terms import Terms
 from rl.errors import InputError
 from rl.families.rules.family import needs_rule
 from rl.families.user_code import code_name, needs_of, with_code
 from rl.models.autoencoder import Autoencoder
 from rl.rollouts.players import Player, with_knobs
-from rl.types import Array
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from rl.deploy.ledger.ledger import Ledger
 
 
@@ -66,56 +60,43 @@ class Policy(Dial):
         *,
         value: float | None = None,
         pay_once: bool = False,
-    ) -> "pd.DataFrame":
+        by: str | None = None,
+        per_group: float | Mapping[Any, float] | None = None,
+        query: str | None = None,
+    ) -> Any:
         """A plan for one decision per row, which spends at most `total` on the whole table.
 
-        It is the table with the columns `action`, `expected_gain` and `expected_cost` added.
+        It is the same kind of table, with the columns `action`, `expected_gain` and
+        `expected_cost` added. A path, or a database's URL with a `query`, gives a DataFrame.
         `mask` marks the allowed actions of each row, for a task that restricts them. With the
         `value` of a unit of reward, the plan stops where an action costs more than it gains. With
-        `pay_once`, the rows of a unit share the cost of their one action.
+        `pay_once`, the rows of a unit share the cost of their one action. Each group that the
+        column `by` names spends at most `per_group`, which is one number or a dict by group.
         """
-        import pandas as pd  # acting needs no pandas, which is slow to import
+        # Acting needs none of these, and they are slow to import.
+        import pandas as pd
+        import pyarrow as pa
 
-        if isinstance(table, str | os.PathLike):
-            raise InputError("allocate takes a DataFrame. For a file, use brl allocate.")
-        frame = pd.DataFrame(table)
+        from rl.deploy.plans.planning import Planning
+        from rl.deploy.plans.tables import StoredTable, planned_frame
+        from rl.logs.source import logs_from
+
         task = self.family.task
-        layout = task.layout
-        terms = check_can_plan(self.family, len(frame), total, value, pay_once)
-        if not len(frame):
-            raise InputError("The table has no rows.")
-        named = layout.names and not isinstance(table, np.ndarray)
-        numbers = (
-            c.to_numpy(float, na_value=np.nan) for _, c in frame.items() if c.dtype.kind in "iuf"
-        )
-        sums = ends_in_sums([frame.index[-1], *frame.iloc[-1]], numbers)
-        rows = frame.iloc[: len(frame) - sums]
-        notes = tuple[str, ...]()
-        observations = rows if named else rows.to_numpy()
-        if self.feature_function:
-            observations = [copied(self.feature_function(copied(row))) for row in observations]
-        if layout.names:
-            columns = named_columns(observations, layout.names, len(rows))
-            layout, notes = with_new_names(layout, columns.__getitem__)
-        if sums:
-            notes += ("The last row is a Total of the others, and gets no action.",)
-
-        def numbers_of(name: str) -> Array:
-            (cells,) = named_columns(columns, [name], len(rows)).values()
-            return numbers_in(cells, f"Column '{name}'", None, None)
-
-        observed = partial(layout.flatten, observations, len(rows))
-        unit = _units_in(rows, task.unit_key)
-        read = Table.of(task, observed, numbers_of, lambda i: f"Row {rows.index[i]}", unit)
+        terms = Terms.of(self.family, total, value, pay_once, Groups.of(by, per_group))
+        planning = Planning(self.family, self.certificate.plans, terms)
         allowed = None if mask is None else task.actions.allowed_by(mask)
-        plan = plan_for(self.family, self.certificate.plans, read, terms, allowed)
-        plan = plan._replace(notes=(*plan.notes, *notes))
-        if notes or not plan.is_certain:
-            logging.getLogger("rl").warning("%s", plan.summary)
-        added = pd.DataFrame(plan.columns).reindex(range(len(frame)))
-        planned = frame.rename(columns=making_room(list(frame), plan))
-        planned = planned.assign(**{name: each.array for name, each in added.items()})
-        planned.attrs["summary"] = plan.summary
+        if query is not None and not is_url(table):
+            raise InputError("A query needs a database's URL in place of the table.")
+        if isinstance(table, str | os.PathLike) or is_url(table):
+            stored = StoredTable(logs_from(table, query, "query"), task)
+            planned = pa.concat_tables(stored.planned(planning, allowed)).to_pandas()
+            planning.notes += stored.warnings
+        else:
+            planned = planned_frame(table, task, planning, allowed, self.feature_function)
+        if planning.notes or not planning.is_certain:
+            logging.getLogger("rl").warning("%s", planning.summary)
+        if isinstance(planned, pd.DataFrame):
+            planned.attrs["summary"] = planning.summary
         return planned
 
     def ledger(
@@ -154,17 +135,6 @@ class Policy(Dial):
     def restore(self, state: str) -> Actor:
         """The actor whose `save()` gave this text, ready for its next step."""
         return Actor.restored(self, state, self.feature_function, self.autoencoder)
-
-
-def _units_in(frame: "pd.DataFrame", key: str | None) -> Array | None:
-    """Each row's unit, if the table has that column. An empty cell is a unit of its own."""
-    import pandas as pd
-
-    if not key or folded(key) not in map(folded, (*frame, *frame.index.names)):
-        return None
-    (cells,) = named_columns(frame, [key], len(frame)).values()
-    codes = pd.factorize(pd.Series(cells).replace("", None), sort=False)[0]
-    return np.unique(np.where(codes < 0, -1 - np.arange(len(codes)), codes), return_inverse=True)[1]
 
 
 def on_dial(policy: Policy, budget: Costs, episodes: int, rng: np.random.Generator) -> Player:

@@ -16,7 +16,7 @@ from rl.data.model import FiniteModel
 from rl.data.object_graph import State
 from rl.data.summaries import Reference
 from rl.data.task import Task
-from rl.data.transitions import Transitions
+from rl.data.transitions import FurtherRows, Transitions
 from rl.envs.scenarios import Entry, Scenarios
 from rl.errors import InputError
 from rl.types import MAX_HORIZON, Array
@@ -204,6 +204,7 @@ class LoggedData(NamedTuple):
     batch: Transitions
     notes: list[str]  # what the reader decided, for the user to check
     warnings: tuple[str, ...] = ()  # what it left out
+    further: FurtherRows | None = None  # the other rows of a table, if the batch is a sample of it
 
 
 @dataclass(frozen=True)
@@ -213,10 +214,18 @@ class LogSource(Source, ABC):
     @abstractmethod
     def read(self) -> LoggedData: ...
 
+    def read_or_sample(self) -> LoggedData:
+        """The logs or, if they are too many and that loses little, a sample."""
+        return self.read()
+
+    @property
+    def can_sample(self) -> bool:
+        return False
+
     @cached_property
     def data(self) -> LoggedData:
         """The logs, read once for the checks and for the run."""
-        return self.read()
+        return self.read_or_sample()
 
     def size(self) -> int:
         """In bytes, as stored."""

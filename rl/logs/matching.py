@@ -37,15 +37,17 @@ def in_terms_of(task: Task, batch: Transitions) -> Transitions:
     if batch.outcomes is not None:
         if len(theirs.actions) < len(task.actions):
             raise InputError("env.outcomes needs a column for each of the policy's actions.")
-        columns["outcomes"] = batch.outcomes[:, _numbers(theirs.actions, task.actions)]
-    if batch.outcome_costs is not None:
-        columns["outcome_costs"] = batch.outcome_costs[:, _numbers(theirs.actions, task.actions)]
+        order = action_numbers(theirs.actions, task.actions)
+        columns["outcomes"] = batch.outcomes[:, order]
+        if batch.outcome_costs is not None:
+            columns["outcome_costs"] = batch.outcome_costs[:, order]
     prices = np.array(task.prices if theirs.prices and task.price_list else ())
     if len(prices):
-        prices[_numbers(task.actions, theirs.actions)] = theirs.prices
+        prices[action_numbers(task.actions, theirs.actions)] = theirs.prices
     by_row = task.row_prices if theirs.price_list.items() <= task.price_list.items() else ()
     task = replace(task, horizon=theirs.horizon, propensities=theirs.propensities)
     task = replace(task, prices=tuple(prices.tolist()), adjustment=theirs.adjustment)
+    task = replace(task, outcome_cost_keys=theirs.outcome_cost_keys)
     task = replace(task, row_prices=by_row * theirs.is_priced, outcome_keys=theirs.outcome_keys)
     return replace(batch, task=task, allowed=allowed, next_allowed=later, **columns)
 
@@ -56,7 +58,7 @@ def _translated(action: Array, theirs: Actions, ours: Actions) -> Array:
         raise InputError("An action should be {}, and in these data it is {}.".format(*kinds))
     if ours.continuous:
         return ours.encode(theirs.decode(action)).clip(-1, 1)
-    if ((found := _numbers(ours, theirs)[action]) < 0).any():
+    if ((found := action_numbers(ours, theirs)[action]) < 0).any():
         name = theirs.label(int(action[found.argmin()]))
         raise Unseen(f"The logs take the action {name}, which the policy does not know.")
     return found
@@ -106,7 +108,7 @@ class _MatchedSimulator(SimulatorWrapper):
             )
         self._actions = np.arange(len(task.actions))
         if not task.actions.continuous:
-            self._actions = _numbers(inner.task.actions, task.actions)
+            self._actions = action_numbers(inner.task.actions, task.actions)
         if (self._actions < 0).any():
             name = task.actions.label(int(self._actions.argmin()))
             raise InputError(
@@ -128,7 +130,7 @@ class _MatchedSimulator(SimulatorWrapper):
         return _rows(self.task.layout, self.inner.task.layout, rows), allowed[:, self._actions]
 
 
-def _numbers(ours: Actions, theirs: Actions) -> Array:
+def action_numbers(ours: Actions, theirs: Actions) -> Array:
     """For each of their actions, our number for it, or -1. A value or a name will do."""
 
     def spelt(actions: Actions) -> list[str]:

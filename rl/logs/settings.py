@@ -99,8 +99,8 @@ class ReadOptions:
             sources = bool(self.prices), bool(self.outcome_costs), self.cost == "none"
             if sum(sources) != 1 or len(self.outcomes) < 2:
                 raise ValueError(
-                    "outcomes need two actions or more, and one of env.prices, env.outcome_costs "
-                    "and env.cost=none"
+                    "outcomes need two actions or more, and one of env.outcome_costs, env.prices "
+                    "or env.cost=none"
                 )
         if self.outcome_costs and self.outcome_costs.keys() != (self.outcomes or {}).keys():
             raise ValueError("outcome_costs needs env.outcomes, and a column for the same actions")

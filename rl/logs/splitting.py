@@ -12,6 +12,7 @@ SET_ASIDE = 0.2  # of the training episodes, for choosing among the learners
 LEAST_SET_ASIDE, MOST_SET_ASIDE = 2, 300
 # These were set by hand on generated campaigns.
 ENOUGH_ROWS, LEAST_SHARE, LEAST_WITH_RANDOM_COSTS = 5000, 0.3, 0.4
+HELD_OUT_OF_A_SAMPLE = 150_000
 
 
 class Splits(NamedTuple):
@@ -35,6 +36,11 @@ def usual_share(batch: Transitions) -> float:
         return 0.5
     least = LEAST_SHARE if batch.task.is_priced or batch.task.is_free else LEAST_WITH_RANDOM_COSTS
     return float(np.clip(ENOUGH_ROWS / len(batch), least, 0.5)) if batch.task.one_step else 0.5
+
+
+def share_of_a_sample(batch: Transitions) -> float:
+    """The other rows of a large table are evidence too, so most of its sample is learned from."""
+    return min(usual_share(batch), HELD_OUT_OF_A_SAMPLE / len(batch))
 
 
 def split(batch: Transitions, held_out: float | None, rng: np.random.Generator) -> Splits:

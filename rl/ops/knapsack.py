@@ -13,6 +13,7 @@ import numpy as np
 from rl.types import Array
 
 REFILLS = 8  # rounds in which smaller upgrades use what a large one left
+CROWDING = 1.4  # of dividing slopes, where the best rows are
 
 
 class Upgrades(NamedTuple):
@@ -95,3 +96,25 @@ def _topped_up(reward: Array, cost: Array, action: Array, left: float) -> Array:
             break
         action[row], left = better, left - extra[row, better]
     return action
+
+
+def cost_weights(outcomes: Array) -> Array:
+    """[costs]: what each counts for in their sum, from [rows, actions, 1 + costs] outcomes."""
+    units = np.ptp(outcomes[..., 1:], axis=1).mean(axis=0)
+    return np.asarray(1 / np.where(units > 0, units, 1))
+
+
+def dividing_slopes(outcomes: Array, weights: Array, allowed: Array, settings: int) -> Array:
+    """The steepest gain per unit of cost, and then falling ones that divide the spending."""
+    reward, cost = outcomes[..., 0], outcomes[..., 1:] @ weights
+    steps = upgrades(np.where(allowed, reward, -np.inf), np.where(allowed, cost, np.inf))
+    if not len(steps.slope):
+        return np.zeros(1)
+    order = np.argsort(-steps.slope)
+    slope, spent = np.append(steps.slope[order], 0), np.cumsum(steps.cost[order])
+    # Rows of one slope go together, so a multiplier lies halfway to the next.
+    ends = np.flatnonzero(slope[1:] < slope[:-1] * (1 - 1e-6))
+    wanted = spent[-1] * (np.arange(1, settings) / max(1, settings)) ** CROWDING
+    at = np.unique(ends[np.searchsorted(spent[ends], wanted)])
+    at = at[at < len(spent) - 1]
+    return np.append(slope[0], (slope[at] + slope[at + 1]) / 2)

@@ -11,6 +11,7 @@ BUILT_IN_CONF = PIPELINE / "conf"
 RESULTS = Path("results")
 CACHE = RESULTS / "cache"
 SEARCHES = CACHE / "searches"
+QUERIES = CACHE / "queries"  # the rows that were fetched from databases
 SIZES = CACHE / "sizes"  # the settings that max_minutes chose for each run
 SNAKEMAKE_LOG = CACHE / "snakemake.log"
 RUN_LOCK = CACHE / "run.lock"

@@ -21,6 +21,7 @@ MOST_RESETS = 4  # where episodes end early
 LEAST_STEPS = 3  # however slow they are, since the first is not typical
 ROWS_KEPT = 200
 MAX_TRIED_BYTES = 20_000_000
+MOST_SAMPLED_BYTES = 200_000_000  # about what the sample of a large table takes at most
 SCALAR_BYTES = 41  # a transition's episode, step, action, reward, cost and end
 
 
@@ -71,8 +72,8 @@ def sample_of(
             return replace(sample, timings=timings)
     assert isinstance(env, LogSource)
     if not whole and (size := env.size()) > MAX_TRIED_BYTES:
-        return Sample(size, 1, 1, episodes=1)
-    check_enough(batch := env.data.batch if whole else env.read().batch)
+        return Sample(min(size, MOST_SAMPLED_BYTES) if env.can_sample else size, 1, 1, episodes=1)
+    check_enough(batch := env.data.batch if whole else env.read_or_sample().batch)
     rows = batch.observation[:ROWS_KEPT]
     actions = len(batch.task.actions)
     return Sample(batch.nbytes, 1, 1, actions, episodes=1, task=batch.task, rows=rows)

@@ -6,12 +6,12 @@ from dataclasses import replace
 from rl.data.files import write_record
 from rl.data.risk import Risk
 from rl.data.summaries import COLLECTED, LOGGED_SETS, MODELS, TRANSITIONS, Collected
-from rl.data.transitions import write_transitions
+from rl.data.transitions import Transitions, write_transitions
 from rl.envs.base import LoggedData, LogSource
 from rl.evidence.one_step.models import models_for
 from rl.logs.overview import coverage_warnings
 from rl.logs.settings import Offline
-from rl.logs.splitting import split
+from rl.logs.splitting import share_of_a_sample, split
 from rl.models.tabular.models import save_models
 from rl.ops.seeds import stream
 from rl.rollouts.checks import check_max_cost
@@ -36,18 +36,27 @@ def run(call: Call) -> None:
 def _split_logs(call: Call, logs: LoggedData) -> None:
     for note in logs.notes:
         log.info("%s", note)
-    check_max_cost(logs.batch.task, logs.batch.totals(logs.batch.cost))
-    if logs.batch.outcome_costs is not None:
-        check_max_cost(logs.batch.task, logs.batch.outcome_costs.reshape(-1, 1))
+    _checked(logs.batch)
     held_out = call.section("offline", Offline).held_out
+    if logs.further and not held_out:
+        held_out = share_of_a_sample(logs.batch)
     splits = split(logs.batch, held_out, stream(call.context.seed, "split"))
     for name, batch in zip(LOGGED_SETS, (splits.training, splits.held_out), strict=True):
         call.out.put(name, batch, write_transitions)
     collected = Collected.of(splits.training, (*logs.warnings, *coverage_warnings(logs.batch)))
     collected = replace(collected, returns=Collected.of(logs.batch, ()).returns)
     call.out.put(COLLECTED, collected, write_record)
-    if models := models_for(splits, call.section("risk", Risk)):
+    stream_of_rows = logs.further
+    further = (lambda: map(_checked, stream_of_rows())) if stream_of_rows else None
+    if models := models_for(splits, call.section("risk", Risk), further):
         call.out.put(MODELS, models, save_models)
+
+
+def _checked(batch: Transitions) -> Transitions:
+    check_max_cost(batch.task, batch.totals(batch.cost))
+    if batch.outcome_costs is not None:
+        check_max_cost(batch.task, batch.outcome_costs.reshape(-1, 1))
+    return batch
 
 
 if __name__ == "__main__":

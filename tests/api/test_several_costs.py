@@ -178,7 +178,7 @@ def test_a_saved_policy_explains_restores_and_exports_alike(stock, folder):
 def test_a_table_goes_to_a_plan_within_both_totals(calls, folder, capsys):
     result = rl.fit(calls, COLUMNS | {"env.max_cost": {"money": 1, "minutes": 6}})
     assert (result.frontier["cost_low.money"] <= result.frontier["budget.money"]).all()
-    assert repr(result).startswith("Choosing for each row pays")
+    assert result.verdict.headline == "Choosing for each row pays."
     plan = result.policy.allocate(calls[["x"]], {"money": 600, "minutes": 1500})
     assert plan["expected_cost.money"].sum() == 600
     assert 1490 < plan["expected_cost.minutes"].sum() <= 1500

@@ -7,7 +7,7 @@ import pytest
 import rl
 from rl.errors import InputError
 from rl.evidence.bounds import betting_bound, clustered_bound
-from rl.evidence.one_step.weighting import Scores, Spread
+from rl.evidence.one_step.scores import Scores, Spread
 from rl.logs.leaks import column_findings
 from rl.logs.source import FrameLogs
 from rl.logs.splitting import split

@@ -39,7 +39,7 @@ def read(table, **settings):
 @pytest.mark.parametrize("is_shuffled", [False, True])
 def test_each_day_is_an_episode_and_each_building_a_unit(settings, is_shuffled):
     table = meters().sample(frac=1, random_state=0) if is_shuffled else meters()
-    batch, _, warnings = read(table, **settings)
+    batch, _, warnings, _ = read(table, **settings)
     assert batch.episodes == 60
     assert batch.reward.tolist() == batch.step.tolist() == [*range(24)] * 60
     assert is_by_building(batch)
@@ -50,7 +50,7 @@ def test_each_day_is_an_episode_and_each_building_a_unit(settings, is_shuffled):
 def test_days_begin_at_midnight_and_those_with_gaps_or_repeats_are_left_out():
     table = meters(first="2026-01-05 13:40")  # so each building has four whole days
     table = pd.concat([table.drop(index=20), table.iloc[[50]]])
-    batch, _, warnings = read(table)
+    batch, _, warnings, _ = read(table)
     assert batch.episodes == 46
     assert batch.reward.tolist() == [*range(24)] * 46
     assert f"{len(table) - 46 * 24} of 1,440 rows are left out" in " ".join(warnings)
@@ -69,7 +69,7 @@ def test_a_count_orders_the_rows_and_is_no_input():
 
 
 def test_one_building_is_judged_by_stretches_of_days():
-    batch, _, warnings = read(meters(1, 96))
+    batch, _, warnings, _ = read(meters(1, 96))
     assert "building" not in batch.task.layout.names
     by_stretch = batch.unit[batch.step == 0].reshape(24, 4)
     assert (by_stretch == by_stretch[:, :1]).all()

@@ -34,11 +34,6 @@ def _graph(policy: Policy) -> bytes:
             "only networks and tables. Fit again with a named learner, such as learner=mppo, or "
             "mftq or uplift for logs. It is still compared with the rule, but never plays it."
         )
-    if task.layout.texts:
-        raise InputError(
-            "This policy reads free text, which has no ONNX form. Run it with rl.load_policy, or "
-            "fit again with the text in env.ignore, or as columns of an embedding."
-        )
     budgets = {f"budget{each}": _numbers() for each in suffixes(task.costs)}
     budget = ndx.stack(list(budgets.values()), axis=1)
     knob = _numbers()

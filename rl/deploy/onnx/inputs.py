@@ -10,6 +10,7 @@ from spox.opset.ai.onnx import v17 as operators
 
 from rl.data.dates import DAY, weekday_and_hour
 from rl.data.observations import PATCH, Layout, Part
+from rl.deploy.onnx.texts import numbered_words
 from rl.models.features import Features
 from rl.models.network import Backend, Network, forward
 from rl.types import Array
@@ -53,6 +54,7 @@ class Observation(NamedTuple):
     codes: list[Any]  # for each category, [n] positions
     counts: tuple[int, ...]
     checked: Any  # [n, 1] ones, which cannot be computed for a flawed row
+    words: list[Any]  # for each text, [n, places] numbers in its vocabulary
 
     def expanded(self) -> Any:
         """As `Layout.expand` makes it."""
@@ -65,22 +67,27 @@ class Observation(NamedTuple):
 
 def observation_inputs(layout: Layout) -> tuple[dict[str, Any], Observation]:
     """A graph input for each part of an observation, and what `Layout.flatten` makes of them."""
-    arguments, columns, codes = {}, [], []
+    arguments, columns, codes, words = {}, [], [], []
     for part in layout.parts:
+        name = ".".join(map(str, ("observation", *part.path)))
+        if part.kind == "words":
+            arguments[name] = ndx.argument(shape=("n",), dtype=ndx.utf8)
+            words.append(numbered_words(part, arguments[name]))
+            continue
         kind: Any = ndx.utf8 if part.labels else ndx.int64 if part.counts else ndx.float32
         kind = ndx.float64 if part.offsets else kind
         given = ndx.argument(shape=("n", *part.shape), dtype=ndx.uint8 if part.is_bytes else kind)
-        arguments[".".join(map(str, ("observation", *part.path)))] = given
+        arguments[name] = given
         if part.kind == "categories":
             codes += _codes(part, given)
         else:
             columns += _numbers(part, given)
     measured = ONNX.join(columns) if columns else None
-    flaws = [code < 0 for code in codes]
+    flaws = [code < 0 for code in (*codes, *(each[:, 0] for each in words))]
     if measured is not None:
         flaws.append(ndx.any(~ndx.isfinite(measured), axis=1))
     checked = refusing(sum(flaw.astype(ndx.int64) for flaw in flaws))
-    return arguments, Observation(measured, codes, layout.counts, checked)
+    return arguments, Observation(measured, codes, layout.counts, checked, words)
 
 
 def _numbers(part: Part, given: Any) -> list[Any]:

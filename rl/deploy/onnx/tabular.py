@@ -6,6 +6,7 @@ import ndonnx as ndx
 import numpy as np
 
 from rl.deploy.onnx.inputs import ONNX, Observation, lookup, product
+from rl.deploy.onnx.texts import looked_up
 from rl.models.tabular.ensemble import Ensemble, Model, through
 from rl.models.tabular.inputs import Encoding, Inputs
 from rl.models.tabular.trees import DEPTH, SPLITS, Forest
@@ -32,7 +33,17 @@ def encoded(encoding: Encoding, observation: Observation) -> Inputs:
         above = numbers[:, column : column + 1].astype(ndx.float64) > ndx.asarray(cuts.copy())
         codes.append(ndx.sum(above.astype(ndx.int64), axis=1))
     positions: Any = [code + start for code, start in zip(codes, starts, strict=True)]
-    return Inputs(scaled, positions, ONNX.join(columns), *np.zeros((2, 0, 0)))
+    for_trees: Any = ONNX.join(columns) if columns else None
+    return Inputs(scaled, positions, for_trees, *_of_words(encoding, observation))
+
+
+def _of_words(encoding: Encoding, observation: Observation) -> tuple[Any, Any]:
+    if not observation.words:
+        return None, None
+    words = ONNX.join(observation.words) + ndx.asarray(encoding.texts.copy())
+    tf_idf = looked_up(encoding.rarity.copy(), words)
+    length = ndx.sqrt(ndx.sum(tf_idf * tf_idf, axis=1, keepdims=True))
+    return words - len(encoding.rarity), tf_idf / ndx.maximum(length, 1e-9)
 
 
 def predicted(ensemble: Ensemble, inputs: Inputs) -> Any:
@@ -43,6 +54,9 @@ def _of_model(model: Model, inputs: Any) -> Any:
     scores = inputs.scaled[:, :1] * 0 + ndx.asarray(model.bias)
     if len(model.weights):
         scores = scores + product(inputs.scaled, model.weights[: inputs.scaled.shape[1]])
+        if inputs.words is not None:
+            of_words = looked_up(model.weights.copy(), inputs.words) * inputs.tf_idf[:, :, None]
+            scores = scores + ndx.sum(of_words, axis=1)
         for positions in inputs.positions:
             scores = scores + lookup(model.weights, positions)
     if len(model.forest.leaf):

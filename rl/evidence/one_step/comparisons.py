@@ -16,13 +16,15 @@ from rl.data.words import listed
 from rl.deploy.policy import Policy
 from rl.evidence.base import TAIL
 from rl.evidence.gains import LOGGER_NAMES, logger_of
-from rl.evidence.one_step.plans import Plans
-from rl.evidence.one_step.weighting import Scores, Spread, WeightedRows
+from rl.evidence.one_step.plans import ROWS_RANKED, Plans
+from rl.evidence.one_step.scores import Scores, Spread
+from rl.evidence.one_step.weighting import WeightedRows
 from rl.ops.bellman import COSTS, REWARD
+from rl.ops.knapsack import chooser, cost_weights, dividing_slopes
 from rl.ops.linear_program import ParametricProgram
 from rl.types import Array
 
-AT_RANDOM = "best action at random"
+AT_RANDOM, YOUR_SCORES = "best action at random", "your scores"
 # A useful gain is a share of what the best action adds on average, or of the reward's deviation.
 USEFUL_SHARE, USEFUL_DEVIATIONS, POWER = 0.1, 0.01, 0.8
 # The error of a ranking's mean gain, over that of one action's effect: the deviation of a rank.
@@ -85,7 +87,7 @@ def _compared(
 
 def _constants(rows: WeightedRows, seen: WeightedRows) -> _Lottery:
     best = seen.best_constants()
-    members = [rows.scores(rows.always(action)) for action in best]
+    members = [rows.scores(rows.where_compared(action)) for action in best]
     return _Lottery(members, seen.constant_means[best], np.ones(len(best), bool))
 
 
@@ -106,12 +108,40 @@ def _overall(dial: _Lottery, rows: WeightedRows, seen: WeightedRows, spread: Spr
     return _compared("overall", name, None, pairs, spread)
 
 
-def of_plans(plans: Plans, multipliers: Array, seen: WeightedRows, spread: Spread) -> Comparison:
-    """The overall comparison on every row, for the plans at these multipliers."""
+def _against_scores(dial: _Lottery, rows: WeightedRows, spread: Spread) -> Comparison:
+    """Against a plan that goes by the user's scores, as a mean over the same budgets."""
+    outcomes, allowed = rows.predicted.copy(), rows.batch.allowed
+    outcomes[..., REWARD] = rows.batch.task.scores_in(rows.batch.observation)
+    if rows.models.default is not None:
+        outcomes[rows.without_overlap, rows.models.default, REWARD] = outcomes[..., 0].max() + 1
+    choose, some = chooser(outcomes, allowed), np.s_[:ROWS_RANKED]
+    weights = cost_weights(outcomes[some])
+    slopes = dividing_slopes(outcomes[some], weights, allowed[some], 2 * LEVELS)
+    actions = [choose(slope * weights) for slope in (2 * slopes[0], *slopes[1:], 0)]
+    predicted = np.array([rows.batch.sampling.mean(rows.own(outcomes, each)) for each in actions])
+    theirs = _Lottery(list(map(rows.scores, actions)), predicted, np.ones(len(actions), bool))
+    costs = [each.members[i].mean[COSTS] for each in (dial, theirs) for i in each.corners[[0, -1]]]
+    budgets = np.linspace(np.min(costs, axis=0), np.max(costs, axis=0), LEVELS + 1)[1:]
+    pairs = [(dial.costing(budget), theirs.costing(budget)) for budget in budgets]
+    return _compared("scores", YOUR_SCORES, None, pairs, spread)
 
+
+def _over_all_budgets(
+    dial: _Lottery, rows: WeightedRows, seen: WeightedRows, spread: Spread
+) -> list[Comparison]:
+    found = [_overall(dial, rows, seen, spread)]
+    if rows.batch.task.score_keys:
+        found.append(_against_scores(dial, rows, spread))
+    return found
+
+
+def of_plans(
+    plans: Plans, multipliers: Array, seen: WeightedRows, spread: Spread
+) -> list[Comparison]:
+    """The comparisons over all budgets on every row, for the plans at these multipliers."""
     predicted = np.array(list(map(plans.expected, multipliers)))
     dial = _Lottery(list(map(plans.at, multipliers)), predicted, np.ones(len(predicted), bool))
-    return _overall(dial, plans.rows, seen, spread)
+    return _over_all_budgets(dial, plans.rows, seen, spread)
 
 
 def rows_needed(
@@ -130,7 +160,7 @@ def rows_needed(
         # A policy that has learned to choose nothing is measured closely, which settles nothing.
         usual = seen.best_constants()[0]
         other = max(tried[tried != usual], key=lambda action: seen.constant_means[action, REWARD])
-        contrast = Scores.gap(*(rows.scores(rows.always(action)) for action in (other, usual)))
+        contrast = Scores.gap(*(rows.scores(rows.where_compared(a)) for a in (other, usual)))
         if CHOOSING * spread.irreducible(contrast) > useful:
             return None
         half = max(half, CHOOSING * spread.half_width(contrast.values[:, REWARD], contrast, TAIL))
@@ -145,7 +175,7 @@ def comparisons(
     seen: WeightedRows,
     spread: Spread,
     budgets: list[Costs],
-    overall: Comparison | None,
+    overall: list[Comparison],
 ) -> Iterator[Comparison]:
     """The comparisons of its settings' `scores`. The `seen` rows say which constants are best."""
     certificate, task = policy.certificate, rows.batch.task
@@ -170,7 +200,7 @@ def comparisons(
         budget = as_costs(dial.weights(cost) @ bounds)
         return _compared(kind, name, budget, [(dial.costing(cost), _Point(baseline))], spread)
 
-    yield overall or _overall(dial, rows, seen, spread)
+    yield from overall or _over_all_budgets(dial, rows, seen, spread)
     yield against("logging", LOGGER_NAMES[logger_of(task)], rows.as_logged())
     for action in range(len(task.actions)):
         yield against("constant", always(action), rows.scores(rows.always(action)))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from rl.data.costs import Costs
-from rl.data.summaries import PlanPoint
+from rl.data.summaries import Logged, PlanPoint
 from rl.data.transitions import Transitions, concatenate
 from rl.deploy.dial import Certified
 from rl.deploy.policy import Policy
@@ -18,11 +18,13 @@ from rl.evidence.base import TAIL, Measured
 from rl.evidence.logs import Assessment, LogEvidence
 from rl.evidence.margins import measured_from
 from rl.evidence.one_step.comparisons import comparisons, of_plans, rows_needed
+from rl.evidence.one_step.effects import effects_of
 from rl.evidence.one_step.exact_bounds import exact_bound_for
 from rl.evidence.one_step.models import is_tabular
 from rl.evidence.one_step.plans import Plans
+from rl.evidence.one_step.scores import Scores, Spread, estimate_of
 from rl.evidence.one_step.segments import segments_of
-from rl.evidence.one_step.weighting import Scores, Spread, WeightedRows, estimate_of
+from rl.evidence.one_step.weighting import WeightedRows
 from rl.families.base import ByMultiplier, Family
 from rl.families.known_costs import takes_cheapest
 from rl.families.outcomes import has_seen_all_rows, outcomes_of, plans_from_all_rows
@@ -50,8 +52,12 @@ class OneStepEvidence(LogEvidence):
     @cached_property
     def rows(self) -> WeightedRows:
         """The held-out rows. New logs have no others, so their models are cross-fitted."""
-        if self.splits.models:
-            return WeightedRows.of(self.splits.models.evidence, self.logs[-1])
+        if (models := self.splits.models) and self.is_new:
+            outcomes, probabilities, _ = models.out_of_fold
+            batch = self.logs[-1].take(np.s_[: len(outcomes)])
+            return WeightedRows(models.evidence, batch, outcomes, probabilities, models.tallies)
+        if models:
+            return replace(WeightedRows.of(models.evidence, self.logs[-1]), tallies=models.tallies)
         if self.is_new:
             return WeightedRows.cross_fitted(self.logs[-1])
         return WeightedRows.of(WeightedRows.cross_fitted(self.logs[0]).models, self.logs[-1])
@@ -93,7 +99,7 @@ class OneStepEvidence(LogEvidence):
         signals = [estimate_of(scores, i) for i in range(len(self.ranges))]
         raised = self.never_negative(np.array([each.mean for each in scores]))
         signals[COSTS] = (replace(signals[i], mean=raised[:, i]) for i in range(COST, len(signals)))
-        found = measured_from(signals, self.ranges, alpha, len(rows), "doubly robust weighting")
+        found = measured_from(signals, self.ranges, alpha, rows.count, "doubly robust weighting")
         spread, task = self.reward_spread, rows.batch.task
         found.margin[:, REWARD] = [spread.half_width(s.values[:, REWARD], s, TAIL) for s in scores]
         _allow_for_doubts(found, scores, alpha)
@@ -138,22 +144,47 @@ class OneStepEvidence(LogEvidence):
         warnings = [] if self.is_new else caveats.unsupported_actions(task.actions, supported)
         if task.propensities and not rows.models.logging.as_stated:
             warnings.append(caveats.NOT_AS_STATED[task.propensities])
-        logged = sum(map(len, self.logs))
-        warnings += caveats.unused_rows(logged, len(task.actions), self.is_new)
+        if not rows.tallies:
+            warnings += caveats.unused_rows(self._row_count, len(task.actions), self.is_new)
         valued = [part for part in parts_of(family) if with_q_values(part)]
         raw = np.array([self._raw(valued[0], budget) for budget in budgets]) if valued else None
-        plans, spread, overall = self._plans(family), self.reward_spread, None
+        plans, spread, overall = self._plans(family), self.reward_spread, []
         if plans and plans_from_all_rows(family):
             overall = of_plans(plans, _multipliers(family), self.seen, spread)
         paired = tuple(comparisons(policy, scores, rows, self.seen, spread, budgets, overall))
-        answers: dict[str, Any] = {"comparisons": paired}
+        judged_on = plans.rows if plans and overall else rows
+        answers: dict[str, Any] = {
+            "comparisons": paired,
+            "effects": tuple(effects_of(self._every_row, self.seen, spread)),
+            "without_overlap": float(rows.batch.sampling.mean(rows.without_overlap)),
+        }
         if not self.is_new:
             answers["segments"] = tuple(segments_of(self.rows, self.seen, spread))
-            judged_on = plans.rows if plans and overall else rows
-            answers["rows_needed"] = rows_needed(paired[0], logged, judged_on, self.seen, spread)
+            answers["rows_needed"] = rows_needed(
+                paired[0], self._row_count, judged_on, self.seen, spread
+            )
             answers["plans"] = policy.certificate.plans or self.plan_curve(family)
         unread = "offline.refits", "offline.updates"
         return Assessment(fitted, found.mean, raw, warnings, answers=answers, unread=unread)
+
+    @property
+    def _row_count(self) -> int:
+        return sum(map(len, self.logs)) + self.rows.count - len(self.rows)
+
+    def _logging_policy(self, totals: Array, evaluated_on: int) -> Logged:
+        logged = super()._logging_policy(totals, evaluated_on)
+        if not self.rows.tallies:
+            return logged
+        (reward, *cost), count = self.rows.as_logged().mean.tolist(), self._row_count
+        shrinking = (logged.episodes / count) ** 0.5
+        return replace(
+            logged,
+            episodes=count,
+            reward=reward,
+            reward_error=shrinking * logged.reward_error,
+            cost=tuple(cost),
+            cost_error=tuple(shrinking * each for each in logged.cost_error),
+        )
 
     def plan_curve(self, family: Family) -> tuple[PlanPoint, ...]:
         task = self.logs[-1].task
@@ -176,15 +207,21 @@ class OneStepEvidence(LogEvidence):
             self._known[id(family)] = family, self._planned_by(family)
         return self._known[id(family)][1]
 
+    @cached_property
+    def _every_row(self) -> WeightedRows:
+        """The training rows too, where folds that did not see them have predicted them."""
+        models = self.splits.models
+        if self.is_new or not (models and models.out_of_fold):
+            return self.rows
+        outcomes, probabilities, _ = (each.astype(float) for each in models.out_of_fold)
+        batch = concatenate(self.logs).take(np.s_[: len(outcomes)])
+        return WeightedRows(models.evidence, batch, outcomes, probabilities)
+
     def _planned_by(self, family: Family) -> Plans:
-        models, unseen = self.splits.models, None
-        if models and plans_from_all_rows(family):
-            outcomes, probabilities, unseen = (each.astype(float) for each in models.out_of_fold)
-            batch = concatenate(self.logs).take(np.s_[: len(outcomes)])
-            rows = WeightedRows(models.evidence, batch, outcomes, probabilities)
-            unseen = with_prices(unseen, batch.task, batch.observation)
-        else:
-            rows = self.rows
+        rows, unseen = self.rows, None
+        if self.splits.models and plans_from_all_rows(family):
+            rows, cautious = self._every_row, self.splits.models.out_of_fold.cautious
+            unseen = with_prices(cautious.astype(float), rows.batch.task, rows.batch.observation)
         final = outcomes_of(family, rows.batch.observation)
         assert final
         own = with_prices(final.cautious, rows.batch.task, rows.batch.observation)

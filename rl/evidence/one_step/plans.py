@@ -15,7 +15,8 @@ from scipy import special
 
 from rl.data.summaries import PlanPoint
 from rl.evidence.base import TAIL
-from rl.evidence.one_step.weighting import Scores, Spread, WeightedRows
+from rl.evidence.one_step.scores import Scores, Spread
+from rl.evidence.one_step.weighting import WeightedRows
 from rl.ops.bellman import COST, COSTS, REWARD
 from rl.ops.knapsack import cheapest, chooser, upgrades
 from rl.types import Array

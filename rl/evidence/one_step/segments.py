@@ -6,7 +6,8 @@ from rl.data.costs import as_costs
 from rl.data.summaries import Interval, Segment
 from rl.evidence.base import TAIL
 from rl.evidence.one_step.groups import groups_by
-from rl.evidence.one_step.weighting import Scores, Spread, WeightedRows
+from rl.evidence.one_step.scores import Scores, Spread
+from rl.evidence.one_step.weighting import WeightedRows
 from rl.ops.bellman import COSTS, REWARD
 
 MAX_SEGMENTS, LEAST_SHARE, LEAST_ROWS = 4, 0.1, 30

@@ -9,89 +9,22 @@ rows, so the difference between two is known far better than either is.
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from rl.data.doses import at_positions
 from rl.data.transitions import Transitions
-from rl.evidence.margins import Estimate
+from rl.evidence.one_step.pool import Pool
+from rl.evidence.one_step.scores import Scores
 from rl.families.base import Family, Situation
-from rl.models.tabular.models import MAX_PREDICTIONS, OutcomeModels, with_prices
+from rl.models.tabular.models import MAX_PREDICTIONS, OutcomeModels, Tallies, with_prices
 from rl.ops.balance import excess_of_actions, raking_factors
 from rl.ops.bellman import COST, COSTS, REWARD
-from rl.ops.clusters import Sampling
 from rl.ops.linear_program import ParametricProgram
 from rl.types import Array
 
-INSTABILITY = 2.0  # see plans.py
 LEAST_LEVELS_SMOOTHED = 8
 UNBALANCED, RAKINGS = 3.0, 5  # standard errors, and rounds over several columns
-
-
-class Scores(NamedTuple):
-    """Each row's score under one policy, or under a weighted sum of policies."""
-
-    values: Array  # [rows, 1 + costs]: the reward, and each cost
-    leverage: Array  # [rows]: what a row's own outcome counts for, if it has the policy's action
-    uncovered: Array  # [rows]: where the logs hardly try the policy's action
-    sampling: Sampling
-    moved: Array  # [rows]: where folds stand in for a policy, how far their reward is from its own
-    # [doubts, rows, 1 + costs]: what the values gain if a column in doubt swayed the actions
-    doubts: Array | None = None
-
-    @classmethod
-    def sum_of(cls, *terms: tuple[float, "Scores"]) -> "Scores":
-        factors = np.array([factor for factor, _ in terms if factor])
-        members = [scores for factor, scores in terms if factor]
-
-        def total(name: str, weights: Array = factors) -> Array:
-            return np.tensordot(weights, np.array([getattr(each, name) for each in members]), 1)
-
-        return cls(
-            total("values"),
-            total("leverage", np.abs(factors)),
-            total("uncovered"),
-            members[0].sampling,
-            total("moved"),
-            None if members[0].doubts is None else total("doubts"),
-        )
-
-    @classmethod
-    def gap(cls, own: "Scores", other: "Scores") -> "Scores":
-        # Each side's rows count as much as on its own, and the two are rarely the same rows.
-        leverage = np.maximum(own.leverage, other.leverage)
-        return cls.sum_of((1, own), (-1, other))._replace(leverage=leverage)
-
-    def doubt(self, signal: int, errors: float, sides: tuple[int, ...] = (-1, 1)) -> float:
-        """How much further so many standard errors reach, if a column in doubt swayed actions."""
-        if self.doubts is None:
-            return 0.0
-        values = self.values[:, signal]
-        furthest = 0.0
-        for change in self.doubts[..., signal]:
-            wider = errors * (self.sampling.error(values + change) - self.sampling.error(values))
-            shift = float(self.sampling.mean(change))
-            furthest = max(furthest, *(side * shift + wider for side in sides))
-        return furthest
-
-    @property
-    def independent(self) -> float:
-        return self.sampling.independent(len(self.leverage))
-
-    @property
-    def mean(self) -> Array:
-        return self.sampling.mean(self.values)
-
-    @property
-    def untried(self) -> float:
-        return float(self.sampling.mean(np.abs(self.uncovered)))
-
-    @property
-    def weight(self) -> float:
-        """What the rows that matter most each count for in the mean."""
-        return float((self.leverage**2).sum() / self.leverage.sum() / self.independent)
 
 
 @dataclass(frozen=True)
@@ -102,6 +35,7 @@ class WeightedRows:
     batch: Transitions
     predicted: Array  # [rows, actions, 1 + costs]
     probabilities: Array  # [rows, actions]
+    tallies: Tallies | None = None  # of further rows, which then count in every score
     _actions: dict[int, tuple[Family, dict[int, Array]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -145,6 +79,17 @@ class WeightedRows:
             return np.full(len(self), action)
         costs = np.where(allowed, self.predicted[..., COSTS].sum(axis=2), np.inf)
         return np.where(allowed[:, action], action, costs.argmin(axis=1))
+
+    @cached_property
+    def without_overlap(self) -> Array:
+        """[rows]: those that keep the default action, since the logs compare none there."""
+        is_alone = self.models.supported(self.probabilities).sum(axis=1) < 2
+        default = self.models.default
+        return is_alone & (default is not None and self.batch.allowed[:, default])
+
+    def where_compared(self, action: int) -> Array:
+        """As `always`, but with the default action on the rows without overlap."""
+        return np.where(self.without_overlap, self.models.default or 0, self.always(action))
 
     @cached_property
     def constant_means(self) -> Array:
@@ -210,10 +155,17 @@ class WeightedRows:
         common = self.own(self.probabilities, action) >= self.models.logging.least[action]
         return common & (self.counts[action] > 0)
 
-    def scores(self, action: Array) -> Scores:
-        """The scores of the policy that takes these actions."""
-        predicted, taken = self.own(self.predicted, action), action == self.batch.action
-        share, top = 1.0 * taken, len(self.models.tried) - 1
+    def values(self, action: Array) -> Array:
+        """[rows, 1 + costs]: each row's own score for these actions."""
+        values = self.own(self.predicted, action) + self._corrections(action)
+        if self.batch.outcome_costs is not None:
+            values[:, COST] = self.own(self.batch.outcome_costs, action)
+        if self.batch.outcomes is not None:
+            values[:, REWARD] = self.own(self.batch.outcomes, action)
+        return np.asarray(values)
+
+    def _corrections(self, action: Array) -> Array:
+        share, top = 1.0 * (action == self.batch.action), len(self.models.tried) - 1
         if self.batch.task.is_dose and top >= LEAST_LEVELS_SMOOTHED:
             # A model's error is smooth in the dose too, so the levels on each side help to show it.
             near = (2 - np.abs(action - self.batch.action)).clip(0) / 4
@@ -221,12 +173,33 @@ class WeightedRows:
         corrections = (share / self.propensity)[:, None] * self.errors
         if self.batch.task.is_priced:
             corrections[:, COST] = 0
-        values = predicted + corrections
-        if self.batch.outcome_costs is not None:
-            values[:, COST] = self.own(self.batch.outcome_costs, action)
+        return np.asarray(corrections)
+
+    def scores(self, action: Array) -> Scores:
+        """The scores of the policy that takes these actions."""
+        scores = self._own_scores(action)
+        return self._pool.with_further_rows(scores, action) if self._pool else scores
+
+    def as_logged(self) -> Scores:
+        scores = self._plain(self.signals)
+        return self._pool.as_logged(scores) if self._pool else scores
+
+    @property
+    def count(self) -> int:
+        """How many rows are behind the scores."""
+        return len(self) + (int(self.tallies.sizes[0]) if self.tallies else 0)
+
+    @cached_property
+    def _pool(self) -> Pool | None:
+        if not self.tallies:
+            return None
+        each = [self.values(np.full(len(self), a)) for a in range(len(self.models.tried))]
+        return Pool(self.tallies, np.stack(each, axis=1), self.batch.sampling)
+
+    def _own_scores(self, action: Array) -> Scores:
+        scores, taken = self._plain(self.values(action)), action == self.batch.action
         if self.batch.outcomes is not None:
-            values[:, REWARD] = self.own(self.batch.outcomes, action)
-            return self.as_logged()._replace(values=values)
+            return scores
         # A row counts even where the log did otherwise, so that rare actions widen the margins.
         leverage = 1 / np.where(taken, self.propensity, self._probability_of(action))
         uncovered = ~self.supported(action)
@@ -235,63 +208,18 @@ class WeightedRows:
         doubts = []
         for factors in self._doubted:
             uncovered |= self.own(factors, action) == 0
-            doubts.append(corrections * (1 / self.own(factors, self.batch.action) - 1)[:, None])
-        return self.as_logged()._replace(
-            values=values,
+            change = 1 / self.own(factors, self.batch.action) - 1
+            doubts.append(self._corrections(action) * change[:, None])
+        return scores._replace(
             leverage=leverage,
             uncovered=1.0 * uncovered,
             doubts=np.array(doubts) if doubts else None,
         )
 
-    def as_logged(self) -> Scores:
+    def _plain(self, values: Array) -> Scores:
         nothing = np.zeros(len(self))
         doubts = np.zeros((len(self._doubted), *self.signals.shape)) if self._doubted else None
-        return Scores(self.signals, nothing + 1, nothing, self.batch.sampling, nothing, doubts)
+        return Scores(values, nothing + 1, nothing, self.batch.sampling, nothing, doubts)
 
     def _probability_of(self, action: Array) -> Array:
         return np.maximum(self.own(self.probabilities, action), self.models.logging.least[action])
-
-
-def estimate_of(policies: list[Scores], signal: int) -> Estimate:
-    columns = [
-        (
-            each.mean[signal],
-            each.sampling.error(each.values[:, signal]),
-            each.weight,
-            each.untried,
-        )
-        for each in policies
-    ]
-    return Estimate(*np.array(columns).T)
-
-
-class Spread(NamedTuple):
-    """How far a signal varies in the logs."""
-
-    range: float
-    surprise: float  # the size of the deviations that make up most of its variance
-
-    @classmethod
-    def of(cls, values: Array) -> "Spread":
-        span = float(np.ptp(values))
-        squares = ((values - values.mean(dtype=float)) / (span or 1)) ** 2
-        return cls(span, span and span * float((squares**2).sum() / squares.sum()) ** 0.5)
-
-    @classmethod
-    def of_rewards(cls, rewards: Array) -> "Spread":
-        """A reward that never varied still may. With no scale to go by, it is its size or 1."""
-        size = max(float(np.abs(rewards).max()), 1.0)
-        return cls.of(rewards) if np.ptp(rewards) else cls(size, size)
-
-    def half_width(self, values: Array, scores: Scores, tail: float) -> float:
-        """Half the interval for the mean of `values`, with two unseen events as in Wilson's."""
-        variance = scores.sampling.error(values) ** 2 + 2 * (scores.weight * self.surprise) ** 2
-        if scores.moved.any():
-            variance += INSTABILITY * scores.sampling.error(scores.moved) ** 2
-        quantile = special.stdtrit(max(scores.independent - 1, 1), 1 - tail)
-        unknown = self.range * scores.untried + scores.doubt(REWARD, quantile)
-        return float(quantile * variance**0.5 + unknown)
-
-    def irreducible(self, scores: Scores) -> float:
-        """The part of a reward's half-width that more rows of the same kind would leave."""
-        return self.range * scores.untried + scores.doubt(REWARD, 0)

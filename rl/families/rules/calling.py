@@ -8,6 +8,7 @@ from typing import Any
 
 from rl.data.copies import copied
 from rl.families.rules.agents import Agent, Predictor, agent_behind
+from rl.families.rules.classifiers import classifier_behind
 
 Parameters = Mapping[str, Any]
 
@@ -25,7 +26,9 @@ def is_class(rule: Any) -> bool:
 
 def may_remember(rule: Any) -> bool:
     """Whether it is more than a plain function, and so may keep a state through an episode."""
-    return may_remember(rule.func) if isinstance(rule, partial) else not inspect.isfunction(rule)
+    if isinstance(rule, partial):
+        return may_remember(rule.func)
+    return not inspect.isfunction(rule) and classifier_behind(rule) is None
 
 
 def begun(

@@ -26,6 +26,7 @@ from rl.errors import InputError
 from rl.families.base import Family, Situation
 from rl.families.rules import calling
 from rl.families.rules.agents import Agent, Predictor
+from rl.families.rules.classifiers import answering_in_turn, classifier_behind
 from rl.families.rules.parameters import restored
 from rl.families.rules.saved_state import SavedState, plain_state_of
 from rl.families.rules.shared_state import refuse_shared_state
@@ -67,7 +68,9 @@ class RuleFamily(Family):
     rule: Any = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
-        if calling.is_agent(self.rule) and not isinstance(self.rule, Agent):
+        if (classifier := classifier_behind(self.rule)) is not None:
+            object.__setattr__(self, "rule", classifier)
+        elif calling.is_agent(self.rule) and not isinstance(self.rule, Agent):
             object.__setattr__(self, "rule", Agent(self.rule))
 
     @classmethod
@@ -169,7 +172,9 @@ class RuleFamily(Family):
         read = reader_for(actions)
         chosen = actions.blank(len(seen))
         functions = {}  # a plain function has no state, so a setting's episodes share it
-        if not calling.may_remember(self.rule):
+        if classifier_behind(self.rule) is not None:
+            functions = dict.fromkeys(settings, answering_in_turn(self.rule, seen))
+        elif not calling.may_remember(self.rule):
             functions = {setting: self._begun(setting) for setting in set(settings)}
         for i, (observation, setting) in enumerate(zip(seen, settings, strict=True)):
             try:

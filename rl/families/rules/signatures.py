@@ -14,6 +14,7 @@ from rl.data.copies import copied
 from rl.data.extras import EXTRAS, INFO, Extras
 from rl.errors import InputError
 from rl.families.rules.calling import is_agent, is_class
+from rl.families.rules.classifiers import classifier_behind
 
 OBSERVATION = "observation"
 NAMES_OF_OBSERVATION = OBSERVATION, "obs"  # where it does not come first
@@ -75,7 +76,8 @@ def arguments_of(rule: Any, tuned: Collection[str] = ()) -> list[Parameter]:
     if not (callable(rule) or is_agent(rule)):
         raise InputError(
             f"The rule is a {type(rule).__name__}. Give a function from one observation to an "
-            "action, a class whose instances are such functions, or an agent with predict."
+            "action, a class whose instances are such functions, a classifier, or an agent with "
+            "predict."
         )
     arguments = _of_constructor(rule) if is_class(rule) else _of_decision(rule)
     given = _without_value(arguments, tuned) & set(EXTRAS)
@@ -107,7 +109,7 @@ def _of_constructor(rule: Any) -> list[Parameter]:
 
 def _of_decision(rule: Any) -> list[Parameter]:
     """The parameters of what is called at each step."""
-    if is_agent(rule):
+    if is_agent(rule) or classifier_behind(rule) is not None:
         return []
     if not is_class(rule):
         return _parameters(rule)

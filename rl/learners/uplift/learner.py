@@ -1,6 +1,6 @@
 """Uplift modelling: predict what each action earns and costs, and rank by gain per unit of cost.
 
-    model the logging policy, and each action's reward and costs    nets/tabular/fitting.py
+    model the logging policy, and each action's reward and costs    models/tabular/fitting.py
     choose multipliers that spread over the costs                   here
 
 A row gets the action of greatest reward - λ * cost, so a lower λ only adds to what a higher spends.
@@ -17,15 +17,14 @@ from rl.learners.base import BatchLearner, Fit
 from rl.learners.declarations import FROM_A_BATCH, Takes
 from rl.learners.problem import Problem
 from rl.models.tabular.models import SUPPORT
-from rl.ops.bellman import COSTS, REWARD
 from rl.ops.frontier import covering_multipliers
-from rl.ops.knapsack import chooser, upgrades
+from rl.ops.knapsack import chooser, cost_weights, dividing_slopes
 from rl.ops.seeds import stream
 from rl.types import Array, OpenProbability
 
 ROWS_RANKED = 10_000
-# Each setting takes a share of the certificate's confidence. They crowd where the best rows are.
-SETTINGS, MORE_FOR_EACH_COST, CROWDING = 12, 24, 1.4
+# Each setting takes a share of the certificate's confidence.
+SETTINGS, MORE_FOR_EACH_COST = 12, 24
 
 
 @dataclass(frozen=True)
@@ -43,13 +42,8 @@ class Uplift(BatchLearner):
         family = self._with_models(problem)
         _, outcomes = family.models.outcomes(task, sample.observation)
         units = np.ptp(outcomes, axis=1).mean(axis=0)
-        weights = 1 / np.where(units[COSTS] > 0, units[COSTS], 1)  # of each cost in their sum
-        slopes = _slopes(
-            outcomes[..., REWARD],
-            outcomes[..., COSTS] @ weights,
-            sample.allowed,
-            SETTINGS // task.cost_count**2,
-        )
+        weights = cost_weights(outcomes)
+        slopes = dividing_slopes(outcomes, weights, sample.allowed, SETTINGS // task.cost_count**2)
         first = np.maximum(family.prohibitive, 2 * slopes[0] * weights)
         multipliers = np.vstack([first, np.append(slopes[1:], 0)[:, None] * weights])[
             task.is_free :
@@ -66,29 +60,15 @@ class Uplift(BatchLearner):
         task, given = problem.batch.task, problem.models
         unset = np.zeros((1, task.cost_count))
         if given and self == Uplift():  # the evidence has fitted these very models
-            return UpliftFamily(
-                task, given.dial or given.plan, unset, given.dial and given.plan, not given.dial
-            )
+            if given.dial:
+                return UpliftFamily(task, given.dial, unset, given.plan)
+            assert given.plan
+            return UpliftFamily(task, given.plan, unset, cross_fitted=True)
         from rl.models.tabular.fitting import fit_for_a_policy  # scikit-learn is slow to import
 
         order = stream(problem.seed, "uplift").permutation(len(problem.batch))
         _, fitted = fit_for_a_policy(problem.batch.take(order), self.trees, self.support)
         return UpliftFamily(task, fitted.models, unset)
-
-
-def _slopes(reward: Array, cost: Array, allowed: Array, settings: int) -> Array:
-    """The steepest gain per unit of cost, and then falling ones that divide the spending."""
-    steps = upgrades(np.where(allowed, reward, -np.inf), np.where(allowed, cost, np.inf))
-    if not len(steps.slope):
-        return np.zeros(1)
-    order = np.argsort(-steps.slope)
-    slope, spent = np.append(steps.slope[order], 0), np.cumsum(steps.cost[order])
-    # Rows of one slope go together, so a multiplier lies halfway to the next.
-    ends = np.flatnonzero(slope[1:] < slope[:-1] * (1 - 1e-6))
-    wanted = spent[-1] * (np.arange(1, settings) / max(1, settings)) ** CROWDING
-    at = np.unique(ends[np.searchsorted(spent[ends], wanted)])
-    at = at[at < len(spent) - 1]
-    return np.append(slope[0], (slope[at] + slope[at + 1]) / 2)
 
 
 def _means_at(outcomes: Array, allowed: Array, multipliers: Array) -> Array:

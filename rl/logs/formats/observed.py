@@ -73,6 +73,17 @@ def rows_in(layout: Layout, cells: Cells) -> Array:
     return np.hstack(rows)
 
 
+def taking_new_names(layout: Layout) -> Layout:
+    """The layout, in which a name that the logs lacked counts as their commonest, if need be."""
+    parts = (
+        replace(part, other=int(part.fill))
+        if part.labels and part.other is None and part.fill is not None
+        else part
+        for part in layout.parts
+    )
+    return replace(layout, parts=tuple(parts))
+
+
 def require_columns(layout: Layout, table: object, columns: list[str]) -> None:
     present = set(map(folded, columns))
     for name in layout.names:

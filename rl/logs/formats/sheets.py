@@ -1,6 +1,6 @@
 """One table of cells, which knows the file and row that each cell came from."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -43,6 +43,15 @@ class Sheet:
         labels = None if self.row_labels is None else self.row_labels.filter(kept)
         return replace(self, columns=columns, rows=self.rows[kept], files=files, row_labels=labels)
 
+    def sliced(self, start: int, end: int) -> "Sheet":
+        """Only a first slice keeps the warnings, so that they are given once."""
+        columns = {key: cells[start:end] for key, cells in self.columns.items()}
+        first, last = self.file_of(np.array([start, end - 1])).tolist()
+        files = [(path, min(stop, end) - start) for path, stop in self.files[first : last + 1]]
+        labels = None if self.row_labels is None else self.row_labels[start:end]
+        part = replace(self, columns=columns, rows=self.rows[start:end], files=files)
+        return replace(part, row_labels=labels, warnings=() if start else self.warnings)
+
     def stacked(self, below: dict[str, str]) -> "Sheet":
         """Some columns, each with another below it, so that both are read in one way."""
         columns = {key: _joined([self.columns[key], self.columns[below[key]]]) for key in below}
@@ -55,6 +64,11 @@ def joined_sheets(sheets: Sequence[Sheet]) -> Sheet:
     first, *others = sheets
     for sheet in others:
         if odd := sheet.names.keys() ^ first.names.keys():
+            if first.files[0][0] == sheet.files[0][0]:
+                raise InputError(
+                    f"{sheet.place(0)}: the rows from here on differ from those before in the "
+                    f"columns {listed(sorted(odd))}. Give every row the same columns."
+                )
             raise InputError(
                 f"{first.files[0][0]} and {sheet.files[0][0]} differ in the columns "
                 f"{listed(sorted(odd))}. A folder of logs may hold only files of one kind."
@@ -64,7 +78,8 @@ def joined_sheets(sheets: Sequence[Sheet]) -> Sheet:
         raise InputError(f"{first.files[0][0]} has a header but no rows.")
     columns = {key: _joined([sheet.columns[key] for sheet in sheets]) for key in first.columns}
     rows = np.concatenate([sheet.rows for sheet in sheets])
-    files = [(sheet.files[0][0], end) for sheet, end in zip(sheets, ends, strict=True)]
+    starts = zip(sheets, [0, *ends], strict=False)
+    files = list({path: at + end for sheet, at in starts for path, end in sheet.files}.items())
     labels = [sheet.row_labels for sheet in sheets]
     row_labels = None if any(each is None for each in labels) else _joined(labels)
     warnings = tuple(text for sheet in sheets for text in sheet.warnings)
@@ -79,11 +94,11 @@ def sheet_of_frame(frame: Any, name: str) -> Sheet:
     named = [level for level in frame.index.names if level is not None and level not in frame]
     rows = frame.index.to_flat_index().to_numpy()
     frame = frame.reset_index(named) if named else frame
-    table = pa.table([_cells_of(each) for _, each in frame.items()], names=list(map(str, frame)))
+    table = pa.table([cells_of(each) for _, each in frame.items()], names=list(map(str, frame)))
     return sheet_of_columns(name, *_plain_columns(table), rows, ",")
 
 
-def _cells_of(column: Any) -> Any:
+def cells_of(column: Any) -> Any:
     """A pandas column in a plain type: a duration as seconds, and a period as its start."""
     import pandas as pd
 
@@ -111,15 +126,38 @@ def blank(cells: Any) -> Array:
     return np.asarray(pc.is_null(cells, nan_is_null=True))
 
 
+def common_type(kinds: Collection[Any]) -> Any:
+    """The Arrow type that holds values of all these."""
+    if len(distinct := set(kinds)) == 1:
+        return distinct.pop()
+    are_numbers = all(
+        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+        for kind in distinct
+    )
+    if distinct and all(map(pa.types.is_integer, distinct)):
+        return pa.int64()
+    return pa.float64() if distinct and are_numbers else pa.string()
+
+
+def as_type(cells: Any, kind: Any) -> Any:
+    if cells.null_count == len(cells):
+        return pa.chunked_array([pa.nulls(len(cells), kind)])
+    return cells.cast(kind, safe=False)
+
+
 def _joined(pieces: list[Any]) -> Any:
-    if len({piece.type for piece in pieces}) > 1:
-        pieces = [piece.cast(pa.string()) for piece in pieces]
-    return pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks], pieces[0].type)
+    filled = [piece for piece in pieces if piece.null_count < len(piece)]
+    kind = common_type([piece.type for piece in filled or pieces])
+    return pa.chunked_array([c for piece in pieces for c in as_type(piece, kind).chunks], kind)
 
 
-def sheet_of_table(table: Any, name: str) -> Sheet:
-    """From an Arrow table."""
-    return sheet_of_columns(name, *_plain_columns(table), np.arange(1, len(table) + 1), ",")
+def sheets_of_tables(tables: Iterable[Any], name: str) -> Iterator[Sheet]:
+    """From the Arrow tables that are the pieces of one."""
+    first = 1
+    for table in tables:
+        check_width(name, table.num_columns)
+        rows = np.arange(first, first := first + len(table))
+        yield sheet_of_columns(name, *_plain_columns(table), rows, ",")
 
 
 def check_width(name: Path | str, columns: int) -> None:
@@ -163,7 +201,7 @@ def _plain_columns(table: Any) -> tuple[list[str], list[Any]]:
     columns = []
     for cells in table.columns:
         if pa.types.is_duration(cells.type) or isinstance(cells.type, pa.ExtensionType):
-            cells = pa.chunked_array([_cells_of(cells.to_pandas())])
+            cells = pa.chunked_array([cells_of(cells.to_pandas())])
         kind = cells.type
         if pa.types.is_dictionary(kind):
             cells = cells.cast(kind := kind.value_type)

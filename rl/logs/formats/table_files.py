@@ -1,5 +1,6 @@
-"""A file, a folder or a zip archive of tables, as one sheet. Whatever is left out is named."""
+"""A file, a folder or a zip archive of tables, a piece at a time. Whatever is left out is named."""
 
+import io
 import re
 import zipfile
 import zlib
@@ -11,6 +12,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.json
 import pyarrow.parquet as pq
 
 from rl.data.file_access import files_in
@@ -24,6 +26,8 @@ from rl.logs.formats.workbooks import STATA, WORKBOOKS, read_stata, read_workboo
 from rl.logs.settings import ReadOptions
 
 PARQUET, TEXT, MAYBE_TEXT = (".parquet", ".pq", ".parq"), (".csv", ".tsv"), (".txt", ".tab", ".dat")
+FEATHER, JSON_LINES = (".feather", ".arrow", ".ipc"), (".jsonl", ".ndjson")
+VALUES_AT_ONCE, BYTES_AT_ONCE = 2**21, 2**26
 COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -60,26 +64,36 @@ def table_files(path: Path) -> list[TableFile]:
     return [f for f in found if f.name == str(path) or not f.inside.name.startswith(leftovers)]
 
 
-def read_tables(path: Path, options: ReadOptions) -> Sheet:
+def read_tables(path: Path, options: ReadOptions) -> Iterator[Sheet]:
     files, alone = table_files(path), path.is_file() and path.suffix.lower() != ".zip"
     sure = [file for file in files if alone or file.suffix in (*PARQUET, *TEXT)]
-    # Beside other tables, a workbook is more often a copy or a summary than more rows.
-    sure = sure or [file for file in files if file.suffix in (*WORKBOOKS, STATA)]
-    read = {file.name: _read(file, options) for file in sure}
-    skipped = []
-    for file in (file for file in files if file.name not in read):
-        if file.suffix in MAYBE_TEXT and _holds_logs(file, options):
-            read[file.name] = _read(file, options)
-        else:
-            skipped.append(str(file.inside))
-    if not read:
+    # Beside other tables, these are more often a copy or a summary than more rows.
+    for kinds in (*FEATHER, *JSON_LINES), (*WORKBOOKS, STATA):
+        sure = sure or [file for file in files if file.suffix in kinds]
+    names = {file.name for file in sure}
+    names |= {f.name for f in files if f.suffix in MAYBE_TEXT and _holds_logs(f, options)}
+    if not names:
         raise InputError(
-            f"{path} holds no CSV, TSV, Parquet, Excel or Stata file, and is no Minari set."
+            f"{path} holds no CSV, TSV, Parquet, Feather, JSON Lines, Excel or Stata file, and is "
+            "no Minari set."
         )
-    sheet = sheets.joined_sheets([read[file.name] for file in files if file.name in read])
+    skipped = [str(file.inside) for file in files if file.name not in names]
     warning = f"{len(skipped)} files in {path} are not tables of logs, and were not read: "
     unread = (f"{warning}{listed(skipped, 30)}.",) * bool(skipped)
-    return replace(sheet, warnings=(*sheet.warnings, *unread))
+    for file in (file for file in files if file.name in names):
+        for sheet in _pieces(file, options):
+            yield replace(_with_partitions(sheet, file), warnings=(*sheet.warnings, *unread))
+            unread = ()
+
+
+def parquet_pieces(source: Any) -> Iterator[Any]:
+    """Arrow tables, of which there is at least one."""
+    # Without a buffer it reads a whole group of rows at once, however large that is.
+    with pq.ParquetFile(source, buffer_size=2**20, pre_buffer=False) as file:
+        if not file.metadata.num_rows:
+            yield file.schema_arrow.empty_table()
+        rows = max(1, VALUES_AT_ONCE // max(1, file.metadata.num_columns))
+        yield from map(pa.table, file.iter_batches(rows, use_threads=False))
 
 
 def _members(archive: Path, parent: PurePath) -> Iterator[TableFile]:
@@ -110,17 +124,52 @@ def _holds_logs(file: TableFile, options: ReadOptions) -> bool:
     return any(needed <= each for each in cells)
 
 
-def _read(file: TableFile, options: ReadOptions) -> Sheet:
+def _pieces(file: TableFile, options: ReadOptions) -> Iterator[Sheet]:
     if file.suffix in PARQUET:
-        with reading(Path(file.name)), pq.ParquetFile(file.raw()) as parquet:
-            sheets.check_width(file.name, len(parquet.schema_arrow.names))
-            sheet = sheets.sheet_of_table(parquet.read(), file.name)
+        with reading(Path(file.name)):
+            yield from sheets.sheets_of_tables(parquet_pieces(file.raw()), file.name)
+    elif file.suffix in FEATHER:
+        with reading(Path(file.name)):
+            yield from sheets.sheets_of_tables(_feather_pieces(file), file.name)
+    elif file.suffix in JSON_LINES:
+        yield from sheets.sheets_of_tables(_json_pieces(file, options.encoding), file.name)
     elif file.suffix == STATA:
-        sheet = read_stata(file.name, file.opened().read(), options)
+        yield read_stata(file.name, file.opened().read(), options)
     elif file.suffix in WORKBOOKS:
-        sheet = read_workbook(file.name, file.opened().read(), options)
+        yield read_workbook(file.name, file.opened().read(), options)
     else:
-        sheet = sheets.sheet_of_columns(file.name, *read_text(file.name, file.opened, options))
+        yield from read_text(file.name, file.opened, options)
+
+
+def _feather_pieces(file: TableFile) -> Iterator[Any]:
+    with pa.ipc.open_file(file.raw()) as reader:
+        yield reader.schema.empty_table()
+        yield from (pa.table(reader.get_batch(i)) for i in range(reader.num_record_batches))
+
+
+def _json_pieces(file: TableFile, encoding: str) -> Iterator[Any]:
+    """Each piece has types of its own, since a key may be null in all the first lines."""
+    first, names = 1, list[str]()
+    with io.TextIOWrapper(file.opened(), encoding) as text:
+        try:
+            while lines := text.readlines(BYTES_AT_ONCE):
+                data = "".join(lines).removeprefix("\ufeff").encode()
+                whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+                table = pyarrow.json.read_json(pa.BufferReader(data), whole)
+                for name in (name for name in names if name not in table.column_names):
+                    table = table.append_column(name, pa.nulls(len(table)))
+                first, names = first + len(lines), table.column_names
+                yield table
+        except (UnicodeError, LookupError, pa.ArrowInvalid) as error:
+            raise InputError(
+                f"{file.name} cannot be read as JSON Lines, from line {first:,} on ({error}). Each "
+                "line must be one object, and each key must keep to numbers or to text."
+            ) from None
+    if first == 1:
+        raise InputError(f"{file.name} is empty.")
+
+
+def _with_partitions(sheet: Sheet, file: TableFile) -> Sheet:
     # A folder named column=value holds the rows with that value, as Hive, Spark and Arrow write.
     for name, equals, value in (part.partition("=") for part in file.inside.parent.parts):
         if equals and (key := folded(name := unquote(name))) not in sheet.names:

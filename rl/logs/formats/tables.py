@@ -46,30 +46,21 @@ from rl.types import Array
 
 def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None) -> LoggedData:
     """With a task that the table is `like`, its observations are read in that task's terms."""
-    if (
-        not (options.actions or options.outcomes)
-        and options.action_key == "action" not in sheet.names
-    ):
-        numbered = takewhile(sheet.names.__contains__, (f"action_{i}" for i in count()))
-        options = replace(options, actions=tuple(numbered))  # as `brl export` names them
+    options = with_numbered_actions(sheet, options)
     sheet = without_sums(sheet, options.decimal)
     of_series: list[str] = []
     if is_series(sheet, options):
         sheet, options, of_series = cut_into_episodes(sheet, options)
     roles = roles_in(sheet, options, path)
-    cells = Cells(sheet, options.decimal, _outcome_columns(roles, options))
-    if options.incomplete == "drop":
-        cells = _complete_episodes(cells, roles)
-    if len(cells.sheet.rows) < len(sheet.rows) and not options.outcomes:
+    cells = cells_to_read(sheet, roles, options)
+    if options.incomplete == "drop" and _lacking(sheet, cells).any() and not options.outcomes:
         # The logged probabilities are no longer those of the rows that remain.
         options = replace(options, propensity="estimated")
-    if options.weights:
-        cells = without_weightless(cells, roles["weight"])
     categories = {column_named(sheet, name, "env.categories") for name in options.categories}
     order, last = ordered(cells, roles, options.time_key)
     logged = read_actions(cells, roles, categories, options, like)
     inputs = _named_inputs(sheet, options, like)
-    decisions, columns = _decisions(cells, roles, logged, options, like, inputs)
+    decisions, columns = read_decisions(cells, roles, logged, options, like, inputs)
     if not like:
         ask_about_weights(cells, roles, options, decisions["reward"])
     decisions = {name: each[order] for name, each in decisions.items() if each is not None}
@@ -108,7 +99,7 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
             outcomes = np.column_stack([steps.reward, steps.cost])
             stratum = strata_in(cells, [*unused, *keys], steps.action, outcomes)
             steps = steps._replace(stratum=stratum)
-    batch, notes, warnings = logged_data(layout, logged.actions, steps, options, **columns)
+    batch, notes, warnings, _ = logged_data(layout, logged.actions, steps, options, **columns)
     if options.single_rows and not (logged.actions.continuous or options.outcomes):
         batch = replace(batch, confounders=confounders_in(cells, unused, ignored, batch))
     findings = [] if like else column_findings(batch)
@@ -118,6 +109,22 @@ def read_steps(sheet: Sheet, options: ReadOptions, path: str, like: Task | None)
     batch = replace(batch, task=replace(batch.task, suspects=suspects))
     warnings = *sheet.warnings, *cells.warnings, *warnings, *column_warnings(findings)
     return LoggedData(batch, [*of_series, *notes, *cells.notes], warnings)
+
+
+def with_numbered_actions(sheet: Sheet, options: ReadOptions) -> ReadOptions:
+    """A continuous action's columns need no setting where they are named as `brl export` does."""
+    if options.actions or options.outcomes or not options.action_key == "action" not in sheet.names:
+        return options
+    numbered = takewhile(sheet.names.__contains__, (f"action_{i}" for i in count()))
+    return replace(options, actions=tuple(numbered))
+
+
+def cells_to_read(sheet: Sheet, roles: dict[str, str], options: ReadOptions) -> Cells:
+    """Without any rows that the settings leave out."""
+    cells = Cells(sheet, options.decimal, _outcome_columns(roles, options))
+    if options.incomplete == "drop":
+        cells = _complete_episodes(cells, roles)
+    return without_weightless(cells, roles["weight"]) if options.weights else cells
 
 
 def _named_inputs(sheet: Sheet, options: ReadOptions, like: Task | None) -> set[str]:
@@ -138,7 +145,7 @@ def _episodes(decisions: dict[str, Any], order: Array, firsts: Array) -> Episode
     return Episodes(order[firsts], decisions["action"][firsts], totals, propensity)
 
 
-def _decisions(
+def read_decisions(
     cells: Cells,
     roles: dict[str, str],
     logged: LoggedActions,
@@ -199,14 +206,19 @@ def _texts(sheet: Sheet, options: ReadOptions) -> set[str]:
     return {column_named(sheet, name, "env.text") for name in options.text}
 
 
-def _complete_episodes(cells: Cells, roles: dict[str, str]) -> Cells:
-    sheet, (action, *signals) = cells.sheet, cells.outcomes
+def _lacking(sheet: Sheet, like: Cells) -> Array:
+    """Which rows lack an action, a reward or a cost."""
+    cells, (action, *signals) = Cells(sheet, like.decimal), like.outcomes
     # "None" may well be the name of an action.
     no_action = blank(sheet.columns[action])
     if all(re.fullmatch(r"[\d.,-]+", w) or folded(w) in MISSING for w in cells.words(action)[1]):
         no_action = cells.gaps(action)
-    lacking = np.any([no_action, *map(cells.gaps, signals)], axis=0)
-    if not lacking.any():
+    return np.asarray(np.any([no_action, *map(cells.gaps, signals)], axis=0))
+
+
+def _complete_episodes(cells: Cells, roles: dict[str, str]) -> Cells:
+    sheet = cells.sheet
+    if not (lacking := _lacking(sheet, cells)).any():
         return cells
     episode = cells.identities(roles["episode"]) if "episode" in roles else np.arange(len(lacking))
     if (dropped := np.isin(episode, episode[lacking])).all():

@@ -14,8 +14,8 @@ import pyarrow.csv
 
 from rl.data.words import folded
 from rl.errors import InputError
+from rl.logs.formats.sheets import Sheet, sheet_of_columns
 from rl.logs.settings import MAX_COLUMNS, ReadOptions
-from rl.types import Array
 
 DELIMITERS = ",;\t|"
 MAX_TITLE_ROWS = 100
@@ -23,10 +23,8 @@ HEAD_BYTES = 2**20  # in which the header is sought
 MAX_ROW_BYTES = 2**24
 
 
-def read_text(
-    path: str, opened: Callable[[], Any], options: ReadOptions
-) -> tuple[list[str], list[Any], Array, str]:
-    """The header, the columns, each row's number and the delimiter. `opened` gives the bytes."""
+def read_text(path: str, opened: Callable[[], Any], options: ReadOptions) -> Iterator[Sheet]:
+    """The table, a piece at a time. `opened` gives the bytes."""
     skipped: list[int] = []
     ragged: list[Any] = []
 
@@ -40,7 +38,7 @@ def read_text(
     try:
         delimiter, title_rows, header = _find_header(path, opened, options)
         names = [str(i) for i in range(len(header))]
-        table = pyarrow.csv.read_csv(
+        reader = pyarrow.csv.open_csv(
             opened(),
             # With threads, Arrow does not know which row is wrong.
             pyarrow.csv.ReadOptions(
@@ -58,6 +56,14 @@ def read_text(
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
+        read = title_rows  # the lines so far, with those that were skipped
+        for piece in reader:
+            later = np.array([number for number in skipped if number > read], int)
+            rows = np.setdiff1d(np.arange(len(piece) + len(later)) + read + 1, later)[: len(piece)]
+            body = np.s_[int(read == title_rows) :]  # without the header
+            read = int(rows[-1]) if len(rows) else read
+            columns = pa.table(piece)[body].columns
+            yield sheet_of_columns(path, header, columns, rows[body], delimiter)
     except MemoryError:
         raise
     except (UnicodeError, LookupError, pa.ArrowException, OSError) as error:
@@ -78,9 +84,6 @@ def read_text(
                 "that is left open, or save the table as Parquet."
             ) from None
         raise InputError(f"{path} cannot be read as a table ({error}).") from None
-    rows = np.arange(1, title_rows + len(table) + len(skipped) + 1)
-    rows = np.delete(rows, np.array(skipped, int) - 1)[title_rows + 1 :]
-    return header, table.slice(1).columns, rows, delimiter
 
 
 def header_score(row: list[str], known: set[str]) -> tuple[int, int]:

@@ -1,22 +1,26 @@
 """Writing tables: transitions, which `env=logs` reads back, and plans."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from rl.data.files import replacing
 from rl.data.observations import Layout
 from rl.data.transitions import Transitions
 from rl.data.words import as_text
 from rl.errors import InputError
-from rl.logs.formats.cells import Cells
 from rl.logs.settings import NEXT
 from rl.types import Array
 
-TABLES = (".csv", ".tsv", ".parquet")
+TABLES = (".csv", ".tsv", ".parquet", ".feather", ".jsonl")
+AS_JSON_LINES = {"orient": "records", "lines": True, "date_format": "iso", "double_precision": 15}
 _NUMBER = re.compile(r"[-+][\d.,]*([eE][-+]?\d+)?")  # it has a sign, and yet is no formula
 
 
@@ -43,31 +47,46 @@ def write_steps(path: Path, batch: Transitions) -> None:
             for name, column in _observation_columns(task.layout, batch.next_observation).items()
         }
     )
-    _write(path, table)
+    write_blocks(path, [pa.Table.from_pandas(table, preserve_index=False)])
 
 
-def write_sheet_with(
-    path: Path, cells: Cells, renamed: Mapping[str, str], added: Mapping[str, Array]
+def write_blocks(
+    path: Path, blocks: Iterable[Any], separator: str = ",", decimal: str = "."
 ) -> None:
-    """A user's table, with its cells, separator and decimal mark as they were, and more columns."""
-    sheet = cells.sheet
-    own = {} if sheet.row_labels is None else {"": sheet.row_labels}
-    own |= {renamed.get(name, name): sheet.columns[key] for key, name in sheet.names.items()}
-    table = pd.DataFrame({name: pd.arrays.ArrowExtensionArray(each) for name, each in own.items()})
-    decimal = "," if sheet.delimiter == ";" and cells.mark != "." else "."
-    _write(path, table.assign(**added), sheet.delimiter.strip() or ",", decimal)
-
-
-def _write(path: Path, table: pd.DataFrame, separator: str = ",", decimal: str = ".") -> None:
+    """Arrow tables of one schema, as one file of the kind that its suffix names."""
+    blocks, suffix = iter(blocks), path.suffix.lower()
+    first = next(blocks)
     with replacing(path) as partial:
-        if path.suffix.lower() == ".parquet":
-            table.to_parquet(partial, index=False)
+        if suffix in (".parquet", ".feather"):
+            with _binary_writer(partial, first.schema) as writer:
+                for block in chain([first], blocks):
+                    writer.write_table(block)
             return
-        table = table.apply(lambda c: c if c.dtype.kind in "biufM" else c.map(_cell, "ignore"))
-        separator = "\t" if path.suffix.lower() == ".tsv" else separator
-        table.rename(columns=as_text).to_csv(
-            partial, sep=separator, decimal=decimal, index=False, lineterminator="\n"
-        )
+        with partial.open("w", encoding="utf-8", newline="") as file:
+            for block in chain([first], blocks):
+                frame = block.to_pandas(types_mapper=pd.ArrowDtype)
+                if suffix == ".jsonl":
+                    file.write(frame.to_json(**AS_JSON_LINES))
+                else:
+                    own = "\t" if suffix == ".tsv" else separator
+                    _write_text(file, frame, own, decimal, with_header=block is first)
+
+
+def _binary_writer(path: Path, schema: Any) -> Any:
+    if path.suffix.lower() == ".feather":
+        return pa.ipc.new_file(path, schema)
+    # A dictionary only slows down a column of measurements.
+    repeating = [each.name for each in schema if not pa.types.is_floating(each.type)]
+    return pq.ParquetWriter(path, schema, use_dictionary=repeating)
+
+
+def _write_text(
+    file: TextIO, table: pd.DataFrame, separator: str, decimal: str, with_header: bool
+) -> None:
+    table = table.apply(lambda c: c if c.dtype.kind in "biufM" else c.map(_cell, "ignore"))
+    table.rename(columns=as_text).to_csv(
+        file, sep=separator, decimal=decimal, header=with_header, index=False, lineterminator="\n"
+    )
 
 
 def _cell(value: object) -> str:

@@ -79,7 +79,7 @@ def shared_model(rows: Rows, outcome: Array, start: Model, fold: Fold) -> Model:
     scores = rows.own(start.scores(rows.inputs))[:, None]
     forest = _boosted(_Problem(inputs, outcome, scores, start.link, rows.weights), fold, SHARED)
     on_action, forests = forest.input >= width, []
-    for action in each:
+    for action in each.tolist():
         above = marks[action, (forest.input - width).clip(0)] > forest.threshold
         thresholds = np.where(on_action, np.where(above, -np.inf, np.inf), forest.threshold)
         own = forest._replace(input=forest.input * ~on_action, threshold=thresholds)
@@ -108,7 +108,7 @@ def targets_model(rows: Rows, targets: Array, basis: Array, fold: Fold) -> Model
         own = _boosted(problem, fold, SHARED)
         forests += [
             _placed(own._replace(leaf=own.leaf * loadings[action]), rows, action)
-            for action in np.flatnonzero(loadings)
+            for action in np.flatnonzero(loadings).tolist()
         ]
     return _with_trees(start, forests)
 

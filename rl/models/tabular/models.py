@@ -43,6 +43,10 @@ class LoggingPolicy:
     def least(self) -> Array:
         return self.support * self.probabilities.shares
 
+    @property
+    def depends_on_the_row(self) -> bool:
+        return any(len(model.weights) for model in self.probabilities.models)
+
 
 @dataclass(frozen=True)
 class OutcomeModels:
@@ -131,31 +135,45 @@ class OutOfFold(NamedTuple):
     cautious: Array  # the outcomes again, as a plan would see them
 
 
+class Tallies(NamedTuple):
+    """Weighted sums over the further rows of a large table. See evidence/one_step/further.py."""
+
+    cell: Array  # [held-out rows]
+    scores: Array  # [cells, actions, 1 + costs]
+    logged: Array  # [1 + costs]
+    sizes: Array  # their number, their weight, and how many all the rows of the evidence count for
+
+
 class LogModels(NamedTuple):
     """All the models of one log. The first two learn from the training rows alone."""
 
     evidence: OutcomeModels  # they also see the columns for adjustment
     dial: OutcomeModels | None  # None where the plan's may serve, as no exact bound is to be had
-    plan: OutcomeModels  # they learn from every row
-    out_of_fold: OutOfFold  # for the training rows, and then the held-out ones
+    # The next two are None for a large table, where the training rows are enough.
+    plan: OutcomeModels | None = None  # they learn from every row
+    out_of_fold: OutOfFold | None = None  # for the training rows, and then the held-out ones
+    tallies: Tallies | None = None
 
 
 ROLES = LogModels._fields[:3]
 
 
 def save_models(folder: Path, models: LogModels) -> None:
-    each: dict[str, OutcomeModels] = {role: getattr(models, role) for role in ROLES}
+    each: dict[str, OutcomeModels] = {r: own for r in ROLES if (own := getattr(models, r))}
     arrays = {role: own.arrays() for role, own in each.items()}
-    write_arrays(
-        folder / "models.safetensors", joined(arrays | {"rows": models.out_of_fold._asdict()})
-    )
+    for name, more in ("rows", models.out_of_fold), ("tallies", models.tallies):
+        arrays |= {name: more._asdict()} if more else {}
+    write_arrays(folder / "models.safetensors", joined(arrays))
     write_record(folder / "models.json", {role: own.description() for role, own in each.items()})
 
 
 def load_models(folder: Path) -> LogModels:
-    about, arrays = (
-        read_record(folder / "models.json", dict),
-        read_arrays(folder / "models.safetensors"),
+    about = read_record(folder / "models.json", dict)
+    arrays = read_arrays(folder / "models.safetensors")
+    each = {r: OutcomeModels.load(about[r], under(r, arrays)) for r in ROLES if r in about}
+    rows, tallies = under("rows", arrays), under("tallies", arrays)
+    return LogModels(
+        **each,
+        out_of_fold=OutOfFold(**rows) if rows else None,
+        tallies=Tallies(**tallies) if tallies else None,
     )
-    evidence, dial, plan = (OutcomeModels.load(about[role], under(role, arrays)) for role in ROLES)
-    return LogModels(evidence, dial, plan, OutOfFold(**under("rows", arrays)))

@@ -26,6 +26,7 @@ def scores_model(rows: Rows, effects: Array, fold: Fold) -> Model:
     usual = sampling.mean(scores)
     varying = scores - usual
     variance = sampling.mean(varying**2) @ rows.shares
-    factor = max(0, sampling.mean(varying * effects[fold.seen]) @ rows.shares) / (variance or 1)
+    covariance = float(sampling.mean(varying * effects[fold.seen]) @ rows.shares)
+    factor = max(0, covariance) / (variance or 1)
     bias = sampling.mean(effects[fold.seen]) - factor * usual
     return Model("identity", bias, factor * weights, Forest.blank())

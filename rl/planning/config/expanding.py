@@ -27,6 +27,7 @@ from rl.ops.process_state import seeded_global_generators
 from rl.planning.config.composing import GROUPS, Composer, apply
 from rl.planning.config.outline import outline_of
 from rl.planning.config.overrides import MAX_RUNS, Axes, parse, values_of
+from rl.planning.config.queries import with_rows_fetched
 from rl.planning.config.runs import Held, Run, section_of
 from rl.planning.config.settings import CHOICES, Settings
 from rl.planning.config.validation import TARGET, build, class_of, keys_of, unknown_key
@@ -216,6 +217,7 @@ def _changed_keys(composer: Composer, point: dict[str, Any], draft: _Draft) -> l
 
 def _draft(composer: Composer, point: dict[str, Any], swept: dict[str, str]) -> _Draft:
     config, files = composer.compose({key: v for key, v in point.items() if key in GROUPS})
+    point = with_rows_fetched(config.get("env"), point)
     values = {key: value for key, value in point.items() if key not in GROUPS}
     rest = apply({key: value for key, value in config.items() if key != "sweep"}, values)
     name = rest.get("name")

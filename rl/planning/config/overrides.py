@@ -13,6 +13,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import QuotedString, RangeSweep, Sweep
 from hydra.errors import HydraException
 
+from rl.data.urls import is_url
 from rl.envs.scenarios import KEYS as SCENARIO_KEYS
 from rl.errors import InputError
 from rl.planning.config.workers import WORKERS
@@ -66,8 +67,9 @@ def key_and_text(override: str) -> tuple[str, str]:
     key, equals, text = override.partition("=")
     key = key.strip().lstrip("+")
     if not equals or not re.fullmatch(r"[\w-]+(\.[\w-]+)*", key):
+        shown = "A URL" if is_url(override) else f"'{override}'"  # it may hold a password
         raise InputError(
-            f"'{override}' is not an override. Write key=value with no spaces, such as "
+            f"{shown} is not an override. Write key=value with no spaces, such as "
             "seed=0,1,2 or budgets=[0,0.5]."
         )
     return key, text
@@ -85,6 +87,8 @@ def sweep_in(key: str, text: str) -> Sweep | None:
 def _is_plain_text(key: str, value: str) -> bool:
     """File names, labels and accented words would need quotes in Hydra's grammar, but not here."""
     if key == WORKERS and "@" in value:  # it will be refused, and no error may show its password
+        return True
+    if key == "env.query" or is_url(value.lstrip("'\"")):
         return True
     if key == "trial":
         return not re.search(r"""[,'"]""", value)
@@ -122,7 +126,8 @@ def values_of(key: str, text: str) -> list[Any]:
     if listed := _scenarios_in_json(key, text):
         return [listed]
     if _is_plain_text(key, text):
-        return [text]
+        is_quoted = len(text) > 1 and text[0] == text[-1] in "'\""
+        return [text[1:-1] if is_quoted else text]
 
     if all(_is_plain_text(key, each.strip()) for each in text.split(",")) and key != "trial":
         return [each.strip() for each in text.split(",")]

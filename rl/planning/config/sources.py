@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium
 
+from rl.data.urls import is_url
 from rl.errors import InputError, suggestion
 
 
@@ -16,7 +17,7 @@ def env_settings(source: str, tasks: Collection[str]) -> dict[str, Any]:
     path = Path(source).expanduser()
     if not source.strip():
         raise InputError("The source is empty. Name a file of logs or an environment.")
-    if os.path.exists(path) and not source.endswith(".py"):
+    if is_url(source) or (os.path.exists(path) and not source.endswith(".py")):
         return {"env": "logs", "env.path": literal(source)}
     if source in tasks:
         return {"env": source}

@@ -12,6 +12,7 @@ from rl.reporting.tables.intervals import interval_text
 from rl.reporting.tables.phrases import Phrases
 
 SHOWN_CONSTANTS = 8
+MEANS = "overall", "scores"  # the comparisons that are means over budgets
 OVER_ALL_BUDGETS = ", over all budgets"
 
 
@@ -36,7 +37,7 @@ def _other_baselines(evaluated: Evaluated) -> pd.DataFrame:
     records = [vars(each) | {"budget": each.budget or unset} for each in (*paired[1:], paired[0])]
     fields = {key: np.array([record[key] for record in records]) for key in records[0]}
     table = pd.DataFrame(by_cost(fields, evaluated.costs))
-    table.loc[table.kind == "overall", "baseline"] += OVER_ALL_BUDGETS
+    table.loc[table.kind.isin(MEANS), "baseline"] += OVER_ALL_BUDGETS
     if _has_gain_over_logger(evaluated):
         table = table[table.kind != "logging"]
     return table.drop(columns="kind")
@@ -89,6 +90,7 @@ def readable_baselines(phrases: Phrases[RunRecord]) -> pd.DataFrame:
     constants = sorted(evaluated.compared("constant"), key=lambda each: each.gain_high)
     shown = [
         *evaluated.compared("overall"),
+        *evaluated.compared("scores"),
         *evaluated.compared("logging"),
         *constants[:SHOWN_CONSTANTS],
     ]
@@ -96,7 +98,7 @@ def readable_baselines(phrases: Phrases[RunRecord]) -> pd.DataFrame:
         shown += evaluated.compared("random")
     rows = []
     for each in shown:
-        is_a_mean = each.kind == "overall" and phrases.has_cost
+        is_a_mean = each.kind in MEANS and phrases.has_cost
         name = each.baseline + OVER_ALL_BUDGETS if is_a_mean else each.baseline
         gain = interval_text(Interval(each.gain, each.gain_low, each.gain_high))
         rows.append(_compared(phrases, name, each) | {"gain": gain})

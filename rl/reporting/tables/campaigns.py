@@ -7,7 +7,7 @@ import pandas as pd
 
 from rl.data.costs import Costs
 from rl.data.summaries import Evaluated, Interval
-from rl.deploy.allocation import check_value, loses_at
+from rl.deploy.plans.terms import check_value, loses_at
 from rl.errors import InputError
 from rl.reporting.results import RunRecord
 from rl.reporting.tables.intervals import interval_columns, interval_text

@@ -26,10 +26,11 @@ class Verdict(NamedTuple):
     reasons: tuple[str, ...] = ()
     figures: tuple[tuple[str, str], ...] = ()  # those of its numbers that no other table has
     needed: int | None = None  # the further episodes or rows that would settle a "cannot tell"
+    preface: tuple[str, ...] = ()  # what comes before the headline: whether each action works
 
     @property
     def text(self) -> str:
-        return " ".join([self.headline, *self.reasons])
+        return " ".join([*self.preface, self.headline, *self.reasons])
 
     def led_by(self, headline: str) -> "Verdict":
         """The verdict under another headline, with its present one as the first reason."""

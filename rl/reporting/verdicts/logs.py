@@ -29,6 +29,11 @@ ADVICE: dict[Standing, str] = {
     "worse": "Keep what you do now. Give it as rule.function, or add the columns that it goes by.",
     "unknown": "Try it in a simulator, or on a small share of real decisions.",
 }
+OVER_SCORES: dict[Standing, str] = {
+    "better": "The policy beats your scores.",
+    "no different": "No gain is shown over your scores.",
+    "worse": "Keep your scores, which do better.",
+}
 BEATS_THE_LOGS = "the policy beats the logging policy"
 WHETHER_IT_PAYS = "choosing for each row pays"
 NO_VARIETY = "Every logged reward is the same, so only logs in which it varies can settle it."
@@ -44,13 +49,13 @@ def led_by_leaks(verdict: Verdict, evaluated: Evaluated) -> Verdict:
     if not evaluated.suspects:
         return verdict
     # A good headline is left out, so that nobody takes it away as the finding.
-    rest = verdict.reasons if verdict.good else (verdict.headline, *verdict.reasons)
+    rest = *verdict.preface, *[verdict.headline] * (not verdict.good), *verdict.reasons
     cause = (
         f"These columns may not be known before the decision: {listed(evaluated.suspects)}. List "
         "them in env.ignore or, if they are known, list every input in env.observations. As the "
         "table stands:"
     )
-    return verdict._replace(headline=LEAK, standing="unknown", reasons=(cause, *rest))
+    return verdict._replace(headline=LEAK, standing="unknown", reasons=(cause, *rest), preface=())
 
 
 def verdict_on_episodes(phrases: Phrases[RunRecord]) -> Verdict:
@@ -76,6 +81,29 @@ def _against_the_logs(found: Judgement, said: list[str], phrases: Phrases[RunRec
 
 def verdict_on_rows(phrases: Phrases[RunRecord]) -> Verdict:
     """One test can make it good, so that many cannot fake a gain."""
+    verdict = _on_choosing(phrases)
+    for scores in phrases.run.evaluated.compared("scores"):
+        verdict = _against_scores(scores, verdict, phrases)
+    return verdict
+
+
+def _against_scores(
+    scores: Comparison, on_choosing: Verdict, phrases: Phrases[RunRecord]
+) -> Verdict:
+    """The user's scores are the strongest thing that they have, unless the logs did better."""
+    (overall,) = phrases.run.evaluated.compared("overall")
+    where = "Within the same budgets, the" if phrases.has_cost else "The"
+    said = f"{where} gain over a plan by your scores is {_gain(scores, phrases)}."
+    found = judge(_interval(scores), Thresholds(USEFUL_SHARE * max(overall.gain, 0)))
+    if not on_choosing.good and found.standing != "worse":
+        return on_choosing.followed_by(said)
+    reasons = said, on_choosing.headline, *on_choosing.reasons
+    if found.standing in OVER_SCORES:
+        return Verdict(OVER_SCORES[found.standing], found.standing, reasons)
+    return cannot_tell("the policy beats your scores", reasons, found.growth, phrases)
+
+
+def _on_choosing(phrases: Phrases[RunRecord]) -> Verdict:
     evaluated = phrases.run.evaluated
     (overall,) = evaluated.compared("overall")
     (logging,) = evaluated.compared("logging")

@@ -25,6 +25,7 @@ from rl.reporting.results import Experiment, RunRecord
 from rl.reporting.tables.gains import at_equal_cost
 from rl.reporting.tables.phrases import Phrases, Standing, Verdict
 from rl.reporting.tables.wording import figure
+from rl.reporting.verdicts.effects import on_effects
 from rl.reporting.verdicts.incumbents import verdict_on_incumbent
 from rl.reporting.verdicts.logs import led_by_leaks, verdict_on_episodes, verdict_on_rows
 from rl.reporting.verdicts.standings import (
@@ -95,7 +96,9 @@ def verdicts(
 def verdict_of(phrases: Phrases[RunRecord]) -> Verdict | None:
     """One run's verdict. Results of an earlier release may hold too little for one."""
     found = _on_the_figures(phrases)
-    return found and led_by_leaks(found, phrases.run.evaluated)
+    if found is None:
+        return None
+    return led_by_leaks(found._replace(preface=on_effects(phrases)), phrases.run.evaluated)
 
 
 def without_evidence(evaluated: Evaluated) -> Verdict | None:

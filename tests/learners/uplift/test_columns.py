@@ -32,7 +32,7 @@ def test_a_plan_reaches_most_of_the_best_gain_from_python_and_from_a_file(kind, 
     share, expected = plan_quality(case, result.policy).values()
     assert share > 0.9
     assert expected == pytest.approx(1, abs=0.2)
-    assert repr(result).startswith("Choosing for each row pays")
+    assert result.verdict.headline == "Choosing for each row pays."
     found = misses(case, result)
     assert found["certificate"] == found["profit"] == 0
     save_policy(folder / "policy", result.policy)
@@ -218,8 +218,6 @@ def test_one_row_of_text_or_of_an_embedding_is_acted_on():
     table = fitted("embedding")[0].table[:20]
     singly = [embedding.start(9).act(each) for each in table.to_dict("records")]
     assert singly == embedding.start(np.full(20, 9)).act(table).tolist()
-    with pytest.raises(InputError, match="free text"):
-        to_onnx(text)
 
 
 @pytest.mark.slow

@@ -49,7 +49,7 @@ def test_a_confounded_campaign_gives_most_of_the_best_gain_and_intervals_that_ho
     assert (np.diff(reward) >= 0).all()
     assert ((frontier.reward_low <= reward) & (reward <= frontier.reward_high)).all()
     assert set(frontier.certified[1:]) == {"approximate"}
-    assert repr(result).startswith("Choosing for each row pays.")
+    assert result.verdict.headline == "Choosing for each row pays."
 
     # New logs from another logging policy need no word about the old one.
     other = replace(campaign, taste=-1).log(6000, rng).drop(columns="propensity")

@@ -71,7 +71,7 @@ def test_a_workbook_goes_to_a_report_with_the_numbers_that_python_gives(saved):
     assert "fit_autoencoder" not in {each.stage for each in plan.jobs.values()}
     frontier, text = pd.read_csv(job.folder / "frontier.csv"), Page(job.folder).text
     assert frontier.reward.to_numpy() == pytest.approx(saved[0].frontier.reward)
-    assert summary_text(job.folder).split("\n\n")[-3].startswith("Choosing for each row pays")
+    assert ". Choosing for each row pays. " in summary_text(job.folder).split("\n\n")[-3]
     assert text.index("Choosing for each row pays") < text.index("looks like an identifier")
     assert "tier is gold" in text
     assert "age > 50" in text

@@ -7,11 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from rl.data.urls import EXAMPLE, parsed_url, passwords_of, shown_url
 from rl.errors import InputError, require_extra
-
-EXAMPLE = "postgresql://user:password@host/database"
-SEVERAL_HOSTS = re.compile(r"(\w[\w+]*://(?:[^/@]*@)?)([^/@?]*,[^/@?]*)([/?].*)?")
-HOST_AND_PORT = re.compile(r"\[?(.*?)\]?(?::(\d+))?")
 
 
 class Absent(InputError):
@@ -26,7 +23,7 @@ def checked_place(place: Any, create: bool) -> Path | sa.URL:
         return _checked_file(os.fspath(place), create)
     if isinstance(place, str) and not re.match(r"\s*[\w+]{2,}:/", place):
         return _checked_file(place, create)
-    url = _parsed(place)
+    url = parsed_url(place)
     if url.get_backend_name() in ("postgres", "postgresql"):
         require_extra("postgresql", "psycopg", "A ledger in PostgreSQL")
         return url.set(drivername="postgresql+psycopg")
@@ -35,36 +32,11 @@ def checked_place(place: Any, create: bool) -> Path | sa.URL:
 
 def shown_place(place: Path | sa.URL) -> str:
     """Without any password."""
-    if isinstance(place, Path):
-        return str(place)
-    host = place.host or ",".join(place.normalized_query.get("host", ()))
-    port = f":{place.port}" if place.port else ""
-    return f"postgresql://{host}{port}/{place.database or ''}"
+    return str(place) if isinstance(place, Path) else shown_url(place)
 
 
 def passwords_in(place: Path | sa.URL) -> list[str]:
-    if isinstance(place, Path):
-        return []
-    return [each for each in (place.password, *place.normalized_query.get("password", ())) if each]
-
-
-def _parsed(given: str | sa.URL) -> sa.URL:
-    unreadable = InputError(
-        f"The URL cannot be read. Write it as {EXAMPLE}, with any @ in the password as %40."
-    )
-    several = SEVERAL_HOSTS.fullmatch(given.strip()) if isinstance(given, str) else None
-    try:
-        url = sa.make_url(several[1] + (several[3] or "") if several else given)
-    except (sa.exc.ArgumentError, ValueError):
-        raise unreadable from None
-    if url.get_backend_name() != "sqlite" and "@" in f"{url.host}{url.database}":
-        raise unreadable
-    if not several:
-        return url
-    # PostgreSQL lists hosts before the path, and SQLAlchemy takes them only after it.
-    matches = filter(None, map(HOST_AND_PORT.fullmatch, several[2].split(",")))
-    hosts, ports = zip(*(match.groups("5432") for match in matches), strict=True)
-    return url.update_query_dict({"host": ",".join(hosts), "port": ",".join(ports)})
+    return [] if isinstance(place, Path) else passwords_of(place)
 
 
 def _checked_file(name: str | None, create: bool) -> Path:
