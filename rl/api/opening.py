@@ -6,13 +6,14 @@ from rl.api.incumbents import check_reads_alike
 from rl.api.running import InProcess
 from rl.planning.config.runs import Run
 from rl.planning.examining import examine
-from rl.planning.sizes import resources_for
+from rl.planning.sizes import check_can_read, resources_for
 from rl.planning.suitability import check_task
 from rl.planning.trial import Sample, sample_of
 
 
 def sample_for(run: Run, stages: InProcess) -> Sample:
-    """A brief trial of the run's source. Logs are read whole."""
+    """A brief trial of the run's source. Logs are read as the run will read them."""
+    check_can_read(run, stages.env_of(run))
     return sample_of(stages.env_of(run), True, run.settings.evaluate.label, run.settings.max_steps)
 
 

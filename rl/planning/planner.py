@@ -221,7 +221,10 @@ class Planner:
     def _sample(self, run: Run) -> Sample:
         label = run.settings.evaluate.label
         if (key := _sample_key(run)) not in self._samples:
-            self._samples[key] = sample_of(run.env, label=label, max_steps=run.settings.max_steps)
+            sizes.check_can_read(run, run.env)
+            # Only a table's sample, and not the size of its file, shows whether it keeps a limit.
+            must_read = bool(run.settings.max_memory_gb and getattr(run.env, "can_sample", False))
+            self._samples[key] = sample_of(run.env, must_read, label, run.settings.max_steps)
         return self._samples[key]
 
     def _examined(self, run: Run) -> tuple[Sample, Known]:

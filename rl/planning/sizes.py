@@ -8,6 +8,7 @@ from typing import NamedTuple
 import psutil
 
 from rl.data.findings import Fault
+from rl.envs.base import LogSource, Source
 from rl.errors import InputError
 from rl.evidence.simulator.calibration import allowance_for
 from rl.learners.base import Learner, Workload
@@ -186,6 +187,12 @@ def resources_for(stage: str, run: Run, sample: Sample) -> Resources:
     minutes = 15 + ceil(SLOWEST * (seconds + longer) / 60)
     memory = ceil(roomy / 1e6) + 500
     return Resources(mem_mb=memory, runtime=minutes, gpu=gpus, seconds=seconds)
+
+
+def check_can_read(run: Run, env: Source) -> None:
+    """Refuse logs that must be read whole and are too large, before they are read."""
+    if isinstance(env, LogSource):
+        resources_for("collect", run, Sample(0 if env.can_sample else env.size(), 1, 1, episodes=1))
 
 
 def _remedy_for_memory(run: Run, is_the_model: bool) -> str:

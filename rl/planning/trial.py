@@ -12,6 +12,7 @@ from rl.data.findings import Findings
 from rl.data.task import Task
 from rl.envs.base import Environment, LogSource, Simulator, Source
 from rl.logs.splitting import check_enough
+from rl.models.tabular.models import MAX_PREDICTIONS
 from rl.rollouts.allowances import steps_to_try
 from rl.types import Array
 
@@ -21,7 +22,8 @@ MOST_RESETS = 4  # where episodes end early
 LEAST_STEPS = 3  # however slow they are, since the first is not typical
 ROWS_KEPT = 200
 MAX_TRIED_BYTES = 20_000_000
-MOST_SAMPLED_BYTES = 200_000_000  # about what the sample of a large table takes at most
+MOST_SAMPLED_BYTES = 500_000_000  # about what a large table's sample and its models come to
+PREDICTION_BYTES = 40
 SCALAR_BYTES = 41  # a transition's episode, step, action, reward, cost and end
 
 
@@ -76,7 +78,10 @@ def sample_of(
     check_enough(batch := env.data.batch if whole else env.read_or_sample().batch)
     rows = batch.observation[:ROWS_KEPT]
     actions = len(batch.task.actions)
-    return Sample(batch.nbytes, 1, 1, actions, episodes=1, task=batch.task, rows=rows)
+    size = batch.nbytes
+    if batch.task.one_step:  # its models hold the inputs in several forms, and many predictions
+        size = 2 * size + PREDICTION_BYTES * min(len(batch) * actions, MAX_PREDICTIONS)
+    return Sample(size, 1, 1, actions, episodes=1, task=batch.task, rows=rows)
 
 
 def _played(simulator: Simulator, episodes: int, label: str | None, most_steps: float) -> Sample:

@@ -161,8 +161,8 @@ class Planning:
             yield choices, self._alone(choices, groups.totals if groups else None, total)
             return
         totals = np.append(groups.totals if groups else np.inf, total)
-        totals -= ROUNDING * self._is_uneven * np.abs(np.nan_to_num(totals))
-        shares = Shares(store.blocks, totals, np.append(self._least_by_group, _sums(self._least)))
+        least = np.append(self._least_by_group, _sums(self._least))
+        shares = Shares(store.blocks, totals, least, ROUNDING * self._is_uneven)
         for number, choices in enumerate(store.blocks(), 1):
             allowance = shares.allowance(choices, is_last=number == store.count)
             action = _solved(choices, allowance[:-1] if groups else None, (allowance[-1],))[0]

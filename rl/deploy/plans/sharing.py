@@ -20,8 +20,9 @@ class Shares:
     """For one cost. Each array of amounts is for the groups, and then for the whole."""
 
     def __init__(
-        self, blocks: Callable[[], Iterable[Choices]], totals: Array, least: Array
+        self, blocks: Callable[[], Iterable[Choices]], totals: Array, least: Array, rounding: float
     ) -> None:
+        """A total that is spent in several parts keeps the share `rounding` of itself in hand."""
         self._groups = len(totals) - 1
         some = (upgrades(*(each[::STRIDE] for each in block.masked)).slope for block in blocks())
         bins = min(MOST_BINS, MOST_CELLS // self._groups)
@@ -35,7 +36,8 @@ class Shares:
         wanted = taken.sum(axis=0)
         taken *= _ratio((spare[-1] - wanted.cumsum() + wanted).clip(0, wanted), wanted)
         self._taken_shares = _ratio(taken, costs).ravel()
-        self._left = totals.copy()
+        self._totals, self._rounding = totals, rounding
+        self._spent = np.zeros(len(totals))
         self._reserved = least + _with_the_whole(taken.sum(axis=1))
 
     def allowance(self, block: Choices, is_last: bool) -> Array:
@@ -44,11 +46,13 @@ class Shares:
         least = self._sums(block.group, block.least[:, 0])
         groups = cells // (len(self._edges) + 1)
         self._reserved -= least + self._sums(groups, costs * self._taken_shares[cells])
-        return np.maximum(self._left - (0 if is_last else self._reserved.clip(0)), least)
+        left = self._totals - self._spent
+        left -= self._rounding * (self._spent != 0) * np.abs(np.nan_to_num(self._totals))
+        return np.maximum(left - (0 if is_last else self._reserved.clip(0)), least)
 
     def spend(self, block: Choices, cost: Array) -> None:
         """`cost` is that of each unit's action."""
-        self._left -= self._sums(block.group, cost)
+        self._spent += self._sums(block.group, cost)
 
     def _sums(self, group: Array, amounts: Array) -> Array:
         return _with_the_whole(np.bincount(group, amounts, self._groups))

@@ -32,12 +32,13 @@ Ranking = Callable[[WeightedRows], Array]
 
 @dataclass(frozen=True)
 class _Grid:
-    """Cells by the gain per unit of cost of a few actions, over that of the cheapest."""
+    """Cells by the gain per unit of cost of a few actions, and by which action earns most."""
 
     cheapest: int
     actions: Array
     units: Array  # [costs]: what each counts for in their sum
     edges: list[Array]
+    count: int  # of all actions
 
     @classmethod
     def of(cls, outcomes: Array) -> Self:
@@ -48,18 +49,19 @@ class _Grid:
         gains[cheapest] = -np.inf
         actions = np.argsort(-gains, kind="stable")[: min(MOST_ACTIONS, max(1, len(gains) - 1))]
         bins = int(max(1, len(outcomes) / ROWS_IN_A_CELL) ** (1 / len(actions)))
-        slopes = cls(cheapest, actions, units, [])._slopes(outcomes)
+        slopes = cls(cheapest, actions, units, [], len(gains))._slopes(outcomes)
         marks = np.arange(1, bins) / bins
         edges = [np.unique(np.quantile(each, marks, method="lower")) for each in slopes.T]
-        return cls(cheapest, actions, units, edges)
+        return cls(cheapest, actions, units, edges, len(gains))
 
     @property
     def shape(self) -> list[int]:
-        return [len(each) + 1 for each in self.edges]
+        return [self.count, *(len(each) + 1 for each in self.edges)]
 
     def __call__(self, outcomes: Array) -> Array:
-        bins = list(map(np.searchsorted, self.edges, self._slopes(outcomes).T))
-        return np.asarray(np.ravel_multi_index(bins, self.shape))
+        bins = map(np.searchsorted, self.edges, self._slopes(outcomes).T)
+        richest = outcomes[..., REWARD].argmax(axis=1)
+        return np.asarray(np.ravel_multi_index([richest, *bins], self.shape))
 
     def _slopes(self, outcomes: Array) -> Array:
         extra = outcomes[:, self.actions] - outcomes[:, [self.cheapest]]

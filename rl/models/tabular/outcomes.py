@@ -23,7 +23,8 @@ FOR_MANY_NAMES, FOR_MANY_ACTIONS = Prior(1, 0.02, 0.3), Prior(0.05, 0)
 KNOWN_PRIORS = 0.03, 0.1, 0.3  # where every action's outcome is known
 COST_PRIORS = 0.1, 0.3, 1.0  # likewise; a bill is often easier to foresee than a reward
 MAX_TREE_ACTIONS, MAX_EFFECT_ACTIONS, LEAST_TREE_ROWS = 50, 12, 300
-FEW_ROWS = 60_000  # with more, trees that start from a shared model leave the others nothing to add
+# With more rows, in all or for each input, trees that start from a shared model are enough.
+FEW_ROWS, FEW_FOR_AN_INPUT = 60_000, 1000
 LEAST_PROBABILITY = 0.1  # of an action's share of the rows; it caps the weight of one row
 STRETCH_SPREAD, STRETCHES = 0.3, (-0.5, 0.5)  # the prior and the limits of a change of scale
 
@@ -194,7 +195,7 @@ def _tree_models(rows: Rows, outcome: Array, linear_start: Candidate) -> list[Ca
         for pace in (boosting.REFINING, boosting.ALONE)
     )
     found = [rows.continued(shared, refining)]
-    if len(rows) <= FEW_ROWS:
+    if len(rows) <= min(FEW_ROWS, FEW_FOR_AN_INPUT * len(rows.tree_columns)):
         link = linear_start.models[0].link
         means = rows.cross_fitted(partial(_means_model, rows, outcome, link))
         found += [rows.continued(start, alone) for start in (linear_start, means)]

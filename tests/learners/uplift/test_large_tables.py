@@ -50,13 +50,14 @@ def test_the_evidence_of_a_streamed_table_is_that_of_all_its_rows():
         logged = log.reward[log.action == action].mean()
         assert rows.reward[f"always {action}"] == pytest.approx(logged, abs=0.005)
     assert rows.reward["logging policy"] == pytest.approx(log.reward.mean(), abs=0.002)
-    for frontier in (
-        result.frontier,
-        rl.evaluate(result.policy, trial(120_000, 1), {"budgets": [0, 0.3]}),
-    ):
+    again = rl.evaluate(result.policy, trial(120_000, 1), {"budgets": [0, 0.3]})
+    x = pd.DataFrame({"x": np.linspace(0, 1, 20_000)})
+    played = result.policy.start(np.full(len(x), 0.3), seed=0).act(x)
+    truth = (pd.Index(PRICES).get_indexer(played) * x.x).mean()
+    for frontier in result.frontier, again:
         halves = (frontier.reward_high - frontier.reward).to_numpy()
         assert halves == pytest.approx([0.01, 0.01], rel=0.35)
-        assert frontier.reward.to_numpy() == pytest.approx([0, 1], abs=0.02)
+        assert frontier.reward.to_numpy() == pytest.approx([0, truth], abs=0.02)
 
 
 @pytest.mark.usefixtures("_streaming")
@@ -100,7 +101,7 @@ def test_a_plan_in_blocks_of_a_sorted_table_gains_what_one_of_the_whole_does(gro
     plan = policy().allocate(table, 500, **groups)
     assert plan.expected_gain.sum() == pytest.approx(whole.expected_gain.sum(), rel=1e-3)
     for each in plan, whole:
-        assert 499.8 <= fsum(each.expected_cost) <= 500
+        assert 499.5 <= fsum(each.expected_cost) <= 500
         assert not groups or 29.8 <= each.groupby("shop").expected_cost.agg(fsum).max() <= 30
 
 
@@ -136,3 +137,8 @@ def test_a_group_that_cannot_be_planned_is_named(terms, message):
     table = pd.DataFrame({"x": [0.2, 0.9], "shop": ["a", "b"], "gap": ["a", None]})
     with pytest.raises(InputError, match=message):
         policy().allocate(table, 5, **terms)
+
+
+def test_a_table_that_would_pass_the_limit_on_memory_is_refused():
+    with pytest.raises(InputError, match=r"limit is 1\.0 GB"):
+        rl.fit(trial(100_000), PRICED | {"max_memory_gb": 1.02})
