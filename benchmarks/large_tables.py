@@ -133,8 +133,8 @@ def groups(options: argparse.Namespace) -> None:
 def misses(seed: int) -> dict[str, Any]:
     """Logs take turns at each kind of campaign, and at known and estimated propensities."""
     logging.disable()
-    kind = list(KINDS.values())[seed // 2 % len(KINDS)]
-    campaign, rng = Campaign(seed, **kind | {"actions": 3}), np.random.default_rng(seed)
+    kind: dict[str, Any] = list(KINDS.values())[seed // 2 % len(KINDS)] | {"actions": 3}
+    campaign, rng = Campaign(seed, **kind), np.random.default_rng(seed)
     settings = {"env.episode_key": "none"} if seed % 2 else ESTIMATED
     with patch.multiple(blocks, LEAST_ROWS=sized(SAMPLE, 400), SHARE=0):
         result = rl.fit(campaign.log(sized(TABLE, 2000), rng), settings)

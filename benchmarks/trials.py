@@ -58,7 +58,12 @@ INFORMATION: dict[str, Any] = ROWS | {
     "env.prices": {0: 0, 1: 1},
 }
 MODELS, DOLLARS = ("llama", "mistral", "gemini"), (0.0001, 0.0003, 0.001, 0.003)  # a prompt
-TREES = {"n_estimators": 150, "learning_rate": 0.04, "num_leaves": 12, "min_child_samples": 40}
+TREES: dict[str, Any] = {
+    "n_estimators": 150,
+    "learning_rate": 0.04,
+    "num_leaves": 12,
+    "min_child_samples": 40,
+}
 ROUTING: dict[str, Any] = {
     "env.outcomes": {"mixtral": "mixtral", "gpt4": "gpt4"},
     "env.prices": {"mixtral": 0, "gpt4": 1},

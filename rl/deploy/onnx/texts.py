@@ -13,7 +13,8 @@ import numpy as np
 import spox
 from ndonnx.extensions import static_map
 from onnx import TensorProto, helper
-from spox.opset.ai.onnx import v18 as operators
+from spox.opset.ai.onnx import v17 as operators
+from spox.opset.ai.onnx.v18 import scatter_elements
 
 from rl.data.observations import Part
 from rl.data.texts import WORD
@@ -111,7 +112,7 @@ def _first_distinct(words: Any, vocabulary: int, places: int) -> Any:
 
 def _scattered(into: Any, places: Any, values: Any, reduction: str) -> Any:
     arguments = (each.unwrap_spox() for each in (into, places, values))
-    return ndx.asarray(operators.scatter_elements(*arguments, axis=1, reduction=reduction))
+    return ndx.asarray(scatter_elements(*arguments, axis=1, reduction=reduction))
 
 
 def looked_up(table: Array, places: Any) -> Any:
