@@ -346,7 +346,8 @@ class Evaluated:
     paired_episodes: int | None = None  # behind the gains, if that is not each budget's number
     scenarios: ScenarioSummary | None = None
     effects: tuple[Effect, ...] = ()
-    without_overlap: float = 0.0  # the share of rows that keep the cheapest action for want of it
+    without_overlap: float = 0.0  # the share of rows on which the logs compare no actions
+    keeps_cheapest: bool = False  # whether those get the cheapest
     gap: Gap | None = None  # where the logs cannot vouch for some of the settings
 
     def compared(self, kind: str) -> list[Comparison]:

@@ -16,7 +16,7 @@ HOST_AND_PORT = re.compile(r"\[?(.*?)\]?(?::(\d+))?")
 def is_url(source: object) -> bool:
     """Whether it is a text that starts as a URL does, or SQLAlchemy's own kind of URL."""
     if isinstance(source, str):
-        return bool(re.match(r"\s*[\w+]{2,}://", source))
+        return bool(re.match(r"\s*(jdbc:)?[\w+]{2,}://", source))
     return hasattr(source, "render_as_string")
 
 

@@ -89,7 +89,8 @@ class Policy(Dial):
             raise InputError("A query needs a database's URL in place of the table.")
         if isinstance(table, str | os.PathLike) or is_url(table):
             stored = StoredTable(logs_from(table, query, "query"), task)
-            planned = pa.concat_tables(stored.planned(planning, allowed)).to_pandas()
+            whole = pa.concat_tables(stored.planned(planning, allowed))
+            planned = whole.to_pandas(integer_object_nulls=True)  # floats would round long ids
             planning.notes += stored.warnings
         else:
             planned = planned_frame(table, task, planning, allowed, self.feature_function)

@@ -1,5 +1,6 @@
 """One table, from each library, file and database that may hold it."""
 
+import json
 import sqlite3
 from contextlib import closing
 from functools import cache
@@ -17,6 +18,7 @@ import rl
 from benchmarks.ledger_store import postgresql
 from rl.cli import main
 from rl.data.urls import parsed_url
+from rl.deploy.storage import save_policy
 from rl.errors import InputError
 from rl.logs.formats import databases, table_files, text
 from rl.logs.source import FrameLogs, Logs
@@ -54,6 +56,11 @@ SOURCES = {
     "Polars": lambda: pl.from_pandas(table()),
     "lazy Polars": lambda: pl.from_pandas(table()).lazy(),
     "Arrow": lambda: pa.table(table()),
+    "Arrow's stream": lambda: pa.table(table()).to_reader(),
+    "Feather from Polars": lambda: written(
+        "log.arrow",
+        lambda log, name: pl.from_pandas(log).cast({"tier": pl.Categorical}).write_ipc(name),
+    ),
     "DuckDB": lambda: duckdb.connect().from_df(table()),
     "Parquet": lambda: written("log.parquet", pd.DataFrame.to_parquet),
     "Feather": lambda: written("log.feather", pd.DataFrame.to_feather),
@@ -74,8 +81,8 @@ def _small_pieces(monkeypatch):
 @pytest.mark.usefixtures("folder", "_small_pieces")
 @pytest.mark.parametrize("kind", SOURCES)
 def test_each_source_gives_the_same_fit_and_a_plan_of_its_own_kind(kind):
+    assert rl.fit(SOURCES[kind](), PRICED).frontier.reward.equals(fitted().frontier.reward)
     source = SOURCES[kind]()
-    assert rl.fit(source, PRICED).frontier.reward.equals(fitted().frontier.reward)
     plan, theirs = (fitted().policy.allocate(each, 100) for each in (source, table()))
     assert type(plan) is (pd.DataFrame if isinstance(source, str) else type(source))
     plan = pa.table(plan.collect() if kind == "lazy Polars" else plan).to_pandas()
@@ -145,3 +152,15 @@ def test_a_text_file_in_many_pieces_still_names_the_right_row(folder, monkeypatc
     Path("log.csv").write_text("\n".join(["Mailing", *lines]))
     with pytest.raises(InputError, match="row 500, column 'reward'"):
         Logs("log.csv", **reading).read()
+
+
+def test_a_plan_keeps_the_cells_of_json_lines_as_they_were(folder):
+    own = {"id": 2**62 + 1, "at": "2020-01-01T10:00:00+02:00", "share": 1.2345678901234567e-12}
+    row = {"age": 70, "spend": 0.5, "tier": "gold", "member": True}
+    rows = [own | row, own | row | {"id": None}]
+    Path("new.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    save_policy(Path("policy"), fitted().policy)
+    assert main(["allocate", "policy", "new.jsonl", "--total", "1", "-o", "plan.jsonl"]) == 0
+    planned = map(json.loads, Path("plan.jsonl").read_text().splitlines())
+    assert [{key: each[key] for key in rows[0]} for each in planned] == rows
+    assert fitted().policy.allocate("new.jsonl", 1).id[0] == own["id"]

@@ -38,7 +38,8 @@ def planned_frame(
     def rows_between(start: int, end: int) -> pd.DataFrame:
         if is_pandas:
             return whole.iloc[start:end]
-        return whole[start:end].to_pandas(ignore_metadata=True).set_axis(range(start, end))
+        rows = whole[start:end].to_pandas(ignore_metadata=True, integer_object_nulls=True)
+        return rows.set_axis(range(start, end))
 
     def numbers() -> Iterator[Array]:
         for _, column in rows_between(0, len(whole)).items():

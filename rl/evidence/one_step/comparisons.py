@@ -29,6 +29,7 @@ AT_RANDOM, YOUR_SCORES = "best action at random", "your scores"
 USEFUL_SHARE, USEFUL_DEVIATIONS, POWER = 0.1, 0.01, 0.8
 # The error of a ranking's mean gain, over that of one action's effect: the deviation of a rank.
 CHOOSING = 12**-0.5
+SLIGHT = 1e-6
 LEVELS = 10  # evenly spaced costs, over which the overall gain is a mean
 
 
@@ -113,11 +114,13 @@ def _against_scores(dial: _Lottery, rows: WeightedRows, spread: Spread) -> Compa
     outcomes, allowed = rows.predicted.copy(), rows.batch.allowed
     outcomes[..., REWARD] = rows.batch.task.scores_in(rows.batch.observation)
     if rows.models.default is not None:
-        outcomes[rows.without_overlap, rows.models.default, REWARD] = outcomes[..., 0].max() + 1
+        outcomes[rows.keeps_default, rows.models.default, REWARD] = outcomes[..., 0].max() + 1
     choose, some = chooser(outcomes, allowed), np.s_[:ROWS_RANKED]
     weights = cost_weights(outcomes[some])
     slopes = dividing_slopes(outcomes[some], weights, allowed[some], 2 * LEVELS)
-    actions = [choose(slope * weights) for slope in (2 * slopes[0], *slopes[1:], 0)]
+    # The last is above 0, so that a row whose scores tie gets the cheaper action.
+    multipliers = 2 * slopes[0], *slopes[1:], SLIGHT * (slopes[-1] or 1)
+    actions = [choose(each * weights) for each in multipliers]
     predicted = np.array([rows.batch.sampling.mean(rows.own(outcomes, each)) for each in actions])
     theirs = _Lottery(list(map(rows.scores, actions)), predicted, np.ones(len(actions), bool))
     costs = [each.members[i].mean[COSTS] for each in (dial, theirs) for i in each.corners[[0, -1]]]

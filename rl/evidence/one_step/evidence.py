@@ -153,10 +153,12 @@ class OneStepEvidence(LogEvidence):
             overall = of_plans(plans, _multipliers(family), self.seen, spread)
         paired = tuple(comparisons(policy, scores, rows, self.seen, spread, budgets, overall))
         judged_on = plans.rows if plans and overall else rows
+        every = self._every_row
         answers: dict[str, Any] = {
             "comparisons": paired,
-            "effects": tuple(effects_of(self._every_row, self.seen, spread)),
-            "without_overlap": float(rows.batch.sampling.mean(rows.without_overlap)),
+            "effects": tuple(effects_of(every, self.seen, spread)),
+            "without_overlap": float(every.batch.sampling.mean(every.without_overlap)),
+            "keeps_cheapest": not self.is_new and bool(every.keeps_default.any()),
         }
         if not self.is_new:
             answers["segments"] = tuple(segments_of(self.rows, self.seen, spread))

@@ -45,7 +45,10 @@ class Scores(NamedTuple):
     def gap(cls, own: "Scores", other: "Scores") -> "Scores":
         # Each side's rows count as much as on its own, and the two are rarely the same rows.
         leverage = np.maximum(own.leverage, other.leverage)
-        return cls.sum_of((1, own), (-1, other))._replace(leverage=leverage)
+        gap = cls.sum_of((1, own), (-1, other))
+        # Where both take the same untried action, no outcome of it could part them.
+        cancels = (own.uncovered > 0) & (np.abs(gap.uncovered) < 1e-9)
+        return gap._replace(leverage=np.where(cancels, leverage.min(), leverage))
 
     def doubt(self, signal: int, errors: float, sides: tuple[int, ...] = (-1, 1)) -> float:
         """How much further so many standard errors reach, if a column in doubt swayed actions."""

@@ -82,14 +82,19 @@ class WeightedRows:
 
     @cached_property
     def without_overlap(self) -> Array:
-        """[rows]: those that keep the default action, since the logs compare none there."""
+        """[rows]: those that may have several actions, of which the logs compare none."""
         is_alone = self.models.supported(self.probabilities).sum(axis=1) < 2
+        return np.asarray(is_alone & (self.batch.allowed.sum(axis=1) > 1))
+
+    @cached_property
+    def keeps_default(self) -> Array:
+        """[rows]: those of them that get the default action."""
         default = self.models.default
-        return is_alone & (default is not None and self.batch.allowed[:, default])
+        return self.without_overlap & (default is not None and self.batch.allowed[:, default])
 
     def where_compared(self, action: int) -> Array:
         """As `always`, but with the default action on the rows without overlap."""
-        return np.where(self.without_overlap, self.models.default or 0, self.always(action))
+        return np.where(self.keeps_default, self.models.default or 0, self.always(action))
 
     @cached_property
     def constant_means(self) -> Array:

@@ -14,6 +14,7 @@ from rl.logs.formats.sheets import Sheet, sheet_of_frame, sheets_of_tables
 from rl.logs.formats.table_files import parquet_pieces
 
 NAME = "The DataFrame"
+OF_ARROW = pa.Table, pa.RecordBatch, pa.RecordBatchReader
 
 
 class Spooled:
@@ -31,13 +32,15 @@ class Spooled:
 
 
 def is_frame(source: Any) -> bool:
-    return isinstance(source, pa.RecordBatch) or isinstance(
+    return isinstance(source, OF_ARROW) or isinstance(
         nw.from_native(source, pass_through=True), nw.DataFrame | nw.LazyFrame
     )
 
 
 def held(frame: Any) -> Any:
     """The table in a form that `sheets_of` reads. A lazy one may not fit in memory."""
+    if isinstance(frame, pa.RecordBatchReader):  # it can be read only once
+        return frame.read_all()
     if isinstance(frame, pd.DataFrame) or not _is_lazy(frame):
         return frame
     spooled = Spooled(NAME)
@@ -58,13 +61,16 @@ def sheets_of(frame: Any) -> Iterator[Sheet]:
 
 def as_arrow(frame: Any) -> Any:
     """All its rows, as an Arrow table."""
-    if isinstance(frame, pa.RecordBatch | pa.Table):
+    if isinstance(frame, OF_ARROW):
         return pa.table(frame)
     own = nw.from_native(frame)
     try:
         return (own.collect() if isinstance(own, nw.LazyFrame) else own).to_arrow()
     except Exception as error:  # each library has errors of its own
-        raise InputError(f"The table's query failed: {error}") from None
+        raise InputError(
+            f"The table cannot be read as Arrow ({error}). Mend any query, and cast or drop any "
+            "column of an unusual type."
+        ) from None
 
 
 def with_columns(table: Any, renamed: Mapping[str, str], added: Mapping[str, Any]) -> Any:
@@ -81,8 +87,8 @@ def as_kind_of(frame: Any, table: Any) -> Any:
     """An Arrow table, as the same kind of thing that `frame` is."""
     if isinstance(frame, pa.RecordBatch):
         return table.combine_chunks().to_batches()[0]
-    if isinstance(frame, pa.Table):
-        return table
+    if isinstance(frame, OF_ARROW):
+        return table if isinstance(frame, pa.Table) else table.to_reader()
     library = nw.from_native(frame).implementation
     if _is_lazy(frame):
         return nw.from_native(table).lazy(library).to_native()

@@ -204,7 +204,9 @@ def _plain_columns(table: Any) -> tuple[list[str], list[Any]]:
             cells = pa.chunked_array([cells_of(cells.to_pandas())])
         kind = cells.type
         if pa.types.is_dictionary(kind):
-            cells = cells.cast(kind := kind.value_type)
+            kind = pa.string() if pa.types.is_string_view(kind.value_type) else kind.value_type
+            decoded = (each.dictionary.cast(kind).take(each.indices) for each in cells.chunks)
+            cells = pa.chunked_array(list(decoded), kind)
         if (
             pa.types.is_large_string(kind)
             or pa.types.is_string_view(kind)

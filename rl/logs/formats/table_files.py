@@ -153,9 +153,7 @@ def _json_pieces(file: TableFile, encoding: str) -> Iterator[Any]:
     with io.TextIOWrapper(file.opened(), encoding) as text:
         try:
             while lines := text.readlines(BYTES_AT_ONCE):
-                data = "".join(lines).removeprefix("\ufeff").encode()
-                whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
-                table = pyarrow.json.read_json(pa.BufferReader(data), whole)
+                table = _parsed_json("".join(lines).removeprefix("\ufeff").encode())
                 for name in (name for name in names if name not in table.column_names):
                     table = table.append_column(name, pa.nulls(len(table)))
                 first, names = first + len(lines), table.column_names
@@ -167,6 +165,18 @@ def _json_pieces(file: TableFile, encoding: str) -> Iterator[Any]:
             ) from None
     if first == 1:
         raise InputError(f"{file.name} is empty.")
+
+
+def _parsed_json(data: bytes) -> Any:
+    """Dates stay as they were written, since Arrow's own reading would drop their zones."""
+    whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+    table = pyarrow.json.read_json(pa.BufferReader(data), whole)
+    dates = [(each.name, pa.string()) for each in table.schema if pa.types.is_temporal(each.type)]
+    if dates:
+        as_text = pyarrow.json.ParseOptions(explicit_schema=pa.schema(dates))
+        again = pyarrow.json.read_json(pa.BufferReader(data), whole, as_text)
+        return again.select(table.column_names)
+    return table
 
 
 def _with_partitions(sheet: Sheet, file: TableFile) -> Sheet:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic_core import to_json
 
 from rl.data.files import replacing
 from rl.data.observations import Layout
@@ -20,7 +21,6 @@ from rl.logs.settings import NEXT
 from rl.types import Array
 
 TABLES = (".csv", ".tsv", ".parquet", ".feather", ".jsonl")
-AS_JSON_LINES = {"orient": "records", "lines": True, "date_format": "iso", "double_precision": 15}
 _NUMBER = re.compile(r"[-+][\d.,]*([eE][-+]?\d+)?")  # it has a sign, and yet is no formula
 
 
@@ -64,10 +64,11 @@ def write_blocks(
             return
         with partial.open("w", encoding="utf-8", newline="") as file:
             for block in chain([first], blocks):
-                frame = block.to_pandas(types_mapper=pd.ArrowDtype)
                 if suffix == ".jsonl":
-                    file.write(frame.to_json(**AS_JSON_LINES))
+                    rows = (to_json(row, inf_nan_mode="null") for row in block.to_pylist())
+                    file.writelines(f"{row.decode()}\n" for row in rows)
                 else:
+                    frame = block.to_pandas(types_mapper=pd.ArrowDtype)
                     own = "\t" if suffix == ".tsv" else separator
                     _write_text(file, frame, own, decimal, with_header=block is first)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from rl.models.tabular.ensemble import Link, Model, through
 from rl.models.tabular.folds import Fold, Rows
-from rl.models.tabular.trees import DEPTH, SPLITS, Forest
+from rl.models.tabular.trees import DEPTH, Forest, Node, Split, forest_from
 from rl.types import Array
 
 # Set by hand on generated campaigns, and on real trials.
@@ -165,23 +165,12 @@ def _boosted(problem: _Problem, fold: Fold, pace: Pace, size: int | None = None)
 def forest_of(booster: lightgbm.Booster) -> Forest:
     """Its trees up to the best round. None may be deeper than `DEPTH`."""
     model = booster.dump_model()
-    forest = Forest.blank(len(model["tree_info"]))
-    forest.output[:] = np.arange(len(forest.output)) % model["num_tree_per_iteration"]
-    limits = forest.threshold.astype(float)
-    for tree, info in enumerate(model["tree_info"]):
-        waiting = [(0, info["tree_structure"])]
-        while waiting:
-            place, node = waiting.pop()
-            if "split_feature" in node:
-                forest.input[tree, place] = node["split_feature"]
-                limits[tree, place] = node["threshold"]
-                waiting.append((2 * place + 1, node["left_child"]))
-                waiting.append((2 * place + 2, node["right_child"]))
-            elif place < SPLITS:  # a blank split sends every row to the left
-                waiting.append((2 * place + 1, node))
-            else:
-                forest.leaf[tree, place - SPLITS] = node["leaf_value"]
-    # Rounding a threshold up would send the value just above it to the left.
-    rounded = limits.astype(np.float32)
-    lower = np.nextafter(rounded, np.float32(-np.inf))
-    return forest._replace(threshold=np.where(rounded > limits, lower, rounded))
+    roots = [_node(each["tree_structure"]) for each in model["tree_info"]]
+    return forest_from(roots, model["num_tree_per_iteration"])
+
+
+def _node(dumped: dict[str, Any]) -> Node:
+    if "split_feature" not in dumped:
+        return float(dumped["leaf_value"])
+    children = _node(dumped["left_child"]), _node(dumped["right_child"])
+    return Split(dumped["split_feature"], dumped["threshold"], *children)

@@ -9,7 +9,7 @@ from rl.types import Array
 
 TAIL = 0.002  # a linear model sees numbers clipped at these quantiles, so outliers cannot sway it
 NAMES_FOR_TREES, MAX_FLAGS = 32, 512  # a category's commonest, and in all
-MAX_CODES = 12  # a column with no more whole numbers than this may well be a category
+MAX_CODES = 6  # a column of so few whole numbers may well be a category; with more, a count
 ROWS_SAMPLED = 100_000
 
 

@@ -18,7 +18,6 @@ SHARED = 0.2  # the prior of a weight that all actions share
 LOGITS = 2.5  # in a standard deviation of an outcome that is 1 about a fifth of the time
 USUAL_WIDTH = 16  # more numbers than this, as in an embedding, share the prior of so many
 OF_WORDS = 4.0  # their prior, beside a number's
-FEW_CODES, OF_MANY_CODES = 6, 0.15  # likewise. More values than a few are more often a count.
 SURE, SURE_OF_A_WORD = 1.5, 7.0  # how far a column's interactions must exceed their noise
 MAX_VALUES = 2**23  # a linear model has settled long before it has seen so many
 MAX_DIRECT = 400  # weights; more are found by iteration
@@ -120,11 +119,10 @@ def _relative_priors(rows: Rows) -> tuple[Array, Array]:
     """Each input's prior beside that of a lone number, and whether it is one of many names."""
     layout, encoding = rows.layout, rows.encoding
     sizes = np.array(layout.counts, int)
-    codes, words = np.isfinite(encoding.cuts).sum(axis=1) + 1, len(encoding.rarity)
+    codes, words = (np.isfinite(encoding.cuts).sum(axis=1) + 1).sum(), len(encoding.rarity)
     numbers = np.minimum(1, (USUAL_WIDTH / rows.block_sizes) ** 0.5)
-    of_codes = np.repeat(np.where(codes <= FEW_CODES, 1, OF_MANY_CODES), codes)
-    many = np.pad(np.repeat(sizes > MANY_NAMES, sizes), (layout.measured, codes.sum() + words))
-    return np.hstack([numbers, np.ones(sizes.sum()), of_codes, np.full(words, OF_WORDS)]), many
+    many = np.pad(np.repeat(sizes > MANY_NAMES, sizes), (layout.measured, codes + words))
+    return np.hstack([numbers, np.ones(sizes.sum() + codes), np.full(words, OF_WORDS)]), many
 
 
 def _at_most(rows: Rows, target: Array) -> tuple[Rows, Array]:

@@ -45,7 +45,7 @@ class LoggingPolicy:
 
     @property
     def depends_on_the_row(self) -> bool:
-        return any(len(model.weights) for model in self.probabilities.models)
+        return any(len(m.weights) or len(m.forest.leaf) for m in self.probabilities.models)
 
 
 @dataclass(frozen=True)

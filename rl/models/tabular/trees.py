@@ -38,3 +38,36 @@ class Forest(NamedTuple):
 
             add_leaves(by_output := sums.T.copy(), inputs.T.copy(), *self)
             sums[:] = by_output.T
+
+
+class Split(NamedTuple):
+    """A node of a library's own tree. A row goes to the left if its input is not above it."""
+
+    input: int
+    threshold: float
+    left: "Node"
+    right: "Node"
+
+
+Node = Split | float  # a leaf is its value
+
+
+def forest_from(roots: Sequence[Node], outputs: int) -> Forest:
+    """Trees of at most `DEPTH`, which take turns at the outputs."""
+    forest = Forest.blank(len(roots))
+    forest.output[:] = np.arange(len(roots)) % outputs
+    limits = forest.threshold.astype(float)
+    waiting = [(tree, 0, root) for tree, root in enumerate(roots)]
+    while waiting:
+        tree, place, node = waiting.pop()
+        if isinstance(node, Split):
+            forest.input[tree, place], limits[tree, place] = node.input, node.threshold
+            waiting += [(tree, 2 * place + 1, node.left), (tree, 2 * place + 2, node.right)]
+        elif place < SPLITS:  # a blank split sends every row to the left
+            waiting.append((tree, 2 * place + 1, node))
+        else:
+            forest.leaf[tree, place - SPLITS] = node
+    # Rounding a threshold up would send the value just above it to the left.
+    rounded = limits.astype(np.float32)
+    lower = np.nextafter(rounded, np.float32(-np.inf))
+    return forest._replace(threshold=np.where(rounded > limits, lower, rounded))

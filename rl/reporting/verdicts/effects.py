@@ -17,9 +17,10 @@ def on_effects(phrases: Phrases[RunRecord]) -> tuple[str, ...]:
     if (share := evaluated.without_overlap) > 1 - NEARLY_ALL:
         said.append(
             f"For {share:.0%} of the rows the logs hardly try more than one action, and more rows "
-            "of the same kind would not change that. They keep the cheapest action, and any gain "
-            "from choosing comes from the others."
+            "of the same kind would not change that."
         )
+        if evaluated.keeps_cheapest:
+            said.append("They keep the cheapest action, and any gain comes from the others.")
     return tuple(said)
 
 

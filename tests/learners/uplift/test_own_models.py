@@ -1,5 +1,7 @@
 """What users bring of their own: scores, classifiers and bills. And what the verdict opens with."""
 
+import re
+
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -16,6 +18,7 @@ from rl.deploy.onnx.graph import to_onnx
 from rl.errors import InputError
 
 PRICED = {"env.episode_key": "none", "env.prices": {"none": 0, "mail": 1}}
+OPENING = r"interval (\S+) to (\S+)\), on the (\d+)% of the rows"
 SCORED = PRICED | {"env.scores": {"mail": "own"}}
 
 
@@ -116,6 +119,24 @@ def test_the_verdict_opens_with_the_mean_effect_and_keeps_to_the_rows_with_overl
     table = log[["x", "tier"]][:500]
     played = result.policy.start(np.full(500, 9.0), seed=0).act(table)
     assert (acted_in_onnx(result.policy, table, 9.0) == played).all()
+
+
+@pytest.mark.parametrize("column", ["tier", "x"])
+def test_a_small_log_credits_no_action_with_what_those_who_always_get_it_earn(column):
+    log = trial(2000, lambda table: 0)
+    is_always = log.tier == "gold" if column == "tier" else log.x > 0.5
+    log.loc[is_always, "action"] = "mail"
+    result = rl.fit(log.assign(reward=1 * (log.reward + is_always > 1)), PRICED)
+    share, low, high = map(float, re.search(OPENING, result.verdict.text).group(3, 1, 2))
+    assert low < 0 < high
+    assert share == pytest.approx(50, abs=4)
+    assert not result.verdict.good
+
+
+def test_scores_that_are_the_true_effect_are_not_beaten_for_having_ties():
+    log = trial(2000, lambda table: 1.0 * (table.x > 0.7))
+    row = rl.fit(log.assign(own=1.0 * (log.x > 0.7)), SCORED).baselines.set_index("baseline")
+    assert row.gain["your scores, over all budgets"] == pytest.approx(0, abs=0.03)
 
 
 TEXTS = [
