@@ -20,7 +20,7 @@ from rl.planning.schedule import Values
 from rl.reporting.description import describe
 from rl.reporting.results import Results
 from rl.reporting.tables.baselines import baselines_table
-from rl.reporting.tables.campaigns import Profit, most_profitable, segments_table
+from rl.reporting.tables.campaigns import Profit, effects_table, most_profitable, segments_table
 from rl.reporting.tables.frontier import across_seeds, frontier_table
 from rl.reporting.tables.phrases import Phrases
 from rl.reporting.tables.scenarios import scenarios_table
@@ -35,10 +35,10 @@ class Result:
     """A policy, with the evidence about it.
 
     `policy` is what `rl.load_policy` returns, `frontier` has the rows of frontier.csv,
-    `baselines` has the mean reward and cost of the policies that it is compared with, `segments`
-    says who gains in a campaign, `worst_scenarios` has the rows of scenarios.csv, and
-    `simulator_steps` has each stage's count. In place of `max_minutes`, the `chosen_settings`
-    repeat the run.
+    `baselines` has the mean reward and cost of the policies that it is compared with, `effects`
+    and `segments` say what works in a campaign and for whom, `worst_scenarios` has the rows of
+    scenarios.csv, and `simulator_steps` has each stage's count. In place of `max_minutes`, the
+    `chosen_settings` repeat the run.
     """
 
     def __init__(
@@ -58,6 +58,7 @@ class Result:
         self.policy = policy
         self.frontier = frontier_table(found)
         self.baselines = baselines_table(self._record.evaluated)
+        self.effects = effects_table(self._record.evaluated)
         self.segments = segments_table(self._record.evaluated)
         self.worst_scenarios = scenarios_table(self._record.evaluated)
         self.simulator_steps = self._record.simulator_steps

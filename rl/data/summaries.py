@@ -299,6 +299,7 @@ class RowsNeeded:
 
     gain: float
     rows: int
+    to_ask_for: int = 0  # more than those, since a larger log works out its own need anew
 
 
 @dataclass(frozen=True)

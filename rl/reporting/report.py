@@ -15,7 +15,7 @@ from rl.reporting.page.templates import templates
 from rl.reporting.page.views import task_view
 from rl.reporting.results import Results
 from rl.reporting.tables.baselines import every_baseline
-from rl.reporting.tables.campaigns import segments_table
+from rl.reporting.tables.campaigns import effects_table, segments_table
 from rl.reporting.tables.frontier import across_seeds
 from rl.reporting.tables.learning import curves_table
 from rl.reporting.tables.records import of_every_run
@@ -52,6 +52,7 @@ def write_tables(results: Results, frontier: pd.DataFrame, into: Path) -> None:
         names.FRONTIER: frontier,
         names.CURVES: curves_table(results),
         names.BASELINES: every_baseline(results.experiment),
+        names.EFFECTS: of_every_run(results.experiment, effects_table),
         names.SEGMENTS: of_every_run(results.experiment, segments_table),
         names.SCENARIOS: of_every_run(results.experiment, scenarios_table),
     }

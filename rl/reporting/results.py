@@ -24,6 +24,7 @@ PROGRESS, SELECTION = "tables/progress.parquet", "tables/selection.parquet"
 PROBE, PROJECTIONS = "tables/probe.parquet", "tables/projections.parquet"
 CURVES, TRANSFER, READABILITY = "curves.csv", "transfer.csv", "probe.csv"
 TRIALS, RUNS, BASELINES = "trials.csv", "runs.csv", "baselines.csv"
+EFFECTS = "effects.csv"
 SEGMENTS = "segments.csv"
 SCENARIOS = "scenarios.csv"
 WINNER, FRESH = "winner.yaml", "fresh"  # a search's experiment file, and its run on fresh seeds
@@ -41,7 +42,7 @@ TABLES = (EPISODES, *NO_ROWS)
 PICTURE = "frontier.png"
 ALWAYS = (SETTINGS, FRONTIER, REPORT, PICTURE, TRIALS, RUNS, EPISODES)
 # These may be absent.
-OCCASIONAL = (*NO_ROWS, CURVES, TRANSFER, READABILITY, BASELINES, SEGMENTS, SCENARIOS)
+OCCASIONAL = (*NO_ROWS, CURVES, TRANSFER, READABILITY, BASELINES, EFFECTS, SEGMENTS, SCENARIOS)
 ABSENT = {PROGRESS: {"updates": float("nan"), "multiplier": 0.0}}  # columns that a table may lack
 
 

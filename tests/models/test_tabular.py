@@ -44,7 +44,7 @@ def test_a_model_that_ranks_well_wins_although_it_exaggerates():
         return values[np.arange(20_000), (sign + 1) // 2] - values.mean(axis=1)
 
     surprise = rng.normal(sign * effect)
-    assert ranking_weights(models, of_logged_actions, surprise, Sampling())[0] > 0.99
+    assert ranking_weights(models, of_logged_actions, surprise, Sampling(), 2)[0] > 0.99
     assert blend_weights(list(map(of_logged_actions, models)), surprise, 2)[0] < 0.5
 
 

@@ -86,6 +86,6 @@ def test_inspect_works_in_an_ascii_locale():
 
 
 def test_running_out_of_memory_is_a_message(monkeypatch, capsys):
-    monkeypatch.setattr("rl.logs.source.Logs.read", lambda _: bytearray(2**60))
+    monkeypatch.setattr("rl.logs.source.Logs.read_or_sample", lambda _: bytearray(2**60))
     assert main(["inspect", "t.csv"]) == 2
     assert "not enough memory" in capsys.readouterr().err

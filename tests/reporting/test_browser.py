@@ -131,13 +131,12 @@ def test_the_first_screen_says_what_the_tables_do_and_its_code_runs(browser, fol
     frontier, baselines = (
         pd.read_csv(results / f"{each}.csv") for each in ("frontier", "baselines")
     )
-    stored = np.hstack(
-        [each.select_dtypes("number").to_numpy().ravel() for each in (frontier, baselines)]
-    )
+    tables = frontier, baselines, *map(pd.read_csv, results.glob("effects.csv"))
+    stored = np.hstack([each.select_dtypes("number").to_numpy().ravel() for each in tables])
     for width, height in (360, 740), (1366, 768):
         visit(browser, results, width, height)
         (verdict,) = shown(browser, ".verdict")
-        assert verdict.text.startswith(headline)
+        assert verdict.text.startswith(" ".join([*result.verdict.preface, headline]))
         assert verdict.text == result.verdict.text
         assert verdict.location["y"] + verdict.size["height"] < height
         assert ("warning" in verdict.get_attribute("class")) != result.verdict.good

@@ -27,6 +27,7 @@ from rl.ops.several_totals import within_totals
 from rl.types import Array
 
 MAX_PREDICTIONS = 2**27  # rows times actions in one block, which take about 8 GB
+LONG_SUM = 200  # amounts. With fewer, to leave one out for the sake of rounding would lose much.
 ROUNDING = 1e-12  # of a total, which uneven amounts may pass when added up in another order
 
 
@@ -178,10 +179,15 @@ class Planning:
                 f"{described(total, self._task.costs)}. Raise the total for "
                 f"{listed(compress(self._task.costs, excess))}, or leave some rows out."
             )
-        if not (self._is_uneven and (self._has_units or self._task.row_prices)):
+        # Whoever checks a sum of unlike amounts adds them in another order, so it needs room.
+        differs_by_row = self._has_units or bool(self._task.row_prices)
+        paid = choices.costs[np.arange(len(choices.unit)), action[choices.unit]]
+        paid = paid[paid != 0]
+        is_mixed = self._task.is_priced and len(paid) >= LONG_SUM and len(np.unique(paid)) > 1
+        if not (self._is_uneven and (differs_by_row or is_mixed)):
             return action
-        # These costs are added up otherwise by whoever checks them, so they need a little room.
-        of_groups = None if of_groups is None else _less_rounding(of_groups)
+        if of_groups is not None and differs_by_row:
+            of_groups = _less_rounding(of_groups)
         safer, excess = _solved(choices, of_groups, as_costs(_less_rounding(np.array(total))))
         return action if excess.any() else safer
 

@@ -29,6 +29,7 @@ AT_RANDOM, YOUR_SCORES = "best action at random", "your scores"
 USEFUL_SHARE, USEFUL_DEVIATIONS, POWER = 0.1, 0.01, 0.8
 # The error of a ranking's mean gain, over that of one action's effect: the deviation of a rank.
 CHOOSING = 12**-0.5
+UNSTEADY = 1.4  # what changing choices typically add to that; set by hand
 SLIGHT = 1e-6
 LEVELS = 10  # evenly spaced costs, over which the overall gain is a mean
 
@@ -153,22 +154,30 @@ def rows_needed(
     """From the comparison on these `rows`, if it shows no gain and more of them could show one."""
     tried = np.flatnonzero(seen.models.tried)
     rewards = seen.constant_means[tried, REWARD]
-    useful = max(
-        USEFUL_SHARE * np.ptp(rewards), USEFUL_DEVIATIONS * seen.batch.reward.std(), overall.gain
-    )
+    gap, slight = np.ptp(rewards), USEFUL_DEVIATIONS * seen.batch.reward.std()
+    useful = max(USEFUL_SHARE * gap, slight, overall.gain)
     if overall.gain_low > 0 or not useful:
         return None
-    half = overall.gain_high - overall.gain
+    own = overall.gain_high - overall.gain
+    of_the_gap = 0.0
     if len(tried) > 1:
-        # A policy that has learned to choose nothing is measured closely, which settles nothing.
         usual = seen.best_constants()[0]
         other = max(tried[tried != usual], key=lambda action: seen.constant_means[action, REWARD])
         contrast = Scores.gap(*(rows.scores(rows.where_compared(a)) for a in (other, usual)))
         if CHOOSING * spread.irreducible(contrast) > useful:
             return None
-        half = max(half, CHOOSING * spread.half_width(contrast.values[:, REWARD], contrast, TAIL))
-    errors = (special.ndtri(1 - TAIL) + special.ndtri(POWER)) / special.ndtri(1 - TAIL)
-    return RowsNeeded(float(useful), int(float(f"{logged * (errors * half / useful) ** 2:.2g}")))
+        of_the_gap = spread.half_width(contrast.values[:, REWARD], contrast, TAIL)
+
+    def rows_for(gain: float, half: float) -> int:
+        errors = (special.ndtri(1 - TAIL) + special.ndtri(POWER)) / special.ndtri(1 - TAIL)
+        return int(float(f"{logged * (errors * half / gain) ** 2:.2g}"))
+
+    # A policy that has learned to choose nothing is measured closely, which settles nothing.
+    least = rows_for(useful, max(own, CHOOSING * of_the_gap))
+    # Luck may have raised the useful gain, and a larger log's folds may choose less alike.
+    lasting = max(USEFUL_SHARE * (gap - of_the_gap / 2), slight, overall.gain - own / 2)
+    enough = rows_for(lasting or useful, max(own, UNSTEADY * CHOOSING * of_the_gap))
+    return RowsNeeded(float(useful), least, enough)
 
 
 def comparisons(

@@ -88,7 +88,7 @@ def as_kind_of(frame: Any, table: Any) -> Any:
     if isinstance(frame, pa.RecordBatch):
         return table.combine_chunks().to_batches()[0]
     if isinstance(frame, OF_ARROW):
-        return table if isinstance(frame, pa.Table) else table.to_reader()
+        return table.to_reader() if isinstance(frame, pa.RecordBatchReader) else table
     library = nw.from_native(frame).implementation
     if _is_lazy(frame):
         return nw.from_native(table).lazy(library).to_native()

@@ -1,6 +1,7 @@
 """The weights of several models in a blend, from their predictions for rows that they never saw."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 from scipy import stats
@@ -15,6 +16,7 @@ LEAST_FLEXIBLE = 0.2  # luck alone gives the flexible models up to about this we
 # taking the weight where the data says little.
 BLEND_SPREAD = 0.2
 FLEXIBLE_SPREAD = 0.12  # the others also lean to 0, since trees stop where they happen to look best
+BEYOND_CHANCE = 3.0  # standard errors, since the same rows stopped the trees
 RANKING_DOUBT = 2.0  # standard errors behind the best, at which a weight is 0.6 of the best one's
 
 
@@ -44,12 +46,14 @@ def ranking_weights(
     of_logged_actions: Callable[[Array], Array],
     surprise: Array,
     sampling: Sampling,
+    simple: int,
 ) -> Array:
     """Weights that fall with how clearly a model ranks the rows' gains worse than the best does.
 
     Each of `effects` is [n, actions]. A model's merit is the covariance of its ranks with the true
     effects, which is the area under its Qini curve (Yadlowsky and others, 2021). The errors of a
-    model that ranks well but exaggerates do not count against it.
+    model that ranks well but exaggerates do not count against it. All but the first few, which
+    are the `simple` models, must also show that they rank better than chance.
     """
     merits = []
     for each in effects:
@@ -59,7 +63,9 @@ def ranking_weights(
         ranks *= spread / (np.linalg.norm(spread) or 1)
         rest = surprise - of_logged_actions(np.broadcast_to(mean, each.shape))
         merits.append(of_logged_actions(ranks) * rest)
-    best = max(merits, key=lambda merit: float(sampling.mean(merit)))
+    is_shown = [sampling.mean(each) > BEYOND_CHANCE * sampling.error(each) for each in merits]
+    competes = np.array(is_shown) | (np.arange(len(merits)) < simple)
+    best = max(compress(merits, competes), key=lambda merit: float(sampling.mean(merit)))
     behind = [sampling.mean(best - each) / (sampling.error(best - each) or 1) for each in merits]
-    weights = np.exp(-0.5 * np.square(np.array(behind) / RANKING_DOUBT))
+    weights = competes * np.exp(-0.5 * np.square(np.array(behind) / RANKING_DOUBT))
     return weights / weights.sum()

@@ -55,7 +55,7 @@ def fit_rewards(
     predictions = [each.out_of_fold for each in candidates]
     if 1 < rows.actions <= MAX_EFFECT_ACTIONS and rows.amounts is None:
         effects = [each - each @ rows.shares[:, None] for each in predictions]
-        effect = ranking_weights(effects, beyond_usual, surprise, rows.sampling)
+        effect = ranking_weights(effects, beyond_usual, surprise, rows.sampling, SIMPLE)
     else:
         # Here the models also differ in each action's mean effect, which no ranking of rows shows.
         # The R-loss (Nie and Wager, 2021) judges effects alone, and does not magnify a rare action.

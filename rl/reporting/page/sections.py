@@ -10,7 +10,7 @@ from rl.reporting.figures import learning, plots
 from rl.reporting.figures.canvas import data_url, panels
 from rl.reporting.results import RunRecord
 from rl.reporting.tables.baselines import readable_baselines, readable_gains
-from rl.reporting.tables.campaigns import readable_segments
+from rl.reporting.tables.campaigns import readable_effects, readable_segments
 from rl.reporting.tables.phrases import Phrases
 from rl.reporting.tables.scenarios import readable_scenarios
 
@@ -25,6 +25,7 @@ class WorthSection:
     qini: str | None  # a picture
     groups: list[tuple[str, str, pd.DataFrame]]  # each budget, their agreement there, and a table
     gains: pd.DataFrame  # over an incumbent or the logging policy
+    effects: pd.DataFrame
     segments: pd.DataFrame
     scenarios: pd.DataFrame  # the worst
 
@@ -49,6 +50,7 @@ def worth_section(phrases: Phrases[RunRecord]) -> WorthSection:
         qini,
         tables,
         readable_gains(phrases),
+        readable_effects(phrases),
         readable_segments(phrases),
         readable_scenarios(phrases),
     )

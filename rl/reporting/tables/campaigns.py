@@ -102,6 +102,26 @@ def plan_sentence(phrases: Phrases[RunRecord], budget: Costs) -> str | None:
     )
 
 
+def effects_table(evaluated: Evaluated) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"action": each.action, "instead_of": each.instead_of, "share": each.share}
+        | interval_columns("gain", each.gain)
+        for each in evaluated.effects
+    )
+
+
+def readable_effects(phrases: Phrases[RunRecord]) -> pd.DataFrame:
+    run = phrases.run
+    return pd.DataFrame(
+        {
+            "action": each.action,
+            f"mean gain in {run.reward_name} over '{each.instead_of}'": interval_text(each.gain),
+            "rows where the logs try both": f"{each.share:.0%}",
+        }
+        for each in run.evaluated.effects
+    )
+
+
 def segments_table(evaluated: Evaluated) -> pd.DataFrame:
     rows = [
         {"segment": s.condition, "share": s.share, "action": s.action, "instead_of": s.instead_of}

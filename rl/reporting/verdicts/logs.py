@@ -41,7 +41,6 @@ NO_COUNT = (
     "More rows of the same kind would not settle it. It needs logs that try each action on every "
     "kind of row, with every column that swayed the choice."
 )
-ROOM = 1.25  # on the rows that are asked for, since a larger log estimates its own need anew
 USEFUL_SHARE = 0.25  # of what the logging policy gains by choosing; set by hand
 
 
@@ -150,8 +149,8 @@ def _without_a_gain(overall: Comparison, said: list[str], phrases: Phrases[RunRe
     useful = (("a useful gain for a row", gain),)
     found = judge(_interval(overall), Thresholds(needed.gain))
     if needed.rows > logged.episodes or found.standing == "cannot tell":
-        is_short = needed.rows > logged.episodes
-        growth = ROOM * needed.rows / logged.episodes if is_short else found.growth
+        wanted = max(needed.rows, needed.to_ask_for)
+        growth = wanted / logged.episodes if wanted > logged.episodes else found.growth
         reasons = [*said, f"A useful gain would be {gain} a row."]
         verdict = cannot_tell(WHETHER_IT_PAYS, reasons, growth, phrases)
         return verdict._replace(figures=(*useful, *verdict.figures))

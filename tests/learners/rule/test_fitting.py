@@ -40,7 +40,8 @@ LEAST = {"rule.ranges": {"least": [0, 1]}}
 
 
 def verdict(result):
-    return repr(result).splitlines()[0]
+    """As it is printed, after any effects of the actions."""
+    return repr(result).splitlines()[0].removeprefix(" ".join(result.verdict.preface)).lstrip()
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,5 @@
 """What users bring of their own: scores, classifiers and bills. And what the verdict opens with."""
 
-import re
-
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -18,7 +16,6 @@ from rl.deploy.onnx.graph import to_onnx
 from rl.errors import InputError
 
 PRICED = {"env.episode_key": "none", "env.prices": {"none": 0, "mail": 1}}
-OPENING = r"interval (\S+) to (\S+)\), on the (\d+)% of the rows"
 SCORED = PRICED | {"env.scores": {"mail": "own"}}
 
 
@@ -127,9 +124,9 @@ def test_a_small_log_credits_no_action_with_what_those_who_always_get_it_earn(co
     is_always = log.tier == "gold" if column == "tier" else log.x > 0.5
     log.loc[is_always, "action"] = "mail"
     result = rl.fit(log.assign(reward=1 * (log.reward + is_always > 1)), PRICED)
-    share, low, high = map(float, re.search(OPENING, result.verdict.text).group(3, 1, 2))
-    assert low < 0 < high
-    assert share == pytest.approx(50, abs=4)
+    (effect,) = result.effects.itertuples()
+    assert effect.gain == pytest.approx(0, abs=0.07)  # three standard errors; they earn 0.34 more
+    assert effect.share == pytest.approx(0.5, abs=0.04)
     assert not result.verdict.good
 
 

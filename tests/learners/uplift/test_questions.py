@@ -59,7 +59,7 @@ def test_the_rows_that_are_asked_for_would_narrow_the_interval_enough():
     # Four times in five takes an interval of 0.7 times the gain.
     assert (overall.gain_high - overall.gain) / float(gain) < 0.9
     assert more.verdict.standing == "no different"
-    assert said(1000 + verdict.needed // 3).verdict.standing == "cannot tell"
+    assert said(1000 + verdict.needed // 6).verdict.standing == "cannot tell"
 
 
 def test_every_row_teaches_the_plan_and_a_dial_that_needs_none_apart(result):
