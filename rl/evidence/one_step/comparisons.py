@@ -29,7 +29,7 @@ AT_RANDOM, YOUR_SCORES = "best action at random", "your scores"
 USEFUL_SHARE, USEFUL_DEVIATIONS, POWER = 0.1, 0.01, 0.8
 # The error of a ranking's mean gain, over that of one action's effect: the deviation of a rank.
 CHOOSING = 12**-0.5
-UNSTEADY = 1.4  # what changing choices typically add to that; set by hand
+UNSTEADY = 2.0  # what changing choices typically add to that; set by hand
 SLIGHT = 1e-6
 LEVELS = 10  # evenly spaced costs, over which the overall gain is a mean
 

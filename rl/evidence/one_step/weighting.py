@@ -53,7 +53,7 @@ class WeightedRows:
         from rl.models.tabular.fitting import fit_models  # scikit-learn is slow to import
 
         batch = batch.take(np.s_[: MAX_PREDICTIONS // len(batch.task.actions)])
-        models, predicted, probabilities, *_ = fit_models(batch.adjusted())
+        models, predicted, probabilities, _ = fit_models(batch.adjusted())
         return cls(models, batch, predicted, probabilities)
 
     def take(self, at: Array | slice) -> "WeightedRows":

@@ -161,7 +161,8 @@ def _json_pieces(file: TableFile, encoding: str) -> Iterator[Any]:
         except (UnicodeError, LookupError, pa.ArrowInvalid) as error:
             raise InputError(
                 f"{file.name} cannot be read as JSON Lines, from line {first:,} on ({error}). Each "
-                "line must be one object, and each key must keep to numbers or to text."
+                "line must be one object, and each key must keep to numbers or to text. Write a "
+                "gap as null, and not as NaN."
             ) from None
     if first == 1:
         raise InputError(f"{file.name} is empty.")

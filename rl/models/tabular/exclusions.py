@@ -4,6 +4,8 @@ Penalised models only approach a probability of 0, and a small log stops them we
 One tree whose leaves are plain frequencies gets there at once.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
@@ -17,8 +19,8 @@ SURE_BITS, FOR_EACH_ACTION = 10, 2  # that a split must gain, which luck alone s
 PRIOR_ROWS = 0.5  # in each leaf, shared among the actions
 
 
-def frequencies_model(rows: Rows, fold: Fold) -> Model:
-    """Each action's share of the rows, in each leaf of one tree."""
+def with_exclusions(rows: Rows, support: float, start: Model, fold: Fold) -> Model:
+    """The model, with lower odds in each leaf where an action has under `support` of its share."""
     seen = fold.seen[:MOST_ROWS]
     needed = (SURE_BITS + FOR_EACH_ACTION * rows.actions) / len(seen)
     classifier = DecisionTreeClassifier(
@@ -31,7 +33,8 @@ def frequencies_model(rows: Rows, fold: Fold) -> Model:
     tree = classifier.fit(rows.tree_inputs[seen], rows.action[seen], rows.weights[seen]).tree_
     counts = np.tile(PRIOR_ROWS * (rows.shares + 1 / len(rows)), (tree.node_count, 1))
     counts[:, classifier.classes_] += tree.value[:, 0] * tree.n_node_samples[:, None]
-    scores = np.log(counts / counts.sum(axis=1, keepdims=True))
+    relative = counts / counts.sum(axis=1, keepdims=True) / (rows.shares + 1 / len(rows))
+    scores = np.log(relative) * (relative < support)
 
     def node(at: int, action: int) -> Node:
         if tree.children_left[at] < 0:
@@ -40,4 +43,4 @@ def frequencies_model(rows: Rows, fold: Fold) -> Model:
         return Split(rows.tree_columns[tree.feature[at]], tree.threshold[at], *children)
 
     forest = forest_from([node(0, action) for action in range(rows.actions)], rows.actions)
-    return Model("softmax", np.zeros(rows.actions), np.zeros((0, rows.actions)), forest)
+    return replace(start, forest=forest) if forest.leaf.any() else start

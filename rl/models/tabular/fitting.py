@@ -23,7 +23,6 @@ class CrossFitted(NamedTuple):
     models: OutcomeModels
     outcomes: Array
     probabilities: Array
-    fold: Array
     scores: Array | None = None  # unbiased stand-ins for the outcomes, if they were asked for
 
 
@@ -32,23 +31,10 @@ def fit_for_logs(training: Transitions, held_out: Transitions) -> LogModels:
     judge, dial = fit_for_a_policy(training)
     whole = concatenate([training, held_out])
     judge_of_all, plan = fit_for_a_policy(whole, earlier=(judge, dial))
-    levelled = _level_across_folds(plan.outcomes, plan.fold)
-    cautious = plan.models.cautious(levelled, plan.probabilities, whole.task.is_priced)
+    cautious = plan.models.cautious(plan.outcomes, plan.probabilities, whole.task.is_priced)
     predictions = judge_of_all.outcomes, judge_of_all.probabilities, cautious
     unseen = OutOfFold(*(each.astype(np.float32) for each in predictions))
     return LogModels(judge.models, dial.models, plan.models, unseen)
-
-
-def _level_across_folds(predicted: Array, fold: Array) -> Array:
-    """The predictions, with each action's mean reward made the same in every fold.
-
-    A fold whose rows gained little by luck has a model that expects much, since it learned from the
-    others. A plan over all the folds would otherwise put those very rows first.
-    """
-    levelled, mean = predicted.copy(), predicted[..., 0].mean(axis=0)
-    for own in (fold == each for each in np.unique(fold)):
-        levelled[own, :, 0] += mean - predicted[own, :, 0].mean(axis=0)
-    return levelled
 
 
 def fit_for_a_policy(
@@ -116,7 +102,7 @@ def fit_models(
     pairs = zip(each, signals.T, strict=True) if scored else ()
     scores = [outcomes.doubly_robust(rows, *pair, propensity) for pair in pairs]
     return CrossFitted(
-        models, np.dstack(each), probabilities, rows.fold, np.dstack(scores) if scored else None
+        models, np.dstack(each), probabilities, np.dstack(scores) if scored else None
     )
 
 

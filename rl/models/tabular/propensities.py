@@ -7,7 +7,7 @@ import numpy as np
 from rl.data.transitions import Transitions
 from rl.models.tabular import boosting, linear
 from rl.models.tabular.ensemble import Ensemble, Model
-from rl.models.tabular.exclusions import frequencies_model
+from rl.models.tabular.exclusions import with_exclusions
 from rl.models.tabular.folds import Candidate, Fold, Rows
 from rl.models.tabular.models import LoggingPolicy
 from rl.ops.clusters import Sampling, error_of_sum
@@ -31,9 +31,9 @@ def fit_logging_policy(
         common = np.count_nonzero(rows.counts > 2) > 1 and len(rows.tree_columns) > 0
         if rows.actions <= MAX_TREE_ACTIONS and len(rows) >= LEAST_TREE_ROWS and common:
             candidates.append(rows.continued(candidates[1], partial(_with_trees, rows)))
-            by_leaf = rows.cross_fitted(partial(frequencies_model, rows))
-            if (by_leaf.out_of_fold < support * shares).any():
-                candidates.append(rows.continued(by_leaf, partial(_with_trees, rows)))
+            excluding = rows.continued(candidates[1], partial(with_exclusions, rows, support))
+            if any(len(model.forest.leaf) for model in excluding.models):
+                candidates.append(rows.continued(excluding, partial(_with_trees, rows)))
     weight = rows.weights
     likelihoods = np.column_stack([rows.of_action(each.out_of_fold) for each in candidates]) + 1e-12
     weights = _mixture_weights(likelihoods, weight)
