@@ -83,7 +83,7 @@ def test_trials_runs_on_a_made_up_table(start, folder, capsys):
     table["segment"] = rng.choice(["No E-Mail", "Mens E-Mail", "Womens E-Mail"], 900)
     table.assign(conversion=0, spend=0).to_csv(folder / "hillstrom.csv", index=False)
     start("trials", str(folder), "--splits", "1")
-    assert "T-learner" in capsys.readouterr().out
+    assert "LightGBM" in capsys.readouterr().out
 
 
 @pytest.mark.slow
