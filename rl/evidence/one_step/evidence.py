@@ -139,8 +139,7 @@ class OneStepEvidence(LogEvidence):
         )
         predicted = (some.own(some.predicted, each) for each in some.actions(family, numbers))
         fitted = np.array(list(map(some.batch.sampling.mean, predicted)))
-        supported = rows.models.tried & (rows.probabilities >= rows.models.logging.least)
-        supported |= ~rows.batch.allowed
+        supported = rows.models.supported(rows.probabilities) | ~rows.batch.allowed
         warnings = [] if self.is_new else caveats.unsupported_actions(task.actions, supported)
         if task.propensities and not rows.models.logging.as_stated:
             warnings.append(caveats.NOT_AS_STATED[task.propensities])
